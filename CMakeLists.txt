@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.18)
+project(gputally VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+option(GPUTALLY_STRICT "Warnings are errors" OFF)
+option(GPUTALLY_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "gputally runs on Linux on x86-64 only")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${GPUTALLY_STRICT}>:-Werror>)
+include_directories(src)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libzstd jansson)
+
+set(RECORDER_FOLDER lib/gputally)
+
+# The recorder is loaded into users' programs, so it needs only the C library. Its unwinder is libgcc's,
+# linked in privately.
+file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
+add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c)
+target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables)
+target_link_options(gputally-record PRIVATE -static-libgcc "LINKER:-z,defs,-z,now,-Bsymbolic,--exclude-libs,ALL")
+set_target_properties(gputally-record PROPERTIES
+  C_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${RECORDER_FOLDER})
+
+# Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
+file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
+  src/base/*.c src/format/*.c src/symbols/*.c src/model/*.c src/collect/*.c src/check/*.c src/report/*.c)
+add_library(analysis STATIC ${ANALYSIS_SOURCES})
+target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES stdc++)
+
+file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(gputally ${COMMAND_SOURCES})
+target_link_libraries(gputally PRIVATE analysis)
+target_compile_definitions(gputally PRIVATE
+  GPUTALLY_VERSION="${PROJECT_VERSION}" GPUTALLY_RECORDER_FOLDER="../${RECORDER_FOLDER}")
+set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_dependencies(gputally gputally-record)
+
+if(GPUTALLY_SANITIZE)
+  target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(analysis PUBLIC -fsanitize=address,undefined)
+  # ASan cannot be preloaded into programs built without it, and a trap needs no runtime.
+  target_compile_options(gputally-record PRIVATE
+    $<$<COMPILE_LANGUAGE:C>:-fsanitize=undefined -fsanitize-undefined-trap-on-error>)
+endif()
+
+install(TARGETS gputally RUNTIME DESTINATION bin)
+install(TARGETS gputally-record LIBRARY DESTINATION ${RECORDER_FOLDER})

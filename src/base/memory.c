@@ -1,0 +1,26 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void *memory_zeroed(size_t bytes) {
+  void *block = calloc(1, bytes ? bytes : 1);
+  if (!block) memory_exhausted();
+  return block;
+}
+
+void *memory_resize(void *block, size_t bytes) {
+  block = realloc(block, bytes ? bytes : 1);
+  if (!block) memory_exhausted();
+  return block;
+}
+
+void *list_grow(void *items, size_t *count, size_t *capacity, size_t item_bytes) {
+  if (*count == *capacity) {
+    *capacity = *capacity ? *capacity * 2 : 2;
+    items = memory_resize(items, *capacity * item_bytes);
+  }
+  memset((char *)items + *count * item_bytes, 0, item_bytes);
+  ++*count;
+  return items;
+}

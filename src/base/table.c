@@ -1,0 +1,75 @@
+#include "base/table.h"
+
+#include "base/memory.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct table_entry {
+  void *value;
+  uint64_t hash;
+  size_t bytes;
+  char key[];
+};
+
+static uint64_t hash_of(const char *key, size_t bytes) {
+  uint64_t hash = bytes;
+  for (size_t at = 0; at < bytes; at += sizeof hash) {
+    uint64_t word = 0;
+    memcpy(&word, key + at, bytes - at < sizeof word ? bytes - at : sizeof word);
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
+static struct table_entry **find(const struct table *table, const void *key, size_t bytes, uint64_t hash) {
+  for (uint64_t index = hash;; index++) {
+    struct table_entry **slot = &table->slots[index & (table->capacity - 1)], *entry = *slot;
+    if (!entry || (entry->hash == hash && entry->bytes == bytes && !memcmp(entry->key, key, bytes))) return slot;
+  }
+}
+
+static void grow(struct table *table) {
+  struct table old = *table;
+  table->capacity = old.capacity ? old.capacity * 2 : 16;
+  table->slots = memory_zeroed(table->capacity * sizeof(struct table_entry *));
+  for (size_t i = 0; i < old.capacity; i++) {
+    struct table_entry *entry = old.slots[i];
+    if (entry) *find(table, entry->key, entry->bytes, entry->hash) = entry;
+  }
+  free(old.slots);
+}
+
+static struct table_entry *add(struct table *table, const void *key, size_t bytes) {
+  if (table->count * 2 >= table->capacity) grow(table);
+  uint64_t hash = hash_of(key, bytes);
+  struct table_entry **slot = find(table, key, bytes, hash);
+  if (!*slot) {
+    *slot = memory_zeroed(sizeof **slot + bytes);
+    (*slot)->hash = hash;
+    (*slot)->bytes = bytes;
+    memcpy((*slot)->key, key, bytes);
+    table->count++;
+  }
+  return *slot;
+}
+
+void **table_slot(struct table *table, const void *key, size_t bytes) { return &add(table, key, bytes)->value; }
+
+void *table_get(const struct table *table, const void *key, size_t bytes) {
+  struct table_entry *entry = table->capacity ? *find(table, key, bytes, hash_of(key, bytes)) : NULL;
+  return entry ? entry->value : NULL;
+}
+
+const char *table_text(struct table *table, const char *text) { return add(table, text, strlen(text) + 1)->key; }
+
+void table_free(struct table *table, void (*release)(void *)) {
+  for (size_t i = 0; i < table->capacity; i++) {
+    if (table->slots[i] && table->slots[i]->value && release) release(table->slots[i]->value);
+    free(table->slots[i]);
+  }
+  free(table->slots);
+  *table = (struct table){0};
+}

@@ -1,0 +1,25 @@
+// Building strings, and making users' text safe to show. Returned pointers are released with free().
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+// Replaces `*text`, which may be NULL, with a longer one.
+void text_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// A short phrase that needs no releasing: use `text_bytes(n).text` as an argument.
+struct phrase {
+  char text[96];
+};
+struct phrase text_bytes(uint64_t bytes);                    // "48 bytes", "1.6 MB"
+struct phrase text_count(uint64_t count, const char *noun); // "1 stream", "1,200 code libraries"
+
+// Valid UTF-8, in which each stray byte has become \xNN. With `for_terminal`, so has each control character
+// but the tab, and each mark that reorders text.
+char *text_escaped(const char *text, bool for_terminal);
+
+bool text_ends_with(const char *text, const char *ending);
+const char *text_file_name(const char *path); // points into `path`

@@ -1,0 +1,27 @@
+// The checks, each of which turns some of a process's facts into findings.
+#pragma once
+
+#include "check/findings.h"
+
+// Runs them all. The history must be symbolised, and `wrapper_globs` ends with NULL.
+void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs);
+
+typedef void check(struct findings *findings, const struct process_history *process);
+check check_transfers, check_releases, check_failures, check_mappings, check_leaks, check_coverage;
+
+// What went unchecked in the run as a whole.
+void check_gaps(struct findings *findings);
+
+// The failure that made the process give up, if one did. What it then left behind follows from that.
+const struct fact *check_fatal_failure(const struct findings *findings, const struct process_history *process);
+
+// The library or framework whose own business this fact is, or NULL if it is the user's.
+const struct owner *check_keeper(const struct findings *findings, const struct fact *fact);
+
+// "4 streams", or "48 bytes of device memory in 4 blocks". Released with free().
+char *check_amount(const struct handle_type *type, uint64_t count, uint64_t bytes);
+// The verb that agrees with that.
+const char *check_was(const struct handle_type *type, uint64_t count);
+
+// The name by which the user made the call, such as cudaMalloc for cuMemAlloc_v2. Released with free().
+char *check_call_name(const struct finding *finding);

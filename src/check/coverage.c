@@ -1,0 +1,97 @@
+// Says what went unchecked, and whether the run is complete.
+#include "base/text.h"
+#include "check/checks.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *loss_cause(int code) {
+  switch (code) {
+  case ENOSPC:
+  case EDQUOT: return "the disk is full";
+  case EFBIG: return "the recording reached the limit on file size";
+  case ENOBUFS: return "the analysis fell too far behind the program";
+  case EINTR: return "a signal handler used the GPU in the middle of another recorded call";
+  case EBADMSG: return "the recording is damaged";
+  case ENODATA: return "the recording is cut off";
+  case ESTALE: return "the recording moved on while it was being read";
+  case EPIPE: return "it outlived the gputally command";
+  default: return strerror(code);
+  }
+}
+
+static char *why_unfinished(const struct process_history *process) {
+  switch (process->ending) {
+  case ENDING_SIGNAL: return text_format("it was ended by signal %d (%s)", process->code, strsignal(process->code));
+  case ENDING_EXIT_IN_CALL: return text_format("it exited from inside a runtime's call");
+  case ENDING_STILL_RUNNING: return text_format("it was still running");
+  case ENDING_EVENTS_LOST: return text_format("its recording stopped early: %s", loss_cause(process->code));
+  default: return text_format("it ended without exiting, most likely by a signal");
+  }
+}
+
+static void add_blind_spot(struct findings *findings, const struct fact *fact) {
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  const struct owner *keeper = check_keeper(findings, fact);
+  const struct frame *location = site_location(site);
+  if (fact->key.kind == FACT_INHERITED)
+    findings_add_unchecked(findings, text_format("what a forked child did with its parent's resources"),
+                           text_format("each process is checked on its own"));
+  else if (fact->key.kind == FACT_UNKNOWABLE_PRESENCE)
+    findings_add_unchecked(findings,
+                           location && location->file
+                               ? text_format("whether the data used at %s:%u is present", text_file_name(location->file), location->line)
+                               : text_format("whether the data given to %s is present", fact->key.call->name),
+                           text_format("the runtime told the program that it was, as it always does without a device"));
+  else if (keeper && site->keeper_is_linked_in)
+    findings_add_unchecked(findings, text_format("handles of %s", keeper->name),
+                           text_format("it is linked statically, so its create and destroy calls cannot be seen"));
+  else if (keeper && keeper->conduct >= CONDUCT_POOLS && handle_has(fact->key.type, TRAIT_ON_DEVICE))
+    findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name),
+                           text_format("it keeps and reuses blocks without telling the driver"));
+}
+
+void check_coverage(struct findings *findings, const struct process_history *process) {
+  findings->saw_activity |= process->used_gpu;
+  findings->events_lost |= process->ending == ENDING_EVENTS_LOST;
+  if (!history_ended_normally(process)) {
+    findings->complete = false;
+    const char *part = process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING ? "the rest of" : "leaks in";
+    findings_add_unchecked(findings, text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command),
+                           why_unfinished(process));
+  }
+  LIST_EACH (fact, process->facts.all) add_blind_spot(findings, *fact);
+}
+
+// The gap's own text is the subject, or else the reason.
+static const struct {
+  const char *subject, *reason;
+} gap_texts[GAP_REASON_LIMIT] = {
+    [GAP_STATIC_PROGRAM] = {NULL, "it is linked statically, so the recorder cannot be loaded into it"},
+    [GAP_PRIVILEGED_PROGRAM] = {NULL, "it is setuid or setgid, so the loader ignores the recorder"},
+    [GAP_SCRUBBED_ENVIRONMENT] = {NULL, "it was started without LD_PRELOAD or GPUTALLY_RUN in its environment"},
+    [GAP_PRIVATE_BINDING] = {NULL, "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder"},
+    [GAP_NOT_RECORDED] = {NULL, "its recording could not be started"},
+    [GAP_HOST_FREES] = {"frees of mapped host memory", NULL},
+    [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
+    [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
+    [GAP_UNREADABLE] = {"a part of the recording", NULL},
+    [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list"},
+};
+
+void check_gaps(struct findings *findings) {
+  LIST_EACH (gap, findings->history->gaps) {
+    const char *subject = gap_texts[gap->reason].subject, *reason = gap_texts[gap->reason].reason;
+    char *why = text_format("%s", reason ? reason : gap->what);
+    if (gap->code) text_append(&why, ": %s", loss_cause(gap->code));
+    if (gap->reason == GAP_NOT_RECORDED || gap->reason == GAP_UNREADABLE) {
+      findings->events_lost = true;
+      findings->complete = false;
+    }
+    findings_add_unchecked(findings, text_format("%s", subject ? subject : gap->what), why);
+  }
+  LIST_EACH (address, findings->history->code.addresses)
+    if ((*address)->module->changed)
+      findings_add_unchecked(findings, text_format("source lines in %s", (*address)->module->path),
+                             text_format("the file was changed or removed after it was loaded"));
+}

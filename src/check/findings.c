@@ -1,0 +1,196 @@
+#include "check/findings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+  const char *name;
+  bool always_note;
+} kinds[] = {
+#define KIND(id, name, always_note) {name, always_note},
+#include "check/kinds.def"
+#undef KIND
+};
+
+const char *kind_name(enum kind kind) { return kinds[kind].name; }
+bool kind_is_always_note(enum kind kind) { return kinds[kind].always_note; }
+
+bool kind_named(const char *name, enum kind *kind) {
+  for (*kind = 0; *kind < KIND_COUNT; ++*kind)
+    if (!strcmp(name, kinds[*kind].name)) return true;
+  return false;
+}
+
+const char *severity_name(enum severity severity) { return (const char *[]){"note", "warning", "error"}[severity]; }
+
+struct finding_key {
+  struct place place;
+  const struct owner *keeper;
+  uint32_t kind, severity;
+  char resource[32];
+};
+
+static struct finding_key key_of(enum kind kind, enum severity severity, const struct handle_type *type,
+                                 const struct site *site) {
+  struct finding_key key = {place_of_site(site), kind == KIND_RETAINED ? site->keeper : NULL, kind, severity, ""};
+  if (type) memcpy(key.resource, type->resource, strnlen(type->resource, sizeof key.resource));
+  return key;
+}
+
+struct finding *findings_find(const struct findings *findings, enum kind kind, enum severity severity,
+                              const struct handle_type *type, const struct stack *stack) {
+  struct finding_key key = key_of(kind, severity, type, sites_of(&findings->sites, stack));
+  struct finding *finding = table_get(&findings->by_place, &key, sizeof key);
+  return finding ? finding : table_get(&findings->redirected, &key, sizeof key);
+}
+
+void findings_redirect(struct findings *findings, struct finding *finding, const struct handle_type *type,
+                       const struct stack *stack) {
+  struct finding_key key = key_of(finding->kind, finding->severity, type, sites_of(&findings->sites, stack));
+  void **slot = table_slot(&findings->redirected, &key, sizeof key);
+  *slot = finding;
+}
+
+static bool same_path(const struct site *a, const struct site *b) {
+  if (a->user.count != b->user.count) return false;
+  for (size_t i = 0; i < a->user.count; i++)
+    if (!place_equals(place_of_frame(a->user.items[i]), place_of_frame(b->user.items[i]))) return false;
+  return true;
+}
+
+static void add_path(struct finding *finding, const struct site *site, const struct fact *fact) {
+  struct call_path *path = NULL;
+  LIST_EACH (earlier, finding->paths)
+    if (!path && same_path(earlier->site, site)) path = earlier;
+  if (!path) (path = LIST_ADD(finding->paths))->site = site;
+  path->count += fact->count;
+  path->bytes += fact->bytes;
+}
+
+// The location of a returned frame is the function that owned the variable, wherever the mapping was made.
+static const struct frame *returned_frame(const struct stack *stack, const struct fact *fact) {
+  if (fact->numbers[2] >= stack->depth) return NULL;
+  const struct address *address = stack->addresses[fact->numbers[2]];
+  return &address->frames.items[address->frames.count - 1];
+}
+
+static void relate_at(struct finding *finding, const struct site *site, const struct frame *location, struct remark remark) {
+  LIST_EACH (earlier, finding->related)
+    if (earlier->role == remark.role && place_equals(place_of_site(earlier->site), place_of_site(site))) {
+      earlier->count += remark.count;
+      earlier->bytes += remark.bytes;
+      return;
+    }
+  *LIST_ADD(finding->related) = (struct related){remark.role, site, location, remark.count, remark.bytes};
+}
+
+void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark) {
+  const struct site *site = sites_of(&findings->sites, remark.stack);
+  relate_at(finding, site, site_location(site), remark);
+}
+
+struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
+                             const struct fact *fact, void (*explain)(struct finding *)) {
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  struct finding_key key = key_of(kind, severity, fact->key.type, site);
+  void **slot = table_slot(&findings->by_place, &key, sizeof key);
+  struct finding *finding = *slot;
+  if (!finding) {
+    *slot = finding = NEW(struct finding);
+    *finding = (struct finding){.kind = kind,
+                                .severity = severity,
+                                .resource = fact->key.type ? fact->key.type->resource : NULL,
+                                .location = site_location(site),
+                                .fact = fact,
+                                .explain = explain,
+                                .order = findings->all.count};
+    *LIST_ADD(findings->all) = finding;
+  }
+  finding->count += fact->count;
+  finding->bytes += fact->bytes;
+  add_path(finding, site, fact);
+  LIST_EACH (remark, fact->remarks)
+    if (remark->role != ROLE_RETURNED)
+      findings_relate(findings, finding, *remark);
+    else if (kind == KIND_STALE_MAPPING)
+      relate_at(finding, sites_of(&findings->sites, remark->stack), returned_frame(remark->stack, fact), *remark);
+  return finding;
+}
+
+const struct related *finding_related(const struct finding *finding, enum role role) {
+  LIST_EACH (related, finding->related)
+    if (related->role == role) return related;
+  return NULL;
+}
+
+void findings_add_unchecked(struct findings *findings, char *what, char *why) {
+  LIST_EACH (earlier, findings->unchecked)
+    if (!strcmp(earlier->what, what) && !strcmp(earlier->why, why)) {
+      free(what);
+      free(why);
+      return;
+    }
+  *LIST_ADD(findings->unchecked) = (struct unchecked){what, why};
+}
+
+static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
+
+static int worst_first(const void *left, const void *right) {
+  const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
+  if (a->severity != b->severity) return descending(a->severity, b->severity);
+  if (a->kind != b->kind) return descending(b->kind, a->kind);
+  if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
+  return a->count != b->count ? descending(a->count, b->count) : descending(b->order, a->order);
+}
+
+static int commonest_first(const void *left, const void *right) {
+  const struct call_path *a = left, *b = right;
+  return a->count != b->count ? descending(a->count, b->count) : descending(b->site->stack->number, a->site->stack->number);
+}
+
+static int by_role_then_size(const void *left, const void *right) {
+  const struct related *a = left, *b = right;
+  if (a->role != b->role) return descending(b->role, a->role);
+  return a->bytes != b->bytes ? descending(a->bytes, b->bytes) : descending(b->site->stack->number, a->site->stack->number);
+}
+
+void findings_conclude(struct findings *findings) {
+  LIST_EACH (finding, findings->all) {
+    LIST_SORT((*finding)->paths, commonest_first);
+    LIST_SORT((*finding)->related, by_role_then_size);
+    (*finding)->explain(*finding);
+  }
+  LIST_SORT(findings->all, worst_first);
+  table_free(&findings->by_place, NULL);
+  table_free(&findings->redirected, NULL);
+}
+
+size_t findings_count(const struct findings *findings, enum severity severity) {
+  size_t count = 0;
+  LIST_EACH (finding, findings->all) count += (*finding)->severity == severity;
+  return count;
+}
+
+const char *findings_verdict(const struct findings *findings) {
+  if (findings_count(findings, SEVERITY_ERROR)) return "errors";
+  return findings->saw_activity && !findings->events_lost ? "clean" : "unchecked";
+}
+
+void finding_free(struct finding *finding) {
+  free(finding->message);
+  free(finding->hint);
+  free(finding->paths.items);
+  free(finding->related.items);
+  free(finding);
+}
+
+void findings_free(struct findings *findings) {
+  LIST_EACH (finding, findings->all) finding_free(*finding);
+  LIST_EACH (entry, findings->unchecked) {
+    free(entry->what);
+    free(entry->why);
+  }
+  free(findings->all.items);
+  free(findings->unchecked.items);
+  sites_free(&findings->sites);
+}

@@ -1,0 +1,107 @@
+#include "check/sites.h"
+
+#include "base/text.h"
+#include "check/wrappers.h"
+#include "symbols/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct owner the_user;
+
+static const struct owner *remembered_owner(struct table *owners, const struct frame *frame) {
+  uintptr_t key = (uintptr_t)frame;
+  void **slot = table_slot(owners, &key, sizeof key);
+  if (!*slot) {
+    const struct owner *owner = owner_of_frame(frame);
+    *slot = (void *)(owner ? owner : &the_user);
+  }
+  return *slot == &the_user ? NULL : *slot;
+}
+
+// nvcc gives each kernel a host function of the same name, at the line of its definition, which calls a stub
+// that has the kernel's name inside its own.
+static bool is_host_side_of_kernel(const struct frame *frame, const struct frame *stub) {
+  if (!frame->function || !stub->function) return false;
+  char *bare = names_bare(frame->function);
+  const char *colon = strrchr(bare, ':'), *name = colon ? colon + 1 : bare;
+  char *mangled = text_format("%zu%s", strlen(name), name), *wrapped = text_format("__wrapper__device_stub_%s", name);
+  const char *at = strstr(stub->function, wrapped);
+  bool found = strstr(stub->function, mangled) || (at && strchr("<(", at[strlen(wrapped)]));
+  free(wrapped);
+  free(mangled);
+  free(bare);
+  return found;
+}
+
+// A library that is linked in statically is known by its entry points. The frames beneath one, in the same
+// module and without source lines, are its own too, whatever they are called.
+static void claim_inner_frames(const struct site *site, const struct owner **owners) {
+  for (size_t i = site->frames.count; i-- > 1;) {
+    const struct frame *outer = site->frames.items[i], *inner = site->frames.items[i - 1];
+    if (owners[i] && owners[i]->conduct != CONDUCT_PASSES_ON && !owners[i - 1] && !outer->file && !inner->file &&
+        outer->address->module == inner->address->module)
+      owners[i - 1] = owners[i];
+  }
+}
+
+static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
+  site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
+  // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
+  if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
+  site->keeper = owner;
+  site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
+}
+
+static void build_site(struct site *site, const struct stack *stack, struct table *known_owners) {
+  site->stack = stack;
+  for (size_t i = 0; i < stack->depth; i++)
+    LIST_EACH (frame, stack->addresses[i]->frames) *LIST_ADD(site->frames) = frame;
+  const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
+  for (size_t i = 0; i < site->frames.count; i++) owners[i] = remembered_owner(known_owners, site->frames.items[i]);
+  claim_inner_frames(site, owners);
+  for (size_t i = 0; i < site->frames.count; i++) {
+    const struct frame *frame = site->frames.items[i];
+    if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1])) continue;
+    if (!owners[i] && frame->address->module->path[0])
+      *LIST_ADD(site->user) = frame;
+    else if (owners[i] && !site->user.count)
+      note_owner_beneath_user(site, owners[i], frame);
+  }
+  free(owners);
+}
+
+void sites_build(struct sites *sites, const struct history *history, const char *const *wrapper_globs) {
+  struct table known_owners = {0};
+  LIST_EACH (stack, history->code.stacks) build_site(LIST_ADD(sites->by_stack), *stack, &known_owners);
+  table_free(&known_owners, NULL);
+  wrappers_look_through(sites, history, wrapper_globs);
+}
+
+void sites_free(struct sites *sites) {
+  LIST_EACH (site, sites->by_stack) {
+    free(site->frames.items);
+    free(site->user.items);
+  }
+  free(sites->by_stack.items);
+}
+
+const struct frame *site_location(const struct site *site) {
+  if (site->user.count) return site->user.items[site->wrappers];
+  LIST_EACH (frame, site->frames) {
+    const struct owner *owner = owner_of_frame(*frame);
+    if (owner && owner->conduct >= CONDUCT_KEEPS) return *frame;
+  }
+  return site->frames.count ? site->frames.items[0] : NULL;
+}
+
+struct place place_of_frame(const struct frame *frame) {
+  return frame->file ? (struct place){frame->file, frame->line} : (struct place){frame->address, 0};
+}
+
+struct place place_of_site(const struct site *site) {
+  if (!site->user.count) return (struct place){site->keeper ? (const void *)site->keeper : site->stack, 0};
+  // With no symbols, the innermost frames may be those of a static cudart, which every call shares.
+  const struct frame *location = site_location(site);
+  return location->function ? place_of_frame(location) : (struct place){site->stack, 0};
+}

@@ -1,0 +1,203 @@
+#include "check/suppressions.h"
+
+#include "base/text.h"
+#include "base/text_file.h"
+#include "symbols/names.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { FILE_LIMIT = 16 * 1000 * 1000 };
+
+static const char *const field_names[FIELD_COUNT] = {"resource", "function", "file", "module", "under"};
+
+// Counts the no-break space too, which text pasted from a web page is full of.
+static size_t blank_length(const char *text) { return *text == ' ' || *text == '\t' ? 1 : !strncmp(text, "\xC2\xA0", 2) ? 2 : 0; }
+
+static char *skip_blanks(char *text) {
+  while (blank_length(text)) text += blank_length(text);
+  return text;
+}
+
+// A word processor's curly quotes count too.
+static size_t quote_length(const char *text) {
+  return *text == '"' ? 1 : !strncmp(text, "\xE2\x80\x9C", 3) || !strncmp(text, "\xE2\x80\x9D", 3) ? 3 : 0;
+}
+
+// Cuts the next word off `*rest`, without its quotes. Backslashes stay, for the glob. NULL if a quote is open.
+static char *take_word(char **rest) {
+  char *word = *rest, *in = word, *out = word;
+  bool quoted = false;
+  while (*in && (quoted || !blank_length(in))) {
+    if (quote_length(in)) {
+      quoted = !quoted;
+      in += quote_length(in);
+      continue;
+    }
+    if (*in == '\\' && in[1]) *out++ = *in++;
+    *out++ = *in++;
+  }
+  *rest = skip_blanks(in);
+  *out = '\0';
+  return quoted ? NULL : word;
+}
+
+static bool names_a_kind(const char *glob) {
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+    if (!fnmatch(glob, kind_name(kind), FNM_CASEFOLD)) return true;
+  return false;
+}
+
+static bool parse_word(struct suppressions *suppressions, struct suppression *rule, char *word, struct error *error) {
+  if (!word) return error_set(error, "%s:%zu: a quote is not closed", rule->path, rule->line);
+  if (!rule->kind) {
+    rule->kind = table_text(&suppressions->texts, word);
+    return names_a_kind(word) ||
+           error_set(error, "%s:%zu: '%s' is not a kind of finding; a rule looks like: leak function=make_cache", rule->path, rule->line, word);
+  }
+  char *glob = strchr(word, '=');
+  if (glob) *glob++ = '\0';
+  size_t field = 0;
+  while (field < FIELD_COUNT && strcasecmp(word, field_names[field]) != 0) field++;
+  if (field == FIELD_COUNT || !glob || !*glob)
+    return error_set(error, "%s:%zu: cannot use '%s'; write function=, file=, module=, resource= or under= and a glob, "
+                            "with no space between, and quote a glob that has spaces", rule->path, rule->line, word);
+  if (rule->globs[field]) return error_set(error, "%s:%zu: %s= is given twice; write two rules", rule->path, rule->line, word);
+  rule->globs[field] = table_text(&suppressions->texts, glob);
+  return true;
+}
+
+bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *error) {
+  char *content = text_file_read(path, FILE_LIMIT, error), *rest = content;
+  bool good = content;
+  for (size_t number = 1; good && rest; number++) {
+    char *line = skip_blanks(strsep(&rest, "\n"));
+    if (!*line || *line == '#') continue;
+    struct suppression *rule = LIST_ADD(suppressions->rules);
+    *rule = (struct suppression){table_text(&suppressions->texts, path), number, .text = table_text(&suppressions->texts, line)};
+    while (good && *line && *line != '#') good = parse_word(suppressions, rule, take_word(&line), error);
+  }
+  free(content);
+  return good;
+}
+
+// A glob that does not start with a slash may match any tail of the path, so rules hold in every checkout.
+static bool path_matches(const char *glob, const char *path) {
+  if (!strncmp(glob, "./", 2)) glob += 2;
+  for (; path; path = strchr(path, '/') ? strchr(path, '/') + 1 : NULL)
+    if (!fnmatch(glob, path, 0)) return true;
+  return false;
+}
+
+static bool function_matches(const char *glob, const struct frame *frame) {
+  if (!frame || !frame->function) return false;
+  char *bare = names_bare(frame->function);
+  bool matches = !fnmatch(glob, bare, 0) || !fnmatch(glob, frame->function, 0) || !strcmp(glob, frame->function);
+  free(bare);
+  return matches;
+}
+
+static bool every_path_is_under(const char *glob, const struct finding *finding) {
+  LIST_EACH (path, finding->paths) {
+    bool under = false;
+    LIST_EACH (frame, path->site->frames)
+      under = under || function_matches(glob, *frame) || path_matches(glob, (*frame)->address->module->path) ||
+              path_matches(glob, (*frame)->file);
+    if (!under) return false;
+  }
+  return true;
+}
+
+static bool matches(const struct suppression *rule, const struct finding *finding) {
+  const char *const *globs = rule->globs;
+  const struct frame *at = finding->location;
+  return !fnmatch(rule->kind, kind_name(finding->kind), FNM_CASEFOLD) &&
+         (!globs[FIELD_RESOURCE] || (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
+         (!globs[FIELD_FILE] || (at && path_matches(globs[FIELD_FILE], at->file))) &&
+         (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
+         (!globs[FIELD_FUNCTION] || function_matches(globs[FIELD_FUNCTION], at)) &&
+         (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
+}
+
+static struct suppression *first_match(const struct suppressions *suppressions, const struct finding *finding) {
+  LIST_EACH (rule, suppressions->rules)
+    if (matches(rule, finding)) return rule;
+  return NULL;
+}
+
+void suppressions_apply(struct suppressions *suppressions, struct findings *findings) {
+  size_t kept = 0;
+  LIST_EACH (finding, findings->all) {
+    struct suppression *rule = first_match(suppressions, *finding);
+    if (!rule) {
+      findings->all.items[kept++] = *finding;
+      continue;
+    }
+    rule->findings++;
+    rule->occurrences += (*finding)->count;
+    finding_free(*finding);
+  }
+  findings->all.count = kept;
+}
+
+// Writes a glob that matches just this text. A byte that would break the line becomes a wildcard.
+static void append_field(char **rule, enum suppression_field field, const char *text) {
+  const char *quote = strchr(text, ' ') ? "\"" : "";
+  text_append(rule, " %s=%s", field_names[field], quote);
+  for (; *text; text++) {
+    bool plain = *text >= ' ' && *text < 0x7F;
+    text_append(rule, "%s%c", strchr("*?[]\\\"", *text) ? "\\" : "", plain ? *text : '?');
+  }
+  text_append(rule, "%s", quote);
+}
+
+static char *rule_for(const struct finding *finding) {
+  const struct frame *at = finding->location;
+  char *rule = text_format("%s", kind_name(finding->kind)), *function = at && at->function ? names_bare(at->function) : NULL;
+  if (finding->resource) append_field(&rule, FIELD_RESOURCE, finding->resource);
+  if (function && *function) append_field(&rule, FIELD_FUNCTION, function);
+  if (at && at->file)
+    append_field(&rule, FIELD_FILE, text_file_name(at->file));
+  else if (at && at->address->module->path[0])
+    append_field(&rule, FIELD_MODULE, text_file_name(at->address->module->path));
+  free(function);
+  return rule;
+}
+
+bool suppressions_generate(const struct findings *findings, const char *path, struct error *error) {
+  struct suppressions existing = {0};
+  struct stat status;
+  bool is_file = !stat(path, &status) && S_ISREG(status.st_mode), to_output = !strcmp(path, "-");
+  char *old = is_file && !to_output ? text_file_read(path, FILE_LIMIT, error) : text_format("%s", "");
+  bool good = old && (!*old || suppressions_read(&existing, path, error));
+  // Appending would mix encodings, so a file that reading changed is written again as UTF-8.
+  bool rewrite = good && is_file && (size_t)status.st_size != strlen(old);
+  FILE *file = !good ? NULL : to_output ? fdopen(dup(STDOUT_FILENO), "w") : fopen(path, rewrite ? "we" : "ae");
+  if (file) {
+    fprintf(file, "%s%s", rewrite ? old : "", *old && !text_ends_with(old, "\n") ? "\n" : "");
+    LIST_EACH (finding, findings->all) {
+      if ((*finding)->severity == SEVERITY_NOTE || first_match(&existing, *finding)) continue;
+      char *rule = rule_for(*finding), *comment = text_escaped((*finding)->message, true);
+      size_t known = existing.texts.count;
+      table_text(&existing.texts, rule);
+      if (existing.texts.count > known) fprintf(file, "# %s\n%s\n", comment, rule);
+      free(comment);
+      free(rule);
+    }
+  }
+  if (good && (!file || fclose(file))) good = error_set(error, "cannot write %s: %s", path, strerror(errno));
+  free(old);
+  suppressions_free(&existing);
+  return good;
+}
+
+void suppressions_free(struct suppressions *suppressions) {
+  free(suppressions->rules.items);
+  table_free(&suppressions->texts, NULL);
+}

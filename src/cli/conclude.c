@@ -1,0 +1,78 @@
+// What every command does with a history: check it, write the reports, and choose the exit status.
+#include "check/checks.h"
+#include "cli/commands.h"
+#include "report/reports.h"
+#include "symbols/symbolise.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool wants_colour(FILE *out) {
+  const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+  return isatty(fileno(out)) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
+}
+
+static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *), const char *path, struct error *error) {
+  FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;
+  if (out) write(report, out);
+  bool written = out && !fflush(out) && !ferror(out);
+  int cause = errno;
+  if (out && out != stdout && fclose(out) && written) written = false, cause = errno;
+  return written || error_set(error, "cannot write %s: %s", path, strerror(cause));
+}
+
+// In one piece, so that the reports of processes that share a terminal do not interleave.
+static void write_text(const struct report *report, FILE *out) {
+  char *text;
+  size_t bytes;
+  FILE *memory = open_memstream(&text, &bytes);
+  if (!memory) memory_exhausted();
+  report_text(report, memory);
+  if (fclose(memory)) memory_exhausted();
+  fwrite(text, 1, bytes, out);
+  fflush(out);
+  free(text);
+}
+
+static bool fails(const struct options *options, const struct finding *finding) {
+  bool counts = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
+  return (options->failing_severities >> finding->severity & 1) || (counts && (options->failing_kinds >> finding->kind & 1));
+}
+
+static int exit_status(const struct options *options, const struct findings *findings, bool trouble) {
+  LIST_EACH (finding, findings->all)
+    if (fails(options, *finding)) return EXIT_FINDINGS;
+  if (trouble || findings->events_lost) return EXIT_TROUBLE;
+  return findings->saw_activity || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
+}
+
+static bool has_facts(const struct history *history) {
+  LIST_EACH (process, history->processes)
+    if ((*process)->facts.all.count) return true;
+  return false;
+}
+
+int conclude(const struct options *options, struct suppressions *suppressions, struct history *history, FILE *text,
+             const struct error *trouble) {
+  if (has_facts(history)) symbolise(&history->code, owner_may_be_user);
+  struct findings findings;
+  checks_run(&findings, history, options->wrappers.items);
+  suppressions_apply(suppressions, &findings);
+
+  char *folder = getcwd(NULL, 0);
+  struct report report = {&findings, suppressions, folder, wants_colour(text), options->show_notes};
+  struct error error;
+  bool troubled = trouble;
+  write_text(&report, text);
+  if (trouble) complain(trouble);
+  if (options->json && !write_file(&report, report_json, options->json, &error)) troubled = complain(&error);
+  if (options->generated_suppressions && !suppressions_generate(&findings, options->generated_suppressions, &error))
+    troubled = complain(&error);
+
+  int status = exit_status(options, &findings, troubled);
+  free(folder);
+  findings_free(&findings);
+  return status;
+}

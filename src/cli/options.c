@@ -1,0 +1,156 @@
+#include "cli/options.h"
+
+#include "base/text.h"
+#include "format/spool.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char options_usage[] =
+    "usage: gputally [run] [OPTIONS] [--] PROGRAM [ARG...]   run a program, then report\n"
+    "       gputally report [OPTIONS] RECORDING...           report again from recordings\n"
+    "\n"
+    "Running\n"
+    "  -o, --output DIR         keep the recording in DIR\n"
+    "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
+    "\n"
+    "Reporting\n"
+    "  --json FILE              also write the report as JSON; - is standard output\n"
+    "  --show-notes             list notes too, such as what libraries keep for themselves\n"
+    "  --wrapper GLOB           blame the callers of the functions of this name\n"
+    "  --suppressions FILE      hide the findings that FILE's rules match\n"
+    "  --gen-suppressions FILE  add a rule to FILE for each error and warning\n"
+    "  --debuginfod             fetch missing debug information from DEBUGINFOD_URLS\n"
+    "\n"
+    "Exit status\n"
+    "  --fail-on WHAT,...       error (the default), warning, never, or kinds of finding\n"
+    "  --allow-unchecked        exit 0 although no GPU or offload activity was seen\n"
+    "\n"
+    "  the program's own if it failed, 23 for findings, 24 if nothing was checked,\n"
+    "  125 if gputally could not do its job, 126 or 127 if the program could not be run\n"
+    "\n"
+    "  -h, --help   --version\n";
+
+enum {
+  OPTION_API_ERRORS = 256,
+  OPTION_JSON,
+  OPTION_SHOW_NOTES,
+  OPTION_WRAPPER,
+  OPTION_SUPPRESSIONS,
+  OPTION_GEN_SUPPRESSIONS,
+  OPTION_DEBUGINFOD,
+  OPTION_FAIL_ON,
+  OPTION_ALLOW_UNCHECKED,
+  OPTION_VERSION,
+};
+
+static const struct option long_options[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"api-errors", required_argument, NULL, OPTION_API_ERRORS},
+    {"json", required_argument, NULL, OPTION_JSON},
+    {"show-notes", no_argument, NULL, OPTION_SHOW_NOTES},
+    {"wrapper", required_argument, NULL, OPTION_WRAPPER},
+    {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},
+    {"gen-suppressions", required_argument, NULL, OPTION_GEN_SUPPRESSIONS},
+    {"debuginfod", no_argument, NULL, OPTION_DEBUGINFOD},
+    {"fail-on", required_argument, NULL, OPTION_FAIL_ON},
+    {"allow-unchecked", no_argument, NULL, OPTION_ALLOW_UNCHECKED},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {0},
+};
+
+static bool refuse_failure(const char *word, struct error *error) {
+  char *known = text_format("error, warning, never");
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) text_append(&known, ", %s", kind_name(kind));
+  error_set(error, "--fail-on does not know '%s'; it takes %s", word, known);
+  free(known);
+  return false;
+}
+
+static bool parse_fail_on(struct options *options, const char *list, struct error *error) {
+  char *copy = text_format("%s", list), *rest = copy;
+  bool good = true;
+  options->failing_severities = options->failing_kinds = 0;
+  while (good && rest) {
+    char *word = strsep(&rest, ",");
+    word += strspn(word, " ");
+    enum kind kind;
+    if (!strcmp(word, "error"))
+      options->failing_severities |= 1u << SEVERITY_ERROR;
+    else if (!strcmp(word, "warning"))
+      options->failing_severities |= 1u << SEVERITY_ERROR | 1u << SEVERITY_WARNING;
+    else if (kind_named(word, &kind))
+      options->failing_kinds |= 1u << kind;
+    else if (strcmp(word, "never") != 0)
+      good = refuse_failure(word, error);
+  }
+  free(copy);
+  return good;
+}
+
+static bool parse_api_errors(struct options *options, const char *value, struct error *error) {
+  options->run_options &= ~(uint32_t)RUN_ALL_API_ERRORS;
+  if (!strcmp(value, "all")) options->run_options |= RUN_ALL_API_ERRORS;
+  return !strcmp(value, "all") || !strcmp(value, "driver") || error_set(error, "--api-errors takes driver or all, not '%s'", value);
+}
+
+static bool apply(struct options *options, int option, const char *written, struct error *error) {
+  switch (option) {
+  case 'o': options->output = optarg; break;
+  case 'h': options->command = COMMAND_HELP; break;
+  case OPTION_VERSION: options->command = COMMAND_VERSION; break;
+  case OPTION_API_ERRORS: return parse_api_errors(options, optarg, error);
+  case OPTION_JSON: options->json = optarg; break;
+  case OPTION_SHOW_NOTES: options->show_notes = true; break;
+  case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = optarg; break;
+  case OPTION_SUPPRESSIONS: *LIST_ADD(options->suppressions) = optarg; break;
+  case OPTION_GEN_SUPPRESSIONS: options->generated_suppressions = optarg; break;
+  case OPTION_DEBUGINFOD: options->debuginfod = true; break;
+  case OPTION_FAIL_ON: return parse_fail_on(options, optarg, error);
+  case OPTION_ALLOW_UNCHECKED: options->allow_unchecked = true; break;
+  case ':': return error_set(error, "%s needs a value", written);
+  default: return error_set(error, "unknown option %s; gputally --help lists them", written);
+  }
+  return true;
+}
+
+// An abbreviation that works today would become ambiguous when an option is added.
+static bool is_abbreviated(const char *written, int index) {
+  return index >= 0 && !strncmp(written, "--", 2) && strcspn(written + 2, "=") != strlen(long_options[index].name);
+}
+
+static bool check_operands(const struct options *options, struct error *error) {
+  if (options->command == COMMAND_RUN && !options->operands[0])
+    return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
+  if (options->command != COMMAND_REPORT) return true;
+  if (options->output || options->run_options) return error_set(error, "--output and --api-errors apply to a run, not to a report");
+  return options->operands[0] || error_set(error, "no recording to report on; name the folder that was given to --output");
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
+  *options = (struct options){.failing_severities = 1u << SEVERITY_ERROR};
+  const char *first = argc > 1 ? argv[1] : "";
+  if (!strcmp(first, "diff") || !strcmp(first, "doctor") || !strcmp(first, "validate"))
+    return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s", first, first);
+  if (!strcmp(first, "report")) options->command = COMMAND_REPORT;
+  if (!strcmp(first, "report") || !strcmp(first, "run")) argc--, argv++;
+  // The program's own options must stay its own, but a report's may come after the recordings.
+  const char *short_options = options->command == COMMAND_RUN ? "+:o:h" : ":o:h";
+  opterr = 0;
+  for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1; index = -1) {
+    const char *written = argv[optind - (optarg && optarg == argv[optind - 1] ? 2 : 1)];
+    char letter[] = {'-', (char)optopt, '\0'};
+    if (option == '?' && optopt > 0 && optopt < OPTION_API_ERRORS) written = letter;
+    if (!apply(options, is_abbreviated(written, index) ? '?' : option, written, error)) return false;
+  }
+  *LIST_ADD(options->wrappers) = NULL;
+  options->operands = argv + optind;
+  return check_operands(options, error);
+}
+
+void options_free(struct options *options) {
+  free(options->suppressions.items);
+  free(options->wrappers.items);
+}

@@ -1,0 +1,24 @@
+// The command line, parsed.
+#pragma once
+
+#include "base/error.h"
+#include "check/findings.h"
+
+enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_HELP, COMMAND_VERSION };
+
+struct options {
+  enum command command;
+  char **operands; // the program and its arguments, or the recordings; ends with NULL
+  const char *output, *json, *generated_suppressions;
+  LIST(const char *) suppressions;
+  LIST(const char *) wrappers; // ends with NULL
+  unsigned failing_severities, failing_kinds; // a bit for each
+  uint32_t run_options;
+  bool allow_unchecked, show_notes, debuginfod;
+};
+
+extern const char options_usage[];
+
+// The options point into `argv`.
+bool options_parse(struct options *options, int argc, char **argv, struct error *error);
+void options_free(struct options *options);

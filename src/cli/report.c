@@ -1,0 +1,29 @@
+// gputally report
+#include "cli/commands.h"
+#include "collect/kept.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_standard_output(const char *path) { return path && !strcmp(path, "-"); }
+
+int command_report(const struct options *options, struct suppressions *suppressions) {
+  if (!options->debuginfod) unsetenv("DEBUGINFOD_URLS");
+  struct history history = {0};
+  struct error error;
+  bool good = true;
+  for (char **path = options->operands; *path; path++) {
+    if (kept_read(*path, &history, &error)) continue;
+    history_add_gap(&history, GAP_UNREADABLE, error.message, 0);
+    good = false;
+  }
+  int status = EXIT_TROUBLE;
+  if (good || history.processes.count) {
+    bool output_is_taken = is_standard_output(options->json) || is_standard_output(options->generated_suppressions);
+    status = conclude(options, suppressions, &history, output_is_taken ? stderr : stdout, good ? NULL : &error);
+  } else {
+    complain(&error);
+  }
+  history_free(&history);
+  return status;
+}

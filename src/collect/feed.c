@@ -1,0 +1,60 @@
+#include "collect/feed.h"
+
+#include "check/owners.h"
+#include "symbols/symbolise.h"
+
+static void pass_on(struct feed *feed, struct record_span records) {
+  replay_records(feed->process, records);
+  if (feed->archive) archive_add(feed->archive, records);
+}
+
+size_t feed_drain(struct feed *feed, bool to_the_end, size_t budget) {
+  size_t total = 0;
+  for (struct record_span records; total < budget && (records = spool_reader_next(feed->spool, to_the_end)).bytes;) {
+    pass_on(feed, records);
+    total += records.bytes;
+    uint64_t position = spool_reader_position(feed->spool);
+    if (position % SEGMENT_BYTES && !to_the_end) continue;
+    // A segment is given back only when it is safe in the kept recording.
+    if (feed->archive) archive_flush(feed->archive, position);
+    if (feed->recycling) spool_reader_recycle(feed->spool);
+  }
+  return total;
+}
+
+void feed_describe(struct feed *feed, const struct description *description) {
+  struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
+  record[0] = description_encode(description, record);
+  pass_on(feed, (struct record_span){record, (size_t)record->words * RECORD_WORD});
+}
+
+struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
+  const struct spool_header *header = spool_reader_header(feed->spool);
+  int loss = spool_reader_loss(feed->spool);
+  if (loss) return (struct process_end){ENDING_EVENTS_LOST, loss};
+  if (still_running) return (struct process_end){ENDING_STILL_RUNNING, 0};
+  return (struct process_end){header->ending < ENDING_LIMIT ? header->ending : ENDING_UNKNOWN, (int)header->code};
+}
+
+static void keep_symbols(const struct address *address, void *feed) {
+  for (size_t i = 0; i < address->frames.count; i++) {
+    const struct frame *frame = &address->frames.items[i];
+    uint64_t numbers[] = {address->offset, i, frame->line, frame->shape};
+    feed_describe(feed, &(struct description){DESCRIBE_SYMBOL, 4, 4, numbers,
+                                              {address->module->path, address->module->build_id,
+                                               frame->function ? frame->function : "", frame->file ? frame->file : ""}});
+  }
+}
+
+// Symbols are read as each process ends, since a script may go on to rebuild or remove its files.
+bool feed_finish(struct feed *feed, struct process_end end, struct error *error) {
+  if (feed->archive) {
+    symbolise(&feed->history->code, owner_may_be_user);
+    replay_each_address(feed->process, keep_symbols, feed);
+  }
+  feed_describe(feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
+  if (replay_finish(feed->process)->facts.all.count && feed->recycling) symbolise(&feed->history->code, owner_may_be_user);
+  bool kept = !feed->archive || archive_close(feed->archive, feed->spool ? spool_reader_position(feed->spool) : 0, error);
+  if (feed->spool) spool_reader_close(feed->spool);
+  return kept;
+}

@@ -1,0 +1,92 @@
+#include "collect/kept.h"
+
+#include "base/text.h"
+#include "collect/feed.h"
+#include "collect/run_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Either file may be absent. The spool holds the rest if gputally was killed, or is still running.
+static bool read_process(const char *archive_path, const char *spool_path, struct history *history, struct error *error) {
+  struct archive_reader *archive = archive_path ? archive_open(archive_path, error) : NULL;
+  if (archive_path && !archive && !spool_path) return false;
+  struct feed feed = {.history = history, .process = replay_begin(history)};
+  for (struct record_span records; archive && (records = archive_next(archive)).bytes;) replay_records(feed.process, records);
+  struct process_end end = {ENDING_EVENTS_LOST, archive && archive_is_damaged(archive) ? EBADMSG : ENODATA};
+  bool ended = replay_has_ended(feed.process);
+  if (!ended && spool_path) feed.spool = spool_reader_open(spool_path, archive ? archive_spool_position(archive) : 0, false, &(struct error){0});
+  if (archive) archive_free(archive);
+  if (ended) return replay_finish(feed.process);
+  if (feed.spool) {
+    bool lives = spool_reader_writer_lives(feed.spool);
+    feed_drain(&feed, !lives, SIZE_MAX);
+    end = feed_spool_end(&feed, lives);
+  }
+  return feed_finish(&feed, end, error);
+}
+
+struct reading {
+  struct history *history;
+  struct error *error;
+  struct table done; // the archives that were read together with a spool
+  size_t found;
+  bool good;
+};
+
+static bool each_entry(const char *folder, void (*visit)(struct reading *, const char *, const char *), struct reading *reading) {
+  struct dirent **entries;
+  int count = scandir(folder, &entries, NULL, versionsort);
+  if (count < 0) return error_set(reading->error, "cannot read %s: %s", folder, strerror(errno));
+  for (int i = 0; i < count; i++) {
+    visit(reading, folder, entries[i]->d_name);
+    free(entries[i]);
+  }
+  free(entries);
+  return true;
+}
+
+static void read_if_spool(struct reading *reading, const char *live, const char *name) {
+  unsigned number;
+  if (!run_folder_spool_number(name, &number)) return;
+  char *spool = run_folder_spool_path(live, number), *archive = run_folder_archive_path(live, number);
+  *table_slot(&reading->done, archive, strlen(archive)) = reading;
+  reading->found++;
+  reading->good &= read_process(access(archive, F_OK) ? NULL : archive, spool, reading->history, reading->error);
+  free(archive);
+  free(spool);
+}
+
+static void read_if_run_folder(struct reading *reading, const char *folder, const char *name) {
+  if (strncmp(name, RUN_FOLDER_PREFIX, strlen(RUN_FOLDER_PREFIX)) != 0) return;
+  char *live = text_format("%s/%s", folder, name);
+  if (!each_entry(live, read_if_spool, reading) && errno != ENOENT) reading->good = false;
+  free(live);
+}
+
+static void read_if_archive(struct reading *reading, const char *folder, const char *name) {
+  char *path = text_format("%s/%s", folder, name);
+  if (name[0] != '.' && text_ends_with(name, ARCHIVE_SUFFIX) && !table_get(&reading->done, path, strlen(path))) {
+    reading->found++;
+    if (!read_process(path, NULL, reading->history, reading->error)) {
+      history_add_gap(reading->history, GAP_UNREADABLE, reading->error->message, 0);
+      reading->good = false;
+    }
+  }
+  free(path);
+}
+
+bool kept_read(const char *path, struct history *history, struct error *error) {
+  struct stat status;
+  if (stat(path, &status)) return error_set(error, "cannot read %s: %s", path, strerror(errno));
+  if (!S_ISDIR(status.st_mode)) return read_process(path, NULL, history, error);
+  struct reading reading = {.history = history, .error = error, .good = true};
+  bool listed = each_entry(path, read_if_run_folder, &reading) && each_entry(path, read_if_archive, &reading);
+  table_free(&reading.done, NULL);
+  if (listed && !reading.found) return error_set(error, "%s holds no recording; make one with: gputally -o %s PROGRAM", path, path);
+  return listed && reading.good;
+}

@@ -1,0 +1,169 @@
+#include "collect/live.h"
+
+#include "collect/feed.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TURN_BYTES = 8 * SEGMENT_BYTES, LONGEST_NAP_MS = 16, GRACE_MS = 2000, GRACE_STEP_MS = 5 };
+
+struct followed {
+  unsigned number;
+  struct feed feed;
+};
+
+struct follower {
+  const struct live_run *run;
+  struct history *history;
+  struct error *error;
+  bool kept_all, program_ended;
+  int status;
+  uint32_t spools_seen;
+  struct table opened; // the numbers of the spools met so far
+  LIST(struct followed) processes;
+};
+
+static struct feed begin_feed(struct follower *follower, unsigned number) {
+  struct feed feed = {.history = follower->history, .process = replay_begin(follower->history), .recycling = true};
+  if (follower->run->folder->output) {
+    char *path = run_folder_archive_path(follower->run->folder->path, number);
+    feed.archive = archive_create(path, follower->error);
+    follower->kept_all &= feed.archive != NULL;
+    free(path);
+  }
+  return feed;
+}
+
+static void open_spool(struct follower *follower, unsigned number) {
+  void **opened = table_slot(&follower->opened, &number, sizeof number);
+  if (*opened) return;
+  *opened = follower;
+  char *path = run_folder_spool_path(follower->run->folder->path, number);
+  struct spool_reader *spool = spool_reader_open(path, 0, true, &(struct error){0});
+  if (spool) {
+    struct followed *process = LIST_ADD(follower->processes);
+    *process = (struct followed){number, begin_feed(follower, number)};
+    process->feed.spool = spool;
+  } else {
+    control_add_gap(follower->run->folder->control, GAP_NOT_RECORDED, "a process of the program", errno);
+  }
+  free(path);
+}
+
+static void find_new_spools(struct follower *follower) {
+  follower->spools_seen = follower->run->folder->control->spools_ready;
+  struct dirent **entries;
+  int count = scandir(follower->run->folder->path, &entries, NULL, versionsort);
+  for (int i = 0; i < count; i++) {
+    unsigned number;
+    if (run_folder_spool_number(entries[i]->d_name, &number)) open_spool(follower, number);
+    free(entries[i]);
+  }
+  if (count >= 0) free(entries);
+}
+
+// The image in which the program itself ends is finished last: it carries the status and the run's gaps.
+static bool is_program(const struct follower *follower, const struct followed *process) {
+  const struct spool_header *header = spool_reader_header(process->feed.spool);
+  return header->pid == (uint32_t)follower->run->program && header->ending != ENDING_EXEC;
+}
+
+static void finish(struct follower *follower, struct followed *process, struct process_end end) {
+  follower->kept_all &= feed_finish(&process->feed, end, follower->error);
+  char *path = run_folder_spool_path(follower->run->folder->path, process->number);
+  unlink(path);
+  free(path);
+}
+
+// One turn for each process. Returns how many bytes were read.
+static size_t take_turns(struct follower *follower, bool giving_up) {
+  if (follower->program_ended || follower->spools_seen != follower->run->folder->control->spools_ready) find_new_spools(follower);
+  size_t total = 0, kept = 0;
+  LIST_EACH (process, follower->processes) {
+    size_t bytes = feed_drain(&process->feed, false, TURN_BYTES);
+    total += bytes;
+    bool lives = (bytes && !giving_up) || spool_reader_writer_lives(process->feed.spool);
+    if (is_program(follower, process) || (lives && !giving_up)) {
+      follower->processes.items[kept++] = *process;
+      continue;
+    }
+    if (!lives) total += feed_drain(&process->feed, true, SIZE_MAX);
+    finish(follower, process, feed_spool_end(&process->feed, lives));
+  }
+  follower->processes.count = kept;
+  return total;
+}
+
+static void await_news(struct follower *follower, int milliseconds) {
+  struct pollfd news = {.fd = follower->run->news, .events = POLLIN};
+  if (poll(&news, 1, milliseconds) <= 0) return;
+  follower->program_ended = true;
+  // Silence means that the supervisor was killed, and the program goes with it.
+  if (read(news.fd, &follower->status, sizeof follower->status) != sizeof follower->status) follower->status = SIGKILL;
+}
+
+static size_t children_left(const struct follower *follower) {
+  size_t count = 0;
+  LIST_EACH (process, follower->processes) count += !is_program(follower, process);
+  return count;
+}
+
+static void describe_gaps(const struct control *control, struct feed *feed) {
+  for (uint32_t i = 0; i < control->gap_count && i < CONTROL_GAP_LIMIT; i++) {
+    struct control_gap gap = {.reason = control->gaps[i].reason, .code = control->gaps[i].code};
+    memcpy(gap.what, control->gaps[i].what, sizeof gap.what - 1);
+    if (gap.reason) feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 1, (uint64_t[]){gap.reason, (uint64_t)gap.code}, {gap.what}});
+  }
+  if (control->gap_count <= CONTROL_GAP_LIMIT) return;
+  feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 0, (uint64_t[]){GAP_TOO_MANY, 0}, {0}});
+  if (control->unrecorded)
+    feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {"a process of the program"}});
+}
+
+static void finish_program(struct follower *follower) {
+  struct control *control = follower->run->folder->control;
+  int status = follower->status;
+  struct process_end end = WIFSIGNALED(status) ? (struct process_end){ENDING_SIGNAL, WTERMSIG(status)}
+                                               : (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
+  if (!follower->processes.count) { // it recorded nothing itself, as with a shell
+    if (end.ending == ENDING_EXIT && !control->gap_count && follower->history->processes.count) return;
+    struct followed *process = LIST_ADD(follower->processes);
+    process->number = control->spool_names++;
+    process->feed = begin_feed(follower, process->number);
+    uint64_t numbers[] = {(uint64_t)follower->run->program, 0, false};
+    feed_describe(&process->feed, &(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {follower->run->command}});
+  }
+  LIST_EACH (process, follower->processes) {
+    struct process_end own = {0};
+    if (process->feed.spool) {
+      feed_drain(&process->feed, true, SIZE_MAX);
+      own = feed_spool_end(&process->feed, false);
+    }
+    bool knows_better = own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
+    describe_gaps(control, &process->feed);
+    finish(follower, process, knows_better ? own : end);
+  }
+}
+
+bool live_follow(const struct live_run *run, struct history *history, struct error *error) {
+  struct follower follower = {.run = run, .history = history, .error = error, .kept_all = true};
+  for (int nap = 1; !follower.program_ended;) {
+    size_t bytes = take_turns(&follower, false);
+    nap = bytes >= SEGMENT_BYTES / 4 ? 1 : nap < LONGEST_NAP_MS ? nap * 2 : nap;
+    await_news(&follower, bytes >= TURN_BYTES ? 0 : nap);
+  }
+  for (int waited = 0; take_turns(&follower, false), children_left(&follower) && waited < GRACE_MS; waited += GRACE_STEP_MS)
+    poll(NULL, 0, GRACE_STEP_MS);
+  take_turns(&follower, true);
+  run->folder->control->closed = true;
+  finish_program(&follower);
+  free(follower.processes.items);
+  table_free(&follower.opened, NULL);
+  return follower.kept_all;
+}

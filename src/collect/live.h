@@ -1,0 +1,18 @@
+// Follows a run's processes while they record.
+#pragma once
+
+#include "collect/run_folder.h"
+#include "model/history.h"
+
+#include <sys/types.h>
+
+struct live_run {
+  struct run_folder *folder;
+  pid_t program;
+  const char *command;
+  int news; // a pipe on which the program's wait status arrives
+};
+
+// Returns when the program has ended, and its children have too or have had a moment to. False if a
+// recording could not be kept; the history is whole all the same.
+bool live_follow(const struct live_run *run, struct history *history, struct error *error);

@@ -1,0 +1,27 @@
+// A kept recording: one process's records, compressed in chunks that can each be read without the next.
+#pragma once
+
+#include "base/error.h"
+#include "format/spool_reader.h"
+
+#define ARCHIVE_SUFFIX ".gtr"
+
+struct archive_writer;
+
+// The file must not exist yet.
+struct archive_writer *archive_create(const char *path, struct error *error);
+void archive_add(struct archive_writer *writer, struct record_span records);
+// Writes what has been added, as the spool's records up to `spool_position`.
+void archive_flush(struct archive_writer *writer, uint64_t spool_position);
+// False if any write failed. What was written before that is readable.
+bool archive_close(struct archive_writer *writer, uint64_t spool_position, struct error *error);
+
+struct archive_reader;
+
+struct archive_reader *archive_open(const char *path, struct error *error);
+// The next chunk's records; none at the end of the file, or at damage.
+struct record_span archive_next(struct archive_reader *reader);
+// Where in the spool the chunks read so far end.
+uint64_t archive_spool_position(const struct archive_reader *reader);
+bool archive_is_damaged(const struct archive_reader *reader);
+void archive_free(struct archive_reader *reader);

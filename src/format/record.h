@@ -1,0 +1,125 @@
+// The records that a recording is made of. docs/recording-format.md is the reference.
+//
+// The numbers in these enumerations are stored in users' files: add to them, never renumber.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { FORMAT_VERSION = 1, RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_DEPTH = 128 };
+
+enum record_type {
+  RECORD_NONE = 0, // nothing has been written here
+  // Events: a struct event.
+  EVENT_ACQUIRE = 1,
+  EVENT_RETAIN = 2,
+  EVENT_RELEASE = 3,
+  EVENT_RESET = 4,
+  EVENT_TRANSFER = 5,
+  EVENT_WORK = 6,
+  EVENT_FAILURE = 7,
+  EVENT_PLAN_ACQUIRE = 8,
+  EVENT_PLAN_RELEASE = 9,
+  EVENT_PLAN_COPY = 10,
+  EVENT_BORROW = 11,
+  EVENT_MAP = 12,
+  EVENT_UNMAP = 13,
+  EVENT_REQUIRE = 14,
+  EVENT_ATTACH = 15,
+  EVENT_DETACH = 16,
+  EVENT_HOST_FREE = 17,
+  EVENT_SHUTDOWN = 18,
+  EVENT_PRESENCE_QUERY = 19,
+  EVENT_TYPE_LIMIT,
+  // Descriptions: numbers, then strings.
+  DESCRIBE_PROCESS = 128,
+  DESCRIBE_API = 129,
+  DESCRIBE_MODULE = 130,
+  DESCRIBE_STACK = 131,
+  DESCRIBE_SYMBOL = 132,
+  DESCRIBE_GAP = 133,
+  DESCRIBE_END = 134,
+  RECORD_PADDING = 254,
+  RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
+};
+
+enum event_flags {
+  EVENT_IN_CALL = 1,   // written before the call, which has not returned
+  EVENT_NESTED = 2,    // made by a runtime while it served another recorded call
+  EVENT_PROBING = 4,   // a question, to which failure is an ordinary answer
+  EVENT_CONTINUED = 8, // a further event of the same call
+};
+
+struct record_head {
+  uint8_t type;
+  uint8_t flags;
+  uint16_t words; // the whole record's length
+  uint16_t api;
+  uint16_t result; // in an event, what the call returned; in a description, how many numbers follow
+};
+
+struct event {
+  struct record_head head;
+  uint32_t thread;
+  uint32_t stack; // 0 where none was taken
+  uint64_t handle;
+  uint64_t bytes;
+  uint64_t context;
+  uint64_t detail;
+};
+
+// The `detail` of EVENT_MAP, EVENT_UNMAP and EVENT_DETACH.
+enum mapping_mode {
+  MAPPING_FINALIZE = 1,   // drop every dynamic reference
+  MAPPING_ASSOCIATED = 2, // the program supplies the device memory, as with acc_map_data
+};
+
+// The `detail` of EVENT_HOST_FREE.
+enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETURN, HOST_FREE_LIMIT };
+
+enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2 };
+
+// How a process's recording ended.
+enum ending {
+  ENDING_UNKNOWN = 0, // it went away without exiting: a signal
+  ENDING_EXIT = 1,
+  ENDING_EXEC = 2,
+  ENDING_EXIT_IN_CALL = 3,
+  ENDING_SIGNAL = 4,
+  ENDING_STILL_RUNNING = 5,
+  ENDING_EVENTS_LOST = 6,
+  ENDING_LIMIT
+};
+
+// Why something went unchecked.
+enum gap_reason {
+  GAP_NONE = 0,
+  GAP_STATIC_PROGRAM = 1,
+  GAP_PRIVILEGED_PROGRAM = 2,
+  GAP_SCRUBBED_ENVIRONMENT = 3,
+  GAP_PRIVATE_BINDING = 4,
+  GAP_NOT_RECORDED = 5,
+  GAP_HOST_FREES = 6,
+  GAP_NO_CUPTI = 7,
+  GAP_UNDEFINED_FUNCTION = 8,
+  GAP_TOO_MANY = 9,
+  GAP_UNREADABLE = 10,
+  GAP_REASON_LIMIT
+};
+
+// A description, decoded. The pointers are borrowed from the record or from the caller.
+enum { DESCRIPTION_MAX_STRINGS = 8 };
+struct description {
+  enum record_type type;
+  size_t number_count, string_count;
+  const uint64_t *numbers;
+  const char *strings[DESCRIPTION_MAX_STRINGS];
+};
+
+// The encoded length in bytes, at most RECORD_MAX_BYTES: overlong strings are cut.
+size_t description_size(const struct description *description);
+// Fills in the record's body and returns the head that goes in front of it.
+struct record_head description_encode(const struct description *description, void *record);
+// False if the record is malformed. Strings that the record lacks read as empty.
+bool description_decode(const struct record_head *record, struct description *description);

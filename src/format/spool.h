@@ -1,0 +1,65 @@
+// The two kinds of shared file through which recorded processes talk to the gputally command.
+//
+// A run has one control file. Each process that touches a GPU adds a spool: a header, then segments of
+// records. The process appends, the command reads behind it, and a segment that has been read is used again.
+#pragma once
+
+#include "format/record.h"
+
+#include <stdatomic.h>
+
+#define RUN_FOLDER_VARIABLE "GPUTALLY_RUN"
+#define RECORDER_FILE_NAME "libgputally-record.so"
+#define CONTROL_FILE_NAME "control"
+#define SPOOL_SUFFIX ".spool"
+#define SPOOL_MAGIC "GPUTALYS"
+#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+
+enum {
+  MAGIC_BYTES = 8,
+  SPOOL_HEADER_BYTES = 1 << 16,
+  SEGMENT_BYTES = 1 << 18,
+  SEGMENT_LIMIT = 1 << 14, // the most that may be unread at once
+};
+
+struct spool_header {
+  char magic[MAGIC_BYTES];
+  uint32_t version;
+  uint32_t pid;
+  uint32_t locked;                // the writer holds a shared flock for as long as it can write
+  _Atomic uint32_t ending;        // an enum ending
+  _Atomic uint32_t code;          // the exit status
+  _Atomic uint32_t loss;          // the errno that stopped the recording, or 0
+  _Atomic uint64_t segments_open; // how many segments the writer has begun
+  _Atomic uint64_t segments_read; // how many the reader is finished with
+  uint16_t place[SEGMENT_LIMIT];  // segment N lies at place[N % SEGMENT_LIMIT] in the file
+};
+_Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
+
+enum run_options { RUN_ALL_API_ERRORS = 1 };
+
+struct control_gap {
+  _Atomic uint32_t reason; // an enum gap_reason, stored last
+  int32_t code;            // an errno, or 0
+  char what[248];
+};
+
+// Its space is reserved before the program starts, so a process can still report that the disk is full.
+enum { CONTROL_GAP_LIMIT = 120 };
+struct control {
+  uint32_t version;
+  uint32_t options;
+  char boot_id[40];             // shared mappings are coherent on one machine only
+  _Atomic uint32_t closed;      // the command has stopped reading
+  _Atomic uint32_t spool_names; // the next spool's number
+  _Atomic uint32_t spools_ready;
+  _Atomic uint32_t gap_count;
+  _Atomic uint32_t unrecorded; // how many processes could not create a spool
+  struct control_gap gaps[CONTROL_GAP_LIMIT];
+};
+
+// These make system calls only, so they are safe after vfork and in signal handlers.
+void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code);
+void control_read_boot_id(char boot_id[40]);
+// Notes it if running `program` (a path, or a name to look up in PATH) would shed the recorder.
+void control_note_escape(struct control *control, const char *program, bool search_path);

@@ -1,0 +1,31 @@
+// Reads a spool behind the process that writes it.
+#pragma once
+
+#include "base/error.h"
+#include "format/spool.h"
+
+struct spool_reader;
+
+// Whole records, valid until the reader is next used.
+struct record_span {
+  const void *start;
+  size_t bytes;
+};
+
+// Reading starts at `position`, counted in bytes of records. Only the run's own reader may be `recycling`.
+struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling, struct error *error);
+void spool_reader_close(struct spool_reader *reader);
+
+const struct spool_header *spool_reader_header(const struct spool_reader *reader);
+bool spool_reader_writer_lives(const struct spool_reader *reader);
+
+// The next records, all from one segment; none if there are no more yet. Reading waits at a record that is
+// unwritten or whose call has not returned, unless `to_the_end` says that nothing more will be written.
+struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_end);
+uint64_t spool_reader_position(const struct spool_reader *reader);
+
+// Lets the writer use again the segments that lie wholly before the position.
+void spool_reader_recycle(struct spool_reader *reader);
+
+// Why records were lost, as an errno, or 0.
+int spool_reader_loss(const struct spool_reader *reader);

@@ -1,0 +1,36 @@
+#include "model/facts.h"
+
+#include <stdlib.h>
+
+enum { MOST_REMARKS = 64 };
+
+struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes) {
+  void **slot = table_slot(&facts->by_key, &key, sizeof key);
+  struct fact *fact = *slot;
+  if (!fact) {
+    *LIST_ADD(facts->all) = *slot = fact = NEW(struct fact);
+    fact->key = key;
+  }
+  fact->count++;
+  fact->bytes += bytes;
+  return fact;
+}
+
+void facts_free(struct facts *facts) {
+  LIST_EACH (fact, facts->all) free((*fact)->remarks.items);
+  free(facts->all.items);
+  table_free(&facts->by_key, free);
+}
+
+void remarks_add(remark_list *remarks, struct remark remark) {
+  size_t of_this_role = 0;
+  LIST_EACH (earlier, *remarks) {
+    of_this_role += earlier->role == remark.role;
+    if (earlier->role == remark.role && earlier->stack == remark.stack) {
+      earlier->count += remark.count;
+      earlier->bytes += remark.bytes;
+      return;
+    }
+  }
+  if (of_this_role < MOST_REMARKS) *LIST_ADD(*remarks) = remark;
+}

@@ -1,0 +1,42 @@
+#include "model/history.h"
+
+#include <stdlib.h>
+
+struct call_kind *history_call(struct history *history, const char *name, const char *runtime, const char *type,
+                               const char *provider) {
+  const struct handle_type *known = handle_type_named(type);
+  if (type[0] && !known) return NULL;
+  struct table *texts = &history->code.texts;
+  const void *key[] = {table_text(texts, name), table_text(texts, runtime), table_text(texts, provider), known};
+  void **slot = table_slot(&history->calls_by_name, key, sizeof key);
+  if (!*slot) {
+    struct call_kind *call = *slot = NEW(struct call_kind);
+    *call = (struct call_kind){key[0], key[1], key[2], known, known ? handle_family(known) : 0, 0};
+    *LIST_ADD(history->calls) = call;
+  }
+  return *slot;
+}
+
+void history_add_gap(struct history *history, enum gap_reason reason, const char *what, int code) {
+  what = table_text(&history->code.texts, what);
+  LIST_EACH (gap, history->gaps)
+    if (gap->reason == reason && gap->what == what) return;
+  *LIST_ADD(history->gaps) = (struct gap){reason, code, what};
+}
+
+bool history_ended_normally(const struct process_history *process) {
+  return process->ending == ENDING_EXIT || process->ending == ENDING_EXEC;
+}
+
+void history_free(struct history *history) {
+  LIST_EACH (process, history->processes) {
+    facts_free(&(*process)->facts);
+    free(*process);
+  }
+  free(history->processes.items);
+  free(history->gaps.items);
+  free(history->uses.items);
+  free(history->calls.items);
+  table_free(&history->calls_by_name, free);
+  code_free(&history->code);
+}

@@ -1,0 +1,57 @@
+// All that is kept of a set of recordings once their processes have been replayed: the checks' only input.
+#pragma once
+
+#include "format/record.h"
+#include "model/facts.h"
+
+// What was done from one stack, for telling wrappers from other code.
+struct stack_use {
+  const struct call_kind *call; // NULL if the stack made no recorded call
+  uint8_t event;                // an enum record_type
+  uint64_t released;            // how much of what it acquired was given back
+  uint64_t first_bytes;
+};
+
+struct process_history {
+  uint64_t pid, events;
+  const char *command;
+  enum ending ending;
+  int code; // the exit status, the signal, or the errno that lost events
+  bool used_gpu, sees_runtime_errors;
+  struct facts facts;
+};
+
+struct gap {
+  enum gap_reason reason;
+  int code;
+  const char *what;
+};
+
+struct tally {
+  uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
+};
+
+struct history {
+  struct code code;
+  struct table calls_by_name;
+  LIST(struct call_kind *) calls;
+  LIST(struct stack_use) uses; // by stack number; it may be shorter than the list of stacks
+  LIST(struct process_history *) processes;
+  LIST(struct gap) gaps;
+  struct tally tally;
+};
+
+// NULL if the type is not one that this version knows.
+struct call_kind *history_call(struct history *history, const char *name, const char *runtime, const char *type,
+                               const char *provider);
+void history_add_gap(struct history *history, enum gap_reason reason, const char *what, int code);
+
+static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {
+  while (history->uses.count <= stack->number) (void)LIST_ADD(history->uses);
+  return &history->uses.items[stack->number];
+}
+
+// Whether the process got to its end with all its events on record, so that what it held was leaked.
+bool history_ended_normally(const struct process_history *process);
+
+void history_free(struct history *history);

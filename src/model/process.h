@@ -1,0 +1,52 @@
+// The state of a process that is being replayed. Private to the model.
+#pragma once
+
+#include "base/rangemap.h"
+#include "model/failures.h"
+#include "model/graphs.h"
+#include "model/history.h"
+#include "model/mappings.h"
+#include "model/resources.h"
+
+// An event, with its numbers looked up.
+struct step {
+  const struct event *event;
+  struct call_kind *call;    // NULL for a host free
+  const struct stack *stack; // never NULL, but it may have no frames
+};
+
+struct loaded_module {
+  uint64_t end, bias;
+  struct module *module;
+};
+
+struct process {
+  struct history *history;
+  struct process_history *outcome;
+  bool inherits; // it was forked from a process that had resources, which its recording does not show
+  bool damaged, ended;
+  LIST(struct call_kind *) calls; // by the recording's numbers
+  struct rangemap stacks;         // likewise
+  struct { uint32_t id; const struct stack *stack; } recent_stacks[256];
+  const struct stack *no_stack;
+  struct rangemap modules;
+  struct fact_key unreturned; // the last call that did not return
+  struct resources resources;
+  struct graphs graphs;
+  struct failures failures;
+  struct mappings mappings;
+};
+
+// Adds an occurrence of a fact about this step's call.
+static inline struct fact *process_fact(struct process *process, enum fact_kind kind, const struct step *step,
+                                        const struct handle_type *type, uint64_t bytes) {
+  const struct record_head *head = &step->event->head;
+  uint8_t flags = head->flags & (EVENT_NESTED | EVENT_PROBING);
+  return facts_add(&process->outcome->facts, (struct fact_key){step->stack, step->call, type, kind, head->result, flags, 0}, bytes);
+}
+
+// The module that holds this address in the process, or NULL.
+static inline const struct loaded_module *process_module_at(const struct process *process, uint64_t address) {
+  const struct loaded_module *loaded = rangemap_at_or_below(&process->modules, address).value;
+  return loaded && address < loaded->end ? loaded : NULL;
+}

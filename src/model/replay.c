@@ -1,0 +1,207 @@
+#include "model/replay.h"
+
+#include "model/process.h"
+#include "model/transfers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+// What an event does to the model, and whether its call must name a type of handle.
+static const struct {
+  void (*apply)(struct process *, const struct step *);
+  bool typed;
+} event_handlers[EVENT_TYPE_LIMIT] = {
+    [EVENT_ACQUIRE] = {resources_acquire, true},
+    [EVENT_RETAIN] = {resources_retain, true},
+    [EVENT_RELEASE] = {resources_release, true},
+    [EVENT_RESET] = {resources_reset, true},
+    [EVENT_TRANSFER] = {transfers_check, false},
+    [EVENT_WORK] = {graphs_launch, false},
+    [EVENT_FAILURE] = {failures_record, false},
+    [EVENT_PLAN_ACQUIRE] = {graphs_plan, true},
+    [EVENT_PLAN_RELEASE] = {graphs_plan, true},
+    [EVENT_PLAN_COPY] = {graphs_copy_plan, false},
+    [EVENT_BORROW] = {graphs_borrow, false},
+    [EVENT_MAP] = {mappings_map, true},
+    [EVENT_UNMAP] = {mappings_unmap, true},
+    [EVENT_REQUIRE] = {mappings_require, true},
+    [EVENT_ATTACH] = {mappings_attach, true},
+    [EVENT_DETACH] = {mappings_detach, true},
+    [EVENT_HOST_FREE] = {mappings_host_free, false},
+    [EVENT_SHUTDOWN] = {mappings_shut_down, true},
+    [EVENT_PRESENCE_QUERY] = {mappings_assume_present, true},
+};
+
+struct process *replay_begin(struct history *history) {
+  struct process *process = NEW(struct process);
+  process->history = history;
+  process->outcome = NEW(struct process_history);
+  *process->outcome = (struct process_history){.command = "", .ending = ENDING_EVENTS_LOST, .code = ENODATA};
+  process->no_stack = code_stack(&history->code, NULL, 0);
+  return process;
+}
+
+static const struct stack *stack_numbered(struct process *process, uint32_t id) {
+  if (!id) return process->no_stack;
+  size_t slot = id % COUNT_OF(process->recent_stacks);
+  if (process->recent_stacks[slot].id != id) {
+    process->recent_stacks[slot].id = id;
+    process->recent_stacks[slot].stack = rangemap_get(&process->stacks, id);
+  }
+  return process->recent_stacks[slot].stack;
+}
+
+static void count_call(struct process *process, const struct step *step) {
+  const struct event *event = step->event;
+  struct stack_use *use = history_use(process->history, step->stack);
+  if (!use->call && event->stack) *use = (struct stack_use){step->call, event->head.type, use->released, event->bytes};
+  if (event->head.flags & EVENT_IN_CALL)
+    process->unreturned = (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
+  if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY) return;
+  step->call->calls += !(event->head.flags & EVENT_CONTINUED);
+  process->outcome->used_gpu = true;
+}
+
+static bool replay_event(struct process *process, const struct event *event) {
+  if (event->head.words < sizeof *event / RECORD_WORD) return false;
+  struct step step = {event, event->head.api < process->calls.count ? process->calls.items[event->head.api] : NULL,
+                      stack_numbered(process, event->stack)};
+  if (!step.stack || (!step.call && event->head.type != EVENT_HOST_FREE)) return false;
+  if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
+  process->outcome->events++;
+  if (step.call) count_call(process, &step);
+  event_handlers[event->head.type].apply(process, &step);
+  return true;
+}
+
+static bool learn_process(struct process *process, const struct description *description) {
+  process->outcome->pid = description->numbers[0];
+  process->inherits = description->numbers[2] & PROCESS_INHERITS;
+  process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
+  process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
+  return true;
+}
+
+static bool learn_api(struct process *process, const struct description *description) {
+  const char *const *strings = description->strings;
+  uint64_t id = description->numbers[0];
+  if (!id || id > UINT16_MAX) return false;
+  while (process->calls.count <= id) (void)LIST_ADD(process->calls);
+  process->calls.items[id] = history_call(process->history, strings[0], strings[1], strings[2], strings[3]);
+  return process->calls.items[id];
+}
+
+static bool learn_module(struct process *process, const struct description *description) {
+  uint64_t start = description->numbers[0], end = description->numbers[1];
+  for (struct rangemap_entry old; (old = rangemap_at_or_above(&process->modules, start)).value && old.key < end;)
+    free(rangemap_remove(&process->modules, old.key));
+  struct loaded_module *loaded = NEW(struct loaded_module);
+  *loaded = (struct loaded_module){end, description->numbers[2],
+                                   code_module(&process->history->code, description->strings[0], description->strings[1])};
+  free(rangemap_put(&process->modules, start, loaded));
+  return true;
+}
+
+static bool learn_stack(struct process *process, const struct description *description) {
+  struct code *code = &process->history->code;
+  struct address *addresses[STACK_MAX_DEPTH];
+  size_t depth = description->number_count - 1;
+  uint64_t id = description->numbers[0];
+  if (depth > STACK_MAX_DEPTH) return false;
+  for (size_t i = 0; i < depth; i++) {
+    uint64_t call = description->numbers[1 + i] - 1; // the return address may be on the next line
+    const struct loaded_module *loaded = process_module_at(process, call);
+    addresses[i] = loaded ? code_address(code, loaded->module, call - loaded->bias)
+                          : code_address(code, code_module(code, "", ""), call);
+  }
+  rangemap_put(&process->stacks, id, code_stack(code, addresses, depth));
+  process->recent_stacks[id % COUNT_OF(process->recent_stacks)].id = 0;
+  return true;
+}
+
+static bool learn_symbol(struct process *process, const struct description *description) {
+  struct code *code = &process->history->code;
+  const char *const *strings = description->strings;
+  const uint64_t *numbers = description->numbers;
+  struct address *address = code_address(code, code_module(code, strings[0], strings[1]), numbers[0]);
+  if (numbers[1] == address->frames.count) // otherwise another recording has already given it
+    code_add_frame(code, address, strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
+  return true;
+}
+
+static bool learn_gap(struct process *process, const struct description *description) {
+  uint64_t reason = description->numbers[0];
+  if (!reason || reason >= GAP_REASON_LIMIT) return false;
+  history_add_gap(process->history, (enum gap_reason)reason, description->strings[0], (int)description->numbers[1]);
+  return true;
+}
+
+static bool learn_end(struct process *process, const struct description *description) {
+  if (description->numbers[0] >= ENDING_LIMIT) return false;
+  process->outcome->ending = (enum ending)description->numbers[0];
+  process->outcome->code = (int)description->numbers[1];
+  return process->ended = true;
+}
+
+static const struct {
+  enum record_type type;
+  size_t least_numbers;
+  bool (*learn)(struct process *, const struct description *);
+} description_handlers[] = {
+    {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},       {DESCRIBE_MODULE, 3, learn_module},
+    {DESCRIBE_STACK, 1, learn_stack},     {DESCRIBE_SYMBOL, 4, learn_symbol}, {DESCRIBE_GAP, 2, learn_gap},
+    {DESCRIBE_END, 2, learn_end},
+};
+
+static bool replay_description(struct process *process, const struct record_head *record) {
+  struct description description;
+  for (size_t i = 0; i < COUNT_OF(description_handlers); i++)
+    if (description_handlers[i].type == record->type)
+      return description_decode(record, &description) &&
+             description.number_count >= description_handlers[i].least_numbers &&
+             description_handlers[i].learn(process, &description);
+  return record->type > DESCRIBE_END; // padding, or a later version's addition that changes no finding
+}
+
+bool replay_records(struct process *process, struct record_span records) {
+  const struct record_head *record = records.start, *end = record + records.bytes / RECORD_WORD;
+  while (record < end && !process->damaged) {
+    size_t words = record->words;
+    bool is_event = record->type != RECORD_NONE && record->type < EVENT_TYPE_LIMIT;
+    process->damaged = !words || words > (size_t)(end - record) ||
+                       !(is_event ? replay_event(process, (const struct event *)record) : replay_description(process, record));
+    if (!process->damaged) record += words;
+  }
+  return !process->damaged;
+}
+
+bool replay_has_ended(const struct process *process) { return process->ended; }
+
+void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *), void *data) {
+  struct rangemap seen = {0};
+  RANGEMAP_EACH (entry, &process->stacks) {
+    const struct stack *stack = entry.value;
+    for (size_t i = 0; i < stack->depth; i++)
+      if (!rangemap_put(&seen, (uintptr_t)stack->addresses[i], stack->addresses[i])) visit(stack->addresses[i], data);
+  }
+  rangemap_free(&seen, NULL);
+}
+
+const struct process_history *replay_finish(struct process *process) {
+  struct process_history *outcome = process->outcome;
+  if (process->damaged) {
+    outcome->ending = ENDING_EVENTS_LOST;
+    outcome->code = EBADMSG;
+  }
+  if (outcome->ending == ENDING_EXIT_IN_CALL && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
+  resources_finish(process);
+  mappings_finish(process);
+  graphs_free(&process->graphs);
+  failures_free(&process->failures);
+  rangemap_free(&process->modules, free);
+  rangemap_free(&process->stacks, NULL);
+  free(process->calls.items);
+  *LIST_ADD(process->history->processes) = outcome;
+  free(process);
+  return outcome;
+}

@@ -1,0 +1,21 @@
+// Replays one process's records, in order, into a history.
+#pragma once
+
+#include "format/spool_reader.h"
+#include "model/history.h"
+
+struct process;
+
+struct process *replay_begin(struct history *history);
+
+// False at the first record that makes no sense. From then on records are ignored, and count as lost.
+bool replay_records(struct process *process, struct record_span records);
+
+// Whether the record that ends a recording has come.
+bool replay_has_ended(const struct process *process);
+
+// Calls `visit` once on each code address in the process's stacks.
+void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *), void *data);
+
+// Judges what the process still held, and releases `process`. The result belongs to the history.
+const struct process_history *replay_finish(struct process *process);

@@ -1,0 +1,55 @@
+// The blocks and handles that a process holds, and the contexts that they belong to.
+#pragma once
+
+#include "base/rangemap.h"
+#include "model/facts.h"
+
+struct process;
+struct step;
+
+struct resource {
+  const struct call_kind *call; // that acquired it
+  const struct stack *stack;
+  const struct stack *swept_at; // where its context ended, if it has
+  uint64_t handle, bytes, context, references;
+  uint8_t flags;
+  bool loaded_by_cudart;
+  bool excused; // the program tried to release it, and that fault is reported instead of a leak
+  struct resource *next_spare;
+};
+
+// The most recent releases are remembered, to explain a second release or a later use.
+enum { GRAVE_COUNT = 1 << 14 };
+struct grave {
+  const struct call_kind *call; // that acquired it
+  const struct stack *acquired_at, *released_at;
+  uint64_t handle, bytes;
+};
+
+struct resources {
+  struct rangemap live[TYPE_COUNT]; // by family, then handle
+  struct rangemap devices;          // by context: its device's number plus 1
+  struct grave *graves;
+  struct resource *spares;
+  size_t swept_count;
+};
+
+void resources_acquire(struct process *process, const struct step *step);
+void resources_retain(struct process *process, const struct step *step);
+void resources_release(struct process *process, const struct step *step);
+void resources_reset(struct process *process, const struct step *step);
+
+// The same for a block that a graph allocates or frees when it is launched.
+void resources_add(struct process *process, const struct resource *resource);
+void resources_retire(struct process *process, struct resource *resource, const struct stack *stack);
+
+// Ends the context's resources. They count as leaked unless a later release shows otherwise.
+void resources_sweep(struct process *process, const struct stack *stack, uint64_t context, bool offload);
+
+// The block that holds `address`, or else the nearest one below, among an offload runtime's or among CUDA's.
+struct resource *resources_block_near(const struct resources *resources, uint64_t address, bool offload);
+// The released block that held `address`, if it is still remembered. Slow.
+const struct grave *resources_grave_at(const struct resources *resources, uint64_t address, bool offload);
+
+// Makes facts of what is still held, and releases the state.
+void resources_finish(struct process *process);

@@ -1,0 +1,28 @@
+#include "model/statuses.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+static const struct status cuda_statuses[] = {
+#define STATUS(code, class, name, meaning, hint) {code, STATUS_##class, #name, meaning, hint},
+#include "model/statuses.def"
+#undef STATUS
+};
+
+// The libraries number their errors in their own ways. These are the ones that mean "no memory".
+static const struct {
+  const char *runtime;
+  uint16_t code;
+} out_of_memory[] = {{"CUBLAS", 3},   {"CUFFT", 2},    {"CUDNN", 4004}, {"CUSPARSE", 2},
+                     {"CUSOLVER", 2}, {"CURAND", 102}, {"OPENACC", 2}};
+
+struct status status_of(const char *runtime, uint16_t code) {
+  if (!strcmp(runtime, "CUDA") || !strcmp(runtime, "CUDART"))
+    for (size_t i = 0; i < COUNT_OF(cuda_statuses); i++)
+      if (cuda_statuses[i].code == code) return cuda_statuses[i];
+  for (size_t i = 0; i < COUNT_OF(out_of_memory); i++)
+    if (out_of_memory[i].code == code && !strcmp(runtime, out_of_memory[i].runtime))
+      return (struct status){code, STATUS_OUT_OF_MEMORY, NULL, "out of memory", NULL};
+  return (struct status){.code = code};
+}

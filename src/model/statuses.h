@@ -1,0 +1,23 @@
+// What the CUDA driver's and runtime's error codes mean, from statuses.def.
+#pragma once
+
+#include <stdint.h>
+
+enum status_class {
+  STATUS_ERROR,
+  STATUS_OUT_OF_MEMORY,
+  STATUS_HARMLESS,  // what was asked for is already so, or the program is only finding out what exists
+  STATUS_NOT_READY, // the call came before the driver or a context was set up
+  STATUS_UNLOADED,  // the call came after the runtime had shut down
+  STATUS_STICKY,    // a kernel failed, and every later call returns the same
+  STATUS_ECHO,      // it reports that an earlier call failed
+};
+
+struct status {
+  uint16_t code;
+  enum status_class class;
+  const char *name, *meaning, *hint; // any may be NULL
+};
+
+// `runtime` is a recorded call's runtime. A code without a row gives a plain STATUS_ERROR.
+struct status status_of(const char *runtime, uint16_t code);

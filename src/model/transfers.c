@@ -1,0 +1,58 @@
+#include "model/transfers.h"
+
+#include "model/process.h"
+#include "model/statuses.h"
+
+#include <string.h>
+
+enum { NEAR_BYTES = 512, NULL_PAGE_BYTES = 4096 }; // the driver rounds small blocks up to the former
+
+struct side {
+  uint64_t start, bytes;
+  bool written;
+};
+
+static struct fact *blame(struct process *process, enum fact_kind kind, const struct step *step, struct side side,
+                          const struct grave *block) {
+  struct fact *fact = process_fact(process, kind, step, block->call->type, side.bytes);
+  uint64_t numbers[] = {side.start - block->handle, side.bytes, block->bytes, side.written};
+  if (fact->count == 1) memcpy(fact->numbers, numbers, sizeof numbers);
+  fact_remark(fact, ROLE_ACQUIRED, block->acquired_at, block->bytes);
+  return fact;
+}
+
+// An address in no block may be a device variable or ordinary host memory, so it is suspect only if the
+// runtime refused it. An offload runtime refuses nothing, and then only the very address of a freed block is.
+static bool is_at_fault(struct process *process, const struct step *step, struct side side, bool offload) {
+  if (!side.bytes) return false;
+  bool refused = step->event->head.result;
+  const struct resource *block = resources_block_near(&process->resources, side.start, offload);
+  struct grave live = block ? (struct grave){block->call, block->stack, block->swept_at, block->handle, block->bytes} : (struct grave){0};
+  uint64_t offset = side.start - live.handle;
+  if (block && offset < block->bytes) {
+    if (block->swept_at && refused)
+      fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, &live), ROLE_CONTEXT_ENDED, block->swept_at, 0);
+    if (block->swept_at) return refused;
+    return side.bytes > block->bytes - offset && blame(process, FACT_OVERRUN, step, side, &live);
+  }
+  if (!refused) return false;
+  const struct grave *grave = resources_grave_at(&process->resources, side.start, offload);
+  if (grave) fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, grave), ROLE_RELEASED, grave->released_at, 0);
+  if (grave) return true;
+  return block && !block->swept_at && offset - block->bytes < NEAR_BYTES && blame(process, FACT_OVERRUN, step, side, &live);
+}
+
+void transfers_check(struct process *process, const struct step *step) {
+  const struct event *event = step->event;
+  bool offload = strncmp(step->call->runtime, "CUDA", strlen("CUDA")) != 0;
+  enum status_class class = event->head.result ? status_of(step->call->runtime, event->head.result).class : STATUS_ERROR;
+  struct side to = {event->handle, event->bytes, true}, from = {event->context, event->detail, false};
+  if (class == STATUS_ERROR && (is_at_fault(process, step, to, offload) || is_at_fault(process, step, from, offload))) {
+    process->history->tally.transfers++;
+  } else if (!event->head.result) {
+    process->history->tally.transfers += !(event->head.flags & EVENT_NESTED);
+  } else {
+    bool uses_null = (to.bytes && to.start < NULL_PAGE_BYTES) || (from.bytes && from.start < NULL_PAGE_BYTES);
+    if (!uses_null || !failures_follow_failed_acquisition(process, step)) failures_record(process, step);
+  }
+}

@@ -1,0 +1,138 @@
+#include "record/binding.h"
+
+#include "record/entry.h"
+#include "record/objects.h"
+#include "record/thread.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+// Functions in the global scope, which are the same for every caller.
+static struct {
+  _Atomic(void *) real;
+  _Atomic uint32_t unloads;
+} globals[API_COUNT];
+
+static struct {
+  const struct api *api;
+  _Atomic(void *) real; // stored last
+} handouts[ENTRY_HANDOUT_COUNT];
+static _Atomic uint32_t handout_count;
+
+static _Atomic(void *) real_dlsym, real_dlopen, real_dlclose;
+
+// The linker defines these at the two ends of the recorder's code.
+extern const char recorder_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern const char recorder_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+
+bool binding_is_ours(const void *function) {
+  return (uintptr_t)function >= (uintptr_t)recorder_start && (uintptr_t)function < (uintptr_t)recorder_end;
+}
+
+bool binding_same_object(const void *a, const void *b) {
+  Dl_info first, second;
+  return dladdr(a, &first) && dladdr(b, &second) && first.dli_fbase == second.dli_fbase;
+}
+
+void *binding_dlsym(void) {
+  void *function = atomic_load_explicit(&real_dlsym, memory_order_relaxed);
+  if (function) return function;
+  void *(*of_libc)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  function = of_libc(RTLD_NEXT, "dlsym"); // another preloaded library may define it too
+  return real_dlsym = function;
+}
+
+void *binding_symbol(void *handle, const char *name) {
+  void *symbol = ((__typeof__(&dlsym))binding_dlsym())(handle, name);
+  __asm__ volatile(""); // not a tail call: RTLD_NEXT must mean "after the recorder"
+  return symbol;
+}
+
+void *binding_next(_Atomic(void *) *cache, const char *name) {
+  void *function = atomic_load_explicit(cache, memory_order_relaxed);
+  if (function) return function;
+  return *cache = binding_symbol(RTLD_NEXT, name);
+}
+
+void *binding_pin_object(const char *path) {
+  return path[0] ? REAL(dlopen)(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+void binding_unpin_object(void *handle) { REAL(dlclose)(handle); }
+
+EXPORTED int dlclose(void *handle) {
+  int result = REAL(dlclose)(handle);
+  objects_notice_unloads();
+  return result;
+}
+
+// Looks in an object and in the libraries it needs.
+static void *defined_under(const char *path, const char *name) {
+  void *handle = binding_pin_object(path);
+  if (!handle) return NULL;
+  void *function = binding_symbol(handle, name);
+  binding_unpin_object(handle);
+  return binding_is_ours(function) ? NULL : function;
+}
+
+static void *defined_for(const char *name, uint64_t caller) {
+  Dl_info object;
+  return dladdr((void *)caller, &object) ? defined_under(object.dli_fname, name) : NULL;
+}
+
+void *binding_visible_to(const char *name, uint64_t caller) {
+  void *function = binding_symbol(RTLD_NEXT, name);
+  if (!function) function = defined_for(name, caller);
+  return function ? function : binding_symbol(RTLD_NEXT, name);
+}
+
+// A tail call hides the real caller, and a library may rely on another to have loaded the runtime.
+static void *defined_anywhere(const char *name) {
+  char path[1024];
+  void *function = NULL;
+  for (size_t i = 0; !function && objects_name(i, path, sizeof path); i++) function = defined_under(path, name);
+  return function;
+}
+
+static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, uint32_t unloads) {
+  struct workspace *workspace = thread_workspace();
+  struct local_binding *local = workspace ? &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT] : NULL;
+  if (local && local->real && local->caller == caller && local->entry == entry && local->unloads == unloads)
+    return local->real;
+
+  int saved = errno;
+  const char *name = api_table[entry].name;
+  void *real = binding_symbol(RTLD_NEXT, name);
+  if (real) {
+    globals[entry].real = real;
+    globals[entry].unloads = unloads;
+  } else {
+    real = defined_for(name, caller);
+    if (!real) real = defined_anywhere(name);
+    if (local) *local = (struct local_binding){caller, entry, unloads, real};
+    dlerror(); // our failed look-ups are not the program's
+  }
+  errno = saved;
+  return real;
+}
+
+struct binding binding_of_entry(uint32_t entry, uint64_t caller) {
+  if (entry >= API_COUNT) return (struct binding){handouts[entry - API_COUNT].api, handouts[entry - API_COUNT].real};
+  uint32_t unloads = objects_unload_count();
+  void *real = globals[entry].unloads == unloads ? globals[entry].real : NULL;
+  return (struct binding){&api_table[entry], real ? real : resolve(entry, caller, unloads)};
+}
+
+void *binding_hand_out(const struct api *api, void *real) {
+  uint32_t count = handout_count, index = 0;
+  while (index < count && index < ENTRY_HANDOUT_COUNT && (handouts[index].real != real || handouts[index].api != api))
+    index++;
+  if (index == count) {
+    index = handout_count++;
+    if (index < ENTRY_HANDOUT_COUNT) {
+      handouts[index].api = api;
+      handouts[index].real = real;
+    }
+  }
+  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES) : real;
+}

@@ -1,0 +1,41 @@
+// Finds the real function behind each of the recorder's entry points. For any thread.
+#pragma once
+
+#include "record/api.h"
+
+#include <stdbool.h>
+
+struct binding {
+  const struct api *api;
+  void *real; // NULL if no loaded object defines it
+};
+
+// A function that only some callers can see, because their library was loaded with RTLD_LOCAL.
+enum { LOCAL_BINDING_COUNT = 256 };
+struct local_binding {
+  uint64_t caller;
+  uint32_t entry, unloads;
+  void *real;
+};
+
+// What the loader would have bound this caller's call to, had the recorder not been there. Keeps errno.
+struct binding binding_of_entry(uint32_t entry, uint64_t caller);
+
+// The definition of `name` that `caller` can see, other than ours. If there is none, dlerror says so.
+void *binding_visible_to(const char *name, uint64_t caller);
+
+// A function that records the call and passes it to `real`; `real` itself if we have no more to hand out.
+void *binding_hand_out(const struct api *api, void *real);
+
+// The next definition after ours of a function of the C library, remembered in `*cache`.
+void *binding_next(_Atomic(void *) *cache, const char *name);
+#define REAL(name) ((__typeof__(&(name)))binding_next(&real_##name, #name))
+
+// The loader's own functions, which the recorder must use in place of its exported ones.
+void *binding_dlsym(void);
+void *binding_symbol(void *handle, const char *name);
+void *binding_pin_object(const char *path); // NULL unless it is loaded already
+void binding_unpin_object(void *handle);
+
+bool binding_is_ours(const void *function);
+bool binding_same_object(const void *a, const void *b);

@@ -1,0 +1,74 @@
+#include "record/call.h"
+
+#include "record/binding.h"
+#include "record/calls/cuda_abi.h"
+#include "record/calls/cuda_driver.h"
+#include "record/frame_watch.h"
+#include "record/process.h"
+#include "record/stack.h"
+#include "record/thread.h"
+
+bool call_in_progress(const uint64_t *slot) {
+  // An exception or a longjmp can leave a call without our seeing it, so look for its frame on the stack.
+  const struct outer_call *outer = &self.outer;
+  return outer->slot && slot < outer->slot && *outer->slot == outer->return_address;
+}
+
+uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
+  struct binding binding = binding_of_entry(entry, frame->return_address);
+  struct call call = {.api = binding.api, .real = binding.real, .frame = frame};
+  if (!call.real) {
+    process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
+    return call.api->runtime >= RUNTIME_OPENACC ? 0 : CUDA_ERROR_NOT_FOUND;
+  }
+  if (call_in_progress(&frame->return_address)) {
+    if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
+    call.flags = EVENT_NESTED;
+  }
+  if (!process_control()) return call_real(&call);
+
+  struct outer_call outer = self.outer;
+  self.outer = (struct outer_call){&frame->return_address, frame->return_address, call.api->runtime};
+  uint64_t result = call.api->handler(&call);
+  self.outer = outer;
+  return result;
+}
+
+struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
+  if (!spool_enter()) return (struct spool_ticket){0};
+  if (!call->stack && type != EVENT_WORK) {
+    call->stack = stack_take(&call->frame->return_address);
+    frame_watch_judge();
+  }
+  const struct api *api = call->api;
+  event->head.type = (uint8_t)type;
+  event->head.flags |= call->flags;
+  event->head.api = (uint16_t)(api - api_table + 1);
+  event->stack = call->stack;
+  call->flags |= EVENT_CONTINUED;
+  spool_describe_api(event->head.api, api->name, api->runtime_name, api->type_name, call->real);
+  struct spool_ticket ticket = spool_add_event(event);
+  spool_leave();
+  return ticket;
+}
+
+uint64_t call_record_around(struct call *call, enum record_type type, struct event *event) {
+  event->head.flags |= EVENT_IN_CALL;
+  struct spool_ticket ticket = call_record(call, type, event);
+  uint64_t result = call_real(call);
+  uint16_t status = call_status(call, result);
+  self.failures += status != 0;
+  spool_finish_event(ticket, status);
+  return result;
+}
+
+bool call_failed(struct call *call, uint64_t result, uint64_t bytes) {
+  uint16_t status = call_status(call, result);
+  if (!status) return false;
+  self.failures++;
+  if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return true; // polling
+  struct event event = {.head.result = status, .bytes = bytes, .detail = call_destination(call)};
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) event.context = cuda_current_context(call);
+  call_record(call, EVENT_FAILURE, &event);
+  return true;
+}

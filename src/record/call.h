@@ -1,0 +1,61 @@
+// One intercepted call, as its handler sees it. A call lives on its thread's stack.
+//
+// Addresses are reused across threads, so order matters: record a release before the real call and an
+// acquisition after it. Nothing here changes errno.
+#pragma once
+
+#include "format/record.h"
+#include "record/api.h"
+#include "record/entry.h"
+#include "record/spool_writer.h"
+
+struct call {
+  const struct api *api;
+  void *real;
+  struct call_frame *frame;
+  uint8_t flags;  // the event_flags of its events
+  uint32_t stack; // taken once, when first needed
+};
+
+static inline uint64_t call_argument(const struct call *call, size_t index) {
+  return index < REGISTER_ARGUMENTS ? call->frame->registers[index]
+                                    : call->frame->stacked[index - REGISTER_ARGUMENTS];
+}
+
+// The value of the row's operand number `index`.
+static inline uint64_t call_operand(const struct call *call, size_t index) {
+  struct operand operand = call->api->operands[index];
+  if (operand.form == FORM_NONE || operand.form == FORM_CONSTANT) return (uint64_t)(int64_t)operand.value;
+  uint64_t argument = call_argument(call, (size_t)operand.value);
+  if (operand.form == FORM_ARG || !argument) return argument;
+  if (operand.form == FORM_INT) return (uint32_t)argument;
+  return operand.form == FORM_OUT ? *(const uint64_t *)argument : *(const uint32_t *)argument;
+}
+
+// The address of the variable that receives operand 0, if one does. A retry uses the same.
+static inline uint64_t call_destination(const struct call *call) {
+  struct operand handle = call->api->operands[0];
+  return handle.form == FORM_OUT ? call_argument(call, (size_t)handle.value) : 0;
+}
+
+static inline uint64_t call_real(const struct call *call) {
+  return entry_forward(call->frame, call->real, call->api->words);
+}
+
+// The status in a real call's result: 0 for success, and for runtimes whose calls return none.
+static inline uint16_t call_status(const struct call *call, uint64_t result) {
+  return call->api->runtime >= RUNTIME_OPENACC ? 0 : (uint16_t)result;
+}
+
+// Fills in the event's call, thread and stack, and appends it. Launches go without a stack.
+struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event);
+
+// Records the event, makes the real call, and adds its status to the event. If the call crashes, or ends
+// the program, the event is on record and marked EVENT_IN_CALL.
+uint64_t call_record_around(struct call *call, enum record_type type, struct event *event);
+
+// Records a failure if `result` is one, and says whether it was. `bytes` is what the call asked for.
+bool call_failed(struct call *call, uint64_t result, uint64_t bytes);
+
+// True if this thread is inside an intercepted call. `slot` is the asking function's RETURN_SLOT.
+bool call_in_progress(const uint64_t *slot);

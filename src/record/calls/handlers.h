@@ -1,0 +1,61 @@
+// The functions that rows of the call table name. Each comment lists the operands that the row must give.
+#pragma once
+
+#include <stdint.h>
+
+struct call;
+typedef uint64_t handler(struct call *call);
+
+// generic.c
+handler on_call, on_probe;          // none
+handler on_acquire;                 // handle, bytes
+handler on_acquire_without_context; // handle
+handler on_acquire_each;            // array of handles, count
+handler on_retain;                  // handle, references
+handler on_release;                 // handle, [bytes], [references]
+handler on_release_in_context;      // handle
+handler on_release_each;            // array of handles, count
+handler on_launch;                  // [executable graph]
+
+// cuda_driver.c
+handler on_cuda_init;      // none
+handler on_cuda_lookup;    // function
+handler on_context_create; // handle, context, device
+handler on_context_reset;  // device
+handler on_library_load;   // handle, code
+handler on_plan_destroy;   // handle
+handler on_communicator;   // handle
+
+// cuda_memory.c
+handler on_pitched_allocation; // address, pitch, width, height
+handler on_imported_block;     // address
+handler on_external_buffer;    // address, description
+handler on_array_2d;           // handle, description
+handler on_array_3d;           // handle, description, levels
+
+// cuda_graphs.c
+handler on_ordered_allocation;   // address, bytes, stream
+handler on_ordered_free;         // address, NONE, NONE, stream
+handler on_capture_begin;        // [graph]
+handler on_graph_derived;        // handle, NONE, graph that it copies
+handler on_graph_update;         // executable graph, graph
+handler on_allocation_node;      // graph, parameters
+handler on_free_node;            // graph, address
+handler on_any_node;             // graph, parameters
+handler on_user_object;          // handle, NONE, references
+handler on_user_object_handover; // handle, NONE, references, flags
+
+// transfers.c
+handler on_copy;                // to, from, bytes
+handler on_copy_2d, on_copy_3d; // description
+handler on_copy_batch;          // array of to, array of from, array of bytes, count
+handler on_fill;                // to, bytes in a unit, units in a row, pitch, rows
+
+// offload.c
+handler on_offload_allocation;   // bytes
+handler on_map, on_unmap;        // host address, bytes, [mapping_mode]
+handler on_require;              // host address, bytes
+handler on_attach, on_detach;    // address of the pointer, [mapping_mode]
+handler on_presence_query;       // host address, [bytes]
+handler on_select_device;        // device
+handler on_shutdown;             // none

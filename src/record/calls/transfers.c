@@ -1,0 +1,74 @@
+// Copies and fills. Each is recorded as the span of bytes that it writes and the span that it reads.
+#include "record/call.h"
+#include "record/calls/cuda_abi.h"
+#include "record/calls/handlers.h"
+
+struct span {
+  uint64_t start, bytes;
+};
+
+static struct event transfer(struct span to, struct span from) {
+  return (struct event){.handle = to.start, .bytes = to.bytes, .context = from.start, .detail = from.bytes};
+}
+
+static uint64_t record_transfer(struct call *call, struct span to, struct span from) {
+  struct event event = transfer(to, from);
+  return call_record_around(call, EVENT_TRANSFER, &event);
+}
+
+static struct span operand_span(const struct call *call, size_t index, uint64_t bytes) {
+  return (struct span){call_operand(call, index), call->api->operands[index].form == FORM_NONE ? 0 : bytes};
+}
+
+uint64_t on_copy(struct call *call) {
+  uint64_t bytes = call_operand(call, 2);
+  return record_transfer(call, operand_span(call, 0, bytes), operand_span(call, 1, bytes));
+}
+
+uint64_t on_fill(struct call *call) {
+  uint64_t row = call_operand(call, 1) * call_operand(call, 2), rows = call_operand(call, 4);
+  uint64_t bytes = row && rows ? call_operand(call, 3) * (rows - 1) + row : 0;
+  return record_transfer(call, operand_span(call, 0, bytes), (struct span){0});
+}
+
+static struct span box_span(const struct abi_side_3d *side, size_t width, size_t height, size_t depth) {
+  if (side->memory == ABI_MEMORY_ARRAY || !width || !height || !depth) return (struct span){0};
+  uint64_t base = side->memory == ABI_MEMORY_HOST ? side->host : side->device;
+  return (struct span){base + (side->z * side->rows + side->y) * side->pitch + side->x,
+                       ((depth - 1) * side->rows + height - 1) * side->pitch + width};
+}
+
+static struct span rectangle_span(const struct abi_side_2d *side, size_t width, size_t height) {
+  struct abi_side_3d box = {.x = side->x,
+                            .y = side->y,
+                            .memory = side->memory,
+                            .host = side->host,
+                            .device = side->device,
+                            .pitch = side->pitch};
+  return box_span(&box, width, height, 1);
+}
+
+uint64_t on_copy_2d(struct call *call) {
+  const struct abi_copy_2d *copy = (const void *)call_operand(call, 0);
+  if (!copy) return on_call(call);
+  return record_transfer(call, rectangle_span(&copy->to, copy->width, copy->height),
+                         rectangle_span(&copy->from, copy->width, copy->height));
+}
+
+uint64_t on_copy_3d(struct call *call) {
+  const struct abi_copy_3d *copy = (const void *)call_operand(call, 0);
+  if (!copy) return on_call(call);
+  return record_transfer(call, box_span(&copy->to, copy->width, copy->height, copy->depth),
+                         box_span(&copy->from, copy->width, copy->height, copy->depth));
+}
+
+// The copies come first, so that the model can blame the batch's failure on the one that overran.
+uint64_t on_copy_batch(struct call *call) {
+  const uint64_t *to = (const void *)call_operand(call, 0), *from = (const void *)call_operand(call, 1);
+  const uint64_t *bytes = (const void *)call_operand(call, 2);
+  for (uint64_t i = 0; to && from && bytes && i < call_operand(call, 3); i++) {
+    struct event event = transfer((struct span){to[i], bytes[i]}, (struct span){from[i], bytes[i]});
+    call_record(call, EVENT_TRANSFER, &event);
+  }
+  return on_call(call);
+}

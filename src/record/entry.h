@@ -1,0 +1,34 @@
+// What entry_x86_64.S provides, and what it calls.
+#pragma once
+
+#define ENTRY_HANDOUT_COUNT 4096
+#define ENTRY_HANDOUT_BYTES 16
+
+#ifndef __ASSEMBLER__
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// In a function that the program calls, where the return address into the program is stored.
+#define RETURN_SLOT ((const uint64_t *)__builtin_dwarf_cfa() - 1)
+
+// An intercepted call's arguments, as they lie on the stack.
+enum { REGISTER_ARGUMENTS = 6 };
+struct call_frame {
+  uint64_t registers[REGISTER_ARGUMENTS];
+  uint64_t return_address;
+  uint64_t stacked[];
+};
+
+extern const char entry_handouts[ENTRY_HANDOUT_COUNT * ENTRY_HANDOUT_BYTES];
+
+// Calls `function` with the first `words` integer arguments of `frame`.
+uint64_t entry_forward(const struct call_frame *frame, void *function, size_t words);
+
+// `entry` is a row of the call table, or the table's length plus a handout's number.
+uint64_t call_intercept(struct call_frame *frame, uint32_t entry);
+void *lookup_decide_dlsym(struct call_frame *frame);
+void *lookup_decide_dlopen(struct call_frame *frame);
+void *lookup_decide_dlmopen(struct call_frame *frame);
+#endif

@@ -1,0 +1,93 @@
+// The recorder's entry points that C cannot express. Everything specific to the processor is here and in
+// struct call_frame (call.h).
+#include "record/entry.h"
+
+#define BEGIN(name) .globl name; .type name, @function; .p2align 4; name: .cfi_startproc; endbr64
+#define END(name) .cfi_endproc; .size name, . - name
+#define PUSH(reg) push reg; .cfi_adjust_cfa_offset 8
+#define POP(reg) pop reg; .cfi_adjust_cfa_offset -8
+
+	.text
+
+// One exported function per row of the call table. Each puts its row's number in %r11d.
+	.set row, 0
+#define ENTRY(name, ...) BEGIN(name); mov $row, %r11d; jmp intercept; END(name); .set row, row + 1;
+#include "record/calls/table.def"
+
+// Nameless functions of the same kind, which dlsym and cuGetProcAddress hand out.
+	.hidden entry_handouts
+	.p2align 4
+	.globl entry_handouts
+entry_handouts:
+	.cfi_startproc
+	.rept ENTRY_HANDOUT_COUNT
+	.p2align 4
+	endbr64
+	mov $row, %r11d
+	jmp intercept
+	.set row, row + 1
+	.endr
+	.cfi_endproc
+
+// Pushing the argument registers below the return address and the stacked arguments makes a call_frame.
+	.hidden intercept
+BEGIN(intercept)
+	PUSH(%r9); PUSH(%r8); PUSH(%rcx); PUSH(%rdx); PUSH(%rsi); PUSH(%rdi)
+	mov %rsp, %rdi
+	mov %r11d, %esi
+	PUSH(%rax)
+	call call_intercept
+	add $56, %rsp
+	.cfi_adjust_cfa_offset -56
+	ret
+END(intercept)
+
+// uint64_t entry_forward(const struct call_frame *frame, void *function, size_t words)
+	.hidden entry_forward
+BEGIN(entry_forward)
+	mov %rdi, %r10
+	mov %rsi, %r11
+	PUSH(%rbp)
+	.cfi_rel_offset %rbp, 0
+	mov %rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	sub $6, %rdx
+	jle 2f
+	test $1, %dl
+	jz 1f
+	push %rax			// keeps the stack aligned
+1:	pushq 48(%r10, %rdx, 8)
+	dec %rdx
+	jnz 1b
+2:	mov (%r10), %rdi
+	mov 8(%r10), %rsi
+	mov 16(%r10), %rdx
+	mov 24(%r10), %rcx
+	mov 32(%r10), %r8
+	mov 40(%r10), %r9
+	xor %eax, %eax
+	call *%r11
+	leave
+	.cfi_def_cfa %rsp, 8
+	ret
+END(entry_forward)
+
+// The loader looks at the return address to learn who is asking, which decides the meaning of RTLD_NEXT and
+// whose RUNPATH applies. So these ask `decide` where to go, and jump there with the stack as they found it.
+// `decide` may change the arguments in the call_frame.
+#define DECIDE_THEN_JUMP(name, decide)						\
+BEGIN(name);									\
+	PUSH(%r9); PUSH(%r8); PUSH(%rcx); PUSH(%rdx); PUSH(%rsi); PUSH(%rdi);	\
+	mov %rsp, %rdi;								\
+	PUSH(%rax);								\
+	call decide;								\
+	POP(%rdi);								\
+	POP(%rdi); POP(%rsi); POP(%rdx); POP(%rcx); POP(%r8); POP(%r9);		\
+	jmp *%rax;								\
+END(name)
+
+DECIDE_THEN_JUMP(dlsym, lookup_decide_dlsym)
+DECIDE_THEN_JUMP(dlopen, lookup_decide_dlopen)
+DECIDE_THEN_JUMP(dlmopen, lookup_decide_dlmopen)
+
+	.section .note.GNU-stack, "", @progbits

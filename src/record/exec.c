@@ -1,0 +1,103 @@
+// Sees a process replace itself or start another, and notes when the new program will shed the recorder.
+//
+// These run after vfork too, so they allocate nothing and look nothing up.
+#include "record/binding.h"
+#include "record/entry.h"
+#include "record/process.h"
+#include "record/spool_writer.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+static _Atomic(void *) real_execve, real_execvpe, real_fexecve, real_posix_spawn, real_posix_spawnp;
+
+__attribute__((constructor)) static void look_up_early(void) {
+  (void)REAL(execve), (void)REAL(execvpe), (void)REAL(fexecve);
+}
+
+static bool keeps_recorder(char *const environment[]) {
+  bool preloaded = false, joined = false;
+  for (; environment && *environment; environment++) {
+    if (!strncmp(*environment, "LD_PRELOAD=", strlen("LD_PRELOAD=")))
+      preloaded = strstr(*environment, RECORDER_FILE_NAME);
+    joined |= !strncmp(*environment, RUN_FOLDER_VARIABLE "=", strlen(RUN_FOLDER_VARIABLE "="));
+  }
+  return preloaded && joined;
+}
+
+static void review(const char *program, bool search_path, char *const environment[]) {
+  struct control *control = process_control();
+  if (!control || !program) return;
+  int saved = errno;
+  if (keeps_recorder(environment))
+    control_note_escape(control, program, search_path);
+  else if (search_path || !access(program, X_OK))
+    control_add_gap(control, GAP_SCRUBBED_ENVIRONMENT, program, 0);
+  errno = saved;
+}
+
+static int came_back(int result) {
+  spool_set_ending(ENDING_UNKNOWN, 0);
+  return result;
+}
+
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[]) {
+  review(path, false, envp);
+  spool_set_ending(ENDING_EXEC, 0);
+  return came_back(REAL(execve)(path, argv, envp));
+}
+
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[]) {
+  review(file, true, envp);
+  spool_set_ending(ENDING_EXEC, 0);
+  return came_back(REAL(execvpe)(file, argv, envp));
+}
+
+EXPORTED int fexecve(int fd, char *const argv[], char *const envp[]) {
+  review(argv[0], true, envp);
+  spool_set_ending(ENDING_EXEC, 0);
+  return came_back(REAL(fexecve)(fd, argv, envp));
+}
+
+EXPORTED int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
+EXPORTED int execvp(const char *file, char *const argv[]) { return execvpe(file, argv, environ); }
+
+static int exec_list(__typeof__(&execve) exec, const char *program, const char *first, va_list rest,
+                     bool ends_with_environment) {
+  size_t count = 1;
+  va_list counting;
+  va_copy(counting, rest);
+  for (const char *argument = first; argument; argument = va_arg(counting, const char *)) count++;
+  va_end(counting);
+  char *argv[count];
+  argv[0] = (char *)first;
+  for (size_t i = 1; i < count; i++) argv[i] = va_arg(rest, char *);
+  return exec(program, argv, ends_with_environment ? va_arg(rest, char **) : environ);
+}
+
+#define EXEC_LIST(name, exec, ends_with_environment)                                                         \
+  EXPORTED int name(const char *program, const char *first, ...) {                                           \
+    va_list rest;                                                                                            \
+    va_start(rest, first);                                                                                   \
+    int result = exec_list(exec, program, first, rest, ends_with_environment);                               \
+    va_end(rest);                                                                                            \
+    return result;                                                                                           \
+  }
+EXEC_LIST(execl, execve, false)
+EXEC_LIST(execlp, execvpe, false)
+EXEC_LIST(execle, execve, true)
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+  review(path, false, envp);
+  return REAL(posix_spawn)(pid, path, actions, attributes, argv, envp);
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
+  review(file, true, envp);
+  return REAL(posix_spawnp)(pid, file, actions, attributes, argv, envp);
+}

@@ -1,0 +1,42 @@
+// Answers the program's dlsym for the calls in the table, and notices libraries loaded beyond our reach.
+#include "record/binding.h"
+#include "record/entry.h"
+#include "record/process.h"
+#include "record/relocations.h"
+
+#include <dlfcn.h>
+
+static _Atomic(void *) real_dlopen, real_dlmopen;
+
+// Jumped to in place of dlsym, with the answer as its first argument.
+static void *answer(void *symbol) { return symbol; }
+
+void *lookup_decide_dlsym(struct call_frame *frame) {
+  void *handle = (void *)frame->registers[0];
+  const char *name = (const char *)frame->registers[1];
+  relocations_review(); // a look-up usually follows a dlopen
+  const struct api *api = name ? api_named(name) : NULL;
+  if (!api) return binding_dlsym();
+
+  void *caller = (void *)frame->return_address;
+  void *real = binding_symbol(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, name);
+  // Our own export must not make the program believe that a runtime is there.
+  if (handle == RTLD_NEXT || binding_is_ours(real)) real = binding_visible_to(name, frame->return_address);
+  // Another interposer is asking for what lies behind it, and only the loader knows that.
+  if (handle == RTLD_NEXT && real && binding_same_object(real, caller)) return binding_dlsym();
+  frame->registers[0] = real ? (uint64_t)binding_hand_out(api, real) : 0;
+  return answer;
+}
+
+void *lookup_decide_dlopen(struct call_frame *frame) {
+  const char *path = (const char *)frame->registers[0];
+  if (path && (frame->registers[1] & RTLD_DEEPBIND)) process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  return REAL(dlopen);
+}
+
+void *lookup_decide_dlmopen(struct call_frame *frame) {
+  const char *path = (const char *)frame->registers[1];
+  if (path && (frame->registers[0] != LM_ID_BASE || (frame->registers[2] & RTLD_DEEPBIND)))
+    process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  return REAL(dlmopen);
+}

@@ -1,0 +1,104 @@
+#include "record/process.h"
+
+#include "record/binding.h"
+#include "record/call.h"
+#include "record/frame_watch.h"
+#include "record/objects.h"
+#include "record/relocations.h"
+#include "record/spool_writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static _Atomic(struct control *) control;
+static char run_folder[PATH_MAX];
+static _Atomic(void *) real__exit, real_quick_exit;
+
+static void before_fork(void) { objects_before_fork(); }
+static void in_parent(void) { objects_after_fork(false); }
+static void in_child(void) {
+  objects_after_fork(true);
+  spool_forget_after_fork();
+}
+
+static void note_exit(int status, const uint64_t *slot) {
+  spool_set_ending(call_in_progress(slot) ? ENDING_EXIT_IN_CALL : ENDING_EXIT, status);
+}
+
+// Registered before the C library's own handler for destructors, so it runs after them. Recording goes on.
+static void at_exit(int status, void *unused) {
+  (void)unused;
+  frame_watch_exit(RETURN_SLOT);
+  note_exit(status, RETURN_SLOT);
+}
+
+EXPORTED void _exit(int status) { // NOLINT(bugprone-reserved-identifier)
+  note_exit(status, RETURN_SLOT);
+  REAL(_exit)(status);
+  __builtin_unreachable();
+}
+
+EXPORTED void _Exit(int status) { _exit(status); } // NOLINT(bugprone-reserved-identifier)
+
+EXPORTED void quick_exit(int status) {
+  note_exit(status, RETURN_SLOT);
+  REAL(quick_exit)(status);
+  __builtin_unreachable();
+}
+
+static struct control *map_control(void) {
+  static char path[PATH_MAX + sizeof CONTROL_FILE_NAME];
+  snprintf(path, sizeof path, "%s/" CONTROL_FILE_NAME, run_folder);
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  if (file < 0) return NULL;
+  struct control *mapped = MAP_FAILED;
+  if (lseek(file, 0, SEEK_END) == sizeof *mapped)
+    mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  if (mapped == MAP_FAILED) return NULL;
+  char boot_id[sizeof mapped->boot_id];
+  control_read_boot_id(boot_id);
+  bool elsewhere = boot_id[0] && mapped->boot_id[0] && strncmp(boot_id, mapped->boot_id, sizeof boot_id) != 0;
+  return mapped->version == FORMAT_VERSION && !elsewhere ? mapped : NULL;
+}
+
+static void join_run(void) {
+  int saved = errno;
+  const char *folder = getenv(RUN_FOLDER_VARIABLE);
+  if (folder && strlen(folder) < sizeof run_folder) {
+    memcpy(run_folder, folder, strlen(folder));
+    struct control *mapped = map_control();
+    if (mapped) {
+      pthread_atfork(before_fork, in_parent, in_child);
+      on_exit(at_exit, NULL);
+    }
+    control = mapped;
+  }
+  errno = saved;
+}
+
+// Other libraries' constructors run before ours and may use the GPU, so whichever comes first joins.
+struct control *process_control(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (!atomic_load_explicit(&control, memory_order_acquire)) pthread_once(&once, join_run);
+  return control;
+}
+
+const char *process_run_folder(void) { return run_folder; }
+
+void process_note_gap(enum gap_reason reason, const char *what, int code) {
+  if (process_control()) control_add_gap(control, reason, what, code);
+}
+
+__attribute__((constructor)) static void start(void) {
+  process_control();
+  (void)REAL(_exit); // looking it up later, in a signal handler or after vfork, would not be safe
+  relocations_start();
+}

@@ -1,0 +1,13 @@
+// Joins this process to the run that started it, and sees it end. For any thread.
+#pragma once
+
+#include "format/spool.h"
+
+// NULL if no gputally command is listening.
+struct control *process_control(void);
+
+// Where the run keeps its spools. Valid once process_control has returned non-NULL.
+const char *process_run_folder(void);
+
+// Reports something that cannot be checked. Keeps errno, and is safe after vfork.
+void process_note_gap(enum gap_reason reason, const char *what, int code);

@@ -1,0 +1,163 @@
+#include "record/relocations.h"
+
+#include "record/binding.h"
+#include "record/host_memory.h"
+#include "record/objects.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct object {
+  char path[1024];
+  uintptr_t base, relro_start, relro_end;
+  const ElfW(Sym) * symbols;
+  const char *names;
+  const ElfW(Rela) * tables[2];
+  size_t lengths[2];
+};
+
+// One kind of correction. `wants` runs under the loader's lock; `replacement` may look symbols up.
+struct correction {
+  bool (*wants)(const ElfW(Sym) * symbol, const char *name);
+  void *(*replacement)(const char *name, void **slot);
+  struct object_watch watch;
+};
+
+static _Atomic bool started, redirecting_deletes;
+
+static void read_dynamic_section(struct object *object, const ElfW(Dyn) * entry) {
+  size_t relative = 0;
+  for (; entry->d_tag != DT_NULL; entry++) {
+    // The loader adds the base to these addresses wherever the section is writable.
+    const void *address = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object->base ? object->base : 0));
+    if (entry->d_tag == DT_SYMTAB) object->symbols = address;
+    if (entry->d_tag == DT_STRTAB) object->names = address;
+    if (entry->d_tag == DT_RELA) object->tables[0] = address;
+    if (entry->d_tag == DT_JMPREL) object->tables[1] = address;
+    if (entry->d_tag == DT_RELASZ) object->lengths[0] = entry->d_un.d_val / sizeof(ElfW(Rela));
+    if (entry->d_tag == DT_PLTRELSZ) object->lengths[1] = entry->d_un.d_val / sizeof(ElfW(Rela));
+    if (entry->d_tag == DT_RELACOUNT) relative = entry->d_un.d_val;
+  }
+  if (object->tables[0] && relative <= object->lengths[0]) { // these come first, and name no symbol
+    object->tables[0] += relative;
+    object->lengths[0] -= relative;
+  }
+}
+
+static void read_object(const struct dl_phdr_info *info, struct object *object) {
+  *object = (struct object){.base = info->dlpi_addr};
+  snprintf(object->path, sizeof object->path, "%s", info->dlpi_name);
+  for (size_t i = 0; i < info->dlpi_phnum; i++) {
+    const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+    uintptr_t at = object->base + segment->p_vaddr, page = (uintptr_t)getpagesize();
+    if (segment->p_type == PT_DYNAMIC) read_dynamic_section(object, (const void *)at);
+    if (segment->p_type == PT_GNU_RELRO) {
+      object->relro_start = at & ~(page - 1);
+      object->relro_end = (at + segment->p_memsz) & ~(page - 1);
+    }
+  }
+}
+
+static void store(const struct object *object, void **slot, void *value) {
+  uintptr_t page = (uintptr_t)getpagesize();
+  void *start = (void *)((uintptr_t)slot & ~(page - 1));
+  bool read_only = (uintptr_t)slot >= object->relro_start && (uintptr_t)slot < object->relro_end;
+  if (read_only && mprotect(start, page, PROT_READ | PROT_WRITE)) return;
+  *slot = value;
+  if (read_only) mprotect(start, page, PROT_READ);
+}
+
+// Says whether the correction wants any of the object's references, and with `apply` makes it.
+static bool correct(const struct object *object, const struct correction *correction, bool apply) {
+  bool wanted = false;
+  for (size_t table = 0; table < 2; table++)
+    for (size_t i = 0; object->tables[table] && i < object->lengths[table]; i++) {
+      const ElfW(Rela) *relocation = &object->tables[table][i];
+      uint64_t type = ELF64_R_TYPE(relocation->r_info);
+      if (type != R_X86_64_GLOB_DAT && type != R_X86_64_JUMP_SLOT) continue;
+      const ElfW(Sym) *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
+      const char *name = object->names + symbol->st_name;
+      if (symbol->st_shndx != SHN_UNDEF || !correction->wants(symbol, name)) continue;
+      if (!apply) return true;
+      wanted = true;
+      void **slot = (void **)(object->base + relocation->r_offset);
+      void *value = correction->replacement(name, slot);
+      if (value != *slot) store(object, slot, value);
+    }
+  return wanted;
+}
+
+struct search {
+  const struct correction *correction;
+  struct object object;
+  bool found;
+};
+
+static bool find_one(const struct dl_phdr_info *info, void *argument) {
+  struct search *search = argument;
+  if (search->found) return false;
+  read_object(info, &search->object);
+  search->found = correct(&search->object, search->correction, false);
+  return true;
+}
+
+static void correct_new_objects(struct correction *correction) {
+  static _Atomic bool running; // two threads must not change one page's protection
+  if (atomic_exchange(&running, true)) return;
+  int saved = errno;
+  static struct search search;
+  do {
+    search.correction = correction;
+    search.found = false;
+    objects_visit_new(&correction->watch, find_one, &search);
+    if (!search.found) break;
+    // Pinning waits for a dlopen that is still relocating the object, and keeps a dlclose from removing it.
+    bool permanent = !started || !search.object.path[0];
+    void *pin = permanent ? NULL : binding_pin_object(search.object.path);
+    if (permanent || pin) correct(&search.object, correction, true);
+    if (pin) binding_unpin_object(pin);
+    dlerror();
+  } while (true);
+  errno = saved;
+  running = false;
+}
+
+static bool is_weak_api(const ElfW(Sym) * symbol, const char *name) {
+  return ELF64_ST_BIND(symbol->st_info) == STB_WEAK && api_named(name);
+}
+
+static void *null_unless_defined(const char *name, void **slot) {
+  return binding_is_ours(*slot) && !binding_visible_to(name, (uint64_t)slot) ? NULL : *slot;
+}
+
+static bool is_delete(const ElfW(Sym) * symbol, const char *name) {
+  (void)symbol;
+  return name[0] == '_' && host_memory_delete_hook(name);
+}
+
+static void *delete_hook(const char *name, void **slot) {
+  (void)slot;
+  return host_memory_delete_hook(name);
+}
+
+static struct correction weak_references = {.wants = is_weak_api, .replacement = null_unless_defined};
+static struct correction deletes = {.wants = is_delete, .replacement = delete_hook};
+
+void relocations_start(void) {
+  correct_new_objects(&weak_references);
+  started = true;
+}
+
+void relocations_review(void) {
+  if (started) correct_new_objects(&weak_references);
+  if (started && redirecting_deletes) correct_new_objects(&deletes);
+}
+
+void relocations_redirect_deletes(void) {
+  redirecting_deletes = true;
+  relocations_review();
+}

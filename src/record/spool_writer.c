@@ -1,0 +1,292 @@
+#include "record/spool_writer.h"
+
+#include "format/spool.h"
+#include "record/objects.h"
+#include "record/process.h"
+#include "record/thread.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SPOOL_UNOPENED, SPOOL_OPEN, SPOOL_STOPPED };
+enum { PATIENT_BACKLOG = 192, PATIENCE_MS = 50, CACHE_LINE = 64 };
+
+// A forked child finds all of this zeroed, and so starts a spool of its own.
+struct spool {
+  _Alignas(CACHE_LINE) _Atomic uint64_t cursor; // bytes reserved, counted across all segments
+  _Alignas(CACHE_LINE) _Atomic uint64_t segments_open;
+  _Atomic int state;
+  uint32_t generation;
+  _Atomic bool described[API_ID_LIMIT];
+  _Atomic bool locked; // guards what follows
+  struct spool_header *header;
+  uint64_t segments_reused, places, reader_stuck_at;
+  char path[PATH_MAX + 32], new_path[PATH_MAX + 32], command[1024];
+  char *segment[SEGMENT_LIMIT]; // never unmapped, so a reserved record can always be written
+};
+
+static _Atomic(struct spool *) the_spool;
+static uint32_t generations;
+static _Atomic uint32_t thread_count;
+
+static void sleep_microseconds(long time) { nanosleep(&(struct timespec){.tv_nsec = time * 1000}, NULL); }
+
+// Opening files and sleeping are cancellation points, and a cancelled thread would keep the lock.
+struct held_lock {
+  int saved_errno, cancel_state;
+};
+
+static struct held_lock lock(struct spool *spool) {
+  struct held_lock held = {.saved_errno = errno};
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &held.cancel_state);
+  while (atomic_exchange(&spool->locked, true)) sleep_microseconds(20);
+  return held;
+}
+
+static void unlock(struct spool *spool, struct held_lock held) {
+  atomic_store(&spool->locked, false);
+  pthread_setcancelstate(held.cancel_state, NULL);
+  errno = held.saved_errno;
+}
+
+static void stop(struct spool *spool, int cause) {
+  if (spool->header) atomic_store(&spool->header->loss, (uint32_t)cause);
+  atomic_store(&spool->state, SPOOL_STOPPED);
+}
+
+// The space is reserved first: a store into a hole on a full disk would raise SIGBUS. Sets errno on failure.
+static void *extend_and_map(int file, off_t offset, size_t bytes) {
+  struct rlimit limit; // growing past it would raise SIGXFSZ
+  bool too_large = !getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + bytes > limit.rlim_cur;
+  int failure = too_large ? EFBIG : EINTR;
+  while (failure == EINTR) failure = posix_fallocate(file, offset, (off_t)bytes);
+  errno = failure;
+  if (failure) return NULL;
+  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+  if (pages == MAP_FAILED) return NULL;
+  madvise(pages, bytes, MADV_DONTFORK);
+  return pages;
+}
+
+// A mapping keeps its file's flock after the descriptor is closed, and so tells the reader that we live.
+// Not every file system works that way, so try it.
+static bool lock_outlives_descriptor(const char *path) {
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  bool held = file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  if (file >= 0) close(file);
+  return held;
+}
+
+static bool create_file(struct spool *spool, struct control *control) {
+  unsigned number = atomic_fetch_add(&control->spool_names, 1);
+  snprintf(spool->new_path, sizeof spool->new_path, "%s/%u.new", process_run_folder(), number);
+  snprintf(spool->path, sizeof spool->path, "%s/%u" SPOOL_SUFFIX, process_run_folder(), number);
+  int file = open(spool->new_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (file < 0) return false;
+  struct spool_header *header = extend_and_map(file, 0, SPOOL_HEADER_BYTES);
+  int cause = errno;
+  flock(file, LOCK_SH | LOCK_NB);
+  close(file);
+  errno = cause;
+  if (!header) return false;
+  memcpy(header->magic, SPOOL_MAGIC, MAGIC_BYTES);
+  header->version = FORMAT_VERSION;
+  header->pid = (uint32_t)getpid();
+  header->locked = lock_outlives_descriptor(spool->new_path);
+  if (rename(spool->new_path, spool->path)) return false;
+  spool->header = header;
+  atomic_fetch_add(&control->spools_ready, 1);
+  return true;
+}
+
+// Lets the reader catch up, unless it is waiting for one of our own calls to return, or is gone.
+static void wait_for_reader(struct spool *spool) {
+  uint64_t read = atomic_load(&spool->header->segments_read);
+  if (spool->segments_open - read < PATIENT_BACKLOG || spool->reader_stuck_at == read + 1) return;
+  for (int i = 0; i < PATIENCE_MS * 5; i++) {
+    sleep_microseconds(200);
+    if (atomic_load(&spool->header->segments_read) != read) return;
+  }
+  spool->reader_stuck_at = read + 1;
+}
+
+static bool open_next_segment(struct spool *spool) {
+  struct spool_header *header = spool->header;
+  size_t next = spool->segments_open % SEGMENT_LIMIT;
+  errno = EPIPE;
+  if (atomic_load(&process_control()->closed)) return false;
+  wait_for_reader(spool);
+  if (spool->segments_reused < atomic_load(&header->segments_read)) {
+    size_t old = spool->segments_reused++ % SEGMENT_LIMIT;
+    spool->segment[next] = memset(spool->segment[old], 0, SEGMENT_BYTES);
+    header->place[next] = header->place[old];
+  } else {
+    errno = ENOBUFS;
+    int file = spool->places < SEGMENT_LIMIT ? open(spool->path, O_RDWR | O_CLOEXEC) : -1;
+    if (file < 0) return false;
+    char *pages = extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + spool->places * SEGMENT_BYTES), SEGMENT_BYTES);
+    int cause = errno;
+    close(file);
+    errno = cause;
+    if (!pages) return false;
+    spool->segment[next] = pages;
+    header->place[next] = (uint16_t)spool->places++;
+  }
+  atomic_store(&header->segments_open, atomic_fetch_add(&spool->segments_open, 1) + 1);
+  return true;
+}
+
+static __attribute__((noinline)) bool open_through(struct spool *spool, uint64_t segment) {
+  struct held_lock held = lock(spool);
+  while (spool->segments_open <= segment && spool->state != SPOOL_STOPPED)
+    if (!open_next_segment(spool)) stop(spool, errno);
+  unlock(spool, held);
+  return segment < spool->segments_open;
+}
+
+static void store_head(void *record, struct record_head head) {
+  uint64_t word;
+  memcpy(&word, &head, sizeof word);
+  atomic_store_explicit((_Atomic uint64_t *)record, word, memory_order_release);
+}
+
+// Claims `bytes` at `offset` with a head that only gives their length, so that a reader can step over them
+// if this thread is killed. NULL if the recording has stopped.
+static inline void *claim(struct spool *spool, uint64_t offset, size_t bytes, enum record_type type) {
+  uint64_t segment = offset / SEGMENT_BYTES;
+  if (segment >= atomic_load_explicit(&spool->segments_open, memory_order_acquire) &&
+      !open_through(spool, segment))
+    return NULL;
+  char *record = spool->segment[segment % SEGMENT_LIMIT] + offset % SEGMENT_BYTES;
+  store_head(record, (struct record_head){.type = (uint8_t)type, .words = (uint16_t)(bytes / RECORD_WORD)});
+  atomic_signal_fence(memory_order_seq_cst);
+  return record;
+}
+
+static inline void *reserve(struct spool *spool, size_t bytes) {
+  for (;;) {
+    uint64_t offset = atomic_fetch_add(&spool->cursor, bytes);
+    size_t room = SEGMENT_BYTES - offset % SEGMENT_BYTES;
+    if (bytes <= room) return claim(spool, offset, bytes, RECORD_UNWRITTEN);
+    if (!claim(spool, offset, room, RECORD_PADDING) || !claim(spool, offset + room, bytes - room, RECORD_PADDING))
+      return NULL;
+  }
+}
+
+void spool_add_description(const struct description *description) {
+  void *record = reserve(the_spool, description_size(description));
+  if (record) store_head(record, description_encode(description, record));
+}
+
+struct spool_ticket spool_add_event(struct event *event) {
+  struct spool *spool = the_spool;
+  struct event *record = reserve(spool, sizeof *event);
+  if (!record) return (struct spool_ticket){0};
+  if (!self.id) self.id = atomic_fetch_add(&thread_count, 1) + 1;
+  record->thread = self.id;
+  record->stack = event->stack;
+  record->handle = event->handle;
+  record->bytes = event->bytes;
+  record->context = event->context;
+  record->detail = event->detail;
+  event->head.words = sizeof *event / RECORD_WORD;
+  store_head(record, event->head);
+  return (struct spool_ticket){record, spool->generation};
+}
+
+struct event *spool_open_event(struct spool_ticket ticket) {
+  return ticket.event && ticket.generation == the_spool->generation ? ticket.event : NULL;
+}
+
+void spool_finish_event(struct spool_ticket ticket, uint16_t result) {
+  struct event *event = spool_open_event(ticket);
+  if (!event) return;
+  struct record_head head = event->head;
+  head.flags &= (uint8_t)~EVENT_IN_CALL;
+  head.result = result;
+  store_head(event, head);
+}
+
+void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type, const void *real) {
+  _Atomic bool *described = &the_spool->described[id];
+  if (atomic_load_explicit(described, memory_order_acquire)) return;
+  char provider[256];
+  objects_file_name_at(real, provider, sizeof provider);
+  spool_add_description(&(struct description){DESCRIBE_API, 1, 4, (uint64_t[]){id}, {name, runtime, type, provider}});
+  atomic_store(described, true);
+}
+
+static void read_command(struct spool *spool) {
+  int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  ssize_t length = read(file, spool->command, sizeof spool->command - 1);
+  close(file);
+  for (ssize_t i = 0; i < length - 1; i++)
+    if (!spool->command[i]) spool->command[i] = ' ';
+}
+
+static __attribute__((noinline)) struct spool *open_spool(void) {
+  struct control *control = process_control();
+  struct spool *spool = the_spool, *none = NULL;
+  if (!spool) {
+    spool = thread_map_pages(sizeof *spool);
+    if (!spool) return NULL;
+    if (!atomic_compare_exchange_strong(&the_spool, &none, spool)) spool = none;
+  }
+  struct held_lock held = lock(spool);
+  bool created = false;
+  if (spool->state == SPOOL_UNOPENED) {
+    madvise(spool, sizeof *spool, MADV_WIPEONFORK); // for forks that bypass pthread_atfork
+    read_command(spool);
+    created = !atomic_load(&control->closed) && create_file(spool, control);
+    if (!created) {
+      control_add_gap(control, GAP_NOT_RECORDED, spool->command, errno);
+      atomic_fetch_add(&control->unrecorded, 1);
+    }
+    spool->generation = ++generations;
+    spool->state = created ? SPOOL_OPEN : SPOOL_STOPPED;
+  }
+  unlock(spool, held);
+  if (created) {
+    uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) | (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0);
+    uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags};
+    spool_add_description(&(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {spool->command}});
+  }
+  return spool;
+}
+
+bool spool_enter(void) {
+  struct spool *spool = the_spool;
+  if (self.busy) { // a signal handler interrupted us, and its event cannot be placed
+    if (spool) stop(spool, EINTR);
+    return false;
+  }
+  self.busy = true;
+  if (!spool || spool->state == SPOOL_UNOPENED) spool = open_spool();
+  self.busy = spool && spool->state == SPOOL_OPEN;
+  return self.busy;
+}
+
+void spool_leave(void) { self.busy = false; }
+
+uint32_t spool_generation(void) { return the_spool->generation; }
+
+void spool_set_ending(enum ending ending, int code) {
+  struct spool_header *header = the_spool ? the_spool->header : NULL;
+  if (!header || header->pid != (uint32_t)getpid()) return;
+  atomic_store(&header->code, (uint32_t)code & 0xff);
+  atomic_store(&header->ending, ending);
+}
+
+void spool_forget_after_fork(void) {
+  if (the_spool) madvise(the_spool, sizeof *the_spool, MADV_DONTNEED);
+}

@@ -1,0 +1,45 @@
+// What the recorder keeps for each thread. Only that thread touches it.
+#pragma once
+
+#include "format/record.h"
+#include "record/binding.h"
+#include "record/frame_watch.h"
+#include "record/stack.h"
+
+// The innermost intercepted call in progress.
+struct outer_call {
+  const uint64_t *slot;
+  uint64_t return_address;
+  uint8_t runtime;
+};
+
+// Too large for static thread-local storage, which comes out of each thread's stack. When a thread ends,
+// the next new thread takes its workspace over.
+struct workspace {
+  _Atomic bool taken;
+  struct workspace *next;
+  struct stack_memory stacks;
+  struct frame_watch frames;
+  struct local_binding bindings[LOCAL_BINDING_COUNT];
+};
+
+struct thread {
+  struct workspace *workspace;
+  struct outer_call outer;
+  uint32_t id;       // from 1, given at its first event
+  uint32_t failures; // how many intercepted calls have failed
+  uint32_t device;   // the selected OpenACC device
+  bool busy;         // inside the recorder, whose own calls must not be recorded
+};
+
+extern _Thread_local struct thread self __attribute__((tls_model("initial-exec")));
+
+struct workspace *thread_claim_workspace(void);
+
+// NULL if there is no memory for one.
+static inline struct workspace *thread_workspace(void) {
+  return self.workspace ? self.workspace : thread_claim_workspace();
+}
+
+// Zeroed pages that never pass through the program's allocator. NULL on failure; errno is kept.
+void *thread_map_pages(size_t bytes);

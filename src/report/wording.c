@@ -1,0 +1,87 @@
+#include "report/wording.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// In a sentence, $P stands for the place, $B for the bytes, $E for the bytes of one, and $N for " (3 times)".
+static const struct {
+  const char *name, *sentence;
+} roles[ROLE_COUNT] = {
+    [ROLE_ACQUIRED] = {"acquired", "acquired at $P"},
+    [ROLE_RELEASED] = {"freed", "released earlier at $P"},
+    [ROLE_CONTEXT_ENDED] = {"context-ended", "its context ended at $P"},
+    [ROLE_HOLDER] = {"holder", "$B was held by $P$N"},
+    [ROLE_FOLLOWED] = {"followed", "because of it, the call at $P failed too$N"},
+    [ROLE_LEFT_BEHIND] = {"left-behind", "afterwards, what was acquired at $P was not released"},
+    [ROLE_MAPPED] = {"mapped", "$E was mapped at $P"},
+    [ROLE_MAPPED_AGAIN] = {"mapped-again", "mapped again at $P$N"},
+    [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
+    [ROLE_FREED] = {"freed", "freed at $P"},
+    [ROLE_RETURNED] = {"returned", "it is a local variable of the function around $P"},
+    [ROLE_REUSED_SILENTLY] = {"reused-silently", "later, $P mapped $E at the same address: on a device no copy is made, and the old data is used"},
+    [ROLE_REUSED_FATALLY] = {"reused-fatally", "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
+    [ROLE_USED_STALE] = {"used-stale", "later, $P used the stale mapping"},
+    [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
+    [ROLE_INSIDE] = {"inside", "$B of device memory was allocated for it beneath $P"},
+    [ROLE_MEMBER] = {"member", "so was a member of $B, mapped at $P"},
+    [ROLE_STILL_MAPPED] = {"still-mapped", "another $B mapped at $P was still mapped at the end"},
+};
+
+const char *wording_role(enum role role) { return roles[role].name; }
+
+const char *wording_path(const struct report *report, const char *path) {
+  size_t length = report->folder ? strlen(report->folder) : 0;
+  return length && !strncmp(path, report->folder, length) && path[length] == '/' ? path + length + 1 : path;
+}
+
+char *wording_place(const struct report *report, const struct frame *frame) {
+  if (!frame) return text_format("an unknown place");
+  const struct address *address = frame->address;
+  char *place = frame->file ? text_format("%s:%u", wording_path(report, frame->file), frame->line)
+                            : text_format("%s+0x%llx", text_file_name(address->module->path), (unsigned long long)address->offset);
+  if (frame->function) text_append(&place, " in %s", frame->function);
+  return place;
+}
+
+char *wording_related(const struct report *report, const struct related *related) {
+  char *sentence = NULL, *place = wording_place(report, related->location);
+  for (const char *in = roles[related->role].sentence; *in;) {
+    size_t plain = strcspn(in, "$");
+    text_append(&sentence, "%.*s", (int)plain, in);
+    in += plain;
+    if (!*in) break;
+    if (in[1] == 'P') text_append(&sentence, "%s", place);
+    if (in[1] == 'B') text_append(&sentence, "%s", text_bytes(related->bytes).text);
+    if (in[1] == 'E') text_append(&sentence, "%s", text_bytes(related->bytes / related->count).text);
+    if (in[1] == 'N' && related->count > 1) text_append(&sentence, " (%s)", text_count(related->count, "time").text);
+    in += 2;
+  }
+  free(place);
+  return sentence;
+}
+
+char *wording_checked(const struct findings *findings) {
+  const struct tally *tally = &findings->history->tally;
+  const struct {
+    uint64_t count;
+    const char *noun;
+  } parts[] = {{tally->allocations, "allocation"},
+               {tally->mappings, "mapping"},
+               {tally->streams + tally->events + tally->other_handles, "handle"},
+               {tally->transfers, "transfer"},
+               {tally->launches, "kernel launch"}};
+  size_t left = 0, processes = 0;
+  for (size_t i = 0; i < COUNT_OF(parts); i++) left += parts[i].count > 0;
+  LIST_EACH (process, findings->history->processes) processes += (*process)->events > 0;
+  if (!findings->saw_activity) return text_format("Nothing was checked: no GPU or offload activity was seen.");
+  char *sentence = text_format("Checked%s", left ? "" : " the calls");
+  for (size_t i = 0; i < COUNT_OF(parts); i++) {
+    if (!parts[i].count) continue;
+    left--;
+    text_append(&sentence, " %s%s", text_count(parts[i].count, parts[i].noun).text, left > 1 ? "," : left ? " and" : "");
+  }
+  text_append(&sentence, " in %s.", text_count(processes, "process").text);
+  return sentence;
+}

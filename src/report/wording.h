@@ -1,0 +1,16 @@
+// The words for places and related places that all reports share. Strings that are not const are released
+// with free(), and hold users' text unescaped.
+#pragma once
+
+#include "report/reports.h"
+
+const char *wording_path(const struct report *report, const char *path);
+
+// "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
+char *wording_place(const struct report *report, const struct frame *frame);
+
+const char *wording_role(enum role role);
+char *wording_related(const struct report *report, const struct related *related);
+
+// "Checked 194 mappings and 12 kernel launches in 1 process."
+char *wording_checked(const struct findings *findings);

@@ -1,0 +1,77 @@
+#include "symbols/code.h"
+
+#include "base/text.h"
+#include "format/spool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct module *code_module(struct code *code, const char *path, const char *build_id) {
+  const char *key[] = {table_text(&code->texts, path), table_text(&code->texts, build_id)};
+  void **slot = table_slot(&code->modules, key, sizeof key);
+  if (!*slot) {
+    struct module *module = *slot = NEW(struct module);
+    *module = (struct module){.path = key[0], .build_id = key[1]};
+  }
+  return *slot;
+}
+
+struct address *code_address(struct code *code, struct module *module, uint64_t offset) {
+  uint64_t key[] = {(uintptr_t)module, offset};
+  void **slot = table_slot(&code->addresses_by_place, key, sizeof key);
+  if (!*slot) {
+    struct address *address = *slot = NEW(struct address);
+    *address = (struct address){.module = module, .offset = offset};
+    *LIST_ADD(code->addresses) = address;
+  }
+  return *slot;
+}
+
+static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
+  size_t bytes = depth * sizeof(struct address *);
+  void **slot = table_slot(&code->stacks_by_addresses, addresses, bytes);
+  if (!*slot) {
+    struct stack *stack = *slot = memory_zeroed(sizeof *stack + bytes);
+    stack->number = code->stacks.count;
+    stack->depth = depth;
+    memcpy(stack->addresses, addresses, bytes);
+    *LIST_ADD(code->stacks) = stack;
+  }
+  return *slot;
+}
+
+static bool is_recorder(const struct address *address) {
+  return !strcmp(text_file_name(address->module->path), RECORDER_FILE_NAME);
+}
+
+struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth) {
+  struct address *kept[STACK_MAX_DEPTH] = {0};
+  size_t count = 0, outer = 0;
+  for (size_t i = 0; i < depth && count < STACK_MAX_DEPTH; i++)
+    if (is_recorder(addresses[i]))
+      outer = count;
+    else
+      kept[count++] = addresses[i];
+  struct stack *stack = intern_stack(code, kept, count);
+  if (outer) stack->outer = intern_stack(code, kept + outer, count - outer);
+  return stack;
+}
+
+static const char *known(struct code *code, const char *text) {
+  return text && *text ? table_text(&code->texts, text) : NULL;
+}
+
+void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,
+                    uint32_t line, uint32_t shape) {
+  *LIST_ADD(address->frames) = (struct frame){address, known(code, function), line ? known(code, file) : NULL, line, shape};
+}
+
+void code_free(struct code *code) {
+  LIST_EACH (address, code->addresses) free((*address)->frames.items);
+  free(code->addresses.items);
+  free(code->stacks.items);
+  table_free(&code->stacks_by_addresses, free);
+  table_free(&code->addresses_by_place, free);
+  table_free(&code->modules, free);
+  table_free(&code->texts, NULL);
+}

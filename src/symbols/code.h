@@ -1,0 +1,64 @@
+// Modules, the code addresses in them, and the stacks made of those, shared by all processes of a report.
+//
+// Each is kept once, so equal pointers mean equal things, and lives until code_free.
+#pragma once
+
+#include "base/memory.h"
+#include "base/table.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct module {
+  const char *path, *build_id;
+  bool changed; // the file is gone, or is no longer the one that ran
+};
+
+// What a function's signature and length say about it. Stored in recordings.
+enum shape {
+  SHAPE_KNOWN = 1,
+  SHAPE_GIVES_HANDLE = 2,  // it returns a buffer or an opaque handle, or stores one through a parameter
+  SHAPE_GIVES_OBJECT = 4,  // it returns a structure or a pointer to one, or is a member function
+  SHAPE_TAKES_INTEGER = 8,
+  SHAPE_TAKES_ARRAY = 16,  // of numbers
+  SHAPE_TAKES_OPAQUE = 32, // a void pointer or a handle
+  SHAPE_SHORT = 64,        // hardly more than one statement
+  SHAPE_LONG = 128,
+  SHAPE_MAIN = 256, // main, or a Fortran main program
+};
+
+// One function's part in an address. There are several where calls were inlined.
+struct frame {
+  const struct address *address;
+  const char *function, *file; // NULL where unknown
+  uint32_t line, shape;
+};
+
+struct address {
+  struct module *module;
+  uint64_t offset;           // of the call instruction, as the module's file counts addresses
+  LIST(struct frame) frames; // innermost first; none until it has been symbolised
+};
+
+struct stack {
+  size_t number, depth;
+  const struct stack *outer; // for a call that a runtime made inside a recorded call: that call's stack
+  struct address *addresses[];
+};
+
+struct code {
+  struct table texts, modules, addresses_by_place, stacks_by_addresses;
+  LIST(struct address *) addresses;
+  LIST(struct stack *) stacks;
+  size_t symbolised; // how many of the addresses have been tried
+};
+
+struct module *code_module(struct code *code, const char *path, const char *build_id);
+struct address *code_address(struct code *code, struct module *module, uint64_t offset);
+struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth);
+
+// NULL and empty texts both mean unknown.
+void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,
+                    uint32_t line, uint32_t shape);
+
+void code_free(struct code *code);

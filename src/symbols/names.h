@@ -1,0 +1,8 @@
+// Function names as their authors wrote them. Returned pointers are released with free().
+#pragma once
+
+// From a linker's name: demangled, and without the endings that compilers add to clones and outlined parts.
+char *names_readable(const char *symbol);
+
+// From a readable name: qualified, but without return type, template arguments or parameters.
+char *names_bare(const char *function);

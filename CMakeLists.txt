@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(gputally VERSION 0.1.0 LANGUAGES C CXX ASM)
 
+option(GPUTALLY_TESTS "Build the tests, which need cmocka and pytest" OFF)
 option(GPUTALLY_STRICT "Warnings are errors" OFF)
 option(GPUTALLY_SANITIZE "Build with ASan and UBSan" OFF)
 
@@ -58,3 +59,8 @@ endif()
 
 install(TARGETS gputally RUNTIME DESTINATION bin)
 install(TARGETS gputally-record LIBRARY DESTINATION ${RECORDER_FOLDER})
+
+if(GPUTALLY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

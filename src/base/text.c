@@ -51,7 +51,7 @@ struct phrase text_count(uint64_t count, const char *noun) {
     *out++ = digits[i];
   }
   *out = '\0';
-  bool ends_in_y = count != 1 && text_ends_with(noun, "y");
+  bool ends_in_y = count != 1 && text_ends_with(noun, "ry");
   bool hisses = text_ends_with(noun, "s") || text_ends_with(noun, "ch");
   const char *plural = count == 1 ? "" : ends_in_y ? "ies" : hisses ? "es" : "s";
   struct phrase phrase;

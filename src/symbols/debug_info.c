@@ -98,11 +98,16 @@ static char *full_path(Dwarf_Die *unit, const char *file) {
   return real;
 }
 
-static const char *call_file(Dwarf_Die *scope) {
+// dwarf_decl_file would do for one of these, but it aborts on split DWARF.
+static const char *file_attribute(Dwarf_Die *die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index;
   Dwarf_Die unit;
   Dwarf_Files *files;
-  if (!dwarf_diecu(scope, &unit, NULL, NULL) || dwarf_getsrcfiles(&unit, &files, NULL)) return NULL;
-  return dwarf_filesrc(files, number_attribute(scope, DW_AT_call_file), NULL, NULL);
+  if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
+      !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) || dwarf_getsrcfiles(&unit, &files, NULL))
+    return NULL;
+  return dwarf_filesrc(files, index, NULL, NULL);
 }
 
 static void add_frames(struct search *search, struct query *query, Dwarf_Die *unit) {
@@ -114,11 +119,11 @@ static void add_frames(struct search *search, struct query *query, Dwarf_Die *un
   do {
     Dwarf_Die *scope = left ? &query->scopes.items[--left] : NULL;
     char *function = function_name(scope, left ? NULL : query->symbol), *path = full_path(unit, file);
-    code_add_frame(search->code, query->address, function, path, (uint32_t)line, scope ? shape_of(unit, scope) : 0);
+    code_add_frame(search->code, query->address, function, path, (uint32_t)line, scope ? shape_of(unit, scope, file_attribute(scope, DW_AT_decl_file)) : 0);
     free(function);
     free(path);
     if (left) {
-      file = call_file(scope);
+      file = file_attribute(scope, DW_AT_call_file);
       line = (int)number_attribute(scope, DW_AT_call_line);
     }
   } while (left);

@@ -87,11 +87,10 @@ static size_t first_row_at(Dwarf_Lines *rows, size_t count, Dwarf_Addr address) 
 }
 
 // How many lines of the function's own text have code.
-static size_t count_lines(Dwarf_Die *unit, Dwarf_Die *function) {
+static size_t count_lines(Dwarf_Die *unit, Dwarf_Die *function, const char *file) {
   Dwarf_Lines *rows;
   size_t row_count, count = 0;
   int first;
-  const char *file = dwarf_decl_file(function);
   if (!file || dwarf_decl_line(function, &first) || dwarf_getsrclines(unit, &rows, &row_count)) return 0;
   bool seen[LINE_WINDOW] = {0};
   Dwarf_Addr base, start, end, address;
@@ -121,9 +120,9 @@ static bool has_types(Dwarf_Die *function) {
   return false;
 }
 
-uint32_t shape_of(Dwarf_Die *unit, Dwarf_Die *function) {
+uint32_t shape_of(Dwarf_Die *unit, Dwarf_Die *function, const char *file) {
   if (!has_types(function)) return 0;
-  size_t lines = count_lines(unit, function);
+  size_t lines = count_lines(unit, function, file);
   return SHAPE_KNOWN | signature_shape(function) | (lines <= SHORT_LINES ? SHAPE_SHORT : 0) |
          (lines > LONG_LINES ? SHAPE_LONG : 0);
 }

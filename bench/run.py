@@ -1,0 +1,154 @@
+"""Measures gputally beside native runs and its peers. docs/performance.md explains the method.
+
+usage: run.py GPUTALLY [BENCHMARK...]
+"""
+
+import importlib.util
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+Command = Sequence[str | Path]
+OPENACC = ["gcc", "-g", "-O2", "-fopenacc", "-foffload=disable"]
+
+
+def build(compiler: Command, source: str) -> Path:
+    program = Path.cwd() / Path(source).stem
+    subprocess.run([*compiler, HERE / source, "-o", program], check=True)
+    return program
+
+
+def output_of(command: Command) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True).stdout
+
+
+def cost_of(command: Command) -> tuple[float, float]:
+    """Seconds, and the megabytes resident in the largest of its processes."""
+    start = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def show(what: str, figures: str, target: str = "", met: bool = True) -> None:
+    verdict = f"  [{target}: {'met' if met else 'MISSED'}]" if target else ""
+    print(f"{what:34}{figures}{verdict}", flush=True)
+
+
+def has_gpu() -> bool:
+    found = shutil.which("nvidia-smi") and shutil.which("nvcc")
+    return bool(found) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+
+
+def on_cores(count: int) -> Command:
+    """Keeps the program, but not gputally's analysis, on the last cores."""
+    return ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[-count:]))]
+
+
+def churn(tool: str) -> None:
+    program, pairs = build(OPENACC, "churn.c"), 2_000_000
+    commands: dict[str, Command] = {"native": [program], "gputally": [tool, program]}
+    if shutil.which("heaptrack"):
+        commands["heaptrack"] = ["heaptrack", "-o", "heaptrack", program]
+    rounds = [{name: cost_of(command)[0] for name, command in commands.items()} for _ in range(7)]
+    each = {name: statistics.median(times[name] for times in rounds) / pairs * 1e9 for name in commands}
+    show("churn, ns a pair", ", ".join(f"{name} {value:.0f}" for name, value in each.items()))
+    if "heaptrack" in each:
+        ratio = each["heaptrack"] / each["gputally"]
+        show("churn, speed against heaptrack", f"{ratio:.1f} times", "at least 1.5", ratio >= 1.5)
+
+
+def host_free(tool: str) -> None:
+    program = build(OPENACC, "host_free.c")
+    for what, arguments in (("free, nothing ever mapped", []), ("free, all unmapped again", ["after"])):
+        rounds = [[float(output_of([*prefix, program, *arguments])) for prefix in ([], [tool])] for _ in range(3)]
+        native, checked = map(min, zip(*rounds, strict=True))
+        show(what, f"native {native:.1f} ns, +{checked - native:.1f} ns", "at most +5", checked - native <= 5)
+
+
+def long_run(tool: str) -> None:
+    events = 100_000_000
+    live = cost_of([tool, "-o", "long", build(OPENACC, "churn.c"), str(events // 2)])
+    for what, (seconds, megabytes) in (("run", live), ("report", cost_of([tool, "report", "long"]))):
+        met = seconds < 20 and megabytes < 200
+        show(f"100 million events, {what}", f"{seconds:.1f} s, {megabytes:.0f} MB", "under 20 s and 200 MB", met)
+    size = sum(file.stat().st_size for file in Path("long").iterdir()) / events
+    show("kept recording", f"{size:.2f} bytes an event", "at most 4", size <= 4)
+
+
+def call_times(command: Command) -> dict[str, float]:
+    lines = [line.split() for line in output_of(command).splitlines() if not line.startswith("=")]
+    return {name: float(nanoseconds) for name, nanoseconds in lines}
+
+
+def calls(tool: str) -> None:
+    if not has_gpu():
+        show("CUDA calls", "skipped: needs a GPU and nvcc")
+        return
+    program = build(["nvcc", "-g", "-O2", "-arch=native"], "calls.cu")
+    command = [*on_cores(2), program, "10000"]
+    rounds = [(call_times(command), call_times([tool, *command])) for _ in range(9)]
+    peer = call_times(["compute-sanitizer", program, "2000"]) if shutil.which("compute-sanitizer") else {}
+    for name in rounds[0][0]:
+        native, checked = (min(times[side][name] for times in rounds) for side in (0, 1))
+        figures = f"native {native:.0f}, gputally {checked:.0f}, compute-sanitizer {peer.get(name, float('nan')):.0f}"
+        if name == "launch":
+            show(f"{name}, ns", f"{figures}: {checked / native - 1:+.1%}", "within 3%", checked <= native * 1.03)
+        else:
+            added = (checked - native) / (1 if name.startswith("memcpy") else 2)
+            show(f"{name}, ns", f"{figures}: {added:+.0f} a call", "at most +250", added <= 250)
+
+
+def next_step_time(worker: "subprocess.Popen[str]") -> float:
+    assert worker.stdin and worker.stdout
+    print(file=worker.stdin, flush=True)
+    return float(worker.stdout.readline())
+
+
+def torch_step(tool: str) -> None:
+    if not has_gpu() or not importlib.util.find_spec("torch"):
+        show("PyTorch step", "skipped: needs a GPU and PyTorch")
+        return
+    command = [*on_cores(4), sys.executable, HERE / "torch_step.py"]
+    pipe = subprocess.PIPE
+    workers = [
+        subprocess.Popen([*prefix, *command], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
+        for _ in range(5)
+        for prefix in ([], [tool])
+    ]
+    rounds = [[next_step_time(worker) for worker in workers] for _ in range(15)]
+    for worker in workers:
+        worker.communicate()
+    best = list(map(min, zip(*rounds, strict=True)))
+    native, checked = statistics.median(best[0::2]), statistics.median(best[1::2])
+    spread = f"native processes range from {min(best[0::2]):.0f} to {max(best[0::2]):.0f}"
+    figures = f"native {native:.0f}, gputally {checked:.0f}: {checked / native - 1:+.1%} ({spread})"
+    show("PyTorch step, us", figures, "within 3%", checked <= native * 1.03)
+
+
+BENCHMARKS: dict[str, Callable[[str], None]] = {
+    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, calls, torch_step)
+}
+
+
+def main(arguments: list[str]) -> None:
+    if not arguments or not set(arguments[1:]) <= set(BENCHMARKS):
+        sys.exit(f"{__doc__}\nbenchmarks: {', '.join(BENCHMARKS)}")
+    tool = str(Path(arguments[0]).resolve())
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in arguments[1:] or BENCHMARKS:
+            BENCHMARKS[name](tool)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,21 @@
+#!/bin/bash
+# Checks formatting, and runs the linters and the Python type checker. usage: lint.sh BUILD_FOLDER
+set -eu
+build=$1
+
+# The scenarios keep each call on one line with its expectation, and are faulty on purpose.
+find src tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -v '^tests/scenarios/' |
+  xargs clang-format-14 --dry-run --Werror
+
+tidy() { xargs -P "$(nproc)" -n 8 bash -c 'clang-tidy-14 --quiet "${@:2}" $1' tidy "$1"; }
+find src tests/unit -name '*.c' | tidy "-p $build"
+headers=$(gcc -print-file-name=include)
+find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -name cupti_counter.c |
+  tidy "-- -D_GNU_SOURCE -idirafter $headers"
+find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 -idirafter $headers"
+
+tools=$build/python-tools
+[ -x "$tools/bin/mypy" ] || { python3 -m venv "$tools" && "$tools/bin/pip" install -q ruff==0.14.0 mypy==1.18.2; }
+"$tools/bin/ruff" check .
+"$tools/bin/ruff" format --check .
+"$tools/bin/mypy"

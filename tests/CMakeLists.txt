@@ -1,0 +1,22 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB UNIT_TESTS CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${UNIT_TESTS})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} unit/support.c)
+  target_link_libraries(${name} PRIVATE analysis PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# The first Python that has pytest: the one on PATH may be a private one that lacks it.
+foreach(candidate python3 /usr/bin/python3)
+  execute_process(COMMAND ${candidate} -c "import pytest" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)
+  if(NOT lacks_pytest AND NOT PYTHON)
+    set(PYTHON ${candidate})
+  endif()
+endforeach()
+if(NOT PYTHON)
+  message(FATAL_ERROR "The tests need Python 3 with pytest")
+endif()
+add_test(NAME programs COMMAND ${PYTHON} -m pytest -q -p no:cacheprovider WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(programs PROPERTIES ENVIRONMENT GPUTALLY=$<TARGET_FILE:gputally> TIMEOUT 3000)

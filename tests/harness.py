@@ -1,0 +1,122 @@
+"""Builds test programs and runs them under the gputally that the GPUTALLY variable names."""
+
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).resolve().parent
+ROOT = TESTS.parent
+GPUTALLY = str(Path(os.environ.get("GPUTALLY", ROOT / "build/bin/gputally")).resolve())
+OPENACC = "gcc -g -O1 -fopenacc -foffload=disable -pthread"
+
+
+@functools.cache
+def has_gpu():
+    return bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+
+
+needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+
+
+@functools.cache
+def toolkit():
+    """The CUDA toolkit's folder, or None."""
+    nvcc = shutil.which("nvcc")
+    return Path(nvcc).resolve().parent.parent if nvcc else None
+
+
+@functools.cache
+def cuda_flags():
+    """Where the toolkit's headers and libraries are, and those of NVIDIA's installed wheels."""
+    import site
+
+    roots = [toolkit(), toolkit() / "extras/CUPTI"]
+    roots += [wheel for folder in site.getsitepackages() for wheel in sorted(Path(folder).glob("nvidia/*"))]
+    folders = [folder for root in roots for folder in (root / "lib64", root / "lib") if folder.is_dir()]
+    flags = [f"-I{root}/include" for root in roots if (root / "include").is_dir()]
+    return flags + [f"-L{folder}" for folder in folders] + ["-Xlinker", f"-rpath={':'.join(map(str, folders))}"], folders
+
+
+def versioned(flag):
+    """Wheels have libcudnn.so.9 but no libcudnn.so."""
+    if not flag.startswith("-lcu") and flag != "-lnccl":
+        return flag
+    found = [file for folder in cuda_flags()[1] for file in sorted(folder.glob(f"lib{flag[2:]}.so*"))]
+    return f"-l:{found[0].name}" if found else flag
+
+
+class Builder:
+    """Builds each program once, even when tests run in parallel."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def __call__(self, source, command=OPENACC, name=None, cuda=False):
+        source = TESTS / source
+        compiler, *flags = shlex.split(command)
+        if not shutil.which(compiler):
+            pytest.skip(f"needs {compiler}")
+        if cuda or compiler == "nvcc":
+            flags = [*map(versioned, flags), *cuda_flags()[0]]
+        folder = self.folder / hashlib.sha256(f"{source} {command} {name}".encode()).hexdigest()[:12]
+        folder.mkdir(exist_ok=True)
+        output = folder / (name or source.stem)
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not output.exists():
+                built = subprocess.run([compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder)
+                assert built.returncode == 0, built.stderr
+        return output
+
+
+@dataclass
+class Outcome:
+    status: int
+    output: str
+    errors: str
+    report: dict
+
+    @property
+    def findings(self):
+        """The errors and warnings."""
+        return [finding for finding in self.report["findings"] if finding["severity"] != "note"]
+
+    @property
+    def kinds(self):
+        return [finding["kind"] for finding in self.findings]
+
+    @property
+    def unchecked(self):
+        return "\n".join(f"{entry['what']}: {entry['why']}" for entry in self.report["unchecked"])
+
+
+def gputally(command, *arguments, folder, environment=None, **popen):
+    """Run one of gputally's commands with a JSON report. The report is None if none was written."""
+    report = folder / "report.json"
+    report.unlink(missing_ok=True)
+    done = subprocess.run(
+        [GPUTALLY, command, "--json", report, *arguments],
+        cwd=folder,
+        env=os.environ | (environment or {}),
+        capture_output=True,
+        errors="replace",
+        timeout=240,
+        **popen,
+    )
+    return Outcome(done.returncode, done.stdout, done.stderr, json.loads(report.read_bytes()) if report.exists() else None)
+
+
+def line_of(source, marker):
+    """The number of the one line that holds the marker."""
+    (number,) = [n for n, line in enumerate((TESTS / source).read_text().splitlines(), 1) if marker in line]
+    return number

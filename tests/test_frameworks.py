@@ -1,0 +1,50 @@
+"""Real frameworks on a real GPU: the same results, no alarm, and the same counts as CUPTI."""
+
+import collections
+import os
+import re
+import struct
+import subprocess
+import sys
+
+import pytest
+from harness import TESTS, needs_gpu
+
+GROUPS = {
+    "allocations": "cuMem(Alloc(Pitch|Managed|Host|Async|FromPoolAsync)?|HostAlloc|Create)",
+    "streams": "cuStreamCreate(WithPriority)?",
+    "events": "cuEventCreate",
+    "launches": "cuLaunch(Cooperative)?Kernel(Ex)?|cuGraphLaunch",
+}
+
+
+def cupti_counts(path):
+    counts = collections.Counter(dict.fromkeys(GROUPS, 0))
+    for calls, name in struct.iter_unpack("Q120s", path.read_bytes()):
+        for group, pattern in GROUPS.items():
+            if re.fullmatch(rf"({pattern})(_v\d)?(_ptsz)?", name.rstrip(b"\0").decode()):
+                counts[group] += calls
+    return dict(counts)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("module", "script"), [("torch", "train_torch.py"), ("cupy", "solve_cupy.py"), ("jax", "descend_jax.py")]
+)
+def test_framework(build, run, tmp_path, module, script):
+    pytest.importorskip(module)
+    command = [sys.executable, TESTS / "frameworks" / script]
+    native = subprocess.run(command, capture_output=True, text=True, check=True)
+    counter = build("frameworks/cupti_counter.c", "gcc -O2 -shared -fPIC -lcupti", cuda=True)
+    environment = {"CUDA_INJECTION64_PATH": str(counter), "COUNTS_FILE": str(tmp_path / "counts")}
+    keep = os.environ.get("KEEP_RECORDINGS")
+    outcome = run(*(["-o", f"{keep}/{module}"] if keep else []), *command, environment=environment)
+
+    assert native.stdout.count("\n") >= 20
+    assert outcome.output == native.stdout
+    assert (outcome.status, outcome.findings, outcome.report["complete"]) == (0, [], True), outcome.errors
+    assert "leaks inside the memory" in outcome.unchecked
+    counts = cupti_counts(tmp_path / "counts")
+    print(module, counts)
+    assert counts["launches"] > 20
+    assert {group: outcome.report["checked"][group] for group in GROUPS} == counts

@@ -1,0 +1,77 @@
+"""However a program reaches a runtime, its calls are seen, and it behaves as it does alone."""
+
+import subprocess
+
+import pytest
+from harness import OPENACC, line_of
+
+
+@pytest.fixture
+def stand_in(build):
+    return build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
+
+
+@pytest.mark.parametrize("way", ["linked", "handle", "default", "next", "lookup", "per-thread"])
+def test_every_way_to_the_driver(build, run, stand_in, way):
+    link = f"-DLINKED {stand_in}" if way == "linked" else ""
+    flags = f"-Wl,--enable-new-dtags,-rpath,{stand_in.parent} {link}"
+    program = build("programs/reach_driver.c", f"gcc -g -D_GNU_SOURCE {flags} -ldl")
+
+    outcome = run(program, way)
+    (leak,) = outcome.findings
+    assert (outcome.status, leak["kind"], leak["bytes"]) == (23, "leak", 200)
+    assert leak["location"]["line"] == line_of("programs/reach_driver.c", "the second block")
+    allocator = "cuMemAllocAsync_ptsz" if way == "per-thread" else "cuMemAlloc_v2"
+    assert outcome.report["checked"]["calls"][allocator] == outcome.report["checked"]["allocations"] == 2
+
+    twin = run(program, way, "free both")
+    assert (twin.status, twin.findings) == (0, [])
+
+
+def test_exports_do_not_look_like_a_runtime(build, run):
+    program = build("programs/no_runtime.c", "gcc -D_GNU_SOURCE -fPIC -pie -Wl,-z,now -ldl")
+    assert run(program).output == subprocess.check_output([program], text=True)
+
+
+def plugin(build, size):
+    return build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DBYTES={size}", f"plugin{size}.so")
+
+
+def test_local_plugins_that_reuse_an_address(build, run):
+    first, second = plugin(build, 100), plugin(build, 200)
+    outcome = run("-o", "kept", build("programs/load_plugins.c", "gcc -g -ldl"), first, second, first)
+    (leak,) = outcome.findings
+    assert (leak["count"], leak["bytes"]) == (3, 400)
+    assert leak["location"]["line"] == line_of("programs/plugin.c", "the plugin's leak")
+
+
+def test_stripped_plugins_that_reuse_an_address_stay_apart(build, run, tmp_path):
+    for size in (100, 200):
+        subprocess.run(["strip", "-o", tmp_path / f"{size}.so", plugin(build, size)], check=True)
+    outcome = run(build("programs/load_plugins.c", "gcc -g -ldl"), "./100.so", "./200.so", "./100.so")
+    found = {leak["location"]["module"]: leak["count"] for leak in outcome.findings}
+    assert found == {"100.so": 2, "200.so": 1}
+
+
+def test_deep_binding_is_unchecked(build, run):
+    outcome = run(build("programs/load_plugins.c", "gcc -g -ldl"), "deep", plugin(build, 100))
+    assert outcome.status == 24
+    assert "plugin100.so: it was loaded with RTLD_DEEPBIND" in outcome.unchecked
+
+
+@pytest.mark.parametrize("prefix", [[], ["sh", "-c", '"$@"; true', "-"]])
+def test_static_program_is_unchecked(build, run, prefix):
+    outcome = run(*prefix, build("programs/empty.c", "gcc -static"))
+    assert (outcome.status, outcome.report["verdict"]) == (24, "unchecked")
+    assert "empty: it is linked statically" in outcome.unchecked
+
+
+def test_scrubbed_environment_is_unchecked(build, run):
+    outcome = run("env", "-i", build("programs/life.c"), "leak")
+    assert outcome.status == 24
+    assert "life: it was started without LD_PRELOAD" in outcome.unchecked
+
+
+def test_program_built_with_address_sanitizer(build, run):
+    outcome = run(build("scenarios/acc_routines.c", f"{OPENACC} -fsanitize=address"), "middle_of_a_block")
+    assert (outcome.status, outcome.kinds) == (23, ["stale-mapping"])

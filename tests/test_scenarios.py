@@ -1,0 +1,86 @@
+"""Runs each case of each program in scenarios/, whose comments say what it must give.
+
+  // build: COMMAND                    a way to compile it; every one is tried
+  // expect(CASE): KIND FIELD=VALUE    a finding on this line; FIELD~TEXT asks only that it contain the text
+  // relate(CASE): ROLE                a related place on this line
+  // unchecked(CASE): TEXT             an entry in `unchecked`
+  // options(CASE): FLAGS              for gputally run
+  // may-die(CASE)                     the program need not get to its end
+
+A case must give no other error or warning. With KEEP_RECORDINGS=FOLDER, the recordings of the GPU cases are
+kept there with their findings, for test_recordings.py.
+"""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import TESTS, needs_gpu
+from test_recordings import digest
+
+
+def scenarios():
+    for source in sorted((TESTS / "scenarios").iterdir()):
+        text = source.read_text()
+        for number, command in enumerate(re.findall(r"^(?://|!) build: (.*)", text, re.M), 1):
+            for case in re.findall(r"^\s*(?:CASE\(|case \(')(\w+)", text, re.M):
+                marks = [needs_gpu] if source.suffix == ".cu" else []
+                yield pytest.param(source, command, number, case, id=f"{source.name}-{number}-{case}", marks=marks)
+
+
+def directives(source, name, case):
+    for number, line in enumerate(source.read_text().splitlines(), 1):
+        for words in re.findall(rf"\b{name}\({case}\): (.*?)(?= \w+\(\w+\)|$)", line):
+            yield number, words.split()
+
+
+def is_at(item, source, line):
+    return item["location"].get("line") == line and Path(item["location"]["file"]).name == source.name
+
+
+def fits(finding, kind, fields):
+    wanted = [re.split("([=~])", field, maxsplit=1) for field in fields]
+    if all(name != "severity" for name, _, _ in wanted):
+        wanted.append(("severity", "=", "error"))
+    return finding["kind"] == kind and all(
+        str(finding.get(name)) == value if how == "=" else value in str(finding.get(name)) for name, how, value in wanted
+    )
+
+
+def problems(source, case, outcome):
+    left = list(outcome.report["findings"])
+    for line, (kind, *fields) in directives(source, "expect", case):
+        match = next((finding for finding in left if is_at(finding, source, line) and fits(finding, kind, fields)), None)
+        if match:
+            left.remove(match)
+        else:
+            yield f"missing at line {line}: {kind} {fields}"
+    yield from (f"unexpected: {finding['message']}" for finding in left if finding["severity"] != "note")
+    related = [place for finding in outcome.findings for place in finding["related"]]
+    for line, (role,) in directives(source, "relate", case):
+        if not any(place["role"] == role and is_at(place, source, line) for place in related):
+            yield f"no related place at line {line}: {role}"
+    for _, words in directives(source, "unchecked", case):
+        if " ".join(words) not in outcome.unchecked:
+            yield f"not listed as unchecked: {words}"
+    has_error = any(finding["severity"] == "error" for finding in outcome.findings)
+    if outcome.report["verdict"] != ("errors" if has_error else "clean"):
+        yield f"verdict {outcome.report['verdict']}"
+    ended_well = outcome.report["complete"] and outcome.status == (23 if has_error else 0)
+    if not ended_well and f"may-die({case})" not in source.read_text():
+        yield f"exit status {outcome.status}, complete {outcome.report['complete']}"
+
+
+@pytest.mark.parametrize(("source", "command", "number", "case"), list(scenarios()))
+def test_scenario(build, run, tmp_path, source, command, number, case):
+    options = [word for _, words in directives(source, "options", case) for word in words]
+    keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
+    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
+    if keep:
+        kept = shutil.copytree(tmp_path / "recording", Path(keep) / f"{source.stem}.{case}")
+    assert not list(problems(source, case, outcome)), outcome.errors
+    if keep:
+        (kept / "expected.json").write_text(json.dumps(digest(outcome.report)) + "\n")

@@ -1,0 +1,94 @@
+// Compiles the call table and the recorder's copies of CUDA's layouts against the toolkit's own headers.
+// It has nothing to run: test_api_table.py compiles it where there is a toolkit.
+#define __CUDA_API_VERSION_INTERNAL // declares every version of each function
+#include <cublasLt.h>
+#include <cublasXt.h>
+#include <cublas_v2.h>
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <cudnn.h>
+#include <cufft.h>
+#include <curand.h>
+#include <cusolverDn.h>
+#include <cusolverMg.h>
+#include <cusolverRf.h>
+#include <cusolverSp.h>
+#include <cusparse.h>
+#include <nccl.h>
+
+#include "record/api.h"
+#include "record/calls/cuda_abi.h"
+
+#include <initializer_list>
+#include <type_traits>
+
+struct parameter {
+  size_t bytes, target_bytes; // the latter is 0 unless it points to a plain value
+  bool is_float;
+};
+
+template <class T> constexpr parameter describe() {
+  using Target = std::remove_pointer_t<T>;
+  if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Target>) return {sizeof(T), sizeof(Target), false};
+  return {sizeof(T), 0, std::is_floating_point_v<T>};
+}
+
+// A structure of more than 16 bytes goes on the stack, and takes no register.
+template <class Result, class... Parameters>
+constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_list<operand> operands) {
+  const parameter parameters[] = {describe<Parameters>()..., {}};
+  size_t small = 0, stacked = 0;
+  for (size_t i = 0; i < sizeof...(Parameters); i++) {
+    if (parameters[i].is_float || (parameters[i].bytes > 8 && parameters[i].bytes <= 16)) return false;
+    parameters[i].bytes > 16 ? stacked += parameters[i].bytes / 8 : small++;
+  }
+  for (operand used : operands) {
+    if (used.form == FORM_NONE || used.form == FORM_CONSTANT) continue;
+    parameter p = parameters[used.value];
+    size_t bytes = used.form == FORM_ARG || used.form == FORM_INT ? p.bytes : p.target_bytes;
+    if (bytes != (used.form == FORM_ARG || used.form == FORM_OUT ? 8 : 4)) return false;
+  }
+  return words == (stacked ? (small > 6 ? small : 6) + stacked : small);
+}
+
+#define WITHOUT_UNDECLARED_CALLS
+#define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
+  static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
+#include "record/calls/table.def"
+
+#ifdef PLANT_A_WRONG_ROW
+ACQUIRE(cuMemAlloc_v2, ONE, 2, DEVICE_BLOCK, OUT(0), INT(1))
+#endif
+
+#define SAME(ours, our_field, theirs, their_field) static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field))
+SAME(abi_copy_2d, from.memory, CUDA_MEMCPY2D, srcMemoryType);
+SAME(abi_copy_2d, from.device, CUDA_MEMCPY2D, srcDevice);
+SAME(abi_copy_2d, to.host, CUDA_MEMCPY2D, dstHost);
+SAME(abi_copy_2d, to.pitch, CUDA_MEMCPY2D, dstPitch);
+SAME(abi_copy_2d, height, CUDA_MEMCPY2D, Height);
+SAME(abi_copy_3d, from.device, CUDA_MEMCPY3D, srcDevice);
+SAME(abi_copy_3d, to.rows, CUDA_MEMCPY3D, dstHeight);
+SAME(abi_copy_3d, depth, CUDA_MEMCPY3D, Depth);
+SAME(abi_copy_3d, to.pitch, CUDA_MEMCPY3D_PEER, dstPitch);
+SAME(abi_copy_3d, depth, CUDA_MEMCPY3D_PEER, Depth);
+SAME(abi_array_2d, channels, CUDA_ARRAY_DESCRIPTOR, NumChannels);
+SAME(abi_array_3d, channels, CUDA_ARRAY3D_DESCRIPTOR, NumChannels);
+SAME(abi_external_buffer, size, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, size);
+SAME(abi_allocation_node, bytes, CUDA_MEM_ALLOC_NODE_PARAMS, bytesize);
+SAME(abi_node, allocation.address, CUgraphNodeParams, alloc.dptr);
+SAME(abi_node, freed, CUgraphNodeParams, free.dptr);
+SAME(abi_node, child.ownership, CUgraphNodeParams, graph.ownership);
+
+#define EQUAL(ours, theirs) static_assert(int(ours) == int(theirs))
+EQUAL(ABI_MEMORY_HOST, CU_MEMORYTYPE_HOST);
+EQUAL(ABI_MEMORY_ARRAY, CU_MEMORYTYPE_ARRAY);
+EQUAL(ABI_NODE_CHILD_GRAPH, CU_GRAPH_NODE_TYPE_GRAPH);
+EQUAL(ABI_NODE_ALLOCATION, CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+EQUAL(ABI_NODE_FREE, CU_GRAPH_NODE_TYPE_MEM_FREE);
+EQUAL(ABI_CHILD_GRAPH_MOVED, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE);
+EQUAL(ABI_USER_OBJECT_MOVED, CU_GRAPH_USER_OBJECT_MOVE);
+EQUAL(ABI_CAPTURE_ACTIVE, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
+
+#define STATUS(code, class, name, meaning, hint) EQUAL(code, name);
+#include "model/statuses.def"

@@ -75,6 +75,8 @@ class Builder:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not output.exists():
                 built = subprocess.run([compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder)
+                if "cannot find -l" in built.stderr:
+                    pytest.skip(f"needs a library: {built.stderr.splitlines()[0]}")
                 assert built.returncode == 0, built.stderr
         return output
 

@@ -7,7 +7,8 @@ from harness import OPENACC, line_of
 
 
 @pytest.fixture
-def stand_in(build):
+def stand_in(build, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # it may lead to a real driver
     return build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
 
 

@@ -101,7 +101,7 @@ void check_failures(struct findings *findings, const struct process_history *pro
     if (fact->key.kind == FACT_FAILED) {
       bool is_error = fact == fatal || is_users_failure(findings, fact);
       findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact, explain_failure);
-    } else if (fact->key.kind == FACT_LATE_RELEASE) {
+    } else if (fact->key.kind == FACT_LATE_RELEASE && !check_keeper(findings, fact)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
     } else if (fact->key.kind == FACT_ENDED_IN_CALL && process->code && !has_explanation(process)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_end_in_call);

@@ -21,6 +21,7 @@ struct owner {
 // NULL for the user's own code.
 const struct owner *owner_of_frame(const struct frame *frame);
 
+const struct owner *owner_cudart(void);
 bool owner_is_launch_stub(const struct owner *owner);
 
 // Whether the module may hold the user's code, so that its source lines are worth reading.

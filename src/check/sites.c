@@ -45,6 +45,16 @@ static void claim_inner_frames(const struct site *site, const struct owner **own
   }
 }
 
+// In a stripped program, a static cudart has no names to go by. But it is what uses cuGetProcAddress, the
+// linker puts it after the code that needs it, and its entry points come after its inner functions.
+static void claim_stripped_cudart(const struct site *site, const struct owner **owners) {
+  const struct frame **frames = site->frames.items;
+  for (size_t i = 0; i < site->frames.count && !frames[i]->function; i++)
+    if (!owners[i] && frames[i]->address->module == frames[0]->address->module &&
+        frames[i]->address->offset >= frames[0]->address->offset)
+      owners[i] = owner_cudart();
+}
+
 static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
   site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
   // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
@@ -53,12 +63,13 @@ static void note_owner_beneath_user(struct site *site, const struct owner *owner
   site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
 }
 
-static void build_site(struct site *site, const struct stack *stack, struct table *known_owners) {
+static void build_site(struct site *site, const struct stack *stack, const struct stack_use *use, struct table *known_owners) {
   site->stack = stack;
   for (size_t i = 0; i < stack->depth; i++)
     LIST_EACH (frame, stack->addresses[i]->frames) *LIST_ADD(site->frames) = frame;
   const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
   for (size_t i = 0; i < site->frames.count; i++) owners[i] = remembered_owner(known_owners, site->frames.items[i]);
+  if (use && use->looked_up && site->frames.count && !owners[0]) claim_stripped_cudart(site, owners);
   claim_inner_frames(site, owners);
   for (size_t i = 0; i < site->frames.count; i++) {
     const struct frame *frame = site->frames.items[i];
@@ -73,7 +84,7 @@ static void build_site(struct site *site, const struct stack *stack, struct tabl
 
 void sites_build(struct sites *sites, const struct history *history, const char *const *wrapper_globs) {
   struct table known_owners = {0};
-  LIST_EACH (stack, history->code.stacks) build_site(LIST_ADD(sites->by_stack), *stack, &known_owners);
+  LIST_EACH (stack, history->code.stacks) build_site(LIST_ADD(sites->by_stack), *stack, history_find_use(history, *stack), &known_owners);
   table_free(&known_owners, NULL);
   wrappers_look_through(sites, history, wrapper_globs);
 }
@@ -101,7 +112,5 @@ struct place place_of_frame(const struct frame *frame) {
 
 struct place place_of_site(const struct site *site) {
   if (!site->user.count) return (struct place){site->keeper ? (const void *)site->keeper : site->stack, 0};
-  // With no symbols, the innermost frames may be those of a static cudart, which every call shares.
-  const struct frame *location = site_location(site);
-  return location->function ? place_of_frame(location) : (struct place){site->stack, 0};
+  return place_of_frame(site_location(site));
 }

@@ -19,14 +19,10 @@ struct evidence {
 };
 
 static enum request request_of(const struct stack_use *use) {
-  if (!use || !use->call) return REQUEST_NONE;
+  if (!use) return REQUEST_NONE;
   bool acquires = use->event == EVENT_ACQUIRE || use->event == EVENT_PLAN_ACQUIRE || use->event == EVENT_FAILURE;
   if (!acquires) return REQUEST_ON_BUFFER;
   return handle_has(use->call->type, TRAIT_MEMORY) ? REQUEST_MEMORY : use->call->type ? REQUEST_HANDLE : REQUEST_NONE;
-}
-
-static const struct stack_use *use_of(const struct history *history, const struct site *site) {
-  return site->stack->number < history->uses.count ? &history->uses.items[site->stack->number] : NULL;
 }
 
 static bool has_caller(const struct site *site) { return site->wrappers + 1 < site->user.count; }
@@ -92,14 +88,14 @@ static bool skip_one_layer(struct sites *sites, const struct history *history) {
   struct table functions = {0};
   struct evidence **evidence = memory_zeroed(sites->by_stack.count * sizeof(struct evidence *));
   LIST_EACH (site, sites->by_stack) {
-    evidence[site->stack->number] = evidence_for(&functions, site, use_of(history, site));
-    if (evidence[site->stack->number]) gather(evidence[site->stack->number], site, use_of(history, site));
+    evidence[site->stack->number] = evidence_for(&functions, site, history_find_use(history, site->stack));
+    if (evidence[site->stack->number]) gather(evidence[site->stack->number], site, history_find_use(history, site->stack));
   }
   bool moved = false;
   LIST_EACH (site, sites->by_stack) {
     const struct evidence *seen = evidence[site->stack->number];
     if (!seen || seen->line_by_caller.count < 2 || seen->several_requests ||
-        !only_passes_on(site_location(site), request_of(use_of(history, site)), seen))
+        !only_passes_on(site_location(site), request_of(history_find_use(history, site->stack)), seen))
       continue;
     site->wrappers++;
     moved = true;

@@ -49,6 +49,7 @@ enum event_flags {
   EVENT_NESTED = 2,    // made by a runtime while it served another recorded call
   EVENT_PROBING = 4,   // a question, to which failure is an ordinary answer
   EVENT_CONTINUED = 8, // a further event of the same call
+  EVENT_LOOKED_UP = 16, // the function came from cuGetProcAddress
 };
 
 struct record_head {

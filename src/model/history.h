@@ -8,6 +8,7 @@
 struct stack_use {
   const struct call_kind *call; // NULL if the stack made no recorded call
   uint8_t event;                // an enum record_type
+  bool looked_up; // the function came from cuGetProcAddress
   uint64_t released;            // how much of what it acquired was given back
   uint64_t first_bytes;
 };
@@ -49,6 +50,11 @@ void history_add_gap(struct history *history, enum gap_reason reason, const char
 static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {
   while (history->uses.count <= stack->number) (void)LIST_ADD(history->uses);
   return &history->uses.items[stack->number];
+}
+
+// NULL if the stack made no recorded call.
+static inline const struct stack_use *history_find_use(const struct history *history, const struct stack *stack) {
+  return stack->number < history->uses.count && history->uses.items[stack->number].call ? &history->uses.items[stack->number] : NULL;
 }
 
 // Whether the process got to its end with all its events on record, so that what it held was leaked.

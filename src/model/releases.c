@@ -48,6 +48,15 @@ static void diagnose_unknown(struct process *process, const struct step *step, c
   }
 }
 
+// Every cudart in a process releases its code and its context like this, and that is no news.
+static void excuse_late_release(struct process *process, const struct step *step, struct resource *resource) {
+  const struct handle_type *type = step->call->type;
+  if (resource) resource->excused = true;
+  if (handle_has(type, TRAIT_LIFELONG) || (resource && resource->loaded_by_cudart)) return;
+  struct fact *fact = process_fact(process, FACT_LATE_RELEASE, step, type, resource ? resource->bytes : 0);
+  if (resource) fact_remark(fact, ROLE_ACQUIRED, resource->stack, resource->bytes);
+}
+
 void releases_diagnose(struct process *process, const struct step *step, struct resource *resource,
                        const struct grave *grave) {
   const struct record_head *head = &step->event->head;
@@ -57,9 +66,7 @@ void releases_diagnose(struct process *process, const struct step *step, struct 
   if (!resource && !step->event->handle && !head->result) return; // releasing NULL does nothing
 
   if (class == STATUS_UNLOADED) {
-    struct fact *fact = process_fact(process, FACT_LATE_RELEASE, step, type, resource ? resource->bytes : 0);
-    if (resource) fact_remark(fact, ROLE_ACQUIRED, resource->stack, resource->bytes);
-    if (resource) resources_retire(process, resource, step->stack);
+    excuse_late_release(process, step, resource);
   } else if (class == STATUS_STICKY || (resource && !resource->swept_at)) {
     failures_record(process, step);
     if (resource) resource->excused = true;

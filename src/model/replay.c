@@ -54,7 +54,7 @@ static const struct stack *stack_numbered(struct process *process, uint32_t id) 
 static void count_call(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   struct stack_use *use = history_use(process->history, step->stack);
-  if (!use->call && event->stack) *use = (struct stack_use){step->call, event->head.type, use->released, event->bytes};
+  if (!use->call && event->stack) *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP, use->released, event->bytes};
   if (event->head.flags & EVENT_IN_CALL)
     process->unreturned = (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
   if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY) return;

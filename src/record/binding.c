@@ -14,8 +14,8 @@ static struct {
 } globals[API_COUNT];
 
 static struct {
-  const struct api *api;
-  _Atomic(void *) real; // stored last
+  struct binding binding;
+  _Atomic bool ready;
 } handouts[ENTRY_HANDOUT_COUNT];
 static _Atomic uint32_t handout_count;
 
@@ -117,22 +117,26 @@ static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, 
 }
 
 struct binding binding_of_entry(uint32_t entry, uint64_t caller) {
-  if (entry >= API_COUNT) return (struct binding){handouts[entry - API_COUNT].api, handouts[entry - API_COUNT].real};
+  if (entry >= API_COUNT) return handouts[entry - API_COUNT].binding;
   uint32_t unloads = objects_unload_count();
   void *real = globals[entry].unloads == unloads ? globals[entry].real : NULL;
-  return (struct binding){&api_table[entry], real ? real : resolve(entry, caller, unloads)};
+  return (struct binding){&api_table[entry], real ? real : resolve(entry, caller, unloads), 0};
 }
 
-void *binding_hand_out(const struct api *api, void *real) {
+static bool was_handed_out(uint32_t index, struct binding binding) {
+  const struct binding *old = &handouts[index].binding;
+  return handouts[index].ready && old->real == binding.real && old->api == binding.api && old->flags == binding.flags;
+}
+
+void *binding_hand_out(struct binding binding) {
   uint32_t count = handout_count, index = 0;
-  while (index < count && index < ENTRY_HANDOUT_COUNT && (handouts[index].real != real || handouts[index].api != api))
-    index++;
+  while (index < count && index < ENTRY_HANDOUT_COUNT && !was_handed_out(index, binding)) index++;
   if (index == count) {
     index = handout_count++;
     if (index < ENTRY_HANDOUT_COUNT) {
-      handouts[index].api = api;
-      handouts[index].real = real;
+      handouts[index].binding = binding;
+      handouts[index].ready = true;
     }
   }
-  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES) : real;
+  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES) : binding.real;
 }

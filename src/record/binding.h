@@ -8,6 +8,7 @@
 struct binding {
   const struct api *api;
   void *real; // NULL if no loaded object defines it
+  uint8_t flags; // the event_flags that its calls have
 };
 
 // A function that only some callers can see, because their library was loaded with RTLD_LOCAL.
@@ -24,8 +25,8 @@ struct binding binding_of_entry(uint32_t entry, uint64_t caller);
 // The definition of `name` that `caller` can see, other than ours. If there is none, dlerror says so.
 void *binding_visible_to(const char *name, uint64_t caller);
 
-// A function that records the call and passes it to `real`; `real` itself if we have no more to hand out.
-void *binding_hand_out(const struct api *api, void *real);
+// A function that records the call and passes it on; the real one itself if we have no more to hand out.
+void *binding_hand_out(struct binding binding);
 
 // The next definition after ours of a function of the C library, remembered in `*cache`.
 void *binding_next(_Atomic(void *) *cache, const char *name);

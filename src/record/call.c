@@ -16,14 +16,14 @@ bool call_in_progress(const uint64_t *slot) {
 
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   struct binding binding = binding_of_entry(entry, frame->return_address);
-  struct call call = {.api = binding.api, .real = binding.real, .frame = frame};
+  struct call call = {.api = binding.api, .real = binding.real, .frame = frame, .flags = binding.flags};
   if (!call.real) {
     process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
     return call.api->runtime >= RUNTIME_OPENACC ? 0 : CUDA_ERROR_NOT_FOUND;
   }
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
-    call.flags = EVENT_NESTED;
+    call.flags |= EVENT_NESTED;
   }
   if (!process_control()) return call_real(&call);
 

@@ -24,7 +24,7 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
   if (handle == RTLD_NEXT || binding_is_ours(real)) real = binding_visible_to(name, frame->return_address);
   // Another interposer is asking for what lies behind it, and only the loader knows that.
   if (handle == RTLD_NEXT && real && binding_same_object(real, caller)) return binding_dlsym();
-  frame->registers[0] = real ? (uint64_t)binding_hand_out(api, real) : 0;
+  frame->registers[0] = real ? (uint64_t)binding_hand_out((struct binding){api, real, 0}) : 0;
   return answer;
 }
 

@@ -24,7 +24,7 @@ static const struct {
     [ROLE_REUSED_FATALLY] = {"reused-fatally", "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
     [ROLE_USED_STALE] = {"used-stale", "later, $P used the stale mapping"},
     [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
-    [ROLE_INSIDE] = {"inside", "$B of device memory was allocated for it beneath $P"},
+    [ROLE_INSIDE] = {"inside", "the library allocated $B for it during the call at $P"},
     [ROLE_MEMBER] = {"member", "so was a member of $B, mapped at $P"},
     [ROLE_STILL_MAPPED] = {"still-mapped", "another $B mapped at $P was still mapped at the end"},
 };

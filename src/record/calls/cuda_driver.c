@@ -42,7 +42,7 @@ uint64_t on_cuda_lookup(struct call *call) {
   Dl_info symbol;
   if (call_status(call, result) || !function || !*function || !dladdr(*function, &symbol)) return result;
   const struct api *api = symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
-  if (api && !binding_is_ours(*function)) *function = binding_hand_out(api, *function);
+  if (api && !binding_is_ours(*function)) *function = binding_hand_out((struct binding){api, *function, EVENT_LOOKED_UP});
   return result;
 }
 

@@ -65,7 +65,7 @@ def test_text_report(build, run):
     assert lines[2].startswith(f"{at:5} |   acc_create(block + 1024, 512);")
     assert lines[4:] == [
         f"  freed at acc_routines.c:{at + 1} in case_middle_of_a_block",
-        "  help: call acc_delete or acc_copyout before freeing it",
+        "  help: unmap it with acc_delete or acc_copyout before freeing it",
         "",
         "gputally: 1 error, 0 warnings. Checked 1 mapping in 1 process.",
         "",

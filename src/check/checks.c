@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "symbols/names.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,7 +48,30 @@ static char *without_suffixes(char *name) {
   return name;
 }
 
+// The calls that compilers make for directives, and the interfaces that report on them.
+static const struct {
+  const char *glob, *name;
+} directives[] = {
+    {"GOACC_parallel*", "this compute construct"}, {"GOACC_update", "this update"},
+    {"GOMP_target_ext", "this target region"},     {"__tgt_target_kernel*", "this target region"},
+    {"*_update*_@(ext|mapper)", "this update"},    {"@(GOACC_*|GOMP_*|__tgt_*|acc_prof_*|ompt_*)", "this directive"},
+};
+
+static const char *directive_name(const struct call_kind *call) {
+  for (size_t i = 0; i < COUNT_OF(directives); i++)
+    if (!fnmatch(directives[i].glob, call->name, FNM_EXTMATCH)) return directives[i].name;
+  return NULL;
+}
+
+const char *check_release_advice(const struct fact *fact) {
+  bool is_openacc = fact->key.type == &handle_types[TYPE_ACC_MAPPING];
+  if (strcmp(fact->key.type->resource, "mapping") != 0) return fact->key.type->release;
+  if (fact->numbers[3] & MAPPING_ASSOCIATED) return is_openacc ? "acc_unmap_data" : "omp_target_disassociate_ptr";
+  return is_openacc && directive_name(fact->key.call) ? "exit data" : fact->key.type->release;
+}
+
 char *check_call_name(const struct finding *finding) {
+  if (directive_name(finding->fact->key.call)) return text_format("%s", directive_name(finding->fact->key.call));
   const struct site *site = finding->paths.items->site;
   char *name = text_format("%s", finding->fact->key.call->name);
   LIST_EACH (frame, site->frames) {

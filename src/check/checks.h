@@ -23,5 +23,8 @@ char *check_amount(const struct handle_type *type, uint64_t count, uint64_t byte
 // The verb that agrees with that.
 const char *check_was(const struct handle_type *type, uint64_t count);
 
+// The call or directive that gives back what this fact is about.
+const char *check_release_advice(const struct fact *fact);
+
 // The name by which the user made the call, such as cudaMalloc for cuMemAlloc_v2. Released with free().
 char *check_call_name(const struct finding *finding);

@@ -3,6 +3,7 @@
 #include "check/checks.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 
 static const char *loss_cause(int code) {
@@ -37,12 +38,15 @@ static void add_blind_spot(struct findings *findings, const struct fact *fact) {
   if (fact->key.kind == FACT_INHERITED)
     findings_add_unchecked(findings, text_format("what a forked child did with its parent's resources"),
                            text_format("each process is checked on its own"));
+  else if (fact->key.kind == FACT_DISAGREEMENT)
+    findings_add_unchecked(findings, text_format("a mapping that %s asked about", fact->key.call->name),
+                           text_format("the runtime said that it is absent although it was made, so it was no longer followed"));
   else if (fact->key.kind == FACT_UNKNOWABLE_PRESENCE)
     findings_add_unchecked(findings,
                            location && location->file
                                ? text_format("whether the data used at %s:%u is present", text_file_name(location->file), location->line)
                                : text_format("whether the data given to %s is present", fact->key.call->name),
-                           text_format("the runtime told the program that it was, as it always does without a device"));
+                           text_format("without a device the runtime tells the program that everything is; try --pretend-device"));
   else if (keeper && site->keeper_is_linked_in)
     findings_add_unchecked(findings, text_format("handles of %s", keeper->name),
                            text_format("it is linked statically, so its create and destroy calls cannot be seen"));
@@ -76,8 +80,31 @@ static const struct {
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},
+    [GAP_SHARED_MEMORY] = {"OpenMP mappings", "the program requires unified shared memory, under which nothing is mapped"},
     [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list"},
 };
+
+// Runtimes that are only partly understood, or not at all, by their file's name.
+#define NOT_UNDERSTOOD "gputally does not understand this runtime"
+static const struct {
+  const char *glob, *what, *why;
+} runtimes[] = {
+    {"libacchost*", "NVIDIA's OpenACC directives",
+     "only its C routines, and the mappings that it reports on a GPU, are followed; absent data is not found"},
+    {"libnvomp*", "NVIDIA's OpenMP target directives", "this runtime has not been tried; only the mappings that it reports are followed"},
+    {"libcray@(acc|mp)*", "Cray's OpenACC and OpenMP directives", "this runtime has not been tried; only the mappings that it reports are followed"},
+    {"libamdhip64*", "HIP calls", NOT_UNDERSTOOD},
+    {"libOpenCL.so*", "OpenCL calls", NOT_UNDERSTOOD},
+    {"lib@(sycl|ze_loader).so*", "SYCL and Level Zero calls", NOT_UNDERSTOOD},
+};
+
+static void add_module_gaps(struct findings *findings, const struct module *module) {
+  for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+    if (!fnmatch(runtimes[i].glob, text_file_name(module->path), FNM_EXTMATCH))
+      findings_add_unchecked(findings, text_format("%s", runtimes[i].what), text_format("%s", runtimes[i].why));
+  if (module->changed)
+    findings_add_unchecked(findings, text_format("source lines in %s", module->path), text_format("the file was changed or removed after it was loaded"));
+}
 
 void check_gaps(struct findings *findings) {
   LIST_EACH (gap, findings->history->gaps) {
@@ -90,8 +117,5 @@ void check_gaps(struct findings *findings) {
     }
     findings_add_unchecked(findings, text_format("%s", subject ? subject : gap->what), why);
   }
-  LIST_EACH (address, findings->history->code.addresses)
-    if ((*address)->module->changed)
-      findings_add_unchecked(findings, text_format("source lines in %s", (*address)->module->path),
-                             text_format("the file was changed or removed after it was loaded"));
+  LIST_EACH (module, findings->history->code.modules) add_module_gaps(findings, *module);
 }

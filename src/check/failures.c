@@ -53,8 +53,8 @@ static void explain_late_release(struct finding *finding) {
 
 static void explain_end_in_call(struct finding *finding) {
   char *call = check_call_name(finding);
-  finding->message = text_format("the runtime ended the program inside %s", call);
-  finding->hint = text_format("its own message is in the program's output");
+  finding->message = text_format("the program was ended from inside %s", call);
+  finding->hint = text_format("the runtime's own message is in the program's output");
   free(call);
 }
 
@@ -88,7 +88,7 @@ const struct fact *check_fatal_failure(const struct findings *findings, const st
 static bool has_explanation(const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
     enum fact_kind kind = (*fact)->key.kind;
-    if ((kind >= FACT_RELEASED_TWICE && kind < FACT_NOTHING_TO_UNMAP) || (kind >= FACT_OVERRUN && kind <= FACT_ABSENT_FOR_ATTACH))
+    if ((kind >= FACT_RELEASED_TWICE && kind < FACT_NOTHING_TO_UNMAP) || (kind >= FACT_OVERRUN && kind <= FACT_DECLARED_ARRAY_ABSENT))
       return true;
   }
   return false;
@@ -103,7 +103,7 @@ void check_failures(struct findings *findings, const struct process_history *pro
       findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact, explain_failure);
     } else if (fact->key.kind == FACT_LATE_RELEASE && !check_keeper(findings, fact)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
-    } else if (fact->key.kind == FACT_ENDED_IN_CALL && process->code && !has_explanation(process)) {
+    } else if (fact->key.kind == FACT_ENDED_IN_CALL && !has_explanation(process)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_end_in_call);
     }
   }

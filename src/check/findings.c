@@ -1,5 +1,7 @@
 #include "check/findings.h"
 
+#include "base/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,6 +69,13 @@ static void add_path(struct finding *finding, const struct site *site, const str
   path->bytes += fact->bytes;
 }
 
+static void add_variable(struct finding *finding, const struct variable *variable) {
+  const char *name = variable->name ? variable->name : variable->symbol->frames.items->function;
+  LIST_EACH (earlier, finding->variables)
+    if (*earlier == name) return;
+  if (name) *LIST_ADD(finding->variables) = name;
+}
+
 // The location of a returned frame is the function that owned the variable, wherever the mapping was made.
 static const struct frame *returned_frame(const struct stack *stack, const struct fact *fact) {
   if (fact->numbers[2] >= stack->depth) return NULL;
@@ -109,6 +118,7 @@ struct finding *findings_add(struct findings *findings, enum kind kind, enum sev
   finding->count += fact->count;
   finding->bytes += fact->bytes;
   add_path(finding, site, fact);
+  LIST_EACH (variable, fact->variables) add_variable(finding, variable);
   LIST_EACH (remark, fact->remarks)
     if (remark->role != ROLE_RETURNED)
       findings_relate(findings, finding, *remark);
@@ -159,6 +169,8 @@ void findings_conclude(struct findings *findings) {
     LIST_SORT((*finding)->paths, commonest_first);
     LIST_SORT((*finding)->related, by_role_then_size);
     (*finding)->explain(*finding);
+    LIST_EACH (name, (*finding)->variables)
+      text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
   }
   LIST_SORT(findings->all, worst_first);
   table_free(&findings->by_place, NULL);
@@ -181,6 +193,7 @@ void finding_free(struct finding *finding) {
   free(finding->hint);
   free(finding->paths.items);
   free(finding->related.items);
+  free(finding->variables.items);
   free(finding);
 }
 

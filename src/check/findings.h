@@ -36,6 +36,7 @@ struct finding {
   const struct frame *location; // NULL if no stack could be taken
   LIST(struct call_path) paths; // never empty; the commonest first
   LIST(struct related) related;
+  LIST(const char *) variables;
   const struct fact *fact; // the first of its causes
   void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
   size_t order;

@@ -13,12 +13,13 @@ static void explain_leak(struct finding *finding) {
   char *amount = check_amount(type, finding->count, finding->bytes);
   finding->message = text_format("%s %s %s", amount, check_was(type, finding->count), is_mapping ? "never unmapped" : "never released");
   free(amount);
-  if (!is_mapping && fact->numbers[0] > 1) text_append(&finding->message, " (%s left)", text_count(fact->numbers[0], "reference").text);
+  uint64_t references = fact->numbers[is_mapping];
+  if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
   if (finding->severity == SEVERITY_NOTE) {
     finding->hint = text_format("nothing to do if this happens once: it lasts as long as the program");
     return;
   }
-  finding->hint = text_format("call %s %s", type->release, swept ? "before the context ends" : "when it is no longer needed");
+  finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact), swept ? "before the context ends" : "when it is no longer needed");
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
   if (finding->paths.items->site->through_cudart && finding->may_be_late)
     text_append(&finding->hint, ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");

@@ -22,21 +22,23 @@ static void explain_stale(struct finding *finding) {
   const struct fact *fact = finding->fact;
   finding->message = text_format("%s of host memory %s while still mapped on the device", text_bytes(finding->bytes).text,
                                  fates[fact->key.variant]);
-  const char *release = strcmp(fact->key.call->name, "acc_map_data") ? fact->key.type->release : "acc_unmap_data";
   if (finding_related(finding, ROLE_UNMAPPED_LATE))
     finding->hint = text_format("swap the two: unmap it %s", moments[fact->key.variant]);
+  else if (fact->numbers[3] & MAPPING_SCOPED)
+    finding->hint = text_format("end the region %s", moments[fact->key.variant]);
   else if (finding_related(finding, ROLE_MAPPED_AGAIN))
     finding->hint = text_format("it was mapped more often than unmapped (%s left); unmap it once for each, or finalize it, %s",
                                 text_count(fact->numbers[1], "reference").text, moments[fact->key.variant]);
   else
-    finding->hint = text_format("call %s %s", release, moments[fact->key.variant]);
+    finding->hint = text_format("unmap it with %s %s", check_release_advice(fact), moments[fact->key.variant]);
+  if (finding->severity != SEVERITY_ERROR) text_append(&finding->hint, ". If a directive does, we did not see it");
 }
 
 static void explain_partial(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  long long offset = (long long)fact->numbers[0];
-  finding->message = text_format("this range covers bytes %lld to %lld of a mapping of %s, so it is only partly present", offset,
-                                 (long long)(fact->numbers[0] + fact->numbers[1] - 1), text_bytes(fact->numbers[2]).text);
+  unsigned long long start = fact->numbers[3], earlier = start - fact->numbers[0];
+  finding->message = text_format("%s at [%#llx, %#llx) overlap the mapping of %s at [%#llx, %#llx) without fitting inside it",
+                                 text_bytes(fact->numbers[1]).text, start, start + fact->numbers[1], text_bytes(fact->numbers[2]).text, earlier, earlier + fact->numbers[2]);
   finding->hint = text_format("map the whole range the first time, or unmap the earlier one first");
 }
 
@@ -53,6 +55,12 @@ static void explain_absent(struct finding *finding) {
   if (fact->key.kind == FACT_ABSENT_FOR_ATTACH) {
     finding->message = text_format("%s needs both the pointer and its target on the device, and one is not", call);
     finding->hint = text_format("map the structure and the target before attaching, and detach before unmapping them");
+  } else if (fact->key.kind == FACT_DECLARED_ARRAY_ABSENT) {
+    finding->message = text_format("%s needs an allocatable array that `declare create` should have put on the device", call);
+    finding->hint = text_format("the program is legal and the compiler is at fault: GCC maps only the descriptor; add `enter data create` after allocate, and `exit data delete` before deallocate");
+  } else if (fact->key.kind == FACT_DANGLING_POINTER) {
+    finding->message = text_format("%s uses a structure with an attached pointer whose target is no longer on the device", call);
+    finding->hint = text_format("keep the target mapped, or detach the pointer before unmapping it");
   } else {
     finding->message = text_format("%s needs %s on the device, but %s", call, text_bytes(fact->bytes / fact->count).text,
                                    fact->numbers[0] ? "only a part is mapped" : "it is not mapped");
@@ -98,7 +106,9 @@ static void add_stale(struct findings *findings, const struct process_history *p
     enum role role;
     struct finding *parent = mappings_covering_finding(findings, fact, &role);
     if (!parent || place_equals(place_of_site(parent->paths.items->site), place_of_site(sites_of(&findings->sites, fact->key.stack)))) {
-      findings_add(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, fact, explain_stale);
+      // Unless the runtime reports its mappings, an exit data directive may have removed this one unseen.
+      bool doubtful = (fact->numbers[3] & MAPPING_UNSEEN_DIRECTIVES) && !process->hears_reports;
+      findings_add(findings, KIND_STALE_MAPPING, doubtful ? SEVERITY_WARNING : SEVERITY_ERROR, fact, explain_stale);
       continue;
     }
     findings_relate(findings, parent, (struct remark){role, fact->key.stack, fact->count, fact->bytes});
@@ -115,8 +125,10 @@ void check_mappings(struct findings *findings, const struct process_history *pro
     if (kind == FACT_PARTIAL || kind == FACT_MAPPED_TWICE)
       findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, kind == FACT_PARTIAL ? explain_partial : explain_mapped_twice);
     // By the specification such an attach does nothing, but libgomp ends the program.
-    bool fatal = kind == FACT_ABSENT || !strncmp(fact->key.call->provider, "libgomp", strlen("libgomp"));
-    if (kind == FACT_ABSENT || kind == FACT_ABSENT_FOR_ATTACH)
+    bool fatal = kind != FACT_ABSENT_FOR_ATTACH || !strncmp(fact->key.call->provider, "libgomp", strlen("libgomp"));
+    if (kind == FACT_ABSENT || kind == FACT_ABSENT_FOR_ATTACH || kind == FACT_DECLARED_ARRAY_ABSENT)
       findings_add(findings, KIND_ABSENT_MAPPING, fatal ? SEVERITY_ERROR : SEVERITY_NOTE, fact, explain_absent);
+    // The construct may not follow that pointer.
+    if (kind == FACT_DANGLING_POINTER) findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_WARNING, fact, explain_absent);
   }
 }

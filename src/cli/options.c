@@ -14,6 +14,8 @@ const char options_usage[] =
     "Running\n"
     "  -o, --output DIR         keep the recording in DIR\n"
     "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
+    "  --pretend-device         with no GPU, tell OpenACC and OpenMP programs that there is one\n"
+    "  --repair                 unmap stale mappings, so that the program gets past them\n"
     "\n"
     "Reporting\n"
     "  --json FILE              also write the report as JSON; - is standard output\n"
@@ -34,6 +36,8 @@ const char options_usage[] =
 
 enum {
   OPTION_API_ERRORS = 256,
+  OPTION_PRETEND_DEVICE,
+  OPTION_REPAIR,
   OPTION_JSON,
   OPTION_SHOW_NOTES,
   OPTION_WRAPPER,
@@ -48,6 +52,8 @@ enum {
 static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"api-errors", required_argument, NULL, OPTION_API_ERRORS},
+    {"pretend-device", no_argument, NULL, OPTION_PRETEND_DEVICE},
+    {"repair", no_argument, NULL, OPTION_REPAIR},
     {"json", required_argument, NULL, OPTION_JSON},
     {"show-notes", no_argument, NULL, OPTION_SHOW_NOTES},
     {"wrapper", required_argument, NULL, OPTION_WRAPPER},
@@ -102,6 +108,8 @@ static bool apply(struct options *options, int option, const char *written, stru
   case 'h': options->command = COMMAND_HELP; break;
   case OPTION_VERSION: options->command = COMMAND_VERSION; break;
   case OPTION_API_ERRORS: return parse_api_errors(options, optarg, error);
+  case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
+  case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
   case OPTION_JSON: options->json = optarg; break;
   case OPTION_SHOW_NOTES: options->show_notes = true; break;
   case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = optarg; break;
@@ -125,7 +133,7 @@ static bool check_operands(const struct options *options, struct error *error) {
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   if (options->command != COMMAND_REPORT) return true;
-  if (options->output || options->run_options) return error_set(error, "--output and --api-errors apply to a run, not to a report");
+  if (options->output || options->run_options) return error_set(error, "--output, --api-errors, --pretend-device and --repair apply to a run, not to a report");
   return options->operands[0] || error_set(error, "no recording to report on; name the folder that was given to --output");
 }
 

@@ -22,10 +22,14 @@ size_t feed_drain(struct feed *feed, bool to_the_end, size_t budget) {
   return total;
 }
 
+static struct record_span encode(const struct description *description, struct record_head *record) {
+  record[0] = description_encode(description, record);
+  return (struct record_span){record, (size_t)record->words * RECORD_WORD};
+}
+
 void feed_describe(struct feed *feed, const struct description *description) {
   struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
-  record[0] = description_encode(description, record);
-  pass_on(feed, (struct record_span){record, (size_t)record->words * RECORD_WORD});
+  pass_on(feed, encode(description, record));
 }
 
 struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
@@ -36,24 +40,25 @@ struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
   return (struct process_end){header->ending < ENDING_LIMIT ? header->ending : ENDING_UNKNOWN, (int)header->code};
 }
 
-static void keep_symbols(const struct address *address, void *feed) {
+static void keep_symbols(const struct address *address, void *archive) {
   for (size_t i = 0; i < address->frames.count; i++) {
     const struct frame *frame = &address->frames.items[i];
-    uint64_t numbers[] = {address->offset, i, frame->line, frame->shape};
-    feed_describe(feed, &(struct description){DESCRIBE_SYMBOL, 4, 4, numbers,
-                                              {address->module->path, address->module->build_id,
-                                               frame->function ? frame->function : "", frame->file ? frame->file : ""}});
+    uint64_t numbers[] = {address->offset, i, frame->line, frame->shape, address->depth};
+    struct description symbol = {DESCRIBE_SYMBOL, address->is_variable ? 5 : 4, 4, numbers,
+                                 {address->module->path, address->module->build_id, frame->function ? frame->function : "", frame->file ? frame->file : ""}};
+    struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
+    archive_add(archive, encode(&symbol, record));
   }
 }
 
 // Symbols are read as each process ends, since a script may go on to rebuild or remove its files.
 bool feed_finish(struct feed *feed, struct process_end end, struct error *error) {
-  if (feed->archive) {
-    symbolise(&feed->history->code, owner_may_be_user);
-    replay_each_address(feed->process, keep_symbols, feed);
-  }
-  feed_describe(feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
-  if (replay_finish(feed->process)->facts.all.count && feed->recycling) symbolise(&feed->history->code, owner_may_be_user);
+  if (!replay_has_ended(feed->process))
+    feed_describe(feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
+  bool has_facts = replay_judge(feed->process)->facts.all.count;
+  if (feed->archive || (has_facts && feed->recycling)) symbolise(&feed->history->code, owner_may_be_user);
+  if (feed->archive) replay_each_address(feed->process, keep_symbols, feed->archive);
+  replay_free(feed->process);
   bool kept = !feed->archive || archive_close(feed->archive, feed->spool ? spool_reader_position(feed->spool) : 0, error);
   if (feed->spool) spool_reader_close(feed->spool);
   return kept;

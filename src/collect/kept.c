@@ -21,7 +21,6 @@ static bool read_process(const char *archive_path, const char *spool_path, struc
   bool ended = replay_has_ended(feed.process);
   if (!ended && spool_path) feed.spool = spool_reader_open(spool_path, archive ? archive_spool_position(archive) : 0, false, &(struct error){0});
   if (archive) archive_free(archive);
-  if (ended) return replay_finish(feed.process);
   if (feed.spool) {
     bool lives = spool_reader_writer_lives(feed.spool);
     feed_drain(&feed, !lives, SIZE_MAX);

@@ -37,12 +37,16 @@ enum fact_kind {
   FACT_OVERRUN,
   FACT_USED_AFTER_FREE,
   // Mappings
-  FACT_STALE,       // numbers: the enum host_free, the references left, the index of a returned frame
-  FACT_PARTIAL,     // numbers: the later range's offset from the earlier, its length, the earlier's length
+  FACT_STALE,       // numbers: the enum host_free, the references left, the index of a returned frame, the mapping_mode
+  FACT_PARTIAL,     // numbers: the later range's offset from the earlier, its length, the earlier's length, its address
   FACT_MAPPED_TWICE,
   FACT_ABSENT,      // numbers: how many of its bytes are present
   FACT_ABSENT_FOR_ATTACH,
+  FACT_DECLARED_ARRAY_ABSENT,
+  FACT_DANGLING_POINTER,
+  // Limits of the check
   FACT_UNKNOWABLE_PRESENCE,
+  FACT_DISAGREEMENT,
   FACT_INHERITED,
 };
 
@@ -66,6 +70,8 @@ enum role {
   ROLE_INSIDE,
   ROLE_MEMBER,
   ROLE_STILL_MAPPED,
+  ROLE_ATTACHED,
+  ROLE_TARGET_UNMAPPED,
   ROLE_COUNT
 };
 
@@ -75,6 +81,12 @@ struct remark {
   uint64_t count, bytes;
 };
 typedef LIST(struct remark) remark_list;
+
+// A variable's name from the runtime, or else the place to find one. Both may be NULL.
+struct variable {
+  const char *name;
+  const struct address *symbol;
+};
 
 // It is hashed as bytes, so it has no padding.
 struct fact_key {
@@ -95,6 +107,7 @@ struct fact {
   uint64_t numbers[4];        // of the first occurrence
   const struct stack *parent; // of a mapping: where the structure that points to it was mapped
   remark_list remarks;
+  LIST(struct variable) variables;
 };
 
 struct facts {
@@ -105,6 +118,9 @@ struct facts {
 // Adds one occurrence. The fact stays at its address until facts_free.
 struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes);
 void facts_free(struct facts *facts);
+
+// Only the first few different variables are kept.
+void fact_name(struct fact *fact, struct variable variable);
 
 // Adds up with an earlier remark of the same role and stack. Only so many different ones are kept.
 void remarks_add(remark_list *remarks, struct remark remark);

@@ -53,7 +53,7 @@ void graphs_copy_plan(struct process *process, const struct step *step) {
 
 // A block that an earlier launch left is simply replaced: the driver either frees it or refuses the launch.
 void graphs_launch(struct process *process, const struct step *step) {
-  process->history->tally.launches++;
+  process->history->tally.launches += !(step->event->head.flags & EVENT_FOR_OFFLOAD);
   const plan *steps = step->event->handle ? rangemap_get(&process->graphs.plans, step->event->handle) : NULL;
   if (!steps) return;
   LIST_EACH (planned, *steps) {

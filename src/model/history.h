@@ -19,6 +19,7 @@ struct process_history {
   enum ending ending;
   int code; // the exit status, the signal, or the errno that lost events
   bool used_gpu, sees_runtime_errors;
+  bool hears_reports; // an offload runtime told of its own mappings
   struct facts facts;
 };
 
@@ -30,6 +31,7 @@ struct gap {
 
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
+  uint64_t presence_queries, presence_agreements; // the program's questions, and the answers that our table shares
 };
 
 struct history {

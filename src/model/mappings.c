@@ -1,186 +1,179 @@
 #include "model/mappings.h"
 
+#include "model/attachments.h"
 #include "model/process.h"
-#include "model/spans.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct mapping {
-  struct span span;
-  const struct call_kind *call;
-  const struct stack *stack;
-  const struct stack *parent; // where the structure that points to it was mapped
-  uint64_t references;
-  bool associated;
-  remark_list history;
-};
-
-// A range whose trouble is already known, so that what follows from it is not reported again.
-struct ghost {
-  struct span span;
-  struct fact *cause; // a stale or partial mapping; NULL where the runtime only claimed that it is present
-};
-
-struct present_table {
-  struct rangemap live, ghosts;
-};
-
-static struct present_table *table_of(struct process *process, const struct step *step) {
-  struct present_table *table = rangemap_get(&process->mappings.tables, step->event->context);
-  if (!table) rangemap_put(&process->mappings.tables, step->event->context, table = NEW(struct present_table));
-  return table;
-}
-
 static struct span span_of(const struct step *step) { return span_at(step->event->handle, step->event->bytes); }
-
-static void free_mapping(void *value) {
-  struct mapping *mapping = value;
-  free(mapping->history.items);
-  free(mapping);
-}
-
-static void add_ghost(struct present_table *table, struct span span, struct fact *cause) {
-  for (struct ghost *old; (old = spans_overlapping(&table->ghosts, span));) free(rangemap_remove(&table->ghosts, old->span.start));
-  if (!span_bytes(span)) return;
-  struct ghost *ghost = NEW(struct ghost);
-  *ghost = (struct ghost){span, cause};
-  rangemap_put(&table->ghosts, span.start, ghost);
-}
-
-static bool is_stale(const struct ghost *ghost) { return ghost && ghost->cause && ghost->cause->key.kind == FACT_STALE; }
 
 static struct fact *fact_about(struct process *process, enum fact_kind kind, const struct mapping *mapping, uint8_t variant) {
   struct fact_key key = {mapping->stack, mapping->call, mapping->call->type, kind, 0, 0, variant};
   struct fact *fact = facts_add(&process->outcome->facts, key, span_bytes(mapping->span));
-  if (fact->count == 1) fact->numbers[1] = mapping->references;
+  if (fact->count == 1) {
+    fact->numbers[1] = mapping->presence.dynamic + mapping->presence.structured;
+    fact->numbers[3] = mapping->mode;
+  }
   if (mapping->parent) fact->parent = mapping->parent;
+  present_table_name(process, fact, mapping->name, mapping->span.start);
   LIST_EACH (remark, mapping->history) remarks_add(&fact->remarks, *remark);
   return fact;
 }
 
-static void report_partial(struct process *process, const struct step *step, struct present_table *table,
-                           const struct mapping *earlier) {
-  struct span span = span_of(step);
-  struct fact *fact = process_fact(process, FACT_PARTIAL, step, step->call->type, span_bytes(span));
-  uint64_t numbers[] = {span.start - earlier->span.start, span_bytes(span), span_bytes(earlier->span)};
-  if (fact->count == 1) memcpy(fact->numbers, numbers, sizeof numbers);
+static struct fact *fact_beside(struct process *process, enum fact_kind kind, const struct step *step, const struct mapping *earlier) {
+  struct fact *fact = process_fact(process, kind, step, step->call->type, step->event->bytes);
   fact_remark(fact, ROLE_MAPPED, earlier->stack, span_bytes(earlier->span));
-  add_ghost(table, span, fact);
+  present_table_name(process, fact, present_table_name_of(process, step), step->event->handle);
+  return fact;
+}
+
+static void report_partial(struct process *process, const struct step *step, struct present_table *table, const struct mapping *earlier) {
+  struct span span = span_of(step);
+  struct fact *fact = fact_beside(process, FACT_PARTIAL, step, earlier);
+  uint64_t numbers[] = {span.start - earlier->span.start, span_bytes(span), span_bytes(earlier->span), span.start};
+  if (fact->count == 1) memcpy(fact->numbers, numbers, sizeof numbers);
+  present_table_add_ghost(table, span, fact);
+}
+
+static void drop(struct present_table *table, struct mapping *mapping, const struct stack *unmapped_at) {
+  attachments_forget(table, mapping, unmapped_at);
+  present_table_remove(table, mapping);
+}
+
+static void retire(struct process *process, const struct step *step, struct present_table *table, struct mapping *mapping) {
+  history_use(process->history, mapping->stack)->released++;
+  drop(table, mapping, step->stack);
+}
+
+// A real runtime still has any stale mapping here. We go on as if it had been removed, to find the next fault.
+static void add_mapping(struct process *process, const struct step *step, struct present_table *table) {
+  const struct event *event = step->event;
+  struct span span = span_of(step);
+  bool is_descriptor = event->detail & MAPPING_DESCRIPTOR;
+  struct ghost *ghost = is_descriptor ? NULL : spans_overlapping(&table->ghosts, span);
+  if (ghost_is_stale(ghost))
+    fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY, step->stack, span_bytes(span));
+  struct mapping *mapping = NEW(struct mapping);
+  *mapping = (struct mapping){span, presence_begin(event), step->call, step->stack, .name = present_table_name_of(process, step),
+                              .thread = event->thread, .mode = (uint16_t)event->detail, .is_descriptor = is_descriptor};
+  rangemap_put(&table->live, span.start, mapping);
+}
+
+static void declare(struct process *process, struct span span) {
+  if (present_table_is_declared(process, span)) return;
+  struct span *declared = NEW(struct span);
+  *declared = span;
+  rangemap_put(&process->mappings.declared, span.start, declared);
+}
+
+// An implicit mapping, or a descriptor's, settles for whatever part is there.
+static bool reaches(const struct mapping *mapping, const struct step *step) {
+  return mapping && (span_holds(mapping->span, span_of(step)) || (step->event->detail & (MAPPING_IMPLICIT | MAPPING_DESCRIPTOR)));
 }
 
 void mappings_map(struct process *process, const struct step *step) {
-  struct present_table *table = table_of(process, step);
   struct span span = span_of(step);
-  bool associated = step->event->detail & MAPPING_ASSOCIATED;
-  if (!span_bytes(span)) return;
-  process->history->tally.mappings++;
+  uint64_t mode = step->event->detail;
+  if (span_bytes(span) && (mode & MAPPING_PERMANENT)) declare(process, span);
+  if (!span_bytes(span) || (mode & MAPPING_PERMANENT)) return;
+  process->history->tally.mappings += !(mode & (MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED));
+  process->outcome->hears_reports |= (mode & MAPPING_REPORTED) != 0;
+  if (present_table_is_declared(process, span) || ((mode & MAPPING_REPORTED) && (mode & MAPPING_UNCOUNTED))) return;
+
+  struct present_table *table = present_table_of(process, step);
   struct mapping *mapping = spans_overlapping(&table->live, span);
-  if (mapping && !span_holds(mapping->span, span)) {
-    report_partial(process, step, table, mapping);
-  } else if (mapping && associated) {
-    fact_remark(process_fact(process, FACT_MAPPED_TWICE, step, step->call->type, span_bytes(span)), ROLE_MAPPED,
-                mapping->stack, span_bytes(mapping->span));
+  // A descriptor that the compiler left behind is not the user's doing, and a runtime's report outranks us.
+  for (; mapping && ((mapping->is_descriptor && !reaches(mapping, step)) || (mode & MAPPING_REPORTED)); mapping = spans_overlapping(&table->live, span))
+    drop(table, mapping, NULL);
+  if (reaches(mapping, step) && (mode & MAPPING_ASSOCIATED)) {
+    if (!mapping->presence.associated || step->call->type == &handle_types[TYPE_ACC_MAPPING]) fact_beside(process, FACT_MAPPED_TWICE, step, mapping);
+  } else if (reaches(mapping, step)) {
+    if (presence_enter(&mapping->presence, step->event) && !(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR)))
+      remarks_add(&mapping->history, (struct remark){ROLE_MAPPED_AGAIN, step->stack, 1, span_bytes(span)});
+    if (mode & MAPPING_COMPUTES) attachments_note_use(process, step, table);
+  } else if ((mode & MAPPING_REQUIRED) || (!mapping && (mode & MAPPING_IF_PRESENT))) {
+    present_table_require(process, step, span, FACT_ABSENT);
   } else if (mapping) {
-    mapping->references++;
-    remarks_add(&mapping->history, (struct remark){ROLE_MAPPED_AGAIN, step->stack, 1, span_bytes(span)});
+    report_partial(process, step, table, mapping);
   } else {
-    // A real runtime still has the stale mapping. We go on as if it had been removed, to find the next fault.
-    struct ghost *ghost = spans_overlapping(&table->ghosts, span);
-    if (is_stale(ghost))
-      fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY, step->stack, span_bytes(span));
-    mapping = NEW(struct mapping);
-    *mapping = (struct mapping){span, step->call, step->stack, .references = 1, .associated = associated};
-    rangemap_put(&table->live, span.start, mapping);
+    add_mapping(process, step, table);
   }
 }
 
-static void retire(struct process *process, struct present_table *table, struct mapping *mapping) {
-  history_use(process->history, mapping->stack)->released++;
-  free_mapping(rangemap_remove(&table->live, mapping->span.start));
-}
-
-// The data is not in our table. True if that is no news, or cannot be held against the program.
-static bool absence_is_explained(struct process *process, const struct step *step, struct present_table *table,
-                                 struct span span, enum role role) {
-  struct ghost *ghost = spans_overlapping(&table->ghosts, span);
-  if (is_stale(ghost)) fact_remark(ghost->cause, role, step->stack, span_bytes(span));
-  if (is_stale(ghost) && role == ROLE_UNMAPPED_LATE) free(rangemap_remove(&table->ghosts, ghost->span.start));
-  else if (ghost && !ghost->cause && role == ROLE_USED_STALE) process_fact(process, FACT_UNKNOWABLE_PRESENCE, step, step->call->type, 0);
-  else if (!ghost && process->inherits) process_fact(process, FACT_INHERITED, step, step->call->type, 0);
-  return ghost || process->inherits;
+static void unmap_absent(struct process *process, const struct step *step) {
+  uint64_t mode = step->event->detail;
+  if (mode & MAPPING_REQUIRED)
+    present_table_require(process, step, span_of(step), FACT_ABSENT);
+  else if (!present_table_explains_absence(process, step, span_of(step), ROLE_UNMAPPED_LATE))
+    process_fact(process, mode & MAPPING_ASSOCIATED ? FACT_NEVER_ACQUIRED : FACT_NOTHING_TO_UNMAP, step, step->call->type, 0);
 }
 
 void mappings_unmap(struct process *process, const struct step *step) {
-  struct present_table *table = table_of(process, step);
+  struct present_table *table = present_table_of(process, step);
   struct span span = span_of(step);
   uint64_t mode = step->event->detail;
   struct mapping *mapping = spans_overlapping(&table->live, span);
+  if (present_table_is_declared(process, span)) return;
   if (!mapping) {
-    if (!absence_is_explained(process, step, table, span, ROLE_UNMAPPED_LATE))
-      process_fact(process, mode & MAPPING_ASSOCIATED ? FACT_NEVER_ACQUIRED : FACT_NOTHING_TO_UNMAP, step, step->call->type, 0);
-  } else if (!span_holds(mapping->span, span)) {
+    unmap_absent(process, step);
+  } else if (!reaches(mapping, step)) {
     struct ghost *ghost = spans_overlapping(&table->ghosts, span);
-    if (ghost && ghost->cause && ghost->cause->key.kind == FACT_PARTIAL && span_holds(ghost->span, span)) return;
+    bool is_known = ghost && ghost->cause && ghost->cause->key.kind == FACT_PARTIAL && span_holds(ghost->span, span);
+    if (is_known || mapping->is_descriptor || (mode & MAPPING_IF_PRESENT)) return;
     report_partial(process, step, table, mapping);
-    retire(process, table, mapping);
-  } else if (mode & MAPPING_ASSOCIATED) {
-    if (!mapping->associated)
-      fact_remark(process_fact(process, FACT_WRONG_RELEASE, step, step->call->type, span_bytes(mapping->span)), ROLE_MAPPED,
-                  mapping->stack, span_bytes(mapping->span));
-    retire(process, table, mapping);
-  } else if (!mapping->associated && (mapping->references == 1 || (mode & MAPPING_FINALIZE))) {
-    retire(process, table, mapping);
-  } else {
-    mapping->references -= mapping->references > 1;
+    retire(process, step, table, mapping);
+  } else if ((mode & MAPPING_ASSOCIATED) && !mapping->presence.associated) {
+    fact_beside(process, FACT_WRONG_RELEASE, step, mapping);
+    retire(process, step, table, mapping);
+  } else if (presence_leave(&mapping->presence, step->event)) {
+    retire(process, step, table, mapping);
+  } else if (!(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED))) {
     remarks_add(&mapping->history, (struct remark){ROLE_UNMAPPED, step->stack, 1, span_bytes(span)});
   }
 }
 
-// The mapping that holds the whole span. If there is none, that is a fact of this kind.
-static struct mapping *require(struct process *process, const struct step *step, struct span span, enum fact_kind kind) {
-  struct present_table *table = table_of(process, step);
+void mappings_require(struct process *process, const struct step *step) { present_table_require(process, step, span_of(step), FACT_ABSENT); }
+
+void mappings_construct(struct process *process, const struct step *step) {
+  process->history->tally.launches += step->event->detail != 0;
+  if (process->mappings.uses.count) attachments_check_uses(process, step);
+}
+
+// Without a device the answer is always yes, and a program may then skip a mapping that it would have made.
+// A "no" for something that this very thread mapped shows that our table is wrong, so the runtime's word stands.
+void mappings_compare(struct process *process, const struct step *step) {
+  struct present_table *table = present_table_of(process, step);
+  struct tally *tally = &process->history->tally;
+  struct span span = span_of(step);
   struct mapping *mapping = spans_overlapping(&table->live, span);
-  if (mapping && span_holds(mapping->span, span)) return mapping;
-  if (!span_bytes(span) || absence_is_explained(process, step, table, span, ROLE_USED_STALE)) return NULL;
-  struct fact *fact = process_fact(process, kind, step, step->call->type, span_bytes(span));
-  if (mapping) {
-    fact->numbers[0] = span_bytes(mapping->span);
-    fact_remark(fact, ROLE_MAPPED, mapping->stack, span_bytes(mapping->span));
+  struct ghost *ghost = spans_overlapping(&table->ghosts, span);
+  bool theirs = step->event->detail & MAPPING_REQUIRED;
+  bool ours = (mapping && span_holds(mapping->span, span)) || present_table_is_declared(process, span);
+  tally->presence_queries++;
+  tally->presence_agreements += ours == theirs || (theirs && ghost_is_stale(ghost));
+  if (theirs && !mapping && ghost_is_stale(ghost)) fact_remark(ghost->cause, ROLE_USED_STALE, step->stack, span_bytes(span));
+  if (theirs && !ours && !mapping && !ghost) present_table_add_ghost(table, span, NULL);
+  if (!theirs && ours && mapping && mapping->thread == step->event->thread) {
+    if (!mapping->is_descriptor) process_fact(process, FACT_DISAGREEMENT, step, step->call->type, 0);
+    drop(table, mapping, NULL);
   }
-  return NULL;
-}
-
-void mappings_require(struct process *process, const struct step *step) { require(process, step, span_of(step), FACT_ABSENT); }
-
-void mappings_attach(struct process *process, const struct step *step) {
-  struct mapping *parent = require(process, step, span_at(step->event->handle, sizeof(void *)), FACT_ABSENT_FOR_ATTACH);
-  if (!parent || !step->event->bytes) return;
-  struct mapping *member = require(process, step, span_at(step->event->bytes, 1), FACT_ABSENT_FOR_ATTACH);
-  if (member && member != parent) member->parent = parent->stack;
-}
-
-void mappings_detach(struct process *process, const struct step *step) {
-  require(process, step, span_at(step->event->handle, sizeof(void *)), FACT_ABSENT_FOR_ATTACH);
-}
-
-void mappings_assume_present(struct process *process, const struct step *step) {
-  struct present_table *table = table_of(process, step);
-  struct span span = span_at(step->event->handle, step->event->bytes ? step->event->bytes : 1);
-  if (!spans_overlapping(&table->live, span) && !spans_overlapping(&table->ghosts, span)) add_ghost(table, span, NULL);
 }
 
 static void report_held(struct process *process, struct present_table *table, const struct stack *shutdown) {
   RANGEMAP_EACH (entry, &table->live) {
     const struct mapping *mapping = entry.value;
+    // A program may exit from inside a region.
+    bool only_scoped = !mapping->presence.associated &&
+                       mapping->presence.dynamic <= ((mapping->mode & (MAPPING_SCOPED | MAPPING_STRUCTURED)) == MAPPING_SCOPED);
+    if (mapping->is_descriptor || only_scoped) continue;
     enum fact_kind kind = !shutdown && !history_ended_normally(process->outcome) ? FACT_HELD_AT_DEATH
                           : process_module_at(process, mapping->span.start)      ? FACT_LEAKED_STATIC
                                                                                  : FACT_LEAKED;
     struct fact *fact = fact_about(process, kind, mapping, 0);
     if (shutdown) fact_remark(fact, ROLE_CONTEXT_ENDED, shutdown, span_bytes(mapping->span));
   }
-  rangemap_free(&table->live, free_mapping);
-  rangemap_free(&table->ghosts, free);
+  present_table_clear(table);
 }
 
 // acc_shutdown ends every device of a type.
@@ -192,33 +185,46 @@ void mappings_shut_down(struct process *process, const struct step *step) {
   }
 }
 
-void mappings_lose_host_memory(struct process *process, const struct stack *stack, uint64_t start, uint64_t bytes,
-                               enum host_free how, uint64_t frame) {
-  struct span span = span_at(start, bytes);
+static void report_stale(struct process *process, struct present_table *table, const struct mapping *mapping, const struct host_loss *loss) {
+  struct fact *fact = fact_about(process, FACT_STALE, mapping, (uint8_t)loss->how);
+  fact->numbers[2] = loss->frame;
+  fact_remark(fact, loss->how == FREED_BY_RETURN ? ROLE_RETURNED : ROLE_FREED, loss->stack, span_bytes(mapping->span));
+  present_table_add_ghost(table, mapping->span, fact);
+  if (loss->how != FREED_BY_RETURN || loss->frame >= loss->stack->depth || mapping->name) return;
+  // The lost range ends at the frame's return address, and debug information counts from just above that.
+  const struct address *function = loss->stack->addresses[loss->frame];
+  uint64_t depth = loss->start + loss->bytes + sizeof(void *) - mapping->span.start;
+  fact_name(fact, (struct variable){NULL, code_variable(&process->history->code, function->module, function->offset, depth)});
+}
+
+void mappings_lose_host_memory(struct process *process, const struct host_loss *loss) {
   RANGEMAP_EACH (entry, &process->mappings.tables) {
     struct present_table *table = entry.value;
-    struct span rest = span;
+    struct span rest = span_at(loss->start, loss->bytes);
     for (struct ghost *ghost; (ghost = spans_overlapping(&table->ghosts, rest));) {
       rest.start = ghost->span.end;
-      if (!is_stale(ghost)) free(rangemap_remove(&table->ghosts, ghost->span.start));
+      if (!ghost_is_stale(ghost)) free(rangemap_remove(&table->ghosts, ghost->span.start));
     }
-    for (struct mapping *mapping; (mapping = spans_overlapping(&table->live, span));) {
-      struct fact *fact = fact_about(process, FACT_STALE, mapping, (uint8_t)how);
-      fact->numbers[2] = frame;
-      fact_remark(fact, how == FREED_BY_RETURN ? ROLE_RETURNED : ROLE_FREED, stack, span_bytes(mapping->span));
-      add_ghost(table, mapping->span, fact);
-      free_mapping(rangemap_remove(&table->live, mapping->span.start));
+    rest = span_at(loss->start, loss->bytes);
+    for (struct mapping *mapping; (mapping = spans_overlapping(&table->live, rest));) {
+      rest.start = mapping->span.end;
+      // A return is noticed late. By then another thread may have mapped a newer frame's variable there.
+      if (loss->how == FREED_BY_RETURN && mapping->thread != loss->thread) continue;
+      if (!mapping->is_descriptor) report_stale(process, table, mapping, loss);
+      drop(table, mapping, NULL);
     }
   }
 }
 
 void mappings_host_free(struct process *process, const struct step *step) {
   const struct event *event = step->event;
-  if (event->detail < HOST_FREE_LIMIT && !(event->head.flags & EVENT_IN_CALL))
-    mappings_lose_host_memory(process, step->stack, event->handle, event->bytes, (enum host_free)event->detail, event->context);
+  if (event->detail >= HOST_FREE_LIMIT || (event->head.flags & EVENT_IN_CALL)) return;
+  mappings_lose_host_memory(process, &(struct host_loss){step->stack, event->handle, event->bytes, (enum host_free)event->detail, event->context, event->thread});
 }
 
 void mappings_finish(struct process *process) {
   RANGEMAP_EACH (entry, &process->mappings.tables) report_held(process, entry.value, NULL);
   rangemap_free(&process->mappings.tables, free);
+  rangemap_free(&process->mappings.declared, free);
+  free(process->mappings.uses.items);
 }

@@ -8,22 +8,35 @@
 struct process;
 struct step;
 
+struct pointer_use {
+  struct present_table *table;
+  uint64_t pointer;
+  uint32_t thread;
+};
+
 struct mappings {
-  struct rangemap tables; // by device
+  struct rangemap tables;         // by device
+  struct rangemap declared;       // spans that are present on every device
+  LIST(struct pointer_use) uses; // of dangling pointers, by constructs that are about to run
 };
 
 void mappings_map(struct process *process, const struct step *step);
 void mappings_unmap(struct process *process, const struct step *step);
 void mappings_require(struct process *process, const struct step *step);
-void mappings_attach(struct process *process, const struct step *step);
-void mappings_detach(struct process *process, const struct step *step);
-void mappings_assume_present(struct process *process, const struct step *step);
+void mappings_construct(struct process *process, const struct step *step);
+void mappings_compare(struct process *process, const struct step *step);
 void mappings_shut_down(struct process *process, const struct step *step);
 void mappings_host_free(struct process *process, const struct step *step);
 
-// The range stopped being the program's at `stack`. For FREED_BY_RETURN, `frame` is the function's place there.
-void mappings_lose_host_memory(struct process *process, const struct stack *stack, uint64_t start, uint64_t bytes,
-                               enum host_free how, uint64_t frame);
+// A range that stopped being the program's at `stack`.
+struct host_loss {
+  const struct stack *stack;
+  uint64_t start, bytes;
+  enum host_free how;
+  uint64_t frame; // for FREED_BY_RETURN: the function's place in the stack, and its thread
+  uint32_t thread;
+};
+void mappings_lose_host_memory(struct process *process, const struct host_loss *loss);
 
 // Makes facts of what is still mapped, and releases the state.
 void mappings_finish(struct process *process);

@@ -29,7 +29,7 @@ struct process {
   struct rangemap stacks;         // likewise
   struct { uint32_t id; const struct stack *stack; } recent_stacks[256];
   const struct stack *no_stack;
-  struct rangemap modules;
+  struct rangemap modules, names;
   struct fact_key unreturned; // the last call that did not return
   struct resources resources;
   struct graphs graphs;

@@ -1,10 +1,13 @@
 #include "model/replay.h"
 
+#include "model/attachments.h"
 #include "model/process.h"
 #include "model/transfers.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 // What an event does to the model, and whether its call must name a type of handle.
 static const struct {
@@ -25,11 +28,12 @@ static const struct {
     [EVENT_MAP] = {mappings_map, true},
     [EVENT_UNMAP] = {mappings_unmap, true},
     [EVENT_REQUIRE] = {mappings_require, true},
-    [EVENT_ATTACH] = {mappings_attach, true},
-    [EVENT_DETACH] = {mappings_detach, true},
+    [EVENT_ATTACH] = {attachments_attach, true},
+    [EVENT_DETACH] = {attachments_detach, true},
     [EVENT_HOST_FREE] = {mappings_host_free, false},
     [EVENT_SHUTDOWN] = {mappings_shut_down, true},
-    [EVENT_PRESENCE_QUERY] = {mappings_assume_present, true},
+    [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
+    [EVENT_CONSTRUCT] = {mappings_construct, true},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -53,11 +57,12 @@ static const struct stack *stack_numbered(struct process *process, uint32_t id) 
 
 static void count_call(struct process *process, const struct step *step) {
   const struct event *event = step->event;
+  bool only_declares = event->head.type == EVENT_MAP && (event->detail & MAPPING_PERMANENT);
   struct stack_use *use = history_use(process->history, step->stack);
-  if (!use->call && event->stack) *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP, use->released, event->bytes};
+  if (!use->call && event->stack && !only_declares) *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP, use->released, event->bytes};
   if (event->head.flags & EVENT_IN_CALL)
     process->unreturned = (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
-  if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY) return;
+  if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY || only_declares) return;
   step->call->calls += !(event->head.flags & EVENT_CONTINUED);
   process->outcome->used_gpu = true;
 }
@@ -123,9 +128,20 @@ static bool learn_symbol(struct process *process, const struct description *desc
   struct code *code = &process->history->code;
   const char *const *strings = description->strings;
   const uint64_t *numbers = description->numbers;
-  struct address *address = code_address(code, code_module(code, strings[0], strings[1]), numbers[0]);
+  struct module *module = code_module(code, strings[0], strings[1]);
+  bool is_variable = description->number_count > 4;
+  struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4]) : code_address(code, module, numbers[0]);
   if (numbers[1] == address->frames.count) // otherwise another recording has already given it
     code_add_frame(code, address, strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
+  return true;
+}
+
+static bool learn_name(struct process *process, const struct description *description) {
+  const char *name = table_text(&process->history->code.texts, description->strings[0]);
+  if (*name && strcmp(name, "unknown") != 0) // LLVM's word for none
+    rangemap_put(&process->names, description->numbers[0], (void *)name);
+  else
+    rangemap_remove(&process->names, description->numbers[0]);
   return true;
 }
 
@@ -150,7 +166,7 @@ static const struct {
 } description_handlers[] = {
     {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},       {DESCRIBE_MODULE, 3, learn_module},
     {DESCRIBE_STACK, 1, learn_stack},     {DESCRIBE_SYMBOL, 4, learn_symbol}, {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end},
+    {DESCRIBE_END, 2, learn_end}, {DESCRIBE_NAME, 1, learn_name},
 };
 
 static bool replay_description(struct process *process, const struct record_head *record) {
@@ -160,7 +176,7 @@ static bool replay_description(struct process *process, const struct record_head
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_END; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_NAME; // padding, or a later version's addition that changes no finding
 }
 
 bool replay_records(struct process *process, struct record_span records) {
@@ -185,23 +201,31 @@ void replay_each_address(const struct process *process, void (*visit)(const stru
       if (!rangemap_put(&seen, (uintptr_t)stack->addresses[i], stack->addresses[i])) visit(stack->addresses[i], data);
   }
   rangemap_free(&seen, NULL);
+  LIST_EACH (fact, process->outcome->facts.all)
+    LIST_EACH (variable, (*fact)->variables)
+      if (variable->symbol) visit(variable->symbol, data);
 }
 
-const struct process_history *replay_finish(struct process *process) {
+const struct process_history *replay_judge(struct process *process) {
   struct process_history *outcome = process->outcome;
   if (process->damaged) {
     outcome->ending = ENDING_EVENTS_LOST;
     outcome->code = EBADMSG;
   }
-  if (outcome->ending == ENDING_EXIT_IN_CALL && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
+  bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) || (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
+  if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
   resources_finish(process);
   mappings_finish(process);
+  *LIST_ADD(process->history->processes) = outcome;
+  return outcome;
+}
+
+void replay_free(struct process *process) {
   graphs_free(&process->graphs);
   failures_free(&process->failures);
   rangemap_free(&process->modules, free);
   rangemap_free(&process->stacks, NULL);
+  rangemap_free(&process->names, NULL);
   free(process->calls.items);
-  *LIST_ADD(process->history->processes) = outcome;
   free(process);
-  return outcome;
 }

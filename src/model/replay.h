@@ -14,8 +14,10 @@ bool replay_records(struct process *process, struct record_span records);
 // Whether the record that ends a recording has come.
 bool replay_has_ended(const struct process *process);
 
-// Calls `visit` once on each code address in the process's stacks.
+// Once no more records will come: judges what the process still held. The result belongs to the history.
+const struct process_history *replay_judge(struct process *process);
+
+// Calls `visit` on each address in the process's stacks, and on the variables in its facts.
 void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *), void *data);
 
-// Judges what the process still held, and releases `process`. The result belongs to the history.
-const struct process_history *replay_finish(struct process *process);
+void replay_free(struct process *process);

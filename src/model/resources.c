@@ -95,7 +95,7 @@ void resources_acquire(struct process *process, const struct step *step) {
     held->references++;
     return;
   }
-  count_acquisition(&process->history->tally, type);
+  if (!(event->head.flags & EVENT_FOR_OFFLOAD)) count_acquisition(&process->history->tally, type);
   resources_add(process, &(struct resource){.call = step->call,
                                             .stack = step->stack,
                                             .handle = event->handle,
@@ -137,7 +137,7 @@ void resources_retire(struct process *process, struct resource *resource, const 
   if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context) resources_sweep(process, stack, resource->context, false);
   if (handle_has(type, TRAIT_PLANS)) graphs_forget(&process->graphs, resource->handle);
   if (type == &handle_types[TYPE_PINNED_BLOCK] || type == &handle_types[TYPE_MANAGED_BLOCK])
-    mappings_lose_host_memory(process, stack, resource->handle, resource->bytes, FREED_BY_FREE, 0);
+    mappings_lose_host_memory(process, &(struct host_loss){stack, resource->handle, resource->bytes, FREED_BY_FREE, 0, 0});
   take_out(resources, resource);
 }
 

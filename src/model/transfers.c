@@ -44,6 +44,8 @@ static bool is_at_fault(struct process *process, const struct step *step, struct
 
 void transfers_check(struct process *process, const struct step *step) {
   const struct event *event = step->event;
+  // An offload runtime copies for the call that we have checked, into blocks of its own.
+  if ((event->head.flags & EVENT_FOR_OFFLOAD) && !event->head.result) return;
   bool offload = strncmp(step->call->runtime, "CUDA", strlen("CUDA")) != 0;
   enum status_class class = event->head.result ? status_of(step->call->runtime, event->head.result).class : STATUS_ERROR;
   struct side to = {event->handle, event->bytes, true}, from = {event->context, event->detail, false};

@@ -29,7 +29,10 @@ enum runtime {
   RUNTIME_CUSOLVER,
   RUNTIME_CURAND,
   RUNTIME_NCCL,
-  RUNTIME_OPENACC,
+  RUNTIME_OPENACC, // from here on they are offload runtimes, whose calls return no status
+  RUNTIME_OPENMP,
+  RUNTIME_OFFLOAD_CALLBACK,
+  RUNTIME_OFFLOAD_REGION, // no row has it: it marks a call that may run the program's own code
 };
 
 struct call;

@@ -86,6 +86,26 @@ void *binding_visible_to(const char *name, uint64_t caller) {
   return function ? function : binding_symbol(RTLD_NEXT, name);
 }
 
+bool binding_caller_defines(const char *name, uint64_t caller) {
+  void *function = defined_for(name, caller);
+  return function && binding_same_object(function, (void *)caller);
+}
+
+void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name) {
+  static char missing;
+  void *function = atomic_load_explicit(cache, memory_order_relaxed);
+  if (!function) {
+    int saved = errno;
+    Dl_info object;
+    void *library = dladdr(real, &object) ? binding_pin_object(object.dli_fname) : NULL;
+    if (library) function = binding_symbol(library, name);
+    if (!function) function = &missing, dlerror();
+    *cache = function;
+    errno = saved;
+  }
+  return function == &missing ? NULL : function;
+}
+
 // A tail call hides the real caller, and a library may rely on another to have loaded the runtime.
 static void *defined_anywhere(const char *name) {
   char path[1024];

@@ -32,6 +32,13 @@ void *binding_hand_out(struct binding binding);
 void *binding_next(_Atomic(void *) *cache, const char *name);
 #define REAL(name) ((__typeof__(&(name)))binding_next(&real_##name, #name))
 
+// The function of this name in the library that defines `real`, or one that it needs; NULL if there is none.
+// The answer is remembered in `*cache`, and the library stays loaded. Keeps errno.
+void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name);
+
+// Whether the caller's own object defines `name`.
+bool binding_caller_defines(const char *name, uint64_t caller);
+
 // The loader's own functions, which the recorder must use in place of its exported ones.
 void *binding_dlsym(void);
 void *binding_symbol(void *handle, const char *name);

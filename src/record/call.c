@@ -16,14 +16,16 @@ bool call_in_progress(const uint64_t *slot) {
 
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   struct binding binding = binding_of_entry(entry, frame->return_address);
-  struct call call = {.api = binding.api, .real = binding.real, .frame = frame, .flags = binding.flags};
+  struct call call = {.api = binding.api, .real = binding.real, .frame = frame, .words = binding.api->words, .flags = binding.flags};
   if (!call.real) {
-    process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
+    if (call.api->runtime != RUNTIME_OFFLOAD_CALLBACK) process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
     return call.api->runtime >= RUNTIME_OPENACC ? 0 : CUDA_ERROR_NOT_FOUND;
   }
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
-    call.flags |= EVENT_NESTED;
+    // An offload call inside another is the program's own, made from a task or a region that runs on the host.
+    if (call.api->runtime < RUNTIME_OPENACC)
+      call.flags |= self.outer.runtime < RUNTIME_OPENACC ? EVENT_NESTED : EVENT_NESTED | EVENT_FOR_OFFLOAD;
   }
   if (!process_control()) return call_real(&call);
 
@@ -34,12 +36,20 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   return result;
 }
 
+static void take_stack(struct call *call) {
+  call->stack = stack_take(&call->frame->return_address);
+  frame_watch_judge();
+}
+
+void call_take_stack(struct call *call) {
+  if (call->stack || !spool_enter()) return;
+  take_stack(call);
+  spool_leave();
+}
+
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
-  if (!call->stack && type != EVENT_WORK) {
-    call->stack = stack_take(&call->frame->return_address);
-    frame_watch_judge();
-  }
+  if (!call->stack && type != EVENT_WORK) take_stack(call);
   const struct api *api = call->api;
   event->head.type = (uint8_t)type;
   event->head.flags |= call->flags;

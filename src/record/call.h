@@ -13,14 +13,15 @@ struct call {
   const struct api *api;
   void *real;
   struct call_frame *frame;
+  size_t words;  // of arguments to pass on
   uint8_t flags;  // the event_flags of its events
   uint32_t stack; // taken once, when first needed
 };
 
-static inline uint64_t call_argument(const struct call *call, size_t index) {
-  return index < REGISTER_ARGUMENTS ? call->frame->registers[index]
-                                    : call->frame->stacked[index - REGISTER_ARGUMENTS];
+static inline uint64_t *call_argument_slot(const struct call *call, size_t index) {
+  return index < REGISTER_ARGUMENTS ? &call->frame->registers[index] : &call->frame->stacked[index - REGISTER_ARGUMENTS];
 }
+static inline uint64_t call_argument(const struct call *call, size_t index) { return *call_argument_slot(call, index); }
 
 // The value of the row's operand number `index`.
 static inline uint64_t call_operand(const struct call *call, size_t index) {
@@ -39,13 +40,16 @@ static inline uint64_t call_destination(const struct call *call) {
 }
 
 static inline uint64_t call_real(const struct call *call) {
-  return entry_forward(call->frame, call->real, call->api->words);
+  return entry_forward(call->frame, call->real, call->words);
 }
 
 // The status in a real call's result: 0 for success, and for runtimes whose calls return none.
 static inline uint16_t call_status(const struct call *call, uint64_t result) {
   return call->api->runtime >= RUNTIME_OPENACC ? 0 : (uint16_t)result;
 }
+
+// Takes the stack now, which call_record otherwise does when it is first needed.
+void call_take_stack(struct call *call);
 
 // Fills in the event's call, thread and stack, and appends it. Launches go without a stack.
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event);

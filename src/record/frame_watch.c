@@ -1,5 +1,6 @@
 #include "record/frame_watch.h"
 
+#include "record/offload/repair.h"
 #include "record/spool_writer.h"
 #include "record/thread.h"
 
@@ -48,6 +49,7 @@ void frame_watch_add(uintptr_t address) {
 }
 
 static void record_return(const struct watched_frame *frame) {
+  repair_note_loss(frame->start, (uintptr_t)frame->slot - frame->start);
   spool_add_event(&(struct event){.head.type = EVENT_HOST_FREE,
                                   .stack = frame->stack,
                                   .handle = frame->start,

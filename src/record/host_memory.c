@@ -3,6 +3,7 @@
 #include "record/address_set.h"
 #include "record/binding.h"
 #include "record/entry.h"
+#include "record/offload/repair.h"
 #include "record/process.h"
 #include "record/relocations.h"
 #include "record/spool_writer.h"
@@ -44,6 +45,7 @@ static void finish_resize(struct spool_ticket ticket, size_t bytes_kept) {
   if (bytes_kept > event->bytes) bytes_kept = event->bytes;
   event->handle += bytes_kept;
   event->bytes -= bytes_kept;
+  repair_note_loss(event->handle, event->bytes);
   spool_finish_event(ticket, 0);
 }
 
@@ -52,7 +54,10 @@ static size_t size_of(void *block) { return usable_size ? usable_size(block) : 1
 static inline void notice_free(void *block, const uint64_t *slot) {
   if (!block) return;
   size_t bytes = size_of(block);
-  if (address_set_find((uintptr_t)block, bytes, true)) record_end(slot, FREED_BY_FREE, block, bytes, 0);
+  if (!address_set_find((uintptr_t)block, bytes, false)) return;
+  repair_note_loss((uintptr_t)block, bytes);
+  address_set_find((uintptr_t)block, bytes, true);
+  record_end(slot, FREED_BY_FREE, block, bytes, 0);
 }
 
 static void find_then_free(void *block) {

@@ -18,12 +18,11 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
   const struct api *api = name ? api_named(name) : NULL;
   if (!api) return binding_dlsym();
 
-  void *caller = (void *)frame->return_address;
-  void *real = binding_symbol(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, name);
+  // Another interposer is asking for what lies behind it, and only the loader knows that.
+  if (handle == RTLD_NEXT && binding_caller_defines(name, frame->return_address)) return binding_dlsym();
+  void *real = handle == RTLD_NEXT ? NULL : binding_symbol(handle, name);
   // Our own export must not make the program believe that a runtime is there.
   if (handle == RTLD_NEXT || binding_is_ours(real)) real = binding_visible_to(name, frame->return_address);
-  // Another interposer is asking for what lies behind it, and only the loader knows that.
-  if (handle == RTLD_NEXT && real && binding_same_object(real, caller)) return binding_dlsym();
   frame->registers[0] = real ? (uint64_t)binding_hand_out((struct binding){api, real, 0}) : 0;
   return answer;
 }

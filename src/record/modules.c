@@ -12,6 +12,9 @@
 
 enum { BUILD_ID_MAX_BYTES = 64 };
 
+static _Atomic uint32_t described;
+uint32_t modules_described(void) { return described; }
+
 static size_t aligned(size_t size, size_t alignment) { return (size + alignment - 1) & ~(alignment - 1); }
 
 static void read_build_id(const char *notes, const ElfW(Phdr) * segment, char *hex) {
@@ -64,6 +67,7 @@ static bool describe(const struct dl_phdr_info *object, void *unused) {
   uint64_t numbers[] = {start, end, object->dlpi_addr};
   spool_add_description(
       &(struct description){DESCRIBE_MODULE, 3, 2, numbers, {path ? path : object->dlpi_name, build_id}});
+  described++;
   return true;
 }
 

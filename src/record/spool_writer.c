@@ -267,13 +267,17 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
 bool spool_enter(void) {
   struct spool *spool = the_spool;
   if (self.busy) { // a signal handler interrupted us, and its event cannot be placed
-    if (spool) stop(spool, EINTR);
+    spool_stop(EINTR);
     return false;
   }
   self.busy = true;
   if (!spool || spool->state == SPOOL_UNOPENED) spool = open_spool();
   self.busy = spool && spool->state == SPOOL_OPEN;
   return self.busy;
+}
+
+void spool_stop(int cause) {
+  if (the_spool) stop(the_spool, cause);
 }
 
 void spool_leave(void) { self.busy = false; }

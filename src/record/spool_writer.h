@@ -28,6 +28,9 @@ void spool_leave(void);
 struct event *spool_open_event(struct spool_ticket ticket);
 void spool_finish_event(struct spool_ticket ticket, uint16_t result);
 
+// Stops the recording, because an event cannot be recorded. `cause` is an errno.
+void spool_stop(int cause);
+
 // Safe in a vfork child, where it does nothing.
 void spool_set_ending(enum ending ending, int code);
 void spool_forget_after_fork(void);

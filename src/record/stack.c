@@ -106,11 +106,13 @@ static __attribute__((noinline)) void learn(struct stack_memory *memory, const u
   errno = saved;
 }
 
+uint64_t stack_validity(void) { return (uint64_t)spool_generation() << 32 | objects_unload_count(); }
+
 uint32_t stack_take(const uint64_t *slot) {
   struct workspace *workspace = thread_workspace();
   if (!workspace) return 0;
   struct stack_memory *memory = &workspace->stacks;
-  uint64_t validity = (uint64_t)spool_generation() << 32 | objects_unload_count();
+  uint64_t validity = stack_validity();
   if (memory->validity != validity) {
     memory->validity = validity;
     start_afresh(memory, FIRST_CAPACITY);

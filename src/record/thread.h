@@ -13,6 +13,14 @@ struct outer_call {
   uint8_t runtime;
 };
 
+// A variable's name that the spool already has.
+enum { KNOWN_NAME_COUNT = 509 };
+struct known_name {
+  const char *name;
+  uint64_t validity;
+  uint32_t number;
+};
+
 // Too large for static thread-local storage, which comes out of each thread's stack. When a thread ends,
 // the next new thread takes its workspace over.
 struct workspace {
@@ -21,6 +29,9 @@ struct workspace {
   struct stack_memory stacks;
   struct frame_watch frames;
   struct local_binding bindings[LOCAL_BINDING_COUNT];
+  struct known_name names[KNOWN_NAME_COUNT];
+  struct region_step *regions;  // mapped when first needed
+  struct component *components; // likewise
 };
 
 struct thread {
@@ -29,6 +40,7 @@ struct thread {
   uint32_t id;       // from 1, given at its first event
   uint32_t failures; // how many intercepted calls have failed
   uint32_t device;   // the selected OpenACC device
+  uint32_t constructs, region_steps;
   bool busy;         // inside the recorder, whose own calls must not be recorded
 };
 

@@ -44,7 +44,8 @@ static json_t *stack(const struct report *report, const struct site *site) {
 }
 
 static json_t *finding_object(const struct report *report, const struct finding *finding) {
-  json_t *paths = json_array(), *related = json_array();
+  json_t *paths = json_array(), *related = json_array(), *variables = json_array();
+  LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
   LIST_EACH (path, finding->paths)
     json_array_append_new(paths, json_pack("{so so so}", "count", number(path->count), "bytes", number(path->bytes), "stack", stack(report, path->site)));
   LIST_EACH (place, finding->related)
@@ -52,11 +53,11 @@ static json_t *finding_object(const struct report *report, const struct finding 
                                              taken_string(wording_related(report, place)), "count", number(place->count), "bytes",
                                              number(place->bytes), "location", location(report, place->location), "stack",
                                              stack(report, place->site)));
-  return json_pack("{ss ss so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
+  return json_pack("{ss ss so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
                    severity_name(finding->severity), "resource", string(finding->resource), "count", number(finding->count),
                    "bytes", number(finding->bytes), "message", string(finding->message), "hint",
                    string(finding->hint ? finding->hint : ""), "location", location(report, finding->location), "stack",
-                   stack(report, finding->paths.items->site), "paths", paths, "related", related);
+                   stack(report, finding->paths.items->site), "paths", paths, "related", related, "variables", variables);
 }
 
 static json_t *checked(const struct history *history) {
@@ -68,9 +69,9 @@ static json_t *checked(const struct history *history) {
     if (count) json_object_set_new(calls, name, number(count));
     free(name);
   }
-  return json_pack("{so so so so so so so so}", "allocations", number(tally->allocations), "streams", number(tally->streams),
+  return json_pack("{so so so so so so so so so so}", "allocations", number(tally->allocations), "streams", number(tally->streams),
                    "events", number(tally->events), "other_handles", number(tally->other_handles), "mappings",
-                   number(tally->mappings), "transfers", number(tally->transfers), "launches", number(tally->launches), "calls", calls);
+                   number(tally->mappings), "transfers", number(tally->transfers), "launches", number(tally->launches), "presence_queries", number(tally->presence_queries), "presence_agreements", number(tally->presence_agreements), "calls", calls);
 }
 
 static json_t *processes(const struct history *history) {

@@ -26,6 +26,8 @@ static const struct {
     [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
     [ROLE_INSIDE] = {"inside", "the library allocated $B for it during the call at $P"},
     [ROLE_MEMBER] = {"member", "so was a member of $B, mapped at $P"},
+    [ROLE_ATTACHED] = {"attached", "attached at $P"},
+    [ROLE_TARGET_UNMAPPED] = {"target-unmapped", "its target was unmapped at $P"},
     [ROLE_STILL_MAPPED] = {"still-mapped", "another $B mapped at $P was still mapped at the end"},
 };
 

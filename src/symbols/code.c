@@ -8,23 +8,32 @@
 
 struct module *code_module(struct code *code, const char *path, const char *build_id) {
   const char *key[] = {table_text(&code->texts, path), table_text(&code->texts, build_id)};
-  void **slot = table_slot(&code->modules, key, sizeof key);
+  void **slot = table_slot(&code->modules_by_file, key, sizeof key);
   if (!*slot) {
     struct module *module = *slot = NEW(struct module);
     *module = (struct module){.path = key[0], .build_id = key[1]};
+    *LIST_ADD(code->modules) = module;
+  }
+  return *slot;
+}
+
+static struct address *intern_address(struct code *code, struct address wanted) {
+  uint64_t key[] = {(uintptr_t)wanted.module, wanted.offset, wanted.is_variable, wanted.depth};
+  void **slot = table_slot(&code->addresses_by_place, key, sizeof key);
+  if (!*slot) {
+    struct address *address = *slot = NEW(struct address);
+    *address = wanted;
+    *LIST_ADD(code->addresses) = address;
   }
   return *slot;
 }
 
 struct address *code_address(struct code *code, struct module *module, uint64_t offset) {
-  uint64_t key[] = {(uintptr_t)module, offset};
-  void **slot = table_slot(&code->addresses_by_place, key, sizeof key);
-  if (!*slot) {
-    struct address *address = *slot = NEW(struct address);
-    *address = (struct address){.module = module, .offset = offset};
-    *LIST_ADD(code->addresses) = address;
-  }
-  return *slot;
+  return intern_address(code, (struct address){.module = module, .offset = offset});
+}
+
+struct address *code_variable(struct code *code, struct module *module, uint64_t offset, uint64_t depth) {
+  return intern_address(code, (struct address){.module = module, .offset = offset, .is_variable = true, .depth = depth});
 }
 
 static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
@@ -70,8 +79,9 @@ void code_free(struct code *code) {
   LIST_EACH (address, code->addresses) free((*address)->frames.items);
   free(code->addresses.items);
   free(code->stacks.items);
+  free(code->modules.items);
   table_free(&code->stacks_by_addresses, free);
   table_free(&code->addresses_by_place, free);
-  table_free(&code->modules, free);
+  table_free(&code->modules_by_file, free);
   table_free(&code->texts, NULL);
 }

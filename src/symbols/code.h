@@ -34,9 +34,12 @@ struct frame {
   uint32_t line, shape;
 };
 
+// A call instruction; or a variable, whose name is then its one frame's `function`.
 struct address {
   struct module *module;
-  uint64_t offset;           // of the call instruction, as the module's file counts addresses
+  uint64_t offset;           // as the module's file counts addresses
+  bool is_variable;
+  uint64_t depth; // of a local: how far below its frame's top it lies. `offset` is then in its function
   LIST(struct frame) frames; // innermost first; none until it has been symbolised
 };
 
@@ -47,7 +50,8 @@ struct stack {
 };
 
 struct code {
-  struct table texts, modules, addresses_by_place, stacks_by_addresses;
+  struct table texts, modules_by_file, addresses_by_place, stacks_by_addresses;
+  LIST(struct module *) modules;
   LIST(struct address *) addresses;
   LIST(struct stack *) stacks;
   size_t symbolised; // how many of the addresses have been tried
@@ -55,6 +59,7 @@ struct code {
 
 struct module *code_module(struct code *code, const char *path, const char *build_id);
 struct address *code_address(struct code *code, struct module *module, uint64_t offset);
+struct address *code_variable(struct code *code, struct module *module, uint64_t offset, uint64_t depth);
 struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth);
 
 // NULL and empty texts both mean unknown.

@@ -110,7 +110,49 @@ static const char *file_attribute(Dwarf_Die *die, unsigned name) {
   return dwarf_filesrc(files, index, NULL, NULL);
 }
 
+static bool lies_at(Dwarf_Die *variable, uint64_t depth) {
+  Dwarf_Attribute attribute;
+  Dwarf_Op *steps;
+  Dwarf_Die type;
+  Dwarf_Word bytes;
+  size_t count;
+  return !dwarf_getlocation(dwarf_attr(variable, DW_AT_location, &attribute), &steps, &count) && count == 1 &&
+         steps->atom == DW_OP_fbreg && dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
+         !dwarf_aggregate_size(&type, &bytes) && -depth - steps->number < bytes;
+}
+
+// Counts the variables in the scope that lie at that depth, and gives the last one's name.
+static int find_local(Dwarf_Die *scope, uint64_t depth, const char **name, int nesting) {
+  int found = 0;
+  Dwarf_Die die;
+  for (int more = dwarf_child(scope, &die); !more; more = dwarf_siblingof(&die, &die)) {
+    int tag = dwarf_tag(&die);
+    if ((tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) && lies_at(&die, depth)) {
+      *name = text_attribute(&die, DW_AT_name);
+      found++;
+    } else if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) && nesting < MOST_NESTING) {
+      found += find_local(&die, depth, name, nesting + 1);
+    }
+  }
+  return found;
+}
+
+// GCC counts a function's variables from its frame's top. Those of different blocks may share a place.
+static const char *local_name(struct query *query) {
+  Dwarf_Attribute attribute;
+  Dwarf_Op *base;
+  size_t count;
+  const char *name = NULL;
+  bool counts_from_top = query->scopes.count && !dwarf_getlocation(dwarf_attr(query->scopes.items, DW_AT_frame_base, &attribute), &base, &count) &&
+                         count == 1 && base->atom == DW_OP_call_frame_cfa;
+  return counts_from_top && find_local(query->scopes.items, query->address->depth, &name, 0) == 1 ? name : NULL;
+}
+
 static void add_frames(struct search *search, struct query *query, Dwarf_Die *unit) {
+  if (query->address->is_variable) {
+    if (query->address->depth) code_add_frame(search->code, query->address, local_name(query), NULL, 0, 0);
+    return;
+  }
   Dwarf_Line *row = dwarf_getsrc_die(unit, query->address->offset - search->bias);
   const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
   int line = 0;

@@ -151,7 +151,9 @@ static struct program *generate(uint64_t seed) {
 static const struct process_history *replay(const struct program *program, struct history *history) {
   struct process *process = replay_begin(history);
   replay_records(process, (struct record_span){program->records.items, program->records.count * RECORD_WORD});
-  return replay_finish(process);
+  const struct process_history *outcome = replay_judge(process);
+  replay_free(process);
+  return outcome;
 }
 
 static void release(struct program *program, struct history *history) {

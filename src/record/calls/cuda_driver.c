@@ -7,30 +7,12 @@
 #include "record/calls/handlers.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <stdatomic.h>
 #include <string.h>
-
-void *cuda_driver_function(const struct call *call, _Atomic(void *) *cache, const char *name) {
-  static char missing;
-  void *function = atomic_load_explicit(cache, memory_order_relaxed);
-  if (!function) {
-    int saved = errno;
-    Dl_info object;
-    // The driver stays pinned, so that the pointer stays good.
-    void *driver = dladdr(call->real, &object) ? binding_pin_object(object.dli_fname) : NULL;
-    if (driver) function = binding_symbol(driver, name);
-    if (!function) function = &missing, dlerror();
-    *cache = function;
-    errno = saved;
-  }
-  return function == &missing ? NULL : function;
-}
 
 uint64_t cuda_current_context(const struct call *call) {
   static _Atomic(void *) cache;
   if (call->api->runtime != RUNTIME_CUDA) return 0;
-  int (*get_current)(uint64_t *) = cuda_driver_function(call, &cache, "cuCtxGetCurrent");
+  int (*get_current)(uint64_t *) = binding_sibling(call->real, &cache, "cuCtxGetCurrent");
   uint64_t context = 0;
   return get_current && !get_current(&context) ? context : 0;
 }

@@ -1,5 +1,6 @@
 // Graphs, and the allocations inside them. Adding an allocation or a free to a graph, directly or by capture,
 // only plans it: it happens at each launch.
+#include "record/binding.h"
 #include "record/calls/cuda_abi.h"
 #include "record/calls/cuda_driver.h"
 #include "record/calls/generic.h"
@@ -16,7 +17,7 @@ static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
   if (!atomic_load_explicit(&capture_seen, memory_order_relaxed)) return 0;
   if (!stream && !strstr(call->api->name, "_ptsz")) return 0; // the legacy stream cannot be captured
   int (*get_info)(uint64_t, int *, uint64_t *, uint64_t *, void *, void *) =
-      cuda_driver_function(call, &cache, "cuStreamGetCaptureInfo_v2");
+      binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
   int status = 0;
   uint64_t graph = 0, id;
   if (!get_info || get_info(stream ? stream : ABI_STREAM_PER_THREAD, &status, &id, &graph, NULL, NULL)) return 0;

@@ -1,6 +1,6 @@
 // Allocations whose size is not simply an argument.
 #include "record/calls/cuda_abi.h"
-#include "record/calls/cuda_driver.h"
+#include "record/binding.h"
 #include "record/calls/generic.h"
 #include "record/calls/handlers.h"
 
@@ -15,7 +15,7 @@ uint64_t on_imported_block(struct call *call) {
   static _Atomic(void *) cache;
   uint64_t result = call_real(call), start = 0, bytes = 0;
   if (call_failed(call, result, 0)) return result;
-  int (*get_range)(uint64_t *, uint64_t *, uint64_t) = cuda_driver_function(call, &cache, "cuMemGetAddressRange_v2");
+  int (*get_range)(uint64_t *, uint64_t *, uint64_t) = binding_sibling(call->real, &cache, "cuMemGetAddressRange_v2");
   uint64_t address = call_operand(call, 0);
   generic_record_acquisition(call, get_range && !get_range(&start, &bytes, address) ? start + bytes - address : 0);
   return result;

@@ -1,0 +1,91 @@
+#include "record/offload/offload.h"
+
+#include "format/presence.h"
+#include "record/binding.h"
+#include "record/frame_watch.h"
+#include "record/host_memory.h"
+#include "record/offload/declared.h"
+#include "record/offload/pretend.h"
+#include "record/offload/reports.h"
+#include "record/thread.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode) {
+  declared_review(call);
+  return (struct construct){call, device, ++self.constructs & DETAIL_NUMBER_MASK, mode};
+}
+
+// LLVM's names read ";variable;file;line;column;;".
+static uint64_t name_number(const char *name) {
+  static _Atomic uint32_t names;
+  struct workspace *workspace = name ? thread_workspace() : NULL;
+  if (!workspace || !spool_enter()) return 0;
+  struct known_name *known = &workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT];
+  uint64_t validity = stack_validity();
+  if (known->name != name || known->validity != validity) {
+    uint32_t number = known->name ? known->number : atomic_fetch_add(&names, 1) % DETAIL_NUMBER_MASK + 1;
+    *known = (struct known_name){name, validity, number};
+    char variable[128] = "";
+    const char *start = name + (name[0] == ';');
+    memcpy(variable, start, strnlen(start, sizeof variable - 1));
+    variable[strcspn(variable, ";")] = '\0';
+    spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){number}, {variable}});
+  }
+  spool_leave();
+  return known->number;
+}
+
+static struct event event_of(const struct construct *construct, struct item item) {
+  return (struct event){.handle = item.address,
+                        .bytes = item.bytes,
+                        .context = construct->device,
+                        .detail = item.mode | construct->mode | (uint64_t)construct->number << DETAIL_CONSTRUCT_SHIFT |
+                                  name_number(item.name) << DETAIL_NAME_SHIFT};
+}
+
+void offload_add(const struct construct *construct, enum record_type type, struct item item) {
+  if (!item.address || construct->device == OFFLOAD_HOST || (!item.bytes && type != EVENT_ATTACH)) return;
+  struct event event = event_of(construct, item);
+  call_record(construct->call, type, &event);
+  if (pretend_is_asked()) pretend_apply(type, &event);
+  if (type != EVENT_MAP || (event.detail & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT))) return;
+  host_memory_watch(item.address);
+  if (construct->call->stack && !(event.detail & MAPPING_SCOPED)) frame_watch_add(item.address);
+}
+
+uint64_t offload_call(const struct construct *construct, bool computes) {
+  if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
+  return call_record_around(construct->call, EVENT_CONSTRUCT, &(struct event){.detail = computes});
+}
+
+bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {
+  if (!item.address || !item.bytes || construct->device == OFFLOAD_HOST) return real_answer;
+  bool present = pretend_is_on(construct->call) ? pretend_is_present(construct->device, item.address, item.bytes) : real_answer;
+  item.mode = present ? MAPPING_REQUIRED : 0;
+  struct event event = event_of(construct, item);
+  call_record(construct->call, EVENT_PRESENCE_QUERY, &event);
+  return present;
+}
+
+uint32_t offload_openmp_device(const struct call *call, int32_t number) {
+  static _Atomic(void *) default_cache, count_cache;
+  int (*get_default)(void) = binding_sibling(call->real, &default_cache, "omp_get_default_device");
+  int (*get_count)(void) = binding_sibling(call->real, &count_cache, "omp_get_num_devices");
+  if (number == -1) number = get_default ? get_default() : 0;
+  int count = pretend_is_on(call) ? 1 : get_count ? get_count() : 0;
+  // The host is numbered after the devices. If there are none, 0 is the device that the program was written for.
+  return number < 0 || (count && number >= count) ? OFFLOAD_HOST : (uint32_t)number;
+}
+
+bool offload_is_libgomp(const struct call *call) {
+  static _Atomic(void *) cache;
+  return binding_sibling(call->real, &cache, "GOMP_PLUGIN_malloc");
+}
+
+uint32_t offload_openacc_mode(struct call *call) {
+  if (offload_is_libgomp(call)) return 0;
+  reports_subscribe_openacc(call);
+  return MAPPING_UNSEEN_DIRECTIVES;
+}

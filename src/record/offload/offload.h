@@ -1,0 +1,36 @@
+// What the handlers of OpenACC's and OpenMP's calls share: a construct, whose items become mapping events.
+//
+// These runtimes report errors by ending the program, so the events are recorded before the real call.
+#pragma once
+
+#include "record/call.h"
+
+struct construct {
+  struct call *call;
+  uint32_t device;
+  uint32_t number; // tells its items from those of the thread's other constructs
+  uint32_t mode;   // the mapping_mode that all its items have
+};
+
+struct item {
+  uint64_t address, bytes; // for EVENT_ATTACH, `bytes` is the target's address
+  uint32_t mode;
+  const char *name; // the variable's, where the runtime gives it; it must stay at its address
+};
+
+struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode);
+void offload_add(const struct construct *construct, enum record_type type, struct item item);
+
+// Makes the real call, with an event that stays marked if the runtime ends the program there.
+uint64_t offload_call(const struct construct *construct, bool computes);
+
+// Records the runtime's answer to whether a range is present; under --pretend-device, gives ours instead.
+bool offload_answer(const struct construct *construct, struct item item, bool real_answer);
+
+// The device that an OpenMP call means by this number, or OFFLOAD_HOST.
+#define OFFLOAD_HOST UINT32_MAX
+uint32_t offload_openmp_device(const struct call *call, int32_t number);
+
+// The mapping_mode for OpenACC's routines, which depends on whose runtime they belong to.
+uint32_t offload_openacc_mode(struct call *call);
+bool offload_is_libgomp(const struct call *call);

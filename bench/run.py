@@ -90,17 +90,33 @@ def call_times(command: Command) -> dict[str, float]:
     return {name: float(nanoseconds) for name, nanoseconds in lines}
 
 
+def mappings(tool: str) -> None:
+    program = build([*OPENACC, "-pthread"], "mappings.c")
+    rounds = [(call_times([program]), call_times([tool, program])) for _ in range(3)]
+    native, checked = ({name: min(times[side][name] for times in rounds) for name in rounds[0][0]} for side in (0, 1))
+    added = {name: checked[name] - native[name] for name in native}
+    for name, most in (("mapping_call", 1000), ("unrelated_free", 50)):
+        figures = f"native {native[name]:.0f} ns, {added[name]:+.0f} ns"
+        show(f"1M mapped, {name}", figures, f"at most +{most}", added[name] <= most)
+    alone, together = added["one_thread"], added["eight_threads"]
+    figures = f"{alone:+.1f} ns in one thread, {together:+.1f} ns in each of eight"
+    show("1M mapped, malloc and free", figures, "no contention: at most 5 apart", together <= alone + 5)
+
+
 def calls(tool: str) -> None:
     if not has_gpu():
         show("CUDA calls", "skipped: needs a GPU and nvcc")
         return
     program = build(["nvcc", "-g", "-O2", "-arch=native"], "calls.cu")
     command = [*on_cores(2), program, "10000"]
-    rounds = [(call_times(command), call_times([tool, *command])) for _ in range(9)]
+    rounds = [(call_times(command), call_times([tool, *command])) for _ in range(5)]
+    launches = [(call_times([*command, "launch"]), call_times([tool, *command, "launch"])) for _ in range(20)]
     peer = call_times(["compute-sanitizer", program, "2000"]) if shutil.which("compute-sanitizer") else {}
     for name in rounds[0][0]:
-        native, checked = (min(times[side][name] for times in rounds) for side in (0, 1))
-        figures = f"native {native:.0f}, gputally {checked:.0f}, compute-sanitizer {peer.get(name, float('nan')):.0f}"
+        samples = [[times[side][name] for times in (launches if name == "launch" else rounds)] for side in (0, 1)]
+        native, checked = map(statistics.median, samples)
+        spread = f"{min(samples[0]):.0f} to {max(samples[0]):.0f}"
+        figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}, compute-sanitizer {peer.get(name, float('nan')):.0f}"
         if name == "launch":
             show(f"{name}, ns", f"{figures}: {checked / native - 1:+.1%}", "within 3%", checked <= native * 1.03)
         else:
@@ -136,7 +152,7 @@ def torch_step(tool: str) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, calls, torch_step)
+    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, calls, torch_step)
 }
 
 

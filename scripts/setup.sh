@@ -12,6 +12,10 @@ missing=()
 need() { # PACKAGE, then a command that succeeds if it is there
   "${@:2}" || missing+=("$1")
 }
+optional=()
+want() { # the same, for a package that some releases lack; the tests that use it are then skipped
+  "${@:2}" || optional+=("$1")
+}
 
 for job in "$@"; do
   case $job in
@@ -27,6 +31,9 @@ for job in "$@"; do
   test)
     need libcmocka-dev has_library cmocka
     need gfortran has gfortran
+    want clang-19 has clang-19
+    want clang-tools-19 has clang-linker-wrapper-19
+    want libomp-19-dev test -e /usr/lib/llvm-19/lib/libomptarget.so
     need libjemalloc2 has_shared_object libjemalloc.so.2
     has_module pytest || /usr/bin/python3 -c 'import pytest' 2>/dev/null || missing+=(python3-pytest)
     ;;
@@ -43,13 +50,23 @@ for job in "$@"; do
   esac
 done
 
-[ ${#missing[@]} -gt 0 ] || exit 0
+[ $((${#missing[@]} + ${#optional[@]})) -gt 0 ] || exit 0
 as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
 if ! has apt-get || { [ ${#as_root[@]} -gt 0 ] && ! has sudo; }; then
+  [ ${#optional[@]} = 0 ] || echo "Some tests will be skipped for lack of: ${optional[*]}" >&2
+  [ ${#missing[@]} -gt 0 ] || exit 0
   echo "Please install these packages, or your system's equivalents of them: ${missing[*]}" >&2
   exit 1
 fi
-echo "Installing: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
+for package in "${optional[@]}"; do
+  if apt-cache show "$package" >/dev/null 2>&1; then
+    missing+=("$package")
+  else
+    echo "This release has no $package, so some tests will be skipped."
+  fi
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+echo "Installing: ${missing[*]}"
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

@@ -1,5 +1,6 @@
 import functools
 import os
+from pathlib import Path
 
 import pytest
 from harness import Builder, gputally
@@ -7,6 +8,9 @@ from harness import Builder, gputally
 
 @pytest.fixture
 def build(tmp_path_factory):
+    """TEST_PROGRAMS names a folder to keep the programs in, so they can be built on one machine and run on another."""
+    if "TEST_PROGRAMS" in os.environ:
+        return Builder(Path(os.environ["TEST_PROGRAMS"]))
     base = tmp_path_factory.getbasetemp()
     return Builder((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "programs")
 

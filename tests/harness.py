@@ -17,6 +17,11 @@ TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
 GPUTALLY = str(Path(os.environ.get("GPUTALLY", ROOT / "build/bin/gputally")).resolve())
 OPENACC = "gcc -g -O1 -fopenacc -foffload=disable -pthread"
+LLVM = "clang-19 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-19/lib"
+# GCC 12 writes PTX that CUDA 13's ptxas no longer knows, but the driver still does.
+FOR_GPU = "-foffload=nvptx-none -foffload-options=nvptx-none=-Wa,--no-verify"
+GCC_GPU = f"gcc -g -O1 {FOR_GPU}"
+LLVM_GPU = "clang-19 -g -O1 -fopenmp --offload-arch=sm_80 -fopenmp-target-jit -Wl,-rpath,/usr/lib/llvm-19/lib"
 
 
 @functools.cache
@@ -63,20 +68,21 @@ class Builder:
 
     def __call__(self, source, command=OPENACC, name=None, cuda=False):
         source = TESTS / source
+        key = f"{source.name} {command} {name}".encode() + source.read_bytes()
+        folder = self.folder / hashlib.sha256(key).hexdigest()[:12]
+        output = folder / (name or source.stem)
         compiler, *flags = shlex.split(command)
-        if not shutil.which(compiler):
+        if not output.exists() and not shutil.which(compiler):
             pytest.skip(f"needs {compiler}")
         if cuda or compiler == "nvcc":
             flags = [*map(versioned, flags), *cuda_flags()[0]]
-        folder = self.folder / hashlib.sha256(f"{source} {command} {name}".encode()).hexdigest()[:12]
         folder.mkdir(exist_ok=True)
-        output = folder / (name or source.stem)
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not output.exists():
                 built = subprocess.run([compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder)
-                if "cannot find -l" in built.stderr:
-                    pytest.skip(f"needs a library: {built.stderr.splitlines()[0]}")
+                if "cannot find -l" in built.stderr or "mkoffload" in built.stderr:
+                    pytest.skip(f"cannot be built here: {built.stderr.splitlines()[0]}")
                 assert built.returncode == 0, built.stderr
         return output
 

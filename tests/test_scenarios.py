@@ -1,6 +1,7 @@
 """Runs each case of each program in scenarios/, whose comments say what it must give.
 
   // build: COMMAND                    a way to compile it; every one is tried
+  // gpu-build: COMMAND                the same, to run on a GPU; CUDA programs always do
   // expect(CASE): KIND FIELD=VALUE    a finding on this line; FIELD~TEXT asks only that it contain the text
   // relate(CASE): ROLE                a related place on this line
   // unchecked(CASE): TEXT             an entry in `unchecked`
@@ -25,9 +26,9 @@ from test_recordings import digest
 def scenarios():
     for source in sorted((TESTS / "scenarios").iterdir()):
         text = source.read_text()
-        for number, command in enumerate(re.findall(r"^(?://|!) build: (.*)", text, re.M), 1):
+        for number, (on_gpu, command) in enumerate(re.findall(r"^(?://|!) (gpu-)?build: (.*)", text, re.M), 1):
             for case in re.findall(r"^\s*(?:CASE\(|case \(')(\w+)", text, re.M):
-                marks = [needs_gpu] if source.suffix == ".cu" else []
+                marks = [needs_gpu] if on_gpu or source.suffix == ".cu" else []
                 yield pytest.param(source, command, number, case, id=f"{source.name}-{number}-{case}", marks=marks)
 
 
@@ -78,7 +79,9 @@ def problems(source, case, outcome):
 def test_scenario(build, run, tmp_path, source, command, number, case):
     options = [word for _, words in directives(source, "options", case) for word in words]
     keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
-    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
+    # A program that was built for the host must stay there, even if the machine has a GPU.
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if re.search("-foffload=disable|targets=x86", command) else {}
+    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case, environment=hidden)
     if keep:
         kept = shutil.copytree(tmp_path / "recording", Path(keep) / f"{source.stem}.{case}")
     assert not list(problems(source, case, outcome)), outcome.errors

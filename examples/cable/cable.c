@@ -91,8 +91,9 @@ static void advance(struct cells *cells) {
   }
 }
 
-// With sealed ends, the cable's mean voltage charges like a single compartment.
-static int simulate(int count) {
+// With sealed ends, the cable's mean voltage charges like a single compartment. Returns 1 if it did.
+// Built as a shared library, this is the entry point.
+int simulate(int count) {
   enum { COMPARTMENTS = 50, STEPS = 100 };
   struct cells *cells = set_up_cells(count, COMPARTMENTS);
   for (int step = 0; step < STEPS; step++) advance(cells);

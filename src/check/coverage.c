@@ -48,7 +48,7 @@ static void add_blind_spot(struct findings *findings, const struct fact *fact) {
                                : text_format("whether the data given to %s is present", fact->key.call->name),
                            text_format("without a device the runtime tells the program that everything is; try --pretend-device"));
   else if (keeper && site->keeper_is_linked_in)
-    findings_add_unchecked(findings, text_format("handles of %s", keeper->name),
+    findings_add_unchecked(findings, text_format("handles of %s that hold nothing from their creation", keeper->name),
                            text_format("it is linked statically, so its create and destroy calls cannot be seen"));
   else if (keeper && keeper->conduct >= CONDUCT_POOLS && handle_has(fact->key.type, TRAIT_ON_DEVICE))
     findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name),

@@ -205,5 +205,6 @@ void findings_free(struct findings *findings) {
   }
   free(findings->all.items);
   free(findings->unchecked.items);
+  facts_free(&findings->inferred);
   sites_free(&findings->sites);
 }

@@ -51,6 +51,7 @@ struct findings {
   const struct history *history;
   struct sites sites;
   struct table by_place, redirected;
+  struct facts inferred; // by the checks, from what symbols show
   LIST(struct finding *) all; // worst first, after findings_conclude
   LIST(struct unchecked) unchecked;
   bool complete, events_lost, saw_activity;

@@ -96,9 +96,28 @@ static const struct holder *holder_of(const struct findings *findings, const hol
   return NULL;
 }
 
+// A library that is linked in statically creates handles unseen, but what is left from a create call shows
+// that one was never destroyed. Each handle holds at least one of every such thing.
+static void add_inferred_handle(struct findings *findings, const struct fact *fact, const struct handle_type *type) {
+  struct fact_key key = fact->key;
+  key.type = type;
+  uint64_t bytes = handle_has(fact->key.type, TRAIT_ON_DEVICE) ? fact->bytes : 0;
+  struct finding *finding = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, type, key.stack);
+  if (!finding) {
+    struct fact *handle = facts_add(&findings->inferred, key, 0);
+    handle->count = fact->count;
+    finding = findings_add(findings, KIND_LEAK, SEVERITY_ERROR, handle, explain_leak);
+  }
+  finding->bytes += bytes;
+  if (fact->count < finding->count) finding->count = finding->paths.items->count = fact->count;
+}
+
 static void add_librarys(struct findings *findings, const holder_list *holders, const struct fact *fact) {
   const struct holder *holder = holder_of(findings, holders, fact);
-  if (!holder) {
+  const struct handle_type *created = sites_of(&findings->sites, fact->key.stack)->created;
+  if (created && fact->key.kind == FACT_LEAKED && !is_code_or_context(fact->key.type)) {
+    add_inferred_handle(findings, fact, created);
+  } else if (!holder) {
     findings_add(findings, KIND_RETAINED, SEVERITY_NOTE, fact, explain_retained);
   } else if (holder->finding->fact->key.type == holder->fact->key.type && !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
              handle_has(fact->key.type, TRAIT_ON_DEVICE)) {

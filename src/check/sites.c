@@ -55,12 +55,28 @@ static void claim_stripped_cudart(const struct site *site, const struct owner **
       owners[i] = owner_cudart();
 }
 
+static const struct handle_type *type_created_by(const char *function) {
+  static const struct {
+    const char *name;
+    enum handle_type_id type;
+  } creators[] = {
+#define ACQUIRE(name, twin, words, type, ...) {#name, TYPE_##type},
+#define RELEASE(...)
+#define SPECIAL(name, twin, words, type, ...) {#name, TYPE_##type},
+#include "record/calls/cuda_libraries.def"
+  };
+  for (size_t i = 0; i < COUNT_OF(creators); i++)
+    if (!strcmp(function, creators[i].name) && !strstr(function, "Destroy")) return &handle_types[creators[i].type];
+  return NULL;
+}
+
 static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
   site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
   // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
   if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
   site->keeper = owner;
   site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
+  site->created = site->keeper_is_linked_in && frame->function ? type_created_by(frame->function) : NULL;
 }
 
 static void build_site(struct site *site, const struct stack *stack, const struct stack_use *use, struct table *known_owners) {

@@ -11,6 +11,7 @@ struct site {
   size_t wrappers;                   // how many of the user's frames only pass the request on
   const struct owner *keeper;        // the library or framework that made the call for itself, if one did
   bool keeper_is_linked_in;          // statically, so its own interface cannot be intercepted
+  const struct handle_type *created; // the handle that such a library was creating, or NULL
   bool through_cudart;
 };
 

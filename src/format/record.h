@@ -42,6 +42,7 @@ enum record_type {
   DESCRIBE_GAP = 133,
   DESCRIBE_END = 134,
   DESCRIBE_NAME = 135,
+  DESCRIBE_LINE = 136,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };

@@ -107,18 +107,25 @@ static bool learn_module(struct process *process, const struct description *desc
   return true;
 }
 
+static struct address *call_before(struct process *process, uint64_t return_address) {
+  struct code *code = &process->history->code;
+  uint64_t call = return_address - 1; // the return address may be on the next line
+  const struct loaded_module *loaded = process_module_at(process, call);
+  return loaded ? code_address(code, loaded->module, call - loaded->bias) : code_address(code, code_module(code, "", ""), call);
+}
+
+static bool learn_line(struct process *process, const struct description *description) {
+  call_before(process, description->numbers[0])->stated_line = (uint32_t)description->numbers[1];
+  return true;
+}
+
 static bool learn_stack(struct process *process, const struct description *description) {
   struct code *code = &process->history->code;
   struct address *addresses[STACK_MAX_DEPTH];
   size_t depth = description->number_count - 1;
   uint64_t id = description->numbers[0];
   if (depth > STACK_MAX_DEPTH) return false;
-  for (size_t i = 0; i < depth; i++) {
-    uint64_t call = description->numbers[1 + i] - 1; // the return address may be on the next line
-    const struct loaded_module *loaded = process_module_at(process, call);
-    addresses[i] = loaded ? code_address(code, loaded->module, call - loaded->bias)
-                          : code_address(code, code_module(code, "", ""), call);
-  }
+  for (size_t i = 0; i < depth; i++) addresses[i] = call_before(process, description->numbers[1 + i]);
   rangemap_put(&process->stacks, id, code_stack(code, addresses, depth));
   process->recent_stacks[id % COUNT_OF(process->recent_stacks)].id = 0;
   return true;
@@ -166,7 +173,7 @@ static const struct {
 } description_handlers[] = {
     {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},       {DESCRIBE_MODULE, 3, learn_module},
     {DESCRIBE_STACK, 1, learn_stack},     {DESCRIBE_SYMBOL, 4, learn_symbol}, {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end}, {DESCRIBE_NAME, 1, learn_name},
+    {DESCRIBE_END, 2, learn_end}, {DESCRIBE_NAME, 1, learn_name}, {DESCRIBE_LINE, 2, learn_line},
 };
 
 static bool replay_description(struct process *process, const struct record_head *record) {
@@ -176,7 +183,7 @@ static bool replay_description(struct process *process, const struct record_head
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_NAME; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_LINE; // padding, or a later version's addition that changes no finding
 }
 
 bool replay_records(struct process *process, struct record_span records) {

@@ -13,7 +13,7 @@ struct outer_call {
   uint8_t runtime;
 };
 
-// A variable's name that the spool already has.
+// A variable's name, or a source position, that the spool already has.
 enum { KNOWN_NAME_COUNT = 509 };
 struct known_name {
   const char *name;

@@ -114,7 +114,13 @@ static void add_clauses(const struct construct *construct, enum record_type type
 }
 
 static struct construct begin(struct call *call, uint32_t mode) {
-  return offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
+  const struct {
+    uint32_t flags[4];
+    const char *position;
+  } *source = (const void *)call_argument(call, 0);
+  struct construct construct = offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
+  if (source) offload_state_line(&construct, source->position);
+  return construct;
 }
 
 uint64_t on_llvm_data(struct call *call) {

@@ -10,6 +10,7 @@
 #include "record/thread.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode) {
@@ -17,24 +18,39 @@ struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode
   return (struct construct){call, device, ++self.constructs & DETAIL_NUMBER_MASK, mode};
 }
 
+// The entry for a text that the spool does not have yet, or NULL. Needs spool_enter.
+static struct known_name *if_new(struct workspace *workspace, const char *text) {
+  static _Atomic uint32_t names;
+  struct known_name *known = &workspace->names[(uintptr_t)text % KNOWN_NAME_COUNT];
+  if (known->name == text && known->validity == stack_validity()) return NULL;
+  *known = (struct known_name){text, stack_validity(), known->name ? known->number : names++ % DETAIL_NUMBER_MASK + 1};
+  return known;
+}
+
 // LLVM's names read ";variable;file;line;column;;".
 static uint64_t name_number(const char *name) {
-  static _Atomic uint32_t names;
   struct workspace *workspace = name ? thread_workspace() : NULL;
   if (!workspace || !spool_enter()) return 0;
-  struct known_name *known = &workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT];
-  uint64_t validity = stack_validity();
-  if (known->name != name || known->validity != validity) {
-    uint32_t number = known->name ? known->number : atomic_fetch_add(&names, 1) % DETAIL_NUMBER_MASK + 1;
-    *known = (struct known_name){name, validity, number};
+  const struct known_name *known = if_new(workspace, name);
+  if (known) {
     char variable[128] = "";
     const char *start = name + (name[0] == ';');
     memcpy(variable, start, strnlen(start, sizeof variable - 1));
     variable[strcspn(variable, ";")] = '\0';
-    spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){number}, {variable}});
+    spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){known->number}, {variable}});
   }
   spool_leave();
-  return known->number;
+  return workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT].number;
+}
+
+void offload_state_line(const struct construct *construct, const char *position) {
+  struct workspace *workspace = position ? thread_workspace() : NULL;
+  if (!workspace || !spool_enter()) return;
+  const char *field = if_new(workspace, position) ? position : NULL;
+  for (int i = 0; i < 2 && field && *field; i++) field = strchr(field + 1, ';');
+  uint64_t numbers[] = {construct->call->frame->return_address, field && *field ? strtoul(field + 1, NULL, 10) : 0};
+  if (numbers[1]) spool_add_description(&(struct description){DESCRIBE_LINE, 2, 0, numbers, {0}});
+  spool_leave();
 }
 
 static struct event event_of(const struct construct *construct, struct item item) {

@@ -1,0 +1,45 @@
+// What only LLVM compiles so far: mappers and the present modifier. It also names its variables.
+// build: clang++-19 -g -O1 -fopenmp -fopenmp-version=51 -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/usr/lib/llvm-19/lib
+#include "case.h"
+#include <omp.h>
+
+struct Vector {
+  int length;
+  double *data;
+};
+#pragma omp declare mapper(Vector v) map(v, v.data[0:v.length])
+
+NOINLINE static void through_mapper(bool unmap) {
+  static Vector rows[3];
+  for (Vector &row : rows) row = {100, new double[100]()};
+#pragma omp target enter data map(to : rows[0:3]) // expect(mapper_members_stale): stale-mapping count=3 bytes=2400
+#pragma omp target map(tofrom : rows[0:3])
+  rows[1].data[0] = 1;
+  if (unmap) {
+#pragma omp target exit data map(from : rows[0:3])
+  }
+  for (Vector &row : rows)
+    if (omp_target_is_present(row.data, 0) == unmap) exit(1);
+  for (Vector &row : rows) delete[] row.data;
+}
+CASE(mapper_members_stale) { through_mapper(false); }
+CASE(mapper_balanced) { through_mapper(true); }
+
+CASE(variable_is_named) {
+  double *voltage = new double[100];
+#pragma omp target enter data map(alloc : voltage[0:100]) // expect(variable_is_named): stale-mapping message~voltage
+  delete[] voltage;
+}
+
+CASE(required_but_absent) { // may-die(required_but_absent)
+  double current[100] = {};
+#pragma omp target map(present, tofrom : current) // expect(required_but_absent): absent-mapping message~current
+  current[0] = 1;
+}
+
+double constants[32];
+#pragma omp declare target(constants)
+CASE(declared_global) {
+#pragma omp target update to(present : constants)
+#pragma omp target enter data map(to : constants)
+}

@@ -26,6 +26,8 @@ set(RECORDER_FOLDER lib/gputally)
 
 # The recorder is loaded into users' programs, so it needs only the C library. Its unwinder is libgcc's,
 # linked in privately.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
@@ -33,6 +35,7 @@ target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-ta
 target_link_options(gputally-record PRIVATE -static-libgcc "LINKER:-z,defs,-z,now,-Bsymbolic,--exclude-libs,ALL")
 set_target_properties(gputally-record PROPERTIES
   C_VISIBILITY_PRESET hidden
+  INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${RECORDER_FOLDER})
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.

@@ -103,20 +103,45 @@ def mappings(tool: str) -> None:
     show("1M mapped, malloc and free", figures, "no contention: at most 5 apart", together <= alone + 5)
 
 
+def ask(worker: "subprocess.Popen[str]", request: str) -> float:
+    assert worker.stdin and worker.stdout
+    print(request, file=worker.stdin, flush=True)
+    return float(worker.stdout.readline().split()[-1])
+
+
+def by_turns(tool: str, command: Command, requests: list[str], rounds: int) -> dict[str, tuple[float, float, str]]:
+    """The native time, the time under gputally, and the spread of the native processes, for each request.
+
+    Speed drifts over seconds and differs between processes. So several processes of each side take short turns,
+    each counts with its best turn, and the median process speaks for its side.
+    """
+    pipe = subprocess.PIPE
+    workers = [
+        subprocess.Popen([*prefix, *command], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
+        for _ in range(7)
+        for prefix in ([], [tool])
+    ]
+    results = {}
+    for request in requests:
+        turns = [[ask(worker, request) for worker in workers] for _ in range(rounds)]
+        best = list(map(min, zip(*turns, strict=True)))
+        spread = f"{min(best[0::2]):.0f} to {max(best[0::2]):.0f}"
+        results[request] = statistics.median(best[0::2]), statistics.median(best[1::2]), spread
+    for worker in workers:
+        worker.communicate()
+    return results
+
+
 def calls(tool: str) -> None:
     if not has_gpu():
         show("CUDA calls", "skipped: needs a GPU and nvcc")
         return
     program = build(["nvcc", "-g", "-O2", "-arch=native"], "calls.cu")
-    command = [*on_cores(2), program, "10000"]
-    rounds = [(call_times(command), call_times([tool, *command])) for _ in range(5)]
-    launches = [(call_times([*command, "launch"]), call_times([tool, *command, "launch"])) for _ in range(20)]
-    peer = call_times(["compute-sanitizer", program, "2000"]) if shutil.which("compute-sanitizer") else {}
-    for name in rounds[0][0]:
-        samples = [[times[side][name] for times in (launches if name == "launch" else rounds)] for side in (0, 1)]
-        native, checked = map(statistics.median, samples)
-        spread = f"{min(samples[0]):.0f} to {max(samples[0]):.0f}"
-        figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}, compute-sanitizer {peer.get(name, float('nan')):.0f}"
+    peer = call_times(["compute-sanitizer", program, "1000"]) if shutil.which("compute-sanitizer") else {}
+    times = by_turns(tool, [*on_cores(2), program, "1000", "-"], list(call_times([program, "1"])), 20)
+    for name, (native, checked, spread) in times.items():
+        sanitized = peer.get(name, float("nan"))
+        figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}, compute-sanitizer {sanitized:.0f}"
         if name == "launch":
             show(f"{name}, ns", f"{figures}: {checked / native - 1:+.1%}", "within 3%", checked <= native * 1.03)
         else:
@@ -124,30 +149,13 @@ def calls(tool: str) -> None:
             show(f"{name}, ns", f"{figures}: {added:+.0f} a call", "at most +250", added <= 250)
 
 
-def next_step_time(worker: "subprocess.Popen[str]") -> float:
-    assert worker.stdin and worker.stdout
-    print(file=worker.stdin, flush=True)
-    return float(worker.stdout.readline())
-
-
 def torch_step(tool: str) -> None:
     if not has_gpu() or not importlib.util.find_spec("torch"):
         show("PyTorch step", "skipped: needs a GPU and PyTorch")
         return
-    command = [*on_cores(4), sys.executable, HERE / "torch_step.py"]
-    pipe = subprocess.PIPE
-    workers = [
-        subprocess.Popen([*prefix, *command], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
-        for _ in range(5)
-        for prefix in ([], [tool])
-    ]
-    rounds = [[next_step_time(worker) for worker in workers] for _ in range(15)]
-    for worker in workers:
-        worker.communicate()
-    best = list(map(min, zip(*rounds, strict=True)))
-    native, checked = statistics.median(best[0::2]), statistics.median(best[1::2])
-    spread = f"native processes range from {min(best[0::2]):.0f} to {max(best[0::2]):.0f}"
-    figures = f"native {native:.0f}, gputally {checked:.0f}: {checked / native - 1:+.1%} ({spread})"
+    command = [*on_cores(8), sys.executable, HERE / "torch_step.py"]
+    native, checked, spread = by_turns(tool, command, ["step"], 20)["step"]
+    figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}: {checked / native - 1:+.1%}"
     show("PyTorch step, us", figures, "within 3%", checked <= native * 1.03)
 
 

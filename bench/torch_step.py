@@ -5,7 +5,7 @@ import time
 
 import torch
 
-STEPS = 100
+STEPS = 40
 
 
 def main() -> None:

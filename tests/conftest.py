@@ -3,7 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Builder, gputally
+from harness import Builder, gputally, needs_gpu
 
 
 @pytest.fixture
@@ -13,6 +13,13 @@ def build(tmp_path_factory):
         return Builder(Path(os.environ["TEST_PROGRAMS"]))
     base = tmp_path_factory.getbasetemp()
     return Builder((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "programs")
+
+
+@pytest.fixture(autouse=True)
+def hide_gpu_unless_needed(request, monkeypatch):
+    """libgomp uses a GPU if it finds one, even for a program that was built for the host."""
+    if needs_gpu.mark not in request.node.iter_markers():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture

@@ -21,12 +21,14 @@ LLVM = "clang-19 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/us
 # GCC 12 writes PTX that CUDA 13's ptxas no longer knows, but the driver still does.
 FOR_GPU = "-foffload=nvptx-none -foffload-options=nvptx-none=-Wa,--no-verify"
 GCC_GPU = f"gcc -g -O1 {FOR_GPU}"
-LLVM_GPU = "clang-19 -g -O1 -fopenmp --offload-arch=sm_80 -fopenmp-target-jit -Wl,-rpath,/usr/lib/llvm-19/lib"
+LLVM_GPU = "clang-19 -g -O1 -fopenmp --offload-arch=sm_90 --cuda-path=/usr/local/cuda --libomptarget-nvptx-bc-path=/usr/lib/llvm-19/lib -Wl,-rpath,/usr/lib/llvm-19/lib"
 
 
 @functools.cache
 def has_gpu():
-    return bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+    return (
+        bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+    )
 
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
@@ -48,7 +50,10 @@ def cuda_flags():
     roots += [wheel for folder in site.getsitepackages() for wheel in sorted(Path(folder).glob("nvidia/*"))]
     folders = [folder for root in roots for folder in (root / "lib64", root / "lib") if folder.is_dir()]
     flags = [f"-I{root}/include" for root in roots if (root / "include").is_dir()]
-    return flags + [f"-L{folder}" for folder in folders] + ["-Xlinker", f"-rpath={':'.join(map(str, folders))}"], folders
+    return flags + [f"-L{folder}" for folder in folders] + [
+        "-Xlinker",
+        f"-rpath={':'.join(map(str, folders))}",
+    ], folders
 
 
 def versioned(flag):
@@ -80,7 +85,9 @@ class Builder:
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not output.exists():
-                built = subprocess.run([compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder)
+                built = subprocess.run(
+                    [compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder
+                )
                 if "cannot find -l" in built.stderr or "mkoffload" in built.stderr:
                     pytest.skip(f"cannot be built here: {built.stderr.splitlines()[0]}")
                 assert built.returncode == 0, built.stderr
@@ -121,7 +128,9 @@ def gputally(command, *arguments, folder, environment=None, **popen):
         timeout=240,
         **popen,
     )
-    return Outcome(done.returncode, done.stdout, done.stderr, json.loads(report.read_bytes()) if report.exists() else None)
+    return Outcome(
+        done.returncode, done.stdout, done.stderr, json.loads(report.read_bytes()) if report.exists() else None
+    )
 
 
 def line_of(source, marker):

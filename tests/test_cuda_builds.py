@@ -23,7 +23,7 @@ def test_stripped_program_with_static_cudart(build, run, tmp_path):
 
 
 def test_static_library(build, run):
-    program = build("programs/fft_plans.cu", "nvcc -g -arch=native -cudart static -Xlinker -l:libcufft_static.a -lculibos -rdc=true")
+    program = build("programs/fft_plans.cu", "nvcc -g -arch=native -rdc=true -lcufft_static -lculibos")
     outcome = run(program)
     (leak,) = outcome.findings
     assert (leak["resource"], leak["count"]) == ("library-handle", 3)

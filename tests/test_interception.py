@@ -24,6 +24,7 @@ def test_every_way_to_the_driver(build, run, stand_in, way):
     assert leak["location"]["line"] == line_of("programs/reach_driver.c", "the second block")
     allocator = "cuMemAllocAsync_ptsz" if way == "per-thread" else "cuMemAlloc_v2"
     assert outcome.report["checked"]["calls"][allocator] == outcome.report["checked"]["allocations"] == 2
+    assert outcome.report["checked"]["launches"] == (9 if way == "linked" else 0)
 
     twin = run(program, way, "free both")
     assert (twin.status, twin.findings) == (0, [])

@@ -38,7 +38,7 @@ def test_random_sequences_agree_with_the_device_and_the_pretended_one(build, run
 
 
 def test_host_fallback_does_not_agree(build, run):
-    checked = run(build(RANDOM), environment={"CUDA_VISIBLE_DEVICES": ""}).report["checked"]
+    checked = run(build(RANDOM)).report["checked"]
     assert checked["presence_agreements"] < checked["presence_queries"]
 
 

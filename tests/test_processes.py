@@ -31,7 +31,14 @@ def notes(outcome):
 
 @pytest.mark.parametrize(
     ("way", "status", "count"),
-    [("leak", 23, 1), ("fail", 7, 1), ("exec", 23, 3), ("hard_exit", 23, 1), ("close_all", 23, 1), ("late_child", 23, 1)],
+    [
+        ("leak", 23, 1),
+        ("fail", 7, 1),
+        ("exec", 23, 3),
+        ("hard_exit", 23, 1),
+        ("close_all", 23, 1),
+        ("late_child", 23, 1),
+    ],
 )
 def test_leak_is_found_however_the_process_ends(run, life, way, status, count):
     outcome = run(life, way)

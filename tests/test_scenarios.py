@@ -7,6 +7,7 @@
   // unchecked(CASE): TEXT             an entry in `unchecked`
   // options(CASE): FLAGS              for gputally run
   // may-die(CASE)                     the program need not get to its end
+  // host-only(CASE)                   it is left out of the builds for a GPU
 
 A case must give no other error or warning. With KEEP_RECORDINGS=FOLDER, the recordings of the GPU cases are
 kept there with their findings, for test_recordings.py.
@@ -28,6 +29,8 @@ def scenarios():
         text = source.read_text()
         for number, (on_gpu, command) in enumerate(re.findall(r"^(?://|!) (gpu-)?build: (.*)", text, re.M), 1):
             for case in re.findall(r"^\s*(?:CASE\(|case \(')(\w+)", text, re.M):
+                if on_gpu and f"host-only({case})" in text:
+                    continue
                 marks = [needs_gpu] if on_gpu or source.suffix == ".cu" else []
                 yield pytest.param(source, command, number, case, id=f"{source.name}-{number}-{case}", marks=marks)
 
@@ -47,14 +50,17 @@ def fits(finding, kind, fields):
     if all(name != "severity" for name, _, _ in wanted):
         wanted.append(("severity", "=", "error"))
     return finding["kind"] == kind and all(
-        str(finding.get(name)) == value if how == "=" else value in str(finding.get(name)) for name, how, value in wanted
+        str(finding.get(name)) == value if how == "=" else value in str(finding.get(name))
+        for name, how, value in wanted
     )
 
 
 def problems(source, case, outcome):
     left = list(outcome.report["findings"])
     for line, (kind, *fields) in directives(source, "expect", case):
-        match = next((finding for finding in left if is_at(finding, source, line) and fits(finding, kind, fields)), None)
+        match = next(
+            (finding for finding in left if is_at(finding, source, line) and fits(finding, kind, fields)), None
+        )
         if match:
             left.remove(match)
         else:
@@ -79,9 +85,7 @@ def problems(source, case, outcome):
 def test_scenario(build, run, tmp_path, source, command, number, case):
     options = [word for _, words in directives(source, "options", case) for word in words]
     keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
-    # A program that was built for the host must stay there, even if the machine has a GPU.
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if re.search("-foffload=disable|targets=x86", command) else {}
-    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case, environment=hidden)
+    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
     if keep:
         kept = shutil.copytree(tmp_path / "recording", Path(keep) / f"{source.stem}.{case}")
     assert not list(problems(source, case, outcome)), outcome.errors

@@ -27,7 +27,9 @@ def test_inlined_cpp(build, run, flags):
 
 
 def test_no_address_index_as_from_clang(build, run, tmp_path):
-    subprocess.run(["objcopy", "-R", ".debug_aranges", build(SOURCE, f"g++ -g -O2 {FLAGS}"), tmp_path / "app"], check=True)
+    subprocess.run(
+        ["objcopy", "-R", ".debug_aranges", build(SOURCE, f"g++ -g -O2 {FLAGS}"), tmp_path / "app"], check=True
+    )
     assert_names(run("./app"))
 
 
@@ -52,13 +54,19 @@ def test_stripped_program_gives_an_offset_that_addr2line_understands(build, run,
 def test_replaced_program_gives_no_wrong_line(build, run, tmp_path):
     shutil.copy(build("programs/life.c"), tmp_path / "app")
     other = build(SOURCE, f"g++ -g -O2 {FLAGS}")
-    outcome = run("sh", "-c", f"./app hold > out & until grep -qs ready out; do :; done; rm app; cp {other} app; kill $!")
+    outcome = run(
+        "sh", "-c", f"./app hold > out & until grep -qs ready out; do :; done; rm app; cp {other} app; kill $!"
+    )
     assert outcome.findings[0]["location"]["line"] is None
     assert "changed or removed" in outcome.unchecked
 
 
 def test_text_report(build, run):
-    lines = run(build("scenarios/acc_routines.c"), "middle_of_a_block").errors.replace(f"{TESTS}/scenarios/", "").split("\n")
+    lines = (
+        run(build("scenarios/acc_routines.c"), "middle_of_a_block")
+        .errors.replace(f"{TESTS}/scenarios/", "")
+        .split("\n")
+    )
     at = line_of("scenarios/acc_routines.c", "expect(middle_of_a_block)")
     assert lines[0] == "error: 512 bytes of host memory was freed while still mapped on the device [stale-mapping]"
     assert lines[1] == f"  --> acc_routines.c:{at} in case_middle_of_a_block"
@@ -74,7 +82,9 @@ def test_text_report(build, run):
 
 def test_users_text_stays_text(run, tmp_path):
     name = os.fsdecode(b'we"ird \xff\x1b[31m\xc3\xa9.c')
-    (tmp_path / name).write_bytes(b"#include <openacc.h>\r\nint main(void) { acc_malloc(8); /* \x1b[2J %s \xfe */ }\r\n")
+    (tmp_path / name).write_bytes(
+        b"#include <openacc.h>\r\nint main(void) { acc_malloc(8); /* \x1b[2J %s \xfe */ }\r\n"
+    )
     subprocess.run([*OPENACC.split(), "-w", name, "-o", "app"], cwd=tmp_path, check=True)
     outcome = run("--gen-suppressions", "rules", "./app")
     assert outcome.findings[0]["location"]["file"] == 'we"ird \\xff\x1b[31mé.c'

@@ -3,14 +3,15 @@
 //
 // As it stands, destroy_cells frees the voltages without unmapping them. Without a GPU that goes unnoticed.
 // On one, the second run aborts or starts from the first run's data. Build with -DFIXED to unmap them.
+#include <malloc.h>
 #include <math.h>
 #include <openacc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define REST (-65.0)  // millivolts
-#define INJECTED 20.0 // at one end, in millivolts for each length constant
-#define LENGTH 2.0    // in length constants
+#define REST (-65.0)   // millivolts
+#define INJECTED 20.0  // at one end, in millivolts for each length constant
+#define LENGTH 2.0     // in length constants
 #define TIME_STEP 0.01 // in membrane time constants
 
 struct matrix { // tridiagonal; its off-diagonal entries are all the same
@@ -106,7 +107,9 @@ int simulate(int count) {
 }
 
 int main(void) {
-  int right = simulate(200);
-  right += simulate(100);
+  // A real model's arrays are large enough to get pages of their own, whose addresses come back once freed.
+  mallopt(M_MMAP_THRESHOLD, 1 << 16);
+  int right = 0;
+  for (int run = 0; run < 2; run++) right += simulate(2000);
   return right == 2 ? 0 : 1;
 }

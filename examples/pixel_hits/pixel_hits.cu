@@ -33,7 +33,8 @@ struct Event {
 };
 
 // The cluster's centre of charge, on a module that is tangent to its layer, relative to the beam.
-__host__ __device__ float3 locate(Cluster cluster, const Pixel *pixels, const int *layer_starts, float3 beam) {
+__host__ __device__ float3 locate(Cluster cluster, const Pixel *pixels, const int *layer_starts,
+                                  float3 beam) {
   float charge = 0, row = 0, column = 0;
   for (int i = cluster.first_pixel; i < cluster.first_pixel + cluster.pixel_count; i++) {
     charge += pixels[i].charge;
@@ -44,7 +45,8 @@ __host__ __device__ float3 locate(Cluster cluster, const Pixel *pixels, const in
   while (cluster.module >= layer_starts[layer + 1]) layer++;
   float radius = 3.0f + 1.5f * layer;
   float angle = 6.2831853f * (cluster.module - layer_starts[layer]) / MODULES_PER_LAYER;
-  float across = (row / charge - ROWS / 2) * ROW_PITCH, along = (column / charge - COLUMNS / 2) * COLUMN_PITCH;
+  float across = (row / charge - ROWS / 2) * ROW_PITCH,
+        along = (column / charge - COLUMNS / 2) * COLUMN_PITCH;
   return {radius * cosf(angle) - across * sinf(angle) - beam.x,
           radius * sinf(angle) + across * cosf(angle) - beam.y, along - beam.z};
 }
@@ -85,7 +87,8 @@ public:
     std::vector<float3> hits(count);
     upload(clusters_, event.clusters.data(), count);
     upload(pixels_, event.pixels.data(), event.pixels.size());
-    locate_all<<<(count + 127) / 128, 128, 0, stream_>>>(clusters_, count, pixels_, layer_starts_, beam_, hits_);
+    locate_all<<<(count + 127) / 128, 128, 0, stream_>>>(clusters_, count, pixels_, layer_starts_, beam_,
+                                                         hits_);
     CHECK(cudaMemcpyAsync(hits.data(), hits_, count * sizeof(float3), cudaMemcpyDeviceToHost, stream_));
     CHECK(cudaStreamSynchronize(stream_));
     return hits;
@@ -135,7 +138,9 @@ int main() {
     std::vector<float3> hits = producers[number % producers.size()]->produce(event);
     for (size_t i = 0; i < hits.size(); i++, total++) {
       float3 expected = locate(event.clusters[i], event.pixels.data(), layer_starts.data(), beam);
-      wrong += !(fabsf(hits[i].x - expected.x) + fabsf(hits[i].y - expected.y) + fabsf(hits[i].z - expected.z) < 1e-3f);
+      wrong +=
+          !(fabsf(hits[i].x - expected.x) + fabsf(hits[i].y - expected.y) + fabsf(hits[i].z - expected.z) <
+            1e-3f);
     }
   }
   printf("%zu hits, of which %zu differ from the CPU's\n", total, wrong);

@@ -1,4 +1,5 @@
-// A failure and its cause, in words for the user. Functions that can fail return false or NULL and fill one in.
+// A failure and its cause, in words for the user. Functions that can fail return false or NULL and fill one
+// in.
 #pragma once
 
 #include <stdbool.h>

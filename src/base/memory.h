@@ -20,7 +20,8 @@ void *memory_resize(void *block, size_t bytes);
 
 // Adds a zeroed item and gives its address.
 #define LIST_ADD(list)                                                                                       \
-  ((list).items = list_grow((list).items, &(list).count, &(list).capacity, sizeof(__typeof__(*(list).items))), \
+  ((list).items =                                                                                            \
+       list_grow((list).items, &(list).count, &(list).capacity, sizeof(__typeof__(*(list).items))),          \
    &(list).items[(list).count - 1])
 
 #define LIST_EACH(item, list)                                                                                \

@@ -1,4 +1,5 @@
-// A sorted array of sorted leaves: two binary searches, and no pointer chasing. Only a lone leaf may be empty.
+// A sorted array of sorted leaves: two binary searches, and no pointer chasing. Only a lone leaf may be
+// empty.
 #include "base/rangemap.h"
 
 #include "base/memory.h"
@@ -39,7 +40,8 @@ struct rangemap_entry rangemap_at_or_above(const struct rangemap *map, uint64_t 
   const struct rangemap_leaf *leaf = map->branches[branch].leaf;
   size_t at = position_of(leaf, key);
   if (at < leaf->count) return leaf->entries[at];
-  return branch + 1 < map->branch_count ? map->branches[branch + 1].leaf->entries[0] : (struct rangemap_entry){0};
+  return branch + 1 < map->branch_count ? map->branches[branch + 1].leaf->entries[0]
+                                        : (struct rangemap_entry){0};
 }
 
 struct rangemap_entry rangemap_at_or_below(const struct rangemap *map, uint64_t key) {
@@ -61,7 +63,8 @@ void *rangemap_get(const struct rangemap *map, uint64_t key) {
 
 static struct rangemap_leaf *insert_leaf(struct rangemap *map, size_t branch, uint64_t least) {
   map->branches = memory_resize(map->branches, (map->branch_count + 1) * sizeof *map->branches);
-  memmove(map->branches + branch + 1, map->branches + branch, (map->branch_count++ - branch) * sizeof *map->branches);
+  memmove(map->branches + branch + 1, map->branches + branch,
+          (map->branch_count++ - branch) * sizeof *map->branches);
   map->branches[branch] = (struct rangemap_branch){least, NEW(struct rangemap_leaf)};
   return map->branches[branch].leaf;
 }
@@ -85,7 +88,8 @@ void *rangemap_put(struct rangemap *map, uint64_t key, void *value) {
       leaf = upper;
     }
   }
-  if (at < leaf->count) memmove(leaf->entries + at + 1, leaf->entries + at, (leaf->count - at) * sizeof *leaf->entries);
+  if (at < leaf->count)
+    memmove(leaf->entries + at + 1, leaf->entries + at, (leaf->count - at) * sizeof *leaf->entries);
   leaf->entries[at] = (struct rangemap_entry){key, value};
   leaf->count++;
   map->count++;
@@ -100,10 +104,12 @@ void *rangemap_remove(struct rangemap *map, uint64_t key) {
   if (at == leaf->count || leaf->entries[at].key != key) return NULL;
   void *old = leaf->entries[at].value;
   map->count--;
-  if (at < --leaf->count) memmove(leaf->entries + at, leaf->entries + at + 1, (leaf->count - at) * sizeof *leaf->entries);
+  if (at < --leaf->count)
+    memmove(leaf->entries + at, leaf->entries + at + 1, (leaf->count - at) * sizeof *leaf->entries);
   if (!leaf->count && map->branch_count > 1) {
     free(leaf);
-    memmove(map->branches + branch, map->branches + branch + 1, (--map->branch_count - branch) * sizeof *map->branches);
+    memmove(map->branches + branch, map->branches + branch + 1,
+            (--map->branch_count - branch) * sizeof *map->branches);
     map->branches[0].least = 0;
   }
   return old;

@@ -33,4 +33,5 @@ void rangemap_free(struct rangemap *map, void (*release)(void *));
 // In order of key. The body may change the map.
 #define RANGEMAP_EACH(entry, map)                                                                            \
   for (struct rangemap_entry entry = rangemap_at_or_above(map, 0); entry.value;                              \
-       entry = entry.key == UINT64_MAX ? (struct rangemap_entry){0} : rangemap_at_or_above(map, entry.key + 1))
+       entry = entry.key == UINT64_MAX ? (struct rangemap_entry){0}                                          \
+                                       : rangemap_at_or_above(map, entry.key + 1))

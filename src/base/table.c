@@ -27,7 +27,8 @@ static uint64_t hash_of(const char *key, size_t bytes) {
 static struct table_entry **find(const struct table *table, const void *key, size_t bytes, uint64_t hash) {
   for (uint64_t index = hash;; index++) {
     struct table_entry **slot = &table->slots[index & (table->capacity - 1)], *entry = *slot;
-    if (!entry || (entry->hash == hash && entry->bytes == bytes && !memcmp(entry->key, key, bytes))) return slot;
+    if (!entry || (entry->hash == hash && entry->bytes == bytes && !memcmp(entry->key, key, bytes)))
+      return slot;
   }
 }
 
@@ -56,14 +57,18 @@ static struct table_entry *add(struct table *table, const void *key, size_t byte
   return *slot;
 }
 
-void **table_slot(struct table *table, const void *key, size_t bytes) { return &add(table, key, bytes)->value; }
+void **table_slot(struct table *table, const void *key, size_t bytes) {
+  return &add(table, key, bytes)->value;
+}
 
 void *table_get(const struct table *table, const void *key, size_t bytes) {
   struct table_entry *entry = table->capacity ? *find(table, key, bytes, hash_of(key, bytes)) : NULL;
   return entry ? entry->value : NULL;
 }
 
-const char *table_text(struct table *table, const char *text) { return add(table, text, strlen(text) + 1)->key; }
+const char *table_text(struct table *table, const char *text) {
+  return add(table, text, strlen(text) + 1)->key;
+}
 
 void table_free(struct table *table, void (*release)(void *)) {
   for (size_t i = 0; i < table->capacity; i++) {

@@ -55,7 +55,8 @@ struct phrase text_count(uint64_t count, const char *noun) {
   bool hisses = text_ends_with(noun, "s") || text_ends_with(noun, "ch");
   const char *plural = count == 1 ? "" : ends_in_y ? "ies" : hisses ? "es" : "s";
   struct phrase phrase;
-  snprintf(phrase.text, sizeof phrase.text, "%s %.*s%s", grouped, (int)strlen(noun) - ends_in_y, noun, plural);
+  snprintf(phrase.text, sizeof phrase.text, "%s %.*s%s", grouped, (int)strlen(noun) - ends_in_y, noun,
+           plural);
   return phrase;
 }
 

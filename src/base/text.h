@@ -14,7 +14,7 @@ void text_append(char **text, const char *format, ...) __attribute__((format(pri
 struct phrase {
   char text[96];
 };
-struct phrase text_bytes(uint64_t bytes);                    // "48 bytes", "1.6 MB"
+struct phrase text_bytes(uint64_t bytes);                   // "48 bytes", "1.6 MB"
 struct phrase text_count(uint64_t count, const char *noun); // "1 stream", "1,200 code libraries"
 
 // Valid UTF-8, in which each stray byte has become \xNN. With `for_terminal`, so has each control character

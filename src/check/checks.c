@@ -22,7 +22,8 @@ void checks_run(struct findings *findings, const struct history *history, const 
 
 const struct owner *check_keeper(const struct findings *findings, const struct fact *fact) {
   // No library maps or allocates through an offload runtime for itself: it does so for the user.
-  return handle_has(fact->key.type, TRAIT_OFFLOAD) ? NULL : sites_of(&findings->sites, fact->key.stack)->keeper;
+  return handle_has(fact->key.type, TRAIT_OFFLOAD) ? NULL
+                                                   : sites_of(&findings->sites, fact->key.stack)->keeper;
 }
 
 char *check_amount(const struct handle_type *type, uint64_t count, uint64_t bytes) {
@@ -33,7 +34,9 @@ char *check_amount(const struct handle_type *type, uint64_t count, uint64_t byte
     return amount;
   }
   amount = text_format("%s of %s", text_bytes(bytes).text, type->noun);
-  if (count > 1) text_append(&amount, " in %s", text_count(count, strstr(type->resource, "mapping") ? "mapping" : "block").text);
+  if (count > 1)
+    text_append(&amount, " in %s",
+                text_count(count, strstr(type->resource, "mapping") ? "mapping" : "block").text);
   return amount;
 }
 
@@ -52,9 +55,12 @@ static char *without_suffixes(char *name) {
 static const struct {
   const char *glob, *name;
 } directives[] = {
-    {"GOACC_parallel*", "this compute construct"}, {"GOACC_update", "this update"},
-    {"GOMP_target_ext", "this target region"},     {"__tgt_target_kernel*", "this target region"},
-    {"*_update*_@(ext|mapper)", "this update"},    {"@(GOACC_*|GOMP_*|__tgt_*|acc_prof_*|ompt_*)", "this directive"},
+    {"GOACC_parallel*", "this compute construct"},
+    {"GOACC_update", "this update"},
+    {"GOMP_target_ext", "this target region"},
+    {"__tgt_target_kernel*", "this target region"},
+    {"*_update*_@(ext|mapper)", "this update"},
+    {"@(GOACC_*|GOMP_*|__tgt_*|acc_prof_*|ompt_*)", "this directive"},
 };
 
 static const char *directive_name(const struct call_kind *call) {
@@ -66,18 +72,22 @@ static const char *directive_name(const struct call_kind *call) {
 const char *check_release_advice(const struct fact *fact) {
   bool is_openacc = fact->key.type == &handle_types[TYPE_ACC_MAPPING];
   if (strcmp(fact->key.type->resource, "mapping") != 0) return fact->key.type->release;
-  if (fact->numbers[3] & MAPPING_ASSOCIATED) return is_openacc ? "acc_unmap_data" : "omp_target_disassociate_ptr";
+  if (fact->numbers[3] & MAPPING_ASSOCIATED)
+    return is_openacc ? "acc_unmap_data" : "omp_target_disassociate_ptr";
   return is_openacc && directive_name(fact->key.call) ? "exit data" : fact->key.type->release;
 }
 
 char *check_call_name(const struct finding *finding) {
-  if (directive_name(finding->fact->key.call)) return text_format("%s", directive_name(finding->fact->key.call));
+  if (directive_name(finding->fact->key.call))
+    return text_format("%s", directive_name(finding->fact->key.call));
   const struct site *site = finding->paths.items->site;
   char *name = text_format("%s", finding->fact->key.call->name);
   LIST_EACH (frame, site->frames) {
     const struct owner *owner = site->keeper ? NULL : owner_of_frame(*frame);
     if (site->user.count && *frame == site->user.items[0]) break;
-    if (!owner || owner->conduct != CONDUCT_KEEPS_CODE || !(*frame)->function || strncmp((*frame)->function, "cuda", 4) != 0) continue;
+    if (!owner || owner->conduct != CONDUCT_KEEPS_CODE || !(*frame)->function ||
+        strncmp((*frame)->function, "cuda", 4) != 0)
+      continue;
     free(name);
     name = names_bare((*frame)->function);
   }

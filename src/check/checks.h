@@ -13,7 +13,8 @@ check check_transfers, check_releases, check_failures, check_mappings, check_lea
 void check_gaps(struct findings *findings);
 
 // The failure that made the process give up, if one did. What it then left behind follows from that.
-const struct fact *check_fatal_failure(const struct findings *findings, const struct process_history *process);
+const struct fact *check_fatal_failure(const struct findings *findings,
+                                       const struct process_history *process);
 
 // The library or framework whose own business this fact is, or NULL if it is the user's.
 const struct owner *check_keeper(const struct findings *findings, const struct fact *fact);

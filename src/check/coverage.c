@@ -23,7 +23,8 @@ static const char *loss_cause(int code) {
 
 static char *why_unfinished(const struct process_history *process) {
   switch (process->ending) {
-  case ENDING_SIGNAL: return text_format("it was ended by signal %d (%s)", process->code, strsignal(process->code));
+  case ENDING_SIGNAL:
+    return text_format("it was ended by signal %d (%s)", process->code, strsignal(process->code));
   case ENDING_EXIT_IN_CALL: return text_format("it exited from inside a runtime's call");
   case ENDING_STILL_RUNNING: return text_format("it was still running");
   case ENDING_EVENTS_LOST: return text_format("its recording stopped early: %s", loss_cause(process->code));
@@ -39,17 +40,22 @@ static void add_blind_spot(struct findings *findings, const struct fact *fact) {
     findings_add_unchecked(findings, text_format("what a forked child did with its parent's resources"),
                            text_format("each process is checked on its own"));
   else if (fact->key.kind == FACT_DISAGREEMENT)
-    findings_add_unchecked(findings, text_format("a mapping that %s asked about", fact->key.call->name),
-                           text_format("the runtime said that it is absent although it was made, so it was no longer followed"));
+    findings_add_unchecked(
+        findings, text_format("a mapping that %s asked about", fact->key.call->name),
+        text_format("the runtime said that it is absent although it was made, so it was no longer followed"));
   else if (fact->key.kind == FACT_UNKNOWABLE_PRESENCE)
-    findings_add_unchecked(findings,
-                           location && location->file
-                               ? text_format("whether the data used at %s:%u is present", text_file_name(location->file), location->line)
-                               : text_format("whether the data given to %s is present", fact->key.call->name),
-                           text_format("without a device the runtime tells the program that everything is; try --pretend-device"));
+    findings_add_unchecked(
+        findings,
+        location && location->file
+            ? text_format("whether the data used at %s:%u is present", text_file_name(location->file),
+                          location->line)
+            : text_format("whether the data given to %s is present", fact->key.call->name),
+        text_format(
+            "without a device the runtime tells the program that everything is; try --pretend-device"));
   else if (keeper && site->keeper_is_linked_in)
-    findings_add_unchecked(findings, text_format("handles of %s that hold nothing from their creation", keeper->name),
-                           text_format("it is linked statically, so its create and destroy calls cannot be seen"));
+    findings_add_unchecked(
+        findings, text_format("handles of %s that hold nothing from their creation", keeper->name),
+        text_format("it is linked statically, so its create and destroy calls cannot be seen"));
   else if (keeper && keeper->conduct >= CONDUCT_POOLS && handle_has(fact->key.type, TRAIT_ON_DEVICE))
     findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name),
                            text_format("it keeps and reuses blocks without telling the driver"));
@@ -60,9 +66,13 @@ void check_coverage(struct findings *findings, const struct process_history *pro
   findings->events_lost |= process->ending == ENDING_EVENTS_LOST;
   if (!history_ended_normally(process)) {
     findings->complete = false;
-    const char *part = process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING ? "the rest of" : "leaks in";
-    findings_add_unchecked(findings, text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command),
-                           why_unfinished(process));
+    const char *part = process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING
+                           ? "the rest of"
+                           : "leaks in";
+    findings_add_unchecked(
+        findings,
+        text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command),
+        why_unfinished(process));
   }
   LIST_EACH (fact, process->facts.all) add_blind_spot(findings, *fact);
 }
@@ -73,14 +83,17 @@ static const struct {
 } gap_texts[GAP_REASON_LIMIT] = {
     [GAP_STATIC_PROGRAM] = {NULL, "it is linked statically, so the recorder cannot be loaded into it"},
     [GAP_PRIVILEGED_PROGRAM] = {NULL, "it is setuid or setgid, so the loader ignores the recorder"},
-    [GAP_SCRUBBED_ENVIRONMENT] = {NULL, "it was started without LD_PRELOAD or GPUTALLY_RUN in its environment"},
-    [GAP_PRIVATE_BINDING] = {NULL, "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder"},
+    [GAP_SCRUBBED_ENVIRONMENT] = {NULL,
+                                  "it was started without LD_PRELOAD or GPUTALLY_RUN in its environment"},
+    [GAP_PRIVATE_BINDING] = {NULL,
+                             "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder"},
     [GAP_NOT_RECORDED] = {NULL, "its recording could not be started"},
     [GAP_HOST_FREES] = {"frees of mapped host memory", NULL},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},
-    [GAP_SHARED_MEMORY] = {"OpenMP mappings", "the program requires unified shared memory, under which nothing is mapped"},
+    [GAP_SHARED_MEMORY] = {"OpenMP mappings",
+                           "the program requires unified shared memory, under which nothing is mapped"},
     [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list"},
 };
 
@@ -90,9 +103,12 @@ static const struct {
   const char *glob, *what, *why;
 } runtimes[] = {
     {"libacchost*", "NVIDIA's OpenACC directives",
-     "only its C routines, and the mappings that it reports on a GPU, are followed; absent data is not found"},
-    {"libnvomp*", "NVIDIA's OpenMP target directives", "this runtime has not been tried; only the mappings that it reports are followed"},
-    {"libcray@(acc|mp)*", "Cray's OpenACC and OpenMP directives", "this runtime has not been tried; only the mappings that it reports are followed"},
+     "only its C routines, and the mappings that it reports on a GPU, are followed; absent data is not "
+     "found"},
+    {"libnvomp*", "NVIDIA's OpenMP target directives",
+     "this runtime has not been tried; only the mappings that it reports are followed"},
+    {"libcray@(acc|mp)*", "Cray's OpenACC and OpenMP directives",
+     "this runtime has not been tried; only the mappings that it reports are followed"},
     {"libamdhip64*", "HIP calls", NOT_UNDERSTOOD},
     {"libOpenCL.so*", "OpenCL calls", NOT_UNDERSTOOD},
     {"lib@(sycl|ze_loader).so*", "SYCL and Level Zero calls", NOT_UNDERSTOOD},
@@ -101,9 +117,11 @@ static const struct {
 static void add_module_gaps(struct findings *findings, const struct module *module) {
   for (size_t i = 0; i < COUNT_OF(runtimes); i++)
     if (!fnmatch(runtimes[i].glob, text_file_name(module->path), FNM_EXTMATCH))
-      findings_add_unchecked(findings, text_format("%s", runtimes[i].what), text_format("%s", runtimes[i].why));
+      findings_add_unchecked(findings, text_format("%s", runtimes[i].what),
+                             text_format("%s", runtimes[i].why));
   if (module->changed)
-    findings_add_unchecked(findings, text_format("source lines in %s", module->path), text_format("the file was changed or removed after it was loaded"));
+    findings_add_unchecked(findings, text_format("source lines in %s", module->path),
+                           text_format("the file was changed or removed after it was loaded"));
 }
 
 void check_gaps(struct findings *findings) {

@@ -6,9 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct status status_of_fact(const struct fact *fact) { return status_of(fact->key.call->runtime, fact->key.result); }
+static struct status status_of_fact(const struct fact *fact) {
+  return status_of(fact->key.call->runtime, fact->key.result);
+}
 
-static bool is_launch(const struct fact *fact) { return !strncmp(fact->key.call->name, "cuLaunch", strlen("cuLaunch")); }
+static bool is_launch(const struct fact *fact) {
+  return !strncmp(fact->key.call->name, "cuLaunch", strlen("cuLaunch"));
+}
 
 static void write_hint(struct finding *finding, struct status status) {
   const struct fact *fact = finding->fact;
@@ -20,12 +24,15 @@ static void write_hint(struct finding *finding, struct status status) {
   else if (finding->severity == SEVERITY_NOTE && status.class != STATUS_UNLOADED)
     finding->hint = text_format("nothing to do if the program expects this answer");
   else if (status.class == STATUS_OUT_OF_MEMORY)
-    finding->hint = text_format("%s", fact->numbers[1] >= fact->numbers[0] ? "release what is no longer needed, or ask for less"
-                                                                    : "check the size, and what other processes hold (nvidia-smi)");
+    finding->hint = text_format("%s", fact->numbers[1] >= fact->numbers[0]
+                                          ? "release what is no longer needed, or ask for less"
+                                          : "check the size, and what other processes hold (nvidia-smi)");
   else if (is_launch(fact) && status.code == 1)
-    finding->hint = text_format("check the grid size, the block size (1024 threads at most) and the shared memory");
+    finding->hint =
+        text_format("check the grid size, the block size (1024 threads at most) and the shared memory");
   else
-    finding->hint = text_format("%s", status.hint ? status.hint : "check the call's arguments, and test what it returns");
+    finding->hint =
+        text_format("%s", status.hint ? status.hint : "check the call's arguments, and test what it returns");
 }
 
 static void explain_failure(struct finding *finding) {
@@ -39,7 +46,8 @@ static void explain_failure(struct finding *finding) {
     text_append(&finding->message, " (%s)", status.name);
   else if (!handle_has(fact->key.type, TRAIT_OFFLOAD))
     text_append(&finding->message, " (error %u)", status.code);
-  if (fact->numbers[1]) text_append(&finding->message, "; the process held %s", text_bytes(fact->numbers[1]).text);
+  if (fact->numbers[1])
+    text_append(&finding->message, "; the process held %s", text_bytes(fact->numbers[1]).text);
   write_hint(finding, status);
   free(call);
 }
@@ -47,7 +55,8 @@ static void explain_failure(struct finding *finding) {
 static void explain_late_release(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("%s came after the CUDA runtime had shut down, and did nothing", call);
-  finding->hint = text_format("this is not a leak; to be rid of it, release before main returns, not in a static destructor");
+  finding->hint = text_format(
+      "this is not a leak; to be rid of it, release before main returns, not in a static destructor");
   free(call);
 }
 
@@ -71,14 +80,16 @@ static bool failed(const struct process_history *process) {
   return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
 }
 
-const struct fact *check_fatal_failure(const struct findings *findings, const struct process_history *process) {
+const struct fact *check_fatal_failure(const struct findings *findings,
+                                       const struct process_history *process) {
   const struct fact *fatal = NULL;
   if (!failed(process)) return NULL;
   LIST_EACH (fact, process->facts.all) {
     if ((*fact)->key.kind != FACT_FAILED) continue;
-    // A framework that runs out of memory passes that on, and a program that then fails did so for that reason.
-    bool passed_on = status_of_fact(*fact).class == STATUS_OUT_OF_MEMORY && (*fact)->recovered < (*fact)->count &&
-                     !(*fact)->key.flags;
+    // A framework that runs out of memory passes that on, and a program that then fails did so for that
+    // reason.
+    bool passed_on = status_of_fact(*fact).class == STATUS_OUT_OF_MEMORY &&
+                     (*fact)->recovered < (*fact)->count && !(*fact)->key.flags;
     if (passed_on || is_users_failure(findings, *fact)) fatal = *fact;
   }
   return fatal;
@@ -88,7 +99,8 @@ const struct fact *check_fatal_failure(const struct findings *findings, const st
 static bool has_explanation(const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
     enum fact_kind kind = (*fact)->key.kind;
-    if ((kind >= FACT_RELEASED_TWICE && kind < FACT_NOTHING_TO_UNMAP) || (kind >= FACT_OVERRUN && kind <= FACT_DECLARED_ARRAY_ABSENT))
+    if ((kind >= FACT_RELEASED_TWICE && kind < FACT_NOTHING_TO_UNMAP) ||
+        (kind >= FACT_OVERRUN && kind <= FACT_DECLARED_ARRAY_ABSENT))
       return true;
   }
   return false;
@@ -100,7 +112,8 @@ void check_failures(struct findings *findings, const struct process_history *pro
     const struct fact *fact = *each;
     if (fact->key.kind == FACT_FAILED) {
       bool is_error = fact == fatal || is_users_failure(findings, fact);
-      findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact, explain_failure);
+      findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
+                   explain_failure);
     } else if (fact->key.kind == FACT_LATE_RELEASE && !check_keeper(findings, fact)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
     } else if (fact->key.kind == FACT_ENDED_IN_CALL && !has_explanation(process)) {

@@ -23,7 +23,9 @@ bool kind_named(const char *name, enum kind *kind) {
   return false;
 }
 
-const char *severity_name(enum severity severity) { return (const char *[]){"note", "warning", "error"}[severity]; }
+const char *severity_name(enum severity severity) {
+  return (const char *[]){"note", "warning", "error"}[severity];
+}
 
 struct finding_key {
   struct place place;
@@ -34,7 +36,8 @@ struct finding_key {
 
 static struct finding_key key_of(enum kind kind, enum severity severity, const struct handle_type *type,
                                  const struct site *site) {
-  struct finding_key key = {place_of_site(site), kind == KIND_RETAINED ? site->keeper : NULL, kind, severity, ""};
+  struct finding_key key = {place_of_site(site), kind == KIND_RETAINED ? site->keeper : NULL, kind, severity,
+                            ""};
   if (type) memcpy(key.resource, type->resource, strnlen(type->resource, sizeof key.resource));
   return key;
 }
@@ -83,7 +86,8 @@ static const struct frame *returned_frame(const struct stack *stack, const struc
   return &address->frames.items[address->frames.count - 1];
 }
 
-static void relate_at(struct finding *finding, const struct site *site, const struct frame *location, struct remark remark) {
+static void relate_at(struct finding *finding, const struct site *site, const struct frame *location,
+                      struct remark remark) {
   LIST_EACH (earlier, finding->related)
     if (earlier->role == remark.role && place_equals(place_of_site(earlier->site), place_of_site(site))) {
       earlier->count += remark.count;
@@ -123,7 +127,8 @@ struct finding *findings_add(struct findings *findings, enum kind kind, enum sev
     if (remark->role != ROLE_RETURNED)
       findings_relate(findings, finding, *remark);
     else if (kind == KIND_STALE_MAPPING)
-      relate_at(finding, sites_of(&findings->sites, remark->stack), returned_frame(remark->stack, fact), *remark);
+      relate_at(finding, sites_of(&findings->sites, remark->stack), returned_frame(remark->stack, fact),
+                *remark);
   return finding;
 }
 
@@ -155,13 +160,15 @@ static int worst_first(const void *left, const void *right) {
 
 static int commonest_first(const void *left, const void *right) {
   const struct call_path *a = left, *b = right;
-  return a->count != b->count ? descending(a->count, b->count) : descending(b->site->stack->number, a->site->stack->number);
+  return a->count != b->count ? descending(a->count, b->count)
+                              : descending(b->site->stack->number, a->site->stack->number);
 }
 
 static int by_role_then_size(const void *left, const void *right) {
   const struct related *a = left, *b = right;
   if (a->role != b->role) return descending(b->role, a->role);
-  return a->bytes != b->bytes ? descending(a->bytes, b->bytes) : descending(b->site->stack->number, a->site->stack->number);
+  return a->bytes != b->bytes ? descending(a->bytes, b->bytes)
+                              : descending(b->site->stack->number, a->site->stack->number);
 }
 
 void findings_conclude(struct findings *findings) {

@@ -37,7 +37,7 @@ struct finding {
   LIST(struct call_path) paths; // never empty; the commonest first
   LIST(struct related) related;
   LIST(const char *) variables;
-  const struct fact *fact; // the first of its causes
+  const struct fact *fact;                  // the first of its causes
   void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
   size_t order;
   bool may_be_late; // of a leak: a release after the CUDA runtime unloaded would have gone unseen
@@ -51,7 +51,7 @@ struct findings {
   const struct history *history;
   struct sites sites;
   struct table by_place, redirected;
-  struct facts inferred; // by the checks, from what symbols show
+  struct facts inferred;      // by the checks, from what symbols show
   LIST(struct finding *) all; // worst first, after findings_conclude
   LIST(struct unchecked) unchecked;
   bool complete, events_lost, saw_activity;

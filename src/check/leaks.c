@@ -11,7 +11,8 @@ static void explain_leak(struct finding *finding) {
   const struct handle_type *type = fact->key.type;
   bool is_mapping = !strcmp(type->resource, "mapping"), swept = finding_related(finding, ROLE_CONTEXT_ENDED);
   char *amount = check_amount(type, finding->count, finding->bytes);
-  finding->message = text_format("%s %s %s", amount, check_was(type, finding->count), is_mapping ? "never unmapped" : "never released");
+  finding->message = text_format("%s %s %s", amount, check_was(type, finding->count),
+                                 is_mapping ? "never unmapped" : "never released");
   free(amount);
   uint64_t references = fact->numbers[is_mapping];
   if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
@@ -19,10 +20,12 @@ static void explain_leak(struct finding *finding) {
     finding->hint = text_format("nothing to do if this happens once: it lasts as long as the program");
     return;
   }
-  finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact), swept ? "before the context ends" : "when it is no longer needed");
+  finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact),
+                              swept ? "before the context ends" : "when it is no longer needed");
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
   if (finding->paths.items->site->through_cudart && finding->may_be_late)
-    text_append(&finding->hint, ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");
+    text_append(&finding->hint,
+                ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");
 }
 
 static void explain_retained(struct finding *finding) {
@@ -30,18 +33,25 @@ static void explain_retained(struct finding *finding) {
   const struct fact *fact = finding->fact;
   bool by_cudart = finding->paths.items->site->through_cudart || fact->key.kind == FACT_LOADED_BY_CUDART;
   char *amount = check_amount(fact->key.type, finding->count, finding->bytes);
-  finding->message = text_format("%s keeps %s to the end", keeper ? keeper->name : by_cudart ? "the CUDA runtime" : "the program", amount);
+  finding->message = text_format("%s keeps %s to the end",
+                                 keeper      ? keeper->name
+                                 : by_cudart ? "the CUDA runtime"
+                                             : "the program",
+                                 amount);
   free(amount);
 }
 
 static void explain_still_held(struct finding *finding) {
   char *amount = check_amount(finding->fact->key.type, finding->count, finding->bytes);
-  finding->message = text_format("%s %s still held where the recording stops", amount, check_was(finding->fact->key.type, finding->count));
+  finding->message = text_format("%s %s still held where the recording stops", amount,
+                                 check_was(finding->fact->key.type, finding->count));
   finding->hint = text_format("the process did not get to its end, so this may or may not be a leak");
   free(amount);
 }
 
-static bool is_held(const struct fact *fact) { return fact->key.kind <= FACT_LOADED_BY_CUDART || mappings_fact_is_leak(fact); }
+static bool is_held(const struct fact *fact) {
+  return fact->key.kind <= FACT_LOADED_BY_CUDART || mappings_fact_is_leak(fact);
+}
 
 static bool is_code_or_context(const struct handle_type *type) {
   return !strcmp(type->resource, "module") || !strcmp(type->resource, "context");
@@ -49,10 +59,13 @@ static bool is_code_or_context(const struct handle_type *type) {
 
 static bool is_retained(const struct findings *findings, const struct fact *fact) {
   const struct handle_type *type = fact->key.type;
-  if (fact->key.kind == FACT_LOADED_BY_CUDART || handle_has(type, TRAIT_LIFELONG) || check_keeper(findings, fact)) return true;
+  if (fact->key.kind == FACT_LOADED_BY_CUDART || handle_has(type, TRAIT_LIFELONG) ||
+      check_keeper(findings, fact))
+    return true;
   // cudart's own libraries are known by their wrapper; one that it loads without is the user's.
   return (fact->key.flags & EVENT_NESTED) ||
-         (sites_of(&findings->sites, fact->key.stack)->through_cudart && is_code_or_context(type) && type != &handle_types[TYPE_CODE_LIBRARY]);
+         (sites_of(&findings->sites, fact->key.stack)->through_cudart && is_code_or_context(type) &&
+          type != &handle_types[TYPE_CODE_LIBRARY]);
 }
 
 static struct remark remark_on(enum role role, const struct fact *fact) {
@@ -60,11 +73,16 @@ static struct remark remark_on(enum role role, const struct fact *fact) {
 }
 
 static struct finding *add_users(struct findings *findings, const struct fact *fact, struct finding *fatal) {
-  if (fact->key.kind == FACT_HELD_AT_DEATH) return findings_add(findings, KIND_STILL_HELD, SEVERITY_NOTE, fact, explain_still_held);
+  if (fact->key.kind == FACT_HELD_AT_DEATH)
+    return findings_add(findings, KIND_STILL_HELD, SEVERITY_NOTE, fact, explain_still_held);
   bool is_mapping = !strcmp(fact->key.type->resource, "mapping");
   enum role role = ROLE_LEFT_BEHIND;
-  struct finding *cause = fatal ? fatal : is_mapping ? mappings_covering_finding(findings, fact, &role) : NULL;
-  enum severity severity = fact->key.kind == FACT_LEAKED_STATIC ? SEVERITY_NOTE : is_mapping ? SEVERITY_WARNING : SEVERITY_ERROR;
+  struct finding *cause = fatal        ? fatal
+                          : is_mapping ? mappings_covering_finding(findings, fact, &role)
+                                       : NULL;
+  enum severity severity = fact->key.kind == FACT_LEAKED_STATIC ? SEVERITY_NOTE
+                           : is_mapping                         ? SEVERITY_WARNING
+                                                                : SEVERITY_ERROR;
   if (!cause && fact->parent && fact->parent != fact->key.stack) {
     cause = findings_find(findings, KIND_LEAK, severity, fact->key.type, fact->parent);
     role = ROLE_MEMBER;
@@ -85,20 +103,23 @@ typedef LIST(struct holder) holder_list;
 
 // What a library acquired inside a create call is that handle's. Memory that it took later, as a workspace,
 // is taken to be a leaked handle's too if there is one.
-static const struct holder *holder_of(const struct findings *findings, const holder_list *holders, const struct fact *fact) {
+static const struct holder *holder_of(const struct findings *findings, const holder_list *holders,
+                                      const struct fact *fact) {
   const struct owner *keeper = check_keeper(findings, fact);
   const struct stack *outer = fact->key.stack->outer;
   if (is_code_or_context(fact->key.type)) return NULL;
   LIST_EACH (holder, *holders)
     if (outer ? holder->fact->key.stack == outer
-              : keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE) && !strcmp(keeper->runtime, holder->fact->key.call->runtime))
+              : keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE) &&
+                    !strcmp(keeper->runtime, holder->fact->key.call->runtime))
       return holder;
   return NULL;
 }
 
 // A library that is linked in statically creates handles unseen, but what is left from a create call shows
 // that one was never destroyed. Each handle holds at least one of every such thing.
-static void add_inferred_handle(struct findings *findings, const struct fact *fact, const struct handle_type *type) {
+static void add_inferred_handle(struct findings *findings, const struct fact *fact,
+                                const struct handle_type *type) {
   struct fact_key key = fact->key;
   key.type = type;
   uint64_t bytes = handle_has(fact->key.type, TRAIT_ON_DEVICE) ? fact->bytes : 0;
@@ -119,7 +140,8 @@ static void add_librarys(struct findings *findings, const holder_list *holders, 
     add_inferred_handle(findings, fact, created);
   } else if (!holder) {
     findings_add(findings, KIND_RETAINED, SEVERITY_NOTE, fact, explain_retained);
-  } else if (holder->finding->fact->key.type == holder->fact->key.type && !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
+  } else if (holder->finding->fact->key.type == holder->fact->key.type &&
+             !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
              handle_has(fact->key.type, TRAIT_ON_DEVICE)) {
     holder->finding->bytes += fact->bytes;
     findings_relate(findings, holder->finding, remark_on(ROLE_INSIDE, fact));
@@ -127,13 +149,16 @@ static void add_librarys(struct findings *findings, const holder_list *holders, 
 }
 
 static int by_first_use(const void *left, const void *right) {
-  const struct fact_key *a = &((const struct holder *)left)->fact->key, *b = &((const struct holder *)right)->fact->key;
+  const struct fact_key *a = &((const struct holder *)left)->fact->key,
+                        *b = &((const struct holder *)right)->fact->key;
   return a->stack != b->stack ? (a->stack->number > b->stack->number ? 1 : -1) : (int)a->kind - (int)b->kind;
 }
 
 void check_leaks(struct findings *findings, const struct process_history *process) {
   const struct fact *failure = check_fatal_failure(findings, process);
-  struct finding *fatal = failure ? findings_find(findings, KIND_API_ERROR, SEVERITY_ERROR, failure->key.type, failure->key.stack) : NULL;
+  struct finding *fatal =
+      failure ? findings_find(findings, KIND_API_ERROR, SEVERITY_ERROR, failure->key.type, failure->key.stack)
+              : NULL;
   holder_list holders = {0};
   LIST_EACH (fact, process->facts.all)
     if (is_held(*fact) && !is_retained(findings, *fact)) LIST_ADD(holders)->fact = *fact;

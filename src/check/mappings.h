@@ -8,4 +8,5 @@
 bool mappings_fact_is_leak(const struct fact *fact);
 
 // The finding that already covers this mapping: the stale ones from its own place, or its parent's. Or NULL.
-struct finding *mappings_covering_finding(const struct findings *findings, const struct fact *fact, enum role *role);
+struct finding *mappings_covering_finding(const struct findings *findings, const struct fact *fact,
+                                          enum role *role);

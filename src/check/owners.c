@@ -6,7 +6,15 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-enum subject { SUBJECT_MODULE, SUBJECT_FUNCTION, SUBJECT_SYMBOL, SUBJECT_SOURCE, SUBJECT_PATH, SUBJECT_BARE_PATH, SUBJECT_COUNT };
+enum subject {
+  SUBJECT_MODULE,
+  SUBJECT_FUNCTION,
+  SUBJECT_SYMBOL,
+  SUBJECT_SOURCE,
+  SUBJECT_PATH,
+  SUBJECT_BARE_PATH,
+  SUBJECT_COUNT
+};
 
 #define RULE(owner, subject, glob)
 #define OWNER(id, name, conduct, runtime) OWNER_##id,
@@ -47,7 +55,7 @@ const struct owner *owner_of_frame(const struct frame *frame) {
                             [SUBJECT_SYMBOL] = frame->file ? NULL : function,
                             [SUBJECT_SOURCE] = frame->file,
                             [SUBJECT_PATH] = path,
-[SUBJECT_BARE_PATH] = frame->file ? NULL : path};
+                            [SUBJECT_BARE_PATH] = frame->file ? NULL : path};
   const struct owner *owner = first_match(subjects);
   free(function);
   return owner;
@@ -58,5 +66,6 @@ bool owner_is_launch_stub(const struct owner *owner) { return owner == &owners[O
 const struct owner *owner_cudart(void) { return &owners[OWNER_CUDART]; }
 
 bool owner_may_be_user(const struct module *module) {
-  return !first_match((const char *[SUBJECT_COUNT]){[SUBJECT_MODULE] = text_file_name(module->path), [SUBJECT_PATH] = module->path});
+  return !first_match((const char *[SUBJECT_COUNT]){
+      [SUBJECT_MODULE] = text_file_name(module->path), [SUBJECT_PATH] = module->path});
 }

@@ -12,7 +12,8 @@ static void explain(struct finding *finding) {
   switch (fact->key.kind) {
   case FACT_RELEASED_TWICE:
     finding->message = text_format("%s releases %s for the second time", call, thing);
-    finding->hint = text_format("release it in one place only; a copied object or pointer is the usual cause");
+    finding->hint =
+        text_format("release it in one place only; a copied object or pointer is the usual cause");
     break;
   case FACT_INTERIOR_POINTER:
     finding->message = text_format("%s is given a pointer %s into a block of %s", call,

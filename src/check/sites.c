@@ -25,7 +25,8 @@ static bool is_host_side_of_kernel(const struct frame *frame, const struct frame
   if (!frame->function || !stub->function) return false;
   char *bare = names_bare(frame->function);
   const char *colon = strrchr(bare, ':'), *name = colon ? colon + 1 : bare;
-  char *mangled = text_format("%zu%s", strlen(name), name), *wrapped = text_format("__wrapper__device_stub_%s", name);
+  char *mangled = text_format("%zu%s", strlen(name), name),
+       *wrapped = text_format("__wrapper__device_stub_%s", name);
   const char *at = strstr(stub->function, wrapped);
   bool found = strstr(stub->function, mangled) || (at && strchr("<(", at[strlen(wrapped)]));
   free(wrapped);
@@ -39,8 +40,8 @@ static bool is_host_side_of_kernel(const struct frame *frame, const struct frame
 static void claim_inner_frames(const struct site *site, const struct owner **owners) {
   for (size_t i = site->frames.count; i-- > 1;) {
     const struct frame *outer = site->frames.items[i], *inner = site->frames.items[i - 1];
-    if (owners[i] && owners[i]->conduct != CONDUCT_PASSES_ON && !owners[i - 1] && !outer->file && !inner->file &&
-        outer->address->module == inner->address->module)
+    if (owners[i] && owners[i]->conduct != CONDUCT_PASSES_ON && !owners[i - 1] && !outer->file &&
+        !inner->file && outer->address->module == inner->address->module)
       owners[i - 1] = owners[i];
   }
 }
@@ -66,7 +67,8 @@ static const struct handle_type *type_created_by(const char *function) {
 #include "record/calls/cuda_libraries.def"
   };
   for (size_t i = 0; i < COUNT_OF(creators); i++)
-    if (!strcmp(function, creators[i].name) && !strstr(function, "Destroy")) return &handle_types[creators[i].type];
+    if (!strcmp(function, creators[i].name) && !strstr(function, "Destroy"))
+      return &handle_types[creators[i].type];
   return NULL;
 }
 
@@ -79,17 +81,20 @@ static void note_owner_beneath_user(struct site *site, const struct owner *owner
   site->created = site->keeper_is_linked_in && frame->function ? type_created_by(frame->function) : NULL;
 }
 
-static void build_site(struct site *site, const struct stack *stack, const struct stack_use *use, struct table *known_owners) {
+static void build_site(struct site *site, const struct stack *stack, const struct stack_use *use,
+                       struct table *known_owners) {
   site->stack = stack;
   for (size_t i = 0; i < stack->depth; i++)
     LIST_EACH (frame, stack->addresses[i]->frames) *LIST_ADD(site->frames) = frame;
   const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
-  for (size_t i = 0; i < site->frames.count; i++) owners[i] = remembered_owner(known_owners, site->frames.items[i]);
+  for (size_t i = 0; i < site->frames.count; i++)
+    owners[i] = remembered_owner(known_owners, site->frames.items[i]);
   if (use && use->looked_up && site->frames.count && !owners[0]) claim_stripped_cudart(site, owners);
   claim_inner_frames(site, owners);
   for (size_t i = 0; i < site->frames.count; i++) {
     const struct frame *frame = site->frames.items[i];
-    if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1])) continue;
+    if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1]))
+      continue;
     if (!owners[i] && frame->address->module->path[0])
       *LIST_ADD(site->user) = frame;
     else if (owners[i] && !site->user.count)
@@ -100,7 +105,8 @@ static void build_site(struct site *site, const struct stack *stack, const struc
 
 void sites_build(struct sites *sites, const struct history *history, const char *const *wrapper_globs) {
   struct table known_owners = {0};
-  LIST_EACH (stack, history->code.stacks) build_site(LIST_ADD(sites->by_stack), *stack, history_find_use(history, *stack), &known_owners);
+  LIST_EACH (stack, history->code.stacks)
+    build_site(LIST_ADD(sites->by_stack), *stack, history_find_use(history, *stack), &known_owners);
   table_free(&known_owners, NULL);
   wrappers_look_through(sites, history, wrapper_globs);
 }

@@ -37,4 +37,6 @@ struct place {
 };
 struct place place_of_frame(const struct frame *frame);
 struct place place_of_site(const struct site *site);
-static inline bool place_equals(struct place a, struct place b) { return a.where == b.where && a.line == b.line; }
+static inline bool place_equals(struct place a, struct place b) {
+  return a.where == b.where && a.line == b.line;
+}

@@ -18,7 +18,9 @@ enum { FILE_LIMIT = 16 * 1000 * 1000 };
 static const char *const field_names[FIELD_COUNT] = {"resource", "function", "file", "module", "under"};
 
 // Counts the no-break space too, which text pasted from a web page is full of.
-static size_t blank_length(const char *text) { return *text == ' ' || *text == '\t' ? 1 : !strncmp(text, "\xC2\xA0", 2) ? 2 : 0; }
+static size_t blank_length(const char *text) {
+  return *text == ' ' || *text == '\t' ? 1 : !strncmp(text, "\xC2\xA0", 2) ? 2 : 0;
+}
 
 static char *skip_blanks(char *text) {
   while (blank_length(text)) text += blank_length(text);
@@ -30,7 +32,8 @@ static size_t quote_length(const char *text) {
   return *text == '"' ? 1 : !strncmp(text, "\xE2\x80\x9C", 3) || !strncmp(text, "\xE2\x80\x9D", 3) ? 3 : 0;
 }
 
-// Cuts the next word off `*rest`, without its quotes. Backslashes stay, for the glob. NULL if a quote is open.
+// Cuts the next word off `*rest`, without its quotes. Backslashes stay, for the glob. NULL if a quote is
+// open.
 static char *take_word(char **rest) {
   char *word = *rest, *in = word, *out = word;
   bool quoted = false;
@@ -54,21 +57,28 @@ static bool names_a_kind(const char *glob) {
   return false;
 }
 
-static bool parse_word(struct suppressions *suppressions, struct suppression *rule, char *word, struct error *error) {
+static bool parse_word(struct suppressions *suppressions, struct suppression *rule, char *word,
+                       struct error *error) {
   if (!word) return error_set(error, "%s:%zu: a quote is not closed", rule->path, rule->line);
   if (!rule->kind) {
     rule->kind = table_text(&suppressions->texts, word);
     return names_a_kind(word) ||
-           error_set(error, "%s:%zu: '%s' is not a kind of finding; a rule looks like: leak function=make_cache", rule->path, rule->line, word);
+           error_set(error,
+                     "%s:%zu: '%s' is not a kind of finding; a rule looks like: leak function=make_cache",
+                     rule->path, rule->line, word);
   }
   char *glob = strchr(word, '=');
   if (glob) *glob++ = '\0';
   size_t field = 0;
   while (field < FIELD_COUNT && strcasecmp(word, field_names[field]) != 0) field++;
   if (field == FIELD_COUNT || !glob || !*glob)
-    return error_set(error, "%s:%zu: cannot use '%s'; write function=, file=, module=, resource= or under= and a glob, "
-                            "with no space between, and quote a glob that has spaces", rule->path, rule->line, word);
-  if (rule->globs[field]) return error_set(error, "%s:%zu: %s= is given twice; write two rules", rule->path, rule->line, word);
+    return error_set(
+        error,
+        "%s:%zu: cannot use '%s'; write function=, file=, module=, resource= or under= and a glob, "
+        "with no space between, and quote a glob that has spaces",
+        rule->path, rule->line, word);
+  if (rule->globs[field])
+    return error_set(error, "%s:%zu: %s= is given twice; write two rules", rule->path, rule->line, word);
   rule->globs[field] = table_text(&suppressions->texts, glob);
   return true;
 }
@@ -80,7 +90,8 @@ bool suppressions_read(struct suppressions *suppressions, const char *path, stru
     char *line = skip_blanks(strsep(&rest, "\n"));
     if (!*line || *line == '#') continue;
     struct suppression *rule = LIST_ADD(suppressions->rules);
-    *rule = (struct suppression){table_text(&suppressions->texts, path), number, .text = table_text(&suppressions->texts, line)};
+    *rule = (struct suppression){table_text(&suppressions->texts, path), number,
+                                 .text = table_text(&suppressions->texts, line)};
     while (good && *line && *line != '#') good = parse_word(suppressions, rule, take_word(&line), error);
   }
   free(content);
@@ -98,7 +109,8 @@ static bool path_matches(const char *glob, const char *path) {
 static bool function_matches(const char *glob, const struct frame *frame) {
   if (!frame || !frame->function) return false;
   char *bare = names_bare(frame->function);
-  bool matches = !fnmatch(glob, bare, 0) || !fnmatch(glob, frame->function, 0) || !strcmp(glob, frame->function);
+  bool matches =
+      !fnmatch(glob, bare, 0) || !fnmatch(glob, frame->function, 0) || !strcmp(glob, frame->function);
   free(bare);
   return matches;
 }
@@ -107,8 +119,8 @@ static bool every_path_is_under(const char *glob, const struct finding *finding)
   LIST_EACH (path, finding->paths) {
     bool under = false;
     LIST_EACH (frame, path->site->frames)
-      under = under || function_matches(glob, *frame) || path_matches(glob, (*frame)->address->module->path) ||
-              path_matches(glob, (*frame)->file);
+      under = under || function_matches(glob, *frame) ||
+              path_matches(glob, (*frame)->address->module->path) || path_matches(glob, (*frame)->file);
     if (!under) return false;
   }
   return true;
@@ -118,14 +130,16 @@ static bool matches(const struct suppression *rule, const struct finding *findin
   const char *const *globs = rule->globs;
   const struct frame *at = finding->location;
   return !fnmatch(rule->kind, kind_name(finding->kind), FNM_CASEFOLD) &&
-         (!globs[FIELD_RESOURCE] || (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
+         (!globs[FIELD_RESOURCE] ||
+          (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
          (!globs[FIELD_FILE] || (at && path_matches(globs[FIELD_FILE], at->file))) &&
          (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
          (!globs[FIELD_FUNCTION] || function_matches(globs[FIELD_FUNCTION], at)) &&
          (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
 }
 
-static struct suppression *first_match(const struct suppressions *suppressions, const struct finding *finding) {
+static struct suppression *first_match(const struct suppressions *suppressions,
+                                       const struct finding *finding) {
   LIST_EACH (rule, suppressions->rules)
     if (matches(rule, finding)) return rule;
   return NULL;
@@ -159,7 +173,8 @@ static void append_field(char **rule, enum suppression_field field, const char *
 
 static char *rule_for(const struct finding *finding) {
   const struct frame *at = finding->location;
-  char *rule = text_format("%s", kind_name(finding->kind)), *function = at && at->function ? names_bare(at->function) : NULL;
+  char *rule = text_format("%s", kind_name(finding->kind)),
+       *function = at && at->function ? names_bare(at->function) : NULL;
   if (finding->resource) append_field(&rule, FIELD_RESOURCE, finding->resource);
   if (function && *function) append_field(&rule, FIELD_FUNCTION, function);
   if (at && at->file)
@@ -178,7 +193,9 @@ bool suppressions_generate(const struct findings *findings, const char *path, st
   bool good = old && (!*old || suppressions_read(&existing, path, error));
   // Appending would mix encodings, so a file that reading changed is written again as UTF-8.
   bool rewrite = good && is_file && (size_t)status.st_size != strlen(old);
-  FILE *file = !good ? NULL : to_output ? fdopen(dup(STDOUT_FILENO), "w") : fopen(path, rewrite ? "we" : "ae");
+  FILE *file = !good       ? NULL
+               : to_output ? fdopen(dup(STDOUT_FILENO), "w")
+                           : fopen(path, rewrite ? "we" : "ae");
   if (file) {
     fprintf(file, "%s%s", rewrite ? old : "", *old && !text_ends_with(old, "\n") ? "\n" : "");
     LIST_EACH (finding, findings->all) {

@@ -13,7 +13,8 @@ static void explain_overrun(struct finding *finding) {
   finding->message = text_format("%s %s %s at offset %llu of a block of %s, which is %s past its end", call,
                                  verb_of(fact), text_bytes(length).text, (unsigned long long)offset,
                                  text_bytes(size).text, text_bytes(offset + length - size).text);
-  finding->hint = text_format("compare this call's size and offset with the allocation's; sizes are in bytes");
+  finding->hint =
+      text_format("compare this call's size and offset with the allocation's; sizes are in bytes");
   free(call);
 }
 
@@ -28,7 +29,8 @@ static void explain_use_after_free(struct finding *finding) {
 // A library that overruns a block does so with the user's sizes, so these are errors wherever they happen.
 void check_transfers(struct findings *findings, const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
-    if ((*fact)->key.kind == FACT_OVERRUN) findings_add(findings, KIND_OUT_OF_BOUNDS, SEVERITY_ERROR, *fact, explain_overrun);
+    if ((*fact)->key.kind == FACT_OVERRUN)
+      findings_add(findings, KIND_OUT_OF_BOUNDS, SEVERITY_ERROR, *fact, explain_overrun);
     if ((*fact)->key.kind == FACT_USED_AFTER_FREE)
       findings_add(findings, KIND_USE_AFTER_FREE, SEVERITY_ERROR, *fact, explain_use_after_free);
   }

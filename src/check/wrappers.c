@@ -20,9 +20,12 @@ struct evidence {
 
 static enum request request_of(const struct stack_use *use) {
   if (!use) return REQUEST_NONE;
-  bool acquires = use->event == EVENT_ACQUIRE || use->event == EVENT_PLAN_ACQUIRE || use->event == EVENT_FAILURE;
+  bool acquires =
+      use->event == EVENT_ACQUIRE || use->event == EVENT_PLAN_ACQUIRE || use->event == EVENT_FAILURE;
   if (!acquires) return REQUEST_ON_BUFFER;
-  return handle_has(use->call->type, TRAIT_MEMORY) ? REQUEST_MEMORY : use->call->type ? REQUEST_HANDLE : REQUEST_NONE;
+  return handle_has(use->call->type, TRAIT_MEMORY) ? REQUEST_MEMORY
+         : use->call->type                         ? REQUEST_HANDLE
+                                                   : REQUEST_NONE;
 }
 
 static bool has_caller(const struct site *site) { return site->wrappers + 1 < site->user.count; }
@@ -43,7 +46,8 @@ static void skip_named(struct site *site, const char *const *globs) {
 }
 
 // The instances of a template are one wrapper.
-static struct evidence *evidence_for(struct table *functions, const struct site *site, const struct stack_use *use) {
+static struct evidence *evidence_for(struct table *functions, const struct site *site,
+                                     const struct stack_use *use) {
   const struct frame *frame = site_location(site);
   if (!has_caller(site) || !frame->function || request_of(use) == REQUEST_NONE) return NULL;
   char *bare = names_bare(frame->function);
@@ -58,7 +62,8 @@ static void gather(struct evidence *evidence, const struct site *site, const str
   const struct frame *frame = site_location(site);
   struct place caller = place_of_frame(site->user.items[site->wrappers + 1]);
   if (!evidence->line_by_caller.count) evidence->first_bytes = use->first_bytes;
-  const struct frame **earlier = (const struct frame **)table_slot(&evidence->line_by_caller, &caller, sizeof caller);
+  const struct frame **earlier =
+      (const struct frame **)table_slot(&evidence->line_by_caller, &caller, sizeof caller);
   if (use->event != EVENT_FAILURE) { // a failed attempt and its retry are one request
     evidence->several_requests |= *earlier && !place_equals(place_of_frame(*earlier), place_of_frame(frame));
     *earlier = frame;
@@ -69,14 +74,17 @@ static void gather(struct evidence *evidence, const struct site *site, const str
 
 static bool only_passes_on(const struct frame *frame, enum request request, const struct evidence *evidence) {
   uint32_t shape = frame->shape;
-  if (!(shape & SHAPE_KNOWN)) return request == REQUEST_HANDLE ? evidence->some_released : evidence->sizes_differ;
+  if (!(shape & SHAPE_KNOWN))
+    return request == REQUEST_HANDLE ? evidence->some_released : evidence->sizes_differ;
   if (shape & SHAPE_LONG) return false;
   bool generic = strchr(frame->function, '<');
   if (request == REQUEST_ON_BUFFER)
-    return (shape & SHAPE_TAKES_OPAQUE) || ((shape & SHAPE_SHORT) && (generic || (shape & SHAPE_TAKES_ARRAY)));
+    return (shape & SHAPE_TAKES_OPAQUE) ||
+           ((shape & SHAPE_SHORT) && (generic || (shape & SHAPE_TAKES_ARRAY)));
   // A class that never releases is at fault itself. One that does is a wrapper, and its user forgot it.
   bool gives = (shape & SHAPE_GIVES_HANDLE) || ((shape & SHAPE_GIVES_OBJECT) && evidence->some_released);
-  return gives && (request == REQUEST_HANDLE || (shape & SHAPE_TAKES_INTEGER) || (generic && evidence->sizes_differ));
+  return gives &&
+         (request == REQUEST_HANDLE || (shape & SHAPE_TAKES_INTEGER) || (generic && evidence->sizes_differ));
 }
 
 static void free_evidence(void *value) {
@@ -89,7 +97,8 @@ static bool skip_one_layer(struct sites *sites, const struct history *history) {
   struct evidence **evidence = memory_zeroed(sites->by_stack.count * sizeof(struct evidence *));
   LIST_EACH (site, sites->by_stack) {
     evidence[site->stack->number] = evidence_for(&functions, site, history_find_use(history, site->stack));
-    if (evidence[site->stack->number]) gather(evidence[site->stack->number], site, history_find_use(history, site->stack));
+    if (evidence[site->stack->number])
+      gather(evidence[site->stack->number], site, history_find_use(history, site->stack));
   }
   bool moved = false;
   LIST_EACH (site, sites->by_stack) {

@@ -18,9 +18,10 @@ enum exit_status {
 int command_run(const struct options *options, struct suppressions *suppressions);
 int command_report(const struct options *options, struct suppressions *suppressions);
 
-// Checks the history and writes the reports, the text one to `text`. `trouble` is an error met earlier, or NULL.
-int conclude(const struct options *options, struct suppressions *suppressions, struct history *history, FILE *text,
-             const struct error *trouble);
+// Checks the history and writes the reports, the text one to `text`. `trouble` is an error met earlier, or
+// NULL.
+int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
+             FILE *text, const struct error *trouble);
 
 // Prints the error and returns EXIT_TROUBLE.
 int complain(const struct error *error);

@@ -14,7 +14,8 @@ static bool wants_colour(FILE *out) {
   return isatty(fileno(out)) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
 }
 
-static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *), const char *path, struct error *error) {
+static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *),
+                       const char *path, struct error *error) {
   FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;
   if (out) write(report, out);
   bool written = out && !fflush(out) && !ferror(out);
@@ -38,7 +39,8 @@ static void write_text(const struct report *report, FILE *out) {
 
 static bool fails(const struct options *options, const struct finding *finding) {
   bool counts = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
-  return (options->failing_severities >> finding->severity & 1) || (counts && (options->failing_kinds >> finding->kind & 1));
+  return (options->failing_severities >> finding->severity & 1) ||
+         (counts && (options->failing_kinds >> finding->kind & 1));
 }
 
 static int exit_status(const struct options *options, const struct findings *findings, bool trouble) {
@@ -54,8 +56,8 @@ static bool has_facts(const struct history *history) {
   return false;
 }
 
-int conclude(const struct options *options, struct suppressions *suppressions, struct history *history, FILE *text,
-             const struct error *trouble) {
+int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
+             FILE *text, const struct error *trouble) {
   if (has_facts(history)) symbolise(&history->code, owner_may_be_user);
   struct findings findings;
   checks_run(&findings, history, options->wrappers.items);
@@ -68,7 +70,8 @@ int conclude(const struct options *options, struct suppressions *suppressions, s
   write_text(&report, text);
   if (trouble) complain(trouble);
   if (options->json && !write_file(&report, report_json, options->json, &error)) troubled = complain(&error);
-  if (options->generated_suppressions && !suppressions_generate(&findings, options->generated_suppressions, &error))
+  if (options->generated_suppressions &&
+      !suppressions_generate(&findings, options->generated_suppressions, &error))
     troubled = complain(&error);
 
   int status = exit_status(options, &findings, troubled);

@@ -14,11 +14,14 @@
 // The recorder's folder is found from the command's, so the two can be moved together.
 static char *find_recorder_folder(struct error *error) {
   char *self = realpath("/proc/self/exe", NULL);
-  char *guess = text_format("%.*s" GPUTALLY_RECORDER_FOLDER, self ? (int)(text_file_name(self) - self) : 0, self ? self : "");
-  char *folder = realpath(guess, NULL), *recorder = text_format("%s/" RECORDER_FILE_NAME, folder ? folder : guess);
+  char *guess = text_format("%.*s" GPUTALLY_RECORDER_FOLDER, self ? (int)(text_file_name(self) - self) : 0,
+                            self ? self : "");
+  char *folder = realpath(guess, NULL),
+       *recorder = text_format("%s/" RECORDER_FILE_NAME, folder ? folder : guess);
   bool usable = folder && !access(recorder, R_OK);
   if (!usable) error_set(error, "cannot find the recorder %s: %s", recorder, strerror(errno));
-  if (usable && strpbrk(folder, ":;")) usable = error_set(error, "the loader cannot preload from %s, as its name has a ':' or ';'", folder);
+  if (usable && strpbrk(folder, ":;"))
+    usable = error_set(error, "the loader cannot preload from %s, as its name has a ':' or ';'", folder);
   free(recorder);
   free(guess);
   free(self);
@@ -37,7 +40,8 @@ static void prepend(const char *variable, const char *value) {
 static void set_environment(const char *recorder_folder, const char *run_folder) {
   // LD_PRELOAD cannot hold a space, but the search path can, and that folder holds nothing else.
   bool by_search = strchr(recorder_folder, ' ');
-  char *recorder = text_format("%s%s" RECORDER_FILE_NAME, by_search ? "" : recorder_folder, by_search ? "" : "/");
+  char *recorder =
+      text_format("%s%s" RECORDER_FILE_NAME, by_search ? "" : recorder_folder, by_search ? "" : "/");
   if (by_search) prepend("LD_LIBRARY_PATH", recorder_folder);
   prepend("LD_PRELOAD", recorder);
   free(recorder);
@@ -45,7 +49,8 @@ static void set_environment(const char *recorder_folder, const char *run_folder)
   setenv(RUN_FOLDER_VARIABLE, run_folder, true);
 }
 
-static _Noreturn void become_program(char **argv, pid_t supervisor, const struct inherited_signals *signals, int verdict) {
+static _Noreturn void become_program(char **argv, pid_t supervisor, const struct inherited_signals *signals,
+                                     int verdict) {
   // Whoever kills gputally means to kill the program, and SIGKILL cannot be passed on.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != supervisor) _exit(EXIT_TROUBLE);
@@ -57,8 +62,8 @@ static _Noreturn void become_program(char **argv, pid_t supervisor, const struct
   _exit(write(verdict, &cause, sizeof cause) < 0 ? EXIT_TROUBLE : EXIT_CANNOT_RUN);
 }
 
-pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals, int *status,
-             struct error *error) {
+pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals,
+             int *status, struct error *error) {
   *status = EXIT_TROUBLE;
   char *recorder_folder = find_recorder_folder(error);
   if (!recorder_folder) return -1;
@@ -75,7 +80,8 @@ pid_t launch(char **argv, const struct run_folder *folder, const struct inherite
   if (program > 0 && read(verdict[0], &cause, sizeof cause) > 0) {
     waitpid(program, NULL, 0);
     bool is_here = cause == ENOENT && !strchr(argv[0], '/') && !access(argv[0], X_OK);
-    error_set(error, "cannot run %s: %s%s", argv[0], strerror(cause), is_here ? "; put ./ before a program in this folder" : "");
+    error_set(error, "cannot run %s: %s%s", argv[0], strerror(cause),
+              is_here ? "; put ./ before a program in this folder" : "");
     *status = cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     program = -1;
   }

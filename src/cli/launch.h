@@ -14,5 +14,5 @@ struct inherited_signals {
 };
 
 // The program's pid. On failure -1, with the exit status for it in `*status`.
-pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals, int *status,
-             struct error *error);
+pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals,
+             int *status, struct error *error);

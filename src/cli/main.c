@@ -25,7 +25,8 @@ static bool can_write(const char *path, const struct options *options, struct er
   int length = (int)(text_file_name(path) - path);
   char *folder = text_format("%.*s.", length, path);
   struct stat status;
-  bool exists = !stat(path, &status), in_output = options->output && !strncmp(path, options->output, strlen(options->output));
+  bool exists = !stat(path, &status),
+       in_output = options->output && !strncmp(path, options->output, strlen(options->output));
   errno = EISDIR;
   bool good = exists ? !S_ISDIR(status.st_mode) && !access(path, W_OK) : in_output || !access(folder, W_OK);
   if (!good) error_set(error, "cannot write %s: %s", path, strerror(errno));
@@ -39,7 +40,9 @@ static int dispatch(const struct options *options, struct suppressions *suppress
   struct error error;
   LIST_EACH (path, options->suppressions)
     if (!suppressions_read(suppressions, *path, &error)) return complain(&error);
-  if (!can_write(options->json, options, &error) || !can_write(options->generated_suppressions, options, &error)) return complain(&error);
+  if (!can_write(options->json, options, &error) ||
+      !can_write(options->generated_suppressions, options, &error))
+    return complain(&error);
   return (options->command == COMMAND_RUN ? command_run : command_report)(options, suppressions);
 }
 
@@ -47,7 +50,8 @@ int main(int argc, char **argv) {
   struct options options;
   struct suppressions suppressions = {0};
   struct error error;
-  int status = options_parse(&options, argc, argv, &error) ? dispatch(&options, &suppressions) : complain(&error);
+  int status =
+      options_parse(&options, argc, argv, &error) ? dispatch(&options, &suppressions) : complain(&error);
   suppressions_free(&suppressions);
   options_free(&options);
   return status;

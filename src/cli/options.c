@@ -99,7 +99,8 @@ static bool parse_fail_on(struct options *options, const char *list, struct erro
 static bool parse_api_errors(struct options *options, const char *value, struct error *error) {
   options->run_options &= ~(uint32_t)RUN_ALL_API_ERRORS;
   if (!strcmp(value, "all")) options->run_options |= RUN_ALL_API_ERRORS;
-  return !strcmp(value, "all") || !strcmp(value, "driver") || error_set(error, "--api-errors takes driver or all, not '%s'", value);
+  return !strcmp(value, "all") || !strcmp(value, "driver") ||
+         error_set(error, "--api-errors takes driver or all, not '%s'", value);
 }
 
 static bool apply(struct options *options, int option, const char *written, struct error *error) {
@@ -126,28 +127,34 @@ static bool apply(struct options *options, int option, const char *written, stru
 
 // An abbreviation that works today would become ambiguous when an option is added.
 static bool is_abbreviated(const char *written, int index) {
-  return index >= 0 && !strncmp(written, "--", 2) && strcspn(written + 2, "=") != strlen(long_options[index].name);
+  return index >= 0 && !strncmp(written, "--", 2) &&
+         strcspn(written + 2, "=") != strlen(long_options[index].name);
 }
 
 static bool check_operands(const struct options *options, struct error *error) {
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   if (options->command != COMMAND_REPORT) return true;
-  if (options->output || options->run_options) return error_set(error, "--output, --api-errors, --pretend-device and --repair apply to a run, not to a report");
-  return options->operands[0] || error_set(error, "no recording to report on; name the folder that was given to --output");
+  if (options->output || options->run_options)
+    return error_set(error,
+                     "--output, --api-errors, --pretend-device and --repair apply to a run, not to a report");
+  return options->operands[0] ||
+         error_set(error, "no recording to report on; name the folder that was given to --output");
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
   *options = (struct options){.failing_severities = 1u << SEVERITY_ERROR};
   const char *first = argc > 1 ? argv[1] : "";
   if (!strcmp(first, "diff") || !strcmp(first, "doctor") || !strcmp(first, "validate"))
-    return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s", first, first);
+    return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s",
+                     first, first);
   if (!strcmp(first, "report")) options->command = COMMAND_REPORT;
   if (!strcmp(first, "report") || !strcmp(first, "run")) argc--, argv++;
   // The program's own options must stay its own, but a report's may come after the recordings.
   const char *short_options = options->command == COMMAND_RUN ? "+:o:h" : ":o:h";
   opterr = 0;
-  for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1; index = -1) {
+  for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1;
+       index = -1) {
     const char *written = argv[optind - (optarg && optarg == argv[optind - 1] ? 2 : 1)];
     char letter[] = {'-', (char)optopt, '\0'};
     if (option == '?' && optopt > 0 && optopt < OPTION_API_ERRORS) written = letter;

@@ -11,7 +11,7 @@ struct options {
   char **operands; // the program and its arguments, or the recordings; ends with NULL
   const char *output, *json, *generated_suppressions;
   LIST(const char *) suppressions;
-  LIST(const char *) wrappers; // ends with NULL
+  LIST(const char *) wrappers;                // ends with NULL
   unsigned failing_severities, failing_kinds; // a bit for each
   uint32_t run_options;
   bool allow_unchecked, show_notes, debuginfod;

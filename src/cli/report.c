@@ -19,8 +19,10 @@ int command_report(const struct options *options, struct suppressions *suppressi
   }
   int status = EXIT_TROUBLE;
   if (good || history.processes.count) {
-    bool output_is_taken = is_standard_output(options->json) || is_standard_output(options->generated_suppressions);
-    status = conclude(options, suppressions, &history, output_is_taken ? stderr : stdout, good ? NULL : &error);
+    bool output_is_taken =
+        is_standard_output(options->json) || is_standard_output(options->generated_suppressions);
+    status =
+        conclude(options, suppressions, &history, output_is_taken ? stderr : stdout, good ? NULL : &error);
   } else {
     complain(&error);
   }

@@ -17,7 +17,8 @@
 
 // Job control's signals are not among them: they stop us together with the program, as the shell expects.
 static sigset_t relayed_signals(void) {
-  static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGPIPE, SIGURG, SIGWINCH, SIGXCPU};
+  static const int numbers[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1,
+                                SIGUSR2, SIGALRM, SIGPIPE, SIGURG,  SIGWINCH, SIGXCPU};
   sigset_t set;
   sigemptyset(&set);
   for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&set, numbers[i]);
@@ -28,9 +29,11 @@ static sigset_t relayed_signals(void) {
 static int analyse(const struct options *options, struct suppressions *suppressions, struct live_run *run) {
   if (!options->debuginfod) unsetenv("DEBUGINFOD_URLS");
   struct rlimit files; // it keeps two open for each live process
-  if (!getrlimit(RLIMIT_NOFILE, &files)) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+  if (!getrlimit(RLIMIT_NOFILE, &files))
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
   char *command = text_format("%s", options->operands[0]);
-  for (char **word = options->operands + 1; *word && strlen(command) < 1000; word++) text_append(&command, " %s", *word);
+  for (char **word = options->operands + 1; *word && strlen(command) < 1000; word++)
+    text_append(&command, " %s", *word);
   run->command = command;
 
   struct history history = {0};
@@ -49,7 +52,8 @@ static int supervise(pid_t program, const sigset_t *relayed) {
   while (waitpid(program, &status, WNOHANG) != program) {
     siginfo_t signal;
     if (sigwaitinfo(relayed, &signal) < 0 || signal.si_signo == SIGCHLD || signal.si_pid == program) continue;
-    if (signal.si_code <= SI_USER || signal.si_signo == SIGALRM || (signal.si_signo == SIGHUP && getsid(0) == getpid()))
+    if (signal.si_code <= SI_USER || signal.si_signo == SIGALRM ||
+        (signal.si_signo == SIGHUP && getsid(0) == getpid()))
       kill(program, signal.si_signo);
   }
   return status;
@@ -84,15 +88,19 @@ int command_run(const struct options *options, struct suppressions *suppressions
   pid_t analyst = pipe2(news, O_CLOEXEC) ? -1 : fork();
   if (!analyst) {
     close(news[1]);
-    return analyse(options, suppressions, &(struct live_run){.folder = &folder, .program = program, .news = news[0]});
+    return analyse(options, suppressions,
+                   &(struct live_run){.folder = &folder, .program = program, .news = news[0]});
   }
   if (analyst < 0) error_set(&error, "cannot start the analysis: %s", strerror(errno));
 
   int ended = supervise(program, &relayed), analysed = SIGKILL;
   if (analyst > 0 && write(news[1], &ended, sizeof ended) > 0) analysed = await_analyst(analyst, &relayed);
-  if (analyst > 0 && WIFSIGNALED(analysed)) error_set(&error, "the analysis did not finish: %s", strsignal(WTERMSIG(analysed)));
+  if (analyst > 0 && WIFSIGNALED(analysed))
+    error_set(&error, "the analysis did not finish: %s", strsignal(WTERMSIG(analysed)));
   status = WIFEXITED(analysed) ? WEXITSTATUS(analysed) : complain(&error);
   folder.control->closed = true;
   if (WIFEXITED(analysed) || !options->output) run_folder_remove(&folder); // else `report` can still read it
-  return WIFSIGNALED(ended) ? EXIT_BY_SIGNAL + WTERMSIG(ended) : WEXITSTATUS(ended) ? WEXITSTATUS(ended) : status;
+  return WIFSIGNALED(ended)   ? EXIT_BY_SIGNAL + WTERMSIG(ended)
+         : WEXITSTATUS(ended) ? WEXITSTATUS(ended)
+                              : status;
 }

@@ -10,7 +10,8 @@ static void pass_on(struct feed *feed, struct record_span records) {
 
 size_t feed_drain(struct feed *feed, bool to_the_end, size_t budget) {
   size_t total = 0;
-  for (struct record_span records; total < budget && (records = spool_reader_next(feed->spool, to_the_end)).bytes;) {
+  for (struct record_span records;
+       total < budget && (records = spool_reader_next(feed->spool, to_the_end)).bytes;) {
     pass_on(feed, records);
     total += records.bytes;
     uint64_t position = spool_reader_position(feed->spool);
@@ -37,15 +38,29 @@ struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
   int loss = spool_reader_loss(feed->spool);
   if (loss) return (struct process_end){ENDING_EVENTS_LOST, loss};
   if (still_running) return (struct process_end){ENDING_STILL_RUNNING, 0};
-  return (struct process_end){header->ending < ENDING_LIMIT ? header->ending : ENDING_UNKNOWN, (int)header->code};
+  return (struct process_end){header->ending < ENDING_LIMIT ? header->ending : ENDING_UNKNOWN,
+                              (int)header->code};
+}
+
+static void add_counted_launches(struct feed *feed) {
+  const struct launch_counter *counters = spool_reader_header(feed->spool)->counters;
+  for (size_t i = 0; i < LAUNCH_COUNTER_COUNT; i++) {
+    struct event event = {{EVENT_WORK, 0, sizeof event / RECORD_WORD, counters[i].api, 0},
+                          .bytes = counters[i].launches};
+    if (event.bytes) pass_on(feed, (struct record_span){&event, sizeof event});
+  }
 }
 
 static void keep_symbols(const struct address *address, void *archive) {
   for (size_t i = 0; i < address->frames.count; i++) {
     const struct frame *frame = &address->frames.items[i];
     uint64_t numbers[] = {address->offset, i, frame->line, frame->shape, address->depth};
-    struct description symbol = {DESCRIBE_SYMBOL, address->is_variable ? 5 : 4, 4, numbers,
-                                 {address->module->path, address->module->build_id, frame->function ? frame->function : "", frame->file ? frame->file : ""}};
+    struct description symbol = {DESCRIBE_SYMBOL,
+                                 address->is_variable ? 5 : 4,
+                                 4,
+                                 numbers,
+                                 {address->module->path, address->module->build_id,
+                                  frame->function ? frame->function : "", frame->file ? frame->file : ""}};
     struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
     archive_add(archive, encode(&symbol, record));
   }
@@ -53,13 +68,17 @@ static void keep_symbols(const struct address *address, void *archive) {
 
 // Symbols are read as each process ends, since a script may go on to rebuild or remove its files.
 bool feed_finish(struct feed *feed, struct process_end end, struct error *error) {
+  if (feed->spool && end.ending != ENDING_EVENTS_LOST && end.ending != ENDING_STILL_RUNNING)
+    add_counted_launches(feed);
   if (!replay_has_ended(feed->process))
-    feed_describe(feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
+    feed_describe(
+        feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
   bool has_facts = replay_judge(feed->process)->facts.all.count;
   if (feed->archive || (has_facts && feed->recycling)) symbolise(&feed->history->code, owner_may_be_user);
   if (feed->archive) replay_each_address(feed->process, keep_symbols, feed->archive);
   replay_free(feed->process);
-  bool kept = !feed->archive || archive_close(feed->archive, feed->spool ? spool_reader_position(feed->spool) : 0, error);
+  bool kept = !feed->archive ||
+              archive_close(feed->archive, feed->spool ? spool_reader_position(feed->spool) : 0, error);
   if (feed->spool) spool_reader_close(feed->spool);
   return kept;
 }

@@ -12,14 +12,18 @@
 #include <unistd.h>
 
 // Either file may be absent. The spool holds the rest if gputally was killed, or is still running.
-static bool read_process(const char *archive_path, const char *spool_path, struct history *history, struct error *error) {
+static bool read_process(const char *archive_path, const char *spool_path, struct history *history,
+                         struct error *error) {
   struct archive_reader *archive = archive_path ? archive_open(archive_path, error) : NULL;
   if (archive_path && !archive && !spool_path) return false;
   struct feed feed = {.history = history, .process = replay_begin(history)};
-  for (struct record_span records; archive && (records = archive_next(archive)).bytes;) replay_records(feed.process, records);
+  for (struct record_span records; archive && (records = archive_next(archive)).bytes;)
+    replay_records(feed.process, records);
   struct process_end end = {ENDING_EVENTS_LOST, archive && archive_is_damaged(archive) ? EBADMSG : ENODATA};
   bool ended = replay_has_ended(feed.process);
-  if (!ended && spool_path) feed.spool = spool_reader_open(spool_path, archive ? archive_spool_position(archive) : 0, false, &(struct error){0});
+  if (!ended && spool_path)
+    feed.spool = spool_reader_open(spool_path, archive ? archive_spool_position(archive) : 0, false,
+                                   &(struct error){0});
   if (archive) archive_free(archive);
   if (feed.spool) {
     bool lives = spool_reader_writer_lives(feed.spool);
@@ -37,7 +41,8 @@ struct reading {
   bool good;
 };
 
-static bool each_entry(const char *folder, void (*visit)(struct reading *, const char *, const char *), struct reading *reading) {
+static bool each_entry(const char *folder, void (*visit)(struct reading *, const char *, const char *),
+                       struct reading *reading) {
   struct dirent **entries;
   int count = scandir(folder, &entries, NULL, versionsort);
   if (count < 0) return error_set(reading->error, "cannot read %s: %s", folder, strerror(errno));
@@ -55,7 +60,8 @@ static void read_if_spool(struct reading *reading, const char *live, const char 
   char *spool = run_folder_spool_path(live, number), *archive = run_folder_archive_path(live, number);
   *table_slot(&reading->done, archive, strlen(archive)) = reading;
   reading->found++;
-  reading->good &= read_process(access(archive, F_OK) ? NULL : archive, spool, reading->history, reading->error);
+  reading->good &=
+      read_process(access(archive, F_OK) ? NULL : archive, spool, reading->history, reading->error);
   free(archive);
   free(spool);
 }
@@ -69,7 +75,8 @@ static void read_if_run_folder(struct reading *reading, const char *folder, cons
 
 static void read_if_archive(struct reading *reading, const char *folder, const char *name) {
   char *path = text_format("%s/%s", folder, name);
-  if (name[0] != '.' && text_ends_with(name, ARCHIVE_SUFFIX) && !table_get(&reading->done, path, strlen(path))) {
+  if (name[0] != '.' && text_ends_with(name, ARCHIVE_SUFFIX) &&
+      !table_get(&reading->done, path, strlen(path))) {
     reading->found++;
     if (!read_process(path, NULL, reading->history, reading->error)) {
       history_add_gap(reading->history, GAP_UNREADABLE, reading->error->message, 0);
@@ -86,6 +93,7 @@ bool kept_read(const char *path, struct history *history, struct error *error) {
   struct reading reading = {.history = history, .error = error, .good = true};
   bool listed = each_entry(path, read_if_run_folder, &reading) && each_entry(path, read_if_archive, &reading);
   table_free(&reading.done, NULL);
-  if (listed && !reading.found) return error_set(error, "%s holds no recording; make one with: gputally -o %s PROGRAM", path, path);
+  if (listed && !reading.found)
+    return error_set(error, "%s holds no recording; make one with: gputally -o %s PROGRAM", path, path);
   return listed && reading.good;
 }

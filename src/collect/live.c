@@ -30,7 +30,8 @@ struct follower {
 };
 
 static struct feed begin_feed(struct follower *follower, unsigned number) {
-  struct feed feed = {.history = follower->history, .process = replay_begin(follower->history), .recycling = true};
+  struct feed feed = {
+      .history = follower->history, .process = replay_begin(follower->history), .recycling = true};
   if (follower->run->folder->output) {
     char *path = run_folder_archive_path(follower->run->folder->path, number);
     feed.archive = archive_create(path, follower->error);
@@ -83,7 +84,8 @@ static void finish(struct follower *follower, struct followed *process, struct p
 
 // One turn for each process. Returns how many bytes were read.
 static size_t take_turns(struct follower *follower, bool giving_up) {
-  if (follower->program_ended || follower->spools_seen != follower->run->folder->control->spools_ready) find_new_spools(follower);
+  if (follower->program_ended || follower->spools_seen != follower->run->folder->control->spools_ready)
+    find_new_spools(follower);
   size_t total = 0, kept = 0;
   LIST_EACH (process, follower->processes) {
     size_t bytes = feed_drain(&process->feed, false, TURN_BYTES);
@@ -105,7 +107,8 @@ static void await_news(struct follower *follower, int milliseconds) {
   if (poll(&news, 1, milliseconds) <= 0) return;
   follower->program_ended = true;
   // Silence means that the supervisor was killed, and the program goes with it.
-  if (read(news.fd, &follower->status, sizeof follower->status) != sizeof follower->status) follower->status = SIGKILL;
+  if (read(news.fd, &follower->status, sizeof follower->status) != sizeof follower->status)
+    follower->status = SIGKILL;
 }
 
 static size_t children_left(const struct follower *follower) {
@@ -118,12 +121,16 @@ static void describe_gaps(const struct control *control, struct feed *feed) {
   for (uint32_t i = 0; i < control->gap_count && i < CONTROL_GAP_LIMIT; i++) {
     struct control_gap gap = {.reason = control->gaps[i].reason, .code = control->gaps[i].code};
     memcpy(gap.what, control->gaps[i].what, sizeof gap.what - 1);
-    if (gap.reason) feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 1, (uint64_t[]){gap.reason, (uint64_t)gap.code}, {gap.what}});
+    if (gap.reason)
+      feed_describe(feed, &(struct description){
+                              DESCRIBE_GAP, 2, 1, (uint64_t[]){gap.reason, (uint64_t)gap.code}, {gap.what}});
   }
   if (control->gap_count <= CONTROL_GAP_LIMIT) return;
   feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 0, (uint64_t[]){GAP_TOO_MANY, 0}, {0}});
   if (control->unrecorded)
-    feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {"a process of the program"}});
+    feed_describe(
+        feed, &(struct description){
+                  DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {"a process of the program"}});
 }
 
 static void finish_program(struct follower *follower) {
@@ -137,7 +144,8 @@ static void finish_program(struct follower *follower) {
     process->number = control->spool_names++;
     process->feed = begin_feed(follower, process->number);
     uint64_t numbers[] = {(uint64_t)follower->run->program, 0, false};
-    feed_describe(&process->feed, &(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {follower->run->command}});
+    feed_describe(&process->feed,
+                  &(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {follower->run->command}});
   }
   LIST_EACH (process, follower->processes) {
     struct process_end own = {0};
@@ -145,7 +153,8 @@ static void finish_program(struct follower *follower) {
       feed_drain(&process->feed, true, SIZE_MAX);
       own = feed_spool_end(&process->feed, false);
     }
-    bool knows_better = own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
+    bool knows_better =
+        own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
     describe_gaps(control, &process->feed);
     finish(follower, process, knows_better ? own : end);
   }
@@ -158,7 +167,8 @@ bool live_follow(const struct live_run *run, struct history *history, struct err
     nap = bytes >= SEGMENT_BYTES / 4 ? 1 : nap < LONGEST_NAP_MS ? nap * 2 : nap;
     await_news(&follower, bytes >= TURN_BYTES ? 0 : nap);
   }
-  for (int waited = 0; take_turns(&follower, false), children_left(&follower) && waited < GRACE_MS; waited += GRACE_STEP_MS)
+  for (int waited = 0; take_turns(&follower, false), children_left(&follower) && waited < GRACE_MS;
+       waited += GRACE_STEP_MS)
     poll(NULL, 0, GRACE_STEP_MS);
   take_turns(&follower, true);
   run->folder->control->closed = true;

@@ -42,25 +42,32 @@ static struct control *create_control(const char *folder, uint32_t options) {
 }
 
 bool run_folder_create(struct run_folder *folder, const char *output, uint32_t options, struct error *error) {
-  const char *temporary = getenv("TMPDIR"), *parent = output ? output : temporary && *temporary ? temporary : "/tmp";
+  const char *temporary = getenv("TMPDIR"), *parent = output                    ? output
+                                                      : temporary && *temporary ? temporary
+                                                                                : "/tmp";
   if (output) make_folders(output);
   char *absolute = realpath(parent, NULL); // the program may change folder
-  *folder = (struct run_folder){.path = absolute ? text_format("%s/" RUN_FOLDER_PREFIX "XXXXXX", absolute) : NULL};
+  *folder =
+      (struct run_folder){.path = absolute ? text_format("%s/" RUN_FOLDER_PREFIX "XXXXXX", absolute) : NULL};
   bool made = folder->path && mkdtemp(folder->path);
   if (made) folder->control = create_control(folder->path, options);
   if (!folder->control)
-    error_set(error, "cannot record in %s: %s%s", parent, strerror(errno), output ? "" : "; set TMPDIR to another folder");
+    error_set(error, "cannot record in %s: %s%s", parent, strerror(errno),
+              output ? "" : "; set TMPDIR to another folder");
   if (output && folder->control) folder->output = text_format("%s", absolute);
   free(absolute);
   if (folder->control) return true;
-  if (made) run_folder_remove(folder);
-  else free(folder->path);
+  if (made)
+    run_folder_remove(folder);
+  else
+    free(folder->path);
   return false;
 }
 
 void run_folder_remove(struct run_folder *folder) {
   DIR *listing = opendir(folder->path);
-  for (struct dirent *entry; listing && (entry = readdir(listing));) unlinkat(dirfd(listing), entry->d_name, 0);
+  for (struct dirent *entry; listing && (entry = readdir(listing));)
+    unlinkat(dirfd(listing), entry->d_name, 0);
   if (listing) closedir(listing);
   rmdir(folder->path);
   if (folder->control) munmap(folder->control, sizeof *folder->control);
@@ -68,11 +75,14 @@ void run_folder_remove(struct run_folder *folder) {
   free(folder->output);
 }
 
-char *run_folder_spool_path(const char *live, unsigned number) { return text_format("%s/%u" SPOOL_SUFFIX, live, number); }
+char *run_folder_spool_path(const char *live, unsigned number) {
+  return text_format("%s/%u" SPOOL_SUFFIX, live, number);
+}
 
 char *run_folder_archive_path(const char *live, unsigned number) {
   const char *name = text_file_name(live);
-  return text_format("%.*s%s-%u" ARCHIVE_SUFFIX, (int)(name - live), live, name + strlen(RUN_FOLDER_PREFIX), number);
+  return text_format("%.*s%s-%u" ARCHIVE_SUFFIX, (int)(name - live), live, name + strlen(RUN_FOLDER_PREFIX),
+                     number);
 }
 
 bool run_folder_spool_number(const char *name, unsigned *number) {

@@ -34,9 +34,11 @@ struct archive_writer {
   char records[CHUNK_MAX_BYTES], packed[PACKED_MAX_BYTES];
 };
 
-static void write_out(struct archive_writer *writer, const void *head, size_t head_bytes, size_t packed_bytes) {
-  if (!writer->failure && (fwrite(head, 1, head_bytes, writer->file) != head_bytes ||
-                           fwrite(writer->packed, 1, packed_bytes, writer->file) != packed_bytes || fflush(writer->file)))
+static void write_out(struct archive_writer *writer, const void *head, size_t head_bytes,
+                      size_t packed_bytes) {
+  if (!writer->failure &&
+      (fwrite(head, 1, head_bytes, writer->file) != head_bytes ||
+       fwrite(writer->packed, 1, packed_bytes, writer->file) != packed_bytes || fflush(writer->file)))
     writer->failure = errno;
 }
 
@@ -60,7 +62,8 @@ struct archive_writer *archive_create(const char *path, struct error *error) {
 void archive_flush(struct archive_writer *writer, uint64_t spool_position) {
   writer->spool_position = spool_position;
   if (!writer->bytes) return;
-  size_t packed = ZSTD_compress2(writer->compressor, writer->packed, PACKED_MAX_BYTES, writer->records, writer->bytes);
+  size_t packed =
+      ZSTD_compress2(writer->compressor, writer->packed, PACKED_MAX_BYTES, writer->records, writer->bytes);
   if (ZSTD_isError(packed)) memory_exhausted();
   struct chunk_header header = {(uint32_t)packed, (uint32_t)writer->bytes, spool_position};
   write_out(writer, &header, sizeof header, packed);
@@ -76,7 +79,8 @@ void archive_add(struct archive_writer *writer, struct record_span records) {
 bool archive_close(struct archive_writer *writer, uint64_t spool_position, struct error *error) {
   archive_flush(writer, spool_position);
   if (fclose(writer->file) && !writer->failure) writer->failure = errno;
-  bool written = !writer->failure || error_set(error, "cannot write %s: %s", writer->path, strerror(writer->failure));
+  bool written =
+      !writer->failure || error_set(error, "cannot write %s: %s", writer->path, strerror(writer->failure));
   ZSTD_freeCCtx(writer->compressor);
   free(writer->path);
   free(writer);
@@ -100,8 +104,9 @@ static bool read_header(FILE *file, const char *path, struct error *error) {
   if (got < sizeof header || memcmp(header.magic, ARCHIVE_MAGIC, MAGIC_BYTES) != 0)
     return error_set(error, "%s is not a gputally recording", path);
   if (header.version != FORMAT_VERSION)
-    return error_set(error, "%s has format version %u, and this gputally reads version %d; use a newer gputally", path,
-                     header.version, FORMAT_VERSION);
+    return error_set(error,
+                     "%s has format version %u, and this gputally reads version %d; use a newer gputally",
+                     path, header.version, FORMAT_VERSION);
   return true;
 }
 
@@ -125,8 +130,8 @@ struct record_span archive_next(struct archive_reader *reader) {
   reader->damaged = got < sizeof header || header.packed_bytes > PACKED_MAX_BYTES || !header.bytes ||
                     header.bytes > CHUNK_MAX_BYTES ||
                     fread(reader->packed, 1, header.packed_bytes, reader->file) != header.packed_bytes ||
-                    ZSTD_decompressDCtx(reader->decompressor, reader->records, CHUNK_MAX_BYTES, reader->packed,
-                                        header.packed_bytes) != header.bytes;
+                    ZSTD_decompressDCtx(reader->decompressor, reader->records, CHUNK_MAX_BYTES,
+                                        reader->packed, header.packed_bytes) != header.bytes;
   if (reader->damaged) return (struct record_span){0};
   reader->spool_position = header.spool_position;
   return (struct record_span){reader->records, header.bytes};

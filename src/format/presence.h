@@ -13,10 +13,13 @@ struct presence {
 
 // The three parts of a mapping event's `detail`.
 enum { DETAIL_CONSTRUCT_SHIFT = 16, DETAIL_NAME_SHIFT = 40, DETAIL_NUMBER_MASK = 0xFFFFFF };
-static inline uint32_t mapping_name_of(const struct event *event) { return (uint32_t)(event->detail >> DETAIL_NAME_SHIFT); }
+static inline uint32_t mapping_name_of(const struct event *event) {
+  return (uint32_t)(event->detail >> DETAIL_NAME_SHIFT);
+}
 
 static inline bool presence_counts(struct presence *presence, const struct event *event) {
-  uint64_t construct = (uint64_t)event->thread << 32 | (event->detail >> DETAIL_CONSTRUCT_SHIFT & DETAIL_NUMBER_MASK);
+  uint64_t construct =
+      (uint64_t)event->thread << 32 | (event->detail >> DETAIL_CONSTRUCT_SHIFT & DETAIL_NUMBER_MASK);
   bool repeated = (event->detail & MAPPING_ONCE) && presence->construct == construct;
   presence->construct = construct;
   return !repeated && !(event->detail & MAPPING_UNCOUNTED);

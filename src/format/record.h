@@ -48,11 +48,11 @@ enum record_type {
 };
 
 enum event_flags {
-  EVENT_IN_CALL = 1,   // written before the call, which has not returned
-  EVENT_NESTED = 2,    // made by a runtime while it served another recorded call
-  EVENT_PROBING = 4,   // a question, to which failure is an ordinary answer
-  EVENT_CONTINUED = 8, // a further event of the same call
-  EVENT_LOOKED_UP = 16, // the function came from cuGetProcAddress
+  EVENT_IN_CALL = 1,      // written before the call, which has not returned
+  EVENT_NESTED = 2,       // made by a runtime while it served another recorded call
+  EVENT_PROBING = 4,      // a question, to which failure is an ordinary answer
+  EVENT_CONTINUED = 8,    // a further event of the same call
+  EVENT_LOOKED_UP = 16,   // the function came from cuGetProcAddress
   EVENT_FOR_OFFLOAD = 32, // nested in a call of OpenACC or OpenMP
 };
 
@@ -76,21 +76,21 @@ struct event {
 
 // The low bits of a mapping event's `detail`. format/presence.h has the rest.
 enum mapping_mode {
-  MAPPING_FINALIZE = 1 << 0,          // drop every dynamic reference
-  MAPPING_ASSOCIATED = 1 << 1,        // the program supplies the device memory, as with acc_map_data
-  MAPPING_STRUCTURED = 1 << 2,        // it counts in OpenACC's structured counter
-  MAPPING_SCOPED = 1 << 3,            // it lasts for a region, whose end undoes it
-  MAPPING_IF_PRESENT = 1 << 4,        // nothing happens if the data is absent
-  MAPPING_REQUIRED = 1 << 5,          // the data must be present; in a query, the runtime said that it is
-  MAPPING_IMPLICIT = 1 << 6,          // a part that is present stands for the whole
-  MAPPING_UNCOUNTED = 1 << 7,         // it changes no count, as for a member that is mapped with its structure
-  MAPPING_ONCE = 1 << 8,              // a construct counts once, however many of its items lie in one mapping
-  MAPPING_DESCRIPTOR = 1 << 9,        // a descriptor or pointer that the compiler maps to reach an array
-  MAPPING_PERMANENT = 1 << 10,        // a declared global
-  MAPPING_COMPUTES = 1 << 11,         // it belongs to a compute construct
-  MAPPING_DECLARED_ARRAY = 1 << 12,   // the data of a Fortran allocatable whose descriptor is a declared global
+  MAPPING_FINALIZE = 1 << 0,        // drop every dynamic reference
+  MAPPING_ASSOCIATED = 1 << 1,      // the program supplies the device memory, as with acc_map_data
+  MAPPING_STRUCTURED = 1 << 2,      // it counts in OpenACC's structured counter
+  MAPPING_SCOPED = 1 << 3,          // it lasts for a region, whose end undoes it
+  MAPPING_IF_PRESENT = 1 << 4,      // nothing happens if the data is absent
+  MAPPING_REQUIRED = 1 << 5,        // the data must be present; in a query, the runtime said that it is
+  MAPPING_IMPLICIT = 1 << 6,        // a part that is present stands for the whole
+  MAPPING_UNCOUNTED = 1 << 7,       // it changes no count, as for a member that is mapped with its structure
+  MAPPING_ONCE = 1 << 8,            // a construct counts once, however many of its items lie in one mapping
+  MAPPING_DESCRIPTOR = 1 << 9,      // a descriptor or pointer that the compiler maps to reach an array
+  MAPPING_PERMANENT = 1 << 10,      // a declared global
+  MAPPING_COMPUTES = 1 << 11,       // it belongs to a compute construct
+  MAPPING_DECLARED_ARRAY = 1 << 12, // the data of a Fortran allocatable whose descriptor is a declared global
   MAPPING_UNSEEN_DIRECTIVES = 1 << 13, // its runtime's directives are not recorded
-  MAPPING_REPORTED = 1 << 14,         // the runtime says that it made or removed this mapping
+  MAPPING_REPORTED = 1 << 14,          // the runtime says that it made or removed this mapping
 };
 
 // The `detail` of EVENT_HOST_FREE.

@@ -22,6 +22,14 @@ enum {
   SEGMENT_LIMIT = 1 << 14, // the most that may be unread at once
 };
 
+// A launch is too quick to pay for a record. Its thread counts here, and records the sum before its next
+// event.
+enum { LAUNCH_COUNTER_COUNT = 256 };
+struct launch_counter {
+  _Alignas(64) _Atomic uint64_t launches;
+  uint16_t api;
+};
+
 struct spool_header {
   char magic[MAGIC_BYTES];
   uint32_t version;
@@ -33,6 +41,7 @@ struct spool_header {
   _Atomic uint64_t segments_open; // how many segments the writer has begun
   _Atomic uint64_t segments_read; // how many the reader is finished with
   uint16_t place[SEGMENT_LIMIT];  // segment N lies at place[N % SEGMENT_LIMIT] in the file
+  struct launch_counter counters[LAUNCH_COUNTER_COUNT];
 };
 _Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
 

@@ -21,15 +21,18 @@ struct spool_reader {
   LIST(void *) places; // mapped on first use
 };
 
-struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling, struct error *error) {
+struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling,
+                                       struct error *error) {
   int file = open(path, (recycling ? O_RDWR : O_RDONLY) | O_CLOEXEC);
   struct spool_header *header = MAP_FAILED;
   if (file >= 0) errno = EBADMSG;
   if (file >= 0 && lseek(file, 0, SEEK_END) >= SPOOL_HEADER_BYTES)
     header = mmap(NULL, SPOOL_HEADER_BYTES, PROT_READ | (recycling ? PROT_WRITE : 0), MAP_SHARED, file, 0);
-  if (header != MAP_FAILED && !memcmp(header->magic, SPOOL_MAGIC, MAGIC_BYTES) && header->version == FORMAT_VERSION) {
+  if (header != MAP_FAILED && !memcmp(header->magic, SPOOL_MAGIC, MAGIC_BYTES) &&
+      header->version == FORMAT_VERSION) {
     struct spool_reader *reader = NEW(struct spool_reader);
-    *reader = (struct spool_reader){.file = file, .recycling = recycling, .header = header, .position = position};
+    *reader =
+        (struct spool_reader){.file = file, .recycling = recycling, .header = header, .position = position};
     return reader;
   }
   error_set(error, "cannot read %s: %s", path, errno == EBADMSG ? "it is not a spool" : strerror(errno));
@@ -49,7 +52,9 @@ void spool_reader_close(struct spool_reader *reader) {
 
 const struct spool_header *spool_reader_header(const struct spool_reader *reader) { return reader->header; }
 uint64_t spool_reader_position(const struct spool_reader *reader) { return reader->position; }
-int spool_reader_loss(const struct spool_reader *reader) { return reader->loss ? reader->loss : (int)reader->header->loss; }
+int spool_reader_loss(const struct spool_reader *reader) {
+  return reader->loss ? reader->loss : (int)reader->header->loss;
+}
 
 bool spool_reader_writer_lives(const struct spool_reader *reader) {
   if (!reader->header->locked) return !kill((pid_t)reader->header->pid, 0) || errno == EPERM;
@@ -72,7 +77,8 @@ static bool enter_segment(struct spool_reader *reader) {
     off_t offset = (off_t)(SPOOL_HEADER_BYTES + place * SEGMENT_BYTES);
     void *pages = MAP_FAILED;
     errno = EBADMSG;
-    if (lseek(reader->file, 0, SEEK_END) >= offset + SEGMENT_BYTES && number < reader->header->segments_read + SEGMENT_LIMIT)
+    if (lseek(reader->file, 0, SEEK_END) >= offset + SEGMENT_BYTES &&
+        number < reader->header->segments_read + SEGMENT_LIMIT)
       pages = mmap(NULL, SEGMENT_BYTES, PROT_READ, MAP_SHARED | MAP_POPULATE, reader->file, offset);
     if (pages == MAP_FAILED) reader->loss = errno;
     *mapped = pages == MAP_FAILED ? NULL : pages;
@@ -110,10 +116,13 @@ struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_en
     reader->position += (size_t)(at - start);
     if (at > start || !to_the_end) return (struct record_span){start, (size_t)(at - start)};
     // A thread was killed after reserving this space. Until it stores a length, the space is all zeros.
-    size_t skip = head.type == RECORD_UNWRITTEN && head.words ? (size_t)head.words * RECORD_WORD : RECORD_WORD;
+    size_t skip =
+        head.type == RECORD_UNWRITTEN && head.words ? (size_t)head.words * RECORD_WORD : RECORD_WORD;
     reader->position += skip < (size_t)(end - at) ? skip : (size_t)(end - at);
   }
   return (struct record_span){0};
 }
 
-void spool_reader_recycle(struct spool_reader *reader) { reader->header->segments_read = reader->position / SEGMENT_BYTES; }
+void spool_reader_recycle(struct spool_reader *reader) {
+  reader->header->segments_read = reader->position / SEGMENT_BYTES;
+}

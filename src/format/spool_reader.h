@@ -13,7 +13,8 @@ struct record_span {
 };
 
 // Reading starts at `position`, counted in bytes of records. Only the run's own reader may be `recycling`.
-struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling, struct error *error);
+struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling,
+                                       struct error *error);
 void spool_reader_close(struct spool_reader *reader);
 
 const struct spool_header *spool_reader_header(const struct spool_reader *reader);

@@ -9,7 +9,8 @@ struct attachment {
   const struct stack *attached_at, *target_unmapped_at;
 };
 
-static void report_dangling(struct process *process, const struct step *step, const struct attachment *attachment) {
+static void report_dangling(struct process *process, const struct step *step,
+                            const struct attachment *attachment) {
   struct fact *fact = process_fact(process, FACT_DANGLING_POINTER, step, step->call->type, 0);
   fact_remark(fact, ROLE_ATTACHED, attachment->attached_at, 0);
   fact_remark(fact, ROLE_TARGET_UNMAPPED, attachment->target_unmapped_at, 0);
@@ -23,7 +24,8 @@ static void stop_dangling(struct present_table *table, uint64_t pointer, struct 
 void attachments_attach(struct process *process, const struct step *step) {
   struct present_table *table = present_table_of(process, step);
   uint64_t pointer = step->event->handle, address = step->event->bytes;
-  struct mapping *parent = present_table_require(process, step, span_at(pointer, sizeof(void *)), FACT_ABSENT_FOR_ATTACH);
+  struct mapping *parent =
+      present_table_require(process, step, span_at(pointer, sizeof(void *)), FACT_ABSENT_FOR_ATTACH);
   if (!parent || !address) return;
   struct mapping *member = present_table_require(process, step, span_at(address, 1), FACT_ABSENT_FOR_ATTACH);
   if (member && member != parent && !parent->is_descriptor) member->parent = parent->stack;
@@ -32,7 +34,8 @@ void attachments_attach(struct process *process, const struct step *step) {
   struct attachment *attachment = rangemap_get(&table->attachments, pointer);
   if (!attachment) rangemap_put(&table->attachments, pointer, attachment = NEW(struct attachment));
   stop_dangling(table, pointer, attachment);
-  *attachment = (struct attachment){attachment->count + 1, member ? member->span.start : 0, step->stack, NULL};
+  *attachment =
+      (struct attachment){attachment->count + 1, member ? member->span.start : 0, step->stack, NULL};
   if (member && member != parent) member->pointer = pointer;
 }
 
@@ -45,13 +48,16 @@ void attachments_detach(struct process *process, const struct step *step) {
   free(rangemap_remove(&table->attachments, step->event->handle));
 }
 
-void attachments_forget(struct present_table *table, const struct mapping *mapping, const struct stack *stack) {
+void attachments_forget(struct present_table *table, const struct mapping *mapping,
+                        const struct stack *stack) {
   struct attachment *inward = mapping->pointer ? rangemap_get(&table->attachments, mapping->pointer) : NULL;
   if (inward && stack && inward->target == mapping->span.start) {
     inward->target_unmapped_at = stack;
     rangemap_put(&table->dangling, mapping->pointer, inward);
   }
-  for (struct rangemap_entry own; (own = rangemap_at_or_above(&table->attachments, mapping->span.start)).value && own.key < mapping->span.end;) {
+  for (struct rangemap_entry own;
+       (own = rangemap_at_or_above(&table->attachments, mapping->span.start)).value &&
+       own.key < mapping->span.end;) {
     stop_dangling(table, own.key, own.value);
     free(rangemap_remove(&table->attachments, own.key));
   }

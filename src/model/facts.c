@@ -18,9 +18,9 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
 
 void facts_free(struct facts *facts) {
   LIST_EACH (fact, facts->all) {
-free((*fact)->remarks.items);
-free((*fact)->variables.items);
-}
+    free((*fact)->remarks.items);
+    free((*fact)->variables.items);
+  }
   free(facts->all.items);
   table_free(&facts->by_key, free);
 }
@@ -28,7 +28,8 @@ free((*fact)->variables.items);
 void fact_name(struct fact *fact, struct variable variable) {
   LIST_EACH (earlier, fact->variables)
     if (earlier->name == variable.name && earlier->symbol == variable.symbol) return;
-  if ((variable.name || variable.symbol) && fact->variables.count < MOST_VARIABLES) *LIST_ADD(fact->variables) = variable;
+  if ((variable.name || variable.symbol) && fact->variables.count < MOST_VARIABLES)
+    *LIST_ADD(fact->variables) = variable;
 }
 
 void remarks_add(remark_list *remarks, struct remark remark) {

@@ -19,8 +19,8 @@ struct call_kind {
 enum fact_kind {
   // Still held
   FACT_LEAKED,
-  FACT_LEAKED_STATIC,   // a mapping of static storage
-  FACT_HELD_AT_DEATH,   // the process did not get to its end
+  FACT_LEAKED_STATIC, // a mapping of static storage
+  FACT_HELD_AT_DEATH, // the process did not get to its end
   FACT_LOADED_BY_CUDART,
   // Releases
   FACT_RELEASED_TWICE,
@@ -37,10 +37,12 @@ enum fact_kind {
   FACT_OVERRUN,
   FACT_USED_AFTER_FREE,
   // Mappings
-  FACT_STALE,       // numbers: the enum host_free, the references left, the index of a returned frame, the mapping_mode
-  FACT_PARTIAL,     // numbers: the later range's offset from the earlier, its length, the earlier's length, its address
+  FACT_STALE,   // numbers: the enum host_free, the references left, the index of a returned frame, the
+                // mapping_mode
+  FACT_PARTIAL, // numbers: the later range's offset from the earlier, its length, the earlier's length, its
+                // address
   FACT_MAPPED_TWICE,
-  FACT_ABSENT,      // numbers: how many of its bytes are present
+  FACT_ABSENT, // numbers: how many of its bytes are present
   FACT_ABSENT_FOR_ATTACH,
   FACT_DECLARED_ARRAY_ABSENT,
   FACT_DANGLING_POINTER,

@@ -38,7 +38,8 @@ static void list_holders(struct process *process, struct fact *fact, uint64_t co
       fact->numbers[1] += resource->bytes;
     }
   LIST_SORT(holders, largest_first);
-  for (size_t i = 0; i < holders.count && i < MOST_HOLDERS; i++) remarks_add(&fact->remarks, holders.items[i]);
+  for (size_t i = 0; i < holders.count && i < MOST_HOLDERS; i++)
+    remarks_add(&fact->remarks, holders.items[i]);
   free(holders.items);
   rangemap_free(&places, NULL);
 }
@@ -49,20 +50,24 @@ static void await_retry(struct failures *failures, struct fact *fact, const stru
     if (earlier->fact == fact && earlier->thread == event->thread) pending = earlier;
   if (!pending && failures->pending.count == MOST_PENDING) return;
   if (!pending) pending = LIST_ADD(failures->pending);
-  *pending = (struct pending_failure){fact, event->thread, pending->attempts + 1, event->bytes, event->detail};
+  *pending =
+      (struct pending_failure){fact, event->thread, pending->attempts + 1, event->bytes, event->detail};
 }
 
 void failures_record(struct process *process, const struct step *step) {
   struct failures *failures = &process->failures;
   const struct event *event = step->event;
   enum status_class class = status_of(step->call->runtime, event->head.result).class;
-  struct fact *cause = class == STATUS_STICKY ? failures->kernel_fault : class == STATUS_ECHO ? failures->latest : NULL;
+  struct fact *cause = class == STATUS_STICKY ? failures->kernel_fault
+                       : class == STATUS_ECHO ? failures->latest
+                                              : NULL;
   if (cause) {
     if (cause->key.stack != step->stack) fact_remark(cause, ROLE_FOLLOWED, step->stack, 0);
     return;
   }
   bool acquiring = event->head.type == EVENT_FAILURE && step->call->type;
-  struct fact *fact = process_fact(process, FACT_FAILED, step, step->call->type, acquiring ? event->bytes : 0);
+  struct fact *fact =
+      process_fact(process, FACT_FAILED, step, step->call->type, acquiring ? event->bytes : 0);
   if (fact->count == 1 && acquiring) fact->numbers[0] = event->bytes;
   if (fact->count == 1 && class == STATUS_OUT_OF_MEMORY) list_holders(process, fact, event->context);
   if (class == STATUS_STICKY) failures->kernel_fault = fact;
@@ -82,8 +87,10 @@ void failures_notice_success(struct process *process, const struct step *step) {
   LIST_EACH (pending, failures->pending) {
     const struct fact_key *failed = &pending->fact->key;
     bool is_memory = handle_has(failed->type, TRAIT_MEMORY);
-    bool comparable = is_memory ? handle_has(step->call->type, TRAIT_MEMORY) : failed->type == step->call->type;
-    if (pending->thread != event->thread || !comparable || (event->head.flags & ~failed->flags & EVENT_NESTED)) {
+    bool comparable =
+        is_memory ? handle_has(step->call->type, TRAIT_MEMORY) : failed->type == step->call->type;
+    if (pending->thread != event->thread || !comparable ||
+        (event->head.flags & ~failed->flags & EVENT_NESTED)) {
       failures->pending.items[kept++] = *pending;
     } else if (!is_memory || failed->stack == step->stack || pending->bytes == event->bytes ||
                (pending->destination && pending->destination == event->detail)) {
@@ -96,7 +103,9 @@ void failures_notice_success(struct process *process, const struct step *step) {
 bool failures_follow_failed_acquisition(struct process *process, const struct step *step) {
   struct fact *cause = process->failures.latest_acquisition;
   if (!cause || cause->recovered == cause->count || cause->key.flags) return false;
-  if (handle_has(cause->key.type, TRAIT_MEMORY) != (!step->call->type || handle_has(step->call->type, TRAIT_MEMORY))) return false;
+  if (handle_has(cause->key.type, TRAIT_MEMORY) !=
+      (!step->call->type || handle_has(step->call->type, TRAIT_MEMORY)))
+    return false;
   fact_remark(cause, ROLE_FOLLOWED, step->stack, 0);
   return true;
 }

@@ -53,12 +53,13 @@ void graphs_copy_plan(struct process *process, const struct step *step) {
 
 // A block that an earlier launch left is simply replaced: the driver either frees it or refuses the launch.
 void graphs_launch(struct process *process, const struct step *step) {
-  process->history->tally.launches += !(step->event->head.flags & EVENT_FOR_OFFLOAD);
+  process->history->tally.launches += step->event->head.flags & EVENT_FOR_OFFLOAD ? 0 : step->event->bytes;
   const plan *steps = step->event->handle ? rangemap_get(&process->graphs.plans, step->event->handle) : NULL;
   if (!steps) return;
   LIST_EACH (planned, *steps) {
     if (!handle_has(planned->block.call->type, TRAIT_BOUNDED)) continue;
-    struct resource *block = rangemap_get(&process->resources.live[planned->block.call->family], planned->block.handle);
+    struct resource *block =
+        rangemap_get(&process->resources.live[planned->block.call->family], planned->block.handle);
     if (planned->acquires)
       resources_add(process, &planned->block);
     else if (block)
@@ -70,7 +71,9 @@ void graphs_borrow(struct process *process, const struct step *step) {
   rangemap_put(&process->graphs.borrowed, step->event->handle, process);
 }
 
-bool graphs_return_borrowed(struct graphs *graphs, uint64_t graph) { return rangemap_remove(&graphs->borrowed, graph); }
+bool graphs_return_borrowed(struct graphs *graphs, uint64_t graph) {
+  return rangemap_remove(&graphs->borrowed, graph);
+}
 
 void graphs_forget(struct graphs *graphs, uint64_t graph) {
   free_plan(rangemap_remove(&graphs->plans, graph));

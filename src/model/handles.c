@@ -17,7 +17,8 @@ enum {
 };
 
 const struct handle_type handle_types[TYPE_COUNT] = {
-#define HANDLE(type, family, resource, noun, release, traits) {#type, #family, resource, noun, release, traits},
+#define HANDLE(type, family, resource, noun, release, traits)                                                \
+  {#type, #family, resource, noun, release, traits},
 #include "format/handles.def"
 #undef HANDLE
 };

@@ -5,17 +5,17 @@
 #include <stddef.h>
 
 enum trait {
-  TRAIT_MEMORY = 1,        // its name is a mass noun, measured in bytes
-  TRAIT_ON_DEVICE = 2,     // its bytes count against the device's memory
-  TRAIT_BOUNDED = 4,       // its handle is an address, and a copy must stay inside it
-  TRAIT_IN_CONTEXT = 8,    // it goes with its context
-  TRAIT_PER_CONTEXT = 16,  // each context numbers its own from 1
-  TRAIT_COUNTED = 32,      // acquiring it again adds a reference
-  TRAIT_BY_RANGE = 64,     // one call may release several neighbours
-  TRAIT_PLANS = 128,       // it may hold allocations that happen at each launch
-  TRAIT_IS_CONTEXT = 256,  // releasing it ends a context
-  TRAIT_LIFELONG = 512,    // keeping it to the end is normal
-  TRAIT_OFFLOAD = 1024,    // it belongs to a directive-based runtime, which does not validate releases
+  TRAIT_MEMORY = 1,       // its name is a mass noun, measured in bytes
+  TRAIT_ON_DEVICE = 2,    // its bytes count against the device's memory
+  TRAIT_BOUNDED = 4,      // its handle is an address, and a copy must stay inside it
+  TRAIT_IN_CONTEXT = 8,   // it goes with its context
+  TRAIT_PER_CONTEXT = 16, // each context numbers its own from 1
+  TRAIT_COUNTED = 32,     // acquiring it again adds a reference
+  TRAIT_BY_RANGE = 64,    // one call may release several neighbours
+  TRAIT_PLANS = 128,      // it may hold allocations that happen at each launch
+  TRAIT_IS_CONTEXT = 256, // releasing it ends a context
+  TRAIT_LIFELONG = 512,   // keeping it to the end is normal
+  TRAIT_OFFLOAD = 1024,   // it belongs to a directive-based runtime, which does not validate releases
 };
 
 enum handle_type_id {
@@ -38,4 +38,6 @@ const struct handle_type *handle_type_named(const char *name);
 // A number below TYPE_COUNT that the types of one family share.
 size_t handle_family(const struct handle_type *type);
 
-static inline bool handle_has(const struct handle_type *type, unsigned traits) { return type && (type->traits & traits); }
+static inline bool handle_has(const struct handle_type *type, unsigned traits) {
+  return type && (type->traits & traits);
+}

@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
-struct call_kind *history_call(struct history *history, const char *name, const char *runtime, const char *type,
-                               const char *provider) {
+struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
+                               const char *type, const char *provider) {
   const struct handle_type *known = handle_type_named(type);
   if (type[0] && !known) return NULL;
   struct table *texts = &history->code.texts;
-  const void *key[] = {table_text(texts, name), table_text(texts, runtime), table_text(texts, provider), known};
+  const void *key[] = {table_text(texts, name), table_text(texts, runtime), table_text(texts, provider),
+                       known};
   void **slot = table_slot(&history->calls_by_name, key, sizeof key);
   if (!*slot) {
     struct call_kind *call = *slot = NEW(struct call_kind);

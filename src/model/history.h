@@ -8,7 +8,7 @@
 struct stack_use {
   const struct call_kind *call; // NULL if the stack made no recorded call
   uint8_t event;                // an enum record_type
-  bool looked_up; // the function came from cuGetProcAddress
+  bool looked_up;               // the function came from cuGetProcAddress
   uint64_t released;            // how much of what it acquired was given back
   uint64_t first_bytes;
 };
@@ -31,7 +31,8 @@ struct gap {
 
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
-  uint64_t presence_queries, presence_agreements; // the program's questions, and the answers that our table shares
+  uint64_t presence_queries,
+      presence_agreements; // the program's questions, and the answers that our table shares
 };
 
 struct history {
@@ -45,8 +46,8 @@ struct history {
 };
 
 // NULL if the type is not one that this version knows.
-struct call_kind *history_call(struct history *history, const char *name, const char *runtime, const char *type,
-                               const char *provider);
+struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
+                               const char *type, const char *provider);
 void history_add_gap(struct history *history, enum gap_reason reason, const char *what, int code);
 
 static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {
@@ -55,8 +56,11 @@ static inline struct stack_use *history_use(struct history *history, const struc
 }
 
 // NULL if the stack made no recorded call.
-static inline const struct stack_use *history_find_use(const struct history *history, const struct stack *stack) {
-  return stack->number < history->uses.count && history->uses.items[stack->number].call ? &history->uses.items[stack->number] : NULL;
+static inline const struct stack_use *history_find_use(const struct history *history,
+                                                       const struct stack *stack) {
+  return stack->number < history->uses.count && history->uses.items[stack->number].call
+             ? &history->uses.items[stack->number]
+             : NULL;
 }
 
 // Whether the process got to its end with all its events on record, so that what it held was leaked.

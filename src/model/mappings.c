@@ -6,9 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct span span_of(const struct step *step) { return span_at(step->event->handle, step->event->bytes); }
+static struct span span_of(const struct step *step) {
+  return span_at(step->event->handle, step->event->bytes);
+}
 
-static struct fact *fact_about(struct process *process, enum fact_kind kind, const struct mapping *mapping, uint8_t variant) {
+static struct fact *fact_about(struct process *process, enum fact_kind kind, const struct mapping *mapping,
+                               uint8_t variant) {
   struct fact_key key = {mapping->stack, mapping->call, mapping->call->type, kind, 0, 0, variant};
   struct fact *fact = facts_add(&process->outcome->facts, key, span_bytes(mapping->span));
   if (fact->count == 1) {
@@ -21,17 +24,20 @@ static struct fact *fact_about(struct process *process, enum fact_kind kind, con
   return fact;
 }
 
-static struct fact *fact_beside(struct process *process, enum fact_kind kind, const struct step *step, const struct mapping *earlier) {
+static struct fact *fact_beside(struct process *process, enum fact_kind kind, const struct step *step,
+                                const struct mapping *earlier) {
   struct fact *fact = process_fact(process, kind, step, step->call->type, step->event->bytes);
   fact_remark(fact, ROLE_MAPPED, earlier->stack, span_bytes(earlier->span));
   present_table_name(process, fact, present_table_name_of(process, step), step->event->handle);
   return fact;
 }
 
-static void report_partial(struct process *process, const struct step *step, struct present_table *table, const struct mapping *earlier) {
+static void report_partial(struct process *process, const struct step *step, struct present_table *table,
+                           const struct mapping *earlier) {
   struct span span = span_of(step);
   struct fact *fact = fact_beside(process, FACT_PARTIAL, step, earlier);
-  uint64_t numbers[] = {span.start - earlier->span.start, span_bytes(span), span_bytes(earlier->span), span.start};
+  uint64_t numbers[] = {span.start - earlier->span.start, span_bytes(span), span_bytes(earlier->span),
+                        span.start};
   if (fact->count == 1) memcpy(fact->numbers, numbers, sizeof numbers);
   present_table_add_ghost(table, span, fact);
 }
@@ -41,22 +47,31 @@ static void drop(struct present_table *table, struct mapping *mapping, const str
   present_table_remove(table, mapping);
 }
 
-static void retire(struct process *process, const struct step *step, struct present_table *table, struct mapping *mapping) {
+static void retire(struct process *process, const struct step *step, struct present_table *table,
+                   struct mapping *mapping) {
   history_use(process->history, mapping->stack)->released++;
   drop(table, mapping, step->stack);
 }
 
-// A real runtime still has any stale mapping here. We go on as if it had been removed, to find the next fault.
+// A real runtime still has any stale mapping here. We go on as if it had been removed, to find the next
+// fault.
 static void add_mapping(struct process *process, const struct step *step, struct present_table *table) {
   const struct event *event = step->event;
   struct span span = span_of(step);
   bool is_descriptor = event->detail & MAPPING_DESCRIPTOR;
   struct ghost *ghost = is_descriptor ? NULL : spans_overlapping(&table->ghosts, span);
   if (ghost_is_stale(ghost))
-    fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY, step->stack, span_bytes(span));
+    fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY,
+                step->stack, span_bytes(span));
   struct mapping *mapping = NEW(struct mapping);
-  *mapping = (struct mapping){span, presence_begin(event), step->call, step->stack, .name = present_table_name_of(process, step),
-                              .thread = event->thread, .mode = (uint16_t)event->detail, .is_descriptor = is_descriptor};
+  *mapping = (struct mapping){span,
+                              presence_begin(event),
+                              step->call,
+                              step->stack,
+                              .name = present_table_name_of(process, step),
+                              .thread = event->thread,
+                              .mode = (uint16_t)event->detail,
+                              .is_descriptor = is_descriptor};
   rangemap_put(&table->live, span.start, mapping);
 }
 
@@ -69,7 +84,8 @@ static void declare(struct process *process, struct span span) {
 
 // An implicit mapping, or a descriptor's, settles for whatever part is there.
 static bool reaches(const struct mapping *mapping, const struct step *step) {
-  return mapping && (span_holds(mapping->span, span_of(step)) || (step->event->detail & (MAPPING_IMPLICIT | MAPPING_DESCRIPTOR)));
+  return mapping && (span_holds(mapping->span, span_of(step)) ||
+                     (step->event->detail & (MAPPING_IMPLICIT | MAPPING_DESCRIPTOR)));
 }
 
 void mappings_map(struct process *process, const struct step *step) {
@@ -79,15 +95,18 @@ void mappings_map(struct process *process, const struct step *step) {
   if (!span_bytes(span) || (mode & MAPPING_PERMANENT)) return;
   process->history->tally.mappings += !(mode & (MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED));
   process->outcome->hears_reports |= (mode & MAPPING_REPORTED) != 0;
-  if (present_table_is_declared(process, span) || ((mode & MAPPING_REPORTED) && (mode & MAPPING_UNCOUNTED))) return;
+  if (present_table_is_declared(process, span) || ((mode & MAPPING_REPORTED) && (mode & MAPPING_UNCOUNTED)))
+    return;
 
   struct present_table *table = present_table_of(process, step);
   struct mapping *mapping = spans_overlapping(&table->live, span);
   // A descriptor that the compiler left behind is not the user's doing, and a runtime's report outranks us.
-  for (; mapping && ((mapping->is_descriptor && !reaches(mapping, step)) || (mode & MAPPING_REPORTED)); mapping = spans_overlapping(&table->live, span))
+  for (; mapping && ((mapping->is_descriptor && !reaches(mapping, step)) || (mode & MAPPING_REPORTED));
+       mapping = spans_overlapping(&table->live, span))
     drop(table, mapping, NULL);
   if (reaches(mapping, step) && (mode & MAPPING_ASSOCIATED)) {
-    if (!mapping->presence.associated || step->call->type == &handle_types[TYPE_ACC_MAPPING]) fact_beside(process, FACT_MAPPED_TWICE, step, mapping);
+    if (!mapping->presence.associated || step->call->type == &handle_types[TYPE_ACC_MAPPING])
+      fact_beside(process, FACT_MAPPED_TWICE, step, mapping);
   } else if (reaches(mapping, step)) {
     if (presence_enter(&mapping->presence, step->event) && !(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR)))
       remarks_add(&mapping->history, (struct remark){ROLE_MAPPED_AGAIN, step->stack, 1, span_bytes(span)});
@@ -106,7 +125,8 @@ static void unmap_absent(struct process *process, const struct step *step) {
   if (mode & MAPPING_REQUIRED)
     present_table_require(process, step, span_of(step), FACT_ABSENT);
   else if (!present_table_explains_absence(process, step, span_of(step), ROLE_UNMAPPED_LATE))
-    process_fact(process, mode & MAPPING_ASSOCIATED ? FACT_NEVER_ACQUIRED : FACT_NOTHING_TO_UNMAP, step, step->call->type, 0);
+    process_fact(process, mode & MAPPING_ASSOCIATED ? FACT_NEVER_ACQUIRED : FACT_NOTHING_TO_UNMAP, step,
+                 step->call->type, 0);
 }
 
 void mappings_unmap(struct process *process, const struct step *step) {
@@ -119,7 +139,8 @@ void mappings_unmap(struct process *process, const struct step *step) {
     unmap_absent(process, step);
   } else if (!reaches(mapping, step)) {
     struct ghost *ghost = spans_overlapping(&table->ghosts, span);
-    bool is_known = ghost && ghost->cause && ghost->cause->key.kind == FACT_PARTIAL && span_holds(ghost->span, span);
+    bool is_known =
+        ghost && ghost->cause && ghost->cause->key.kind == FACT_PARTIAL && span_holds(ghost->span, span);
     if (is_known || mapping->is_descriptor || (mode & MAPPING_IF_PRESENT)) return;
     report_partial(process, step, table, mapping);
     retire(process, step, table, mapping);
@@ -133,7 +154,9 @@ void mappings_unmap(struct process *process, const struct step *step) {
   }
 }
 
-void mappings_require(struct process *process, const struct step *step) { present_table_require(process, step, span_of(step), FACT_ABSENT); }
+void mappings_require(struct process *process, const struct step *step) {
+  present_table_require(process, step, span_of(step), FACT_ABSENT);
+}
 
 void mappings_construct(struct process *process, const struct step *step) {
   process->history->tally.launches += step->event->detail != 0;
@@ -141,7 +164,8 @@ void mappings_construct(struct process *process, const struct step *step) {
 }
 
 // Without a device the answer is always yes, and a program may then skip a mapping that it would have made.
-// A "no" for something that this very thread mapped shows that our table is wrong, so the runtime's word stands.
+// A "no" for something that this very thread mapped shows that our table is wrong, so the runtime's word
+// stands.
 void mappings_compare(struct process *process, const struct step *step) {
   struct present_table *table = present_table_of(process, step);
   struct tally *tally = &process->history->tally;
@@ -152,7 +176,8 @@ void mappings_compare(struct process *process, const struct step *step) {
   bool ours = (mapping && span_holds(mapping->span, span)) || present_table_is_declared(process, span);
   tally->presence_queries++;
   tally->presence_agreements += ours == theirs || (theirs && ghost_is_stale(ghost));
-  if (theirs && !mapping && ghost_is_stale(ghost)) fact_remark(ghost->cause, ROLE_USED_STALE, step->stack, span_bytes(span));
+  if (theirs && !mapping && ghost_is_stale(ghost))
+    fact_remark(ghost->cause, ROLE_USED_STALE, step->stack, span_bytes(span));
   if (theirs && !ours && !mapping && !ghost) present_table_add_ghost(table, span, NULL);
   if (!theirs && ours && mapping && mapping->thread == step->event->thread) {
     if (!mapping->is_descriptor) process_fact(process, FACT_DISAGREEMENT, step, step->call->type, 0);
@@ -165,7 +190,8 @@ static void report_held(struct process *process, struct present_table *table, co
     const struct mapping *mapping = entry.value;
     // A program may exit from inside a region.
     bool only_scoped = !mapping->presence.associated &&
-                       mapping->presence.dynamic <= ((mapping->mode & (MAPPING_SCOPED | MAPPING_STRUCTURED)) == MAPPING_SCOPED);
+                       mapping->presence.dynamic <=
+                           ((mapping->mode & (MAPPING_SCOPED | MAPPING_STRUCTURED)) == MAPPING_SCOPED);
     if (mapping->is_descriptor || only_scoped) continue;
     enum fact_kind kind = !shutdown && !history_ended_normally(process->outcome) ? FACT_HELD_AT_DEATH
                           : process_module_at(process, mapping->span.start)      ? FACT_LEAKED_STATIC
@@ -185,16 +211,19 @@ void mappings_shut_down(struct process *process, const struct step *step) {
   }
 }
 
-static void report_stale(struct process *process, struct present_table *table, const struct mapping *mapping, const struct host_loss *loss) {
+static void report_stale(struct process *process, struct present_table *table, const struct mapping *mapping,
+                         const struct host_loss *loss) {
   struct fact *fact = fact_about(process, FACT_STALE, mapping, (uint8_t)loss->how);
   fact->numbers[2] = loss->frame;
-  fact_remark(fact, loss->how == FREED_BY_RETURN ? ROLE_RETURNED : ROLE_FREED, loss->stack, span_bytes(mapping->span));
+  fact_remark(fact, loss->how == FREED_BY_RETURN ? ROLE_RETURNED : ROLE_FREED, loss->stack,
+              span_bytes(mapping->span));
   present_table_add_ghost(table, mapping->span, fact);
   if (loss->how != FREED_BY_RETURN || loss->frame >= loss->stack->depth || mapping->name) return;
   // The lost range ends at the frame's return address, and debug information counts from just above that.
   const struct address *function = loss->stack->addresses[loss->frame];
   uint64_t depth = loss->start + loss->bytes + sizeof(void *) - mapping->span.start;
-  fact_name(fact, (struct variable){NULL, code_variable(&process->history->code, function->module, function->offset, depth)});
+  fact_name(fact, (struct variable){NULL, code_variable(&process->history->code, function->module,
+                                                        function->offset, depth)});
 }
 
 void mappings_lose_host_memory(struct process *process, const struct host_loss *loss) {
@@ -219,7 +248,9 @@ void mappings_lose_host_memory(struct process *process, const struct host_loss *
 void mappings_host_free(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   if (event->detail >= HOST_FREE_LIMIT || (event->head.flags & EVENT_IN_CALL)) return;
-  mappings_lose_host_memory(process, &(struct host_loss){step->stack, event->handle, event->bytes, (enum host_free)event->detail, event->context, event->thread});
+  mappings_lose_host_memory(process, &(struct host_loss){step->stack, event->handle, event->bytes,
+                                                         (enum host_free)event->detail, event->context,
+                                                         event->thread});
 }
 
 void mappings_finish(struct process *process) {

@@ -15,8 +15,8 @@ struct pointer_use {
 };
 
 struct mappings {
-  struct rangemap tables;         // by device
-  struct rangemap declared;       // spans that are present on every device
+  struct rangemap tables;        // by device
+  struct rangemap declared;      // spans that are present on every device
   LIST(struct pointer_use) uses; // of dangling pointers, by constructs that are about to run
 };
 

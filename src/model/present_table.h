@@ -39,17 +39,22 @@ void present_table_clear(struct present_table *table);
 
 void present_table_remove(struct present_table *table, struct mapping *mapping);
 void present_table_add_ghost(struct present_table *table, struct span span, struct fact *cause);
-static inline bool ghost_is_stale(const struct ghost *ghost) { return ghost && ghost->cause && ghost->cause->key.kind == FACT_STALE; }
+static inline bool ghost_is_stale(const struct ghost *ghost) {
+  return ghost && ghost->cause && ghost->cause->key.kind == FACT_STALE;
+}
 
 // Whether the span lies in a global that is declared present on every device.
 bool present_table_is_declared(const struct process *process, struct span span);
 
 // The span is not in our table. True if that is no news, or cannot be held against the program. `role` is
 // how the step bears on a stale mapping there.
-bool present_table_explains_absence(struct process *process, const struct step *step, struct span span, enum role role);
+bool present_table_explains_absence(struct process *process, const struct step *step, struct span span,
+                                    enum role role);
 
-// The mapping that holds the whole span. If there is none, and the step needs one, that is a fact of this kind.
-struct mapping *present_table_require(struct process *process, const struct step *step, struct span span, enum fact_kind kind);
+// The mapping that holds the whole span. If there is none, and the step needs one, that is a fact of this
+// kind.
+struct mapping *present_table_require(struct process *process, const struct step *step, struct span span,
+                                      enum fact_kind kind);
 
 // Names the variable at `address` in the fact, if the runtime or the module's symbols can.
 void present_table_name(struct process *process, struct fact *fact, const char *name, uint64_t address);

@@ -27,7 +27,10 @@ struct process {
   bool damaged, ended;
   LIST(struct call_kind *) calls; // by the recording's numbers
   struct rangemap stacks;         // likewise
-  struct { uint32_t id; const struct stack *stack; } recent_stacks[256];
+  struct {
+    uint32_t id;
+    const struct stack *stack;
+  } recent_stacks[256];
   const struct stack *no_stack;
   struct rangemap modules, names;
   struct fact_key unreturned; // the last call that did not return
@@ -42,7 +45,8 @@ static inline struct fact *process_fact(struct process *process, enum fact_kind 
                                         const struct handle_type *type, uint64_t bytes) {
   const struct record_head *head = &step->event->head;
   uint8_t flags = head->flags & (EVENT_NESTED | EVENT_PROBING);
-  return facts_add(&process->outcome->facts, (struct fact_key){step->stack, step->call, type, kind, head->result, flags, 0}, bytes);
+  return facts_add(&process->outcome->facts,
+                   (struct fact_key){step->stack, step->call, type, kind, head->result, flags, 0}, bytes);
 }
 
 // The module that holds this address in the process, or NULL.

@@ -8,27 +8,31 @@ static struct resource *of_another_family(struct process *process, const struct 
   const struct handle_type *type = step->call->type;
   for (size_t family = 0; family < TYPE_COUNT; family++) {
     const struct handle_type *other = &handle_types[family];
-    if (family == step->call->family || handle_has(other, TRAIT_MEMORY) != handle_has(type, TRAIT_MEMORY)) continue;
+    if (family == step->call->family || handle_has(other, TRAIT_MEMORY) != handle_has(type, TRAIT_MEMORY))
+      continue;
     struct resource *resource = rangemap_get(&process->resources.live[family], step->event->handle);
     if (resource && !resource->swept_at && !handle_has(other, TRAIT_IS_CONTEXT)) return resource;
   }
   return NULL;
 }
 
-static struct fact *blame_instead_of_leak(struct process *process, enum fact_kind kind, const struct step *step,
-                                          struct resource *resource) {
+static struct fact *blame_instead_of_leak(struct process *process, enum fact_kind kind,
+                                          const struct step *step, struct resource *resource) {
   struct fact *fact = process_fact(process, kind, step, resource->call->type, resource->bytes);
   fact_remark(fact, ROLE_ACQUIRED, resource->stack, resource->bytes);
   resource->excused = true;
   return fact;
 }
 
-static void diagnose_unknown(struct process *process, const struct step *step, const struct grave *grave, bool accepted) {
+static void diagnose_unknown(struct process *process, const struct step *step, const struct grave *grave,
+                             bool accepted) {
   const struct handle_type *type = step->call->type;
   uint64_t handle = step->event->handle;
   struct resource *other = of_another_family(process, step);
   struct resource *block =
-      handle_has(type, TRAIT_BOUNDED) ? resources_block_near(&process->resources, handle, handle_has(type, TRAIT_OFFLOAD)) : NULL;
+      handle_has(type, TRAIT_BOUNDED)
+          ? resources_block_near(&process->resources, handle, handle_has(type, TRAIT_OFFLOAD))
+          : NULL;
   if (accepted) {
     // The driver checks addresses, so it knew this one. It does not check that a handle is still live.
     if (other && other == block) resources_retire(process, other, step->stack);
@@ -44,7 +48,9 @@ static void diagnose_unknown(struct process *process, const struct step *step, c
     struct fact *fact = blame_instead_of_leak(process, FACT_INTERIOR_POINTER, step, block);
     if (fact->count == 1) fact->numbers[0] = handle - block->handle, fact->numbers[1] = block->bytes;
   } else if (!failures_follow_failed_acquisition(process, step)) {
-    process_fact(process, process->inherits && !step->event->head.result ? FACT_INHERITED : FACT_NEVER_ACQUIRED, step, type, 0);
+    process_fact(process,
+                 process->inherits && !step->event->head.result ? FACT_INHERITED : FACT_NEVER_ACQUIRED, step,
+                 type, 0);
   }
 }
 
@@ -72,7 +78,8 @@ void releases_diagnose(struct process *process, const struct step *step, struct 
     if (resource) resource->excused = true;
   } else if (resource) {
     if (!accepted || !handle_has(type, TRAIT_MEMORY))
-      fact_remark(blame_instead_of_leak(process, FACT_DEAD_CONTEXT, step, resource), ROLE_CONTEXT_ENDED, resource->swept_at, 0);
+      fact_remark(blame_instead_of_leak(process, FACT_DEAD_CONTEXT, step, resource), ROLE_CONTEXT_ENDED,
+                  resource->swept_at, 0);
     resources_retire(process, resource, step->stack);
   } else if (class == STATUS_NOT_READY && !grave) {
     failures_record(process, step);

@@ -33,7 +33,7 @@ static const struct {
     [EVENT_HOST_FREE] = {mappings_host_free, false},
     [EVENT_SHUTDOWN] = {mappings_shut_down, true},
     [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
-    [EVENT_CONSTRUCT] = {mappings_construct, true},
+    [EVENT_CONSTRUCT] = {mappings_construct, false},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -59,17 +59,22 @@ static void count_call(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   bool only_declares = event->head.type == EVENT_MAP && (event->detail & MAPPING_PERMANENT);
   struct stack_use *use = history_use(process->history, step->stack);
-  if (!use->call && event->stack && !only_declares) *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP, use->released, event->bytes};
+  if (!use->call && event->stack && !only_declares)
+    *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP,
+                              use->released, event->bytes};
   if (event->head.flags & EVENT_IN_CALL)
-    process->unreturned = (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
+    process->unreturned =
+        (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
   if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY || only_declares) return;
-  step->call->calls += !(event->head.flags & EVENT_CONTINUED);
-  process->outcome->used_gpu = true;
+  step->call->calls += event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
+  process->outcome->used_gpu |=
+      event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);
 }
 
 static bool replay_event(struct process *process, const struct event *event) {
   if (event->head.words < sizeof *event / RECORD_WORD) return false;
-  struct step step = {event, event->head.api < process->calls.count ? process->calls.items[event->head.api] : NULL,
+  struct step step = {event,
+                      event->head.api < process->calls.count ? process->calls.items[event->head.api] : NULL,
                       stack_numbered(process, event->stack)};
   if (!step.stack || (!step.call && event->head.type != EVENT_HOST_FREE)) return false;
   if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
@@ -98,11 +103,13 @@ static bool learn_api(struct process *process, const struct description *descrip
 
 static bool learn_module(struct process *process, const struct description *description) {
   uint64_t start = description->numbers[0], end = description->numbers[1];
-  for (struct rangemap_entry old; (old = rangemap_at_or_above(&process->modules, start)).value && old.key < end;)
+  for (struct rangemap_entry old;
+       (old = rangemap_at_or_above(&process->modules, start)).value && old.key < end;)
     free(rangemap_remove(&process->modules, old.key));
   struct loaded_module *loaded = NEW(struct loaded_module);
-  *loaded = (struct loaded_module){end, description->numbers[2],
-                                   code_module(&process->history->code, description->strings[0], description->strings[1])};
+  *loaded = (struct loaded_module){
+      end, description->numbers[2],
+      code_module(&process->history->code, description->strings[0], description->strings[1])};
   free(rangemap_put(&process->modules, start, loaded));
   return true;
 }
@@ -111,7 +118,8 @@ static struct address *call_before(struct process *process, uint64_t return_addr
   struct code *code = &process->history->code;
   uint64_t call = return_address - 1; // the return address may be on the next line
   const struct loaded_module *loaded = process_module_at(process, call);
-  return loaded ? code_address(code, loaded->module, call - loaded->bias) : code_address(code, code_module(code, "", ""), call);
+  return loaded ? code_address(code, loaded->module, call - loaded->bias)
+                : code_address(code, code_module(code, "", ""), call);
 }
 
 static bool learn_line(struct process *process, const struct description *description) {
@@ -137,7 +145,8 @@ static bool learn_symbol(struct process *process, const struct description *desc
   const uint64_t *numbers = description->numbers;
   struct module *module = code_module(code, strings[0], strings[1]);
   bool is_variable = description->number_count > 4;
-  struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4]) : code_address(code, module, numbers[0]);
+  struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4])
+                                        : code_address(code, module, numbers[0]);
   if (numbers[1] == address->frames.count) // otherwise another recording has already given it
     code_add_frame(code, address, strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
   return true;
@@ -155,7 +164,8 @@ static bool learn_name(struct process *process, const struct description *descri
 static bool learn_gap(struct process *process, const struct description *description) {
   uint64_t reason = description->numbers[0];
   if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  history_add_gap(process->history, (enum gap_reason)reason, description->strings[0], (int)description->numbers[1]);
+  history_add_gap(process->history, (enum gap_reason)reason, description->strings[0],
+                  (int)description->numbers[1]);
   return true;
 }
 
@@ -171,9 +181,11 @@ static const struct {
   size_t least_numbers;
   bool (*learn)(struct process *, const struct description *);
 } description_handlers[] = {
-    {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},       {DESCRIBE_MODULE, 3, learn_module},
-    {DESCRIBE_STACK, 1, learn_stack},     {DESCRIBE_SYMBOL, 4, learn_symbol}, {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end}, {DESCRIBE_NAME, 1, learn_name}, {DESCRIBE_LINE, 2, learn_line},
+    {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},
+    {DESCRIBE_MODULE, 3, learn_module},   {DESCRIBE_STACK, 1, learn_stack},
+    {DESCRIBE_SYMBOL, 4, learn_symbol},   {DESCRIBE_GAP, 2, learn_gap},
+    {DESCRIBE_END, 2, learn_end},         {DESCRIBE_NAME, 1, learn_name},
+    {DESCRIBE_LINE, 2, learn_line},
 };
 
 static bool replay_description(struct process *process, const struct record_head *record) {
@@ -192,7 +204,8 @@ bool replay_records(struct process *process, struct record_span records) {
     size_t words = record->words;
     bool is_event = record->type != RECORD_NONE && record->type < EVENT_TYPE_LIMIT;
     process->damaged = !words || words > (size_t)(end - record) ||
-                       !(is_event ? replay_event(process, (const struct event *)record) : replay_description(process, record));
+                       !(is_event ? replay_event(process, (const struct event *)record)
+                                  : replay_description(process, record));
     if (!process->damaged) record += words;
   }
   return !process->damaged;
@@ -200,12 +213,14 @@ bool replay_records(struct process *process, struct record_span records) {
 
 bool replay_has_ended(const struct process *process) { return process->ended; }
 
-void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *), void *data) {
+void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *),
+                         void *data) {
   struct rangemap seen = {0};
   RANGEMAP_EACH (entry, &process->stacks) {
     const struct stack *stack = entry.value;
     for (size_t i = 0; i < stack->depth; i++)
-      if (!rangemap_put(&seen, (uintptr_t)stack->addresses[i], stack->addresses[i])) visit(stack->addresses[i], data);
+      if (!rangemap_put(&seen, (uintptr_t)stack->addresses[i], stack->addresses[i]))
+        visit(stack->addresses[i], data);
   }
   rangemap_free(&seen, NULL);
   LIST_EACH (fact, process->outcome->facts.all)
@@ -219,7 +234,8 @@ const struct process_history *replay_judge(struct process *process) {
     outcome->ending = ENDING_EVENTS_LOST;
     outcome->code = EBADMSG;
   }
-  bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) || (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
+  bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) ||
+                 (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
   if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
   resources_finish(process);
   mappings_finish(process);

@@ -18,6 +18,7 @@ bool replay_has_ended(const struct process *process);
 const struct process_history *replay_judge(struct process *process);
 
 // Calls `visit` on each address in the process's stacks, and on the variables in its facts.
-void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *), void *data);
+void replay_each_address(const struct process *process, void (*visit)(const struct address *, void *),
+                         void *data);
 
 void replay_free(struct process *process);

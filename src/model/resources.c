@@ -21,7 +21,8 @@ static void discard(struct resources *resources, struct resource *resource) {
 }
 
 static void take_out(struct resources *resources, struct resource *resource) {
-  rangemap_remove(family_of(resources, resource->call), key_of(resource->call->type, resource->handle, resource->context));
+  rangemap_remove(family_of(resources, resource->call),
+                  key_of(resource->call->type, resource->handle, resource->context));
   discard(resources, resource);
 }
 
@@ -32,10 +33,13 @@ static void report_held(struct process *process, const struct resource *resource
   // After a kernel fault every release fails, and cudart no longer passes them on.
   struct fact *fault = process->failures.kernel_fault;
   if (fault && judged && !handle_has(type, TRAIT_OFFLOAD)) {
-    if (handle_has(type, TRAIT_MEMORY)) fact_remark(fault, ROLE_LEFT_BEHIND, resource->stack, resource->bytes);
+    if (handle_has(type, TRAIT_MEMORY))
+      fact_remark(fault, ROLE_LEFT_BEHIND, resource->stack, resource->bytes);
     return;
   }
-  enum fact_kind kind = resource->loaded_by_cudart ? FACT_LOADED_BY_CUDART : judged ? FACT_LEAKED : FACT_HELD_AT_DEATH;
+  enum fact_kind kind = resource->loaded_by_cudart ? FACT_LOADED_BY_CUDART
+                        : judged                   ? FACT_LEAKED
+                                                   : FACT_HELD_AT_DEATH;
   struct fact_key key = {resource->stack, resource->call, type, kind, 0, resource->flags, 0};
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
   if (resource->swept_at) fact_remark(fact, ROLE_CONTEXT_ENDED, resource->swept_at, resource->bytes);
@@ -89,7 +93,8 @@ void resources_acquire(struct process *process, const struct step *step) {
   if (type == &handle_types[TYPE_GRAPH] && graphs_return_borrowed(&process->graphs, event->handle)) return;
   if (process->failures.pending.count) failures_notice_success(process, step);
   if (handle_has(type, TRAIT_IS_CONTEXT))
-    rangemap_put(&process->resources.devices, event->context, (void *)(uintptr_t)((uint32_t)event->detail + 1ull));
+    rangemap_put(&process->resources.devices, event->context,
+                 (void *)(uintptr_t)((uint32_t)event->detail + 1ull));
   struct resource *held = handle_has(type, TRAIT_COUNTED) ? find(process, step) : NULL;
   if (held && !held->swept_at) {
     held->references++;
@@ -103,7 +108,8 @@ void resources_acquire(struct process *process, const struct step *step) {
                                             .context = event->context,
                                             .references = 1,
                                             .flags = event->head.flags & EVENT_NESTED,
-                                            .loaded_by_cudart = type == &handle_types[TYPE_CODE_LIBRARY] && event->detail == 1});
+                                            .loaded_by_cudart = type == &handle_types[TYPE_CODE_LIBRARY] &&
+                                                                event->detail == 1});
 }
 
 void resources_retain(struct process *process, const struct step *step) {
@@ -134,17 +140,20 @@ void resources_retire(struct process *process, struct resource *resource, const 
   *grave_for(resources, resource->handle) =
       (struct grave){resource->call, resource->stack, stack, resource->handle, resource->bytes};
   history_use(process->history, resource->stack)->released++;
-  if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context) resources_sweep(process, stack, resource->context, false);
+  if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context)
+    resources_sweep(process, stack, resource->context, false);
   if (handle_has(type, TRAIT_PLANS)) graphs_forget(&process->graphs, resource->handle);
   if (type == &handle_types[TYPE_PINNED_BLOCK] || type == &handle_types[TYPE_MANAGED_BLOCK])
-    mappings_lose_host_memory(process, &(struct host_loss){stack, resource->handle, resource->bytes, FREED_BY_FREE, 0, 0});
+    mappings_lose_host_memory(
+        process, &(struct host_loss){stack, resource->handle, resource->bytes, FREED_BY_FREE, 0, 0});
   take_out(resources, resource);
 }
 
 static void release_range(struct process *process, const struct step *step) {
   struct rangemap *family = family_of(&process->resources, step->call);
   uint64_t start = step->event->handle;
-  for (struct rangemap_entry next; (next = rangemap_at_or_above(family, start)).value && next.key - start < step->event->bytes;)
+  for (struct rangemap_entry next;
+       (next = rangemap_at_or_above(family, start)).value && next.key - start < step->event->bytes;)
     resources_retire(process, next.value, step->stack);
 }
 
@@ -152,8 +161,11 @@ void resources_release(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   struct resource *resource = find(process, step);
   if (!resource || resource->swept_at || event->head.result) {
-    const struct grave *grave = process->resources.graves ? grave_for(&process->resources, event->handle) : NULL;
-    if (grave && (!grave->call || grave->handle != event->handle || grave->call->family != step->call->family)) grave = NULL;
+    const struct grave *grave =
+        process->resources.graves ? grave_for(&process->resources, event->handle) : NULL;
+    if (grave &&
+        (!grave->call || grave->handle != event->handle || grave->call->family != step->call->family))
+      grave = NULL;
     releases_diagnose(process, step, resource, grave);
   } else if (handle_has(step->call->type, TRAIT_BY_RANGE)) {
     release_range(process, step);
@@ -203,7 +215,8 @@ void resources_finish(struct process *process) {
     RANGEMAP_EACH (entry, &resources->live[family]) report_held(process, entry.value);
     rangemap_free(&resources->live[family], free);
   }
-  for (struct resource *spare; (spare = resources->spares); free(spare)) resources->spares = spare->next_spare;
+  for (struct resource *spare; (spare = resources->spares); free(spare))
+    resources->spares = spare->next_spare;
   rangemap_free(&resources->devices, NULL);
   free(resources->graves);
 }

@@ -15,7 +15,7 @@ static const struct {
   const char *runtime;
   uint16_t code;
 } out_of_memory[] = {{"CUBLAS", 3},   {"CUFFT", 2},    {"CUDNN", 4004}, {"CUSPARSE", 2},
-                     {"CUSOLVER", 2}, {"CURAND", 102}, {"OPENACC", 2}, {"OPENMP", 2}};
+                     {"CUSOLVER", 2}, {"CURAND", 102}, {"OPENACC", 2},  {"OPENMP", 2}};
 
 struct status status_of(const char *runtime, uint16_t code) {
   if (!strcmp(runtime, "CUDA") || !strcmp(runtime, "CUDART"))

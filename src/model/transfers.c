@@ -12,8 +12,8 @@ struct side {
   bool written;
 };
 
-static struct fact *blame(struct process *process, enum fact_kind kind, const struct step *step, struct side side,
-                          const struct grave *block) {
+static struct fact *blame(struct process *process, enum fact_kind kind, const struct step *step,
+                          struct side side, const struct grave *block) {
   struct fact *fact = process_fact(process, kind, step, block->call->type, side.bytes);
   uint64_t numbers[] = {side.start - block->handle, side.bytes, block->bytes, side.written};
   if (fact->count == 1) memcpy(fact->numbers, numbers, sizeof numbers);
@@ -27,19 +27,25 @@ static bool is_at_fault(struct process *process, const struct step *step, struct
   if (!side.bytes) return false;
   bool refused = step->event->head.result;
   const struct resource *block = resources_block_near(&process->resources, side.start, offload);
-  struct grave live = block ? (struct grave){block->call, block->stack, block->swept_at, block->handle, block->bytes} : (struct grave){0};
+  struct grave live =
+      block ? (struct grave){block->call, block->stack, block->swept_at, block->handle, block->bytes}
+            : (struct grave){0};
   uint64_t offset = side.start - live.handle;
   if (block && offset < block->bytes) {
     if (block->swept_at && refused)
-      fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, &live), ROLE_CONTEXT_ENDED, block->swept_at, 0);
+      fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, &live), ROLE_CONTEXT_ENDED,
+                  block->swept_at, 0);
     if (block->swept_at) return refused;
     return side.bytes > block->bytes - offset && blame(process, FACT_OVERRUN, step, side, &live);
   }
   if (!refused) return false;
   const struct grave *grave = resources_grave_at(&process->resources, side.start, offload);
-  if (grave) fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, grave), ROLE_RELEASED, grave->released_at, 0);
+  if (grave)
+    fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, grave), ROLE_RELEASED, grave->released_at,
+                0);
   if (grave) return true;
-  return block && !block->swept_at && offset - block->bytes < NEAR_BYTES && blame(process, FACT_OVERRUN, step, side, &live);
+  return block && !block->swept_at && offset - block->bytes < NEAR_BYTES &&
+         blame(process, FACT_OVERRUN, step, side, &live);
 }
 
 void transfers_check(struct process *process, const struct step *step) {
@@ -47,9 +53,11 @@ void transfers_check(struct process *process, const struct step *step) {
   // An offload runtime copies for the call that we have checked, into blocks of its own.
   if ((event->head.flags & EVENT_FOR_OFFLOAD) && !event->head.result) return;
   bool offload = strncmp(step->call->runtime, "CUDA", strlen("CUDA")) != 0;
-  enum status_class class = event->head.result ? status_of(step->call->runtime, event->head.result).class : STATUS_ERROR;
+  enum status_class class =
+      event->head.result ? status_of(step->call->runtime, event->head.result).class : STATUS_ERROR;
   struct side to = {event->handle, event->bytes, true}, from = {event->context, event->detail, false};
-  if (class == STATUS_ERROR && (is_at_fault(process, step, to, offload) || is_at_fault(process, step, from, offload))) {
+  if (class == STATUS_ERROR &&
+      (is_at_fault(process, step, to, offload) || is_at_fault(process, step, from, offload))) {
     process->history->tally.transfers++;
   } else if (!event->head.result) {
     process->history->tally.transfers += !(event->head.flags & EVENT_NESTED);

@@ -18,7 +18,8 @@ enum {
 
 const struct api api_table[API_COUNT] = {
 #define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
-  {handler, JOINED(RUNTIME_, RUNTIME), words, {__VA_ARGS__}, #name, TEXT_OF(RUNTIME), TYPE_##type ? #type : ""},
+  {handler,          JOINED(RUNTIME_, RUNTIME), words, {__VA_ARGS__}, #name,                                 \
+   TEXT_OF(RUNTIME), TYPE_##type ? #type : ""},
 #include "record/calls/table.def"
 #undef ENTRY
 };

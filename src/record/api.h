@@ -1,4 +1,5 @@
-// The table of intercepted calls (calls/table.def). It is constant, and usable before anything is initialised.
+// The table of intercepted calls (calls/table.def). It is constant, and usable before anything is
+// initialised.
 #pragma once
 
 #include <stddef.h>

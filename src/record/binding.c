@@ -110,13 +110,15 @@ void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name
 static void *defined_anywhere(const char *name) {
   char path[1024];
   void *function = NULL;
-  for (size_t i = 0; !function && objects_name(i, path, sizeof path); i++) function = defined_under(path, name);
+  for (size_t i = 0; !function && objects_name(i, path, sizeof path); i++)
+    function = defined_under(path, name);
   return function;
 }
 
 static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, uint32_t unloads) {
   struct workspace *workspace = thread_workspace();
-  struct local_binding *local = workspace ? &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT] : NULL;
+  struct local_binding *local =
+      workspace ? &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT] : NULL;
   if (local && local->real && local->caller == caller && local->entry == entry && local->unloads == unloads)
     return local->real;
 
@@ -145,7 +147,8 @@ struct binding binding_of_entry(uint32_t entry, uint64_t caller) {
 
 static bool was_handed_out(uint32_t index, struct binding binding) {
   const struct binding *old = &handouts[index].binding;
-  return handouts[index].ready && old->real == binding.real && old->api == binding.api && old->flags == binding.flags;
+  return handouts[index].ready && old->real == binding.real && old->api == binding.api &&
+         old->flags == binding.flags;
 }
 
 void *binding_hand_out(struct binding binding) {
@@ -158,5 +161,6 @@ void *binding_hand_out(struct binding binding) {
       handouts[index].ready = true;
     }
   }
-  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES) : binding.real;
+  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES)
+                                     : binding.real;
 }

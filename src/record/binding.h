@@ -7,7 +7,7 @@
 
 struct binding {
   const struct api *api;
-  void *real; // NULL if no loaded object defines it
+  void *real;    // NULL if no loaded object defines it
   uint8_t flags; // the event_flags that its calls have
 };
 

@@ -16,14 +16,20 @@ bool call_in_progress(const uint64_t *slot) {
 
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   struct binding binding = binding_of_entry(entry, frame->return_address);
-  struct call call = {.api = binding.api, .real = binding.real, .frame = frame, .words = binding.api->words, .flags = binding.flags};
+  struct call call = {.api = binding.api,
+                      .real = binding.real,
+                      .frame = frame,
+                      .words = binding.api->words,
+                      .flags = binding.flags};
   if (!call.real) {
-    if (call.api->runtime != RUNTIME_OFFLOAD_CALLBACK) process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
+    if (call.api->runtime != RUNTIME_OFFLOAD_CALLBACK)
+      process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
     return call.api->runtime >= RUNTIME_OPENACC ? 0 : CUDA_ERROR_NOT_FOUND;
   }
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
-    // An offload call inside another is the program's own, made from a task or a region that runs on the host.
+    // An offload call inside another is the program's own, made from a task or a region that runs on the
+    // host.
     if (call.api->runtime < RUNTIME_OPENACC)
       call.flags |= self.outer.runtime < RUNTIME_OPENACC ? EVENT_NESTED : EVENT_NESTED | EVENT_FOR_OFFLOAD;
   }
@@ -53,7 +59,7 @@ struct spool_ticket call_record(struct call *call, enum record_type type, struct
   const struct api *api = call->api;
   event->head.type = (uint8_t)type;
   event->head.flags |= call->flags;
-  event->head.api = (uint16_t)(api - api_table + 1);
+  event->head.api = call_api_number(call);
   event->stack = call->stack;
   call->flags |= EVENT_CONTINUED;
   spool_describe_api(event->head.api, api->name, api->runtime_name, api->type_name, call->real);
@@ -72,13 +78,10 @@ uint64_t call_record_around(struct call *call, enum record_type type, struct eve
   return result;
 }
 
-bool call_failed(struct call *call, uint64_t result, uint64_t bytes) {
-  uint16_t status = call_status(call, result);
-  if (!status) return false;
+__attribute__((cold)) void call_record_failure(struct call *call, uint16_t status, uint64_t bytes) {
   self.failures++;
-  if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return true; // polling
+  if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return; // polling
   struct event event = {.head.result = status, .bytes = bytes, .detail = call_destination(call)};
   if (status == CUDA_ERROR_OUT_OF_MEMORY) event.context = cuda_current_context(call);
   call_record(call, EVENT_FAILURE, &event);
-  return true;
 }

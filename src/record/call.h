@@ -13,15 +13,18 @@ struct call {
   const struct api *api;
   void *real;
   struct call_frame *frame;
-  size_t words;  // of arguments to pass on
+  size_t words;   // of arguments to pass on
   uint8_t flags;  // the event_flags of its events
   uint32_t stack; // taken once, when first needed
 };
 
 static inline uint64_t *call_argument_slot(const struct call *call, size_t index) {
-  return index < REGISTER_ARGUMENTS ? &call->frame->registers[index] : &call->frame->stacked[index - REGISTER_ARGUMENTS];
+  return index < REGISTER_ARGUMENTS ? &call->frame->registers[index]
+                                    : &call->frame->stacked[index - REGISTER_ARGUMENTS];
 }
-static inline uint64_t call_argument(const struct call *call, size_t index) { return *call_argument_slot(call, index); }
+static inline uint64_t call_argument(const struct call *call, size_t index) {
+  return *call_argument_slot(call, index);
+}
 
 // The value of the row's operand number `index`.
 static inline uint64_t call_operand(const struct call *call, size_t index) {
@@ -37,6 +40,10 @@ static inline uint64_t call_operand(const struct call *call, size_t index) {
 static inline uint64_t call_destination(const struct call *call) {
   struct operand handle = call->api->operands[0];
   return handle.form == FORM_OUT ? call_argument(call, (size_t)handle.value) : 0;
+}
+
+static inline uint16_t call_api_number(const struct call *call) {
+  return (uint16_t)(call->api - api_table + 1);
 }
 
 static inline uint64_t call_real(const struct call *call) {
@@ -58,8 +65,14 @@ struct spool_ticket call_record(struct call *call, enum record_type type, struct
 // the program, the event is on record and marked EVENT_IN_CALL.
 uint64_t call_record_around(struct call *call, enum record_type type, struct event *event);
 
+void call_record_failure(struct call *call, uint16_t status, uint64_t bytes);
+
 // Records a failure if `result` is one, and says whether it was. `bytes` is what the call asked for.
-bool call_failed(struct call *call, uint64_t result, uint64_t bytes);
+static inline bool call_failed(struct call *call, uint64_t result, uint64_t bytes) {
+  uint16_t status = call_status(call, result);
+  if (status) call_record_failure(call, status, bytes);
+  return status;
+}
 
 // True if this thread is inside an intercepted call. `slot` is the asking function's RETURN_SLOT.
 bool call_in_progress(const uint64_t *slot);

@@ -25,8 +25,8 @@ static _Atomic(void (*)(void *)) next_free = find_then_free;
 static _Atomic(void *) real_realloc, real_munmap, real_mremap;
 static size_t (*usable_size)(void *); // NULL if the allocator has none: then only a block's start is known
 
-static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, const void *start, size_t bytes,
-                                      uint8_t flags) {
+static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, const void *start,
+                                      size_t bytes, uint8_t flags) {
   if (self.busy || !spool_enter()) return (struct spool_ticket){0};
   struct event event = {.head = {.type = EVENT_HOST_FREE, .flags = flags},
                         .stack = stack_take(slot),
@@ -122,8 +122,9 @@ EXPORTED void *mremap(void *start, size_t bytes, size_t size, int flags, ...) {
 
 // Every form of operator delete takes the block and at most two more words.
 #define DELETES(X)                                                                                           \
-  X(_ZdlPv) X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                \
-  X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)
+  X(_ZdlPv)                                                                                                  \
+  X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                          \
+      X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)
 
 #define DEFINE_HOOK(name)                                                                                    \
   static void (*real##name)(void *, size_t, size_t);                                                         \
@@ -160,7 +161,8 @@ static void start_watching(void) {
   int saved = errno;
   next_free(NULL);
   void *allocator = next_free, *measure = binding_symbol(RTLD_NEXT, "malloc_usable_size");
-  if (program_defines_free()) process_note_gap(GAP_HOST_FREES, "the program has an allocator linked into it", 0);
+  if (program_defines_free())
+    process_note_gap(GAP_HOST_FREES, "the program has an allocator linked into it", 0);
   if (binding_same_object(measure, allocator))
     usable_size = measure;
   else
@@ -181,5 +183,6 @@ static void start_watching(void) {
 void host_memory_watch(uintptr_t address) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (!watching) pthread_once(&once, start_watching);
-  if (!address_set_add(address)) process_note_gap(GAP_HOST_FREES, "there was no memory to watch them with", 0);
+  if (!address_set_add(address))
+    process_note_gap(GAP_HOST_FREES, "there was no memory to watch them with", 0);
 }

@@ -42,7 +42,8 @@ static const char *path_mapped_at(uintptr_t address) {
     for (char *end; !path && (end = strchr(line, '\n')); line = end + 1) {
       *end = '\0';
       char *rest;
-      if (strtoull(line, &rest, 16) <= address && address < strtoull(rest + 1, NULL, 16)) path = strchr(line, '/');
+      if (strtoull(line, &rest, 16) <= address && address < strtoull(rest + 1, NULL, 16))
+        path = strchr(line, '/');
     }
     kept = strlen(line);
     if (!path) memmove(text, line, kept);

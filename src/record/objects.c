@@ -70,7 +70,8 @@ static int visit_if_new(struct dl_phdr_info *object, size_t size, void *argument
   return 0;
 }
 
-void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl_phdr_info *, void *), void *data) {
+void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl_phdr_info *, void *),
+                       void *data) {
   walk(visit_if_new, &(struct visit){watch, visit, data, false});
 }
 
@@ -97,7 +98,9 @@ static int copy_name_if_holding(struct dl_phdr_info *object, size_t size, void *
   struct naming *naming = argument;
   for (size_t i = 0; i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-    if (segment->p_type != PT_LOAD || naming->wanted - object->dlpi_addr - segment->p_vaddr >= segment->p_memsz) continue;
+    if (segment->p_type != PT_LOAD ||
+        naming->wanted - object->dlpi_addr - segment->p_vaddr >= segment->p_memsz)
+      continue;
     const char *slash = strrchr(object->dlpi_name, '/');
     snprintf(naming->name, naming->size, "%s", slash ? slash + 1 : object->dlpi_name);
     return 1;

@@ -16,7 +16,8 @@ struct object_watch {
 // Shows `visit` the objects that `watch` has not seen; after an unload, that is all of them. The loader's
 // list is locked meanwhile, so `visit` must not load or look up anything. It returns false to be shown the
 // object again next time.
-void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl_phdr_info *, void *), void *data);
+void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl_phdr_info *, void *),
+                       void *data);
 
 // Copies the name of the loader's object number `index`. False if there are fewer.
 bool objects_name(size_t index, char *name, size_t size);

@@ -26,6 +26,7 @@ struct spool {
   _Alignas(CACHE_LINE) _Atomic uint64_t segments_open;
   _Atomic int state;
   uint32_t generation;
+  _Atomic uint32_t counters_taken;
   _Atomic bool described[API_ID_LIMIT];
   _Atomic bool locked; // guards what follows
   struct spool_header *header;
@@ -133,7 +134,8 @@ static bool open_next_segment(struct spool *spool) {
     errno = ENOBUFS;
     int file = spool->places < SEGMENT_LIMIT ? open(spool->path, O_RDWR | O_CLOEXEC) : -1;
     if (file < 0) return false;
-    char *pages = extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + spool->places * SEGMENT_BYTES), SEGMENT_BYTES);
+    char *pages =
+        extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + spool->places * SEGMENT_BYTES), SEGMENT_BYTES);
     int cause = errno;
     close(file);
     errno = cause;
@@ -177,7 +179,8 @@ static inline void *reserve(struct spool *spool, size_t bytes) {
     uint64_t offset = atomic_fetch_add(&spool->cursor, bytes);
     size_t room = SEGMENT_BYTES - offset % SEGMENT_BYTES;
     if (bytes <= room) return claim(spool, offset, bytes, RECORD_UNWRITTEN);
-    if (!claim(spool, offset, room, RECORD_PADDING) || !claim(spool, offset + room, bytes - room, RECORD_PADDING))
+    if (!claim(spool, offset, room, RECORD_PADDING) ||
+        !claim(spool, offset + room, bytes - room, RECORD_PADDING))
       return NULL;
   }
 }
@@ -187,8 +190,7 @@ void spool_add_description(const struct description *description) {
   if (record) store_head(record, description_encode(description, record));
 }
 
-struct spool_ticket spool_add_event(struct event *event) {
-  struct spool *spool = the_spool;
+static struct spool_ticket add_event(struct spool *spool, struct event *event) {
   struct event *record = reserve(spool, sizeof *event);
   if (!record) return (struct spool_ticket){0};
   if (!self.id) self.id = atomic_fetch_add(&thread_count, 1) + 1;
@@ -201,6 +203,33 @@ struct spool_ticket spool_add_event(struct event *event) {
   event->head.words = sizeof *event / RECORD_WORD;
   store_head(record, event->head);
   return (struct spool_ticket){record, spool->generation};
+}
+
+bool spool_count_launch(uint16_t api) {
+  struct launch_counter *counter = self.counter;
+  if (!counter || self.counter_generation != the_spool->generation || counter->api != api) return false;
+  uint64_t launches = atomic_load_explicit(&counter->launches, memory_order_relaxed);
+  atomic_store_explicit(&counter->launches, launches + 1, memory_order_relaxed);
+  return true;
+}
+
+struct spool_ticket spool_add_event(struct event *event) {
+  struct spool *spool = the_spool;
+  bool is_plain_launch =
+      event->head.type == EVENT_WORK && !event->handle && !(event->head.flags & EVENT_NESTED);
+  if (is_plain_launch && self.counter_generation != spool->generation) {
+    uint32_t index = spool->counters_taken++;
+    self.counter = index < LAUNCH_COUNTER_COUNT ? &spool->header->counters[index] : NULL;
+    self.counter_generation = spool->generation;
+  }
+  struct launch_counter *counter = self.counter_generation == spool->generation ? self.counter : NULL;
+  if (counter && counter->launches) {
+    add_event(spool,
+              &(struct event){.head = {.type = EVENT_WORK, .api = counter->api}, .bytes = counter->launches});
+    atomic_store_explicit(&counter->launches, 0, memory_order_relaxed);
+  }
+  if (counter && is_plain_launch) counter->api = event->head.api;
+  return add_event(spool, event);
 }
 
 struct event *spool_open_event(struct spool_ticket ticket) {
@@ -216,12 +245,14 @@ void spool_finish_event(struct spool_ticket ticket, uint16_t result) {
   store_head(event, head);
 }
 
-void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type, const void *real) {
+void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type,
+                        const void *real) {
   _Atomic bool *described = &the_spool->described[id];
   if (atomic_load_explicit(described, memory_order_acquire)) return;
   char provider[256];
   objects_file_name_at(real, provider, sizeof provider);
-  spool_add_description(&(struct description){DESCRIBE_API, 1, 4, (uint64_t[]){id}, {name, runtime, type, provider}});
+  spool_add_description(
+      &(struct description){DESCRIBE_API, 1, 4, (uint64_t[]){id}, {name, runtime, type, provider}});
   atomic_store(described, true);
 }
 
@@ -257,7 +288,8 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
   }
   unlock(spool, held);
   if (created) {
-    uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) | (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0);
+    uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) |
+                     (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0);
     uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags};
     spool_add_description(&(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {spool->command}});
   }

@@ -21,8 +21,12 @@ uint32_t spool_generation(void);
 struct spool_ticket spool_add_event(struct event *event);
 void spool_add_description(const struct description *description);
 // Describes the call unless this spool already has it. `real` is the function that it stands for.
-void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type, const void *real);
+void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type,
+                        const void *real);
 void spool_leave(void);
+
+// Counts a launch, if this thread's last recorded one was by the same call. Otherwise it needs an event.
+bool spool_count_launch(uint16_t api);
 
 // NULL if the event is not in this process's spool. It may be changed until it is finished.
 struct event *spool_open_event(struct spool_ticket ticket);

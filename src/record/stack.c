@@ -77,8 +77,8 @@ static bool has_room(const struct stack_memory *memory) {
 }
 
 // Unwinds a stack that left the known paths at `parting`, which was frame number `known`.
-static __attribute__((noinline)) void learn(struct stack_memory *memory, const uint64_t *slot, const void *from,
-                                            struct stack_frame parting, size_t known) {
+static __attribute__((noinline)) void learn(struct stack_memory *memory, const uint64_t *slot,
+                                            const void *from, struct stack_frame parting, size_t known) {
   int saved = errno;
   struct unwinding unwinding = {memory, slot, true};
   memory->depth = 0;
@@ -89,15 +89,18 @@ static __attribute__((noinline)) void learn(struct stack_memory *memory, const u
   modules_describe_new();
 
   // A frame that alloca made larger or smaller than last time puts the parting slot off the path.
-  if (memory->steps && unwinding.regular && known < memory->depth && memory->frames[known].slot == parting.slot) {
+  if (memory->steps && unwinding.regular && known < memory->depth &&
+      memory->frames[known].slot == parting.slot) {
     memory->id = atomic_fetch_add(&stack_count, 1) + 1;
     struct stack_frame *step = memory->steps + memory->step_count;
-    *find_branch(memory, from, parting.return_address) = (struct stack_branch){from, parting.return_address, step};
+    *find_branch(memory, from, parting.return_address) =
+        (struct stack_branch){from, parting.return_address, step};
     for (size_t i = known + 1; i < memory->depth; i++) *step++ = memory->frames[i];
     *step++ = (struct stack_frame){NULL, memory->id};
     memory->step_count = (size_t)(step - memory->steps);
     memory->branch_count++;
-    if (!has_room(memory)) start_afresh(memory, memory->capacity * (memory->capacity < LAST_CAPACITY ? 4 : 1));
+    if (!has_room(memory))
+      start_afresh(memory, memory->capacity * (memory->capacity < LAST_CAPACITY ? 4 : 1));
   } else {
     if (!memory->scratch_id) memory->scratch_id = atomic_fetch_add(&stack_count, 1) + 1;
     memory->id = memory->scratch_id;

@@ -37,11 +37,13 @@ struct workspace {
 struct thread {
   struct workspace *workspace;
   struct outer_call outer;
+  struct launch_counter *counter; // NULL if there is none to spare
+  uint32_t counter_generation;
   uint32_t id;       // from 1, given at its first event
   uint32_t failures; // how many intercepted calls have failed
   uint32_t device;   // the selected OpenACC device
   uint32_t constructs, region_steps;
-  bool busy;         // inside the recorder, whose own calls must not be recorded
+  bool busy; // inside the recorder, whose own calls must not be recorded
 };
 
 extern _Thread_local struct thread self __attribute__((tls_model("initial-exec")));

@@ -21,13 +21,16 @@ static json_t *taken_string(char *text) {
   return value;
 }
 
-static json_t *number(uint64_t value) { return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value); }
+static json_t *number(uint64_t value) {
+  return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value);
+}
 
 static json_t *location(const struct report *report, const struct frame *frame) {
   if (!frame) return json_object();
-  return json_pack("{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL), "line",
-                   frame->file ? number(frame->line) : json_null(), "function", string(frame->function), "module",
-                   string(wording_path(report, frame->address->module->path)), "offset", number(frame->address->offset));
+  return json_pack(
+      "{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL), "line",
+      frame->file ? number(frame->line) : json_null(), "function", string(frame->function), "module",
+      string(wording_path(report, frame->address->module->path)), "offset", number(frame->address->offset));
 }
 
 static json_t *stack(const struct report *report, const struct site *site) {
@@ -47,17 +50,20 @@ static json_t *finding_object(const struct report *report, const struct finding 
   json_t *paths = json_array(), *related = json_array(), *variables = json_array();
   LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
   LIST_EACH (path, finding->paths)
-    json_array_append_new(paths, json_pack("{so so so}", "count", number(path->count), "bytes", number(path->bytes), "stack", stack(report, path->site)));
+    json_array_append_new(paths, json_pack("{so so so}", "count", number(path->count), "bytes",
+                                           number(path->bytes), "stack", stack(report, path->site)));
   LIST_EACH (place, finding->related)
-    json_array_append_new(related, json_pack("{ss so so so so so}", "role", wording_role(place->role), "message",
-                                             taken_string(wording_related(report, place)), "count", number(place->count), "bytes",
-                                             number(place->bytes), "location", location(report, place->location), "stack",
-                                             stack(report, place->site)));
+    json_array_append_new(related,
+                          json_pack("{ss so so so so so}", "role", wording_role(place->role), "message",
+                                    taken_string(wording_related(report, place)), "count",
+                                    number(place->count), "bytes", number(place->bytes), "location",
+                                    location(report, place->location), "stack", stack(report, place->site)));
   return json_pack("{ss ss so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
-                   severity_name(finding->severity), "resource", string(finding->resource), "count", number(finding->count),
-                   "bytes", number(finding->bytes), "message", string(finding->message), "hint",
-                   string(finding->hint ? finding->hint : ""), "location", location(report, finding->location), "stack",
-                   stack(report, finding->paths.items->site), "paths", paths, "related", related, "variables", variables);
+                   severity_name(finding->severity), "resource", string(finding->resource), "count",
+                   number(finding->count), "bytes", number(finding->bytes), "message",
+                   string(finding->message), "hint", string(finding->hint ? finding->hint : ""), "location",
+                   location(report, finding->location), "stack", stack(report, finding->paths.items->site),
+                   "paths", paths, "related", related, "variables", variables);
 }
 
 static json_t *checked(const struct history *history) {
@@ -69,17 +75,22 @@ static json_t *checked(const struct history *history) {
     if (count) json_object_set_new(calls, name, number(count));
     free(name);
   }
-  return json_pack("{so so so so so so so so so so}", "allocations", number(tally->allocations), "streams", number(tally->streams),
-                   "events", number(tally->events), "other_handles", number(tally->other_handles), "mappings",
-                   number(tally->mappings), "transfers", number(tally->transfers), "launches", number(tally->launches), "presence_queries", number(tally->presence_queries), "presence_agreements", number(tally->presence_agreements), "calls", calls);
+  return json_pack("{so so so so so so so so so so}", "allocations", number(tally->allocations), "streams",
+                   number(tally->streams), "events", number(tally->events), "other_handles",
+                   number(tally->other_handles), "mappings", number(tally->mappings), "transfers",
+                   number(tally->transfers), "launches", number(tally->launches), "presence_queries",
+                   number(tally->presence_queries), "presence_agreements", number(tally->presence_agreements),
+                   "calls", calls);
 }
 
 static json_t *processes(const struct history *history) {
-  static const char *const endings[ENDING_LIMIT] = {"unknown", "exit", "exec", "exit-in-call", "signal", "still-running", "events-lost"};
+  static const char *const endings[ENDING_LIMIT] = {"unknown", "exit",          "exec",       "exit-in-call",
+                                                    "signal",  "still-running", "events-lost"};
   json_t *list = json_array();
   LIST_EACH (each, history->processes)
-    json_array_append_new(list, json_pack("{so so ss si so}", "pid", number((*each)->pid), "command", string((*each)->command), "ending",
-                                          endings[(*each)->ending], "code", (*each)->code, "events", number((*each)->events)));
+    json_array_append_new(list, json_pack("{so so ss si so}", "pid", number((*each)->pid), "command",
+                                          string((*each)->command), "ending", endings[(*each)->ending],
+                                          "code", (*each)->code, "events", number((*each)->events)));
   return list;
 }
 
@@ -88,13 +99,16 @@ void report_json(const struct report *report, FILE *out) {
   json_t *list = json_array(), *unchecked = json_array(), *suppressed = json_array();
   LIST_EACH (finding, findings->all) json_array_append_new(list, finding_object(report, *finding));
   LIST_EACH (entry, findings->unchecked)
-    json_array_append_new(unchecked, json_pack("{so so}", "what", string(entry->what), "why", string(entry->why)));
+    json_array_append_new(unchecked,
+                          json_pack("{so so}", "what", string(entry->what), "why", string(entry->why)));
   LIST_EACH (rule, report->suppressions->rules)
-    json_array_append_new(suppressed, json_pack("{so so so so so}", "file", string(rule->path), "line", number(rule->line), "rule",
-                                                string(rule->text), "findings", number(rule->findings), "count", number(rule->occurrences)));
-  json_t *root = json_pack("{si ss sb so so so so so}", "schema", SCHEMA, "verdict", findings_verdict(findings), "complete",
-                           findings->complete, "findings", list, "unchecked", unchecked, "suppressed", suppressed, "checked",
-                           checked(findings->history), "processes", processes(findings->history));
+    json_array_append_new(suppressed, json_pack("{so so so so so}", "file", string(rule->path), "line",
+                                                number(rule->line), "rule", string(rule->text), "findings",
+                                                number(rule->findings), "count", number(rule->occurrences)));
+  json_t *root =
+      json_pack("{si ss sb so so so so so}", "schema", SCHEMA, "verdict", findings_verdict(findings),
+                "complete", findings->complete, "findings", list, "unchecked", unchecked, "suppressed",
+                suppressed, "checked", checked(findings->history), "processes", processes(findings->history));
   if (!root) memory_exhausted();
   json_dumpf(root, out, JSON_INDENT(1));
   fputc('\n', out);

@@ -25,7 +25,8 @@ struct printer {
 };
 
 // Everything goes through here, so nothing of the user's can steer the terminal. `colour` may be NULL.
-__attribute__((format(printf, 3, 4))) static void put(struct printer *printer, const char *colour, const char *format, ...) {
+__attribute__((format(printf, 3, 4))) static void put(struct printer *printer, const char *colour,
+                                                      const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   char *raw;
@@ -53,17 +54,20 @@ static void put_line(struct printer *printer, const char *colour, const char *la
 static const char *source_of(struct printer *printer, const char *path) {
   void **slot = table_slot(&printer->sources, path, strlen(path));
   struct stat status;
-  if (!*slot && !stat(path, &status) && S_ISREG(status.st_mode)) *slot = text_file_read(path, SOURCE_LIMIT, &(struct error){0});
+  if (!*slot && !stat(path, &status) && S_ISREG(status.st_mode))
+    *slot = text_file_read(path, SOURCE_LIMIT, &(struct error){0});
   return *slot ? *slot : (*slot = memory_zeroed(1));
 }
 
 static void put_source_line(struct printer *printer, const struct frame *frame) {
   const char *line = frame && frame->file ? source_of(printer, frame->file) : NULL;
-  for (uint32_t number = 1; line && number < frame->line; number++) line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
+  for (uint32_t number = 1; line && number < frame->line; number++)
+    line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
   if (!line || !*line) return;
   size_t length = strcspn(line, "\n");
   put(printer, BLUE, "%5u | ", frame->line);
-  put(printer, NULL, "%.*s%s", length > LINE_LIMIT ? LINE_LIMIT : (int)length, line, length > LINE_LIMIT ? "..." : "");
+  put(printer, NULL, "%.*s%s", length > LINE_LIMIT ? LINE_LIMIT : (int)length, line,
+      length > LINE_LIMIT ? "..." : "");
   end_line(printer);
 }
 
@@ -77,19 +81,25 @@ static void put_callers(struct printer *printer, const struct site *site, const 
 
 static void put_paths(struct printer *printer, const struct finding *finding) {
   const struct site *site = finding->paths.items->site;
-  if (site->wrappers) put_line(printer, DIM, "      through ", wording_place(printer->report, site->user.items[site->wrappers - 1]));
+  if (site->wrappers)
+    put_line(printer, DIM, "      through ",
+             wording_place(printer->report, site->user.items[site->wrappers - 1]));
   for (size_t i = 0; i < finding->paths.count && i < MOST_PATHS; i++)
     put_callers(printer, finding->paths.items[i].site, i ? "    also from " : "  called from ");
   if (finding->paths.count > MOST_PATHS)
-    put_line(printer, DIM, "          and ", text_format("%s", text_count(finding->paths.count - MOST_PATHS, "more call path").text));
+    put_line(printer, DIM, "          and ",
+             text_format("%s", text_count(finding->paths.count - MOST_PATHS, "more call path").text));
 }
 
 static void put_related(struct printer *printer, const struct finding *finding) {
   size_t of_this_role = 0;
   LIST_EACH (related, finding->related) {
-    of_this_role = related > finding->related.items && related[-1].role == related->role ? of_this_role + 1 : 1;
-    if (of_this_role <= MOST_OF_A_ROLE) put_line(printer, NULL, "  ", wording_related(printer->report, related));
-    if (of_this_role == MOST_OF_A_ROLE + 1) put_line(printer, NULL, "  ", text_format("and more; --json lists them"));
+    of_this_role =
+        related > finding->related.items && related[-1].role == related->role ? of_this_role + 1 : 1;
+    if (of_this_role <= MOST_OF_A_ROLE)
+      put_line(printer, NULL, "  ", wording_related(printer->report, related));
+    if (of_this_role == MOST_OF_A_ROLE + 1)
+      put_line(printer, NULL, "  ", text_format("and more; --json lists them"));
   }
 }
 
@@ -97,7 +107,8 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   put(printer, severity_colours[finding->severity], "%s: ", severity_name(finding->severity));
   put(printer, BOLD, "%s", finding->message);
   bool counts_itself = finding->kind == KIND_LEAK || kind_is_always_note(finding->kind);
-  if (finding->count > 1 && !counts_itself) put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
+  if (finding->count > 1 && !counts_itself)
+    put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
   put(printer, NULL, " [%s]", kind_name(finding->kind));
   end_line(printer);
   put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
@@ -114,9 +125,15 @@ static void put_summary(struct printer *printer) {
   const struct findings *findings = printer->report->findings;
   size_t errors = findings_count(findings, SEVERITY_ERROR), notes = findings_count(findings, SEVERITY_NOTE);
   bool clean = !strcmp(findings_verdict(findings), "clean") && findings->complete;
-  put(printer, errors ? severity_colours[SEVERITY_ERROR] : clean ? GREEN : YELLOW, "gputally: %s, %s",
-      text_count(errors, "error").text, text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
-  if (notes) put(printer, NULL, ", %s%s", text_count(notes, "note").text, printer->report->show_notes ? "" : " (see --show-notes)");
+  put(printer,
+      errors  ? severity_colours[SEVERITY_ERROR]
+      : clean ? GREEN
+              : YELLOW,
+      "gputally: %s, %s", text_count(errors, "error").text,
+      text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
+  if (notes)
+    put(printer, NULL, ", %s%s", text_count(notes, "note").text,
+        printer->report->show_notes ? "" : " (see --show-notes)");
   char *checked = wording_checked(findings);
   if (!findings->complete) text_append(&checked, " The run is incomplete.");
   put_line(printer, NULL, ". ", checked);
@@ -125,10 +142,12 @@ static void put_summary(struct printer *printer) {
 void report_text(const struct report *report, FILE *out) {
   struct printer printer = {report, out, {0}};
   LIST_EACH (finding, report->findings->all)
-    if ((*finding)->severity > SEVERITY_NOTE || (*finding)->kind == KIND_STILL_HELD || report->show_notes) put_finding(&printer, *finding);
+    if ((*finding)->severity > SEVERITY_NOTE || (*finding)->kind == KIND_STILL_HELD || report->show_notes)
+      put_finding(&printer, *finding);
   LIST_EACH (rule, report->suppressions->rules)
     put_line(&printer, DIM, "suppressed: ",
-             text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path, rule->line, rule->text));
+             text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
+                         rule->line, rule->text));
   LIST_EACH (entry, report->findings->unchecked)
     put_line(&printer, YELLOW, "unchecked: ", text_format("%s: %s", entry->what, entry->why));
   put_summary(&printer);

@@ -20,8 +20,12 @@ static const struct {
     [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
     [ROLE_FREED] = {"freed", "freed at $P"},
     [ROLE_RETURNED] = {"returned", "it is a local variable of the function around $P"},
-    [ROLE_REUSED_SILENTLY] = {"reused-silently", "later, $P mapped $E at the same address: on a device no copy is made, and the old data is used"},
-    [ROLE_REUSED_FATALLY] = {"reused-fatally", "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
+    [ROLE_REUSED_SILENTLY] =
+        {"reused-silently",
+         "later, $P mapped $E at the same address: on a device no copy is made, and the old data is used"},
+    [ROLE_REUSED_FATALLY] =
+        {"reused-fatally",
+         "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
     [ROLE_USED_STALE] = {"used-stale", "later, $P used the stale mapping"},
     [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
     [ROLE_INSIDE] = {"inside", "the library allocated $B for it during the call at $P"},
@@ -42,7 +46,8 @@ char *wording_place(const struct report *report, const struct frame *frame) {
   if (!frame) return text_format("an unknown place");
   const struct address *address = frame->address;
   char *place = frame->file ? text_format("%s:%u", wording_path(report, frame->file), frame->line)
-                            : text_format("%s+0x%llx", text_file_name(address->module->path), (unsigned long long)address->offset);
+                            : text_format("%s+0x%llx", text_file_name(address->module->path),
+                                          (unsigned long long)address->offset);
   if (frame->function) text_append(&place, " in %s", frame->function);
   return place;
 }
@@ -57,7 +62,8 @@ char *wording_related(const struct report *report, const struct related *related
     if (in[1] == 'P') text_append(&sentence, "%s", place);
     if (in[1] == 'B') text_append(&sentence, "%s", text_bytes(related->bytes).text);
     if (in[1] == 'E') text_append(&sentence, "%s", text_bytes(related->bytes / related->count).text);
-    if (in[1] == 'N' && related->count > 1) text_append(&sentence, " (%s)", text_count(related->count, "time").text);
+    if (in[1] == 'N' && related->count > 1)
+      text_append(&sentence, " (%s)", text_count(related->count, "time").text);
     in += 2;
   }
   free(place);
@@ -77,12 +83,16 @@ char *wording_checked(const struct findings *findings) {
   size_t left = 0, processes = 0;
   for (size_t i = 0; i < COUNT_OF(parts); i++) left += parts[i].count > 0;
   LIST_EACH (process, findings->history->processes) processes += (*process)->events > 0;
-  if (!findings->saw_activity) return text_format("Nothing was checked: no GPU or offload activity was seen.");
+  if (!findings->saw_activity)
+    return text_format("Nothing was checked: no GPU or offload activity was seen.");
   char *sentence = text_format("Checked%s", left ? "" : " the calls");
   for (size_t i = 0; i < COUNT_OF(parts); i++) {
     if (!parts[i].count) continue;
     left--;
-    text_append(&sentence, " %s%s", text_count(parts[i].count, parts[i].noun).text, left > 1 ? "," : left ? " and" : "");
+    text_append(&sentence, " %s%s", text_count(parts[i].count, parts[i].noun).text,
+                left > 1 ? ","
+                : left   ? " and"
+                         : "");
   }
   text_append(&sentence, " in %s.", text_count(processes, "process").text);
   return sentence;

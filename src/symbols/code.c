@@ -33,7 +33,8 @@ struct address *code_address(struct code *code, struct module *module, uint64_t 
 }
 
 struct address *code_variable(struct code *code, struct module *module, uint64_t offset, uint64_t depth) {
-  return intern_address(code, (struct address){.module = module, .offset = offset, .is_variable = true, .depth = depth});
+  return intern_address(
+      code, (struct address){.module = module, .offset = offset, .is_variable = true, .depth = depth});
 }
 
 static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
@@ -72,7 +73,8 @@ static const char *known(struct code *code, const char *text) {
 
 void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,
                     uint32_t line, uint32_t shape) {
-  *LIST_ADD(address->frames) = (struct frame){address, known(code, function), line ? known(code, file) : NULL, line, shape};
+  *LIST_ADD(address->frames) =
+      (struct frame){address, known(code, function), line ? known(code, file) : NULL, line, shape};
 }
 
 void code_free(struct code *code) {

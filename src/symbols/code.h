@@ -17,8 +17,8 @@ struct module {
 // What a function's signature and length say about it. Stored in recordings.
 enum shape {
   SHAPE_KNOWN = 1,
-  SHAPE_GIVES_HANDLE = 2,  // it returns a buffer or an opaque handle, or stores one through a parameter
-  SHAPE_GIVES_OBJECT = 4,  // it returns a structure or a pointer to one, or is a member function
+  SHAPE_GIVES_HANDLE = 2, // it returns a buffer or an opaque handle, or stores one through a parameter
+  SHAPE_GIVES_OBJECT = 4, // it returns a structure or a pointer to one, or is a member function
   SHAPE_TAKES_INTEGER = 8,
   SHAPE_TAKES_ARRAY = 16,  // of numbers
   SHAPE_TAKES_OPAQUE = 32, // a void pointer or a handle
@@ -37,7 +37,7 @@ struct frame {
 // A call instruction; or a variable, whose name is then its one frame's `function`.
 struct address {
   struct module *module;
-  uint64_t offset;           // as the module's file counts addresses
+  uint64_t offset;      // as the module's file counts addresses
   uint32_t stated_line; // from the runtime, for where the debug information has none
   bool is_variable;
   uint64_t depth; // of a local: how far below its frame's top it lies. `offset` is then in its function

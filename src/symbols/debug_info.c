@@ -32,12 +32,14 @@ size_t query_first_at(const struct query *queries, size_t count, uint64_t offset
 }
 
 // Calls `visit`, if there is one, on each query still without frames that lies in the DIE's code.
-static bool covers(struct search *search, Dwarf_Die *die, void (*visit)(struct search *, struct query *, Dwarf_Die *)) {
+static bool covers(struct search *search, Dwarf_Die *die,
+                   void (*visit)(struct search *, struct query *, Dwarf_Die *)) {
   bool any = false;
   Dwarf_Addr base, start, end;
   for (ptrdiff_t range = 0; (range = dwarf_ranges(die, range, &base, &start, &end)) > 0;) {
     if (start <= 1) continue; // code that the linker dropped
-    struct query *query = search->queries + query_first_at(search->queries, search->count, start + search->bias);
+    struct query *query =
+        search->queries + query_first_at(search->queries, search->count, start + search->bias);
     for (; query < search->queries + search->count && query->address->offset < end + search->bias; query++) {
       if (query->address->frames.count) continue;
       any = true;
@@ -58,8 +60,10 @@ static void find_scopes(struct search *search, Dwarf_Die *parent, int nesting) {
   Dwarf_Die die;
   for (int more = dwarf_child(parent, &die); !more; more = dwarf_siblingof(&die, &die)) {
     int tag = dwarf_tag(&die);
-    bool inside = (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) && covers(search, &die, enter_scope);
-    if ((inside || tag != DW_TAG_inlined_subroutine) && nesting < MOST_NESTING) find_scopes(search, &die, nesting + 1);
+    bool inside =
+        (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) && covers(search, &die, enter_scope);
+    if ((inside || tag != DW_TAG_inlined_subroutine) && nesting < MOST_NESTING)
+      find_scopes(search, &die, nesting + 1);
   }
 }
 
@@ -105,7 +109,8 @@ static const char *file_attribute(Dwarf_Die *die, unsigned name) {
   Dwarf_Die unit;
   Dwarf_Files *files;
   if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
-      !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) || dwarf_getsrcfiles(&unit, &files, NULL))
+      !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
+      dwarf_getsrcfiles(&unit, &files, NULL))
     return NULL;
   return dwarf_filesrc(files, index, NULL, NULL);
 }
@@ -117,7 +122,8 @@ static bool lies_at(Dwarf_Die *variable, uint64_t depth) {
   Dwarf_Word bytes;
   size_t count;
   return !dwarf_getlocation(dwarf_attr(variable, DW_AT_location, &attribute), &steps, &count) && count == 1 &&
-         steps->atom == DW_OP_fbreg && dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
+         steps->atom == DW_OP_fbreg &&
+         dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
          !dwarf_aggregate_size(&type, &bytes) && -depth - steps->number < bytes;
 }
 
@@ -143,9 +149,12 @@ static const char *local_name(struct query *query) {
   Dwarf_Op *base;
   size_t count;
   const char *name = NULL;
-  bool counts_from_top = query->scopes.count && !dwarf_getlocation(dwarf_attr(query->scopes.items, DW_AT_frame_base, &attribute), &base, &count) &&
-                         count == 1 && base->atom == DW_OP_call_frame_cfa;
-  return counts_from_top && find_local(query->scopes.items, query->address->depth, &name, 0) == 1 ? name : NULL;
+  bool counts_from_top =
+      query->scopes.count &&
+      !dwarf_getlocation(dwarf_attr(query->scopes.items, DW_AT_frame_base, &attribute), &base, &count) &&
+      count == 1 && base->atom == DW_OP_call_frame_cfa;
+  return counts_from_top && find_local(query->scopes.items, query->address->depth, &name, 0) == 1 ? name
+                                                                                                  : NULL;
 }
 
 static void add_frames(struct search *search, struct query *query, Dwarf_Die *unit) {
@@ -162,7 +171,8 @@ static void add_frames(struct search *search, struct query *query, Dwarf_Die *un
   do {
     Dwarf_Die *scope = left ? &query->scopes.items[--left] : NULL;
     char *function = function_name(scope, left ? NULL : query->symbol), *path = full_path(unit, file);
-    code_add_frame(search->code, query->address, function, path, (uint32_t)line, scope ? shape_of(unit, scope, file_attribute(scope, DW_AT_decl_file)) : 0);
+    code_add_frame(search->code, query->address, function, path, (uint32_t)line,
+                   scope ? shape_of(unit, scope, file_attribute(scope, DW_AT_decl_file)) : 0);
     free(function);
     free(path);
     if (left) {
@@ -172,15 +182,16 @@ static void add_frames(struct search *search, struct query *query, Dwarf_Die *un
   } while (left);
 }
 
-void debug_info_add_frames(struct code *code, Dwarf *dwarf, Dwarf_Addr bias, struct query *queries, size_t count) {
+void debug_info_add_frames(struct code *code, Dwarf *dwarf, Dwarf_Addr bias, struct query *queries,
+                           size_t count) {
   struct search search = {.code = code, .queries = queries, .count = count, .bias = bias};
   Dwarf_CU *unit = NULL;
   while (!dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &search.unit, NULL)) {
     if (!covers(&search, &search.unit, NULL)) continue;
     Dwarf_Die split; // with -gsplit-dwarf, the functions are in a .dwo file
     uint8_t type;
-    bool is_split = !dwarf_cu_info(unit, NULL, &type, NULL, &split, NULL, NULL, NULL) && type == DW_UT_skeleton &&
-                    dwarf_tag(&split) == DW_TAG_compile_unit;
+    bool is_split = !dwarf_cu_info(unit, NULL, &type, NULL, &split, NULL, NULL, NULL) &&
+                    type == DW_UT_skeleton && dwarf_tag(&split) == DW_TAG_compile_unit;
     find_scopes(&search, is_split ? &split : &search.unit, 0);
     covers(&search, &search.unit, add_frames);
   }

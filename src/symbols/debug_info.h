@@ -16,4 +16,5 @@ struct query {
 size_t query_first_at(const struct query *queries, size_t count, uint64_t offset);
 
 // Adds frames to the addresses that `dwarf` covers. `bias` is what its addresses lack to be offsets.
-void debug_info_add_frames(struct code *code, Dwarf *dwarf, Dwarf_Addr bias, struct query *queries, size_t count);
+void debug_info_add_frames(struct code *code, Dwarf *dwarf, Dwarf_Addr bias, struct query *queries,
+                           size_t count);

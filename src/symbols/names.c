@@ -10,7 +10,8 @@ char *demangle(const char *mangled, char *buffer, size_t *length, int *status) _
 
 char *names_readable(const char *symbol) {
   // "step.constprop.0", "step._omp_fn.1", "step.cold" and "step@VERSION" are all step.
-  char *name = text_format("%.*s", (int)(symbol[0] ? 1 + strcspn(symbol + 1, ".@") : 0), symbol), *readable = NULL;
+  char *name = text_format("%.*s", (int)(symbol[0] ? 1 + strcspn(symbol + 1, ".@") : 0), symbol),
+       *readable = NULL;
   const char *procedure = strstr(name, "_MOD_");
   if (!strncmp(name, "_Z", 2))
     readable = demangle(name, NULL, NULL, &(int){0});
@@ -36,7 +37,8 @@ char *names_bare(const char *function) {
       depth++;
     } else if (depth) {
       depth -= *in == '>' || *in == ')' || *in == ']';
-    } else if (*in == ' ' && in > function && in[-1] == ')' && strncmp(function, "decltype", strlen("decltype")) != 0) {
+    } else if (*in == ' ' && in > function && in[-1] == ')' &&
+               strncmp(function, "decltype", strlen("decltype")) != 0) {
       in += strcspn(in, ":") - 1; // the qualifiers after a parameter list
     } else if (*in == ' ') {
       if (strchr(in, '(')) out = bare; // what came before was the return type

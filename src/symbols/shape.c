@@ -101,8 +101,8 @@ static size_t count_lines(Dwarf_Die *unit, Dwarf_Die *function, const char *file
       bool ends_sequence;
       if (dwarf_lineaddr(row, &address) || address >= end) break;
       const char *source = dwarf_linesrc(row, NULL, NULL);
-      if (dwarf_lineno(row, &line) || dwarf_lineendsequence(row, &ends_sequence) || ends_sequence || line < first ||
-          line - first >= LINE_WINDOW || !source || strcmp(source, file) != 0)
+      if (dwarf_lineno(row, &line) || dwarf_lineendsequence(row, &ends_sequence) || ends_sequence ||
+          line < first || line - first >= LINE_WINDOW || !source || strcmp(source, file) != 0)
         continue;
       count += !seen[line - first];
       seen[line - first] = true;

@@ -4,5 +4,6 @@
 #include <elfutils/libdw.h>
 #include <stdint.h>
 
-// The enum shape flags of a subprogram or an inlined subroutine that is written in `file`. `unit` has the line table.
+// The enum shape flags of a subprogram or an inlined subroutine that is written in `file`. `unit` has the
+// line table.
 uint32_t shape_of(Dwarf_Die *unit, Dwarf_Die *function, const char *file);

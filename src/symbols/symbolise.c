@@ -10,7 +10,8 @@
 #include <sys/stat.h>
 
 static int by_module_and_offset(const void *left, const void *right) {
-  const struct address *a = ((const struct query *)left)->address, *b = ((const struct query *)right)->address;
+  const struct address *a = ((const struct query *)left)->address,
+                       *b = ((const struct query *)right)->address;
   if (a->module != b->module) return (uintptr_t)a->module < (uintptr_t)b->module ? -1 : 1;
   return (a->offset > b->offset) - (a->offset < b->offset);
 }
@@ -21,7 +22,8 @@ static bool is_the_file_that_ran(Dwfl_Module *file, const struct module *module)
   dwfl_module_getelf(file, &unused);
   int length = dwfl_module_build_id(file, &bits, &unused);
   char hex[2 * 64 + 1] = "";
-  for (size_t i = 0; (int)i < length && 2 * i + 1 < sizeof hex; i++) snprintf(hex + 2 * i, 3, "%02x", bits[i]);
+  for (size_t i = 0; (int)i < length && 2 * i + 1 < sizeof hex; i++)
+    snprintf(hex + 2 * i, 3, "%02x", bits[i]);
   return !strcmp(hex, module->build_id);
 }
 
@@ -31,16 +33,20 @@ static void find_symbols(Dwfl_Module *file, struct query *queries, size_t count)
     GElf_Sym symbol;
     GElf_Addr start;
     const char *name = dwfl_module_getsym_info(file, i, &symbol, &start, NULL, NULL, NULL);
-    if (!name || !*name || (GELF_ST_TYPE(symbol.st_info) != STT_FUNC && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT)) continue;
+    if (!name || !*name ||
+        (GELF_ST_TYPE(symbol.st_info) != STT_FUNC && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT))
+      continue;
     size_t at = query_first_at(queries, count, start);
     for (; at < count && queries[at].address->offset - start < symbol.st_size; at++)
-      if (!queries[at].address->depth && (!queries[at].symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL)) queries[at].symbol = name;
+      if (!queries[at].address->depth && (!queries[at].symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL))
+        queries[at].symbol = name;
   }
 }
 
 static bool is_main(const char *symbol) {
   size_t length = strcspn(symbol, ".");
-  return !strstr(symbol, "_omp_fn") && ((length == 4 && !strncmp(symbol, "main", 4)) || !strncmp(symbol, "MAIN_", 5));
+  return !strstr(symbol, "_omp_fn") &&
+         ((length == 4 && !strncmp(symbol, "main", 4)) || !strncmp(symbol, "MAIN_", 5));
 }
 
 static int no_debug_file(Dwfl_Module *file, void **data, const char *name, Dwarf_Addr base, const char *path,
@@ -70,7 +76,8 @@ static void symbolise_module(struct code *code, struct query *queries, size_t co
   for (struct query *query = queries; query < queries + count; query++) {
     char *function = query->symbol && !query->address->frames.count ? names_readable(query->symbol) : NULL;
     if (!query->address->frames.count) code_add_frame(code, query->address, function, NULL, 0, 0);
-    if (query->symbol && is_main(query->symbol)) query->address->frames.items[query->address->frames.count - 1].shape |= SHAPE_MAIN;
+    if (query->symbol && is_main(query->symbol))
+      query->address->frames.items[query->address->frames.count - 1].shape |= SHAPE_MAIN;
     free(function);
     free(query->scopes.items);
   }

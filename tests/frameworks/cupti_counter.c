@@ -1,5 +1,6 @@
 // Counts the driver's successful calls by name, as CUPTI sees them. The driver loads this through
-// CUDA_INJECTION64_PATH. The counts live in a shared mapping of COUNTS_FILE, so the last destructor's count too.
+// CUDA_INJECTION64_PATH. The counts live in a shared mapping of COUNTS_FILE, so the last destructor's count
+// too.
 #include <cupti.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -17,7 +18,8 @@ static struct row {
 static void count(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *argument) {
   (void)unused, (void)domain;
   const CUpti_CallbackData *data = argument;
-  if (data->callbackSite != CUPTI_API_EXIT || id >= ROWS || *(const CUresult *)data->functionReturnValue) return;
+  if (data->callbackSite != CUPTI_API_EXIT || id >= ROWS || *(const CUresult *)data->functionReturnValue)
+    return;
   if (!rows[id].calls++) snprintf(rows[id].name, sizeof rows[id].name, "%s", data->functionName);
 }
 

@@ -37,7 +37,9 @@ static void fail(void) { leak(), exit(7); }
 static void crash(void) { stale(), leak(), churn(20000), raise(SIGSEGV); }
 static void hold(void) { stale(), leak(), churn(20000), say("ready"), pause(); }
 static void busy(void) { stale(), start_churning(), say("ready"), pause(); }
-static void exec(void) { leak(), execl("/nowhere", "", NULL), leak(), execl(arguments[0], arguments[0], "leak", NULL); }
+static void exec(void) {
+  leak(), execl("/nowhere", "", NULL), leak(), execl(arguments[0], arguments[0], "leak", NULL);
+}
 static void hard_exit(void) { leak(), _exit(0); }
 static void lost_release(void) {
   void *block = acc_malloc(100);
@@ -94,13 +96,27 @@ static void count_interrupts(void) {
 }
 
 int main(int argc, char **argv) {
-#define WAY(name) {#name, name}
+#define WAY(name)                                                                                            \
+  { #name, name }
   static const struct {
     const char *name;
     void (*run)(void);
-  } ways[] = {WAY(clean), WAY(leak), WAY(fail), WAY(crash), WAY(hold), WAY(busy), WAY(exec), WAY(hard_exit), WAY(lost_release),
-              WAY(close_all), WAY(killed_child), WAY(child_frees_parents), WAY(late_child), WAY(fork_among_threads),
-              WAY(many_small_threads), WAY(count_interrupts)};
+  } ways[] = {WAY(clean),
+              WAY(leak),
+              WAY(fail),
+              WAY(crash),
+              WAY(hold),
+              WAY(busy),
+              WAY(exec),
+              WAY(hard_exit),
+              WAY(lost_release),
+              WAY(close_all),
+              WAY(killed_child),
+              WAY(child_frees_parents),
+              WAY(late_child),
+              WAY(fork_among_threads),
+              WAY(many_small_threads),
+              WAY(count_interrupts)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++)
     if (!strcmp(argv[1], ways[i].name)) return ways[i].run(), 0;

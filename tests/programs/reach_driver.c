@@ -17,16 +17,22 @@ struct ipc_handle {
 };
 allocate_function cuMemAlloc_v2;
 release_function cuMemFree_v2, cuEventDestroy_v2;
-int cuLaunchKernel(long, int, int, int, int, int, int, int, long, long, long), cuIpcOpenEventHandle(void **, struct ipc_handle);
+int cuLaunchKernel(long, int, int, int, int, int, int, int, long, long, long),
+    cuIpcOpenEventHandle(void **, struct ipc_handle);
+
+static void launch(int times) {
+  while (times--) assert(!cuLaunchKernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+}
 
 static void use_link(void) {
   void *event;
   allocate = cuMemAlloc_v2, release = cuMemFree_v2;
-  assert(!cuLaunchKernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+  launch(5);
   assert(!cuIpcOpenEventHandle(&event, (struct ipc_handle){{[0] = 'a', [63] = 'z'}}));
   assert(!cuEventDestroy_v2(event));
 }
 #else
+static void launch(int times) { (void)times; }
 static void use_link(void) {}
 #endif
 
@@ -43,7 +49,8 @@ static void use_lookup(void *driver, int per_thread) {
 int main(int argc, char **argv) {
   const char *way = argv[1];
   int global = !strcmp(way, "default") || !strcmp(way, "next");
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW | (global ? RTLD_GLOBAL : RTLD_LOCAL)); // found by our RUNPATH
+  void *driver =
+      dlopen("libcuda.so.1", RTLD_NOW | (global ? RTLD_GLOBAL : RTLD_LOCAL)); // found by our RUNPATH
   assert(driver);
   void *scope = !global ? driver : !strcmp(way, "next") ? RTLD_NEXT : RTLD_DEFAULT;
   allocate = dlsym(scope, "cuMemAlloc_v2"), release = dlsym(scope, "cuMemFree_v2");
@@ -58,4 +65,5 @@ int main(int argc, char **argv) {
   assert(!release(first));
   assert(errno == EDOM);
   if (argc > 2) assert(!release(second));
+  if (!strcmp(way, "linked")) launch(4);
 }

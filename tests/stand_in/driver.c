@@ -33,8 +33,12 @@ int cuMemFree_v2(void *block) {
 }
 
 // Like the real driver, it may use its own exported functions.
-int cuMemAllocAsync(void **block, size_t bytes, void *stream) { return stream ? INVALID_VALUE : cuMemAlloc_v2(block, bytes); }
-int cuMemAllocAsync_ptsz(void **block, size_t bytes, void *stream) { return stream == &context ? INVALID_VALUE : cuMemAlloc_v2(block, bytes); }
+int cuMemAllocAsync(void **block, size_t bytes, void *stream) {
+  return stream ? INVALID_VALUE : cuMemAlloc_v2(block, bytes);
+}
+int cuMemAllocAsync_ptsz(void **block, size_t bytes, void *stream) {
+  return stream == &context ? INVALID_VALUE : cuMemAlloc_v2(block, bytes);
+}
 
 // These two succeed only if every argument arrived, those on the stack included.
 int cuLaunchKernel(long a, int b, int c, int d, int e, int f, int g, int h, long i, long j, long k) {

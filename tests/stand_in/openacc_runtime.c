@@ -6,10 +6,13 @@
 static acc_prof_callback callbacks[acc_ev_last];
 static int references;
 
-void acc_prof_register(acc_event_t event, acc_prof_callback callback, acc_register_t how) { (void)how, callbacks[event] = callback; }
+void acc_prof_register(acc_event_t event, acc_prof_callback callback, acc_register_t how) {
+  (void)how, callbacks[event] = callback;
+}
 
 static void tell(acc_event_t event, const void *host, unsigned long bytes) {
-  acc_event_info info = {.data_event = {.event_type = event, .var_name = "voltage", .bytes = bytes, .host_ptr = host}};
+  acc_event_info info = {
+      .data_event = {.event_type = event, .var_name = "voltage", .bytes = bytes, .host_ptr = host}};
   if (callbacks[event]) callbacks[event](&(acc_prof_info){.event_type = event}, &info, &(acc_api_info){0});
 }
 

@@ -60,7 +60,8 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
 ACQUIRE(cuMemAlloc_v2, ONE, 2, DEVICE_BLOCK, OUT(0), INT(1))
 #endif
 
-#define SAME(ours, our_field, theirs, their_field) static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field))
+#define SAME(ours, our_field, theirs, their_field)                                                           \
+  static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field))
 SAME(abi_copy_2d, from.memory, CUDA_MEMCPY2D, srcMemoryType);
 SAME(abi_copy_2d, from.device, CUDA_MEMCPY2D, srcDevice);
 SAME(abi_copy_2d, to.host, CUDA_MEMCPY2D, dstHost);

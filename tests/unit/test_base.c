@@ -45,7 +45,8 @@ TEST(amounts_read_naturally) {
 TEST(text_stays_text) {
   assert_taken(text_escaped("Zoë\t\033[2J", false), "Zoë\t\033[2J");
   assert_taken(text_escaped("Zoë\t\033[2J\n\xc2\x9b", true), "Zoë\t\\x1b[2J\\x0a\\xc2\\x9b");
-  assert_taken(text_escaped("\xff\xc0\x80\xed\xa0\x80\xe2\x82", false), "\\xff\\xc0\\x80\\xed\\xa0\\x80\\xe2\\x82");
+  assert_taken(text_escaped("\xff\xc0\x80\xed\xa0\x80\xe2\x82", false),
+               "\\xff\\xc0\\x80\\xed\\xa0\\x80\\xe2\\x82");
 }
 
 TEST(names_are_as_written) {
@@ -59,7 +60,8 @@ TEST(names_are_as_written) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(rangemap_agrees_with_an_array), cmocka_unit_test(amounts_read_naturally),
-                                     cmocka_unit_test(text_stays_text), cmocka_unit_test(names_are_as_written)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(rangemap_agrees_with_an_array), cmocka_unit_test(amounts_read_naturally),
+      cmocka_unit_test(text_stays_text), cmocka_unit_test(names_are_as_written)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,21 +45,28 @@ static void emit(struct program *program, uint8_t type, uint16_t api, uint16_t r
 }
 
 static void begin(struct program *program) {
-  static const char *const apis[API_END][3] = {
-      [ALLOC] = {"alloc", "CUDA", "DEVICE_BLOCK"},    [FREE] = {"free", "CUDA", "DEVICE_BLOCK"},
-      [FILL] = {"fill", "CUDA", ""},                  [RETAIN_CONTEXT] = {"retain", "CUDA", "PRIMARY_CONTEXT"},
-      [RESET] = {"reset", "CUDA", "PRIMARY_CONTEXT"}, [COPYIN] = {"copyin", "OPENACC", "ACC_MAPPING"},
-      [DELETE] = {"delete", "OPENACC", "ACC_MAPPING"}, [UPDATE] = {"update", "OPENACC", "ACC_MAPPING"}};
+  static const char *const apis[API_END][3] = {[ALLOC] = {"alloc", "CUDA", "DEVICE_BLOCK"},
+                                               [FREE] = {"free", "CUDA", "DEVICE_BLOCK"},
+                                               [FILL] = {"fill", "CUDA", ""},
+                                               [RETAIN_CONTEXT] = {"retain", "CUDA", "PRIMARY_CONTEXT"},
+                                               [RESET] = {"reset", "CUDA", "PRIMARY_CONTEXT"},
+                                               [COPYIN] = {"copyin", "OPENACC", "ACC_MAPPING"},
+                                               [DELETE] = {"delete", "OPENACC", "ACC_MAPPING"},
+                                               [UPDATE] = {"update", "OPENACC", "ACC_MAPPING"}};
   for (uint64_t api = 1; api < API_END; api++)
-    describe(program, (struct description){DESCRIBE_API, 1, 3, &api, {apis[api][0], apis[api][1], apis[api][2]}});
-  describe(program, (struct description){DESCRIBE_MODULE, 3, 1, (uint64_t[]){CODE_BASE, CODE_BASE + 64, CODE_BASE}, {"app"}});
+    describe(program,
+             (struct description){DESCRIBE_API, 1, 3, &api, {apis[api][0], apis[api][1], apis[api][2]}});
+  describe(program, (struct description){
+                        DESCRIBE_MODULE, 3, 1, (uint64_t[]){CODE_BASE, CODE_BASE + 64, CODE_BASE}, {"app"}});
   for (uint64_t site = 1; site <= SITES; site++)
-    describe(program, (struct description){DESCRIBE_STACK, 2, 0, (uint64_t[]){site, CODE_BASE + site + 1}, {0}});
+    describe(program,
+             (struct description){DESCRIBE_STACK, 2, 0, (uint64_t[]){site, CODE_BASE + site + 1}, {0}});
   emit(program, EVENT_ACQUIRE, RETAIN_CONTEXT, 0, (struct event){.context = CONTEXT});
 }
 
 static void count_if_leaked(struct program *program, const struct block *block) {
-  if ((block->state == LIVE || block->state == SWEPT) && !block->excused) program->expected[FACT_LEAKED][block->site]++;
+  if ((block->state == LIVE || block->state == SWEPT) && !block->excused)
+    program->expected[FACT_LEAKED][block->site]++;
 }
 
 static void device_step(struct program *program, uint32_t site) {
@@ -77,7 +84,8 @@ static void device_step(struct program *program, uint32_t site) {
     block->excused = true;
     emit(program, EVENT_RELEASE, FREE, REFUSED, event);
   } else if (choice < 75) {
-    static const enum fact_kind faults[] = {[UNUSED] = FACT_NEVER_ACQUIRED, [FREED] = FACT_RELEASED_TWICE, [SWEPT] = FACT_DEAD_CONTEXT};
+    static const enum fact_kind faults[] = {
+        [UNUSED] = FACT_NEVER_ACQUIRED, [FREED] = FACT_RELEASED_TWICE, [SWEPT] = FACT_DEAD_CONTEXT};
     if (block->state != LIVE) program->expected[faults[block->state]][site]++;
     emit(program, EVENT_RELEASE, FREE, block->state == LIVE ? 0 : REFUSED, event);
     if (block->state != UNUSED) block->state = FREED;
@@ -100,14 +108,16 @@ static void unmap(struct program *program, struct byte mapping, bool troubled) {
 }
 
 static void host_step(struct program *program, uint32_t site) {
-  int start = (int)random_below(&program->seed, HOST_BYTES - 8), end = start + 1 + (int)random_below(&program->seed, 8);
+  int start = (int)random_below(&program->seed, HOST_BYTES - 8),
+      end = start + 1 + (int)random_below(&program->seed, 8);
   uint64_t choice = random_below(&program->seed, 100);
   struct byte *host = program->host;
   if (host[start].end && random_below(&program->seed, 4)) end = host[start].end, start = host[start].start;
   bool any = false, troubled = false, whole = host[start].end >= end;
   for (int at = start; at < end; at++) any |= host[at].end != 0, troubled |= host[at].troubled;
   struct byte *first = &host[host[start].start];
-  struct event event = {.stack = site, .handle = HOST_BASE + (uint64_t)start, .bytes = (uint64_t)(end - start)};
+  struct event event = {
+      .stack = site, .handle = HOST_BASE + (uint64_t)start, .bytes = (uint64_t)(end - start)};
   if (choice < 40) {
     if (whole) first->references++;
     if (any && !whole) program->expected[FACT_PARTIAL][site]++;
@@ -140,10 +150,12 @@ static struct program *generate(uint64_t seed) {
   program->seed = seed;
   begin(program);
   for (int step = 0; step < STEPS; step++)
-    (random_below(&program->seed, 2) ? device_step : host_step)(program, 1 + (uint32_t)random_below(&program->seed, SITES));
+    (random_below(&program->seed, 2) ? device_step
+                                     : host_step)(program, 1 + (uint32_t)random_below(&program->seed, SITES));
   for (int i = 0; i < BLOCKS; i++) count_if_leaked(program, &program->blocks[i]);
   for (int at = 0; at < HOST_BYTES; at++)
-    if (program->host[at].end && program->host[at].start == at) program->expected[FACT_LEAKED][program->host[at].site]++;
+    if (program->host[at].end && program->host[at].start == at)
+      program->expected[FACT_LEAKED][program->host[at].site]++;
   describe(program, (struct description){DESCRIBE_END, 2, 0, (uint64_t[]){ENDING_EXIT, 0}, {0}});
   return program;
 }
@@ -171,13 +183,14 @@ TEST(model_agrees_with_a_naive_one) {
     assert_int_equal(outcome->ending, ENDING_EXIT);
     uint64_t found[KINDS][SITES + 1] = {{0}};
     LIST_EACH (fact, outcome->facts.all)
-      if ((*fact)->key.stack->depth) found[(*fact)->key.kind][(*fact)->key.stack->addresses[0]->offset] += (*fact)->count;
+      if ((*fact)->key.stack->depth)
+        found[(*fact)->key.kind][(*fact)->key.stack->addresses[0]->offset] += (*fact)->count;
     for (int kind = 0; kind < KINDS; kind++)
       for (int site = 1; site <= SITES; site++) {
         seen[kind] |= found[kind][site] > 0;
         if (found[kind][site] != program->expected[kind][site])
-          fail_msg("seed %d, kind %d, site %d: found %d, expected %d", (int)seed, kind, site, (int)found[kind][site],
-                   (int)program->expected[kind][site]);
+          fail_msg("seed %d, kind %d, site %d: found %d, expected %d", (int)seed, kind, site,
+                   (int)found[kind][site], (int)program->expected[kind][site]);
       }
     release(program, &history);
   }
@@ -192,7 +205,8 @@ TEST(damage_is_survived_and_often_noticed) {
     struct program *program = generate(seed);
     struct history history = {0};
     for (int i = 0; i < 4; i++)
-      ((uint8_t *)program->records.items)[random_below(&program->seed, program->records.count * RECORD_WORD)] =
+      ((uint8_t *)
+           program->records.items)[random_below(&program->seed, program->records.count * RECORD_WORD)] =
           (uint8_t)random_below(&program->seed, i % 2 ? EVENT_TYPE_LIMIT : 256);
     noticed += replay(program, &history)->ending == ENDING_EVENTS_LOST;
     release(program, &history);
@@ -201,6 +215,7 @@ TEST(damage_is_survived_and_often_noticed) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(model_agrees_with_a_naive_one), cmocka_unit_test(damage_is_survived_and_often_noticed)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(model_agrees_with_a_naive_one),
+                                     cmocka_unit_test(damage_is_survived_and_often_noticed)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

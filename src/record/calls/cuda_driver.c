@@ -23,8 +23,10 @@ uint64_t on_cuda_lookup(struct call *call) {
   void **function = (void **)call_argument(call, (size_t)call->api->operands[0].value);
   Dl_info symbol;
   if (call_status(call, result) || !function || !*function || !dladdr(*function, &symbol)) return result;
-  const struct api *api = symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
-  if (api && !binding_is_ours(*function)) *function = binding_hand_out((struct binding){api, *function, EVENT_LOOKED_UP});
+  const struct api *api =
+      symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
+  if (api && !binding_is_ours(*function))
+    *function = binding_hand_out((struct binding){api, *function, EVENT_LOOKED_UP});
   return result;
 }
 

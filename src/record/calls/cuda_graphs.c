@@ -20,12 +20,14 @@ static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
       binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
   int status = 0;
   uint64_t graph = 0, id;
-  if (!get_info || get_info(stream ? stream : ABI_STREAM_PER_THREAD, &status, &id, &graph, NULL, NULL)) return 0;
+  if (!get_info || get_info(stream ? stream : ABI_STREAM_PER_THREAD, &status, &id, &graph, NULL, NULL))
+    return 0;
   return status == ABI_CAPTURE_ACTIVE ? graph : 0;
 }
 
 static void plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle, uint64_t bytes) {
-  struct event event = {.handle = handle, .bytes = bytes, .context = cuda_current_context(call), .detail = graph};
+  struct event event = {
+      .handle = handle, .bytes = bytes, .context = cuda_current_context(call), .detail = graph};
   call_record(call, type, &event);
 }
 
@@ -52,7 +54,8 @@ uint64_t on_ordered_free(struct call *call) {
 uint64_t on_capture_begin(struct call *call) {
   capture_seen = true;
   uint64_t result = call_real(call), graph = call_operand(call, 0);
-  if (!call_failed(call, result, 0) && graph) call_record(call, EVENT_BORROW, &(struct event){.handle = graph});
+  if (!call_failed(call, result, 0) && graph)
+    call_record(call, EVENT_BORROW, &(struct event){.handle = graph});
   return result;
 }
 
@@ -75,13 +78,15 @@ uint64_t on_graph_update(struct call *call) {
 uint64_t on_allocation_node(struct call *call) {
   uint64_t result = call_real(call);
   const struct abi_allocation_node *node = (const void *)call_operand(call, 1);
-  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_ACQUIRE, call_operand(call, 0), node->address, node->bytes);
+  if (!call_failed(call, result, 0))
+    plan(call, EVENT_PLAN_ACQUIRE, call_operand(call, 0), node->address, node->bytes);
   return result;
 }
 
 uint64_t on_free_node(struct call *call) {
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_RELEASE, call_operand(call, 0), call_operand(call, 1), 0);
+  if (!call_failed(call, result, 0))
+    plan(call, EVENT_PLAN_RELEASE, call_operand(call, 0), call_operand(call, 1), 0);
   return result;
 }
 
@@ -100,7 +105,8 @@ uint64_t on_any_node(struct call *call) {
 uint64_t on_user_object(struct call *call) {
   uint64_t result = on_acquire(call), references = call_operand(call, 2);
   if (!call_status(call, result) && references > 1)
-    call_record(call, EVENT_RETAIN, &(struct event){.handle = call_operand(call, 0), .detail = references - 1});
+    call_record(call, EVENT_RETAIN,
+                &(struct event){.handle = call_operand(call, 0), .detail = references - 1});
   return result;
 }
 

@@ -1,6 +1,6 @@
 // Allocations whose size is not simply an argument.
-#include "record/calls/cuda_abi.h"
 #include "record/binding.h"
+#include "record/calls/cuda_abi.h"
 #include "record/calls/generic.h"
 #include "record/calls/handlers.h"
 
@@ -15,9 +15,11 @@ uint64_t on_imported_block(struct call *call) {
   static _Atomic(void *) cache;
   uint64_t result = call_real(call), start = 0, bytes = 0;
   if (call_failed(call, result, 0)) return result;
-  int (*get_range)(uint64_t *, uint64_t *, uint64_t) = binding_sibling(call->real, &cache, "cuMemGetAddressRange_v2");
+  int (*get_range)(uint64_t *, uint64_t *, uint64_t) =
+      binding_sibling(call->real, &cache, "cuMemGetAddressRange_v2");
   uint64_t address = call_operand(call, 0);
-  generic_record_acquisition(call, get_range && !get_range(&start, &bytes, address) ? start + bytes - address : 0);
+  generic_record_acquisition(call,
+                             get_range && !get_range(&start, &bytes, address) ? start + bytes - address : 0);
   return result;
 }
 
@@ -34,7 +36,9 @@ static uint64_t element_bytes(unsigned format, unsigned channels) {
   return (uint64_t)channels * (format < sizeof sizes && sizes[format] ? sizes[format] : 1);
 }
 
-static uint64_t extent_at_level(size_t extent, uint64_t level) { return extent >> level ? extent >> level : 1; }
+static uint64_t extent_at_level(size_t extent, uint64_t level) {
+  return extent >> level ? extent >> level : 1;
+}
 
 uint64_t on_array_2d(struct call *call) {
   uint64_t result = call_real(call);

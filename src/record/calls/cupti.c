@@ -85,8 +85,10 @@ static void *load_cupti(void) {
   const char *chosen = getenv("GPUTALLY_CUPTI");
   if (chosen) return REAL(dlopen)(chosen, RTLD_LAZY);
   void *library = NULL;
-  for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) library = binding_pin_object(names[i]);
-  for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) library = REAL(dlopen)(names[i], RTLD_LAZY);
+  for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++)
+    library = binding_pin_object(names[i]);
+  for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++)
+    library = REAL(dlopen)(names[i], RTLD_LAZY);
   return library;
 }
 

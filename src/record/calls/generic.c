@@ -51,7 +51,8 @@ uint64_t on_release_each(struct call *call) { return record_each(call, EVENT_REL
 uint64_t on_retain(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
-    call_record(call, EVENT_RETAIN, &(struct event){.handle = call_operand(call, 0), .detail = call_operand(call, 1)});
+    call_record(call, EVENT_RETAIN,
+                &(struct event){.handle = call_operand(call, 0), .detail = call_operand(call, 1)});
   return result;
 }
 
@@ -68,6 +69,9 @@ uint64_t on_release_in_context(struct call *call) {
 
 uint64_t on_launch(struct call *call) {
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0)) call_record(call, EVENT_WORK, &(struct event){.handle = call_operand(call, 0)});
+  if (call_failed(call, result, 0)) return result;
+  uint64_t graph = call_operand(call, 0);
+  if (graph || (call->flags & EVENT_NESTED) || !spool_count_launch(call_api_number(call)))
+    call_record(call, EVENT_WORK, &(struct event){.handle = graph, .bytes = 1});
   return result;
 }

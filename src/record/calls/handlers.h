@@ -52,32 +52,33 @@ handler on_copy_batch;          // array of to, array of from, array of bytes, c
 handler on_fill;                // to, bytes in a unit, units in a row, pitch, rows
 
 // offload/routines.c. OpenMP's routines add their device as the last operand.
-handler on_offload_allocation;    // bytes
-handler on_openmp_free;           // address
-handler on_openmp_copy;           // to, from, bytes, the two offsets
-handler on_openmp_rectangle_copy; // none
+handler on_offload_allocation;                   // bytes
+handler on_openmp_free;                          // address
+handler on_openmp_copy;                          // to, from, bytes, the two offsets
+handler on_openmp_rectangle_copy;                // none
 handler on_map, on_unmap, on_require, on_detach; // host address, bytes, [mapping_mode]
-handler on_attach;                // address of the pointer
-handler on_association;           // host address, bytes (a constant where it ends)
-handler on_presence_query;        // host address, bytes
-handler on_address_query;         // host address
-handler on_select_device;         // device, device type
-handler on_shutdown;              // device type
+handler on_attach;                               // address of the pointer
+handler on_association;                          // host address, bytes (a constant where it ends)
+handler on_presence_query;                       // host address, bytes
+handler on_address_query;                        // host address
+handler on_select_device;                        // device, device type
+handler on_shutdown;                             // device type
 
 // offload/pretend.c
-handler on_device_control, on_device_count;     // device type
-handler on_device_property;                     // device, device type, [1 for a text]
-handler on_device_type, on_openmp_device_count; // none
+handler on_device_control, on_device_number, on_device_count; // device type
+handler on_device_property;                                   // device, device type, [1 for a text]
+handler on_device_type, on_openmp_device_count;               // none
 
 // offload/gomp.c: the count of clauses, which the three arrays follow
-handler on_gomp_compute, on_gomp_region_start, on_gomp_region_end, on_gomp_enter, on_gomp_exit, on_gomp_update;
+handler on_gomp_compute, on_gomp_region_start, on_gomp_region_end, on_gomp_enter, on_gomp_exit,
+    on_gomp_update;
 handler on_gomp_enter_or_exit, on_gomp_declare;
 handler on_gomp_target_enter_or_exit; // and flags
 
 // offload/llvm.c
-handler on_llvm_data;     // the type of event
-handler on_llvm_kernel;   // arguments
-handler on_llvm_register; // image
+handler on_llvm_data;                                     // the type of event
+handler on_llvm_kernel;                                   // arguments
+handler on_llvm_register;                                 // image
 handler on_llvm_count_components, on_llvm_push_component; // none
 
 // offload/reports.c

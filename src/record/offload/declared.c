@@ -37,12 +37,16 @@ static bool find_section(const char *path, ElfW(Shdr) * section) {
   if (file < 0) return false;
   ElfW(Ehdr) header;
   ElfW(Shdr) names;
-  bool found = false, readable = pread(file, &header, sizeof header, 0) == sizeof header &&
-                                 pread(file, &names, sizeof names, (off_t)(header.e_shoff + header.e_shstrndx * sizeof names)) == sizeof names;
+  bool found = false,
+       readable = pread(file, &header, sizeof header, 0) == sizeof header &&
+                  pread(file, &names, sizeof names,
+                        (off_t)(header.e_shoff + header.e_shstrndx * sizeof names)) == sizeof names;
   for (size_t i = 0; readable && !found && i < header.e_shnum; i++) {
     char name[sizeof SECTION_NAME];
-    found = pread(file, section, sizeof *section, (off_t)(header.e_shoff + i * sizeof *section)) == sizeof *section &&
-            (section->sh_flags & SHF_WRITE) && pread(file, name, sizeof name, (off_t)(names.sh_offset + section->sh_name)) == sizeof name &&
+    found = pread(file, section, sizeof *section, (off_t)(header.e_shoff + i * sizeof *section)) ==
+                sizeof *section &&
+            (section->sh_flags & SHF_WRITE) &&
+            pread(file, name, sizeof name, (off_t)(names.sh_offset + section->sh_name)) == sizeof name &&
             !memcmp(name, SECTION_NAME, sizeof name);
   }
   close(file);
@@ -53,7 +57,8 @@ static bool find_section(const char *path, ElfW(Shdr) * section) {
 static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Shdr) * section) {
   for (size_t i = 0; i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-    if (segment->p_type == PT_LOAD && section->sh_addr >= segment->p_vaddr && section->sh_size <= segment->p_memsz &&
+    if (segment->p_type == PT_LOAD && section->sh_addr >= segment->p_vaddr &&
+        section->sh_size <= segment->p_memsz &&
         section->sh_addr - segment->p_vaddr <= segment->p_memsz - section->sh_size)
       return true;
   }
@@ -62,7 +67,9 @@ static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Shdr) * sect
 
 static bool add_from_object(const struct dl_phdr_info *object, void *call) {
   ElfW(Shdr) section;
-  if (!find_section(object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe", &section) || !is_loaded(object, &section)) return true;
+  if (!find_section(object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe", &section) ||
+      !is_loaded(object, &section))
+    return true;
   const uint64_t(*variables)[2] = (const void *)(object->dlpi_addr + section.sh_addr);
   for (size_t i = 0; i < section.sh_size / sizeof *variables; i++)
     if (!(variables[i][1] & LINKED_LATER)) declared_add(call, variables[i][0], variables[i][1]);

@@ -1,4 +1,5 @@
-// Globals that `declare create` or `declare target` puts on every device, with no mapping call. For any thread.
+// Globals that `declare create` or `declare target` puts on every device, with no mapping call. For any
+// thread.
 #pragma once
 
 #include "record/call.h"

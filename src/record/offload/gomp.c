@@ -53,12 +53,16 @@ static unsigned kind_at(const struct clauses *clauses, size_t i) {
   return (kind & FLAGS_SPECIAL) == FLAGS_IMPLICIT ? kind & ~(unsigned)FLAGS_IMPLICIT : kind;
 }
 
-static bool is_link(unsigned kind) { return kind == KIND_ATTACH || kind == KIND_ATTACH_EMPTY || kind == KIND_DETACH || kind == KIND_FINALIZE_DETACH; }
+static bool is_link(unsigned kind) {
+  return kind == KIND_ATTACH || kind == KIND_ATTACH_EMPTY || kind == KIND_DETACH ||
+         kind == KIND_FINALIZE_DETACH;
+}
 static bool is_struct(unsigned kind) { return kind == KIND_STRUCT || kind == KIND_UNORDERED_STRUCT; }
 
 static bool names_no_range(unsigned kind) {
-  return kind == KIND_POINTER || kind == KIND_ALWAYS_POINTER || kind == KIND_POINTER_TO_EMPTY || kind == KIND_DEVICE_POINTER ||
-         kind == KIND_FIRSTPRIVATE || kind == KIND_FIRSTPRIVATE_VALUE || kind == KIND_USE_DEVICE_IF_PRESENT || is_link(kind) || is_struct(kind);
+  return kind == KIND_POINTER || kind == KIND_ALWAYS_POINTER || kind == KIND_POINTER_TO_EMPTY ||
+         kind == KIND_DEVICE_POINTER || kind == KIND_FIRSTPRIVATE || kind == KIND_FIRSTPRIVATE_VALUE ||
+         kind == KIND_USE_DEVICE_IF_PRESENT || is_link(kind) || is_struct(kind);
 }
 
 // The compiler maps a Fortran descriptor, or a structure's pointer, only to reach the array behind it.
@@ -66,7 +70,8 @@ static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
   if (kind_at(clauses, i) == KIND_DESCRIPTOR) return true;
   for (size_t j = i + 1; j < clauses->count; j++)
     if (clauses->addresses[j] == clauses->addresses[i] &&
-        (kind_at(clauses, j) == KIND_DESCRIPTOR || (is_link(kind_at(clauses, j)) && clauses->sizes[i] == sizeof(void *))))
+        (kind_at(clauses, j) == KIND_DESCRIPTOR ||
+         (is_link(kind_at(clauses, j)) && clauses->sizes[i] == sizeof(void *))))
       return true;
   return false;
 }
@@ -77,11 +82,15 @@ static struct item item_at(const struct clauses *clauses, size_t i, enum phase p
   bool is_empty = kind == KIND_EMPTY_SECTION || kind == KIND_DELETE_EMPTY_SECTION;
   if (is_empty || kind == KIND_USE_DEVICE) item.bytes = 1;
   if (is_empty || kind == KIND_NO_CREATE) item.mode |= MAPPING_IF_PRESENT;
-  if (kind == KIND_PRESENT || kind == KIND_USE_DEVICE || (kind & FLAGS_PRESENT) == FLAGS_PRESENT) item.mode |= MAPPING_REQUIRED;
-  if (kind != (clauses->kinds[i] & 0xffu) || (clauses->is_openmp && phase == PHASE_EXIT)) item.mode |= MAPPING_IMPLICIT;
+  if (kind == KIND_PRESENT || kind == KIND_USE_DEVICE || (kind & FLAGS_PRESENT) == FLAGS_PRESENT)
+    item.mode |= MAPPING_REQUIRED;
+  if (kind != (clauses->kinds[i] & 0xffu) || (clauses->is_openmp && phase == PHASE_EXIT))
+    item.mode |= MAPPING_IMPLICIT;
   if (only_leads_to_array(clauses, i)) item.mode |= MAPPING_DESCRIPTOR;
-  if (kind_at(clauses, i + 1) == KIND_DESCRIPTOR && declared_holds(clauses->addresses[i + 1])) item.mode |= MAPPING_DECLARED_ARRAY;
-  if (phase == PHASE_EXIT && (kind == KIND_DELETE || kind == KIND_DELETE_EMPTY_SECTION || kind == KIND_FINALIZE_FROM))
+  if (kind_at(clauses, i + 1) == KIND_DESCRIPTOR && declared_holds(clauses->addresses[i + 1]))
+    item.mode |= MAPPING_DECLARED_ARRAY;
+  if (phase == PHASE_EXIT &&
+      (kind == KIND_DELETE || kind == KIND_DELETE_EMPTY_SECTION || kind == KIND_FINALIZE_FROM))
     item.mode |= MAPPING_FINALIZE;
   if (phase == PHASE_UPDATE && !(kind & FLAG_FORCE)) item.mode |= MAPPING_IF_PRESENT;
   return item;
@@ -105,7 +114,8 @@ static void add_links(const struct clauses *clauses, enum phase phase) {
     unsigned kind = kind_at(clauses, i);
     const uint64_t *pointer = (const uint64_t *)clauses->addresses[i];
     if (!is_link(kind) || !pointer) continue;
-    struct item item = {(uintptr_t)pointer, sizeof *pointer, clauses->is_openmp ? MAPPING_IF_PRESENT : 0, NULL};
+    struct item item = {(uintptr_t)pointer, sizeof *pointer, clauses->is_openmp ? MAPPING_IF_PRESENT : 0,
+                        NULL};
     if (kind == KIND_FINALIZE_DETACH) item.mode |= MAPPING_FINALIZE;
     if (phase == PHASE_REGION) regions_add(EVENT_DETACH, item);
     if (phase != PHASE_EXIT) item.bytes = *pointer ? *pointer + clauses->sizes[i] : 0;
@@ -137,20 +147,26 @@ static struct clauses read_clauses(struct call *call, uint32_t mode) {
   bool is_openmp = call->api->runtime == RUNTIME_OPENMP;
   int32_t first = (int32_t)call_argument(call, 0);
   size_t at = (size_t)call->api->operands[0].value;
-  uint32_t device = is_openmp ? offload_openmp_device(call, first) : ~first & OPENACC_ON_HOST ? OFFLOAD_HOST : self.device;
+  uint32_t device = is_openmp                  ? offload_openmp_device(call, first)
+                    : ~first & OPENACC_ON_HOST ? OFFLOAD_HOST
+                                               : self.device;
   if (is_openmp) mode |= MAPPING_ONCE;
   if (!is_openmp && (mode & MAPPING_SCOPED)) mode |= MAPPING_STRUCTURED;
   // These may run the program's own code: its tasks, or the region itself.
   if (is_openmp || (mode & MAPPING_COMPUTES)) self.outer.runtime = RUNTIME_OFFLOAD_REGION;
-  return (struct clauses){offload_begin(call, device, mode), is_openmp, call_argument(call, at),
-                          (const uint64_t *)call_argument(call, at + 1), (const uint64_t *)call_argument(call, at + 2),
+  return (struct clauses){offload_begin(call, device, mode),
+                          is_openmp,
+                          call_argument(call, at),
+                          (const uint64_t *)call_argument(call, at + 1),
+                          (const uint64_t *)call_argument(call, at + 2),
                           (const uint16_t *)call_argument(call, at + 3)};
 }
 
 // OpenACC's data directives end with a count of queues to wait for, and then the queues.
 static uint64_t unstructured(struct call *call, enum phase phase) {
   struct clauses clauses = read_clauses(call, 0);
-  if (!clauses.is_openmp && call->words > REGISTER_ARGUMENTS) call->words += (uint32_t)call_argument(call, call->words - 1);
+  if (!clauses.is_openmp && call->words > REGISTER_ARGUMENTS)
+    call->words += (uint32_t)call_argument(call, call->words - 1);
   add_clauses(&clauses, phase);
   return offload_call(&clauses.construct, false);
 }
@@ -168,8 +184,8 @@ uint64_t on_gomp_enter_or_exit(struct call *call) {
   const uint16_t *kinds = (const uint16_t *)call_argument(call, 4);
   for (size_t i = 0; i < call_argument(call, 1); i++) {
     unsigned kind = kinds[i] & 0xff;
-    if (kind == KIND_RELEASE || kind == KIND_DELETE || kind == KIND_FROM || kind == KIND_FINALIZE_FROM || kind == KIND_DETACH ||
-        kind == KIND_FINALIZE_DETACH)
+    if (kind == KIND_RELEASE || kind == KIND_DELETE || kind == KIND_FROM || kind == KIND_FINALIZE_FROM ||
+        kind == KIND_DETACH || kind == KIND_FINALIZE_DETACH)
       return on_gomp_exit(call);
   }
   return on_gomp_enter(call);

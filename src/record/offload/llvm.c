@@ -21,7 +21,8 @@ enum {
 #define TYPE_STRIDED 0x100000000000u
 #define TYPE_MEMBER_OF 0xffff000000000000u
 
-typedef void mapper_function(void *collector, uint64_t base, uint64_t address, uint64_t bytes, uint64_t type, const char *name);
+typedef void mapper_function(void *collector, uint64_t base, uint64_t address, uint64_t bytes, uint64_t type,
+                             const char *name);
 
 struct component {
   uint64_t base, address, bytes, type;
@@ -38,10 +39,11 @@ struct clauses {
 
 static _Atomic bool memory_is_shared; // `requires unified_shared_memory`, under which nothing is mapped
 
-static void add_component(const struct construct *construct, enum record_type type, struct component part, bool leads_mapper,
-                          bool only_leads_to_array) {
+static void add_component(const struct construct *construct, enum record_type type, struct component part,
+                          bool leads_mapper, bool only_leads_to_array) {
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
-  struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0, part.name};
+  struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0,
+                      part.name};
   bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);
   if (is_member || leads_mapper) item.mode |= MAPPING_UNCOUNTED;
   if (part.type & TYPE_IMPLICIT) item.mode |= MAPPING_IMPLICIT;
@@ -72,16 +74,19 @@ uint64_t on_llvm_count_components(struct call *call) {
 uint64_t on_llvm_push_component(struct call *call) {
   if (!collecting || call_argument(call, 0) != (uintptr_t)collecting) return call_real(call);
   if (collecting->count < COMPONENT_LIMIT)
-    collecting->parts[collecting->count++] = (struct component){call_argument(call, 1), call_argument(call, 2), call_argument(call, 3),
-                                                                call_argument(call, 4), (const char *)call_argument(call, 5)};
+    collecting->parts[collecting->count++] =
+        (struct component){call_argument(call, 1), call_argument(call, 2), call_argument(call, 3),
+                           call_argument(call, 4), (const char *)call_argument(call, 5)};
   else
     spool_stop(ENOMEM);
   return 0;
 }
 
-static void add_mapped(const struct construct *construct, enum record_type type, struct component whole, mapper_function *mapper) {
+static void add_mapped(const struct construct *construct, enum record_type type, struct component whole,
+                       mapper_function *mapper) {
   struct workspace *workspace = thread_workspace();
-  if (workspace && !workspace->components) workspace->components = thread_map_pages(COMPONENT_LIMIT * sizeof whole);
+  if (workspace && !workspace->components)
+    workspace->components = thread_map_pages(COMPONENT_LIMIT * sizeof whole);
   if (!workspace || !workspace->components) {
     spool_stop(ENOMEM);
     return;
@@ -97,14 +102,16 @@ static void add_mapped(const struct construct *construct, enum record_type type,
 }
 
 // The runtime unmaps in reverse order.
-static void add_clauses(const struct construct *construct, enum record_type type, const struct clauses *clauses) {
+static void add_clauses(const struct construct *construct, enum record_type type,
+                        const struct clauses *clauses) {
   if (memory_is_shared) return;
   if (type == EVENT_MAP) repair_before_mapping(construct);
   for (size_t n = 0; n < clauses->count; n++) {
     size_t i = type == EVENT_UNMAP ? clauses->count - 1 - n : n;
     struct component part = {clauses->bases[i], clauses->addresses[i], clauses->sizes[i], clauses->types[i],
                              clauses->names ? clauses->names[i] : NULL};
-    bool is_pointer = part.bytes == sizeof(void *) && i + 1 < clauses->count && clauses->bases[i + 1] == part.address &&
+    bool is_pointer = part.bytes == sizeof(void *) && i + 1 < clauses->count &&
+                      clauses->bases[i + 1] == part.address &&
                       (clauses->types[i + 1] & TYPE_POINTER_AND_TARGET);
     if (clauses->mappers && clauses->mappers[i] && !(part.type & (TYPE_LITERAL | TYPE_PRIVATE)))
       add_mapped(construct, type, part, clauses->mappers[i]);
@@ -118,7 +125,8 @@ static struct construct begin(struct call *call, uint32_t mode) {
     uint32_t flags[4];
     const char *position;
   } *source = (const void *)call_argument(call, 0);
-  struct construct construct = offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
+  struct construct construct =
+      offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
   if (source) offload_state_line(&construct, source->position);
   return construct;
 }
@@ -177,7 +185,11 @@ uint64_t on_llvm_register(struct call *call) {
     const struct entry *entry = (const void *)at;
     const struct entry_before_20 *old = (const void *)at;
     bool is_new = !entry->zero && entry->version == 1;
-    add_entry(call, is_new ? *entry : (struct entry){.flags = old->flags, .address = old->address, .bytes = old->bytes, .data = old->data});
+    add_entry(call, is_new ? *entry
+                           : (struct entry){.flags = old->flags,
+                                            .address = old->address,
+                                            .bytes = old->bytes,
+                                            .data = old->data});
     at += is_new ? sizeof *entry : sizeof *old;
   }
   return call_real(call);

@@ -23,7 +23,8 @@ static struct known_name *if_new(struct workspace *workspace, const char *text) 
   static _Atomic uint32_t names;
   struct known_name *known = &workspace->names[(uintptr_t)text % KNOWN_NAME_COUNT];
   if (known->name == text && known->validity == stack_validity()) return NULL;
-  *known = (struct known_name){text, stack_validity(), known->name ? known->number : names++ % DETAIL_NUMBER_MASK + 1};
+  *known = (struct known_name){text, stack_validity(),
+                               known->name ? known->number : names++ % DETAIL_NUMBER_MASK + 1};
   return known;
 }
 
@@ -37,7 +38,8 @@ static uint64_t name_number(const char *name) {
     const char *start = name + (name[0] == ';');
     memcpy(variable, start, strnlen(start, sizeof variable - 1));
     variable[strcspn(variable, ";")] = '\0';
-    spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){known->number}, {variable}});
+    spool_add_description(
+        &(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){known->number}, {variable}});
   }
   spool_leave();
   return workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT].number;
@@ -48,7 +50,8 @@ void offload_state_line(const struct construct *construct, const char *position)
   if (!workspace || !spool_enter()) return;
   const char *field = if_new(workspace, position) ? position : NULL;
   for (int i = 0; i < 2 && field && *field; i++) field = strchr(field + 1, ';');
-  uint64_t numbers[] = {construct->call->frame->return_address, field && *field ? strtoul(field + 1, NULL, 10) : 0};
+  uint64_t numbers[] = {construct->call->frame->return_address,
+                        field && *field ? strtoul(field + 1, NULL, 10) : 0};
   if (numbers[1]) spool_add_description(&(struct description){DESCRIBE_LINE, 2, 0, numbers, {0}});
   spool_leave();
 }
@@ -57,7 +60,8 @@ static struct event event_of(const struct construct *construct, struct item item
   return (struct event){.handle = item.address,
                         .bytes = item.bytes,
                         .context = construct->device,
-                        .detail = item.mode | construct->mode | (uint64_t)construct->number << DETAIL_CONSTRUCT_SHIFT |
+                        .detail = item.mode | construct->mode |
+                                  (uint64_t)construct->number << DETAIL_CONSTRUCT_SHIFT |
                                   name_number(item.name) << DETAIL_NAME_SHIFT};
 }
 
@@ -66,7 +70,8 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (pretend_is_asked()) pretend_apply(type, &event);
-  if (type != EVENT_MAP || (event.detail & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT))) return;
+  if (type != EVENT_MAP || (event.detail & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT)))
+    return;
   host_memory_watch(item.address);
   if (construct->call->stack && !(event.detail & MAPPING_SCOPED)) frame_watch_add(item.address);
 }
@@ -78,7 +83,9 @@ uint64_t offload_call(const struct construct *construct, bool computes) {
 
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {
   if (!item.address || !item.bytes || construct->device == OFFLOAD_HOST) return real_answer;
-  bool present = pretend_is_on(construct->call) ? pretend_is_present(construct->device, item.address, item.bytes) : real_answer;
+  bool present = pretend_is_on(construct->call)
+                     ? pretend_is_present(construct->device, item.address, item.bytes)
+                     : real_answer;
   item.mode = present ? MAPPING_REQUIRED : 0;
   struct event event = event_of(construct, item);
   call_record(construct->call, EVENT_PRESENCE_QUERY, &event);
@@ -91,7 +98,8 @@ uint32_t offload_openmp_device(const struct call *call, int32_t number) {
   int (*get_count)(void) = binding_sibling(call->real, &count_cache, "omp_get_num_devices");
   if (number == -1) number = get_default ? get_default() : 0;
   int count = pretend_is_on(call) ? 1 : get_count ? get_count() : 0;
-  // The host is numbered after the devices. If there are none, 0 is the device that the program was written for.
+  // The host is numbered after the devices. If there are none, 0 is the device that the program was written
+  // for.
   return number < 0 || (count && number >= count) ? OFFLOAD_HOST : (uint32_t)number;
 }
 

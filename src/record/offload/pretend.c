@@ -26,17 +26,24 @@ bool pretend_is_on(const struct call *call) {
 static bool means_pretended_device(const struct call *call) {
   size_t last = call->api->operands[1].form == FORM_NONE ? 0 : 1;
   int32_t type = (int32_t)call_operand(call, last);
-  return pretend_is_on(call) && (type == TYPE_CURRENT || type == TYPE_DEFAULT || type == not_host_type(call) || type == nvidia_type(call));
+  return pretend_is_on(call) && (type == TYPE_CURRENT || type == TYPE_DEFAULT ||
+                                 type == not_host_type(call) || type == nvidia_type(call));
 }
 
-uint64_t on_device_control(struct call *call) { return means_pretended_device(call) ? 0 : call_real(call); }
+uint64_t on_device_control(struct call *call) {
+  return means_pretended_device(call) ? 0 : call_record_around(call, EVENT_CONSTRUCT, &(struct event){0});
+}
+uint64_t on_device_number(struct call *call) { return means_pretended_device(call) ? 0 : call_real(call); }
 uint64_t on_device_count(struct call *call) { return means_pretended_device(call) ? 1 : call_real(call); }
-uint64_t on_device_type(struct call *call) { return pretend_is_on(call) ? (uint64_t)nvidia_type(call) : call_real(call); }
+uint64_t on_device_type(struct call *call) {
+  return pretend_is_on(call) ? (uint64_t)nvidia_type(call) : call_real(call);
+}
 uint64_t on_openmp_device_count(struct call *call) { return pretend_is_on(call) ? 1 : call_real(call); }
 
 uint64_t on_device_property(struct call *call) {
   enum { MEMORY = 1, FREE_MEMORY = 2, GCC_TEXT = 0x10000, NAME = 1, VENDOR = 2, DRIVER = 3 };
-  static const char *const texts[] = {[NAME] = "gputally pretended device", [VENDOR] = "Nvidia", [DRIVER] = "none"};
+  static const char *const texts[] = {
+      [NAME] = "gputally pretended device", [VENDOR] = "Nvidia", [DRIVER] = "none"};
   if (!means_pretended_device(call)) return call_real(call);
   uint32_t property = (uint32_t)call_argument(call, 2);
   if (!call_operand(call, 2)) return property == MEMORY || property == FREE_MEMORY ? (uint64_t)80 << 30 : 0;

@@ -18,7 +18,9 @@ static bool is_in(struct tree *tree, struct tree_key key) {
   return found;
 }
 
-static bool is_declared(struct tree_key key) { return is_in(&declared, (struct tree_key){EVERY_DEVICE, key.start, key.end}); }
+static bool is_declared(struct tree_key key) {
+  return is_in(&declared, (struct tree_key){EVERY_DEVICE, key.start, key.end});
+}
 
 static void change(struct tree *tree, struct tree_key key, enum record_type type, const struct event *event) {
   tree_lock(tree);

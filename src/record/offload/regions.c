@@ -34,6 +34,8 @@ void regions_close(struct call *call) {
   const struct region_step *steps = self.workspace->regions;
   size_t first = self.region_steps - 1;
   while (first && steps[first].type != RECORD_NONE) first--;
-  struct construct construct = offload_begin(call, (uint32_t)steps[first].item.address, steps[first].item.mode);
-  while (--self.region_steps > first) offload_add(&construct, steps[self.region_steps].type, steps[self.region_steps].item);
+  struct construct construct =
+      offload_begin(call, (uint32_t)steps[first].item.address, steps[first].item.mode);
+  while (--self.region_steps > first)
+    offload_add(&construct, steps[self.region_steps].type, steps[self.region_steps].item);
 }

@@ -13,7 +13,8 @@ enum { GRAIN = 8, PENDING_LIMIT = 1 << 20 };
 static uintptr_t pending[PENDING_LIMIT];
 static _Atomic size_t pending_count;
 static atomic_flag list_is_busy = ATOMIC_FLAG_INIT;
-static pthread_mutex_t repairing = PTHREAD_MUTEX_INITIALIZER; // no thread may map until the list is dealt with
+static pthread_mutex_t repairing =
+    PTHREAD_MUTEX_INITIALIZER; // no thread may map until the list is dealt with
 
 static bool is_asked(void) { return process_control()->options & RUN_REPAIR; }
 
@@ -69,7 +70,8 @@ void repair_before_mapping(const struct construct *construct) {
         unmap_openacc(construct->call, (void *)address);
       else
         unmap_openmp(construct, (void *)address);
-      struct event event = {.handle = address, .bytes = 1, .context = construct->device, .detail = MAPPING_FINALIZE};
+      struct event event = {
+          .handle = address, .bytes = 1, .context = construct->device, .detail = MAPPING_FINALIZE};
       if (pretend_is_asked()) pretend_apply(EVENT_UNMAP, &event);
     }
   pthread_mutex_unlock(&repairing);

@@ -14,8 +14,10 @@
 static _Atomic bool reported, subscribed;
 bool reports_have_come(void) { return reported; }
 
-static void record(size_t row, const uint64_t *slot, enum record_type type, uint32_t device, struct item item) {
-  struct call_frame *frame = (struct call_frame *)((uintptr_t)slot - offsetof(struct call_frame, return_address));
+static void record(size_t row, const uint64_t *slot, enum record_type type, uint32_t device,
+                   struct item item) {
+  struct call_frame *frame =
+      (struct call_frame *)((uintptr_t)slot - offsetof(struct call_frame, return_address));
   struct call call = {.api = &api_table[row], .real = (void *)*slot, .frame = frame};
   struct construct construct = {&call, device, 0, MAPPING_REPORTED | MAPPING_UNSEEN_DIRECTIVES};
   if (type == EVENT_UNMAP) item.mode |= MAPPING_IF_PRESENT | MAPPING_IMPLICIT;
@@ -39,7 +41,8 @@ static void on_acc_data(void *where, const struct acc_data_event *data, void *ap
   // The routine has made this mapping already. The event only tells the model that reports do come.
   uint32_t mode = data->type == ACC_CREATE && is_ours ? MAPPING_UNCOUNTED : 0;
   struct item item = {data->host, data->bytes ? data->bytes : 1, mode, data->name};
-  record(API_acc_prof_register, RETURN_SLOT, data->type == ACC_CREATE ? EVENT_MAP : EVENT_UNMAP, self.device, item);
+  record(API_acc_prof_register, RETURN_SLOT, data->type == ACC_CREATE ? EVENT_MAP : EVENT_UNMAP, self.device,
+         item);
 }
 
 static void subscribe(void (*add_callback)(int, void *, int)) {
@@ -66,8 +69,8 @@ __attribute__((constructor)) static void subscribe_at_start(void) {
 enum { OMPT_DATA_OPERATION = 34, OMPT_BEGIN = 1, OMPT_ALLOCATE = 1, OMPT_DELETE = 4, OMPT_ASYNC = 16 };
 static struct tree device_blocks = TREE_INITIALIZER;
 
-static void on_omp_data(int endpoint, void *task, void *target, void *id, int operation, uint64_t source, int source_device,
-                        uint64_t destination, int destination_device, uint64_t bytes) {
+static void on_omp_data(int endpoint, void *task, void *target, void *id, int operation, uint64_t source,
+                        int source_device, uint64_t destination, int destination_device, uint64_t bytes) {
   (void)task, (void)target, (void)id;
   operation &= ~OMPT_ASYNC;
   bool maps = operation == OMPT_ALLOCATE && endpoint != OMPT_BEGIN && source && destination;

@@ -9,7 +9,8 @@
 
 // Operand `index` of an OpenMP routine is its device. An OpenACC routine uses the thread's.
 static struct construct begin(struct call *call, size_t index) {
-  if (call->api->runtime == RUNTIME_OPENACC) return offload_begin(call, self.device, offload_openacc_mode(call));
+  if (call->api->runtime == RUNTIME_OPENACC)
+    return offload_begin(call, self.device, offload_openacc_mode(call));
   return offload_begin(call, offload_openmp_device(call, (int32_t)call_operand(call, index)), 0);
 }
 
@@ -68,7 +69,8 @@ uint64_t on_association(struct call *call) {
   struct construct construct = begin(call, 2);
   bool begins = call->api->operands[1].form == FORM_ARG;
   uint64_t result = pretend_is_on(call) ? 0 : call_real(call);
-  struct item item = {call_operand(call, 0), call_operand(call, 1), MAPPING_ASSOCIATED | (begins ? 0 : MAPPING_IF_PRESENT), NULL};
+  struct item item = {call_operand(call, 0), call_operand(call, 1),
+                      MAPPING_ASSOCIATED | (begins ? 0 : MAPPING_IF_PRESENT), NULL};
   if (!(uint32_t)result) offload_add(&construct, begins ? EVENT_MAP : EVENT_UNMAP, item);
   return result;
 }
@@ -96,7 +98,9 @@ uint64_t on_address_query(struct call *call) {
   struct construct construct = begin(call, 1);
   if (call->api->runtime == RUNTIME_OPENMP) pretend_correct_device(call, 1);
   uint64_t result = call_real(call);
-  return offload_answer(&construct, (struct item){.address = call_operand(call, 0), .bytes = 1}, result) ? result : 0;
+  return offload_answer(&construct, (struct item){.address = call_operand(call, 0), .bytes = 1}, result)
+             ? result
+             : 0;
 }
 
 uint64_t on_select_device(struct call *call) {

@@ -23,7 +23,8 @@ struct tree {
   void *root;
   int saved_errno;
 };
-#define TREE_INITIALIZER {PTHREAD_MUTEX_INITIALIZER, NULL, 0}
+#define TREE_INITIALIZER                                                                                     \
+  { PTHREAD_MUTEX_INITIALIZER, NULL, 0 }
 
 // The other functions go between these two.
 void tree_lock(struct tree *tree);

@@ -64,6 +64,8 @@ static void explain_end_in_call(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("the program was ended from inside %s", call);
   finding->hint = text_format("the runtime's own message is in the program's output");
+  if (!strcmp(finding->fact->key.call->runtime, "OPENACC"))
+    text_append(&finding->hint, "; if it is that there is no device, try --pretend-device");
   free(call);
 }
 

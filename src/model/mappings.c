@@ -35,6 +35,10 @@ static struct fact *fact_beside(struct process *process, enum fact_kind kind, co
 static void report_partial(struct process *process, const struct step *step, struct present_table *table,
                            const struct mapping *earlier) {
   struct span span = span_of(step);
+  if (present_table_was_misled(table, span)) {
+    process_fact(process, FACT_UNKNOWABLE_PRESENCE, step, step->call->type, 0);
+    return;
+  }
   struct fact *fact = fact_beside(process, FACT_PARTIAL, step, earlier);
   uint64_t numbers[] = {span.start - earlier->span.start, span_bytes(span), span_bytes(earlier->span),
                         span.start};
@@ -63,6 +67,9 @@ static void add_mapping(struct process *process, const struct step *step, struct
   if (ghost_is_stale(ghost))
     fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY,
                 step->stack, span_bytes(span));
+  // The program was told that it is present, and maps it all the same: the answer did no harm.
+  if (ghost && !ghost->cause && span_holds(span, ghost->span))
+    free(rangemap_remove(&table->ghosts, ghost->span.start));
   struct mapping *mapping = NEW(struct mapping);
   *mapping = (struct mapping){span,
                               presence_begin(event),
@@ -230,6 +237,7 @@ void mappings_lose_host_memory(struct process *process, const struct host_loss *
   RANGEMAP_EACH (entry, &process->mappings.tables) {
     struct present_table *table = entry.value;
     struct span rest = span_at(loss->start, loss->bytes);
+    bool misled = present_table_was_misled(table, rest); // so it may have skipped the unmapping too
     for (struct ghost *ghost; (ghost = spans_overlapping(&table->ghosts, rest));) {
       rest.start = ghost->span.end;
       if (!ghost_is_stale(ghost)) free(rangemap_remove(&table->ghosts, ghost->span.start));
@@ -239,7 +247,10 @@ void mappings_lose_host_memory(struct process *process, const struct host_loss *
       rest.start = mapping->span.end;
       // A return is noticed late. By then another thread may have mapped a newer frame's variable there.
       if (loss->how == FREED_BY_RETURN && mapping->thread != loss->thread) continue;
-      if (!mapping->is_descriptor) report_stale(process, table, mapping, loss);
+      if (misled && loss->how != FREED_BY_RETURN)
+        fact_about(process, FACT_UNKNOWABLE_PRESENCE, mapping, 0);
+      else if (!mapping->is_descriptor)
+        report_stale(process, table, mapping, loss);
       drop(table, mapping, NULL);
     }
   }

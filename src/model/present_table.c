@@ -37,6 +37,13 @@ void present_table_add_ghost(struct present_table *table, struct span span, stru
   rangemap_put(&table->ghosts, span.start, ghost);
 }
 
+bool present_table_was_misled(const struct present_table *table, struct span span) {
+  for (const struct ghost *ghost; (ghost = spans_overlapping(&table->ghosts, span));
+       span.start = ghost->span.end)
+    if (!ghost->cause) return true;
+  return false;
+}
+
 bool present_table_is_declared(const struct process *process, struct span span) {
   return spans_overlapping(&process->mappings.declared, span);
 }

@@ -43,6 +43,9 @@ static inline bool ghost_is_stale(const struct ghost *ghost) {
   return ghost && ghost->cause && ghost->cause->key.kind == FACT_STALE;
 }
 
+// Whether the runtime claimed that some of the span is present although nothing had mapped it.
+bool present_table_was_misled(const struct present_table *table, struct span span);
+
 // Whether the span lies in a global that is declared present on every device.
 bool present_table_is_declared(const struct process *process, struct span span);
 

@@ -1,13 +1,13 @@
 #include "model/replay.h"
 
 #include "model/attachments.h"
+#include "model/descriptions.h"
 #include "model/process.h"
 #include "model/transfers.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 // What an event does to the model, and whether its call must name a type of handle.
 static const struct {
@@ -84,120 +84,6 @@ static bool replay_event(struct process *process, const struct event *event) {
   return true;
 }
 
-static bool learn_process(struct process *process, const struct description *description) {
-  process->outcome->pid = description->numbers[0];
-  process->inherits = description->numbers[2] & PROCESS_INHERITS;
-  process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
-  process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
-  return true;
-}
-
-static bool learn_api(struct process *process, const struct description *description) {
-  const char *const *strings = description->strings;
-  uint64_t id = description->numbers[0];
-  if (!id || id > UINT16_MAX) return false;
-  while (process->calls.count <= id) (void)LIST_ADD(process->calls);
-  process->calls.items[id] = history_call(process->history, strings[0], strings[1], strings[2], strings[3]);
-  return process->calls.items[id];
-}
-
-static bool learn_module(struct process *process, const struct description *description) {
-  uint64_t start = description->numbers[0], end = description->numbers[1];
-  for (struct rangemap_entry old;
-       (old = rangemap_at_or_above(&process->modules, start)).value && old.key < end;)
-    free(rangemap_remove(&process->modules, old.key));
-  struct loaded_module *loaded = NEW(struct loaded_module);
-  *loaded = (struct loaded_module){
-      end, description->numbers[2],
-      code_module(&process->history->code, description->strings[0], description->strings[1])};
-  free(rangemap_put(&process->modules, start, loaded));
-  return true;
-}
-
-static struct address *call_before(struct process *process, uint64_t return_address) {
-  struct code *code = &process->history->code;
-  uint64_t call = return_address - 1; // the return address may be on the next line
-  const struct loaded_module *loaded = process_module_at(process, call);
-  return loaded ? code_address(code, loaded->module, call - loaded->bias)
-                : code_address(code, code_module(code, "", ""), call);
-}
-
-static bool learn_line(struct process *process, const struct description *description) {
-  call_before(process, description->numbers[0])->stated_line = (uint32_t)description->numbers[1];
-  return true;
-}
-
-static bool learn_stack(struct process *process, const struct description *description) {
-  struct code *code = &process->history->code;
-  struct address *addresses[STACK_MAX_DEPTH];
-  size_t depth = description->number_count - 1;
-  uint64_t id = description->numbers[0];
-  if (depth > STACK_MAX_DEPTH) return false;
-  for (size_t i = 0; i < depth; i++) addresses[i] = call_before(process, description->numbers[1 + i]);
-  rangemap_put(&process->stacks, id, code_stack(code, addresses, depth));
-  process->recent_stacks[id % COUNT_OF(process->recent_stacks)].id = 0;
-  return true;
-}
-
-static bool learn_symbol(struct process *process, const struct description *description) {
-  struct code *code = &process->history->code;
-  const char *const *strings = description->strings;
-  const uint64_t *numbers = description->numbers;
-  struct module *module = code_module(code, strings[0], strings[1]);
-  bool is_variable = description->number_count > 4;
-  struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4])
-                                        : code_address(code, module, numbers[0]);
-  if (numbers[1] == address->frames.count) // otherwise another recording has already given it
-    code_add_frame(code, address, strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
-  return true;
-}
-
-static bool learn_name(struct process *process, const struct description *description) {
-  const char *name = table_text(&process->history->code.texts, description->strings[0]);
-  if (*name && strcmp(name, "unknown") != 0) // LLVM's word for none
-    rangemap_put(&process->names, description->numbers[0], (void *)name);
-  else
-    rangemap_remove(&process->names, description->numbers[0]);
-  return true;
-}
-
-static bool learn_gap(struct process *process, const struct description *description) {
-  uint64_t reason = description->numbers[0];
-  if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  history_add_gap(process->history, (enum gap_reason)reason, description->strings[0],
-                  (int)description->numbers[1]);
-  return true;
-}
-
-static bool learn_end(struct process *process, const struct description *description) {
-  if (description->numbers[0] >= ENDING_LIMIT) return false;
-  process->outcome->ending = (enum ending)description->numbers[0];
-  process->outcome->code = (int)description->numbers[1];
-  return process->ended = true;
-}
-
-static const struct {
-  enum record_type type;
-  size_t least_numbers;
-  bool (*learn)(struct process *, const struct description *);
-} description_handlers[] = {
-    {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},
-    {DESCRIBE_MODULE, 3, learn_module},   {DESCRIBE_STACK, 1, learn_stack},
-    {DESCRIBE_SYMBOL, 4, learn_symbol},   {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end},         {DESCRIBE_NAME, 1, learn_name},
-    {DESCRIBE_LINE, 2, learn_line},
-};
-
-static bool replay_description(struct process *process, const struct record_head *record) {
-  struct description description;
-  for (size_t i = 0; i < COUNT_OF(description_handlers); i++)
-    if (description_handlers[i].type == record->type)
-      return description_decode(record, &description) &&
-             description.number_count >= description_handlers[i].least_numbers &&
-             description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_LINE; // padding, or a later version's addition that changes no finding
-}
-
 bool replay_records(struct process *process, struct record_span records) {
   const struct record_head *record = records.start, *end = record + records.bytes / RECORD_WORD;
   while (record < end && !process->damaged) {
@@ -205,7 +91,7 @@ bool replay_records(struct process *process, struct record_span records) {
     bool is_event = record->type != RECORD_NONE && record->type < EVENT_TYPE_LIMIT;
     process->damaged = !words || words > (size_t)(end - record) ||
                        !(is_event ? replay_event(process, (const struct event *)record)
-                                  : replay_description(process, record));
+                                  : descriptions_learn(process, record));
     if (!process->damaged) record += words;
   }
   return !process->damaged;

@@ -121,10 +121,11 @@ EXPORTED void *mremap(void *start, size_t bytes, size_t size, int flags, ...) {
 }
 
 // Every form of operator delete takes the block and at most two more words.
-#define DELETES(X)                                                                                           \
-  X(_ZdlPv)                                                                                                  \
-  X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                          \
-      X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)
+// clang-format off
+#define DELETES(X) \
+  X(_ZdlPv) X(_ZdlPvm) X(_ZdlPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) \
+  X(_ZdaPv) X(_ZdaPvm) X(_ZdaPvSt11align_val_t) X(_ZdaPvmSt11align_val_t)
+// clang-format on
 
 #define DEFINE_HOOK(name)                                                                                    \
   static void (*real##name)(void *, size_t, size_t);                                                         \

@@ -93,6 +93,15 @@ struct control *process_control(void) {
 
 const char *process_run_folder(void) { return run_folder; }
 
+void process_read_command(char *command, size_t size) {
+  int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  ssize_t length = read(file, command, size - 1);
+  close(file);
+  for (ssize_t i = 0; i < length - 1; i++)
+    if (!command[i]) command[i] = ' ';
+}
+
 void process_note_gap(enum gap_reason reason, const char *what, int code) {
   if (process_control()) control_add_gap(control, reason, what, code);
 }

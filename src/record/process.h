@@ -9,5 +9,8 @@ struct control *process_control(void);
 // Where the run keeps its spools. Valid once process_control has returned non-NULL.
 const char *process_run_folder(void);
 
+// Fills a zeroed buffer with the command line, its words parted by spaces.
+void process_read_command(char *command, size_t size);
+
 // Reports something that cannot be checked. Keeps errno, and is safe after vfork.
 void process_note_gap(enum gap_reason reason, const char *what, int code);

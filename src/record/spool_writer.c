@@ -3,17 +3,13 @@
 #include "format/spool.h"
 #include "record/objects.h"
 #include "record/process.h"
+#include "record/spool_file.h"
 #include "record/thread.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,7 +27,8 @@ struct spool {
   _Atomic bool locked; // guards what follows
   struct spool_header *header;
   uint64_t segments_reused, places, reader_stuck_at;
-  char path[PATH_MAX + 32], new_path[PATH_MAX + 32], command[1024];
+  struct spool_file file;
+  char command[1024];
   char *segment[SEGMENT_LIMIT]; // never unmapped, so a reserved record can always be written
 };
 
@@ -64,51 +61,6 @@ static void stop(struct spool *spool, int cause) {
   atomic_store(&spool->state, SPOOL_STOPPED);
 }
 
-// The space is reserved first: a store into a hole on a full disk would raise SIGBUS. Sets errno on failure.
-static void *extend_and_map(int file, off_t offset, size_t bytes) {
-  struct rlimit limit; // growing past it would raise SIGXFSZ
-  bool too_large = !getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + bytes > limit.rlim_cur;
-  int failure = too_large ? EFBIG : EINTR;
-  while (failure == EINTR) failure = posix_fallocate(file, offset, (off_t)bytes);
-  errno = failure;
-  if (failure) return NULL;
-  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-  if (pages == MAP_FAILED) return NULL;
-  madvise(pages, bytes, MADV_DONTFORK);
-  return pages;
-}
-
-// A mapping keeps its file's flock after the descriptor is closed, and so tells the reader that we live.
-// Not every file system works that way, so try it.
-static bool lock_outlives_descriptor(const char *path) {
-  int file = open(path, O_RDWR | O_CLOEXEC);
-  bool held = file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
-  if (file >= 0) close(file);
-  return held;
-}
-
-static bool create_file(struct spool *spool, struct control *control) {
-  unsigned number = atomic_fetch_add(&control->spool_names, 1);
-  snprintf(spool->new_path, sizeof spool->new_path, "%s/%u.new", process_run_folder(), number);
-  snprintf(spool->path, sizeof spool->path, "%s/%u" SPOOL_SUFFIX, process_run_folder(), number);
-  int file = open(spool->new_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0) return false;
-  struct spool_header *header = extend_and_map(file, 0, SPOOL_HEADER_BYTES);
-  int cause = errno;
-  flock(file, LOCK_SH | LOCK_NB);
-  close(file);
-  errno = cause;
-  if (!header) return false;
-  memcpy(header->magic, SPOOL_MAGIC, MAGIC_BYTES);
-  header->version = FORMAT_VERSION;
-  header->pid = (uint32_t)getpid();
-  header->locked = lock_outlives_descriptor(spool->new_path);
-  if (rename(spool->new_path, spool->path)) return false;
-  spool->header = header;
-  atomic_fetch_add(&control->spools_ready, 1);
-  return true;
-}
-
 // Lets the reader catch up, unless it is waiting for one of our own calls to return, or is gone.
 static void wait_for_reader(struct spool *spool) {
   uint64_t read = atomic_load(&spool->header->segments_read);
@@ -132,13 +84,7 @@ static bool open_next_segment(struct spool *spool) {
     header->place[next] = header->place[old];
   } else {
     errno = ENOBUFS;
-    int file = spool->places < SEGMENT_LIMIT ? open(spool->path, O_RDWR | O_CLOEXEC) : -1;
-    if (file < 0) return false;
-    char *pages =
-        extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + spool->places * SEGMENT_BYTES), SEGMENT_BYTES);
-    int cause = errno;
-    close(file);
-    errno = cause;
+    char *pages = spool->places < SEGMENT_LIMIT ? spool_file_add_place(&spool->file, spool->places) : NULL;
     if (!pages) return false;
     spool->segment[next] = pages;
     header->place[next] = (uint16_t)spool->places++;
@@ -256,15 +202,6 @@ void spool_describe_api(uint16_t id, const char *name, const char *runtime, cons
   atomic_store(described, true);
 }
 
-static void read_command(struct spool *spool) {
-  int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-  ssize_t length = read(file, spool->command, sizeof spool->command - 1);
-  close(file);
-  for (ssize_t i = 0; i < length - 1; i++)
-    if (!spool->command[i]) spool->command[i] = ' ';
-}
-
 static __attribute__((noinline)) struct spool *open_spool(void) {
   struct control *control = process_control();
   struct spool *spool = the_spool, *none = NULL;
@@ -277,8 +214,10 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
   bool created = false;
   if (spool->state == SPOOL_UNOPENED) {
     madvise(spool, sizeof *spool, MADV_WIPEONFORK); // for forks that bypass pthread_atfork
-    read_command(spool);
-    created = !atomic_load(&control->closed) && create_file(spool, control);
+    process_read_command(spool->command, sizeof spool->command);
+    errno = EPIPE;
+    if (!control->closed) spool->header = spool_file_create(&spool->file);
+    created = spool->header;
     if (!created) {
       control_add_gap(control, GAP_NOT_RECORDED, spool->command, errno);
       atomic_fetch_add(&control->unrecorded, 1);

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// In a sentence, $P stands for the place, $B for the bytes, $E for the bytes of one, and $N for " (3 times)".
+// In a sentence, $P stands for the place, $F for its function, $B for the bytes, $E for the bytes of one, and
+// $N for " (3 times)".
 static const struct {
   const char *name, *sentence;
 } roles[ROLE_COUNT] = {
@@ -19,7 +20,7 @@ static const struct {
     [ROLE_MAPPED_AGAIN] = {"mapped-again", "mapped again at $P$N"},
     [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
     [ROLE_FREED] = {"freed", "freed at $P"},
-    [ROLE_RETURNED] = {"returned", "it is a local variable of the function around $P"},
+    [ROLE_RETURNED] = {"returned", "it is a local variable of $F, which returned"},
     [ROLE_REUSED_SILENTLY] =
         {"reused-silently",
          "later, $P mapped $E at the same address: on a device no copy is made, and the old data is used"},
@@ -60,6 +61,9 @@ char *wording_related(const struct report *report, const struct related *related
     in += plain;
     if (!*in) break;
     if (in[1] == 'P') text_append(&sentence, "%s", place);
+    if (in[1] == 'F')
+      text_append(&sentence, "%s",
+                  related->location && related->location->function ? related->location->function : place);
     if (in[1] == 'B') text_append(&sentence, "%s", text_bytes(related->bytes).text);
     if (in[1] == 'E') text_append(&sentence, "%s", text_bytes(related->bytes / related->count).text);
     if (in[1] == 'N' && related->count > 1)

@@ -38,7 +38,7 @@ struct frame {
 struct address {
   struct module *module;
   uint64_t offset;      // as the module's file counts addresses
-  uint32_t stated_line; // from the runtime, for where the debug information has none
+  uint32_t stated_line; // from the runtime, which knows better than the debug information
   bool is_variable;
   uint64_t depth; // of a local: how far below its frame's top it lies. `offset` is then in its function
   LIST(struct frame) frames; // innermost first; none until it has been symbolised

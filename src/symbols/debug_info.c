@@ -166,7 +166,7 @@ static void add_frames(struct search *search, struct query *query, Dwarf_Die *un
   const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
   int line = 0;
   if (row) dwarf_lineno(row, &line);
-  if (row && !line) line = (int)query->address->stated_line;
+  if (row && query->address->stated_line) line = (int)query->address->stated_line;
   size_t left = query->scopes.count;
   do {
     Dwarf_Die *scope = left ? &query->scopes.items[--left] : NULL;

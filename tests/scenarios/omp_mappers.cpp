@@ -43,3 +43,17 @@ CASE(declared_global) {
 #pragma omp target update to(present : constants)
 #pragma omp target enter data map(to : constants)
 }
+
+CASE(one_structure_through_mapper) {
+  Vector row = {100, new double[100]()};
+#pragma omp target data map(tofrom : row)
+  row.length = 100;
+  delete[] row.data;
+}
+
+CASE(freed_inside_region) {
+  double *volatile v = new double[100];
+  double *data = v;
+#pragma omp target data map(to : data[0:100]) // expect(freed_inside_region): stale-mapping
+  delete[] v;
+}

@@ -40,12 +40,12 @@ struct clauses {
 static _Atomic bool memory_is_shared; // `requires unified_shared_memory`, under which nothing is mapped
 
 static void add_component(const struct construct *construct, enum record_type type, struct component part,
-                          bool leads_mapper, bool only_leads_to_array) {
+                          bool only_leads_to_array) {
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
   struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0,
                       part.name};
   bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);
-  if (is_member || leads_mapper) item.mode |= MAPPING_UNCOUNTED;
+  if (is_member) item.mode |= MAPPING_UNCOUNTED;
   if (part.type & TYPE_IMPLICIT) item.mode |= MAPPING_IMPLICIT;
   if (part.type & TYPE_HOLD) item.mode |= MAPPING_STRUCTURED;
   if (part.type & TYPE_DELETE) item.mode |= MAPPING_FINALIZE;
@@ -82,6 +82,8 @@ uint64_t on_llvm_push_component(struct call *call) {
   return 0;
 }
 
+// LLVM 19 never counts a mapper's first component, and so leaves it mapped. That is not the program's fault,
+// so here it counts as the specification says.
 static void add_mapped(const struct construct *construct, enum record_type type, struct component whole,
                        mapper_function *mapper) {
   struct workspace *workspace = thread_workspace();
@@ -97,7 +99,7 @@ static void add_mapped(const struct construct *construct, enum record_type type,
   collecting = NULL;
   for (size_t n = 0; n < collector.count; n++) {
     size_t i = type == EVENT_UNMAP ? collector.count - 1 - n : n;
-    add_component(construct, type, collector.parts[i], i == 0, false);
+    add_component(construct, type, collector.parts[i], false);
   }
 }
 
@@ -116,7 +118,7 @@ static void add_clauses(const struct construct *construct, enum record_type type
     if (clauses->mappers && clauses->mappers[i] && !(part.type & (TYPE_LITERAL | TYPE_PRIVATE)))
       add_mapped(construct, type, part, clauses->mappers[i]);
     else
-      add_component(construct, type, part, false, is_pointer);
+      add_component(construct, type, part, is_pointer);
   }
 }
 

@@ -21,7 +21,8 @@ struct item {
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode);
 void offload_add(const struct construct *construct, enum record_type type, struct item item);
 
-// Clang's optimiser leaves some of these calls without a line, but passes ";file;function;line;column;;".
+// Clang gives some of these calls no line, or the previous statement's, but passes
+// ";file;function;line;column;;".
 void offload_state_line(const struct construct *construct, const char *position);
 
 // Makes the real call, with an event that stays marked if the runtime ends the program there.

@@ -77,3 +77,8 @@ def test_scrubbed_environment_is_unchecked(build, run):
 def test_program_built_with_address_sanitizer(build, run):
     outcome = run(build("scenarios/acc_routines.c", f"{OPENACC} -fsanitize=address"), "middle_of_a_block")
     assert (outcome.status, outcome.kinds) == (23, ["stale-mapping"])
+
+
+def test_address_sanitizer_keeps_its_own_diagnosis(build, run):
+    program = build("programs/life.c", f"{OPENACC} -O0 -w -fsanitize=address")
+    assert "attempting double-free" in run(program, "host_double_free").errors

@@ -4,6 +4,7 @@ import os
 import pty
 import random
 import resource
+import select
 import shutil
 import signal
 import subprocess
@@ -179,3 +180,36 @@ def test_nothing_is_left_behind(run, life, tmp_path):
     (tmp_path / "scratch").mkdir()
     assert run(life, "leak", environment={"TMPDIR": str(tmp_path / "scratch")}).status == 23
     assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.parametrize("way", ["cancelled", "loader_error"])
+def test_thread_state_is_untouched(run, life, way):
+    assert run(life, way).output == subprocess.check_output([life, way], text=True)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_signal_arrives_once(life, send):
+    tool = subprocess.Popen([GPUTALLY, life, "count_interrupts"], stdout=subprocess.PIPE, start_new_session=True)
+    while tool.stdout.readline() != b"ready\n":
+        pass
+    while len(Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().split()) < 3:
+        time.sleep(0.01)
+    send(tool.pid, signal.SIGINT)
+    assert tool.communicate()[0] == b"interrupts 1\n"
+
+
+def test_closed_output_reaches_its_reader(life):
+    tool = start(life, "closes_output")
+    assert select.select([tool.stdout], [], [], 60)[0]
+    assert tool.stdout.read() == ""
+    tool.terminate()
+    assert tool.wait() == 128 + signal.SIGTERM
+
+
+def test_children_in_the_background(run, life):
+    assert run("sh", "-c", f"{life} clean; (sleep 0.3; {life} leak) &").kinds == ["leak"]
+    assert "left running" in run("sh", "-c", f"{life} clean; sleep 4 >&- 2>&- &").unchecked
+
+
+def test_shell_with_a_scrubbed_environment(run, life):
+    assert "exit 0: it was started without" in run(life, "scrubbed_shell").unchecked

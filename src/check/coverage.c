@@ -94,6 +94,8 @@ static const struct {
     [GAP_UNREADABLE] = {"a part of the recording", NULL},
     [GAP_SHARED_MEMORY] = {"OpenMP mappings",
                            "the program requires unified shared memory, under which nothing is mapped"},
+    [GAP_OUTLIVED] = {"processes that the program left running",
+                      "they had not used a GPU when the report was made"},
     [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list"},
 };
 

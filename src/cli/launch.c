@@ -54,9 +54,7 @@ static _Noreturn void become_program(char **argv, pid_t supervisor, const struct
   // Whoever kills gputally means to kill the program, and SIGKILL cannot be passed on.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != supervisor) _exit(EXIT_TROUBLE);
-  sigaction(SIGCHLD, &signals->on_child, NULL);
-  sigaction(SIGXFSZ, &signals->on_file_size, NULL);
-  sigprocmask(SIG_SETMASK, &signals->mask, NULL);
+  signals_hand_back(signals);
   execvp(argv[0], argv);
   int cause = errno;
   _exit(write(verdict, &cause, sizeof cause) < 0 ? EXIT_TROUBLE : EXIT_CANNOT_RUN);

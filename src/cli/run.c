@@ -1,12 +1,13 @@
 // gputally run
 //
-// Three processes: the program; an analyst that reads its recording and reports; and their parent, which only
+// The program runs beside an analyst, which reads its recording and reports. Their parent only
 // passes on signals and waits. Whatever befalls the analyst, the program runs on.
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "collect/live.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,15 +16,33 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Job control's signals are not among them: they stop us together with the program, as the shell expects.
-static sigset_t relayed_signals(void) {
-  static const int numbers[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1,
-                                SIGUSR2, SIGALRM, SIGPIPE, SIGURG,  SIGWINCH, SIGXCPU};
-  sigset_t set;
-  sigemptyset(&set);
-  for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&set, numbers[i]);
-  for (int number = SIGRTMIN; number <= SIGRTMAX; number++) sigaddset(&set, number);
-  return set;
+// The reader of a pipe sees its end only when everyone has closed it, and we must not be the one left.
+static void let_go_of_programs_files(int kept) {
+  int nothing = open("/dev/null", O_RDWR);
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  DIR *files = opendir("/proc/self/fd");
+  for (struct dirent *entry; files && (entry = readdir(files));) {
+    int file = (int)strtol(entry->d_name, NULL, 10);
+    if (file > STDERR_FILENO && file != kept && file != dirfd(files)) close(file);
+  }
+  if (files) closedir(files);
+}
+
+static bool names_open_file(const char *path) {
+  return path && (!strcmp(path, "-") || !strncmp(path, "/dev/", strlen("/dev/")) ||
+                  !strncmp(path, "/proc/", strlen("/proc/")));
+}
+
+// The ends are moved above the standard streams, which may have been closed.
+static bool open_pipe(int ends[2]) {
+  if (pipe(ends)) return false;
+  for (int i = 0; i < 2; i++) {
+    int moved = fcntl(ends[i], F_DUPFD, STDERR_FILENO + 1);
+    close(ends[i]);
+    ends[i] = moved;
+  }
+  return ends[0] >= 0 && ends[1] >= 0;
 }
 
 static int analyse(const struct options *options, struct suppressions *suppressions, struct live_run *run) {
@@ -46,35 +65,9 @@ static int analyse(const struct options *options, struct suppressions *suppressi
   return status;
 }
 
-// The terminal sends its signals to the program too, so only those that someone sent to us alone go on.
-static int supervise(pid_t program, const sigset_t *relayed) {
-  int status;
-  while (waitpid(program, &status, WNOHANG) != program) {
-    siginfo_t signal;
-    if (sigwaitinfo(relayed, &signal) < 0 || signal.si_signo == SIGCHLD || signal.si_pid == program) continue;
-    if (signal.si_code <= SI_USER || signal.si_signo == SIGALRM ||
-        (signal.si_signo == SIGHUP && getsid(0) == getpid()))
-      kill(program, signal.si_signo);
-  }
-  return status;
-}
-
-// Whatever ended the program must not end its report, but a further Ctrl-C does.
-static int await_analyst(pid_t analyst, const sigset_t *relayed) {
-  int status;
-  while (sigtimedwait(relayed, NULL, &(struct timespec){0}) > 0) continue;
-  while (waitpid(analyst, &status, WNOHANG) != analyst)
-    if (sigwaitinfo(relayed, NULL) == SIGINT) kill(analyst, SIGKILL);
-  return status;
-}
-
 int command_run(const struct options *options, struct suppressions *suppressions) {
   struct inherited_signals inherited;
-  sigset_t relayed = relayed_signals();
-  sigprocmask(SIG_BLOCK, &relayed, &inherited.mask);
-  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.on_child);
-  sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &inherited.on_file_size);
-
+  signals_take_over(&inherited);
   struct error error;
   struct run_folder folder;
   if (!run_folder_create(&folder, options->output, options->run_options, &error)) return complain(&error);
@@ -85,16 +78,19 @@ int command_run(const struct options *options, struct suppressions *suppressions
     run_folder_remove(&folder);
     return status;
   }
-  pid_t analyst = pipe2(news, O_CLOEXEC) ? -1 : fork();
+  pid_t analyst = open_pipe(news) ? fork() : -1;
   if (!analyst) {
     close(news[1]);
+    if (!names_open_file(options->json) && !names_open_file(options->generated_suppressions))
+      let_go_of_programs_files(news[0]);
     return analyse(options, suppressions,
                    &(struct live_run){.folder = &folder, .program = program, .news = news[0]});
   }
   if (analyst < 0) error_set(&error, "cannot start the analysis: %s", strerror(errno));
 
-  int ended = supervise(program, &relayed), analysed = SIGKILL;
-  if (analyst > 0 && write(news[1], &ended, sizeof ended) > 0) analysed = await_analyst(analyst, &relayed);
+  let_go_of_programs_files(news[1]);
+  int ended = signals_await_program(program), analysed = SIGKILL;
+  if (analyst > 0 && write(news[1], &ended, sizeof ended) > 0) analysed = signals_await_analyst(analyst);
   if (analyst > 0 && WIFSIGNALED(analysed))
     error_set(&error, "the analysis did not finish: %s", strsignal(WTERMSIG(analysed)));
   status = WIFEXITED(analysed) ? WEXITSTATUS(analysed) : complain(&error);

@@ -117,6 +117,18 @@ static size_t children_left(const struct follower *follower) {
   return count;
 }
 
+// A process holds no lock for a moment while it execs, so one look at the run's folder is not enough.
+static void await_children(struct follower *follower) {
+  const struct run_folder *folder = follower->run->folder;
+  int quiet_looks = 0;
+  for (int waited = 0; waited < GRACE_MS && quiet_looks < 2; waited += GRACE_STEP_MS) {
+    if (waited) poll(NULL, 0, GRACE_STEP_MS);
+    take_turns(follower, false);
+    quiet_looks = children_left(follower) || run_folder_is_in_use(folder) ? 0 : quiet_looks + 1;
+  }
+  if (!quiet_looks && !children_left(follower)) control_add_gap(folder->control, GAP_OUTLIVED, "", 0);
+}
+
 static void describe_gaps(const struct control *control, struct feed *feed) {
   for (uint32_t i = 0; i < control->gap_count && i < CONTROL_GAP_LIMIT; i++) {
     struct control_gap gap = {.reason = control->gaps[i].reason, .code = control->gaps[i].code};
@@ -167,9 +179,7 @@ bool live_follow(const struct live_run *run, struct history *history, struct err
     nap = bytes >= SEGMENT_BYTES / 4 ? 1 : nap < LONGEST_NAP_MS ? nap * 2 : nap;
     await_news(&follower, bytes >= TURN_BYTES ? 0 : nap);
   }
-  for (int waited = 0; take_turns(&follower, false), children_left(&follower) && waited < GRACE_MS;
-       waited += GRACE_STEP_MS)
-    poll(NULL, 0, GRACE_STEP_MS);
+  await_children(&follower);
   take_turns(&follower, true);
   run->folder->control->closed = true;
   finish_program(&follower);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,6 +74,15 @@ void run_folder_remove(struct run_folder *folder) {
   if (folder->control) munmap(folder->control, sizeof *folder->control);
   free(folder->path);
   free(folder->output);
+}
+
+bool run_folder_is_in_use(const struct run_folder *folder) {
+  char *path = text_format("%s/" CONTROL_FILE_NAME, folder->path);
+  int file = open(path, O_RDWR | O_CLOEXEC);
+  bool in_use = file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  if (file >= 0) close(file);
+  free(path);
+  return in_use;
 }
 
 char *run_folder_spool_path(const char *live, unsigned number) {

@@ -16,6 +16,9 @@ struct run_folder {
 bool run_folder_create(struct run_folder *folder, const char *output, uint32_t options, struct error *error);
 void run_folder_remove(struct run_folder *folder);
 
+// Whether any process that has joined the run still lives, whether or not it has recorded anything.
+bool run_folder_is_in_use(const struct run_folder *folder);
+
 // Both are released with free(). `live` is a run folder's path.
 char *run_folder_spool_path(const char *live, unsigned number);
 char *run_folder_archive_path(const char *live, unsigned number);

@@ -124,6 +124,7 @@ enum gap_reason {
   GAP_TOO_MANY = 9,
   GAP_UNREADABLE = 10,
   GAP_SHARED_MEMORY = 11,
+  GAP_OUTLIVED = 12,
   GAP_REASON_LIMIT
 };
 

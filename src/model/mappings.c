@@ -107,10 +107,8 @@ void mappings_map(struct process *process, const struct step *step) {
 
   struct present_table *table = present_table_of(process, step);
   struct mapping *mapping = spans_overlapping(&table->live, span);
-  // A descriptor that the compiler left behind is not the user's doing, and a runtime's report outranks us.
-  for (; mapping && ((mapping->is_descriptor && !reaches(mapping, step)) || (mode & MAPPING_REPORTED));
-       mapping = spans_overlapping(&table->live, span))
-    drop(table, mapping, NULL);
+  for (; mapping && (mode & MAPPING_REPORTED); mapping = spans_overlapping(&table->live, span))
+    drop(table, mapping, NULL); // the runtime's word stands
   if (reaches(mapping, step) && (mode & MAPPING_ASSOCIATED)) {
     if (!mapping->presence.associated || step->call->type == &handle_types[TYPE_ACC_MAPPING])
       fact_beside(process, FACT_MAPPED_TWICE, step, mapping);
@@ -148,6 +146,8 @@ void mappings_unmap(struct process *process, const struct step *step) {
     struct ghost *ghost = spans_overlapping(&table->ghosts, span);
     bool is_known =
         ghost && ghost->cause && ghost->cause->key.kind == FACT_PARTIAL && span_holds(ghost->span, span);
+    if (!is_known && (mode & MAPPING_IF_PRESENT) && !(mode & MAPPING_SCOPED))
+      remarks_add(&mapping->history, (struct remark){ROLE_UNMAP_IGNORED, step->stack, 1, span_bytes(span)});
     if (is_known || mapping->is_descriptor || (mode & MAPPING_IF_PRESENT)) return;
     report_partial(process, step, table, mapping);
     retire(process, step, table, mapping);

@@ -70,15 +70,22 @@ bool present_table_explains_absence(struct process *process, const struct step *
 
 struct mapping *present_table_require(struct process *process, const struct step *step, struct span span,
                                       enum fact_kind kind) {
-  struct mapping *mapping = spans_overlapping(&present_table_of(process, step)->live, span);
+  struct present_table *table = present_table_of(process, step);
+  struct mapping *mapping = spans_overlapping(&table->live, span);
   if (mapping && span_holds(mapping->span, span)) return mapping;
+  // OpenMP lets an update pass over absent data, but not over a part: libgomp aborts, and LLVM copies
+  // nothing.
+  bool updates_part = mapping && !mapping->is_descriptor && step->event->head.type == EVENT_REQUIRE &&
+                      step->call->type == &handle_types[TYPE_OMP_MAPPING] &&
+                      !spans_overlapping(&table->ghosts, span);
   if (!span_bytes(span) || present_table_is_declared(process, span) ||
-      present_table_explains_absence(process, step, span, ROLE_USED_STALE))
+      (!updates_part && present_table_explains_absence(process, step, span, ROLE_USED_STALE)))
     return NULL;
   bool by_compiler = kind == FACT_ABSENT && (step->event->detail & MAPPING_DECLARED_ARRAY);
   struct fact *fact = process_fact(process, by_compiler ? FACT_DECLARED_ARRAY_ABSENT : kind, step,
                                    step->call->type, span_bytes(span));
   present_table_name(process, fact, present_table_name_of(process, step), span.start);
+  if (by_compiler) present_table_add_ghost(table, span, fact);
   if (mapping) {
     fact->numbers[0] = span_bytes(mapping->span);
     fact_remark(fact, ROLE_MAPPED, mapping->stack, span_bytes(mapping->span));

@@ -25,7 +25,8 @@ struct mapping {
 // A range whose trouble is already known, so that what follows from it is not reported again.
 struct ghost {
   struct span span;
-  struct fact *cause; // a stale or partial mapping; NULL where the runtime only claimed that it is present
+  struct fact
+      *cause; // a stale, partial or missing mapping; NULL where the runtime only claimed that it is present
 };
 
 struct present_table {

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
 
 // Functions in the global scope, which are the same for every caller.
 static struct {
@@ -19,7 +20,7 @@ static struct {
 } handouts[ENTRY_HANDOUT_COUNT];
 static _Atomic uint32_t handout_count;
 
-static _Atomic(void *) real_dlsym, real_dlopen, real_dlclose;
+static _Atomic(void *) real_dlsym, real_dlopen, real_dlclose, real_dlerror;
 
 // The linker defines these at the two ends of the recorder's code.
 extern const char recorder_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
@@ -38,7 +39,8 @@ void *binding_dlsym(void) {
   void *function = atomic_load_explicit(&real_dlsym, memory_order_relaxed);
   if (function) return function;
   void *(*of_libc)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-  function = of_libc(RTLD_NEXT, "dlsym"); // another preloaded library may define it too
+  real_dlerror = of_libc(RTLD_NEXT, "dlerror"); // now, as a look-up would clear the first error
+  function = of_libc(RTLD_NEXT, "dlsym");       // another preloaded library may define it too
   return real_dlsym = function;
 }
 
@@ -54,6 +56,31 @@ void *binding_next(_Atomic(void *) *cache, const char *name) {
   return *cache = binding_symbol(RTLD_NEXT, name);
 }
 
+int binding_begin_lookups(void) {
+  int saved = errno;
+  const char *waiting = REAL(dlerror)();
+  struct workspace *workspace = waiting ? thread_workspace() : NULL;
+  if (workspace) {
+    snprintf(workspace->loader_error, sizeof workspace->loader_error, "%s", waiting);
+    self.holds_loader_error = true;
+  }
+  return saved;
+}
+
+void binding_end_lookups(int saved_errno) {
+  REAL(dlerror)();
+  errno = saved_errno;
+}
+
+void binding_forget_error(void) { self.holds_loader_error = false; }
+
+EXPORTED char *dlerror(void) {
+  char *message = REAL(dlerror)();
+  if (!message && self.holds_loader_error && self.workspace) message = self.workspace->loader_error;
+  binding_forget_error();
+  return message;
+}
+
 void *binding_pin_object(const char *path) {
   return path[0] ? REAL(dlopen)(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
@@ -61,6 +88,7 @@ void *binding_pin_object(const char *path) {
 void binding_unpin_object(void *handle) { REAL(dlclose)(handle); }
 
 EXPORTED int dlclose(void *handle) {
+  binding_forget_error();
   int result = REAL(dlclose)(handle);
   objects_notice_unloads();
   return result;
@@ -95,13 +123,13 @@ void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name
   static char missing;
   void *function = atomic_load_explicit(cache, memory_order_relaxed);
   if (!function) {
-    int saved = errno;
+    int saved = binding_begin_lookups();
     Dl_info object;
     void *library = dladdr(real, &object) ? binding_pin_object(object.dli_fname) : NULL;
     if (library) function = binding_symbol(library, name);
-    if (!function) function = &missing, dlerror();
+    if (!function) function = &missing;
     *cache = function;
-    errno = saved;
+    binding_end_lookups(saved);
   }
   return function == &missing ? NULL : function;
 }
@@ -122,7 +150,7 @@ static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, 
   if (local && local->real && local->caller == caller && local->entry == entry && local->unloads == unloads)
     return local->real;
 
-  int saved = errno;
+  int saved = binding_begin_lookups();
   const char *name = api_table[entry].name;
   void *real = binding_symbol(RTLD_NEXT, name);
   if (real) {
@@ -132,9 +160,8 @@ static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, 
     real = defined_for(name, caller);
     if (!real) real = defined_anywhere(name);
     if (local) *local = (struct local_binding){caller, entry, unloads, real};
-    dlerror(); // our failed look-ups are not the program's
   }
-  errno = saved;
+  binding_end_lookups(saved);
   return real;
 }
 

@@ -39,6 +39,12 @@ void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name
 // Whether the caller's own object defines `name`.
 bool binding_caller_defines(const char *name, uint64_t caller);
 
+// Look-ups of our own go between these two, which keep errno and the message waiting in dlerror.
+int binding_begin_lookups(void);
+void binding_end_lookups(int saved_errno);
+// For the program's own calls to the loader, which replace that message.
+void binding_forget_error(void);
+
 // The loader's own functions, which the recorder must use in place of its exported ones.
 void *binding_dlsym(void);
 void *binding_symbol(void *handle, const char *name);

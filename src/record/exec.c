@@ -9,10 +9,13 @@
 #include <errno.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static _Atomic(void *) real_execve, real_execvpe, real_fexecve, real_posix_spawn, real_posix_spawnp;
+static _Atomic(void *) real_execve, real_execvpe, real_fexecve, real_posix_spawn, real_posix_spawnp,
+    real_system, real_popen;
 
 __attribute__((constructor)) static void look_up_early(void) {
   (void)REAL(execve), (void)REAL(execvpe), (void)REAL(fexecve);
@@ -100,4 +103,19 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_a
                           const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
   review(file, true, envp);
   return REAL(posix_spawnp)(pid, file, actions, attributes, argv, envp);
+}
+
+// These start a shell through the C library's private posix_spawn.
+static void review_command(const char *command) {
+  if (command && !keeps_recorder(environ)) process_note_gap(GAP_SCRUBBED_ENVIRONMENT, command, 0);
+}
+
+EXPORTED int system(const char *command) {
+  review_command(command);
+  return REAL(system)(command);
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode) {
+  review_command(command);
+  return REAL(popen)(command, mode);
 }

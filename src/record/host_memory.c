@@ -10,7 +10,6 @@
 #include "record/thread.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -24,6 +23,8 @@ static _Atomic bool watching;
 static _Atomic(void (*)(void *)) next_free = find_then_free;
 static _Atomic(void *) real_realloc, real_munmap, real_mremap;
 static size_t (*usable_size)(void *); // NULL if the allocator has none: then only a block's start is known
+
+static int (*sanitizer_owns)(const void *);
 
 static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, const void *start,
                                       size_t bytes, uint8_t flags) {
@@ -49,7 +50,10 @@ static void finish_resize(struct spool_ticket ticket, size_t bytes_kept) {
   spool_finish_event(ticket, 0);
 }
 
-static size_t size_of(void *block) { return usable_size ? usable_size(block) : 1; }
+// A sanitizer must be left to find a bad free for itself, or it would blame our question.
+static size_t size_of(void *block) {
+  return usable_size && (!sanitizer_owns || sanitizer_owns(block)) ? usable_size(block) : 1;
+}
 
 static inline void notice_free(void *block, const uint64_t *slot) {
   if (!block) return;
@@ -159,8 +163,9 @@ static bool program_defines_free(void) {
 }
 
 static void start_watching(void) {
-  int saved = errno;
+  int saved = binding_begin_lookups();
   next_free(NULL);
+  sanitizer_owns = binding_symbol(RTLD_DEFAULT, "__sanitizer_get_ownership");
   void *allocator = next_free, *measure = binding_symbol(RTLD_NEXT, "malloc_usable_size");
   if (program_defines_free())
     process_note_gap(GAP_HOST_FREES, "the program has an allocator linked into it", 0);
@@ -175,10 +180,9 @@ static void start_watching(void) {
     *deletes[i].real = function;
     bypassed = true;
   }
-  dlerror();
+  binding_end_lookups(saved);
   if (bypassed) relocations_redirect_deletes();
   watching = true;
-  errno = saved;
 }
 
 void host_memory_watch(uintptr_t address) {

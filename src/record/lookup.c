@@ -15,6 +15,7 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
   void *handle = (void *)frame->registers[0];
   const char *name = (const char *)frame->registers[1];
   relocations_review(); // a look-up usually follows a dlopen
+  binding_forget_error();
   const struct api *api = name ? api_named(name) : NULL;
   if (!api) return binding_dlsym();
 
@@ -30,6 +31,7 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
 void *lookup_decide_dlopen(struct call_frame *frame) {
   const char *path = (const char *)frame->registers[0];
   if (path && (frame->registers[1] & RTLD_DEEPBIND)) process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  binding_forget_error();
   return REAL(dlopen);
 }
 

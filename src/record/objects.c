@@ -1,5 +1,6 @@
 #include "record/objects.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -33,9 +34,12 @@ void objects_after_fork(bool in_child) {
 }
 
 static int walk(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
+  int cancel_state; // visitors open files, which must not give the thread a new place to be cancelled at
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   objects_hold_off_fork();
   int result = dl_iterate_phdr(callback, data);
   objects_allow_fork();
+  pthread_setcancelstate(cancel_state, NULL);
   return result;
 }
 

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -58,6 +59,7 @@ static struct control *map_control(void) {
   snprintf(path, sizeof path, "%s/" CONTROL_FILE_NAME, run_folder);
   int file = open(path, O_RDWR | O_CLOEXEC);
   if (file < 0) return NULL;
+  flock(file, LOCK_SH | LOCK_NB); // the mapping keeps it, which tells the command that this process lives
   struct control *mapped = MAP_FAILED;
   if (lseek(file, 0, SEEK_END) == sizeof *mapped)
     mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -4,8 +4,6 @@
 #include "record/host_memory.h"
 #include "record/objects.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -108,7 +106,6 @@ static bool find_one(const struct dl_phdr_info *info, void *argument) {
 static void correct_new_objects(struct correction *correction) {
   static _Atomic bool running; // two threads must not change one page's protection
   if (atomic_exchange(&running, true)) return;
-  int saved = errno;
   static struct search search;
   do {
     search.correction = correction;
@@ -116,13 +113,13 @@ static void correct_new_objects(struct correction *correction) {
     objects_visit_new(&correction->watch, find_one, &search);
     if (!search.found) break;
     // Pinning waits for a dlopen that is still relocating the object, and keeps a dlclose from removing it.
+    int saved = binding_begin_lookups();
     bool permanent = !started || !search.object.path[0];
     void *pin = permanent ? NULL : binding_pin_object(search.object.path);
     if (permanent || pin) correct(&search.object, correction, true);
     if (pin) binding_unpin_object(pin);
-    dlerror();
+    binding_end_lookups(saved);
   } while (true);
-  errno = saved;
   running = false;
 }
 

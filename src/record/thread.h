@@ -30,6 +30,7 @@ struct workspace {
   struct frame_watch frames;
   struct local_binding bindings[LOCAL_BINDING_COUNT];
   struct known_name names[KNOWN_NAME_COUNT];
+  char loader_error[1024];      // what dlerror would have said, had we not used the loader
   struct region_step *regions;  // mapped when first needed
   struct component *components; // likewise
 };
@@ -43,6 +44,7 @@ struct thread {
   uint32_t failures; // how many intercepted calls have failed
   uint32_t device;   // the selected OpenACC device
   uint32_t constructs, region_steps;
+  bool holds_loader_error;
   bool busy; // inside the recorder, whose own calls must not be recorded
 };
 

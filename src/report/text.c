@@ -116,8 +116,9 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   put_paths(printer, finding);
   put_related(printer, finding);
   if (finding->hint) put_line(printer, GREEN, "  help: ", text_format("%s", finding->hint));
+  const char *flag = finding->paths.items->site->user.count ? "-g" : "-g -fno-optimize-sibling-calls";
   if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
-    put_line(printer, GREEN, "  help: ", text_format("build with -g to see the source line"));
+    put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
   end_line(printer);
 }
 

@@ -19,6 +19,8 @@ static const struct {
     [ROLE_MAPPED] = {"mapped", "$E was mapped at $P"},
     [ROLE_MAPPED_AGAIN] = {"mapped-again", "mapped again at $P$N"},
     [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
+    [ROLE_UNMAP_IGNORED] = {"unmap-ignored",
+                            "$P tried to unmap $E, which does not fit in it, and so did nothing"},
     [ROLE_FREED] = {"freed", "freed at $P"},
     [ROLE_RETURNED] = {"returned", "it is a local variable of $F, which returned"},
     [ROLE_REUSED_SILENTLY] =

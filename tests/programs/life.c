@@ -1,4 +1,5 @@
 // Lives and ends in the way that its first argument names.
+#include <dlfcn.h>
 #include <openacc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -86,6 +87,32 @@ static void many_small_threads(void) {
   for (int i = 0; i < 300; i++) pthread_join(threads[i], NULL);
 }
 
+static void *allocate_while_cancelled(void *finished) {
+  pthread_cancel(pthread_self());
+  churn(1), stale();
+  return finished;
+}
+
+static void cancelled(void) {
+  pthread_t thread;
+  void *result;
+  pthread_create(&thread, NULL, allocate_while_cancelled, NULL), pthread_join(thread, &result);
+  say(result ? "cancelled" : "finished");
+}
+
+static void loader_error(void) {
+  dlopen("nothing.so", RTLD_NOW), churn(1), stale();
+  for (int i = 0; i < 2; i++) say(dlerror() ? "error" : "none");
+}
+
+static void host_double_free(void) {
+  void *volatile block = malloc(8);
+  stale(), free(block), free(block);
+}
+
+static void scrubbed_shell(void) { churn(1), clearenv(), exit(system("exit 0")); }
+static void closes_output(void) { churn(1), say("ready"), fclose(stdout), pause(); }
+
 static void count_interrupts(void) {
   sigset_t interrupt;
   sigemptyset(&interrupt), sigaddset(&interrupt, SIGINT), sigprocmask(SIG_BLOCK, &interrupt, NULL);
@@ -116,6 +143,11 @@ int main(int argc, char **argv) {
               WAY(late_child),
               WAY(fork_among_threads),
               WAY(many_small_threads),
+              WAY(host_double_free),
+              WAY(cancelled),
+              WAY(loader_error),
+              WAY(scrubbed_shell),
+              WAY(closes_output),
               WAY(count_interrupts)};
   arguments = argv;
   for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++)

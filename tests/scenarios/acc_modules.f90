@@ -68,6 +68,7 @@ program cases
   case ('declared_allocatable') ! may-die(declared_allocatable)
     allocate(declared(10))
     !$acc update device(declared) ! expect(declared_allocatable): absent-mapping hint~compiler
+    call acc_update_self(declared)
   case ('pretending') ! options(pretending): --pretend-device
     if (acc_get_num_devices(acc_device_nvidia) < 1 .or. acc_is_present(a)) stop 1
     call acc_copyin(a) ! expect(pretending): stale-mapping

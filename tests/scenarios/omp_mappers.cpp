@@ -57,3 +57,16 @@ CASE(freed_inside_region) {
 #pragma omp target data map(to : data[0:100]) // expect(freed_inside_region): stale-mapping
   delete[] v;
 }
+
+CASE(unmapping_too_wide) {
+  double *v = new double[100];
+#pragma omp target enter data map(to : v[0:50]) // expect(unmapping_too_wide): stale-mapping
+#pragma omp target exit data map(release : v[0:100]) // relate(unmapping_too_wide): unmap-ignored
+  delete[] v;
+}
+
+CASE(structure_after_its_pointer) { // may-die(structure_after_its_pointer)
+  Vector row = {100, new double[100]()};
+#pragma omp target enter data map(to : row.data[0:100]) // relate(structure_after_its_pointer): mapped
+#pragma omp target enter data map(to : row) // expect(structure_after_its_pointer): partial-mapping
+}

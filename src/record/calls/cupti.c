@@ -7,7 +7,6 @@
 #include "record/thread.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,7 +94,7 @@ static void *load_cupti(void) {
 void cupti_start(void) {
   static _Atomic bool tried;
   if (!(process_control()->options & RUN_ALL_API_ERRORS) || atomic_exchange(&tried, true)) return;
-  int saved = errno;
+  int saved = binding_begin_lookups();
   void *library = load_cupti(), *subscriber;
   int (*subscribe)(void **, void *, void *) = library ? binding_symbol(library, "cuptiSubscribe") : NULL;
   int (*enable)(uint32_t, void *, int) = library ? binding_symbol(library, "cuptiEnableDomain") : NULL;
@@ -103,6 +102,5 @@ void cupti_start(void) {
     process_note_gap(GAP_NO_CUPTI, "libcupti was not found; name it in GPUTALLY_CUPTI", 0);
   else if (subscribe(&subscriber, on_runtime_call, NULL) || enable(1, subscriber, DOMAIN_RUNTIME_API))
     process_note_gap(GAP_NO_CUPTI, "CUPTI refused; another profiler may be using it", 0);
-  dlerror();
-  errno = saved;
+  binding_end_lookups(saved);
 }

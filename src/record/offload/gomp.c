@@ -82,8 +82,8 @@ static struct item item_at(const struct clauses *clauses, size_t i, enum phase p
   bool is_empty = kind == KIND_EMPTY_SECTION || kind == KIND_DELETE_EMPTY_SECTION;
   if (is_empty || kind == KIND_USE_DEVICE) item.bytes = 1;
   if (is_empty || kind == KIND_NO_CREATE) item.mode |= MAPPING_IF_PRESENT;
-  if (kind == KIND_PRESENT || kind == KIND_USE_DEVICE || (kind & FLAGS_PRESENT) == FLAGS_PRESENT)
-    item.mode |= MAPPING_REQUIRED;
+  if (kind == KIND_USE_DEVICE && clauses->is_openmp) item.mode |= MAPPING_IF_PRESENT;
+  if (kind == KIND_PRESENT || (kind & FLAGS_PRESENT) == FLAGS_PRESENT) item.mode |= MAPPING_REQUIRED;
   if (kind != (clauses->kinds[i] & 0xffu) || (clauses->is_openmp && phase == PHASE_EXIT))
     item.mode |= MAPPING_IMPLICIT;
   if (only_leads_to_array(clauses, i)) item.mode |= MAPPING_DESCRIPTOR;

@@ -9,6 +9,7 @@
 #include <errno.h>
 
 enum {
+  TYPE_COPIES = 0x3,
   TYPE_DELETE = 0x8,
   TYPE_POINTER_AND_TARGET = 0x10,
   TYPE_PRIVATE = 0x80,
@@ -42,6 +43,7 @@ static _Atomic bool memory_is_shared; // `requires unified_shared_memory`, under
 static void add_component(const struct construct *construct, enum record_type type, struct component part,
                           bool only_leads_to_array) {
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
+  if (type == EVENT_REQUIRE && !(part.type & TYPE_COPIES)) return; // the extent of the members that follow
   struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0,
                       part.name};
   bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);

@@ -5,7 +5,7 @@
 #include "record/offload/offload.h"
 
 // OpenACC leaves the numbers of the device types to each runtime.
-enum { TYPE_CURRENT = -1, TYPE_DEFAULT = 1 };
+enum { TYPE_CURRENT = -1, TYPE_DEFAULT = 1, TYPE_HOST = 2 };
 static int32_t not_host_type(const struct call *call) { return offload_is_libgomp(call) ? 4 : 3; }
 static int32_t nvidia_type(const struct call *call) { return not_host_type(call) + 1; }
 
@@ -30,9 +30,15 @@ static bool means_pretended_device(const struct call *call) {
                                  type == not_host_type(call) || type == nvidia_type(call));
 }
 
+// Selecting the host starts the runtime for this thread, and unlike acc_init may be repeated.
 uint64_t on_device_control(struct call *call) {
-  return means_pretended_device(call) ? 0 : call_record_around(call, EVENT_CONSTRUCT, &(struct event){0});
+  static _Atomic(void *) cache;
+  if (!means_pretended_device(call)) return call_record_around(call, EVENT_CONSTRUCT, &(struct event){0});
+  void (*select_type)(int) = binding_sibling(call->real, &cache, "acc_set_device_type");
+  if (select_type) select_type(TYPE_HOST);
+  return 0;
 }
+
 uint64_t on_device_number(struct call *call) { return means_pretended_device(call) ? 0 : call_real(call); }
 uint64_t on_device_count(struct call *call) { return means_pretended_device(call) ? 1 : call_real(call); }
 uint64_t on_device_type(struct call *call) {

@@ -59,9 +59,10 @@ void reports_subscribe_openacc(const struct call *call) {
 // A program may use directives alone, so this cannot wait for a routine to be called.
 __attribute__((constructor)) static void subscribe_at_start(void) {
   static _Atomic(void *) cache;
+  int saved = binding_begin_lookups();
   void *add_callback = process_control() ? binding_symbol(RTLD_NEXT, "acc_prof_register") : NULL;
+  binding_end_lookups(saved);
   if (add_callback && !binding_sibling(add_callback, &cache, "GOMP_PLUGIN_malloc")) subscribe(add_callback);
-  dlerror();
 }
 
 // OpenMP's tools interface. It names a removed mapping by its device address alone.

@@ -1,0 +1,19 @@
+// Passes signals on to the program, so that gputally can be signalled in its place, and waits.
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+// What gputally itself was started with, and the program must get too.
+struct inherited_signals {
+  sigset_t mask;
+  struct sigaction on_child, on_file_size;
+};
+
+// Blocks the signals that are passed on. Children forked afterwards are deaf to them.
+void signals_take_over(struct inherited_signals *inherited);
+void signals_hand_back(const struct inherited_signals *inherited);
+
+// Both return the wait status.
+int signals_await_program(pid_t program);
+int signals_await_analyst(pid_t analyst);

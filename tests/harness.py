@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -21,7 +22,11 @@ LLVM = "clang-19 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -Wl,-rpath,/us
 # GCC 12 writes PTX that CUDA 13's ptxas no longer knows, but the driver still does.
 FOR_GPU = "-foffload=nvptx-none -foffload-options=nvptx-none=-Wa,--no-verify"
 GCC_GPU = f"gcc -g -O1 {FOR_GPU}"
-LLVM_GPU = "clang-19 -g -O1 -fopenmp --offload-arch=sm_90 --cuda-path=/usr/local/cuda --libomptarget-nvptx-bc-path=/usr/lib/llvm-19/lib -Wl,-rpath,/usr/lib/llvm-19/lib"
+# LLVM 19 does not recognise the machine code of CUDA 13.
+LLVM_GPU = (
+    "clang-19 -g -O1 -fopenmp --offload-arch=sm_90 --cuda-path=/usr/local/cuda-12 -fno-optimize-sibling-calls"
+    " --libomptarget-nvptx-bc-path=/usr/lib/llvm-19/lib -Wl,-rpath,/usr/lib/llvm-19/lib"
+)
 
 
 @functools.cache
@@ -88,7 +93,7 @@ class Builder:
                 built = subprocess.run(
                     [compiler, source, "-o", output, *flags], capture_output=True, text=True, cwd=folder
                 )
-                if "cannot find -l" in built.stderr or "mkoffload" in built.stderr:
+                if re.search("cannot find -l|mkoffload|cannot find (CUDA|libdevice)", built.stderr):
                     pytest.skip(f"cannot be built here: {built.stderr.splitlines()[0]}")
                 assert built.returncode == 0, built.stderr
         return output

@@ -18,16 +18,20 @@ def test_every_way_to_the_driver(build, run, stand_in, way):
     flags = f"-Wl,--enable-new-dtags,-rpath,{stand_in.parent} {link}"
     program = build("programs/reach_driver.c", f"gcc -g -D_GNU_SOURCE {flags} -ldl")
 
+    launches = way in ("linked", "lookup", "per-thread")
     outcome = run(program, way)
     (leak,) = outcome.findings
     assert (outcome.status, leak["kind"], leak["bytes"]) == (23, "leak", 200)
     assert leak["location"]["line"] == line_of("programs/reach_driver.c", "the second block")
     allocator = "cuMemAllocAsync_ptsz" if way == "per-thread" else "cuMemAlloc_v2"
     assert outcome.report["checked"]["calls"][allocator] == outcome.report["checked"]["allocations"] == 2
-    assert outcome.report["checked"]["launches"] == (9 if way == "linked" else 0)
+    assert outcome.report["checked"]["launches"] == (9 if launches else 0)
 
     twin = run(program, way, "free both")
     assert (twin.status, twin.findings) == (0, [])
+    if launches:
+        (failure,) = run(program, way, "free both", "fail").findings
+        assert failure["location"]["line"] == line_of("programs/reach_driver.c", "the bad launch")
 
 
 def test_exports_do_not_look_like_a_runtime(build, run):

@@ -89,5 +89,7 @@ def test_scenario(build, run, tmp_path, source, command, number, case):
     if keep:
         kept = shutil.copytree(tmp_path / "recording", Path(keep) / f"{source.stem}.{case}")
     assert not list(problems(source, case, outcome)), outcome.errors
+    if "nvptx" in command:
+        assert any(call.startswith("cu") for call in outcome.report["checked"]["calls"]), "it ran on the host"
     if keep:
         (kept / "expected.json").write_text(json.dumps(digest(outcome.report)) + "\n")

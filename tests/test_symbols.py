@@ -91,3 +91,12 @@ def test_users_text_stays_text(run, tmp_path):
     assert "/* \\x1b[2J %s \\xfe */ }\n" in outcome.errors
     assert "\x1b" not in outcome.errors
     assert run("--suppressions", "rules", "./app").status == 0
+
+
+@pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
+def test_tail_calls(build, run, report, dwarf):
+    source, command = "programs/tail_calls.c", f"gcc {dwarf} -O2 -fcommon {FLAGS}"
+    program = build(source, f"{command} {build(source, f'{command} -c -DOTHER_FILE', 'other.o')}")
+    for outcome in (run("-o", "kept", program), report("kept")):
+        lines = [finding["location"]["line"] for finding in outcome.findings]
+        assert lines == [line_of(source, "the first jump"), line_of(source, "the second jump")]

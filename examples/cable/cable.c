@@ -79,8 +79,8 @@ static void advance(struct cells *cells) {
 #pragma acc parallel loop present(cells [0:1])
   for (int cell = 0; cell < cells->count; cell++) {
     int n = cells->compartments;
-    double *v = cells->voltage + cell * n;
-    double *d = cells->matrix->diagonal + cell * n, *b = cells->matrix->right + cell * n;
+    double *v = cells->voltage + (size_t)cell * n;
+    double *d = cells->matrix->diagonal + (size_t)cell * n, *b = cells->matrix->right + (size_t)cell * n;
     double width = LENGTH / n, coupling = TIME_STEP / (width * width);
     for (int i = 0; i < n; i++) {
       d[i] = 1 + TIME_STEP + coupling * ((i > 0) + (i < n - 1));

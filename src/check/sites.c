@@ -81,11 +81,33 @@ static void note_owner_beneath_user(struct site *site, const struct owner *owner
   site->created = site->keeper_is_linked_in && frame->function ? type_created_by(frame->function) : NULL;
 }
 
+// The jump by which the function called at `caller` went on to `callee`, if there is just one that can have.
+static const struct address *tail_call_to(const struct address *caller, const char *callee) {
+  const struct address *found = NULL;
+  LIST_EACH (call, caller->tail_calls) {
+    if (strcmp(call->callee, callee) != 0) continue;
+    const char *jumper = call->address->frames.count
+                             ? call->address->frames.items[call->address->frames.count - 1].function
+                             : NULL;
+    if (found || !jumper || !strcmp(jumper, callee)) return NULL;
+    found = call->address;
+  }
+  return found;
+}
+
 static void build_site(struct site *site, const struct stack *stack, const struct stack_use *use,
                        struct table *known_owners) {
   site->stack = stack;
-  for (size_t i = 0; i < stack->depth; i++)
-    LIST_EACH (frame, stack->addresses[i]->frames) *LIST_ADD(site->frames) = frame;
+  const char *callee = use ? use->call->name : NULL;
+  for (size_t i = 0; i < stack->depth; i++) {
+    const struct address *jump = callee ? tail_call_to(stack->addresses[i], callee) : NULL;
+    if (jump)
+      LIST_EACH (frame, jump->frames) *LIST_ADD(site->frames) = frame;
+    LIST_EACH (frame, stack->addresses[i]->frames) {
+      *LIST_ADD(site->frames) = frame;
+      callee = frame->function;
+    }
+  }
   const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
   for (size_t i = 0; i < site->frames.count; i++)
     owners[i] = remembered_owner(known_owners, site->frames.items[i]);

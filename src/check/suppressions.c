@@ -107,7 +107,7 @@ static bool path_matches(const char *glob, const char *path) {
 }
 
 static bool function_matches(const char *glob, const struct frame *frame) {
-  if (!frame || !frame->function) return false;
+  if (!frame->function) return false;
   char *bare = names_bare(frame->function);
   bool matches =
       !fnmatch(glob, bare, 0) || !fnmatch(glob, frame->function, 0) || !strcmp(glob, frame->function);
@@ -134,7 +134,7 @@ static bool matches(const struct suppression *rule, const struct finding *findin
           (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
          (!globs[FIELD_FILE] || (at && path_matches(globs[FIELD_FILE], at->file))) &&
          (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
-         (!globs[FIELD_FUNCTION] || function_matches(globs[FIELD_FUNCTION], at)) &&
+         (!globs[FIELD_FUNCTION] || (at && function_matches(globs[FIELD_FUNCTION], at))) &&
          (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
 }
 

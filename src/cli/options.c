@@ -155,7 +155,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   opterr = 0;
   for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1;
        index = -1) {
-    const char *written = argv[optind - (optarg && optarg == argv[optind - 1] ? 2 : 1)];
+    const char *written = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
     char letter[] = {'-', (char)optopt, '\0'};
     if (option == '?' && optopt > 0 && optopt < OPTION_API_ERRORS) written = letter;
     if (!apply(options, is_abbreviated(written, index) ? '?' : option, written, error)) return false;

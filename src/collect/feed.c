@@ -51,7 +51,7 @@ static void add_counted_launches(struct feed *feed) {
   }
 }
 
-static void keep_symbols(const struct address *address, void *archive) {
+static void keep_frames(const struct address *address, void *archive) {
   for (size_t i = 0; i < address->frames.count; i++) {
     const struct frame *frame = &address->frames.items[i];
     uint64_t numbers[] = {address->offset, i, frame->line, frame->shape, address->depth};
@@ -63,6 +63,20 @@ static void keep_symbols(const struct address *address, void *archive) {
                                   frame->function ? frame->function : "", frame->file ? frame->file : ""}};
     struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
     archive_add(archive, encode(&symbol, record));
+  }
+}
+
+static void keep_symbols(const struct address *address, void *archive) {
+  keep_frames(address, archive);
+  LIST_EACH (call, address->tail_calls) {
+    struct description jump = {DESCRIBE_TAIL_CALL,
+                               2,
+                               3,
+                               (uint64_t[]){address->offset, call->address->offset},
+                               {address->module->path, address->module->build_id, call->callee}};
+    struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
+    archive_add(archive, encode(&jump, record));
+    keep_frames(call->address, archive);
   }
 }
 

@@ -43,6 +43,7 @@ enum record_type {
   DESCRIBE_END = 134,
   DESCRIBE_NAME = 135,
   DESCRIBE_LINE = 136,
+  DESCRIBE_TAIL_CALL = 137,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };

@@ -30,6 +30,12 @@ struct launch_counter {
   uint16_t api;
 };
 
+// Only one thread writes a counter, so this needs no locked instruction.
+static inline void launch_counter_add(struct launch_counter *counter) {
+  uint64_t launches = atomic_load_explicit(&counter->launches, memory_order_relaxed);
+  atomic_store_explicit(&counter->launches, launches + 1, memory_order_relaxed);
+}
+
 struct spool_header {
   char magic[MAGIC_BYTES];
   uint32_t version;

@@ -73,6 +73,14 @@ static bool learn_symbol(struct process *process, const struct description *desc
   return true;
 }
 
+static bool learn_tail_call(struct process *process, const struct description *description) {
+  struct code *code = &process->history->code;
+  struct module *module = code_module(code, description->strings[0], description->strings[1]);
+  code_add_tail_call(code, code_address(code, module, description->numbers[0]), description->strings[2],
+                     description->numbers[1]);
+  return true;
+}
+
 static bool learn_name(struct process *process, const struct description *description) {
   const char *name = table_text(&process->history->code.texts, description->strings[0]);
   if (*name && strcmp(name, "unknown") != 0) // LLVM's word for none
@@ -106,7 +114,7 @@ static const struct {
     {DESCRIBE_MODULE, 3, learn_module},   {DESCRIBE_STACK, 1, learn_stack},
     {DESCRIBE_SYMBOL, 4, learn_symbol},   {DESCRIBE_GAP, 2, learn_gap},
     {DESCRIBE_END, 2, learn_end},         {DESCRIBE_NAME, 1, learn_name},
-    {DESCRIBE_LINE, 2, learn_line},
+    {DESCRIBE_LINE, 2, learn_line},       {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
@@ -116,5 +124,5 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_LINE; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_TAIL_CALL; // padding, or a later version's addition that changes no finding
 }

@@ -41,7 +41,8 @@ void *binding_dlsym(void) {
   void *(*of_libc)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
   real_dlerror = of_libc(RTLD_NEXT, "dlerror"); // now, as a look-up would clear the first error
   function = of_libc(RTLD_NEXT, "dlsym");       // another preloaded library may define it too
-  return real_dlsym = function;
+  real_dlsym = function;
+  return function;
 }
 
 void *binding_symbol(void *handle, const char *name) {
@@ -53,7 +54,9 @@ void *binding_symbol(void *handle, const char *name) {
 void *binding_next(_Atomic(void *) *cache, const char *name) {
   void *function = atomic_load_explicit(cache, memory_order_relaxed);
   if (function) return function;
-  return *cache = binding_symbol(RTLD_NEXT, name);
+  function = binding_symbol(RTLD_NEXT, name);
+  *cache = function;
+  return function;
 }
 
 int binding_begin_lookups(void) {

@@ -18,6 +18,13 @@ struct call {
   uint32_t stack; // taken once, when first needed
 };
 
+// For a C function of ours that the program or a runtime calls. `slot` is its RETURN_SLOT.
+static inline struct call call_without_arguments(const struct api *api, void *real, const uint64_t *slot) {
+  struct call_frame *frame =
+      (struct call_frame *)((uintptr_t)slot - offsetof(struct call_frame, return_address));
+  return (struct call){.api = api, .real = real, .frame = frame};
+}
+
 static inline uint64_t *call_argument_slot(const struct call *call, size_t index) {
   return index < REGISTER_ARGUMENTS ? &call->frame->registers[index]
                                     : &call->frame->stacked[index - REGISTER_ARGUMENTS];
@@ -31,9 +38,15 @@ static inline uint64_t call_operand(const struct call *call, size_t index) {
   struct operand operand = call->api->operands[index];
   if (operand.form == FORM_NONE || operand.form == FORM_CONSTANT) return (uint64_t)(int64_t)operand.value;
   uint64_t argument = call_argument(call, (size_t)operand.value);
-  if (operand.form == FORM_ARG || !argument) return argument;
+  if (operand.form == FORM_ARG) return argument;
   if (operand.form == FORM_INT) return (uint32_t)argument;
+  if (!argument) return 0;
   return operand.form == FORM_OUT ? *(const uint64_t *)argument : *(const uint32_t *)argument;
+}
+
+// The same for an ARG that points to a structure.
+static inline const void *call_structure(const struct call *call, size_t index) {
+  return (const void *)call_argument(call, (size_t)call->api->operands[index].value);
 }
 
 // The address of the variable that receives operand 0, if one does. A retry uses the same.

@@ -75,7 +75,7 @@ static void join_run(void) {
   int saved = errno;
   const char *folder = getenv(RUN_FOLDER_VARIABLE);
   if (folder && strlen(folder) < sizeof run_folder) {
-    memcpy(run_folder, folder, strlen(folder));
+    memcpy(run_folder, folder, strlen(folder) + 1);
     struct control *mapped = map_control();
     if (mapped) {
       pthread_atfork(before_fork, in_parent, in_child);

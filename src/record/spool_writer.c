@@ -154,8 +154,7 @@ static struct spool_ticket add_event(struct spool *spool, struct event *event) {
 bool spool_count_launch(uint16_t api) {
   struct launch_counter *counter = self.counter;
   if (!counter || self.counter_generation != the_spool->generation || counter->api != api) return false;
-  uint64_t launches = atomic_load_explicit(&counter->launches, memory_order_relaxed);
-  atomic_store_explicit(&counter->launches, launches + 1, memory_order_relaxed);
+  launch_counter_add(counter);
   return true;
 }
 
@@ -263,5 +262,6 @@ void spool_set_ending(enum ending ending, int code) {
 }
 
 void spool_forget_after_fork(void) {
+  self.counter = NULL;
   if (the_spool) madvise(the_spool, sizeof *the_spool, MADV_DONTNEED);
 }

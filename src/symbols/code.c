@@ -77,8 +77,18 @@ void code_add_frame(struct code *code, struct address *address, const char *func
       (struct frame){address, known(code, function), line ? known(code, file) : NULL, line, shape};
 }
 
+void code_add_tail_call(struct code *code, struct address *caller, const char *callee, uint64_t offset) {
+  struct tail_call call = {table_text(&code->texts, callee), code_address(code, caller->module, offset)};
+  LIST_EACH (earlier, caller->tail_calls)
+    if (earlier->address == call.address) return;
+  *LIST_ADD(caller->tail_calls) = call;
+}
+
 void code_free(struct code *code) {
-  LIST_EACH (address, code->addresses) free((*address)->frames.items);
+  LIST_EACH (address, code->addresses) {
+    free((*address)->frames.items);
+    free((*address)->tail_calls.items);
+  }
   free(code->addresses.items);
   free(code->stacks.items);
   free(code->modules.items);

@@ -34,6 +34,11 @@ struct frame {
   uint32_t line, shape;
 };
 
+struct tail_call {
+  const char *callee;
+  const struct address *address;
+};
+
 // A call instruction; or a variable, whose name is then its one frame's `function`.
 struct address {
   struct module *module;
@@ -41,7 +46,8 @@ struct address {
   uint32_t stated_line; // from the runtime, which knows better than the debug information
   bool is_variable;
   uint64_t depth; // of a local: how far below its frame's top it lies. `offset` is then in its function
-  LIST(struct frame) frames; // innermost first; none until it has been symbolised
+  LIST(struct tail_call) tail_calls; // those of the function that is called here
+  LIST(struct frame) frames;         // innermost first; none until it has been symbolised
 };
 
 struct stack {
@@ -66,5 +72,7 @@ struct stack *code_stack(struct code *code, struct address *const *addresses, si
 // NULL and empty texts both mean unknown.
 void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,
                     uint32_t line, uint32_t shape);
+
+void code_add_tail_call(struct code *code, struct address *caller, const char *callee, uint64_t offset);
 
 void code_free(struct code *code);

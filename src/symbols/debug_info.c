@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "symbols/names.h"
 #include "symbols/shape.h"
+#include "symbols/tail_calls.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -18,6 +19,13 @@ struct search {
   Dwarf_Addr bias;
   Dwarf_Die unit;
 };
+
+int query_compare(const void *left, const void *right) {
+  const struct address *a = ((const struct query *)left)->address,
+                       *b = ((const struct query *)right)->address;
+  if (a->module != b->module) return (uintptr_t)a->module < (uintptr_t)b->module ? -1 : 1;
+  return (a->offset > b->offset) - (a->offset < b->offset);
+}
 
 size_t query_first_at(const struct query *queries, size_t count, uint64_t offset) {
   size_t low = 0;
@@ -60,6 +68,7 @@ static void find_scopes(struct search *search, Dwarf_Die *parent, int nesting) {
   Dwarf_Die die;
   for (int more = dwarf_child(parent, &die); !more; more = dwarf_siblingof(&die, &die)) {
     int tag = dwarf_tag(&die);
+    tail_calls_note_site(&die, search->bias, search->queries, search->count);
     bool inside =
         (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) && covers(search, &die, enter_scope);
     if ((inside || tag != DW_TAG_inlined_subroutine) && nesting < MOST_NESTING)
@@ -193,6 +202,10 @@ void debug_info_add_frames(struct code *code, Dwarf *dwarf, Dwarf_Addr bias, str
     bool is_split = !dwarf_cu_info(unit, NULL, &type, NULL, &split, NULL, NULL, NULL) &&
                     type == DW_UT_skeleton && dwarf_tag(&split) == DW_TAG_compile_unit;
     find_scopes(&search, is_split ? &split : &search.unit, 0);
-    covers(&search, &search.unit, add_frames);
+    if (code) covers(&search, &search.unit, add_frames);
   }
+}
+
+void debug_info_find_scopes(Dwarf *dwarf, Dwarf_Addr bias, struct query *queries, size_t count) {
+  debug_info_add_frames(NULL, dwarf, bias, queries, count);
 }

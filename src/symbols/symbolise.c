@@ -2,19 +2,13 @@
 
 #include "symbols/debug_info.h"
 #include "symbols/names.h"
+#include "symbols/tail_calls.h"
 
 #include <elfutils/libdwfl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-static int by_module_and_offset(const void *left, const void *right) {
-  const struct address *a = ((const struct query *)left)->address,
-                       *b = ((const struct query *)right)->address;
-  if (a->module != b->module) return (uintptr_t)a->module < (uintptr_t)b->module ? -1 : 1;
-  return (a->offset > b->offset) - (a->offset < b->offset);
-}
 
 static bool is_the_file_that_ran(Dwfl_Module *file, const struct module *module) {
   const unsigned char *bits;
@@ -55,7 +49,8 @@ static int no_debug_file(Dwfl_Module *file, void **data, const char *name, Dwarf
   return -1;
 }
 
-static void symbolise_module(struct code *code, struct query *queries, size_t count, bool with_lines) {
+static void symbolise_module(struct code *code, struct query *queries, size_t count, bool with_lines,
+                             bool with_tails) {
   struct module *module = queries->address->module;
   Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
                               .find_debuginfo = with_lines ? dwfl_standard_find_debuginfo : no_debug_file};
@@ -70,6 +65,7 @@ static void symbolise_module(struct code *code, struct query *queries, size_t co
     Dwarf_Addr bias;
     Dwarf *dwarf = with_lines ? dwfl_module_getdwarf(file, &bias) : NULL;
     if (dwarf) debug_info_add_frames(code, dwarf, bias, queries, count);
+    if (dwarf && with_tails) tail_calls_add(code, file, queries, count);
   } else {
     module->changed = with_lines && module->path[0] == '/';
   }
@@ -84,17 +80,23 @@ static void symbolise_module(struct code *code, struct query *queries, size_t co
   dwfl_end(reader);
 }
 
-void symbolise(struct code *code, bool (*wants_lines)(const struct module *)) {
+static void symbolise_new(struct code *code, bool (*wants_lines)(const struct module *), bool with_tails) {
   LIST(struct query) queries = {0};
   for (; code->symbolised < code->addresses.count; code->symbolised++) {
     struct address *address = code->addresses.items[code->symbolised];
     if (!address->frames.count) LIST_ADD(queries)->address = address;
   }
-  LIST_SORT(queries, by_module_and_offset);
+  LIST_SORT(queries, query_compare);
   for (size_t first = 0, end = 0; first < queries.count; first = end) {
     const struct module *module = queries.items[first].address->module;
     while (end < queries.count && queries.items[end].address->module == module) end++;
-    symbolise_module(code, queries.items + first, end - first, wants_lines(module));
+    symbolise_module(code, queries.items + first, end - first, wants_lines(module), with_tails);
   }
   free(queries.items);
+}
+
+// The second round is for the tail calls that the first found.
+void symbolise(struct code *code, bool (*wants_lines)(const struct module *)) {
+  symbolise_new(code, wants_lines, true);
+  symbolise_new(code, wants_lines, false);
 }

@@ -1,5 +1,6 @@
 // Reaches the driver in the way that its first argument names, then allocates two blocks. It frees one, or
-// with a second argument both. Built with -DLINKED it is linked against the driver.
+// with a second argument both; with a third a launch fails. Built with -DLINKED it is linked against the
+// driver.
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,28 +12,31 @@ typedef int lookup_function(const char *, void *, int, uint64_t, int *);
 static allocate_function *allocate;
 static release_function *release;
 
+typedef int launch_function(long, int, int, int, int, int, int, int, long, long, long);
+static launch_function *launch_kernel;
+
+static void launch(int times) {
+  while (launch_kernel && times--) assert(!launch_kernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+}
+
 #ifdef LINKED
 struct ipc_handle {
   char bytes[64];
 };
 allocate_function cuMemAlloc_v2;
 release_function cuMemFree_v2, cuEventDestroy_v2;
-int cuLaunchKernel(long, int, int, int, int, int, int, int, long, long, long),
-    cuIpcOpenEventHandle(void **, struct ipc_handle);
-
-static void launch(int times) {
-  while (times--) assert(!cuLaunchKernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
-}
+launch_function cuLaunchKernel;
+int cuIpcOpenEventHandle(void **, struct ipc_handle);
 
 static void use_link(void) {
   void *event;
   allocate = cuMemAlloc_v2, release = cuMemFree_v2;
-  launch(5);
+  launch_kernel = cuLaunchKernel;
   assert(!cuIpcOpenEventHandle(&event, (struct ipc_handle){{[0] = 'a', [63] = 'z'}}));
   assert(!cuEventDestroy_v2(event));
 }
 #else
-static void launch(int times) { (void)times; }
+
 static void use_link(void) {}
 #endif
 
@@ -44,6 +48,7 @@ static void use_lookup(void *driver, int per_thread) {
   assert(!lookup("cuNotInTheTable", &other, 13000, 0, &missing) && other() == 42);
   lookup(per_thread ? "cuMemAllocAsync" : "cuMemAlloc", &allocate, 13000, per_thread, &missing);
   lookup("cuMemFree", &release, 13000, 0, &missing);
+  lookup("cuLaunchKernel", &launch_kernel, 13000, 0, &missing);
 }
 
 int main(int argc, char **argv) {
@@ -60,10 +65,12 @@ int main(int argc, char **argv) {
 
   void *first, *second;
   errno = EDOM;
+  launch(5);
   assert(!allocate(&first, 100, NULL));
   assert(!allocate(&second, 200, NULL)); // the second block
   assert(!release(first));
   assert(errno == EDOM);
   if (argc > 2) assert(!release(second));
-  if (!strcmp(way, "linked")) launch(4);
+  launch(4);
+  if (argc > 3) assert(launch_kernel(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)); // the bad launch
 }

@@ -68,6 +68,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
   } known[] = {{"cuGetProcAddress", cuGetProcAddress_v2},
                {"cuMemAlloc", cuMemAlloc_v2},
                {"cuMemFree", cuMemFree_v2},
+               {"cuLaunchKernel", cuLaunchKernel},
                {"cuMemAllocAsync", per_thread ? cuMemAllocAsync_ptsz : cuMemAllocAsync},
                {"cuNotInTheTable", cuNotInTheTable}};
   *function = NULL;

@@ -201,7 +201,7 @@ TEST(model_agrees_with_a_naive_one) {
 
 TEST(damage_is_survived_and_often_noticed) {
   size_t noticed = 0;
-  for (uint64_t seed = 1; seed <= 5 * SEEDS; seed++) {
+  for (uint64_t seed = 1; seed <= (uint64_t)5 * SEEDS; seed++) {
     struct program *program = generate(seed);
     struct history history = {0};
     for (int i = 0; i < 4; i++)

@@ -5,6 +5,7 @@
 #include "record/calls/cuda_abi.h"
 #include "record/calls/cupti.h"
 #include "record/calls/handlers.h"
+#include "record/calls/launches.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -25,8 +26,8 @@ uint64_t on_cuda_lookup(struct call *call) {
   if (call_status(call, result) || !function || !*function || !dladdr(*function, &symbol)) return result;
   const struct api *api =
       symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
-  if (api && !binding_is_ours(*function))
-    *function = binding_hand_out((struct binding){api, *function, EVENT_LOOKED_UP});
+  struct binding binding = {api, *function, EVENT_LOOKED_UP};
+  if (api && !binding_is_ours(*function)) *function = launches_shorten(binding, binding_hand_out(binding));
   return result;
 }
 
@@ -55,7 +56,7 @@ uint64_t on_library_load(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
   uint32_t magic;
-  memcpy(&magic, (const void *)call_operand(call, 1), sizeof magic);
+  memcpy(&magic, call_structure(call, 1), sizeof magic);
   struct event event = {.handle = call_operand(call, 0), .detail = magic == ABI_FATBIN_WRAPPER_MAGIC};
   call_record(call, EVENT_ACQUIRE, &event);
   return result;

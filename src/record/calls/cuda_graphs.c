@@ -77,7 +77,7 @@ uint64_t on_graph_update(struct call *call) {
 
 uint64_t on_allocation_node(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_allocation_node *node = (const void *)call_operand(call, 1);
+  const struct abi_allocation_node *node = call_structure(call, 1);
   if (!call_failed(call, result, 0))
     plan(call, EVENT_PLAN_ACQUIRE, call_operand(call, 0), node->address, node->bytes);
   return result;
@@ -92,7 +92,7 @@ uint64_t on_free_node(struct call *call) {
 
 uint64_t on_any_node(struct call *call) {
   uint64_t result = call_real(call), graph = call_operand(call, 0);
-  const struct abi_node *node = (const void *)call_operand(call, 1);
+  const struct abi_node *node = call_structure(call, 1);
   if (call_failed(call, result, 0)) return result;
   if (node->type == ABI_NODE_ALLOCATION)
     plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);

@@ -25,7 +25,7 @@ uint64_t on_imported_block(struct call *call) {
 
 uint64_t on_external_buffer(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_external_buffer *buffer = (const void *)call_operand(call, 1);
+  const struct abi_external_buffer *buffer = call_structure(call, 1);
   if (!call_failed(call, result, 0)) generic_record_acquisition(call, buffer->size);
   return result;
 }
@@ -42,7 +42,7 @@ static uint64_t extent_at_level(size_t extent, uint64_t level) {
 
 uint64_t on_array_2d(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_array_2d *array = (const void *)call_operand(call, 1);
+  const struct abi_array_2d *array = call_structure(call, 1);
   if (call_failed(call, result, 0)) return result;
   uint64_t elements = array->width * extent_at_level(array->height, 0);
   generic_record_acquisition(call, elements * element_bytes(array->format, array->channels));
@@ -51,7 +51,7 @@ uint64_t on_array_2d(struct call *call) {
 
 uint64_t on_array_3d(struct call *call) {
   uint64_t result = call_real(call), elements = 0;
-  const struct abi_array_3d *array = (const void *)call_operand(call, 1);
+  const struct abi_array_3d *array = call_structure(call, 1);
   if (call_failed(call, result, 0)) return result;
   for (uint64_t level = 0; level < call_operand(call, 2) && level < 32; level++)
     elements += extent_at_level(array->width, level) * extent_at_level(array->height, level) *

@@ -49,14 +49,14 @@ static struct span rectangle_span(const struct abi_side_2d *side, size_t width, 
 }
 
 uint64_t on_copy_2d(struct call *call) {
-  const struct abi_copy_2d *copy = (const void *)call_operand(call, 0);
+  const struct abi_copy_2d *copy = call_structure(call, 0);
   if (!copy) return on_call(call);
   return record_transfer(call, rectangle_span(&copy->to, copy->width, copy->height),
                          rectangle_span(&copy->from, copy->width, copy->height));
 }
 
 uint64_t on_copy_3d(struct call *call) {
-  const struct abi_copy_3d *copy = (const void *)call_operand(call, 0);
+  const struct abi_copy_3d *copy = call_structure(call, 0);
   if (!copy) return on_call(call);
   return record_transfer(call, box_span(&copy->to, copy->width, copy->height, copy->depth),
                          box_span(&copy->from, copy->width, copy->height, copy->depth));
@@ -64,8 +64,8 @@ uint64_t on_copy_3d(struct call *call) {
 
 // The copies come first, so that the model can blame the batch's failure on the one that overran.
 uint64_t on_copy_batch(struct call *call) {
-  const uint64_t *to = (const void *)call_operand(call, 0), *from = (const void *)call_operand(call, 1);
-  const uint64_t *bytes = (const void *)call_operand(call, 2);
+  const uint64_t *to = call_structure(call, 0), *from = call_structure(call, 1);
+  const uint64_t *bytes = call_structure(call, 2);
   for (uint64_t i = 0; to && from && bytes && i < call_operand(call, 3); i++) {
     struct event event = transfer((struct span){to[i], bytes[i]}, (struct span){from[i], bytes[i]});
     call_record(call, EVENT_TRANSFER, &event);

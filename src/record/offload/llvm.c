@@ -152,7 +152,7 @@ uint64_t on_llvm_data(struct call *call) {
 // The end is recorded before the kernel runs too: afterwards a mapper might see data that has changed.
 uint64_t on_llvm_kernel(struct call *call) {
   struct construct construct = begin(call, MAPPING_SCOPED | MAPPING_COMPUTES);
-  const struct clauses *clauses = (const void *)call_operand(call, 0);
+  const struct clauses *clauses = call_structure(call, 0);
   add_clauses(&construct, EVENT_MAP, clauses);
   add_clauses(&construct, EVENT_UNMAP, clauses);
   return offload_call(&construct, true);
@@ -184,7 +184,7 @@ static void add_entry(struct call *call, struct entry entry) {
 }
 
 uint64_t on_llvm_register(struct call *call) {
-  const struct image *image = (const void *)call_operand(call, 0);
+  const struct image *image = call_structure(call, 0);
   for (const char *at = image->entries; at < image->end;) {
     const struct entry *entry = (const void *)at;
     const struct entry_before_20 *old = (const void *)at;

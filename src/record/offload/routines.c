@@ -1,4 +1,5 @@
 // The runtime routines of OpenACC and OpenMP that allocate, map, unmap and ask.
+#include "record/binding.h"
 #include "record/calls/cuda_abi.h"
 #include "record/calls/handlers.h"
 #include "record/offload/offload.h"
@@ -58,10 +59,20 @@ static uint64_t record_range(struct call *call, enum record_type type, uint32_t 
 uint64_t on_map(struct call *call) { return record_range(call, EVENT_MAP, 0); }
 uint64_t on_require(struct call *call) { return record_range(call, EVENT_REQUIRE, 0); }
 
-// A runtime that tells us when a mapping goes knows best: it also counts directives that we do not see.
+// Another compiler's runtime knows best when a mapping goes: it also counts directives that we do not see,
+// and NVIDIA's of 2022 does not count routines as the specification does.
 uint64_t on_unmap(struct call *call) {
+  static _Atomic(void *) cache;
   bool told = reports_have_come() && !(call_operand(call, 2) & MAPPING_ASSOCIATED);
-  return told ? call_real(call) : record_range(call, EVENT_UNMAP, 0);
+  uint64_t result = told ? call_real(call) : record_range(call, EVENT_UNMAP, 0);
+  if (offload_is_libgomp(call) || pretend_is_on(call)) return result;
+  int (*is_present)(uint64_t, size_t) = binding_sibling(call->real, &cache, "acc_is_present");
+  struct item item = {call_operand(call, 0), 1, MAPPING_REPORTED | MAPPING_IF_PRESENT, NULL};
+  if (item.address && is_present && !is_present(item.address, 1)) {
+    struct construct construct = begin(call, 0);
+    offload_add(&construct, EVENT_UNMAP, item);
+  }
+  return result;
 }
 
 // These return an error where OpenACC's end the program, so they are recorded if they succeed.

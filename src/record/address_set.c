@@ -59,6 +59,21 @@ static bool find_in_region(struct region *region, uintptr_t first, uintptr_t las
   return found;
 }
 
+// Most blocks are small and lie within one word of grains, or two.
+bool address_set_may_hold(uintptr_t start, size_t bytes) {
+  uintptr_t last = start + bytes - 1;
+  if (bytes - 1 >= 1 << LINE_SHIFT || (start ^ last) >> REGION_SHIFT || last >> ADDRESS_BITS) return true;
+  const struct region *region = atomic_load_explicit(&regions[start >> REGION_SHIFT], memory_order_acquire);
+  if (!region) return false;
+  uint64_t low =
+      atomic_load_explicit(&region->grains[(start & REGION_MASK) >> LINE_SHIFT], memory_order_relaxed);
+  uint64_t high =
+      atomic_load_explicit(&region->grains[(last & REGION_MASK) >> LINE_SHIFT], memory_order_relaxed);
+  uint64_t from = UINT64_MAX << (start >> GRAIN_SHIFT) % 64,
+           to = UINT64_MAX >> (63 - (last >> GRAIN_SHIFT) % 64);
+  return (start ^ last) >> LINE_SHIFT ? (low & from) || (high & to) : low & from & to;
+}
+
 bool address_set_find(uintptr_t start, size_t bytes, bool remove) {
   uintptr_t last = start + bytes - 1;
   if (!bytes || last < start || last >> ADDRESS_BITS) return false;

@@ -55,13 +55,17 @@ static size_t size_of(void *block) {
   return usable_size && (!sanitizer_owns || sanitizer_owns(block)) ? usable_size(block) : 1;
 }
 
-static inline void notice_free(void *block, const uint64_t *slot) {
-  if (!block) return;
-  size_t bytes = size_of(block);
+static __attribute__((noinline)) void record_if_watched(void *block, size_t bytes, const uint64_t *slot) {
   if (!address_set_find((uintptr_t)block, bytes, false)) return;
   repair_note_loss((uintptr_t)block, bytes);
   address_set_find((uintptr_t)block, bytes, true);
   record_end(slot, FREED_BY_FREE, block, bytes, 0);
+}
+
+static inline __attribute__((always_inline)) void notice_free(void *block, const uint64_t *slot) {
+  if (!block) return;
+  size_t bytes = size_of(block);
+  if (address_set_may_hold((uintptr_t)block, bytes)) record_if_watched(block, bytes, slot);
 }
 
 static void find_then_free(void *block) {
@@ -79,7 +83,7 @@ __attribute__((constructor)) static void look_up_early(void) {
   (void)REAL(realloc), (void)REAL(munmap), (void)REAL(mremap);
 }
 
-static __attribute__((noinline)) void watched_free(void *block, const uint64_t *slot) {
+static __attribute__((noinline, flatten)) void watched_free(void *block, const uint64_t *slot) {
   notice_free(block, slot);
   next_free(block);
 }

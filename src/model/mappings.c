@@ -192,6 +192,16 @@ void mappings_compare(struct process *process, const struct step *step) {
   }
 }
 
+bool mappings_know_address(const struct process *process, uint64_t address) {
+  RANGEMAP_EACH (entry, &process->mappings.tables) {
+    const struct present_table *table = entry.value;
+    if (spans_overlapping(&table->live, span_at(address, 1)) ||
+        spans_overlapping(&table->ghosts, span_at(address, 1)))
+      return true;
+  }
+  return present_table_is_declared(process, span_at(address, 1));
+}
+
 static void report_held(struct process *process, struct present_table *table, const struct stack *shutdown) {
   RANGEMAP_EACH (entry, &table->live) {
     const struct mapping *mapping = entry.value;

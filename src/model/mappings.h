@@ -28,6 +28,9 @@ void mappings_compare(struct process *process, const struct step *step);
 void mappings_shut_down(struct process *process, const struct step *step);
 void mappings_host_free(struct process *process, const struct step *step);
 
+// Whether this host address is or was mapped, or was said to be, on any device.
+bool mappings_know_address(const struct process *process, uint64_t address);
+
 // A range that stopped being the program's at `stack`.
 struct host_loss {
   const struct stack *stack;

@@ -121,6 +121,11 @@ static struct grave *grave_for(const struct resources *resources, uint64_t handl
   return &resources->graves[(handle * 0x9E3779B97F4A7C15u >> 40) % GRAVE_COUNT];
 }
 
+const struct grave *resources_grave_of(const struct resources *resources, uint64_t handle) {
+  const struct grave *grave = resources->graves ? grave_for(resources, handle) : NULL;
+  return grave && grave->call && grave->handle == handle ? grave : NULL;
+}
+
 void resources_sweep(struct process *process, const struct stack *stack, uint64_t context, bool offload) {
   for (size_t family = 0; family < TYPE_COUNT; family++)
     RANGEMAP_EACH (entry, &process->resources.live[family]) {
@@ -161,12 +166,9 @@ void resources_release(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   struct resource *resource = find(process, step);
   if (!resource || resource->swept_at || event->head.result) {
-    const struct grave *grave =
-        process->resources.graves ? grave_for(&process->resources, event->handle) : NULL;
-    if (grave &&
-        (!grave->call || grave->handle != event->handle || grave->call->family != step->call->family))
-      grave = NULL;
-    releases_diagnose(process, step, resource, grave);
+    const struct grave *grave = resources_grave_of(&process->resources, event->handle);
+    releases_diagnose(process, step, resource,
+                      grave && grave->call->family == step->call->family ? grave : NULL);
   } else if (handle_has(step->call->type, TRAIT_BY_RANGE)) {
     release_range(process, step);
   } else if (resource->references > (event->detail ? event->detail : 1)) {
@@ -202,8 +204,8 @@ struct resource *resources_block_near(const struct resources *resources, uint64_
 
 const struct grave *resources_grave_at(const struct resources *resources, uint64_t address, bool offload) {
   if (!resources->graves) return NULL;
-  const struct grave *grave = grave_for(resources, address);
-  if (grave->handle == address && grave->call && is_block(grave->call->type, offload)) return grave;
+  const struct grave *grave = resources_grave_of(resources, address);
+  if (grave && is_block(grave->call->type, offload)) return grave;
   for (grave = resources->graves; grave < resources->graves + GRAVE_COUNT; grave++)
     if (address - grave->handle < grave->bytes && is_block(grave->call->type, offload)) return grave;
   return NULL;

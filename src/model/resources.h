@@ -48,6 +48,8 @@ void resources_sweep(struct process *process, const struct stack *stack, uint64_
 
 // The block that holds `address`, or else the nearest one below, among an offload runtime's or among CUDA's.
 struct resource *resources_block_near(const struct resources *resources, uint64_t address, bool offload);
+// What was last released under this very handle, if it is still remembered.
+const struct grave *resources_grave_of(const struct resources *resources, uint64_t handle);
 // The released block that held `address`, if it is still remembered. Slow.
 const struct grave *resources_grave_at(const struct resources *resources, uint64_t address, bool offload);
 

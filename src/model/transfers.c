@@ -21,8 +21,17 @@ static struct fact *blame(struct process *process, enum fact_kind kind, const st
   return fact;
 }
 
+// OpenACC refuses nothing, but its copies say which side is the device's. The start of a freed block is still
+// that block, unless the address has since become another's: the driver's, or without a device, a mapping's.
+static bool is_freed_openacc_block(struct process *process, const struct step *step, struct side side) {
+  if (strcmp(step->call->runtime, "OPENACC") != 0 || !resources_grave_of(&process->resources, side.start))
+    return false;
+  const struct resource *block = resources_block_near(&process->resources, side.start, false);
+  return !(block && side.start - block->handle < block->bytes) && !mappings_know_address(process, side.start);
+}
+
 // An address in no block may be a device variable or ordinary host memory, so it is suspect only if the
-// runtime refused it. An offload runtime refuses nothing, and then only the very address of a freed block is.
+// runtime refused it.
 static bool is_at_fault(struct process *process, const struct step *step, struct side side, bool offload) {
   if (!side.bytes) return false;
   bool refused = step->event->head.result;
@@ -38,12 +47,12 @@ static bool is_at_fault(struct process *process, const struct step *step, struct
     if (block->swept_at) return refused;
     return side.bytes > block->bytes - offset && blame(process, FACT_OVERRUN, step, side, &live);
   }
-  if (!refused) return false;
+  if (!refused && !is_freed_openacc_block(process, step, side)) return false;
   const struct grave *grave = resources_grave_at(&process->resources, side.start, offload);
   if (grave)
     fact_remark(blame(process, FACT_USED_AFTER_FREE, step, side, grave), ROLE_RELEASED, grave->released_at,
                 0);
-  if (grave) return true;
+  if (grave || !refused) return grave;
   return block && !block->swept_at && offset - block->bytes < NEAR_BYTES &&
          blame(process, FACT_OVERRUN, step, side, &live);
 }

@@ -180,6 +180,22 @@ CASE(copy_past_device_block) {
   acc_free(block), acc_free(NULL);
 }
 
+CASE(copy_from_freed_device_block) {
+  char host[64], *block = acc_malloc(64);
+  acc_free(block);                         // relate(copy_from_freed_device_block): freed
+  acc_memcpy_from_device(host, block, 64); // expect(copy_from_freed_device_block): use-after-free
+  DONE;
+}
+
+CASE(freed_device_address_reused_by_host) {
+  char host[64] = "";
+  acc_free(acc_malloc(64));
+  void *v = malloc(64);
+  acc_memcpy_to_device(acc_create(v, 64), host, 64);
+  acc_delete(v, 64);
+  free(v);
+}
+
 CASE(device_allocation_fails) {
   void *held = acc_malloc(1000);         // relate(device_allocation_fails): holder
   acc_free(acc_malloc((size_t)1 << 60)); // expect(device_allocation_fails): api-error

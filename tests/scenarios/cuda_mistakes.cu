@@ -55,6 +55,15 @@ CASE(freed_after_reset) {
   DONE;
 }
 
+CASE(other_thread_goes_on_after_reset) {
+  void *p;
+  cudaMalloc(&p, 64); cudaFree(p);
+  std::thread([] { cudaDeviceReset(); }).join();
+  cudaMalloc(&p, 64); cudaMemset(p, 0, 64); cudaFree(p);
+  std::thread([] { cudaDeviceReset(); }).join();
+  DONE;
+}
+
 CASE(freed_in_another_thread) {
   void *p; cudaStream_t stream;
   std::thread([&] { cudaMalloc(&p, 64); cudaStreamCreate(&stream); }).join();

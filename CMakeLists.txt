@@ -54,10 +54,11 @@ add_dependencies(gputally gputally-record)
 
 if(GPUTALLY_SANITIZE)
   target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_link_options(analysis PUBLIC -fsanitize=address,undefined)
+  target_link_options(analysis PUBLIC -fsanitize=address,undefined -static-libasan)
   # ASan cannot be preloaded into programs built without it, and a trap needs no runtime.
-  target_compile_options(gputally-record PRIVATE
-    $<$<COMPILE_LANGUAGE:C>:-fsanitize=undefined -fsanitize-undefined-trap-on-error>)
+  set(TRAP -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+  target_compile_options(gputally-record PRIVATE ${TRAP})
+  target_link_options(gputally-record PRIVATE ${TRAP})
 endif()
 
 install(TARGETS gputally RUNTIME DESTINATION bin)

@@ -11,7 +11,7 @@ tidy() { xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 --quiet --extra-arg=-W
 find src tests/unit -name '*.c' | tidy "-p $build"
 headers=$(gcc -print-file-name=include)
 find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -name cupti_counter.c |
-  tidy "-- -D_GNU_SOURCE -DBYTES=1 -D__malloc__(...)=__malloc__ -idirafter $headers"
+  tidy "-- -D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $headers"
 find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 -idirafter $headers"
 
 tools=$build/python-tools

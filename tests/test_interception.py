@@ -40,7 +40,7 @@ def test_exports_do_not_look_like_a_runtime(build, run):
 
 
 def plugin(build, size):
-    return build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DBYTES={size}", f"plugin{size}.so")
+    return build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DLEAKED_BYTES={size}", f"plugin{size}.so")
 
 
 def test_local_plugins_that_reuse_an_address(build, run):

@@ -45,7 +45,10 @@ static void explain_partial(struct finding *finding) {
       "%s at [%#llx, %#llx) overlap the mapping of %s at [%#llx, %#llx) without fitting inside it",
       text_bytes(fact->numbers[1]).text, start, start + fact->numbers[1], text_bytes(fact->numbers[2]).text,
       earlier, earlier + fact->numbers[2]);
-  finding->hint = text_format("map the whole range the first time, or unmap the earlier one first");
+  finding->hint =
+      text_format("%s", finding_related(finding, ROLE_POINTER_MAPPED)
+                            ? "map the structure before its members"
+                            : "map the whole range the first time, or unmap the earlier one first");
 }
 
 static void explain_mapped_twice(struct finding *finding) {

@@ -27,7 +27,8 @@ static struct fact *fact_about(struct process *process, enum fact_kind kind, con
 static struct fact *fact_beside(struct process *process, enum fact_kind kind, const struct step *step,
                                 const struct mapping *earlier) {
   struct fact *fact = process_fact(process, kind, step, step->call->type, step->event->bytes);
-  fact_remark(fact, ROLE_MAPPED, earlier->stack, span_bytes(earlier->span));
+  fact_remark(fact, earlier->is_descriptor ? ROLE_POINTER_MAPPED : ROLE_MAPPED, earlier->stack,
+              span_bytes(earlier->span));
   present_table_name(process, fact, present_table_name_of(process, step), step->event->handle);
   return fact;
 }

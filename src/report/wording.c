@@ -17,6 +17,8 @@ static const struct {
     [ROLE_FOLLOWED] = {"followed", "because of it, the call at $P failed too$N"},
     [ROLE_LEFT_BEHIND] = {"left-behind", "afterwards, what was acquired at $P was not released"},
     [ROLE_MAPPED] = {"mapped", "$E was mapped at $P"},
+    [ROLE_POINTER_MAPPED] = {"pointer-mapped",
+                             "the compiler mapped a pointer in it at $P, to reach the array behind that"},
     [ROLE_MAPPED_AGAIN] = {"mapped-again", "mapped again at $P$N"},
     [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
     [ROLE_UNMAP_IGNORED] = {"unmap-ignored",

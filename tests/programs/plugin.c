@@ -1,8 +1,8 @@
-// A library that leaks BYTES of device memory each time it is run.
+// A library that leaks LEAKED_BYTES of device memory each time it is run.
 #include <openacc.h>
 
 void *volatile kept;
 
 void run(void) {
-  kept = acc_malloc(BYTES); // the plugin's leak
+  kept = acc_malloc(LEAKED_BYTES); // the plugin's leak
 }

@@ -67,6 +67,6 @@ CASE(unmapping_too_wide) {
 
 CASE(structure_after_its_pointer) { // may-die(structure_after_its_pointer)
   Vector row = {100, new double[100]()};
-#pragma omp target enter data map(to : row.data[0:100]) // relate(structure_after_its_pointer): mapped
+#pragma omp target enter data map(to : row.data[0:100]) // relate(structure_after_its_pointer): pointer-mapped
 #pragma omp target enter data map(to : row) // expect(structure_after_its_pointer): partial-mapping
 }

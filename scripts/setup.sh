@@ -26,6 +26,8 @@ for job in "$@"; do
     need pkg-config has pkg-config
     need libdw-dev has_library libdw
     need libzstd-dev has_library libzstd
+    need liblz4-dev has_library liblz4
+    need libxxhash-dev has_library libxxhash
     need libjansson-dev has_library jansson
     ;;
   test)

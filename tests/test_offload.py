@@ -71,7 +71,8 @@ def test_cable_on_a_gpu(build, run):
 def test_cable_as_a_library_under_python_and_jemalloc(build, run, form, status):
     jemalloc = ctypes.util.find_library("jemalloc") or pytest.skip("needs jemalloc")
     library = build(CABLE, f"{OPENACC} {form} -shared -fPIC -lm", "libcable.so")
-    script = f"import ctypes; model = ctypes.CDLL('{library}', ctypes.RTLD_LOCAL); assert model.simulate(200) + model.simulate(100) == 2"
+    script = f"import ctypes; model = ctypes.CDLL('{library}', ctypes.RTLD_LOCAL)\n"
+    script += "assert model.simulate(200) + model.simulate(100) == 2"
     outcome = run(sys.executable, "-c", script, environment={"LD_PRELOAD": jemalloc})
     expected = [("stale-mapping", 2, line_of(CABLE, "acc_copyin(cells->voltage"))] if status else []
     assert [(f["kind"], f["count"], f["location"]["line"]) for f in outcome.findings] == expected

@@ -19,11 +19,12 @@ def place(item):
 def digest(report):
     """The verdict, then what matters of each error and warning."""
     fields = ("kind", "severity", "resource", "count", "bytes")
-    return [report["verdict"]] + sorted(
+    lines = sorted(
         " ".join([place(finding), *(str(finding[field]) for field in fields)])
         for finding in report["findings"]
         if finding["severity"] != "note"
     )
+    return [report["verdict"], *lines]
 
 
 @pytest.mark.parametrize("folder", RECORDINGS, ids=lambda folder: folder.name)

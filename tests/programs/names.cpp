@@ -20,8 +20,8 @@ __attribute__((noinline)) void *set_up(int /*cells*/) {
 
 int main() {
   try {
-    std::function<void()>([] { throw detector::set_up(1); })();
-  } catch (void *) {
+    std::function<void()>([] { throw !detector::set_up(1); })();
+  } catch (bool) {
     return 0;
   }
   return 1;

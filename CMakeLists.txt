@@ -21,6 +21,8 @@ include_directories(src)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libzstd jansson)
+pkg_check_modules(UNPACKERS REQUIRED IMPORTED_TARGET libzstd liblz4)
+pkg_check_modules(XXHASH REQUIRED libxxhash) # only its header is used
 
 set(RECORDER_FOLDER lib/gputally)
 
@@ -37,6 +39,23 @@ set_target_properties(gputally-record PROPERTIES
   C_VISIBILITY_PRESET hidden
   INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${RECORDER_FOLDER})
+
+# The rewriter of PTX. Its own device code goes through the C preprocessor, and is then embedded.
+foreach(name helpers shadow)
+  set(text ${CMAKE_BINARY_DIR}/ptx/${name}.ptx)
+  add_custom_command(OUTPUT ${text}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ptx
+    COMMAND ${CMAKE_C_COMPILER} -E -P -undef -x assembler-with-cpp -I ${PROJECT_SOURCE_DIR}/src
+            ${PROJECT_SOURCE_DIR}/src/ptx/${name}.ptx -o ${text}
+    DEPENDS src/ptx/${name}.ptx src/ptx/protocol.h VERBATIM)
+  list(APPEND DEVICE_CODE ${text})
+endforeach()
+set_source_files_properties(src/ptx/embedded.S PROPERTIES
+  OBJECT_DEPENDS "${DEVICE_CODE}" COMPILE_OPTIONS -Wa,-Iptx)
+file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/ptx/*.c src/ptx/*.S)
+add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
+target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS)
+set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS

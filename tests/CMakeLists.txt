@@ -8,6 +8,9 @@ foreach(source ${UNIT_TESTS})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_executable(rewrite_file ptx/rewrite_file.c)
+target_link_libraries(rewrite_file PRIVATE ptx)
+
 # The first Python that has pytest: the one on PATH may be a private one that lacks it.
 foreach(candidate python3 /usr/bin/python3)
   execute_process(COMMAND ${candidate} -c "import pytest" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)

@@ -1,0 +1,141 @@
+#include "ptx/barriers.h"
+
+#include <stdlib.h>
+
+// Barriers in functions, and their rivals, are one group in all units, so that its rounds agree everywhere.
+enum { COMMON_GROUP = 0, COMMON_ROUNDS = 4, MOST_ROUNDS = 6 };
+
+enum role { ROLE_NONE, ROLE_WAITS, ROLE_COUNTS, ROLE_CALLS };
+
+// One for each statement. The first, which is .version, stands for the common group.
+struct node {
+  enum role role;
+  bool leads_to_barrier;
+  size_t parent;
+  size_t target;     // of a branch: its label, or the last label of all where it is indirect
+  size_t same_name, earlier_label;
+  uint32_t members; // of a group's root, like the next
+  bool mixed;
+};
+
+bool barriers_is_system_call(const struct unit *unit, const struct statement *call) {
+  const struct name *callee = unit_callee(unit, call);
+  return callee && !callee->function && slice_is_among(callee->text, "vprintf malloc free __assertfail");
+}
+
+// Only barrier 0 is checked, where it is for the whole block.
+static enum role role_of_barrier(const struct unit *unit, const struct statement *statement) {
+  if (!statement_is(statement, "bar barrier") || slice_has(statement->word, "warp cluster")) return ROLE_NONE;
+  bool reduces = slice_has(statement->word, "red");
+  const struct ptx_operand *number = unit_operand(unit, statement, reduces);
+  if (number->reference_count || !number->is_simple) return ROLE_COUNTS;
+  if (number->number) return ROLE_NONE;
+  return statement->operand_count == (reduces ? 3 : 1) ? ROLE_WAITS : ROLE_COUNTS;
+}
+
+static bool is_aligned(const struct statement *statement) {
+  return statement_is(statement, "bar") || slice_has(statement->word, "aligned");
+}
+
+static size_t root_of(struct node *nodes, size_t at) {
+  while (nodes[at].parent != at) at = nodes[at].parent = nodes[nodes[at].parent].parent;
+  return at;
+}
+
+static void unite(struct node *nodes, size_t a, size_t b) {
+  a = root_of(nodes, a);
+  b = root_of(nodes, b);
+  nodes[a > b ? a : b].parent = a > b ? b : a;
+}
+
+// Inner scopes may repeat a label, and then a branch is taken to go to any of that name.
+static void find_targets(const struct unit *unit, const struct function *function, struct node *nodes) {
+  struct table labels = {0};
+  size_t last_label = 0;
+  for (size_t at = function->header; at < function->end; at++) {
+    const struct statement *statement = &unit->statements.items[at];
+    if (statement->kind != STATEMENT_LABEL) continue;
+    void **slot = table_slot(&labels, statement->word.text, statement->word.length);
+    nodes[at].same_name = (size_t)*slot;
+    nodes[at].earlier_label = last_label;
+    *slot = (void *)(last_label = at);
+  }
+  for (size_t at = function->header; at < function->end; at++) {
+    const struct statement *statement = &unit->statements.items[at];
+    struct slice label = unit_operand(unit, statement, 0)->text;
+    if (statement_is(statement, "bra")) nodes[at].target = (size_t)table_get(&labels, label.text, label.length);
+    if (statement_is(statement, "brx")) nodes[at].target = last_label;
+  }
+  table_free(&labels, NULL);
+}
+
+static bool follow(struct node *nodes, size_t from, size_t to) {
+  if (!nodes[to].leads_to_barrier) return false;
+  unite(nodes, from, to);
+  bool is_new = !nodes[from].leads_to_barrier;
+  nodes[from].leads_to_barrier = true;
+  return is_new;
+}
+
+// Joins each statement to the barriers that can come next, and so those to each other.
+static void join_rivals(const struct unit *unit, const struct function *function, struct node *nodes) {
+  find_targets(unit, function, nodes);
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t at = function->end - 1; at-- > function->header;) {
+      const struct statement *statement = &unit->statements.items[at];
+      bool stops = nodes[at].role == ROLE_WAITS || statement_is(statement, "bra brx ret exit trap");
+      if (!stops || statement->guard) changed |= follow(nodes, at, at + 1);
+      for (size_t label = nodes[at].target; label;
+           label = statement_is(statement, "brx") ? nodes[label].earlier_label : nodes[label].same_name)
+        changed |= follow(nodes, at, label);
+    }
+  }
+}
+
+static void assign_roles(const struct unit *unit, struct node *nodes, bool linked) {
+  bool calls_may_wait = linked;
+  for (size_t at = 0; at < unit->statements.count; at++)
+    nodes[at] = (struct node){role_of_barrier(unit, &unit->statements.items[at]), .parent = at};
+  LIST_EACH (function, unit->functions)
+    for (size_t at = function->header; at < function->end; at++)
+      calls_may_wait |= nodes[at].role && !function->is_kernel;
+  LIST_EACH (function, unit->functions)
+    for (size_t at = function->header; at < function->end; at++) {
+      const struct statement *statement = &unit->statements.items[at];
+      if (calls_may_wait && statement_is(statement, "call") && !barriers_is_system_call(unit, statement))
+        nodes[at].role = ROLE_CALLS;
+      nodes[at].leads_to_barrier = nodes[at].role;
+      if (nodes[at].role == ROLE_CALLS || (nodes[at].role && !function->is_kernel))
+        unite(nodes, COMMON_GROUP, at);
+    }
+}
+
+static uint32_t rounds_for(uint32_t members) {
+  uint32_t rounds = 0;
+  while (rounds < MOST_ROUNDS && 1u << rounds < members) rounds++;
+  return rounds;
+}
+
+struct barrier *barriers_plan(const struct unit *unit, bool linked) {
+  size_t count = unit->statements.count;
+  struct node *nodes = memory_zeroed(count * sizeof *nodes);
+  struct barrier *barriers = memory_zeroed(count * sizeof *barriers);
+  assign_roles(unit, nodes, linked);
+  LIST_EACH (function, unit->functions) join_rivals(unit, function, nodes);
+  for (size_t at = 0; at < count; at++) {
+    struct node *root = &nodes[root_of(nodes, at)];
+    root->mixed |= nodes[at].role == ROLE_COUNTS; // extra rounds would upset its count
+    if (nodes[at].role != ROLE_WAITS || !is_aligned(&unit->statements.items[at])) continue;
+    barriers[at] = (struct barrier){.code = root->members++, .is_judged = true};
+  }
+  for (size_t at = 0; at < count; at++) {
+    size_t root = root_of(nodes, at);
+    bool is_open = linked && root == COMMON_GROUP;
+    if (nodes[at].role != ROLE_WAITS || nodes[root].mixed || (nodes[root].members < 2 && !is_open)) continue;
+    barriers[at].group = (uint32_t)root + 1;
+    barriers[at].rounds = is_open ? COMMON_ROUNDS : rounds_for(nodes[root].members);
+  }
+  free(nodes);
+  return barriers;
+}

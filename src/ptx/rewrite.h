@@ -1,0 +1,24 @@
+// Adds the checks to a text of PTX. docs/kernel-checks.md explains them.
+#pragma once
+
+#include "base/error.h"
+#include "ptx/tokens.h"
+
+struct rewrite_options {
+  const char *state_name; // for the unit's constant (protocol.h); it must differ from those it is linked with
+  bool linked;            // it is one of several
+  // The assembler's own way of calling our helpers is the cheaper, but it fails where a kernel keeps many
+  // predicates. This makes it use the standard one.
+  bool standard_calls;
+  // Both may be NULL. The second gives the most registers that the kernel may use and still launch as it did,
+  // or 0 for no limit.
+  bool (*wants)(void *data, const char *kernel);
+  unsigned (*register_limit)(void *data, const char *kernel, bool synchronises_grid);
+  void *data;
+};
+
+// The new text, which ends with its manifest and is released with free(); NULL if it cannot be rewritten.
+char *rewrite_ptx(struct slice text, const struct rewrite_options *options, struct error *error);
+
+// The functions that checks call, for a text that is to follow them. Released with free().
+char *rewrite_helpers(const char *state_name);

@@ -1,0 +1,47 @@
+#include "ptx/unit.h"
+
+#include <stdlib.h>
+
+void unit_free(struct unit *unit) {
+  free(unit->statements.items);
+  free(unit->operands.items);
+  free(unit->references.items);
+  free(unit->names.items);
+  free(unit->functions.items);
+  lines_free(&unit->lines);
+}
+
+const struct ptx_operand *unit_operand(const struct unit *unit, const struct statement *statement,
+                                       size_t index) {
+  static const struct ptx_operand none = {.text = {"", 0}};
+  return index < statement->operand_count ? &unit->operands.items[statement->first_operand + index] : &none;
+}
+
+bool unit_has_result(const struct unit *unit, const struct statement *statement) {
+  const struct ptx_operand *first = unit_operand(unit, statement, 0);
+  if (statement_is(statement, "call")) return first->text.length && first->text.text[0] == '(';
+  if (statement_is(statement, "bar barrier")) return slice_has(statement->word, "red");
+  return first->text.length && !first->is_address && !statement_is(statement, "bra brx nanosleep stackrestore");
+}
+
+static struct references references_of(const struct unit *unit, const struct statement *statement,
+                                       size_t first, size_t end) {
+  if (first >= end || !unit->references.count) return (struct references){0};
+  const struct ptx_operand *from = unit_operand(unit, statement, first);
+  const struct ptx_operand *last = unit_operand(unit, statement, end - 1);
+  return (struct references){unit->references.items + from->first_reference,
+                             last->first_reference + last->reference_count - from->first_reference};
+}
+
+struct references unit_results(const struct unit *unit, const struct statement *statement) {
+  return references_of(unit, statement, 0, unit_has_result(unit, statement));
+}
+
+struct references unit_sources(const struct unit *unit, const struct statement *statement) {
+  return references_of(unit, statement, unit_has_result(unit, statement), statement->operand_count);
+}
+
+const struct name *unit_callee(const struct unit *unit, const struct statement *call) {
+  uint32_t name = unit_name_in(unit, unit_operand(unit, call, unit_has_result(unit, call)));
+  return unit->names.items[name].space == SPACE_CODE ? &unit->names.items[name] : NULL;
+}

@@ -57,6 +57,16 @@ add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
 target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS)
 set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
+# The kernel checker, which the recorder loads under --kernels.
+file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/device/*.c)
+add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
+target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
+target_link_libraries(gputally-kernels PRIVATE ptx ${CMAKE_DL_LIBS} Threads::Threads)
+target_link_options(gputally-kernels PRIVATE "LINKER:-z,defs,-z,nodelete")
+set_target_properties(gputally-kernels PROPERTIES
+  C_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${RECORDER_FOLDER})
+
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/symbols/*.c src/model/*.c src/collect/*.c src/check/*.c src/report/*.c)
@@ -69,7 +79,7 @@ target_link_libraries(gputally PRIVATE analysis)
 target_compile_definitions(gputally PRIVATE
   GPUTALLY_VERSION="${PROJECT_VERSION}" GPUTALLY_RECORDER_FOLDER="../${RECORDER_FOLDER}")
 set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-add_dependencies(gputally gputally-record)
+add_dependencies(gputally gputally-record gputally-kernels)
 
 if(GPUTALLY_SANITIZE)
   target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -81,7 +91,7 @@ if(GPUTALLY_SANITIZE)
 endif()
 
 install(TARGETS gputally RUNTIME DESTINATION bin)
-install(TARGETS gputally-record LIBRARY DESTINATION ${RECORDER_FOLDER})
+install(TARGETS gputally-record gputally-kernels LIBRARY DESTINATION ${RECORDER_FOLDER})
 
 if(GPUTALLY_TESTS)
   enable_testing()

@@ -22,6 +22,12 @@ def hide_gpu_unless_needed(request, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    base = tmp_path_factory.getbasetemp()
+    monkeypatch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+
+
 @pytest.fixture
 def run(tmp_path):
     return functools.partial(gputally, "run", folder=tmp_path)

@@ -5,7 +5,7 @@
   // expect(CASE): KIND FIELD=VALUE    a finding on this line; FIELD~TEXT asks only that it contain the text
   // relate(CASE): ROLE                a related place on this line
   // unchecked(CASE): TEXT             an entry in `unchecked`
-  // options(CASE): FLAGS              for gputally run
+  // options(CASE): FLAGS              for gputally run; without (CASE), for every case
   // may-die(CASE)                     the program need not get to its end
   // host-only(CASE)                   it is left out of the builds for a GPU
 
@@ -73,6 +73,9 @@ def problems(source, case, outcome):
     for _, words in directives(source, "unchecked", case):
         if " ".join(words) not in outcome.unchecked:
             yield f"not listed as unchecked: {words}"
+    counts = outcome.report["checked"]
+    if counts["checked_launches"] not in (None, counts["launches"]) and f"unchecked({case})" not in source.read_text():
+        yield f"only {counts['checked_launches']} of {counts['launches']} launches were checked"
     has_error = any(finding["severity"] == "error" for finding in outcome.findings)
     if outcome.report["verdict"] != ("errors" if has_error else "clean"):
         yield f"verdict {outcome.report['verdict']}"
@@ -84,6 +87,7 @@ def problems(source, case, outcome):
 @pytest.mark.parametrize(("source", "command", "number", "case"), list(scenarios()))
 def test_scenario(build, run, tmp_path, source, command, number, case):
     options = [word for _, words in directives(source, "options", case) for word in words]
+    options += " ".join(re.findall(r"^// options: (.*)", source.read_text(), re.M)).split()
     keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
     outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
     if keep:

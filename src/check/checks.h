@@ -7,7 +7,7 @@
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs);
 
 typedef void check(struct findings *findings, const struct process_history *process);
-check check_transfers, check_releases, check_failures, check_mappings, check_leaks, check_coverage;
+check check_kernels, check_transfers, check_releases, check_failures, check_mappings, check_leaks, check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
@@ -29,3 +29,9 @@ const char *check_release_advice(const struct fact *fact);
 
 // The name by which the user made the call, such as cudaMalloc for cuMemAlloc_v2. Released with free().
 char *check_call_name(const struct finding *finding);
+
+// The finding for the access that made a kernel trap, if that is known.
+struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process);
+
+// A kernel's name as its author wrote it, without its parameters. Released with free().
+char *check_kernel_name(const char *symbol);

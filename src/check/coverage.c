@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *loss_cause(int code) {
@@ -96,6 +97,7 @@ static const struct {
                            "the program requires unified shared memory, under which nothing is mapped"},
     [GAP_OUTLIVED] = {"processes that the program left running",
                       "they had not used a GPU when the report was made"},
+    [GAP_NO_KERNEL_CHECKER] = {"all kernels, as their checker could not be loaded", NULL},
     [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list"},
 };
 
@@ -126,8 +128,19 @@ static void add_module_gaps(struct findings *findings, const struct module *modu
                            text_format("the file was changed or removed after it was loaded"));
 }
 
+static void add_kernel_gap(struct findings *findings, const struct gap *gap) {
+  char *name = check_kernel_name(gap->what);
+  findings_add_unchecked(findings, gap->reason == GAP_KERNEL ? text_format("kernel %s", name) : text_format("%s", gap->what),
+                         text_format("%s", gap->why));
+  free(name);
+}
+
 void check_gaps(struct findings *findings) {
   LIST_EACH (gap, findings->history->gaps) {
+    if (gap->reason == GAP_KERNEL || gap->reason == GAP_IN_KERNELS) {
+      add_kernel_gap(findings, gap);
+      continue;
+    }
     const char *subject = gap_texts[gap->reason].subject, *reason = gap_texts[gap->reason].reason;
     char *why = text_format("%s", reason ? reason : gap->what);
     if (gap->code) text_append(&why, ": %s", loss_cause(gap->code));

@@ -64,10 +64,11 @@ static const struct handle_type *type_created_by(const char *function) {
 #define ACQUIRE(name, twin, words, type, ...) {#name, TYPE_##type},
 #define RELEASE(...)
 #define SPECIAL(name, twin, words, type, ...) {#name, TYPE_##type},
+#define TYPE_NO_HANDLE TYPE_COUNT
 #include "record/calls/cuda_libraries.def"
   };
   for (size_t i = 0; i < COUNT_OF(creators); i++)
-    if (!strcmp(function, creators[i].name) && !strstr(function, "Destroy"))
+    if (!strcmp(function, creators[i].name) && creators[i].type != TYPE_COUNT && !strstr(function, "Destroy"))
       return &handle_types[creators[i].type];
   return NULL;
 }

@@ -13,6 +13,8 @@ const char options_usage[] =
     "\n"
     "Running\n"
     "  -o, --output DIR         keep the recording in DIR\n"
+    "  --kernels                check accesses, initialisation and barriers inside kernels\n"
+    "  --kernel-filter GLOB     the same, but only in the kernels of this name\n"
     "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
     "  --pretend-device         with no GPU, tell OpenACC and OpenMP programs that there is one\n"
     "  --repair                 unmap stale mappings, so that the program gets past them\n"
@@ -36,6 +38,8 @@ const char options_usage[] =
 
 enum {
   OPTION_API_ERRORS = 256,
+  OPTION_KERNELS,
+  OPTION_KERNEL_FILTER,
   OPTION_PRETEND_DEVICE,
   OPTION_REPAIR,
   OPTION_JSON,
@@ -52,6 +56,8 @@ enum {
 static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"api-errors", required_argument, NULL, OPTION_API_ERRORS},
+    {"kernels", no_argument, NULL, OPTION_KERNELS},
+    {"kernel-filter", required_argument, NULL, OPTION_KERNEL_FILTER},
     {"pretend-device", no_argument, NULL, OPTION_PRETEND_DEVICE},
     {"repair", no_argument, NULL, OPTION_REPAIR},
     {"json", required_argument, NULL, OPTION_JSON},
@@ -103,12 +109,22 @@ static bool parse_api_errors(struct options *options, const char *value, struct 
          error_set(error, "--api-errors takes driver or all, not '%s'", value);
 }
 
+static bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
+  if (!*glob || strchr(glob, '\n')) return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
+  options->run_options |= RUN_KERNELS;
+  text_append(&options->kernel_filter, "%s\n", glob);
+  return strlen(options->kernel_filter) < KERNEL_FILTER_BYTES ||
+         error_set(error, "the globs given to --kernel-filter are longer than %d bytes together", KERNEL_FILTER_BYTES - 1);
+}
+
 static bool apply(struct options *options, int option, const char *written, struct error *error) {
   switch (option) {
   case 'o': options->output = optarg; break;
   case 'h': options->command = COMMAND_HELP; break;
   case OPTION_VERSION: options->command = COMMAND_VERSION; break;
   case OPTION_API_ERRORS: return parse_api_errors(options, optarg, error);
+  case OPTION_KERNELS: options->run_options |= RUN_KERNELS; break;
+  case OPTION_KERNEL_FILTER: return parse_kernel_filter(options, optarg, error);
   case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
   case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
   case OPTION_JSON: options->json = optarg; break;
@@ -137,7 +153,7 @@ static bool check_operands(const struct options *options, struct error *error) {
   if (options->command != COMMAND_REPORT) return true;
   if (options->output || options->run_options)
     return error_set(error,
-                     "--output, --api-errors, --pretend-device and --repair apply to a run, not to a report");
+                     "--output, --kernels, --api-errors, --pretend-device and --repair apply to a run, not to a report");
   return options->operands[0] ||
          error_set(error, "no recording to report on; name the folder that was given to --output");
 }
@@ -167,5 +183,6 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 
 void options_free(struct options *options) {
   free(options->suppressions.items);
+  free(options->kernel_filter);
   free(options->wrappers.items);
 }

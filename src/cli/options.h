@@ -14,6 +14,7 @@ struct options {
   LIST(const char *) wrappers;                // ends with NULL
   unsigned failing_severities, failing_kinds; // a bit for each
   uint32_t run_options;
+  char *kernel_filter; // globs, each ended by a line break; or NULL
   bool allow_unchecked, show_notes, debuginfod;
 };
 

@@ -14,7 +14,7 @@ int command_report(const struct options *options, struct suppressions *suppressi
   bool good = true;
   for (char **path = options->operands; *path; path++) {
     if (kept_read(*path, &history, &error)) continue;
-    history_add_gap(&history, GAP_UNREADABLE, error.message, 0);
+    history_add_gap(&history, (struct gap){GAP_UNREADABLE, .what = error.message});
     good = false;
   }
   int status = EXIT_TROUBLE;

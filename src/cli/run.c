@@ -4,6 +4,7 @@
 // passes on signals and waits. Whatever befalls the analyst, the program runs on.
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/kernel_cache.h"
 #include "cli/launch.h"
 #include "collect/live.h"
 
@@ -71,6 +72,9 @@ int command_run(const struct options *options, struct suppressions *suppressions
   struct error error;
   struct run_folder folder;
   if (!run_folder_create(&folder, options->output, options->run_options, &error)) return complain(&error);
+  if (options->run_options & RUN_KERNELS) kernel_cache_prepare(folder.control);
+  if (options->kernel_filter)
+    memcpy(folder.control->kernel_filter, options->kernel_filter, strlen(options->kernel_filter));
   int status, news[2] = {-1, -1};
   pid_t program = launch(options->operands, &folder, &inherited, &status, &error);
   if (program < 0) {

@@ -79,7 +79,7 @@ static void read_if_archive(struct reading *reading, const char *folder, const c
       !table_get(&reading->done, path, strlen(path))) {
     reading->found++;
     if (!read_process(path, NULL, reading->history, reading->error)) {
-      history_add_gap(reading->history, GAP_UNREADABLE, reading->error->message, 0);
+      history_add_gap(reading->history, (struct gap){GAP_UNREADABLE, .what = reading->error->message});
       reading->good = false;
     }
   }

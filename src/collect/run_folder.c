@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void make_folders(const char *path) {
+void run_folder_make_all(const char *path) {
   char *partial = text_format("%s", path);
   for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
     *slash = '\0';
@@ -46,7 +46,7 @@ bool run_folder_create(struct run_folder *folder, const char *output, uint32_t o
   const char *temporary = getenv("TMPDIR"), *parent = output                    ? output
                                                       : temporary && *temporary ? temporary
                                                                                 : "/tmp";
-  if (output) make_folders(output);
+  if (output) run_folder_make_all(output);
   char *absolute = realpath(parent, NULL); // the program may change folder
   *folder =
       (struct run_folder){.path = absolute ? text_format("%s/" RUN_FOLDER_PREFIX "XXXXXX", absolute) : NULL};

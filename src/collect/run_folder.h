@@ -16,6 +16,9 @@ struct run_folder {
 bool run_folder_create(struct run_folder *folder, const char *output, uint32_t options, struct error *error);
 void run_folder_remove(struct run_folder *folder);
 
+// Makes a folder and those above it, as far as it can.
+void run_folder_make_all(const char *path);
+
 // Whether any process that has joined the run still lives, whether or not it has recorded anything.
 bool run_folder_is_in_use(const struct run_folder *folder);
 

@@ -32,6 +32,7 @@ enum record_type {
   EVENT_SHUTDOWN = 18,
   EVENT_PRESENCE_QUERY = 19,
   EVENT_CONSTRUCT = 20,
+  EVENT_PLACE = 21,
   EVENT_TYPE_LIMIT,
   // Descriptions: numbers, then strings.
   DESCRIBE_PROCESS = 128,
@@ -44,6 +45,7 @@ enum record_type {
   DESCRIBE_NAME = 135,
   DESCRIBE_LINE = 136,
   DESCRIBE_TAIL_CALL = 137,
+  DESCRIBE_KERNEL_FAULT = 138,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
@@ -97,7 +99,7 @@ enum mapping_mode {
 // The `detail` of EVENT_HOST_FREE.
 enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETURN, HOST_FREE_LIMIT };
 
-enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2 };
+enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2, PROCESS_CHECKS_KERNELS = 4 };
 
 // How a process's recording ended.
 enum ending {
@@ -126,6 +128,9 @@ enum gap_reason {
   GAP_UNREADABLE = 10,
   GAP_SHARED_MEMORY = 11,
   GAP_OUTLIVED = 12,
+  GAP_NO_KERNEL_CHECKER = 13,
+  GAP_KERNEL = 14,     // its strings are a kernel's name and why
+  GAP_IN_KERNELS = 15, // what and why
   GAP_REASON_LIMIT
 };
 

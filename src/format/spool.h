@@ -51,7 +51,7 @@ struct spool_header {
 };
 _Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
 
-enum run_options { RUN_ALL_API_ERRORS = 1, RUN_PRETEND_DEVICE = 2, RUN_REPAIR = 4 };
+enum run_options { RUN_ALL_API_ERRORS = 1, RUN_PRETEND_DEVICE = 2, RUN_REPAIR = 4, RUN_KERNELS = 8 };
 
 struct control_gap {
   _Atomic uint32_t reason; // an enum gap_reason, stored last
@@ -60,7 +60,7 @@ struct control_gap {
 };
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
-enum { CONTROL_GAP_LIMIT = 120 };
+enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192 };
 struct control {
   uint32_t version;
   uint32_t options;
@@ -71,6 +71,8 @@ struct control {
   _Atomic uint32_t gap_count;
   _Atomic uint32_t unrecorded; // how many processes could not create a spool
   struct control_gap gaps[CONTROL_GAP_LIMIT];
+  char kernel_filter[KERNEL_FILTER_BYTES]; // globs, each ended by a line break
+  char kernel_cache[4096];                 // a folder, or empty
 };
 
 // These make system calls only, so they are safe after vfork and in signal handlers.

@@ -1,6 +1,8 @@
 #include "model/descriptions.h"
 
+#include "model/kernel_faults.h"
 #include "model/process.h"
+#include "symbols/names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,7 @@ static bool learn_process(struct process *process, const struct description *des
   process->outcome->pid = description->numbers[0];
   process->inherits = description->numbers[2] & PROCESS_INHERITS;
   process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
+  process->history->checks_kernels |= description->numbers[2] & PROCESS_CHECKS_KERNELS;
   process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
   return true;
 }
@@ -68,8 +71,11 @@ static bool learn_symbol(struct process *process, const struct description *desc
   bool is_variable = description->number_count > 4;
   struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4])
                                         : code_address(code, module, numbers[0]);
-  if (numbers[1] == address->frames.count) // otherwise another recording has already given it
-    code_add_frame(code, address, strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
+  if (numbers[1] != address->frames.count) return true; // it has been given already
+  // The kernel checker leaves names as the linker has them.
+  char *readable = strncmp(strings[2], "_Z", 2) ? NULL : names_readable(strings[2]);
+  code_add_frame(code, address, readable ? readable : strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
+  free(readable);
   return true;
 }
 
@@ -93,8 +99,7 @@ static bool learn_name(struct process *process, const struct description *descri
 static bool learn_gap(struct process *process, const struct description *description) {
   uint64_t reason = description->numbers[0];
   if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  history_add_gap(process->history, (enum gap_reason)reason, description->strings[0],
-                  (int)description->numbers[1]);
+  history_add_gap(process->history, (struct gap){(enum gap_reason)reason, (int)description->numbers[1], description->strings[0], description->strings[1]});
   return true;
 }
 
@@ -115,6 +120,7 @@ static const struct {
     {DESCRIBE_SYMBOL, 4, learn_symbol},   {DESCRIBE_GAP, 2, learn_gap},
     {DESCRIBE_END, 2, learn_end},         {DESCRIBE_NAME, 1, learn_name},
     {DESCRIBE_LINE, 2, learn_line},       {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
+    {DESCRIBE_KERNEL_FAULT, sizeof(struct kernel_fault) / RECORD_WORD, kernel_faults_learn},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
@@ -124,5 +130,5 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_TAIL_CALL; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_KERNEL_FAULT; // padding, or a later version's addition that changes no finding
 }

@@ -19,6 +19,7 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
 void facts_free(struct facts *facts) {
   LIST_EACH (fact, facts->all) {
     free((*fact)->remarks.items);
+    free((*fact)->in_kernel);
     free((*fact)->variables.items);
   }
   free(facts->all.items);

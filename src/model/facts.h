@@ -4,6 +4,7 @@
 // Occurrences with the same key add up, which keeps memory bounded however long the process runs.
 #pragma once
 
+#include "format/kernel_fault.h"
 #include "model/handles.h"
 #include "symbols/code.h"
 
@@ -46,6 +47,8 @@ enum fact_kind {
   FACT_ABSENT_FOR_ATTACH,
   FACT_DECLARED_ARRAY_ABSENT,
   FACT_DANGLING_POINTER,
+  // Found by the kernel checker. The variant is an enum kernel_fault_kind, and `call` may be NULL
+  FACT_IN_KERNEL,
   // Limits of the check
   FACT_UNKNOWABLE_PRESENCE,
   FACT_DISAGREEMENT,
@@ -54,6 +57,8 @@ enum fact_kind {
 
 // How another place bears on a fact.
 enum role {
+  ROLE_LAUNCHED,
+  ROLE_MAYBE_LAUNCHED,
   ROLE_ACQUIRED,
   ROLE_RELEASED,
   ROLE_CONTEXT_ENDED,
@@ -104,12 +109,18 @@ struct fact_key {
 };
 _Static_assert(sizeof(struct fact_key) == 32, "no padding");
 
+struct in_kernel {
+  struct kernel_fault fault;
+  const char *kernel, *variable; // as the linker has them, or empty
+};
+
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
   uint64_t recovered;         // of a failure: how many times a retry then succeeded
   uint64_t numbers[4];        // of the first occurrence
   const struct stack *parent; // of a mapping: where the structure that points to it was mapped
+  struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
   remark_list remarks;
   LIST(struct variable) variables;
 };

@@ -18,11 +18,12 @@ struct call_kind *history_call(struct history *history, const char *name, const 
   return *slot;
 }
 
-void history_add_gap(struct history *history, enum gap_reason reason, const char *what, int code) {
-  what = table_text(&history->code.texts, what);
-  LIST_EACH (gap, history->gaps)
-    if (gap->reason == reason && gap->what == what) return;
-  *LIST_ADD(history->gaps) = (struct gap){reason, code, what};
+void history_add_gap(struct history *history, struct gap gap) {
+  gap.what = table_text(&history->code.texts, gap.what);
+  gap.why = table_text(&history->code.texts, gap.why ? gap.why : "");
+  LIST_EACH (earlier, history->gaps)
+    if (earlier->reason == gap.reason && earlier->what == gap.what && earlier->why == gap.why) return;
+  *LIST_ADD(history->gaps) = gap;
 }
 
 bool history_ended_normally(const struct process_history *process) {

@@ -26,11 +26,12 @@ struct process_history {
 struct gap {
   enum gap_reason reason;
   int code;
-  const char *what;
+  const char *what, *why;
 };
 
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
+  uint64_t checked_launches;
   uint64_t presence_queries,
       presence_agreements; // the program's questions, and the answers that our table shares
 };
@@ -43,12 +44,13 @@ struct history {
   LIST(struct process_history *) processes;
   LIST(struct gap) gaps;
   struct tally tally;
+  bool checks_kernels; // some process was run with --kernels
 };
 
 // NULL if the type is not one that this version knows.
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
                                const char *type, const char *provider);
-void history_add_gap(struct history *history, enum gap_reason reason, const char *what, int code);
+void history_add_gap(struct history *history, struct gap gap);
 
 static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {
   while (history->uses.count <= stack->number) (void)LIST_ADD(history->uses);

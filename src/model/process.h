@@ -32,7 +32,7 @@ struct process {
     const struct stack *stack;
   } recent_stacks[256];
   const struct stack *no_stack;
-  struct rangemap modules, names;
+  struct rangemap modules, names, places;
   struct fact_key unreturned; // the last call that did not return
   struct resources resources;
   struct graphs graphs;

@@ -2,6 +2,7 @@
 
 #include "model/attachments.h"
 #include "model/descriptions.h"
+#include "model/kernel_faults.h"
 #include "model/process.h"
 #include "model/transfers.h"
 
@@ -34,6 +35,7 @@ static const struct {
     [EVENT_SHUTDOWN] = {mappings_shut_down, true},
     [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
     [EVENT_CONSTRUCT] = {mappings_construct, false},
+    [EVENT_PLACE] = {kernel_faults_note_place, false},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -65,7 +67,7 @@ static void count_call(struct process *process, const struct step *step) {
   if (event->head.flags & EVENT_IN_CALL)
     process->unreturned =
         (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
-  if (event->head.result || event->head.type == EVENT_PRESENCE_QUERY || only_declares) return;
+  if (event->head.result || event->head.type == EVENT_PLACE || event->head.type == EVENT_PRESENCE_QUERY || only_declares) return;
   step->call->calls += event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
   process->outcome->used_gpu |=
       event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);
@@ -134,6 +136,7 @@ void replay_free(struct process *process) {
   failures_free(&process->failures);
   rangemap_free(&process->modules, free);
   rangemap_free(&process->stacks, NULL);
+  rangemap_free(&process->places, free);
   rangemap_free(&process->names, NULL);
   free(process->calls.items);
   free(process);

@@ -3,6 +3,7 @@
 #include "record/binding.h"
 #include "record/calls/cuda_abi.h"
 #include "record/calls/cuda_driver.h"
+#include "record/checker.h"
 #include "record/frame_watch.h"
 #include "record/process.h"
 #include "record/stack.h"
@@ -33,7 +34,9 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
     if (call.api->runtime < RUNTIME_OPENACC)
       call.flags |= self.outer.runtime < RUNTIME_OPENACC ? EVENT_NESTED : EVENT_NESTED | EVENT_FOR_OFFLOAD;
   }
-  if (!process_control()) return call_real(&call);
+  const struct control *control = process_control();
+  if (!control) return call_real(&call);
+  if (control->options & RUN_KERNELS) checker_attach(&call);
 
   struct outer_call outer = self.outer;
   self.outer = (struct outer_call){&frame->return_address, frame->return_address, call.api->runtime};
@@ -55,7 +58,7 @@ void call_take_stack(struct call *call) {
 
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
-  if (!call->stack && type != EVENT_WORK) take_stack(call);
+  if (!call->stack && type != EVENT_WORK && type != EVENT_PLACE) take_stack(call);
   const struct api *api = call->api;
   event->head.type = (uint8_t)type;
   event->head.flags |= call->flags;

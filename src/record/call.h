@@ -16,6 +16,7 @@ struct call {
   size_t words;   // of arguments to pass on
   uint8_t flags;  // the event_flags of its events
   uint32_t stack; // taken once, when first needed
+  uint64_t (*hook)(struct call *call); // under --kernels, it stands in for the real function
 };
 
 // For a C function of ours that the program or a runtime calls. `slot` is its RETURN_SLOT.
@@ -59,8 +60,8 @@ static inline uint16_t call_api_number(const struct call *call) {
   return (uint16_t)(call->api - api_table + 1);
 }
 
-static inline uint64_t call_real(const struct call *call) {
-  return entry_forward(call->frame, call->real, call->words);
+static inline uint64_t call_real(struct call *call) {
+  return call->hook ? call->hook(call) : entry_forward(call->frame, call->real, call->words);
 }
 
 // The status in a real call's result: 0 for success, and for runtimes whose calls return none.

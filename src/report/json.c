@@ -1,6 +1,7 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "base/text.h"
 #include "report/wording.h"
+#include "symbols/names.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -46,6 +47,19 @@ static json_t *stack(const struct report *report, const struct site *site) {
   return frames;
 }
 
+static json_t *triple(const uint64_t at[3]) { return json_pack("[ooo]", number(at[0]), number(at[1]), number(at[2])); }
+
+// Of the first occurrence.
+static json_t *kernel_object(const struct in_kernel *details) {
+  if (!details || !*details->kernel) return json_null();
+  const struct kernel_fault *fault = &details->fault;
+  bool has_thread = fault->kind != FAULT_GUARD_BROKEN, has_offset = fault->block || *details->variable;
+  return json_pack("{so so so so so}", "name", taken_string(names_readable(details->kernel)), "thread",
+                   has_thread ? triple(fault->thread) : json_null(), "block", has_thread ? triple(fault->thread_block) : json_null(),
+                   "offset", has_offset ? json_integer((json_int_t)fault->offset) : json_null(), "size",
+                   has_offset ? number(fault->extent) : json_null());
+}
+
 static json_t *finding_object(const struct report *report, const struct finding *finding) {
   json_t *paths = json_array(), *related = json_array(), *variables = json_array();
   LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
@@ -58,12 +72,12 @@ static json_t *finding_object(const struct report *report, const struct finding 
                                     taken_string(wording_related(report, place)), "count",
                                     number(place->count), "bytes", number(place->bytes), "location",
                                     location(report, place->location), "stack", stack(report, place->site)));
-  return json_pack("{ss ss so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
+  return json_pack("{ss ss so so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
                    severity_name(finding->severity), "resource", string(finding->resource), "count",
                    number(finding->count), "bytes", number(finding->bytes), "message",
                    string(finding->message), "hint", string(finding->hint ? finding->hint : ""), "location",
                    location(report, finding->location), "stack", stack(report, finding->paths.items->site),
-                   "paths", paths, "related", related, "variables", variables);
+                   "paths", paths, "related", related, "variables", variables, "kernel", kernel_object(finding->fact->in_kernel));
 }
 
 static json_t *checked(const struct history *history) {
@@ -75,10 +89,10 @@ static json_t *checked(const struct history *history) {
     if (count) json_object_set_new(calls, name, number(count));
     free(name);
   }
-  return json_pack("{so so so so so so so so so so}", "allocations", number(tally->allocations), "streams",
+  return json_pack("{so so so so so so so so so so so}", "allocations", number(tally->allocations), "streams",
                    number(tally->streams), "events", number(tally->events), "other_handles",
                    number(tally->other_handles), "mappings", number(tally->mappings), "transfers",
-                   number(tally->transfers), "launches", number(tally->launches), "presence_queries",
+                   number(tally->transfers), "launches", number(tally->launches), "checked_launches", history->checks_kernels ? number(tally->checked_launches) : json_null(), "presence_queries",
                    number(tally->presence_queries), "presence_agreements", number(tally->presence_agreements),
                    "calls", calls);
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3 };
+enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3, MOST_OF_A_REASON = 8 };
 enum { SOURCE_LIMIT = 32 * 1000 * 1000, LINE_LIMIT = 200 };
 
 #define BOLD "1"
@@ -71,9 +71,10 @@ static void put_source_line(struct printer *printer, const struct frame *frame) 
   end_line(printer);
 }
 
-static void put_callers(struct printer *printer, const struct site *site, const char *label) {
+static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel, const char *label) {
   size_t most = site->user.count && site->user.items[0]->function ? MOST_CALLERS : MOST_BARE_CALLERS;
   for (size_t i = site->wrappers + 1; i < site->user.count && i <= site->wrappers + most; i++) {
+    if (stays_in_kernel && site->user.items[i]->address != site->stack->addresses[0]) break;
     put_line(printer, DIM, label, wording_place(printer->report, site->user.items[i]));
     label = "         from ";
   }
@@ -81,12 +82,15 @@ static void put_callers(struct printer *printer, const struct site *site, const 
 
 static void put_paths(struct printer *printer, const struct finding *finding) {
   const struct site *site = finding->paths.items->site;
+  // The rest of such a path is the launch, which has a line of its own.
+  bool in_kernel = finding->fact->in_kernel && finding->fact->in_kernel->fault.site && finding->location &&
+                   finding->location->address == site->stack->addresses[0];
   if (site->wrappers)
     put_line(printer, DIM, "      through ",
              wording_place(printer->report, site->user.items[site->wrappers - 1]));
   for (size_t i = 0; i < finding->paths.count && i < MOST_PATHS; i++)
-    put_callers(printer, finding->paths.items[i].site, i ? "    also from " : "  called from ");
-  if (finding->paths.count > MOST_PATHS)
+    put_callers(printer, finding->paths.items[i].site, in_kernel, i ? "    also from " : "  called from ");
+  if (finding->paths.count > MOST_PATHS && !in_kernel)
     put_line(printer, DIM, "          and ",
              text_format("%s", text_count(finding->paths.count - MOST_PATHS, "more call path").text));
 }
@@ -96,7 +100,8 @@ static void put_related(struct printer *printer, const struct finding *finding) 
   LIST_EACH (related, finding->related) {
     of_this_role =
         related > finding->related.items && related[-1].role == related->role ? of_this_role + 1 : 1;
-    if (of_this_role <= MOST_OF_A_ROLE)
+    bool is_shown = related->role == ROLE_LAUNCHED && related->location == finding->location;
+    if (of_this_role <= MOST_OF_A_ROLE && !is_shown)
       put_line(printer, NULL, "  ", wording_related(printer->report, related));
     if (of_this_role == MOST_OF_A_ROLE + 1)
       put_line(printer, NULL, "  ", text_format("and more; --json lists them"));
@@ -120,6 +125,20 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
     put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
   end_line(printer);
+}
+
+// A framework has hundreds of kernels that go unchecked for one reason.
+static void put_unchecked(struct printer *printer) {
+  struct table counts = {0};
+  LIST_EACH (entry, printer->report->findings->unchecked) {
+    char **count = (char **)table_slot(&counts, entry->why, strlen(entry->why));
+    *count = (char *)((uintptr_t)*count + 1);
+    if ((uintptr_t)*count <= MOST_OF_A_REASON)
+      put_line(printer, YELLOW, "unchecked: ", text_format("%s: %s", entry->what, entry->why));
+    if ((uintptr_t)*count == MOST_OF_A_REASON + 1)
+      put_line(printer, YELLOW, "unchecked: ", text_format("more for that reason; --json lists them"));
+  }
+  table_free(&counts, NULL);
 }
 
 static void put_summary(struct printer *printer) {
@@ -149,8 +168,7 @@ void report_text(const struct report *report, FILE *out) {
     put_line(&printer, DIM, "suppressed: ",
              text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
                          rule->line, rule->text));
-  LIST_EACH (entry, report->findings->unchecked)
-    put_line(&printer, YELLOW, "unchecked: ", text_format("%s: %s", entry->what, entry->why));
+  put_unchecked(&printer);
   put_summary(&printer);
   table_free(&printer.sources, free);
 }

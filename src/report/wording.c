@@ -10,6 +10,8 @@
 static const struct {
   const char *name, *sentence;
 } roles[ROLE_COUNT] = {
+    [ROLE_LAUNCHED] = {"launched", "launched at $P"},
+    [ROLE_MAYBE_LAUNCHED] = {"maybe-launched", "one of the launches that were under way was at $P"},
     [ROLE_ACQUIRED] = {"acquired", "acquired at $P"},
     [ROLE_RELEASED] = {"freed", "released earlier at $P"},
     [ROLE_CONTEXT_ENDED] = {"context-ended", "its context ended at $P"},
@@ -103,5 +105,10 @@ char *wording_checked(const struct findings *findings) {
                          : "");
   }
   text_append(&sentence, " in %s.", text_count(processes, "process").text);
+  if (findings->history->checks_kernels && tally->launches) {
+    uint64_t inside = tally->checked_launches < tally->launches ? tally->checked_launches : tally->launches;
+    text_append(&sentence, " Looked inside %s (%llu%%).", text_count(inside, "kernel launch").text,
+                (unsigned long long)((__uint128_t)inside * 100 / tally->launches));
+  }
   return sentence;
 }

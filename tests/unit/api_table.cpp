@@ -15,6 +15,7 @@
 #include <cusolverSp.h>
 #include <cusparse.h>
 #include <nccl.h>
+#include <nvrtc.h>
 
 #include "record/api.h"
 #include "record/calls/cuda_abi.h"
@@ -56,6 +57,10 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
 #include "record/calls/table.def"
 
+#define NEEDS(name, arguments) static_assert(fits(static_cast<decltype(&name)>(nullptr), arguments, {}), #name);
+#define WANTS NEEDS
+#include "device/driver.def"
+
 #ifdef PLANT_A_WRONG_ROW
 ACQUIRE(cuMemAlloc_v2, ONE, 2, DEVICE_BLOCK, OUT(0), INT(1))
 #endif
@@ -77,6 +82,12 @@ SAME(abi_array_3d, channels, CUDA_ARRAY3D_DESCRIPTOR, NumChannels);
 SAME(abi_external_buffer, size, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, size);
 SAME(abi_allocation_node, bytes, CUDA_MEM_ALLOC_NODE_PARAMS, bytesize);
 SAME(abi_node, allocation.address, CUgraphNodeParams, alloc.dptr);
+SAME(abi_launch, stream, CUlaunchConfig, hStream);
+SAME(abi_kernel_node, arguments, CUDA_KERNEL_NODE_PARAMS_v2, kernelParams);
+SAME(abi_node, kernel.kernel, CUgraphNodeParams, kernel.kern);
+SAME(abi_node, fill.unit, CUgraphNodeParams, memset.elementSize);
+SAME(abi_node, fill.height, CUgraphNodeParams, memset.height);
+SAME(abi_node, copy.copy, CUgraphNodeParams, memcpy.copyParams);
 SAME(abi_node, freed, CUgraphNodeParams, free.dptr);
 SAME(abi_node, child.ownership, CUgraphNodeParams, graph.ownership);
 
@@ -89,6 +100,26 @@ EQUAL(ABI_NODE_FREE, CU_GRAPH_NODE_TYPE_MEM_FREE);
 EQUAL(ABI_CHILD_GRAPH_MOVED, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE);
 EQUAL(ABI_USER_OBJECT_MOVED, CU_GRAPH_USER_OBJECT_MOVE);
 EQUAL(ABI_CAPTURE_ACTIVE, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+EQUAL(ABI_NODE_KERNEL, CU_GRAPH_NODE_TYPE_KERNEL);
+EQUAL(ABI_NODE_COPY, CU_GRAPH_NODE_TYPE_MEMCPY);
+EQUAL(ABI_NODE_FILL, CU_GRAPH_NODE_TYPE_MEMSET);
+EQUAL(ABI_NODE_MEMORY_OPERATIONS, CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
+EQUAL(ABI_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED);
+EQUAL(ABI_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
+EQUAL(ABI_EVENT_WITHOUT_TIMING, CU_EVENT_DISABLE_TIMING);
+EQUAL(ABI_REGISTER_FOR_DEVICE, CU_MEMHOSTREGISTER_DEVICEMAP);
+EQUAL(ABI_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+EQUAL(ABI_POINTER_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
+EQUAL(ABI_DEVICE_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+EQUAL(ABI_DEVICE_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+EQUAL(ABI_FUNCTION_MOST_THREADS, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+EQUAL(ABI_FUNCTION_REGISTERS, CU_FUNC_ATTRIBUTE_NUM_REGS);
+EQUAL(ABI_JIT_MOST_REGISTERS, CU_JIT_MAX_REGISTERS);
+EQUAL(ABI_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER);
+EQUAL(ABI_JIT_ERROR_LOG_BYTES, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+EQUAL(ABI_INPUT_CUBIN, CU_JIT_INPUT_CUBIN);
+EQUAL(ABI_INPUT_PTX, CU_JIT_INPUT_PTX);
+EQUAL(ABI_INPUT_FATBIN, CU_JIT_INPUT_FATBINARY);
 EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
 
 #define STATUS(code, class, name, meaning, hint) EQUAL(code, name);

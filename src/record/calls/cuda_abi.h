@@ -1,5 +1,5 @@
 // The few CUDA constants and layouts that the recorder reads, so that it builds without the toolkit.
-// tests/api_table.cpp compares them with cuda.h.
+// tests/unit/api_table.cpp compares them with cuda.h.
 #pragma once
 
 #include <stddef.h>
@@ -7,10 +7,14 @@
 
 #ifndef CUDA_VERSION
 enum {
+  CUDA_ERROR_INVALID_VALUE = 1,
   CUDA_ERROR_OUT_OF_MEMORY = 2,
   CUDA_ERROR_DEINITIALIZED = 4,
   CUDA_ERROR_NOT_FOUND = 500,
   CUDA_ERROR_NOT_READY = 600,
+  CUDA_ERROR_ILLEGAL_ADDRESS = 700,
+  CUDA_ERROR_INVALID_ADDRESS_SPACE = 717,
+  CUDA_ERROR_LAUNCH_FAILED = 719,
 };
 #endif
 
@@ -26,6 +30,31 @@ enum {
   ABI_STREAM_PER_THREAD = 2,
   ABI_FATBIN_WRAPPER_MAGIC = 0x466243B1,
   ABI_NCCL_IN_PROGRESS = 7,
+};
+
+// For the kernel checker.
+enum {
+  ABI_NODE_KERNEL = 0,
+  ABI_NODE_COPY = 1,
+  ABI_NODE_FILL = 2,
+  ABI_NODE_MEMORY_OPERATIONS = 12,
+  ABI_CAPTURE_RELAXED = 2,
+  ABI_STREAM_LEGACY = 1,
+  ABI_STREAM_NON_BLOCKING = 1,
+  ABI_EVENT_WITHOUT_TIMING = 2,
+  ABI_REGISTER_FOR_DEVICE = 2,
+  ABI_POINTER_MEMORY_TYPE = 2,
+  ABI_POINTER_RANGE_SIZE = 12,
+  ABI_DEVICE_MAJOR = 75,
+  ABI_DEVICE_MINOR = 76,
+  ABI_FUNCTION_MOST_THREADS = 0,
+  ABI_FUNCTION_REGISTERS = 4,
+  ABI_JIT_MOST_REGISTERS = 0,
+  ABI_JIT_ERROR_LOG = 5,
+  ABI_JIT_ERROR_LOG_BYTES = 6,
+  ABI_INPUT_CUBIN = 0,
+  ABI_INPUT_PTX = 1,
+  ABI_INPUT_FATBIN = 2,
 };
 
 struct abi_copy_2d {
@@ -68,10 +97,35 @@ struct abi_allocation_node {
   uint64_t address;
 };
 
+struct abi_launch {
+  uint32_t grid_then_block[6], shared_bytes;
+  uint64_t stream;
+};
+
+struct abi_kernel_node {
+  uint64_t function;
+  uint32_t grid_then_block[6], shared_bytes;
+  void **arguments, **extra;
+  uint64_t kernel; // not in the first version
+};
+
+struct abi_fill_node {
+  uint64_t to;
+  size_t pitch;
+  unsigned value, unit;
+  size_t width, height;
+};
+
 struct abi_node {
   int type, reserved[3];
   union {
     struct abi_allocation_node allocation;
+    struct abi_kernel_node kernel;
+    struct abi_fill_node fill;
+    struct {
+      uint64_t flags, context;
+      struct abi_copy_3d copy;
+    } copy;
     uint64_t freed;
     struct {
       uint64_t graph;

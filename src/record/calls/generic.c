@@ -10,6 +10,8 @@ uint64_t on_call(struct call *call) {
   return result;
 }
 
+uint64_t on_unrecorded(struct call *call) { return call_real(call); }
+
 uint64_t on_probe(struct call *call) {
   call->flags |= EVENT_PROBING;
   return on_call(call);

@@ -7,7 +7,7 @@ struct call;
 typedef uint64_t handler(struct call *call);
 
 // generic.c
-handler on_call, on_probe;          // none
+handler on_call, on_probe, on_unrecorded; // none
 handler on_acquire;                 // handle, bytes
 handler on_acquire_without_context; // handle
 handler on_acquire_each;            // array of handles, count

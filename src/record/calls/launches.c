@@ -2,6 +2,7 @@
 
 #include "format/spool.h"
 #include "record/call.h"
+#include "record/process.h"
 #include "record/thread.h"
 
 #define PARAMETERS                                                                                           \
@@ -52,6 +53,7 @@ static void *claim(struct shortcut *shortcut, launch_function *quickly, struct b
 }
 
 void *launches_shorten(struct binding binding, void *general) {
+  if (process_control()->options & RUN_KERNELS) return general;
   if (binding.api == &api_table[API_cuLaunchKernel])
     return claim(&cuLaunchKernel_shortcut, cuLaunchKernel_quickly, binding, general);
   if (binding.api == &api_table[API_cuLaunchKernel_ptsz])

@@ -1,0 +1,54 @@
+#include "cli/kernel_cache.h"
+
+#include "base/text.h"
+#include "collect/run_folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { KEPT_SECONDS = 30 * 24 * 60 * 60 };
+
+static const char *absolute_in(const char *variable) {
+  const char *value = getenv(variable);
+  return value && value[0] == '/' ? value : NULL;
+}
+
+static void prune(const char *folder) {
+  DIR *listing = opendir(folder);
+  struct stat status;
+  for (struct dirent *entry; listing && (entry = readdir(listing));)
+    if (!fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) && S_ISREG(status.st_mode) &&
+        status.st_mtime < time(NULL) - KEPT_SECONDS)
+      unlinkat(dirfd(listing), entry->d_name, 0);
+  if (listing) closedir(listing);
+}
+
+// What is in it will run on the GPU, so no one else may have put it there.
+static bool make_private(const char *folder) {
+  struct stat status;
+  mkdir(folder, 0700);
+  return !lstat(folder, &status) && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+void kernel_cache_prepare(struct control *control) {
+  const char *caches = absolute_in("XDG_CACHE_HOME"), *home = absolute_in("HOME");
+  if (!caches && !home) return;
+  char *parent = caches ? text_format("%s", caches) : text_format("%s/.cache", home);
+  char *folder = text_format("%s/gputally", parent), *for_cupy = text_format("%s/cupy", folder);
+  run_folder_make_all(parent);
+  if (strlen(folder) < sizeof control->kernel_cache && make_private(folder)) {
+    memcpy(control->kernel_cache, folder, strlen(folder) + 1);
+    prune(folder);
+    prune(for_cupy);
+    setenv("CUPY_CACHE_DIR", for_cupy, true); // its usual cache holds machine code whose PTX we never saw
+  }
+  free(for_cupy);
+  free(folder);
+  free(parent);
+}

@@ -1,0 +1,15 @@
+// Reads the faults that kernels have logged, and records them. Everything here needs the lock.
+#pragma once
+
+#include "device/blocks.h"
+#include "format/kernel_fault.h"
+
+// Records each new fault once. It makes no call to the driver, so it works while a kernel hangs.
+void faults_collect(struct context *context);
+// Once all the context's work is done: adds the counts, and empties the log.
+void faults_settle(struct context *context);
+// After a call that gave `result`, which may say that a kernel has trapped. The context may be NULL.
+void faults_after_failure(struct context *context, uint32_t result);
+
+// For what the host finds. `place` is the launch to blame, or 0.
+void faults_report_block(const struct block *block, struct kernel_fault fault, uint64_t place);

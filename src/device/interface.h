@@ -1,0 +1,32 @@
+// How the recorder and the kernel checker, a library that it loads under --kernels, talk to each other.
+//
+// The checker stands in for the driver: the recorder's handlers see the program's own arguments and results.
+#pragma once
+
+#include "format/spool.h"
+
+#define CHECKER_FILE_NAME "libgputally-kernels.so"
+
+enum { CHECKED_MOST_WORDS = 16 };
+struct checked_call {
+  uint64_t arguments[CHECKED_MOST_WORDS]; // a copy, which the checker may change
+  const char *name;
+  const struct hook *hook;
+  struct call *call; // the recorder's
+};
+
+struct recorder {
+  uint32_t (*forward)(const struct checked_call *call); // makes the real call with its present arguments
+  uint32_t (*stack_of)(const struct checked_call *call);
+  void (*record_place)(const struct checked_call *call, struct event *event);
+  void (*describe)(const struct description *description); // from any thread
+  void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library
+  struct control *(*control)(void);
+};
+
+struct checker {
+  const struct hook *(*hook_for)(const char *name); // never NULL
+  uint32_t (*run)(struct checked_call *call);
+};
+
+const struct checker *gputally_checker(const struct recorder *recorder);

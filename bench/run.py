@@ -4,6 +4,8 @@ usage: run.py GPUTALLY [BENCHMARK...]
 """
 
 import importlib.util
+import json
+import math
 import os
 import shutil
 import statistics
@@ -109,7 +111,7 @@ def ask(worker: "subprocess.Popen[str]", request: str) -> float:
     return float(worker.stdout.readline().split()[-1])
 
 
-def by_turns(tool: str, command: Command, requests: list[str], rounds: int) -> dict[str, tuple[float, float, str]]:
+def by_turns(tool: Command, command: Command, requests: list[str], rounds: int, processes: int = 7) -> dict[str, tuple[float, float, str]]:
     """The native time, the time under gputally, and the spread of the native processes, for each request.
 
     Speed drifts over seconds and differs between processes. So several processes of each side take short turns,
@@ -118,8 +120,8 @@ def by_turns(tool: str, command: Command, requests: list[str], rounds: int) -> d
     pipe = subprocess.PIPE
     workers = [
         subprocess.Popen([*prefix, *command], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
-        for _ in range(7)
-        for prefix in ([], [tool])
+        for _ in range(processes)
+        for prefix in ([], tool)
     ]
     results = {}
     for request in requests:
@@ -138,7 +140,7 @@ def calls(tool: str) -> None:
         return
     program = build(["nvcc", "-g", "-O2", "-arch=native"], "calls.cu")
     peer = call_times(["compute-sanitizer", program, "1000"]) if shutil.which("compute-sanitizer") else {}
-    times = by_turns(tool, [*on_cores(2), program, "1000", "-"], list(call_times([program, "1"])), 20)
+    times = by_turns([tool], [*on_cores(2), program, "1000", "-"], list(call_times([program, "1"])), 20)
     for name, (native, checked, spread) in times.items():
         sanitized = peer.get(name, float("nan"))
         figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}, compute-sanitizer {sanitized:.0f}"
@@ -154,13 +156,44 @@ def torch_step(tool: str) -> None:
         show("PyTorch step", "skipped: needs a GPU and PyTorch")
         return
     command = [*on_cores(8), sys.executable, HERE / "torch_step.py"]
-    native, checked, spread = by_turns(tool, command, ["step"], 20)["step"]
+    native, checked, spread = by_turns([tool], command, ["step"], 20)["step"]
     figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}: {checked / native - 1:+.1%}"
     show("PyTorch step, us", figures, "within 3%", checked <= native * 1.03)
 
 
+def kernels(tool: str) -> None:
+    if not has_gpu():
+        show("Kernel checks", "skipped: needs a GPU and nvcc")
+        return
+    # -arch=native would leave the PTX out.
+    capability = output_of(["nvidia-smi", "-i", "0", "--query-gpu=compute_cap", "--format=csv,noheader"])
+    nvcc = ["nvcc", "-g", "-O2", "-lineinfo", f"-arch=sm_{capability.strip().replace('.', '')}"]
+    program, checker = build(nvcc, "kernels.cu"), [tool, "--kernels"]
+    native, checked = call_times([program]), call_times([*checker, "--json", "kernels.json", program])
+    counts = json.loads(Path("kernels.json").read_text())["checked"]
+    if counts["checked_launches"] != counts["launches"]:
+        sys.exit("some kernels went unchecked, so their times say nothing")
+    try:
+        peer = call_times(["compute-sanitizer", "--tool", "memcheck", "--error-exitcode", "1", program])
+    except (OSError, subprocess.CalledProcessError):
+        peer = dict.fromkeys(native, math.nan)
+    used, used_checked = native.pop("device_megabytes"), checked["device_megabytes"]
+    for name, time_alone in native.items():
+        figures = f"gputally {checked[name] / time_alone:.2f} times, memcheck {peer[name] / time_alone:.1f} times"
+        show(f"kernel {name}", f"native {time_alone:.3f} ms, {figures}")
+    ours, theirs = (math.prod(side[name] / native[name] for name in native) ** (1 / len(native)) for side in (checked, peer))
+    show("kernels, geometric mean", f"{ours:.2f} times native", "at most 2.5", ours <= 2.5)
+    show("kernels, speed against memcheck", f"{theirs / ours:.1f} times", "at least 20", theirs >= 20 * ours)
+    growth = used_checked / used - 1
+    show("kernels, device memory", f"{used:.0f} MB, {growth:+.1%}", "at most +30%", growth <= 0.3)
+    launcher = build(nvcc, "calls.cu")
+    alone, inside, spread = by_turns(checker, [*on_cores(2), launcher, "1000", "-"], ["launch"], 20, 3)["launch"]
+    figures = f"native {alone:.0f} ({spread}), gputally {inside:.0f}: {inside / alone:.2f} times"
+    show("launch with --kernels, ns", figures, "at most 2", inside <= 2 * alone)
+
+
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, calls, torch_step)
+    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, calls, torch_step, kernels)
 }
 
 

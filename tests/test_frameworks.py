@@ -48,3 +48,29 @@ def test_framework(build, run, tmp_path, module, script):
     print(module, counts)
     assert counts["launches"] > 20
     assert {group: outcome.report["checked"][group] for group in GROUPS} == counts
+
+
+@needs_gpu
+@pytest.mark.parametrize(("module", "script"), [("torch", "train_torch.py"), ("cupy", "solve_cupy.py")])
+def test_framework_with_kernel_checks(run, module, script):
+    pytest.importorskip(module)
+    command = [sys.executable, TESTS / "frameworks" / script]
+    native = subprocess.run(command, capture_output=True, text=True, check=True)
+    outcome = run("--kernels", *command)
+    assert (outcome.status, outcome.findings, outcome.output) == (0, [], native.stdout), outcome.errors
+    counts = outcome.report["checked"]
+    print(module, counts["checked_launches"], "of", counts["launches"])
+    assert counts["checked_launches"] < counts["launches"] and "kernel " in outcome.unchecked
+    assert module != "cupy" or counts["checked_launches"] > 20  # it compiles its own with NVRTC
+
+
+@needs_gpu
+def test_overflow_in_a_cupy_kernel_is_found_from_its_cache_too(run):
+    pytest.importorskip("cupy")
+    script = """import cupy
+cupy.cuda.set_allocator(None)
+kernel = cupy.RawKernel('extern "C" __global__ void count(int *p) { p[threadIdx.x] = 1; }', 'count')
+kernel((1,), (33,), (cupy.empty(32, 'i4'),))"""
+    for _ in range(2):
+        (finding,) = run("--kernels", sys.executable, "-c", script).findings
+        assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["thread"]) == ("out-of-bounds", "count", [32, 0, 0])

@@ -6,6 +6,7 @@
 #include "device/cache.h"
 #include "device/hooks.h"
 #include "ptx/fatbin.h"
+#include "ptx/listings.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -59,6 +60,18 @@ static void add_fatbin(struct sources *sources, struct slice fatbin, unsigned ar
   if (found == PTX_UNREADABLE) note_lack(sources, text_format("%s", error.message));
 }
 
+static void add_unknown_cubin(struct sources *sources, struct slice cubin, unsigned architecture) {
+  listings texts = listings_of_openmp_image(cubin);
+  LIST_EACH (text, texts) add_ptx(sources, *text);
+  free(texts.items);
+  sources->linked |= texts.count > 1;
+  if (texts.count) return;
+  if (sources->linked) add_part(sources, ABI_INPUT_CUBIN, cubin, false);
+  if (memmem(cubin.text, cubin.length, "__omp_offloading_", strlen("__omp_offloading_")))
+    note_lack(sources, text_format("its image has no PTX; build every file that has target code with -g"));
+  note_no_ptx(sources, "its image has no PTX", architecture);
+}
+
 static void add_image(struct sources *sources, const void *image, size_t most, unsigned architecture);
 
 static void add_cubin(struct sources *sources, struct slice cubin, unsigned architecture) {
@@ -68,10 +81,7 @@ static void add_cubin(struct sources *sources, struct slice cubin, unsigned arch
   pthread_mutex_unlock(&memories);
   char *compiled = origin ? NULL : cache_read(&digest);
   if (compiled) add_ptx(sources, compiled);
-  if (!origin && !compiled) {
-    if (sources->linked) add_part(sources, ABI_INPUT_CUBIN, cubin, false);
-    note_no_ptx(sources, "its image has no PTX", architecture);
-  }
+  if (!origin && !compiled) add_unknown_cubin(sources, cubin, architecture);
   if (!origin) return;
   sources->linked |= origin->linked;
   LIST_EACH (part, origin->parts) {

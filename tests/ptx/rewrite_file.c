@@ -1,8 +1,9 @@
-// Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, to standard output.
+// Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard output.
 // usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with nothing added;
 // or rewrite_file shadow, for the checker's own kernels.
 #include "ptx/embedded.h"
 #include "ptx/fatbin.h"
+#include "ptx/listings.h"
 #include "ptx/rewrite.h"
 #include "ptx/unit.h"
 
@@ -38,6 +39,14 @@ static bool print_file(const char *mode, struct slice text, struct error *error)
     if (found == PTX_ABSENT) return error_set(error, "no PTX");
     if (found == PTX_FOR_ANOTHER_GPU) return error_set(error, "PTX for another GPU");
     if (found == PTX_UNREADABLE) return false;
+    text = (struct slice){ptx, strlen(ptx)};
+  }
+  if (image_form_of(text.text, text.length) == IMAGE_ELF) {
+    listings texts = listings_of_openmp_image(image_extent(text.text, text.length));
+    for (size_t i = 1; i < texts.count; i++) free(texts.items[i]);
+    ptx = texts.count ? texts.items[0] : NULL;
+    free(texts.items);
+    if (!ptx) return error_set(error, "no PTX");
     text = (struct slice){ptx, strlen(ptx)};
   }
   bool linked = !strcmp(mode, "linked");

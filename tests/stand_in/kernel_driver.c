@@ -1,0 +1,76 @@
+// A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never installed.
+//
+// Its memory is the host's, and it compiles and runs nothing. It prints what it is asked to load, and refuses
+// an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes a byte, as
+// scribble(char *p, long i) would.
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, ARENA_BYTES = 1 << 29, PAGE_BYTES = 1 << 21 };
+enum { MAJOR_VERSION = 75, MOST_THREADS = 0 };
+static char *arena, state[64], scribble, other;
+static size_t used;
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SUCCEEDS(name) int name(void) { return 0; }
+#define GIVES(name, type, value) int name(type *result) { return *result = (type)(value), 0; }
+// NOLINTEND(bugprone-macro-parentheses)
+// clang-format off
+SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
+SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuThreadExchangeStreamCaptureMode) SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuStreamIsCapturing) SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventQuery) SUCCEEDS(cuEventSynchronize)
+SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuMemGetInfo_v2) SUCCEEDS(cuMemFree_v2) SUCCEEDS(cuMemFreeHost)
+SUCCEEDS(cuMemHostRegister_v2) SUCCEEDS(cuMemHostGetDevicePointer_v2) SUCCEEDS(cuPointerGetAttribute)
+SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkCreate_v2) SUCCEEDS(cuLinkAddData_v2) SUCCEEDS(cuLinkAddFile_v2)
+SUCCEEDS(cuLinkComplete) SUCCEEDS(cuLinkDestroy)
+GIVES(cuDriverGetVersion, int, 13000) GIVES(cuDeviceGetCount, int, 1) GIVES(cuCtxGetDevice, int, 0)
+GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, void *, &other)
+GIVES(cuCtxGetCurrent, void *, &other) GIVES(cuStreamCreateWithPriority, void *, &other)
+GIVES(cuEventCreate, void *, &other) GIVES(cuModuleGetGlobal_v2, void *, state)
+// clang-format on
+
+int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == MAJOR_VERSION ? 9 : 0, 0; }
+int cuFuncGetAttribute(int *value, int attribute) { return *value = attribute == MOST_THREADS ? 512 : 100, 0; }
+
+int cuMemAlloc_v2(void **block, size_t bytes) {
+  size_t step = bytes < PAGE_BYTES / 2 ? 512 : PAGE_BYTES;
+  if (!arena) arena = aligned_alloc(PAGE_BYTES, ARENA_BYTES);
+  used = (used + step - 1) / step * step;
+  if (bytes > ARENA_BYTES - used) return OUT_OF_MEMORY;
+  *block = arena + used;
+  used += bytes;
+  return 0;
+}
+
+int cuMemsetD8Async(void *to, int value, size_t bytes) { return memset(to, value, bytes), 0; }
+int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }
+
+int cuModuleLoadDataEx(void **module, const char *image) {
+  const char *refused = getenv("REFUSE"), *limit = strstr(image, ".maxnreg");
+  *module = state + rand() % sizeof state; // NOLINT(cert-msc30-c,cert-msc50-cpp)
+  if (strstr(image, "gputally_paint")) return 0;
+  if (refused && strstr(image, refused)) return puts("refused"), INVALID_PTX;
+  printf("loaded %.*s\n", limit ? (int)strlen(".maxnreg 128") : 8, limit ? limit : "as it is");
+  return 0;
+}
+int cuModuleLoadData(void **module, const char *image) { return cuModuleLoadDataEx(module, image); }
+
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+  *function = strcmp(name, "scribble") ? &other : &scribble;
+  return module ? 0 : INVALID_VALUE;
+}
+
+int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *bytes) {
+  *offset = 8 * index;
+  *bytes = 8;
+  return function == &scribble && index < 2 ? 0 : INVALID_VALUE;
+}
+
+int cuLaunchKernel(void *function, int a, int b, int c, int d, int e, int f, int g, void *stream, void **arguments) {
+  (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)stream;
+  if (function == &scribble) (*(char **)arguments[0])[*(long *)arguments[1]] = 0;
+  return 0;
+}

@@ -1,0 +1,96 @@
+"""The host's half of --kernels, against a stand-in driver. The scenarios test the rest on a GPU."""
+
+import pytest
+from harness import line_of
+
+PTX = """.version 7.0
+.target sm_75
+.address_size 64
+.visible .entry scribble(.param .u64 p, .param .u64 i) {
+  .reg .u64 a, n;
+  ld.param.u64 a, [p]; ld.param.u64 n, [i]; add.u64 a, a, n; st.global.u8 [a], 0;
+}
+"""
+FATBIN_WITHOUT_PTX = bytes.fromhex("50ed55ba010010000000000000000000")
+CHECKED = "loaded .maxnreg 128\n"  # the stand-in says that 512 threads fit
+
+
+@pytest.fixture
+def launch(build, run, tmp_path, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # it may lead to a real driver
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    driver = build("stand_in/kernel_driver.c", "gcc -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
+    program = build("programs/load_and_launch.c", f"gcc -g {driver} -Wl,-rpath,{driver.parent}")
+
+    def launch(image=PTX, index=99, options=("--kernels",), **environment):
+        (tmp_path / "image").write_bytes(image if isinstance(image, bytes) else image.encode())
+        return run(*options, program, "image", str(index), environment=environment)
+
+    return launch
+
+
+def share(outcome):
+    return outcome.report["checked"]["checked_launches"], outcome.report["checked"]["launches"]
+
+
+def test_rewritten_ptx_is_loaded_and_then_comes_from_the_cache(launch, tmp_path):
+    first = launch()
+    assert (first.status, first.output, first.unchecked, share(first)) == (0, "loaded as it is\n" + CHECKED, "", (1, 1))
+    assert "Looked inside 1 kernel launch (100%)" in first.errors
+    assert launch().output == CHECKED
+    assert launch(PTX + "// changed").output == first.output
+    for file in (tmp_path / "cache/gputally").glob("*.ptx"):
+        file.write_bytes(file.read_bytes().replace(b".maxnreg 128", b".maxnreg 129"))
+    assert launch().output == first.output
+
+
+def test_a_cache_that_others_can_write_is_not_used(launch, tmp_path):
+    (tmp_path / "cache/gputally").mkdir(parents=True)
+    (tmp_path / "cache/gputally").chmod(0o777)
+    assert share(launch()) == (1, 1)
+    assert not list((tmp_path / "cache/gputally").iterdir())
+
+
+def test_nothing_changes_without_the_option(launch):
+    outcome = launch(options=())
+    assert (outcome.status, outcome.output, share(outcome)) == (0, "loaded as it is\n", (None, 1))
+
+
+@pytest.mark.parametrize(
+    ("image", "environment", "why"),
+    [
+        (PTX, {"REFUSE": "__gputally"}, "the driver refused it with error 218"),
+        (PTX.replace("ld.param.u64 a", "#"), {}, "line 6 of the PTX"),
+        (FATBIN_WITHOUT_PTX, {}, "no PTX; build with -gencode arch=compute_90,code=[sm_90,compute_90]"),
+    ],
+    ids=["refused", "unparsed", "absent"],
+)
+def test_the_original_is_loaded_when_there_can_be_no_checks(launch, image, environment, why):
+    outcome = launch(image, **environment)
+    assert (outcome.status, outcome.output.splitlines()[-1], share(outcome)) == (0, "loaded as it is", (0, 1))
+    assert outcome.unchecked.startswith("kernel scribble: ") and why in outcome.unchecked
+
+
+@pytest.mark.parametrize(("index", "distance"), [(100, "1 byte past its end"), (-3, "3 bytes before its start")])
+def test_guard_bytes_catch_a_kernel_without_ptx(launch, index, distance):
+    (finding,) = launch(FATBIN_WITHOUT_PTX, index).findings
+    assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["offset"]) == ("out-of-bounds", "scribble", index)
+    assert finding["location"]["line"] == line_of("programs/load_and_launch.c", "// the launch")
+    assert distance in finding["message"]
+
+
+def test_filter(launch):
+    assert share(launch(options=["--kernel-filter", "other", "--kernel-filter", "scr*"])) == (1, 1)
+    outcome = launch(options=["--kernel-filter", "other"])
+    assert (share(outcome), outcome.unchecked) == ((0, 1), "kernel scribble: --kernel-filter leaves it out")
+    refusal = launch(options=["--kernel-filter", ""])
+    assert refusal.status == 125 and "--kernel-filter takes" in refusal.errors
+
+
+def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    driver = build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
+    program = build("programs/reach_driver.c", f"gcc -g -D_GNU_SOURCE -Wl,-rpath,{driver.parent} -ldl")
+    outcome = run("--kernels", program, "lookup", "free both")
+    assert (outcome.status, share(outcome)) == (0, (0, 9))
+    assert outcome.unchecked == "all kernels: the driver lacks cuDriverGetVersion"

@@ -30,8 +30,8 @@ const char *check_release_advice(const struct fact *fact);
 // The name by which the user made the call, such as cudaMalloc for cuMemAlloc_v2. Released with free().
 char *check_call_name(const struct finding *finding);
 
-// The finding for the access that made a kernel trap, if that is known.
-struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process);
+// The finding for what made a kernel trap with this status, if that is known.
+struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process, uint16_t status);
 
 // A kernel's name as its author wrote it, without its parameters. Released with free().
 char *check_kernel_name(const char *symbol);

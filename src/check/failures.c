@@ -110,10 +110,11 @@ static bool has_explanation(const struct process_history *process) {
 
 void check_failures(struct findings *findings, const struct process_history *process) {
   const struct fact *fatal = check_fatal_failure(findings, process);
-  struct finding *trap = check_kernel_trap(findings, process);
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
-    if (fact->key.kind == FACT_FAILED && trap && status_of_fact(fact).class == STATUS_STICKY) {
+    bool is_trap = fact->key.kind == FACT_FAILED && status_of_fact(fact).class == STATUS_STICKY;
+    struct finding *trap = is_trap ? check_kernel_trap(findings, process, fact->key.result) : NULL;
+    if (trap) {
       findings_relate(findings, trap, (struct remark){ROLE_FOLLOWED, fact->key.stack, fact->count, 0});
     } else if (fact->key.kind == FACT_FAILED) {
       bool is_error = fact == fatal || is_users_failure(findings, fact);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { ILLEGAL_INSTRUCTION = 715 };
+
 static const struct kernel_fault *fault_of(const struct finding *finding) { return &finding->fact->in_kernel->fault; }
 
 char *check_kernel_name(const char *symbol) {
@@ -130,6 +132,13 @@ static void explain_other_barrier(struct finding *finding) {
   end_with_thread(finding, "every thread that has not returned must come to the same __syncthreads; move it out of the condition");
 }
 
+static void explain_deadlock(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message, " has lanes wait here for others of their warp, which wait for them at a different "
+                                 "barrier or with a different mask");
+  end_with_thread(finding, "this can hang the GPU; all the lanes must come to the same call, with the same mask");
+}
+
 static void explain_lane_missing(struct finding *finding) {
   append_kernel(finding);
   text_append(&finding->message, " has lane %" PRIu64 " take part with the mask 0x%08" PRIx64 ", which leaves it out",
@@ -181,14 +190,24 @@ static const struct {
     [FAULT_LANE_MISSING] = {KIND_BARRIER_MISUSE, explain_lane_missing},
     [FAULT_MASKS_DIFFER] = {KIND_BARRIER_MISUSE, explain_masks_differ},
     [FAULT_GUARD_BROKEN] = {KIND_OUT_OF_BOUNDS, explain_guard_broken},
+    [FAULT_DEADLOCK] = {KIND_BARRIER_MISUSE, explain_deadlock},
     [FAULT_UNUSED] = {KIND_UNUSED_MEMORY, explain_unused},
 };
+
+// An index that runs off the end may first cross bytes that an offload runtime or a pool has left unwritten.
+static bool precedes_overflow(const struct process_history *process, const struct fact *fact) {
+  LIST_EACH (other, process->facts.all)
+    if (fact->key.variant == FAULT_UNWRITTEN && (*other)->in_kernel && (*other)->key.variant == FAULT_OUTSIDE_BLOCK &&
+        (*other)->key.stack == fact->key.stack && (*other)->in_kernel->fault.block == fact->in_kernel->fault.block)
+      return true;
+  return false;
+}
 
 // A library's unused workspace is not the user's to shrink.
 void check_kernels(struct findings *findings, const struct process_history *process) {
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
-    if (!fact->in_kernel) continue;
+    if (!fact->in_kernel || precedes_overflow(process, fact)) continue;
     enum kind kind = rows[fact->key.variant].kind;
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
     findings_add(findings, kind, kind_is_always_note(kind) ? SEVERITY_NOTE : SEVERITY_ERROR, fact,
@@ -196,9 +215,14 @@ void check_kernels(struct findings *findings, const struct process_history *proc
   }
 }
 
-struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process) {
+// Threads that meet from barriers of different kinds trap with an illegal instruction.
+static bool can_cause(const struct kernel_fault *fault, uint16_t status) {
+  return (fault->flags & FAULT_WAS_FATAL) || (fault->kind == FAULT_OTHER_BARRIER && status == ILLEGAL_INSTRUCTION);
+}
+
+struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process, uint16_t status) {
   LIST_EACH (fact, process->facts.all)
-    if ((*fact)->in_kernel && ((*fact)->in_kernel->fault.flags & FAULT_WAS_FATAL))
+    if ((*fact)->in_kernel && can_cause(&(*fact)->in_kernel->fault, status))
       return findings_find(findings, rows[(*fact)->key.variant].kind, SEVERITY_ERROR, (*fact)->key.type, (*fact)->key.stack);
   return NULL;
 }

@@ -61,7 +61,7 @@ static void classify(struct kernel_fault *fault, uint32_t seen, const struct man
       [SEEN_MISALIGNED] = FAULT_MISALIGNED,         [SEEN_UNWRITTEN] = FAULT_UNWRITTEN,
       [SEEN_OUTSIDE_VARIABLE] = FAULT_OUTSIDE_VARIABLE, [SEEN_OUTSIDE_SHARED] = FAULT_OUTSIDE_SHARED,
       [SEEN_OTHER_BARRIER] = FAULT_OTHER_BARRIER,   [SEEN_LANE_MISSING] = FAULT_LANE_MISSING,
-      [SEEN_MASKS_DIFFER] = FAULT_MASKS_DIFFER};
+      [SEEN_MASKS_DIFFER] = FAULT_MASKS_DIFFER, [SEEN_DEADLOCK] = FAULT_DEADLOCK};
   fault->kind = kinds[seen];
   fault->bytes = site->bytes;
   bool writes = site->how & HOW_WRITES;
@@ -131,7 +131,7 @@ static bool loses_writes(uint32_t key) {
   const struct rewritten *unit;
   const struct manifest_site *site = key ? programs_site(key / KEYS_OF_A_SITE, &unit) : NULL;
   uint32_t seen = key % KEYS_OF_A_SITE;
-  return site && (seen == SEEN_THREAD_ENDED || (seen == SEEN_MISALIGNED && (site->how & HOW_WRITES)));
+  return site && (seen == SEEN_THREAD_ENDED || seen == SEEN_DEADLOCK || (seen == SEEN_MISALIGNED && (site->how & HOW_WRITES)));
 }
 
 void faults_collect(struct context *context) {

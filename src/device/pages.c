@@ -44,7 +44,7 @@ static uint32_t upload_entries(const struct pages *pages, uint64_t first, uint64
 
 uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work) {
   uint64_t start;
-  uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), TABLE_BYTES + CHUNK_STEP * SHADOW_PAGE_BYTES);
+  uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), 3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES);
   if (result) return result;
   pages->stream = stream;
   pages->zeros = round_up(start, SHADOW_PAGE_BYTES);

@@ -20,6 +20,7 @@ enum kernel_fault_kind {
   FAULT_MASKS_DIFFER = 11, // offset: the mask; extent: the lanes in it that have another
   FAULT_GUARD_BROKEN = 12,
   FAULT_UNUSED = 13, // bytes: how many were never written
+  FAULT_DEADLOCK = 14,
   FAULT_KIND_LIMIT
 };
 

@@ -73,7 +73,7 @@ static bool learn_symbol(struct process *process, const struct description *desc
                                         : code_address(code, module, numbers[0]);
   if (numbers[1] != address->frames.count) return true; // it has been given already
   // The kernel checker leaves names as the linker has them.
-  char *readable = strncmp(strings[2], "_Z", 2) ? NULL : names_readable(strings[2]);
+  char *readable = !strncmp(strings[2], "_Z", 2) || strstr(strings[2], "$_omp_fn") ? names_readable(strings[2]) : NULL;
   code_add_frame(code, address, readable ? readable : strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
   free(readable);
   return true;

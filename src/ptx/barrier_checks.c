@@ -2,56 +2,32 @@
 
 #include "ptx/protocol.h"
 
-enum { FIRST_WITH_MATCH = 70 }; // the architecture that brought match.sync
-
-static uint32_t put_guard(struct writer *writer, const struct statement *statement) {
-  uint32_t label = writer->labels++;
-  struct slice guard = statement->guard_text;
-  if (!guard.length) return label;
-  writer_put(writer, "mov.pred #p, %.*s;", SLICE_FORMAT(guard));
-  writer_put(writer, "@!#p bra $gt_passed%u;", label);
-  return label;
-}
-
 // In each round a thread offers one bit of its barrier's code, and learns whether anyone's was set. The
 // rounds are of the kind of barrier that threads may come to by different ways, and that does not wait for
 // threads that have exited.
-void barrier_checks_write_block(struct writer *writer, const struct statement *statement, struct barrier barrier) {
-  uint32_t label = put_guard(writer, statement);
+//
+// When a warp's lanes meet from two barriers, all run the code of one. So even a result that tells nothing
+// must be used, or the assembler leaves it out of that code: it is tested against a mask that never occurs.
+static void put_rounds(struct writer *writer, struct barrier barrier, uint32_t site) {
   writer_put(writer, "mov.pred #bad, 0;");
+  writer_put(writer, "ld.const.u32 #offsets, [%s + %d];", writer->state_name, STATE_OFFSET_MASK);
   for (uint32_t round = 0; round < barrier.rounds; round++) {
     bool bit = barrier.code >> round & 1;
     writer_put(writer, "mov.pred #p, %d;", bit);
     writer_put(writer, "barrier.red.or.pred #q, 0, #p;");
-    if (!bit) writer_put(writer, "or.pred #bad, #bad, #q;");
+    if (bit || !barrier.is_judged) writer_put(writer, "setp.eq.and.u32 #q, #offsets, 1, #q;");
+    writer_put(writer, "or.pred #bad, #bad, #q;");
   }
-  if (barrier.is_judged)
-    writer_put(writer, "@#bad call __gputally_report, (%u, %d, 0, 0);",
-               writer_add_site(writer, statement, (struct manifest_site){.group = barrier.group}),
-               SEEN_OTHER_BARRIER);
-  if (slice_has(statement->word, "red")) writer_copy(writer, statement);
-  writer_put(writer, "$gt_passed%u:", label);
+  writer_put(writer, "@#bad call __gputally_report, (%u, %d, 0, 0);", site, SEEN_OTHER_BARRIER);
 }
 
-static bool has_doubtful_mask(const struct writer *writer, const struct statement *statement,
-                              const struct ptx_operand *mask) {
-  if (!statement_is(statement, "shfl vote match redux") && !(statement_is(statement, "bar") && slice_has(statement->word, "warp")))
-    return false;
-  return slice_has(statement->word, "sync") && mask->is_simple &&
-         (unit_name_in(writer->unit, mask) || (uint32_t)mask->number != UINT32_MAX);
-}
-
-// Lanes that come here together must agree about each other. A wrong mask is replaced by one that can
-// neither trap nor hang.
-bool barrier_checks_write_warp(struct writer *writer, const struct statement *statement) {
-  const struct ptx_operand *mask = unit_operand(writer->unit, statement, statement->operand_count - 1);
-  if (!has_doubtful_mask(writer, statement, mask)) return false;
-  uint32_t site = writer_add_site(writer, statement, (struct manifest_site){0});
-  uint32_t label = put_guard(writer, statement);
-  writer_put(writer, "mov.b32 #k, %.*s;", SLICE_FORMAT(mask->text));
+// Lanes that come here together must agree about each other. A wrong mask, in #k, is replaced by one that
+// can neither trap nor hang.
+static void put_mask_test(struct writer *writer, const struct ptx_operand *mask, uint32_t site) {
+  uint32_t label = writer->labels++;
   writer_put(writer, "mov.u32 #low, %%lanemask_eq;");
   writer_put(writer, "mov.b32 #j, 0;");
-  if (mask->reference_count && writer->unit->architecture >= FIRST_WITH_MATCH) {
+  if (mask->reference_count && writer->unit->architecture >= FIRST_WITH_INDEPENDENT_LANES) {
     writer_put(writer, "activemask.b32 #i;");
     writer_put(writer, "match.any.sync.b32 #j, #k, #i;");
     writer_put(writer, "xor.b32 #j, #j, #i;");
@@ -70,7 +46,52 @@ bool barrier_checks_write_warp(struct writer *writer, const struct statement *st
   writer_put(writer, "and.b32 #k, #k, #j;");
   writer_put(writer, "selp.b32 #k, #low, #k, #q;");
   writer_put(writer, "$gt_right%u:", label);
-  writer_copy_with(writer, statement, mask->text, "%gt_k");
+}
+
+// Only lanes that come without some of those that they wait for have anything to do.
+static void put_watch_start(struct writer *writer, bool has_mask, uint32_t site) {
+  writer_put(writer, "activemask.b32 #i;");
+  writer_put(writer, "not.b32 #i, #i;");
+  if (has_mask) writer_put(writer, "and.b32 #i, #i, #k;");
+  writer_put(writer, "setp.ne.u32 #p, #i, 0;");
+  writer_put(writer, "mov.b64 #use, 0;");
+  writer_put(writer, "@#p call (#use), __gputally_announce_wait, (%u, %s, #i);", site, has_mask ? "%gt_k" : "0");
+}
+
+static void put_watch_end(struct writer *writer) {
+  writer_put(writer, "setp.ne.u64 #p, #use, 0;");
+  writer_put(writer, "@#p call __gputally_end_wait, (#use);");
+}
+
+static void put_block_barrier(struct writer *writer, const struct statement *statement, struct barrier barrier,
+                              uint32_t site) {
+  if (barrier.group) put_rounds(writer, barrier, site);
+  if (slice_has(statement->word, "red"))
+    writer_copy(writer, statement);
+  else if (!barrier.group) // the aligned kind would take a part of a warp for the whole
+    writer_put(writer, "barrier.sync 0;");
+}
+
+void barrier_checks_write(struct writer *writer, const struct statement *statement, struct barrier barrier) {
+  const struct ptx_operand *mask = barriers_mask_of(writer->unit, statement);
+  bool is_doubtful = mask && !mask_is_full(mask);
+  if (!is_doubtful && !barrier.group && !barrier.is_watched) {
+    writer_copy(writer, statement);
+    return;
+  }
+  uint32_t site = writer_add_site(writer, statement, (struct manifest_site){.group = barrier.group});
+  uint32_t label = writer->labels++;
+  if (statement->guard) {
+    writer_put(writer, "mov.pred #p, %.*s;", SLICE_FORMAT(statement->guard_text));
+    writer_put(writer, "@!#p bra $gt_passed%u;", label);
+  }
+  if (mask) writer_put(writer, "mov.b32 #k, %.*s;", SLICE_FORMAT(mask->text));
+  if (is_doubtful) put_mask_test(writer, mask, site);
+  if (barrier.is_watched) put_watch_start(writer, mask, site);
+  if (mask)
+    writer_copy_with(writer, statement, mask->text, "%gt_k");
+  else
+    put_block_barrier(writer, statement, barrier, site);
+  if (barrier.is_watched) put_watch_end(writer);
   writer_put(writer, "$gt_passed%u:", label);
-  return true;
 }

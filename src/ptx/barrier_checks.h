@@ -4,7 +4,5 @@
 #include "ptx/barriers.h"
 #include "ptx/writer.h"
 
-void barrier_checks_write_block(struct writer *writer, const struct statement *statement, struct barrier barrier);
-
-// False, with nothing written, unless the instruction has a mask of lanes that could be wrong.
-bool barrier_checks_write_warp(struct writer *writer, const struct statement *statement);
+// Any other statement is written as it is.
+void barrier_checks_write(struct writer *writer, const struct statement *statement, struct barrier barrier);

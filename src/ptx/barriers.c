@@ -5,7 +5,9 @@
 // Barriers in functions, and their rivals, are one group in all units, so that its rounds agree everywhere.
 enum { COMMON_GROUP = 0, COMMON_ROUNDS = 4, MOST_ROUNDS = 6 };
 
+// Only at the first do all threads stop: some may go on past the others.
 enum role { ROLE_NONE, ROLE_WAITS, ROLE_COUNTS, ROLE_CALLS };
+typedef enum role role_finder(const struct unit *unit, const struct statement *statement);
 
 // One for each statement. The first, which is .version, stands for the common group.
 struct node {
@@ -14,8 +16,9 @@ struct node {
   size_t parent;
   size_t target;     // of a branch: its label, or the last label of all where it is indirect
   size_t same_name, earlier_label;
-  uint32_t members; // of a group's root, like the next
+  uint32_t members; // of a group's root, like the next two
   bool mixed;
+  int64_t waits_for;
 };
 
 bool barriers_is_system_call(const struct unit *unit, const struct statement *call) {
@@ -31,6 +34,19 @@ static enum role role_of_barrier(const struct unit *unit, const struct statement
   if (number->reference_count || !number->is_simple) return ROLE_COUNTS;
   if (number->number) return ROLE_NONE;
   return statement->operand_count == (reduces ? 3 : 1) ? ROLE_WAITS : ROLE_COUNTS;
+}
+
+const struct ptx_operand *barriers_mask_of(const struct unit *unit, const struct statement *statement) {
+  bool is_of_warp = statement_is(statement, "shfl vote match redux") ||
+                    (statement_is(statement, "bar") && slice_has(statement->word, "warp"));
+  const struct ptx_operand *mask = unit_operand(unit, statement, statement->operand_count - 1);
+  return is_of_warp && slice_has(statement->word, "sync") && mask->is_simple ? mask : NULL;
+}
+
+static enum role role_in_warp(const struct unit *unit, const struct statement *statement) {
+  const struct ptx_operand *mask = barriers_mask_of(unit, statement);
+  if (mask) return mask_is_full(mask) ? ROLE_WAITS : ROLE_COUNTS;
+  return role_of_barrier(unit, statement) == ROLE_WAITS ? ROLE_WAITS : ROLE_NONE;
 }
 
 static bool is_aligned(const struct statement *statement) {
@@ -93,10 +109,10 @@ static void join_rivals(const struct unit *unit, const struct function *function
   }
 }
 
-static void assign_roles(const struct unit *unit, struct node *nodes, bool linked) {
+static void find_groups(const struct unit *unit, struct node *nodes, bool linked, role_finder *role_of) {
   bool calls_may_wait = linked;
   for (size_t at = 0; at < unit->statements.count; at++)
-    nodes[at] = (struct node){role_of_barrier(unit, &unit->statements.items[at]), .parent = at};
+    nodes[at] = (struct node){role_of(unit, &unit->statements.items[at]), .parent = at};
   LIST_EACH (function, unit->functions)
     for (size_t at = function->header; at < function->end; at++)
       calls_may_wait |= nodes[at].role && !function->is_kernel;
@@ -109,6 +125,7 @@ static void assign_roles(const struct unit *unit, struct node *nodes, bool linke
       if (nodes[at].role == ROLE_CALLS || (nodes[at].role && !function->is_kernel))
         unite(nodes, COMMON_GROUP, at);
     }
+  LIST_EACH (function, unit->functions) join_rivals(unit, function, nodes);
 }
 
 static uint32_t rounds_for(uint32_t members) {
@@ -117,12 +134,9 @@ static uint32_t rounds_for(uint32_t members) {
   return rounds;
 }
 
-struct barrier *barriers_plan(const struct unit *unit, bool linked) {
+static void plan_rounds(const struct unit *unit, bool linked, struct node *nodes, struct barrier *barriers) {
   size_t count = unit->statements.count;
-  struct node *nodes = memory_zeroed(count * sizeof *nodes);
-  struct barrier *barriers = memory_zeroed(count * sizeof *barriers);
-  assign_roles(unit, nodes, linked);
-  LIST_EACH (function, unit->functions) join_rivals(unit, function, nodes);
+  find_groups(unit, nodes, linked, role_of_barrier);
   for (size_t at = 0; at < count; at++) {
     struct node *root = &nodes[root_of(nodes, at)];
     root->mixed |= nodes[at].role == ROLE_COUNTS; // extra rounds would upset its count
@@ -136,6 +150,31 @@ struct barrier *barriers_plan(const struct unit *unit, bool linked) {
     barriers[at].group = (uint32_t)root + 1;
     barriers[at].rounds = is_open ? COMMON_ROUNDS : rounds_for(nodes[root].members);
   }
+}
+
+static bool is_member(const struct node *node) { return node->role == ROLE_WAITS || node->role == ROLE_COUNTS; }
+
+static void plan_watches(const struct unit *unit, bool linked, struct node *nodes, struct barrier *barriers) {
+  find_groups(unit, nodes, linked, role_in_warp);
+  for (size_t at = 0; at < unit->statements.count; at++) {
+    if (!is_member(&nodes[at])) continue;
+    struct node *root = &nodes[root_of(nodes, at)];
+    const struct ptx_operand *mask = barriers_mask_of(unit, &unit->statements.items[at]);
+    int64_t waits_for = !mask ? 0 : mask->reference_count ? -(int64_t)at : (uint32_t)mask->number;
+    root->mixed |= root->members++ && root->waits_for != waits_for;
+    root->waits_for = waits_for;
+  }
+  for (size_t at = 0; at < unit->statements.count; at++) {
+    size_t root = root_of(nodes, at);
+    barriers[at].is_watched = is_member(&nodes[at]) && (nodes[root].mixed || (linked && root == COMMON_GROUP));
+  }
+}
+
+struct barrier *barriers_plan(const struct unit *unit, bool linked) {
+  struct node *nodes = memory_zeroed(unit->statements.count * sizeof *nodes);
+  struct barrier *barriers = memory_zeroed(unit->statements.count * sizeof *barriers);
+  plan_rounds(unit, linked, nodes, barriers);
+  if (unit->architecture >= FIRST_WITH_INDEPENDENT_LANES) plan_watches(unit, linked, nodes, barriers);
   free(nodes);
   return barriers;
 }

@@ -31,7 +31,13 @@
 #define WORK_ZEROS 12288
 #define WORK_SINK 12544
 #define WORK_SUM 12800
-#define WORK_BYTES 13056
+// Then, for each warp that the device can hold, which of its lanes wait for others, and the mask and site of
+// each of those.
+#define WARPS_OF_A_PROCESSOR 64
+#define MOST_PROCESSORS 256
+#define WORK_WAITING_LANES 0x4000
+#define WORK_WAITS 0x14000
+#define WORK_BYTES 0x414000
 
 // The log, in host memory, so that it outlives a trap: the first fault of each slot, then the latest first
 // uses of unknown pages, then two flags.
@@ -58,6 +64,7 @@
 #define SEEN_LANE_MISSING 7 // address: the mask; extent: the lane
 #define SEEN_MASKS_DIFFER 8 // address: the mask; extent: the lanes in it that have another
 #define SEEN_THREAD_ENDED 9 // it came to a load that would have trapped
+#define SEEN_DEADLOCK 10
 
 // How an access is made. The low bits are its alignment less 1.
 #define HOW_ALIGNMENT 0xFF

@@ -74,10 +74,7 @@ static void write_body(struct writer *writer, const struct barrier *barriers) {
     size_t written = stretches_write(writer, at);
     at += written;
     if (written) continue;
-    if (barriers[at - statements].group)
-      barrier_checks_write_block(writer, at, barriers[at - statements]);
-    else if (!barrier_checks_write_warp(writer, at))
-      writer_copy(writer, at);
+    barrier_checks_write(writer, at, barriers[at - statements]);
     at++;
   }
 }
@@ -111,8 +108,8 @@ static void write_preamble(struct writer *writer, bool standard_calls) {
   fprintf(writer->out, "\n%s", helpers);
   free(helpers);
   if (standard_calls) // a function whose address is taken must follow the standard
-    writer_put(writer, ".visible .global .u64 %s_calls[3] = {__gputally_check, __gputally_check_within, "
-                       "__gputally_report};", writer->state_name);
+    writer_put(writer, ".visible .global .u64 %s_calls[5] = {__gputally_check, __gputally_check_within, "
+                       "__gputally_report, __gputally_announce_wait, __gputally_end_wait};", writer->state_name);
 }
 
 static void write_unit(struct writer *writer, const struct rewrite_options *options) {

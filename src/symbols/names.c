@@ -9,8 +9,8 @@
 char *demangle(const char *mangled, char *buffer, size_t *length, int *status) __asm__("__cxa_demangle");
 
 char *names_readable(const char *symbol) {
-  // "step.constprop.0", "step._omp_fn.1", "step.cold" and "step@VERSION" are all step.
-  char *name = text_format("%.*s", (int)(symbol[0] ? 1 + strcspn(symbol + 1, ".@") : 0), symbol),
+  // "step.constprop.0", "step._omp_fn.1", "step.cold", "step@VERSION" and, in PTX, "step$1" are all step.
+  char *name = text_format("%.*s", (int)(symbol[0] ? 1 + strcspn(symbol + 1, ".@$") : 0), symbol),
        *readable = NULL;
   const char *procedure = strstr(name, "_MOD_");
   if (!strncmp(name, "_Z", 2))

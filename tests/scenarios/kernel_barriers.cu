@@ -63,6 +63,35 @@ __global__ void halves(int *p, unsigned low, unsigned high) {
 CASE(masks_agree) { Block<int> a(32); halves<<<1, 32>>>(a.p, 0xffff, 0xffff0000); MUST(a.read()[30] == 31); }
 CASE(masks_disagree) { Block<int> a(32); halves<<<1, 32>>>(a.p, 0xffffffff, 0xffff0000); OK(cudaDeviceSynchronize()); }
 
+__global__ void barrier_or_warp(int *p, int arriving) {
+  if (threadIdx.x < arriving) {
+    p[threadIdx.x] = 1;
+    __syncthreads(); // expect(half_at_barrier_half_at_syncwarp): barrier-misuse message~wait
+  } else {
+    p[threadIdx.x] = 2;
+    __syncwarp();
+  }
+  p[threadIdx.x + 64] = p[threadIdx.x ^ 1];
+}
+CASE(one_warp_at_barrier_one_leaves) { Block<int> a(128); barrier_or_warp<<<1, 50>>>(a.p, 32); MUST(a.read()[64 + 49] == 2); }
+CASE(half_at_barrier_half_at_syncwarp) { Block<int> a(128); barrier_or_warp<<<1, 32>>>(a.p, 16); OK(cudaDeviceSynchronize()); }
+
+// The upper half may first wait by itself.
+__global__ void two_ways(int *p, unsigned upper_mask, int rounds) {
+  for (int i = 0; i < rounds; i++)
+    if (threadIdx.x % 32 < 16) {
+      atomicAdd(p, 1);
+      __syncwarp(); // expect(masks_disagree_in_two_places): barrier-misuse
+    } else {
+      __syncwarp(upper_mask);
+      atomicAdd(p + 1, 1);
+      __syncwarp();
+    }
+  __syncthreads();
+}
+CASE(lanes_meet_from_two_places) { Block<int> a(2); two_ways<<<300, 256>>>(a.p, 0xffff0000, 20); MUST(a.read()[1] == 300 * 128 * 20); }
+CASE(masks_disagree_in_two_places) { Block<int> a(2); two_ways<<<1, 32>>>(a.p, 0xffff0001, 1); OK(cudaDeviceSynchronize()); }
+
 __global__ void in_groups(int *p) {
   auto tile = cg::tiled_partition<8>(cg::this_thread_block());
   int sum = cg::reduce(tile, 1, cg::plus<int>());
@@ -89,5 +118,5 @@ __global__ void fault_then_trap() {
 }
 CASE(trap_after_the_fault) {
   fault_then_trap<<<1, 32>>>();
-  cudaDeviceSynchronize(); // expect(trap_after_the_fault): api-error
+  MUST(cudaDeviceSynchronize()); // expect(trap_after_the_fault): api-error
 }

@@ -86,7 +86,9 @@ if(GPUTALLY_SANITIZE)
   target_link_options(analysis PUBLIC -fsanitize=address,undefined -static-libasan)
   # ASan cannot be preloaded into programs built without it, and a trap needs no runtime.
   set(TRAP -fsanitize=undefined -fsanitize-undefined-trap-on-error)
-  target_compile_options(gputally-record PRIVATE ${TRAP})
+  foreach(target gputally-record gputally-kernels ptx)
+    target_compile_options(${target} PRIVATE ${TRAP})
+  endforeach()
   target_link_options(gputally-record PRIVATE ${TRAP})
 endif()
 

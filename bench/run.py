@@ -111,7 +111,9 @@ def ask(worker: "subprocess.Popen[str]", request: str) -> float:
     return float(worker.stdout.readline().split()[-1])
 
 
-def by_turns(tool: Command, command: Command, requests: list[str], rounds: int, processes: int = 7) -> dict[str, tuple[float, float, str]]:
+def by_turns(
+    tool: Command, command: Command, requests: list[str], rounds: int, processes: int = 7
+) -> dict[str, tuple[float, float, str]]:
     """The native time, the time under gputally, and the spread of the native processes, for each request.
 
     Speed drifts over seconds and differs between processes. So several processes of each side take short turns,
@@ -181,7 +183,9 @@ def kernels(tool: str) -> None:
     for name, time_alone in native.items():
         figures = f"gputally {checked[name] / time_alone:.2f} times, memcheck {peer[name] / time_alone:.1f} times"
         show(f"kernel {name}", f"native {time_alone:.3f} ms, {figures}")
-    ours, theirs = (math.prod(side[name] / native[name] for name in native) ** (1 / len(native)) for side in (checked, peer))
+    ours, theirs = (
+        math.prod(side[name] / native[name] for name in native) ** (1 / len(native)) for side in (checked, peer)
+    )
     show("kernels, geometric mean", f"{ours:.2f} times native", "at most 2.5", ours <= 2.5)
     show("kernels, speed against memcheck", f"{theirs / ours:.1f} times", "at least 20", theirs >= 20 * ours)
     growth = used_checked / used - 1

@@ -8,10 +8,10 @@ find src tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | 
   xargs clang-format-14 --dry-run --Werror
 
 tidy() { xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 --quiet --extra-arg=-Wno-ignored-optimization-argument "${@:2}" $1' tidy "$1"; }
-find src tests/unit -name '*.c' | tidy "-p $build"
+find src tests/unit tests/ptx -name '*.c' | tidy "-p $build"
 # GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include)"
-find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -name cupti_counter.c | tidy "-- $flags"
+find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -name cupti_counter.c | tidy "-- $flags"
 find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 $flags"
 
 tools=$build/python-tools

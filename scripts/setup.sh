@@ -36,6 +36,8 @@ for job in "$@"; do
     want clang-19 has clang-19
     want clang-tools-19 has clang-linker-wrapper-19
     want libomp-19-dev test -e /usr/lib/llvm-19/lib/libomptarget.so
+    want libclang-rt-19-dev compgen -G '/usr/lib/llvm-19/lib/clang/*/lib/linux/libclang_rt.fuzzer-*' >/dev/null
+    want gcc-12-offload-nvptx compgen -G '/usr/lib/gcc/*/*/accel/nvptx-none' >/dev/null
     need libjemalloc2 has_shared_object libjemalloc.so.2
     has_module pytest || /usr/bin/python3 -c 'import pytest' 2>/dev/null || missing+=(python3-pytest)
     ;;

@@ -73,4 +73,8 @@ kernel = cupy.RawKernel('extern "C" __global__ void count(int *p) { p[threadIdx.
 kernel((1,), (33,), (cupy.empty(32, 'i4'),))"""
     for _ in range(2):
         (finding,) = run("--kernels", sys.executable, "-c", script).findings
-        assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["thread"]) == ("out-of-bounds", "count", [32, 0, 0])
+        assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["thread"]) == (
+            "out-of-bounds",
+            "count",
+            [32, 0, 0],
+        )

@@ -1,7 +1,9 @@
 """The host's half of --kernels, against a stand-in driver. The scenarios test the rest on a GPU."""
 
+import re
+
 import pytest
-from harness import line_of
+from harness import ROOT, line_of
 
 PTX = """.version 7.0
 .target sm_75
@@ -74,7 +76,11 @@ def test_the_original_is_loaded_when_there_can_be_no_checks(launch, image, envir
 @pytest.mark.parametrize(("index", "distance"), [(100, "1 byte past its end"), (-3, "3 bytes before its start")])
 def test_guard_bytes_catch_a_kernel_without_ptx(launch, index, distance):
     (finding,) = launch(FATBIN_WITHOUT_PTX, index).findings
-    assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["offset"]) == ("out-of-bounds", "scribble", index)
+    assert (finding["kind"], finding["kernel"]["name"], finding["kernel"]["offset"]) == (
+        "out-of-bounds",
+        "scribble",
+        index,
+    )
     assert finding["location"]["line"] == line_of("programs/load_and_launch.c", "// the launch")
     assert distance in finding["message"]
 
@@ -94,3 +100,10 @@ def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
     outcome = run("--kernels", program, "lookup", "free both")
     assert (outcome.status, share(outcome)) == (0, (0, 9))
     assert outcome.unchecked == "all kernels: the driver lacks cuDriverGetVersion"
+
+
+def test_every_hook_is_for_a_recorded_call():
+    hooked = set(re.findall(r"^HOOK\((\w+)", (ROOT / "src/device/hooks.def").read_text(), re.M))
+    tables = "".join(file.read_text() for file in (ROOT / "src/record/calls").glob("*.def"))
+    assert len(hooked) > 100
+    assert hooked - set(re.findall(r"^[A-Z]+\((\w+)", tables, re.M)) == set()

@@ -7,7 +7,8 @@
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs);
 
 typedef void check(struct findings *findings, const struct process_history *process);
-check check_kernels, check_transfers, check_releases, check_failures, check_mappings, check_leaks, check_coverage;
+check check_kernels, check_transfers, check_releases, check_failures, check_mappings, check_leaks,
+    check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
@@ -31,7 +32,8 @@ const char *check_release_advice(const struct fact *fact);
 char *check_call_name(const struct finding *finding);
 
 // The finding for what made a kernel trap with this status, if that is known.
-struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process, uint16_t status);
+struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process,
+                                  uint16_t status);
 
 // A kernel's name as its author wrote it, without its parameters. Released with free().
 char *check_kernel_name(const char *symbol);

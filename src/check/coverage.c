@@ -130,8 +130,9 @@ static void add_module_gaps(struct findings *findings, const struct module *modu
 
 static void add_kernel_gap(struct findings *findings, const struct gap *gap) {
   char *name = check_kernel_name(gap->what);
-  findings_add_unchecked(findings, gap->reason == GAP_KERNEL ? text_format("kernel %s", name) : text_format("%s", gap->what),
-                         text_format("%s", gap->why));
+  findings_add_unchecked(
+      findings, gap->reason == GAP_KERNEL ? text_format("kernel %s", name) : text_format("%s", gap->what),
+      text_format("%s", gap->why));
   free(name);
 }
 

@@ -110,11 +110,13 @@ static bool parse_api_errors(struct options *options, const char *value, struct 
 }
 
 static bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
-  if (!*glob || strchr(glob, '\n')) return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
+  if (!*glob || strchr(glob, '\n'))
+    return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
   options->run_options |= RUN_KERNELS;
   text_append(&options->kernel_filter, "%s\n", glob);
   return strlen(options->kernel_filter) < KERNEL_FILTER_BYTES ||
-         error_set(error, "the globs given to --kernel-filter are longer than %d bytes together", KERNEL_FILTER_BYTES - 1);
+         error_set(error, "the globs given to --kernel-filter are longer than %d bytes together",
+                   KERNEL_FILTER_BYTES - 1);
 }
 
 static bool apply(struct options *options, int option, const char *written, struct error *error) {
@@ -152,8 +154,9 @@ static bool check_operands(const struct options *options, struct error *error) {
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   if (options->command != COMMAND_REPORT) return true;
   if (options->output || options->run_options)
-    return error_set(error,
-                     "--output, --kernels, --api-errors, --pretend-device and --repair apply to a run, not to a report");
+    return error_set(
+        error,
+        "--output, --kernels, --api-errors, --pretend-device and --repair apply to a run, not to a report");
   return options->operands[0] ||
          error_set(error, "no recording to report on; name the folder that was given to --output");
 }

@@ -3,7 +3,12 @@
 #include "device/hooks.h"
 #include "device/waits.h"
 
-enum { SMALL_STEP = 512, LARGE_STEP = 1 << PAGE_SHIFT, LEAST_LARGE_BYTES = 1 << 20, MOST_SPACER_BYTES = 1 << 16 };
+enum {
+  SMALL_STEP = 512,
+  LARGE_STEP = 1 << PAGE_SHIFT,
+  LEAST_LARGE_BYTES = 1 << 20,
+  MOST_SPACER_BYTES = 1 << 16
+};
 static const uint64_t MOST_BYTES = (uint64_t)1 << 48;
 
 // The driver rounds up likewise. By asking for it all, we know that nothing else lies there.
@@ -28,7 +33,8 @@ static struct block *follow(struct checked_call *call, struct block wanted, uint
   bool wants_spacer = call->hook->function == hook_allocate && wanted.kind == BLOCK_DEVICE &&
                       wanted.padded_bytes <= MOST_SPACER_BYTES && !blocks_at(wanted.start - 1);
   if (wants_spacer && !DRIVER_WAITING(cuMemAlloc_v2, WORD(&second), wanted.padded_bytes)) {
-    spacer = blocks_add((struct block){wanted.context, BLOCK_DEVICE, wanted.start, .padded_bytes = wanted.padded_bytes}, 0);
+    spacer = blocks_add(
+        (struct block){wanted.context, BLOCK_DEVICE, wanted.start, .padded_bytes = wanted.padded_bytes}, 0);
     wanted.start = *address = second;
   }
   wanted.spacer = spacer;
@@ -51,7 +57,8 @@ uint32_t hook_allocate(struct checked_call *call) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     call->arguments[1] = bytes;
     result = recorder->forward(call);
-    if (!result) report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their padding");
+    if (!result)
+      report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their padding");
     return result;
   }
   lock_take();
@@ -72,7 +79,8 @@ uint32_t hook_allocate_pitched(struct checked_call *call) {
   call->arguments[3] = rows;
   if (pitch < LEAST_PADDING) return result ? recorder->forward(call) : result;
   lock_take();
-  follow(call, (struct block){context, BLOCK_DEVICE, 0, pitch * rows, pitch * (rows + 1), .is_judged = true}, 0);
+  follow(call, (struct block){context, BLOCK_DEVICE, 0, pitch * rows, pitch * (rows + 1), .is_judged = true},
+         0);
   lock_give();
   return result;
 }
@@ -125,23 +133,27 @@ static uint32_t hide_padding(uint32_t result, uint64_t address, uint64_t *size) 
   lock_take();
   const struct block *block = blocks_at(address);
   if (block && size) *size = block->bytes;
-  return give_lock_with(block && (block->is_freed || address >= block_range(block).end) ? CUDA_ERROR_INVALID_VALUE : 0);
+  return give_lock_with(
+      block && (block->is_freed || address >= block_range(block).end) ? CUDA_ERROR_INVALID_VALUE : 0);
 }
 
 uint32_t hook_address_range(struct checked_call *call) {
   uint32_t result = hook_forward(call);
-  return !result && hide_padding(0, call->arguments[2], (uint64_t *)call->arguments[1]) ? CUDA_ERROR_NOT_FOUND : result;
+  return !result && hide_padding(0, call->arguments[2], (uint64_t *)call->arguments[1]) ? CUDA_ERROR_NOT_FOUND
+                                                                                        : result;
 }
 
 uint32_t hook_pointer_attribute(struct checked_call *call) {
   bool is_size = (int)call->arguments[1] == ABI_POINTER_RANGE_SIZE;
-  return hide_padding(hook_forward(call), call->arguments[2], is_size ? (uint64_t *)call->arguments[0] : NULL);
+  return hide_padding(hook_forward(call), call->arguments[2],
+                      is_size ? (uint64_t *)call->arguments[0] : NULL);
 }
 
 uint32_t hook_pointer_attributes(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   const int *attributes = (const int *)call->arguments[1];
   for (uint32_t i = 0; !result && i < (uint32_t)call->arguments[0]; i++)
-    if (attributes[i] == ABI_POINTER_RANGE_SIZE) hide_padding(0, call->arguments[3], ((uint64_t **)call->arguments[2])[i]);
+    if (attributes[i] == ABI_POINTER_RANGE_SIZE)
+      hide_padding(0, call->arguments[3], ((uint64_t **)call->arguments[2])[i]);
   return result;
 }

@@ -17,10 +17,12 @@ static struct range padded_range(const struct block *block) {
 }
 
 // Paints the part of the range that lies in pages with shadows of their own.
-static void paint(const struct block *block, uint64_t stream, struct range range, uint32_t clear, uint32_t set) {
+static void paint(const struct block *block, uint64_t stream, struct range range, uint32_t clear,
+                  uint32_t set) {
   struct range skipped = block->shares_shadow ? pages_inside(block_range(block)) : (struct range){0};
   if (skipped.start < skipped.end) {
-    shadow_paint(block->context, stream, rows_of_range((struct range){range.start, skipped.start}), clear, set);
+    shadow_paint(block->context, stream, rows_of_range((struct range){range.start, skipped.start}), clear,
+                 set);
     range.start = skipped.end;
   }
   shadow_paint(block->context, stream, rows_of_range(range), clear, set);
@@ -166,7 +168,8 @@ void blocks_conclude(struct context *context, bool ending) {
     if (block->kind == BLOCK_POOL) DRIVER(cuMemFreeAsync, block->start, context->stream);
   context_leave(context);
   RANGEMAP_EACH (entry, &blocks)
-    if (ending && ((struct block *)entry.value)->context == context) free(rangemap_remove(&blocks, entry.key));
+    if (ending && ((struct block *)entry.value)->context == context)
+      free(rangemap_remove(&blocks, entry.key));
   if (ending) context->usable = false;
 }
 

@@ -1,4 +1,5 @@
-// The program's blocks, from their allocation until they leave the quarantine. Everything here needs the lock.
+// The program's blocks, from their allocation until they leave the quarantine. Everything here needs the
+// lock.
 //
 // A block is padded at its end only, so its address is the driver's own, as IPC and peers need.
 #pragma once

@@ -37,7 +37,9 @@ static unsigned register_limit(void *data, const char *kernel, bool synchronises
       DRIVER(cuFuncGetAttribute, WORD(&registers), ABI_FUNCTION_REGISTERS, function) || threads <= 0)
     return FOR_ANY_BLOCK;
   int limit = synchronises_grid ? registers + REGISTER_STEP - 1 : REGISTERS_OF_A_BLOCK / threads;
-  limit = registers <= LEAVES_ROOM_FOR_CHECKS || limit < FOR_FULL_OCCUPANCY ? FOR_FULL_OCCUPANCY : limit / REGISTER_STEP * REGISTER_STEP;
+  limit = registers <= LEAVES_ROOM_FOR_CHECKS || limit < FOR_FULL_OCCUPANCY
+              ? FOR_FULL_OCCUPANCY
+              : limit / REGISTER_STEP * REGISTER_STEP;
   return limit < MOST_REGISTERS ? (unsigned)limit : MOST_REGISTERS;
 }
 
@@ -54,31 +56,36 @@ __attribute__((constructor)) static void digest_checker(void) {
 struct digest builds_name(const struct sources *sources, unsigned architecture) {
   int version = 0;
   DRIVER(cuDriverGetVersion, WORD(&version));
-  char *setting = text_format("%d %u %d %s", version, architecture, sources->linked, recorder->control()->kernel_filter);
+  char *setting =
+      text_format("%d %u %d %s", version, architecture, sources->linked, recorder->control()->kernel_filter);
   struct digest name = digest_of_text(setting, &checker);
   free(setting);
   LIST_EACH (part, sources->parts) name = digest_of((struct slice){part->content, part->bytes}, &name);
   return name;
 }
 
-static bool add_unit(struct program *program, struct build *build, const struct part *part, struct rewrite_options options,
-                     struct error *error) {
+static bool add_unit(struct program *program, struct build *build, const struct part *part,
+                     struct rewrite_options options, struct error *error) {
   struct rewritten *unit = *LIST_ADD(program->units) = NEW(struct rewritten);
-  unit->id = digest_of((struct slice){(const char *)&program->units.count, sizeof program->units.count}, &build->name);
+  unit->id = digest_of((struct slice){(const char *)&program->units.count, sizeof program->units.count},
+                       &build->name);
   unit->carrier = build->carrier;
   unit->text = options.standard_calls ? NULL : cache_read(&unit->id);
   build->is_fresh |= !unit->text;
   struct phrase state_name = programs_state_name(&unit->id);
   options.state_name = state_name.text;
   if (!unit->text) unit->text = rewrite_ptx((struct slice){part->content, part->bytes}, &options, error);
-  return unit->text && (manifest_read(&unit->manifest, unit->text) || error_set(error, "its manifest is unreadable"));
+  return unit->text &&
+         (manifest_read(&unit->manifest, unit->text) || error_set(error, "its manifest is unreadable"));
 }
 
 static uint32_t add_to_link(uint64_t link, const struct part *part, struct rewritten ***next_unit) {
-  if (part->is_path) return DRIVER(cuLinkAddFile_v2, link, (uint64_t)part->type, WORD(part->content), 0, 0, 0);
+  if (part->is_path)
+    return DRIVER(cuLinkAddFile_v2, link, (uint64_t)part->type, WORD(part->content), 0, 0, 0);
   const char *content = part->type == ABI_INPUT_PTX ? (*(*next_unit)++)->text : part->content;
   size_t bytes = part->type == ABI_INPUT_PTX ? strlen(content) + 1 : part->bytes;
-  return DRIVER(cuLinkAddData_v2, link, (uint64_t)part->type, WORD(content), bytes, WORD("gputally"), 0, 0, 0);
+  return DRIVER(cuLinkAddData_v2, link, (uint64_t)part->type, WORD(content), bytes, WORD("gputally"), 0, 0,
+                0);
 }
 
 // A function's registers count towards every kernel that calls it, so one limit must serve them all.
@@ -95,15 +102,18 @@ static bool link_parts(struct program *program, const struct sources *sources, s
   if (!result) result = DRIVER(cuLinkComplete, link, WORD(&cubin), WORD(&bytes));
   if (!result) program->cubin = memcpy(memory_zeroed(bytes), cubin, bytes);
   if (link) DRIVER(cuLinkDestroy, link);
-  return !result || error_set(error, "linking it failed with error %u: %.*s", result, (int)strcspn(log, "\n"), log);
+  return !result ||
+         error_set(error, "linking it failed with error %u: %.*s", result, (int)strcspn(log, "\n"), log);
 }
 
 struct program *builds_make(struct build *build, bool standard_calls, struct error *error) {
   const struct fatbin_wrapper *wrapper = build->image;
-  struct original original = {.image = image_form_of(wrapper, SIZE_MAX) == IMAGE_WRAPPER ? wrapper->fatbin : wrapper};
+  struct original original = {.image = image_form_of(wrapper, SIZE_MAX) == IMAGE_WRAPPER ? wrapper->fatbin
+                                                                                         : wrapper};
   struct program *program = NEW(struct program);
   program->linked = build->sources->linked;
-  struct rewrite_options options = {NULL, program->linked, standard_calls, wants, program->linked ? NULL : register_limit, &original};
+  struct rewrite_options options = {
+      NULL, program->linked, standard_calls, wants, program->linked ? NULL : register_limit, &original};
   bool made = true;
   LIST_EACH (part, build->sources->parts) {
     program->has_unchecked_part |= part->type != ABI_INPUT_PTX;

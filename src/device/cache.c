@@ -46,7 +46,8 @@ char *cache_read(const struct digest *name) {
   char *path = path_of(name);
   size_t bytes = 0, tail = sizeof name->text - 1;
   char *text = path ? read_whole_file(path, &bytes) : NULL;
-  bool is_whole = text && bytes > tail && !strcmp(text + bytes - tail, digest_of((struct slice){text, bytes - tail}, name).text);
+  bool is_whole = text && bytes > tail &&
+                  !strcmp(text + bytes - tail, digest_of((struct slice){text, bytes - tail}, name).text);
   if (is_whole) utimensat(AT_FDCWD, path, NULL, 0); // the command removes what has not been used for long
   free(path);
   if (is_whole) text[bytes - tail] = '\0';

@@ -27,8 +27,9 @@ _Static_assert(offsetof(struct unit_state, offset_mask) == STATE_OFFSET_MASK &&
 
 uint32_t context_arm(const struct context *context, uint64_t state, uint32_t first_site) {
   const struct pages *pages = &context->pages;
-  struct unit_state content = {pages->table,  (1 << TABLE_BITS) - 1, SHADOW_PAGE_BYTES - 1, context->log_on_device,
-                               context->work, pages->zeros,          pages->ones,           first_site};
+  struct unit_state content = {
+      pages->table,  (1 << TABLE_BITS) - 1, SHADOW_PAGE_BYTES - 1, context->log_on_device,
+      context->work, pages->zeros,          pages->ones,           first_site};
   uint32_t result = DRIVER(cuMemcpyHtoDAsync_v2, state, WORD(&content), sizeof content, context->stream);
   return result ? result : DRIVER_WAITING(cuStreamSynchronize, context->stream);
 }
@@ -40,7 +41,8 @@ static uint32_t load_own_kernels(struct context *context) {
   uint32_t result = DRIVER(cuModuleLoadDataEx, WORD(&module), WORD(text), 0, 0, 0);
   if (!result) result = DRIVER(cuModuleGetFunction, WORD(&context->paint), module, WORD("gputally_paint"));
   if (!result)
-    result = DRIVER(cuModuleGetFunction, WORD(&context->find_unwritten), module, WORD("gputally_find_unwritten"));
+    result =
+        DRIVER(cuModuleGetFunction, WORD(&context->find_unwritten), module, WORD("gputally_find_unwritten"));
   if (!result) result = DRIVER(cuModuleGetGlobal_v2, WORD(&state), 0, module, WORD("__gputally_state"));
   free(text);
   free(helpers);
@@ -49,7 +51,8 @@ static uint32_t load_own_kernels(struct context *context) {
 
 // The log is our own mapping, so it stays readable whatever becomes of the context.
 static uint32_t map_log(struct context *context) {
-  void *log = mmap(NULL, LOG_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  void *log =
+      mmap(NULL, LOG_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (log == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
   context->log = log;
   madvise(log, LOG_BYTES, MADV_DONTFORK); // else a write after a fork could part our copy from the GPU's
@@ -61,7 +64,8 @@ static uint32_t set_up(struct context *context) {
   int least, greatest;
   uint32_t result = DRIVER(cuCtxGetStreamPriorityRange, WORD(&least), WORD(&greatest));
   if (!result)
-    result = DRIVER(cuStreamCreateWithPriority, WORD(&context->stream), ABI_STREAM_NON_BLOCKING, (uint64_t)greatest);
+    result = DRIVER(cuStreamCreateWithPriority, WORD(&context->stream), ABI_STREAM_NON_BLOCKING,
+                    (uint64_t)greatest);
   if (!result) result = map_log(context);
   if (!result) result = pages_set_up(&context->pages, context->stream, &context->work);
   if (!result) result = DRIVER(cuMemsetD8Async, context->work, 0, WORK_BYTES, context->stream);
@@ -84,7 +88,9 @@ static uint64_t current_handle(void) {
   return DRIVER(cuCtxGetCurrent, WORD(&handle)) ? 0 : handle;
 }
 
-struct context *contexts_find_current(void) { return contexts_find(current_handle()); }
+struct context *contexts_find_current(void) {
+  return contexts_find(current_handle());
+}
 
 struct context *contexts_current(void) {
   static uint64_t serials;
@@ -100,8 +106,9 @@ struct context *contexts_current(void) {
   *LIST_ADD(contexts) = context;
   if (!result) waits_start_watching();
   if (!result) return context;
-  char *why = result == CUDA_ERROR_OUT_OF_MEMORY ? text_format("the device has no memory to spare for the checks")
-                                                 : text_format("setting up the checks failed (error %u)", result);
+  char *why = result == CUDA_ERROR_OUT_OF_MEMORY
+                  ? text_format("the device has no memory to spare for the checks")
+                  : text_format("setting up the checks failed (error %u)", result);
   report_unchecked(GAP_IN_KERNELS, "the kernels of a context", why);
   free(why);
   return NULL;
@@ -130,7 +137,9 @@ uint32_t context_leave(const struct context *context) {
   return result;
 }
 
-uint64_t stream_identity(uint64_t stream) { return stream == ABI_STREAM_PER_THREAD ? pthread_self() : stream; }
+uint64_t stream_identity(uint64_t stream) {
+  return stream == ABI_STREAM_PER_THREAD ? pthread_self() : stream;
+}
 
 bool stream_is_capturing(uint64_t stream) {
   int status = 0;

@@ -10,7 +10,7 @@
 struct context {
   uint64_t handle, serial; // a handle may be used again, but not a serial number
   bool usable;
-  bool is_dead; // a kernel has trapped
+  bool is_dead;    // a kernel has trapped
   uint64_t stream; // our own, which waits for no other
   uint64_t work, log_on_device;
   char *log;

@@ -37,7 +37,8 @@ bool driver_connect(const struct checked_call *call) {
 
 uint32_t driver_call(enum driver_function function, const uint64_t *a) {
   any_function *real = functions[function];
-  return real ? real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]) : CUDA_ERROR_NOT_FOUND;
+  return real ? real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10])
+              : CUDA_ERROR_NOT_FOUND;
 }
 
 uint32_t driver_call_waiting(enum driver_function function, const uint64_t *arguments) {

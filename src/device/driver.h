@@ -38,7 +38,8 @@ bool driver_connect(const struct checked_call *call);
 uint32_t driver_call(enum driver_function function, const uint64_t *arguments);
 uint32_t driver_call_waiting(enum driver_function function, const uint64_t *arguments);
 
-// Between these, a thread's calls do not disturb a capture into a graph. The first gives the second's argument.
+// Between these, a thread's calls do not disturb a capture into a graph. The first gives the second's
+// argument.
 int driver_relax_capture(void);
 void driver_restore_capture(int mode);
 

@@ -30,7 +30,8 @@ static void verify(const struct block *block, const struct block *holder, uint64
   while (first < end && bytes[first] == PATTERN) first++;
   while (first < end && bytes[end - 1] == PATTERN) end--;
   if (first == end) return;
-  struct kernel_fault fault = {FAULT_GUARD_BROKEN, FAULT_WRITES, .bytes = end - first, .offset = start + first - block->start};
+  struct kernel_fault fault = {FAULT_GUARD_BROKEN, FAULT_WRITES, .bytes = end - first,
+                               .offset = start + first - block->start};
   faults_report_block(block, fault, block->handed_at);
   fill(holder, start, stream);
   DRIVER_WAITING(cuStreamSynchronize, stream);

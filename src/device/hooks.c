@@ -21,7 +21,9 @@ static bool in_forked_child; // where the driver is of no use, and the lock may 
 // The program's own next allocation would have failed.
 void memory_exhausted(void) { abort(); }
 
-static bool is_per_thread(const char *name) { return text_ends_with(name, "_ptsz") || text_ends_with(name, "_ptds"); }
+static bool is_per_thread(const char *name) {
+  return text_ends_with(name, "_ptsz") || text_ends_with(name, "_ptds");
+}
 
 static const struct hook *hook_for(const char *name) {
   size_t length = strlen(name) - (is_per_thread(name) ? strlen("_ptsz") : 0);
@@ -66,7 +68,8 @@ static void note_fork(void) { in_forked_child = contexts.count; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
 
-__attribute__((visibility("default"))) const struct checker *gputally_checker(const struct recorder *services) {
+__attribute__((visibility("default"))) const struct checker *
+gputally_checker(const struct recorder *services) {
   static const struct checker checker = {hook_for, run};
   recorder = services;
   return &checker;

@@ -32,13 +32,13 @@ hook_function hook_free_ordered;     // stream
 hook_function hook_address_range, hook_pointer_attribute, hook_pointer_attributes; // none
 
 // writes.c
-hook_function hook_copy;                // to, from, bytes, stream
+hook_function hook_copy;                  // to, from, bytes, stream
 hook_function hook_copy_2d, hook_copy_3d; // description, stream
-hook_function hook_copy_batch;          // stream
-hook_function hook_fill;                // bytes in a unit (a number), units in a row, pitch, rows, stream
-hook_function hook_write_value;         // bytes (a number)
-hook_function hook_copy_node, hook_fill_node; // description
-hook_function hook_export;              // address
+hook_function hook_copy_batch;            // stream
+hook_function hook_fill;                  // bytes in a unit (a number), units in a row, pitch, rows, stream
+hook_function hook_write_value;           // bytes (a number)
+hook_function hook_copy_node, hook_fill_node;         // description
+hook_function hook_export;                            // address
 hook_function hook_unseen_writes, hook_open_to_peers; // none
 
 // launches.c
@@ -50,9 +50,9 @@ hook_function hook_kernel_node;   // description, whether it may name a CUkernel
 hook_function hook_any_node;      // description
 
 // waits.c
-hook_function hook_wait_for_context; // context
-hook_function hook_wait_for_stream, hook_end_capture; // stream
-hook_function hook_begin_capture; // none
+hook_function hook_wait_for_context;                                                               // context
+hook_function hook_wait_for_stream, hook_end_capture;                                              // stream
+hook_function hook_begin_capture;                                                                  // none
 hook_function hook_retain_primary, hook_release_primary, hook_reset_primary, hook_destroy_context; // none
 
 // loads.c

@@ -30,7 +30,8 @@ static void remove_code(uint64_t handle) {
   struct code *code = rangemap_remove(&codes, handle);
   if (!code) return;
   RANGEMAP_EACH (entry, &functions)
-    if (((struct function *)entry.value)->code == handle) free_function(rangemap_remove(&functions, entry.key));
+    if (((struct function *)entry.value)->code == handle)
+      free_function(rangemap_remove(&functions, entry.key));
   RANGEMAP_EACH (entry, &codes)
     if (code->is_library && ((struct code *)entry.value)->library == handle) remove_code(entry.key);
   free(code->armed.items);
@@ -55,10 +56,12 @@ static struct function *put_function(uint64_t handle, struct function wanted) {
   return function;
 }
 
-static struct function *add_function(uint64_t handle, uint64_t code_handle, const char *name, bool is_of_library) {
+static struct function *add_function(uint64_t handle, uint64_t code_handle, const char *name,
+                                     bool is_of_library) {
   const struct code *code = rangemap_get(&codes, code_handle);
   struct program *program = code ? code->program : programs_unchecked("its loading was not seen");
-  return put_function(handle, (struct function){code_handle, program_kernel(program, name), .is_of_library = is_of_library});
+  return put_function(
+      handle, (struct function){code_handle, program_kernel(program, name), .is_of_library = is_of_library});
 }
 
 // For a handle that the program came by in some other way, such as by listing a module's functions.
@@ -80,8 +83,10 @@ static bool arm(struct code *code, uint64_t handle, const struct context *contex
   LIST_EACH (each, code->program->units) {
     struct phrase name = programs_state_name(&(*each)->id);
     uint64_t state, bytes;
-    uint32_t result = code->is_library ? DRIVER_WAITING(cuLibraryGetGlobal, WORD(&state), WORD(&bytes), handle, WORD(name.text))
-                                       : DRIVER_WAITING(cuModuleGetGlobal_v2, WORD(&state), WORD(&bytes), handle, WORD(name.text));
+    uint32_t result =
+        code->is_library
+            ? DRIVER_WAITING(cuLibraryGetGlobal, WORD(&state), WORD(&bytes), handle, WORD(name.text))
+            : DRIVER_WAITING(cuModuleGetGlobal_v2, WORD(&state), WORD(&bytes), handle, WORD(name.text));
     if (result == CUDA_ERROR_NOT_FOUND && code->program->linked) continue;
     if (result || context_arm(context, state, (*each)->first_site)) return false;
   }
@@ -93,16 +98,17 @@ struct kernel *kernels_prepare(uint64_t handle, const struct context *context) {
   const struct function *function = rangemap_get(&functions, handle);
   if (!function) function = ask_driver(handle);
   struct kernel *kernel = function->kernel;
-  if (!kernel->is_checked || (context && arm(rangemap_get(&codes, function->code), function->code, context))) return kernel;
+  if (!kernel->is_checked || (context && arm(rangemap_get(&codes, function->code), function->code, context)))
+    return kernel;
   return program_kernel(programs_unchecked("its checks could not be set up"), kernel->name);
 }
 
 const size_t *kernels_parameters(uint64_t handle, size_t *count) {
   struct function *function = rangemap_get(&functions, handle);
   for (uint64_t offset, bytes, index = 0; !function->knows_parameters; index++) {
-    function->knows_parameters = function->is_of_library
-                                     ? DRIVER(cuKernelGetParamInfo, handle, index, WORD(&offset), WORD(&bytes))
-                                     : DRIVER(cuFuncGetParamInfo, handle, index, WORD(&offset), WORD(&bytes));
+    function->knows_parameters =
+        function->is_of_library ? DRIVER(cuKernelGetParamInfo, handle, index, WORD(&offset), WORD(&bytes))
+                                : DRIVER(cuFuncGetParamInfo, handle, index, WORD(&offset), WORD(&bytes));
     if (!function->knows_parameters) *LIST_ADD(function->parameter_bytes) = bytes;
   }
   *count = function->parameter_bytes.count;
@@ -120,7 +126,8 @@ uint32_t hook_get_kernel(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
   lock_take();
-  add_function(*(uint64_t *)call->arguments[0], call->arguments[1], (const char *)call->arguments[2], call->hook->places[0]);
+  add_function(*(uint64_t *)call->arguments[0], call->arguments[1], (const char *)call->arguments[2],
+               call->hook->places[0]);
   lock_give();
   return result;
 }
@@ -131,7 +138,8 @@ uint32_t hook_same_kernel(struct checked_call *call) {
   lock_take();
   const struct function *known = rangemap_get(&functions, call->arguments[1]);
   if (!known) known = ask_driver(call->arguments[1]);
-  put_function(*(uint64_t *)call->arguments[0], (struct function){.code = known->code, .kernel = known->kernel});
+  put_function(*(uint64_t *)call->arguments[0],
+               (struct function){.code = known->code, .kernel = known->kernel});
   lock_give();
   return result;
 }

@@ -62,7 +62,8 @@ static struct place *prepare(const struct checked_call *call, struct context *co
 }
 
 // Gives up the lock. The context may be NULL.
-static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream, bool is_checked) {
+static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream,
+                               bool is_checked) {
   uint64_t serial = context ? context->serial : 0;
   if (context) waits_begin_launch(context, stream);
   lock_give();
@@ -85,7 +86,8 @@ static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
 uint32_t hook_launch(struct checked_call *call) {
   uint32_t sizes[6];
   for (size_t i = 0; i < COUNT_OF(sizes); i++) sizes[i] = (uint32_t)call->arguments[1 + i];
-  return launch_kernel(call, (struct launch){call->arguments[0], hook_stream(call, 1), shape_of(sizes), (void *)hook_argument(call, 0)});
+  return launch_kernel(call, (struct launch){call->arguments[0], hook_stream(call, 1), shape_of(sizes),
+                                             (void *)hook_argument(call, 0)});
 }
 
 uint32_t hook_launch_ex(struct checked_call *call) {
@@ -107,9 +109,12 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   return forward_launch(call, context, stream, context && !graphs_have_unchecked);
 }
 
-static void prepare_node(const struct checked_call *call, const struct abi_kernel_node *node, bool may_name_kernel) {
+static void prepare_node(const struct checked_call *call, const struct abi_kernel_node *node,
+                         bool may_name_kernel) {
   uint64_t function = node->function || !may_name_kernel ? node->function : node->kernel;
-  if (function) prepare(call, contexts_current(), (struct launch){function, 0, shape_of(node->grid_then_block), node->arguments});
+  if (function)
+    prepare(call, contexts_current(),
+            (struct launch){function, 0, shape_of(node->grid_then_block), node->arguments});
 }
 
 uint32_t hook_kernel_node(struct checked_call *call) {

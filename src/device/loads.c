@@ -9,7 +9,9 @@
 #include <stdlib.h>
 
 // Their PTX is a fall-back for future GPUs, not the code that runs, and compiling it would take many minutes.
-#define VENDOR_LIBRARIES "lib@(cublas|cufft|cudnn|cusparse|cusolver|curand|cutensor|cudss|nccl|npp|nvjpeg|nvinfer|nvshmem|nvcomp|cufile)*"
+#define VENDOR_LIBRARIES                                                                                     \
+  "lib@(cublas|cufft|cudnn|cusparse|cusolver|curand|cutensor|cudss|nccl|npp|nvjpeg|nvinfer|nvshmem|nvcomp|"  \
+  "cufile)*"
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
@@ -47,7 +49,8 @@ static uint32_t load_instead(const struct checked_call *call, const void *image,
   return result;
 }
 
-static struct program *build_and_load(const struct checked_call *call, struct build *build, struct error *error) {
+static struct program *build_and_load(const struct checked_call *call, struct build *build,
+                                      struct error *error) {
   for (int standard_calls = 0; standard_calls <= !build->sources->linked; standard_calls++) {
     struct program *program = builds_make(build, standard_calls, error);
     if (!program) break;
@@ -63,7 +66,8 @@ static struct program *build_and_load(const struct checked_call *call, struct bu
 }
 
 // A library may be loaded before there is any context, but compiling needs one.
-static struct program *build_in_a_context(const struct checked_call *call, struct build *build, struct error *error) {
+static struct program *build_in_a_context(const struct checked_call *call, struct build *build,
+                                          struct error *error) {
   uint64_t context;
   bool borrows = DRIVER(cuCtxGetStreamPriorityRange, WORD(&(int){0}), WORD(&(int){0})) &&
                  !DRIVER(cuDevicePrimaryCtxRetain, WORD(&context), 0);
@@ -101,18 +105,21 @@ static struct program *load_sources(const struct checked_call *call, struct buil
 }
 
 // The image has been loaded unless the program given is unchecked.
-static struct program *try_to_load(const struct checked_call *call, const void *image, size_t most, const char *carrier) {
+static struct program *try_to_load(const struct checked_call *call, const void *image, size_t most,
+                                   const char *carrier) {
   static struct table carriers;
   if (!fnmatch(VENDOR_LIBRARIES, text_file_name(carrier), FNM_EXTMATCH))
     return unchecked("it belongs to one of NVIDIA's libraries");
   unsigned architecture = architecture_for(call);
-  if (!architecture) return unchecked("the GPUs differ in architecture; choose among them with CUDA_VISIBLE_DEVICES");
+  if (!architecture)
+    return unchecked("the GPUs differ in architecture; choose among them with CUDA_VISIBLE_DEVICES");
   struct sources sources = sources_find(image, most, architecture);
   struct program *program = sources.why_none ? unchecked(sources.why_none) : NULL;
   if (!program) {
     pthread_mutex_lock(&loading);
     int mode = driver_relax_capture();
-    program = load_sources(call, &(struct build){&sources, image, table_text(&carriers, carrier), builds_name(&sources, architecture), false});
+    program = load_sources(call, &(struct build){&sources, image, table_text(&carriers, carrier),
+                                                 builds_name(&sources, architecture), false});
     driver_restore_capture(mode);
     pthread_mutex_unlock(&loading);
   }
@@ -127,7 +134,9 @@ uint32_t hook_load(struct checked_call *call) {
   bool is_file = call->hook->places[1];
   char *content = is_file ? read_whole_file(given, &most) : NULL;
   Dl_info holder;
-  const char *carrier = is_file ? given : dladdr(given, &holder) && holder.dli_fname[0] ? holder.dli_fname : "GPU code";
+  const char *carrier = is_file                                         ? given
+                        : dladdr(given, &holder) && holder.dli_fname[0] ? holder.dli_fname
+                                                                        : "GPU code";
   struct program *program = is_file && !content ? unchecked("its file could not be read")
                                                 : try_to_load(call, is_file ? content : given, most, carrier);
   free(content);

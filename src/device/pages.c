@@ -84,7 +84,8 @@ static bool have_spare(struct pages *pages, uint64_t count) {
     struct chunk *chunk = NEW(struct chunk);
     chunk->start = start;
     rangemap_put(&pages->chunks, start, chunk);
-    for (uint64_t at = round_up(start, SHADOW_PAGE_BYTES); at + SHADOW_PAGE_BYTES <= start + bytes; at += SHADOW_PAGE_BYTES)
+    for (uint64_t at = round_up(start, SHADOW_PAGE_BYTES); at + SHADOW_PAGE_BYTES <= start + bytes;
+         at += SHADOW_PAGE_BYTES)
       add_spare(pages, at);
     chunk->shadows = chunk->spare;
     pages->bytes += chunk->shadows * SHADOW_PAGE_BYTES;
@@ -110,9 +111,11 @@ bool pages_hold(struct pages *pages, struct range held, struct range shared) {
     if (!page) {
       changed = true;
       page = NEW(struct page);
-      *page = (struct page){number, covers(shared, number) ? pages->ones : pages->spare.items[--pages->spare.count], 0};
+      *page = (struct page){
+          number, covers(shared, number) ? pages->ones : pages->spare.items[--pages->spare.count], 0};
       if (page->shadow != pages->ones) chunk_of(pages, page->shadow)->spare--;
-      if (!covers(held, number)) DRIVER(cuMemsetD8Async, page->shadow, 0xFF, SHADOW_PAGE_BYTES, pages->stream);
+      if (!covers(held, number))
+        DRIVER(cuMemsetD8Async, page->shadow, 0xFF, SHADOW_PAGE_BYTES, pages->stream);
       rangemap_put(&pages->by_index, number % TABLE_ENTRIES, page);
     }
     page->holders++;

@@ -18,7 +18,8 @@ struct place *places_of(const struct checked_call *call, const struct kernel *ke
 }
 
 void places_note_launch(struct place *place, const struct context *context, struct shape shape) {
-  bool adds = place->is_in_graph ? place->period : place->context == context->serial && place->period == context->period;
+  bool adds = place->is_in_graph ? place->period
+                                 : place->context == context->serial && place->period == context->period;
   place->shape.threads = !adds || place->shape.threads == shape.threads ? shape.threads : 0;
   place->shape.grid_width = !adds || place->shape.grid_width == shape.grid_width ? shape.grid_width : 0;
   place->context = context->serial;
@@ -38,7 +39,8 @@ const struct place *places_copy_at(uint32_t site) { return rangemap_get(&copies,
 // A kernel that a kernel launched matches only loosely: by its program.
 enum fit { FITS_NOT, FITS_PROGRAM, FITS_KERNEL, FITS_SHAPE };
 
-static enum fit fit_of(const struct place *place, const struct rewritten *unit, const char *kernel, struct shape shape) {
+static enum fit fit_of(const struct place *place, const struct rewritten *unit, const char *kernel,
+                       struct shape shape) {
   if (!place->kernel || !program_has_unit(place->kernel->program, unit)) return FITS_NOT;
   if (kernel && strcmp(kernel, place->kernel->name) != 0) return FITS_PROGRAM;
   bool same_shape = (!place->shape.threads || place->shape.threads == shape.threads) &&
@@ -46,13 +48,14 @@ static enum fit fit_of(const struct place *place, const struct rewritten *unit, 
   return same_shape ? FITS_SHAPE : FITS_KERNEL;
 }
 
-const struct place *places_match(const struct context *context, const struct rewritten *unit, const char *kernel,
-                                 struct shape shape, struct kernel_fault *fault) {
+const struct place *places_match(const struct context *context, const struct rewritten *unit,
+                                 const char *kernel, struct shape shape, struct kernel_fault *fault) {
   enum fit best = FITS_PROGRAM;
   size_t count = 0;
   LIST_EACH (each, places) {
     const struct place *place = *each;
-    bool may_run = place->is_in_graph || (place->context == context->serial && place->period == context->period);
+    bool may_run =
+        place->is_in_graph || (place->context == context->serial && place->period == context->period);
     enum fit fit = may_run ? fit_of(place, unit, kernel, shape) : FITS_NOT;
     if (fit > best) memset(fault->launches, 0, sizeof fault->launches);
     if (fit > best) best = fit, count = 0;

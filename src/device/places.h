@@ -31,5 +31,5 @@ uint32_t places_site_of_copy(const struct checked_call *call);
 const struct place *places_copy_at(uint32_t site);
 
 // Fills in the fault's launches, and gives the first. `kernel` is NULL for a fault in a function.
-const struct place *places_match(const struct context *context, const struct rewritten *unit, const char *kernel,
-                                 struct shape shape, struct kernel_fault *fault);
+const struct place *places_match(const struct context *context, const struct rewritten *unit,
+                                 const char *kernel, struct shape shape, struct kernel_fault *fault);

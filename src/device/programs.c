@@ -15,7 +15,9 @@ struct phrase programs_state_name(const struct digest *id) {
   return name;
 }
 
-struct program *programs_named(const struct digest *name) { return table_get(&programs, name, sizeof *name); }
+struct program *programs_named(const struct digest *name) {
+  return table_get(&programs, name, sizeof *name);
+}
 
 void programs_add(const struct digest *name, struct program *program) {
   *table_slot(&programs, name, sizeof *name) = program;
@@ -47,7 +49,8 @@ void program_free(struct program *program) {
 }
 
 // An entry without a name speaks of the unit's functions, which any kernel may call.
-static void learn_from(struct kernel *kernel, const struct manifest *manifest, bool *found, const char **instruction) {
+static void learn_from(struct kernel *kernel, const struct manifest *manifest, bool *found,
+                       const char **instruction) {
   LIST_EACH (entry, manifest->kernels) {
     if (entry->name && strcmp(manifest_text(manifest, entry->name), kernel->name) != 0) continue;
     if (entry->name) *found = true, kernel->is_checked = entry->is_checked;
@@ -63,13 +66,15 @@ static void describe_kernel(struct kernel *kernel, const struct program *program
   LIST_EACH (unit, program->units) learn_from(kernel, &(*unit)->manifest, &found, &instruction);
   kernel->writes_unseen |= !kernel->is_checked || program->has_unchecked_part;
   if (!found)
-    kernel->shortfall = text_format("%s", program->why_unchecked ? program->why_unchecked : "its object has no PTX");
+    kernel->shortfall =
+        text_format("%s", program->why_unchecked ? program->why_unchecked : "its object has no PTX");
   else if (!kernel->is_checked)
     kernel->shortfall = text_format("--kernel-filter leaves it out");
   else if (program->has_unchecked_part)
     kernel->shortfall = text_format("it is checked, but not the code without PTX that it is linked with");
   else if (instruction)
-    kernel->shortfall = text_format("it is checked, except for the accesses of instructions such as %s", instruction);
+    kernel->shortfall =
+        text_format("it is checked, except for the accesses of instructions such as %s", instruction);
   if (kernel->is_checked && kernel->writes_unseen)
     text_append(&kernel->shortfall, ", so all memory counts as written once it runs");
 }

@@ -18,7 +18,8 @@ static struct table origins;       // by a cubin's digest: the inputs that it wa
 
 static void add_part(struct sources *sources, int type, struct slice content, bool is_path) {
   char *copy = memcpy(memory_zeroed(content.length + 1), content.text, content.length);
-  *LIST_ADD(sources->parts) = (struct part){type, is_path, copy, type == ABI_INPUT_PTX ? strlen(copy) : content.length};
+  *LIST_ADD(sources->parts) =
+      (struct part){type, is_path, copy, type == ABI_INPUT_PTX ? strlen(copy) : content.length};
 }
 
 void sources_free(struct sources *sources) {
@@ -41,8 +42,8 @@ static void note_lack(struct sources *sources, char *why) {
 }
 
 static void note_no_ptx(struct sources *sources, const char *lack, unsigned architecture) {
-  note_lack(sources, text_format("%s; build with -gencode arch=compute_%u,code=[sm_%u,compute_%u]", lack, architecture,
-                                 architecture, architecture));
+  note_lack(sources, text_format("%s; build with -gencode arch=compute_%u,code=[sm_%u,compute_%u]", lack,
+                                 architecture, architecture, architecture));
 }
 
 static void add_ptx(struct sources *sources, char *ptx) {
@@ -56,7 +57,8 @@ static void add_fatbin(struct sources *sources, struct slice fatbin, unsigned ar
   if (found == PTX_FOUND) add_ptx(sources, ptx);
   if (found != PTX_FOUND && sources->linked) add_part(sources, ABI_INPUT_FATBIN, fatbin, false);
   if (found == PTX_ABSENT) note_no_ptx(sources, "its image has no PTX", architecture);
-  if (found == PTX_FOR_ANOTHER_GPU) note_no_ptx(sources, "its image has no PTX for this GPU's code", architecture);
+  if (found == PTX_FOR_ANOTHER_GPU)
+    note_no_ptx(sources, "its image has no PTX for this GPU's code", architecture);
   if (found == PTX_UNREADABLE) note_lack(sources, text_format("%s", error.message));
 }
 
@@ -105,7 +107,8 @@ static void add_image(struct sources *sources, const void *image, size_t most, u
     return;
   }
   sources->linked = true;
-  for (const void *const *part = wrapper->parts; *part; part++) add_image(sources, *part, SIZE_MAX, architecture);
+  for (const void *const *part = wrapper->parts; *part; part++)
+    add_image(sources, *part, SIZE_MAX, architecture);
 }
 
 struct sources sources_find(const void *image, size_t most, unsigned architecture) {
@@ -136,7 +139,8 @@ uint32_t hook_link_data(struct checked_call *call) {
   const char *data = (const char *)call->arguments[2];
   if (result) return result;
   bool knows_its_length = type == ABI_INPUT_FATBIN && image_form_of(data, SIZE_MAX) == IMAGE_FATBIN;
-  add_to_link(call->arguments[0], type, knows_its_length ? image_extent(data, SIZE_MAX) : (struct slice){data, call->arguments[3]},
+  add_to_link(call->arguments[0], type,
+              knows_its_length ? image_extent(data, SIZE_MAX) : (struct slice){data, call->arguments[3]},
               false);
   return result;
 }
@@ -187,8 +191,8 @@ uint32_t hook_compiled(struct checked_call *call) {
   int (*get_ptx)(uint64_t, char *) = recorder->sibling(call, "nvrtcGetPTX");
   int (*get_cubin_size)(uint64_t, size_t *) = recorder->sibling(call, "nvrtcGetCUBINSize");
   size_t bytes = 0, cubin_bytes = 0;
-  if (result || !get_size || !get_ptx || !get_cubin_size || get_size(call->arguments[0], &bytes) || bytes < 2 ||
-      get_cubin_size(call->arguments[0], &cubin_bytes) || !cubin_bytes)
+  if (result || !get_size || !get_ptx || !get_cubin_size || get_size(call->arguments[0], &bytes) ||
+      bytes < 2 || get_cubin_size(call->arguments[0], &cubin_bytes) || !cubin_bytes)
     return result;
   struct sources *inputs = NEW(struct sources);
   char *ptx = memory_zeroed(bytes + 1);

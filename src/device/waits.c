@@ -13,9 +13,7 @@
 
 enum { WATCH_STEP_MS = 50, LAST_WAIT_MS = 10000, LOCK_WAIT_SECONDS = 2, MOST_DEVICES = 256 };
 
-static struct {
-  uint64_t handle, references;
-} primaries[MOST_DEVICES];
+static struct { uint64_t handle, references; } primaries[MOST_DEVICES];
 static pid_t watching_process;
 
 static struct context *context_numbered(uint64_t serial) {
@@ -92,8 +90,12 @@ static uint32_t forward_for(struct checked_call *call, uint64_t handle, uint64_t
 }
 
 uint32_t waits_forward(struct checked_call *call, uint64_t stream) { return forward_for(call, 0, stream); }
-uint32_t hook_wait_for_context(struct checked_call *call) { return forward_for(call, hook_argument(call, 0), 0); }
-uint32_t hook_wait_for_stream(struct checked_call *call) { return forward_for(call, 0, hook_stream(call, 0)); }
+uint32_t hook_wait_for_context(struct checked_call *call) {
+  return forward_for(call, hook_argument(call, 0), 0);
+}
+uint32_t hook_wait_for_stream(struct checked_call *call) {
+  return forward_for(call, 0, hook_stream(call, 0));
+}
 
 uint32_t waits_for_contexts(uint64_t handle) {
   uint32_t result = 0;
@@ -140,8 +142,10 @@ static uint32_t wait_a_while(struct context *context) {
   uint64_t event;
   uint32_t result = DRIVER(cuEventCreate, WORD(&event), ABI_EVENT_WITHOUT_TIMING);
   if (result) return result;
-  if (DRIVER(cuCtxRecordEvent, context->handle, event)) result = DRIVER(cuEventRecord, event, ABI_STREAM_LEGACY);
-  for (int waited = 0; !result && DRIVER(cuEventQuery, event) == CUDA_ERROR_NOT_READY && waited < LAST_WAIT_MS; waited++) {
+  if (DRIVER(cuCtxRecordEvent, context->handle, event))
+    result = DRIVER(cuEventRecord, event, ABI_STREAM_LEGACY);
+  for (int waited = 0;
+       !result && DRIVER(cuEventQuery, event) == CUDA_ERROR_NOT_READY && waited < LAST_WAIT_MS; waited++) {
     poll(NULL, 0, 1);
     faults_collect(context);
   }
@@ -155,7 +159,8 @@ static void conclude(struct context *context, bool ending) {
   uint32_t result = wait_a_while(context);
   DRIVER(cuCtxPopCurrent_v2, WORD(&(uint64_t){0}));
   if (result == CUDA_ERROR_NOT_READY)
-    report_unchecked(GAP_IN_KERNELS, "the rest of some kernels", "they were still running 10 seconds after their context or process was to end");
+    report_unchecked(GAP_IN_KERNELS, "the rest of some kernels",
+                     "they were still running 10 seconds after their context or process was to end");
   after_wait(coverage_of(context, 0), result);
   context->is_dead |= result != 0;
   blocks_conclude(context, ending);

@@ -17,7 +17,9 @@ struct box {
   uint64_t slices, slice_pitch;
 };
 
-static struct box line_box(uint64_t start, uint64_t bytes) { return (struct box){{start, bytes, 0, 1}, 1, 0}; }
+static struct box line_box(uint64_t start, uint64_t bytes) {
+  return (struct box){{start, bytes, 0, 1}, 1, 0};
+}
 
 static struct box side_box(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
   uint64_t base = side->memory == ABI_MEMORY_HOST ? side->host : side->device;
@@ -27,7 +29,9 @@ static struct box side_box(const struct abi_side_3d *side, const struct abi_copy
                       side->rows * side->pitch};
 }
 
-static bool is_empty(struct box box) { return !box.rows.start || !box.rows.width || !box.rows.count || !box.slices; }
+static bool is_empty(struct box box) {
+  return !box.rows.start || !box.rows.width || !box.rows.count || !box.slices;
+}
 
 static struct rows slice_of(struct box box, uint64_t slice) {
   box.rows.start += slice * box.slice_pitch;
@@ -38,7 +42,8 @@ static struct rows slice_of(struct box box, uint64_t slice) {
 static bool is_refused(struct box box) {
   const struct block *block = is_empty(box) ? NULL : blocks_at(box.rows.start);
   if (!block) return false;
-  __uint128_t end = (__uint128_t)box.rows.start + box.rows.width + (__uint128_t)(box.rows.count - 1) * box.rows.pitch +
+  __uint128_t end = (__uint128_t)box.rows.start + box.rows.width +
+                    (__uint128_t)(box.rows.count - 1) * box.rows.pitch +
                     (__uint128_t)(box.slices - 1) * box.slice_pitch;
   return block->is_freed || end > block_range(block).end;
 }
@@ -52,7 +57,8 @@ static bool can_queue_in(uint64_t stream, const struct block *block) {
   return stream && block->context == contexts_find_current() && !stream_is_capturing(stream);
 }
 
-static uint32_t paint_box(const struct context *context, uint64_t stream, struct box to, const struct box *from) {
+static uint32_t paint_box(const struct context *context, uint64_t stream, struct box to,
+                          const struct box *from) {
   uint32_t result = 0;
   for (uint64_t slice = 0; slice < to.slices && !result; slice++)
     result = from ? shadow_follow_copy(context, stream, slice_of(to, slice), slice_of(*from, slice))
@@ -96,21 +102,26 @@ static bool is_host_memory(uint64_t address) {
   const struct block *block = blocks_at(address);
   int type = 0;
   if (block) return block->kind == BLOCK_PINNED;
-  return address && (DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, address) || type == ABI_MEMORY_HOST);
+  return address && (DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, address) ||
+                     type == ABI_MEMORY_HOST);
 }
 
 // Of several rows, one that is short and wholly unwritten may be a column of padding.
-static void check_copy_to_host(const struct checked_call *call, const struct block *source, uint64_t stream, struct box from) {
+static void check_copy_to_host(const struct checked_call *call, const struct block *source, uint64_t stream,
+                               struct box from) {
   bool is_short = from.rows.width < LEAST_UNWRITTEN_RUN;
-  if (source->promise || !can_queue_in(stream, source) || (is_short && from.rows.count * from.slices > 1)) return;
-  uint32_t site = places_site_of_copy(call), least = is_short ? (uint32_t)from.rows.width : LEAST_UNWRITTEN_RUN;
+  if (source->promise || !can_queue_in(stream, source) || (is_short && from.rows.count * from.slices > 1))
+    return;
+  uint32_t site = places_site_of_copy(call),
+           least = is_short ? (uint32_t)from.rows.width : LEAST_UNWRITTEN_RUN;
   for (uint64_t slice = 0; slice < from.slices; slice++)
     shadow_find_unwritten(source->context, stream, slice_of(from, slice), least, site);
   waits_note_work(source->context, stream);
 }
 
 // False if the transfer is to be refused.
-static bool follow_transfer(const struct checked_call *call, uint64_t stream, struct box to, struct box from) {
+static bool follow_transfer(const struct checked_call *call, uint64_t stream, struct box to,
+                            struct box from) {
   if (is_refused(to) || is_refused(from)) return false;
   struct block *target = unwritten_block(to), *source = unwritten_block(from);
   bool carries_unwritten = source && target && source->context == target->context && !source->promise;
@@ -123,8 +134,9 @@ static uint32_t transfer(struct checked_call *call, size_t stream_place, struct 
   uint64_t stream = hook_stream(call, stream_place);
   lock_take();
   bool accepted = follow_transfer(call, stream, to, from);
-  bool waits = call->hook->places[stream_place] == NO && !is_empty(to) && !is_empty(from) && blocks_at(from.rows.start) &&
-               !is_host_memory(from.rows.start) && is_host_memory(to.rows.start);
+  bool waits = call->hook->places[stream_place] == NO && !is_empty(to) && !is_empty(from) &&
+               blocks_at(from.rows.start) && !is_host_memory(from.rows.start) &&
+               is_host_memory(to.rows.start);
   lock_give();
   return !accepted ? CUDA_ERROR_INVALID_VALUE : waits ? waits_forward(call, stream) : hook_forward(call);
 }
@@ -135,8 +147,12 @@ uint32_t hook_copy(struct checked_call *call) {
 }
 
 static struct abi_side_3d side_of_2d(const struct abi_side_2d *side) {
-  return (struct abi_side_3d){
-      .x = side->x, .y = side->y, .memory = side->memory, .host = side->host, .device = side->device, .pitch = side->pitch};
+  return (struct abi_side_3d){.x = side->x,
+                              .y = side->y,
+                              .memory = side->memory,
+                              .host = side->host,
+                              .device = side->device,
+                              .pitch = side->pitch};
 }
 
 uint32_t hook_copy_2d(struct checked_call *call) {
@@ -148,22 +164,25 @@ uint32_t hook_copy_2d(struct checked_call *call) {
 
 uint32_t hook_copy_3d(struct checked_call *call) {
   const struct abi_copy_3d *copy = (const void *)hook_argument(call, 0);
-  return copy ? transfer(call, 1, side_box(&copy->to, copy), side_box(&copy->from, copy)) : hook_forward(call);
+  return copy ? transfer(call, 1, side_box(&copy->to, copy), side_box(&copy->from, copy))
+              : hook_forward(call);
 }
 
 uint32_t hook_copy_batch(struct checked_call *call) {
-  const uint64_t *to = (void *)call->arguments[0], *from = (void *)call->arguments[1], *bytes = (void *)call->arguments[2];
+  const uint64_t *to = (void *)call->arguments[0], *from = (void *)call->arguments[1],
+                 *bytes = (void *)call->arguments[2];
   bool accepted = true;
   lock_take();
   for (uint64_t i = 0; to && from && bytes && i < call->arguments[3] && accepted; i++)
-    accepted = follow_transfer(call, hook_stream(call, 0), line_box(to[i], bytes[i]), line_box(from[i], bytes[i]));
+    accepted =
+        follow_transfer(call, hook_stream(call, 0), line_box(to[i], bytes[i]), line_box(from[i], bytes[i]));
   lock_give();
   return accepted ? hook_forward(call) : CUDA_ERROR_INVALID_VALUE;
 }
 
 uint32_t hook_fill(struct checked_call *call) {
-  struct rows rows = {call->arguments[0], (uint64_t)call->hook->places[0] * hook_argument(call, 1), hook_argument(call, 2),
-                      call->hook->places[3] == NO ? 1 : hook_argument(call, 3)};
+  struct rows rows = {call->arguments[0], (uint64_t)call->hook->places[0] * hook_argument(call, 1),
+                      hook_argument(call, 2), call->hook->places[3] == NO ? 1 : hook_argument(call, 3)};
   return transfer(call, 4, (struct box){rows, 1, 0}, (struct box){0});
 }
 

@@ -73,8 +73,10 @@ static bool learn_symbol(struct process *process, const struct description *desc
                                         : code_address(code, module, numbers[0]);
   if (numbers[1] != address->frames.count) return true; // it has been given already
   // The kernel checker leaves names as the linker has them.
-  char *readable = !strncmp(strings[2], "_Z", 2) || strstr(strings[2], "$_omp_fn") ? names_readable(strings[2]) : NULL;
-  code_add_frame(code, address, readable ? readable : strings[2], strings[3], (uint32_t)numbers[2], (uint32_t)numbers[3]);
+  char *readable =
+      !strncmp(strings[2], "_Z", 2) || strstr(strings[2], "$_omp_fn") ? names_readable(strings[2]) : NULL;
+  code_add_frame(code, address, readable ? readable : strings[2], strings[3], (uint32_t)numbers[2],
+                 (uint32_t)numbers[3]);
   free(readable);
   return true;
 }
@@ -99,7 +101,8 @@ static bool learn_name(struct process *process, const struct description *descri
 static bool learn_gap(struct process *process, const struct description *description) {
   uint64_t reason = description->numbers[0];
   if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  history_add_gap(process->history, (struct gap){(enum gap_reason)reason, (int)description->numbers[1], description->strings[0], description->strings[1]});
+  history_add_gap(process->history, (struct gap){(enum gap_reason)reason, (int)description->numbers[1],
+                                                 description->strings[0], description->strings[1]});
   return true;
 }
 
@@ -115,11 +118,16 @@ static const struct {
   size_t least_numbers;
   bool (*learn)(struct process *, const struct description *);
 } description_handlers[] = {
-    {DESCRIBE_PROCESS, 3, learn_process}, {DESCRIBE_API, 1, learn_api},
-    {DESCRIBE_MODULE, 3, learn_module},   {DESCRIBE_STACK, 1, learn_stack},
-    {DESCRIBE_SYMBOL, 4, learn_symbol},   {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end},         {DESCRIBE_NAME, 1, learn_name},
-    {DESCRIBE_LINE, 2, learn_line},       {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
+    {DESCRIBE_PROCESS, 3, learn_process},
+    {DESCRIBE_API, 1, learn_api},
+    {DESCRIBE_MODULE, 3, learn_module},
+    {DESCRIBE_STACK, 1, learn_stack},
+    {DESCRIBE_SYMBOL, 4, learn_symbol},
+    {DESCRIBE_GAP, 2, learn_gap},
+    {DESCRIBE_END, 2, learn_end},
+    {DESCRIBE_NAME, 1, learn_name},
+    {DESCRIBE_LINE, 2, learn_line},
+    {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
     {DESCRIBE_KERNEL_FAULT, sizeof(struct kernel_fault) / RECORD_WORD, kernel_faults_learn},
 };
 
@@ -130,5 +138,6 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_KERNEL_FAULT; // padding, or a later version's addition that changes no finding
+  return record->type >
+         DESCRIBE_KERNEL_FAULT; // padding, or a later version's addition that changes no finding
 }

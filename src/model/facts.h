@@ -117,9 +117,9 @@ struct in_kernel {
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
-  uint64_t recovered;         // of a failure: how many times a retry then succeeded
-  uint64_t numbers[4];        // of the first occurrence
-  const struct stack *parent; // of a mapping: where the structure that points to it was mapped
+  uint64_t recovered;          // of a failure: how many times a retry then succeeded
+  uint64_t numbers[4];         // of the first occurrence
+  const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
   remark_list remarks;
   LIST(struct variable) variables;

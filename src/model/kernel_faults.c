@@ -16,8 +16,10 @@ void kernel_faults_note_place(struct process *process, const struct step *step) 
 
 // The release of a block is recorded before the call waits for the kernels that were using it.
 static struct grave block_of(const struct process *process, const struct kernel_fault *fault) {
-  const struct resource *live = fault->block ? resources_block_near(&process->resources, fault->block, false) : NULL;
-  if (live && live->handle == fault->block) return (struct grave){live->call, live->stack, NULL, live->handle, live->bytes};
+  const struct resource *live =
+      fault->block ? resources_block_near(&process->resources, fault->block, false) : NULL;
+  if (live && live->handle == fault->block)
+    return (struct grave){live->call, live->stack, NULL, live->handle, live->bytes};
   const struct grave *grave = fault->block ? resources_grave_of(&process->resources, fault->block) : NULL;
   return grave ? *grave : (struct grave){0};
 }
@@ -26,16 +28,20 @@ static struct grave block_of(const struct process *process, const struct kernel_
 static const struct stack *stack_of(struct code *code, const struct description *description, uint64_t site,
                                     const struct stack *launch) {
   struct address *addresses[STACK_MAX_DEPTH + 1];
-  struct module *module = code_module(code, description->strings[FAULT_MODULE_PATH], description->strings[FAULT_MODULE_ID]);
+  struct module *module =
+      code_module(code, description->strings[FAULT_MODULE_PATH], description->strings[FAULT_MODULE_ID]);
   size_t depth = 0;
   if (site) addresses[depth++] = code_address(code, module, site);
   for (size_t i = 0; i < launch->depth; i++) addresses[depth++] = launch->addresses[i];
   return code_stack(code, addresses, depth);
 }
 
-static void add_remarks(const struct process *process, struct fact *fact, const struct kernel_fault *fault, struct grave block) {
-  if (block.call && fact->key.stack != block.acquired_at) fact_remark(fact, ROLE_ACQUIRED, block.acquired_at, block.bytes);
-  if (block.released_at && fault->kind == FAULT_FREED_BLOCK) fact_remark(fact, ROLE_RELEASED, block.released_at, 0);
+static void add_remarks(const struct process *process, struct fact *fact, const struct kernel_fault *fault,
+                        struct grave block) {
+  if (block.call && fact->key.stack != block.acquired_at)
+    fact_remark(fact, ROLE_ACQUIRED, block.acquired_at, block.bytes);
+  if (block.released_at && fault->kind == FAULT_FREED_BLOCK)
+    fact_remark(fact, ROLE_RELEASED, block.released_at, 0);
   for (size_t i = 0; i < FAULT_MOST_LAUNCHES && fault->kind != FAULT_UNWRITTEN_COPY; i++) {
     const struct step *place = rangemap_get(&process->places, fault->launches[i]);
     if (place) fact_remark(fact, fault->launches[1] ? ROLE_MAYBE_LAUNCHED : ROLE_LAUNCHED, place->stack, 0);
@@ -50,15 +56,19 @@ bool kernel_faults_learn(struct process *process, const struct description *desc
   struct grave block = block_of(process, &fault);
   if (fault.kind == FAULT_UNUSED && !block.call) return true;
   const struct step *launch = rangemap_get(&process->places, fault.launches[0]);
-  const struct stack *origin = launch ? launch->stack : block.call && !fault.site ? block.acquired_at : process->no_stack;
+  const struct stack *origin = launch                      ? launch->stack
+                               : block.call && !fault.site ? block.acquired_at
+                                                           : process->no_stack;
   struct fact_key key = {stack_of(code, description, fault.site, origin), launch ? launch->call : block.call,
-                         block.call ? block.call->type : NULL, FACT_IN_KERNEL, .variant = (uint8_t)fault.kind};
+                         block.call ? block.call->type : NULL, FACT_IN_KERNEL,
+                         .variant = (uint8_t)fault.kind};
   struct fact *fact = facts_add(&process->outcome->facts, key, fault.bytes * fault.count);
   fact->count += fault.count - 1;
   if (!fact->in_kernel) {
     fact->in_kernel = NEW(struct in_kernel);
-    *fact->in_kernel = (struct in_kernel){fault, table_text(&code->texts, description->strings[FAULT_KERNEL_NAME]),
-                                          table_text(&code->texts, description->strings[FAULT_VARIABLE_NAME])};
+    *fact->in_kernel =
+        (struct in_kernel){fault, table_text(&code->texts, description->strings[FAULT_KERNEL_NAME]),
+                           table_text(&code->texts, description->strings[FAULT_VARIABLE_NAME])};
   }
   fact->in_kernel->fault.flags |= fault.flags & FAULT_WAS_FATAL;
   add_remarks(process, fact, &fault, block);

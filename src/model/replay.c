@@ -67,7 +67,9 @@ static void count_call(struct process *process, const struct step *step) {
   if (event->head.flags & EVENT_IN_CALL)
     process->unreturned =
         (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
-  if (event->head.result || event->head.type == EVENT_PLACE || event->head.type == EVENT_PRESENCE_QUERY || only_declares) return;
+  if (event->head.result || event->head.type == EVENT_PLACE || event->head.type == EVENT_PRESENCE_QUERY ||
+      only_declares)
+    return;
   step->call->calls += event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
   process->outcome->used_gpu |=
       event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);

@@ -26,7 +26,8 @@ static void put_name(struct writer *writer, const struct name *name, enum space 
   } else {
     writer_put(writer, "mov.b64 #%s, %.*s;", target, SLICE_FORMAT(name->text));
     if (space == SPACE_GENERIC && name->space != SPACE_REGISTER)
-      writer_put(writer, "cvta.%s.u64 #%s, #%s;", name->space == SPACE_SHARED ? "shared" : "global", target, target);
+      writer_put(writer, "cvta.%s.u64 #%s, #%s;", name->space == SPACE_SHARED ? "shared" : "global", target,
+                 target);
   }
 }
 
@@ -75,7 +76,9 @@ static void put_bounds_test(struct writer *writer, const struct access *access, 
   writer_put(writer, "setp.ge.or.u32 #p, #j, #i, #p;");
 }
 
-static uint32_t shadow_bytes(const struct access *access) { return access->bytes < 4 ? 1 : access->bytes / 4; }
+static uint32_t shadow_bytes(const struct access *access) {
+  return access->bytes < 4 ? 1 : access->bytes / 4;
+}
 
 // The access's usable bits in #vN. Its written bits are four places higher.
 static uint32_t usable_bits(const struct access *access) {
@@ -178,10 +181,11 @@ static void put_full_test(struct writer *writer, const struct check *check) {
   const struct access *access = &check->access;
   const struct name *variable = name_of(writer, access->variable);
   struct slice guard = access->statement->guard_text;
-  uint32_t site = writer_add_site(
-      writer, access->statement,
-      (struct manifest_site){
-          .variable = manifest_add_text(&writer->manifest, variable->text), .bytes = access->bytes, .how = access->how});
+  uint32_t site =
+      writer_add_site(writer, access->statement,
+                      (struct manifest_site){.variable = manifest_add_text(&writer->manifest, variable->text),
+                                             .bytes = access->bytes,
+                                             .how = access->how});
   put_address(writer, access, access->address->number);
   put_bytes(writer, access);
   if (access->method != BY_SHADOW) {

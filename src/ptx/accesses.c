@@ -40,10 +40,12 @@ static void add(struct finder *finder, size_t operand, struct access access) {
   access.address = unit_operand(finder->unit, finder->statement, operand);
   access.base = unit_name_in(finder->unit, access.address);
   if (access.space == SPACE_PRIVATE ||
-      (access.space == SPACE_GENERIC && names[values_variable(finder->values, access.base)].space == SPACE_PRIVATE))
+      (access.space == SPACE_GENERIC &&
+       names[values_variable(finder->values, access.base)].space == SPACE_PRIVATE))
     return;
   const struct name *base = &names[access.base];
-  bool base_fits = base->space != SPACE_REGISTER || base->bits == 64 || (base->bits == 32 && access.space == SPACE_SHARED);
+  bool base_fits =
+      base->space != SPACE_REGISTER || base->bits == 64 || (base->bits == 32 && access.space == SPACE_SHARED);
   if (!access.address->is_address || !access.address->is_simple || !base_fits || !access.bytes ||
       access.bytes > MOST_BYTES || (access.bytes & (access.bytes - 1))) {
     give_up(finder, access.space, access.how);
@@ -63,7 +65,8 @@ static void add_plain(struct finder *finder, size_t operand, uint32_t how) {
   if (slice_has(opcode, "shared::cluster async bulk mmio"))
     give_up(finder, space_of(opcode), how);
   else
-    add(finder, operand, (struct access){.space = space_of(opcode), .bytes = slice_type_bits(opcode) / 8, .how = how});
+    add(finder, operand,
+        (struct access){.space = space_of(opcode), .bytes = slice_type_bits(opcode) / 8, .how = how});
 }
 
 // cp.async to, from, bytes[, how much to read][, cache policy]
@@ -83,7 +86,8 @@ static void add_bulk_copy(struct finder *finder) {
   struct slice opcode = finder->statement->word;
   bool writes = slice_is(slice_qualifier(opcode, "global shared::cta shared::cluster"), "global");
   struct access end = {.space = SPACE_GLOBAL, .bytes = MOST_BYTES, .how = writes ? HOW_WRITES : 0};
-  if (writes || slice_has(opcode, "tensor") || !slice_has(opcode, "global")) give_up(finder, SPACE_GLOBAL, end.how);
+  if (writes || slice_has(opcode, "tensor") || !slice_has(opcode, "global"))
+    give_up(finder, SPACE_GLOBAL, end.how);
   if (slice_has(opcode, "tensor") || !slice_has(opcode, "global")) return;
   add(finder, !writes, end);
   end.length = unit_operand(finder->unit, finder->statement, 2);

@@ -31,7 +31,7 @@ enum { MOST_ACCESSES_OF_AN_INSTRUCTION = 2 };
 struct accesses {
   struct access items[MOST_ACCESSES_OF_AN_INSTRUCTION];
   size_t count;
-  bool incomplete;   // it also uses memory in a way that is not checked
+  bool incomplete;    // it also uses memory in a way that is not checked
   bool writes_unseen; // and that may be a write to global memory
 };
 

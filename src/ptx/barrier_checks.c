@@ -55,7 +55,8 @@ static void put_watch_start(struct writer *writer, bool has_mask, uint32_t site)
   if (has_mask) writer_put(writer, "and.b32 #i, #i, #k;");
   writer_put(writer, "setp.ne.u32 #p, #i, 0;");
   writer_put(writer, "mov.b64 #use, 0;");
-  writer_put(writer, "@#p call (#use), __gputally_announce_wait, (%u, %s, #i);", site, has_mask ? "%gt_k" : "0");
+  writer_put(writer, "@#p call (#use), __gputally_announce_wait, (%u, %s, #i);", site,
+             has_mask ? "%gt_k" : "0");
 }
 
 static void put_watch_end(struct writer *writer) {
@@ -63,8 +64,8 @@ static void put_watch_end(struct writer *writer) {
   writer_put(writer, "@#p call __gputally_end_wait, (#use);");
 }
 
-static void put_block_barrier(struct writer *writer, const struct statement *statement, struct barrier barrier,
-                              uint32_t site) {
+static void put_block_barrier(struct writer *writer, const struct statement *statement,
+                              struct barrier barrier, uint32_t site) {
   if (barrier.group) put_rounds(writer, barrier, site);
   if (slice_has(statement->word, "red"))
     writer_copy(writer, statement);

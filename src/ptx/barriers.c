@@ -14,7 +14,7 @@ struct node {
   enum role role;
   bool leads_to_barrier;
   size_t parent;
-  size_t target;     // of a branch: its label, or the last label of all where it is indirect
+  size_t target; // of a branch: its label, or the last label of all where it is indirect
   size_t same_name, earlier_label;
   uint32_t members; // of a group's root, like the next two
   bool mixed;
@@ -79,7 +79,8 @@ static void find_targets(const struct unit *unit, const struct function *functio
   for (size_t at = function->header; at < function->end; at++) {
     const struct statement *statement = &unit->statements.items[at];
     struct slice label = unit_operand(unit, statement, 0)->text;
-    if (statement_is(statement, "bra")) nodes[at].target = (size_t)table_get(&labels, label.text, label.length);
+    if (statement_is(statement, "bra"))
+      nodes[at].target = (size_t)table_get(&labels, label.text, label.length);
     if (statement_is(statement, "brx")) nodes[at].target = last_label;
   }
   table_free(&labels, NULL);
@@ -152,7 +153,9 @@ static void plan_rounds(const struct unit *unit, bool linked, struct node *nodes
   }
 }
 
-static bool is_member(const struct node *node) { return node->role == ROLE_WAITS || node->role == ROLE_COUNTS; }
+static bool is_member(const struct node *node) {
+  return node->role == ROLE_WAITS || node->role == ROLE_COUNTS;
+}
 
 static void plan_watches(const struct unit *unit, bool linked, struct node *nodes, struct barrier *barriers) {
   find_groups(unit, nodes, linked, role_in_warp);
@@ -166,7 +169,8 @@ static void plan_watches(const struct unit *unit, bool linked, struct node *node
   }
   for (size_t at = 0; at < unit->statements.count; at++) {
     size_t root = root_of(nodes, at);
-    barriers[at].is_watched = is_member(&nodes[at]) && (nodes[root].mixed || (linked && root == COMMON_GROUP));
+    barriers[at].is_watched =
+        is_member(&nodes[at]) && (nodes[root].mixed || (linked && root == COMMON_GROUP));
   }
 }
 

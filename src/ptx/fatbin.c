@@ -35,10 +35,10 @@ struct entry {
 enum image_form image_form_of(const void *image, size_t most) {
   uint32_t magic = 0;
   memcpy(&magic, image, strnlen(image, most < sizeof magic ? most : sizeof magic));
-  return magic == WRAPPER_MAGIC           ? IMAGE_WRAPPER
-         : magic == FATBIN_MAGIC          ? IMAGE_FATBIN
+  return magic == WRAPPER_MAGIC             ? IMAGE_WRAPPER
+         : magic == FATBIN_MAGIC            ? IMAGE_FATBIN
          : !memcmp(&magic, ELFMAG, SELFMAG) ? IMAGE_ELF
-                                          : IMAGE_TEXT;
+                                            : IMAGE_TEXT;
 }
 
 // A cubin ends with its tables of sections and segments.
@@ -66,11 +66,13 @@ struct slice image_extent(const void *image, size_t most) {
 static bool runs_on(const struct entry_header *entry, unsigned architecture) {
   if (entry->flags & FLAG_ONE_ARCHITECTURE) return entry->architecture == architecture;
   bool crosses_generations = entry->kind == KIND_PTX && !(entry->flags & FLAG_ONE_FAMILY);
-  return entry->architecture <= architecture && (crosses_generations || entry->architecture / 10 == architecture / 10);
+  return entry->architecture <= architecture &&
+         (crosses_generations || entry->architecture / 10 == architecture / 10);
 }
 
 static uint64_t rank_of(const struct entry *entry) {
-  return entry->content ? (uint64_t)entry->header.architecture << 32 | (entry->header.flags & FLAGS_SPECIFIC) : 0;
+  return entry->content ? (uint64_t)entry->header.architecture << 32 | (entry->header.flags & FLAGS_SPECIFIC)
+                        : 0;
 }
 
 static char *unpack(const struct entry *entry, struct error *error) {
@@ -83,10 +85,11 @@ static char *unpack(const struct entry *entry, struct error *error) {
   }
   char *text = memory_zeroed(bytes + 1);
   if (!is_packed) return memcpy(text, entry->content, bytes);
-  bool whole = header->packed_bytes <= header->bytes &&
-               (header->flags & FLAG_ZSTD
-                    ? ZSTD_decompress(text, bytes, entry->content, header->packed_bytes) == bytes
-                    : LZ4_decompress_safe(entry->content, text, (int)header->packed_bytes, (int)bytes) == (int)bytes);
+  bool whole =
+      header->packed_bytes <= header->bytes &&
+      (header->flags & FLAG_ZSTD
+           ? ZSTD_decompress(text, bytes, entry->content, header->packed_bytes) == bytes
+           : LZ4_decompress_safe(entry->content, text, (int)header->packed_bytes, (int)bytes) == (int)bytes);
   if (whole) return text;
   free(text);
   error_set(error, "its PTX cannot be decompressed");
@@ -101,7 +104,8 @@ static bool next_entry(struct slice *rest, struct entry *entry) {
       entry->header.bytes > rest->length - header_bytes)
     return false;
   entry->content = rest->text + header_bytes;
-  *rest = (struct slice){entry->content + entry->header.bytes, rest->length - header_bytes - entry->header.bytes};
+  *rest =
+      (struct slice){entry->content + entry->header.bytes, rest->length - header_bytes - entry->header.bytes};
   return true;
 }
 
@@ -109,10 +113,12 @@ enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char
   struct fatbin_header header = {0};
   if (fatbin.length >= sizeof header) memcpy(&header, fatbin.text, sizeof header);
   bool readable = header.magic == FATBIN_MAGIC && header.header_bytes <= fatbin.length, has_ptx = false;
-  struct slice rest = {fatbin.text + (readable ? header.header_bytes : 0), fatbin.length - header.header_bytes};
+  struct slice rest = {fatbin.text + (readable ? header.header_bytes : 0),
+                       fatbin.length - header.header_bytes};
   struct entry cubin = {0}, text = {0}, entry;
   for (struct slice scan = rest; readable && scan.length && (readable = next_entry(&scan, &entry));)
-    if (entry.header.kind == KIND_CUBIN && runs_on(&entry.header, architecture) && rank_of(&entry) > rank_of(&cubin))
+    if (entry.header.kind == KIND_CUBIN && runs_on(&entry.header, architecture) &&
+        rank_of(&entry) > rank_of(&cubin))
       cubin = entry;
   while (readable && next_entry(&rest, &entry)) {
     has_ptx |= entry.header.kind == KIND_PTX;

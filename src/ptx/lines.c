@@ -63,7 +63,8 @@ struct slice lines_path(const struct lines *lines, const struct line *line) {
 }
 
 struct slice lines_inlined_function(const struct lines *lines, const struct line *line) {
-  size_t label = line->label.length ? (size_t)table_get(&lines->labels, line->label.text, line->label.length) : 0;
+  size_t label =
+      line->label.length ? (size_t)table_get(&lines->labels, line->label.text, line->label.length) : 0;
   size_t start = label - 1 + (size_t)line->label_offset;
   if (!label || start >= lines->strings.count) return (struct slice){"", 0};
   const char *name = lines->strings.items + start;

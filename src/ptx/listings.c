@@ -27,7 +27,8 @@ static bool starts_with(struct slice slice, const char *start) {
   return slice.length >= strlen(start) && !memcmp(slice.text, start, strlen(start));
 }
 
-static struct slice content_of(struct slice cubin, struct slice sections, uint64_t index, Elf64_Shdr *section) {
+static struct slice content_of(struct slice cubin, struct slice sections, uint64_t index,
+                               Elf64_Shdr *section) {
   read_item(sections, index, section, sizeof *section);
   return part_of(cubin, section->sh_offset, section->sh_size);
 }
@@ -68,7 +69,8 @@ listings listings_of_openmp_image(struct slice cubin) {
   Elf64_Ehdr header;
   Elf64_Shdr section;
   read_item(cubin, 0, &header, sizeof header);
-  struct slice sections = part_of(cubin, header.e_shoff, header.e_shnum * sizeof section), symbols = {0}, names = {0};
+  struct slice sections = part_of(cubin, header.e_shoff, header.e_shnum * sizeof section), symbols = {0},
+               names = {0};
   struct slice titles = content_of(cubin, sections, header.e_shstrndx, &section);
   listings texts = {0};
   for (size_t i = 0; i < sections.length / sizeof section; i++) {

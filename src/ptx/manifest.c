@@ -61,7 +61,8 @@ static void read_numbers(const char *in, void *record, size_t bytes) {
 static bool is_consistent(const struct manifest *manifest) {
   size_t texts = manifest->texts.count;
   LIST_EACH (place, manifest->places)
-    if (place->caller > (size_t)(place - manifest->places.items) || place->function > texts || place->file > texts)
+    if (place->caller > (size_t)(place - manifest->places.items) || place->function > texts ||
+        place->file > texts)
       return false;
   LIST_EACH (site, manifest->sites)
     if (site->place > manifest->places.count || site->kernel > texts || site->variable > texts) return false;

@@ -171,7 +171,8 @@ static bool read_directive(struct parser *parser, struct statement *statement) {
     unit->architecture = digits_in(tokens_next(tokens));
     while (tokens_take(tokens, ',')) tokens_next(tokens);
   } else {
-    if (!slice_is(tokens_next(tokens), "64") || unit->functions.count) return refuse(parser, "64-bit addresses");
+    if (!slice_is(tokens_next(tokens), "64") || unit->functions.count)
+      return refuse(parser, "64-bit addresses");
     unit->preamble = unit->statements.count + 1;
   }
   return true;
@@ -257,11 +258,13 @@ static bool read_statements(struct parser *parser) {
   struct tokens *tokens = &parser->tokens;
   if (!slice_is(tokens->current, ".version")) return refuse(parser, ".version");
   for (bool ended = false; !ended;) {
-    struct statement statement = {.text.text = tokens->consumed, .word = tokens->current, .line = parser->line};
+    struct statement statement = {
+        .text.text = tokens->consumed, .word = tokens->current, .line = parser->line};
     ended = tokens->kind == TOKEN_END; // a last, empty statement holds the closing comments
-    if (!ended && !(at_directive(tokens)                               ? read_directive(parser, &statement)
-                    : tokens_at(tokens, '{') || tokens_at(tokens, '}') ? read_brace(parser, &statement)
-                                                                       : read_instruction(parser, &statement)))
+    if (!ended &&
+        !(at_directive(tokens)                               ? read_directive(parser, &statement)
+          : tokens_at(tokens, '{') || tokens_at(tokens, '}') ? read_brace(parser, &statement)
+                                                             : read_instruction(parser, &statement)))
       return false;
     statement.text.length = (size_t)((ended ? tokens->end : tokens->consumed) - statement.text.text);
     *LIST_ADD(parser->unit->statements) = statement;

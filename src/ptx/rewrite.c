@@ -24,7 +24,8 @@ struct shortfall {
 char *rewrite_helpers(const char *state_name) {
   char *text = NULL;
   const char *rest = embedded_helpers;
-  for (const char *found; (found = strstr(rest, TEXT_OF(STATE_NAME))); rest = found + strlen(TEXT_OF(STATE_NAME)))
+  for (const char *found; (found = strstr(rest, TEXT_OF(STATE_NAME)));
+       rest = found + strlen(TEXT_OF(STATE_NAME)))
     text_append(&text, "%.*s%s", (int)(found - rest), rest, state_name);
   text_append(&text, "%s", rest);
   return text;
@@ -38,7 +39,8 @@ static bool calls_unseen_writer(const struct unit *unit, const struct statement 
           memmem(callee->text.text, callee->text.length, "Memset", strlen("Memset")));
 }
 
-static void add_shortfall(const struct writer *writer, const struct function *function, struct shortfall *sum) {
+static void add_shortfall(const struct writer *writer, const struct function *function,
+                          struct shortfall *sum) {
   const struct unit *unit = writer->unit;
   for (size_t at = function->header; at < function->end; at++) {
     const struct statement *statement = &unit->statements.items[at];
@@ -47,7 +49,8 @@ static void add_shortfall(const struct writer *writer, const struct function *fu
       sum->calls |= !barriers_is_system_call(unit, statement);
       accesses.writes_unseen = calls_unseen_writer(unit, statement);
     }
-    if (accesses.writes_unseen || (accesses.incomplete && !sum->instruction.length)) sum->instruction = statement->word;
+    if (accesses.writes_unseen || (accesses.incomplete && !sum->instruction.length))
+      sum->instruction = statement->word;
     sum->writes_unseen |= accesses.writes_unseen;
     sum->synchronises_grid |= slice_is(unit_operand(unit, statement, 1)->text, "%envreg1");
   }
@@ -66,7 +69,8 @@ static size_t call_sequence_length(const struct statement *first, const struct s
 
 static void write_body(struct writer *writer, const struct barrier *barriers) {
   const struct statement *statements = writer->unit->statements.items;
-  const struct statement *at = statements + writer->function->header + 1, *end = statements + writer->function->end;
+  const struct statement *at = statements + writer->function->header + 1,
+                         *end = statements + writer->function->end;
   writer_copy(writer, at++);
   access_checks_declare(writer);
   while (at < end) {
@@ -80,7 +84,8 @@ static void write_body(struct writer *writer, const struct barrier *barriers) {
 }
 
 // Adds the kernel to the manifest, and ends its header. False if it is to stay as it is.
-static bool admit_kernel(struct writer *writer, const struct rewrite_options *options, struct shortfall of_functions) {
+static bool admit_kernel(struct writer *writer, const struct rewrite_options *options,
+                         struct shortfall of_functions) {
   const struct function *kernel = writer->function;
   uint32_t name = manifest_add_text(&writer->manifest, kernel->name);
   const char *text = manifest_text(&writer->manifest, name);
@@ -88,19 +93,23 @@ static bool admit_kernel(struct writer *writer, const struct rewrite_options *op
   add_shortfall(writer, kernel, &own);
   struct shortfall called = own.calls ? of_functions : (struct shortfall){0};
   bool wanted = !options->wants || options->wants(options->data, text);
-  unsigned limit = options->register_limit && !kernel->limits_registers && (wanted || own.calls)
-                       ? options->register_limit(options->data, text, own.synchronises_grid || called.synchronises_grid)
-                       : 0;
+  unsigned limit =
+      options->register_limit && !kernel->limits_registers && (wanted || own.calls)
+          ? options->register_limit(options->data, text, own.synchronises_grid || called.synchronises_grid)
+          : 0;
   if (limit) writer_put(writer, ".maxnreg %u", limit);
-  struct slice instruction = called.writes_unseen || !own.instruction.length ? called.instruction : own.instruction;
-  *LIST_ADD(writer->manifest.kernels) = (struct manifest_kernel){
-      name, wanted, manifest_add_text(&writer->manifest, instruction), own.writes_unseen || called.writes_unseen};
+  struct slice instruction =
+      called.writes_unseen || !own.instruction.length ? called.instruction : own.instruction;
+  *LIST_ADD(writer->manifest.kernels) =
+      (struct manifest_kernel){name, wanted, manifest_add_text(&writer->manifest, instruction),
+                               own.writes_unseen || called.writes_unseen};
   return wanted;
 }
 
 static void write_preamble(struct writer *writer, bool standard_calls) {
   const struct unit *unit = writer->unit;
-  if (unit->version < LEAST_VERSION) fprintf(writer->out, ".version %d.%d", LEAST_VERSION / 10, LEAST_VERSION % 10);
+  if (unit->version < LEAST_VERSION)
+    fprintf(writer->out, ".version %d.%d", LEAST_VERSION / 10, LEAST_VERSION % 10);
   for (size_t at = unit->version < LEAST_VERSION; at < unit->preamble; at++)
     writer_copy(writer, &unit->statements.items[at]);
   if (!unit->functions.count) return;
@@ -108,8 +117,10 @@ static void write_preamble(struct writer *writer, bool standard_calls) {
   fprintf(writer->out, "\n%s", helpers);
   free(helpers);
   if (standard_calls) // a function whose address is taken must follow the standard
-    writer_put(writer, ".visible .global .u64 %s_calls[5] = {__gputally_check, __gputally_check_within, "
-                       "__gputally_report, __gputally_announce_wait, __gputally_end_wait};", writer->state_name);
+    writer_put(writer,
+               ".visible .global .u64 %s_calls[5] = {__gputally_check, __gputally_check_within, "
+               "__gputally_report, __gputally_announce_wait, __gputally_end_wait};",
+               writer->state_name);
 }
 
 static void write_unit(struct writer *writer, const struct rewrite_options *options) {

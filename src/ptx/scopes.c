@@ -16,7 +16,8 @@ void scopes_close(struct scopes *scopes) {
 }
 
 uint32_t scopes_declare(struct scopes *scopes, struct name name, bool is_family) {
-  void **slot = table_slot(is_family ? &scopes->families : &scopes->by_text, name.text.text, name.text.length);
+  void **slot =
+      table_slot(is_family ? &scopes->families : &scopes->by_text, name.text.text, name.text.length);
   if (*slot && name.space == SPACE_CODE) return number_of(*slot); // a definition after its declaration
   uint32_t number = (uint32_t)scopes->unit->names.count;
   name.hidden = number_of(*slot);

@@ -10,7 +10,8 @@ struct scopes {
   LIST(struct declared {
     void **slot; // NULL where a scope begins
     uint32_t name;
-  }) declared;
+  })
+  declared;
   size_t depth;
 };
 

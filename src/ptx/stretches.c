@@ -35,7 +35,8 @@ static unsigned marks_among(const struct writer *writer, struct references names
 }
 
 static void mark_statement(struct writer *writer, const struct statement *statement) {
-  struct references results = unit_results(writer->unit, statement), sources = unit_sources(writer->unit, statement);
+  struct references results = unit_results(writer->unit, statement),
+                    sources = unit_sources(writer->unit, statement);
   for (size_t i = 0; i < results.count; i++) mark(writer, results.items[i], SET);
   for (size_t i = 0; i < sources.count; i++) mark(writer, sources.items[i], READ);
   mark(writer, statement->guard, READ);
@@ -43,23 +44,27 @@ static void mark_statement(struct writer *writer, const struct statement *statem
 
 // Whether the statement and those that are marked must keep their order.
 static bool is_bound_to_marked(const struct writer *writer, const struct statement *statement) {
-  unsigned read = marks_among(writer, unit_sources(writer->unit, statement)) | marks_of(writer, statement->guard);
+  unsigned read =
+      marks_among(writer, unit_sources(writer->unit, statement)) | marks_of(writer, statement->guard);
   return (read & SET) || marks_among(writer, unit_results(writer->unit, statement));
 }
 
 static bool only_computes(const struct statement *statement) {
   if (statement_is(statement, "ld")) return slice_has(statement->word, "param");
-  return statement_is(statement, "mov add sub mul mad shl shr cvt cvta and or xor not neg selp setp min max abs "
-                                 "bfi bfe prmt shf div rem mul24 mad24 lop3") &&
+  return statement_is(statement,
+                      "mov add sub mul mad shl shr cvt cvta and or xor not neg selp setp min max abs "
+                      "bfi bfe prmt shf div rem mul24 mad24 lop3") &&
          !slice_has(statement->word, "cc f16 bf16 f32 f64 f16x2 bf16x2");
 }
 
 // Whether a check of a later access may be made before it. Anything that could order memory is left out.
 static bool can_be_overtaken(const struct statement *statement) {
   if (statement->kind == STATEMENT_LINE || only_computes(statement)) return true;
-  if (statement_is(statement, "ld ldu st")) return !slice_has(statement->word, "param volatile acquire release relaxed");
-  return statement_is(statement, "mov add sub mul mad fma div neg abs min max cvt selp setp rcp sqrt rsqrt sin cos "
-                                 "ex2 lg2 tanh copysign popc clz brev addc subc madc");
+  if (statement_is(statement, "ld ldu st"))
+    return !slice_has(statement->word, "param volatile acquire release relaxed");
+  return statement_is(statement,
+                      "mov add sub mul mad fma div neg abs min max cvt selp setp rcp sqrt rsqrt sin cos "
+                      "ex2 lg2 tanh copysign popc clz brev addc subc madc");
 }
 
 // What an access's check reads: its address, its guard, and its length.
@@ -129,7 +134,8 @@ size_t stretches_write(struct writer *writer, const struct statement *first) {
   if (stretch.check_count) access_checks_write(writer, stretch.checks, stretch.check_count);
   for (size_t at = 0, next = 0; at < stretch.length; at++) {
     size_t count = 0;
-    while (next + count < stretch.check_count && stretch.checks[next + count].access.statement == first + at) count++;
+    while (next + count < stretch.check_count && stretch.checks[next + count].access.statement == first + at)
+      count++;
     if (count)
       access_checks_write_instruction(writer, &stretch.checks[next], count);
     else if (stretch.movements[at] != MOVES)

@@ -21,7 +21,8 @@ bool unit_has_result(const struct unit *unit, const struct statement *statement)
   const struct ptx_operand *first = unit_operand(unit, statement, 0);
   if (statement_is(statement, "call")) return first->text.length && first->text.text[0] == '(';
   if (statement_is(statement, "bar barrier")) return slice_has(statement->word, "red");
-  return first->text.length && !first->is_address && !statement_is(statement, "bra brx nanosleep stackrestore");
+  return first->text.length && !first->is_address &&
+         !statement_is(statement, "bra brx nanosleep stackrestore");
 }
 
 static struct references references_of(const struct unit *unit, const struct statement *statement,

@@ -13,7 +13,9 @@ static uint32_t sum(uint32_t a, uint32_t b) {
 }
 
 // Anything but an offset may turn a pointer to one variable into a pointer to another.
-static uint32_t scrambled(uint32_t origin) { return !origin || origin == ORIGIN_PLAIN ? origin : ORIGIN_MIXED; }
+static uint32_t scrambled(uint32_t origin) {
+  return !origin || origin == ORIGIN_PLAIN ? origin : ORIGIN_MIXED;
+}
 
 static uint32_t origin_of(const struct values *values, const struct unit *unit,
                           const struct statement *statement, size_t index) {
@@ -32,7 +34,8 @@ static uint32_t origin_of_result(const struct values *values, const struct unit 
   if (alone && statement_is(statement, "mov cvt cvta")) return a;
   if (alone && statement_is(statement, "add")) return sum(a, b);
   // Less another 64-bit register, which may be a pointer of unknown origin, it may be a mere distance.
-  bool is_offset = slice_type_bits(statement->word) < 64 || !unit_operand(unit, statement, 2)->reference_count;
+  bool is_offset =
+      slice_type_bits(statement->word) < 64 || !unit_operand(unit, statement, 2)->reference_count;
   if (alone && statement_is(statement, "sub") && is_offset) return sum(a, scrambled(b));
   if (alone && statement_is(statement, "selp")) return either(a, b);
   if (alone && statement_is(statement, "mad"))
@@ -41,7 +44,8 @@ static uint32_t origin_of_result(const struct values *values, const struct unit 
   return scrambled(a);
 }
 
-static bool pass_on_origins(struct values *values, const struct unit *unit, const struct statement *statement) {
+static bool pass_on_origins(struct values *values, const struct unit *unit,
+                            const struct statement *statement) {
   struct references results = unit_results(unit, statement);
   uint32_t origin = results.count ? origin_of_result(values, unit, statement) : ORIGIN_UNSET;
   bool changed = false;
@@ -72,7 +76,8 @@ static bool mark_used(struct values *values, uint32_t name) {
   return !was;
 }
 
-static bool pass_back_uses(struct values *values, const struct unit *unit, const struct statement *statement) {
+static bool pass_back_uses(struct values *values, const struct unit *unit,
+                           const struct statement *statement) {
   bool changed = mark_used(values, statement->guard);
   bool stores = statement_is(statement, "st"), result_used = values_result_is_used(values, unit, statement);
   for (size_t index = unit_has_result(unit, statement); index < statement->operand_count; index++) {
@@ -123,7 +128,8 @@ uint32_t values_variable(const struct values *values, uint32_t name) {
   return values->origins[name] < ORIGIN_PLAIN ? values->origins[name] : 0;
 }
 
-bool values_result_is_used(const struct values *values, const struct unit *unit, const struct statement *load) {
+bool values_result_is_used(const struct values *values, const struct unit *unit,
+                           const struct statement *load) {
   struct references results = unit_results(unit, load);
   for (size_t i = 0; i < results.count; i++)
     if (values->used[results.items[i]]) return true;

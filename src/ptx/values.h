@@ -16,4 +16,5 @@ void values_free(struct values *values);
 uint32_t values_variable(const struct values *values, uint32_t name);
 
 // False if what the instruction loads is only ever moved, repacked or stored, as a structure's padding is.
-bool values_result_is_used(const struct values *values, const struct unit *unit, const struct statement *load);
+bool values_result_is_used(const struct values *values, const struct unit *unit,
+                           const struct statement *load);

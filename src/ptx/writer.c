@@ -69,18 +69,22 @@ static uint32_t place_of(struct writer *writer, uint32_t number, size_t depth) {
   const struct lines *lines = &writer->unit->lines;
   const struct line *line = &lines->all.items[number];
   const struct statement *call = writer->callers[line->function];
-  struct slice function =
-      line->label.length ? lines_inlined_function(lines, line) : writer->unit->functions.items[line->function].name;
-  struct manifest_place place = {
-      .caller = place_of(writer, line->inlined_at ? line->inlined_at : call ? call->line : 0, depth + 1),
-      .function = manifest_add_text(&writer->manifest, function),
-      .file = manifest_add_text(&writer->manifest, lines_path(lines, line)),
-      .line = (uint32_t)line->number};
+  struct slice function = line->label.length ? lines_inlined_function(lines, line)
+                                             : writer->unit->functions.items[line->function].name;
+  struct manifest_place place = {.caller = place_of(writer,
+                                                    line->inlined_at ? line->inlined_at
+                                                    : call           ? call->line
+                                                                     : 0,
+                                                    depth + 1),
+                                 .function = manifest_add_text(&writer->manifest, function),
+                                 .file = manifest_add_text(&writer->manifest, lines_path(lines, line)),
+                                 .line = (uint32_t)line->number};
   *LIST_ADD(writer->manifest.places) = place;
   return writer->places[number] = (uint32_t)writer->manifest.places.count;
 }
 
-uint32_t writer_add_site(struct writer *writer, const struct statement *statement, struct manifest_site site) {
+uint32_t writer_add_site(struct writer *writer, const struct statement *statement,
+                         struct manifest_site site) {
   site.place = place_of(writer, statement->line, 0);
   if (writer->function->is_kernel) site.kernel = manifest_add_text(&writer->manifest, writer->function->name);
   *LIST_ADD(writer->manifest.sites) = site;

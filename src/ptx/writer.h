@@ -11,9 +11,9 @@ struct writer {
   const char *state_name;
   FILE *out;
   struct manifest manifest;
-  uint32_t *places;                // by line: its place in the manifest, or 0 until it is needed
+  uint32_t *places;                 // by line: its place in the manifest, or 0 until it is needed
   const struct statement **callers; // by function: the call to it, if there is just one
-  uint32_t *marks, last_mark;      // by name, for stretches.c
+  uint32_t *marks, last_mark;       // by name, for stretches.c
   uint32_t labels;
 };
 

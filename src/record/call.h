@@ -13,9 +13,9 @@ struct call {
   const struct api *api;
   void *real;
   struct call_frame *frame;
-  size_t words;   // of arguments to pass on
-  uint8_t flags;  // the event_flags of its events
-  uint32_t stack; // taken once, when first needed
+  size_t words;                        // of arguments to pass on
+  uint8_t flags;                       // the event_flags of its events
+  uint32_t stack;                      // taken once, when first needed
   uint64_t (*hook)(struct call *call); // under --kernels, it stands in for the real function
 };
 

@@ -85,5 +85,6 @@ static uint64_t run(struct call *call) {
 
 void checker_attach(struct call *call) {
   bool concerns_it = call->api->runtime == RUNTIME_CUDA || call->api->runtime == RUNTIME_NVRTC;
-  if (concerns_it && call->words <= CHECKED_MOST_WORDS && !load_failed && (the_checker || load())) call->hook = run;
+  if (concerns_it && call->words <= CHECKED_MOST_WORDS && !load_failed && (the_checker || load()))
+    call->hook = run;
 }

@@ -227,7 +227,8 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
   unlock(spool, held);
   if (created) {
     uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) |
-                     (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0) | (control->options & RUN_KERNELS ? PROCESS_CHECKS_KERNELS : 0);
+                     (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0) |
+                     (control->options & RUN_KERNELS ? PROCESS_CHECKS_KERNELS : 0);
     uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags};
     spool_add_description(&(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {spool->command}});
   }

@@ -47,7 +47,9 @@ static json_t *stack(const struct report *report, const struct site *site) {
   return frames;
 }
 
-static json_t *triple(const uint64_t at[3]) { return json_pack("[ooo]", number(at[0]), number(at[1]), number(at[2])); }
+static json_t *triple(const uint64_t at[3]) {
+  return json_pack("[ooo]", number(at[0]), number(at[1]), number(at[2]));
+}
 
 // Of the first occurrence.
 static json_t *kernel_object(const struct in_kernel *details) {
@@ -55,8 +57,9 @@ static json_t *kernel_object(const struct in_kernel *details) {
   const struct kernel_fault *fault = &details->fault;
   bool has_thread = fault->kind != FAULT_GUARD_BROKEN, has_offset = fault->block || *details->variable;
   return json_pack("{so so so so so}", "name", taken_string(names_readable(details->kernel)), "thread",
-                   has_thread ? triple(fault->thread) : json_null(), "block", has_thread ? triple(fault->thread_block) : json_null(),
-                   "offset", has_offset ? json_integer((json_int_t)fault->offset) : json_null(), "size",
+                   has_thread ? triple(fault->thread) : json_null(), "block",
+                   has_thread ? triple(fault->thread_block) : json_null(), "offset",
+                   has_offset ? json_integer((json_int_t)fault->offset) : json_null(), "size",
                    has_offset ? number(fault->extent) : json_null());
 }
 
@@ -77,7 +80,8 @@ static json_t *finding_object(const struct report *report, const struct finding 
                    number(finding->count), "bytes", number(finding->bytes), "message",
                    string(finding->message), "hint", string(finding->hint ? finding->hint : ""), "location",
                    location(report, finding->location), "stack", stack(report, finding->paths.items->site),
-                   "paths", paths, "related", related, "variables", variables, "kernel", kernel_object(finding->fact->in_kernel));
+                   "paths", paths, "related", related, "variables", variables, "kernel",
+                   kernel_object(finding->fact->in_kernel));
 }
 
 static json_t *checked(const struct history *history) {
@@ -92,9 +96,10 @@ static json_t *checked(const struct history *history) {
   return json_pack("{so so so so so so so so so so so}", "allocations", number(tally->allocations), "streams",
                    number(tally->streams), "events", number(tally->events), "other_handles",
                    number(tally->other_handles), "mappings", number(tally->mappings), "transfers",
-                   number(tally->transfers), "launches", number(tally->launches), "checked_launches", history->checks_kernels ? number(tally->checked_launches) : json_null(), "presence_queries",
-                   number(tally->presence_queries), "presence_agreements", number(tally->presence_agreements),
-                   "calls", calls);
+                   number(tally->transfers), "launches", number(tally->launches), "checked_launches",
+                   history->checks_kernels ? number(tally->checked_launches) : json_null(),
+                   "presence_queries", number(tally->presence_queries), "presence_agreements",
+                   number(tally->presence_agreements), "calls", calls);
 }
 
 static json_t *processes(const struct history *history) {

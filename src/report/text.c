@@ -71,7 +71,8 @@ static void put_source_line(struct printer *printer, const struct frame *frame) 
   end_line(printer);
 }
 
-static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel, const char *label) {
+static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel,
+                        const char *label) {
   size_t most = site->user.count && site->user.items[0]->function ? MOST_CALLERS : MOST_BARE_CALLERS;
   for (size_t i = site->wrappers + 1; i < site->user.count && i <= site->wrappers + most; i++) {
     if (stays_in_kernel && site->user.items[i]->address != site->stack->addresses[0]) break;

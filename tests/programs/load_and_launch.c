@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 int cuInit(unsigned), cuCtxSynchronize(void), cuMemAlloc_v2(char **, size_t), cuMemFree_v2(char *);
-int cuModuleLoadData(void **, const char *), cuModuleGetFunction(void **, void *, const char *), cuModuleUnload(void *);
+int cuModuleLoadData(void **, const char *), cuModuleGetFunction(void **, void *, const char *),
+    cuModuleUnload(void *);
 int cuLaunchKernel(void *, int, int, int, int, int, int, int, void *, void **, void **);
 
 int main(int argc, char **argv) {
@@ -13,8 +14,11 @@ int main(int argc, char **argv) {
   void *module, *kernel;
   char *block, *large;
   long index = strtol(argv[2], NULL, 10);
-  if (cuInit(0) || cuModuleLoadData(&module, image) || cuModuleGetFunction(&kernel, module, "scribble")) return 3;
-  if (cuMemAlloc_v2(&block, 100) || cuMemAlloc_v2(&large, 200 << 20)) return 4; // more than the quarantine holds
-  int failed = cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&block, &index}, NULL); // the launch
+  if (cuInit(0) || cuModuleLoadData(&module, image) || cuModuleGetFunction(&kernel, module, "scribble"))
+    return 3;
+  if (cuMemAlloc_v2(&block, 100) || cuMemAlloc_v2(&large, 200 << 20))
+    return 4; // more than the quarantine holds
+  int failed =
+      cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&block, &index}, NULL); // the launch
   return failed || cuCtxSynchronize() || cuMemFree_v2(block) || cuMemFree_v2(large) || cuModuleUnload(module);
 }

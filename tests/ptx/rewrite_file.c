@@ -1,6 +1,6 @@
-// Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard output.
-// usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with nothing added;
-// or rewrite_file shadow, for the checker's own kernels.
+// Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard
+// output. usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with
+// nothing added; or rewrite_file shadow, for the checker's own kernels.
 #include "ptx/embedded.h"
 #include "ptx/fatbin.h"
 #include "ptx/listings.h"
@@ -50,8 +50,10 @@ static bool print_file(const char *mode, struct slice text, struct error *error)
     text = (struct slice){ptx, strlen(ptx)};
   }
   bool linked = !strcmp(mode, "linked");
-  struct rewrite_options options = {"state", linked, !strcmp(mode, "standard"), .register_limit = linked ? NULL : limit_registers};
-  bool printed = !strcmp(mode, "same") ? print_same(text, error) : print_and_free(rewrite_ptx(text, &options, error));
+  struct rewrite_options options = {"state", linked, !strcmp(mode, "standard"),
+                                    .register_limit = linked ? NULL : limit_registers};
+  bool printed =
+      !strcmp(mode, "same") ? print_same(text, error) : print_and_free(rewrite_ptx(text, &options, error));
   free(ptx);
   return printed;
 }
@@ -67,7 +69,8 @@ int main(int argc, char **argv) {
   for (int byte; (byte = getc(file)) != EOF;) *LIST_ADD(content) = (char)byte;
   fclose(file);
   struct error error;
-  bool printed = print_file(argv[1], (struct slice){content.count ? content.items : "", content.count}, &error);
+  bool printed =
+      print_file(argv[1], (struct slice){content.count ? content.items : "", content.count}, &error);
   if (!printed) fprintf(stderr, "%s\n", error.message);
   free(content.items);
   return !printed;

@@ -1,4 +1,5 @@
-// A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never installed.
+// A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never
+// installed.
 //
 // Its memory is the host's, and it compiles and runs nothing. It prints what it is asked to load, and refuses
 // an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes a byte, as
@@ -14,8 +15,10 @@ static char *arena, state[64], scribble, other;
 static size_t used;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SUCCEEDS(name) int name(void) { return 0; }
-#define GIVES(name, type, value) int name(type *result) { return *result = (type)(value), 0; }
+#define SUCCEEDS(name)                                                                                       \
+  int name(void) { return 0; }
+#define GIVES(name, type, value)                                                                             \
+  int name(type *result) { return *result = (type)(value), 0; }
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format off
 SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
@@ -29,10 +32,14 @@ GIVES(cuDriverGetVersion, int, 13000) GIVES(cuDeviceGetCount, int, 1) GIVES(cuCt
 GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, void *, &other)
 GIVES(cuCtxGetCurrent, void *, &other) GIVES(cuStreamCreateWithPriority, void *, &other)
 GIVES(cuEventCreate, void *, &other) GIVES(cuModuleGetGlobal_v2, void *, state)
-// clang-format on
+    // clang-format on
 
-int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == MAJOR_VERSION ? 9 : 0, 0; }
-int cuFuncGetAttribute(int *value, int attribute) { return *value = attribute == MOST_THREADS ? 512 : 100, 0; }
+    int cuDeviceGetAttribute(int *value, int attribute) {
+  return *value = attribute == MAJOR_VERSION ? 9 : 0, 0;
+}
+int cuFuncGetAttribute(int *value, int attribute) {
+  return *value = attribute == MOST_THREADS ? 512 : 100, 0;
+}
 
 int cuMemAlloc_v2(void **block, size_t bytes) {
   size_t step = bytes < PAGE_BYTES / 2 ? 512 : PAGE_BYTES;
@@ -69,7 +76,8 @@ int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *byt
   return function == &scribble && index < 2 ? 0 : INVALID_VALUE;
 }
 
-int cuLaunchKernel(void *function, int a, int b, int c, int d, int e, int f, int g, void *stream, void **arguments) {
+int cuLaunchKernel(void *function, int a, int b, int c, int d, int e, int f, int g, void *stream,
+                   void **arguments) {
   (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)stream;
   if (function == &scribble) (*(char **)arguments[0])[*(long *)arguments[1]] = 0;
   return 0;

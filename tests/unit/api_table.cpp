@@ -57,7 +57,8 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
 #include "record/calls/table.def"
 
-#define NEEDS(name, arguments) static_assert(fits(static_cast<decltype(&name)>(nullptr), arguments, {}), #name);
+#define NEEDS(name, arguments)                                                                               \
+  static_assert(fits(static_cast<decltype(&name)>(nullptr), arguments, {}), #name);
 #define WANTS NEEDS
 #include "device/driver.def"
 

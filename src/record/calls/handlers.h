@@ -8,14 +8,14 @@ typedef uint64_t handler(struct call *call);
 
 // generic.c
 handler on_call, on_probe, on_unrecorded; // none
-handler on_acquire;                 // handle, bytes
-handler on_acquire_without_context; // handle
-handler on_acquire_each;            // array of handles, count
-handler on_retain;                  // handle, references
-handler on_release;                 // handle, [bytes], [references]
-handler on_release_in_context;      // handle
-handler on_release_each;            // array of handles, count
-handler on_launch;                  // [executable graph]
+handler on_acquire;                       // handle, bytes
+handler on_acquire_without_context;       // handle
+handler on_acquire_each;                  // array of handles, count
+handler on_retain;                        // handle, references
+handler on_release;                       // handle, [bytes], [references]
+handler on_release_in_context;            // handle
+handler on_release_each;                  // array of handles, count
+handler on_launch;                        // [executable graph]
 
 // cuda_driver.c
 handler on_cuda_init;      // none

@@ -1,0 +1,122 @@
+// The rewriter's decisions, which are what keep it from crying wolf.
+#include "../unit/support.h"
+
+#include "base/text.h"
+#include "device/filter.h"
+#include "ptx/accesses.h"
+#include "ptx/barriers.h"
+#include "ptx/manifest.h"
+#include "ptx/protocol.h"
+#include "ptx/rewrite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static char *kernel_of(const char *body) {
+  return text_format(".version 8.0\n.target sm_90\n.address_size 64\n.file 1 \"caf\\303\\251.cu\"\n"
+                     ".global .u32 table[8];\n.global .u32 other[8];\n"
+                     ".entry k() { .reg .pred p, q; .reg .b32 a, b, c; .reg .b64 x, y;\n%s\n}",
+                     body);
+}
+
+static struct slice slice_from(const char *text) { return (struct slice){text, strlen(text)}; }
+
+static struct access first_access(const char *body) {
+  char *text = kernel_of(body);
+  struct unit unit;
+  struct error error;
+  assert_true(unit_parse(&unit, slice_from(text), &error));
+  struct values values = values_analyse(&unit);
+  struct accesses accesses = {0};
+  LIST_EACH (statement, unit.statements)
+    if (!accesses.count) accesses = accesses_of(&unit, &values, statement);
+  assert_true(accesses.count);
+  values_free(&values);
+  unit_free(&unit);
+  free(text);
+  return accesses.items[0];
+}
+
+// For each block barrier, its rounds, then "w" if it is watched.
+static void assert_plan(const char *body, const char *expected) {
+  char *text = kernel_of(body), *plan = NULL;
+  struct unit unit;
+  struct error error;
+  assert_true(unit_parse(&unit, slice_from(text), &error));
+  struct barrier *barriers = barriers_plan(&unit, false);
+  for (size_t at = 0; at < unit.statements.count; at++)
+    if (slice_is_among(unit.statements.items[at].word, "bar.sync barrier.sync"))
+      text_append(&plan, "%u%s", barriers[at].rounds, barriers[at].is_watched ? "w" : "");
+  assert_string_equal(plan, expected);
+  free(plan);
+  free(barriers);
+  unit_free(&unit);
+  free(text);
+}
+
+TEST(only_a_value_that_is_used_must_be_written) {
+  assert_false(first_access("ld.global.u32 a, [x]; st.global.u32 [y], a;").how & HOW_USES);
+  assert_false(first_access("ld.global.u32 a, [x]; mov.b64 y, {a, b}; st.global.u64 [x], y;").how & HOW_USES);
+  assert_true(first_access("ld.global.u32 a, [x]; mov.b32 b, a; add.u32 c, b, 1;").how & HOW_USES);
+  assert_true(first_access("ld.global.u64 y, [x]; st.global.u32 [y], a;").how & HOW_USES);
+  assert_true(first_access("red.global.add.u32 [x], 1;").how & HOW_USES);
+}
+
+TEST(an_address_is_bounded_by_a_variable_only_if_it_can_be_in_no_other) {
+  assert_int_equal(first_access("mov.u64 x, table; add.u64 x, x, 4; st.global.u32 [x], a;").method,
+                   BY_VARIABLE);
+  assert_int_equal(first_access("mov.u64 x, table; @p mov.u64 x, other; st.global.u32 [x], a;").method,
+                   BY_SHADOW);
+  assert_int_equal(first_access("st.shared.u32 [a], b;").method, BY_WINDOW);
+  assert_int_equal(first_access("st.global.v4.u32 [x], {a, a, b, c};").bytes, 16);
+}
+
+TEST(only_barriers_with_rivals_are_checked) {
+  assert_plan("bar.sync 0; bar.sync 0;", "00");
+  assert_plan("@p ret; bar.sync 0;", "0");
+  assert_plan("@p bra past; bar.sync 0; past: bar.sync 0;", "11");
+  assert_plan("@p bar.sync 0; @q bar.sync 0; bar.sync 0; bar.sync 0;", "2220");
+  assert_plan("again: bar.sync 0; @p bra again; bar.sync 0;", "11");
+  assert_plan("@p barrier.sync 0; barrier.sync 0;", "00");
+  assert_plan("@p bar.sync 1, 32; bar.sync 0;", "00");
+  assert_plan("@p bar.warp.sync -1; bar.sync 0;", "0w");
+}
+
+TEST(the_manifest_gives_back_each_check) {
+  char *text = kernel_of(".loc 1 7 1\nst.global.u16 [table+2], a;");
+  struct error error;
+  char *rewritten = rewrite_ptx(slice_from(text), &(struct rewrite_options){.state_name = "state"}, &error);
+  struct manifest manifest;
+  assert_true(manifest_read(&manifest, rewritten));
+  struct manifest_site site = manifest.sites.items[0];
+  assert_string_equal(manifest_text(&manifest, site.variable), "table");
+  assert_string_equal(manifest_text(&manifest, manifest.places.items[site.place - 1].file), "café.cu");
+  assert_int_equal(manifest.places.items[site.place - 1].line, 7);
+  assert_int_equal(site.bytes, 2);
+  manifest_free(&manifest);
+  rewritten[strlen(rewritten) - 2] = '\0';
+  assert_false(manifest_read(&manifest, rewritten));
+  manifest_free(&manifest);
+  free(rewritten);
+  free(text);
+}
+
+TEST(a_filter_takes_names_as_users_know_them) {
+  const char *kernel = "_ZN4reco4hits7clusterIfEEvPT_";
+  assert_true(filter_matches("cluster\n", kernel));
+  assert_true(filter_matches("other\nreco::*\n", kernel));
+  assert_true(filter_matches("_ZN4reco*\n", kernel));
+  assert_true(filter_matches("scale\n", "_ZL5scalePf"));
+  assert_false(filter_matches("hits\nclus\n", kernel));
+  assert_false(filter_matches("short\n", "_Z99short"));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(only_a_value_that_is_used_must_be_written),
+      cmocka_unit_test(an_address_is_bounded_by_a_variable_only_if_it_can_be_in_no_other),
+      cmocka_unit_test(only_barriers_with_rivals_are_checked),
+      cmocka_unit_test(the_manifest_gives_back_each_check),
+      cmocka_unit_test(a_filter_takes_names_as_users_know_them)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -18,11 +18,16 @@ CHECKED = "loaded .maxnreg 128\n"  # the stand-in says that 512 threads fit
 
 
 @pytest.fixture
-def launch(build, run, tmp_path, monkeypatch):
+def with_stand_in(build, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # it may lead to a real driver
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     driver = build("stand_in/kernel_driver.c", "gcc -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
-    program = build("programs/load_and_launch.c", f"gcc -g {driver} -Wl,-rpath,{driver.parent}")
+    return f"gcc -g {driver} -Wl,-rpath,{driver.parent}"
+
+
+@pytest.fixture
+def launch(build, run, with_stand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    program = build("programs/load_and_launch.c", with_stand_in)
 
     def launch(image=PTX, index=99, options=("--kernels",), **environment):
         (tmp_path / "image").write_bytes(image if isinstance(image, bytes) else image.encode())
@@ -83,6 +88,16 @@ def test_guard_bytes_catch_a_kernel_without_ptx(launch, index, distance):
     )
     assert finding["location"]["line"] == line_of("programs/load_and_launch.c", "// the launch")
     assert distance in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "shadow_goes"),
+    [("100 100", False), ("235 235", True), ("51 51 51 51 51 51 51 51 51", True), ("90 free 360", False)],
+)
+def test_what_fits_the_device_still_fits(build, run, with_stand_in, steps, shadow_goes):
+    outcome = run("--kernels", build("programs/take_memory.c", with_stand_in), *steps.split())
+    assert (outcome.status, outcome.findings) == (0, []), outcome.errors
+    assert ("device memory ran short" in outcome.unchecked) == shadow_goes
 
 
 def test_filter(launch):

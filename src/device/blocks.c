@@ -28,10 +28,15 @@ static void paint(const struct block *block, uint64_t stream, struct range range
   shadow_paint(block->context, stream, rows_of_range(range), clear, set);
 }
 
+static bool empty_quarantine(struct context *context);
+
 static bool hold_pages(struct block *block) {
   struct pages *pages = &block->context->pages;
-  if (!block->shares_shadow && pages_hold(pages, padded_range(block), (struct range){0})) return true;
-  bool held = pages_hold(pages, padded_range(block), block_range(block));
+  while (!block->shares_shadow) {
+    if (pages_hold(pages, padded_range(block), block_range(block), false)) return true;
+    if (!empty_quarantine(block->context)) break;
+  }
+  bool held = pages_hold(pages, padded_range(block), block_range(block), true);
   if (!held)
     report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their shadow");
   else if (!block->shares_shadow)
@@ -133,6 +138,13 @@ static void release_oldest(struct context *context) {
   free(block);
 }
 
+// False if that gives nothing back.
+static bool empty_quarantine(struct context *context) {
+  bool gives = context->oldest_freed && !stream_captures;
+  while (gives && context->oldest_freed) release_oldest(context);
+  return gives;
+}
+
 // Freeing any block but a pool's waits for the whole device, so after a free in stream order that is put off.
 void blocks_quarantine(struct block *block, uint64_t stream) {
   struct context *context = block->context;
@@ -190,8 +202,7 @@ static void give_up_shadows(struct context *context) {
 bool blocks_give_up_memory(uint64_t wanted) {
   struct context *context = contexts_find_current();
   if (!context || stream_captures) return false;
-  bool gave = context->oldest_freed;
-  while (context->oldest_freed) release_oldest(context);
+  bool gave = empty_quarantine(context);
   DRIVER_WAITING(cuStreamSynchronize, context->stream);
   if (pages_trim(&context->pages) || gave) return true;
   uint64_t free_bytes, total;

@@ -13,6 +13,7 @@ struct page {
 
 struct chunk {
   uint64_t start, shadows, spare;
+  enum stock stock;
 };
 
 static uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
@@ -59,7 +60,7 @@ uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work) {
 void pages_free(struct pages *pages) {
   rangemap_free(&pages->by_index, free);
   rangemap_free(&pages->chunks, free);
-  free(pages->spare.items);
+  for (enum stock stock = 0; stock < STOCK_COUNT; stock++) free(pages->spare[stock].items);
 }
 
 struct range pages_inside(struct range range) {
@@ -73,16 +74,23 @@ static struct chunk *chunk_of(const struct pages *pages, uint64_t shadow) {
 
 static void add_spare(struct pages *pages, uint64_t shadow) {
   if (shadow == pages->zeros || shadow == pages->ones) return;
-  *LIST_ADD(pages->spare) = shadow;
-  chunk_of(pages, shadow)->spare++;
+  struct chunk *chunk = chunk_of(pages, shadow);
+  *LIST_ADD(pages->spare[chunk->stock]) = shadow;
+  chunk->spare++;
 }
 
-static bool have_spare(struct pages *pages, uint64_t count) {
-  while (pages->spare.count < count) {
-    uint64_t start, bytes = round_up(count - pages->spare.count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
+static uint64_t take_spare(struct pages *pages, enum stock stock) {
+  uint64_t shadow = pages->spare[stock].items[--pages->spare[stock].count];
+  chunk_of(pages, shadow)->spare--;
+  return shadow;
+}
+
+static bool have_spare(struct pages *pages, enum stock stock, uint64_t count) {
+  while (pages->spare[stock].count < count) {
+    uint64_t start, bytes = round_up(count - pages->spare[stock].count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
     if (DRIVER_WAITING(cuMemAlloc_v2, WORD(&start), bytes)) return false;
     struct chunk *chunk = NEW(struct chunk);
-    chunk->start = start;
+    *chunk = (struct chunk){start, .stock = stock};
     rangemap_put(&pages->chunks, start, chunk);
     for (uint64_t at = round_up(start, SHADOW_PAGE_BYTES); at + SHADOW_PAGE_BYTES <= start + bytes;
          at += SHADOW_PAGE_BYTES)
@@ -97,23 +105,30 @@ static bool covers(struct range range, uint64_t number) {
   return number << PAGE_SHIFT >= range.start && (number + 1) << PAGE_SHIFT <= range.end;
 }
 
-bool pages_hold(struct pages *pages, struct range held, struct range shared) {
-  uint64_t needed = 0;
+static enum stock stock_for(struct range block, uint64_t number) {
+  return covers(block, number) ? STOCK_INSIDE : STOCK_EDGE;
+}
+
+bool pages_hold(struct pages *pages, struct range held, struct range block, bool shares) {
+  uint64_t needed[STOCK_COUNT] = {0};
   for (uint64_t number = first_number(held); number < end_number(held); number++) {
     const struct page *page = page_at(pages, number);
     if (page && page->number != number) return false;
-    needed += !page && !covers(shared, number);
+    needed[stock_for(block, number)] += !page;
   }
-  if (end_number(held) - first_number(held) > TABLE_ENTRIES || !have_spare(pages, needed)) return false;
+  if (end_number(held) - first_number(held) > TABLE_ENTRIES ||
+      !have_spare(pages, STOCK_EDGE, needed[STOCK_EDGE]) ||
+      (!shares && !have_spare(pages, STOCK_INSIDE, needed[STOCK_INSIDE])))
+    return false;
   bool changed = false;
   for (uint64_t number = first_number(held); number < end_number(held); number++) {
     struct page *page = page_at(pages, number);
     if (!page) {
       changed = true;
       page = NEW(struct page);
-      *page = (struct page){
-          number, covers(shared, number) ? pages->ones : pages->spare.items[--pages->spare.count], 0};
-      if (page->shadow != pages->ones) chunk_of(pages, page->shadow)->spare--;
+      enum stock stock = stock_for(block, number);
+      *page =
+          (struct page){number, shares && stock == STOCK_INSIDE ? pages->ones : take_spare(pages, stock), 0};
       if (!covers(held, number))
         DRIVER(cuMemsetD8Async, page->shadow, 0xFF, SHADOW_PAGE_BYTES, pages->stream);
       rangemap_put(&pages->by_index, number % TABLE_ENTRIES, page);
@@ -148,13 +163,16 @@ void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
 }
 
 bool pages_trim(struct pages *pages) {
-  size_t kept = 0;
-  LIST_EACH (shadow, pages->spare) {
-    const struct chunk *chunk = chunk_of(pages, *shadow);
-    if (chunk->spare < chunk->shadows) pages->spare.items[kept++] = *shadow;
+  bool any = false;
+  for (enum stock stock = 0; stock < STOCK_COUNT; stock++) {
+    size_t kept = 0;
+    LIST_EACH (shadow, pages->spare[stock]) {
+      const struct chunk *chunk = chunk_of(pages, *shadow);
+      if (chunk->spare < chunk->shadows) pages->spare[stock].items[kept++] = *shadow;
+    }
+    any |= kept < pages->spare[stock].count;
+    pages->spare[stock].count = kept;
   }
-  bool any = kept < pages->spare.count;
-  pages->spare.count = kept;
   RANGEMAP_EACH (entry, &pages->chunks) {
     struct chunk *chunk = entry.value;
     if (chunk->spare < chunk->shadows) continue;

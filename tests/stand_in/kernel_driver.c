@@ -1,18 +1,23 @@
 // A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never
 // installed.
 //
-// Its memory is the host's, and it compiles and runs nothing. It prints what it is asked to load, and refuses
-// an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes a byte, as
-// scribble(char *p, long i) would.
+// It has 512 MiB of memory, which is the host's, and it compiles and runs nothing. It prints what it is asked
+// to load, and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes
+// a byte, as scribble(char *p, long i) would.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, ARENA_BYTES = 1 << 29, PAGE_BYTES = 1 << 21 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218 };
+enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21, MOST_BLOCKS = 256 };
 enum { MAJOR_VERSION = 75, MOST_THREADS = 0 };
 static char *arena, state[64], scribble, other;
-static size_t used;
+static size_t used, available = DEVICE_BYTES, block_count;
+static struct {
+  void *start;
+  size_t bytes;
+} blocks[MOST_BLOCKS];
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SUCCEEDS(name)                                                                                       \
@@ -24,7 +29,7 @@ static size_t used;
 SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
 SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuThreadExchangeStreamCaptureMode) SUCCEEDS(cuStreamSynchronize)
 SUCCEEDS(cuStreamIsCapturing) SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventQuery) SUCCEEDS(cuEventSynchronize)
-SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuMemGetInfo_v2) SUCCEEDS(cuMemFree_v2) SUCCEEDS(cuMemFreeHost)
+SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuMemFreeHost)
 SUCCEEDS(cuMemHostRegister_v2) SUCCEEDS(cuMemHostGetDevicePointer_v2) SUCCEEDS(cuPointerGetAttribute)
 SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkCreate_v2) SUCCEEDS(cuLinkAddData_v2) SUCCEEDS(cuLinkAddFile_v2)
 SUCCEEDS(cuLinkComplete) SUCCEEDS(cuLinkDestroy)
@@ -32,11 +37,9 @@ GIVES(cuDriverGetVersion, int, 13000) GIVES(cuDeviceGetCount, int, 1) GIVES(cuCt
 GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, void *, &other)
 GIVES(cuCtxGetCurrent, void *, &other) GIVES(cuStreamCreateWithPriority, void *, &other)
 GIVES(cuEventCreate, void *, &other) GIVES(cuModuleGetGlobal_v2, void *, state)
-    // clang-format on
+int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == MAJOR_VERSION ? 9 : 0, 0; }
+// clang-format on
 
-    int cuDeviceGetAttribute(int *value, int attribute) {
-  return *value = attribute == MAJOR_VERSION ? 9 : 0, 0;
-}
 int cuFuncGetAttribute(int *value, int attribute) {
   return *value = attribute == MOST_THREADS ? 512 : 100, 0;
 }
@@ -45,11 +48,25 @@ int cuMemAlloc_v2(void **block, size_t bytes) {
   size_t step = bytes < PAGE_BYTES / 2 ? 512 : PAGE_BYTES;
   if (!arena) arena = aligned_alloc(PAGE_BYTES, ARENA_BYTES);
   used = (used + step - 1) / step * step;
-  if (bytes > ARENA_BYTES - used) return OUT_OF_MEMORY;
-  *block = arena + used;
+  if (bytes > available || bytes > ARENA_BYTES - used || block_count == MOST_BLOCKS) return OUT_OF_MEMORY;
+  blocks[block_count].start = *block = arena + used;
+  blocks[block_count++].bytes = bytes;
   used += bytes;
+  available -= bytes;
   return 0;
 }
+
+int cuMemFree_v2(void *block) {
+  for (size_t i = 0; i < block_count; i++)
+    if (blocks[i].start == block) {
+      available += blocks[i].bytes;
+      blocks[i] = blocks[--block_count];
+      return 0;
+    }
+  return INVALID_VALUE;
+}
+
+int cuMemGetInfo_v2(size_t *left, size_t *total) { return *left = available, *total = DEVICE_BYTES, 0; }
 
 int cuMemsetD8Async(void *to, int value, size_t bytes) { return memset(to, value, bytes), 0; }
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }

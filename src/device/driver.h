@@ -34,7 +34,8 @@ bool driver_connect(const struct checked_call *call);
 #define DRIVER_WAITING(name, ...) driver_call_waiting(DRIVER_##name, DRIVER_ARGUMENTS(name, __VA_ARGS__))
 #define DRIVER_ARGUMENTS(name, ...)                                                                          \
   ((const uint64_t[DRIVER_MOST_ARGUMENTS]){__VA_ARGS__} +                                                    \
-   0 * sizeof(char[sizeof((uint64_t[]){0, __VA_ARGS__}) == 8 * (1 + ARGUMENTS_OF_##name) ? 1 : -1]))
+   0 * sizeof(char[sizeof((uint64_t[]){0, __VA_ARGS__}) == sizeof(uint64_t[1 + ARGUMENTS_OF_##name]) ? 1     \
+                                                                                                     : -1]))
 uint32_t driver_call(enum driver_function function, const uint64_t *arguments);
 uint32_t driver_call_waiting(enum driver_function function, const uint64_t *arguments);
 

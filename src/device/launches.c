@@ -119,9 +119,10 @@ static void prepare_node(const struct checked_call *call, const struct abi_kerne
 
 uint32_t hook_kernel_node(struct checked_call *call) {
   uint32_t result = hook_forward(call);
-  if (result) return result;
+  const struct abi_kernel_node *node = (const void *)hook_argument(call, 0);
+  if (result || !node) return result;
   lock_take();
-  prepare_node(call, (const void *)hook_argument(call, 0), call->hook->places[1]);
+  prepare_node(call, node, call->hook->places[1]);
   lock_give();
   return result;
 }
@@ -129,7 +130,7 @@ uint32_t hook_kernel_node(struct checked_call *call) {
 uint32_t hook_any_node(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   const struct abi_node *node = (const void *)hook_argument(call, 0);
-  if (result) return result;
+  if (result || !node) return result;
   lock_take();
   if (node->type == ABI_NODE_KERNEL) prepare_node(call, &node->kernel, true);
   if (node->type == ABI_NODE_COPY) writes_mark_copy(&node->copy.copy);

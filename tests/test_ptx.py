@@ -55,6 +55,7 @@ def check(file, folder, linked=False):
         ("programs/library_kernels.cu", "-arch=sm_90 -G"),
         ("scenarios/kernel_accesses.cu", "-arch=sm_90 -G"),
         ("scenarios/kernel_accesses.cu", "-arch=sm_90 -rdc=true"),
+        ("scenarios/kernel_compilers.cu", "-arch=sm_90 -lineinfo"),
         (SMALL, "-arch=sm_75"),
         (SMALL, "-arch=sm_90 -rdc=true"),
     ],

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "device/waits.h"
 #include "ptx/embedded.h"
-#include "ptx/rewrite.h"
+#include "ptx/helpers.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ uint32_t context_arm(const struct context *context, uint64_t state, uint32_t fir
 }
 
 static uint32_t load_own_kernels(struct context *context) {
-  char *helpers = rewrite_helpers("__gputally_state");
+  char *helpers = helpers_text("__gputally_state");
   char *text = text_format(".version 6.2\n.target sm_35\n.address_size 64\n%s%s", helpers, embedded_shadow);
   uint64_t module, state;
   uint32_t result = DRIVER(cuModuleLoadDataEx, WORD(&module), WORD(text), 0, 0, 0);
@@ -135,6 +135,16 @@ uint32_t context_leave(const struct context *context) {
   uint32_t result = DRIVER_WAITING(cuStreamSynchronize, context->stream);
   DRIVER(cuCtxPopCurrent_v2, WORD(&(uint64_t){0}));
   return result;
+}
+
+void context_deepen_stack(struct context *context) {
+  enum { FOR_HELPERS_BYTES = 256 };
+  uint64_t bytes;
+  if (stream_captures || DRIVER(cuCtxGetLimit, WORD(&bytes), ABI_LIMIT_STACK) ||
+      bytes == context->stack_bytes)
+    return;
+  DRIVER_WAITING(cuCtxSetLimit, ABI_LIMIT_STACK, 2 * bytes + FOR_HELPERS_BYTES);
+  DRIVER(cuCtxGetLimit, WORD(&context->stack_bytes), ABI_LIMIT_STACK);
 }
 
 uint64_t stream_identity(uint64_t stream) {

@@ -16,6 +16,7 @@ struct context {
   char *log;
   uint64_t paint, find_unwritten; // the kernels of ptx/shadow.ptx
   struct pages pages;
+  uint64_t stack_bytes; // the limit that we last set
 
   struct rangemap unwritten; // by start: the blocks that may hold unwritten bytes
   bool has_promises;
@@ -47,6 +48,9 @@ uint32_t context_leave(const struct context *context);
 
 // Fills in a rewritten unit's constant, which turns its checks on.
 uint32_t context_arm(const struct context *context, uint64_t state, uint32_t first_site);
+
+// For the current context. Checks make frames larger, and the driver cannot size a recursive kernel's stack.
+void context_deepen_stack(struct context *context);
 
 // Equal for two calls that name the same stream, which the per-thread stream's name does not ensure.
 uint64_t stream_identity(uint64_t stream);

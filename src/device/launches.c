@@ -56,6 +56,7 @@ static struct place *prepare(const struct checked_call *call, struct context *co
     allow_for_unseen_writes(context, launch.stream);
   }
   if (!context) return place;
+  if (kernel->may_recurse) context_deepen_stack(context);
   if (kernel->writes_unseen) note_handed_blocks(context, launch, place->number);
   places_note_launch(place, context, launch.shape);
   return place;

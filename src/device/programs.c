@@ -57,6 +57,7 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, b
     if (entry->writes_unseen || (entry->unchecked_instruction && !*instruction))
       *instruction = manifest_text(manifest, entry->unchecked_instruction);
     kernel->writes_unseen |= entry->writes_unseen;
+    kernel->may_recurse |= entry->may_recurse;
   }
 }
 

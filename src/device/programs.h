@@ -26,7 +26,7 @@ struct program {
 struct kernel {
   const char *name;
   const struct program *program;
-  bool is_checked, writes_unseen;
+  bool is_checked, writes_unseen, may_recurse;
   char *shortfall; // what to tell the user at its first launch, or NULL
 };
 

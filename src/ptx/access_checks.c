@@ -170,7 +170,7 @@ static void put_quick_test(struct writer *writer, const struct check *checks, si
 static void put_bytes(struct writer *writer, const struct access *access) {
   const struct ptx_operand *shortened = access->shortened;
   if (!shortened)
-    writer_put(writer, "mov.u32 #k, %u;", access->bytes);
+    writer_put(writer, "mov.u32 #k, %u;", access->needed_bytes);
   else if (name_of(writer, unit_name_in(writer->unit, shortened))->bits == 1)
     writer_put(writer, "selp.u32 #k, 0, %u, %.*s;", access->bytes, SLICE_FORMAT(shortened->text));
   else
@@ -184,7 +184,7 @@ static void put_full_test(struct writer *writer, const struct check *check) {
   uint32_t site =
       writer_add_site(writer, access->statement,
                       (struct manifest_site){.variable = manifest_add_text(&writer->manifest, variable->text),
-                                             .bytes = access->bytes,
+                                             .bytes = access->needed_bytes,
                                              .how = access->how});
   put_address(writer, access, access->address->number);
   put_bytes(writer, access);

@@ -52,6 +52,11 @@ static void add(struct finder *finder, size_t operand, struct access access) {
     return;
   }
   access.how |= (access.bytes - 1) | (access.space == SPACE_GENERIC ? HOW_GENERIC : 0);
+  uint32_t asked =
+      statement_is(finder->statement, "ld ldu") ? unit_bytes_before_widening(finder->statement) : 0;
+  access.needed_bytes = asked && asked < access.bytes ? asked : access.bytes;
+  if (access.bytes == 4 && !access.address->number && values_is_rounded_down(finder->values, access.base))
+    access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
   choose_method(finder, &access);
   if (!slice_has(finder->statement->word, "bulk"))
     access.remedy = access.space != SPACE_SHARED ? REMEDY_DIVERT

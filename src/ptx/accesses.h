@@ -21,6 +21,7 @@ struct access {
   enum method method;
   enum remedy remedy;
   uint32_t bytes, how;
+  uint32_t needed_bytes; // fewer than `bytes` where the compiler has widened a load
   // An asynchronous copy may read less than `bytes`: this operand is how much, or a predicate for nothing.
   const struct ptx_operand *shortened;
   // A bulk copy is checked at its two ends. For the far one, this operand is the copy's length.

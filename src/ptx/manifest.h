@@ -27,6 +27,7 @@ struct manifest_kernel {
   uint32_t is_checked;
   uint32_t unchecked_instruction; // one whose accesses are not checked
   uint32_t writes_unseen;
+  uint32_t may_recurse;
 };
 
 // It starts zeroed.

@@ -112,9 +112,14 @@ static bool read_function_header(struct parser *parser, bool is_kernel) {
   uint32_t name = scopes_declare(&parser->scopes, (struct name){ahead.current, .space = SPACE_CODE}, false);
   struct function function = {ahead.current, is_kernel, .header = unit->statements.count};
   scopes_open(&parser->scopes);
-  if (!read_parameters(parser) || !tokens_next(tokens).length || !read_parameters(parser)) return false;
+  if (!read_parameters(parser)) return false;
+  tokens_next(tokens);
+  function.first_parameter = (uint32_t)unit->names.count;
+  if (!read_parameters(parser)) return false;
+  function.parameter_count = (uint32_t)unit->names.count - function.first_parameter;
   while (!tokens_ended(tokens) && !tokens_at(tokens, '{') && !tokens_at(tokens, ';')) {
-    function.limits_registers |= slice_is_among(tokens->current, ".maxntid .reqntid .maxnreg");
+    function.has_launch_bounds |= slice_is_among(tokens->current, ".maxntid .reqntid");
+    function.limits_registers |= slice_is(tokens->current, ".maxnreg");
     if (!slice_is(tokens_next(tokens), ".pragma")) continue;
     skip_to(tokens, ";");
     tokens_next(tokens);

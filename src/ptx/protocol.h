@@ -72,6 +72,7 @@
 #define HOW_WRITES 0x200
 #define HOW_GENERIC 0x400
 #define HOW_SHARED 0x800
+#define HOW_PARTLY 0x1000 // it is to the word round a byte or two, as for their atomic update
 
 #define NULL_PAGE_BYTES 0x10000
 #define SHARED_OFFSET_MASK 0xFFFFFF // above it is the block's rank in its cluster

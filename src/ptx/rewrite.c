@@ -1,35 +1,21 @@
 #include "ptx/rewrite.h"
 
-#include "base/text.h"
 #include "ptx/access_checks.h"
 #include "ptx/barrier_checks.h"
-#include "ptx/embedded.h"
-#include "ptx/protocol.h"
+#include "ptx/helpers.h"
+#include "ptx/products.h"
 #include "ptx/stretches.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define TEXT(word) #word
-#define TEXT_OF(macro) TEXT(macro)
 
 enum { LEAST_VERSION = 62 }; // what the checks need
 
 // What a function does that cannot be checked.
 struct shortfall {
   struct slice instruction;
-  bool writes_unseen, synchronises_grid, calls;
+  bool writes_unseen, synchronises_grid, calls, recurses;
 };
-
-char *rewrite_helpers(const char *state_name) {
-  char *text = NULL;
-  const char *rest = embedded_helpers;
-  for (const char *found; (found = strstr(rest, TEXT_OF(STATE_NAME)));
-       rest = found + strlen(TEXT_OF(STATE_NAME)))
-    text_append(&text, "%.*s%s", (int)(found - rest), rest, state_name);
-  text_append(&text, "%s", rest);
-  return text;
-}
 
 // The runtime's copies and fills for kernels to call are in a library that has no PTX for us.
 static bool calls_unseen_writer(const struct unit *unit, const struct statement *call) {
@@ -56,6 +42,32 @@ static void add_shortfall(const struct writer *writer, const struct function *fu
   }
 }
 
+static bool calls_deep_function(const struct unit *unit, const struct function *function,
+                                const bool *is_shallow) {
+  for (size_t at = function->header; at < function->end; at++) {
+    const struct statement *statement = &unit->statements.items[at];
+    const struct name *callee = statement_is(statement, "call") ? unit_callee(unit, statement) : NULL;
+    if (callee && callee->function && !is_shallow[callee->function - 1]) return true;
+  }
+  return false;
+}
+
+// A function is shallow if all that it calls by name are.
+static bool has_recursion(const struct unit *unit) {
+  bool *is_shallow = memory_zeroed(unit->functions.count + 1);
+  size_t shallow = 0;
+  for (size_t before = SIZE_MAX; shallow != before;) {
+    before = shallow;
+    for (size_t i = 0; i < unit->functions.count; i++) {
+      if (is_shallow[i] || calls_deep_function(unit, &unit->functions.items[i], is_shallow)) continue;
+      is_shallow[i] = true;
+      shallow++;
+    }
+  }
+  free(is_shallow);
+  return shallow < unit->functions.count;
+}
+
 // Nothing may come between a call and its arguments, which are only being copied anyway.
 static size_t call_sequence_length(const struct statement *first, const struct statement *end) {
   if (!statement_is(first, "st") || !slice_has(first->word, "param")) return 0;
@@ -74,10 +86,14 @@ static void write_body(struct writer *writer, const struct barrier *barriers) {
   writer_copy(writer, at++);
   access_checks_declare(writer);
   while (at < end) {
-    for (size_t left = call_sequence_length(at, end); left; left--) writer_copy(writer, at++);
+    for (size_t left = call_sequence_length(at, end); left; left--) {
+      products_write_before(writer, at);
+      writer_copy(writer, at++);
+    }
     size_t written = stretches_write(writer, at);
     at += written;
     if (written) continue;
+    products_write_before(writer, at);
     barrier_checks_write(writer, at, barriers[at - statements]);
     at++;
   }
@@ -93,16 +109,18 @@ static bool admit_kernel(struct writer *writer, const struct rewrite_options *op
   add_shortfall(writer, kernel, &own);
   struct shortfall called = own.calls ? of_functions : (struct shortfall){0};
   bool wanted = !options->wants || options->wants(options->data, text);
-  unsigned limit =
-      options->register_limit && !kernel->limits_registers && (wanted || own.calls)
-          ? options->register_limit(options->data, text, own.synchronises_grid || called.synchronises_grid)
-          : 0;
+  bool synchronises_grid = own.synchronises_grid || called.synchronises_grid;
+  // Launch bounds keep the size of a block, but not how many fit at once.
+  bool is_limited = kernel->limits_registers || (kernel->has_launch_bounds && !synchronises_grid);
+  unsigned limit = options->register_limit && !is_limited && (wanted || own.calls)
+                       ? options->register_limit(options->data, text, synchronises_grid)
+                       : 0;
   if (limit) writer_put(writer, ".maxnreg %u", limit);
   struct slice instruction =
       called.writes_unseen || !own.instruction.length ? called.instruction : own.instruction;
   *LIST_ADD(writer->manifest.kernels) =
       (struct manifest_kernel){name, wanted, manifest_add_text(&writer->manifest, instruction),
-                               own.writes_unseen || called.writes_unseen};
+                               own.writes_unseen || called.writes_unseen, called.recurses};
   return wanted;
 }
 
@@ -113,7 +131,7 @@ static void write_preamble(struct writer *writer, bool standard_calls) {
   for (size_t at = unit->version < LEAST_VERSION; at < unit->preamble; at++)
     writer_copy(writer, &unit->statements.items[at]);
   if (!unit->functions.count) return;
-  char *helpers = rewrite_helpers(writer->state_name);
+  char *helpers = helpers_text(writer->state_name);
   fprintf(writer->out, "\n%s", helpers);
   free(helpers);
   if (standard_calls) // a function whose address is taken must follow the standard
@@ -126,12 +144,14 @@ static void write_preamble(struct writer *writer, bool standard_calls) {
 static void write_unit(struct writer *writer, const struct rewrite_options *options) {
   const struct unit *unit = writer->unit;
   struct barrier *barriers = barriers_plan(unit, options->linked);
-  struct shortfall of_functions = {0};
+  struct shortfall of_functions = {.recurses = has_recursion(unit)};
   LIST_EACH (function, unit->functions)
     if (!function->is_kernel) add_shortfall(writer, function, &of_functions);
-  if (options->linked && of_functions.instruction.length) // a kernel of any unit may call them
-    *LIST_ADD(writer->manifest.kernels) = (struct manifest_kernel){
-        0, true, manifest_add_text(&writer->manifest, of_functions.instruction), of_functions.writes_unseen};
+  if (options->linked &&
+      (of_functions.instruction.length || of_functions.recurses)) // a kernel of any unit may call them
+    *LIST_ADD(writer->manifest.kernels) =
+        (struct manifest_kernel){0, true, manifest_add_text(&writer->manifest, of_functions.instruction),
+                                 of_functions.writes_unseen, of_functions.recurses};
   write_preamble(writer, options->standard_calls);
   size_t at = unit->preamble;
   LIST_EACH (function, unit->functions) {

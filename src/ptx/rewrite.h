@@ -19,6 +19,3 @@ struct rewrite_options {
 
 // The new text, which ends with its manifest and is released with free(); NULL if it cannot be rewritten.
 char *rewrite_ptx(struct slice text, const struct rewrite_options *options, struct error *error);
-
-// The functions that checks call, for a text that is to follow them. Released with free().
-char *rewrite_helpers(const char *state_name);

@@ -1,6 +1,7 @@
 #include "ptx/stretches.h"
 
 #include "ptx/access_checks.h"
+#include "ptx/products.h"
 
 enum { MOST_STATEMENTS = 512, MOST_CHECKS = 96 };
 
@@ -59,7 +60,8 @@ static bool only_computes(const struct statement *statement) {
 
 // Whether a check of a later access may be made before it. Anything that could order memory is left out.
 static bool can_be_overtaken(const struct statement *statement) {
-  if (statement->kind == STATEMENT_LINE || only_computes(statement)) return true;
+  if (statement->kind == STATEMENT_LINE || unit_is_byte_mask(statement) || only_computes(statement))
+    return true;
   if (statement_is(statement, "ld ldu st"))
     return !slice_has(statement->word, "param volatile acquire release relaxed");
   return statement_is(statement,
@@ -100,7 +102,8 @@ static void find_extent(struct stretch *stretch) {
     struct accesses accesses = accesses_of(writer->unit, &writer->values, statement);
     goes_on = can_be_overtaken(statement);
     if (accesses.count ? !take_accesses(stretch, &accesses) : !goes_on) return;
-    if (only_computes(statement) && !accesses.count && !is_bound_to_marked(writer, statement))
+    if (only_computes(statement) && !accesses.count && !unit_is_byte_mask(statement - 1) &&
+        !is_bound_to_marked(writer, statement))
       stretch->movements[stretch->length] = MAY_MOVE;
     else
       mark_statement(writer, statement);
@@ -128,17 +131,23 @@ static void choose_movers(struct stretch *stretch) {
 size_t stretches_write(struct writer *writer, const struct statement *first) {
   struct stretch stretch = {.writer = writer, .first = first};
   find_extent(&stretch);
+  if (stretch.length > 1 && unit_is_byte_mask(first + stretch.length - 1)) stretch.length--; // with its load
   choose_movers(&stretch);
-  for (size_t at = 0; at < stretch.length; at++)
-    if (stretch.movements[at] == MOVES) writer_copy(writer, first + at);
+  for (size_t at = 0; at < stretch.length; at++) {
+    if (stretch.movements[at] != MOVES) continue;
+    products_write_before(writer, first + at);
+    writer_copy(writer, first + at);
+  }
   if (stretch.check_count) access_checks_write(writer, stretch.checks, stretch.check_count);
   for (size_t at = 0, next = 0; at < stretch.length; at++) {
     size_t count = 0;
     while (next + count < stretch.check_count && stretch.checks[next + count].access.statement == first + at)
       count++;
+    if (stretch.movements[at] == MOVES) continue;
+    products_write_before(writer, first + at);
     if (count)
       access_checks_write_instruction(writer, &stretch.checks[next], count);
-    else if (stretch.movements[at] != MOVES)
+    else if (!products_put_off(writer, first + at, first + stretch.length))
       writer_copy(writer, first + at);
     next += count;
   }

@@ -47,8 +47,9 @@ struct statement {
 struct function {
   struct slice name;
   bool is_kernel;
-  bool limits_registers; // by launch bounds, or outright
-  size_t header, end;    // its statements: the header, an opening brace, and so on up to `end`
+  bool has_launch_bounds, limits_registers;
+  size_t header, end; // its statements: the header, an opening brace, and so on up to `end`
+  uint32_t first_parameter, parameter_count; // names
 };
 
 struct unit {
@@ -91,3 +92,9 @@ const struct name *unit_callee(const struct unit *unit, const struct statement *
 static inline bool statement_is(const struct statement *statement, const char *opcodes) {
   return statement->kind == STATEMENT_INSTRUCTION && slice_is_among(slice_stem(statement->word), opcodes);
 }
+
+// With `.pragma "used_bytes_mask N"`, nvcc says that it has widened the next load, as from three floats to
+// four.
+bool unit_is_byte_mask(const struct statement *statement);
+// How many of a load's first bytes the program asked for; 0 if it was not widened.
+uint32_t unit_bytes_before_widening(const struct statement *load);

@@ -58,10 +58,32 @@ static bool pass_on_origins(struct values *values, const struct unit *unit,
   return changed;
 }
 
+enum rounding { NOT_ROUNDED, LOW_BITS, ROUNDED_DOWN };
+
+static enum rounding rounding_of_result(const struct values *values, const struct unit *unit,
+                                        const struct statement *statement) {
+  const struct ptx_operand *a = unit_operand(unit, statement, 1), *b = unit_operand(unit, statement, 2);
+  if (statement_is(statement, "mov cvt cvta")) return values->roundings[unit_name_in(unit, a)];
+  if (statement_is(statement, "sub") && values->roundings[unit_name_in(unit, b)] == LOW_BITS)
+    return ROUNDED_DOWN;
+  if (!statement_is(statement, "and") || b->reference_count) return NOT_ROUNDED;
+  return b->number == 2 || b->number == 3     ? LOW_BITS
+         : b->number == -3 || b->number == -4 ? ROUNDED_DOWN
+                                              : NOT_ROUNDED;
+}
+
+static void pass_on_rounding(struct values *values, const struct unit *unit,
+                             const struct statement *statement) {
+  struct references results = unit_results(unit, statement);
+  if (results.count == 1 && !values->roundings[results.items[0]])
+    values->roundings[results.items[0]] = rounding_of_result(values, unit, statement);
+}
+
 // Whether this operand's bits only travel on to the result. Masks and whole-byte shifts are how compilers
 // copy a structure and set a bit-field.
 static bool only_moves(const struct unit *unit, const struct statement *statement, size_t index) {
   if (statement_is(statement, "mov and or")) return true;
+  if (statement_is(statement, "ld")) return slice_has(statement->word, "param param::func");
   if (statement_is(statement, "selp prmt bfi shf")) return index <= 2;
   if (statement_is(statement, "bfe shfl")) return index == 1;
   if (statement_is(statement, "cvt")) return !slice_has(statement->word, "f16 bf16 f32 f64");
@@ -76,13 +98,37 @@ static bool mark_used(struct values *values, uint32_t name) {
   return !was;
 }
 
+// Only a scalar is followed into a function: any one member would make a whole structure count as used.
+static bool stores_used_argument(const struct values *values, const struct unit *unit,
+                                 const struct statement *store) {
+  uint32_t argument = unit_name_in(unit, unit_operand(unit, store, 0));
+  return slice_has(store->word, "param param::func") && unit->names.items[argument].bits > 8 &&
+         values->used[argument];
+}
+
+// An argument of a function that is defined elsewhere counts as used.
+static bool pass_back_to_arguments(struct values *values, const struct unit *unit,
+                                   const struct statement *call) {
+  const struct name *name = unit_callee(unit, call);
+  const struct function *callee = name && name->function ? &unit->functions.items[name->function - 1] : NULL;
+  struct references sources = unit_sources(unit, call); // the callee, then its arguments
+  bool is_known = callee && sources.count == callee->parameter_count + 1, changed = false;
+  for (uint32_t i = 0; i < sources.count; i++)
+    if (!is_known || !i || values->used[callee->first_parameter + i - 1])
+      changed |= mark_used(values, sources.items[i]);
+  return changed;
+}
+
 static bool pass_back_uses(struct values *values, const struct unit *unit,
                            const struct statement *statement) {
   bool changed = mark_used(values, statement->guard);
+  if (statement_is(statement, "call")) return pass_back_to_arguments(values, unit, statement) || changed;
   bool stores = statement_is(statement, "st"), result_used = values_result_is_used(values, unit, statement);
   for (size_t index = unit_has_result(unit, statement); index < statement->operand_count; index++) {
     const struct ptx_operand *operand = unit_operand(unit, statement, index);
-    if (!operand->reference_count || (stores && index == 1)) continue;
+    if (!operand->reference_count || (stores && index == 1 && !stores_used_argument(values, unit, statement)))
+      continue;
+    if (stores && !index && slice_has(statement->word, "param param::func")) continue;
     if (!result_used && only_moves(unit, statement, index)) continue;
     for (uint32_t i = 0; i < operand->reference_count; i++)
       changed |= mark_used(values, unit->references.items[operand->first_reference + i]);
@@ -104,24 +150,33 @@ static void set_first_origins(struct values *values, const struct unit *unit) {
   }
 }
 
+static bool pass_through(struct values *values, const struct unit *unit, const struct function *function) {
+  bool changed = false;
+  for (size_t up = function->header, down = function->end - 1; up < function->end; up++, down--) {
+    changed |= pass_on_origins(values, unit, &unit->statements.items[up]);
+    changed |= pass_back_uses(values, unit, &unit->statements.items[down]);
+  }
+  return changed;
+}
+
 struct values values_analyse(const struct unit *unit) {
   struct values values = {memory_zeroed(unit->names.count * sizeof *values.origins),
-                          memory_zeroed(unit->names.count * sizeof *values.used)};
+                          memory_zeroed(unit->names.count * sizeof *values.used),
+                          memory_zeroed(unit->names.count)};
   set_first_origins(&values, unit);
-  LIST_EACH (function, unit->functions)
-    for (bool changed = true; changed;) {
-      changed = false;
-      for (size_t up = function->header, down = function->end - 1; up < function->end; up++, down--) {
-        changed |= pass_on_origins(&values, unit, &unit->statements.items[up]);
-        changed |= pass_back_uses(&values, unit, &unit->statements.items[down]);
-      }
-    }
+  LIST_EACH (statement, unit->statements) pass_on_rounding(&values, unit, statement);
+  for (bool changed = true; changed;) {
+    changed = false;
+    LIST_EACH (function, unit->functions)
+      while (pass_through(&values, unit, function)) changed = true;
+  }
   return values;
 }
 
 void values_free(struct values *values) {
   free(values->origins);
   free(values->used);
+  free(values->roundings);
 }
 
 uint32_t values_variable(const struct values *values, uint32_t name) {
@@ -134,4 +189,8 @@ bool values_result_is_used(const struct values *values, const struct unit *unit,
   for (size_t i = 0; i < results.count; i++)
     if (values->used[results.items[i]]) return true;
   return false;
+}
+
+bool values_is_rounded_down(const struct values *values, uint32_t name) {
+  return values->roundings[name] == ROUNDED_DOWN;
 }

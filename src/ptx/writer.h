@@ -4,6 +4,8 @@
 #include "ptx/accesses.h"
 #include "ptx/manifest.h"
 
+enum { MOST_WAITING_PRODUCTS = 64 };
+
 struct writer {
   const struct unit *unit;
   const struct function *function; // the one being written
@@ -15,6 +17,8 @@ struct writer {
   const struct statement **callers; // by function: the call to it, if there is just one
   uint32_t *marks, last_mark;       // by name, for stretches.c
   uint32_t labels;
+  const struct statement *products[MOST_WAITING_PRODUCTS]; // for products.c
+  size_t product_count;
 };
 
 void writer_begin(struct writer *writer, const struct unit *unit, const char *state_name, FILE *out);

@@ -3,6 +3,7 @@
 // nothing added; or rewrite_file shadow, for the checker's own kernels.
 #include "ptx/embedded.h"
 #include "ptx/fatbin.h"
+#include "ptx/helpers.h"
 #include "ptx/listings.h"
 #include "ptx/rewrite.h"
 #include "ptx/unit.h"
@@ -61,7 +62,7 @@ static bool print_file(const char *mode, struct slice text, struct error *error)
 int main(int argc, char **argv) {
   if (argc == 2) {
     puts(".version 6.2\n.target sm_35\n.address_size 64");
-    return !print_and_free(rewrite_helpers("__gputally_state")) || puts(embedded_shadow) < 0;
+    return !print_and_free(helpers_text("__gputally_state")) || puts(embedded_shadow) < 0;
   }
   FILE *file = argc == 3 ? fopen(argv[2], "rb") : NULL;
   if (!file) return 2;

@@ -15,6 +15,8 @@
 static char *kernel_of(const char *body) {
   return text_format(".version 8.0\n.target sm_90\n.address_size 64\n.file 1 \"caf\\303\\251.cu\"\n"
                      ".global .u32 table[8];\n.global .u32 other[8];\n"
+                     ".func square(.param .b32 v) { .reg .b32 r; ld.param.b32 r, [v]; mul.lo.u32 r, r, r; }\n"
+                     ".func ignore(.param .b32 v) { .reg .b32 r; ld.param.b32 r, [v]; }\n"
                      ".entry k() { .reg .pred p, q; .reg .b32 a, b, c; .reg .b64 x, y;\n%s\n}",
                      body);
 }
@@ -59,6 +61,10 @@ TEST(only_a_value_that_is_used_must_be_written) {
   assert_false(first_access("ld.global.u32 a, [x]; mov.b64 y, {a, b}; st.global.u64 [x], y;").how & HOW_USES);
   assert_true(first_access("ld.global.u32 a, [x]; mov.b32 b, a; add.u32 c, b, 1;").how & HOW_USES);
   assert_true(first_access("ld.global.u64 y, [x]; st.global.u32 [y], a;").how & HOW_USES);
+  assert_true(first_access("ld.u32 a, [x]; .param .b32 v; st.param.b32 [v], a; call square, (v);").how &
+              HOW_USES);
+  assert_false(first_access("ld.u32 a, [x]; .param .b32 v; st.param.b32 [v], a; call ignore, (v);").how &
+               HOW_USES);
   assert_true(first_access("red.global.add.u32 [x], 1;").how & HOW_USES);
 }
 
@@ -69,6 +75,32 @@ TEST(an_address_is_bounded_by_a_variable_only_if_it_can_be_in_no_other) {
                    BY_SHADOW);
   assert_int_equal(first_access("st.shared.u32 [a], b;").method, BY_WINDOW);
   assert_int_equal(first_access("st.global.v4.u32 [x], {a, a, b, c};").bytes, 16);
+}
+
+TEST(what_the_compiler_widened_is_not_held_against_the_program) {
+  assert_int_equal(
+      first_access(".pragma \"used_bytes_mask 4095\"; ld.v4.u32 {a, b, c, _}, [x];").needed_bytes, 12);
+  assert_int_equal(first_access(".pragma \"nounroll\"; ld.v4.u32 {a, b, c, _}, [x];").needed_bytes, 16);
+  assert_true(first_access("and.b64 y, x, -4; atom.cas.b32 a, [y], b, c;").how & HOW_PARTLY);
+  assert_true(first_access("and.b64 y, x, 2; sub.s64 x, x, y; ld.u32 a, [x];").how & HOW_PARTLY);
+  assert_false(first_access("atom.cas.b32 a, [y], b, c;").how & HOW_PARTLY);
+}
+
+static void assert_stay_together(const char *body, const char *part) {
+  char *text = kernel_of(body);
+  struct error error;
+  char *rewritten = rewrite_ptx(slice_from(text), &(struct rewrite_options){.state_name = "state"}, &error);
+  assert_non_null(strstr(rewritten, part));
+  free(rewritten);
+  free(text);
+}
+
+TEST(checks_do_not_part_what_belongs_together) {
+  assert_stay_together("ld.u64 y, [x]; mul.f32 a, b, b; ld.f32 c, [y]; sub.f32 a, a, c;",
+                       "mul.f32 a, b, b; sub.f32");
+  assert_stay_together("ld.u64 y, [x]; mul.f32 a, b, b; ld.f32 b, [y];", "mul.f32 a, b, b; ld.f32 b");
+  assert_stay_together("mul.f32 a, b, b; bra end; end: ret;", "mul.f32 a, b, b; bra end");
+  assert_stay_together("ld.u64 y, [x]; .pragma \"used_bytes_mask 7\"; ld.u32 a, [y];", "mask 7\"; ld.u32 a");
 }
 
 TEST(only_barriers_with_rivals_are_checked) {
@@ -115,6 +147,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(only_a_value_that_is_used_must_be_written),
       cmocka_unit_test(an_address_is_bounded_by_a_variable_only_if_it_can_be_in_no_other),
+      cmocka_unit_test(what_the_compiler_widened_is_not_held_against_the_program),
+      cmocka_unit_test(checks_do_not_part_what_belongs_together),
       cmocka_unit_test(only_barriers_with_rivals_are_checked),
       cmocka_unit_test(the_manifest_gives_back_each_check),
       cmocka_unit_test(a_filter_takes_names_as_users_know_them)};

@@ -72,7 +72,7 @@ def churn(tool: str) -> None:
 def host_free(tool: str) -> None:
     program = build(OPENACC, "host_free.c")
     for what, arguments in (("free, nothing ever mapped", []), ("free, all unmapped again", ["after"])):
-        rounds = [[float(output_of([*prefix, program, *arguments])) for prefix in ([], [tool])] for _ in range(3)]
+        rounds = [[float(output_of([*prefix, program, *arguments])) for prefix in ([], [tool])] for _ in range(7)]
         native, checked = map(min, zip(*rounds, strict=True))
         show(what, f"native {native:.1f} ns, +{checked - native:.1f} ns", "at most +5", checked - native <= 5)
 

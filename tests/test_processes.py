@@ -115,9 +115,19 @@ def test_program_outlives_the_analysis(life, tmp_path):
     assert "the analysis did not finish" in errors
 
 
-@pytest.mark.parametrize("limit", [40_000, 400_000])
+def files_up_to(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_no_room_at_all_is_refused_before_the_program_starts(run, life):
+    outcome = run(life, "lost_release", preexec_fn=files_up_to(1000))
+    assert (outcome.status, outcome.output) == (125, "")
+    assert "File too large; set TMPDIR to another folder" in outcome.errors
+
+
+@pytest.mark.parametrize("limit", [60_000, 400_000], ids=["for a spool's header", "for its second segment"])
 def test_no_room_stops_the_recording_and_not_the_program(run, life, limit):
-    outcome = run(life, "lost_release", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    outcome = run(life, "lost_release", preexec_fn=files_up_to(limit))
     assert (outcome.status, outcome.output, outcome.findings) == (125, "done\n", [])
     assert (outcome.report["verdict"], outcome.report["complete"]) == ("unchecked", False)
     assert "limit on file size" in outcome.unchecked

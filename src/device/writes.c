@@ -6,6 +6,7 @@
 #include "device/places.h"
 #include "device/shadow.h"
 #include "device/waits.h"
+#include "record/calls/cuda_copies.h"
 
 #include <stdlib.h>
 
@@ -22,11 +23,8 @@ static struct box line_box(uint64_t start, uint64_t bytes) {
 }
 
 static struct box side_box(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
-  uint64_t base = side->memory == ABI_MEMORY_HOST ? side->host : side->device;
-  uint64_t start = base + (side->z * side->rows + side->y) * side->pitch + side->x;
-  return (struct box){{side->memory == ABI_MEMORY_ARRAY ? 0 : start, copy->width, side->pitch, copy->height},
-                      copy->depth,
-                      side->rows * side->pitch};
+  return (struct box){
+      {copy_side_start(side), copy->width, side->pitch, copy->height}, copy->depth, side->rows * side->pitch};
 }
 
 static bool is_empty(struct box box) {
@@ -146,19 +144,10 @@ uint32_t hook_copy(struct checked_call *call) {
   return transfer(call, 3, line_box(hook_argument(call, 0), bytes), line_box(hook_argument(call, 1), bytes));
 }
 
-static struct abi_side_3d side_of_2d(const struct abi_side_2d *side) {
-  return (struct abi_side_3d){.x = side->x,
-                              .y = side->y,
-                              .memory = side->memory,
-                              .host = side->host,
-                              .device = side->device,
-                              .pitch = side->pitch};
-}
-
 uint32_t hook_copy_2d(struct checked_call *call) {
   const struct abi_copy_2d *flat = (const void *)hook_argument(call, 0);
   if (!flat) return hook_forward(call);
-  struct abi_copy_3d copy = {side_of_2d(&flat->from), side_of_2d(&flat->to), flat->width, flat->height, 1};
+  struct abi_copy_3d copy = copy_as_3d(flat);
   return transfer(call, 1, side_box(&copy.to, &copy), side_box(&copy.from, &copy));
 }
 

@@ -1,6 +1,6 @@
 // Copies and fills. Each is recorded as the span of bytes that it writes and the span that it reads.
 #include "record/call.h"
-#include "record/calls/cuda_abi.h"
+#include "record/calls/cuda_copies.h"
 #include "record/calls/handlers.h"
 
 struct span {
@@ -31,35 +31,27 @@ uint64_t on_fill(struct call *call) {
   return record_transfer(call, operand_span(call, 0, bytes), (struct span){0});
 }
 
-static struct span box_span(const struct abi_side_3d *side, size_t width, size_t height, size_t depth) {
-  if (side->memory == ABI_MEMORY_ARRAY || !width || !height || !depth) return (struct span){0};
-  uint64_t base = side->memory == ABI_MEMORY_HOST ? side->host : side->device;
-  return (struct span){base + (side->z * side->rows + side->y) * side->pitch + side->x,
-                       ((depth - 1) * side->rows + height - 1) * side->pitch + width};
+static struct span box_span(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
+  if (side->memory == ABI_MEMORY_ARRAY || !copy->width || !copy->height || !copy->depth)
+    return (struct span){0};
+  return (struct span){copy_side_start(side),
+                       ((copy->depth - 1) * side->rows + copy->height - 1) * side->pitch + copy->width};
 }
 
-static struct span rectangle_span(const struct abi_side_2d *side, size_t width, size_t height) {
-  struct abi_side_3d box = {.x = side->x,
-                            .y = side->y,
-                            .memory = side->memory,
-                            .host = side->host,
-                            .device = side->device,
-                            .pitch = side->pitch};
-  return box_span(&box, width, height, 1);
+static uint64_t record_box(struct call *call, const struct abi_copy_3d *copy) {
+  return record_transfer(call, box_span(&copy->to, copy), box_span(&copy->from, copy));
 }
 
 uint64_t on_copy_2d(struct call *call) {
-  const struct abi_copy_2d *copy = call_structure(call, 0);
-  if (!copy) return on_call(call);
-  return record_transfer(call, rectangle_span(&copy->to, copy->width, copy->height),
-                         rectangle_span(&copy->from, copy->width, copy->height));
+  const struct abi_copy_2d *flat = call_structure(call, 0);
+  if (!flat) return on_call(call);
+  struct abi_copy_3d copy = copy_as_3d(flat);
+  return record_box(call, &copy);
 }
 
 uint64_t on_copy_3d(struct call *call) {
   const struct abi_copy_3d *copy = call_structure(call, 0);
-  if (!copy) return on_call(call);
-  return record_transfer(call, box_span(&copy->to, copy->width, copy->height, copy->depth),
-                         box_span(&copy->from, copy->width, copy->height, copy->depth));
+  return copy ? record_box(call, copy) : on_call(call);
 }
 
 // The copies come first, so that the model can blame the batch's failure on the one that overran.

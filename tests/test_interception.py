@@ -25,13 +25,17 @@ def test_every_way_to_the_driver(build, run, stand_in, way):
     assert leak["location"]["line"] == line_of("programs/reach_driver.c", "the second block")
     allocator = "cuMemAllocAsync_ptsz" if way == "per-thread" else "cuMemAlloc_v2"
     assert outcome.report["checked"]["calls"][allocator] == outcome.report["checked"]["allocations"] == 2
-    assert outcome.report["checked"]["launches"] == (9 if launches else 0)
+    assert outcome.report["checked"]["launches"] == (18 if launches else 0)
 
     twin = run(program, way, "free both")
     assert (twin.status, twin.findings) == (0, [])
     if launches:
-        (failure,) = run(program, way, "free both", "fail").findings
+        assert twin.report["checked"]["calls"]["cuLaunchKernelEx"] == 9
+        assert twin.report["processes"][0]["events"] < 18, "launches are counted, not recorded one by one"
+        failure, answer = run(program, way, "free both", "fail").report["findings"]
+        assert (failure["severity"], answer["severity"]) == ("error", "note")
         assert failure["location"]["line"] == line_of("programs/reach_driver.c", "the bad launch")
+        assert answer["location"]["line"] == line_of("programs/reach_driver.c", "the bad question")
 
 
 def test_exports_do_not_look_like_a_runtime(build, run):

@@ -44,11 +44,13 @@ struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
 
 static void add_counted_launches(struct feed *feed) {
   const struct launch_counter *counters = spool_reader_header(feed->spool)->counters;
-  for (size_t i = 0; i < LAUNCH_COUNTER_COUNT; i++) {
-    struct event event = {{EVENT_WORK, 0, sizeof event / RECORD_WORD, counters[i].api, 0},
-                          .bytes = counters[i].launches};
-    if (event.bytes) pass_on(feed, (struct record_span){&event, sizeof event});
-  }
+  for (size_t i = 0; i < LAUNCH_COUNTER_COUNT; i++)
+    for (size_t j = 0; j < COUNTS_IN_A_COUNTER; j++) {
+      const struct launch_count *count = &counters[i].counts[j];
+      struct event event = {{EVENT_WORK, 0, sizeof event / RECORD_WORD, count->api, 0},
+                            .bytes = count->launches};
+      if (event.bytes) pass_on(feed, (struct record_span){&event, sizeof event});
+    }
 }
 
 static void keep_frames(const struct address *address, void *archive) {

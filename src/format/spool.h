@@ -22,18 +22,28 @@ enum {
   SEGMENT_LIMIT = 1 << 14, // the most that may be unread at once
 };
 
-// A launch is too quick to pay for a record. Its thread counts here, and records the sum before its next
-// event.
-enum { LAUNCH_COUNTER_COUNT = 256 };
+// A launch is too quick to pay for a record. Its thread counts here, apart for each of the first few calls
+// that it launches by, and records the sums before its next event.
+enum { LAUNCH_COUNTER_COUNT = 256, COUNTS_IN_A_COUNTER = 4 };
+struct launch_count {
+  _Atomic uint64_t launches;
+  uint16_t api; // 0 while it is free
+};
 struct launch_counter {
-  _Alignas(64) _Atomic uint64_t launches;
-  uint16_t api;
+  _Alignas(64) struct launch_count counts[COUNTS_IN_A_COUNTER];
 };
 
+// NULL if there is no counter, or it has no count for this call.
+static inline struct launch_count *launch_count_of(struct launch_counter *counter, uint16_t api) {
+  for (size_t i = 0; counter && i < COUNTS_IN_A_COUNTER; i++)
+    if (counter->counts[i].api == api) return &counter->counts[i];
+  return NULL;
+}
+
 // Only one thread writes a counter, so this needs no locked instruction.
-static inline void launch_counter_add(struct launch_counter *counter) {
-  uint64_t launches = atomic_load_explicit(&counter->launches, memory_order_relaxed);
-  atomic_store_explicit(&counter->launches, launches + 1, memory_order_relaxed);
+static inline void launch_count_add(struct launch_count *count) {
+  uint64_t launches = atomic_load_explicit(&count->launches, memory_order_relaxed);
+  atomic_store_explicit(&count->launches, launches + 1, memory_order_relaxed);
 }
 
 struct spool_header {

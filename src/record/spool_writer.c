@@ -152,28 +152,37 @@ static struct spool_ticket add_event(struct spool *spool, struct event *event) {
 }
 
 bool spool_count_launch(uint16_t api) {
-  struct launch_counter *counter = self.counter;
-  if (!counter || self.counter_generation != the_spool->generation || counter->api != api) return false;
-  launch_counter_add(counter);
+  struct launch_count *count = launch_count_of(self.counter, api);
+  if (!count || self.counter_generation != the_spool->generation) return false;
+  launch_count_add(count);
   return true;
 }
 
-struct spool_ticket spool_add_event(struct event *event) {
-  struct spool *spool = the_spool;
-  bool is_plain_launch =
-      event->head.type == EVENT_WORK && !event->handle && !(event->head.flags & EVENT_NESTED);
-  if (is_plain_launch && self.counter_generation != spool->generation) {
+static void record_counted_launches(struct spool *spool, struct launch_counter *counter) {
+  for (struct launch_count *count = counter->counts; count < counter->counts + COUNTS_IN_A_COUNTER; count++) {
+    if (!count->launches) continue;
+    add_event(spool,
+              &(struct event){.head = {.type = EVENT_WORK, .api = count->api}, .bytes = count->launches});
+    atomic_store_explicit(&count->launches, 0, memory_order_relaxed);
+  }
+}
+
+static void count_from_now_on(struct spool *spool, uint16_t api) {
+  if (self.counter_generation != spool->generation) {
     uint32_t index = spool->counters_taken++;
     self.counter = index < LAUNCH_COUNTER_COUNT ? &spool->header->counters[index] : NULL;
     self.counter_generation = spool->generation;
   }
-  struct launch_counter *counter = self.counter_generation == spool->generation ? self.counter : NULL;
-  if (counter && counter->launches) {
-    add_event(spool,
-              &(struct event){.head = {.type = EVENT_WORK, .api = counter->api}, .bytes = counter->launches});
-    atomic_store_explicit(&counter->launches, 0, memory_order_relaxed);
-  }
-  if (counter && is_plain_launch) counter->api = event->head.api;
+  struct launch_count *spare = launch_count_of(self.counter, api) ? NULL : launch_count_of(self.counter, 0);
+  if (spare) spare->api = api;
+}
+
+struct spool_ticket spool_add_event(struct event *event) {
+  struct spool *spool = the_spool;
+  if (self.counter && self.counter_generation == spool->generation)
+    record_counted_launches(spool, self.counter);
+  if (event->head.type == EVENT_WORK && !event->handle && !(event->head.flags & EVENT_NESTED))
+    count_from_now_on(spool, event->head.api);
   return add_event(spool, event);
 }
 

@@ -25,7 +25,7 @@ void spool_describe_api(uint16_t id, const char *name, const char *runtime, cons
                         const void *real);
 void spool_leave(void);
 
-// Counts a launch, if this thread's last recorded one was by the same call. Otherwise it needs an event.
+// Counts a launch, if this thread has a count for this call. Otherwise it needs an event.
 bool spool_count_launch(uint16_t api);
 
 // NULL if the event is not in this process's spool. It may be changed until it is finished.

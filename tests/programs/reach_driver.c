@@ -1,6 +1,6 @@
 // Reaches the driver in the way that its first argument names, then allocates two blocks. It frees one, or
-// with a second argument both; with a third a launch fails. Built with -DLINKED it is linked against the
-// driver.
+// with a second argument both; with a third a launch and a question fail. Built with -DLINKED it is linked
+// against the driver.
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,9 +14,14 @@ static release_function *release;
 
 typedef int launch_function(long, int, int, int, int, int, int, int, long, long, long);
 static launch_function *launch_kernel;
+static int (*launch_extended)(long, long, long, long), (*get_device)(int *);
 
 static void launch(int times) {
-  while (launch_kernel && times--) assert(!launch_kernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+  for (int device = 1; launch_kernel && times--;) {
+    assert(!launch_kernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+    assert(!launch_extended(1, 2, 3, 4));
+    assert(!get_device(&device) && !device);
+  }
 }
 
 #ifdef LINKED
@@ -26,12 +31,13 @@ struct ipc_handle {
 allocate_function cuMemAlloc_v2;
 release_function cuMemFree_v2, cuEventDestroy_v2;
 launch_function cuLaunchKernel;
+int cuLaunchKernelEx(long, long, long, long), cuCtxGetDevice(int *);
 int cuIpcOpenEventHandle(void **, struct ipc_handle);
 
 static void use_link(void) {
   void *event;
   allocate = cuMemAlloc_v2, release = cuMemFree_v2;
-  launch_kernel = cuLaunchKernel;
+  launch_kernel = cuLaunchKernel, launch_extended = cuLaunchKernelEx, get_device = cuCtxGetDevice;
   assert(!cuIpcOpenEventHandle(&event, (struct ipc_handle){{[0] = 'a', [63] = 'z'}}));
   assert(!cuEventDestroy_v2(event));
 }
@@ -49,6 +55,8 @@ static void use_lookup(void *driver, int per_thread) {
   lookup(per_thread ? "cuMemAllocAsync" : "cuMemAlloc", &allocate, 13000, per_thread, &missing);
   lookup("cuMemFree", &release, 13000, 0, &missing);
   lookup("cuLaunchKernel", &launch_kernel, 13000, 0, &missing);
+  lookup("cuLaunchKernelEx", &launch_extended, 13000, 0, &missing);
+  lookup("cuCtxGetDevice", &get_device, 13000, 0, &missing);
 }
 
 int main(int argc, char **argv) {
@@ -73,4 +81,5 @@ int main(int argc, char **argv) {
   if (argc > 2) assert(!release(second));
   launch(4);
   if (argc > 3) assert(launch_kernel(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)); // the bad launch
+  if (argc > 3) assert(get_device(NULL) == 1);                          // the bad question
 }

@@ -48,6 +48,12 @@ int cuLaunchKernel(long a, int b, int c, int d, int e, int f, int g, int h, long
   return 0;
 }
 
+int cuLaunchKernelEx(long a, long b, long c, long d) {
+  return a == 1 && b == 2 && c == 3 && d == 4 ? 0 : INVALID_VALUE;
+}
+
+int cuCtxGetDevice(int *device) { return device ? *device = 0 : INVALID_VALUE; }
+
 struct ipc_handle {
   char bytes[64];
 };
@@ -69,6 +75,8 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
                {"cuMemAlloc", cuMemAlloc_v2},
                {"cuMemFree", cuMemFree_v2},
                {"cuLaunchKernel", cuLaunchKernel},
+               {"cuLaunchKernelEx", cuLaunchKernelEx},
+               {"cuCtxGetDevice", cuCtxGetDevice},
                {"cuMemAllocAsync", per_thread ? cuMemAllocAsync_ptsz : cuMemAllocAsync},
                {"cuNotInTheTable", cuNotInTheTable}};
   *function = NULL;

@@ -5,7 +5,7 @@
 #include "record/calls/cuda_abi.h"
 #include "record/calls/cupti.h"
 #include "record/calls/handlers.h"
-#include "record/calls/launches.h"
+#include "record/calls/shortcuts.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -27,7 +27,7 @@ uint64_t on_cuda_lookup(struct call *call) {
   const struct api *api =
       symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
   struct binding binding = {api, *function, EVENT_LOOKED_UP};
-  if (api && !binding_is_ours(*function)) *function = launches_shorten(binding, binding_hand_out(binding));
+  if (api && !binding_is_ours(*function)) *function = shortcuts_choose(binding, binding_hand_out(binding));
   return result;
 }
 

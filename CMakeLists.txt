@@ -20,7 +20,7 @@ include_directories(src)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libzstd jansson)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd jansson)
 pkg_check_modules(UNPACKERS REQUIRED IMPORTED_TARGET libzstd liblz4)
 pkg_check_modules(XXHASH REQUIRED libxxhash) # only its header is used
 
@@ -31,7 +31,8 @@ set(RECORDER_FOLDER lib/gputally)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
-add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c)
+add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
+            src/format/cuda_symbols.c)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables)
 target_link_options(gputally-record PRIVATE -static-libgcc "LINKER:-z,defs,-z,now,-Bsymbolic,--exclude-libs,ALL")
@@ -69,9 +70,15 @@ set_target_properties(gputally-kernels PROPERTIES
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
-  src/base/*.c src/format/*.c src/symbols/*.c src/model/*.c src/collect/*.c src/check/*.c src/report/*.c)
+  src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
+  src/causes/*.c src/doctor/*.c src/report/*.c src/ptx/fatbin.c)
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
-target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES stdc++)
+target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++)
+
+# What `doctor` starts the driver in.
+add_executable(gputally-probe src/probe/main.c)
+target_link_libraries(gputally-probe PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(gputally-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${RECORDER_FOLDER})
 
 file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gputally ${COMMAND_SOURCES})
@@ -79,7 +86,7 @@ target_link_libraries(gputally PRIVATE analysis)
 target_compile_definitions(gputally PRIVATE
   GPUTALLY_VERSION="${PROJECT_VERSION}" GPUTALLY_RECORDER_FOLDER="../${RECORDER_FOLDER}")
 set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-add_dependencies(gputally gputally-record gputally-kernels)
+add_dependencies(gputally gputally-record gputally-kernels gputally-probe)
 
 if(GPUTALLY_SANITIZE)
   target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -93,6 +100,7 @@ if(GPUTALLY_SANITIZE)
 endif()
 
 install(TARGETS gputally RUNTIME DESTINATION bin)
+install(TARGETS gputally-probe RUNTIME DESTINATION ${RECORDER_FOLDER})
 install(TARGETS gputally-record gputally-kernels LIBRARY DESTINATION ${RECORDER_FOLDER})
 
 if(GPUTALLY_TESTS)

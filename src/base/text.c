@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char *format_list(const char *format, va_list arguments) {
+char *text_format_list(const char *format, va_list arguments) {
   char *text;
   if (vasprintf(&text, format, arguments) < 0) memory_exhausted();
   return text;
@@ -17,7 +17,7 @@ static char *format_list(const char *format, va_list arguments) {
 char *text_format(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  char *text = format_list(format, arguments);
+  char *text = text_format_list(format, arguments);
   va_end(arguments);
   return text;
 }
@@ -25,7 +25,7 @@ char *text_format(const char *format, ...) {
 void text_append(char **text, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  char *more = format_list(format, arguments), *joined = text_format("%s%s", *text ? *text : "", more);
+  char *more = text_format_list(format, arguments), *joined = text_format("%s%s", *text ? *text : "", more);
   va_end(arguments);
   free(more);
   free(*text);
@@ -102,4 +102,26 @@ bool text_ends_with(const char *text, const char *ending) {
 const char *text_file_name(const char *path) {
   const char *slash = strrchr(path, '/');
   return slash ? slash + 1 : path;
+}
+
+char *text_copy(const char *text) { return text ? text_format("%s", text) : NULL; }
+
+bool text_starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
+
+char *text_folder(const char *path) {
+  int length = (int)(text_file_name(path) - path);
+  return length ? text_format("%.*s", length > 1 ? length - 1 : 1, path) : text_copy(".");
+}
+
+char *text_quoted(const char *text) {
+  static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+  if (*text && !text[strspn(text, plain)]) return text_copy(text);
+  char *quoted = text_copy("'");
+  for (const char *in = text; *in;) {
+    size_t length = strcspn(in, "'");
+    text_append(&quoted, "%.*s%s", (int)length, in, in[length] ? "'\\''" : "");
+    in += length + (in[length] != '\0');
+  }
+  text_append(&quoted, "'");
+  return quoted;
 }

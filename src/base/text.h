@@ -1,11 +1,14 @@
 // Building strings, and making users' text safe to show. Returned pointers are released with free().
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *text_format_list(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 
 // Replaces `*text`, which may be NULL, with a longer one.
 void text_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -23,3 +26,10 @@ char *text_escaped(const char *text, bool for_terminal);
 
 bool text_ends_with(const char *text, const char *ending);
 const char *text_file_name(const char *path); // points into `path`
+
+char *text_copy(const char *text); // NULL for NULL
+bool text_starts_with(const char *text, const char *start);
+char *text_folder(const char *path); // "." if the path names none
+
+// As one word of a shell command.
+char *text_quoted(const char *text);

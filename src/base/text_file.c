@@ -27,7 +27,7 @@ static char *read_all(const char *path, size_t limit, size_t *length, struct err
   return NULL;
 }
 
-static const char *wide_encoding(const char *content, size_t length) {
+const char *text_wide_encoding(const char *content, size_t length) {
   if (length < 2) return NULL;
   if (!memcmp(content, "\xFF\xFE", 2) || (content[0] && !content[1])) return "UTF-16LE";
   return !memcmp(content, "\xFE\xFF", 2) || (!content[0] && content[1]) ? "UTF-16BE" : NULL;
@@ -53,7 +53,7 @@ char *text_file_read(const char *path, size_t limit, struct error *error) {
   size_t length;
   char *content = read_all(path, limit, &length, error);
   if (!content) return NULL;
-  const char *encoding = wide_encoding(content, length);
+  const char *encoding = text_wide_encoding(content, length);
   if (encoding) convert(&content, &length, encoding);
   if (strlen(content) != length) {
     error_set(error, "%s is not a text file", path);

@@ -102,22 +102,12 @@ void findings_relate(const struct findings *findings, struct finding *finding, s
   relate_at(finding, site, site_location(site), remark);
 }
 
-struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
-                             const struct fact *fact, void (*explain)(struct finding *)) {
+void findings_attach(const struct findings *findings, struct finding *finding, const struct fact *fact) {
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
-  struct finding_key key = key_of(kind, severity, fact->key.type, site);
-  void **slot = table_slot(&findings->by_place, &key, sizeof key);
-  struct finding *finding = *slot;
-  if (!finding) {
-    *slot = finding = NEW(struct finding);
-    *finding = (struct finding){.kind = kind,
-                                .severity = severity,
-                                .resource = fact->key.type ? fact->key.type->resource : NULL,
-                                .location = site_location(site),
-                                .fact = fact,
-                                .explain = explain,
-                                .order = findings->all.count};
-    *LIST_ADD(findings->all) = finding;
+  if (!finding->fact) {
+    finding->fact = fact;
+    finding->resource = fact->key.type ? fact->key.type->resource : NULL;
+    finding->location = site_location(site);
   }
   finding->count += fact->count;
   finding->bytes += fact->bytes;
@@ -126,9 +116,36 @@ struct finding *findings_add(struct findings *findings, enum kind kind, enum sev
   LIST_EACH (remark, fact->remarks)
     if (remark->role != ROLE_RETURNED)
       findings_relate(findings, finding, *remark);
-    else if (kind == KIND_STALE_MAPPING)
+    else if (finding->kind == KIND_STALE_MAPPING)
       relate_at(finding, sites_of(&findings->sites, remark->stack), returned_frame(remark->stack, fact),
                 *remark);
+}
+
+static struct finding *finding_in(struct findings *findings, void **slot, enum kind kind,
+                                  enum severity severity) {
+  if (*slot) return *slot;
+  struct finding *finding = *slot = NEW(struct finding);
+  *finding = (struct finding){.kind = kind, .severity = severity, .order = findings->all.count};
+  return *LIST_ADD(findings->all) = finding;
+}
+
+struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
+                             const struct fact *fact, void (*explain)(struct finding *)) {
+  struct finding_key key =
+      key_of(kind, severity, fact->key.type, sites_of(&findings->sites, fact->key.stack));
+  struct finding *finding =
+      finding_in(findings, table_slot(&findings->by_place, &key, sizeof key), kind, severity);
+  if (!finding->explain) finding->explain = explain;
+  findings_attach(findings, finding, fact);
+  return finding;
+}
+
+struct finding *findings_add_cause(struct findings *findings, enum kind kind, enum severity severity,
+                                   char *identity) {
+  struct finding *finding =
+      finding_in(findings, table_slot(&findings->by_cause, identity, strlen(identity)), kind, severity);
+  if (severity > finding->severity) finding->severity = severity;
+  free(identity);
   return finding;
 }
 
@@ -146,6 +163,10 @@ void findings_add_unchecked(struct findings *findings, char *what, char *why) {
       return;
     }
   *LIST_ADD(findings->unchecked) = (struct unchecked){what, why};
+}
+
+void findings_observe(struct findings *findings, const char *subject, const char *name, char *text) {
+  *LIST_ADD(findings->observed) = (struct observation){text_copy(subject), name, text};
 }
 
 static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
@@ -175,13 +196,18 @@ void findings_conclude(struct findings *findings) {
   LIST_EACH (finding, findings->all) {
     LIST_SORT((*finding)->paths, commonest_first);
     LIST_SORT((*finding)->related, by_role_then_size);
-    (*finding)->explain(*finding);
+    if ((*finding)->explain)
+      (*finding)->explain(*finding);
+    else
+      (*finding)->hint = advice_hint(&(*finding)->advice);
+    if (!(*finding)->count) (*finding)->count = 1;
     LIST_EACH (name, (*finding)->variables)
       text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
   }
   LIST_SORT(findings->all, worst_first);
   table_free(&findings->by_place, NULL);
   table_free(&findings->redirected, NULL);
+  table_free(&findings->by_cause, NULL);
 }
 
 size_t findings_count(const struct findings *findings, enum severity severity) {
@@ -201,6 +227,7 @@ void finding_free(struct finding *finding) {
   free(finding->paths.items);
   free(finding->related.items);
   free(finding->variables.items);
+  advice_free(&finding->advice);
   free(finding);
 }
 
@@ -210,6 +237,13 @@ void findings_free(struct findings *findings) {
     free(entry->what);
     free(entry->why);
   }
+  LIST_EACH (observation, findings->observed) {
+    free(observation->subject);
+    free(observation->text);
+  }
+  free(findings->observed.items);
+  free(findings->summary);
+  table_free(&findings->by_cause, NULL);
   free(findings->all.items);
   free(findings->unchecked.items);
   facts_free(&findings->inferred);

@@ -3,6 +3,7 @@
 // They point into the history and the sites, which must outlive them.
 #pragma once
 
+#include "check/advice.h"
 #include "check/sites.h"
 
 enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR };
@@ -34,11 +35,12 @@ struct finding {
   uint64_t count, bytes;
   char *message, *hint;         // the hint may be NULL
   const struct frame *location; // NULL if no stack could be taken
-  LIST(struct call_path) paths; // never empty; the commonest first
+  LIST(struct call_path) paths; // the commonest first; empty only if there is no fact
   LIST(struct related) related;
   LIST(const char *) variables;
-  const struct fact *fact;                  // the first of its causes
+  const struct fact *fact;                  // the first of its causes; NULL for one that no call shows
   void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
+  struct advice advice;                     // of a finding from findings_add_cause, which has no `explain`
   size_t order;
   bool may_be_late; // of a leak: a release after the CUDA runtime unloaded would have gone unseen
 };
@@ -47,13 +49,22 @@ struct unchecked {
   char *what, *why;
 };
 
+// A line of what `doctor` saw.
+struct observation {
+  char *subject; // "machine", or a file
+  const char *name;
+  char *text;
+};
+
 struct findings {
   const struct history *history;
   struct sites sites;
-  struct table by_place, redirected;
+  struct table by_place, redirected, by_cause;
   struct facts inferred;      // by the checks, from what symbols show
   LIST(struct finding *) all; // worst first, after findings_conclude
   LIST(struct unchecked) unchecked;
+  LIST(struct observation) observed;
+  char *summary; // what was checked, where that is not a run
   bool complete, events_lost, saw_activity;
 };
 
@@ -65,6 +76,13 @@ const char *severity_name(enum severity severity);
 // Adds the fact's occurrences, and its remarks, to the finding of this kind and severity at the fact's place.
 struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
                              const struct fact *fact, void (*explain)(struct finding *));
+
+// The finding of this kind for the cause that `identity` names, which this takes over. A new one has no
+// message yet. It has the worst severity that it is ever given.
+struct finding *findings_add_cause(struct findings *findings, enum kind kind, enum severity severity,
+                                   char *identity);
+// Adds the fact's occurrences to such a finding.
+void findings_attach(const struct findings *findings, struct finding *finding, const struct fact *fact);
 
 // The finding that `findings_add` would add to if the fact had happened at `stack`, or NULL.
 struct finding *findings_find(const struct findings *findings, enum kind kind, enum severity severity,
@@ -79,6 +97,9 @@ const struct related *finding_related(const struct finding *finding, enum role r
 
 // Takes over both strings. A repeat is dropped.
 void findings_add_unchecked(struct findings *findings, char *what, char *why);
+
+// Takes over `text`.
+void findings_observe(struct findings *findings, const char *subject, const char *name, char *text);
 
 // Explains every finding, and puts them in order.
 void findings_conclude(struct findings *findings);

@@ -123,7 +123,7 @@ static bool every_path_is_under(const char *glob, const struct finding *finding)
               path_matches(glob, (*frame)->address->module->path) || path_matches(glob, (*frame)->file);
     if (!under) return false;
   }
-  return true;
+  return finding->paths.count;
 }
 
 static bool matches(const struct suppression *rule, const struct finding *finding) {
@@ -132,7 +132,7 @@ static bool matches(const struct suppression *rule, const struct finding *findin
   return !fnmatch(rule->kind, kind_name(finding->kind), FNM_CASEFOLD) &&
          (!globs[FIELD_RESOURCE] ||
           (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
-         (!globs[FIELD_FILE] || (at && path_matches(globs[FIELD_FILE], at->file))) &&
+         (!globs[FIELD_FILE] || path_matches(globs[FIELD_FILE], at ? at->file : finding->advice.file)) &&
          (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
          (!globs[FIELD_FUNCTION] || (at && function_matches(globs[FIELD_FUNCTION], at))) &&
          (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
@@ -181,6 +181,8 @@ static char *rule_for(const struct finding *finding) {
     append_field(&rule, FIELD_FILE, text_file_name(at->file));
   else if (at && at->address->module->path[0])
     append_field(&rule, FIELD_MODULE, text_file_name(at->address->module->path));
+  else if (!at && finding->advice.file)
+    append_field(&rule, FIELD_FILE, text_file_name(finding->advice.file));
   free(function);
   return rule;
 }

@@ -17,11 +17,16 @@ enum exit_status {
 
 int command_run(const struct options *options, struct suppressions *suppressions);
 int command_report(const struct options *options, struct suppressions *suppressions);
+int command_doctor(const struct options *options, struct suppressions *suppressions);
 
 // Checks the history and writes the reports, the text one to `text`. `trouble` is an error met earlier, or
 // NULL.
 int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
              FILE *text, const struct error *trouble);
+
+// The same, for findings that are concluded already.
+int deliver(const struct options *options, struct suppressions *suppressions, struct findings *findings,
+            FILE *text, const struct error *trouble);
 
 // Prints the error and returns EXIT_TROUBLE.
 int complain(const struct error *error);

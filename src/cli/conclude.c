@@ -56,26 +56,31 @@ static bool has_facts(const struct history *history) {
   return false;
 }
 
-int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
-             FILE *text, const struct error *trouble) {
-  if (has_facts(history)) symbolise(&history->code, owner_may_be_user);
-  struct findings findings;
-  checks_run(&findings, history, options->wrappers.items);
-  suppressions_apply(suppressions, &findings);
-
+int deliver(const struct options *options, struct suppressions *suppressions, struct findings *findings,
+            FILE *text, const struct error *trouble) {
+  suppressions_apply(suppressions, findings);
   char *folder = getcwd(NULL, 0);
-  struct report report = {&findings, suppressions, folder, wants_colour(text), options->show_notes};
+  struct report report = {findings, suppressions, folder, wants_colour(text), options->show_notes};
   struct error error;
   bool troubled = trouble;
   write_text(&report, text);
   if (trouble) complain(trouble);
   if (options->json && !write_file(&report, report_json, options->json, &error)) troubled = complain(&error);
   if (options->generated_suppressions &&
-      !suppressions_generate(&findings, options->generated_suppressions, &error))
+      !suppressions_generate(findings, options->generated_suppressions, &error))
     troubled = complain(&error);
 
-  int status = exit_status(options, &findings, troubled);
+  int status = exit_status(options, findings, troubled);
   free(folder);
+  return status;
+}
+
+int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
+             FILE *text, const struct error *trouble) {
+  if (has_facts(history)) symbolise(&history->code, owner_may_be_user);
+  struct findings findings;
+  checks_run(&findings, history, options->wrappers.items);
+  int status = deliver(options, suppressions, &findings, text, trouble);
   findings_free(&findings);
   return status;
 }

@@ -11,21 +11,28 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The recorder's folder is found from the command's, so the two can be moved together.
-static char *find_recorder_folder(struct error *error) {
+// It is found from the command's own, so the two can be moved together.
+char *launch_find_helpers(const char *name, struct error *error) {
   char *self = realpath("/proc/self/exe", NULL);
   char *guess = text_format("%.*s" GPUTALLY_RECORDER_FOLDER, self ? (int)(text_file_name(self) - self) : 0,
                             self ? self : "");
-  char *folder = realpath(guess, NULL),
-       *recorder = text_format("%s/" RECORDER_FILE_NAME, folder ? folder : guess);
-  bool usable = folder && !access(recorder, R_OK);
-  if (!usable) error_set(error, "cannot find the recorder %s: %s", recorder, strerror(errno));
-  if (usable && strpbrk(folder, ":;"))
-    usable = error_set(error, "the loader cannot preload from %s, as its name has a ':' or ';'", folder);
-  free(recorder);
+  char *folder = realpath(guess, NULL), *helper = text_format("%s/%s", folder ? folder : guess, name);
+  bool usable = folder && !access(helper, R_OK);
+  if (!usable)
+    error_set(error, "cannot find the %s %s: %s", strcmp(name, RECORDER_FILE_NAME) ? "helper" : "recorder",
+              helper, strerror(errno));
+  free(helper);
   free(guess);
   free(self);
   if (usable) return folder;
+  free(folder);
+  return NULL;
+}
+
+static char *find_recorder_folder(struct error *error) {
+  char *folder = launch_find_helpers(RECORDER_FILE_NAME, error);
+  if (!folder || !strpbrk(folder, ":;")) return folder;
+  error_set(error, "the loader cannot preload from %s, as its name has a ':' or ';'", folder);
   free(folder);
   return NULL;
 }

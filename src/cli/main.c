@@ -43,6 +43,7 @@ static int dispatch(const struct options *options, struct suppressions *suppress
   if (!can_write(options->json, options, &error) ||
       !can_write(options->generated_suppressions, options, &error))
     return complain(&error);
+  if (options->command == COMMAND_DOCTOR) return command_doctor(options, suppressions);
   return (options->command == COMMAND_RUN ? command_run : command_report)(options, suppressions);
 }
 

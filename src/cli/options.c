@@ -1,7 +1,9 @@
 #include "cli/options.h"
 
 #include "base/text.h"
+#include "format/cuda_symbols.h"
 #include "format/spool.h"
+#include "system/releases.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -10,6 +12,9 @@
 const char options_usage[] =
     "usage: gputally [run] [OPTIONS] [--] PROGRAM [ARG...]   run a program, then report\n"
     "       gputally report [OPTIONS] RECORDING...           report again from recordings\n"
+    "       gputally doctor [OPTIONS] [FILE|-]...            say why a GPU program will not start: examine\n"
+    "                                                        this machine, programs, libraries or a "
+    "cufile.log\n"
     "\n"
     "Running\n"
     "  -o, --output DIR         keep the recording in DIR\n"
@@ -18,6 +23,13 @@ const char options_usage[] =
     "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
     "  --pretend-device         with no GPU, tell OpenACC and OpenMP programs that there is one\n"
     "  --repair                 unmap stale mappings, so that the program gets past them\n"
+    "  --driver VERSION         act as if the driver were that of an older CUDA, such as 11.4\n"
+    "  --hide-symbol GLOB       hide these functions of the driver, NVML or cuFile from look-ups\n"
+    "\n"
+    "Examining\n"
+    "  --driver VERSION         compare programs and packages with that driver, not this machine's\n"
+    "  --storage PATH           say whether cuFile can read PATH straight into the GPU\n"
+    "  --timeout SECONDS        how long the driver may take to start; 30 by default\n"
     "\n"
     "Reporting\n"
     "  --json FILE              also write the report as JSON; - is standard output\n"
@@ -36,12 +48,18 @@ const char options_usage[] =
     "\n"
     "  -h, --help   --version\n";
 
+enum { OLDEST_DRIVER = 10000, DEFAULT_TIMEOUT = 30, LONGEST_TIMEOUT = 86400 };
+
 enum {
   OPTION_API_ERRORS = 256,
   OPTION_KERNELS,
   OPTION_KERNEL_FILTER,
   OPTION_PRETEND_DEVICE,
   OPTION_REPAIR,
+  OPTION_DRIVER,
+  OPTION_HIDE_SYMBOL,
+  OPTION_STORAGE,
+  OPTION_TIMEOUT,
   OPTION_JSON,
   OPTION_SHOW_NOTES,
   OPTION_WRAPPER,
@@ -60,6 +78,10 @@ static const struct option long_options[] = {
     {"kernel-filter", required_argument, NULL, OPTION_KERNEL_FILTER},
     {"pretend-device", no_argument, NULL, OPTION_PRETEND_DEVICE},
     {"repair", no_argument, NULL, OPTION_REPAIR},
+    {"driver", required_argument, NULL, OPTION_DRIVER},
+    {"hide-symbol", required_argument, NULL, OPTION_HIDE_SYMBOL},
+    {"storage", required_argument, NULL, OPTION_STORAGE},
+    {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"json", required_argument, NULL, OPTION_JSON},
     {"show-notes", no_argument, NULL, OPTION_SHOW_NOTES},
     {"wrapper", required_argument, NULL, OPTION_WRAPPER},
@@ -119,6 +141,39 @@ static bool parse_kernel_filter(struct options *options, const char *glob, struc
                    KERNEL_FILTER_BYTES - 1);
 }
 
+// Users know a driver by either of its numbers.
+static bool parse_driver(struct options *options, const char *value, struct error *error) {
+  bool is_numbers = *value && !value[strspn(value, "0123456789.")],
+       is_series = strspn(value, "0123456789") == 3;
+  options->driver = !is_numbers ? 0 : is_series ? release_of_driver(value) : release_read(value, NULL);
+  return (options->driver >= OLDEST_DRIVER && release_exists(options->driver)) ||
+         error_set(error,
+                   "--driver takes a CUDA release such as 11.4, or a driver's version such as 470.57, from "
+                   "CUDA 10.0 on; it does not know '%s'",
+                   value);
+}
+
+static bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
+  if (cuda_symbol_provider(glob) == PROVIDER_NONE || strpbrk(glob, " ,\n"))
+    return error_set(
+        error,
+        "--hide-symbol takes one function of the driver, NVML or cuFile, such as cuMemAllocAsync, "
+        "or a glob such as 'cuGraph*'; not '%s'",
+        glob);
+  text_append(&options->hidden_symbols, "%s\n", glob);
+  return strlen(options->hidden_symbols) < HIDDEN_SYMBOLS_BYTES ||
+         error_set(error, "the names given to --hide-symbol are longer than %d bytes together",
+                   HIDDEN_SYMBOLS_BYTES - 1);
+}
+
+static bool parse_timeout(struct options *options, const char *value, struct error *error) {
+  char *end;
+  long seconds = strtol(value, &end, 10);
+  options->timeout = (unsigned)seconds;
+  return (!*end && seconds > 0 && seconds <= LONGEST_TIMEOUT) ||
+         error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
+}
+
 static bool apply(struct options *options, int option, const char *written, struct error *error) {
   switch (option) {
   case 'o': options->output = optarg; break;
@@ -129,6 +184,10 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_KERNEL_FILTER: return parse_kernel_filter(options, optarg, error);
   case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
   case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
+  case OPTION_DRIVER: return parse_driver(options, optarg, error);
+  case OPTION_HIDE_SYMBOL: return parse_hidden_symbol(options, optarg, error);
+  case OPTION_STORAGE: *LIST_ADD(options->storage) = optarg; break;
+  case OPTION_TIMEOUT: return parse_timeout(options, optarg, error);
   case OPTION_JSON: options->json = optarg; break;
   case OPTION_SHOW_NOTES: options->show_notes = true; break;
   case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = optarg; break;
@@ -152,11 +211,16 @@ static bool is_abbreviated(const char *written, int index) {
 static bool check_operands(const struct options *options, struct error *error) {
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
-  if (options->command != COMMAND_REPORT) return true;
-  if (options->output || options->run_options)
-    return error_set(
-        error,
-        "--output, --kernels, --api-errors, --pretend-device and --repair apply to a run, not to a report");
+  bool is_report = options->command == COMMAND_REPORT, is_doctor = options->command == COMMAND_DOCTOR;
+  if ((is_report || options->command == COMMAND_RUN) && (options->storage.count || options->timeout))
+    return error_set(error, "--storage and --timeout apply to gputally doctor only");
+  if ((is_report || is_doctor) && (options->output || options->run_options || options->hidden_symbols))
+    return error_set(error,
+                     "--output, --kernels, --api-errors, --pretend-device, --repair and --hide-symbol apply "
+                     "to a run, not to %s",
+                     is_report ? "a report" : "doctor");
+  if (!is_report) return true;
+  if (options->driver) return error_set(error, "--driver applies to a run or to doctor, not to a report");
   return options->operands[0] ||
          error_set(error, "no recording to report on; name the folder that was given to --output");
 }
@@ -164,12 +228,13 @@ static bool check_operands(const struct options *options, struct error *error) {
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
   *options = (struct options){.failing_severities = 1u << SEVERITY_ERROR};
   const char *first = argc > 1 ? argv[1] : "";
-  if (!strcmp(first, "diff") || !strcmp(first, "doctor") || !strcmp(first, "validate"))
+  if (!strcmp(first, "diff") || !strcmp(first, "validate"))
     return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s",
                      first, first);
   if (!strcmp(first, "report")) options->command = COMMAND_REPORT;
-  if (!strcmp(first, "report") || !strcmp(first, "run")) argc--, argv++;
-  // The program's own options must stay its own, but a report's may come after the recordings.
+  if (!strcmp(first, "doctor")) options->command = COMMAND_DOCTOR;
+  if (options->command != COMMAND_RUN || !strcmp(first, "run")) argc--, argv++;
+  // The program's own options must stay its own, but the other commands' may come anywhere.
   const char *short_options = options->command == COMMAND_RUN ? "+:o:h" : ":o:h";
   opterr = 0;
   for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1;
@@ -181,11 +246,15 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   }
   *LIST_ADD(options->wrappers) = NULL;
   options->operands = argv + optind;
+  if (options->command == COMMAND_DOCTOR && !options->timeout) options->timeout = DEFAULT_TIMEOUT;
+  options->show_notes |= options->command == COMMAND_DOCTOR;
   return check_operands(options, error);
 }
 
 void options_free(struct options *options) {
   free(options->suppressions.items);
   free(options->kernel_filter);
+  free(options->hidden_symbols);
+  free(options->storage.items);
   free(options->wrappers.items);
 }

@@ -4,17 +4,21 @@
 #include "base/error.h"
 #include "check/findings.h"
 
-enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_HELP, COMMAND_VERSION };
+enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_DOCTOR, COMMAND_HELP, COMMAND_VERSION };
 
 struct options {
   enum command command;
-  char **operands; // the program and its arguments, or the recordings; ends with NULL
+  char **operands; // the program and its arguments, the recordings, or what to examine; ends with NULL
   const char *output, *json, *generated_suppressions;
   LIST(const char *) suppressions;
   LIST(const char *) wrappers;                // ends with NULL
   unsigned failing_severities, failing_kinds; // a bit for each
   uint32_t run_options;
-  char *kernel_filter; // globs, each ended by a line break; or NULL
+  char *kernel_filter;  // globs, each ended by a line break; or NULL
+  char *hidden_symbols; // likewise
+  unsigned driver;      // the CUDA release given to --driver, or 0
+  unsigned timeout;     // of the probe, in seconds
+  LIST(const char *) storage;
   bool allow_unchecked, show_notes, debuginfod;
 };
 

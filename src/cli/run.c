@@ -75,6 +75,9 @@ int command_run(const struct options *options, struct suppressions *suppressions
   if (options->run_options & RUN_KERNELS) kernel_cache_prepare(folder.control);
   if (options->kernel_filter)
     memcpy(folder.control->kernel_filter, options->kernel_filter, strlen(options->kernel_filter));
+  if (options->hidden_symbols)
+    memcpy(folder.control->hidden_symbols, options->hidden_symbols, strlen(options->hidden_symbols));
+  folder.control->driver_release = options->driver;
   int status, news[2] = {-1, -1};
   pid_t program = launch(options->operands, &folder, &inherited, &status, &error);
   if (program < 0) {

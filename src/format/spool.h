@@ -70,7 +70,7 @@ struct control_gap {
 };
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
-enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192 };
+enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, HIDDEN_SYMBOLS_BYTES = 4096 };
 struct control {
   uint32_t version;
   uint32_t options;
@@ -81,8 +81,10 @@ struct control {
   _Atomic uint32_t gap_count;
   _Atomic uint32_t unrecorded; // how many processes could not create a spool
   struct control_gap gaps[CONTROL_GAP_LIMIT];
-  char kernel_filter[KERNEL_FILTER_BYTES]; // globs, each ended by a line break
-  char kernel_cache[4096];                 // a folder, or empty
+  char kernel_filter[KERNEL_FILTER_BYTES];   // globs, each ended by a line break
+  char kernel_cache[4096];                   // a folder, or empty
+  uint32_t driver_release;                   // what --driver says that the driver is, or 0
+  char hidden_symbols[HIDDEN_SYMBOLS_BYTES]; // globs, as in kernel_filter
 };
 
 // These make system calls only, so they are safe after vfork and in signal handlers.

@@ -26,3 +26,9 @@ struct status status_of(const char *runtime, uint16_t code) {
       return (struct status){code, STATUS_OUT_OF_MEMORY, NULL, "out of memory", NULL};
   return (struct status){.code = code};
 }
+
+uint16_t status_named(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(cuda_statuses); i++)
+    if (!strcmp(name, cuda_statuses[i].name)) return cuda_statuses[i].code;
+  return 0;
+}

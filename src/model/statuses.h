@@ -21,3 +21,6 @@ struct status {
 
 // `runtime` is a recorded call's runtime. A code without a row gives a plain STATUS_ERROR.
 struct status status_of(const char *runtime, uint16_t code);
+
+// The code of the driver's error of this name, or 0.
+uint16_t status_named(const char *name);

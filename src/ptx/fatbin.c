@@ -63,11 +63,26 @@ struct slice image_extent(const void *image, size_t most) {
 }
 
 // Machine code runs on the later GPUs of its generation, and PTX on all later ones, unless it says otherwise.
+bool fatbin_code_runs_on(struct fatbin_code code, unsigned architecture) {
+  if (code.reach == REACH_ONE_ARCHITECTURE) return code.architecture == architecture;
+  bool crosses_generations = code.ptx_version && code.reach == REACH_USUAL;
+  return code.architecture <= architecture &&
+         (crosses_generations || code.architecture / 10 == architecture / 10);
+}
+
+static struct fatbin_code code_of(const struct entry_header *entry) {
+  unsigned version = (entry->code_version >> 16) * 10 + (entry->code_version & 0xffff);
+  return (struct fatbin_code){entry->architecture,
+                              entry->kind != KIND_PTX ? 0
+                              : version               ? version
+                                                      : 1,
+                              entry->flags & FLAG_ONE_ARCHITECTURE ? REACH_ONE_ARCHITECTURE
+                              : entry->flags & FLAG_ONE_FAMILY     ? REACH_ONE_FAMILY
+                                                                   : REACH_USUAL};
+}
+
 static bool runs_on(const struct entry_header *entry, unsigned architecture) {
-  if (entry->flags & FLAG_ONE_ARCHITECTURE) return entry->architecture == architecture;
-  bool crosses_generations = entry->kind == KIND_PTX && !(entry->flags & FLAG_ONE_FAMILY);
-  return entry->architecture <= architecture &&
-         (crosses_generations || entry->architecture / 10 == architecture / 10);
+  return fatbin_code_runs_on(code_of(entry), architecture);
 }
 
 static uint64_t rank_of(const struct entry *entry) {
@@ -109,12 +124,26 @@ static bool next_entry(struct slice *rest, struct entry *entry) {
   return true;
 }
 
-enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char **ptx, struct error *error) {
+static bool find_entries(struct slice fatbin, struct slice *entries) {
   struct fatbin_header header = {0};
   if (fatbin.length >= sizeof header) memcpy(&header, fatbin.text, sizeof header);
-  bool readable = header.magic == FATBIN_MAGIC && header.header_bytes <= fatbin.length, has_ptx = false;
-  struct slice rest = {fatbin.text + (readable ? header.header_bytes : 0),
-                       fatbin.length - header.header_bytes};
+  if (header.magic != FATBIN_MAGIC || header.header_bytes > fatbin.length) return false;
+  *entries = (struct slice){fatbin.text + header.header_bytes, fatbin.length - header.header_bytes};
+  return true;
+}
+
+bool fatbin_list(struct slice fatbin, void (*visit)(struct fatbin_code code, void *context), void *context) {
+  struct slice rest;
+  if (!find_entries(fatbin, &rest)) return false;
+  for (struct entry entry; next_entry(&rest, &entry);)
+    if (entry.header.kind == KIND_PTX || entry.header.kind == KIND_CUBIN)
+      visit(code_of(&entry.header), context);
+  return !rest.length;
+}
+
+enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char **ptx, struct error *error) {
+  struct slice rest = {0};
+  bool readable = find_entries(fatbin, &rest), has_ptx = false;
   struct entry cubin = {0}, text = {0}, entry;
   for (struct slice scan = rest; readable && scan.length && (readable = next_entry(&scan, &entry));)
     if (entry.header.kind == KIND_CUBIN && runs_on(&entry.header, architecture) &&

@@ -20,6 +20,18 @@ enum image_form image_form_of(const void *image, size_t most);
 // Its whole extent; empty if it does not fit in `most`, or is a wrapper.
 struct slice image_extent(const void *image, size_t most);
 
+// The kernels of one source file, compiled for one architecture: 90 for sm_90.
+enum reach { REACH_USUAL, REACH_ONE_FAMILY, REACH_ONE_ARCHITECTURE }; // as in sm_100, sm_100f and sm_100a
+struct fatbin_code {
+  unsigned architecture;
+  unsigned ptx_version; // 84 for 8.4, or 0 for machine code
+  enum reach reach;
+};
+bool fatbin_code_runs_on(struct fatbin_code code, unsigned architecture);
+
+// Calls `visit` for each piece of code. False if the fatbin is damaged.
+bool fatbin_list(struct slice fatbin, void (*visit)(struct fatbin_code code, void *context), void *context);
+
 enum ptx_search {
   PTX_FOUND,
   PTX_ABSENT,

@@ -63,6 +63,39 @@ static json_t *kernel_object(const struct in_kernel *details) {
                    has_offset ? number(fault->extent) : json_null());
 }
 
+static json_t *strings(const struct words *words) {
+  json_t *list = json_array();
+  LIST_EACH (word, *words) json_array_append_new(list, string(*word));
+  return list;
+}
+
+static void add_advice(const struct report *report, json_t *object, const struct finding *finding) {
+  const struct advice *advice = &finding->advice;
+  const struct sighting *seen = &advice->sighting;
+  json_t *remedies = json_array();
+  LIST_EACH (remedy, advice->remedies)
+    json_array_append_new(
+        remedies, json_pack("{so so}", "text", string(remedy->text), "command", string(remedy->command)));
+  json_object_set_new(object, "details", strings(&advice->details));
+  json_object_set_new(object, "inferred", string(advice->inference));
+  json_object_set_new(object, "remedies", remedies);
+  json_object_set_new(object, "administrator", string(advice->request));
+  if (finding->kind == KIND_MISSING_SYMBOL) {
+    json_object_set_new(object, "needs_cuda", json_null());
+    json_object_set_new(object, "also_missing", strings(&advice->also_missing));
+  }
+  LIST_EACH (field, advice->fields) json_object_set_new(object, field->name, string(field->text));
+  if (!finding->location && advice->file)
+    json_object_set_new(object, "location",
+                        json_pack("{so so}", "file", string(wording_path(report, advice->file)), "line",
+                                  seen->line ? number(seen->line) : json_null()));
+  if (seen->sample)
+    json_object_set_new(object, "log",
+                        json_pack("{so so so so so}", "sample", string(seen->sample), "lines",
+                                  number(seen->lines), "processes", number(seen->processes), "first",
+                                  string(seen->first), "last", string(seen->last)));
+}
+
 static json_t *finding_object(const struct report *report, const struct finding *finding) {
   json_t *paths = json_array(), *related = json_array(), *variables = json_array();
   LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
@@ -75,13 +108,16 @@ static json_t *finding_object(const struct report *report, const struct finding 
                                     taken_string(wording_related(report, place)), "count",
                                     number(place->count), "bytes", number(place->bytes), "location",
                                     location(report, place->location), "stack", stack(report, place->site)));
-  return json_pack("{ss ss so so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
-                   severity_name(finding->severity), "resource", string(finding->resource), "count",
-                   number(finding->count), "bytes", number(finding->bytes), "message",
-                   string(finding->message), "hint", string(finding->hint ? finding->hint : ""), "location",
-                   location(report, finding->location), "stack", stack(report, finding->paths.items->site),
-                   "paths", paths, "related", related, "variables", variables, "kernel",
-                   kernel_object(finding->fact->in_kernel));
+  json_t *object = json_pack(
+      "{ss ss so so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
+      severity_name(finding->severity), "resource", string(finding->resource), "count",
+      number(finding->count), "bytes", number(finding->bytes), "message", string(finding->message), "hint",
+      string(finding->hint ? finding->hint : ""), "location", location(report, finding->location), "stack",
+      finding->fact ? stack(report, finding->paths.items->site) : json_array(), "paths", paths, "related",
+      related, "variables", variables, "kernel",
+      kernel_object(finding->fact ? finding->fact->in_kernel : NULL));
+  if (!finding->explain) add_advice(report, object, finding);
+  return object;
 }
 
 static json_t *checked(const struct history *history) {
@@ -113,6 +149,14 @@ static json_t *processes(const struct history *history) {
   return list;
 }
 
+static json_t *observed(const struct findings *findings) {
+  json_t *list = json_array();
+  LIST_EACH (observation, findings->observed)
+    json_array_append_new(list, json_pack("{so ss so}", "subject", string(observation->subject), "name",
+                                          observation->name, "text", string(observation->text)));
+  return list;
+}
+
 void report_json(const struct report *report, FILE *out) {
   const struct findings *findings = report->findings;
   json_t *list = json_array(), *unchecked = json_array(), *suppressed = json_array();
@@ -129,6 +173,7 @@ void report_json(const struct report *report, FILE *out) {
                 "complete", findings->complete, "findings", list, "unchecked", unchecked, "suppressed",
                 suppressed, "checked", checked(findings->history), "processes", processes(findings->history));
   if (!root) memory_exhausted();
+  if (findings->summary) json_object_set_new(root, "observed", observed(findings));
   json_dumpf(root, out, JSON_INDENT(1));
   fputc('\n', out);
   json_decref(root);

@@ -29,8 +29,7 @@ __attribute__((format(printf, 3, 4))) static void put(struct printer *printer, c
                                                       const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  char *raw;
-  if (vasprintf(&raw, format, arguments) < 0) memory_exhausted();
+  char *raw = text_format_list(format, arguments);
   va_end(arguments);
   char *safe = text_escaped(raw, true);
   if (colour && printer->report->colour)
@@ -109,6 +108,39 @@ static void put_related(struct printer *printer, const struct finding *finding) 
   }
 }
 
+static void put_hints(struct printer *printer, const struct finding *finding) {
+  if (finding->hint) put_line(printer, GREEN, "  help: ", text_copy(finding->hint));
+  const char *flag = finding->paths.items->site->user.count ? "-g" : "-g -fno-optimize-sibling-calls";
+  if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
+    put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
+}
+
+static void put_remedies(struct printer *printer, const struct advice *advice) {
+  if (advice->inference) put_line(printer, DIM, "  inferred: ", text_copy(advice->inference));
+  LIST_EACH (remedy, advice->remedies) {
+    put_line(printer, GREEN,
+             remedy == advice->remedies.items ? "  help: " : "    or: ", text_copy(remedy->text));
+    if (!remedy->command) continue;
+    put(printer, BOLD, "          %s", remedy->command);
+    end_line(printer);
+  }
+  if (!advice->request) return;
+  put_line(printer, GREEN, advice->remedies.count ? "    or: " : "  help: ",
+           text_copy("send this to the machine's administrator"));
+  put_line(printer, NULL, "          ", text_format("\"%s\"", advice->request));
+}
+
+static void put_file(struct printer *printer, const struct advice *advice) {
+  const struct sighting *seen = &advice->sighting;
+  char *place = text_copy(wording_path(printer->report, advice->file));
+  if (seen->line) text_append(&place, ":%llu", (unsigned long long)seen->line);
+  put_line(printer, BLUE, "  --> ", place);
+  if (!seen->sample) return;
+  put(printer, BLUE, "%5llu | ", (unsigned long long)seen->line);
+  put_line(printer, NULL, "", text_copy(seen->sample));
+  if (seen->first || seen->lines > 1) put_line(printer, DIM, "  ", wording_sighting(seen));
+}
+
 static void put_finding(struct printer *printer, const struct finding *finding) {
   put(printer, severity_colours[finding->severity], "%s: ", severity_name(finding->severity));
   put(printer, BOLD, "%s", finding->message);
@@ -117,15 +149,31 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
     put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
   put(printer, NULL, " [%s]", kind_name(finding->kind));
   end_line(printer);
-  put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
-  put_source_line(printer, finding->location);
-  put_paths(printer, finding);
+  const struct advice *advice = &finding->advice;
+  if (finding->fact) {
+    put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
+    put_source_line(printer, finding->location);
+    put_paths(printer, finding);
+  } else if (advice->file) {
+    put_file(printer, advice);
+  }
+  LIST_EACH (detail, advice->details) put_line(printer, NULL, "  ", text_copy(*detail));
   put_related(printer, finding);
-  if (finding->hint) put_line(printer, GREEN, "  help: ", text_format("%s", finding->hint));
-  const char *flag = finding->paths.items->site->user.count ? "-g" : "-g -fno-optimize-sibling-calls";
-  if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
-    put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
+  finding->explain ? put_hints(printer, finding) : put_remedies(printer, advice);
   end_line(printer);
+}
+
+static void put_observed(struct printer *printer) {
+  const char *subject = NULL;
+  LIST_EACH (observation, printer->report->findings->observed) {
+    if (!subject || strcmp(subject, observation->subject) != 0) {
+      put(printer, BOLD, "%s", subject = observation->subject);
+      end_line(printer);
+    }
+    put(printer, DIM, "  %-20s", observation->name);
+    put_line(printer, NULL, " ", text_copy(observation->text));
+  }
+  if (subject) end_line(printer);
 }
 
 // A framework has hundreds of kernels that go unchecked for one reason.
@@ -162,6 +210,7 @@ static void put_summary(struct printer *printer) {
 
 void report_text(const struct report *report, FILE *out) {
   struct printer printer = {report, out, {0}};
+  put_observed(&printer);
   LIST_EACH (finding, report->findings->all)
     if ((*finding)->severity > SEVERITY_NOTE || (*finding)->kind == KIND_STILL_HELD || report->show_notes)
       put_finding(&printer, *finding);

@@ -80,7 +80,18 @@ char *wording_related(const struct report *report, const struct related *related
   return sentence;
 }
 
+char *wording_sighting(const struct sighting *seen) {
+  char *sentence = text_copy(text_count(seen->lines, "line").text);
+  if (seen->processes) text_append(&sentence, " of %s", text_count(seen->processes, "process").text);
+  if (seen->first && !strcmp(seen->first, seen->last))
+    text_append(&sentence, ", at %s", seen->first);
+  else if (seen->first)
+    text_append(&sentence, ", from %s to %s", seen->first, seen->last);
+  return sentence;
+}
+
 char *wording_checked(const struct findings *findings) {
+  if (findings->summary) return text_copy(findings->summary);
   const struct tally *tally = &findings->history->tally;
   const struct {
     uint64_t count;

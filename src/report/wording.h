@@ -12,5 +12,8 @@ char *wording_place(const struct report *report, const struct frame *frame);
 const char *wording_role(enum role role);
 char *wording_related(const struct report *report, const struct related *related);
 
+// "60 lines from 20 processes, from 2024-04-19 13:02:21.588 to 2024-05-08 09:01:55.025"
+char *wording_sighting(const struct sighting *seen);
+
 // "Checked 194 mappings and 12 kernel launches in 1 process."
 char *wording_checked(const struct findings *findings);

@@ -1,0 +1,83 @@
+// gputally doctor
+#include "doctor/doctor.h"
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// A bare name that is not in this folder may be a program on PATH.
+static char *find_operand(const char *operand) {
+  struct words folders = {0};
+  if (!strchr(operand, '/') && access(operand, F_OK) && strcmp(operand, "-") != 0)
+    words_split(&folders, getenv("PATH"), ":");
+  char *path = NULL;
+  for (size_t i = 0; !path && i < folders.count; i++) {
+    path = text_format("%s/%s", folders.items[i], operand);
+    if (binary_has_magic(path)) break;
+    free(path);
+    path = NULL;
+  }
+  words_free(&folders);
+  return path ? path : text_copy(operand);
+}
+
+static bool examine(struct doctor *doctor, const char *operand, struct error *error) {
+  char *path = find_operand(operand);
+  struct stat status;
+  bool is_input = !strcmp(path, "-"), good;
+  if (!is_input && !stat(path, &status) && S_ISDIR(status.st_mode))
+    good = error_set(error, "%s is a folder; to examine its filesystem: gputally doctor --storage %s", path,
+                     path);
+  else if (!is_input && binary_has_magic(path))
+    good = doctor_examine_program(doctor, path, error);
+  else
+    good = doctor_examine_log(doctor, path, error);
+  free(path);
+  return good;
+}
+
+// cuFile makes its log even when it has nothing to write.
+static void examine_log_here(struct doctor *doctor) {
+  const char *named = getenv("CUFILE_LOGFILE_PATH"), *path = named && *named ? named : "./cufile.log";
+  struct stat status;
+  struct error error;
+  if (!stat(path, &status) && S_ISREG(status.st_mode) && status.st_size &&
+      !doctor_examine_log(doctor, path, &error))
+    findings_add_unchecked(doctor->findings, text_copy(path), text_copy(error.message));
+}
+
+int command_doctor(const struct options *options, struct suppressions *suppressions) {
+  struct error error;
+  char *folder = launch_find_helpers(PROBE_FILE_NAME, &error);
+  if (!folder) return complain(&error);
+  char *helper = text_format("%s/" PROBE_FILE_NAME, folder);
+  static const struct history no_run;
+  struct findings findings = {.history = &no_run, .complete = true};
+  struct doctor doctor = {&findings, helper, options->timeout, .pretended = options->driver};
+  bool troubled = false;
+  if (!options->operands[0]) {
+    doctor_examine_machine(&doctor);
+    doctor_examine_environment(&doctor);
+  }
+  if (!options->operands[0] || options->storage.count) doctor_examine_storage(&doctor);
+  LIST_EACH (path, options->storage)
+    if (!doctor_examine_path(&doctor, *path, &error)) troubled = complain(&error);
+  if (!options->operands[0]) examine_log_here(&doctor);
+  for (char **operand = options->operands; *operand; operand++)
+    if (!examine(&doctor, *operand, &error)) troubled = complain(&error);
+  bool has_nothing = !doctor.examined.count;
+  doctor.is_undecided |= troubled;
+  doctor_conclude(&doctor);
+  bool json_is_out = options->json && !strcmp(options->json, "-");
+  int status = has_nothing ? EXIT_TROUBLE
+                           : deliver(options, suppressions, &findings, json_is_out ? stderr : stdout, NULL);
+  findings_free(&findings);
+  free(helper);
+  free(folder);
+  return troubled && status != EXIT_FINDINGS ? EXIT_TROUBLE : status;
+}

@@ -1,0 +1,149 @@
+#include "doctor/log_lines.h"
+
+#include "base/memory.h"
+#include "base/text_file.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CHUNK = 1 << 18, LINE_LIMIT = 1 << 16, ESCAPE = 033, SNIFFED = 8 };
+
+struct reader {
+  void (*visit)(const struct log_line *line, void *context);
+  void *context;
+  struct log_line line;
+  unsigned char previous;
+  bool in_colour;
+  char text[LINE_LIMIT + 1], raw[CHUNK], decoded[CHUNK * 2];
+};
+
+static void emit(struct reader *reader, size_t length) {
+  while (length && reader->text[length - 1] == ' ') length--;
+  reader->text[length] = '\0';
+  reader->line.length = length;
+  if (length) reader->visit(&reader->line, reader->context);
+}
+
+// Gives the length of what is kept: the last entry, which may go on.
+static size_t make_room(struct reader *reader) {
+  size_t cut = LINE_LIMIT - strlen(LOG_ENTRY_MARK);
+  while (cut > LINE_LIMIT / 2 && memcmp(reader->text + cut, LOG_ENTRY_MARK, strlen(LOG_ENTRY_MARK)) != 0)
+    cut--;
+  cut = (cut > LINE_LIMIT / 2 ? cut : LINE_LIMIT - strlen(LOG_ENTRY_MARK)) - LOG_TIME_LENGTH;
+  char first = reader->text[cut];
+  emit(reader, cut);
+  reader->text[cut] = first;
+  memmove(reader->text, reader->text + cut, LINE_LIMIT - cut);
+  return LINE_LIMIT - cut;
+}
+
+static size_t add_space(char *text, size_t length) {
+  if (length && text[length - 1] != ' ') text[length++] = ' ';
+  return length;
+}
+
+// `byte` may complete an odd space or an invisible mark, whose other bytes are in the line already.
+static size_t add_high_byte(char *text, size_t length, unsigned char byte) {
+  unsigned char last = length ? (unsigned char)text[length - 1] : 0;
+  if (byte == 0xA0 && (last == 0xC2 || last < 0x80)) return add_space(text, length - (last == 0xC2));
+  if (length >= 2 && !memcmp(text + length - 2, "\xE2\x80", 2) && (byte <= 0x8F || byte == 0xAF))
+    return byte >= 0x8B && byte <= 0x8F ? length - 2 : add_space(text, length - 2);
+  if (length >= 2 && !memcmp(text + length - 2, "\xEF\xBB", 2) && byte == 0xBF) return length - 2;
+  text[length] = (char)byte;
+  return length + 1;
+}
+
+static size_t add_control(struct reader *reader, size_t length, unsigned char byte, unsigned char previous) {
+  reader->in_colour = byte == ESCAPE;
+  reader->line.in_binary |= !byte; // dropping these also makes sense of UTF-16 appended to a plain log
+  if (byte != '\n' && byte != '\r') return byte == '\t' ? add_space(reader->text, length) : length;
+  emit(reader, length);
+  reader->line.number += byte == '\r' || previous != '\r';
+  return 0;
+}
+
+static void take(struct reader *reader, const char *bytes, size_t count, size_t *kept) {
+  char *text = reader->text;
+  size_t length = *kept;
+  unsigned char previous = reader->previous;
+  for (size_t i = 0; i < count; previous = bytes[i] ? (unsigned char)bytes[i] : previous, i++) {
+    unsigned char byte = (unsigned char)bytes[i];
+    if (length == LINE_LIMIT) length = make_room(reader);
+    if (byte < ' ')
+      length = add_control(reader, length, byte, previous);
+    else if (reader->in_colour)
+      reader->in_colour = byte < '@' || (byte == '[' && previous == ESCAPE);
+    else if (byte == ' ')
+      length = add_space(text, length);
+    else if (byte >= 0x80)
+      length = add_high_byte(text, length, byte);
+    else if (previous == '\\' && length && strchr("_[]*-.=:", byte))
+      text[length - 1] = (char)byte;
+    else
+      text[length++] = (char)byte;
+  }
+  reader->previous = previous;
+  *kept = length;
+}
+
+// Gives how many bytes are left over, as the start of a character.
+static size_t take_wide(struct reader *reader, iconv_t converter, size_t count, size_t *kept) {
+  char *in = reader->raw, *out = reader->decoded;
+  size_t room = sizeof reader->decoded;
+  while (iconv(converter, &in, &count, &out, &room) == (size_t)-1 && errno == EILSEQ) in += 2, count -= 2;
+  take(reader, reader->decoded, (size_t)(out - reader->decoded), kept);
+  memmove(reader->raw, in, count);
+  return count;
+}
+
+static const char *packing_of(const char *start, size_t count) {
+  static const struct {
+    const char *magic, *command;
+  } packings[] = {{"\x1F\x8B", "zcat"},
+                  {"\x28\xB5\x2F\xFD", "zstdcat"},
+                  {"\xFD\x37zXZ", "xzcat"},
+                  {"BZh9", "bzcat"},
+                  {"PK\x03\x04", "unzip -p"}};
+  for (size_t i = 0; i < COUNT_OF(packings); i++)
+    if (count >= strlen(packings[i].magic) && !memcmp(start, packings[i].magic, strlen(packings[i].magic)))
+      return packings[i].command;
+  return NULL;
+}
+
+// Reads until it has `least` bytes, or the input ends. -1 on failure.
+static ssize_t fill(int file, char *buffer, size_t held, size_t least) {
+  while (held < least) {
+    ssize_t got = read(file, buffer + held, CHUNK - held);
+    if (got < 0 && errno != EINTR) return -1;
+    if (!got) break;
+    if (got > 0) held += (size_t)got;
+  }
+  return (ssize_t)held;
+}
+
+bool log_lines_read(int file, const char *name, void (*visit)(const struct log_line *line, void *context),
+                    void *context, struct error *error) {
+  struct reader *reader = NEW(struct reader);
+  reader->visit = visit;
+  reader->context = context;
+  reader->line = (struct log_line){.text = reader->text, .number = 1};
+  ssize_t count = fill(file, reader->raw, 0, SNIFFED);
+  const char *packing = count > 0 ? packing_of(reader->raw, (size_t)count) : NULL;
+  const char *encoding = count > 0 ? text_wide_encoding(reader->raw, (size_t)count) : NULL;
+  iconv_t converter = encoding ? iconv_open("UTF-8", encoding) : (iconv_t)-1;
+  size_t kept = 0;
+  for (size_t left = 0; !packing && count > (ssize_t)left; count = fill(file, reader->raw, left, left + 1))
+    if (converter == (iconv_t)-1)
+      take(reader, reader->raw, (size_t)count, &kept);
+    else
+      left = take_wide(reader, converter, (size_t)count, &kept);
+  if (count < 0) error_set(error, "cannot read %s: %s", name, strerror(errno));
+  if (packing) error_set(error, "%s is compressed; try: %s FILE | gputally doctor -", name, packing);
+  emit(reader, kept);
+  if (converter != (iconv_t)-1) iconv_close(converter);
+  free(reader);
+  return count >= 0 && !packing;
+}

@@ -1,0 +1,33 @@
+#include "format/cuda_symbols.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+const struct cuda_symbol cuda_symbols[] = {
+#define SYMBOL(name, release) {#name, release},
+#include "format/cuda_symbols.def"
+#undef SYMBOL
+    {"", 0}};
+
+static int by_name(const void *name, const void *symbol) {
+  return strcmp(name, ((const struct cuda_symbol *)symbol)->name);
+}
+
+unsigned cuda_symbol_release(const char *name) {
+  size_t count = sizeof cuda_symbols / sizeof *cuda_symbols - 1;
+  const struct cuda_symbol *symbol = bsearch(name, cuda_symbols, count, sizeof *symbol, by_name);
+  return symbol ? symbol->release : 0;
+}
+
+static bool has_prefix(const char *name, const char *prefix) {
+  size_t length = strlen(prefix);
+  return !strncmp(name, prefix, length) && name[length] >= 'A' && name[length] <= 'Z';
+}
+
+enum provider cuda_symbol_provider(const char *name) {
+  return has_prefix(name, "cuFile") ? PROVIDER_CUFILE
+         : has_prefix(name, "cu")   ? PROVIDER_DRIVER
+         : has_prefix(name, "nvml") ? PROVIDER_NVML
+                                    : PROVIDER_NONE;
+}

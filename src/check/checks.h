@@ -7,15 +7,15 @@
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs);
 
 typedef void check(struct findings *findings, const struct process_history *process);
-check check_kernels, check_transfers, check_releases, check_failures, check_mappings, check_leaks,
-    check_coverage;
+check check_startup, check_cufile, check_kernels, check_transfers, check_releases, check_failures,
+    check_mappings, check_leaks, check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
 
-// The failure that made the process give up, if one did. What it then left behind follows from that.
-const struct fact *check_fatal_failure(const struct findings *findings,
-                                       const struct process_history *process);
+// The finding for a call that failed as the GPU or the driver cannot run the program's kernels.
+struct finding *check_unfit_code(struct findings *findings, const struct process_history *process,
+                                 const struct fact *fact, bool was_fatal);
 
 // The library or framework whose own business this fact is, or NULL if it is the user's.
 const struct owner *check_keeper(const struct findings *findings, const struct fact *fact);

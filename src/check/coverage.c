@@ -65,7 +65,9 @@ static void add_blind_spot(struct findings *findings, const struct fact *fact) {
 void check_coverage(struct findings *findings, const struct process_history *process) {
   findings->saw_activity |= process->used_gpu;
   findings->events_lost |= process->ending == ENDING_EVENTS_LOST;
-  if (!history_ended_normally(process)) {
+  // A process that only looked for the driver has nothing to leak.
+  if (!history_ended_normally(process) &&
+      (process->events || process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING)) {
     findings->complete = false;
     const char *part = process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING
                            ? "the rest of"
@@ -90,6 +92,7 @@ static const struct {
                              "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder"},
     [GAP_NOT_RECORDED] = {NULL, "its recording could not be started"},
     [GAP_HOST_FREES] = {"frees of mapped host memory", NULL},
+    [GAP_FILE_CLOSES] = {"whether files are closed while registered with cuFile", NULL},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},

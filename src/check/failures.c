@@ -78,19 +78,16 @@ static bool is_users_failure(const struct findings *findings, const struct fact 
   return class != STATUS_HARMLESS && class != STATUS_UNLOADED && !is_start_up;
 }
 
-static bool failed(const struct process_history *process) {
-  return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
-}
-
-const struct fact *check_fatal_failure(const struct findings *findings,
-                                       const struct process_history *process) {
+// The failure that made the process give up, if one did.
+static const struct fact *fatal_failure(const struct findings *findings,
+                                        const struct process_history *process) {
   const struct fact *fatal = NULL;
-  if (!failed(process)) return NULL;
+  if (!history_failed(process)) return NULL;
   LIST_EACH (fact, process->facts.all) {
     if ((*fact)->key.kind != FACT_FAILED) continue;
-    // A framework that runs out of memory passes that on, and a program that then fails did so for that
-    // reason.
-    bool passed_on = status_of_fact(*fact).class == STATUS_OUT_OF_MEMORY &&
+    // A framework passes these on, and a program that then fails did so for that reason.
+    enum status_class class = status_of_fact(*fact).class;
+    bool passed_on = (class == STATUS_OUT_OF_MEMORY || class == STATUS_UNFIT_CODE) &&
                      (*fact)->recovered < (*fact)->count && !(*fact)->key.flags;
     if (passed_on || is_users_failure(findings, *fact)) fatal = *fact;
   }
@@ -109,7 +106,7 @@ static bool has_explanation(const struct process_history *process) {
 }
 
 void check_failures(struct findings *findings, const struct process_history *process) {
-  const struct fact *fatal = check_fatal_failure(findings, process);
+  const struct fact *fatal = fatal_failure(findings, process);
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
     bool is_trap = fact->key.kind == FACT_FAILED && status_of_fact(fact).class == STATUS_STICKY;
@@ -118,11 +115,16 @@ void check_failures(struct findings *findings, const struct process_history *pro
       findings_relate(findings, trap, (struct remark){ROLE_FOLLOWED, fact->key.stack, fact->count, 0});
     } else if (fact->key.kind == FACT_FAILED) {
       bool is_error = fact == fatal || is_users_failure(findings, fact);
-      findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
-                   explain_failure);
+      struct finding *finding =
+          is_error && status_of_fact(fact).class == STATUS_UNFIT_CODE
+              ? check_unfit_code(findings, process, fact, fatal)
+              : findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
+                             explain_failure);
+      if (fact == fatal) findings_set_fatal(findings, process, finding);
     } else if (fact->key.kind == FACT_LATE_RELEASE && !check_keeper(findings, fact)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
-    } else if (fact->key.kind == FACT_ENDED_IN_CALL && !has_explanation(process)) {
+    } else if (fact->key.kind == FACT_ENDED_IN_CALL && !has_explanation(process) &&
+               !findings_fatal(findings, process)) {
       findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_end_in_call);
     }
   }

@@ -56,6 +56,15 @@ void findings_redirect(struct findings *findings, struct finding *finding, const
   *slot = finding;
 }
 
+struct finding *findings_fatal(const struct findings *findings, const struct process_history *process) {
+  return table_get(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t));
+}
+
+void findings_set_fatal(struct findings *findings, const struct process_history *process,
+                        struct finding *finding) {
+  *table_slot(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t)) = finding;
+}
+
 static bool same_path(const struct site *a, const struct site *b) {
   if (a->user.count != b->user.count) return false;
   for (size_t i = 0; i < a->user.count; i++)

@@ -92,6 +92,11 @@ struct finding *findings_find(const struct findings *findings, enum kind kind, e
 void findings_redirect(struct findings *findings, struct finding *finding, const struct handle_type *type,
                        const struct stack *stack);
 
+// The finding that made the process give up, or NULL. What it then left behind follows from that.
+struct finding *findings_fatal(const struct findings *findings, const struct process_history *process);
+void findings_set_fatal(struct findings *findings, const struct process_history *process,
+                        struct finding *finding);
+
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark);
 const struct related *finding_related(const struct finding *finding, enum role role);
 

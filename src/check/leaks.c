@@ -21,7 +21,9 @@ static void explain_leak(struct finding *finding) {
     return;
   }
   finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact),
-                              swept ? "before the context ends" : "when it is no longer needed");
+                              swept && handle_has(type, TRAIT_CUFILE) ? "before cuFileDriverClose"
+                              : swept                                 ? "before the context ends"
+                                                                      : "when it is no longer needed");
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
   if (finding->paths.items->site->through_cudart && finding->may_be_late)
     text_append(&finding->hint,
@@ -72,6 +74,12 @@ static struct remark remark_on(enum role role, const struct fact *fact) {
   return (struct remark){role, fact->key.stack, fact->count, fact->bytes};
 }
 
+// cuFile closes itself at exit, and closing it ends its registrations.
+static bool is_ended_by_cufile(const struct fact *fact) {
+  return fact->key.type == &handle_types[TYPE_CUFILE_DRIVER] ||
+         (handle_has(fact->key.type, TRAIT_CUFILE) && fact->remarks.count);
+}
+
 static struct finding *add_users(struct findings *findings, const struct fact *fact, struct finding *fatal) {
   if (fact->key.kind == FACT_HELD_AT_DEATH)
     return findings_add(findings, KIND_STILL_HELD, SEVERITY_NOTE, fact, explain_still_held);
@@ -80,9 +88,9 @@ static struct finding *add_users(struct findings *findings, const struct fact *f
   struct finding *cause = fatal        ? fatal
                           : is_mapping ? mappings_covering_finding(findings, fact, &role)
                                        : NULL;
-  enum severity severity = fact->key.kind == FACT_LEAKED_STATIC ? SEVERITY_NOTE
-                           : is_mapping                         ? SEVERITY_WARNING
-                                                                : SEVERITY_ERROR;
+  enum severity severity = fact->key.kind == FACT_LEAKED_STATIC     ? SEVERITY_NOTE
+                           : is_mapping || is_ended_by_cufile(fact) ? SEVERITY_WARNING
+                                                                    : SEVERITY_ERROR;
   if (!cause && fact->parent && fact->parent != fact->key.stack) {
     cause = findings_find(findings, KIND_LEAK, severity, fact->key.type, fact->parent);
     role = ROLE_MEMBER;
@@ -140,7 +148,7 @@ static void add_librarys(struct findings *findings, const holder_list *holders, 
     add_inferred_handle(findings, fact, created);
   } else if (!holder) {
     findings_add(findings, KIND_RETAINED, SEVERITY_NOTE, fact, explain_retained);
-  } else if (holder->finding->fact->key.type == holder->fact->key.type &&
+  } else if (holder->finding->fact && holder->finding->fact->key.type == holder->fact->key.type &&
              !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
              handle_has(fact->key.type, TRAIT_ON_DEVICE)) {
     holder->finding->bytes += fact->bytes;
@@ -155,10 +163,7 @@ static int by_first_use(const void *left, const void *right) {
 }
 
 void check_leaks(struct findings *findings, const struct process_history *process) {
-  const struct fact *failure = check_fatal_failure(findings, process);
-  struct finding *fatal =
-      failure ? findings_find(findings, KIND_API_ERROR, SEVERITY_ERROR, failure->key.type, failure->key.stack)
-              : NULL;
+  struct finding *fatal = findings_fatal(findings, process);
   holder_list holders = {0};
   LIST_EACH (fact, process->facts.all)
     if (is_held(*fact) && !is_retained(findings, *fact)) LIST_ADD(holders)->fact = *fact;

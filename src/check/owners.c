@@ -69,3 +69,13 @@ bool owner_may_be_user(const struct module *module) {
   return !first_match((const char *[SUBJECT_COUNT]){
       [SUBJECT_MODULE] = text_file_name(module->path), [SUBJECT_PATH] = module->path});
 }
+
+bool owner_is_more_than_plumbing(const struct module *module) {
+  const struct owner *owner =
+      first_match((const char *[SUBJECT_COUNT]){[SUBJECT_MODULE] = text_file_name(module->path)});
+  return *module->path && (!owner || (owner->conduct >= CONDUCT_KEEPS && owner != &owners[OWNER_PYTHON]));
+}
+
+bool owner_only_tries_gpu(const struct owner *owner) {
+  return owner == &owners[OWNER_MPI] || owner == &owners[OWNER_UCX] || owner == &owners[OWNER_OFFLOAD];
+}

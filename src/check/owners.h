@@ -26,3 +26,9 @@ bool owner_is_launch_stub(const struct owner *owner);
 
 // Whether the module may hold the user's code, so that its source lines are worth reading.
 bool owner_may_be_user(const struct module *module);
+
+// False for the system's libraries, the driver, the CUDA runtime and Python itself, which only pass calls on.
+bool owner_is_more_than_plumbing(const struct module *module);
+
+// Whether it looks for a GPU even in programs that want none.
+bool owner_only_tries_gpu(const struct owner *owner);

@@ -1,6 +1,7 @@
 #include "collect/feed.h"
 
 #include "check/owners.h"
+#include "collect/survey.h"
 #include "symbols/symbolise.h"
 
 static void pass_on(struct feed *feed, struct record_span records) {
@@ -89,7 +90,9 @@ bool feed_finish(struct feed *feed, struct process_end end, struct error *error)
   if (!replay_has_ended(feed->process))
     feed_describe(
         feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
-  bool has_facts = replay_judge(feed->process)->facts.all.count;
+  const struct process_history *outcome = replay_judge(feed->process);
+  if (feed->recycling) survey_process(feed, outcome); // a later report would see other files
+  bool has_facts = outcome->facts.all.count;
   if (feed->archive || (has_facts && feed->recycling)) symbolise(&feed->history->code, owner_may_be_user);
   if (feed->archive) replay_each_address(feed->process, keep_symbols, feed->archive);
   replay_free(feed->process);

@@ -33,6 +33,8 @@ void needs_check(struct findings *findings, const struct binary *binary, const s
   if (missing.count || is_too_new) {
     struct library asker;
     library_describe(&asker, binary->path, binary);
+    if (missing.count) library_lookups(binary, missing.items[0], &wanted);
+    driver_find_missing(at->driver, &wanted, &missing);
     asker.missing = words_joined(&missing, " ");
     struct circumstances here = *at;
     here.asker = &asker;

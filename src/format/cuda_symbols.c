@@ -20,9 +20,10 @@ unsigned cuda_symbol_release(const char *name) {
   return symbol ? symbol->release : 0;
 }
 
+// It calls nothing, since sanitizers look symbols up before they can serve the C library.
 static bool has_prefix(const char *name, const char *prefix) {
-  size_t length = strlen(prefix);
-  return !strncmp(name, prefix, length) && name[length] >= 'A' && name[length] <= 'Z';
+  while (*prefix && *prefix == *name) prefix++, name++;
+  return !*prefix && *name >= 'A' && *name <= 'Z';
 }
 
 enum provider cuda_symbol_provider(const char *name) {

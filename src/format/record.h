@@ -33,6 +33,9 @@ enum record_type {
   EVENT_PRESENCE_QUERY = 19,
   EVENT_CONSTRUCT = 20,
   EVENT_PLACE = 21,
+  EVENT_FILE_READ = 22,
+  EVENT_FILE_WRITE = 23,
+  EVENT_FILE_CLOSE = 24,
   EVENT_TYPE_LIMIT,
   // Descriptions: numbers, then strings.
   DESCRIBE_PROCESS = 128,
@@ -46,6 +49,11 @@ enum record_type {
   DESCRIBE_LINE = 136,
   DESCRIBE_TAIL_CALL = 137,
   DESCRIBE_KERNEL_FAULT = 138,
+  DESCRIBE_SURROUNDINGS = 139, // format/startup.h has the numbers of these five
+  DESCRIBE_LOOKUP = 140,
+  DESCRIBE_START = 141,
+  DESCRIBE_DRIVER = 142,
+  DESCRIBE_LIBRARY = 143,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
@@ -99,6 +107,9 @@ enum mapping_mode {
 // The `detail` of EVENT_HOST_FREE.
 enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETURN, HOST_FREE_LIMIT };
 
+// The `context` of all cuFile's resources, and the `handle` of those that have none.
+enum { CUFILE_CONTEXT = 1, CUFILE_NAMELESS = 1 };
+
 enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2, PROCESS_CHECKS_KERNELS = 4 };
 
 // How a process's recording ended.
@@ -131,6 +142,7 @@ enum gap_reason {
   GAP_NO_KERNEL_CHECKER = 13,
   GAP_KERNEL = 14,     // its strings are a kernel's name and why
   GAP_IN_KERNELS = 15, // what and why
+  GAP_FILE_CLOSES = 16,
   GAP_REASON_LIMIT
 };
 

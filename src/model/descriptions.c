@@ -1,5 +1,6 @@
 #include "model/descriptions.h"
 
+#include "format/startup.h"
 #include "model/kernel_faults.h"
 #include "model/process.h"
 #include "symbols/names.h"
@@ -35,6 +36,9 @@ static bool learn_module(struct process *process, const struct description *desc
       end, description->numbers[2],
       code_module(&process->history->code, description->strings[0], description->strings[1])};
   free(rangemap_put(&process->modules, start, loaded));
+  LIST_EACH (earlier, process->outcome->startup.modules)
+    if (*earlier == loaded->module) return true;
+  *LIST_ADD(process->outcome->startup.modules) = loaded->module;
   return true;
 }
 
@@ -129,6 +133,11 @@ static const struct {
     {DESCRIBE_LINE, 2, learn_line},
     {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
     {DESCRIBE_KERNEL_FAULT, sizeof(struct kernel_fault) / RECORD_WORD, kernel_faults_learn},
+    {DESCRIBE_SURROUNDINGS, 2, startup_learn_surroundings},
+    {DESCRIBE_LOOKUP, 3, startup_learn_lookup},
+    {DESCRIBE_START, START_NUMBERS, startup_learn_step},
+    {DESCRIBE_DRIVER, 3, startup_learn_driver},
+    {DESCRIBE_LIBRARY, 3, startup_learn_library},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
@@ -138,6 +147,5 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type >
-         DESCRIBE_KERNEL_FAULT; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_LIBRARY; // padding, or a later version's addition that changes no finding
 }

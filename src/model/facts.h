@@ -14,6 +14,7 @@ struct call_kind {
   const char *provider;           // the file that defined it, or ""
   const struct handle_type *type; // of what it acquires or releases, or NULL
   size_t family;
+  bool is_cufile;
   uint64_t calls; // that succeeded
 };
 
@@ -31,7 +32,7 @@ enum fact_kind {
   FACT_DEAD_CONTEXT,
   FACT_NOTHING_TO_UNMAP,
   // Calls
-  FACT_FAILED,
+  FACT_FAILED, // numbers: the bytes asked for, the bytes held, the GPU's architecture
   FACT_LATE_RELEASE,
   FACT_ENDED_IN_CALL,
   // Copies and fills. numbers: the offset into the block, the length, the block's size, whether it writes
@@ -47,6 +48,12 @@ enum fact_kind {
   FACT_ABSENT_FOR_ATTACH,
   FACT_DECLARED_ARRAY_ABSENT,
   FACT_DANGLING_POINTER,
+  // cuFile
+  FACT_STALE_REGISTRATION,
+  FACT_REGISTERED_TWICE,
+  FACT_PAST_REGISTRATION, // numbers: as for a copy
+  // The variant is an index into the process's setbacks, and `call` may be NULL
+  FACT_SETBACK,
   // Found by the kernel checker. The variant is an enum kernel_fault_kind, and `call` may be NULL
   FACT_IN_KERNEL,
   // Limits of the check
@@ -60,6 +67,7 @@ enum role {
   ROLE_LAUNCHED,
   ROLE_MAYBE_LAUNCHED,
   ROLE_ACQUIRED,
+  ROLE_REGISTERED,
   ROLE_RELEASED,
   ROLE_CONTEXT_ENDED,
   ROLE_HOLDER,
@@ -71,11 +79,13 @@ enum role {
   ROLE_UNMAPPED,
   ROLE_UNMAP_IGNORED,
   ROLE_FREED,
+  ROLE_CLOSED,
   ROLE_RETURNED,
   ROLE_REUSED_SILENTLY,
   ROLE_REUSED_FATALLY,
   ROLE_USED_STALE,
   ROLE_UNMAPPED_LATE,
+  ROLE_DEREGISTERED_LATE,
   ROLE_INSIDE,
   ROLE_MEMBER,
   ROLE_STILL_MAPPED,

@@ -70,6 +70,7 @@ void failures_record(struct process *process, const struct step *step) {
       process_fact(process, FACT_FAILED, step, step->call->type, acquiring ? event->bytes : 0);
   if (fact->count == 1 && acquiring) fact->numbers[0] = event->bytes;
   if (fact->count == 1 && class == STATUS_OUT_OF_MEMORY) list_holders(process, fact, event->context);
+  if (class == STATUS_UNFIT_CODE && event->head.type == EVENT_FAILURE) fact->numbers[2] = event->handle;
   if (class == STATUS_STICKY) failures->kernel_fault = fact;
   if (!(event->head.flags & EVENT_PROBING)) failures->latest = fact;
   if (acquiring) {
@@ -87,8 +88,9 @@ void failures_notice_success(struct process *process, const struct step *step) {
   LIST_EACH (pending, failures->pending) {
     const struct fact_key *failed = &pending->fact->key;
     bool is_memory = handle_has(failed->type, TRAIT_MEMORY);
+    bool any_memory_will_do = is_memory && !failed->call->is_cufile && !step->call->is_cufile;
     bool comparable =
-        is_memory ? handle_has(step->call->type, TRAIT_MEMORY) : failed->type == step->call->type;
+        any_memory_will_do ? handle_has(step->call->type, TRAIT_MEMORY) : failed->type == step->call->type;
     if (pending->thread != event->thread || !comparable ||
         (event->head.flags & ~failed->flags & EVENT_NESTED)) {
       failures->pending.items[kept++] = *pending;

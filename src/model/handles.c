@@ -14,6 +14,7 @@ enum {
   IS_CONTEXT = TRAIT_IS_CONTEXT,
   LIFELONG = TRAIT_LIFELONG,
   OFFLOAD = TRAIT_OFFLOAD,
+  CUFILE = TRAIT_CUFILE,
 };
 
 const struct handle_type handle_types[TYPE_COUNT] = {

@@ -16,6 +16,7 @@ enum trait {
   TRAIT_IS_CONTEXT = 256, // releasing it ends a context
   TRAIT_LIFELONG = 512,   // keeping it to the end is normal
   TRAIT_OFFLOAD = 1024,   // it belongs to a directive-based runtime, which does not validate releases
+  TRAIT_CUFILE = 2048,    // it may have the same handle as the block or stream that it registers
 };
 
 enum handle_type_id {

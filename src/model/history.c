@@ -1,6 +1,7 @@
 #include "model/history.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
                                const char *type, const char *provider) {
@@ -12,7 +13,8 @@ struct call_kind *history_call(struct history *history, const char *name, const 
   void **slot = table_slot(&history->calls_by_name, key, sizeof key);
   if (!*slot) {
     struct call_kind *call = *slot = NEW(struct call_kind);
-    *call = (struct call_kind){key[0], key[1], key[2], known, known ? handle_family(known) : 0, 0};
+    *call = (struct call_kind){
+        key[0], key[1], key[2], known, known ? handle_family(known) : 0, !strcmp(runtime, "CUFILE"), 0};
     *LIST_ADD(history->calls) = call;
   }
   return *slot;
@@ -30,13 +32,20 @@ bool history_ended_normally(const struct process_history *process) {
   return process->ending == ENDING_EXIT || process->ending == ENDING_EXEC;
 }
 
+bool history_failed(const struct process_history *process) {
+  return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
+}
+
 void history_free(struct history *history) {
   LIST_EACH (process, history->processes) {
     facts_free(&(*process)->facts);
+    startup_free(&(*process)->startup);
     free(*process);
   }
   free(history->processes.items);
   free(history->gaps.items);
+  free(history->lookups.items);
+  table_free(&history->lookups_seen, NULL);
   free(history->uses.items);
   free(history->calls.items);
   table_free(&history->calls_by_name, free);

@@ -3,6 +3,7 @@
 
 #include "format/record.h"
 #include "model/facts.h"
+#include "model/startup.h"
 
 // What was done from one stack, for telling wrappers from other code.
 struct stack_use {
@@ -21,6 +22,7 @@ struct process_history {
   bool used_gpu, sees_runtime_errors;
   bool hears_reports; // an offload runtime told of its own mappings
   struct facts facts;
+  struct startup startup;
 };
 
 struct gap {
@@ -43,6 +45,8 @@ struct history {
   LIST(struct stack_use) uses; // by stack number; it may be shorter than the list of stacks
   LIST(struct process_history *) processes;
   LIST(struct gap) gaps;
+  LIST(struct lookup) lookups; // no two alike
+  struct table lookups_seen;
   struct tally tally;
   bool checks_kernels; // some process was run with --kernels
 };
@@ -67,5 +71,8 @@ static inline const struct stack_use *history_find_use(const struct history *his
 
 // Whether the process got to its end with all its events on record, so that what it held was leaked.
 bool history_ended_normally(const struct process_history *process);
+
+// Whether it ended by a signal, or with a status other than 0.
+bool history_failed(const struct process_history *process);
 
 void history_free(struct history *history);

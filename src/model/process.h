@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/rangemap.h"
+#include "model/cufile.h"
 #include "model/failures.h"
 #include "model/graphs.h"
 #include "model/history.h"
@@ -11,7 +12,7 @@
 // An event, with its numbers looked up.
 struct step {
   const struct event *event;
-  struct call_kind *call;    // NULL for a host free
+  struct call_kind *call;    // NULL for a host free or a file's closing
   const struct stack *stack; // never NULL, but it may have no frames
 };
 
@@ -38,7 +39,14 @@ struct process {
   struct graphs graphs;
   struct failures failures;
   struct mappings mappings;
+  struct cufile cufile;
+  struct startup_watch startup;
 };
+
+// NULL if the recording has not described it.
+static inline const struct stack *process_stack(const struct process *process, uint64_t id) {
+  return id ? rangemap_get(&process->stacks, id) : process->no_stack;
+}
 
 // Adds an occurrence of a fact about this step's call.
 static inline struct fact *process_fact(struct process *process, enum fact_kind kind, const struct step *step,

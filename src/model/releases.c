@@ -8,7 +8,8 @@ static struct resource *of_another_family(struct process *process, const struct 
   const struct handle_type *type = step->call->type;
   for (size_t family = 0; family < TYPE_COUNT; family++) {
     const struct handle_type *other = &handle_types[family];
-    if (family == step->call->family || handle_has(other, TRAIT_MEMORY) != handle_has(type, TRAIT_MEMORY))
+    if (family == step->call->family || handle_has(other, TRAIT_MEMORY) != handle_has(type, TRAIT_MEMORY) ||
+        ((other->traits | type->traits) & TRAIT_CUFILE))
       continue;
     struct resource *resource = rangemap_get(&process->resources.live[family], step->event->handle);
     if (resource && !resource->swept_at && !handle_has(other, TRAIT_IS_CONTEXT)) return resource;

@@ -10,6 +10,14 @@
 #include <signal.h>
 #include <stdlib.h>
 
+static void ignore(struct process *process, const struct step *step) { (void)process, (void)step; }
+
+static void lose_host_memory(struct process *process, const struct step *step) {
+  mappings_host_free(process, step);
+  if (!(step->event->head.flags & EVENT_IN_CALL))
+    cufile_lose_memory(process, step->stack, step->event->handle, step->event->bytes);
+}
+
 // What an event does to the model, and whether its call must name a type of handle.
 static const struct {
   void (*apply)(struct process *, const struct step *);
@@ -31,11 +39,14 @@ static const struct {
     [EVENT_REQUIRE] = {mappings_require, true},
     [EVENT_ATTACH] = {attachments_attach, true},
     [EVENT_DETACH] = {attachments_detach, true},
-    [EVENT_HOST_FREE] = {mappings_host_free, false},
+    [EVENT_HOST_FREE] = {lose_host_memory, false},
     [EVENT_SHUTDOWN] = {mappings_shut_down, true},
     [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
     [EVENT_CONSTRUCT] = {mappings_construct, false},
     [EVENT_PLACE] = {kernel_faults_note_place, false},
+    [EVENT_FILE_READ] = {ignore, false}, // cufile_apply takes these
+    [EVENT_FILE_WRITE] = {ignore, false},
+    [EVENT_FILE_CLOSE] = {cufile_file_closed, false},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -71,6 +82,8 @@ static void count_call(struct process *process, const struct step *step) {
       only_declares)
     return;
   step->call->calls += event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
+  if (event->head.type != EVENT_RELEASE && event->head.type != EVENT_RESET && !step->call->is_cufile)
+    process->outcome->startup.last_work = process->outcome->events;
   process->outcome->used_gpu |=
       event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);
 }
@@ -80,10 +93,15 @@ static bool replay_event(struct process *process, const struct event *event) {
   struct step step = {event,
                       event->head.api < process->calls.count ? process->calls.items[event->head.api] : NULL,
                       stack_numbered(process, event->stack)};
-  if (!step.stack || (!step.call && event->head.type != EVENT_HOST_FREE)) return false;
+  if (!step.stack ||
+      (!step.call && event->head.type != EVENT_HOST_FREE && event->head.type != EVENT_FILE_CLOSE))
+    return false;
   if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
   process->outcome->events++;
   if (step.call) count_call(process, &step);
+  if (step.call && event->head.result && startup_absorbs(process, &step)) return true;
+  if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &step);
+  if (step.call && step.call->is_cufile && cufile_apply(process, &step)) return true;
   event_handlers[event->head.type].apply(process, &step);
   return true;
 }
@@ -127,6 +145,7 @@ const struct process_history *replay_judge(struct process *process) {
   bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) ||
                  (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
   if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
+  startup_finish(process);
   resources_finish(process);
   mappings_finish(process);
   *LIST_ADD(process->history->processes) = outcome;
@@ -135,6 +154,7 @@ const struct process_history *replay_judge(struct process *process) {
 
 void replay_free(struct process *process) {
   graphs_free(&process->graphs);
+  cufile_free(&process->cufile);
   failures_free(&process->failures);
   rangemap_free(&process->modules, free);
   rangemap_free(&process->stacks, NULL);

@@ -148,6 +148,8 @@ void resources_retire(struct process *process, struct resource *resource, const 
   if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context)
     resources_sweep(process, stack, resource->context, false);
   if (handle_has(type, TRAIT_PLANS)) graphs_forget(&process->graphs, resource->handle);
+  if (process->cufile.longest_buffer && (handle_has(type, TRAIT_BOUNDED | TRAIT_BY_RANGE)))
+    cufile_lose_memory(process, stack, resource->handle, resource->bytes);
   if (type == &handle_types[TYPE_PINNED_BLOCK] || type == &handle_types[TYPE_MANAGED_BLOCK])
     mappings_lose_host_memory(
         process, &(struct host_loss){stack, resource->handle, resource->bytes, FREED_BY_FREE, 0, 0});

@@ -1,4 +1,4 @@
-// What the CUDA driver's and runtime's error codes mean, from statuses.def.
+// What the error codes of CUDA and cuFile mean, from statuses.def and cufile_statuses.def.
 #pragma once
 
 #include <stdint.h>
@@ -6,11 +6,12 @@
 enum status_class {
   STATUS_ERROR,
   STATUS_OUT_OF_MEMORY,
-  STATUS_HARMLESS,  // what was asked for is already so, or the program is only finding out what exists
-  STATUS_NOT_READY, // the call came before the driver or a context was set up
-  STATUS_UNLOADED,  // the call came after the runtime had shut down
-  STATUS_STICKY,    // a kernel failed, and every later call returns the same
-  STATUS_ECHO,      // it reports that an earlier call failed
+  STATUS_HARMLESS,   // what was asked for is already so, or the program is only finding out what exists
+  STATUS_NOT_READY,  // the call came before the driver or a context was set up
+  STATUS_UNLOADED,   // the call came after the runtime had shut down
+  STATUS_STICKY,     // a kernel failed, and every later call returns the same
+  STATUS_UNFIT_CODE, // the GPU or its driver cannot run the program's kernels
+  STATUS_ECHO,       // it reports that an earlier call failed
 };
 
 struct status {

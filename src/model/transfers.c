@@ -57,6 +57,16 @@ static bool is_at_fault(struct process *process, const struct step *step, struct
          blame(process, FACT_OVERRUN, step, side, &live);
 }
 
+struct fact *transfers_check_range(struct process *process, const struct step *step, uint64_t base,
+                                   uint64_t offset, uint64_t bytes, bool written) {
+  const struct resource *block = resources_block_near(&process->resources, base, false);
+  if (!block || block->swept_at || base - block->handle >= block->bytes) return NULL;
+  uint64_t room = block->bytes - (base - block->handle);
+  if (offset <= room && bytes <= room - offset) return NULL;
+  return blame(process, FACT_OVERRUN, step, (struct side){base + offset, bytes, written},
+               &(struct grave){block->call, block->stack, NULL, block->handle, block->bytes});
+}
+
 void transfers_check(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   // An offload runtime copies for the call that we have checked, into blocks of its own.

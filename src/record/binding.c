@@ -75,6 +75,15 @@ void binding_end_lookups(int saved_errno) {
   errno = saved_errno;
 }
 
+void binding_fake_error(const void *function, const char *name) {
+  struct workspace *workspace = thread_workspace();
+  Dl_info object;
+  if (!workspace || !dladdr(function, &object)) return;
+  snprintf(workspace->loader_error, sizeof workspace->loader_error, "%s: undefined symbol: %s",
+           object.dli_fname, name);
+  self.holds_loader_error = true;
+}
+
 void binding_forget_error(void) { self.holds_loader_error = false; }
 
 EXPORTED char *dlerror(void) {

@@ -42,6 +42,8 @@ bool binding_caller_defines(const char *name, uint64_t caller);
 // Look-ups of our own go between these two, which keep errno and the message waiting in dlerror.
 int binding_begin_lookups(void);
 void binding_end_lookups(int saved_errno);
+// Has dlerror say that the library of `function` has nothing of this name.
+void binding_fake_error(const void *function, const char *name);
 // For the program's own calls to the loader, which replace that message.
 void binding_forget_error(void);
 

@@ -86,5 +86,8 @@ __attribute__((cold)) void call_record_failure(struct call *call, uint16_t statu
   if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return; // polling
   struct event event = {.head.result = status, .bytes = bytes, .detail = call_destination(call)};
   if (status == CUDA_ERROR_OUT_OF_MEMORY) event.context = cuda_current_context(call);
+  if (call->api->runtime == RUNTIME_CUDA &&
+      (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION))
+    event.handle = cuda_current_architecture(call);
   call_record(call, EVENT_FAILURE, &event);
 }

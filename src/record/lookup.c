@@ -1,8 +1,11 @@
-// Answers the program's dlsym for the calls in the table, and notices libraries loaded beyond our reach.
+// Answers the program's dlsym for the calls in the table, records its search for the driver, and notices
+// libraries loaded beyond our reach.
+#include "format/cuda_symbols.h"
 #include "record/binding.h"
 #include "record/entry.h"
 #include "record/process.h"
 #include "record/relocations.h"
+#include "record/startup.h"
 
 #include <dlfcn.h>
 
@@ -11,26 +14,54 @@ static _Atomic(void *) real_dlopen, real_dlmopen;
 // Jumped to in place of dlsym, with the answer as its first argument.
 static void *answer(void *symbol) { return symbol; }
 
+// Our own export must not make the program believe that a runtime is there.
+static void *find(void *handle, const char *name, uint64_t caller) {
+  void *real = handle == RTLD_NEXT ? NULL : binding_symbol(handle, name);
+  bool depends_on_caller = handle == RTLD_NEXT || binding_is_ours(real) || (!real && handle == RTLD_DEFAULT);
+  return depends_on_caller ? binding_visible_to(name, caller) : real;
+}
+
 void *lookup_decide_dlsym(struct call_frame *frame) {
   void *handle = (void *)frame->registers[0];
   const char *name = (const char *)frame->registers[1];
   relocations_review(); // a look-up usually follows a dlopen
   binding_forget_error();
   const struct api *api = name ? api_named(name) : NULL;
-  if (!api) return binding_dlsym();
+  bool is_recorded = name && cuda_symbol_provider(name) != PROVIDER_NONE;
+  if (!api && !is_recorded) return binding_dlsym();
 
   // Another interposer is asking for what lies behind it, and only the loader knows that.
-  if (handle == RTLD_NEXT && binding_caller_defines(name, frame->return_address)) return binding_dlsym();
-  void *real = handle == RTLD_NEXT ? NULL : binding_symbol(handle, name);
-  // Our own export must not make the program believe that a runtime is there.
-  if (handle == RTLD_NEXT || binding_is_ours(real)) real = binding_visible_to(name, frame->return_address);
-  frame->registers[0] = real ? (uint64_t)binding_hand_out((struct binding){api, real, 0}) : 0;
+  if (handle == RTLD_NEXT && (!api || binding_caller_defines(name, frame->return_address)))
+    return binding_dlsym();
+  void *real = find(handle, name, frame->return_address);
+  unsigned flags = 0;
+  bool is_hidden = real && is_recorded && startup_hides(name, &flags);
+  if (is_hidden) binding_fake_error(real, name);
+  if (is_recorded)
+    startup_record_lookup(&frame->return_address, name, flags | (real && !is_hidden ? LOOKUP_FOUND : 0));
+  if (!api && !is_hidden) {
+    binding_forget_error();
+    return binding_dlsym();
+  }
+  frame->registers[0] = real && !is_hidden ? (uint64_t)binding_hand_out((struct binding){api, real, 0}) : 0;
   return answer;
+}
+
+// Like api_named, it calls nothing.
+static bool names_driver(const char *path) {
+  const char *name = path;
+  for (; *path; path++)
+    if (*path == '/') name = path + 1;
+  const char *wanted = "libcuda.so";
+  while (*wanted && *wanted == *name) wanted++, name++;
+  return !*wanted;
 }
 
 void *lookup_decide_dlopen(struct call_frame *frame) {
   const char *path = (const char *)frame->registers[0];
   if (path && (frame->registers[1] & RTLD_DEEPBIND)) process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  if (path && names_driver(path) && !(frame->registers[1] & RTLD_NOLOAD))
+    startup_record_step(&frame->return_address, START_OPEN, 0, 0, NULL);
   binding_forget_error();
   return REAL(dlopen);
 }

@@ -1,6 +1,7 @@
 #include "record/relocations.h"
 
 #include "record/binding.h"
+#include "record/file_watch.h"
 #include "record/host_memory.h"
 #include "record/objects.h"
 
@@ -25,7 +26,7 @@ struct correction {
   struct object_watch watch;
 };
 
-static _Atomic bool started, redirecting_deletes;
+static _Atomic bool started, redirecting_deletes, redirecting_closes;
 
 static void read_dynamic_section(struct object *object, const ElfW(Dyn) * entry) {
   size_t relative = 0;
@@ -141,6 +142,17 @@ static void *delete_hook(const char *name, void **slot) {
   return host_memory_delete_hook(name);
 }
 
+static bool is_close(const ElfW(Sym) * symbol, const char *name) {
+  (void)symbol;
+  return file_watch_hook(name);
+}
+
+static void *close_hook(const char *name, void **slot) {
+  (void)slot;
+  return file_watch_hook(name);
+}
+
+static struct correction closes = {.wants = is_close, .replacement = close_hook};
 static struct correction weak_references = {.wants = is_weak_api, .replacement = null_unless_defined};
 static struct correction deletes = {.wants = is_delete, .replacement = delete_hook};
 
@@ -152,9 +164,15 @@ void relocations_start(void) {
 void relocations_review(void) {
   if (started) correct_new_objects(&weak_references);
   if (started && redirecting_deletes) correct_new_objects(&deletes);
+  if (started && redirecting_closes) correct_new_objects(&closes);
 }
 
 void relocations_redirect_deletes(void) {
   redirecting_deletes = true;
+  relocations_review();
+}
+
+void relocations_redirect_closes(void) {
+  redirecting_closes = true;
   relocations_review();
 }

@@ -1,8 +1,9 @@
-// Corrects the two kinds of binding that exporting a symbol cannot get right. For any thread.
+// Corrects the kinds of binding that exporting a symbol cannot get right. For any thread.
 //
 // A weak reference to a call in the table finds our export even if no runtime is loaded; it is set back to
 // NULL. And jemalloc and tcmalloc define an operator delete that never calls free. Exporting one would
 // capture the deletes of plugins that bring their own allocator, so references to it are redirected instead.
+// So are those to close, which only programs that use cuFile should pay for.
 #pragma once
 
 // Corrects the objects loaded at start. Until then, relocations_review does nothing.
@@ -13,3 +14,5 @@ void relocations_review(void);
 
 // From now on, also redirects the references for which host_memory_delete_hook has a replacement.
 void relocations_redirect_deletes(void);
+// Likewise for file_watch_hook.
+void relocations_redirect_closes(void);

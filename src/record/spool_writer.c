@@ -177,10 +177,15 @@ static void count_from_now_on(struct spool *spool, uint16_t api) {
   if (spare) spare->api = api;
 }
 
-struct spool_ticket spool_add_event(struct event *event) {
+void spool_record_counted_launches(void) {
   struct spool *spool = the_spool;
   if (self.counter && self.counter_generation == spool->generation)
     record_counted_launches(spool, self.counter);
+}
+
+struct spool_ticket spool_add_event(struct event *event) {
+  struct spool *spool = the_spool;
+  spool_record_counted_launches();
   if (event->head.type == EVENT_WORK && !event->handle && !(event->head.flags & EVENT_NESTED))
     count_from_now_on(spool, event->head.api);
   return add_event(spool, event);

@@ -19,6 +19,8 @@ bool spool_enter(void);
 // Differs between a parent and its forked child, so that caches of what the spool holds can be dropped.
 uint32_t spool_generation(void);
 struct spool_ticket spool_add_event(struct event *event);
+// Those of this thread, so that they come before what it records next. Every event does this.
+void spool_record_counted_launches(void);
 void spool_add_description(const struct description *description);
 // Describes the call unless this spool already has it. `real` is the function that it stands for.
 void spool_describe_api(uint16_t id, const char *name, const char *runtime, const char *type,

@@ -149,6 +149,24 @@ static json_t *processes(const struct history *history) {
   return list;
 }
 
+static json_t *lookups(const struct report *report) {
+  json_t *list = json_array(), *by_path = json_object();
+  LIST_EACH (lookup, report->findings->history->lookups) {
+    char *path = text_escaped(lookup->asker ? wording_path(report, lookup->asker->path) : "", false);
+    json_t *entry = json_object_get(by_path, path);
+    if (!entry) {
+      entry = json_pack("{ss s[] s[]}", "module", path, "found", "missing");
+      json_array_append(list, entry);
+      json_object_set_new(by_path, path, entry);
+    }
+    json_array_append_new(json_object_get(entry, lookup->found ? "found" : "missing"),
+                          string(lookup->symbol));
+    free(path);
+  }
+  json_decref(by_path);
+  return list;
+}
+
 static json_t *observed(const struct findings *findings) {
   json_t *list = json_array();
   LIST_EACH (observation, findings->observed)
@@ -173,6 +191,7 @@ void report_json(const struct report *report, FILE *out) {
                 "complete", findings->complete, "findings", list, "unchecked", unchecked, "suppressed",
                 suppressed, "checked", checked(findings->history), "processes", processes(findings->history));
   if (!root) memory_exhausted();
+  json_object_set_new(root, "lookups", lookups(report));
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
   json_dumpf(root, out, JSON_INDENT(1));
   fputc('\n', out);

@@ -13,6 +13,7 @@ static const struct {
     [ROLE_LAUNCHED] = {"launched", "launched at $P"},
     [ROLE_MAYBE_LAUNCHED] = {"maybe-launched", "one of the launches that were under way was at $P"},
     [ROLE_ACQUIRED] = {"acquired", "acquired at $P"},
+    [ROLE_REGISTERED] = {"registered", "registered at $P"},
     [ROLE_RELEASED] = {"freed", "released earlier at $P"},
     [ROLE_CONTEXT_ENDED] = {"context-ended", "its context ended at $P"},
     [ROLE_HOLDER] = {"holder", "$B was held by $P$N"},
@@ -26,6 +27,7 @@ static const struct {
     [ROLE_UNMAP_IGNORED] = {"unmap-ignored",
                             "$P tried to unmap $E, which does not fit in it, and so did nothing"},
     [ROLE_FREED] = {"freed", "freed at $P"},
+    [ROLE_CLOSED] = {"closed", "closed at $P"},
     [ROLE_RETURNED] = {"returned", "it is a local variable of $F, which returned"},
     [ROLE_REUSED_SILENTLY] =
         {"reused-silently",
@@ -35,6 +37,7 @@ static const struct {
          "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
     [ROLE_USED_STALE] = {"used-stale", "later, $P used the stale mapping"},
     [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
+    [ROLE_DEREGISTERED_LATE] = {"deregistered-late", "deregistered only afterwards, at $P"},
     [ROLE_INSIDE] = {"inside", "the library allocated $B for it during the call at $P"},
     [ROLE_MEMBER] = {"member", "so was a member of $B, mapped at $P"},
     [ROLE_ATTACHED] = {"attached", "attached at $P"},

@@ -72,6 +72,8 @@ static void read_dynamic(struct binary *binary) {
     const char *text = elf_strptr(binary->elf, header.sh_link, entry.d_un.d_val);
     if (entry.d_tag == DT_NEEDED && text) *LIST_ADD(binary->needed) = text;
     if (entry.d_tag == DT_SONAME) binary->soname = text;
+    binary->binds_now |=
+        (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_BIND_NOW)) || entry.d_tag == DT_BIND_NOW;
     binary->has_auditor |= entry.d_tag == DT_AUDIT || entry.d_tag == DT_DEPAUDIT;
   }
 }

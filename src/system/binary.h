@@ -18,7 +18,7 @@ struct binary {
   const char *soname; // or NULL
   bool is_native;     // for Linux on x86-64
   bool is_linked;     // a program or library, not an object file or a core dump
-  bool is_dynamic, has_interpreter, has_auditor;
+  bool is_dynamic, has_interpreter, has_auditor, binds_now;
   LIST(const char *) needed;
   LIST(struct import) imports; // the CUDA symbols that it cannot do without
   struct table exports;        // the CUDA symbols that it defines

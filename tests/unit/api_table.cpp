@@ -53,6 +53,7 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
 }
 
 #define WITHOUT_UNDECLARED_CALLS
+#define WITHOUT_CUFILE_CALLS
 #define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
 #include "record/calls/table.def"
@@ -108,6 +109,7 @@ EQUAL(ABI_NODE_FILL, CU_GRAPH_NODE_TYPE_MEMSET);
 EQUAL(ABI_NODE_MEMORY_OPERATIONS, CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
 EQUAL(ABI_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED);
 EQUAL(ABI_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
+EQUAL(ABI_SYMBOL_NOT_FOUND, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
 EQUAL(ABI_EVENT_WITHOUT_TIMING, CU_EVENT_DISABLE_TIMING);
 EQUAL(ABI_REGISTER_FOR_DEVICE, CU_MEMHOSTREGISTER_DEVICEMAP);
 EQUAL(ABI_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);

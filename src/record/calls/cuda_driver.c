@@ -1,13 +1,10 @@
-// Look-ups, contexts and code, and the few library calls that a plain row cannot describe.
+// Contexts and code, and the few library calls that a plain row cannot describe.
 #include "record/calls/cuda_driver.h"
 
 #include "record/binding.h"
 #include "record/calls/cuda_abi.h"
-#include "record/calls/cupti.h"
 #include "record/calls/handlers.h"
-#include "record/calls/shortcuts.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 uint64_t cuda_current_context(const struct call *call) {
@@ -18,23 +15,14 @@ uint64_t cuda_current_context(const struct call *call) {
   return get_current && !get_current(&context) ? context : 0;
 }
 
-// One name has several versions and a per-thread twin, so the function that came back chooses the row.
-uint64_t on_cuda_lookup(struct call *call) {
-  uint64_t result = call_real(call);
-  void **function = (void **)call_argument(call, (size_t)call->api->operands[0].value);
-  Dl_info symbol;
-  if (call_status(call, result) || !function || !*function || !dladdr(*function, &symbol)) return result;
-  const struct api *api =
-      symbol.dli_saddr == *function && symbol.dli_sname ? api_named(symbol.dli_sname) : NULL;
-  struct binding binding = {api, *function, EVENT_LOOKED_UP};
-  if (api && !binding_is_ours(*function)) *function = shortcuts_choose(binding, binding_hand_out(binding));
-  return result;
-}
-
-uint64_t on_cuda_init(struct call *call) {
-  uint64_t result = on_probe(call);
-  if (!call_status(call, result)) cupti_start();
-  return result;
+unsigned cuda_current_architecture(const struct call *call) {
+  static _Atomic(void *) caches[2];
+  int (*get_device)(int *) = binding_sibling(call->real, &caches[0], "cuCtxGetDevice");
+  int (*get)(int *, int, int) = binding_sibling(call->real, &caches[1], "cuDeviceGetAttribute");
+  int device, major, minor;
+  bool is_known = get_device && get && !get_device(&device) && !get(&major, ABI_DEVICE_MAJOR, device) &&
+                  !get(&minor, ABI_DEVICE_MINOR, device);
+  return is_known ? (unsigned)(major * 10 + minor) : 0;
 }
 
 uint64_t on_context_create(struct call *call) {

@@ -17,9 +17,12 @@ handler on_release_in_context;            // handle
 handler on_release_each;                  // array of handles, count
 handler on_launch;                        // [executable graph]
 
+// cuda_start.c
+handler on_cuda_init;    // none
+handler on_cuda_version; // version
+handler on_cuda_lookup;  // function, [where to say why there is none]
+
 // cuda_driver.c
-handler on_cuda_init;      // none
-handler on_cuda_lookup;    // function
 handler on_context_create; // handle, context, device
 handler on_context_reset;  // device
 handler on_library_load;   // handle, code
@@ -50,6 +53,16 @@ handler on_copy;                // to, from, bytes
 handler on_copy_2d, on_copy_3d; // description
 handler on_copy_batch;          // array of to, array of from, array of bytes, count
 handler on_fill;                // to, bytes in a unit, units in a row, pitch, rows
+
+// cufile.c
+handler on_cufile_acquire, on_cufile_release; // [handle]
+handler on_cufile_destroy;                    // handle
+handler on_cufile_close;                      // none
+handler on_cufile_buffer;                     // address, bytes
+handler on_cufile_file;                       // handle, description
+handler on_cufile_io;        // file, buffer, whether it reads the file, bytes, offset in the buffer
+handler on_cufile_queued_io; // file, buffer, whether it reads the file
+handler on_cufile_batch;     // requests, count
 
 // offload/routines.c. OpenMP's routines add their device as the last operand.
 handler on_offload_allocation;                   // bytes

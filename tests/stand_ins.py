@@ -11,6 +11,7 @@ SYMBOLS = {
     name: int(release)
     for name, release in re.findall(r"SYMBOL\((cu(?!File)\w+), (\d+)", (ROOT / "src/format/cuda_symbols.def").read_text())
 }
+WHEELS = Path(GPUTALLY).parent.parent / "wheels"
 SHARED = "gcc -O1 -shared -fPIC -D_GNU_SOURCE -Wl,-Bsymbolic"
 
 
@@ -48,7 +49,7 @@ def machine(folder, module="550.54.15", files=None):
 
 def real_library(name):
     """From the wheels that `make test` installs, or else from the toolkit or Python's packages."""
-    roots = [Path(GPUTALLY).parent.parent / "wheels", *map(Path, site.getsitepackages())]
+    roots = [WHEELS, *map(Path, site.getsitepackages())]
     found = [file for root in roots for file in sorted(root.glob(f"nvidia/*/lib/{name}"))]
     found += sorted(toolkit().glob(f"lib64/{name}")) if toolkit() else []
     if not found:

@@ -45,8 +45,9 @@ def test_real_cufile_over_a_driver_that_lacks_a_symbol(start):
 
 
 def test_real_cufile_finds_all_it_needs_in_a_newer_driver(start):
-    outcome = start("cufile", "0", real_library("libcufile.so.0"), release=12040, version="550.54.15")
-    assert "missing-symbol" not in outcome.kinds
+    """It would go on to use the stand-in as a GPU, so cuInit stops it."""
+    outcome = start("cufile", "1", real_library("libcufile.so.0"), release=12040, STAND_IN_INIT="999")
+    assert outcome.kinds == ["setup"]
     (by_cufile,) = [entry for entry in outcome.report["lookups"] if "libcufile" in entry["module"]]
     assert WAIT in by_cufile["found"]
 
@@ -117,7 +118,7 @@ def test_a_hidden_symbol_looks_like_an_absent_one(start, name):
     absent = start("symbol", "1", name, release=11020)
     hidden = start("symbol", "1", name, release=12040, options=("--hide-symbol", name[:-2] + "*"))
     assert absent.output.split(": ", 1)[1] == hidden.output.split(": ", 1)[1] == f"undefined symbol: {name}\n"
-    assert start("symbol", "1", name, release=12040, options=("--hide-symbol", "cuOther")).status == 0
+    assert start("symbol", "1", name, release=12040, options=("--hide-symbol", "cuOther")).output == ""
 
 
 def test_the_older_version_is_reported(start):

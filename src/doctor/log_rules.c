@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SHORTEST_START = 20, KEY_COUNT = 1 << 12, FARTHEST_SKIP = 256 };
+enum { SHORTEST_START = 8, KEY_COUNT = 1 << 12, FARTHEST_SKIP = 256 };
 
 static const struct {
   enum log_family family;

@@ -17,8 +17,16 @@
 #include <nccl.h>
 #include <nvrtc.h>
 
+#if __has_include(<cufile.h>)
+#include <cufile.h>
+#undef cuFileDriverClose // which stands for its second version
+#else
+#define WITHOUT_CUFILE_CALLS
+#endif
+
 #include "record/api.h"
 #include "record/calls/cuda_abi.h"
+#include "record/calls/cufile_abi.h"
 
 #include <initializer_list>
 #include <type_traits>
@@ -53,7 +61,6 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
 }
 
 #define WITHOUT_UNDECLARED_CALLS
-#define WITHOUT_CUFILE_CALLS
 #define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
 #include "record/calls/table.def"
@@ -128,3 +135,17 @@ EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
 
 #define STATUS(code, class, name, meaning, hint) EQUAL(code, name);
 #include "model/statuses.def"
+
+#ifndef WITHOUT_CUFILE_CALLS
+EQUAL(ABI_CUFILE_DESCRIPTOR, CU_FILE_HANDLE_TYPE_OPAQUE_FD);
+EQUAL(ABI_CUFILE_READ, CUFILE_READ);
+SAME(abi_cufile_file, descriptor, CUfileDescr_t, handle.fd);
+SAME(abi_cufile_request, buffer, CUfileIOParams_t, u.batch.devPtr_base);
+SAME(abi_cufile_request, buffer_offset, CUfileIOParams_t, u.batch.devPtr_offset);
+SAME(abi_cufile_request, bytes, CUfileIOParams_t, u.batch.size);
+SAME(abi_cufile_request, file, CUfileIOParams_t, fh);
+SAME(abi_cufile_request, operation, CUfileIOParams_t, opcode);
+static_assert(sizeof(abi_cufile_request) == sizeof(CUfileIOParams_t));
+SAME(abi_cufile_properties, direct_filesystems, CUfileDrvProps_t, nvfs.dstatusflags);
+#include "model/cufile_statuses.def"
+#endif

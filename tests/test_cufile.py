@@ -29,7 +29,7 @@ def over_stand_in(build, monkeypatch):
 def over_cufile(build, monkeypatch):
     cufile = real_library("libcufile.so.0")
     if not Path("/run/udev/data").exists():
-        udev = build("stand_in/udev.c", SHARED, "libudev.so")
+        udev = build("stand_in/udev.c", SHARED, "libudev.so.1")
         monkeypatch.setenv("LD_LIBRARY_PATH", str(udev.parent), prepend=":")
     link = f"{cufile} -Wl,-rpath,{cufile.parent} -L{toolkit()}/lib64/stubs -lcuda"
     return build(SOURCE, f"gcc -g -O1 -fno-optimize-sibling-calls {link}")

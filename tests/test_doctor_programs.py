@@ -97,7 +97,7 @@ def test_a_stub_in_the_programs_own_search_path(doctor, build, tmp_path):
     stub = shutil.copy(driver(build, 13000), tmp_path / "stubs")
     program = build("programs/linked_symbol.c", f"gcc {stub} -Wl,--disable-new-dtags,-rpath,{tmp_path}/stubs")
     (finding,) = doctor(program).findings
-    assert finding["chosen_by"] == f"the RPATH built into {program} names {tmp_path}/stubs"
+    assert finding["chosen_by"] == f"the RPATH built into {program.name} names {tmp_path}/stubs"
 
 
 @pytest.mark.parametrize(

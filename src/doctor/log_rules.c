@@ -25,7 +25,6 @@ static const struct log_rule rules[] = {
 #undef BEGINS
 #undef FOLLOWS
 };
-_Static_assert(COUNT_OF(rules) <= 64, "a word has a bit for each rule");
 
 enum log_family log_family_of(enum log_cause cause) { return causes[cause].family; }
 enum severity log_severity_of(enum log_cause cause) { return causes[cause].severity; }
@@ -37,11 +36,17 @@ static unsigned key_of(const char *text) {
   return key % KEY_COUNT;
 }
 
-// A bit for each rule that may match a text with this start.
-static uint64_t candidates(const char *text) {
-  static uint64_t by_key[KEY_COUNT];
+// The rules are chained by how they begin, in their own order. Both give NULL at the end.
+static const struct log_rule *following[COUNT_OF(rules)];
+static const struct log_rule *next_candidate(const struct log_rule *rule) { return following[rule - rules]; }
+
+static const struct log_rule *first_candidate(const char *text) {
+  static const struct log_rule *by_key[KEY_COUNT];
   static bool is_ready;
-  for (size_t i = 0; !is_ready && i < COUNT_OF(rules); i++) by_key[key_of(rules[i].pattern)] |= 1ull << i;
+  for (size_t i = COUNT_OF(rules); !is_ready && i--;) {
+    following[i] = by_key[key_of(rules[i].pattern)];
+    by_key[key_of(rules[i].pattern)] = &rules[i];
+  }
   is_ready = true;
   return by_key[key_of(text)];
 }
@@ -69,18 +74,15 @@ static bool matches(const char *pattern, const char *text, char *word) {
 }
 
 bool log_match(const char *message, struct log_match *match) {
-  for (uint64_t left = candidates(message); left; left &= left - 1) {
-    match->rule = &rules[__builtin_ctzll(left)];
+  for (match->rule = first_candidate(message); match->rule; match->rule = next_candidate(match->rule))
     if (matches(match->rule->pattern, message, match->word)) return true;
-  }
   return false;
 }
 
 bool log_match_start(const char *message, struct log_match *match) {
   *match = (struct log_match){0};
   if (strnlen(message, SHORTEST_START) < SHORTEST_START) return false;
-  for (uint64_t left = candidates(message); left; left &= left - 1) {
-    const struct log_rule *rule = &rules[__builtin_ctzll(left)];
+  for (const struct log_rule *rule = first_candidate(message); rule; rule = next_candidate(rule)) {
     if (!text_starts_with(rule->pattern, message)) continue;
     if (log_word_is_identity(rule->cause) && strchr(rule->pattern, '$')) return false;
     if (match->rule && match->rule->cause != rule->cause) return false;

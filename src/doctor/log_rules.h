@@ -13,6 +13,7 @@ enum log_family {
   FAMILY_BUFFER,
   FAMILY_STALE,
   FAMILY_RANGE,
+  FAMILY_IO,
   FAMILY_ABORT,
   FAMILY_COUNT,
 };

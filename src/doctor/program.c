@@ -17,9 +17,10 @@
 static void observe_libraries(struct findings *findings, const struct linkage *linkage, const char *path) {
   LIST_EACH (choice, linkage->choices.all) {
     if (!choice->path || fnmatch(CUDA_LIBRARIES, text_file_name(choice->name), FNM_EXTMATCH)) continue;
-    char *reason = choice_reason(choice);
-    findings_observe(findings, path, "loads", text_format("%s, as %s", choice->path, reason));
-    free(reason);
+    char *real = realpath(choice->path, NULL), *setting = choice_setting(choice);
+    findings_observe(findings, path, "loads", text_format("%s (%s)", real ? real : choice->path, setting));
+    free(setting);
+    free(real);
   }
 }
 

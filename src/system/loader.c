@@ -125,22 +125,23 @@ void choices_free(struct choices *choices) {
   *choices = (struct choices){0};
 }
 
+char *choice_setting(const struct choice *choice) {
+  static const char *const settings[] = {[CHOSEN_BY_NAME] = "its path was given",
+                                         [CHOSEN_BY_LIBRARY_PATH] = "LD_LIBRARY_PATH",
+                                         [CHOSEN_BY_PRELOAD] = "LD_PRELOAD",
+                                         [CHOSEN_BY_RUNPATH] = "RUNPATH",
+                                         [CHOSEN_BY_RPATH] = "RPATH",
+                                         [CHOSEN_BY_SYSTEM] = "the system's library path"};
+  return choice->holder
+             ? text_format("the %s built into %s", settings[choice->chooser], text_file_name(choice->holder))
+             : text_copy(settings[choice->chooser]);
+}
+
 char *choice_reason(const struct choice *choice) {
-  char *folder = text_folder(choice->path), *reason;
-  switch (choice->chooser) {
-  case CHOSEN_BY_LIBRARY_PATH: reason = text_format("LD_LIBRARY_PATH names %s", folder); break;
-  case CHOSEN_BY_PRELOAD: reason = text_copy("LD_PRELOAD names it"); break;
-  case CHOSEN_BY_RUNPATH:
-  case CHOSEN_BY_RPATH:
-    reason =
-        text_format("the %s built into %s names %s", choice->chooser == CHOSEN_BY_RPATH ? "RPATH" : "RUNPATH",
-                    choice->holder ? choice->holder : "the program", folder);
-    break;
-  case CHOSEN_BY_SYSTEM:
-    reason = text_format("the system's list of libraries (/etc/ld.so.conf) has %s", folder);
-    break;
-  default: reason = text_copy("the program or one of its libraries asked for that file");
-  }
+  if (choice->chooser == CHOSEN_BY_NAME)
+    return text_copy("the program or one of its libraries asked for that file");
+  char *folder = text_folder(choice->path), *reason = choice_setting(choice);
+  text_append(&reason, " names %s", choice->chooser == CHOSEN_BY_PRELOAD ? "it" : folder);
   free(folder);
   return reason;
 }

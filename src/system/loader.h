@@ -40,7 +40,8 @@ const struct choice *choices_find(const struct choices *choices, const char *glo
 void choices_free(struct choices *choices);
 
 // These are released with free().
-char *choice_reason(const struct choice *choice); // "LD_LIBRARY_PATH names /opt/lib"
+char *choice_setting(const struct choice *choice); // "LD_LIBRARY_PATH"
+char *choice_reason(const struct choice *choice);  // "LD_LIBRARY_PATH names /opt/lib"
 // A shell command after which the loader picks `wanted` instead. If that is NULL, one that drops the choice
 // from the setting that made it. NULL if there is no such command.
 char *choice_change(const struct choice *choice, struct search search, const char *wanted);

@@ -18,17 +18,18 @@ static int start(void) {
   return driver ? call(driver, "cuInit", NULL, 0) : -1;
 }
 
-static void work(void) {
-  void *context, *block;
-  if (!driver && start()) return;
+static void *allocate(void) {
+  void *context = NULL, *block = NULL;
+  if (!driver && start()) return NULL;
   call(driver, "cuDevicePrimaryCtxRetain", &context, 0);
   call(driver, "cuCtxSetCurrent", context, 0);
-  if (!call(driver, "cuMemAlloc_v2", &block, 100)) call(driver, "cuMemFree_v2", block, 0);
+  call(driver, "cuMemAlloc_v2", &block, 100);
+  return block;
 }
 
 static int open_cufile(const char *path) {
-  void *cufile = dlopen(path, RTLD_NOW), *block;
-  if (!start()) call(driver, "cuMemAlloc_v2", &block, 100); // which a failure leaves behind
+  void *cufile = dlopen(path, RTLD_NOW);
+  allocate(); // which a failure leaves behind
   int status = call(cufile, "cuFileDriverOpen", NULL, 0);
   call(cufile, "cuFileDriverClose", NULL, 0);
   return status;
@@ -59,6 +60,6 @@ static int attempt(const char *way, const char *name) {
 int main(int argc, char **argv) {
   if (argc < 3) return 2;
   int failed = attempt(argv[1], argc > 3 ? argv[3] : "");
-  if (getenv("THEN_WORK")) work();
+  if (getenv("THEN_WORK")) call(driver, "cuMemFree_v2", allocate(), 0);
   return failed ? (int)strtol(argv[2], NULL, 10) : 0;
 }

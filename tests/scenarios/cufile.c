@@ -120,9 +120,9 @@ CASE(registered_past_block) {
   cuFileBufRegister(block, 8ul * BYTES, 0); // expect(registered_past_block): out-of-bounds
   end();
 }
-CASE(bad_flags) {
+CASE(no_buffer) {
   start();
-  cuFileBufRegister(block, BYTES, 0x4000); // expect(bad_flags): api-error message~CU_FILE_INVALID_VALUE
+  cuFileBufRegister(NULL, BYTES, 0); // expect(no_buffer): api-error message~CU_FILE_
   end();
 }
 
@@ -246,7 +246,7 @@ CASE(batch_leaked) {
 }
 CASE(io_without_a_file) {
   start_io();
-  cuFileRead(NULL, block, HALF, 0, 0); // expect(io_without_a_file): api-error message~CU_FILE_
+  cuFileRead(NULL, block, HALF, 0, 0); // expect(io_without_a_file): api-error message~Invalid
   end_io();
 }
 CASE(write_to_a_read_only_file) {

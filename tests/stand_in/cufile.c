@@ -44,10 +44,11 @@ static const void **slot_of(const void *buffer) {
   return NULL;
 }
 
-int cuFileBufRegister(const void *buffer, size_t bytes, int flags) {
+int cuFileBufRegister(const void *buffer, size_t bytes) {
   if (!opens) opens++;
+  if (!buffer) return BAD_VALUE;
   if (slot_of(buffer)) return BUFFER_TWICE;
-  if (bytes > LARGEST_BLOCK || flags) return flags ? BAD_VALUE : BAD_RANGE;
+  if (bytes > LARGEST_BLOCK) return BAD_RANGE;
   *slot_of(NULL) = buffer;
   return 0;
 }
@@ -70,7 +71,8 @@ int cuFileHandleDeregister(int *handle) { return (*handle = 0) + BAD_VALUE; }
 int cuFileBatchIODestroy(int *batch) { return (*batch = 0) + BAD_VALUE; }
 
 static long move(const int *file, size_t bytes, int refused_mode) {
-  if (!file || !*file) return -NO_FILE;
+  errno = EINVAL;
+  if (!file || !*file) return file ? -NO_FILE : -1;
   int mode = fcntl(*file, F_GETFL);
   errno = EBADF;
   return mode < 0 || (mode & O_ACCMODE) == refused_mode ? -1 : (long)bytes;

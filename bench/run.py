@@ -196,8 +196,27 @@ def kernels(tool: str) -> None:
     show("launch with --kernels, ns", figures, "at most 2", inside <= 2 * alone)
 
 
+def log(tool: str) -> None:
+    """Every process in the log is a new one, and writes fatal, harmless and unknown lines."""
+    messages = (
+        "ERROR  0:140 unable to load,  liburcu-bp.so.6 \n",
+        "NOTICE  cufio-drv:705 running in compatible mode",
+        "ERROR  cufio-cuda:159 unable to load, symbol  cuStreamWaitValue32_v2 \n",
+        "ERROR  cufio_core:1074 cuFile initialization failed",
+        "ERROR  cufio:12 something new went wrong at 0x7f3a5c000000",
+    )
+    lines = "".join(f" 07-05-2024 12:57:40:507 [pid=@ tid=@] {message}\n" for message in messages)
+    with open("cufile.log", "w") as file:
+        for pid in range(1_000_000, 1_000_000 + math.ceil(1e9 / len(lines.replace("@", "1000000")))):
+            file.write(lines.replace("@", str(pid)))
+    command = [tool, "doctor", "--fail-on", "never", "--allow-unchecked", "cufile.log"]
+    seconds, megabytes = sorted(cost_of(command) for _ in range(3))[1]
+    os.unlink("cufile.log")
+    show("doctor, 1 GB log", f"{seconds:.1f} s, {megabytes:.0f} MB", "10 s and 100 MB", seconds < 10 and megabytes < 100)
+
+
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, calls, torch_step, kernels)
+    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, log, calls, torch_step, kernels)
 }
 
 

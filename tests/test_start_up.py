@@ -225,3 +225,10 @@ def test_bad_options(run, options, words):
     outcome = run(*options, "true")
     assert outcome.status == 125
     assert words in outcome.errors
+
+
+def test_a_program_that_the_loader_refuses_is_sent_to_doctor(build, run):
+    program = build("programs/jit_link.c", "gcc -Duse=main -DUSER -Wl,--unresolved-symbols=ignore-all")
+    outcome = run(program)
+    assert outcome.status == 127
+    assert "gputally doctor PROGRAM" in outcome.errors

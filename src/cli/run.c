@@ -101,6 +101,8 @@ int command_run(const struct options *options, struct suppressions *suppressions
   if (analyst > 0 && WIFSIGNALED(analysed))
     error_set(&error, "the analysis did not finish: %s", strsignal(WTERMSIG(analysed)));
   status = WIFEXITED(analysed) ? WEXITSTATUS(analysed) : complain(&error);
+  if (status == EXIT_UNCHECKED && WIFEXITED(ended) && WEXITSTATUS(ended) == EXIT_NOT_FOUND)
+    fputs("gputally: if the loader refused the program, gputally doctor PROGRAM says why\n", stderr);
   folder.control->closed = true;
   if (WIFEXITED(analysed) || !options->output) run_folder_remove(&folder); // else `report` can still read it
   return WIFSIGNALED(ended)   ? EXIT_BY_SIGNAL + WTERMSIG(ended)

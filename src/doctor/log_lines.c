@@ -65,11 +65,31 @@ static size_t add_control(struct reader *reader, size_t length, unsigned char by
   return 0;
 }
 
+// Nearly all of a log is plain ASCII, which this copies without a branch for each space. Gives how much it
+// took.
+static size_t take_plain(char *text, size_t *length, const char *bytes, size_t count) {
+  size_t taken = 0, end = *length;
+  if (count > LINE_LIMIT - end) count = LINE_LIMIT - end;
+  for (bool after_space = !end || text[end - 1] == ' '; taken < count; taken++) {
+    signed char byte = (signed char)bytes[taken];
+    if (byte < ' ' || byte == '\\') break;
+    text[end] = (char)byte;
+    end += !(after_space & (byte == ' '));
+    after_space = byte == ' ';
+  }
+  *length = end;
+  return taken;
+}
+
 static void take(struct reader *reader, const char *bytes, size_t count, size_t *kept) {
   char *text = reader->text;
   size_t length = *kept;
   unsigned char previous = reader->previous;
   for (size_t i = 0; i < count; previous = bytes[i] ? (unsigned char)bytes[i] : previous, i++) {
+    size_t plain =
+        reader->in_colour || previous == '\\' ? 0 : take_plain(text, &length, bytes + i, count - i);
+    if (plain) previous = (unsigned char)bytes[(i += plain) - 1];
+    if (i == count) break;
     unsigned char byte = (unsigned char)bytes[i];
     if (length == LINE_LIMIT) length = make_room(reader);
     if (byte < ' ')

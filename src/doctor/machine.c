@@ -45,15 +45,18 @@ static void observe(struct findings *findings, const struct driver *driver, cons
     findings_observe(findings, MACHINE, "CUDA_VISIBLE_DEVICES", text_format("\"%s\"", driver->visible));
 }
 
+static void tell_broken_driver(struct advice *advice, const struct driver *driver) {
+  tell_driver(advice, driver);
+  if (driver->reason) advice_detail(advice, "the loader chose it because %s", driver->reason);
+  if (driver->change)
+    advice_remedy(advice, text_copy(driver->change), "let the loader find the machine's own driver");
+}
+
 static void add_mishap(struct doctor *doctor, const struct driver *driver, const char *mishap) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("mishap"));
   finding->message = text_format("a program that only starts the CUDA driver %s", mishap);
-  tell_driver(&finding->advice, driver);
-  if (driver->reason) advice_detail(&finding->advice, "the loader chose it because %s", driver->reason);
-  if (driver->change)
-    advice_remedy(&finding->advice, text_copy(driver->change),
-                  "let the loader find the machine's own driver");
+  tell_broken_driver(&finding->advice, driver);
   if (text_starts_with(mishap, "hung"))
     advice_remedy(&finding->advice, text_format("gputally doctor --timeout %u", doctor->seconds * 4),
                   "a machine with many GPUs may only be slow to start them; wait longer");
@@ -67,12 +70,8 @@ static void add_refusal(struct doctor *doctor, const struct driver *driver, cons
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("refusal"));
   finding->message = text_format("the driver library cannot be used: %s", refusal);
-  tell_driver(&finding->advice, driver);
-  if (driver->reason) advice_detail(&finding->advice, "the loader chose it because %s", driver->reason);
-  if (driver->change)
-    advice_remedy(&finding->advice, text_copy(driver->change),
-                  "let the loader find the machine's own driver");
-  else
+  tell_broken_driver(&finding->advice, driver);
+  if (!driver->change)
     finding->advice.request =
         text_format("Please reinstall NVIDIA's driver. Its libcuda.so.1 is broken: %s.", refusal);
 }

@@ -4,6 +4,7 @@ import gzip
 import random
 import re
 import subprocess
+import textwrap
 
 import pytest
 from harness import GPUTALLY, ROOT, gputally
@@ -90,6 +91,25 @@ def test_as_people_hand_it_over(read, form):
     assert (finding["symbol"], finding["count"]) == (WAIT, 3)
 
 
+@pytest.mark.parametrize("width", range(50, 125, 3))
+def test_wrapped_at_any_width(read, width):
+    plain = re.sub(" +", " ", LOG).splitlines()
+    by_a_terminal = [line[at : at + width] + "\n" for line in plain for at in range(0, len(line), width)]
+    in_a_mail = [f"> {piece}\n" for line in plain for piece in textwrap.wrap(line, width, break_on_hyphens=False)]
+    for content in (by_a_terminal, in_a_mail):
+        (finding,) = read(content).report["findings"]
+        assert (finding["symbol"], finding["count"]) == (WAIT, 3)
+
+
+def test_a_cut_off_error_is_not_guessed(read):
+    (finding,) = read(lines(["ERROR  cufio:439 cuInit Failed, error CUDA_ERROR_NO_DEV"])).report["findings"]
+    assert finding["unknown"].endswith("CUDA_ERROR_NO_DEV")
+
+
+def test_an_unknown_error_without_a_header_is_shown(read):
+    assert read([*lines(FALLBACK), "ERROR cufio-drv:99 the flux failed\n"]).status == 24
+
+
 def test_a_line_longer_than_the_reader_holds(read):
     (finding,) = read(LOG.replace("\n", " ") * 2000).report["findings"]
     assert (finding["count"], finding["log"]["lines"]) == (6000, 18000)
@@ -118,7 +138,7 @@ def test_harmless_errors_are_notes(read):
 def messages_of_the_table():
     rows = re.findall(r'^\w+\(\w+, +"(.*)"\)', (ROOT / "src/doctor/log_messages.def").read_text(), re.M)
     assert len(rows) > 40
-    return [row.replace("*", " x ").replace("$", "word") for row in rows]
+    return [row.replace("*", " x ").replace("$", "CUDA_ERROR_UNKNOWN") for row in rows]
 
 
 @pytest.mark.parametrize("message", messages_of_the_table())

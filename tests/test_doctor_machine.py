@@ -63,7 +63,7 @@ def test_a_gpu_without_its_module(doctor):
 
 
 def test_a_missing_device_file(doctor):
-    (finding,) = doctor(files={"dev/nvidia-uvm": None}, STAND_IN_INIT="999").findings
+    (finding,) = doctor(files={"dev/nvidia-uvm": None}, STAND_IN_INIT="100", CUDA_VISIBLE_DEVICES="0").findings
     assert "/dev/nvidia-uvm is missing" in finding["message"]
 
 
@@ -118,7 +118,10 @@ def test_the_log_in_this_folder_is_read(doctor, tmp_path):
     (tmp_path / "cufile.log").touch()
     assert doctor().status == 0
     (tmp_path / "cufile.log").write_text(LOG)
-    assert doctor().kinds == ["missing-symbol"]
+    assert doctor(release=11040).kinds == ["missing-symbol"]
+    (note,) = doctor().report["findings"]
+    assert (note["severity"], note["count"]) == ("note", 3)
+    assert "the driver here has it" in note["message"]
 
 
 def install(prefix, *names):
@@ -133,6 +136,7 @@ def install(prefix, *names):
     [
         (["cupy_cuda13x-13.6.0.dist-info", "nvidia_cuda_runtime-13.0.96.dist-info"], "pip install cupy-cuda12x"),
         (["torch-2.9.0+cu130.dist-info"], "whl/cu126"),
+        (["torch-2.9.0.dist-info", "nvidia_cuda_runtime-13.0.96.dist-info"], "whl/cu126"),
         (["cuda-version-13.0-hc7b4dd1_3.json"], "'cuda-version<=12.4'"),
     ],
 )
@@ -173,6 +177,16 @@ def test_in_a_notebook_the_kernels_environment_counts(prefix, tmp_path):
         text=True,
     )
     assert f"{prefix}, going by the notebook's kernel" in done.stdout
+
+
+def test_python_is_asked_where_its_packages_are(doctor, prefix, tmp_path):
+    install(prefix, "cupy_cuda13x-13.6.0.dist-info")
+    shim = tmp_path / "pyenv/shims/python3"
+    shim.parent.mkdir(parents=True)
+    shim.write_text(f'#!/bin/sh\nPYTHONPATH={prefix}/lib/python3.11/site-packages exec {sys.executable} -S "$@"')
+    shim.chmod(0o755)
+    assert doctor(VIRTUAL_ENV="", CONDA_PREFIX="", PATH=str(shim.parent)).kinds == ["driver-mismatch"]
+    assert "the Python environment" in doctor(VIRTUAL_ENV="/nowhere").unchecked
 
 
 def test_the_fallback_is_forbidden(doctor):

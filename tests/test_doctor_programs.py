@@ -142,3 +142,21 @@ def test_damage_never_crashes_it(doctor, wheels, tmp_path):
             content[at] = chance.choice([0, 255, chance.randrange(256)])
         (tmp_path / "damaged").write_bytes(content)
         assert doctor("./damaged").status in (0, 23, 24, 125)
+
+
+def test_the_kernels_of_a_linked_library_count_too(doctor, build):
+    library = build("programs/one_kernel.cu", "nvcc -arch=sm_90a -shared -Xcompiler -fPIC", "libkernel.so")
+    (finding,) = doctor(build("programs/empty.c", f"gcc -Wl,--no-as-needed {library}")).findings
+    assert (finding["severity"], finding["library"]) == ("warning", str(library))
+
+
+def test_a_login_node_can_compare_with_a_driver(build, tmp_path):
+    program = build("programs/linked_symbol.c", f"gcc {driver(build, 13000)}")
+    for release, kinds in (("11.4", ["missing-symbol"]), ("12.4", [])):
+        outcome = gputally("doctor", "--driver", release, program, folder=tmp_path, environment=machine(tmp_path, None))
+        assert outcome.kinds == kinds
+
+
+def test_an_older_cufile_is_advised_only_where_it_would_start(doctor):
+    assert "libcufile=1.6" in doctor("--driver", "11.4", real_library("libcufile.so.0")).findings[0]["hint"]
+    assert "libcufile=" not in doctor("--driver", "11.2", real_library("libcufile.so.0")).findings[0]["hint"]

@@ -1,6 +1,7 @@
 """What `run` says when the driver, or a library that needs it, does not start."""
 
 import shutil
+import sys
 
 import pytest
 from harness import line_of
@@ -232,3 +233,17 @@ def test_a_program_that_the_loader_refuses_is_sent_to_doctor(build, run):
     outcome = run(program)
     assert outcome.status == 127
     assert "gputally doctor PROGRAM" in outcome.errors
+
+
+def test_a_script_that_finds_no_gpu_and_fails_later_gets_no_error(build, run):
+    script = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); open('absent')"
+    path = {"LD_LIBRARY_PATH": str(driver(build, 12040).parent), "STAND_IN_INIT": "100"}
+    (finding,) = run(sys.executable, "-c", script, environment=path).findings
+    assert finding["severity"] == "warning"
+    assert finding["inferred"]
+
+
+def test_a_pretence_that_changes_nothing_is_said_to(start):
+    outcome = start("version", "1", options=("--driver", "12.4", "--hide-symbol", "cuTypo"))
+    assert "cannot make it newer" in outcome.unchecked
+    assert "--hide-symbol cuTypo" in outcome.unchecked

@@ -26,7 +26,7 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
   tell_asker(advice, at);
   tell_driver(advice, at->driver);
   tell_outcome(advice, at);
-  if (at->driver->change && release_of_driver(at->driver->module_version) >= release)
+  if (has_own_driver_for(at->driver, release))
     advice_remedy(advice, text_copy(at->driver->change),
                   "use the machine's own driver, %s, which is new enough", at->driver->module_version);
   remedy_older_build(advice, at->caller && at->caller->package ? at->caller : at->asker, at->driver->release);

@@ -80,8 +80,8 @@ static bool explain_kernel_side(struct finding *finding, const struct driver *dr
 
 static void explain_visibility(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
-  if (!driver->visible || (!driver->module_version && !(driver->flags & DRIVER_WSL))) {
-    if (explain_kernel_side(finding, driver)) return;
+  if (explain_kernel_side(finding, driver)) return;
+  if (!driver->visible) {
     advice_remedy(advice, text_copy("nvidia-smi -L"),
                   "see which GPUs you may use, and check CUDA_VISIBLE_DEVICES");
     return;
@@ -93,7 +93,7 @@ static void explain_visibility(struct finding *finding, const struct driver *dri
                   text_count(driver->gpu_count, "GPU").text);
   advice_field(advice, "visible_devices", driver->visible);
   advice_remedy(advice, text_copy("unset CUDA_VISIBLE_DEVICES"),
-                "unless a job scheduler set it, and should be asked for a GPU instead, drop the setting");
+                "drop the setting; but if a job scheduler made it, ask the scheduler for a GPU");
 }
 
 static void explain_unknown(struct finding *finding, const struct driver *driver) {

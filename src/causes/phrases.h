@@ -13,6 +13,9 @@ void tell_asker(struct advice *advice, const struct circumstances *at);
 void tell_outcome(struct advice *advice, const struct circumstances *at);
 void tell_of_cufile(struct advice *advice, const struct circumstances *at); // what it is, and who uses it
 
+// Whether the machine's own driver is new enough, and only shadowed. `driver` may be NULL.
+bool has_own_driver_for(const struct driver *driver, unsigned release);
+
 void remedy_without_cufile(struct advice *advice, const struct circumstances *at);
 // A build of the library, which may be NULL, for an older release.
 void remedy_older_build(struct advice *advice, const struct library *library, unsigned release);

@@ -18,7 +18,7 @@ static void remedy_older_cufile(struct advice *advice, const struct library *cuf
                                 unsigned release) {
   const char *version = release_cufile(release);
   for (size_t i = 0; i < COUNT_OF(cufile_adoptions); i++)
-    if (!strcmp(symbol, cufile_adoptions[i].symbol)) version = cufile_adoptions[i].last_without;
+    if (version && !strcmp(symbol, cufile_adoptions[i].symbol)) version = cufile_adoptions[i].last_without;
   if (!version) return;
   bool from_conda = !cufile->manager ? !strchr(cufile->path, '/') : !strcmp(cufile->manager, "conda");
   bool has_wheel = cufile->manager && strtol(version + strlen("1."), NULL, 10) >= OLDEST_CUFILE_WHEEL;
@@ -41,7 +41,7 @@ static unsigned tell_next_missing(struct advice *advice, const struct library *a
     words_add(&advice->also_missing, text_copy(*name));
     words_add(&dated,
               release ? text_format("%s (CUDA %s)", *name, release_name(release).text) : text_copy(*name));
-    if (release > newest) newest = release;
+    if (release > newest && !(is_cufile(asker) && cufile_can_do_without(*name))) newest = release;
   }
   char *list = words_listed(&dated, MOST_LISTED);
   if (dated.count) advice_detail(advice, "next it will miss %s", list);
@@ -54,7 +54,7 @@ static unsigned tell_next_missing(struct advice *advice, const struct library *a
 static void remedy_for_driver(struct advice *advice, const struct circumstances *at, const char *symbol,
                               unsigned release, const char *why) {
   unsigned available = at->driver && at->driver->release ? at->driver->release : release_before(release);
-  if (at->driver && at->driver->change && release_of_driver(at->driver->module_version) >= release) {
+  if (has_own_driver_for(at->driver, release)) {
     advice_remedy(advice, text_copy(at->driver->change), "use the machine's own driver, %s, which has it",
                   at->driver->module_version);
     advice_field(advice, "needs_cuda", release_name(release).text);
@@ -103,7 +103,9 @@ struct finding *cause_missing_symbol(struct findings *findings, const struct cir
   if (is_hidden) advice_detail(advice, "--hide-symbol hid it");
   tell_outcome(advice, at);
   unsigned newest = tell_next_missing(advice, at->asker, symbol);
-  if (!release) {
+  if (!release && cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
+    advice_remedy(advice, NULL, "use a libcufile that has it");
+  } else if (!release) {
     advice_detail(advice,
                   "gputally does not know the release that brought it: it may be very new, or misspelt");
     if (is_cufile(at->asker)) remedy_without_cufile(advice, at);

@@ -27,13 +27,9 @@ static char *pip_command(const char *package, unsigned release) {
     wanted = text_format("%.*s%ux", (int)strlen(package) - 3, package, major);
   else if (!fnmatch("*-cu[0-9][0-9]", package, 0))
     wanted = text_format("%.*s%u", (int)strlen(package) - 2, package, major);
-  else if (text_starts_with(package, "nvidia-"))
-    wanted = text_format("%s-cu%u", package, major);
   char *quoted = wanted ? text_quoted(wanted) : NULL;
   if (wanted && strcmp(wanted, package) != 0)
     command = text_format("pip uninstall %s && pip install %s", old, quoted);
-  else if (wanted && text_starts_with(package, "nvidia-cuda-"))
-    command = text_format("pip install %s'==%s.*'", old, release_name(release).text);
   free(quoted);
   free(wanted);
   free(old);
@@ -45,11 +41,20 @@ void remedy_older_build(struct advice *advice, const struct library *library, un
   if (library && library->manager && !strcmp(library->manager, "conda"))
     advice_remedy(advice, text_format("conda install -c conda-forge 'cuda-version<=%s'", name.text),
                   "have conda pick builds for CUDA %s", name.text);
+  else if (library && library->package && text_starts_with(library->package, "nvidia-"))
+    advice_remedy(advice, NULL,
+                  "install builds for CUDA %s of the packages that need %s; `pip show` lists them", name.text,
+                  library->package);
   else if (library && library->package)
     advice_remedy(advice, pip_command(library->package, release),
-                  "install a build of %s for CUDA %s or earlier", library->package, name.text);
+                  "install a build of %s that works with a driver for CUDA %s", library->package, name.text);
   else
     advice_remedy(advice, NULL, "use a build that was made with CUDA %s or earlier", name.text);
+}
+
+bool has_own_driver_for(const struct driver *driver, unsigned release) {
+  return driver && driver->change && !(driver->flags & DRIVER_PRETENDED) &&
+         release_of_driver(driver->module_version) >= release;
 }
 
 // NVIDIA supports it on data-centre GPUs only.
@@ -62,12 +67,12 @@ void remedy_newer_driver(struct advice *advice, const struct driver *driver, uns
                          const char *why) {
   struct phrase name = release_name(release);
   if (may_use_compat(driver))
-    advice_remedy(
-        advice,
-        text_format("conda install -c conda-forge 'cuda-compat>=%s' && export "
-                    "LD_LIBRARY_PATH=\"$CONDA_PREFIX/cuda-compat:$LD_LIBRARY_PATH\"",
-                    name.text),
-        "try NVIDIA's forward-compatibility package, which lends a newer CUDA to some older drivers");
+    advice_remedy(advice,
+                  text_format("conda install -c conda-forge 'cuda-compat>=%s' && export "
+                              "LD_LIBRARY_PATH=\"$CONDA_PREFIX/cuda-compat:$LD_LIBRARY_PATH\"",
+                              name.text),
+                  "with conda, try NVIDIA's forward-compatibility package, which lends a newer CUDA to some "
+                  "older drivers");
   advice->request = text_format("Please install NVIDIA %s", release_driver_phrase(release).text);
   if (release_driver(release)) text_append(&advice->request, " (CUDA %s)", name.text);
   if (driver && driver->version && !(driver->flags & DRIVER_PRETENDED))

@@ -118,6 +118,7 @@ static void build_site(struct site *site, const struct stack *stack, const struc
     const struct frame *frame = site->frames.items[i];
     if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1]))
       continue;
+    site->in_python |= owners[i] && owners[i]->conduct == CONDUCT_INTERPRETS;
     if (!owners[i] && frame->address->module->path[0])
       *LIST_ADD(site->user) = frame;
     else if (owners[i] && !site->user.count)

@@ -12,7 +12,7 @@ struct site {
   const struct owner *keeper;        // the library or framework that made the call for itself, if one did
   bool keeper_is_linked_in;          // statically, so its own interface cannot be intercepted
   const struct handle_type *created; // the handle that such a library was creating, or NULL
-  bool through_cudart;
+  bool through_cudart, in_python;
 };
 
 struct sites {

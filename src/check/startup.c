@@ -3,9 +3,11 @@
 #include "base/text.h"
 #include "causes/causes.h"
 #include "check/checks.h"
+#include "format/cuda_symbols.h"
 #include "model/statuses.h"
 #include "system/releases.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,23 +50,47 @@ static bool lacks(const struct library *library, const char *symbol) {
   return does;
 }
 
-static struct finding *judge_last_symbol(struct findings *findings, const struct circumstances *at,
+// Scripts and frameworks ask what there is, and then choose; that they fail later proves little.
+static struct finding *with_doubt(struct findings *findings, const struct setback *setback,
+                                  struct circumstances *at,
+                                  struct finding *(*cause)(struct findings *, const struct circumstances *,
+                                                           const struct setback *)) {
+  const struct site *site = sites_of(&findings->sites, setback->fact->key.stack);
+  bool is_doubtful = at->severity == SEVERITY_ERROR && (site->keeper || site->in_python);
+  if (is_doubtful) at->severity = SEVERITY_WARNING;
+  struct finding *finding = cause(findings, at, setback);
+  if (!finding->advice.inference && (is_doubtful || setback->symbol))
+    finding->advice.inference =
+        text_copy(is_doubtful ? "this is why it failed, unless it can do without; its own message will tell"
+                              : "this is why it failed, as it did nothing with the GPU after this look-up");
+  return finding;
+}
+
+static struct finding *no_symbol(struct findings *findings, const struct circumstances *at,
+                                 const struct setback *setback) {
+  return cause_missing_symbol(findings, at, setback->symbol, setback->is_hidden);
+}
+
+static struct finding *no_start(struct findings *findings, const struct circumstances *at,
+                                const struct setback *setback) {
+  return setback->status ? cause_failed_start(findings, at, setback->status) : cause_no_driver(findings, at);
+}
+
+static struct finding *judge_last_symbol(struct findings *findings, struct circumstances *at,
                                          const struct setback *setback) {
   // The CUDA runtime asks for every function it knows, and does without those that are too new.
   bool is_routine = sites_of(&findings->sites, setback->fact->key.stack)->through_cudart;
   if (is_routine || at->severity != SEVERITY_ERROR || !lacks(at->asker, setback->symbol)) return NULL;
-  struct finding *finding = cause_missing_symbol(findings, at, setback->symbol, setback->is_hidden);
-  if (!finding->advice.inference)
-    finding->advice.inference =
-        text_copy("this is why it failed, as it did nothing with the GPU after this look-up");
-  return finding;
+  if (!owner_is_more_than_plumbing(setback->asker)) at->asker = NULL; // such as ctypes
+  return with_doubt(findings, setback, at, no_symbol);
 }
 
 static struct finding *judge_init(struct findings *findings, struct circumstances *at,
                                   const struct startup *startup, const struct setback *setback) {
-  if (status_of("CUDA", setback->status).class == STATUS_HARMLESS && at->severity != SEVERITY_ERROR)
-    at->severity = SEVERITY_NOTE;
-  struct finding *finding = cause_failed_start(findings, at, setback->status);
+  bool finds_no_gpu = status_of("CUDA", setback->status).class == STATUS_HARMLESS;
+  if (finds_no_gpu && at->severity != SEVERITY_ERROR) at->severity = SEVERITY_NOTE;
+  struct finding *finding =
+      finds_no_gpu ? with_doubt(findings, setback, at, no_start) : no_start(findings, at, setback);
   LIST_EACH (other, startup->drivers)
     if (&other->driver != at->driver && other->driver.path)
       advice_detail(&finding->advice, "another copy is loaded too: %s", other->driver.path);
@@ -104,8 +130,9 @@ static struct finding *judge(struct findings *findings, const struct process_his
                ? cause_new_runtime(findings, &at, at.asker->runtime)
                : NULL;
   case SETBACK_NO_DRIVER:
-    return at.severity == SEVERITY_ERROR && at.driver && !at.driver->path ? cause_no_driver(findings, &at)
-                                                                          : NULL;
+    return at.severity == SEVERITY_ERROR && at.driver && !at.driver->path
+               ? with_doubt(findings, setback, &at, no_start)
+               : NULL;
   case SETBACK_TWO_DRIVERS: {
     const struct driver *second = at.driver;
     at.driver = startup_driver(startup, NULL);
@@ -135,7 +162,10 @@ static void add_linked(struct findings *findings, const struct startup *startup,
   struct circumstances at = {called || binds_now ? SEVERITY_ERROR : SEVERITY_WARNING,
                              .driver = startup_driver(startup, NULL), .asker = &surveyed->library};
   if (missing.count) {
-    struct finding *finding = cause_missing_symbol(findings, &at, called ? called : missing.items[0], false);
+    const char *name = called ? called : missing.items[0];
+    bool is_too_new = startup->pretended && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
+                      cuda_symbol_release(name) > startup->pretended;
+    struct finding *finding = cause_missing_symbol(findings, &at, name, !is_too_new);
     if (!finding->advice.file) finding->advice.file = text_copy(surveyed->library.path);
     advice_detail(
         &finding->advice,
@@ -143,6 +173,32 @@ static void add_linked(struct findings *findings, const struct startup *startup,
         binds_now ? "at its start" : "at the first call");
   }
   words_free(&missing);
+}
+
+static bool was_asked_for(const struct history *history, const char *glob) {
+  LIST_EACH (lookup, history->lookups)
+    if (!fnmatch(glob, lookup->symbol, 0)) return true;
+  return false;
+}
+
+static void add_limits_of_pretence(struct findings *findings, const struct startup *startup) {
+  struct phrase wanted = release_name(startup->pretended);
+  if (startup->release && startup->release < startup->pretended)
+    findings_add_unchecked(findings, text_format("a driver for CUDA %s", wanted.text),
+                           text_format("the one here is for CUDA %s, and --driver cannot make it newer",
+                                       release_name(startup->release).text));
+  else if (startup->pretended)
+    findings_add_unchecked(findings,
+                           text_format("what else a driver for CUDA %s does differently", wanted.text),
+                           text_copy("--driver changes only its functions and its version; gputally doctor "
+                                     "PROGRAM says which driver its PTX needs"));
+  struct words globs = {0};
+  words_split(&globs, startup->hidden, "\n");
+  LIST_EACH (glob, globs)
+    if (**glob && !was_asked_for(findings->history, *glob))
+      findings_add_unchecked(findings, text_format("--hide-symbol %s", *glob),
+                             text_copy("nothing looked up a function of that name"));
+  words_free(&globs);
 }
 
 void check_startup(struct findings *findings, const struct process_history *process) {
@@ -155,12 +211,7 @@ void check_startup(struct findings *findings, const struct process_history *proc
   }
   LIST_EACH (surveyed, startup->libraries)
     if (surveyed->flags & LIBRARY_LINKS_MISSING) add_linked(findings, startup, surveyed);
-  if (startup->pretended)
-    findings_add_unchecked(
-        findings,
-        text_format("what else a driver for CUDA %s does differently", release_name(startup->pretended).text),
-        text_copy("--driver changes only its functions and its version; gputally doctor PROGRAM says which "
-                  "driver its PTX needs"));
+  add_limits_of_pretence(findings, startup);
 }
 
 static bool has_kernels(const struct library *library) { return library->gpu_code; }

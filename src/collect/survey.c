@@ -52,8 +52,9 @@ static void survey_driver(struct survey *survey, const struct module *module) {
 
   struct driver driver;
   driver_describe(&driver, choice, search, NULL);
-  if (startup->pretended) driver.flags |= DRIVER_PRETENDED;
-  uint64_t numbers[] = {startup->pretended ? startup->pretended
+  bool pretends = startup->pretended && (!startup->release || startup->release == startup->pretended);
+  if (pretends) driver.flags |= DRIVER_PRETENDED;
+  uint64_t numbers[] = {pretends           ? startup->pretended
                         : startup->release ? startup->release
                                            : driver.release,
                         driver.gpu_count, driver.flags};

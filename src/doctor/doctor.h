@@ -15,7 +15,7 @@ struct doctor {
   struct environment environment;
   bool has_environment;
   bool has_driver; // `driver` and `probe` are filled in
-  bool has_judged_driver;
+  bool has_judged_driver, has_examined_machine;
   struct driver driver;
   struct probe probe;
 };

@@ -41,9 +41,12 @@ struct use {
 };
 
 static void add_too_new(struct doctor *doctor, const struct use *use, enum severity severity) {
-  struct library asker = {.package = use->package->name,
-                          .package_version = use->package->version,
-                          .manager = (char *)use->package->manager};
+  // These do not say in their names which CUDA they are for, but bring NVIDIA's wheels with them.
+  const struct package *user = environment_find(&doctor->environment, "@(torch|tensorflow)");
+  const struct package *package =
+      user && text_starts_with(use->package->name, "nvidia-") ? user : use->package;
+  struct library asker = {
+      .package = package->name, .package_version = package->version, .manager = (char *)package->manager};
   struct finding *finding = cause_new_runtime(
       doctor->findings,
       &(struct circumstances){.severity = severity, .driver = &doctor->driver, .asker = &asker},
@@ -130,6 +133,11 @@ void doctor_examine_environment(struct doctor *doctor) {
   if (!environment->prefix) return;
   findings_observe(doctor->findings, ENVIRONMENT, "folder",
                    text_format("%s, going by %s", environment->prefix, environment->source));
+  if (!environment->was_read) {
+    findings_add_unchecked(doctor->findings, text_copy("the Python environment"),
+                           text_copy("no packages can be found there"));
+    return;
+  }
   check_runtimes(doctor, environment, driver->release);
   check_each(doctor, "libcufile.so.0", check_cufile);
   check_each(doctor, "libcusparse.so.[0-9][0-9]", check_cusparse);

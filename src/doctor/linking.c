@@ -58,6 +58,7 @@ static void tell_other_releases(struct advice *advice, const struct choice *choi
 
 static void add_not_found(const struct linkage *linkage, struct doctor *doctor, const struct choice *choice) {
   const struct binary *needer = needer_of(linkage, choice->name);
+  if (doctor->pretended && is_from_driver(choice->name) && !text_ends_with(choice->name, ".so")) return;
   if (text_starts_with(choice->name, "libcuda.so.1")) {
     cause_no_driver(doctor->findings,
                     &(struct circumstances){.severity = SEVERITY_ERROR, .driver = doctor_driver(doctor)});

@@ -5,6 +5,7 @@
 #include "doctor/log_groups.h"
 #include "format/cuda_symbols.h"
 #include "model/statuses.h"
+#include "system/releases.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,8 +23,7 @@ static struct finding *explain_missing_symbol(struct findings *findings, const s
 
 static struct finding *explain_failed_init(struct findings *findings, const struct circumstances *at,
                                            const char *word) {
-  uint16_t status = status_named(word);
-  return cause_failed_start(findings, at, status ? status : status_named("CUDA_ERROR_UNKNOWN"));
+  return cause_failed_start(findings, at, status_named(word));
 }
 
 static struct finding *explain_no_driver(struct findings *findings, const struct circumstances *at,
@@ -82,10 +82,11 @@ static struct finding *explain_by_row(struct findings *findings, const struct ci
 }
 
 static struct finding *explain_unknown(struct doctor *doctor, const struct log_group *group) {
-  struct finding *finding = findings_add_cause(doctor->findings, KIND_SETUP,
-                                               group->level == LEVEL_ERROR ? SEVERITY_WARNING : SEVERITY_NOTE,
-                                               text_format("unknown %s", group->key));
-  doctor->is_undecided |= group->level == LEVEL_ERROR;
+  bool is_grave = group->cause != LOG_UNKNOWN || group->level == LEVEL_ERROR;
+  struct finding *finding =
+      findings_add_cause(doctor->findings, KIND_SETUP, is_grave ? SEVERITY_WARNING : SEVERITY_NOTE,
+                         text_format("unknown %s", group->key));
+  doctor->is_undecided |= is_grave;
   if (finding->message) return finding;
   finding->message = text_format("a message that gputally does not know: %s", group->sample);
   advice_field(&finding->advice, "unknown", group->sample);
@@ -130,9 +131,37 @@ static const char *whole_word(const struct log_summary *summary, const struct lo
   return group->key;
 }
 
+// The log in the current folder may be older than the driver, and usually is once its remedy has been
+// applied.
+static bool is_past(const struct doctor *doctor, const struct log_group *group, const char *word) {
+  if (!doctor->has_examined_machine || !doctor->probe.gpus.count) return false;
+  unsigned release = cuda_symbol_release(word);
+  return group->cause == LOG_MISSING_SYMBOL
+             ? release && release <= doctor->driver.release
+             : group->cause == LOG_FAILED_INIT || group->cause == LOG_NO_DRIVER;
+}
+
+static struct finding *explain_past(struct doctor *doctor, const struct log_group *group) {
+  bool is_symbol = group->cause == LOG_MISSING_SYMBOL;
+  struct finding *finding =
+      findings_add_cause(doctor->findings, is_symbol ? KIND_MISSING_SYMBOL : KIND_SETUP, SEVERITY_NOTE,
+                         text_format("past %d %s", group->cause, group->key));
+  if (finding->message) return finding;
+  finding->message = is_symbol ? text_format("cuFile once lacked %s, but the driver here has it", group->key)
+                               : text_copy("cuFile once found no working driver, but the one here starts");
+  advice_field(&finding->advice, "symbol", is_symbol ? group->key : NULL);
+  advice_field(&finding->advice, "needs_cuda",
+               is_symbol ? release_name(cuda_symbol_release(group->key)).text : NULL);
+  advice_remedy(
+      &finding->advice, text_copy("gputally doctor LOG"),
+      "if the log was written on another machine, such as a cluster's node, have it explained by itself");
+  return finding;
+}
+
 static void add_findings(struct doctor *doctor, const struct log_summary *summary, const char *name) {
   for (const struct log_group *group = summary->groups; group < summary->groups + summary->count; group++) {
-    if (group->cause == LOG_UNKNOWN) {
+    const char *word = whole_word(summary, group);
+    if (group->cause == LOG_UNKNOWN || (group->cause == LOG_FAILED_INIT && !status_named(word))) {
       add_sighting(explain_unknown(doctor, group), group, name);
       continue;
     }
@@ -140,8 +169,12 @@ static void add_findings(struct doctor *doctor, const struct log_summary *summar
                                .outcome = OUTCOME_NOT_LOGGED,
                                .asker = &(struct library){.path = "libcufile"},
                                .environment = doctor_environment(doctor)};
+    if (is_past(doctor, group, word)) {
+      add_sighting(explain_past(doctor, group), group, name);
+      continue;
+    }
     explainer *explain = explanations[group->cause].explain;
-    add_sighting(explain ? explain(doctor->findings, &at, whole_word(summary, group))
+    add_sighting(explain ? explain(doctor->findings, &at, word)
                          : explain_by_row(doctor->findings, &at, group),
                  group, name);
   }
@@ -173,8 +206,10 @@ bool doctor_examine_log(struct doctor *doctor, const char *path, struct error *e
                      "nothing to complain of",
                      name);
   else if (good && !summary->entries)
-    good = error_set(
-        error, "%s is not a program, a library, a cufile.log or an offload runtime's abort message", name);
+    good = error_set(error,
+                     "%s is not a program, a library, a cufile.log or an offload runtime's abort message; a "
+                     "script is examined by running it, as in: gputally python SCRIPT",
+                     name);
   if (good) add_findings(doctor, summary, name);
   if (good) words_add(&doctor->examined, text_copy(name));
   log_summary_free(summary);

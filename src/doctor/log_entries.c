@@ -69,16 +69,35 @@ static bool read_level(const char *text, enum log_level *level) {
   return false;
 }
 
-// False if the mark is some other program's, or the header is cut short.
+static bool read_body(const char *text, struct log_entry *entry) {
+  entry->text = entry->message = text;
+  if (!read_level(text, &entry->level)) return false;
+  const char *source = after_word(text), *message = after_word(source);
+  entry->message = memchr(source, ':', (size_t)(message - source)) ? message : source;
+  return true;
+}
+
+// False if the mark is some other program's. A header that is cut short gives an entry with no message.
 static bool read_header(const char *mark, struct log_entry *entry) {
   const char *at = mark + strlen(LOG_ENTRY_MARK);
   for (; is_digit(*at); at++) entry->pid = entry->pid * 10 + (uint32_t)(*at - '0');
-  if (!text_starts_with(at, " tid=")) return false;
-  entry->text = after_word(at + 1);
-  if (!read_level(entry->text, &entry->level)) return false;
-  const char *source = after_word(entry->text), *message = after_word(source);
-  entry->message = memchr(source, ':', (size_t)(message - source)) ? message : source;
-  return true;
+  if (*at && !text_starts_with(at, " tid=")) return false;
+  const char *text = after_word(at + (*at != '\0'));
+  if (read_body(text, entry)) return true;
+  entry->text = entry->message = strchr(text, '\0');
+  entry->level = LEVEL_ERROR;
+  return strlen(text) < strlen("NOTICE") && (!*text || strchr("EWN", *text));
+}
+
+// "ERROR cufio:12 ...", which is how people often quote an entry.
+static bool read_without_header(const char *text, struct log_entry *entry) {
+  for (const char *at = text; (at = strpbrk(at, "EWN")); at++) {
+    if (!read_body(at, entry)) continue;
+    const char *source = after_word(at);
+    if (source != entry->message && (text_starts_with(source, "cufio") || text_starts_with(source, "0:")))
+      return true;
+  }
+  return false;
 }
 
 static char *find_mark(char *from, const char *end) {
@@ -96,7 +115,7 @@ void log_entries_split(const struct log_line *line, void (*visit)(struct log_ent
     char hidden = *stop;
     *stop = '\0';
     struct log_entry entry = {.time = time, .line = line->number};
-    if (!mark || !read_header(mark, &entry))
+    if (!(mark && read_header(mark, &entry)) && (line->in_binary || !read_without_header(start, &entry)))
       entry = (struct log_entry){.text = start, .message = start, .line = line->number, .is_loose = true};
     if (stop > start && !(entry.is_loose && line->in_binary)) visit(&entry, context);
     *stop = hidden;

@@ -7,7 +7,13 @@
 #include <string.h>
 
 enum { PROCESS_SLOTS = 1 << 16, MOST_OF_A_CAUSE = 24, MOST_UNKNOWN = 100, MOST_WORDS = 8 };
-enum { SAMPLE_LIMIT = 400, FORM_LIMIT = 120, EVENT_MILLISECONDS = 10000 };
+enum {
+  SAMPLE_LIMIT = 400,
+  JOINED_LIMIT = 3 * SAMPLE_LIMIT,
+  MOST_PIECES = 5,
+  FORM_LIMIT = 120,
+  EVENT_MILLISECONDS = 10000
+};
 
 struct episode {
   struct log_group *group;
@@ -27,8 +33,12 @@ struct grouper {
   struct table by_key;
   size_t of_cause[LOG_UNKNOWN + 1];
   struct log_group *last_of_cause[LOG_UNKNOWN + 1];
-  struct log_entry held; // the last entry, while the next line may be the rest of it
-  char held_text[2 * SAMPLE_LIMIT];
+  // The last entry, while the next lines may be the rest of it: a chat, a mail or a terminal may have wrapped
+  // it.
+  struct log_entry held;
+  char held_text[SAMPLE_LIMIT + 1];
+  char joined[2][JOINED_LIMIT]; // its message and those lines, as if broken inside words and between them
+  uint64_t joined_to;           // the last such line
   struct writer writers[PROCESS_SLOTS];
 };
 
@@ -118,9 +128,11 @@ static void add_unknown(struct grouper *grouper, const struct log_entry *entry) 
 static void settle_held(struct grouper *grouper) {
   struct log_match match;
   if (!grouper->held.text) return;
-  if (log_match(grouper->held.message, &match) || log_match_start(grouper->held.message, &match))
+  bool was_joined = grouper->joined_to == grouper->held.line;
+  if ((was_joined ? log_match_anywhere : log_match)(grouper->held.message, &match) ||
+      log_match_start(grouper->held.message, &match))
     add_known(grouper, &grouper->held, &match);
-  else
+  else if (*grouper->held.message)
     add_unknown(grouper, &grouper->held);
   grouper->held.text = NULL;
 }
@@ -134,43 +146,58 @@ static void hold(struct grouper *grouper, const struct log_entry *entry) {
   grouper->held.message = grouper->held_text + (start < length ? start : length);
 }
 
-// A chat or a terminal may have wrapped the held entry, between words or inside one.
-static bool completes_held(struct grouper *grouper, const struct log_entry *rest) {
-  if (!grouper->held.text || rest->line != grouper->held.line + 1) return false;
-  char *end = strchr(grouper->held_text, '\0');
+static bool take_rest(struct grouper *grouper, const struct log_entry *rest) {
+  struct log_entry *held = &grouper->held;
+  if (!held->text || rest->pid || rest->line > held->line + MOST_PIECES) return false;
+  if (rest->line != (grouper->joined_to > held->line ? grouper->joined_to : held->line) + 1) return false;
+  if (!rest->is_loose && *held->message) return false;
   struct log_match match;
-  for (int spaced = end > grouper->held.message; spaced >= 0; spaced--) {
-    snprintf(end, SAMPLE_LIMIT, "%s%s", spaced ? " " : "", rest->text);
-    if (log_match(grouper->held.message, &match)) return true;
+  bool ends_in_word = log_match_anywhere(held->message, &match);
+  for (int spaced = 0; spaced < 2; spaced++) {
+    char *joined = grouper->joined[spaced];
+    size_t length = grouper->joined_to > held->line
+                        ? strlen(joined)
+                        : (size_t)snprintf(joined, JOINED_LIMIT, "%s", held->message);
+    snprintf(joined + length, JOINED_LIMIT - length, "%s%s", spaced ? " " : "",
+             rest->text + strspn(rest->text, ">| "));
   }
-  *end = '\0';
-  return false;
+  grouper->joined_to = rest->line;
+  for (int spaced = 0; spaced < 2; spaced++) {
+    if (!log_match_anywhere(grouper->joined[spaced], &match) ||
+        (ends_in_word && (spaced || !log_word_is_whole(&match))))
+      continue;
+    size_t start = (size_t)(held->message - held->text);
+    snprintf(grouper->held_text + start, sizeof grouper->held_text - start, "%.*s",
+             (int)(SAMPLE_LIMIT - start), grouper->joined[spaced]);
+    held->line = rest->line; // and it stays, as its last word may go on
+    return true;
+  }
+  return !ends_in_word && !(rest->is_loose && log_match_anywhere(rest->text, &match));
 }
 
 // Without a header, only a message that could hardly be anything else counts.
 static void add_loose(struct grouper *grouper, const struct log_entry *entry) {
   struct log_match match;
   if (!log_match_anywhere(entry->text, &match)) return;
-  if (log_severity_of(match.rule->cause) != SEVERITY_ERROR && !strstr(entry->text, "cufio") &&
-      !strstr(entry->text, "ERROR 0:"))
-    return;
+  if (log_severity_of(match.rule->cause) != SEVERITY_ERROR && !strstr(entry->text, "cufio")) return;
   grouper->summary->entries++;
   add_known(grouper, entry, &match);
 }
 
 static void add_entry(struct log_entry *entry, void *context) {
   struct grouper *grouper = context;
-  bool was_rest = entry->is_loose && completes_held(grouper, entry);
+  if (take_rest(grouper, entry)) return;
   settle_held(grouper);
   if (entry->is_loose) {
-    if (!was_rest) add_loose(grouper, entry);
+    add_loose(grouper, entry);
     return;
   }
   grouper->summary->entries++;
   struct log_match match;
-  if (log_match(entry->message, &match))
+  bool is_known = log_match(entry->message, &match);
+  if (is_known && !(*match.word && log_word_is_identity(match.rule->cause))) // that word may go on
     add_known(grouper, entry, &match);
-  else if (entry->level == LEVEL_CHATTER)
+  else if (!is_known && entry->level == LEVEL_CHATTER)
     grouper->summary->chatter++;
   else
     hold(grouper, entry);

@@ -1,6 +1,8 @@
 #include "doctor/log_rules.h"
 
 #include "base/text.h"
+#include "format/cuda_symbols.h"
+#include "model/statuses.h"
 
 #include <string.h>
 
@@ -29,6 +31,12 @@ static const struct log_rule rules[] = {
 enum log_family log_family_of(enum log_cause cause) { return causes[cause].family; }
 enum severity log_severity_of(enum log_cause cause) { return causes[cause].severity; }
 bool log_word_is_identity(enum log_cause cause) { return causes[cause].word_is_identity; }
+
+bool log_word_is_whole(const struct log_match *match) {
+  return match->rule->cause == LOG_MISSING_SYMBOL
+             ? cuda_symbol_release(match->word)
+             : match->rule->cause != LOG_FAILED_INIT || status_named(match->word);
+}
 
 static unsigned key_of(const char *text) {
   unsigned key = 0;

@@ -43,6 +43,9 @@ enum log_family log_family_of(enum log_cause cause);
 enum severity log_severity_of(enum log_cause cause);
 bool log_word_is_identity(enum log_cause cause); // each word is a cause of its own
 
+// False if its word is the name of a function or an error, and no known one.
+bool log_word_is_whole(const struct log_match *match);
+
 // At the start of the message. False if no rule matches.
 bool log_match(const char *message, struct log_match *match);
 // For a message that is cut short, if only one cause's messages begin so.

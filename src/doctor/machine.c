@@ -116,6 +116,7 @@ void doctor_examine_machine(struct doctor *doctor) {
   observe(doctor->findings, driver, &doctor->probe);
   words_add(&doctor->examined, text_copy(MACHINE));
   doctor_judge_driver(doctor);
+  doctor->has_examined_machine = true;
   if (!has_no_gpu(driver, &doctor->probe)) return;
   findings_add_unchecked(
       doctor->findings, text_copy("the driver and the GPUs"),

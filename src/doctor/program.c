@@ -14,6 +14,8 @@
 #define CUDA_LIBRARIES                                                                                       \
   "lib@(cuda|cublas|cufft|cufile|curand|cusparse|cusolver|cudnn|cupti|cutensor|nccl|npp|nv)*"
 
+enum { OLDEST_WORTH_NAMING = 9000 };
+
 static void observe_libraries(struct findings *findings, const struct linkage *linkage, const char *path) {
   LIST_EACH (choice, linkage->choices.all) {
     if (!choice->path || fnmatch(CUDA_LIBRARIES, text_file_name(choice->name), FNM_EXTMATCH)) continue;
@@ -27,7 +29,7 @@ static void observe_libraries(struct findings *findings, const struct linkage *l
 static void observe_need(struct findings *findings, const struct need *need, const struct gpu_code *code,
                          const char *path) {
   unsigned ptx = gpu_code_ptx_release(code);
-  char *text = need->release
+  char *text = need->release >= OLDEST_WORTH_NAMING
                    ? text_format("%s (CUDA %s): %s", release_driver_phrase(need->release).text,
                                  release_name(need->release).text, need->reason)
                    : text_copy("no limit can be seen; it may still look up newer functions as it runs");
@@ -38,7 +40,8 @@ static void observe_need(struct findings *findings, const struct need *need, con
                                  release_driver_phrase(ptx).text, release_name(ptx).text));
 }
 
-static void check_gpus(struct doctor *doctor, const struct binary *binary, const struct driver *driver) {
+static void check_gpus(struct doctor *doctor, const struct binary *binary, const struct driver *driver,
+                       bool is_root) {
   struct gpu_code code;
   gpu_code_read(binary, &code);
   size_t unfit = 0;
@@ -53,8 +56,8 @@ static void check_gpus(struct doctor *doctor, const struct binary *binary, const
     struct library asker;
     library_describe(&asker, binary->path, binary);
     char *name = text_format("%s (sm_%u)", gpu->name, gpu->architecture);
-    struct circumstances at = {.severity =
-                                   unfit == doctor->probe.gpus.count ? SEVERITY_ERROR : SEVERITY_WARNING,
+    struct circumstances at = {.severity = is_root && unfit == doctor->probe.gpus.count ? SEVERITY_ERROR
+                                                                                        : SEVERITY_WARNING,
                                .driver = driver,
                                .asker = &asker,
                                .gpu = name,
@@ -107,7 +110,13 @@ static void check_against_driver(struct doctor *doctor, const struct linkage *li
         .severity = SEVERITY_ERROR, .driver = driver, .environment = doctor_environment(doctor)};
     size_t errors = findings_count(doctor->findings, SEVERITY_ERROR);
     LIST_EACH (file, linkage->files) needs_check(doctor->findings, file->binary, &at);
-    if (errors == findings_count(doctor->findings, SEVERITY_ERROR)) check_gpus(doctor, root, driver);
+    bool fits = errors == findings_count(doctor->findings, SEVERITY_ERROR);
+    // A library's kernels may be for one GPU on purpose, so those give warnings. NVIDIA's keep most of theirs
+    // out of sight.
+    LIST_EACH (file, linkage->files)
+      if (fits &&
+          (!file->choice || fnmatch(CUDA_LIBRARIES, text_file_name(file->choice->name), FNM_EXTMATCH)))
+        check_gpus(doctor, file->binary, driver, !file->choice);
   }
   if (!doctor->probe.gpus.count)
     findings_add_unchecked(

@@ -64,7 +64,9 @@ char *wording_place(const struct report *report, const struct frame *frame) {
 
 char *wording_related(const struct report *report, const struct related *related) {
   char *sentence = NULL, *place = wording_place(report, related->location);
-  for (const char *in = roles[related->role].sentence; *in;) {
+  const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
+  bool closes_cufile = related->role == ROLE_CONTEXT_ENDED && use && use->call->is_cufile;
+  for (const char *in = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence; *in;) {
     size_t plain = strcspn(in, "$");
     text_append(&sentence, "%.*s", (int)plain, in);
     in += plain;

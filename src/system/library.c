@@ -53,16 +53,17 @@ static bool is_cufile(const struct binary *binary) {
   return binary->soname && text_starts_with(binary->soname, "libcufile.so");
 }
 
+bool cufile_can_do_without(const char *name) { return !strcmp(name, "cuMemGetHandleForAddressRange"); }
+
 void library_requirements(const struct binary *binary, struct words *names) {
   LIST_EACH (import, binary->imports)
     if (cuda_symbol_release(import->name) && cuda_symbol_provider(import->name) != PROVIDER_CUFILE)
       words_add(names, text_copy(import->name));
   if (!is_cufile(binary)) return;
-  // It gives up at the first look-up that fails, but for this one, which libcufile 1.6 is seen to do without.
   struct words lookups = {0};
   library_lookups(binary, "cuInit", &lookups);
   LIST_EACH (name, lookups)
-    if (strcmp(*name, "cuMemGetHandleForAddressRange") != 0) words_add(names, text_copy(*name));
+    if (!cufile_can_do_without(*name)) words_add(names, text_copy(*name));
   words_free(&lookups);
 }
 

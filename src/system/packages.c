@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/text_file.h"
+#include "system/child.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { RECORD_LIMIT = 64 << 20, MOST_LEVELS = 8, MOST_ANCESTORS = 4 };
+enum { RECORD_LIMIT = 64 << 20, MOST_LEVELS = 8, MOST_ANCESTORS = 4, PYTHON_SECONDS = 20 };
 
 // From "NAME-VERSION.dist-info" or "NAME-VERSION-BUILD.json".
 static bool read_name(const char *path, struct package *package) {
@@ -126,17 +127,36 @@ static void find_active(struct environment *environment) {
   environment->prefix = prefix_on_path("python3");
 }
 
+// Only Python knows where a pyenv shim leads, and which other folders its environment lets in.
+static void ask_python(struct environment *environment, struct words *sites) {
+  char *python = text_format("%s/bin/python3", environment->prefix),
+       *shim = text_format("%s/shims/python3", environment->prefix);
+  const char *question = "import sys; print('\\n'.join('folder ' + p for p in [sys.prefix] + sys.path if p))";
+  struct child child = child_run((const char *[]){access(python, X_OK) ? shim : python, "-c", question, NULL},
+                                 (const char *[]){NULL}, PYTHON_SECONDS);
+  bool is_first = true;
+  for (char *rest = child.output, *line; !child.status && (line = strsep(&rest, "\n"));) {
+    if (!text_starts_with(line, "folder ")) continue;
+    if (is_first) free(environment->prefix);
+    is_first ? (void)(environment->prefix = text_copy(line + strlen("folder ")))
+             : words_add(sites, text_copy(line + strlen("folder ")));
+    is_first = false;
+  }
+  free(child.output);
+  free(shim);
+  free(python);
+}
+
 void environment_read_active(struct environment *environment) {
   *environment = (struct environment){0};
   find_active(environment);
   if (!environment->prefix) return;
   struct words records = {0}, sites = {0};
+  ask_python(environment, &sites);
   words_glob(&records, environment->prefix, "conda-meta/*.json");
   if (records.count) words_glob(&environment->library_folders, environment->prefix, "lib");
-  words_glob(&sites, environment->prefix, "{,local/}lib/python3*/{site,dist}-packages");
-  char *marker = text_format("%s/pyvenv.cfg", environment->prefix);
-  if (!records.count && access(marker, F_OK) && getenv("HOME"))
-    words_glob(&sites, getenv("HOME"), ".local/lib/python3*/site-packages");
+  if (!sites.count) words_glob(&sites, environment->prefix, "lib/python3*/site-packages");
+  environment->was_read = records.count || sites.count;
   LIST_EACH (site, sites) {
     words_glob(&records, *site, "*.dist-info");
     words_glob(&environment->library_folders, *site, "nvidia/*/lib");
@@ -149,7 +169,6 @@ void environment_read_active(struct environment *environment) {
     else
       *LIST_ADD(environment->packages) = package;
   }
-  free(marker);
   words_free(&sites);
   words_free(&records);
 }

@@ -1,4 +1,4 @@
-// What conda and pip have installed, read from their records without running either.
+// What conda and pip have installed, read from their records.
 #pragma once
 
 #include "base/words.h"
@@ -16,6 +16,7 @@ void package_free(struct package *package);
 struct environment {
   char *prefix;       // NULL if none was found
   const char *source; // what made it the active one
+  bool was_read;
   struct words library_folders;
   LIST(struct package) packages;
 };

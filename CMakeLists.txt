@@ -33,6 +33,8 @@ check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
             src/format/cuda_symbols.c)
+set_source_files_properties(src/record/python/follow_cupy.S PROPERTIES
+  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables)
 target_link_options(gputally-record PRIVATE -static-libgcc "LINKER:-z,defs,-z,now,-Bsymbolic,--exclude-libs,ALL")
@@ -73,7 +75,7 @@ file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
   src/causes/*.c src/doctor/*.c src/report/*.c src/ptx/fatbin.c)
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
-target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++)
+target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++ m)
 
 # What `doctor` starts the driver in.
 add_executable(gputally-probe src/probe/main.c)
@@ -100,6 +102,7 @@ if(GPUTALLY_SANITIZE)
 endif()
 
 install(TARGETS gputally RUNTIME DESTINATION bin)
+install(FILES include/gputally.h include/gputally.f90 DESTINATION include)
 install(TARGETS gputally-probe RUNTIME DESTINATION ${RECORDER_FOLDER})
 install(TARGETS gputally-record gputally-kernels LIBRARY DESTINATION ${RECORDER_FOLDER})
 

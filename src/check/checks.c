@@ -8,9 +8,9 @@
 #include <string.h>
 
 // Leaks come after the faults that they may be a consequence of.
-static check *const checks[] = {check_startup,  check_kernels,  check_transfers,
-                                check_cufile,   check_releases, check_failures,
-                                check_mappings, check_leaks,    check_coverage};
+static check *const checks[] = {check_startup,  check_kernels,  check_transfers, check_cufile,
+                                check_releases, check_failures, check_mappings,  check_leaks,
+                                check_growth,   check_coverage};
 
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs) {
   *findings = (struct findings){.history = history, .complete = true};
@@ -56,6 +56,7 @@ static char *without_suffixes(char *name) {
 static const struct {
   const char *glob, *name;
 } directives[] = {
+    {"gputally_*", "this call"},
     {"GOACC_parallel*", "this compute construct"},
     {"GOACC_update", "this update"},
     {"GOMP_target_ext", "this target region"},

@@ -8,7 +8,7 @@ void checks_run(struct findings *findings, const struct history *history, const 
 
 typedef void check(struct findings *findings, const struct process_history *process);
 check check_startup, check_cufile, check_kernels, check_transfers, check_releases, check_failures,
-    check_mappings, check_leaks, check_coverage;
+    check_mappings, check_leaks, check_growth, check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
@@ -22,6 +22,11 @@ const struct owner *check_keeper(const struct findings *findings, const struct f
 
 // "4 streams", or "48 bytes of device memory in 4 blocks". Released with free().
 char *check_amount(const struct handle_type *type, uint64_t count, uint64_t bytes);
+// "+2 events a step", of a finding that has a rate. Released with free().
+char *check_rate(const struct finding *finding);
+// Whether what this fact is about is reported as growing.
+bool check_grows(const struct findings *findings, const struct process_history *process,
+                 const struct fact *fact);
 // The verb that agrees with that.
 const char *check_was(const struct handle_type *type, uint64_t count);
 

@@ -33,7 +33,29 @@ static char *why_unfinished(const struct process_history *process) {
   }
 }
 
-static void add_blind_spot(struct findings *findings, const struct fact *fact) {
+// The pools that frameworks keep, and how to look inside one that is not followed.
+static const struct pool {
+  const char *keeper;
+  enum handle_type_id blocks;
+  const char *setting;
+} pools[] = {{"PyTorch", TYPE_TORCH_BLOCK, "PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
+             {"CuPy", TYPE_CUPY_BLOCK, "cupy.cuda.set_allocator(None)"},
+             {"JAX", TYPE_COUNT, "XLA_PYTHON_CLIENT_ALLOCATOR=platform"},
+             {"TensorFlow", TYPE_COUNT, "TF_GPU_ALLOCATOR=cuda_malloc_async"},
+             {NULL, TYPE_COUNT, NULL}};
+
+static void add_closed_pool(struct findings *findings, const struct process_history *process,
+                            const struct owner *keeper) {
+  const struct pool *pool = pools;
+  while (pool->keeper && strcmp(pool->keeper, keeper->name) != 0) pool++;
+  if (pool->blocks != TYPE_COUNT && (process->pools >> pool_of(&handle_types[pool->blocks]) & 1)) return;
+  char *why = text_copy("it keeps and reuses blocks without telling the driver");
+  if (pool->setting) text_append(&why, "; %s makes it ask for each one", pool->setting);
+  findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name), why);
+}
+
+static void add_blind_spot(struct findings *findings, const struct process_history *process,
+                           const struct fact *fact) {
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
   const struct owner *keeper = check_keeper(findings, fact);
   const struct frame *location = site_location(site);
@@ -58,8 +80,7 @@ static void add_blind_spot(struct findings *findings, const struct fact *fact) {
         findings, text_format("handles of %s that hold nothing from their creation", keeper->name),
         text_format("it is linked statically, so its create and destroy calls cannot be seen"));
   else if (keeper && keeper->conduct >= CONDUCT_POOLS && handle_has(fact->key.type, TRAIT_ON_DEVICE))
-    findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name),
-                           text_format("it keeps and reuses blocks without telling the driver"));
+    add_closed_pool(findings, process, keeper);
 }
 
 void check_coverage(struct findings *findings, const struct process_history *process) {
@@ -77,7 +98,7 @@ void check_coverage(struct findings *findings, const struct process_history *pro
         text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command),
         why_unfinished(process));
   }
-  LIST_EACH (fact, process->facts.all) add_blind_spot(findings, *fact);
+  LIST_EACH (fact, process->facts.all) add_blind_spot(findings, process, *fact);
 }
 
 // The gap's own text is the subject, or else the reason.
@@ -93,6 +114,14 @@ static const struct {
     [GAP_NOT_RECORDED] = {NULL, "its recording could not be started"},
     [GAP_HOST_FREES] = {"frees of mapped host memory", NULL},
     [GAP_FILE_CLOSES] = {"whether files are closed while registered with cuFile", NULL},
+    [GAP_PYTHON_VERSION] =
+        {NULL,
+         "gputally reads the frames of CPython 3.10 to 3.15 with the GIL only, so its stacks are native"},
+    [GAP_NAMED_POOL] = {NULL, "--pool saw no block pass through it; it must be a shared library's exported "
+                              "function, and its arguments may need naming"},
+    [GAP_NVTX_RANGES] = {NULL,
+                         "no NVTX range of that name was seen, or NVTX_INJECTION64_PATH names another tool"},
+    [GAP_UNMATCHED_MARK] = {"a scope", NULL},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},

@@ -72,7 +72,9 @@ static void explain_end_in_call(struct finding *finding) {
 static bool is_users_failure(const struct findings *findings, const struct fact *fact) {
   enum status_class class = status_of_fact(fact).class;
   if (class == STATUS_STICKY) return true;
-  if (fact->recovered >= fact->count || fact->key.flags || check_keeper(findings, fact)) return false;
+  if (fact->recovered >= fact->count || fact->key.flags || check_keeper(findings, fact) ||
+      sites_of(&findings->sites, fact->key.stack)->raises_errors)
+    return false;
   // cudart finds out by failing that it has no context yet, then makes one and calls again.
   bool is_start_up = class == STATUS_NOT_READY && sites_of(&findings->sites, fact->key.stack)->through_cudart;
   return class != STATUS_HARMLESS && class != STATUS_UNLOADED && !is_start_up;

@@ -183,6 +183,9 @@ static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
 static int worst_first(const void *left, const void *right) {
   const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
   if (a->severity != b->severity) return descending(a->severity, b->severity);
+  if (finding_grows(a) != finding_grows(b)) return finding_grows(a) ? -1 : 1;
+  if (a->rate.bytes != b->rate.bytes) return a->rate.bytes > b->rate.bytes ? -1 : 1;
+  if (a->rate.count != b->rate.count) return a->rate.count > b->rate.count ? -1 : 1;
   if (a->kind != b->kind) return descending(b->kind, a->kind);
   if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
   return a->count != b->count ? descending(a->count, b->count) : descending(b->order, a->order);

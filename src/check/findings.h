@@ -28,6 +28,12 @@ struct related {
   uint64_t count, bytes;
 };
 
+// For each launch or step. All zero if it does not grow.
+struct rate {
+  double count, bytes;
+  enum clock clock;
+};
+
 struct finding {
   enum kind kind;
   enum severity severity;
@@ -41,6 +47,8 @@ struct finding {
   const struct fact *fact;                  // the first of its causes; NULL for one that no call shows
   void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
   struct advice advice;                     // of a finding from findings_add_cause, which has no `explain`
+  struct rate rate, rate_so_far;
+  const struct process_history *rate_process; // that the latter is of
   size_t order;
   bool may_be_late; // of a leak: a release after the CUDA runtime unloaded would have gone unseen
 };
@@ -76,6 +84,10 @@ const char *severity_name(enum severity severity);
 // Adds the fact's occurrences, and its remarks, to the finding of this kind and severity at the fact's place.
 struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
                              const struct fact *fact, void (*explain)(struct finding *));
+
+static inline bool finding_grows(const struct finding *finding) {
+  return finding->rate.count > 0 || finding->rate.bytes > 0;
+}
 
 // The finding of this kind for the cause that `identity` names, which this takes over. A new one has no
 // message yet. It has the worst severity that it is ever given.

@@ -11,17 +11,30 @@ static void explain_leak(struct finding *finding) {
   const struct handle_type *type = fact->key.type;
   bool is_mapping = !strcmp(type->resource, "mapping"), swept = finding_related(finding, ROLE_CONTEXT_ENDED);
   char *amount = check_amount(type, finding->count, finding->bytes);
-  finding->message = text_format("%s %s %s", amount, check_was(type, finding->count),
-                                 is_mapping ? "never unmapped" : "never released");
+  bool in_scope = fact->key.kind == FACT_LEFT_IN_SCOPE;
+  finding->message = text_format("%s %s %s %s", amount, check_was(type, finding->count),
+                                 in_scope ? "not" : "never", is_mapping ? "unmapped" : "released");
   free(amount);
+  if (in_scope)
+    text_append(&finding->message,
+                fact->name ? " by the end of the scope \"%s\"" : " by the end of its scope", fact->name);
   uint64_t references = fact->numbers[is_mapping];
   if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
+  char *rate = finding_grows(finding) ? check_rate(finding) : NULL;
+  if (rate) text_append(&finding->message, "; it grows by %s", rate);
+  free(rate);
+  if (handle_has(type, TRAIT_POOLED) && finding->paths.items->site->keeper) {
+    finding->hint =
+        text_copy("drop the last reference to what this line makes; if it is meant to last, mark it as kept");
+    return;
+  }
   if (finding->severity == SEVERITY_NOTE) {
     finding->hint = text_format("nothing to do if this happens once: it lasts as long as the program");
     return;
   }
   finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact),
                               swept && handle_has(type, TRAIT_CUFILE) ? "before cuFileDriverClose"
+                              : in_scope                              ? "before the scope ends"
                               : swept                                 ? "before the context ends"
                                                                       : "when it is no longer needed");
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
@@ -35,24 +48,36 @@ static void explain_retained(struct finding *finding) {
   const struct fact *fact = finding->fact;
   bool by_cudart = finding->paths.items->site->through_cudart || fact->key.kind == FACT_LOADED_BY_CUDART;
   char *amount = check_amount(fact->key.type, finding->count, finding->bytes);
-  finding->message = text_format("%s keeps %s to the end",
-                                 keeper      ? keeper->name
+  bool is_meant = fact->key.variant == STANDING_KEPT;
+  finding->message = text_format("%s keeps %s %s",
+                                 is_meant    ? "the program"
+                                 : keeper    ? keeper->name
                                  : by_cudart ? "the CUDA runtime"
                                              : "the program",
-                                 amount);
+                                 amount, is_meant ? "on purpose" : "to the end");
   free(amount);
 }
 
 static void explain_still_held(struct finding *finding) {
   char *amount = check_amount(finding->fact->key.type, finding->count, finding->bytes);
-  finding->message = text_format("%s %s still held where the recording stops", amount,
-                                 check_was(finding->fact->key.type, finding->count));
-  finding->hint = text_format("the process did not get to its end, so this may or may not be a leak");
+  bool is_shown = finding->fact->key.kind == FACT_SHOWN_IN_SCOPE;
+  finding->message = text_format("%s %s %s", amount, check_was(finding->fact->key.type, finding->count),
+                                 is_shown ? "left behind" : "still held where the recording stops");
+  if (!is_shown)
+    finding->hint = text_format("the process did not get to its end, so this may or may not be a leak");
   free(amount);
 }
 
+static bool is_of_scope(const struct fact *fact) {
+  return fact->key.kind == FACT_LEFT_IN_SCOPE || fact->key.kind == FACT_SHOWN_IN_SCOPE;
+}
+
+static enum standing standing_of(const struct fact *fact) {
+  return fact->key.kind <= FACT_LOADED_BY_CUDART ? fact->key.variant : STANDING_PLAIN;
+}
+
 static bool is_held(const struct fact *fact) {
-  return fact->key.kind <= FACT_LOADED_BY_CUDART || mappings_fact_is_leak(fact);
+  return fact->key.kind <= FACT_SHOWN_IN_SCOPE || mappings_fact_is_leak(fact);
 }
 
 static bool is_code_or_context(const struct handle_type *type) {
@@ -61,13 +86,19 @@ static bool is_code_or_context(const struct handle_type *type) {
 
 static bool is_retained(const struct findings *findings, const struct fact *fact) {
   const struct handle_type *type = fact->key.type;
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  if (standing_of(fact) == STANDING_KEPT) return true;
+  // A framework's block is one of the user's objects, which may live to the end of the process, but of
+  // nothing less.
+  if (handle_has(type, TRAIT_POOLED) && (is_of_scope(fact) || fact->key.kind == FACT_HELD_AT_DEATH))
+    return site->is_for_library;
+  if (is_of_scope(fact) && type == &handle_types[TYPE_CODE_LIBRARY] && site->through_cudart) return true;
   if (fact->key.kind == FACT_LOADED_BY_CUDART || handle_has(type, TRAIT_LIFELONG) ||
       check_keeper(findings, fact))
     return true;
   // cudart's own libraries are known by their wrapper; one that it loads without is the user's.
   return (fact->key.flags & EVENT_NESTED) ||
-         (sites_of(&findings->sites, fact->key.stack)->through_cudart && is_code_or_context(type) &&
-          type != &handle_types[TYPE_CODE_LIBRARY]);
+         (site->through_cudart && is_code_or_context(type) && type != &handle_types[TYPE_CODE_LIBRARY]);
 }
 
 static struct remark remark_on(enum role role, const struct fact *fact) {
@@ -81,7 +112,9 @@ static bool is_ended_by_cufile(const struct fact *fact) {
 }
 
 static struct finding *add_users(struct findings *findings, const struct fact *fact, struct finding *fatal) {
-  if (fact->key.kind == FACT_HELD_AT_DEATH)
+  if (fact->key.kind == FACT_LEFT_IN_SCOPE)
+    return findings_add(findings, KIND_LEAK, SEVERITY_ERROR, fact, explain_leak);
+  if (fact->key.kind == FACT_HELD_AT_DEATH || fact->key.kind == FACT_SHOWN_IN_SCOPE)
     return findings_add(findings, KIND_STILL_HELD, SEVERITY_NOTE, fact, explain_still_held);
   bool is_mapping = !strcmp(fact->key.type->resource, "mapping");
   enum role role = ROLE_LEFT_BEHIND;
@@ -117,9 +150,10 @@ static const struct holder *holder_of(const struct findings *findings, const hol
   const struct stack *outer = fact->key.stack->outer;
   if (is_code_or_context(fact->key.type)) return NULL;
   LIST_EACH (holder, *holders)
-    if (outer ? holder->fact->key.stack == outer
-              : keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE) &&
-                    !strcmp(keeper->runtime, holder->fact->key.call->runtime))
+    if (is_of_scope(holder->fact) == is_of_scope(fact) &&
+        (outer ? holder->fact->key.stack == outer
+               : keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE) &&
+                     !strcmp(keeper->runtime, holder->fact->key.call->runtime)))
       return holder;
   return NULL;
 }
@@ -141,13 +175,16 @@ static void add_inferred_handle(struct findings *findings, const struct fact *fa
   if (fact->count < finding->count) finding->count = finding->paths.items->count = fact->count;
 }
 
-static void add_librarys(struct findings *findings, const holder_list *holders, const struct fact *fact) {
+static void add_librarys(struct findings *findings, const struct process_history *process,
+                         const holder_list *holders, const struct fact *fact) {
   const struct holder *holder = holder_of(findings, holders, fact);
   const struct handle_type *created = sites_of(&findings->sites, fact->key.stack)->created;
-  if (created && fact->key.kind == FACT_LEAKED && !is_code_or_context(fact->key.type)) {
+  if (created && fact->key.kind == FACT_LEAKED && standing_of(fact) != STANDING_KEPT &&
+      !is_code_or_context(fact->key.type)) {
     add_inferred_handle(findings, fact, created);
   } else if (!holder) {
-    findings_add(findings, KIND_RETAINED, SEVERITY_NOTE, fact, explain_retained);
+    if (!is_of_scope(fact) && !check_grows(findings, process, fact))
+      findings_add(findings, KIND_RETAINED, SEVERITY_NOTE, fact, explain_retained);
   } else if (holder->finding->fact && holder->finding->fact->key.type == holder->fact->key.type &&
              !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
              handle_has(fact->key.type, TRAIT_ON_DEVICE)) {
@@ -166,13 +203,14 @@ void check_leaks(struct findings *findings, const struct process_history *proces
   struct finding *fatal = findings_fatal(findings, process);
   holder_list holders = {0};
   LIST_EACH (fact, process->facts.all)
-    if (is_held(*fact) && !is_retained(findings, *fact)) LIST_ADD(holders)->fact = *fact;
+    if (is_held(*fact) && !is_retained(findings, *fact) && standing_of(*fact) != STANDING_LEFT_IN_SCOPE)
+      LIST_ADD(holders)->fact = *fact;
   LIST_SORT(holders, by_first_use); // parents before their members
   LIST_EACH (holder, holders) {
     holder->finding = add_users(findings, holder->fact, fatal);
     holder->finding->may_be_late |= !process->sees_runtime_errors;
   }
   LIST_EACH (fact, process->facts.all)
-    if (is_held(*fact) && is_retained(findings, *fact)) add_librarys(findings, &holders, *fact);
+    if (is_held(*fact) && is_retained(findings, *fact)) add_librarys(findings, process, &holders, *fact);
   free(holders.items);
 }

@@ -61,6 +61,8 @@ const struct owner *owner_of_frame(const struct frame *frame) {
   return owner;
 }
 
+bool owner_raises_errors(const struct owner *owner) { return owner == &owners[OWNER_BINDINGS]; }
+
 bool owner_is_launch_stub(const struct owner *owner) { return owner == &owners[OWNER_STUB]; }
 
 const struct owner *owner_cudart(void) { return &owners[OWNER_CUDART]; }
@@ -73,6 +75,7 @@ bool owner_may_be_user(const struct module *module) {
 bool owner_is_more_than_plumbing(const struct module *module) {
   const struct owner *owner =
       first_match((const char *[SUBJECT_COUNT]){[SUBJECT_MODULE] = text_file_name(module->path)});
+  if (module->is_script || text_starts_with(text_file_name(module->path), "_ctypes.")) return false;
   return *module->path && (!owner || (owner->conduct >= CONDUCT_KEEPS && owner != &owners[OWNER_PYTHON]));
 }
 

@@ -22,6 +22,7 @@ struct owner {
 const struct owner *owner_of_frame(const struct frame *frame);
 
 const struct owner *owner_cudart(void);
+bool owner_raises_errors(const struct owner *owner); // a script learns of a failure by an exception
 bool owner_is_launch_stub(const struct owner *owner);
 
 // Whether the module may hold the user's code, so that its source lines are worth reading.

@@ -75,6 +75,8 @@ static const struct handle_type *type_created_by(const char *function) {
 
 static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
   site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
+  site->is_for_library |= owner->conduct == CONDUCT_KEEPS;
+  site->raises_errors |= owner_raises_errors(owner);
   // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
   if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
   site->keeper = owner;
@@ -118,7 +120,8 @@ static void build_site(struct site *site, const struct stack *stack, const struc
     const struct frame *frame = site->frames.items[i];
     if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1]))
       continue;
-    site->in_python |= owners[i] && owners[i]->conduct == CONDUCT_INTERPRETS;
+    site->in_python |=
+        frame->address->module->is_script || (owners[i] && owners[i]->conduct == CONDUCT_INTERPRETS);
     if (!owners[i] && frame->address->module->path[0])
       *LIST_ADD(site->user) = frame;
     else if (owners[i] && !site->user.count)

@@ -12,6 +12,8 @@ struct site {
   const struct owner *keeper;        // the library or framework that made the call for itself, if one did
   bool keeper_is_linked_in;          // statically, so its own interface cannot be intercepted
   const struct handle_type *created; // the handle that such a library was creating, or NULL
+  bool is_for_library; // a library, or a framework's own set-up, is among the owners beneath the user
+  bool raises_errors;
   bool through_cudart, in_python;
 };
 

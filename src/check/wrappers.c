@@ -45,11 +45,24 @@ static void skip_named(struct site *site, const char *const *globs) {
     if (is_named(site->user.items[i], globs)) site->wrappers = i + 1;
 }
 
+// The function that announces a block is the pool's, unless it is plainly using that block itself.
+static void skip_announcer(struct site *site, const struct stack_use *use) {
+  if (!use || use->call->type != &handle_types[TYPE_ANNOUNCED_BLOCK] || site->wrappers || !has_caller(site))
+    return;
+  uint32_t shape = site_location(site)->shape;
+  uint32_t of_a_pool = use->event == EVENT_ACQUIRE
+                           ? SHAPE_GIVES_HANDLE | SHAPE_GIVES_OBJECT
+                           : SHAPE_TAKES_OPAQUE | SHAPE_TAKES_ARRAY | SHAPE_GIVES_OBJECT;
+  site->wrappers = !(shape & SHAPE_MAIN) && (!(shape & SHAPE_KNOWN) || (shape & of_a_pool));
+}
+
 // The instances of a template are one wrapper.
 static struct evidence *evidence_for(struct table *functions, const struct site *site,
                                      const struct stack_use *use) {
   const struct frame *frame = site_location(site);
-  if (!has_caller(site) || !frame->function || request_of(use) == REQUEST_NONE) return NULL;
+  if (!has_caller(site) || !frame->function || frame->address->module->is_script ||
+      request_of(use) == REQUEST_NONE)
+    return NULL;
   char *bare = names_bare(frame->function);
   uintptr_t key[] = {(uintptr_t)table_text(functions, bare), (uintptr_t)frame->file, request_of(use),
                      request_of(use) == REQUEST_ON_BUFFER ? use->event : 0};
@@ -116,6 +129,7 @@ static bool skip_one_layer(struct sites *sites, const struct history *history) {
 
 void wrappers_look_through(struct sites *sites, const struct history *history, const char *const *globs) {
   LIST_EACH (site, sites->by_stack) skip_named(site, globs);
+  LIST_EACH (site, sites->by_stack) skip_announcer(site, history_find_use(history, site->stack));
   for (int layer = 0; layer < MOST_LAYERS && skip_one_layer(sites, history); layer++) continue;
   // What a runtime did inside one of the user's calls is at that call's location.
   LIST_EACH (site, sites->by_stack) {

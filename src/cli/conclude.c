@@ -37,15 +37,9 @@ static void write_text(const struct report *report, FILE *out) {
   free(text);
 }
 
-static bool fails(const struct options *options, const struct finding *finding) {
-  bool counts = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
-  return (options->failing_severities >> finding->severity & 1) ||
-         (counts && (options->failing_kinds >> finding->kind & 1));
-}
-
 static int exit_status(const struct options *options, const struct findings *findings, bool trouble) {
   LIST_EACH (finding, findings->all)
-    if (fails(options, *finding)) return EXIT_FINDINGS;
+    if (options_fail_on(options, *finding)) return EXIT_FINDINGS;
   if (trouble || findings->events_lost) return EXIT_TROUBLE;
   return findings->saw_activity || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
 }

@@ -51,6 +51,7 @@ static void set_environment(const char *recorder_folder, const char *run_folder)
       text_format("%s%s" RECORDER_FILE_NAME, by_search ? "" : recorder_folder, by_search ? "" : "/");
   if (by_search) prepend("LD_LIBRARY_PATH", recorder_folder);
   prepend("LD_PRELOAD", recorder);
+  setenv("NVTX_INJECTION64_PATH", recorder, false);
   free(recorder);
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); // otherwise it refuses to come second
   setenv(RUN_FOLDER_VARIABLE, run_folder, true);

@@ -1,8 +1,8 @@
 #include "cli/options.h"
 
 #include "base/text.h"
+#include "cli/pool_option.h"
 #include "format/cuda_symbols.h"
-#include "format/spool.h"
 #include "system/releases.h"
 
 #include <getopt.h>
@@ -18,6 +18,10 @@ const char options_usage[] =
     "\n"
     "Running\n"
     "  -o, --output DIR         keep the recording in DIR\n"
+    "  --max-size SIZE          past this, a process's recording holds only a summary; 256M by default\n"
+    "  --step GLOB              NVTX ranges of this name mark steps, by which growth is measured\n"
+    "  --scope GLOB             NVTX ranges of this name must give back what they take\n"
+    "  --pool ALLOC,FREE        follow the blocks of the pool that exports these functions\n"
     "  --kernels                check accesses, initialisation and barriers inside kernels\n"
     "  --kernel-filter GLOB     the same, but only in the kernels of this name\n"
     "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
@@ -58,6 +62,10 @@ enum {
   OPTION_REPAIR,
   OPTION_DRIVER,
   OPTION_HIDE_SYMBOL,
+  OPTION_STEP,
+  OPTION_SCOPE,
+  OPTION_POOL,
+  OPTION_MAX_SIZE,
   OPTION_STORAGE,
   OPTION_TIMEOUT,
   OPTION_JSON,
@@ -80,6 +88,10 @@ static const struct option long_options[] = {
     {"repair", no_argument, NULL, OPTION_REPAIR},
     {"driver", required_argument, NULL, OPTION_DRIVER},
     {"hide-symbol", required_argument, NULL, OPTION_HIDE_SYMBOL},
+    {"step", required_argument, NULL, OPTION_STEP},
+    {"scope", required_argument, NULL, OPTION_SCOPE},
+    {"pool", required_argument, NULL, OPTION_POOL},
+    {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
     {"storage", required_argument, NULL, OPTION_STORAGE},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"json", required_argument, NULL, OPTION_JSON},
@@ -153,6 +165,13 @@ static bool parse_driver(struct options *options, const char *value, struct erro
                    value);
 }
 
+static bool add_glob(char **globs, const char *option, const char *glob, struct error *error) {
+  if (!*glob || strchr(glob, '\n')) return error_set(error, "%s takes a name, or a glob", option);
+  text_append(globs, "%s\n", glob);
+  return strlen(*globs) < GLOBS_BYTES ||
+         error_set(error, "the names given to %s are longer than %d bytes together", option, GLOBS_BYTES - 1);
+}
+
 static bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
   if (cuda_symbol_provider(glob) == PROVIDER_NONE || strpbrk(glob, " ,\n"))
     return error_set(
@@ -160,10 +179,29 @@ static bool parse_hidden_symbol(struct options *options, const char *glob, struc
         "--hide-symbol takes one function of the driver, NVML or cuFile, such as cuMemAllocAsync, "
         "or a glob such as 'cuGraph*'; not '%s'",
         glob);
-  text_append(&options->hidden_symbols, "%s\n", glob);
-  return strlen(options->hidden_symbols) < HIDDEN_SYMBOLS_BYTES ||
-         error_set(error, "the names given to --hide-symbol are longer than %d bytes together",
-                   HIDDEN_SYMBOLS_BYTES - 1);
+  return add_glob(&options->hidden_symbols, "--hide-symbol", glob, error);
+}
+
+static bool parse_pool(struct options *options, const char *value, struct error *error) {
+  struct pool_function pair[2];
+  if (!pool_option_parse(value, pair, error)) return false;
+  for (size_t i = 0; i < COUNT_OF(pair); i++)
+    memcpy(LIST_ADD(options->pool_functions), &pair[i], sizeof *pair);
+  return options->pool_functions.count <= POOL_FUNCTION_LIMIT ||
+         error_set(error, "--pool can be given %d times at most", POOL_FUNCTION_LIMIT / 2);
+}
+
+static bool parse_size(struct options *options, const char *value, struct error *error) {
+  static const char units[] = "kMGT";
+  char *unit;
+  double bytes = strtod(value, &unit);
+  unit += strspn(unit, " ");
+  const char *power = *unit ? strchr(units, *unit == 'K' ? 'k' : *unit) : NULL;
+  for (const char *step = units; power && step <= power; step++) bytes *= 1000;
+  unit += power != NULL;
+  bool is_size = (!*unit || !strcmp(unit, "B")) && bytes >= 1 && bytes < 1e18;
+  options->size_limit = is_size ? (uint64_t)bytes : 0;
+  return is_size || error_set(error, "--max-size takes a size such as 500M or 2GB, not '%s'", value);
 }
 
 static bool parse_timeout(struct options *options, const char *value, struct error *error) {
@@ -186,6 +224,10 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
   case OPTION_DRIVER: return parse_driver(options, optarg, error);
   case OPTION_HIDE_SYMBOL: return parse_hidden_symbol(options, optarg, error);
+  case OPTION_STEP: return add_glob(&options->steps, "--step", optarg, error);
+  case OPTION_SCOPE: return add_glob(&options->scopes, "--scope", optarg, error);
+  case OPTION_POOL: return parse_pool(options, optarg, error);
+  case OPTION_MAX_SIZE: return parse_size(options, optarg, error);
   case OPTION_STORAGE: *LIST_ADD(options->storage) = optarg; break;
   case OPTION_TIMEOUT: return parse_timeout(options, optarg, error);
   case OPTION_JSON: options->json = optarg; break;
@@ -208,16 +250,28 @@ static bool is_abbreviated(const char *written, int index) {
          strcspn(written + 2, "=") != strlen(long_options[index].name);
 }
 
+// The name of an option that was given and that only a run takes, or NULL.
+static const char *run_option(const struct options *options) {
+  return options->output                             ? "--output"
+         : options->size_limit                       ? "--max-size"
+         : options->hidden_symbols                   ? "--hide-symbol"
+         : options->steps || options->scopes         ? "--step, --scope"
+         : options->pool_functions.count             ? "--pool"
+         : options->run_options & RUN_KERNELS        ? "--kernels"
+         : options->run_options & RUN_ALL_API_ERRORS ? "--api-errors"
+         : options->run_options                      ? "--pretend-device, --repair"
+                                                     : NULL;
+}
+
 static bool check_operands(const struct options *options, struct error *error) {
+  const char *of_a_run = run_option(options);
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   bool is_report = options->command == COMMAND_REPORT, is_doctor = options->command == COMMAND_DOCTOR;
   if ((is_report || options->command == COMMAND_RUN) && (options->storage.count || options->timeout))
     return error_set(error, "--storage and --timeout apply to gputally doctor only");
-  if ((is_report || is_doctor) && (options->output || options->run_options || options->hidden_symbols))
-    return error_set(error,
-                     "--output, --kernels, --api-errors, --pretend-device, --repair and --hide-symbol apply "
-                     "to a run, not to %s",
+  if ((is_report || is_doctor) && of_a_run)
+    return error_set(error, "%s and its like apply to a run, not to %s", of_a_run,
                      is_report ? "a report" : "doctor");
   if (!is_report) return true;
   if (options->driver) return error_set(error, "--driver applies to a run or to doctor, not to a report");
@@ -251,7 +305,17 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   return check_operands(options, error);
 }
 
+bool options_fail_on(const struct options *options, const struct finding *finding) {
+  bool counts = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
+  unsigned kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
+  return (options->failing_severities >> finding->severity & 1) ||
+         (counts && (options->failing_kinds & kinds));
+}
+
 void options_free(struct options *options) {
+  free(options->steps);
+  free(options->scopes);
+  free(options->pool_functions.items);
   free(options->suppressions.items);
   free(options->kernel_filter);
   free(options->hidden_symbols);

@@ -3,7 +3,7 @@
 // The program runs beside an analyst, which reads its recording and reports. Their parent only
 // passes on signals and waits. Whatever befalls the analyst, the program runs on.
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/answers.h"
 #include "cli/kernel_cache.h"
 #include "cli/launch.h"
 #include "collect/live.h"
@@ -16,6 +16,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { DEFAULT_SIZE_LIMIT = 256 * 1000 * 1000 };
 
 // The reader of a pipe sees its end only when everyone has closed it, and we must not be the one left.
 static void let_go_of_programs_files(int kept) {
@@ -56,7 +58,9 @@ static int analyse(const struct options *options, struct suppressions *suppressi
     text_append(&command, " %s", *word);
   run->command = command;
 
-  struct history history = {0};
+  struct answerer answerer = {options, suppressions, run->folder->path};
+  struct history history = {.answer = answer_question, .answer_context = &answerer};
+  run->size_limit = options->size_limit ? options->size_limit : DEFAULT_SIZE_LIMIT;
   struct error error;
   bool kept = live_follow(run, &history, &error);
   run_folder_remove(run->folder);
@@ -66,18 +70,28 @@ static int analyse(const struct options *options, struct suppressions *suppressi
   return status;
 }
 
+static void copy_globs(char *to, const char *globs) {
+  if (globs) memcpy(to, globs, strlen(globs) + 1);
+}
+
+static void pass_on_options(const struct options *options, struct control *control) {
+  if (options->run_options & RUN_KERNELS) kernel_cache_prepare(control);
+  copy_globs(control->kernel_filter, options->kernel_filter);
+  copy_globs(control->hidden_symbols, options->hidden_symbols);
+  copy_globs(control->steps, options->steps);
+  copy_globs(control->scopes, options->scopes);
+  control->driver_release = options->driver;
+  LIST_EACH (function, options->pool_functions)
+    memcpy(&control->pool_functions[control->pool_function_count++], function, sizeof *function);
+}
+
 int command_run(const struct options *options, struct suppressions *suppressions) {
   struct inherited_signals inherited;
   signals_take_over(&inherited);
   struct error error;
   struct run_folder folder;
   if (!run_folder_create(&folder, options->output, options->run_options, &error)) return complain(&error);
-  if (options->run_options & RUN_KERNELS) kernel_cache_prepare(folder.control);
-  if (options->kernel_filter)
-    memcpy(folder.control->kernel_filter, options->kernel_filter, strlen(options->kernel_filter));
-  if (options->hidden_symbols)
-    memcpy(folder.control->hidden_symbols, options->hidden_symbols, strlen(options->hidden_symbols));
-  folder.control->driver_release = options->driver;
+  pass_on_options(options, folder.control);
   int status, news[2] = {-1, -1};
   pid_t program = launch(options->operands, &folder, &inherited, &status, &error);
   if (program < 0) {

@@ -1,6 +1,8 @@
 #include "collect/feed.h"
 
 #include "check/owners.h"
+#include "collect/kept_symbols.h"
+#include "collect/summary.h"
 #include "collect/survey.h"
 #include "symbols/symbolise.h"
 
@@ -24,14 +26,10 @@ size_t feed_drain(struct feed *feed, bool to_the_end, size_t budget) {
   return total;
 }
 
-static struct record_span encode(const struct description *description, struct record_head *record) {
-  record[0] = description_encode(description, record);
-  return (struct record_span){record, (size_t)record->words * RECORD_WORD};
-}
-
 void feed_describe(struct feed *feed, const struct description *description) {
   struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
-  pass_on(feed, encode(description, record));
+  record[0] = description_encode(description, record);
+  pass_on(feed, (struct record_span){record, (size_t)record->words * RECORD_WORD});
 }
 
 struct process_end feed_spool_end(const struct feed *feed, bool still_running) {
@@ -54,35 +52,6 @@ static void add_counted_launches(struct feed *feed) {
     }
 }
 
-static void keep_frames(const struct address *address, void *archive) {
-  for (size_t i = 0; i < address->frames.count; i++) {
-    const struct frame *frame = &address->frames.items[i];
-    uint64_t numbers[] = {address->offset, i, frame->line, frame->shape, address->depth};
-    struct description symbol = {DESCRIBE_SYMBOL,
-                                 address->is_variable ? 5 : 4,
-                                 4,
-                                 numbers,
-                                 {address->module->path, address->module->build_id,
-                                  frame->function ? frame->function : "", frame->file ? frame->file : ""}};
-    struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
-    archive_add(archive, encode(&symbol, record));
-  }
-}
-
-static void keep_symbols(const struct address *address, void *archive) {
-  keep_frames(address, archive);
-  LIST_EACH (call, address->tail_calls) {
-    struct description jump = {DESCRIBE_TAIL_CALL,
-                               2,
-                               3,
-                               (uint64_t[]){address->offset, call->address->offset},
-                               {address->module->path, address->module->build_id, call->callee}};
-    struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
-    archive_add(archive, encode(&jump, record));
-    keep_frames(call->address, archive);
-  }
-}
-
 // Symbols are read as each process ends, since a script may go on to rebuild or remove its files.
 bool feed_finish(struct feed *feed, struct process_end end, struct error *error) {
   if (feed->spool && end.ending != ENDING_EVENTS_LOST && end.ending != ENDING_STILL_RUNNING)
@@ -91,10 +60,11 @@ bool feed_finish(struct feed *feed, struct process_end end, struct error *error)
     feed_describe(
         feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
   const struct process_history *outcome = replay_judge(feed->process);
+  if (feed->archive || feed->summary || (outcome->facts.all.count && feed->recycling))
+    symbolise(&feed->history->code, owner_may_be_user);
+  if (feed->archive) replay_each_address(feed->process, kept_symbols_add, feed->archive);
+  if (feed->summary) summary_write(feed->process, feed->archive = feed->summary);
   if (feed->recycling) survey_process(feed, outcome); // a later report would see other files
-  bool has_facts = outcome->facts.all.count;
-  if (feed->archive || (has_facts && feed->recycling)) symbolise(&feed->history->code, owner_may_be_user);
-  if (feed->archive) replay_each_address(feed->process, keep_symbols, feed->archive);
   replay_free(feed->process);
   bool kept = !feed->archive ||
               archive_close(feed->archive, feed->spool ? spool_reader_position(feed->spool) : 0, error);

@@ -9,6 +9,7 @@ struct feed {
   struct process *process;
   struct spool_reader *spool;     // may be NULL
   struct archive_writer *archive; // may be NULL
+  struct archive_writer *summary; // in its place, for feed_finish to write a summary to
   bool recycling;
 };
 

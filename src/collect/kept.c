@@ -11,6 +11,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static bool is_still_written(const char *spool_path) {
+  struct spool_reader *spool =
+      spool_path ? spool_reader_open(spool_path, 0, false, &(struct error){0}) : NULL;
+  bool is = spool && spool_reader_writer_lives(spool);
+  if (spool) spool_reader_close(spool);
+  return is;
+}
+
 // Either file may be absent. The spool holds the rest if gputally was killed, or is still running.
 static bool read_process(const char *archive_path, const char *spool_path, struct history *history,
                          struct error *error) {
@@ -21,6 +29,9 @@ static bool read_process(const char *archive_path, const char *spool_path, struc
     replay_records(feed.process, records);
   struct process_end end = {ENDING_EVENTS_LOST, archive && archive_is_damaged(archive) ? EBADMSG : ENODATA};
   bool ended = replay_has_ended(feed.process);
+  if (replay_is_unfinished_summary(feed.process) && !is_still_written(spool_path))
+    feed_describe(&feed,
+                  &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){ENDING_EVENTS_LOST, ENODATA}, {0}});
   if (!ended && spool_path)
     feed.spool = spool_reader_open(spool_path, archive ? archive_spool_position(archive) : 0, false,
                                    &(struct error){0});

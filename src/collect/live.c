@@ -1,6 +1,6 @@
 #include "collect/live.h"
 
-#include "collect/feed.h"
+#include "collect/compaction.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,6 +16,7 @@ enum { TURN_BYTES = 8 * SEGMENT_BYTES, LONGEST_NAP_MS = 16, GRACE_MS = 2000, GRA
 struct followed {
   unsigned number;
   struct feed feed;
+  struct compaction compaction;
 };
 
 struct follower {
@@ -29,16 +30,17 @@ struct follower {
   LIST(struct followed) processes;
 };
 
-static struct feed begin_feed(struct follower *follower, unsigned number) {
-  struct feed feed = {
-      .history = follower->history, .process = replay_begin(follower->history), .recycling = true};
+static struct followed *follow(struct follower *follower, unsigned number) {
+  struct followed *process = LIST_ADD(follower->processes);
+  *process = (struct followed){number,
+                               {follower->history, replay_begin(follower->history), .recycling = true},
+                               {.limit = follower->run->size_limit}};
   if (follower->run->folder->output) {
-    char *path = run_folder_archive_path(follower->run->folder->path, number);
-    feed.archive = archive_create(path, follower->error);
-    follower->kept_all &= feed.archive != NULL;
-    free(path);
+    process->compaction.path = run_folder_archive_path(follower->run->folder->path, number);
+    process->feed.archive = archive_create(process->compaction.path, follower->error);
+    follower->kept_all &= process->feed.archive != NULL;
   }
-  return feed;
+  return process;
 }
 
 static void open_spool(struct follower *follower, unsigned number) {
@@ -47,13 +49,10 @@ static void open_spool(struct follower *follower, unsigned number) {
   *opened = follower;
   char *path = run_folder_spool_path(follower->run->folder->path, number);
   struct spool_reader *spool = spool_reader_open(path, 0, true, &(struct error){0});
-  if (spool) {
-    struct followed *process = LIST_ADD(follower->processes);
-    *process = (struct followed){number, begin_feed(follower, number)};
-    process->feed.spool = spool;
-  } else {
+  if (spool)
+    follow(follower, number)->feed.spool = spool;
+  else
     control_add_gap(follower->run->folder->control, GAP_NOT_RECORDED, "a process of the program", errno);
-  }
   free(path);
 }
 
@@ -76,7 +75,7 @@ static bool is_program(const struct follower *follower, const struct followed *p
 }
 
 static void finish(struct follower *follower, struct followed *process, struct process_end end) {
-  follower->kept_all &= feed_finish(&process->feed, end, follower->error);
+  follower->kept_all &= compaction_finish(&process->compaction, &process->feed, end, follower->error);
   char *path = run_folder_spool_path(follower->run->folder->path, process->number);
   unlink(path);
   free(path);
@@ -90,6 +89,7 @@ static size_t take_turns(struct follower *follower, bool giving_up) {
   LIST_EACH (process, follower->processes) {
     size_t bytes = feed_drain(&process->feed, false, TURN_BYTES);
     total += bytes;
+    follower->kept_all &= compaction_tend(&process->compaction, &process->feed, follower->error);
     bool lives = (bytes && !giving_up) || spool_reader_writer_lives(process->feed.spool);
     if (is_program(follower, process) || (lives && !giving_up)) {
       follower->processes.items[kept++] = *process;
@@ -145,16 +145,23 @@ static void describe_gaps(const struct control *control, struct feed *feed) {
                   DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {"a process of the program"}});
 }
 
+static void note_unused_options(struct control *control) {
+  for (uint32_t i = 0; i < control->pool_function_count && i < POOL_FUNCTION_LIMIT; i++)
+    if (!control->pool_functions[i].was_followed)
+      control_add_gap(control, GAP_NAMED_POOL, control->pool_functions[i].name, 0);
+  if (control->steps[0] && !control->saw_step) control_add_gap(control, GAP_NVTX_RANGES, "--step", 0);
+  if (control->scopes[0] && !control->saw_scope) control_add_gap(control, GAP_NVTX_RANGES, "--scope", 0);
+}
+
 static void finish_program(struct follower *follower) {
   struct control *control = follower->run->folder->control;
   int status = follower->status;
+  note_unused_options(control);
   struct process_end end = WIFSIGNALED(status) ? (struct process_end){ENDING_SIGNAL, WTERMSIG(status)}
                                                : (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
   if (!follower->processes.count) { // it recorded nothing itself, as with a shell
     if (end.ending == ENDING_EXIT && !control->gap_count && follower->history->processes.count) return;
-    struct followed *process = LIST_ADD(follower->processes);
-    process->number = control->spool_names++;
-    process->feed = begin_feed(follower, process->number);
+    struct followed *process = follow(follower, control->spool_names++);
     uint64_t numbers[] = {(uint64_t)follower->run->program, 0, false};
     feed_describe(&process->feed,
                   &(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {follower->run->command}});

@@ -10,7 +10,8 @@ struct live_run {
   struct run_folder *folder;
   pid_t program;
   const char *command;
-  int news; // a pipe on which the program's wait status arrives
+  uint64_t size_limit; // of each kept recording
+  int news;            // a pipe on which the program's wait status arrives
 };
 
 // Returns when the program has ended, and its children have too or have had a moment to. False if a

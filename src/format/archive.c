@@ -29,7 +29,7 @@ struct archive_writer {
   FILE *file;
   int failure;
   ZSTD_CCtx *compressor;
-  uint64_t spool_position;
+  uint64_t spool_position, file_bytes;
   size_t bytes;
   char records[CHUNK_MAX_BYTES], packed[PACKED_MAX_BYTES];
 };
@@ -40,6 +40,7 @@ static void write_out(struct archive_writer *writer, const void *head, size_t he
       (fwrite(head, 1, head_bytes, writer->file) != head_bytes ||
        fwrite(writer->packed, 1, packed_bytes, writer->file) != packed_bytes || fflush(writer->file)))
     writer->failure = errno;
+  writer->file_bytes += head_bytes + packed_bytes;
 }
 
 struct archive_writer *archive_create(const char *path, struct error *error) {
@@ -75,6 +76,14 @@ void archive_add(struct archive_writer *writer, struct record_span records) {
   memcpy(writer->records + writer->bytes, records.start, records.bytes);
   writer->bytes += records.bytes;
 }
+
+void archive_describe(struct archive_writer *writer, const struct description *description) {
+  struct record_head record[RECORD_MAX_BYTES / RECORD_WORD];
+  record[0] = description_encode(description, record);
+  archive_add(writer, (struct record_span){record, (size_t)record->words * RECORD_WORD});
+}
+
+uint64_t archive_bytes(const struct archive_writer *writer) { return writer->file_bytes; }
 
 bool archive_close(struct archive_writer *writer, uint64_t spool_position, struct error *error) {
   archive_flush(writer, spool_position);

@@ -11,6 +11,8 @@ struct archive_writer;
 // The file must not exist yet.
 struct archive_writer *archive_create(const char *path, struct error *error);
 void archive_add(struct archive_writer *writer, struct record_span records);
+void archive_describe(struct archive_writer *writer, const struct description *description);
+uint64_t archive_bytes(const struct archive_writer *writer); // in the file so far
 // Writes what has been added, as the spool's records up to `spool_position`.
 void archive_flush(struct archive_writer *writer, uint64_t spool_position);
 // False if any write failed. What was written before that is readable.

@@ -9,6 +9,10 @@
 
 enum { FORMAT_VERSION = 1, RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_DEPTH = 128 };
 
+// A stack may have a script's frames among its return addresses, which are told by their top bit.
+enum { MERGED_STACK_MAX_DEPTH = 256 };
+#define SCRIPT_FRAME_BIT (UINT64_C(1) << 63)
+
 enum record_type {
   RECORD_NONE = 0, // nothing has been written here
   // Events: a struct event.
@@ -36,6 +40,11 @@ enum record_type {
   EVENT_FILE_READ = 22,
   EVENT_FILE_WRITE = 23,
   EVENT_FILE_CLOSE = 24,
+  EVENT_STEP = 25,
+  EVENT_SCOPE_BEGIN = 26,
+  EVENT_SCOPE_END = 27,
+  EVENT_KEEP = 28,
+  EVENT_TAKE_BACK = 29, // by a pool, of a block or of a range; it needs no stack, as it cannot be wrong
   EVENT_TYPE_LIMIT,
   // Descriptions: numbers, then strings.
   DESCRIBE_PROCESS = 128,
@@ -54,6 +63,14 @@ enum record_type {
   DESCRIBE_START = 141,
   DESCRIBE_DRIVER = 142,
   DESCRIBE_LIBRARY = 143,
+  DESCRIBE_SCRIPT_FRAME = 144,
+  DESCRIBE_TOTALS = 145, // this one and those below make up a summary; see collect/summary.c
+  DESCRIBE_USE = 146,
+  DESCRIBE_FACT = 147,
+  DESCRIBE_VARIABLE = 148,
+  DESCRIBE_SETBACK = 149,
+  DESCRIBE_REMARK = 150,
+  DESCRIBE_AMOUNT = 151,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
@@ -110,6 +127,9 @@ enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETU
 // The `context` of all cuFile's resources, and the `handle` of those that have none.
 enum { CUFILE_CONTEXT = 1, CUFILE_NAMELESS = 1 };
 
+// The `bytes` of EVENT_SCOPE_END: what becomes of all that the scope still holds.
+enum scope_end { SCOPE_JUDGES, SCOPE_KEEPS, SCOPE_IGNORES };
+
 enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2, PROCESS_CHECKS_KERNELS = 4 };
 
 // How a process's recording ended.
@@ -143,6 +163,10 @@ enum gap_reason {
   GAP_KERNEL = 14,     // its strings are a kernel's name and why
   GAP_IN_KERNELS = 15, // what and why
   GAP_FILE_CLOSES = 16,
+  GAP_PYTHON_VERSION = 17,
+  GAP_NAMED_POOL = 18,
+  GAP_NVTX_RANGES = 19,
+  GAP_UNMATCHED_MARK = 20,
   GAP_REASON_LIMIT
 };
 

@@ -12,6 +12,7 @@
 #define RECORDER_FILE_NAME "libgputally-record.so"
 #define CONTROL_FILE_NAME "control"
 #define SPOOL_SUFFIX ".spool"
+#define ANSWER_FILE_FORMAT "%u.answer" // to a process's question; it appears whole
 #define SPOOL_MAGIC "GPUTALYS"
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
@@ -23,8 +24,9 @@ enum {
 };
 
 // A launch is too quick to pay for a record. Its thread counts here, apart for each of the first few calls
-// that it launches by, and records the sums before its next event.
-enum { LAUNCH_COUNTER_COUNT = 256, COUNTS_IN_A_COUNTER = 4 };
+// that it launches by, and records the sums before its next event, or when one has grown large enough to
+// matter to what other threads record.
+enum { LAUNCH_COUNTER_COUNT = 256, COUNTS_IN_A_COUNTER = 4, MOST_COUNTED_LAUNCHES = 63 };
 struct launch_count {
   _Atomic uint64_t launches;
   uint16_t api; // 0 while it is free
@@ -38,6 +40,10 @@ static inline struct launch_count *launch_count_of(struct launch_counter *counte
   for (size_t i = 0; counter && i < COUNTS_IN_A_COUNTER; i++)
     if (counter->counts[i].api == api) return &counter->counts[i];
   return NULL;
+}
+
+static inline bool launch_count_has_room(const struct launch_count *count) {
+  return count && atomic_load_explicit(&count->launches, memory_order_relaxed) < MOST_COUNTED_LAUNCHES;
 }
 
 // Only one thread writes a counter, so this needs no locked instruction.
@@ -69,8 +75,17 @@ struct control_gap {
   char what[248];
 };
 
+// One of the two that --pool names. Its arguments count from 0.
+enum { POOL_UNKNOWN = -1, POOL_RESULT = -2 };
+struct pool_function {
+  char name[128], glob[384]; // as the user wrote it, and for its symbols
+  bool allocates;
+  int8_t size, block; // where it allocates, `block` is the argument that points to the block's address
+  _Atomic bool was_followed;
+};
+
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
-enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, HIDDEN_SYMBOLS_BYTES = 4096 };
+enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 32 };
 struct control {
   uint32_t version;
   uint32_t options;
@@ -81,10 +96,14 @@ struct control {
   _Atomic uint32_t gap_count;
   _Atomic uint32_t unrecorded; // how many processes could not create a spool
   struct control_gap gaps[CONTROL_GAP_LIMIT];
-  char kernel_filter[KERNEL_FILTER_BYTES];   // globs, each ended by a line break
-  char kernel_cache[4096];                   // a folder, or empty
-  uint32_t driver_release;                   // what --driver says that the driver is, or 0
-  char hidden_symbols[HIDDEN_SYMBOLS_BYTES]; // globs, as in kernel_filter
+  char kernel_filter[KERNEL_FILTER_BYTES]; // globs, each ended by a line break
+  char kernel_cache[4096];                 // a folder, or empty
+  uint32_t driver_release;                 // what --driver says that the driver is, or 0
+  char hidden_symbols[GLOBS_BYTES], steps[GLOBS_BYTES], scopes[GLOBS_BYTES]; // globs, as in kernel_filter
+  _Atomic bool saw_step, saw_scope;
+  _Atomic uint32_t questions; // how many have been asked
+  uint32_t pool_function_count;
+  struct pool_function pool_functions[POOL_FUNCTION_LIMIT];
 };
 
 // These make system calls only, so they are safe after vfork and in signal handlers.

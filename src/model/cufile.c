@@ -15,8 +15,13 @@ static struct resource *live(struct process *process, enum handle_type_id type, 
 static void report_stale(struct process *process, struct resource *resource, enum role role,
                          const struct stack *stack) {
   if (resource->excused) return;
-  struct fact_key key = {
-      resource->stack, resource->call, resource->call->type, FACT_STALE_REGISTRATION, 0, resource->flags, 0};
+  struct fact_key key = {resource->stack,
+                         resource->call,
+                         resource->call->type,
+                         FACT_STALE_REGISTRATION,
+                         0,
+                         resource->flags & EVENT_NESTED,
+                         0};
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
   fact_remark(fact, role, stack, resource->bytes);
   rangemap_put(&process->cufile.faults, resource->handle, fact);
@@ -74,7 +79,7 @@ static void check_io(struct process *process, const struct step *step) {
   if (!stale) stale = stale_fact(process, live(process, TYPE_CUFILE_BUFFER, step->event->handle));
   if (stale) fact_remark(stale, ROLE_USED_STALE, step->stack, step->event->bytes);
   process->cufile.at_fault = stale || check_range(process, step) ? step->stack : NULL;
-  process->history->tally.transfers++;
+  process->outcome->tally.transfers++;
 }
 
 static bool explain_refusal(struct process *process, const struct step *step) {

@@ -3,6 +3,7 @@
 #include "format/startup.h"
 #include "model/kernel_faults.h"
 #include "model/process.h"
+#include "model/summaries.h"
 #include "symbols/names.h"
 
 #include <stdlib.h>
@@ -22,8 +23,9 @@ static bool learn_api(struct process *process, const struct description *descrip
   uint64_t id = description->numbers[0];
   if (!id || id > UINT16_MAX) return false;
   while (process->calls.count <= id) (void)LIST_ADD(process->calls);
-  process->calls.items[id] = history_call(process->history, strings[0], strings[1], strings[2], strings[3]);
-  return process->calls.items[id];
+  process->calls.items[id].kind =
+      history_call(process->history, strings[0], strings[1], strings[2], strings[3]);
+  return process->calls.items[id].kind;
 }
 
 static bool learn_module(struct process *process, const struct description *description) {
@@ -55,13 +57,33 @@ static bool learn_line(struct process *process, const struct description *descri
   return true;
 }
 
+// A line of 0 is that of a frame that the interpreter added for itself.
+static bool learn_script_frame(struct process *process, const struct description *description) {
+  uint64_t id = description->numbers[0], line = description->numbers[1];
+  const char *file = *description->strings[0] ? description->strings[0] : "<unknown>";
+  if (line && line <= UINT32_MAX)
+    rangemap_put(&process->script_frames, id,
+                 code_script_address(&process->history->code, file, description->strings[1], (uint32_t)line));
+  return true;
+}
+
+// Where there are a script's frames, the interpreter's own say nothing, and change as it warms up.
 static bool learn_stack(struct process *process, const struct description *description) {
   struct code *code = &process->history->code;
-  struct address *addresses[STACK_MAX_DEPTH];
-  size_t depth = description->number_count - 1;
+  struct address *addresses[MERGED_STACK_MAX_DEPTH];
+  const uint64_t *frames = description->numbers + 1;
+  size_t given = description->number_count - 1, depth = 0;
   uint64_t id = description->numbers[0];
-  if (depth > STACK_MAX_DEPTH) return false;
-  for (size_t i = 0; i < depth; i++) addresses[i] = call_before(process, description->numbers[1 + i]);
+  if (given > MERGED_STACK_MAX_DEPTH) return false;
+  bool has_script = false;
+  for (size_t i = 0; i < given; i++) has_script |= (frames[i] & SCRIPT_FRAME_BIT) != 0;
+  for (size_t i = 0; i < given; i++) {
+    const struct loaded_module *loaded = has_script ? process_module_at(process, frames[i] - 1) : NULL;
+    struct address *address = frames[i] & SCRIPT_FRAME_BIT ? rangemap_get(&process->script_frames, frames[i])
+                              : loaded && loaded->module->is_interpreter ? NULL
+                                                                         : call_before(process, frames[i]);
+    if (address) addresses[depth++] = address;
+  }
   rangemap_put(&process->stacks, id, code_stack(code, addresses, depth));
   process->recent_stacks[id % COUNT_OF(process->recent_stacks)].id = 0;
   return true;
@@ -138,6 +160,14 @@ static const struct {
     {DESCRIBE_START, START_NUMBERS, startup_learn_step},
     {DESCRIBE_DRIVER, 3, startup_learn_driver},
     {DESCRIBE_LIBRARY, 3, startup_learn_library},
+    {DESCRIBE_SCRIPT_FRAME, 2, learn_script_frame},
+    {DESCRIBE_TOTALS, SUMMARY_TOTALS, summaries_learn_totals},
+    {DESCRIBE_USE, SUMMARY_USE, summaries_learn_use},
+    {DESCRIBE_FACT, SUMMARY_FACT, summaries_learn_fact},
+    {DESCRIBE_VARIABLE, 2, summaries_learn_variable},
+    {DESCRIBE_SETBACK, SUMMARY_SETBACK, summaries_learn_setback},
+    {DESCRIBE_REMARK, SUMMARY_REMARK, summaries_learn_remark},
+    {DESCRIBE_AMOUNT, 1, summaries_learn_amount},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
@@ -147,5 +177,5 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_LIBRARY; // padding, or a later version's addition that changes no finding
+  return record->type > DESCRIBE_AMOUNT; // padding, or a later version's addition that changes no finding
 }

@@ -1,8 +1,32 @@
 #include "model/facts.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_REMARKS = 64, MOST_VARIABLES = 8 };
+
+const char *const fact_kind_names[FACT_KIND_COUNT] = {
+#define FACT(name) #name,
+#include "model/fact_kinds.def"
+#undef FACT
+};
+
+const char *const role_names[ROLE_COUNT] = {
+#define ROLE(id, name, sentence) name,
+#include "model/roles.def"
+#undef ROLE
+};
+
+static size_t index_of(const char *name, const char *const *names, size_t count) {
+  size_t index = 0;
+  while (index < count && strcmp(name, names[index]) != 0) index++;
+  return index;
+}
+
+enum fact_kind fact_kind_named(const char *name) {
+  return (enum fact_kind)index_of(name, fact_kind_names, FACT_KIND_COUNT);
+}
+enum role role_named(const char *name) { return (enum role)index_of(name, role_names, ROLE_COUNT); }
 
 struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes) {
   void **slot = table_slot(&facts->by_key, &key, sizeof key);
@@ -11,6 +35,7 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
     *LIST_ADD(facts->all) = *slot = fact = NEW(struct fact);
     fact->key = key;
   }
+  fact->clock = facts->clock;
   fact->count++;
   fact->bytes += bytes;
   return fact;

@@ -19,80 +19,27 @@ struct call_kind {
 };
 
 enum fact_kind {
-  // Still held
-  FACT_LEAKED,
-  FACT_LEAKED_STATIC, // a mapping of static storage
-  FACT_HELD_AT_DEATH, // the process did not get to its end
-  FACT_LOADED_BY_CUDART,
-  // Releases
-  FACT_RELEASED_TWICE,
-  FACT_NEVER_ACQUIRED,
-  FACT_INTERIOR_POINTER, // numbers: the offset, the block's size
-  FACT_WRONG_RELEASE,    // `type` is what the handle really is
-  FACT_DEAD_CONTEXT,
-  FACT_NOTHING_TO_UNMAP,
-  // Calls
-  FACT_FAILED, // numbers: the bytes asked for, the bytes held, the GPU's architecture
-  FACT_LATE_RELEASE,
-  FACT_ENDED_IN_CALL,
-  // Copies and fills. numbers: the offset into the block, the length, the block's size, whether it writes
-  FACT_OVERRUN,
-  FACT_USED_AFTER_FREE,
-  // Mappings
-  FACT_STALE,   // numbers: the enum host_free, the references left, the index of a returned frame, the
-                // mapping_mode
-  FACT_PARTIAL, // numbers: the later range's offset from the earlier, its length, the earlier's length, its
-                // address
-  FACT_MAPPED_TWICE,
-  FACT_ABSENT, // numbers: how many of its bytes are present
-  FACT_ABSENT_FOR_ATTACH,
-  FACT_DECLARED_ARRAY_ABSENT,
-  FACT_DANGLING_POINTER,
-  // cuFile
-  FACT_STALE_REGISTRATION,
-  FACT_REGISTERED_TWICE,
-  FACT_PAST_REGISTRATION, // numbers: as for a copy
-  // The variant is an index into the process's setbacks, and `call` may be NULL
-  FACT_SETBACK,
-  // Found by the kernel checker. The variant is an enum kernel_fault_kind, and `call` may be NULL
-  FACT_IN_KERNEL,
-  // Limits of the check
-  FACT_UNKNOWABLE_PRESENCE,
-  FACT_DISAGREEMENT,
-  FACT_INHERITED,
+#define FACT(name) FACT_##name,
+#include "model/fact_kinds.def"
+#undef FACT
+  FACT_KIND_COUNT
 };
 
 // How another place bears on a fact.
 enum role {
-  ROLE_LAUNCHED,
-  ROLE_MAYBE_LAUNCHED,
-  ROLE_ACQUIRED,
-  ROLE_REGISTERED,
-  ROLE_RELEASED,
-  ROLE_CONTEXT_ENDED,
-  ROLE_HOLDER,
-  ROLE_FOLLOWED,
-  ROLE_LEFT_BEHIND,
-  ROLE_MAPPED,
-  ROLE_POINTER_MAPPED,
-  ROLE_MAPPED_AGAIN,
-  ROLE_UNMAPPED,
-  ROLE_UNMAP_IGNORED,
-  ROLE_FREED,
-  ROLE_CLOSED,
-  ROLE_RETURNED,
-  ROLE_REUSED_SILENTLY,
-  ROLE_REUSED_FATALLY,
-  ROLE_USED_STALE,
-  ROLE_UNMAPPED_LATE,
-  ROLE_DEREGISTERED_LATE,
-  ROLE_INSIDE,
-  ROLE_MEMBER,
-  ROLE_STILL_MAPPED,
-  ROLE_ATTACHED,
-  ROLE_TARGET_UNMAPPED,
+#define ROLE(id, ...) ROLE_##id,
+#include "model/roles.def"
+#undef ROLE
   ROLE_COUNT
 };
+
+extern const char *const fact_kind_names[FACT_KIND_COUNT], *const role_names[ROLE_COUNT];
+// Each gives its count for a name that it does not know.
+enum fact_kind fact_kind_named(const char *name);
+enum role role_named(const char *name);
+
+// What is already known of something that is still held at the end. Summaries store it.
+enum standing { STANDING_PLAIN, STANDING_LEFT_IN_SCOPE, STANDING_KEPT };
 
 struct remark {
   enum role role;
@@ -131,6 +78,8 @@ struct fact {
   uint64_t numbers[4];         // of the first occurrence
   const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
+  const char *name;            // of the scope, at the first occurrence; or NULL
+  uint64_t clock;              // that of the facts, at the last
   remark_list remarks;
   LIST(struct variable) variables;
 };
@@ -138,6 +87,7 @@ struct fact {
 struct facts {
   struct table by_key;
   LIST(struct fact *) all; // in order of first occurrence
+  uint64_t clock;          // it moves on as each scope begins
 };
 
 // Adds one occurrence. The fact stays at its address until facts_free.

@@ -26,7 +26,7 @@ void graphs_plan(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   plan *steps = plan_of(&process->graphs, event->detail);
   bool acquires = event->head.type == EVENT_PLAN_ACQUIRE;
-  process->history->tally.allocations += acquires;
+  process->outcome->tally.allocations += acquires;
   *LIST_ADD(*steps) = (struct planned){acquires,
                                        {.call = step->call,
                                         .stack = step->stack,
@@ -53,7 +53,7 @@ void graphs_copy_plan(struct process *process, const struct step *step) {
 
 // A block that an earlier launch left is simply replaced: the driver either frees it or refuses the launch.
 void graphs_launch(struct process *process, const struct step *step) {
-  process->history->tally.launches += step->event->head.flags & EVENT_FOR_OFFLOAD ? 0 : step->event->bytes;
+  process_count_launches(process, step->event->head.flags & EVENT_FOR_OFFLOAD ? 0 : step->event->bytes);
   const plan *steps = step->event->handle ? rangemap_get(&process->graphs.plans, step->event->handle) : NULL;
   if (!steps) return;
   LIST_EACH (planned, *steps) {

@@ -15,6 +15,7 @@ enum {
   LIFELONG = TRAIT_LIFELONG,
   OFFLOAD = TRAIT_OFFLOAD,
   CUFILE = TRAIT_CUFILE,
+  POOLED = TRAIT_POOLED,
 };
 
 const struct handle_type handle_types[TYPE_COUNT] = {

@@ -3,6 +3,7 @@
 
 #include "format/record.h"
 #include "model/facts.h"
+#include "model/scopes.h"
 #include "model/startup.h"
 
 // What was done from one stack, for telling wrappers from other code.
@@ -14,6 +15,22 @@ struct stack_use {
   uint64_t first_bytes;
 };
 
+struct tally {
+  uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
+  uint64_t checked_launches, pool_blocks, steps, scopes;
+  uint64_t presence_queries,
+      presence_agreements; // the program's questions, and the answers that our table shares
+};
+
+// By the names that reports and summaries give them. The last has none.
+extern const struct tally_field {
+  const char *name;
+  size_t offset;
+} tally_fields[];
+static inline uint64_t *tally_count(const struct tally *tally, const struct tally_field *field) {
+  return (uint64_t *)((const char *)tally + field->offset);
+}
+
 struct process_history {
   uint64_t pid, events;
   const char *command;
@@ -23,19 +40,15 @@ struct process_history {
   bool hears_reports; // an offload runtime told of its own mappings
   struct facts facts;
   struct startup startup;
+  struct tally tally;
+  unsigned pools; // a bit for each that was followed
+  struct memory_use peak, last;
 };
 
 struct gap {
   enum gap_reason reason;
   int code;
   const char *what, *why;
-};
-
-struct tally {
-  uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
-  uint64_t checked_launches;
-  uint64_t presence_queries,
-      presence_agreements; // the program's questions, and the answers that our table shares
 };
 
 struct history {
@@ -47,7 +60,10 @@ struct history {
   LIST(struct gap) gaps;
   LIST(struct lookup) lookups; // no two alike
   struct table lookups_seen;
-  struct tally tally;
+  struct tally tally; // of the processes that have been judged
+  // NULL unless the processes are live, and may be waiting.
+  void (*answer)(struct history *history, const struct question *question, void *context);
+  void *answer_context;
   bool checks_kernels; // some process was run with --kernels
 };
 

@@ -7,7 +7,7 @@
 
 // Each of the checker's places is the step at which it was first seen, less its event.
 void kernel_faults_note_place(struct process *process, const struct step *step) {
-  process->history->tally.checked_launches += step->event->bytes;
+  process->outcome->tally.checked_launches += step->event->bytes;
   if (!step->event->handle) return;
   struct step *place = NEW(struct step);
   *place = (struct step){NULL, step->call, step->stack};
@@ -27,7 +27,7 @@ static struct grave block_of(const struct process *process, const struct kernel_
 // The kernel's own frames, then those of its launch.
 static const struct stack *stack_of(struct code *code, const struct description *description, uint64_t site,
                                     const struct stack *launch) {
-  struct address *addresses[STACK_MAX_DEPTH + 1];
+  struct address *addresses[MERGED_STACK_MAX_DEPTH + 1];
   struct module *module =
       code_module(code, description->strings[FAULT_MODULE_PATH], description->strings[FAULT_MODULE_ID]);
   size_t depth = 0;

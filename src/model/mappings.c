@@ -81,6 +81,10 @@ static void add_mapping(struct process *process, const struct step *step, struct
                               .mode = (uint16_t)event->detail,
                               .is_descriptor = is_descriptor};
   rangemap_put(&table->live, span.start, mapping);
+  if (!is_descriptor)
+    holdings_add(process, &mapping->holding,
+                 (struct fact_key){step->stack, step->call, .type = step->call->type}, span_bytes(span), 0,
+                 event->thread);
 }
 
 static void declare(struct process *process, struct span span) {
@@ -101,7 +105,7 @@ void mappings_map(struct process *process, const struct step *step) {
   uint64_t mode = step->event->detail;
   if (span_bytes(span) && (mode & MAPPING_PERMANENT)) declare(process, span);
   if (!span_bytes(span) || (mode & MAPPING_PERMANENT)) return;
-  process->history->tally.mappings += !(mode & (MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED));
+  process->outcome->tally.mappings += !(mode & (MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED));
   process->outcome->hears_reports |= (mode & MAPPING_REPORTED) != 0;
   if (present_table_is_declared(process, span) || ((mode & MAPPING_REPORTED) && (mode & MAPPING_UNCOUNTED)))
     return;
@@ -167,7 +171,7 @@ void mappings_require(struct process *process, const struct step *step) {
 }
 
 void mappings_construct(struct process *process, const struct step *step) {
-  process->history->tally.launches += step->event->detail != 0;
+  process_count_launches(process, step->event->detail != 0);
   if (process->mappings.uses.count) attachments_check_uses(process, step);
 }
 
@@ -176,7 +180,7 @@ void mappings_construct(struct process *process, const struct step *step) {
 // stands.
 void mappings_compare(struct process *process, const struct step *step) {
   struct present_table *table = present_table_of(process, step);
-  struct tally *tally = &process->history->tally;
+  struct tally *tally = &process->outcome->tally;
   struct span span = span_of(step);
   struct mapping *mapping = spans_overlapping(&table->live, span);
   struct ghost *ghost = spans_overlapping(&table->ghosts, span);
@@ -203,6 +207,15 @@ bool mappings_know_address(const struct process *process, uint64_t address) {
   return present_table_is_declared(process, span_at(address, 1));
 }
 
+struct holding *mappings_holding_at(const struct process *process, uint64_t address) {
+  RANGEMAP_EACH (entry, &process->mappings.tables) {
+    struct mapping *mapping =
+        spans_overlapping(&((struct present_table *)entry.value)->live, span_at(address, 1));
+    if (mapping) return &mapping->holding;
+  }
+  return NULL;
+}
+
 static void report_held(struct process *process, struct present_table *table, const struct stack *shutdown) {
   RANGEMAP_EACH (entry, &table->live) {
     const struct mapping *mapping = entry.value;
@@ -214,7 +227,7 @@ static void report_held(struct process *process, struct present_table *table, co
     enum fact_kind kind = !shutdown && !history_ended_normally(process->outcome) ? FACT_HELD_AT_DEATH
                           : process_module_at(process, mapping->span.start)      ? FACT_LEAKED_STATIC
                                                                                  : FACT_LEAKED;
-    struct fact *fact = fact_about(process, kind, mapping, 0);
+    struct fact *fact = fact_about(process, kind, mapping, mapping->holding.standing);
     if (shutdown) fact_remark(fact, ROLE_CONTEXT_ENDED, shutdown, span_bytes(mapping->span));
   }
   present_table_clear(table);

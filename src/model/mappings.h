@@ -42,4 +42,6 @@ struct host_loss {
 void mappings_lose_host_memory(struct process *process, const struct host_loss *loss);
 
 // Makes facts of what is still mapped, and releases the state.
+struct holding *mappings_holding_at(const struct process *process, uint64_t address); // or NULL
+
 void mappings_finish(struct process *process);

@@ -13,6 +13,7 @@ struct present_table *present_table_of(struct process *process, const struct ste
 
 static void free_mapping(void *value) {
   struct mapping *mapping = value;
+  holdings_remove(&mapping->holding);
   free(mapping->history.items);
   free(mapping);
 }

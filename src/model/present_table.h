@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/presence.h"
-#include "model/facts.h"
+#include "model/holdings.h"
 #include "model/spans.h"
 
 struct process;
@@ -20,6 +20,7 @@ struct mapping {
   uint16_t mode; // of the event that made it
   bool is_descriptor;
   remark_list history;
+  struct holding holding;
 };
 
 // A range whose trouble is already known, so that what follows from it is not reported again.

@@ -26,19 +26,26 @@ struct process {
   struct process_history *outcome;
   bool inherits; // it was forked from a process that had resources, which its recording does not show
   bool damaged, ended;
-  LIST(struct call_kind *) calls; // by the recording's numbers
-  struct rangemap stacks;         // likewise
+  bool is_summary; // its facts are given, not found
+  LIST(struct process_call {
+    struct call_kind *kind;
+    uint64_t count;
+  })
+  calls;                  // by the recording's numbers
+  struct rangemap stacks; // likewise
   struct {
     uint32_t id;
     const struct stack *stack;
   } recent_stacks[256];
   const struct stack *no_stack;
-  struct rangemap modules, names, places;
+  struct rangemap modules, names, places, script_frames;
   struct fact_key unreturned; // the last call that did not return
   struct resources resources;
   struct graphs graphs;
   struct failures failures;
   struct mappings mappings;
+  struct holdings holdings;
+  struct scopes scopes;
   struct cufile cufile;
   struct startup_watch startup;
 };
@@ -46,6 +53,11 @@ struct process {
 // NULL if the recording has not described it.
 static inline const struct stack *process_stack(const struct process *process, uint64_t id) {
   return id ? rangemap_get(&process->stacks, id) : process->no_stack;
+}
+
+static inline void process_count_launches(struct process *process, uint64_t count) {
+  process->outcome->tally.launches += count;
+  process->holdings.work[CLOCK_LAUNCHES] += count;
 }
 
 // Adds an occurrence of a fact about this step's call.

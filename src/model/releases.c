@@ -9,7 +9,7 @@ static struct resource *of_another_family(struct process *process, const struct 
   for (size_t family = 0; family < TYPE_COUNT; family++) {
     const struct handle_type *other = &handle_types[family];
     if (family == step->call->family || handle_has(other, TRAIT_MEMORY) != handle_has(type, TRAIT_MEMORY) ||
-        ((other->traits | type->traits) & TRAIT_CUFILE))
+        ((other->traits | type->traits) & (TRAIT_CUFILE | TRAIT_POOLED)))
       continue;
     struct resource *resource = rangemap_get(&process->resources.live[family], step->event->handle);
     if (resource && !resource->swept_at && !handle_has(other, TRAIT_IS_CONTEXT)) return resource;
@@ -69,7 +69,10 @@ void releases_diagnose(struct process *process, const struct step *step, struct 
   const struct record_head *head = &step->event->head;
   const struct handle_type *type = step->call->type;
   enum status_class class = head->result ? status_of(step->call->runtime, head->result).class : STATUS_ERROR;
-  bool accepted = !head->result && !(head->flags & EVENT_IN_CALL) && !handle_has(type, TRAIT_OFFLOAD);
+  bool accepted =
+      !head->result && !(head->flags & EVENT_IN_CALL) && !handle_has(type, TRAIT_OFFLOAD | TRAIT_POOLED);
+  if (type == &handle_types[TYPE_NAMED_BLOCK])
+    return; // the block may come from a function that was not named
   if (!resource && !step->event->handle && !head->result) return; // releasing NULL does nothing
 
   if (class == STATUS_UNLOADED) {

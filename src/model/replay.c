@@ -47,6 +47,11 @@ static const struct {
     [EVENT_FILE_READ] = {ignore, false}, // cufile_apply takes these
     [EVENT_FILE_WRITE] = {ignore, false},
     [EVENT_FILE_CLOSE] = {cufile_file_closed, false},
+    [EVENT_STEP] = {holdings_count_step, false},
+    [EVENT_SCOPE_BEGIN] = {scopes_begin, false},
+    [EVENT_SCOPE_END] = {scopes_end, false},
+    [EVENT_KEEP] = {scopes_keep, false},
+    [EVENT_TAKE_BACK] = {resources_take_back, true},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -81,8 +86,11 @@ static void count_call(struct process *process, const struct step *step) {
   if (event->head.result || event->head.type == EVENT_PLACE || event->head.type == EVENT_PRESENCE_QUERY ||
       only_declares)
     return;
-  step->call->calls += event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
-  if (event->head.type != EVENT_RELEASE && event->head.type != EVENT_RESET && !step->call->is_cufile)
+  uint64_t count = event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
+  step->call->calls += count;
+  process->calls.items[event->head.api].count += count;
+  if (event->head.type != EVENT_RELEASE && event->head.type != EVENT_RESET &&
+      event->head.type != EVENT_TAKE_BACK && !step->call->is_cufile)
     process->outcome->startup.last_work = process->outcome->events;
   process->outcome->used_gpu |=
       event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);
@@ -90,15 +98,16 @@ static void count_call(struct process *process, const struct step *step) {
 
 static bool replay_event(struct process *process, const struct event *event) {
   if (event->head.words < sizeof *event / RECORD_WORD) return false;
-  struct step step = {event,
-                      event->head.api < process->calls.count ? process->calls.items[event->head.api] : NULL,
-                      stack_numbered(process, event->stack)};
+  struct step step = {
+      event, event->head.api < process->calls.count ? process->calls.items[event->head.api].kind : NULL,
+      stack_numbered(process, event->stack)};
   if (!step.stack ||
       (!step.call && event->head.type != EVENT_HOST_FREE && event->head.type != EVENT_FILE_CLOSE))
     return false;
   if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
   process->outcome->events++;
-  if (step.call) count_call(process, &step);
+  bool is_mark = event->head.type >= EVENT_STEP && event->head.type <= EVENT_KEEP;
+  if (step.call && !is_mark) count_call(process, &step);
   if (step.call && event->head.result && startup_absorbs(process, &step)) return true;
   if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &step);
   if (step.call && step.call->is_cufile && cufile_apply(process, &step)) return true;
@@ -117,6 +126,10 @@ bool replay_records(struct process *process, struct record_span records) {
     if (!process->damaged) record += words;
   }
   return !process->damaged;
+}
+
+bool replay_is_unfinished_summary(const struct process *process) {
+  return process->is_summary && process->outcome->ending == ENDING_STILL_RUNNING;
 }
 
 bool replay_has_ended(const struct process *process) { return process->ended; }
@@ -145,15 +158,21 @@ const struct process_history *replay_judge(struct process *process) {
   bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) ||
                  (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
   if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
+  holdings_judge(process);
   startup_finish(process);
   resources_finish(process);
   mappings_finish(process);
+  for (const struct tally_field *field = tally_fields; field->name; field++)
+    *tally_count(&process->history->tally, field) += *tally_count(&outcome->tally, field);
   *LIST_ADD(process->history->processes) = outcome;
   return outcome;
 }
 
 void replay_free(struct process *process) {
   graphs_free(&process->graphs);
+  holdings_free(&process->holdings);
+  scopes_free(&process->scopes);
+  rangemap_free(&process->script_frames, NULL);
   cufile_free(&process->cufile);
   failures_free(&process->failures);
   rangemap_free(&process->modules, free);

@@ -13,6 +13,8 @@ bool replay_records(struct process *process, struct record_span records);
 
 // Whether the record that ends a recording has come.
 bool replay_has_ended(const struct process *process);
+// Whether it is a summary that was made while the process ran.
+bool replay_is_unfinished_summary(const struct process *process);
 
 // Once no more records will come: judges what the process still held. The result belongs to the history.
 const struct process_history *replay_judge(struct process *process);

@@ -15,6 +15,7 @@ static struct rangemap *family_of(struct resources *resources, const struct call
 }
 
 static void discard(struct resources *resources, struct resource *resource) {
+  holdings_remove(&resource->holding);
   resources->swept_count -= resource->swept_at != NULL;
   resource->next_spare = resources->spares;
   resources->spares = resource;
@@ -40,7 +41,9 @@ static void report_held(struct process *process, const struct resource *resource
   enum fact_kind kind = resource->loaded_by_cudart ? FACT_LOADED_BY_CUDART
                         : judged                   ? FACT_LEAKED
                                                    : FACT_HELD_AT_DEATH;
-  struct fact_key key = {resource->stack, resource->call, type, kind, 0, resource->flags, 0};
+  struct fact_key key = {
+      resource->stack,           resource->call, type, kind, 0, resource->flags & EVENT_NESTED,
+      resource->holding.standing};
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
   if (resource->swept_at) fact_remark(fact, ROLE_CONTEXT_ENDED, resource->swept_at, resource->bytes);
   if (resource->references > fact->numbers[0]) fact->numbers[0] = resource->references;
@@ -56,6 +59,20 @@ static void evict_swept(struct process *process, struct rangemap *family, uint64
   }
 }
 
+static bool holds(const struct resource *block, uint64_t address) {
+  return block && !block->swept_at && address - block->handle < block->bytes;
+}
+
+// The memory that a pool carves this address from. An offload runtime's block may itself be a CUDA block.
+static struct resource *block_around(const struct resources *resources, uint64_t address) {
+  static const enum handle_type_id families[] = {TYPE_ACC_BLOCK, TYPE_OMP_BLOCK, TYPE_DEVICE_BLOCK};
+  for (size_t i = 0; i < COUNT_OF(families); i++) {
+    struct resource *block = rangemap_at_or_below(&resources->live[families[i]], address).value;
+    if (holds(block, address)) return block;
+  }
+  return NULL;
+}
+
 void resources_add(struct process *process, const struct resource *resource) {
   struct resources *resources = &process->resources;
   struct rangemap *family = family_of(resources, resource->call);
@@ -69,6 +86,10 @@ void resources_add(struct process *process, const struct resource *resource) {
   struct resource *old = rangemap_put(family, key_of(type, resource->handle, resource->context), added);
   if (old && old->swept_at) report_held(process, old);
   if (old) discard(resources, old);
+  struct resource *memory = handle_has(type, TRAIT_POOLED) ? block_around(resources, resource->handle) : NULL;
+  if (memory) holdings_give_to_pool(process, &memory->holding, pool_of(type));
+  struct fact_key key = {resource->stack, resource->call, type, .flags = resource->flags & EVENT_NESTED};
+  holdings_add(process, &added->holding, key, resource->bytes, resource->flags, resource->thread);
 }
 
 static struct resource *find(struct process *process, const struct step *step) {
@@ -77,7 +98,9 @@ static struct resource *find(struct process *process, const struct step *step) {
 }
 
 static void count_acquisition(struct tally *tally, const struct handle_type *type) {
-  if (handle_has(type, TRAIT_BOUNDED | TRAIT_ON_DEVICE))
+  if (handle_has(type, TRAIT_POOLED))
+    tally->pool_blocks++;
+  else if (handle_has(type, TRAIT_BOUNDED | TRAIT_ON_DEVICE))
     tally->allocations++;
   else if (type == &handle_types[TYPE_STREAM])
     tally->streams++;
@@ -91,7 +114,8 @@ void resources_acquire(struct process *process, const struct step *step) {
   const struct event *event = step->event;
   const struct handle_type *type = step->call->type;
   if (type == &handle_types[TYPE_GRAPH] && graphs_return_borrowed(&process->graphs, event->handle)) return;
-  if (process->failures.pending.count) failures_notice_success(process, step);
+  if (process->failures.pending.count && !handle_has(type, TRAIT_POOLED))
+    failures_notice_success(process, step);
   if (handle_has(type, TRAIT_IS_CONTEXT))
     rangemap_put(&process->resources.devices, event->context,
                  (void *)(uintptr_t)((uint32_t)event->detail + 1ull));
@@ -100,14 +124,15 @@ void resources_acquire(struct process *process, const struct step *step) {
     held->references++;
     return;
   }
-  if (!(event->head.flags & EVENT_FOR_OFFLOAD)) count_acquisition(&process->history->tally, type);
+  if (!(event->head.flags & EVENT_FOR_OFFLOAD)) count_acquisition(&process->outcome->tally, type);
   resources_add(process, &(struct resource){.call = step->call,
                                             .stack = step->stack,
                                             .handle = event->handle,
                                             .bytes = event->bytes,
                                             .context = event->context,
                                             .references = 1,
-                                            .flags = event->head.flags & EVENT_NESTED,
+                                            .thread = event->thread,
+                                            .flags = event->head.flags,
                                             .loaded_by_cudart = type == &handle_types[TYPE_CODE_LIBRARY] &&
                                                                 event->detail == 1});
 }
@@ -134,6 +159,7 @@ void resources_sweep(struct process *process, const struct stack *stack, uint64_
           !handle_has(resource->call->type, offload ? TRAIT_OFFLOAD : TRAIT_IN_CONTEXT))
         continue;
       resource->swept_at = stack;
+      holdings_remove(&resource->holding);
       process->resources.swept_count++;
     }
 }
@@ -180,6 +206,17 @@ void resources_release(struct process *process, const struct step *step) {
   }
 }
 
+void resources_take_back(struct process *process, const struct step *step) {
+  struct rangemap *family = family_of(&process->resources, step->call);
+  uint64_t start = step->event->handle, bytes = step->event->bytes ? step->event->bytes : 1;
+  for (struct rangemap_entry next;
+       (next = rangemap_at_or_above(family, start)).value && next.key - start < bytes;) {
+    struct resource *block = rangemap_remove(family, next.key);
+    history_use(process->history, block->stack)->released++;
+    discard(&process->resources, block);
+  }
+}
+
 void resources_reset(struct process *process, const struct step *step) {
   const struct resource *primary = find(process, step);
   if (step->event->head.result)
@@ -204,6 +241,18 @@ struct resource *resources_block_near(const struct resources *resources, uint64_
   return nearest;
 }
 
+// A pool's first block has the address of the pool's memory, and is what the program means.
+struct holding *resources_holding_at(const struct resources *resources, uint64_t address) {
+  for (size_t family = TYPE_TORCH_BLOCK; family < TYPE_TORCH_BLOCK + POOL_COUNT; family++) {
+    struct resource *block = rangemap_at_or_below(&resources->live[family], address).value;
+    if (holds(block, address)) return &block->holding;
+  }
+  struct resource *found = block_around(resources, address);
+  for (size_t family = 0; !found && family < TYPE_COUNT; family++)
+    found = rangemap_get(&resources->live[family], address);
+  return found ? &found->holding : NULL;
+}
+
 const struct grave *resources_grave_at(const struct resources *resources, uint64_t address, bool offload) {
   if (!resources->graves) return NULL;
   const struct grave *grave = resources_grave_of(resources, address);
@@ -216,7 +265,10 @@ const struct grave *resources_grave_at(const struct resources *resources, uint64
 void resources_finish(struct process *process) {
   struct resources *resources = &process->resources;
   for (size_t family = 0; family < TYPE_COUNT; family++) {
-    RANGEMAP_EACH (entry, &resources->live[family]) report_held(process, entry.value);
+    RANGEMAP_EACH (entry, &resources->live[family]) {
+      report_held(process, entry.value);
+      holdings_remove(&((struct resource *)entry.value)->holding);
+    }
     rangemap_free(&resources->live[family], free);
   }
   for (struct resource *spare; (spare = resources->spares); free(spare))

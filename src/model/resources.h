@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/rangemap.h"
-#include "model/facts.h"
+#include "model/holdings.h"
 
 struct process;
 struct step;
@@ -12,7 +12,9 @@ struct resource {
   const struct stack *stack;
   const struct stack *swept_at; // where its context ended, if it has
   uint64_t handle, bytes, context, references;
-  uint8_t flags;
+  struct holding holding;
+  uint32_t thread;
+  uint8_t flags; // the event's
   bool loaded_by_cudart;
   bool excused; // the program tried to release it, and that fault is reported instead of a leak
   struct resource *next_spare;
@@ -37,6 +39,7 @@ struct resources {
 void resources_acquire(struct process *process, const struct step *step);
 void resources_retain(struct process *process, const struct step *step);
 void resources_release(struct process *process, const struct step *step);
+void resources_take_back(struct process *process, const struct step *step);
 void resources_reset(struct process *process, const struct step *step);
 
 // The same for a block that a graph allocates or frees when it is launched.
@@ -48,6 +51,8 @@ void resources_sweep(struct process *process, const struct stack *stack, uint64_
 
 // The block that holds `address`, or else the nearest one below, among an offload runtime's or among CUDA's.
 struct resource *resources_block_near(const struct resources *resources, uint64_t address, bool offload);
+// Of the live resource with this handle, or else of the block that holds this address; or NULL.
+struct holding *resources_holding_at(const struct resources *resources, uint64_t address);
 // What was last released under this very handle, if it is still remembered.
 const struct grave *resources_grave_of(const struct resources *resources, uint64_t handle);
 // The released block that held `address`, if it is still remembered. Slow.

@@ -9,6 +9,7 @@
 struct process;
 struct step;
 
+// Summaries store these: add to them, never renumber.
 enum setback_kind {
   SETBACK_SYMBOL,      // a look-up failed, and so did the library's call that made it
   SETBACK_LAST_SYMBOL, // a look-up failed, nothing else was done with the GPU, and the process failed

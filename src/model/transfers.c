@@ -77,9 +77,9 @@ void transfers_check(struct process *process, const struct step *step) {
   struct side to = {event->handle, event->bytes, true}, from = {event->context, event->detail, false};
   if (class == STATUS_ERROR &&
       (is_at_fault(process, step, to, offload) || is_at_fault(process, step, from, offload))) {
-    process->history->tally.transfers++;
+    process->outcome->tally.transfers++;
   } else if (!event->head.result) {
-    process->history->tally.transfers += !(event->head.flags & EVENT_NESTED);
+    process->outcome->tally.transfers += !(event->head.flags & EVENT_NESTED);
   } else {
     bool uses_null = (to.bytes && to.start < NULL_PAGE_BYTES) || (from.bytes && from.start < NULL_PAGE_BYTES);
     if (!uses_null || !failures_follow_failed_acquisition(process, step)) failures_record(process, step);

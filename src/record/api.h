@@ -32,6 +32,7 @@ enum runtime {
   RUNTIME_NCCL,
   RUNTIME_NVRTC,
   RUNTIME_CUFILE,
+  RUNTIME_POOL,    // and marks
   RUNTIME_OPENACC, // from here on they are offload runtimes, whose calls return no status
   RUNTIME_OPENMP,
   RUNTIME_OFFLOAD_CALLBACK,

@@ -58,7 +58,9 @@ void call_take_stack(struct call *call) {
 
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
-  if (!call->stack && type != EVENT_WORK && type != EVENT_PLACE) take_stack(call);
+  bool needs_stack =
+      type != EVENT_WORK && type != EVENT_PLACE && type != EVENT_STEP && type != EVENT_TAKE_BACK;
+  if (!call->stack && needs_stack) take_stack(call);
   const struct api *api = call->api;
   event->head.type = (uint8_t)type;
   event->head.flags |= call->flags;

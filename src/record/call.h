@@ -72,7 +72,7 @@ static inline uint16_t call_status(const struct call *call, uint64_t result) {
 // Takes the stack now, which call_record otherwise does when it is first needed.
 void call_take_stack(struct call *call);
 
-// Fills in the event's call, thread and stack, and appends it. Launches go without a stack.
+// Fills in the event's call, thread and stack, and appends it. Launches and steps go without a stack.
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event);
 
 // Records the event, makes the real call, and adds its status to the event. If the call crashes, or ends

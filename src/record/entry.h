@@ -3,6 +3,7 @@
 
 #define ENTRY_HANDOUT_COUNT 4096
 #define ENTRY_HANDOUT_BYTES 16
+#define ENTRY_POOL_COUNT 64
 
 #ifndef __ASSEMBLER__
 #include <stddef.h>
@@ -25,6 +26,11 @@ extern const char entry_handouts[ENTRY_HANDOUT_COUNT * ENTRY_HANDOUT_BYTES];
 
 // Calls `function` with the first `words` integer arguments of `frame`.
 uint64_t entry_forward(const struct call_frame *frame, void *function, size_t words);
+
+// The same two for a function whose signature is not known. They pass on every register that can hold an
+// argument or a result, and eight words of the stack.
+extern const char entry_pools[ENTRY_POOL_COUNT * ENTRY_HANDOUT_BYTES];
+uint64_t entry_forward_whole(struct call_frame *frame, void *function);
 
 // `entry` is a row of the call table, or the table's length plus a handout's number.
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry);

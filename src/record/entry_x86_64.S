@@ -72,6 +72,69 @@ BEGIN(entry_forward)
 	ret
 END(entry_forward)
 
+// Below their call_frame, these keep the vector registers: the arguments, and then the results.
+#define VECTORS 136
+	.hidden entry_pools
+	.p2align 4
+	.globl entry_pools
+entry_pools:
+	.cfi_startproc
+	.set row, 0
+	.rept ENTRY_POOL_COUNT
+	.p2align 4
+	endbr64
+	mov $row, %r11d
+	jmp intercept_whole
+	.set row, row + 1
+	.endr
+	.cfi_endproc
+
+	.hidden intercept_whole
+BEGIN(intercept_whole)
+	PUSH(%r9); PUSH(%r8); PUSH(%rcx); PUSH(%rdx); PUSH(%rsi); PUSH(%rdi)
+	mov %rsp, %rdi
+	mov %r11d, %esi
+	sub $VECTORS, %rsp
+	.cfi_adjust_cfa_offset VECTORS
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
+	movups %xmm\n, 16 * \n(%rsp)
+	.endr
+	call named_pools_intercept
+	movups (%rsp), %xmm0
+	movups 16(%rsp), %xmm1
+	mov 8 * 16(%rsp), %rdx
+	add $VECTORS + 48, %rsp
+	.cfi_adjust_cfa_offset -(VECTORS + 48)
+	ret
+END(intercept_whole)
+
+	.hidden entry_forward_whole
+BEGIN(entry_forward_whole)
+	PUSH(%rbx)
+	.cfi_rel_offset %rbx, 0
+	mov %rdi, %rbx
+	mov %rsi, %r11
+	.irp n, 7, 6, 5, 4, 3, 2, 1, 0
+	PUSH(56 + 8 * \n(%rbx))
+	movups 16 * \n - VECTORS(%rbx), %xmm\n
+	.endr
+	mov (%rbx), %rdi
+	mov 8(%rbx), %rsi
+	mov 16(%rbx), %rdx
+	mov 24(%rbx), %rcx
+	mov 32(%rbx), %r8
+	mov 40(%rbx), %r9
+	mov $8, %eax
+	call *%r11
+	movups %xmm0, -VECTORS(%rbx)
+	movups %xmm1, 16 - VECTORS(%rbx)
+	mov %rdx, 8 * 16 - VECTORS(%rbx)
+	add $64, %rsp
+	.cfi_adjust_cfa_offset -64
+	POP(%rbx)
+	ret
+END(entry_forward_whole)
+
 // The loader looks at the return address to learn who is asking, which decides the meaning of RTLD_NEXT and
 // whose RUNPATH applies. So these ask `decide` where to go, and jump there with the stack as they found it.
 // `decide` may change the arguments in the call_frame.

@@ -3,7 +3,10 @@
 #include "format/cuda_symbols.h"
 #include "record/binding.h"
 #include "record/entry.h"
+#include "record/marks/named_pools.h"
 #include "record/process.h"
+#include "record/python/cupy.h"
+#include "record/python/frames.h"
 #include "record/relocations.h"
 #include "record/startup.h"
 
@@ -25,9 +28,15 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
   void *handle = (void *)frame->registers[0];
   const char *name = (const char *)frame->registers[1];
   relocations_review(); // a look-up usually follows a dlopen
+  if (name && name[0] == 'P' && name[1] == 'y') python_look_for_interpreter(); // a program that embeds it
   binding_forget_error();
   const struct api *api = name ? api_named(name) : NULL;
   bool is_recorded = name && cuda_symbol_provider(name) != PROVIDER_NONE;
+  if (!api && name && handle != RTLD_NEXT && relocations_have_started() && named_pools_want(name)) {
+    void *real = find(handle, name, frame->return_address);
+    frame->registers[0] = real ? (uint64_t)named_pools_hook(name, real) : 0;
+    return answer;
+  }
   if (!api && !is_recorded) return binding_dlsym();
 
   // Another interposer is asking for what lies behind it, and only the loader knows that.
@@ -60,6 +69,7 @@ static bool names_driver(const char *path) {
 void *lookup_decide_dlopen(struct call_frame *frame) {
   const char *path = (const char *)frame->registers[0];
   if (path && (frame->registers[1] & RTLD_DEEPBIND)) process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  if (path && relocations_have_started()) cupy_notice_library(path);
   if (path && names_driver(path) && !(frame->registers[1] & RTLD_NOLOAD))
     startup_record_step(&frame->return_address, START_OPEN, 0, 0, NULL);
   binding_forget_error();

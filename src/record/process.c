@@ -4,6 +4,7 @@
 #include "record/call.h"
 #include "record/frame_watch.h"
 #include "record/objects.h"
+#include "record/python/frames.h"
 #include "record/relocations.h"
 #include "record/spool_writer.h"
 
@@ -112,4 +113,5 @@ __attribute__((constructor)) static void start(void) {
   process_control();
   (void)REAL(_exit); // looking it up later, in a signal handler or after vfork, would not be safe
   relocations_start();
+  if (control) python_look_for_interpreter();
 }

@@ -3,8 +3,11 @@
 #include "record/binding.h"
 #include "record/file_watch.h"
 #include "record/host_memory.h"
+#include "record/marks/named_pools.h"
 #include "record/objects.h"
+#include "record/process.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,6 +26,7 @@ struct object {
 struct correction {
   bool (*wants)(const ElfW(Sym) * symbol, const char *name);
   void *(*replacement)(const char *name, void **slot);
+  bool includes_own; // an object's references to what it defines itself
   struct object_watch watch;
 };
 
@@ -80,7 +84,8 @@ static bool correct(const struct object *object, const struct correction *correc
       if (type != R_X86_64_GLOB_DAT && type != R_X86_64_JUMP_SLOT) continue;
       const ElfW(Sym) *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
       const char *name = object->names + symbol->st_name;
-      if (symbol->st_shndx != SHN_UNDEF || !correction->wants(symbol, name)) continue;
+      if ((symbol->st_shndx != SHN_UNDEF && !correction->includes_own) || !correction->wants(symbol, name))
+        continue;
       if (!apply) return true;
       wanted = true;
       void **slot = (void **)(object->base + relocation->r_offset);
@@ -152,19 +157,41 @@ static void *close_hook(const char *name, void **slot) {
   return file_watch_hook(name);
 }
 
+static bool is_pool_function(const ElfW(Sym) * symbol, const char *name) {
+  return ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT && named_pools_want(name);
+}
+
+// A program that takes a function's address has a stub of that name, which would lead back here.
+static void *pool_hook(const char *name, void **slot) {
+  void *real = binding_symbol(RTLD_DEFAULT, name);
+  Dl_info object;
+  const ElfW(Sym) *symbol = NULL;
+  if (!real ||
+      (dladdr1(real, &object, (void **)&symbol, RTLD_DL_SYMENT) && symbol && symbol->st_shndx == SHN_UNDEF))
+    real = binding_visible_to(name, (uint64_t)slot);
+  return real && !binding_is_ours(real) ? named_pools_hook(name, real) : *slot;
+}
+
+static struct correction pools = {.wants = is_pool_function, .replacement = pool_hook, .includes_own = true};
 static struct correction closes = {.wants = is_close, .replacement = close_hook};
 static struct correction weak_references = {.wants = is_weak_api, .replacement = null_unless_defined};
 static struct correction deletes = {.wants = is_delete, .replacement = delete_hook};
 
+static bool names_pools(void) { return process_control() && process_control()->pool_function_count; }
+
 void relocations_start(void) {
   correct_new_objects(&weak_references);
+  if (names_pools()) correct_new_objects(&pools);
   started = true;
 }
+
+bool relocations_have_started(void) { return started; }
 
 void relocations_review(void) {
   if (started) correct_new_objects(&weak_references);
   if (started && redirecting_deletes) correct_new_objects(&deletes);
   if (started && redirecting_closes) correct_new_objects(&closes);
+  if (started && names_pools()) correct_new_objects(&pools);
 }
 
 void relocations_redirect_deletes(void) {

@@ -3,11 +3,15 @@
 // A weak reference to a call in the table finds our export even if no runtime is loaded; it is set back to
 // NULL. And jemalloc and tcmalloc define an operator delete that never calls free. Exporting one would
 // capture the deletes of plugins that bring their own allocator, so references to it are redirected instead.
-// So are those to close, which only programs that use cuFile should pay for.
+// So are those to close, which only programs that use cuFile should pay for, and those that --pool names.
 #pragma once
+
+#include <stdbool.h>
 
 // Corrects the objects loaded at start. Until then, relocations_review does nothing.
 void relocations_start(void);
+// From then on, the C library can be relied on, even under a sanitizer.
+bool relocations_have_started(void);
 
 // Corrects the objects loaded since the last review. Keeps errno.
 void relocations_review(void);

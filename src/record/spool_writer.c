@@ -153,7 +153,7 @@ static struct spool_ticket add_event(struct spool *spool, struct event *event) {
 
 bool spool_count_launch(uint16_t api) {
   struct launch_count *count = launch_count_of(self.counter, api);
-  if (!count || self.counter_generation != the_spool->generation) return false;
+  if (!launch_count_has_room(count) || self.counter_generation != the_spool->generation) return false;
   launch_count_add(count);
   return true;
 }

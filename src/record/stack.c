@@ -2,6 +2,7 @@
 
 #include "record/modules.h"
 #include "record/objects.h"
+#include "record/python/stacks.h"
 #include "record/spool_writer.h"
 #include "record/thread.h"
 
@@ -20,7 +21,10 @@ struct stack_branch {
   const struct stack_frame *rest;
 };
 
-static _Atomic uint32_t stack_count;
+uint32_t stack_new_id(void) {
+  static _Atomic uint32_t count;
+  return ++count;
+}
 
 static size_t branch_slots(size_t capacity) { return capacity / STEPS_PER_BRANCH * 2; }
 static size_t memory_bytes(size_t capacity) {
@@ -91,7 +95,7 @@ static __attribute__((noinline)) void learn(struct stack_memory *memory, const u
   // A frame that alloca made larger or smaller than last time puts the parting slot off the path.
   if (memory->steps && unwinding.regular && known < memory->depth &&
       memory->frames[known].slot == parting.slot) {
-    memory->id = atomic_fetch_add(&stack_count, 1) + 1;
+    memory->id = stack_new_id();
     struct stack_frame *step = memory->steps + memory->step_count;
     *find_branch(memory, from, parting.return_address) =
         (struct stack_branch){from, parting.return_address, step};
@@ -102,7 +106,7 @@ static __attribute__((noinline)) void learn(struct stack_memory *memory, const u
     if (!has_room(memory))
       start_afresh(memory, memory->capacity * (memory->capacity < LAST_CAPACITY ? 4 : 1));
   } else {
-    if (!memory->scratch_id) memory->scratch_id = atomic_fetch_add(&stack_count, 1) + 1;
+    if (!memory->scratch_id) memory->scratch_id = stack_new_id();
     memory->id = memory->scratch_id;
   }
   describe(memory);
@@ -111,10 +115,7 @@ static __attribute__((noinline)) void learn(struct stack_memory *memory, const u
 
 uint64_t stack_validity(void) { return (uint64_t)spool_generation() << 32 | objects_unload_count(); }
 
-uint32_t stack_take(const uint64_t *slot) {
-  struct workspace *workspace = thread_workspace();
-  if (!workspace) return 0;
-  struct stack_memory *memory = &workspace->stacks;
+static void take_native(struct stack_memory *memory, const uint64_t *slot) {
   uint64_t validity = stack_validity();
   if (memory->validity != validity) {
     memory->validity = validity;
@@ -130,11 +131,18 @@ uint32_t stack_take(const uint64_t *slot) {
     while (step->slot && *step->slot == step->return_address) *frame++ = *step++;
     if (!step->slot) {
       memory->depth = (uint32_t)(frame - memory->frames);
-      return memory->id = (uint32_t)step->return_address;
+      memory->id = (uint32_t)step->return_address;
+      return;
     }
     from = step;
     parting = (struct stack_frame){step->slot, *step->slot};
   }
   learn(memory, slot, from, parting, (size_t)(frame - memory->frames));
-  return memory->id;
+}
+
+uint32_t stack_take(const uint64_t *slot) {
+  struct workspace *workspace = thread_workspace();
+  if (!workspace) return 0;
+  take_native(&workspace->stacks, slot);
+  return python_merge_stack(&workspace->merged_stacks, &workspace->stacks);
 }

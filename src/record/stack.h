@@ -27,6 +27,8 @@ struct stack_memory {
 // Changes when what was remembered of the spool, or of addresses, no longer holds. Needs spool_enter.
 uint64_t stack_validity(void);
 
-// The id of the stack whose innermost return address is at `slot`, or 0. Needs spool_enter. Leaves the
-// frames in the thread's stack_memory.
+uint32_t stack_new_id(void);
+
+// The id of the stack whose innermost return address is at `slot`, or 0. Needs spool_enter. It has the
+// thread's Python frames too. Leaves the native frames in the thread's stack_memory.
 uint32_t stack_take(const uint64_t *slot);

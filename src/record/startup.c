@@ -2,31 +2,19 @@
 
 #include "format/cuda_symbols.h"
 #include "record/call.h"
+#include "record/globs.h"
 #include "record/modules.h"
 #include "record/process.h"
 #include "record/thread.h"
 
-#include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_OF_A_STEP = 64 }; // a program may ask for the driver's version in a loop
-
-static bool matches_any(const char *globs, const char *name) {
-  char glob[HIDDEN_SYMBOLS_BYTES];
-  for (const char *end; (end = strchr(globs, '\n')); globs = end + 1) {
-    snprintf(glob, sizeof glob, "%.*s", (int)(end - globs), globs);
-    if (!fnmatch(glob, name, 0)) return true;
-  }
-  return false;
-}
 
 bool startup_hides(const char *name, unsigned *flags) {
   const struct control *control = process_control();
   if (!control) return false;
-  if (control->hidden_symbols[0] && matches_any(control->hidden_symbols, name))
-    return *flags |= LOOKUP_HIDDEN;
+  if (globs_match(control->hidden_symbols, name)) return *flags |= LOOKUP_HIDDEN;
   return control->driver_release && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
          cuda_symbol_release(name) > control->driver_release;
 }

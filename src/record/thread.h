@@ -30,9 +30,10 @@ struct workspace {
   struct frame_watch frames;
   struct local_binding bindings[LOCAL_BINDING_COUNT];
   struct known_name names[KNOWN_NAME_COUNT];
-  char loader_error[1024];      // what dlerror would have said, had we not used the loader
-  struct region_step *regions;  // mapped when first needed
-  struct component *components; // likewise
+  char loader_error[1024];             // what dlerror would have said, had we not used the loader
+  struct region_step *regions;         // mapped when first needed
+  struct component *components;        // likewise
+  struct merged_stacks *merged_stacks; // likewise
 };
 
 struct thread {

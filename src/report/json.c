@@ -28,10 +28,11 @@ static json_t *number(uint64_t value) {
 
 static json_t *location(const struct report *report, const struct frame *frame) {
   if (!frame) return json_object();
-  return json_pack(
-      "{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL), "line",
-      frame->file ? number(frame->line) : json_null(), "function", string(frame->function), "module",
-      string(wording_path(report, frame->address->module->path)), "offset", number(frame->address->offset));
+  return json_pack("{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL),
+                   "line", frame->file ? number(frame->line) : json_null(), "function",
+                   string(frame->function), "module",
+                   string(wording_path(report, frame->address->module->path)), "offset",
+                   frame->address->module->is_script ? json_null() : number(frame->address->offset));
 }
 
 static json_t *stack(const struct report *report, const struct site *site) {
@@ -104,7 +105,7 @@ static json_t *finding_object(const struct report *report, const struct finding 
                                            number(path->bytes), "stack", stack(report, path->site)));
   LIST_EACH (place, finding->related)
     json_array_append_new(related,
-                          json_pack("{ss so so so so so}", "role", wording_role(place->role), "message",
+                          json_pack("{ss so so so so so}", "role", role_names[place->role], "message",
                                     taken_string(wording_related(report, place)), "count",
                                     number(place->count), "bytes", number(place->bytes), "location",
                                     location(report, place->location), "stack", stack(report, place->site)));
@@ -116,6 +117,12 @@ static json_t *finding_object(const struct report *report, const struct finding 
       finding->fact ? stack(report, finding->paths.items->site) : json_array(), "paths", paths, "related",
       related, "variables", variables, "kernel",
       kernel_object(finding->fact ? finding->fact->in_kernel : NULL));
+  const struct rate *rate = &finding->rate;
+  json_object_set_new(object, "growth",
+                      !finding_grows(finding)
+                          ? json_null()
+                          : json_pack("{sf sf ss}", "count", rate->count, "bytes", rate->bytes, "per",
+                                      rate->clock == CLOCK_STEPS ? "step" : "launch"));
   if (!finding->explain) add_advice(report, object, finding);
   return object;
 }
@@ -129,13 +136,29 @@ static json_t *checked(const struct history *history) {
     if (count) json_object_set_new(calls, name, number(count));
     free(name);
   }
-  return json_pack("{so so so so so so so so so so so}", "allocations", number(tally->allocations), "streams",
-                   number(tally->streams), "events", number(tally->events), "other_handles",
-                   number(tally->other_handles), "mappings", number(tally->mappings), "transfers",
-                   number(tally->transfers), "launches", number(tally->launches), "checked_launches",
-                   history->checks_kernels ? number(tally->checked_launches) : json_null(),
-                   "presence_queries", number(tally->presence_queries), "presence_agreements",
-                   number(tally->presence_agreements), "calls", calls);
+  json_t *counts = json_object();
+  for (const struct tally_field *field = tally_fields; field->name; field++)
+    json_object_set_new(counts, field->name, number(*tally_count(tally, field)));
+  if (!history->checks_kernels) json_object_set_new(counts, "checked_launches", json_null());
+  json_object_set_new(counts, "calls", calls);
+  return counts;
+}
+
+static json_t *memory_object(const struct memory_use *use, unsigned pools) {
+  json_t *list = json_array();
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
+    if (pools >> pool & 1)
+      json_array_append_new(list, json_pack("{ss so so}", "name", handle_types[TYPE_TORCH_BLOCK + pool].noun,
+                                            "in_use", number(use->in_use[pool]), "cached",
+                                            number(memory_cached(use, pool))));
+  return json_pack("{so so so}", "total", number(memory_total(use)), "outside", number(use->outside), "pools",
+                   list);
+}
+
+static json_t *memory(const struct process_history *process) {
+  if (!process->pools) return json_null();
+  return json_pack("{so so}", "peak", memory_object(&process->peak, process->pools), "last",
+                   memory_object(&process->last, process->pools));
 }
 
 static json_t *processes(const struct history *history) {
@@ -143,9 +166,10 @@ static json_t *processes(const struct history *history) {
                                                     "signal",  "still-running", "events-lost"};
   json_t *list = json_array();
   LIST_EACH (each, history->processes)
-    json_array_append_new(list, json_pack("{so so ss si so}", "pid", number((*each)->pid), "command",
+    json_array_append_new(list, json_pack("{so so ss si so so}", "pid", number((*each)->pid), "command",
                                           string((*each)->command), "ending", endings[(*each)->ending],
-                                          "code", (*each)->code, "events", number((*each)->events)));
+                                          "code", (*each)->code, "events", number((*each)->events), "memory",
+                                          memory(*each)));
   return list;
 }
 
@@ -193,7 +217,7 @@ void report_json(const struct report *report, FILE *out) {
   if (!root) memory_exhausted();
   json_object_set_new(root, "lookups", lookups(report));
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
-  json_dumpf(root, out, JSON_INDENT(1));
+  json_dumpf(root, out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
   fputc('\n', out);
   json_decref(root);
 }

@@ -14,4 +14,5 @@ struct report {
 };
 
 void report_text(const struct report *report, FILE *out);
+void report_findings(const struct report *report, FILE *out); // that part of the text alone
 void report_json(const struct report *report, FILE *out);

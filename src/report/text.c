@@ -1,6 +1,7 @@
 // The report for people: like a compiler's diagnostics, worst first.
 #include "base/text.h"
 #include "base/text_file.h"
+#include "report/memory.h"
 #include "report/wording.h"
 
 #include <stdarg.h>
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 
 enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3, MOST_OF_A_REASON = 8 };
-enum { SOURCE_LIMIT = 32 * 1000 * 1000, LINE_LIMIT = 200 };
+enum { MOST_HELD = 10, MOST_PROCESSES = 4, SOURCE_LIMIT = 32 * 1000 * 1000, LINE_LIMIT = 200 };
 
 #define BOLD "1"
 #define DIM "2"
@@ -144,7 +145,8 @@ static void put_file(struct printer *printer, const struct advice *advice) {
 static void put_finding(struct printer *printer, const struct finding *finding) {
   put(printer, severity_colours[finding->severity], "%s: ", severity_name(finding->severity));
   put(printer, BOLD, "%s", finding->message);
-  bool counts_itself = finding->kind == KIND_LEAK || kind_is_always_note(finding->kind);
+  bool counts_itself =
+      finding->kind == KIND_LEAK || finding->kind == KIND_GROWTH || kind_is_always_note(finding->kind);
   if (finding->count > 1 && !counts_itself)
     put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
   put(printer, NULL, " [%s]", kind_name(finding->kind));
@@ -208,12 +210,48 @@ static void put_summary(struct printer *printer) {
   put_line(printer, NULL, ". ", checked);
 }
 
+// A job that is still running holds memory from hundreds of places.
+static void put_findings(struct printer *printer) {
+  size_t held = 0;
+  LIST_EACH (finding, printer->report->findings->all)
+    if ((*finding)->severity > SEVERITY_NOTE || printer->report->show_notes ||
+        ((*finding)->kind == KIND_STILL_HELD && held++ < MOST_HELD))
+      put_finding(printer, *finding);
+  if (held > MOST_HELD)
+    put_line(printer, DIM, "and ",
+             text_format("%s; --show-notes lists them", text_count(held - MOST_HELD, "smaller place").text));
+}
+
+static void put_memory(struct printer *printer) {
+  const struct history *history = printer->report->findings->history;
+  size_t count = 0, shown = 0;
+  LIST_EACH (process, history->processes) count += (*process)->pools != 0;
+  LIST_EACH (each, history->processes) {
+    const struct process_history *process = *each;
+    if (!process->pools || shown++ >= MOST_PROCESSES) continue;
+    char *whose =
+        count > 1 ? text_format(" of process %llu", (unsigned long long)process->pid) : text_copy("");
+    put(printer, DIM, "memory%s at its peak: ", whose);
+    put_line(printer, NULL, "", memory_sentence(&process->peak, process->pools));
+    if (!history_ended_normally(process)) {
+      put(printer, DIM, "memory%s where the recording stops: ", whose);
+      put_line(printer, NULL, "", memory_sentence(&process->last, process->pools));
+    }
+    free(whose);
+  }
+}
+
+void report_findings(const struct report *report, FILE *out) {
+  struct printer printer = {report, out, {0}};
+  put_findings(&printer);
+  table_free(&printer.sources, free);
+}
+
 void report_text(const struct report *report, FILE *out) {
   struct printer printer = {report, out, {0}};
   put_observed(&printer);
-  LIST_EACH (finding, report->findings->all)
-    if ((*finding)->severity > SEVERITY_NOTE || (*finding)->kind == KIND_STILL_HELD || report->show_notes)
-      put_finding(&printer, *finding);
+  put_findings(&printer);
+  put_memory(&printer);
   LIST_EACH (rule, report->suppressions->rules)
     put_line(&printer, DIM, "suppressed: ",
              text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,

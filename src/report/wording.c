@@ -5,47 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-// In a sentence, $P stands for the place, $F for its function, $B for the bytes, $E for the bytes of one, and
-// $N for " (3 times)".
-static const struct {
-  const char *name, *sentence;
-} roles[ROLE_COUNT] = {
-    [ROLE_LAUNCHED] = {"launched", "launched at $P"},
-    [ROLE_MAYBE_LAUNCHED] = {"maybe-launched", "one of the launches that were under way was at $P"},
-    [ROLE_ACQUIRED] = {"acquired", "acquired at $P"},
-    [ROLE_REGISTERED] = {"registered", "registered at $P"},
-    [ROLE_RELEASED] = {"freed", "released earlier at $P"},
-    [ROLE_CONTEXT_ENDED] = {"context-ended", "its context ended at $P"},
-    [ROLE_HOLDER] = {"holder", "$B was held by $P$N"},
-    [ROLE_FOLLOWED] = {"followed", "because of it, the call at $P failed too$N"},
-    [ROLE_LEFT_BEHIND] = {"left-behind", "afterwards, what was acquired at $P was not released"},
-    [ROLE_MAPPED] = {"mapped", "$E was mapped at $P"},
-    [ROLE_POINTER_MAPPED] = {"pointer-mapped",
-                             "the compiler mapped a pointer in it at $P, to reach the array behind that"},
-    [ROLE_MAPPED_AGAIN] = {"mapped-again", "mapped again at $P$N"},
-    [ROLE_UNMAPPED] = {"unmapped", "a reference was dropped at $P$N"},
-    [ROLE_UNMAP_IGNORED] = {"unmap-ignored",
-                            "$P tried to unmap $E, which does not fit in it, and so did nothing"},
-    [ROLE_FREED] = {"freed", "freed at $P"},
-    [ROLE_CLOSED] = {"closed", "closed at $P"},
-    [ROLE_RETURNED] = {"returned", "it is a local variable of $F, which returned"},
-    [ROLE_REUSED_SILENTLY] =
-        {"reused-silently",
-         "later, $P mapped $E at the same address: on a device no copy is made, and the old data is used"},
-    [ROLE_REUSED_FATALLY] =
-        {"reused-fatally",
-         "later, $P mapped $E over it: on a device the runtime aborts, as that is only partly present"},
-    [ROLE_USED_STALE] = {"used-stale", "later, $P used the stale mapping"},
-    [ROLE_UNMAPPED_LATE] = {"unmapped-late", "unmapped only afterwards, at $P"},
-    [ROLE_DEREGISTERED_LATE] = {"deregistered-late", "deregistered only afterwards, at $P"},
-    [ROLE_INSIDE] = {"inside", "the library allocated $B for it during the call at $P"},
-    [ROLE_MEMBER] = {"member", "so was a member of $B, mapped at $P"},
-    [ROLE_ATTACHED] = {"attached", "attached at $P"},
-    [ROLE_TARGET_UNMAPPED] = {"target-unmapped", "its target was unmapped at $P"},
-    [ROLE_STILL_MAPPED] = {"still-mapped", "another $B mapped at $P was still mapped at the end"},
+static const char *const sentences[ROLE_COUNT] = {
+#define ROLE(id, name, sentence) sentence,
+#include "model/roles.def"
+#undef ROLE
 };
-
-const char *wording_role(enum role role) { return roles[role].name; }
 
 const char *wording_path(const struct report *report, const char *path) {
   size_t length = report->folder ? strlen(report->folder) : 0;
@@ -66,7 +30,7 @@ char *wording_related(const struct report *report, const struct related *related
   char *sentence = NULL, *place = wording_place(report, related->location);
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
   bool closes_cufile = related->role == ROLE_CONTEXT_ENDED && use && use->call->is_cufile;
-  for (const char *in = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence; *in;) {
+  for (const char *in = closes_cufile ? "cuFile was closed at $P" : sentences[related->role]; *in;) {
     size_t plain = strcspn(in, "$");
     text_append(&sentence, "%.*s", (int)plain, in);
     in += plain;
@@ -102,10 +66,13 @@ char *wording_checked(const struct findings *findings) {
     uint64_t count;
     const char *noun;
   } parts[] = {{tally->allocations, "allocation"},
+               {tally->pool_blocks, "pool block"},
                {tally->mappings, "mapping"},
                {tally->streams + tally->events + tally->other_handles, "handle"},
                {tally->transfers, "transfer"},
-               {tally->launches, "kernel launch"}};
+               {tally->launches, "kernel launch"},
+               {tally->steps, "step"},
+               {tally->scopes, "scope"}};
   size_t left = 0, processes = 0;
   for (size_t i = 0; i < COUNT_OF(parts); i++) left += parts[i].count > 0;
   LIST_EACH (process, findings->history->processes) processes += (*process)->events > 0;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "format/spool.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,10 @@ struct module *code_module(struct code *code, const char *path, const char *buil
   void **slot = table_slot(&code->modules_by_file, key, sizeof key);
   if (!*slot) {
     struct module *module = *slot = NEW(struct module);
-    *module = (struct module){.path = key[0], .build_id = key[1]};
+    *module = (struct module){.path = key[0],
+                              .build_id = key[1],
+                              .is_interpreter = !fnmatch("@(python?(+([0-9.]))?([dt])|libpython*)",
+                                                         text_file_name(path), FNM_EXTMATCH)};
     *LIST_ADD(code->modules) = module;
   }
   return *slot;
@@ -37,6 +41,17 @@ struct address *code_variable(struct code *code, struct module *module, uint64_t
       code, (struct address){.module = module, .offset = offset, .is_variable = true, .depth = depth});
 }
 
+struct address *code_script_address(struct code *code, const char *file, const char *function,
+                                    uint32_t line) {
+  struct module *module = code_module(code, file, "script");
+  module->is_script = true;
+  uint64_t name = (uintptr_t)table_text(&code->texts, function); // one line may hold several functions
+  struct address *address =
+      intern_address(code, (struct address){.module = module, .depth = name, .offset = line});
+  if (!address->frames.count) code_add_frame(code, address, function, file, line, 0);
+  return address;
+}
+
 static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
   size_t bytes = depth * sizeof(struct address *);
   void **slot = table_slot(&code->stacks_by_addresses, addresses, bytes);
@@ -55,9 +70,9 @@ static bool is_recorder(const struct address *address) {
 }
 
 struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth) {
-  struct address *kept[STACK_MAX_DEPTH] = {0};
+  struct address *kept[MERGED_STACK_MAX_DEPTH] = {0};
   size_t count = 0, outer = 0;
-  for (size_t i = 0; i < depth && count < STACK_MAX_DEPTH; i++)
+  for (size_t i = 0; i < depth && count < MERGED_STACK_MAX_DEPTH; i++)
     if (is_recorder(addresses[i]))
       outer = count;
     else

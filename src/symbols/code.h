@@ -12,6 +12,7 @@
 struct module {
   const char *path, *build_id;
   bool changed; // the file is gone, or is no longer the one that ran
+  bool is_script, is_interpreter;
 };
 
 // What a function's signature and length say about it. Stored in recordings.
@@ -67,6 +68,7 @@ struct code {
 struct module *code_module(struct code *code, const char *path, const char *build_id);
 struct address *code_address(struct code *code, struct module *module, uint64_t offset);
 struct address *code_variable(struct code *code, struct module *module, uint64_t offset, uint64_t depth);
+struct address *code_script_address(struct code *code, const char *file, const char *function, uint32_t line);
 struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth);
 
 // NULL and empty texts both mean unknown.

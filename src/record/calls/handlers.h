@@ -64,6 +64,9 @@ handler on_cufile_io;        // file, buffer, whether it reads the file, bytes, 
 handler on_cufile_queued_io; // file, buffer, whether it reads the file
 handler on_cufile_batch;     // requests, count
 
+// marks/marks.c
+handler on_torch_block; // address, signed size, device
+
 // offload/routines.c. OpenMP's routines add their device as the last operand.
 handler on_offload_allocation;                   // bytes
 handler on_openmp_free;                          // address

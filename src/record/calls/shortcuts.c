@@ -31,7 +31,7 @@ static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shor
   static struct shortcut name##_shortcut;                                                                    \
   static uint32_t name##_quickly(PARAMETERS_##words) {                                                       \
     struct launch_count *count = launch_count_of(self.counter, API_##name + 1);                              \
-    if (!count || self.outer.slot) return CALL_WITH(words, name##_shortcut.general);                         \
+    if (!launch_count_has_room(count) || self.outer.slot) return CALL_WITH(words, name##_shortcut.general);  \
     uint32_t result = CALL_WITH(words, name##_shortcut.binding.real);                                        \
     if (result) return fail(&name##_shortcut, RETURN_SLOT, result);                                          \
     launch_count_add(count);                                                                                 \

@@ -1,0 +1,68 @@
+// An answer is a line of three numbers, and then the findings as text: how many of them fail by --fail-on,
+// the scope's peak memory, and the bytes that it left behind.
+#include "cli/answers.h"
+
+#include "base/text.h"
+#include "check/checks.h"
+#include "format/spool.h"
+#include "report/reports.h"
+#include "symbols/symbolise.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// What a library set up for itself is not the scope's doing.
+static uint64_t bytes_left(const struct findings *findings) {
+  uint64_t bytes = 0;
+  LIST_EACH (finding, findings->all)
+    if (((*finding)->kind == KIND_LEAK || (*finding)->kind == KIND_STILL_HELD) &&
+        handle_has((*finding)->fact->key.type, TRAIT_ON_DEVICE | TRAIT_OFFLOAD | TRAIT_POOLED))
+      bytes += (*finding)->bytes;
+  return bytes;
+}
+
+// The run's own report counts what each rule hides, so this uses a copy.
+static void suppress(const struct suppressions *suppressions, struct findings *findings) {
+  struct suppressions copy = {0};
+  LIST_EACH (rule, suppressions->rules) *LIST_ADD(copy.rules) = *rule;
+  suppressions_apply(&copy, findings);
+  free(copy.rules.items);
+}
+
+static void write_answer(struct history *history, const struct question *question,
+                         const struct answerer *answerer, FILE *out) {
+  if (!question->scope->facts.all.count) {
+    fprintf(out, "0 %llu 0\n", (unsigned long long)question->peak);
+    return;
+  }
+  symbolise(&history->code, owner_may_be_user);
+  struct history view = *history;
+  view.processes.items = (struct process_history **)&question->scope;
+  view.processes.count = 1;
+  struct findings findings;
+  checks_run(&findings, &view, answerer->options->wrappers.items);
+  uint64_t left = bytes_left(&findings), set_up = question->left > left ? question->left - left : 0;
+  suppress(answerer->suppressions, &findings);
+  size_t failing = 0;
+  LIST_EACH (finding, findings.all) failing += options_fail_on(answerer->options, *finding);
+  fprintf(out, "%zu %llu %llu\n", failing,
+          (unsigned long long)(question->peak > set_up ? question->peak - set_up : 0),
+          (unsigned long long)left);
+  char *folder = getcwd(NULL, 0);
+  report_findings(&(struct report){.findings = &findings, .folder = folder}, out);
+  free(folder);
+  findings_free(&findings);
+}
+
+void answer_question(struct history *history, const struct question *question, void *context) {
+  const struct answerer *answerer = context;
+  char *path = text_format("%s/" ANSWER_FILE_FORMAT, answerer->folder, question->number),
+       *draft = text_format("%s.draft", path);
+  FILE *out = fopen(draft, "we");
+  if (out) write_answer(history, question, answerer, out);
+  if (out && fclose(out) && truncate(draft, 0)) unlink(draft); // an empty answer says that there is none
+  rename(draft, path);
+  free(draft);
+  free(path);
+}

@@ -1,0 +1,175 @@
+#include "model/holdings.h"
+
+#include "base/text.h"
+#include "model/process.h"
+
+#include <stdlib.h>
+
+enum { HIGHS_BEFORE_A_TREND = 3, SMALLEST_SHARE_OF_THE_RUN = 5, FEWEST_STEPS = 12 };
+static const unsigned fewest_rises[CLOCK_COUNT] = {[CLOCK_LAUNCHES] = 12, [CLOCK_STEPS] = 5};
+
+uint64_t memory_cached(const struct memory_use *use, unsigned pool) {
+  return use->reserved[pool] > use->in_use[pool] ? use->reserved[pool] - use->in_use[pool] : 0;
+}
+
+uint64_t memory_total(const struct memory_use *use) {
+  uint64_t total = use->outside;
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++) total += use->in_use[pool] + memory_cached(use, pool);
+  return total;
+}
+
+// PyTorch's expandable segments are virtual memory, which holds no block that could show whose it is.
+static uint8_t pool_fed_from(const struct fact_key *key) {
+  for (size_t i = 0; key->type == &handle_types[TYPE_PHYSICAL_MEMORY] && i < key->stack->depth; i++)
+    if (text_ends_with(key->stack->addresses[i]->module->path, "/libc10_cuda.so"))
+      return (uint8_t)pool_of(&handle_types[TYPE_TORCH_BLOCK]);
+  return NO_POOL;
+}
+
+static struct usage *usage_of(struct holdings *holdings, struct fact_key key, uint8_t flags) {
+  while (holdings->by_stack.count <= key.stack->number) (void)LIST_ADD(holdings->by_stack);
+  struct usage **link = &holdings->by_stack.items[key.stack->number];
+  while (*link && (*link)->key.type != key.type) link = &(*link)->next;
+  if (*link) return *link;
+  *link = NEW(struct usage);
+  bool is_memory = handle_has(key.type, TRAIT_OFFLOAD) ||
+                   (handle_has(key.type, TRAIT_ON_DEVICE) && !(flags & EVENT_FOR_OFFLOAD));
+  **link = (struct usage){holdings, key, .is_memory = is_memory, .feeds = pool_fed_from(&key)};
+  return *link;
+}
+
+static void catch_up(struct usage *usage) {
+  for (enum clock clock = 0; usage->highs >= HIGHS_BEFORE_A_TREND && clock < CLOCK_COUNT; clock++) {
+    uint64_t work = usage->holdings->work[clock];
+    if (!usage->trends[clock] && work) {
+      usage->trends[clock] = NEW(struct trend);
+      usage->trends[clock]->start = usage->trends[clock]->end = usage->since[clock];
+    }
+    if (usage->trends[clock]) trend_advance(usage->trends[clock], work, usage->level);
+  }
+}
+
+// `sign` is 1 or -1, in both.
+static void change_level(const struct holding *holding, uint64_t sign) {
+  struct usage *usage = holding->usage;
+  if (holding->standing == STANDING_KEPT) return;
+  catch_up(usage);
+  usage->level.count += sign;
+  usage->level.bytes += sign * holding->bytes;
+  if (usage->highs >= HIGHS_BEFORE_A_TREND ||
+      (usage->level.count <= usage->highest.count && usage->level.bytes <= usage->highest.bytes))
+    return;
+  usage->highest = usage->level;
+  usage->highs++;
+  for (enum clock clock = 0; clock < CLOCK_COUNT; clock++) usage->since[clock] = usage->holdings->work[clock];
+}
+
+static void change_memory(const struct holding *holding, uint64_t sign) {
+  struct holdings *holdings = holding->usage->holdings;
+  unsigned pool = pool_of(holding->usage->key.type);
+  if (pool == NO_POOL && !holding->usage->is_memory) return;
+  *(pool != NO_POOL             ? &holdings->now.in_use[pool]
+    : holding->feeds != NO_POOL ? &holdings->now.reserved[holding->feeds]
+                                : &holdings->now.outside) += sign * holding->bytes;
+  if (holding->feeds == NO_POOL) holdings->needed += sign * holding->bytes;
+}
+
+// Of the moments with the most memory, the one at which most of it was needed. A pool's new memory is taken
+// for memory outside it until its first block, so that block always counts.
+static void note_peak(struct holdings *holdings, bool is_correction) {
+  uint64_t total = memory_total(&holdings->now);
+  if (total < holdings->peak_total ||
+      (total == holdings->peak_total && holdings->needed <= holdings->peak_needed && !is_correction))
+    return;
+  holdings->peak = holdings->now;
+  holdings->peak_total = total;
+  holdings->peak_needed = holdings->needed;
+}
+
+void holdings_add(struct process *process, struct holding *holding, struct fact_key key, uint64_t bytes,
+                  uint8_t flags, uint32_t thread) {
+  struct holdings *holdings = &process->holdings;
+  struct usage *usage = usage_of(holdings, key, flags);
+  *holding = (struct holding){usage, .bytes = bytes, .feeds = usage->feeds};
+  change_level(holding, 1);
+  change_memory(holding, 1);
+  if (pool_of(key.type) != NO_POOL) holdings->pools |= 1u << pool_of(key.type);
+  if (holdings->pools) note_peak(holdings, false);
+  if (process->scopes.open.count) scopes_adopt(process, holding, thread);
+}
+
+void holdings_remove(struct holding *holding) {
+  if (!holding->usage) return;
+  change_level(holding, (uint64_t)-1);
+  change_memory(holding, (uint64_t)-1);
+  scopes_release(holding);
+  holding->usage = NULL;
+}
+
+void holdings_give_to_pool(struct process *process, struct holding *holding, unsigned pool) {
+  if (!holding->usage || holding->feeds != NO_POOL) return;
+  change_memory(holding, (uint64_t)-1);
+  holding->feeds = (uint8_t)pool;
+  holding->usage->has_fed_a_pool = true;
+  change_memory(holding, 1);
+  note_peak(&process->holdings, true);
+  process->scopes.pending_need = 0;
+}
+
+void holdings_keep(struct holding *holding) {
+  if (!holding->usage) return;
+  change_level(holding, (uint64_t)-1);
+  scopes_release(holding);
+  holding->standing = STANDING_KEPT;
+}
+
+void holdings_count_step(struct process *process, const struct step *step) {
+  (void)step;
+  process->holdings.work[CLOCK_STEPS]++;
+}
+
+static struct fact *judge_usage(struct process *process, struct usage *usage, enum clock clock) {
+  catch_up(usage);
+  const struct trend *trend = usage->trends[clock];
+  if (!trend || (usage->key.flags & EVENT_NESTED) ||
+      (trend->end - trend->start) < trend->end / SMALLEST_SHARE_OF_THE_RUN)
+    return NULL;
+  struct rise rise = trend_judge(trend, fewest_rises[clock]);
+  if (!rise.over) return NULL;
+  struct fact_key key = usage->key;
+  key.kind = FACT_GROWTH;
+  struct fact *fact = facts_add(&process->outcome->facts, key, trend->latest.bytes);
+  fact->count = trend->latest.count ? trend->latest.count : 1;
+  fact->numbers[0] = rise.by.count;
+  fact->numbers[1] = rise.by.bytes;
+  fact->numbers[2] = rise.over;
+  fact->numbers[3] = clock;
+  return fact;
+}
+
+// A pool's own memory grows if its blocks do, and that is no second cause.
+void holdings_judge(struct process *process) {
+  struct holdings *holdings = &process->holdings;
+  enum clock clock = holdings->work[CLOCK_STEPS] >= FEWEST_STEPS ? CLOCK_STEPS : CLOCK_LAUNCHES;
+  bool blocks_grow = false;
+  for (int pass = 0; pass < 2 && !(pass && blocks_grow); pass++)
+    LIST_EACH (first, holdings->by_stack)
+      for (struct usage *usage = *first; usage; usage = usage->next)
+        if ((usage->has_fed_a_pool || usage->feeds != NO_POOL) == pass && judge_usage(process, usage, clock))
+          blocks_grow |= !pass && pool_of(usage->key.type) != NO_POOL;
+  if (process->is_summary) return;
+  process->outcome->pools = holdings->pools;
+  process->outcome->peak = holdings->peak;
+  process->outcome->last = holdings->now;
+  process->outcome->tally.steps = holdings->work[CLOCK_STEPS];
+}
+
+void holdings_free(struct holdings *holdings) {
+  LIST_EACH (first, holdings->by_stack)
+    for (struct usage *usage = *first, *next; usage; usage = next) {
+      next = usage->next;
+      for (enum clock clock = 0; clock < CLOCK_COUNT; clock++) free(usage->trends[clock]);
+      free(usage);
+    }
+  free(holdings->by_stack.items);
+}

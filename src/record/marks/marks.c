@@ -1,0 +1,46 @@
+#include "record/marks/marks.h"
+
+#include "record/calls/handlers.h"
+#include "record/process.h"
+
+enum { TORCH_DEVICE_CUDA = 1 };
+
+static bool record(const uint64_t *slot, int row, enum record_type type, struct event event) {
+  struct call call = call_without_arguments(&api_table[row], (void *)record, slot);
+  return process_control() && call_record(&call, type, &event).event;
+}
+
+void mark_step(const uint64_t *slot) { record(slot, API_gputally_mark, EVENT_STEP, (struct event){0}); }
+
+void mark_keep(const uint64_t *slot, uint64_t address) {
+  record(slot, API_gputally_mark, EVENT_KEEP, (struct event){.handle = address});
+}
+
+void mark_scope_begin(const uint64_t *slot, uint64_t token, const char *name) {
+  uint64_t number = 0; // of the name: its hash, kept clear of the numbers of variables' names
+  for (const char *in = name; in && *in; in++)
+    number = (number ^ (unsigned char)*in) * 0x100000001B3u | 1ull << 63;
+  if (number && process_control() && spool_enter()) {
+    spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, &number, {name}});
+    spool_leave();
+  }
+  record(slot, API_gputally_mark, EVENT_SCOPE_BEGIN, (struct event){.handle = token, .detail = number});
+}
+
+bool mark_scope_end(const uint64_t *slot, uint64_t token, enum scope_end how, uint32_t question) {
+  return record(slot, API_gputally_mark, EVENT_SCOPE_END,
+                (struct event){.handle = token, .bytes = how, .detail = question});
+}
+
+void mark_block(const uint64_t *slot, int row, enum record_type type, uint64_t address, uint64_t bytes) {
+  if (address) record(slot, row, type, (struct event){.handle = address, .bytes = bytes});
+}
+
+// PyTorch's allocator tells its profiler of each block, with a negative size when it takes one back.
+uint64_t on_torch_block(struct call *call) {
+  int64_t bytes = (int64_t)call_operand(call, 1);
+  struct event event = {.handle = call_operand(call, 0), .bytes = bytes > 0 ? (uint64_t)bytes : 0};
+  if ((uint8_t)call_operand(call, 2) == TORCH_DEVICE_CUDA && bytes && event.handle)
+    call_record(call, bytes > 0 ? EVENT_ACQUIRE : EVENT_TAKE_BACK, &event);
+  return call_real(call);
+}

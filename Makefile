@@ -17,7 +17,7 @@ demo: all
 test:
 	@$(SETUP) build test
 	@$(MAKE) all CMAKE_FLAGS="-DGPUTALLY_TESTS=ON $(CMAKE_FLAGS)"
-	@[ "$(SETUP)" = true ] || scripts/wheels.sh $(BUILD)
+	@[ "$(SETUP)" = true ] || { scripts/wheels.sh $(BUILD) && scripts/pythons.sh $(BUILD); }
 	cd $(BUILD) && ctest --verbose --no-tests=error
 
 lint:

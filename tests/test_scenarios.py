@@ -41,6 +41,11 @@ def directives(source, name, case):
             yield number, words.split()
 
 
+def options_of(source, case):
+    options = [word for _, words in directives(source, "options", case) for word in words]
+    return options + " ".join(re.findall(r"^// options: (.*)", source.read_text(), re.M)).split()
+
+
 def is_at(item, source, line):
     return item["location"].get("line") == line and Path(item["location"]["file"]).name == source.name
 
@@ -86,8 +91,7 @@ def problems(source, case, outcome):
 
 @pytest.mark.parametrize(("source", "command", "number", "case"), list(scenarios()))
 def test_scenario(build, run, tmp_path, source, command, number, case):
-    options = [word for _, words in directives(source, "options", case) for word in words]
-    options += " ".join(re.findall(r"^// options: (.*)", source.read_text(), re.M)).split()
+    options = options_of(source, case)
     keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
     outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
     if keep:

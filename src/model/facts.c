@@ -12,7 +12,7 @@ const char *const fact_kind_names[FACT_KIND_COUNT] = {
 };
 
 const char *const role_names[ROLE_COUNT] = {
-#define ROLE(id, name, sentence) name,
+#define ROLE(id, ...) #id,
 #include "model/roles.def"
 #undef ROLE
 };

@@ -40,10 +40,19 @@ void scopes_release(struct holding *holding) {
   holding->previous = holding->next = NULL;
 }
 
-static void close_scope(struct scopes *scopes, size_t index) {
+static uint64_t bytes_needed(const struct holding *holding) {
+  bool is_memory = holding->usage->is_memory || pool_of(holding->usage->key.type) != NO_POOL;
+  return is_memory && holding->feeds == NO_POOL ? holding->bytes : 0;
+}
+
+static void close_scope(struct scopes *scopes, size_t index, bool is_ignored) {
   struct scope *scope = scopes->open.items[index], *outer = index ? scopes->open.items[index - 1] : NULL;
-  while (scope->newest) scopes_release(scope->newest);
-  if (outer && scope->most_needed > outer->most_needed) outer->most_needed = scope->most_needed;
+  uint64_t apart = 0;
+  for (; scope->newest; scopes_release(scope->newest)) apart += bytes_needed(scope->newest);
+  // What an ignored scope set up, such as a shared fixture, is not needed by the one around it.
+  if (outer && is_ignored) outer->needed_at_start += apart;
+  if (outer && !is_ignored && scope->most_needed > outer->most_needed)
+    outer->most_needed = scope->most_needed;
   memmove(scopes->open.items + index, scopes->open.items + index + 1,
           (--scopes->open.count - index) * sizeof(struct scope *));
   free(scope);
@@ -55,7 +64,7 @@ void scopes_begin(struct process *process, const struct step *step) {
   if (scopes->open.count == MOST_OPEN) {
     history_add_gap(process->history,
                     (struct gap){GAP_UNMATCHED_MARK, .what = "more than 1,024 were open at once"});
-    close_scope(scopes, 0);
+    close_scope(scopes, 0, false);
   }
   struct scope *scope = *LIST_ADD(scopes->open) = NEW(struct scope);
   *scope = (struct scope){rangemap_get(&process->names, step->event->detail),
@@ -83,14 +92,14 @@ static void add_left(struct facts *facts, const struct scope *scope, const struc
 static void ask(struct process *process, const struct scope *scope, const struct step *step) {
   struct process_history view = {
       .pid = process->outcome->pid, .command = "", .ending = ENDING_EXIT, .used_gpu = true};
-  struct question question = {(uint32_t)step->event->detail, &view,
-                              scope->most_needed - scope->needed_at_start, 0};
+  struct question question = {
+      (uint32_t)step->event->detail, &view,
+      scope->most_needed > scope->needed_at_start ? scope->most_needed - scope->needed_at_start : 0, 0};
   for (const struct holding *holding = scope->newest; holding; holding = holding->next) {
     if (!is_answerable(holding)) continue;
     add_left(&view.facts, scope, holding,
              step->event->bytes == SCOPE_JUDGES ? FACT_LEFT_IN_SCOPE : FACT_SHOWN_IN_SCOPE, step->stack);
-    question.left +=
-        holding->usage->is_memory || pool_of(holding->usage->key.type) != NO_POOL ? holding->bytes : 0;
+    question.left += bytes_needed(holding);
   }
   size_t own = view.facts.all.count;
   LIST_EACH (fact, process->outcome->facts.all)
@@ -126,7 +135,7 @@ void scopes_end(struct process *process, const struct step *step) {
     add_left(&process->outcome->facts, scope, holding, FACT_LEFT_IN_SCOPE, step->stack);
     holding->standing = STANDING_LEFT_IN_SCOPE;
   }
-  close_scope(scopes, index - 1);
+  close_scope(scopes, index - 1, event->bytes == SCOPE_IGNORES);
 }
 
 void scopes_keep(struct process *process, const struct step *step) {

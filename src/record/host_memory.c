@@ -72,7 +72,7 @@ static void find_then_free(void *block) {
   static _Thread_local bool finding __attribute__((tls_model("initial-exec")));
   if (finding) return; // dlsym frees its last error message, and there is nowhere to send that yet
   finding = true;
-  next_free = binding_symbol(RTLD_NEXT, "free");
+  next_free = binding_free();
   finding = false;
   next_free(block);
 }

@@ -105,7 +105,7 @@ static json_t *finding_object(const struct report *report, const struct finding 
                                            number(path->bytes), "stack", stack(report, path->site)));
   LIST_EACH (place, finding->related)
     json_array_append_new(related,
-                          json_pack("{ss so so so so so}", "role", role_names[place->role], "message",
+                          json_pack("{ss so so so so so}", "role", wording_role(place->role), "message",
                                     taken_string(wording_related(report, place)), "count",
                                     number(place->count), "bytes", number(place->bytes), "location",
                                     location(report, place->location), "stack", stack(report, place->site)));

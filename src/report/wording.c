@@ -5,11 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const sentences[ROLE_COUNT] = {
-#define ROLE(id, name, sentence) sentence,
+static const struct {
+  const char *name, *sentence;
+} roles[ROLE_COUNT] = {
+#define ROLE(id, name, sentence) {name, sentence},
 #include "model/roles.def"
 #undef ROLE
 };
+
+const char *wording_role(enum role role) { return roles[role].name; }
 
 const char *wording_path(const struct report *report, const char *path) {
   size_t length = report->folder ? strlen(report->folder) : 0;
@@ -30,7 +34,7 @@ char *wording_related(const struct report *report, const struct related *related
   char *sentence = NULL, *place = wording_place(report, related->location);
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
   bool closes_cufile = related->role == ROLE_CONTEXT_ENDED && use && use->call->is_cufile;
-  for (const char *in = closes_cufile ? "cuFile was closed at $P" : sentences[related->role]; *in;) {
+  for (const char *in = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence; *in;) {
     size_t plain = strcspn(in, "$");
     text_append(&sentence, "%.*s", (int)plain, in);
     in += plain;

@@ -9,6 +9,7 @@ const char *wording_path(const struct report *report, const char *path);
 // "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
 char *wording_place(const struct report *report, const struct frame *frame);
 
+const char *wording_role(enum role role);
 char *wording_related(const struct report *report, const struct related *related);
 
 // "60 lines from 20 processes, from 2024-04-19 13:02:21.588 to 2024-05-08 09:01:55.025"

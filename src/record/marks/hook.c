@@ -20,6 +20,7 @@ enum {
   END_IGNORING = 32,
   END_AND_ASK = 33,
   END_AND_SHOW = 34,
+  END_KEEPING_AND_ASK = 35,
   CUPY_FOLLOWED = 64,
   CUPY_ALLOC = 65,
   CUPY_FREE = 66,
@@ -59,6 +60,7 @@ static long serve(int request, const void *address, size_t bytes) {
   case END_IGNORING: mark_scope_end(slot, 0, SCOPE_IGNORES, 0); break;
   case END_AND_ASK: result = ask(slot, SCOPE_JUDGES, (char *)address, bytes); break;
   case END_AND_SHOW: result = ask(slot, SCOPE_IGNORES, (char *)address, bytes); break;
+  case END_KEEPING_AND_ASK: result = ask(slot, SCOPE_KEEPS, (char *)address, bytes); break;
   case GPUTALLY_KEEP: mark_keep(slot, block); break;
   case GPUTALLY_POOL_ALLOC:
     mark_block(slot, API_gputally_announced_block, EVENT_ACQUIRE, block, bytes);

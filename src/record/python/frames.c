@@ -29,7 +29,7 @@ static void *global(const char *name) { return binding_symbol(RTLD_DEFAULT, name
 static const struct python_layout *layout_of(const char *version) {
   long minor = strncmp(version, "3.", 2) ? 0 : strtol(version + 2, NULL, 10);
   // These two builds have larger objects.
-  if (strstr(version, "free-threading") || global("_Py_ForgetReference")) return NULL;
+  if (strstr(version, "free-threading") || (minor < 13 && global("_Py_ForgetReference"))) return NULL;
   for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
     if (layouts[i].minor == minor) return &layouts[i];
   return NULL;
@@ -74,16 +74,26 @@ static uint64_t mixed(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 29;
 }
 
-// A notebook compiles each cell, and frees it, so the next one's code is often at the same address.
+static uint64_t word_at(const char *base, ptrdiff_t offset) {
+  uint64_t word;
+  memcpy(&word, base + offset, sizeof word);
+  return word;
+}
+
+// A notebook compiles each cell, and frees it, so the next one's code and names are often at the same
+// addresses. The end of the file's name, and the start of the table of lines, tell them apart.
 static uint64_t identity_of(const struct python_layout *layout, const char *code, int32_t instruction) {
-  uint64_t file_hash, lines;
-  uint32_t first_line;
-  memcpy(&file_hash, pointer_at(code, layout->code_file) + PYTHON_STRING_HASH, sizeof file_hash);
-  memcpy(&lines, pointer_at(code, layout->code_line_table) + PYTHON_STRING_LENGTH, sizeof lines);
-  memcpy(&first_line, code + layout->code_first_line, sizeof first_line);
-  uint64_t hash = mixed((uintptr_t)code, (uint64_t)first_line << 32 | (uint32_t)instruction);
-  hash = mixed(hash, file_hash + (uintptr_t)pointer_at(code, layout->code_file));
-  return mixed(hash, (uintptr_t)pointer_at(code, layout->code_name) + (lines << 48));
+  const char *file = pointer_at(code, layout->code_file), *lines = pointer_at(code, layout->code_line_table);
+  ptrdiff_t length =
+      file[PYTHON_STRING_STATE] & PYTHON_STRING_COMPACT ? (ptrdiff_t)word_at(file, PYTHON_STRING_LENGTH) : 0;
+  uint64_t table_bytes = word_at(lines, PYTHON_STRING_LENGTH);
+  uint64_t table = table_bytes >= sizeof table
+                       ? word_at(lines, PYTHON_BYTES_CONTENT)
+                       : word_at(lines, PYTHON_BYTES_CONTENT + (ptrdiff_t)table_bytes - 8);
+  uint64_t hash =
+      mixed((uintptr_t)code, word_at(code, layout->code_first_line) << 32 | (uint32_t)instruction);
+  hash = mixed(hash, word_at(file, layout->ascii_bytes + length - 8) + (uint64_t)length);
+  return mixed(mixed(hash, table + table_bytes), (uintptr_t)pointer_at(code, layout->code_name));
 }
 
 static int32_t instruction_of(const struct python_layout *layout, const char *frame, const char *code) {

@@ -16,7 +16,6 @@ struct python_layout {
 enum {
   PYTHON_OBJECT_TYPE = 8,
   PYTHON_STRING_LENGTH = 16,
-  PYTHON_STRING_HASH = 24,
   PYTHON_STRING_STATE = 32,
   PYTHON_STRING_COMPACT = 0x20, // bits of the state, below which is the size of a character
   PYTHON_STRING_ASCII = 0x40,

@@ -1,0 +1,29 @@
+#!/bin/bash
+# Makes an environment with pytest for each CPython from 3.9 on that this machine has, in BUILD_FOLDER/pythons.
+# Where that gives fewer than three from 3.10 on, it adds conda-forge's. usage: pythons.sh BUILD_FOLDER
+set -eu
+folder=$(realpath -m "$1/pythons")
+[ ! -e "$folder/done" ] || exit 0
+mkdir -p "$folder"
+
+for minor in 9 10 11 12 13 14 15; do
+  for python in "$(command -v "python3.$minor" || true)" "${PYENV_ROOT:-$HOME/.pyenv}/versions/3.$minor".*/bin/python3; do
+    [ ! -e "$folder/3.$minor" ] && "$python" -c 'import ctypes, ensurepip' 2>/dev/null || continue
+    "$python" -m venv "$folder/3.$minor"
+    "$folder/3.$minor/bin/python3" -m pip install -q --disable-pip-version-check pytest
+  done
+done
+
+count() { find "$folder" -maxdepth 1 -name '3.1?' | wc -l; }
+for minor in 14 10 12; do
+  [ "$(count)" -lt 3 ] && [ ! -e "$folder/3.$minor" ] || continue
+  if ! command -v micromamba >/dev/null; then
+    echo "Python stacks are tested on $(count) versions only; micromamba would provide more." >&2
+    break
+  fi
+  micromamba create -qy -p "$folder/3.$minor" -c conda-forge "python=3.$minor" pip pytest
+done
+
+newest=$(find "$folder" -maxdepth 1 -name '3.1?' | sort | tail -1)
+[ -z "$newest" ] || "$newest/bin/python3" -m pip install -q --disable-pip-version-check ipykernel pytest-xdist
+touch "$folder/done"

@@ -157,10 +157,16 @@ def torch_step(tool: str) -> None:
     if not has_gpu() or not importlib.util.find_spec("torch"):
         show("PyTorch step", "skipped: needs a GPU and PyTorch")
         return
-    command = [*on_cores(8), sys.executable, HERE / "torch_step.py"]
-    native, checked, spread = by_turns([tool], command, ["step"], 20)["step"]
-    figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}: {checked / native - 1:+.1%}"
-    show("PyTorch step, us", figures, "within 3%", checked <= native * 1.03)
+    for model, most in (("launch_bound", 1.10), ("transformer", 1.02)):
+        command = [*on_cores(8), sys.executable, HERE / "torch_step.py", model]
+        subprocess.run([tool, "--json", "one.json", *command], input=b"\n", capture_output=True, check=True)
+        report = json.loads(Path("one.json").read_text())
+        places = {frame["function"] for finding in report["findings"] for frame in finding["stack"]}
+        if not report["checked"]["pool_blocks"] or "main" not in places or "<module>" not in places:
+            sys.exit("pool blocks or Python stacks were not recorded, so the times say nothing")
+        native, checked, spread = by_turns([tool], command, ["step"], 20)["step"]
+        figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}: {checked / native:.3f} times"
+        show(f"PyTorch step, {model}, us", figures, f"at most {most:.2f}", checked <= native * most)
 
 
 def kernels(tool: str) -> None:

@@ -1,6 +1,8 @@
 """Real frameworks on a real GPU: the same results, no alarm, and the same counts as CUPTI."""
 
 import collections
+import importlib.util
+import json
 import os
 import re
 import struct
@@ -8,7 +10,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import TESTS, needs_gpu
+from harness import GPUTALLY, ROOT, TESTS, line_of, needs_gpu
+from test_scenarios import options_of, problems
 
 GROUPS = {
     "allocations": "cuMem(Alloc(Pitch|Managed|Host|Async|FromPoolAsync)?|HostAlloc|Create)",
@@ -43,7 +46,8 @@ def test_framework(build, run, tmp_path, module, script):
     assert native.stdout.count("\n") >= 20
     assert outcome.output == native.stdout
     assert (outcome.status, outcome.findings, outcome.report["complete"]) == (0, [], True), outcome.errors
-    assert "leaks inside the memory" in outcome.unchecked
+    assert ("XLA_PYTHON_CLIENT_ALLOCATOR=platform" in outcome.unchecked) == (module == "jax")
+    assert ("leaks inside the memory" in outcome.unchecked) == (module == "jax")
     counts = cupti_counts(tmp_path / "counts")
     print(module, counts)
     assert counts["launches"] > 20
@@ -78,3 +82,39 @@ kernel((1,), (33,), (cupy.empty(32, 'i4'),))"""
             "count",
             [32, 0, 0],
         )
+
+
+POOLS = TESTS / "frameworks/pools.py"
+
+
+@pytest.fixture
+def both_frameworks():
+    if not all(map(importlib.util.find_spec, ("torch", "cupy"))):
+        pytest.skip("needs PyTorch and CuPy")
+
+
+@needs_gpu
+@pytest.mark.parametrize("case", re.findall(r"^def case_(\w+)", POOLS.read_text(), re.M))
+def test_pools(both_frameworks, run, case):
+    outcome = run(*options_of(POOLS, case), sys.executable, POOLS, case)
+    assert not list(problems(POOLS, case, outcome)), outcome.errors
+
+
+@needs_gpu
+@pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
+def test_in_use_and_cached_are_what_the_frameworks_say(both_frameworks, run, settings):
+    outcome = run(sys.executable, TESTS / "frameworks/where_it_went.py", environment={"PYTORCH_CUDA_ALLOC_CONF": settings})
+    assert outcome.report["processes"][0]["memory"]["last"]["pools"] == json.loads(outcome.output)
+    assert outcome.findings == []
+
+
+@needs_gpu
+def test_the_pytest_plugin(both_frameworks, tmp_path):
+    suite = (TESTS / "frameworks/suite.py").read_text()
+    (tmp_path / "test_suite.py").write_text(suite)
+    command = [sys.executable, "-m", "pytest", "-p", "gputally.plugin", "--gputally", "-rf"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python"), "GPUTALLY": GPUTALLY}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    failed = re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.M)
+    assert failed == re.findall(r"def (test_\w+_fails)", suite), done.stdout + done.stderr
+    assert f"test_suite.py:{line_of('frameworks/suite.py', '# the kept tensor')} in" in done.stdout

@@ -60,8 +60,9 @@ static void skip_announcer(struct site *site, const struct stack_use *use) {
 static struct evidence *evidence_for(struct table *functions, const struct site *site,
                                      const struct stack_use *use) {
   const struct frame *frame = site_location(site);
-  if (!has_caller(site) || !frame->function || frame->address->module->is_script ||
-      request_of(use) == REQUEST_NONE)
+  // A line of a script that makes a tensor is doing work of its own, whoever calls it.
+  bool is_frameworks_caller = has_caller(site) && frame->address->module->is_script && site->keeper;
+  if (!has_caller(site) || !frame->function || is_frameworks_caller || request_of(use) == REQUEST_NONE)
     return NULL;
   char *bare = names_bare(frame->function);
   uintptr_t key[] = {(uintptr_t)table_text(functions, bare), (uintptr_t)frame->file, request_of(use),

@@ -20,7 +20,7 @@ static struct {
 } handouts[ENTRY_HANDOUT_COUNT];
 static _Atomic uint32_t handout_count;
 
-static _Atomic(void *) real_dlsym, real_dlopen, real_dlclose, real_dlerror, real_free;
+static _Atomic(void *) real_dlsym, real_dlopen, real_dlclose, real_dlerror, real_free, real_realloc;
 
 // The linker defines these at the two ends of the recorder's code.
 extern const char recorder_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
@@ -40,7 +40,9 @@ void *binding_dlsym(void) {
   if (function) return function;
   void *(*of_libc)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
   real_dlerror = of_libc(RTLD_NEXT, "dlerror"); // now, as a look-up would clear the first error
-  real_free = of_libc(RTLD_NEXT, "free"); // dlerror calls free, and does not survive a look-up from in there
+  // dlerror calls these two, and frees what it is working on if a look-up is made from in there.
+  real_free = of_libc(RTLD_NEXT, "free");
+  real_realloc = of_libc(RTLD_NEXT, "realloc");
   function = of_libc(RTLD_NEXT, "dlsym"); // another preloaded library may define it too
   real_dlsym = function;
   return function;
@@ -49,6 +51,11 @@ void *binding_dlsym(void) {
 void *binding_free(void) {
   binding_dlsym();
   return real_free;
+}
+
+void *binding_realloc(void *block, size_t bytes) {
+  if (!atomic_load_explicit(&real_realloc, memory_order_relaxed)) binding_dlsym();
+  return ((__typeof__(&binding_realloc))real_realloc)(block, bytes);
 }
 
 void *binding_symbol(void *handle, const char *name) {

@@ -49,7 +49,8 @@ void binding_forget_error(void);
 
 // The loader's own functions, which the recorder must use in place of its exported ones.
 void *binding_dlsym(void);
-void *binding_free(void); // the next after ours
+void *binding_free(void);                         // the next after ours
+void *binding_realloc(void *block, size_t bytes); // calls the next after ours
 void *binding_symbol(void *handle, const char *name);
 void *binding_pin_object(const char *path); // NULL unless it is loaded already
 void binding_unpin_object(void *handle);

@@ -21,7 +21,7 @@ static void find_then_free(void *block);
 
 static _Atomic bool watching;
 static _Atomic(void (*)(void *)) next_free = find_then_free;
-static _Atomic(void *) real_realloc, real_munmap, real_mremap;
+static _Atomic(void *) real_munmap, real_mremap;
 static size_t (*usable_size)(void *); // NULL if the allocator has none: then only a block's start is known
 
 static int (*sanitizer_owns)(const void *);
@@ -80,7 +80,7 @@ static void find_then_free(void *block) {
 // Before the program can have an error waiting in dlerror, which a look-up would clear.
 __attribute__((constructor)) static void look_up_early(void) {
   next_free(NULL);
-  (void)REAL(realloc), (void)REAL(munmap), (void)REAL(mremap);
+  (void)REAL(munmap), (void)REAL(mremap);
 }
 
 static __attribute__((noinline, flatten)) void watched_free(void *block, const uint64_t *slot) {
@@ -97,12 +97,12 @@ EXPORTED void free(void *block) {
 }
 
 EXPORTED void *realloc(void *block, size_t size) {
-  if (!watching || !block) return REAL(realloc)(block, size);
+  if (!watching || !block) return binding_realloc(block, size);
   size_t bytes = size_of(block);
-  if (!address_set_find((uintptr_t)block, bytes, false)) return REAL(realloc)(block, size);
+  if (!address_set_find((uintptr_t)block, bytes, false)) return binding_realloc(block, size);
   struct spool_ticket ticket = record_end(RETURN_SLOT, FREED_BY_REALLOC, block, bytes, EVENT_IN_CALL);
   uintptr_t old = (uintptr_t)block;
-  void *resized = REAL(realloc)(block, size);
+  void *resized = binding_realloc(block, size);
   finish_resize(ticket, (uintptr_t)resized == old ? size : !resized && size ? bytes : 0);
   return resized;
 }

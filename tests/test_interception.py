@@ -94,7 +94,7 @@ def test_address_sanitizer_keeps_its_own_diagnosis(build, run):
 
 def test_a_loader_error_before_the_recorder_starts(build, run):
     """The C library's dlerror calls free and realloc, whose real functions the recorder must know by then."""
-    library = build("programs/early_error.c", "gcc -shared -fPIC -ldl", "libearly.so")
+    library = build("programs/early_error.c", "gcc -D_GNU_SOURCE -shared -fPIC -ldl", "libearly.so")
     program = build("programs/empty.c", f"gcc -Wl,--no-as-needed {library}")
     outcome = run("--allow-unchecked", program)
     assert (outcome.status, outcome.output) == (0, subprocess.run([program], capture_output=True, text=True).stdout)

@@ -3,7 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { BLOCKS = 6, BYTES = 24 };
+
 __attribute__((constructor)) static void fail_early(void) {
-  if (!dlopen("absent.so", RTLD_NOW)) puts(dlerror());
-  for (size_t bytes = 1; bytes < 400; bytes += 4) puts(malloc(bytes) ? "got" : "none");
+  void *volatile blocks[BLOCKS];
+  for (int round = 0; round < 2; round++) {
+    for (int i = 0; i < BLOCKS; i++) blocks[i] = malloc(BYTES);
+    for (int i = 0; i < BLOCKS; i++) free(blocks[i]);
+    if (!dlsym(RTLD_DEFAULT, "absent")) puts(dlerror());
+  }
 }

@@ -157,7 +157,7 @@ def torch_step(tool: str) -> None:
     if not has_gpu() or not importlib.util.find_spec("torch"):
         show("PyTorch step", "skipped: needs a GPU and PyTorch")
         return
-    for model, most in (("launch_bound", 1.10), ("transformer", 1.02)):
+    for model, most in (("launch_bound", 1.10), ("tiny_transformer", 1.10), ("transformer", 1.02)):
         command = [*on_cores(8), sys.executable, HERE / "torch_step.py", model]
         subprocess.run([tool, "--json", "one.json", *command], input=b"\n", capture_output=True, check=True)
         report = json.loads(Path("one.json").read_text())
@@ -166,7 +166,7 @@ def torch_step(tool: str) -> None:
             sys.exit("pool blocks or Python stacks were not recorded, so the times say nothing")
         native, checked, spread = by_turns([tool], command, ["step"], 20)["step"]
         figures = f"native {native:.0f} ({spread}), gputally {checked:.0f}: {checked / native:.3f} times"
-        show(f"PyTorch step, {model}, us", figures, f"at most {most:.2f}", checked <= native * most)
+        show(f"PyTorch {model}, us", figures, f"at most {most:.2f}", checked <= native * most)
 
 
 def kernels(tool: str) -> None:
@@ -218,11 +218,14 @@ def log(tool: str) -> None:
     command = [tool, "doctor", "--fail-on", "never", "--allow-unchecked", "cufile.log"]
     seconds, megabytes = sorted(cost_of(command) for _ in range(3))[1]
     os.unlink("cufile.log")
-    show("doctor, 1 GB log", f"{seconds:.1f} s, {megabytes:.0f} MB", "10 s and 100 MB", seconds < 10 and megabytes < 100)
+    show(
+        "doctor, 1 GB log", f"{seconds:.1f} s, {megabytes:.0f} MB", "10 s and 100 MB", seconds < 10 and megabytes < 100
+    )
 
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
-    benchmark.__name__: benchmark for benchmark in (churn, host_free, long_run, mappings, log, calls, torch_step, kernels)
+    benchmark.__name__: benchmark
+    for benchmark in (churn, host_free, long_run, mappings, log, calls, torch_step, kernels)
 }
 
 

@@ -1,6 +1,6 @@
 """Times PyTorch training steps. For each line of input it prints the microseconds of one step.
 
-usage: torch_step.py launch_bound|transformer
+usage: torch_step.py launch_bound|tiny_transformer|transformer
 """
 
 import sys
@@ -14,14 +14,24 @@ def launch_bound() -> tuple[torch.nn.Module, torch.Tensor, int]:
     return torch.nn.Sequential(*layers), torch.randn(64, 256), 40
 
 
+def encoder(layers: int, width: int, length: int) -> tuple[torch.nn.Module, torch.Tensor]:
+    layer = torch.nn.TransformerEncoderLayer(width, width // 64, 4 * width, batch_first=True)
+    return torch.nn.TransformerEncoder(layer, layers), torch.randn(32, length, width)
+
+
+def tiny_transformer() -> tuple[torch.nn.Module, torch.Tensor, int]:
+    """3 million parameters. The GPU waits for the host here too."""
+    return *encoder(4, 256, 128), 10
+
+
 def transformer() -> tuple[torch.nn.Module, torch.Tensor, int]:
-    """Four layers 256 wide, with 3 million parameters, on 32 sequences of 128."""
-    layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
-    return torch.nn.TransformerEncoder(layer, 4), torch.randn(32, 128, 256), 10
+    """19 million parameters."""
+    return *encoder(6, 512, 256), 4
 
 
 def main() -> None:
-    net, batch, steps = {"launch_bound": launch_bound, "transformer": transformer}[sys.argv[1]]()
+    models = {model.__name__: model for model in (launch_bound, tiny_transformer, transformer)}
+    net, batch, steps = models[sys.argv[1]]()
     net, batch = net.cuda(), batch.cuda()
     optimizer = torch.optim.Adam(net.parameters())
     for _ in sys.stdin:

@@ -4,18 +4,20 @@ set -eu
 build=$1
 
 # The scenarios keep each call on one line with its expectation, and are faulty on purpose.
-find src tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -v '^tests/scenarios/' |
+find src include tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -v '^tests/scenarios/' |
   xargs clang-format-14 --dry-run --Werror
 
 tidy() { xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 --quiet --extra-arg=-Wno-ignored-optimization-argument "${@:2}" $1' tidy "$1"; }
 find src tests/unit tests/ptx -name '*.c' | tidy "-p $build"
-# GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
+# Three tests need headers that only some machines have. GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include)"
-find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -name cupti_counter.c | tidy "-- $flags"
+find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -name cupti_counter.c \
+  -not -name nvtx.c -not -name python_layout.c | tidy "-- $flags"
 find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 $flags"
 
 tools=$build/python-tools
-[ -x "$tools/bin/mypy" ] || { python3 -m venv "$tools" && "$tools/bin/pip" install -q ruff==0.14.0 mypy==1.18.2; }
+[ -x "$tools/bin/pytest" ] ||
+  { python3 -m venv "$tools" && "$tools/bin/pip" install -q ruff==0.14.0 mypy==1.18.2 pytest==8.4.2; }
 "$tools/bin/ruff" check .
 "$tools/bin/ruff" format --check .
 "$tools/bin/mypy"

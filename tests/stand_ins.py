@@ -9,7 +9,9 @@ from harness import GPUTALLY, ROOT, toolkit
 
 SYMBOLS = {
     name: int(release)
-    for name, release in re.findall(r"SYMBOL\((cu(?!File)\w+), (\d+)", (ROOT / "src/format/cuda_symbols.def").read_text())
+    for name, release in re.findall(
+        r"SYMBOL\((cu(?!File)\w+), (\d+)", (ROOT / "src/format/cuda_symbols.def").read_text()
+    )
 }
 WHEELS = Path(GPUTALLY).parent.parent / "wheels"
 SHARED = "gcc -O1 -shared -fPIC -D_GNU_SOURCE -Wl,-Bsymbolic"

@@ -80,7 +80,9 @@ HANDED_OVER = {
     "cut at the start": LOG[20:],
     "cut at the end": LOG[:-10],
     "cut in the symbol": LOG[: LOG.rindex(WAIT) + 12],
-    "interleaved": "".join(sorted(LOG.splitlines(True), key=lambda line: int((re.findall(r"[a-z]:(\d+)", line) or [0])[0]))),
+    "interleaved": "".join(
+        sorted(LOG.splitlines(True), key=lambda line: int((re.findall(r"[a-z]:(\d+)", line) or [0])[0]))
+    ),
     "headers left out": re.sub(r".*\] ", "", LOG),
 }
 
@@ -220,7 +222,9 @@ def test_damage_never_crashes_it(read):
         content = bytearray(LOG.encode())
         for _ in range(30):
             at = chance.randrange(len(content))
-            content[at : at + chance.randrange(8)] = chance.choice([b"[pid=", b"\0", b"\033", b"\xe2\x80", b"\\", b" ", b""])
+            content[at : at + chance.randrange(8)] = chance.choice(
+                [b"[pid=", b"\0", b"\033", b"\xe2\x80", b"\\", b" ", b""]
+            )
         assert read(bytes(content)).status in (0, 23, 24, 125)
 
 

@@ -103,7 +103,9 @@ def test_pools(both_frameworks, run, case):
 @needs_gpu
 @pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
 def test_in_use_and_cached_are_what_the_frameworks_say(both_frameworks, run, settings):
-    outcome = run(sys.executable, TESTS / "frameworks/where_it_went.py", environment={"PYTORCH_CUDA_ALLOC_CONF": settings})
+    outcome = run(
+        sys.executable, TESTS / "frameworks/where_it_went.py", environment={"PYTORCH_CUDA_ALLOC_CONF": settings}
+    )
     assert outcome.report["processes"][0]["memory"]["last"]["pools"] == json.loads(outcome.output)
     assert outcome.findings == []
 

@@ -11,7 +11,9 @@ import pytest
 from harness import GPUTALLY, ROOT, TESTS, line_of
 
 FOLDER = Path(os.environ.get("TEST_PYTHONS", Path(GPUTALLY).parent.parent / "pythons"))
-PYTHONS = {folder.name: folder / "bin/python3" for folder in sorted(FOLDER.glob("3.1?"))} or {"own": Path(sys.executable)}
+PYTHONS = {folder.name: folder / "bin/python3" for folder in sorted(FOLDER.glob("3.1?"))} or {
+    "own": Path(sys.executable)
+}
 SCRIPT, SUITE = "scripts/through_libgomp.py", "scripts/suite.py"
 
 
@@ -70,7 +72,9 @@ def test_a_leak_is_at_the_scripts_line(python, run):
 def test_native_frames_stand_between_the_scripts(python, run):
     (leak,) = run(python, TESTS / SCRIPT, "through_native_code").findings
     order = [frame["function"] if frame["user"] else Path(frame["module"]).name[:7] for frame in leak["stack"]]
-    assert re.search(r"_ctypes.* take produce \S*<lambda> .*libc.so .*_ctypes.* through_native_code <module>", " ".join(order))
+    assert re.search(
+        r"_ctypes.* take produce \S*<lambda> .*libc.so .*_ctypes.* through_native_code <module>", " ".join(order)
+    )
 
 
 def test_threads_that_run_at_once(python, run):
@@ -79,7 +83,10 @@ def test_threads_that_run_at_once(python, run):
 
 
 def test_code_that_is_compiled_and_freed(python, run):
-    places = {(leak["location"]["file"], leak["location"]["line"]) for leak in run(python, TESTS / SCRIPT, "from_cells").findings}
+    places = {
+        (leak["location"]["file"], leak["location"]["line"])
+        for leak in run(python, TESTS / SCRIPT, "from_cells").findings
+    }
     assert places == {(f"cell-{number}", line) for number in range(25) for line in (1, 2)}
 
 
@@ -111,7 +118,9 @@ def test_the_package(python, run, package):
     assert '"forgetful"' in leak["message"]
     assert users_frames(leak["stack"])[1] == at("in_scopes", "in a scope")
     assert growth["growth"] == {"count": 1, "bytes": 32, "per": "step"}
-    alone = subprocess.run([python, TESTS / SCRIPT, "in_scopes"], env=os.environ | package, capture_output=True, text=True)
+    alone = subprocess.run(
+        [python, TESTS / SCRIPT, "in_scopes"], env=os.environ | package, capture_output=True, text=True
+    )
     assert (outcome.output, alone.stdout) == ("True\n", "False\n")
 
 
@@ -121,7 +130,9 @@ def run_suite(tmp_path, package):
 
     def go(python, *options, **environment):
         command = [python, "-m", "pytest", "-rf", *options]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | package | environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | package | environment, capture_output=True, text=True
+        )
         return done, set(re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.M))
 
     return go
@@ -172,7 +183,9 @@ def test_the_notebook_kernel(package, tmp_path):
 
     def outputs(kernel, *cells):
         command = [python, TESTS / "scripts/notebook.py", kernel, *cells]
-        return json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout.splitlines()[-1])
+        return json.loads(
+            subprocess.run(command, env=environment, capture_output=True, check=True).stdout.splitlines()[-1]
+        )
 
     set_up = "import ctypes\ngomp = ctypes.CDLL('libgomp.so.1')\ngomp.acc_malloc.restype = ctypes.c_void_p"
     leaves = "%%gputally\nx = 1\nblock = gomp.acc_malloc(40_000)"

@@ -31,7 +31,9 @@ def main() -> None:
         Path(folder, "kernel.json").write_text(json.dumps(spec, indent=1))
         Path(folder).chmod(0o755)
         try:
-            where = KernelSpecManager().install_kernel_spec(folder, arguments.name, not arguments.prefix, prefix=arguments.prefix)
+            where = KernelSpecManager().install_kernel_spec(
+                folder, arguments.name, not arguments.prefix, prefix=arguments.prefix
+            )
         except (OSError, ValueError) as error:
             sys.exit(f"cannot install the kernel: {error}")
     print(f'Installed the kernel "{name}" in {where}')

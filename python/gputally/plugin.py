@@ -20,7 +20,9 @@ RESTARTED = "GPUTALLY_RESTARTED_PYTEST"
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gputally")
     group.addoption("--gputally", action="store_true", help="run under gputally, and fail each test that leaks")
-    group.addoption("--gputally-options", default="", metavar="OPTIONS", help="for it, as in --gputally-options=--kernels")
+    group.addoption(
+        "--gputally-options", default="", metavar="OPTIONS", help="for it, as in --gputally-options=--kernels"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -77,7 +79,9 @@ def complaint_about(item: pytest.Item) -> str:
         return str(error)
     complaints = [result.text] if result.failures else []
     if limit is not None and result.peak_bytes > limit:
-        complaints.append(f"it needed {format_size(result.peak_bytes)} of device memory; its limit is {format_size(limit)}")
+        complaints.append(
+            f"it needed {format_size(result.peak_bytes)} of device memory; its limit is {format_size(limit)}"
+        )
     return "\n\n".join(complaints)
 
 

@@ -102,6 +102,13 @@ def test_a_pool_that_is_never_called_is_unchecked(run, pool_user):
     assert "plain_gets: --pool saw no block" in run("--pool", "plain_gets,plain_put", pool_user, "plain").unchecked
 
 
+@pytest.mark.parametrize("release", ["plain_puts", "plain_put(_,_,_,block)"])
+def test_no_leak_is_claimed_if_releases_cannot_be_seen(run, pool_user, release):
+    outcome = run("--pool", f"plain_get,{release}", pool_user, "plain", "tidy")
+    assert outcome.findings == []
+    assert "--pool saw no block" in outcome.unchecked
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -119,3 +126,8 @@ def test_bad_options(run, options):
     outcome = run(*options, "true")
     assert outcome.status == 125
     assert options[0] in outcome.errors
+
+
+def test_a_release_function_that_is_there_but_never_called(run, pool_user):
+    (leak,) = run("--pool", "plain_get,odd_put", pool_user, "plain").findings
+    assert leak["count"] == 2

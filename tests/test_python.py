@@ -148,7 +148,7 @@ def test_the_plugin_fails_the_tests_at_fault(python, run_suite, options):
         pytest.skip("needs pytest-xdist")
     done, failed = run_suite(python, "--gputally", *options)
     assert failed == set(re.findall(r"def (test_\w+_fails)", (TESTS / SUITE).read_text())), done.stdout + done.stderr
-    assert (done.returncode, "5 failed, 4 passed" in done.stdout) == (1, True)
+    assert (done.returncode, "6 failed, 5 passed" in done.stdout) == (1, True)
     assert f"--> test_suite.py:{line_of(SUITE, '# the leak')} in test_leak_fails" in done.stdout
     assert "it needed 2 MB of device memory; its limit is 1 MB" in done.stdout
     assert "'much' is not a size" in done.stdout
@@ -163,9 +163,21 @@ def test_the_plugin_does_nothing_unless_asked(python, run_suite):
     assert run_suite(python, "--strict-markers")[1] == {"test_own_assertion_fails"}
 
 
+def test_listing_tests_needs_no_gputally(run_suite):
+    assert run_suite(PYTHONS[max(PYTHONS)], "--gputally", "--collect-only")[0].returncode == 0
+
+
+def test_scopes_of_tasks_that_overlap_are_not_judged(python, run, package):
+    outcome = run(python, TESTS / SCRIPT, "in_tasks", environment=package)
+    assert (outcome.findings, outcome.report["checked"]["scopes"]) == ([], 1)
+    assert "overlapped another task's" in outcome.unchecked
+
+
 def test_the_plugin_takes_suppressions(run_suite, tmp_path):
     (tmp_path / "rules").write_text("leak function=test_leak_fails\n")
-    done, _ = run_suite(PYTHONS[max(PYTHONS)], "--gputally", "--gputally-options=--suppressions rules", "-k", "leak")
+    done, _ = run_suite(
+        PYTHONS[max(PYTHONS)], "--gputally", "--gputally-options=--suppressions rules", "-k", "a_leak or test_leak"
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -189,9 +201,10 @@ def test_the_notebook_kernel(package, tmp_path):
 
     set_up = "import ctypes\ngomp = ctypes.CDLL('libgomp.so.1')\ngomp.acc_malloc.restype = ctypes.c_void_p"
     leaves = "%%gputally\nx = 1\nblock = gomp.acc_malloc(40_000)"
-    tidies = "%%gputally\ngomp.acc_free(ctypes.c_void_p(gomp.acc_malloc(50_000)))\nprint(x)"
+    tidies = "%%gputally\nimport asyncio\nawait asyncio.sleep(0)\n"
+    tidies += "gomp.acc_free(ctypes.c_void_p(gomp.acc_malloc(50_000)))\nprint(x)"
     _, left, tidy, raised = outputs("gputally", set_up, leaves, tidies, "%%gputally\n1 / 0")
-    assert re.search(r"40.0 kB of device memory was left behind.*\n.*:2 in <module>", left)
+    assert re.search(r"40.0 kB of device memory was left behind.*\n.*In\[2\]:3 in <module>\n +3 \| block = ", left)
     assert tidy == "1\ngputally: this cell needed 50 kB of device memory at its peak, and left 0 bytes behind\n"
     assert "division by zero" in raised
     assert "does not run under gputally" in outputs("python3", "%load_ext gputally", leaves)[1]

@@ -4,8 +4,11 @@ None of this is needed to check a script: `gputally python train.py` does that.
 """
 
 import gc
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from gputally import hook
@@ -24,18 +27,37 @@ def step() -> None:
     hook.send(Request.STEP)
 
 
+@dataclass(eq=False)
+class _Scope:
+    thread: int
+    overlaps: bool = False
+
+
+_open: list[_Scope] = []
+_enclosing: ContextVar[tuple[_Scope, ...]] = ContextVar("gputally_scopes", default=())
+
+
 @contextmanager
 def scope(name: str) -> Iterator[None]:
     """What the block acquires, and still holds at its end, is a leak. A block that raises is not judged."""
+    this, enclosing = _Scope(threading.get_ident()), _enclosing.get()
+    # gputally tells threads apart, but not the asyncio tasks of one.
+    for other in list(_open):
+        if other.thread == this.thread and other not in enclosing:
+            this.overlaps = other.overlaps = True
+    _open.append(this)
+    _enclosing.set((*enclosing, this))
     hook.begin(name)
+    ending = Request.END_IGNORING  # a traceback keeps the block's variables alive
     try:
         yield
-    except BaseException:
-        hook.send(Request.END_IGNORING)  # the traceback keeps its variables alive
-        raise
-    if running():
-        gc.collect()
-    hook.send(Request.END)
+        if running():
+            gc.collect()
+        ending = Request.END
+    finally:
+        _open.remove(this)
+        _enclosing.set(enclosing)
+        hook.send(Request.END_OVERLAPPING if this.overlaps else ending)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ class Request(enum.IntEnum):
     END_AND_ASK = 33
     END_AND_SHOW = 34
     END_KEEPING_AND_ASK = 35
+    END_OVERLAPPING = 36
 
 
 class NotCheckedError(RuntimeError):

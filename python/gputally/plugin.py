@@ -31,6 +31,10 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
     was_restarted = os.environ.pop(RESTARTED, None)
     if not config.getoption("gputally") or running() or hasattr(config, "workerinput"):
         return
+    if any(config.getoption(name, None) for name in ("collectonly", "help", "version", "markers", "showfixtures")):
+        return
+    if list(config.invocation_params.args) != sys.argv[1:]:
+        raise pytest.UsageError("--gputally: a script that calls pytest.main must be run as: gputally python SCRIPT")
     if was_restarted:
         raise pytest.UsageError("--gputally: the recorder cannot be loaded into this Python")
     try:
@@ -72,6 +76,8 @@ def complaint_about(item: pytest.Item) -> str:
     except ValueError as error:
         hook.send(Request.END_IGNORING)
         return f"the gputally marker is wrong: {error}"
+    if isinstance(item, pytest.Function) and item.cls:  # pytest keeps the instance, and all that it has on self
+        item._instance = item._obj = None
     gc.collect()
     try:
         result = hook.ask(Request.END_KEEPING_AND_ASK if keeps else Request.END_AND_ASK)

@@ -133,7 +133,7 @@ static void explain_other(struct finding *finding, const struct driver *driver) 
 }
 
 static const struct start_failure {
-  uint16_t status;
+  unsigned status;
   enum kind kind;
   bool has_own_message;
   void (*explain)(struct finding *finding, const struct driver *driver);

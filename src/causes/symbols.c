@@ -54,13 +54,13 @@ static unsigned tell_next_missing(struct advice *advice, const struct library *a
 static void remedy_for_driver(struct advice *advice, const struct circumstances *at, const char *symbol,
                               unsigned release, const char *why) {
   unsigned available = at->driver && at->driver->release ? at->driver->release : release_before(release);
-  if (has_own_driver_for(at->driver, release)) {
+  if (at->driver && has_own_driver_for(at->driver, release)) {
     advice_remedy(advice, text_copy(at->driver->change), "use the machine's own driver, %s, which has it",
                   at->driver->module_version);
     advice_field(advice, "needs_cuda", release_name(release).text);
     return;
   }
-  if (is_cufile(at->asker)) {
+  if (at->asker && is_cufile(at->asker)) {
     remedy_without_cufile(advice, at);
     remedy_older_cufile(advice, at->asker, symbol, available);
   } else {

@@ -27,6 +27,12 @@ const struct owner *check_keeper(const struct findings *findings, const struct f
                                                    : sites_of(&findings->sites, fact->key.stack)->keeper;
 }
 
+bool check_is_unfollowed(const struct findings *findings, const struct fact *fact) {
+  LIST_EACH (gap, findings->history->gaps)
+    if (gap->reason == GAP_NAMED_POOL) return fact->key.type == &handle_types[TYPE_NAMED_BLOCK];
+  return false;
+}
+
 char *check_amount(const struct handle_type *type, uint64_t count, uint64_t bytes) {
   char *amount;
   if (!handle_has(type, TRAIT_MEMORY)) {

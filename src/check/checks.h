@@ -27,6 +27,8 @@ char *check_rate(const struct finding *finding);
 // Whether what this fact is about is reported as growing.
 bool check_grows(const struct findings *findings, const struct process_history *process,
                  const struct fact *fact);
+// A block of a named pool, of which a function could not be followed: it may well have been given back.
+bool check_is_unfollowed(const struct findings *findings, const struct fact *fact);
 // The verb that agrees with that.
 const char *check_was(const struct handle_type *type, uint64_t count);
 

@@ -122,6 +122,8 @@ static const struct {
     [GAP_NVTX_RANGES] = {NULL,
                          "no NVTX range of that name was seen, or NVTX_INJECTION64_PATH names another tool"},
     [GAP_UNMATCHED_MARK] = {"a scope", NULL},
+    [GAP_NO_WORK] =
+        {NULL, "growth is measured by kernel launches or marked steps, and a process had too few of either"},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},

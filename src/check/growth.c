@@ -43,9 +43,9 @@ static void explain(struct finding *finding) {
           ? text_format(
                 "%s acquires it during this call; look for an object or a cache that is added to each time",
                 site->keeper->name)
-          : text_format(
-                "release it in each %s, or reuse it; if it is meant to grow, mark it with gputally_keep",
-                finding->rate.clock == CLOCK_STEPS ? "step" : "round");
+          : text_format("release it in each %s, or reuse it; if it is meant to grow, mark it with %s",
+                        finding->rate.clock == CLOCK_STEPS ? "step" : "round",
+                        site->in_python ? "gputally.keep" : "gputally_keep");
   free(amount);
   free(rate);
 }
@@ -53,7 +53,7 @@ static void explain(struct finding *finding) {
 // Code is loaded as it is first used, so a program that keeps reaching new kernels has more and more of it.
 static bool is_expected(const struct findings *findings, const struct fact *fact) {
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
-  return handle_has(fact->key.type, TRAIT_LIFELONG) ||
+  return handle_has(fact->key.type, TRAIT_LIFELONG) || check_is_unfollowed(findings, fact) ||
          (!strcmp(fact->key.type->resource, "module") && (site->keeper || site->through_cudart));
 }
 

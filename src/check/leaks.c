@@ -15,9 +15,10 @@ static void explain_leak(struct finding *finding) {
   finding->message = text_format("%s %s %s %s", amount, check_was(type, finding->count),
                                  in_scope ? "not" : "never", is_mapping ? "unmapped" : "released");
   free(amount);
-  if (in_scope)
-    text_append(&finding->message,
-                fact->name ? " by the end of the scope \"%s\"" : " by the end of its scope", fact->name);
+  if (in_scope && fact->name)
+    text_append(&finding->message, " by the end of %s \"%s\"",
+                finding->paths.count > 1 ? "scopes such as" : "the scope", fact->name);
+  if (in_scope && !fact->name) text_append(&finding->message, " by the end of its scope");
   uint64_t references = fact->numbers[is_mapping];
   if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
   char *rate = finding_grows(finding) ? check_rate(finding) : NULL;
@@ -76,7 +77,8 @@ static enum standing standing_of(const struct fact *fact) {
   return fact->key.kind <= FACT_LOADED_BY_CUDART ? fact->key.variant : STANDING_PLAIN;
 }
 
-static bool is_held(const struct fact *fact) {
+static bool is_held(const struct findings *findings, const struct fact *fact) {
+  if (check_is_unfollowed(findings, fact)) return false;
   return fact->key.kind <= FACT_SHOWN_IN_SCOPE || mappings_fact_is_leak(fact);
 }
 
@@ -203,7 +205,8 @@ void check_leaks(struct findings *findings, const struct process_history *proces
   struct finding *fatal = findings_fatal(findings, process);
   holder_list holders = {0};
   LIST_EACH (fact, process->facts.all)
-    if (is_held(*fact) && !is_retained(findings, *fact) && standing_of(*fact) != STANDING_LEFT_IN_SCOPE)
+    if (is_held(findings, *fact) && !is_retained(findings, *fact) &&
+        standing_of(*fact) != STANDING_LEFT_IN_SCOPE)
       LIST_ADD(holders)->fact = *fact;
   LIST_SORT(holders, by_first_use); // parents before their members
   LIST_EACH (holder, holders) {
@@ -211,6 +214,7 @@ void check_leaks(struct findings *findings, const struct process_history *proces
     holder->finding->may_be_late |= !process->sees_runtime_errors;
   }
   LIST_EACH (fact, process->facts.all)
-    if (is_held(*fact) && is_retained(findings, *fact)) add_librarys(findings, process, &holders, *fact);
+    if (is_held(findings, *fact) && is_retained(findings, *fact))
+      add_librarys(findings, process, &holders, *fact);
   free(holders.items);
 }

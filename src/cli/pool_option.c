@@ -25,12 +25,14 @@ static char *glob_for(const char *name) {
 
 static bool read_arguments(const char **in, struct pool_function *function) {
   if (function->allocates) function->block = POOL_RESULT;
-  for (int8_t index = 0; **in != ')'; index++) {
+  for (int index = 0; **in != ')'; index++) {
     *in += 1 + strspn(*in + 1, " ");
     size_t length = strspn(*in, NAME_LETTERS "&");
     if (length == strlen("size") && text_starts_with(*in, "size")) function->size = index;
-    const char *block = function->allocates ? "&block" : "block";
-    if (length == strlen(block) && text_starts_with(*in, block)) function->block = index;
+    bool is_indirect = length == strlen("&block") && text_starts_with(*in, "&block");
+    if (is_indirect || (!function->allocates && length == strlen("block") && text_starts_with(*in, "block")))
+      function->block = index;
+    function->is_indirect |= is_indirect;
     *in += length + strspn(*in + length, " ");
     if (!length || index == MOST_ARGUMENTS || (**in != ',' && **in != ')')) return false;
   }

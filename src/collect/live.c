@@ -146,9 +146,12 @@ static void describe_gaps(const struct control *control, struct feed *feed) {
 }
 
 static void note_unused_options(struct control *control) {
-  for (uint32_t i = 0; i < control->pool_function_count && i < POOL_FUNCTION_LIMIT; i++)
-    if (!control->pool_functions[i].was_followed)
-      control_add_gap(control, GAP_NAMED_POOL, control->pool_functions[i].name, 0);
+  for (uint32_t i = 0; i < control->pool_function_count && i < POOL_FUNCTION_LIMIT; i++) {
+    const struct pool_function *function = &control->pool_functions[i];
+    bool is_only_unused = !function->allocates && function->was_found && !function->was_called;
+    if (!function->was_followed && !is_only_unused)
+      control_add_gap(control, GAP_NAMED_POOL, function->name, 0);
+  }
   if (control->steps[0] && !control->saw_step) control_add_gap(control, GAP_NVTX_RANGES, "--step", 0);
   if (control->scopes[0] && !control->saw_scope) control_add_gap(control, GAP_NVTX_RANGES, "--scope", 0);
 }

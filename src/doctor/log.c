@@ -93,9 +93,9 @@ static struct finding *explain_unknown(struct doctor *doctor, const struct log_g
   return finding;
 }
 
-static void keep_time(char **kept, uint64_t time, int direction) {
+static void keep_time(char **kept, uint64_t time, bool is_last) {
   char *text = log_time_text(time);
-  if (text && (!*kept || strcmp(text, *kept) * direction > 0)) {
+  if (text && (!*kept || (strcmp(text, *kept) > 0) == is_last)) {
     free(*kept);
     *kept = text;
   } else {
@@ -113,8 +113,8 @@ static void add_sighting(struct finding *finding, const struct log_group *group,
   finding->count += group->events;
   seen->lines += group->lines;
   seen->processes += group->processes;
-  keep_time(&seen->first, group->first_time, -1);
-  keep_time(&seen->last, group->last_time, 1);
+  keep_time(&seen->first, group->first_time, false);
+  keep_time(&seen->last, group->last_time, true);
 }
 
 static bool is_known_word(enum log_cause cause, const char *word) {

@@ -82,7 +82,7 @@ static void add_line(struct grouper *grouper, struct log_group *group, const str
 
 static bool continues(const struct episode *event, const struct log_rule *rule,
                       const struct log_entry *entry) {
-  if (rule->begins || !event->group || event->opener == rule ||
+  if (rule->begins || event->opener == rule ||
       log_severity_of(rule->cause) > log_severity_of(event->group->cause))
     return false;
   bool may_come_late = log_family_of(rule->cause) == FAMILY_BUFFER; // a deregistration
@@ -93,16 +93,18 @@ static bool continues(const struct episode *event, const struct log_rule *rule,
 static void add_known(struct grouper *grouper, const struct log_entry *entry, const struct log_match *match) {
   const struct log_rule *rule = match->rule;
   struct episode *event = &writer_of(grouper, entry->pid)->latest[log_family_of(rule->cause)];
-  if (!continues(event, rule, entry)) {
+  if (!event->group || !continues(event, rule, entry)) {
     const char *key = log_word_is_identity(rule->cause) ? match->word : "";
-    *event = (struct episode){group_of(grouper, rule->cause, key), rule, 0};
+    event->group = group_of(grouper, rule->cause, key);
+    event->opener = rule;
     if (!event->group) return;
     event->group->events++;
   }
   event->time = entry->time;
-  add_line(grouper, event->group, entry);
-  struct words *words = &event->group->words;
-  if (*match->word && rule->cause == event->group->cause && words->count < MOST_WORDS &&
+  struct log_group *group = event->group;
+  add_line(grouper, group, entry);
+  struct words *words = &group->words;
+  if (*match->word && rule->cause == group->cause && words->count < MOST_WORDS &&
       !words_has(words, match->word))
     words_add(words, text_copy(match->word));
 }

@@ -10,7 +10,8 @@ static void raise_to(struct need *need, unsigned release, const struct binary *b
                      const char *what) {
   if (release <= need->release) return;
   free(need->reason);
-  *need = (struct need){release, text_format("%s %s %s", text_file_name(binary->path), verb, what)};
+  need->release = release;
+  need->reason = text_format("%s %s %s", text_file_name(binary->path), verb, what);
 }
 
 void needs_add(struct need *need, const struct binary *binary) {

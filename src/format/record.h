@@ -128,7 +128,7 @@ enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETU
 enum { CUFILE_CONTEXT = 1, CUFILE_NAMELESS = 1 };
 
 // The `bytes` of EVENT_SCOPE_END: what becomes of all that the scope still holds.
-enum scope_end { SCOPE_JUDGES, SCOPE_KEEPS, SCOPE_IGNORES };
+enum scope_end { SCOPE_JUDGES, SCOPE_KEEPS, SCOPE_IGNORES, SCOPE_OVERLAPS };
 
 enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2, PROCESS_CHECKS_KERNELS = 4 };
 
@@ -167,6 +167,7 @@ enum gap_reason {
   GAP_NAMED_POOL = 18,
   GAP_NVTX_RANGES = 19,
   GAP_UNMATCHED_MARK = 20,
+  GAP_NO_WORK = 21,
   GAP_REASON_LIMIT
 };
 

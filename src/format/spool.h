@@ -80,8 +80,9 @@ enum { POOL_UNKNOWN = -1, POOL_RESULT = -2 };
 struct pool_function {
   char name[128], glob[384]; // as the user wrote it, and for its symbols
   bool allocates;
-  int8_t size, block; // where it allocates, `block` is the argument that points to the block's address
-  _Atomic bool was_followed;
+  bool is_indirect; // it is given the address of the block's address
+  int size, block;  // where it allocates, `block` is the argument that points to the block's address
+  _Atomic bool was_found, was_called, was_followed; // the last, if a block was seen to pass through it
 };
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.

@@ -17,7 +17,7 @@ enum trait {
   TRAIT_LIFELONG = 512,   // keeping it to the end is normal
   TRAIT_OFFLOAD = 1024,   // it belongs to a directive-based runtime, which does not validate releases
   TRAIT_CUFILE = 2048,    // it may have the same handle as the block or stream that it registers
-  TRAIT_POOLED = 4096,    // a block inside other memory; its noun names the pool
+  TRAIT_POOLED = 4096,    // a block inside other memory
 };
 
 enum handle_type_id {

@@ -4,9 +4,14 @@
 #include "model/process.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { HIGHS_BEFORE_A_TREND = 3, SMALLEST_SHARE_OF_THE_RUN = 5, FEWEST_STEPS = 12 };
+enum { HIGHS_BEFORE_A_TREND = 3, SMALLEST_SHARE_OF_THE_RUN = 5, FEWEST_STEPS = 12, MANY_HELD = 100 };
 static const unsigned fewest_rises[CLOCK_COUNT] = {[CLOCK_LAUNCHES] = 12, [CLOCK_STEPS] = 5};
+
+const char *pool_name(unsigned pool) {
+  return handle_types[TYPE_TORCH_BLOCK + pool].noun + strlen("memory from ");
+}
 
 uint64_t memory_cached(const struct memory_use *use, unsigned pool) {
   return use->reserved[pool] > use->in_use[pool] ? use->reserved[pool] - use->in_use[pool] : 0;
@@ -56,10 +61,9 @@ static void change_level(const struct holding *holding, uint64_t sign) {
   catch_up(usage);
   usage->level.count += sign;
   usage->level.bytes += sign * holding->bytes;
-  if (usage->highs >= HIGHS_BEFORE_A_TREND ||
-      (usage->level.count <= usage->highest.count && usage->level.bytes <= usage->highest.bytes))
-    return;
+  if (usage->level.count <= usage->highest.count && usage->level.bytes <= usage->highest.bytes) return;
   usage->highest = usage->level;
+  if (usage->highs == HIGHS_BEFORE_A_TREND) return;
   usage->highs++;
   for (enum clock clock = 0; clock < CLOCK_COUNT; clock++) usage->since[clock] = usage->holdings->work[clock];
 }
@@ -74,15 +78,16 @@ static void change_memory(const struct holding *holding, uint64_t sign) {
   if (holding->feeds == NO_POOL) holdings->needed += sign * holding->bytes;
 }
 
-// Of the moments with the most memory, the one at which most of it was needed. A pool's new memory is taken
-// for memory outside it until its first block, so that block always counts.
+// Of the moments within 1% of the most memory, the one at which most of it was needed. A pool's new memory is
+// taken for memory outside it until its first block, so that correction always counts.
 static void note_peak(struct holdings *holdings, bool is_correction) {
-  uint64_t total = memory_total(&holdings->now);
-  if (total < holdings->peak_total ||
-      (total == holdings->peak_total && holdings->needed <= holdings->peak_needed && !is_correction))
-    return;
+  uint64_t total = memory_total(&holdings->now), margin = holdings->peak_total / 100;
+  bool is_level =
+      total + margin >= holdings->peak_total &&
+      (holdings->needed > holdings->peak_needed || (is_correction && total >= holdings->peak_total));
+  if (total <= holdings->peak_total + margin && !is_level) return;
   holdings->peak = holdings->now;
-  holdings->peak_total = total;
+  if (total > holdings->peak_total) holdings->peak_total = total;
   holdings->peak_needed = holdings->needed;
 }
 
@@ -126,6 +131,7 @@ void holdings_keep(struct holding *holding) {
 void holdings_count_step(struct process *process, const struct step *step) {
   (void)step;
   process->holdings.work[CLOCK_STEPS]++;
+  process->holdings.launches_at_last_step = process->holdings.work[CLOCK_LAUNCHES];
 }
 
 static struct fact *judge_usage(struct process *process, struct usage *usage, enum clock clock) {
@@ -138,8 +144,10 @@ static struct fact *judge_usage(struct process *process, struct usage *usage, en
   if (!rise.over) return NULL;
   struct fact_key key = usage->key;
   key.kind = FACT_GROWTH;
-  struct fact *fact = facts_add(&process->outcome->facts, key, trend->latest.bytes);
-  fact->count = trend->latest.count ? trend->latest.count : 1;
+  struct level top =
+      rise.by.count ? usage->highest : rise.to; // a block and its replacement overlap for a moment
+  struct fact *fact = facts_add(&process->outcome->facts, key, top.bytes);
+  fact->count = top.count ? top.count : 1;
   fact->numbers[0] = rise.by.count;
   fact->numbers[1] = rise.by.bytes;
   fact->numbers[2] = rise.over;
@@ -147,15 +155,26 @@ static struct fact *judge_usage(struct process *process, struct usage *usage, en
   return fact;
 }
 
+// Steps speak for the run unless most of its launches came after the last of them.
+static bool grows(struct process *process, struct usage *usage) {
+  const struct holdings *holdings = &process->holdings;
+  bool has_steps = holdings->work[CLOCK_STEPS] >= FEWEST_STEPS;
+  if (!has_steps && !holdings->work[CLOCK_LAUNCHES] && usage->highest.count >= MANY_HELD)
+    history_add_gap(process->history,
+                    (struct gap){GAP_NO_WORK, .what = "whether what it holds keeps growing"});
+  if (has_steps && judge_usage(process, usage, CLOCK_STEPS)) return true;
+  return (!has_steps || holdings->launches_at_last_step < holdings->work[CLOCK_LAUNCHES] / 2) &&
+         judge_usage(process, usage, CLOCK_LAUNCHES);
+}
+
 // A pool's own memory grows if its blocks do, and that is no second cause.
 void holdings_judge(struct process *process) {
   struct holdings *holdings = &process->holdings;
-  enum clock clock = holdings->work[CLOCK_STEPS] >= FEWEST_STEPS ? CLOCK_STEPS : CLOCK_LAUNCHES;
   bool blocks_grow = false;
   for (int pass = 0; pass < 2 && !(pass && blocks_grow); pass++)
     LIST_EACH (first, holdings->by_stack)
       for (struct usage *usage = *first; usage; usage = usage->next)
-        if ((usage->has_fed_a_pool || usage->feeds != NO_POOL) == pass && judge_usage(process, usage, clock))
+        if ((usage->has_fed_a_pool || usage->feeds != NO_POOL) == pass && grows(process, usage))
           blocks_grow |= !pass && pool_of(usage->key.type) != NO_POOL;
   if (process->is_summary) return;
   process->outcome->pools = holdings->pools;

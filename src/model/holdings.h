@@ -14,6 +14,8 @@ static inline unsigned pool_of(const struct handle_type *type) {
   return handle_has(type, TRAIT_POOLED) ? (unsigned)(type - &handle_types[TYPE_TORCH_BLOCK]) : NO_POOL;
 }
 
+const char *pool_name(unsigned pool); // "PyTorch's pool"
+
 // Of all devices together. What the driver takes for a context is not seen.
 struct memory_use {
   uint64_t outside, in_use[POOL_COUNT], reserved[POOL_COUNT];
@@ -47,7 +49,7 @@ struct holding {
 
 struct holdings {
   LIST(struct usage *) by_stack;
-  uint64_t work[CLOCK_COUNT];
+  uint64_t work[CLOCK_COUNT], launches_at_last_step;
   struct memory_use now, peak;
   uint64_t peak_total, peak_needed;
   uint64_t needed; // the memory outside pools, and in use inside them

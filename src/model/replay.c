@@ -159,6 +159,7 @@ const struct process_history *replay_judge(struct process *process) {
                  (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
   if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
   holdings_judge(process);
+  scopes_judge(process);
   startup_finish(process);
   resources_finish(process);
   mappings_finish(process);

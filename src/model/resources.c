@@ -24,6 +24,8 @@ static void discard(struct resources *resources, struct resource *resource) {
 static void take_out(struct resources *resources, struct resource *resource) {
   rangemap_remove(family_of(resources, resource->call),
                   key_of(resource->call->type, resource->handle, resource->context));
+  if (resource->beneath)
+    rangemap_put(family_of(resources, resource->call), resource->handle, resource->beneath);
   discard(resources, resource);
 }
 
@@ -85,7 +87,10 @@ void resources_add(struct process *process, const struct resource *resource) {
   // The runtime gave out a live handle again, so it was released in some way that we do not see.
   struct resource *old = rangemap_put(family, key_of(type, resource->handle, resource->context), added);
   if (old && old->swept_at) report_held(process, old);
-  if (old) discard(resources, old);
+  bool is_inside = old && type == &handle_types[TYPE_ANNOUNCED_BLOCK] && resource->bytes < old->bytes;
+  added->beneath = is_inside ? old : old ? old->beneath : NULL;
+  if (is_inside) old->is_arena = true;
+  if (old && !is_inside) discard(resources, old);
   struct resource *memory = handle_has(type, TRAIT_POOLED) ? block_around(resources, resource->handle) : NULL;
   if (memory) holdings_give_to_pool(process, &memory->holding, pool_of(type));
   struct fact_key key = {resource->stack, resource->call, type, .flags = resource->flags & EVENT_NESTED};
@@ -209,11 +214,15 @@ void resources_release(struct process *process, const struct step *step) {
 void resources_take_back(struct process *process, const struct step *step) {
   struct rangemap *family = family_of(&process->resources, step->call);
   uint64_t start = step->event->handle, bytes = step->event->bytes ? step->event->bytes : 1;
-  for (struct rangemap_entry next;
-       (next = rangemap_at_or_above(family, start)).value && next.key - start < bytes;) {
-    struct resource *block = rangemap_remove(family, next.key);
+  for (uint64_t from = start; from >= start;) {
+    struct resource *block = rangemap_at_or_above(family, from).value;
+    if (!block || block->handle - start >= bytes) break;
+    if (block->is_arena && block->handle == start && block->bytes >= bytes) { // it is what is being cleared
+      from = start + 1;
+      continue;
+    }
     history_use(process->history, block->stack)->released++;
-    discard(&process->resources, block);
+    take_out(&process->resources, block);
   }
 }
 
@@ -265,11 +274,12 @@ const struct grave *resources_grave_at(const struct resources *resources, uint64
 void resources_finish(struct process *process) {
   struct resources *resources = &process->resources;
   for (size_t family = 0; family < TYPE_COUNT; family++) {
-    RANGEMAP_EACH (entry, &resources->live[family]) {
-      report_held(process, entry.value);
-      holdings_remove(&((struct resource *)entry.value)->holding);
-    }
-    rangemap_free(&resources->live[family], free);
+    RANGEMAP_EACH (entry, &resources->live[family])
+      for (struct resource *resource = entry.value; resource; resource = resource->beneath) {
+        report_held(process, resource);
+        discard(resources, resource);
+      }
+    rangemap_free(&resources->live[family], NULL);
   }
   for (struct resource *spare; (spare = resources->spares); free(spare))
     resources->spares = spare->next_spare;

@@ -16,7 +16,9 @@ struct resource {
   uint32_t thread;
   uint8_t flags; // the event's
   bool loaded_by_cudart;
-  bool excused; // the program tried to release it, and that fault is reported instead of a leak
+  bool excused;             // the program tried to release it, and that fault is reported instead of a leak
+  bool is_arena;            // a pool's block that a smaller one began in
+  struct resource *beneath; // such an arena at the same address
   struct resource *next_spare;
 };
 

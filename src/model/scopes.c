@@ -13,12 +13,11 @@ static void settle_need(struct scopes *scopes) {
   scopes->pending_need = 0;
 }
 
-// Threads that have no scopes of their own work for whichever began last.
+// A thread that is in no scope, and has never had one judged, works for whichever began last.
 static struct scope *scope_of_thread(const struct scopes *scopes, uint32_t thread) {
-  bool has_own = rangemap_get(&scopes->threads, thread);
   for (size_t i = scopes->open.count; i--;)
-    if (!has_own || scopes->open.items[i]->thread == thread) return scopes->open.items[i];
-  return NULL;
+    if (scopes->open.items[i]->thread == thread) return scopes->open.items[i];
+  return rangemap_get(&scopes->threads, thread) ? NULL : scopes->open.items[scopes->open.count - 1];
 }
 
 void scopes_adopt(struct process *process, struct holding *holding, uint32_t thread) {
@@ -74,7 +73,6 @@ void scopes_begin(struct process *process, const struct step *step) {
                           process->holdings.needed,
                           process->holdings.needed,
                           NULL};
-  rangemap_put(&scopes->threads, step->event->thread, scopes);
 }
 
 // A pool's own memory is nobody's leak while the pool lives.
@@ -86,7 +84,7 @@ static void add_left(struct facts *facts, const struct scope *scope, const struc
   key.kind = kind;
   struct fact *fact = facts_add(facts, key, holding->bytes);
   if (!fact->name) fact->name = scope->name;
-  fact_remark(fact, ROLE_SCOPE_ENDED, end, holding->bytes);
+  if (end) fact_remark(fact, ROLE_SCOPE_ENDED, end, holding->bytes);
 }
 
 static void ask(struct process *process, const struct scope *scope, const struct step *step) {
@@ -98,7 +96,7 @@ static void ask(struct process *process, const struct scope *scope, const struct
   for (const struct holding *holding = scope->newest; holding; holding = holding->next) {
     if (!is_answerable(holding)) continue;
     add_left(&view.facts, scope, holding,
-             step->event->bytes == SCOPE_JUDGES ? FACT_LEFT_IN_SCOPE : FACT_SHOWN_IN_SCOPE, step->stack);
+             step->event->bytes == SCOPE_JUDGES ? FACT_LEFT_IN_SCOPE : FACT_SHOWN_IN_SCOPE, NULL);
     question.left += bytes_needed(holding);
   }
   size_t own = view.facts.all.count;
@@ -127,12 +125,18 @@ void scopes_end(struct process *process, const struct step *step) {
     history_add_gap(process->history,
                     (struct gap){GAP_UNMATCHED_MARK, .what = "one was ended that its thread had not begun"});
   if (!index) return;
+  if (event->bytes == SCOPE_JUDGES) rangemap_put(&scopes->threads, scope->thread, scopes);
+  if (event->bytes == SCOPE_OVERLAPS)
+    history_add_gap(
+        process->history,
+        (struct gap){GAP_UNMATCHED_MARK, .what = "it overlapped another task's in the same thread"});
   process->outcome->tally.scopes += event->bytes == SCOPE_JUDGES;
   while (event->bytes == SCOPE_KEEPS && scope->newest) holdings_keep(scope->newest);
   for (struct holding *holding = scope->newest; event->bytes == SCOPE_JUDGES && holding;
        holding = holding->next) {
     if (!is_answerable(holding)) continue;
-    add_left(&process->outcome->facts, scope, holding, FACT_LEFT_IN_SCOPE, step->stack);
+    add_left(&process->outcome->facts, scope, holding, FACT_LEFT_IN_SCOPE,
+             event->detail ? NULL : step->stack);
     holding->standing = STANDING_LEFT_IN_SCOPE;
   }
   close_scope(scopes, index - 1, event->bytes == SCOPE_IGNORES);
@@ -143,6 +147,12 @@ void scopes_keep(struct process *process, const struct step *step) {
   struct holding *mapping = mappings_holding_at(process, step->event->handle);
   if (mapping) holdings_keep(mapping);
   if (holding && !mapping) holdings_keep(holding);
+}
+
+void scopes_judge(struct process *process) {
+  if (process->scopes.open.count && history_ended_normally(process->outcome))
+    history_add_gap(process->history,
+                    (struct gap){GAP_UNMATCHED_MARK, .what = "one was begun and never ended"});
 }
 
 void scopes_free(struct scopes *scopes) {

@@ -17,7 +17,7 @@ struct scope {
 
 struct scopes {
   LIST(struct scope *) open; // in the order in which they began
-  struct rangemap threads;   // those that have begun one
+  struct rangemap threads;   // those that have had one judged
   // The need after the latest acquisition, which is not believed yet: that may turn out to be a pool's new
   // memory.
   uint64_t pending_need;
@@ -39,4 +39,5 @@ void scopes_keep(struct process *process, const struct step *step);
 void scopes_adopt(struct process *process, struct holding *holding, uint32_t thread);
 void scopes_release(struct holding *holding);
 
+void scopes_judge(struct process *process);
 void scopes_free(struct scopes *scopes);

@@ -49,8 +49,8 @@ static struct curve curve_of(const struct trend *trend, size_t length, bool of_b
   return curve;
 }
 
-static unsigned rises_in(const struct curve *curve, struct reach reach) {
-  unsigned rises = 0;
+static size_t rises_in(const struct curve *curve, struct reach reach) {
+  size_t rises = 0;
   for (size_t i = reach.from; i < reach.to; i++) rises += curve->kept[i + 1] > curve->kept[i];
   return rises;
 }
@@ -116,9 +116,22 @@ static struct reach growing_reach(const struct curve *curve) {
   return rising_troughs(curve);
 }
 
+// A little work may follow the clearing up at the end. That is left out, from the stretch in which it began.
+static size_t length_before_clearing(const struct trend *trend, size_t length) {
+  size_t top = length - 1;
+  for (size_t i = length - 1; i + 3 + length / 10 >= length; i--)
+    if (trend->lowest[i].count > trend->lowest[top].count ||
+        (trend->lowest[i].count == trend->lowest[top].count &&
+         trend->lowest[i].bytes > trend->lowest[top].bytes))
+      top = i;
+  const struct level *last = &trend->lowest[length - 1], *highest = &trend->lowest[top];
+  return last->count < highest->count / 2 || last->bytes < highest->bytes / 2 ? top + 1 : length;
+}
+
 struct rise trend_judge(const struct trend *trend, unsigned least) {
   size_t length = (size_t)((trend->end - trend->start) >> trend->shift); // the last may be unfinished
   if (length < FEWEST_STRETCHES) return (struct rise){0};
+  length = length_before_clearing(trend, length);
   struct curve counts = curve_of(trend, length, false), bytes = curve_of(trend, length, true);
   struct reach reach = growing_reach(&counts);
   if (counts.kept[reach.to] - counts.kept[reach.from] < least) {
@@ -130,5 +143,6 @@ struct rise trend_judge(const struct trend *trend, unsigned least) {
   }
   return (struct rise){
       {counts.kept[reach.to] - counts.kept[reach.from], bytes.kept[reach.to] - bytes.kept[reach.from]},
-      (uint64_t)(reach.to - reach.from) << trend->shift};
+      (uint64_t)(reach.to - reach.from) << trend->shift,
+      trend->latest.bytes > trend->lowest[length - 1].bytes ? trend->latest : trend->lowest[length - 1]};
 }

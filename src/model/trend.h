@@ -27,6 +27,7 @@ void trend_advance(struct trend *trend, uint64_t work, struct level level);
 struct rise {
   struct level by;
   uint64_t over; // how much work; 0 if there is no growth
+  struct level to;
 };
 
 // It must have risen at least `least` times.

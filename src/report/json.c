@@ -148,9 +148,9 @@ static json_t *memory_object(const struct memory_use *use, unsigned pools) {
   json_t *list = json_array();
   for (unsigned pool = 0; pool < POOL_COUNT; pool++)
     if (pools >> pool & 1)
-      json_array_append_new(list, json_pack("{ss so so}", "name", handle_types[TYPE_TORCH_BLOCK + pool].noun,
-                                            "in_use", number(use->in_use[pool]), "cached",
-                                            number(memory_cached(use, pool))));
+      json_array_append_new(list,
+                            json_pack("{ss so so}", "name", pool_name(pool), "in_use",
+                                      number(use->in_use[pool]), "cached", number(memory_cached(use, pool))));
   return json_pack("{so so so}", "total", number(memory_total(use)), "outside", number(use->outside), "pools",
                    list);
 }

@@ -7,7 +7,7 @@ char *memory_sentence(const struct memory_use *use, unsigned pools) {
   for (unsigned pool = 0; pool < POOL_COUNT; pool++)
     if (pools >> pool & 1)
       text_append(&sentence, "%s in use in %s, %s cached by it, ", text_bytes(use->in_use[pool]).text,
-                  handle_types[TYPE_TORCH_BLOCK + pool].noun, text_bytes(memory_cached(use, pool)).text);
+                  pool_name(pool), text_bytes(memory_cached(use, pool)).text);
   text_append(&sentence, "%s outside pools", text_bytes(use->outside).text);
   return sentence;
 }

@@ -67,6 +67,20 @@ CASE(leak_that_grows) {
   }
   acc_malloc(1 << 20); // expect(leak_that_grows): leak growth=None
 }
+CASE(work_after_clearing_up) {
+  for (int i = 0; i < 100; i++) kept[i] = acc_malloc(8), compute(); // expect(work_after_clearing_up): growth severity=warning count=100
+  release_all();
+  for (int i = 0; i < 4; i++) compute();
+}
+CASE(after_the_last_step) {
+  for (int i = 0; i < 20; i++) gputally_step(), compute();
+  for (int i = 0; i < STEPS; i++) kept[i] = acc_malloc(8), compute(); // expect(after_the_last_step): growth severity=warning message~launch
+  release_all();
+}
+CASE(nothing_to_measure_by) {
+  for (int i = 0; i < STEPS; i++) kept[i] = acc_malloc(8); // unchecked(nothing_to_measure_by): keeps growing
+  release_all();
+}
 CASE(burst_at_set_up) {
   for (int i = 0; i < STEPS; i++) kept[i] = acc_malloc(4096), compute();
   for (int i = 0; i < STEPS; i++) compute();
@@ -145,6 +159,7 @@ static void *helper(void *slot) {
 }
 CASE(helper_thread) {
   pthread_t thread;
+  compute();
   gputally_scope_begin("run");
   pthread_create(&thread, NULL, helper, kept);
   pthread_join(thread, NULL);
@@ -170,6 +185,10 @@ CASE(scopes_of_two_threads) {
   gputally_scope_end();
   pthread_barrier_wait(&turn);
   pthread_join(thread, NULL);
+}
+CASE(beginning_without_an_end) {
+  gputally_scope_begin("run"); // unchecked(beginning_without_an_end): never ended
+  compute();
 }
 CASE(end_without_a_beginning) {
   compute();
@@ -205,5 +224,16 @@ CASE(pool_set_up_in_a_scope) {
   gputally_scope_begin("run");
   give_back(carve(100));
   gputally_scope_end();
+  acc_free(arena);
+}
+CASE(pool_inside_a_pool) {
+  char *inner = carve(1000);
+  for (int round = 0; round < 2; round++) {
+    gputally_pool_alloc(inner, 10);
+    gputally_pool_alloc(inner + 10, 10);
+    if (round) gputally_pool_clear(inner, 1000);
+    else gputally_pool_free(inner), gputally_pool_free(inner + 10);
+  }
+  give_back(inner);
   acc_free(arena);
 }

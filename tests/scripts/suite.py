@@ -1,7 +1,9 @@
 """A user's tests, for the pytest plugin. Those whose names end in "fails" must."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
+import gputally
 import pytest
 
 gomp = ctypes.CDLL("libgomp.so.1")
@@ -69,3 +71,21 @@ def test_own_assertion_fails():
 @pytest.mark.gputally(limit="much")
 def test_wrong_marker_fails():
     pass
+
+
+class TestInAClass:
+    def setup_method(self):
+        self.buffer = Buffer(8)
+
+    def test_what_is_kept_on_self(self):
+        self.other = Buffer(8)
+
+
+def test_in_a_worker_that_once_kept_something_fails():
+    def work():
+        with gputally.keeping():
+            gomp.acc_malloc(8)
+        gomp.acc_malloc(8)
+
+    with ThreadPoolExecutor() as workers:
+        workers.submit(work).result()

@@ -88,4 +88,23 @@ def in_scopes():
     print(gputally.running())
 
 
+def in_tasks():
+    import asyncio
+
+    import gputally
+
+    async def task(name, turns):
+        with gputally.scope(name):
+            block = take(8)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            gomp.acc_free(block)
+
+    async def both():
+        with gputally.scope("all"):
+            await asyncio.gather(task("a", 1), task("b", 3))
+
+    asyncio.run(both())
+
+
 globals()[sys.argv[1]]()  # starts

@@ -161,7 +161,8 @@ static unsigned simulate(uint64_t seed, enum pattern pattern) {
 
 static void growth_is_told_from_its_look_alikes(void **state) {
   (void)state;
-  unsigned runs = getenv("GROWTH_RUNS") ? (unsigned)strtoul(getenv("GROWTH_RUNS"), NULL, 10) : 480;
+  const char *wanted = getenv("GROWTH_RUNS");
+  unsigned runs = wanted ? (unsigned)strtoul(wanted, NULL, 10) : 480;
   unsigned wrong[PATTERN_COUNT] = {0}, missed = 0, alarms = 0;
   for (unsigned seed = 0; seed < runs; seed++) {
     enum pattern pattern = seed % PATTERN_COUNT;

@@ -21,6 +21,7 @@ enum {
   END_AND_ASK = 33,
   END_AND_SHOW = 34,
   END_KEEPING_AND_ASK = 35,
+  END_OVERLAPPING = 36,
   CUPY_FOLLOWED = 64,
   CUPY_ALLOC = 65,
   CUPY_FREE = 66,
@@ -58,6 +59,7 @@ static long serve(int request, const void *address, size_t bytes) {
   case GPUTALLY_END: mark_scope_end(slot, 0, SCOPE_JUDGES, 0); break;
   case GPUTALLY_END_KEEPING: mark_scope_end(slot, 0, SCOPE_KEEPS, 0); break;
   case END_IGNORING: mark_scope_end(slot, 0, SCOPE_IGNORES, 0); break;
+  case END_OVERLAPPING: mark_scope_end(slot, 0, SCOPE_OVERLAPS, 0); break;
   case END_AND_ASK: result = ask(slot, SCOPE_JUDGES, (char *)address, bytes); break;
   case END_AND_SHOW: result = ask(slot, SCOPE_IGNORES, (char *)address, bytes); break;
   case END_KEEPING_AND_ASK: result = ask(slot, SCOPE_KEEPS, (char *)address, bytes); break;

@@ -21,7 +21,7 @@ enum {
 static struct function {
   _Atomic(void *) real;
   struct pool_function *named;
-  _Atomic int8_t size, block;
+  _Atomic int size, block;
 } functions[ENTRY_POOL_COUNT];
 static _Atomic uint32_t function_count;
 static _Atomic uint64_t handed_out[REMEMBERED_BLOCKS];
@@ -44,6 +44,7 @@ void *named_pools_hook(const char *symbol, void *real) {
     functions[index].named = named(symbol);
     functions[index].size = functions[index].named->size;
     functions[index].block = functions[index].named->block;
+    functions[index].named->was_found = true;
     functions[index].real = real;
   }
   return index < ENTRY_POOL_COUNT ? (void *)(entry_pools + (size_t)index * ENTRY_HANDOUT_BYTES) : real;
@@ -67,48 +68,53 @@ static uint64_t word_at(uint64_t address) {
 
 // The block is what the call returns, or else what it stores through an argument; the pool itself comes
 // first.
-static int8_t guess_block(const uint64_t *arguments, const uint64_t *before, uint64_t result) {
-  if (result == arguments[0] && word_at(result) != before[0]) return 0; // a structure, returned through it
+static int guess_block(const uint64_t *arguments, const uint64_t *before, uint64_t result) {
+  for (int i = 1; i < GUESSED_ARGUMENTS; i++)
+    if (word_at(arguments[i]) != before[i] && word_at(arguments[i]) >= PAGE_BYTES && !is_address(result))
+      return i;
+  bool first_changed = word_at(arguments[0]) != before[0];
+  if (result == arguments[0] && first_changed) return 0; // a structure, returned through it
   if ((uint32_t)result >= PAGE_BYTES || (result >> 32 && is_address(result))) return POOL_RESULT;
-  for (int8_t i = 1; i <= GUESSED_ARGUMENTS; i++)
-    if (word_at(arguments[i % GUESSED_ARGUMENTS]) != before[i % GUESSED_ARGUMENTS])
-      return (int8_t)(i % GUESSED_ARGUMENTS);
-  return POOL_UNKNOWN;
+  return first_changed ? 0 : POOL_UNKNOWN;
 }
 
 static uint64_t allocate(struct function *function, struct call_frame *frame) {
   const uint64_t *arguments = frame->registers;
-  uint64_t before[GUESSED_ARGUMENTS] = {0};
-  int saved = errno;
-  for (int8_t i = 0; i < GUESSED_ARGUMENTS; i++) {
+  uint64_t before[REGISTER_ARGUMENTS] = {0};
+  int saved = errno, where = function->block;
+  for (int i = 0; i < GUESSED_ARGUMENTS; i++) {
     if (function->size == POOL_UNKNOWN && arguments[i] && !is_address(arguments[i])) function->size = i;
-    if (function->block == POOL_UNKNOWN) before[i] = word_at(arguments[i]);
+    if (where == POOL_UNKNOWN) before[i] = word_at(arguments[i]);
   }
-  bool is_guessing = function->block == POOL_UNKNOWN;
+  if (where >= 0 && arguments[where]) before[where] = *(const uint64_t *)arguments[where];
   errno = saved;
-  uint64_t result = entry_forward_whole(frame, function->real);
+  uint64_t result = entry_forward_whole(frame, function->real), block = 0;
   saved = errno;
-  if (is_guessing && function->block == POOL_UNKNOWN)
-    function->block = guess_block(arguments, before, result);
-  int8_t size = function->size, where = function->block;
-  bool failed = where >= 0 && (!arguments[where] || (result != arguments[where] && (uint32_t)result > 1));
-  uint64_t block = where == POOL_RESULT              ? result
-                   : where == POOL_UNKNOWN || failed ? 0
-                                                     : *(const uint64_t *)arguments[where];
+  if (where == POOL_UNKNOWN) function->block = where = guess_block(arguments, before, result);
+  if (where == POOL_RESULT) block = result;
+  if (where >= 0 && arguments[where]) block = *(const uint64_t *)arguments[where];
+  if (where >= 0 && block == before[where] && result != arguments[where] && (uint32_t)result > 1)
+    block = 0; // it failed
   if (block) *memory_of(block) = block;
   if (block) function->named->was_followed = true;
+  int size = function->size;
   mark_block(&frame->return_address, ROW, EVENT_ACQUIRE, block, size >= 0 ? arguments[size] : 0);
   errno = saved;
   return result;
 }
 
+static bool was_handed_out(uint64_t block) { return block && *memory_of(block) == block; }
+
 static uint64_t release(struct function *function, struct call_frame *frame) {
   const uint64_t *arguments = frame->registers;
-  for (int8_t i = 0; function->block == POOL_UNKNOWN && i < GUESSED_ARGUMENTS; i++)
-    if (arguments[i] && *memory_of(arguments[i]) == arguments[i]) function->block = i;
-  int8_t where = function->block;
-  if (where >= 0) function->named->was_followed = true;
-  if (where >= 0) mark_block(&frame->return_address, ROW, EVENT_RELEASE, arguments[where], 0);
+  for (int i = 0; function->block == POOL_UNKNOWN && i < GUESSED_ARGUMENTS; i++)
+    if (was_handed_out(arguments[i])) function->block = i;
+  int where = function->block;
+  uint64_t block = where >= 0 ? arguments[where] : 0;
+  if (block && function->named->is_indirect) block = *(const uint64_t *)block;
+  function->named->was_called = true;
+  if (was_handed_out(block)) function->named->was_followed = true;
+  mark_block(&frame->return_address, ROW, EVENT_RELEASE, block, 0);
   return entry_forward_whole(frame, function->real);
 }
 

@@ -28,7 +28,7 @@ static _Atomic uint32_t registered_count = 1;
 static const char *narrowed(const wchar_t *wide, char *name) {
   size_t length = 0;
   for (; wide && wide[length] && length < NAME_BYTES - 1; length++)
-    name[length] = wide[length] < 0x80 ? (char)wide[length] : '?';
+    name[length] = (char)(wide[length] < 0x80 ? wide[length] : '?');
   name[length] = '\0';
   return name;
 }

@@ -48,6 +48,7 @@ static void resize_regions(uint64_t domain, const struct nvtx_batch *batch) {
   (void)domain;
   for (size_t i = 0; batch && batch->type == NVTX_VIRTUAL_ADDRESS && i < batch->count; i++) {
     const struct nvtx_range *range = (const void *)(batch->elements + i * batch->stride);
+    mark_block(RETURN_SLOT, ROW, EVENT_TAKE_BACK, range->start, 0);
     mark_block(RETURN_SLOT, ROW, EVENT_ACQUIRE, range->start, range->bytes);
   }
 }

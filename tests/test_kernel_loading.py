@@ -113,7 +113,7 @@ def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
     driver = build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
     program = build("programs/reach_driver.c", f"gcc -g -D_GNU_SOURCE -Wl,-rpath,{driver.parent} -ldl")
     outcome = run("--kernels", program, "lookup", "free both")
-    assert (outcome.status, share(outcome)) == (0, (0, 9))
+    assert (outcome.status, share(outcome)) == (0, (0, 18))
     assert outcome.unchecked == "all kernels: the driver lacks cuDriverGetVersion"
 
 

@@ -86,7 +86,7 @@ struct pool_function {
 };
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
-enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 32 };
+enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 16 };
 struct control {
   uint32_t version;
   uint32_t options;

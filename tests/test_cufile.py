@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import TESTS, needs_gpu, toolkit
 from stand_ins import SHARED, driver, real_library
-from test_scenarios import problems
+from test_scenarios import run_case
 
 SOURCE = TESTS / "scenarios/cufile.c"
 CASES = re.findall(r"^CASE\((\w+)", SOURCE.read_text(), re.M)
@@ -36,16 +36,14 @@ def over_cufile(build, monkeypatch):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_over_a_stand_in(run, over_stand_in, case):
-    outcome = run(over_stand_in, case)
-    assert not list(problems(SOURCE, case, outcome)), outcome.errors
+def test_over_a_stand_in(run, over_stand_in, tmp_path, case):
+    run_case(run, tmp_path, SOURCE, case, over_stand_in, keeps=False)
 
 
 @needs_gpu
 @pytest.mark.parametrize("case", CASES)
 def test_over_the_real_library(run, over_cufile, tmp_path, case):
-    outcome = run(over_cufile, case)
-    assert not list(problems(SOURCE, case, outcome)), outcome.errors + (tmp_path / "cufile.log").read_text()
+    run_case(run, tmp_path, SOURCE, case, over_cufile)
 
 
 def test_an_errno_is_decoded(run, over_stand_in):

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 from harness import GPUTALLY, ROOT, TESTS, line_of, needs_gpu
-from test_scenarios import options_of, problems
+from test_scenarios import run_case
 
 GROUPS = {
     "allocations": "cuMem(Alloc(Pitch|Managed|Host|Async|FromPoolAsync)?|HostAlloc|Create)",
@@ -95,9 +95,8 @@ def both_frameworks():
 
 @needs_gpu
 @pytest.mark.parametrize("case", re.findall(r"^def case_(\w+)", POOLS.read_text(), re.M))
-def test_pools(both_frameworks, run, case):
-    outcome = run(*options_of(POOLS, case), sys.executable, POOLS, case)
-    assert not list(problems(POOLS, case, outcome)), outcome.errors
+def test_pools(both_frameworks, run, tmp_path, case):
+    run_case(run, tmp_path, POOLS, case, sys.executable, POOLS)
 
 
 @needs_gpu

@@ -89,15 +89,22 @@ def problems(source, case, outcome):
         yield f"exit status {outcome.status}, complete {outcome.report['complete']}"
 
 
-@pytest.mark.parametrize(("source", "command", "number", "case"), list(scenarios()))
-def test_scenario(build, run, tmp_path, source, command, number, case):
-    options = options_of(source, case)
-    keep = os.environ.get("KEEP_RECORDINGS") if source.suffix == ".cu" and number == 1 else None
-    outcome = run(*options, *(["-o", "recording"] if keep else []), build(source, command), case)
+def run_case(run, folder, source, case, *command, keeps=True):
+    """Runs it, and requires the findings that the source's comments give."""
+    keep = os.environ.get("KEEP_RECORDINGS") if keeps else None
+    outcome = run(*options_of(source, case), *(["-o", "recording"] if keep else []), *command, case)
     if keep:
-        kept = shutil.copytree(tmp_path / "recording", Path(keep) / f"{source.stem}.{case}")
+        kept = shutil.copytree(folder / "recording", Path(keep) / f"{source.stem}.{case}")
     assert not list(problems(source, case, outcome)), outcome.errors
-    if "nvptx" in command:
-        assert any(call.startswith("cu") for call in outcome.report["checked"]["calls"]), "it ran on the host"
     if keep:
         (kept / "expected.json").write_text(json.dumps(digest(outcome.report)) + "\n")
+    return outcome
+
+
+@pytest.mark.parametrize(("source", "command", "number", "case"), list(scenarios()))
+def test_scenario(build, run, tmp_path, source, command, number, case):
+    outcome = run_case(
+        run, tmp_path, source, case, build(source, command), keeps=source.suffix == ".cu" and number == 1
+    )
+    if "nvptx" in command:
+        assert any(call.startswith("cu") for call in outcome.report["checked"]["calls"]), "it ran on the host"

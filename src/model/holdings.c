@@ -39,11 +39,13 @@ static struct usage *usage_of(struct holdings *holdings, struct fact_key key, ui
   *link = NEW(struct usage);
   bool is_memory = handle_has(key.type, TRAIT_OFFLOAD) ||
                    (handle_has(key.type, TRAIT_ON_DEVICE) && !(flags & EVENT_FOR_OFFLOAD));
-  **link = (struct usage){holdings, key, .is_memory = is_memory, .feeds = pool_fed_from(&key)};
+  **link = (struct usage){holdings, key, .is_memory = is_memory, .pool = (uint8_t)pool_of(key.type),
+                          .feeds = pool_fed_from(&key)};
   return *link;
 }
 
-static void catch_up(struct usage *usage) {
+static __attribute__((noinline)) void catch_up(struct usage *usage) {
+  usage->caught_up = usage->holdings->work[CLOCK_LAUNCHES] + usage->holdings->work[CLOCK_STEPS];
   for (enum clock clock = 0; usage->highs >= HIGHS_BEFORE_A_TREND && clock < CLOCK_COUNT; clock++) {
     uint64_t work = usage->holdings->work[clock];
     if (!usage->trends[clock] && work) {
@@ -55,10 +57,11 @@ static void catch_up(struct usage *usage) {
 }
 
 // `sign` is 1 or -1, in both.
-static void change_level(const struct holding *holding, uint64_t sign) {
+static inline __attribute__((always_inline)) void change_level(const struct holding *holding, uint64_t sign) {
   struct usage *usage = holding->usage;
   if (holding->standing == STANDING_KEPT) return;
-  catch_up(usage);
+  const uint64_t *work = usage->holdings->work;
+  if (usage->caught_up != work[CLOCK_LAUNCHES] + work[CLOCK_STEPS]) catch_up(usage);
   usage->level.count += sign;
   usage->level.bytes += sign * holding->bytes;
   if (usage->level.count <= usage->highest.count && usage->level.bytes <= usage->highest.bytes) return;
@@ -68,9 +71,10 @@ static void change_level(const struct holding *holding, uint64_t sign) {
   for (enum clock clock = 0; clock < CLOCK_COUNT; clock++) usage->since[clock] = usage->holdings->work[clock];
 }
 
-static void change_memory(const struct holding *holding, uint64_t sign) {
+static inline __attribute__((always_inline)) void change_memory(const struct holding *holding,
+                                                                uint64_t sign) {
   struct holdings *holdings = holding->usage->holdings;
-  unsigned pool = pool_of(holding->usage->key.type);
+  unsigned pool = holding->usage->pool;
   if (pool == NO_POOL && !holding->usage->is_memory) return;
   *(pool != NO_POOL             ? &holdings->now.in_use[pool]
     : holding->feeds != NO_POOL ? &holdings->now.reserved[holding->feeds]
@@ -98,7 +102,7 @@ void holdings_add(struct process *process, struct holding *holding, struct fact_
   *holding = (struct holding){usage, .bytes = bytes, .feeds = usage->feeds};
   change_level(holding, 1);
   change_memory(holding, 1);
-  if (pool_of(key.type) != NO_POOL) holdings->pools |= 1u << pool_of(key.type);
+  if (usage->pool != NO_POOL) holdings->pools |= 1u << usage->pool;
   if (holdings->pools) note_peak(holdings, false);
   if (process->scopes.open.count) scopes_adopt(process, holding, thread);
 }
@@ -107,7 +111,7 @@ void holdings_remove(struct holding *holding) {
   if (!holding->usage) return;
   change_level(holding, (uint64_t)-1);
   change_memory(holding, (uint64_t)-1);
-  scopes_release(holding);
+  if (holding->scope) scopes_release(holding);
   holding->usage = NULL;
 }
 

@@ -32,6 +32,8 @@ struct usage {
   bool has_fed_a_pool;
   unsigned highs;                    // how often it has reached a new one
   bool is_memory;                    // of the device, and not inside something else that is counted
+  uint64_t caught_up;                // the sum of the clocks when its trends were last brought up to date
+  uint8_t pool;                      // that its blocks are from, or NO_POOL
   uint8_t feeds;                     // the pool whose memory it acquires, or NO_POOL
   struct trend *trends[CLOCK_COUNT]; // only once it has shown signs of rising
   struct usage *next;                // of the same stack

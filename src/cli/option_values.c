@@ -1,0 +1,116 @@
+#include "cli/option_values.h"
+
+#include "base/text.h"
+#include "cli/pool_option.h"
+#include "format/cuda_symbols.h"
+#include "system/releases.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_DRIVER = 10000, LONGEST_TIMEOUT = 86400 };
+
+static bool refuse_failure(const char *word, struct error *error) {
+  char *known = text_format("error, warning, never");
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) text_append(&known, ", %s", kind_name(kind));
+  error_set(error, "--fail-on does not know '%s'; it takes %s", word, known);
+  free(known);
+  return false;
+}
+
+bool parse_fail_on(struct options *options, const char *list, struct error *error) {
+  char *copy = text_format("%s", list), *rest = copy;
+  bool good = true;
+  options->failing_severities = options->failing_kinds = 0;
+  while (good && rest) {
+    char *word = strsep(&rest, ",");
+    word += strspn(word, " ");
+    enum kind kind;
+    if (!strcmp(word, "error"))
+      options->failing_severities |= 1u << SEVERITY_ERROR;
+    else if (!strcmp(word, "warning"))
+      options->failing_severities |= 1u << SEVERITY_ERROR | 1u << SEVERITY_WARNING;
+    else if (kind_named(word, &kind))
+      options->failing_kinds |= 1u << kind;
+    else if (strcmp(word, "never") != 0)
+      good = refuse_failure(word, error);
+  }
+  free(copy);
+  return good;
+}
+
+bool parse_api_errors(struct options *options, const char *value, struct error *error) {
+  options->run_options &= ~(uint32_t)RUN_ALL_API_ERRORS;
+  if (!strcmp(value, "all")) options->run_options |= RUN_ALL_API_ERRORS;
+  return !strcmp(value, "all") || !strcmp(value, "driver") ||
+         error_set(error, "--api-errors takes driver or all, not '%s'", value);
+}
+
+bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
+  if (!*glob || strchr(glob, '\n'))
+    return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
+  options->run_options |= RUN_KERNELS;
+  text_append(&options->kernel_filter, "%s\n", glob);
+  return strlen(options->kernel_filter) < KERNEL_FILTER_BYTES ||
+         error_set(error, "the globs given to --kernel-filter are longer than %d bytes together",
+                   KERNEL_FILTER_BYTES - 1);
+}
+
+// Users know a driver by either of its numbers.
+bool parse_driver(struct options *options, const char *value, struct error *error) {
+  bool is_numbers = *value && !value[strspn(value, "0123456789.")],
+       is_series = strspn(value, "0123456789") == 3;
+  options->driver = !is_numbers ? 0 : is_series ? release_of_driver(value) : release_read(value, NULL);
+  return (options->driver >= OLDEST_DRIVER && release_exists(options->driver)) ||
+         error_set(error,
+                   "--driver takes a CUDA release such as 11.4, or a driver's version such as 470.57, from "
+                   "CUDA 10.0 on; it does not know '%s'",
+                   value);
+}
+
+bool add_glob(char **globs, const char *option, const char *glob, struct error *error) {
+  if (!*glob || strchr(glob, '\n')) return error_set(error, "%s takes a name, or a glob", option);
+  text_append(globs, "%s\n", glob);
+  return strlen(*globs) < GLOBS_BYTES ||
+         error_set(error, "the names given to %s are longer than %d bytes together", option, GLOBS_BYTES - 1);
+}
+
+bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
+  if (cuda_symbol_provider(glob) == PROVIDER_NONE || strpbrk(glob, " ,\n"))
+    return error_set(
+        error,
+        "--hide-symbol takes one function of the driver, NVML or cuFile, such as cuMemAllocAsync, "
+        "or a glob such as 'cuGraph*'; not '%s'",
+        glob);
+  return add_glob(&options->hidden_symbols, "--hide-symbol", glob, error);
+}
+
+bool parse_pool(struct options *options, const char *value, struct error *error) {
+  struct pool_function pair[2];
+  if (!pool_option_parse(value, pair, error)) return false;
+  for (size_t i = 0; i < COUNT_OF(pair); i++)
+    memcpy(LIST_ADD(options->pool_functions), &pair[i], sizeof *pair);
+  return options->pool_functions.count <= POOL_FUNCTION_LIMIT ||
+         error_set(error, "--pool can be given %d times at most", POOL_FUNCTION_LIMIT / 2);
+}
+
+bool parse_size(struct options *options, const char *value, struct error *error) {
+  static const char units[] = "kMGT";
+  char *unit;
+  double bytes = strtod(value, &unit);
+  unit += strspn(unit, " ");
+  const char *power = *unit ? strchr(units, *unit == 'K' ? 'k' : *unit) : NULL;
+  for (const char *step = units; power && step <= power; step++) bytes *= 1000;
+  unit += power != NULL;
+  bool is_size = (!*unit || !strcmp(unit, "B")) && bytes >= 1 && bytes < 1e18;
+  options->size_limit = is_size ? (uint64_t)bytes : 0;
+  return is_size || error_set(error, "--max-size takes a size such as 500M or 2GB, not '%s'", value);
+}
+
+bool parse_timeout(struct options *options, const char *value, struct error *error) {
+  char *end;
+  long seconds = strtol(value, &end, 10);
+  options->timeout = (unsigned)seconds;
+  return (!*end && seconds > 0 && seconds <= LONGEST_TIMEOUT) ||
+         error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
+}

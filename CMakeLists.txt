@@ -75,6 +75,7 @@ file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
   src/causes/*.c src/doctor/*.c src/report/*.c src/ptx/fatbin.c)
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
+target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++ m)
 
 # What `doctor` starts the driver in.

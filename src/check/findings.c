@@ -8,13 +8,15 @@
 static const struct {
   const char *name;
   bool always_note;
+  const char *summary;
 } kinds[] = {
-#define KIND(id, name, always_note) {name, always_note},
+#define KIND(id, ...) {__VA_ARGS__},
 #include "check/kinds.def"
 #undef KIND
 };
 
 const char *kind_name(enum kind kind) { return kinds[kind].name; }
+const char *kind_summary(enum kind kind) { return kinds[kind].summary; }
 bool kind_is_always_note(enum kind kind) { return kinds[kind].always_note; }
 
 bool kind_named(const char *name, enum kind *kind) {
@@ -25,6 +27,12 @@ bool kind_named(const char *name, enum kind *kind) {
 
 const char *severity_name(enum severity severity) {
   return (const char *[]){"note", "warning", "error"}[severity];
+}
+
+bool finding_counts(const struct finding *finding, struct failing failing) {
+  bool is_enough = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
+  unsigned its_kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
+  return (failing.severities >> finding->severity & 1) || (is_enough && (failing.kinds & its_kinds));
 }
 
 struct finding_key {

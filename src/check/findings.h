@@ -9,7 +9,7 @@
 enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR };
 
 enum kind {
-#define KIND(id, name, always_note) KIND_##id,
+#define KIND(id, ...) KIND_##id,
 #include "check/kinds.def"
 #undef KIND
   KIND_COUNT
@@ -77,6 +77,7 @@ struct findings {
 };
 
 const char *kind_name(enum kind kind);
+const char *kind_summary(enum kind kind);
 bool kind_named(const char *name, enum kind *kind);
 bool kind_is_always_note(enum kind kind);
 const char *severity_name(enum severity severity);
@@ -88,6 +89,12 @@ struct finding *findings_add(struct findings *findings, enum kind kind, enum sev
 static inline bool finding_grows(const struct finding *finding) {
   return finding->rate.count > 0 || finding->rate.bytes > 0;
 }
+
+// What --fail-on names: a bit for each.
+struct failing {
+  unsigned severities, kinds;
+};
+bool finding_counts(const struct finding *finding, struct failing failing);
 
 // The finding of this kind for the cause that `identity` names, which this takes over. A new one has no
 // message yet. It has the worst severity that it is ever given.

@@ -45,7 +45,7 @@ static void write_answer(struct history *history, const struct question *questio
   uint64_t left = bytes_left(&findings), set_up = question->left > left ? question->left - left : 0;
   suppress(answerer->suppressions, &findings);
   size_t failing = 0;
-  LIST_EACH (finding, findings.all) failing += options_fail_on(answerer->options, *finding);
+  LIST_EACH (finding, findings.all) failing += finding_counts(*finding, answerer->options->failing);
   fprintf(out, "%zu %llu %llu\n", failing,
           (unsigned long long)(question->peak > set_up ? question->peak - set_up : 0),
           (unsigned long long)left);

@@ -1,4 +1,5 @@
 // What every command does with a history: check it, write the reports, and choose the exit status.
+#include "base/text.h"
 #include "check/checks.h"
 #include "cli/commands.h"
 #include "report/reports.h"
@@ -39,7 +40,7 @@ static void write_text(const struct report *report, FILE *out) {
 
 static int exit_status(const struct options *options, const struct findings *findings, bool trouble) {
   LIST_EACH (finding, findings->all)
-    if (options_fail_on(options, *finding)) return EXIT_FINDINGS;
+    if (finding_counts(*finding, options->failing)) return EXIT_FINDINGS;
   if (trouble || findings->events_lost) return EXIT_TROUBLE;
   return findings->saw_activity || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
 }
@@ -50,21 +51,45 @@ static bool has_facts(const struct history *history) {
   return false;
 }
 
+// The nearest folder from this one up that has a .git; else this one.
+static char *find_repository(const char *folder) {
+  for (size_t length = folder ? strlen(folder) : 0; length > 1; length--) {
+    if (folder[length] && folder[length] != '/') continue;
+    char *path = text_format("%.*s/.git", (int)length, folder);
+    if (!access(path, F_OK)) {
+      path[length] = '\0';
+      return path;
+    }
+    free(path);
+  }
+  return text_copy(folder);
+}
+
+static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = report_json,
+                                                                 [FILE_SARIF] = report_sarif,
+                                                                 [FILE_JUNIT] = report_junit,
+                                                                 [FILE_MARKDOWN] = report_markdown};
+
 int deliver(const struct options *options, struct suppressions *suppressions, struct findings *findings,
             FILE *text, const struct error *trouble) {
   suppressions_apply(suppressions, findings);
-  char *folder = getcwd(NULL, 0);
-  struct report report = {findings, suppressions, folder, wants_colour(text), options->show_notes};
+  char *folder = getcwd(NULL, 0), *repository = find_repository(folder);
+  struct report report = {findings,           suppressions,        folder,
+                          repository,         GPUTALLY_VERSION,    options->failing,
+                          wants_colour(text), options->show_notes, options->allow_unchecked};
   struct error error;
   bool troubled = trouble;
   write_text(&report, text);
   if (trouble) complain(trouble);
-  if (options->json && !write_file(&report, report_json, options->json, &error)) troubled = complain(&error);
-  if (options->generated_suppressions &&
-      !suppressions_generate(findings, options->generated_suppressions, &error))
+  for (size_t file = 0; file < COUNT_OF(writers); file++)
+    if (options->files[file] && !write_file(&report, writers[file], options->files[file], &error))
+      troubled = complain(&error);
+  if (options->files[FILE_SUPPRESSIONS] &&
+      !suppressions_generate(findings, options->files[FILE_SUPPRESSIONS], &error))
     troubled = complain(&error);
 
   int status = exit_status(options, findings, troubled);
+  free(repository);
   free(folder);
   return status;
 }

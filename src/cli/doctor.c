@@ -73,9 +73,8 @@ int command_doctor(const struct options *options, struct suppressions *suppressi
   bool has_nothing = !doctor.examined.count;
   doctor.is_undecided |= troubled;
   doctor_conclude(&doctor);
-  bool json_is_out = options->json && !strcmp(options->json, "-");
-  int status = has_nothing ? EXIT_TROUBLE
-                           : deliver(options, suppressions, &findings, json_is_out ? stderr : stdout, NULL);
+  FILE *text = options_count_standard_output(options) ? stderr : stdout;
+  int status = has_nothing ? EXIT_TROUBLE : deliver(options, suppressions, &findings, text, NULL);
   findings_free(&findings);
   free(helper);
   free(folder);

@@ -40,9 +40,8 @@ static int dispatch(const struct options *options, struct suppressions *suppress
   struct error error;
   LIST_EACH (path, options->suppressions)
     if (!suppressions_read(suppressions, *path, &error)) return complain(&error);
-  if (!can_write(options->json, options, &error) ||
-      !can_write(options->generated_suppressions, options, &error))
-    return complain(&error);
+  for (enum output_file file = 0; file < FILE_COUNT; file++)
+    if (!can_write(options->files[file], options, &error)) return complain(&error);
   if (options->command == COMMAND_DOCTOR) return command_doctor(options, suppressions);
   return (options->command == COMMAND_RUN ? command_run : command_report)(options, suppressions);
 }

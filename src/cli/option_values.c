@@ -21,17 +21,17 @@ static bool refuse_failure(const char *word, struct error *error) {
 bool parse_fail_on(struct options *options, const char *list, struct error *error) {
   char *copy = text_format("%s", list), *rest = copy;
   bool good = true;
-  options->failing_severities = options->failing_kinds = 0;
+  options->failing.severities = options->failing.kinds = 0;
   while (good && rest) {
     char *word = strsep(&rest, ",");
     word += strspn(word, " ");
     enum kind kind;
     if (!strcmp(word, "error"))
-      options->failing_severities |= 1u << SEVERITY_ERROR;
+      options->failing.severities |= 1u << SEVERITY_ERROR;
     else if (!strcmp(word, "warning"))
-      options->failing_severities |= 1u << SEVERITY_ERROR | 1u << SEVERITY_WARNING;
+      options->failing.severities |= 1u << SEVERITY_ERROR | 1u << SEVERITY_WARNING;
     else if (kind_named(word, &kind))
-      options->failing_kinds |= 1u << kind;
+      options->failing.kinds |= 1u << kind;
     else if (strcmp(word, "never") != 0)
       good = refuse_failure(word, error);
   }

@@ -34,6 +34,7 @@ const char options_usage[] =
     "\n"
     "Reporting\n"
     "  --json FILE              also write the report as JSON; - is standard output\n"
+    "  --sarif, --junit, --markdown FILE   the same for code scanning, CI dashboards and pull requests\n"
     "  --show-notes             list notes too, such as what libraries keep for themselves\n"
     "  --wrapper GLOB           blame the callers of the functions of this name\n"
     "  --suppressions FILE      hide the findings that FILE's rules match\n"
@@ -66,6 +67,9 @@ enum {
   OPTION_STORAGE,
   OPTION_TIMEOUT,
   OPTION_JSON,
+  OPTION_SARIF,
+  OPTION_JUNIT,
+  OPTION_MARKDOWN,
   OPTION_SHOW_NOTES,
   OPTION_WRAPPER,
   OPTION_SUPPRESSIONS,
@@ -92,6 +96,9 @@ static const struct option long_options[] = {
     {"storage", required_argument, NULL, OPTION_STORAGE},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"json", required_argument, NULL, OPTION_JSON},
+    {"sarif", required_argument, NULL, OPTION_SARIF},
+    {"junit", required_argument, NULL, OPTION_JUNIT},
+    {"markdown", required_argument, NULL, OPTION_MARKDOWN},
     {"show-notes", no_argument, NULL, OPTION_SHOW_NOTES},
     {"wrapper", required_argument, NULL, OPTION_WRAPPER},
     {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},
@@ -122,11 +129,14 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_MAX_SIZE: return parse_size(options, optarg, error);
   case OPTION_STORAGE: *LIST_ADD(options->storage) = optarg; break;
   case OPTION_TIMEOUT: return parse_timeout(options, optarg, error);
-  case OPTION_JSON: options->json = optarg; break;
+  case OPTION_JSON: options->files[FILE_JSON] = optarg; break;
+  case OPTION_SARIF: options->files[FILE_SARIF] = optarg; break;
+  case OPTION_JUNIT: options->files[FILE_JUNIT] = optarg; break;
+  case OPTION_MARKDOWN: options->files[FILE_MARKDOWN] = optarg; break;
   case OPTION_SHOW_NOTES: options->show_notes = true; break;
   case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = optarg; break;
   case OPTION_SUPPRESSIONS: *LIST_ADD(options->suppressions) = optarg; break;
-  case OPTION_GEN_SUPPRESSIONS: options->generated_suppressions = optarg; break;
+  case OPTION_GEN_SUPPRESSIONS: options->files[FILE_SUPPRESSIONS] = optarg; break;
   case OPTION_DEBUGINFOD: options->debuginfod = true; break;
   case OPTION_FAIL_ON: return parse_fail_on(options, optarg, error);
   case OPTION_ALLOW_UNCHECKED: options->allow_unchecked = true; break;
@@ -157,6 +167,11 @@ static const char *run_option(const struct options *options) {
 
 static bool check_operands(const struct options *options, struct error *error) {
   const char *of_a_run = run_option(options);
+  for (enum output_file file = 0; file < FILE_COUNT; file++)
+    for (enum output_file earlier = 0; options->files[file] && earlier < file; earlier++)
+      if (options->files[earlier] && !strcmp(options->files[earlier], options->files[file]) &&
+          strcmp(options->files[file], "/dev/null") != 0)
+        return error_set(error, "two reports cannot both be written to %s", options->files[file]);
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   bool is_report = options->command == COMMAND_REPORT, is_doctor = options->command == COMMAND_DOCTOR;
@@ -172,7 +187,7 @@ static bool check_operands(const struct options *options, struct error *error) {
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
-  *options = (struct options){.failing_severities = 1u << SEVERITY_ERROR};
+  *options = (struct options){.failing.severities = 1u << SEVERITY_ERROR};
   const char *first = argc > 1 ? argv[1] : "";
   if (!strcmp(first, "diff") || !strcmp(first, "validate"))
     return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s",
@@ -197,11 +212,11 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   return check_operands(options, error);
 }
 
-bool options_fail_on(const struct options *options, const struct finding *finding) {
-  bool counts = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
-  unsigned kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
-  return (options->failing_severities >> finding->severity & 1) ||
-         (counts && (options->failing_kinds & kinds));
+size_t options_count_standard_output(const struct options *options) {
+  size_t count = 0;
+  for (enum output_file file = 0; file < FILE_COUNT; file++)
+    count += options->files[file] && !strcmp(options->files[file], "-");
+  return count;
 }
 
 void options_free(struct options *options) {

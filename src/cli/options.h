@@ -7,13 +7,17 @@
 
 enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_DOCTOR, COMMAND_HELP, COMMAND_VERSION };
 
+// What is written besides the text report.
+enum output_file { FILE_JSON, FILE_SARIF, FILE_JUNIT, FILE_MARKDOWN, FILE_SUPPRESSIONS, FILE_COUNT };
+
 struct options {
   enum command command;
   char **operands; // the program and its arguments, the recordings, or what to examine; ends with NULL
-  const char *output, *json, *generated_suppressions;
+  const char *output;
+  const char *files[FILE_COUNT]; // NULL where none was asked for; "-" is standard output
   LIST(const char *) suppressions;
-  LIST(const char *) wrappers;                // ends with NULL
-  unsigned failing_severities, failing_kinds; // a bit for each
+  LIST(const char *) wrappers; // ends with NULL
+  struct failing failing;
   uint32_t run_options;
   char *kernel_filter;                   // globs, each ended by a line break; or NULL
   char *hidden_symbols, *steps, *scopes; // likewise
@@ -29,6 +33,6 @@ extern const char options_usage[];
 
 // The options point into `argv`.
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
-// Whether --fail-on counts this finding.
-bool options_fail_on(const struct options *options, const struct finding *finding);
+// How many of the files go to standard output. The text report then keeps out of it.
+size_t options_count_standard_output(const struct options *options);
 void options_free(struct options *options);

@@ -3,10 +3,6 @@
 #include "collect/kept.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-static bool is_standard_output(const char *path) { return path && !strcmp(path, "-"); }
-
 int command_report(const struct options *options, struct suppressions *suppressions) {
   if (!options->debuginfod) unsetenv("DEBUGINFOD_URLS");
   struct history history = {0};
@@ -19,8 +15,7 @@ int command_report(const struct options *options, struct suppressions *suppressi
   }
   int status = EXIT_TROUBLE;
   if (good || history.processes.count) {
-    bool output_is_taken =
-        is_standard_output(options->json) || is_standard_output(options->generated_suppressions);
+    bool output_is_taken = options_count_standard_output(options);
     status =
         conclude(options, suppressions, &history, output_is_taken ? stderr : stdout, good ? NULL : &error);
   } else {

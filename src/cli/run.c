@@ -32,9 +32,10 @@ static void let_go_of_programs_files(int kept) {
   if (files) closedir(files);
 }
 
-static bool names_open_file(const char *path) {
-  return path && (!strcmp(path, "-") || !strncmp(path, "/dev/", strlen("/dev/")) ||
-                  !strncmp(path, "/proc/", strlen("/proc/")));
+static bool writes_to_open_file(const struct options *options) {
+  for (const char *const *path = options->files; path < options->files + FILE_COUNT; path++)
+    if (*path && (text_starts_with(*path, "/dev/") || text_starts_with(*path, "/proc/"))) return true;
+  return options_count_standard_output(options);
 }
 
 // The ends are moved above the standard streams, which may have been closed.
@@ -102,8 +103,7 @@ int command_run(const struct options *options, struct suppressions *suppressions
   pid_t analyst = open_pipe(news) ? fork() : -1;
   if (!analyst) {
     close(news[1]);
-    if (!names_open_file(options->json) && !names_open_file(options->generated_suppressions))
-      let_go_of_programs_files(news[0]);
+    if (!writes_to_open_file(options)) let_go_of_programs_files(news[0]);
     return analyse(options, suppressions,
                    &(struct live_run){.folder = &folder, .program = program, .news = news[0]});
   }

@@ -1,30 +1,12 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "base/text.h"
+#include "report/json_values.h"
 #include "report/wording.h"
 #include "symbols/names.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 enum { SCHEMA = 1 };
-
-static json_t *string(const char *text) {
-  if (!text) return json_null();
-  char *valid = text_escaped(text, false);
-  json_t *value = json_string(valid);
-  free(valid);
-  return value;
-}
-
-static json_t *taken_string(char *text) {
-  json_t *value = string(text);
-  free(text);
-  return value;
-}
-
-static json_t *number(uint64_t value) {
-  return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value);
-}
 
 static json_t *location(const struct report *report, const struct frame *frame) {
   if (!frame) return json_object();
@@ -217,7 +199,5 @@ void report_json(const struct report *report, FILE *out) {
   if (!root) memory_exhausted();
   json_object_set_new(root, "lookups", lookups(report));
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
-  json_dumpf(root, out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
-  fputc('\n', out);
-  json_decref(root);
+  write_document(root, out);
 }

@@ -247,6 +247,19 @@ void report_findings(const struct report *report, FILE *out) {
   table_free(&printer.sources, free);
 }
 
+char *report_finding_text(const struct report *report, const struct finding *finding) {
+  struct report plain = *report;
+  plain.colour = false;
+  char *text;
+  size_t bytes;
+  struct printer printer = {&plain, open_memstream(&text, &bytes), {0}};
+  if (!printer.out) memory_exhausted();
+  put_finding(&printer, finding);
+  if (fclose(printer.out)) memory_exhausted();
+  table_free(&printer.sources, free);
+  return text;
+}
+
 void report_text(const struct report *report, FILE *out) {
   struct printer printer = {report, out, {0}};
   put_observed(&printer);

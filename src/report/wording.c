@@ -99,3 +99,23 @@ char *wording_checked(const struct findings *findings) {
   }
   return sentence;
 }
+
+char *wording_summary(const struct report *report) {
+  const struct findings *findings = report->findings;
+  char *checked = wording_checked(findings);
+  char *summary =
+      text_format("%s, %s. %s%s", text_count(findings_count(findings, SEVERITY_ERROR), "error").text,
+                  text_count(findings_count(findings, SEVERITY_WARNING), "warning").text, checked,
+                  findings->complete ? "" : " The run is incomplete.");
+  free(checked);
+  return summary;
+}
+
+char *wording_title(const struct report *report, const struct finding *finding) {
+  if (!finding->location) return text_copy(finding->message);
+  char *place = wording_place(report, finding->location);
+  char *title = text_format("%s%s%s at %s", kind_name(finding->kind), finding->resource ? " of " : "",
+                            finding->resource ? finding->resource : "", place);
+  free(place);
+  return title;
+}

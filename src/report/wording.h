@@ -17,3 +17,14 @@ char *wording_sighting(const struct sighting *seen);
 
 // "Checked 194 mappings and 12 kernel launches in 1 process."
 char *wording_checked(const struct findings *findings);
+
+// "1 error, 0 warnings. Checked ..."
+char *wording_summary(const struct report *report);
+
+// "leak of device-memory at model.c:41 in set_up_cells"
+char *wording_title(const struct report *report, const struct finding *finding);
+
+// Whether the reports for CI list it.
+static inline bool wording_is_listed(const struct report *report, const struct finding *finding) {
+  return finding->severity > SEVERITY_NOTE || report->show_notes;
+}

@@ -1,0 +1,13 @@
+// Tells a finding again in another run: after a rebuild, with its line moved, from another checkout folder.
+#pragma once
+
+#include "check/findings.h"
+
+struct fingerprint {
+  char text[32];
+};
+
+// One for each finding, in their order and no two alike; to be released with free(). It is made of the kind,
+// the resource, the function and the file's name. Findings that share those are numbered in the order of
+// their lines.
+struct fingerprint *identity_fingerprints(const struct findings *findings);

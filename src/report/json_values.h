@@ -1,0 +1,13 @@
+// Values for the reports that are JSON. Bytes that are not UTF-8 become \xNN.
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+json_t *string(const char *text); // null for NULL
+json_t *taken_string(char *text); // which it releases
+json_t *number(uint64_t value);
+
+// Writes the document, and releases it.
+void write_document(json_t *root, FILE *out);

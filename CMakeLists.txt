@@ -32,7 +32,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
-            src/format/cuda_symbols.c)
+            src/format/cuda_symbols.c src/format/rank.c)
 set_source_files_properties(src/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
@@ -73,7 +73,9 @@ set_target_properties(gputally-kernels PROPERTIES
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
-  src/causes/*.c src/doctor/*.c src/report/*.c src/ptx/fatbin.c)
+  src/causes/*.c src/compare/*.c src/doctor/*.c src/report/*.c src/report/page/*.S src/ptx/fatbin.c)
+file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/report/page/*.html src/report/page/*.css src/report/page/*.js)
+set_source_files_properties(src/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
 target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++ m)
@@ -85,7 +87,7 @@ set_target_properties(gputally-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE
 
 file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gputally ${COMMAND_SOURCES})
-target_link_libraries(gputally PRIVATE analysis)
+target_link_libraries(gputally PRIVATE analysis Threads::Threads)
 target_compile_definitions(gputally PRIVATE
   GPUTALLY_VERSION="${PROJECT_VERSION}" GPUTALLY_RECORDER_FOLDER="../${RECORDER_FOLDER}")
 set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

@@ -66,6 +66,12 @@ void *table_get(const struct table *table, const void *key, size_t bytes) {
   return entry ? entry->value : NULL;
 }
 
+size_t table_number(struct table *table, const void *key, size_t bytes) {
+  void **slot = table_slot(table, key, bytes);
+  if (!*slot) *slot = (void *)table->count;
+  return (size_t)*slot - 1;
+}
+
 const char *table_text(struct table *table, const char *text) {
   return add(table, text, strlen(text) + 1)->key;
 }

@@ -13,6 +13,9 @@ struct table {
 void **table_slot(struct table *table, const void *key, size_t bytes);
 void *table_get(const struct table *table, const void *key, size_t bytes);
 
+// For a table that holds nothing else: numbers its keys from 0, in the order in which they come.
+size_t table_number(struct table *table, const void *key, size_t bytes);
+
 // The table's own copy of `text`: equal texts give the same pointer.
 const char *table_text(struct table *table, const char *text);
 

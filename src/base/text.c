@@ -60,6 +60,26 @@ struct phrase text_count(uint64_t count, const char *noun) {
   return phrase;
 }
 
+struct phrase text_duration(uint64_t nanoseconds) {
+  static const char *const units[] = {"ns", "us", "ms", "s"};
+  double time = (double)nanoseconds;
+  size_t unit = 0;
+  for (; time >= 999.5 && unit + 1 < sizeof units / sizeof *units; unit++) time /= 1000;
+  struct phrase phrase;
+  snprintf(phrase.text, sizeof phrase.text, "%.*f %s",
+           !unit || time >= 99.95 ? 0
+           : time >= 9.995        ? 1
+                                  : 2,
+           time, units[unit]);
+  return phrase;
+}
+
+char *text_shortened(const char *text, size_t bytes) {
+  if (strlen(text) <= bytes) return text_copy(text);
+  while (bytes && (text[bytes] & 0xC0) == 0x80) bytes--;
+  return text_format("%.*s...", (int)bytes, text);
+}
+
 // The length of the UTF-8 sequence at `text`, or 0 if it is not one.
 static size_t decode(const unsigned char *text, uint32_t *character) {
   static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -19,6 +19,10 @@ struct phrase {
 };
 struct phrase text_bytes(uint64_t bytes);                   // "48 bytes", "1.6 MB"
 struct phrase text_count(uint64_t count, const char *noun); // "1 stream", "1,200 code libraries"
+struct phrase text_duration(uint64_t nanoseconds);          // "850 ns", "12.5 ms"
+
+// If it is longer than `bytes`, it is cut between two characters and ends in "...".
+char *text_shortened(const char *text, size_t bytes);
 
 // Valid UTF-8, in which each stray byte has become \xNN. With `for_terminal`, so has each control character
 // but the tab, and each mark that reorders text.

@@ -16,7 +16,8 @@ void checks_run(struct findings *findings, const struct history *history, const 
   *findings = (struct findings){.history = history, .complete = true};
   sites_build(&findings->sites, history, wrapper_globs);
   for (size_t i = 0; i < COUNT_OF(checks); i++)
-    LIST_EACH (process, history->processes) checks[i](findings, *process);
+    LIST_EACH (process, history->processes) checks[i](findings, findings->process = *process);
+  findings->process = NULL;
   check_gaps(findings);
   findings_conclude(findings);
 }
@@ -51,7 +52,7 @@ const char *check_was(const struct handle_type *type, uint64_t count) {
   return count == 1 || handle_has(type, TRAIT_MEMORY) ? "was" : "were";
 }
 
-static char *without_suffixes(char *name) {
+char *check_unversioned(char *name) {
   static const char *const suffixes[] = {"_ptsz", "_ptds", "_v2", "_v3", "_v4"};
   for (size_t i = 0; i < COUNT_OF(suffixes); i++)
     if (text_ends_with(name, suffixes[i])) name[strlen(name) - strlen(suffixes[i])] = '\0';
@@ -99,5 +100,5 @@ char *check_call_name(const struct finding *finding) {
     free(name);
     name = names_bare((*frame)->function);
   }
-  return without_suffixes(name);
+  return check_unversioned(name);
 }

@@ -35,6 +35,9 @@ const char *check_was(const struct handle_type *type, uint64_t count);
 // The call or directive that gives back what this fact is about.
 const char *check_release_advice(const struct fact *fact);
 
+// Cuts endings such as _v2 and _ptsz off a call's name, and returns it.
+char *check_unversioned(char *name);
+
 // The name by which the user made the call, such as cudaMalloc for cuMemAlloc_v2. Released with free().
 char *check_call_name(const struct finding *finding);
 

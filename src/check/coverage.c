@@ -93,10 +93,10 @@ void check_coverage(struct findings *findings, const struct process_history *pro
     const char *part = process->ending == ENDING_EVENTS_LOST || process->ending == ENDING_STILL_RUNNING
                            ? "the rest of"
                            : "leaks in";
-    findings_add_unchecked(
-        findings,
-        text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command),
-        why_unfinished(process));
+    char *what =
+        text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, process->command);
+    if (process->rank.count) text_append(&what, " of rank %u", process->rank.number);
+    findings_add_unchecked(findings, what, why_unfinished(process));
   }
   LIST_EACH (fact, process->facts.all) add_blind_spot(findings, process, *fact);
 }
@@ -125,6 +125,7 @@ static const struct {
     [GAP_NO_WORK] =
         {NULL, "growth is measured by kernel launches or marked steps, and a process had too few of either"},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
+    [GAP_NO_DEVICE_TIMES] = {"times on the device, so the profile has only the host's", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},
     [GAP_SHARED_MEMORY] = {"OpenMP mappings",

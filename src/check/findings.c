@@ -1,6 +1,7 @@
 #include "check/findings.h"
 
 #include "base/text.h"
+#include "check/ranks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +30,12 @@ const char *severity_name(enum severity severity) {
   return (const char *[]){"note", "warning", "error"}[severity];
 }
 
+enum severity severity_named(const char *name) {
+  return !strcmp(name, "note") ? SEVERITY_NOTE : !strcmp(name, "warning") ? SEVERITY_WARNING : SEVERITY_ERROR;
+}
+
 bool finding_counts(const struct finding *finding, struct failing failing) {
+  if (finding->change == CHANGE_UNCHANGED) return false;
   bool is_enough = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
   unsigned its_kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
   return (failing.severities >> finding->severity & 1) || (is_enough && (failing.kinds & its_kinds));
@@ -123,12 +129,15 @@ void findings_attach(const struct findings *findings, struct finding *finding, c
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
   if (!finding->fact) {
     finding->fact = fact;
+    finding->process = findings->process;
     finding->resource = fact->key.type ? fact->key.type->resource : NULL;
     finding->location = site_location(site);
   }
   finding->count += fact->count;
   finding->bytes += fact->bytes;
   add_path(finding, site, fact);
+  if (findings->process && findings->process->rank.count)
+    ranks_count_occurrences(finding, findings->process->rank, fact);
   LIST_EACH (variable, fact->variables) add_variable(finding, variable);
   LIST_EACH (remark, fact->remarks)
     if (remark->role != ROLE_RETURNED)
@@ -224,6 +233,7 @@ void findings_conclude(struct findings *findings) {
     LIST_EACH (name, (*finding)->variables)
       text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
   }
+  ranks_conclude(findings);
   LIST_SORT(findings->all, worst_first);
   table_free(&findings->by_place, NULL);
   table_free(&findings->redirected, NULL);
@@ -244,6 +254,8 @@ const char *findings_verdict(const struct findings *findings) {
 void finding_free(struct finding *finding) {
   free(finding->message);
   free(finding->hint);
+  free(finding->where);
+  free(finding->ranks.items);
   free(finding->paths.items);
   free(finding->related.items);
   free(finding->variables.items);
@@ -263,6 +275,7 @@ void findings_free(struct findings *findings) {
   }
   free(findings->observed.items);
   free(findings->summary);
+  words_free(&findings->outliers);
   table_free(&findings->by_cause, NULL);
   free(findings->all.items);
   free(findings->unchecked.items);

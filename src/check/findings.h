@@ -34,6 +34,16 @@ struct rate {
   enum clock clock;
 };
 
+// Against a baseline. Of one that is gone, it is unknown if the new run could not have shown it.
+enum change { CHANGE_NOT_COMPARED, CHANGE_NEW, CHANGE_WORSE, CHANGE_FIXED, CHANGE_UNKNOWN, CHANGE_UNCHANGED };
+
+struct rank_share {
+  uint32_t rank;
+  bool stands_out;
+  uint64_t count, bytes;
+};
+typedef LIST(struct rank_share) rank_list;
+
 struct finding {
   enum kind kind;
   enum severity severity;
@@ -49,6 +59,11 @@ struct finding {
   struct advice advice;                     // of a finding from findings_add_cause, which has no `explain`
   struct rate rate, rate_so_far;
   const struct process_history *rate_process; // that the latter is of
+  const struct process_history *process;      // of `fact`
+  rank_list ranks;
+  char *where; // on which ranks, in words; or NULL
+  enum change change;
+  const char *worsening; // how, if it is worse
   size_t order;
   bool may_be_late; // of a leak: a release after the CUDA runtime unloaded would have gone unseen
 };
@@ -66,12 +81,15 @@ struct observation {
 
 struct findings {
   const struct history *history;
+  const struct process_history *process; // that is being checked
   struct sites sites;
   struct table by_place, redirected, by_cause;
   struct facts inferred;      // by the checks, from what symbols show
   LIST(struct finding *) all; // worst first, after findings_conclude
   LIST(struct unchecked) unchecked;
   LIST(struct observation) observed;
+  uint32_t rank_count; // of the largest job, or 0
+  struct words outliers;
   char *summary; // what was checked, where that is not a run
   bool complete, events_lost, saw_activity;
 };
@@ -81,6 +99,7 @@ const char *kind_summary(enum kind kind);
 bool kind_named(const char *name, enum kind *kind);
 bool kind_is_always_note(enum kind kind);
 const char *severity_name(enum severity severity);
+enum severity severity_named(const char *name); // an error if it is unknown
 
 // Adds the fact's occurrences, and its remarks, to the finding of this kind and severity at the fact's place.
 struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,

@@ -15,18 +15,22 @@ struct entry {
   size_t index;
 };
 
-// A finding about start-up is known by what is missing, wherever that came to light.
-static char *cause_of(const struct finding *finding) {
-  LIST_EACH (field, finding->advice.fields)
-    if (!strcmp(field->name, "symbol") || !strcmp(field->name, "status")) return text_copy(field->text);
-  char *form = text_copy(finding->message), *out = form;
-  for (const char *in = form; *in;) { // without its paths and versions
+char *identity_of_message(const char *message) {
+  char *form = text_copy(message), *out = form;
+  for (const char *in = form; *in;) {
     size_t length = strcspn(in, " ") + (in[strcspn(in, " ")] == ' ');
     if (strcspn(in, "/0123456789") >= length) out = (char *)memmove(out, in, length) + length;
     in += length;
   }
   *out = '\0';
   return form;
+}
+
+// A finding about start-up is known by what is missing, wherever that came to light.
+static char *cause_of(const struct finding *finding) {
+  LIST_EACH (field, finding->advice.fields)
+    if (!strcmp(field->name, "symbol") || !strcmp(field->name, "status")) return text_copy(field->text);
+  return identity_of_message(finding->message);
 }
 
 static char *place_of(const struct frame *at) {

@@ -11,3 +11,6 @@ struct fingerprint {
 // the resource, the function and the file's name. Findings that share those are numbered in the order of
 // their lines.
 struct fingerprint *identity_fingerprints(const struct findings *findings);
+
+// The message without its paths and versions, to be released with free().
+char *identity_of_message(const char *message);

@@ -138,16 +138,16 @@ static struct finding *add_users(struct findings *findings, const struct fact *f
 }
 
 // The user's own resources in one process, and the findings that they went into.
-struct holder {
+struct user_leak {
   const struct fact *fact;
   struct finding *finding;
 };
-typedef LIST(struct holder) holder_list;
+typedef LIST(struct user_leak) holder_list;
 
 // What a library acquired inside a create call is that handle's. Memory that it took later, as a workspace,
 // is taken to be a leaked handle's too if there is one.
-static const struct holder *holder_of(const struct findings *findings, const holder_list *holders,
-                                      const struct fact *fact) {
+static const struct user_leak *holder_of(const struct findings *findings, const holder_list *holders,
+                                         const struct fact *fact) {
   const struct owner *keeper = check_keeper(findings, fact);
   const struct stack *outer = fact->key.stack->outer;
   if (is_code_or_context(fact->key.type)) return NULL;
@@ -164,22 +164,30 @@ static const struct holder *holder_of(const struct findings *findings, const hol
 // that one was never destroyed. Each handle holds at least one of every such thing.
 static void add_inferred_handle(struct findings *findings, const struct fact *fact,
                                 const struct handle_type *type) {
-  struct fact_key key = fact->key;
+  struct finding *finding = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, type, fact->key.stack);
+  struct fact_key key = finding ? finding->fact->key : fact->key;
   key.type = type;
-  uint64_t bytes = handle_has(fact->key.type, TRAIT_ON_DEVICE) ? fact->bytes : 0;
-  struct finding *finding = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, type, key.stack);
-  if (!finding) {
-    struct fact *handle = facts_add(&findings->inferred, key, 0);
+  key.result = (uint16_t)findings->process->number; // each process has handles of its own
+  struct fact *handle = table_get(&findings->inferred.by_key, &key, sizeof key);
+  if (!handle || !finding) {
+    handle = facts_add(&findings->inferred, key, 0);
     handle->count = fact->count;
     finding = findings_add(findings, KIND_LEAK, SEVERITY_ERROR, handle, explain_leak);
   }
+  uint64_t bytes = handle_has(fact->key.type, TRAIT_ON_DEVICE) ? fact->bytes : 0;
+  uint64_t excess = fact->count < handle->count ? handle->count - fact->count : 0;
+  handle->count -= excess;
+  finding->count -= excess;
+  finding->paths.items->count -= excess;
   finding->bytes += bytes;
-  if (fact->count < finding->count) finding->count = finding->paths.items->count = fact->count;
+  if (!finding->ranks.count) return;
+  finding->ranks.items[finding->ranks.count - 1].count -= excess;
+  finding->ranks.items[finding->ranks.count - 1].bytes += bytes;
 }
 
 static void add_librarys(struct findings *findings, const struct process_history *process,
                          const holder_list *holders, const struct fact *fact) {
-  const struct holder *holder = holder_of(findings, holders, fact);
+  const struct user_leak *holder = holder_of(findings, holders, fact);
   const struct handle_type *created = sites_of(&findings->sites, fact->key.stack)->created;
   if (created && fact->key.kind == FACT_LEAKED && standing_of(fact) != STANDING_KEPT &&
       !is_code_or_context(fact->key.type)) {
@@ -196,8 +204,8 @@ static void add_librarys(struct findings *findings, const struct process_history
 }
 
 static int by_first_use(const void *left, const void *right) {
-  const struct fact_key *a = &((const struct holder *)left)->fact->key,
-                        *b = &((const struct holder *)right)->fact->key;
+  const struct fact_key *a = &((const struct user_leak *)left)->fact->key,
+                        *b = &((const struct user_leak *)right)->fact->key;
   return a->stack != b->stack ? (a->stack->number > b->stack->number ? 1 : -1) : (int)a->kind - (int)b->kind;
 }
 

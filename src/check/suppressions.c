@@ -216,6 +216,13 @@ bool suppressions_generate(const struct findings *findings, const char *path, st
   return good;
 }
 
+void suppressions_hide(const struct suppressions *suppressions, struct findings *findings) {
+  struct suppressions copy = {0};
+  LIST_EACH (rule, suppressions->rules) *LIST_ADD(copy.rules) = *rule;
+  suppressions_apply(&copy, findings);
+  free(copy.rules.items);
+}
+
 void suppressions_free(struct suppressions *suppressions) {
   free(suppressions->rules.items);
   table_free(&suppressions->texts, NULL);

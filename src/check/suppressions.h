@@ -26,6 +26,9 @@ bool suppressions_read(struct suppressions *suppressions, const char *path, stru
 // Removes the findings that a rule matches. The first rule that does is credited.
 void suppressions_apply(struct suppressions *suppressions, struct findings *findings);
 
+// The same, but no rule is credited.
+void suppressions_hide(const struct suppressions *suppressions, struct findings *findings);
+
 // Adds a rule for each error and warning to the file, keeping what it already holds.
 bool suppressions_generate(const struct findings *findings, const char *path, struct error *error);
 

@@ -22,14 +22,6 @@ static uint64_t bytes_left(const struct findings *findings) {
   return bytes;
 }
 
-// The run's own report counts what each rule hides, so this uses a copy.
-static void suppress(const struct suppressions *suppressions, struct findings *findings) {
-  struct suppressions copy = {0};
-  LIST_EACH (rule, suppressions->rules) *LIST_ADD(copy.rules) = *rule;
-  suppressions_apply(&copy, findings);
-  free(copy.rules.items);
-}
-
 static void write_answer(struct history *history, const struct question *question,
                          const struct answerer *answerer, FILE *out) {
   if (!question->scope->facts.all.count) {
@@ -43,7 +35,7 @@ static void write_answer(struct history *history, const struct question *questio
   struct findings findings;
   checks_run(&findings, &view, answerer->options->wrappers.items);
   uint64_t left = bytes_left(&findings), set_up = question->left > left ? question->left - left : 0;
-  suppress(answerer->suppressions, &findings);
+  suppressions_hide(answerer->suppressions, &findings);
   size_t failing = 0;
   LIST_EACH (finding, findings.all) failing += finding_counts(*finding, answerer->options->failing);
   fprintf(out, "%zu %llu %llu\n", failing,

@@ -1,39 +1,29 @@
 // What every command does with a history: check it, write the reports, and choose the exit status.
-#include "base/text.h"
 #include "check/checks.h"
 #include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/progress.h"
+#include "compare/comparison.h"
+#include "report/printer.h"
 #include "report/reports.h"
 #include "symbols/symbolise.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-static bool wants_colour(FILE *out) {
-  const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-  return isatty(fileno(out)) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
-}
 
 static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *),
                        const char *path, struct error *error) {
-  FILE *out = strcmp(path, "-") ? fopen(path, "we") : stdout;
+  FILE *out = files_open(path);
   if (out) write(report, out);
-  bool written = out && !fflush(out) && !ferror(out);
-  int cause = errno;
-  if (out && out != stdout && fclose(out) && written) written = false, cause = errno;
-  return written || error_set(error, "cannot write %s: %s", path, strerror(cause));
+  return files_close(out, path, error);
 }
 
 // In one piece, so that the reports of processes that share a terminal do not interleave.
 static void write_text(const struct report *report, FILE *out) {
-  char *text;
-  size_t bytes;
-  FILE *memory = open_memstream(&text, &bytes);
-  if (!memory) memory_exhausted();
-  report_text(report, memory);
-  if (fclose(memory)) memory_exhausted();
-  fwrite(text, 1, bytes, out);
+  struct string_printer string;
+  report_text(report, printer_to_string(&string, report)->out);
+  char *text = printer_text(&string);
+  fwrite(text, 1, string.bytes, out);
   fflush(out);
   free(text);
 }
@@ -45,61 +35,85 @@ static int exit_status(const struct options *options, const struct findings *fin
   return findings->saw_activity || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
 }
 
-static bool has_facts(const struct history *history) {
-  LIST_EACH (process, history->processes)
-    if ((*process)->facts.all.count) return true;
-  return false;
-}
-
-// The nearest folder from this one up that has a .git; else this one.
-static char *find_repository(const char *folder) {
-  for (size_t length = folder ? strlen(folder) : 0; length > 1; length--) {
-    if (folder[length] && folder[length] != '/') continue;
-    char *path = text_format("%.*s/.git", (int)length, folder);
-    if (!access(path, F_OK)) {
-      path[length] = '\0';
-      return path;
-    }
-    free(path);
+static struct comparison compare_with_baseline(json_t *baseline, const struct report *report) {
+  json_t *document = report_json_document(report);
+  struct comparison comparison = comparison_make(baseline, document, report->show_notes);
+  json_decref(document);
+  LIST_EACH (difference, comparison.all) {
+    if (difference->change == CHANGE_FIXED || difference->change == CHANGE_UNKNOWN) continue;
+    struct finding *finding = report->findings->all.items[difference->index];
+    finding->change = difference->change;
+    finding->worsening = difference->why;
   }
-  return text_copy(folder);
+  return comparison;
 }
 
 static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = report_json,
+                                                                 [FILE_HTML] = report_html,
                                                                  [FILE_SARIF] = report_sarif,
                                                                  [FILE_JUNIT] = report_junit,
                                                                  [FILE_MARKDOWN] = report_markdown};
 
-int deliver(const struct options *options, struct suppressions *suppressions, struct findings *findings,
-            FILE *text, const struct error *trouble) {
-  suppressions_apply(suppressions, findings);
-  char *folder = getcwd(NULL, 0), *repository = find_repository(folder);
-  struct report report = {findings,           suppressions,        folder,
-                          repository,         GPUTALLY_VERSION,    options->failing,
-                          wants_colour(text), options->show_notes, options->allow_unchecked};
+static bool write_files(struct request *request, const struct report *report) {
+  const char *const *files = request->options->files;
   struct error error;
-  bool troubled = trouble;
+  bool troubled = false;
+  for (size_t file = 0; file < COUNT_OF(writers); file++)
+    if (files[file] && !write_file(report, writers[file], files[file], &error)) troubled = complain(&error);
+  if (!trace_file_end(&request->trace, report, &error)) troubled = complain(&error);
+  if (files[FILE_SUPPRESSIONS] && !suppressions_generate(report->findings, files[FILE_SUPPRESSIONS], &error))
+    troubled = complain(&error);
+  return !troubled;
+}
+
+int deliver(struct request *request, struct findings *findings, FILE *text, const struct error *trouble) {
+  const struct options *options = request->options;
+  suppressions_apply(&request->suppressions, findings);
+  char *folder = getcwd(NULL, 0), *repository = files_find_repository(folder);
+  struct report report = {findings,
+                          &request->suppressions,
+                          folder,
+                          repository,
+                          GPUTALLY_VERSION,
+                          options->failing,
+                          files_want_colour(text),
+                          options->show_notes,
+                          options->allow_unchecked,
+                          options->profile,
+                          NULL};
+  struct comparison comparison = {0};
+  if (request->baseline) {
+    comparison = compare_with_baseline(request->baseline, &report);
+    report.comparison = &comparison;
+  }
   write_text(&report, text);
   if (trouble) complain(trouble);
-  for (size_t file = 0; file < COUNT_OF(writers); file++)
-    if (options->files[file] && !write_file(&report, writers[file], options->files[file], &error))
-      troubled = complain(&error);
-  if (options->files[FILE_SUPPRESSIONS] &&
-      !suppressions_generate(findings, options->files[FILE_SUPPRESSIONS], &error))
-    troubled = complain(&error);
-
-  int status = exit_status(options, findings, troubled);
+  bool written = request->writes_text_only || write_files(request, &report);
+  int status = exit_status(options, findings, trouble || !written);
+  comparison_free(&comparison);
   free(repository);
   free(folder);
   return status;
 }
 
-int conclude(const struct options *options, struct suppressions *suppressions, struct history *history,
-             FILE *text, const struct error *trouble) {
-  if (has_facts(history)) symbolise(&history->code, owner_may_be_user);
+static bool needs_symbols(const struct history *history) {
+  LIST_EACH (process, history->processes)
+    if ((*process)->facts.all.count) return true;
+  return history->storied.count || history->costs.all.count;
+}
+
+void find_all(const struct options *options, struct history *history, struct findings *findings) {
+  progress_say("finding source lines");
+  if (needs_symbols(history)) symbolise(&history->code, owner_may_be_user);
+  progress_say("checking");
+  checks_run(findings, history, options->wrappers.items);
+  progress_end();
+}
+
+int conclude(struct request *request, struct history *history, FILE *text, const struct error *trouble) {
   struct findings findings;
-  checks_run(&findings, history, options->wrappers.items);
-  int status = deliver(options, suppressions, &findings, text, trouble);
+  find_all(request->options, history, &findings);
+  int status = deliver(request, &findings, text, trouble);
   findings_free(&findings);
   return status;
 }

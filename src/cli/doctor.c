@@ -51,7 +51,8 @@ static void examine_log_here(struct doctor *doctor) {
     findings_add_unchecked(doctor->findings, text_copy(path), text_copy(error.message));
 }
 
-int command_doctor(const struct options *options, struct suppressions *suppressions) {
+int command_doctor(struct request *request) {
+  const struct options *options = request->options;
   struct error error;
   char *folder = launch_find_helpers(PROBE_FILE_NAME, &error);
   if (!folder) return complain(&error);
@@ -74,7 +75,7 @@ int command_doctor(const struct options *options, struct suppressions *suppressi
   doctor.is_undecided |= troubled;
   doctor_conclude(&doctor);
   FILE *text = options_count_standard_output(options) ? stderr : stdout;
-  int status = has_nothing ? EXIT_TROUBLE : deliver(options, suppressions, &findings, text, NULL);
+  int status = has_nothing ? EXIT_TROUBLE : deliver(request, &findings, text, NULL);
   findings_free(&findings);
   free(helper);
   free(folder);

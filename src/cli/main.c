@@ -34,25 +34,41 @@ static bool can_write(const char *path, const struct options *options, struct er
   return good;
 }
 
-static int dispatch(const struct options *options, struct suppressions *suppressions) {
+// The program is to get the variable, but libdw must not see it.
+static json_t *read_baseline(const struct request *request, struct error *error) {
+  char *servers = request->options->debuginfod ? NULL : text_copy(getenv("DEBUGINFOD_URLS"));
+  if (servers) setenv("DEBUGINFOD_URLS", "", true);
+  json_t *baseline = read_for_comparison(request, request->options->baseline, error);
+  if (servers) setenv("DEBUGINFOD_URLS", servers, true);
+  free(servers);
+  return baseline;
+}
+
+static int dispatch(struct request *request) {
+  static int (*const commands[])(struct request *) = {[COMMAND_RUN] = command_run,
+                                                      [COMMAND_REPORT] = command_report,
+                                                      [COMMAND_DIFF] = command_diff,
+                                                      [COMMAND_DOCTOR] = command_doctor};
+  const struct options *options = request->options;
   if (options->command == COMMAND_HELP) return fputs(options_usage, stdout) < 0 ? EXIT_TROUBLE : 0;
   if (options->command == COMMAND_VERSION) return puts("gputally " GPUTALLY_VERSION) < 0 ? EXIT_TROUBLE : 0;
   struct error error;
   LIST_EACH (path, options->suppressions)
-    if (!suppressions_read(suppressions, *path, &error)) return complain(&error);
+    if (!suppressions_read(&request->suppressions, *path, &error)) return complain(&error);
   for (enum output_file file = 0; file < FILE_COUNT; file++)
     if (!can_write(options->files[file], options, &error)) return complain(&error);
-  if (options->command == COMMAND_DOCTOR) return command_doctor(options, suppressions);
-  return (options->command == COMMAND_RUN ? command_run : command_report)(options, suppressions);
+  if (options->command != COMMAND_RUN && !options->debuginfod) unsetenv("DEBUGINFOD_URLS");
+  if (options->baseline && !(request->baseline = read_baseline(request, &error))) return complain(&error);
+  return commands[options->command](request);
 }
 
 int main(int argc, char **argv) {
   struct options options;
-  struct suppressions suppressions = {0};
+  struct request request = {.options = &options};
   struct error error;
-  int status =
-      options_parse(&options, argc, argv, &error) ? dispatch(&options, &suppressions) : complain(&error);
-  suppressions_free(&suppressions);
+  int status = options_parse(&options, argc, argv, &error) ? dispatch(&request) : complain(&error);
+  json_decref(request.baseline);
+  suppressions_free(&request.suppressions);
   options_free(&options);
   return status;
 }

@@ -9,6 +9,7 @@
 const char options_usage[] =
     "usage: gputally [run] [OPTIONS] [--] PROGRAM [ARG...]   run a program, then report\n"
     "       gputally report [OPTIONS] RECORDING...           report again from recordings\n"
+    "       gputally diff [OPTIONS] OLD NEW                  compare two recordings or JSON reports\n"
     "       gputally doctor [OPTIONS] [FILE|-]...            say why a GPU program will not start: examine\n"
     "                                                        this machine, programs, libraries or a "
     "cufile.log\n"
@@ -21,6 +22,7 @@ const char options_usage[] =
     "  --pool ALLOC,FREE        follow the blocks of the pool that exports these functions\n"
     "  --kernels                check accesses, initialisation and barriers inside kernels\n"
     "  --kernel-filter GLOB     the same, but only in the kernels of this name\n"
+    "  --profile                time calls, kernels and copies, and point out waste\n"
     "  --api-errors driver|all  with all, also catch CUDA runtime errors that never reach the driver\n"
     "  --pretend-device         with no GPU, tell OpenACC and OpenMP programs that there is one\n"
     "  --repair                 unmap stale mappings, so that the program gets past them\n"
@@ -35,6 +37,9 @@ const char options_usage[] =
     "Reporting\n"
     "  --json FILE              also write the report as JSON; - is standard output\n"
     "  --sarif, --junit, --markdown FILE   the same for code scanning, CI dashboards and pull requests\n"
+    "  --html FILE              the same for a browser, with memory over time and flame graphs\n"
+    "  --trace FILE             also write a timeline for Perfetto\n"
+    "  --baseline FILE          fail only for what is new or worse than in this JSON report or recording\n"
     "  --show-notes             list notes too, such as what libraries keep for themselves\n"
     "  --wrapper GLOB           blame the callers of the functions of this name\n"
     "  --suppressions FILE      hide the findings that FILE's rules match\n"
@@ -67,6 +72,10 @@ enum {
   OPTION_STORAGE,
   OPTION_TIMEOUT,
   OPTION_JSON,
+  OPTION_HTML,
+  OPTION_TRACE,
+  OPTION_PROFILE,
+  OPTION_BASELINE,
   OPTION_SARIF,
   OPTION_JUNIT,
   OPTION_MARKDOWN,
@@ -96,6 +105,10 @@ static const struct option long_options[] = {
     {"storage", required_argument, NULL, OPTION_STORAGE},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"json", required_argument, NULL, OPTION_JSON},
+    {"html", required_argument, NULL, OPTION_HTML},
+    {"trace", required_argument, NULL, OPTION_TRACE},
+    {"profile", no_argument, NULL, OPTION_PROFILE},
+    {"baseline", required_argument, NULL, OPTION_BASELINE},
     {"sarif", required_argument, NULL, OPTION_SARIF},
     {"junit", required_argument, NULL, OPTION_JUNIT},
     {"markdown", required_argument, NULL, OPTION_MARKDOWN},
@@ -130,6 +143,10 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_STORAGE: *LIST_ADD(options->storage) = optarg; break;
   case OPTION_TIMEOUT: return parse_timeout(options, optarg, error);
   case OPTION_JSON: options->files[FILE_JSON] = optarg; break;
+  case OPTION_HTML: options->files[FILE_HTML] = optarg; break;
+  case OPTION_TRACE: options->files[FILE_TRACE] = optarg; break;
+  case OPTION_PROFILE: options->profile = true; break;
+  case OPTION_BASELINE: options->baseline = optarg; break;
   case OPTION_SARIF: options->files[FILE_SARIF] = optarg; break;
   case OPTION_JUNIT: options->files[FILE_JUNIT] = optarg; break;
   case OPTION_MARKDOWN: options->files[FILE_MARKDOWN] = optarg; break;
@@ -165,6 +182,16 @@ static const char *run_option(const struct options *options) {
                                                      : NULL;
 }
 
+static bool check_diff(const struct options *options, struct error *error) {
+  for (enum output_file file = 0; file < FILE_COUNT; file++)
+    if (options->files[file] && file != FILE_JSON && file != FILE_MARKDOWN)
+      return error_set(
+          error, "diff writes --json and --markdown; for the others: gputally report --baseline OLD NEW");
+  char *const *operands = options->operands;
+  return (operands[0] && operands[1] && !operands[2]) ||
+         error_set(error, "diff takes two recordings or JSON reports: the old, then the new");
+}
+
 static bool check_operands(const struct options *options, struct error *error) {
   const char *of_a_run = run_option(options);
   for (enum output_file file = 0; file < FILE_COUNT; file++)
@@ -174,14 +201,18 @@ static bool check_operands(const struct options *options, struct error *error) {
         return error_set(error, "two reports cannot both be written to %s", options->files[file]);
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
+  if (options->command >= COMMAND_HELP) return true;
   bool is_report = options->command == COMMAND_REPORT, is_doctor = options->command == COMMAND_DOCTOR;
-  if ((is_report || options->command == COMMAND_RUN) && (options->storage.count || options->timeout))
+  const char *name = is_report ? "a report" : is_doctor ? "doctor" : "diff";
+  if (!is_doctor && (options->storage.count || options->timeout))
     return error_set(error, "--storage and --timeout apply to gputally doctor only");
-  if ((is_report || is_doctor) && of_a_run)
-    return error_set(error, "%s and its like apply to a run, not to %s", of_a_run,
-                     is_report ? "a report" : "doctor");
-  if (!is_report) return true;
-  if (options->driver) return error_set(error, "--driver applies to a run or to doctor, not to a report");
+  if (options->command == COMMAND_RUN) return true;
+  if (of_a_run) return error_set(error, "%s and its like apply to a run, not to %s", of_a_run, name);
+  if (!is_report && (options->profile || options->baseline || options->files[FILE_TRACE]))
+    return error_set(error, "--profile, --trace and --baseline apply to a run or a report, not to %s", name);
+  if (is_doctor) return true;
+  if (options->driver) return error_set(error, "--driver applies to a run or to doctor, not to %s", name);
+  if (!is_report) return check_diff(options, error);
   return options->operands[0] ||
          error_set(error, "no recording to report on; name the folder that was given to --output");
 }
@@ -189,10 +220,11 @@ static bool check_operands(const struct options *options, struct error *error) {
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
   *options = (struct options){.failing.severities = 1u << SEVERITY_ERROR};
   const char *first = argc > 1 ? argv[1] : "";
-  if (!strcmp(first, "diff") || !strcmp(first, "validate"))
+  if (!strcmp(first, "validate"))
     return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s",
                      first, first);
   if (!strcmp(first, "report")) options->command = COMMAND_REPORT;
+  if (!strcmp(first, "diff")) options->command = COMMAND_DIFF;
   if (!strcmp(first, "doctor")) options->command = COMMAND_DOCTOR;
   if (options->command != COMMAND_RUN || !strcmp(first, "run")) argc--, argv++;
   // The program's own options must stay its own, but the other commands' may come anywhere.

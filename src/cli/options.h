@@ -5,15 +5,24 @@
 #include "check/findings.h"
 #include "format/spool.h"
 
-enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_DOCTOR, COMMAND_HELP, COMMAND_VERSION };
+enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_DIFF, COMMAND_DOCTOR, COMMAND_HELP, COMMAND_VERSION };
 
 // What is written besides the text report.
-enum output_file { FILE_JSON, FILE_SARIF, FILE_JUNIT, FILE_MARKDOWN, FILE_SUPPRESSIONS, FILE_COUNT };
+enum output_file {
+  FILE_JSON,
+  FILE_HTML,
+  FILE_SARIF,
+  FILE_JUNIT,
+  FILE_MARKDOWN,
+  FILE_TRACE,
+  FILE_SUPPRESSIONS,
+  FILE_COUNT
+};
 
 struct options {
   enum command command;
   char **operands; // the program and its arguments, the recordings, or what to examine; ends with NULL
-  const char *output;
+  const char *output, *baseline;
   const char *files[FILE_COUNT]; // NULL where none was asked for; "-" is standard output
   LIST(const char *) suppressions;
   LIST(const char *) wrappers; // ends with NULL
@@ -26,7 +35,7 @@ struct options {
   unsigned driver;     // the CUDA release given to --driver, or 0
   unsigned timeout;    // of the probe, in seconds
   LIST(const char *) storage;
-  bool allow_unchecked, show_notes, debuginfod;
+  bool allow_unchecked, show_notes, debuginfod, profile;
 };
 
 extern const char options_usage[];

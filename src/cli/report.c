@@ -1,26 +1,37 @@
 // gputally report
 #include "cli/commands.h"
-#include "collect/kept.h"
+#include "cli/progress.h"
 
-#include <stdlib.h>
-int command_report(const struct options *options, struct suppressions *suppressions) {
-  if (!options->debuginfod) unsetenv("DEBUGINFOD_URLS");
-  struct history history = {0};
-  struct error error;
+bool read_recordings(char *const *paths, const struct words *runs, struct history *history,
+                     struct error *error) {
+  static struct reading_progress progress;
+  progress.done = progress.total = 0;
+  for (char *const *path = paths; *path; path++) progress.total += kept_bytes(*path);
+  progress_begin(&progress);
   bool good = true;
-  for (char **path = options->operands; *path; path++) {
-    if (kept_read(*path, &history, &error)) continue;
-    history_add_gap(&history, (struct gap){GAP_UNREADABLE, .what = error.message});
+  for (char *const *path = paths; *path; path++) {
+    if (kept_read(*path, runs, &progress, history, error)) continue;
+    history_add_gap(history, (struct gap){GAP_UNREADABLE, .what = error->message});
     good = false;
   }
-  int status = EXIT_TROUBLE;
-  if (good || history.processes.count) {
-    bool output_is_taken = options_count_standard_output(options);
-    status =
-        conclude(options, suppressions, &history, output_is_taken ? stderr : stdout, good ? NULL : &error);
-  } else {
-    complain(&error);
-  }
+  progress_end();
+  return good;
+}
+
+int report_on_recordings(struct request *request, char *const *paths, const struct words *runs, FILE *text) {
+  struct history history = {0};
+  struct error error;
+  trace_file_begin(&request->trace, request->options->files[FILE_TRACE], 0, &history);
+  bool good = read_recordings(paths, runs, &history, &error);
+  int status = good || history.processes.count ? conclude(request, &history, text, good ? NULL : &error)
+                                               : complain(&error);
+  trace_file_end(&request->trace, NULL, &error);
   history_free(&history);
   return status;
+}
+
+int command_report(struct request *request) {
+  const struct options *options = request->options;
+  return report_on_recordings(request, options->operands, NULL,
+                              options_count_standard_output(options) ? stderr : stdout);
 }

@@ -2,8 +2,10 @@
 //
 // The program runs beside an analyst, which reads its recording and reports. Their parent only
 // passes on signals and waits. Whatever befalls the analyst, the program runs on.
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/answers.h"
+#include "cli/job.h"
 #include "cli/kernel_cache.h"
 #include "cli/launch.h"
 #include "collect/live.h"
@@ -49,7 +51,30 @@ static bool open_pipe(int ends[2]) {
   return ends[0] >= 0 && ends[1] >= 0;
 }
 
-static int analyse(const struct options *options, struct suppressions *suppressions, struct live_run *run) {
+// Under a launcher, the report may be another rank's to make, or this one's to make for all.
+static int report(struct request *request, struct job *job, struct history *history, bool failed,
+                  const struct error *trouble) {
+  struct words runs = {0};
+  enum job_duty duty = job_leave(job, failed || trouble, &runs);
+  int status = 0;
+  if (duty == JOB_REPORT_OWN) {
+    request->writes_text_only = job->folder;
+    status = conclude(request, history, stderr, trouble);
+    if (job->folder)
+      fprintf(stderr, "gputally: that is rank %u alone; gputally report on the -o folder has every rank\n",
+              job->rank.number);
+  }
+  if (duty == JOB_REPORT_ALL)
+    status = report_on_recordings(request, (char *[]){job->output, NULL}, &runs, stderr);
+  if (duty != JOB_REPORT_OWN && trouble && complain(trouble) && status != EXIT_FINDINGS)
+    status = EXIT_TROUBLE;
+  words_free(&runs);
+  job_free(job);
+  return status;
+}
+
+static int analyse(struct request *request, struct job *job, struct live_run *run, uint64_t origin) {
+  const struct options *options = request->options;
   if (!options->debuginfod) unsetenv("DEBUGINFOD_URLS");
   struct rlimit files; // it keeps two open for each live process
   if (!getrlimit(RLIMIT_NOFILE, &files))
@@ -59,13 +84,14 @@ static int analyse(const struct options *options, struct suppressions *suppressi
     text_append(&command, " %s", *word);
   run->command = command;
 
-  struct answerer answerer = {options, suppressions, run->folder->path};
+  struct answerer answerer = {options, &request->suppressions, run->folder->path};
   struct history history = {.answer = answer_question, .answer_context = &answerer};
   run->size_limit = options->size_limit ? options->size_limit : DEFAULT_SIZE_LIMIT;
   struct error error;
+  if (!job->folder) trace_file_begin(&request->trace, options->files[FILE_TRACE], origin, &history);
   bool kept = live_follow(run, &history, &error);
   run_folder_remove(run->folder);
-  int status = conclude(options, suppressions, &history, stderr, kept ? NULL : &error);
+  int status = report(request, job, &history, run->status != 0, kept ? NULL : &error);
   history_free(&history);
   free(command);
   return status;
@@ -86,27 +112,39 @@ static void pass_on_options(const struct options *options, struct control *contr
     memcpy(&control->pool_functions[control->pool_function_count++], function, sizeof *function);
 }
 
-int command_run(const struct options *options, struct suppressions *suppressions) {
+static uint32_t run_options_of(const struct options *options) {
+  return options->run_options | (options->profile || options->files[FILE_TRACE] ? RUN_PROFILE | RUN_TIMED
+                                 : options->files[FILE_HTML]                    ? RUN_TIMED
+                                                                                : 0);
+}
+
+int command_run(struct request *request) {
+  const struct options *options = request->options;
   struct inherited_signals inherited;
   signals_take_over(&inherited);
   struct error error;
   struct run_folder folder;
-  if (!run_folder_create(&folder, options->output, options->run_options, &error)) return complain(&error);
+  if (!run_folder_create(&folder, options->output, run_options_of(options), &error)) return complain(&error);
   pass_on_options(options, folder.control);
   int status, news[2] = {-1, -1};
+  uint64_t origin = timing_now(), began = clock_steady();
   pid_t program = launch(options->operands, &folder, &inherited, &status, &error);
   if (program < 0) {
     complain(&error);
     run_folder_remove(&folder);
     return status;
   }
+  struct job job;
+  job_join(&job, &folder);
   pid_t analyst = open_pipe(news) ? fork() : -1;
   if (!analyst) {
     close(news[1]);
     if (!writes_to_open_file(options)) let_go_of_programs_files(news[0]);
-    return analyse(options, suppressions,
-                   &(struct live_run){.folder = &folder, .program = program, .news = news[0]});
+    return analyse(request, &job,
+                   &(struct live_run){.folder = &folder, .program = program, .began = began, .news = news[0]},
+                   origin);
   }
+  job_free(&job);
   if (analyst < 0) error_set(&error, "cannot start the analysis: %s", strerror(errno));
 
   let_go_of_programs_files(news[1]);

@@ -1,5 +1,6 @@
 #include "collect/compaction.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "collect/summary.h"
 
@@ -8,16 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { SHORTEST_PAUSE_SECONDS = 1, PAUSE_TO_WORK = 20 };
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 // Readers pass over a name that begins with a dot.
 static char *draft_path(const char *path) {
@@ -44,6 +38,7 @@ static void write_interim(const struct compaction *compaction, struct feed *feed
   struct archive_writer *archive = archive_create(draft, &error);
   if (!archive) _exit(EXIT_FAILURE);
   feed->archive = NULL;
+  feed->history->watcher = NULL;
   feed_describe(feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){ENDING_STILL_RUNNING, 0}, {0}});
   replay_judge(feed->process);
   summary_write(feed->process, archive);
@@ -54,16 +49,16 @@ bool compaction_tend(struct compaction *compaction, struct feed *feed, struct er
   uint64_t position = spool_reader_position(feed->spool);
   bool begins = feed->archive && archive_bytes(feed->archive) > compaction->limit;
   if (!begins &&
-      (!compaction->has_begun || position == compaction->position || now() < compaction->next_time))
+      (!compaction->has_begun || position == compaction->position || clock_seconds() < compaction->next_time))
     return true;
   bool kept = !begins || archive_close(feed->archive, position, error);
   feed->archive = NULL;
-  double start = now();
+  double start = clock_seconds();
   write_interim(compaction, feed);
-  double pause = (now() - start) * PAUSE_TO_WORK;
+  double pause = (clock_seconds() - start) * PAUSE_TO_WORK;
   compaction->has_begun = true;
   compaction->position = position;
-  compaction->next_time = now() + (pause > SHORTEST_PAUSE_SECONDS ? pause : SHORTEST_PAUSE_SECONDS);
+  compaction->next_time = clock_seconds() + (pause > SHORTEST_PAUSE_SECONDS ? pause : SHORTEST_PAUSE_SECONDS);
   return kept;
 }
 

@@ -1,6 +1,7 @@
 #include "collect/feed.h"
 
 #include "check/owners.h"
+#include "collect/kept_sources.h"
 #include "collect/kept_symbols.h"
 #include "collect/summary.h"
 #include "collect/survey.h"
@@ -57,13 +58,15 @@ bool feed_finish(struct feed *feed, struct process_end end, struct error *error)
   if (feed->spool && end.ending != ENDING_EVENTS_LOST && end.ending != ENDING_STILL_RUNNING)
     add_counted_launches(feed);
   if (!replay_has_ended(feed->process))
-    feed_describe(
-        feed, &(struct description){DESCRIBE_END, 2, 0, (uint64_t[]){end.ending, (uint64_t)end.code}, {0}});
+    feed_describe(feed,
+                  &(struct description){
+                      DESCRIBE_END, 3, 0, (uint64_t[]){end.ending, (uint64_t)end.code, feed->elapsed}, {0}});
   const struct process_history *outcome = replay_judge(feed->process);
   if (feed->archive || feed->summary || (outcome->facts.all.count && feed->recycling))
     symbolise(&feed->history->code, owner_may_be_user);
   if (feed->archive) replay_each_address(feed->process, kept_symbols_add, feed->archive);
   if (feed->summary) summary_write(feed->process, feed->archive = feed->summary);
+  if (feed->archive) kept_sources_add(feed->history, outcome, feed->archive);
   if (feed->recycling) survey_process(feed, outcome); // a later report would see other files
   replay_free(feed->process);
   bool kept = !feed->archive ||

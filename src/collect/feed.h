@@ -11,6 +11,7 @@ struct feed {
   struct archive_writer *archive; // may be NULL
   struct archive_writer *summary; // in its place, for feed_finish to write a summary to
   bool recycling;
+  uint64_t elapsed; // for the record of its end, or 0
 };
 
 // Passes on at most about `budget` bytes of what the spool holds, and says how many it did.

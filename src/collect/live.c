@@ -1,5 +1,6 @@
 #include "collect/live.h"
 
+#include "base/clock.h"
 #include "collect/compaction.h"
 
 #include <dirent.h>
@@ -25,6 +26,7 @@ struct follower {
   struct error *error;
   bool kept_all, program_ended;
   int status;
+  uint64_t ended;
   uint32_t spools_seen;
   struct table opened; // the numbers of the spools met so far
   LIST(struct followed) processes;
@@ -75,6 +77,7 @@ static bool is_program(const struct follower *follower, const struct followed *p
 }
 
 static void finish(struct follower *follower, struct followed *process, struct process_end end) {
+  process->feed.elapsed = (follower->program_ended ? follower->ended : clock_steady()) - follower->run->began;
   follower->kept_all &= compaction_finish(&process->compaction, &process->feed, end, follower->error);
   char *path = run_folder_spool_path(follower->run->folder->path, process->number);
   unlink(path);
@@ -106,6 +109,7 @@ static void await_news(struct follower *follower, int milliseconds) {
   struct pollfd news = {.fd = follower->run->news, .events = POLLIN};
   if (poll(&news, 1, milliseconds) <= 0) return;
   follower->program_ended = true;
+  follower->ended = clock_steady();
   // Silence means that the supervisor was killed, and the program goes with it.
   if (read(news.fd, &follower->status, sizeof follower->status) != sizeof follower->status)
     follower->status = SIGKILL;
@@ -165,9 +169,11 @@ static void finish_program(struct follower *follower) {
   if (!follower->processes.count) { // it recorded nothing itself, as with a shell
     if (end.ending == ENDING_EXIT && !control->gap_count && follower->history->processes.count) return;
     struct followed *process = follow(follower, control->spool_names++);
-    uint64_t numbers[] = {(uint64_t)follower->run->program, 0, false};
-    feed_describe(&process->feed,
-                  &(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {follower->run->command}});
+    struct rank rank = rank_of_environment();
+    uint64_t numbers[] = {(uint64_t)follower->run->program, 0, 0, rank.number, rank.count};
+    feed_describe(
+        &process->feed,
+        &(struct description){DESCRIBE_PROCESS, COUNT_OF(numbers), 1, numbers, {follower->run->command}});
   }
   LIST_EACH (process, follower->processes) {
     struct process_end own = {0};
@@ -182,7 +188,7 @@ static void finish_program(struct follower *follower) {
   }
 }
 
-bool live_follow(const struct live_run *run, struct history *history, struct error *error) {
+bool live_follow(struct live_run *run, struct history *history, struct error *error) {
   struct follower follower = {.run = run, .history = history, .error = error, .kept_all = true};
   for (int nap = 1; !follower.program_ended;) {
     size_t bytes = take_turns(&follower, false);
@@ -195,5 +201,6 @@ bool live_follow(const struct live_run *run, struct history *history, struct err
   finish_program(&follower);
   free(follower.processes.items);
   table_free(&follower.opened, NULL);
+  run->status = follower.status;
   return follower.kept_all;
 }

@@ -11,9 +11,11 @@ struct live_run {
   pid_t program;
   const char *command;
   uint64_t size_limit; // of each kept recording
+  uint64_t began;      // by clock_steady
   int news;            // a pipe on which the program's wait status arrives
+  int status;          // that status, afterwards
 };
 
 // Returns when the program has ended, and its children have too or have had a moment to. False if a
 // recording could not be kept; the history is whole all the same.
-bool live_follow(const struct live_run *run, struct history *history, struct error *error);
+bool live_follow(struct live_run *run, struct history *history, struct error *error);

@@ -4,6 +4,7 @@
 #include "format/startup.h"
 #include "model/process.h"
 #include "model/summaries.h"
+#include "model/summary_costs.h"
 
 #include <string.h>
 
@@ -129,13 +130,14 @@ static void put_fact(struct writer *writer, const struct fact *fact) {
       number_of_stack(writer, fact->parent)};
   memcpy(numbers + SUMMARY_FACT - COUNT_OF(fact->numbers), fact->numbers, sizeof fact->numbers);
   if (kernel) memcpy(numbers + SUMMARY_FACT, &kernel->fault, sizeof kernel->fault);
-  put(writer, (struct description){DESCRIBE_FACT,
-                                   kernel ? COUNT_OF(numbers) : SUMMARY_FACT,
-                                   5,
-                                   numbers,
-                                   {fact_kind_names[key->kind], key->type ? key->type->name : "",
-                                    or_empty(fact->name), kernel ? kernel->kernel : "",
-                                    kernel ? kernel->variable : ""}});
+  if (!kernel) memcpy(numbers + SUMMARY_FACT, &fact->overlap, sizeof fact->overlap);
+  put(writer, (struct description){
+                  DESCRIBE_FACT,
+                  kernel ? COUNT_OF(numbers) : SUMMARY_FACT + sizeof fact->overlap / RECORD_WORD,
+                  5,
+                  numbers,
+                  {fact_kind_names[key->kind], key->type ? key->type->name : "", or_empty(fact->name),
+                   kernel ? kernel->kernel : "", kernel ? kernel->variable : ""}});
   LIST_EACH (remark, fact->remarks)
     put(writer, (struct description){
                     DESCRIBE_REMARK,
@@ -168,6 +170,45 @@ static void put_amounts(struct writer *writer) {
           (uint64_t[]){peak->in_use[pool], last->in_use[pool], peak->reserved[pool], last->reserved[pool]});
 }
 
+static void put_story(struct writer *writer, const struct memory_story *story) {
+  LIST_EACH (holder, story->holders)
+    put(writer, (struct description){
+                    DESCRIBE_HOLDER,
+                    SUMMARY_HOLDER,
+                    0,
+                    (uint64_t[]){number_of_stack(writer, holder->stack), holder->at_peak, holder->at_end},
+                    {0}});
+  const struct timeline *timeline = &story->timeline;
+  for (struct column *const *column = timeline->columns; column < timeline->columns + timeline->count;
+       column++) {
+    uint64_t numbers[SUMMARY_COLUMN + 2 * COLUMN_MOST_SHARES] = {timeline->start, timeline->shift,
+                                                                 (*column)->total, (*column)->cached};
+    size_t count = SUMMARY_COLUMN;
+    LIST_EACH (share, (*column)->shares) {
+      numbers[count++] = number_of_stack(writer, share->stack);
+      numbers[count++] = share->bytes;
+    }
+    put(writer, (struct description){DESCRIBE_COLUMN, count, 0, numbers, {0}});
+  }
+}
+
+static void put_costs(struct writer *writer) {
+  LIST_EACH (each, writer->process->costs.all) {
+    const struct cost *cost = *each;
+    uint64_t numbers[SUMMARY_COST] = {cost->key.kind, number_of_stack(writer, cost->key.stack),
+                                      cost->count,    cost->total,
+                                      cost->least,    cost->most,
+                                      cost->bytes};
+    put(writer, (struct description){DESCRIBE_COST, SUMMARY_COST, 1, numbers, {cost->key.name}});
+  }
+  LIST_EACH (each, writer->process->costs.waste) {
+    const struct waste *waste = *each;
+    uint64_t numbers[SUMMARY_WASTE] = {waste->key.kind, number_of_stack(writer, waste->key.stack),
+                                       waste->count, waste->bytes, waste->is_needed};
+    put(writer, (struct description){DESCRIBE_WASTE, SUMMARY_WASTE, 0, numbers, {0}});
+  }
+}
+
 static void put_surroundings(struct writer *writer) {
   const struct history *history = writer->process->history;
   const struct startup *startup = &writer->process->outcome->startup;
@@ -196,9 +237,12 @@ void summary_write(const struct process *process, struct archive_writer *archive
   struct writer writer = {.process = process, .archive = archive};
   const struct process_history *outcome = process->outcome;
   uint64_t flags = (outcome->sees_runtime_errors ? PROCESS_ALL_API_ERRORS : 0) |
-                   (process->history->checks_kernels ? PROCESS_CHECKS_KERNELS : 0);
-  put(&writer,
-      (struct description){DESCRIBE_PROCESS, 3, 1, (uint64_t[]){outcome->pid, 0, flags}, {outcome->command}});
+                   (process->history->checks_kernels ? PROCESS_CHECKS_KERNELS : 0) |
+                   (outcome->is_timed ? PROCESS_IS_TIMED : 0) |
+                   (outcome->is_profiled ? PROCESS_IS_PROFILED : 0);
+  uint64_t numbers[] = {outcome->pid, 0, flags, outcome->rank.number, outcome->rank.count};
+  put(&writer, (struct description){
+                   DESCRIBE_PROCESS, COUNT_OF(numbers), 2, numbers, {outcome->command, outcome->host}});
   uint64_t totals[SUMMARY_TOTALS] = {outcome->events, outcome->used_gpu, outcome->hears_reports,
                                      outcome->startup.last_work, outcome->startup.release};
   put(&writer, (struct description){DESCRIBE_TOTALS, SUMMARY_TOTALS, 0, totals, {0}});
@@ -207,8 +251,11 @@ void summary_write(const struct process *process, struct archive_writer *archive
   RANGEMAP_EACH (entry, &process->stacks)
     number_of_stack(&writer, entry.value); // they tell wrappers from other code
   LIST_EACH (fact, outcome->facts.all) put_fact(&writer, *fact);
+  if (outcome->story) put_story(&writer, outcome->story);
+  put_costs(&writer);
   put(&writer,
-      (struct description){DESCRIBE_END, 2, 0, (uint64_t[]){outcome->ending, (uint64_t)outcome->code}, {0}});
+      (struct description){
+          DESCRIBE_END, 3, 0, (uint64_t[]){outcome->ending, (uint64_t)outcome->code, outcome->elapsed}, {0}});
   struct rangemap *maps[] = {&writer.bases, &writer.addresses, &writer.stacks, &writer.calls};
   for (size_t i = 0; i < COUNT_OF(maps); i++) rangemap_free(maps[i], NULL);
 }

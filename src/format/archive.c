@@ -100,7 +100,7 @@ struct archive_reader {
   FILE *file;
   ZSTD_DCtx *decompressor;
   bool damaged;
-  uint64_t spool_position;
+  uint64_t spool_position, file_bytes;
   uint64_t records[CHUNK_MAX_BYTES / RECORD_WORD];
   char packed[PACKED_MAX_BYTES];
 };
@@ -143,10 +143,12 @@ struct record_span archive_next(struct archive_reader *reader) {
                                         reader->packed, header.packed_bytes) != header.bytes;
   if (reader->damaged) return (struct record_span){0};
   reader->spool_position = header.spool_position;
+  reader->file_bytes += sizeof header + header.packed_bytes;
   return (struct record_span){reader->records, header.bytes};
 }
 
 uint64_t archive_spool_position(const struct archive_reader *reader) { return reader->spool_position; }
+uint64_t archive_bytes_read(const struct archive_reader *reader) { return reader->file_bytes; }
 bool archive_is_damaged(const struct archive_reader *reader) { return reader->damaged; }
 
 void archive_free(struct archive_reader *reader) {

@@ -25,5 +25,6 @@ struct archive_reader *archive_open(const char *path, struct error *error);
 struct record_span archive_next(struct archive_reader *reader);
 // Where in the spool the chunks read so far end.
 uint64_t archive_spool_position(const struct archive_reader *reader);
+uint64_t archive_bytes_read(const struct archive_reader *reader);
 bool archive_is_damaged(const struct archive_reader *reader);
 void archive_free(struct archive_reader *reader);

@@ -64,13 +64,20 @@ enum record_type {
   DESCRIBE_DRIVER = 142,
   DESCRIBE_LIBRARY = 143,
   DESCRIBE_SCRIPT_FRAME = 144,
-  DESCRIBE_TOTALS = 145, // this one and those below make up a summary; see collect/summary.c
+  DESCRIBE_TOTALS = 145, // from here to DESCRIBE_WASTE they make up a summary; see collect/summary.c
   DESCRIBE_USE = 146,
   DESCRIBE_FACT = 147,
   DESCRIBE_VARIABLE = 148,
   DESCRIBE_SETBACK = 149,
   DESCRIBE_REMARK = 150,
   DESCRIBE_AMOUNT = 151,
+  DESCRIBE_HOLDER = 152,
+  DESCRIBE_COLUMN = 153,
+  DESCRIBE_COST = 154,
+  DESCRIBE_WASTE = 155,
+  DESCRIBE_TIMING = 156, // format/timing.h; no part of a summary
+  DESCRIBE_SOURCE = 157,
+  DESCRIPTION_TYPE_LIMIT,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
@@ -102,6 +109,12 @@ struct event {
   uint64_t detail;
 };
 
+// What events are in a process that has PROCESS_IS_TIMED.
+struct timed_event {
+  struct event event;
+  uint64_t time; // timing_now
+};
+
 // The low bits of a mapping event's `detail`. format/presence.h has the rest.
 enum mapping_mode {
   MAPPING_FINALIZE = 1 << 0,        // drop every dynamic reference
@@ -130,7 +143,13 @@ enum { CUFILE_CONTEXT = 1, CUFILE_NAMELESS = 1 };
 // The `bytes` of EVENT_SCOPE_END: what becomes of all that the scope still holds.
 enum scope_end { SCOPE_JUDGES, SCOPE_KEEPS, SCOPE_IGNORES, SCOPE_OVERLAPS };
 
-enum process_flags { PROCESS_INHERITS = 1, PROCESS_ALL_API_ERRORS = 2, PROCESS_CHECKS_KERNELS = 4 };
+enum process_flags {
+  PROCESS_INHERITS = 1,
+  PROCESS_ALL_API_ERRORS = 2,
+  PROCESS_CHECKS_KERNELS = 4,
+  PROCESS_IS_TIMED = 8,
+  PROCESS_IS_PROFILED = 16,
+};
 
 // How a process's recording ended.
 enum ending {
@@ -168,6 +187,7 @@ enum gap_reason {
   GAP_NVTX_RANGES = 19,
   GAP_UNMATCHED_MARK = 20,
   GAP_NO_WORK = 21,
+  GAP_NO_DEVICE_TIMES = 22,
   GAP_REASON_LIMIT
 };
 

@@ -67,7 +67,14 @@ struct spool_header {
 };
 _Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
 
-enum run_options { RUN_ALL_API_ERRORS = 1, RUN_PRETEND_DEVICE = 2, RUN_REPAIR = 4, RUN_KERNELS = 8 };
+enum run_options {
+  RUN_ALL_API_ERRORS = 1,
+  RUN_PRETEND_DEVICE = 2,
+  RUN_REPAIR = 4,
+  RUN_KERNELS = 8,
+  RUN_TIMED = 16,   // events have times
+  RUN_PROFILE = 32, // calls, kernels and copies are timed too
+};
 
 struct control_gap {
   _Atomic uint32_t reason; // an enum gap_reason, stored last

@@ -4,6 +4,7 @@
 #include "model/kernel_faults.h"
 #include "model/process.h"
 #include "model/summaries.h"
+#include "model/summary_costs.h"
 #include "symbols/names.h"
 
 #include <stdlib.h>
@@ -15,6 +16,18 @@ static bool learn_process(struct process *process, const struct description *des
   process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
   process->history->checks_kernels |= description->numbers[2] & PROCESS_CHECKS_KERNELS;
   process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
+  process->outcome->host = table_text(&process->history->code.texts, description->strings[1]);
+  process->outcome->is_timed = description->numbers[2] & PROCESS_IS_TIMED;
+  process->outcome->is_profiled = description->numbers[2] & PROCESS_IS_PROFILED;
+  const uint64_t *rank = description->numbers + 3;
+  if (description->number_count >= 5 && rank[0] < rank[1] && rank[1] <= RANK_LIMIT)
+    process->outcome->rank = (struct rank){(uint32_t)rank[0], (uint32_t)rank[1]};
+  return true;
+}
+
+static bool learn_source(struct process *process, const struct description *description) {
+  sources_keep(process->history->sources, description->strings[0], description->numbers[0],
+               description->strings[1]);
   return true;
 }
 
@@ -136,6 +149,7 @@ static bool learn_end(struct process *process, const struct description *descrip
   if (description->numbers[0] >= ENDING_LIMIT) return false;
   process->outcome->ending = (enum ending)description->numbers[0];
   process->outcome->code = (int)description->numbers[1];
+  if (description->number_count > 2) process->outcome->elapsed = description->numbers[2];
   return process->ended = true;
 }
 
@@ -144,6 +158,7 @@ static const struct {
   size_t least_numbers;
   bool (*learn)(struct process *, const struct description *);
 } description_handlers[] = {
+    {DESCRIBE_TIMING, TIMING_NUMBERS, costs_learn_timing},
     {DESCRIBE_PROCESS, 3, learn_process},
     {DESCRIBE_API, 1, learn_api},
     {DESCRIBE_MODULE, 3, learn_module},
@@ -168,6 +183,11 @@ static const struct {
     {DESCRIBE_SETBACK, SUMMARY_SETBACK, summaries_learn_setback},
     {DESCRIBE_REMARK, SUMMARY_REMARK, summaries_learn_remark},
     {DESCRIBE_AMOUNT, 1, summaries_learn_amount},
+    {DESCRIBE_HOLDER, SUMMARY_HOLDER, summary_costs_learn_holder},
+    {DESCRIBE_COLUMN, SUMMARY_COLUMN, summary_costs_learn_column},
+    {DESCRIBE_COST, SUMMARY_COST, summary_costs_learn_cost},
+    {DESCRIBE_WASTE, SUMMARY_WASTE, summary_costs_learn_waste},
+    {DESCRIBE_SOURCE, 1, learn_source},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
@@ -177,5 +197,6 @@ bool descriptions_learn(struct process *process, const struct record_head *recor
       return description_decode(record, &description) &&
              description.number_count >= description_handlers[i].least_numbers &&
              description_handlers[i].learn(process, &description);
-  return record->type > DESCRIBE_AMOUNT; // padding, or a later version's addition that changes no finding
+  return record->type >=
+         DESCRIPTION_TYPE_LIMIT; // padding, or a later version's addition that changes no finding
 }

@@ -34,6 +34,7 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
   if (!fact) {
     *LIST_ADD(facts->all) = *slot = fact = NEW(struct fact);
     fact->key = key;
+    fact->time = facts->time;
   }
   fact->clock = facts->clock;
   fact->count++;

@@ -71,14 +71,22 @@ struct in_kernel {
   const char *kernel, *variable; // as the linker has them, or empty
 };
 
+// A mapping that was made over an earlier one. It is all zero where there is none.
+struct overlap {
+  int64_t offset; // from the earlier's start
+  uint64_t bytes, earlier_bytes;
+};
+
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
   uint64_t recovered;          // of a failure: how many times a retry then succeeded
   uint64_t numbers[4];         // of the first occurrence
+  struct overlap overlap;      // likewise
   const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
   const char *name;            // of the scope, at the first occurrence; or NULL
+  uint64_t time;               // of the first occurrence, or 0
   uint64_t clock;              // that of the facts, at the last
   remark_list remarks;
   LIST(struct variable) variables;
@@ -88,6 +96,7 @@ struct facts {
   struct table by_key;
   LIST(struct fact *) all; // in order of first occurrence
   uint64_t clock;          // it moves on as each scope begins
+  uint64_t time;           // now, in a timed process
 };
 
 // Adds one occurrence. The fact stays at its address until facts_free.

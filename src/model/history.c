@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_STORIES = 8 };
+
 #define FIELD(name)                                                                                          \
   { #name, offsetof(struct tally, name) }
 const struct tally_field tally_fields[] = {FIELD(allocations),      FIELD(streams),
@@ -30,6 +32,18 @@ struct call_kind *history_call(struct history *history, const char *name, const 
   return *slot;
 }
 
+void history_keep_story(struct history *history, struct process_history *process) {
+  if (!process->story) return;
+  struct process_history **at = LIST_ADD(history->storied);
+  for (; at > history->storied.items && memory_total(&at[-1]->peak) < memory_total(&process->peak); at--)
+    *at = at[-1];
+  *at = process;
+  if (history->storied.count <= MOST_STORIES) return;
+  struct process_history *lowest = history->storied.items[--history->storied.count];
+  memory_story_free(lowest->story);
+  lowest->story = NULL;
+}
+
 void history_add_gap(struct history *history, struct gap gap) {
   gap.what = table_text(&history->code.texts, gap.what);
   gap.why = table_text(&history->code.texts, gap.why ? gap.why : "");
@@ -46,13 +60,25 @@ bool history_failed(const struct process_history *process) {
   return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
 }
 
+uint64_t history_elapsed(const struct history *history) {
+  uint64_t longest = 0;
+  LIST_EACH (process, history->processes)
+    if ((*process)->elapsed > longest) longest = (*process)->elapsed;
+  return longest;
+}
+
 void history_free(struct history *history) {
   LIST_EACH (process, history->processes) {
     facts_free(&(*process)->facts);
     startup_free(&(*process)->startup);
+    memory_story_free((*process)->story);
     free(*process);
   }
   free(history->processes.items);
+  free(history->storied.items);
+  costs_free(&history->costs);
+  if (history->sources) sources_free(history->sources);
+  free(history->sources);
   free(history->gaps.items);
   free(history->lookups.items);
   table_free(&history->lookups_seen, NULL);

@@ -1,10 +1,13 @@
 // All that is kept of a set of recordings once their processes have been replayed: the checks' only input.
 #pragma once
 
+#include "format/rank.h"
 #include "format/record.h"
+#include "model/costs.h"
 #include "model/facts.h"
 #include "model/scopes.h"
 #include "model/startup.h"
+#include "symbols/sources.h"
 
 // What was done from one stack, for telling wrappers from other code.
 struct stack_use {
@@ -33,7 +36,13 @@ static inline uint64_t *tally_count(const struct tally *tally, const struct tall
 
 struct process_history {
   uint64_t pid, events;
-  const char *command;
+  const char *command, *host;
+  struct rank rank;
+  size_t number;      // from 1, in the order in which the processes were met
+  uint64_t elapsed;   // nanoseconds from the start of its run to its end, or 0
+  uint64_t last_time; // the latest that its recording has, or 0
+  bool is_timed, is_profiled;
+  bool is_summary; // its facts are given, not found
   enum ending ending;
   int code; // the exit status, the signal, or the errno that lost events
   bool used_gpu, sees_runtime_errors;
@@ -43,6 +52,15 @@ struct process_history {
   struct tally tally;
   unsigned pools; // a bit for each that was followed
   struct memory_use peak, last;
+  struct memory_story *story; // NULL if it held no memory, or if too many others held more
+};
+
+// Is told of timed processes as they are replayed.
+struct watcher {
+  void (*on_timing)(void *context, const struct process_history *process, const struct timing *timing,
+                    const char *name);
+  void (*on_memory)(void *context, const struct process_history *process, const struct memory_use *use);
+  void *context;
 };
 
 struct gap {
@@ -64,12 +82,19 @@ struct history {
   // NULL unless the processes are live, and may be waiting.
   void (*answer)(struct history *history, const struct question *question, void *context);
   void *answer_context;
+  const struct watcher *watcher; // may be NULL
+  struct costs costs;
+  struct sources *sources;                // NULL until there is a process
+  LIST(struct process_history *) storied; // those that have a story, the highest peak first
+  size_t processes_begun;
   bool checks_kernels; // some process was run with --kernels
 };
 
 // NULL if the type is not one that this version knows.
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
                                const char *type, const char *provider);
+// Keeps the story of a process that has been judged, if its peak is among the highest.
+void history_keep_story(struct history *history, struct process_history *process);
 void history_add_gap(struct history *history, struct gap gap);
 
 static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {
@@ -90,5 +115,8 @@ bool history_ended_normally(const struct process_history *process);
 
 // Whether it ended by a signal, or with a status other than 0.
 bool history_failed(const struct process_history *process);
+
+// The longest time that any of its runs took, in nanoseconds; 0 if that is not known.
+uint64_t history_elapsed(const struct history *history);
 
 void history_free(struct history *history);

@@ -76,23 +76,42 @@ static inline __attribute__((always_inline)) void change_memory(const struct hol
   struct holdings *holdings = holding->usage->holdings;
   unsigned pool = holding->usage->pool;
   if (pool == NO_POOL && !holding->usage->is_memory) return;
+  if (!holdings->is_judged) holders_tick(&holdings->holders, holdings->process->outcome->last_time);
   *(pool != NO_POOL             ? &holdings->now.in_use[pool]
     : holding->feeds != NO_POOL ? &holdings->now.reserved[holding->feeds]
                                 : &holdings->now.outside) += sign * holding->bytes;
-  if (holding->feeds == NO_POOL) holdings->needed += sign * holding->bytes;
+  if (holding->feeds != NO_POOL) return;
+  holdings->needed += sign * holding->bytes;
+  holders_change(&holdings->holders, &holding->usage->account, holding->usage->key.stack,
+                 sign * holding->bytes);
+}
+
+static inline __attribute__((always_inline)) void note_total(const struct usage *usage) {
+  struct holdings *holdings = usage->holdings;
+  if (usage->pool == NO_POOL && !usage->is_memory) return;
+  bool has_pool = holdings->pools || holdings->needed != holdings->now.outside || usage->feeds != NO_POOL;
+  uint64_t total = has_pool ? memory_total(&holdings->now) : holdings->needed;
+  holders_note_total(&holdings->holders, total, total - holdings->needed);
+  const struct watcher *watcher = holdings->process->history->watcher;
+  if (watcher && !holdings->is_judged && holdings->process->outcome->last_time)
+    watcher->on_memory(watcher->context, holdings->process->outcome, &holdings->now);
+}
+
+static void set_peak(struct holdings *holdings) {
+  holdings->peak = holdings->now;
+  if (holdings->holders.total > holdings->peak_total) holdings->peak_total = holdings->holders.total;
+  holdings->peak_needed = holdings->needed;
+  holders_note_peak(&holdings->holders);
 }
 
 // Of the moments within 1% of the most memory, the one at which most of it was needed. A pool's new memory is
 // taken for memory outside it until its first block, so that correction always counts.
 static void note_peak(struct holdings *holdings, bool is_correction) {
-  uint64_t total = memory_total(&holdings->now), margin = holdings->peak_total / 100;
+  uint64_t total = holdings->holders.total, margin = holdings->peak_total / 100;
   bool is_level =
       total + margin >= holdings->peak_total &&
       (holdings->needed > holdings->peak_needed || (is_correction && total >= holdings->peak_total));
-  if (total <= holdings->peak_total + margin && !is_level) return;
-  holdings->peak = holdings->now;
-  if (total > holdings->peak_total) holdings->peak_total = total;
-  holdings->peak_needed = holdings->needed;
+  if (total > holdings->peak_total + margin || is_level) set_peak(holdings);
 }
 
 void holdings_add(struct process *process, struct holding *holding, struct fact_key key, uint64_t bytes,
@@ -103,7 +122,11 @@ void holdings_add(struct process *process, struct holding *holding, struct fact_
   change_level(holding, 1);
   change_memory(holding, 1);
   if (usage->pool != NO_POOL) holdings->pools |= 1u << usage->pool;
-  if (holdings->pools) note_peak(holdings, false);
+  note_total(usage);
+  if (holdings->pools)
+    note_peak(holdings, false);
+  else if (holdings->holders.total > holdings->peak_total)
+    set_peak(holdings);
   if (process->scopes.open.count) scopes_adopt(process, holding, thread);
 }
 
@@ -111,8 +134,18 @@ void holdings_remove(struct holding *holding) {
   if (!holding->usage) return;
   change_level(holding, (uint64_t)-1);
   change_memory(holding, (uint64_t)-1);
+  note_total(holding->usage);
+  holding->usage->returned.count++;
+  holding->usage->returned.bytes += holding->bytes;
   if (holding->scope) scopes_release(holding);
   holding->usage = NULL;
+}
+
+void holdings_sweep(struct holding *holding) {
+  struct usage *usage = holding->usage;
+  uint64_t before = usage ? usage->account.bytes : 0;
+  holdings_remove(holding);
+  if (usage) usage->account.swept += before - usage->account.bytes;
 }
 
 void holdings_give_to_pool(struct process *process, struct holding *holding, unsigned pool) {
@@ -121,6 +154,7 @@ void holdings_give_to_pool(struct process *process, struct holding *holding, uns
   holding->feeds = (uint8_t)pool;
   holding->usage->has_fed_a_pool = true;
   change_memory(holding, 1);
+  note_total(holding->usage);
   note_peak(&process->holdings, true);
   process->scopes.pending_need = 0;
 }
@@ -180,7 +214,14 @@ void holdings_judge(struct process *process) {
       for (struct usage *usage = *first; usage; usage = usage->next)
         if ((usage->has_fed_a_pool || usage->feeds != NO_POOL) == pass && grows(process, usage))
           blocks_grow |= !pass && pool_of(usage->key.type) != NO_POOL;
-  if (process->is_summary) return;
+  if (process->outcome->is_summary) return;
+  LIST_EACH (first, holdings->by_stack)
+    for (const struct usage *usage = *first; usage; usage = usage->next)
+      if (!(usage->key.flags & EVENT_NESTED))
+        costs_note_allocations(&process->costs, usage->key.stack, usage->key.type, usage->returned.count,
+                               usage->returned.bytes, usage->highest.count);
+  process->outcome->story = holders_finish(&holdings->holders, process->outcome->last_time);
+  holdings->is_judged = true;
   process->outcome->pools = holdings->pools;
   process->outcome->peak = holdings->peak;
   process->outcome->last = holdings->now;
@@ -195,4 +236,5 @@ void holdings_free(struct holdings *holdings) {
       free(usage);
     }
   free(holdings->by_stack.items);
+  holders_free(&holdings->holders);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/facts.h"
+#include "model/holders.h"
 #include "model/trend.h"
 
 struct process;
@@ -27,7 +28,8 @@ uint64_t memory_total(const struct memory_use *use);
 struct usage {
   struct holdings *holdings;
   struct fact_key key;
-  struct level level, highest;
+  struct level level, highest, returned;
+  struct account account;
   uint64_t since[CLOCK_COUNT]; // the work done when it began to be followed
   bool has_fed_a_pool;
   unsigned highs;                    // how often it has reached a new one
@@ -50,18 +52,22 @@ struct holding {
 };
 
 struct holdings {
+  struct process *process;
+  struct holders holders;
   LIST(struct usage *) by_stack;
   uint64_t work[CLOCK_COUNT], launches_at_last_step;
   struct memory_use now, peak;
   uint64_t peak_total, peak_needed;
   uint64_t needed; // the memory outside pools, and in use inside them
   unsigned pools;  // a bit for each that has had a block
+  bool is_judged;
 };
 
 // `flags` are the event's, and `thread` is its thread.
 void holdings_add(struct process *process, struct holding *holding, struct fact_key key, uint64_t bytes,
                   uint8_t flags, uint32_t thread);
 void holdings_remove(struct holding *holding); // may be repeated
+void holdings_sweep(struct holding *holding);  // the same, as its context ends
 
 // From now on it counts as that pool's memory, or as kept on purpose.
 void holdings_give_to_pool(struct process *process, struct holding *holding, unsigned pool);

@@ -24,11 +24,18 @@ static struct fact *fact_about(struct process *process, enum fact_kind kind, con
   return fact;
 }
 
+static void note_overlap(struct fact *fact, struct span span, struct span earlier) {
+  if (!fact->overlap.bytes)
+    fact->overlap =
+        (struct overlap){(int64_t)(span.start - earlier.start), span_bytes(span), span_bytes(earlier)};
+}
+
 static struct fact *fact_beside(struct process *process, enum fact_kind kind, const struct step *step,
                                 const struct mapping *earlier) {
   struct fact *fact = process_fact(process, kind, step, step->call->type, step->event->bytes);
   fact_remark(fact, earlier->is_descriptor ? ROLE_POINTER_MAPPED : ROLE_MAPPED, earlier->stack,
               span_bytes(earlier->span));
+  note_overlap(fact, span_of(step), earlier->span);
   present_table_name(process, fact, present_table_name_of(process, step), step->event->handle);
   return fact;
 }
@@ -68,6 +75,7 @@ static void add_mapping(struct process *process, const struct step *step, struct
   if (ghost_is_stale(ghost))
     fact_remark(ghost->cause, span_holds(ghost->span, span) ? ROLE_REUSED_SILENTLY : ROLE_REUSED_FATALLY,
                 step->stack, span_bytes(span));
+  if (ghost_is_stale(ghost)) note_overlap(ghost->cause, span, ghost->span);
   // The program was told that it is present, and maps it all the same: the answer did no harm.
   if (ghost && !ghost->cause && span_holds(span, ghost->span))
     free(rangemap_remove(&table->ghosts, ghost->span.start));
@@ -81,10 +89,11 @@ static void add_mapping(struct process *process, const struct step *step, struct
                               .mode = (uint16_t)event->detail,
                               .is_descriptor = is_descriptor};
   rangemap_put(&table->live, span.start, mapping);
-  if (!is_descriptor)
-    holdings_add(process, &mapping->holding,
-                 (struct fact_key){step->stack, step->call, .type = step->call->type}, span_bytes(span), 0,
-                 event->thread);
+  if (is_descriptor) return;
+  holdings_add(process, &mapping->holding,
+               (struct fact_key){step->stack, step->call, .type = step->call->type}, span_bytes(span), 0,
+               event->thread);
+  costs_note_mapping(&process->costs, step->stack, span.start, span_bytes(span));
 }
 
 static void declare(struct process *process, struct span span) {

@@ -26,7 +26,6 @@ struct process {
   struct process_history *outcome;
   bool inherits; // it was forked from a process that had resources, which its recording does not show
   bool damaged, ended;
-  bool is_summary; // its facts are given, not found
   LIST(struct process_call {
     struct call_kind *kind;
     uint64_t count;
@@ -45,6 +44,7 @@ struct process {
   struct failures failures;
   struct mappings mappings;
   struct holdings holdings;
+  struct costs costs;
   struct scopes scopes;
   struct cufile cufile;
   struct startup_watch startup;
@@ -53,6 +53,10 @@ struct process {
 // NULL if the recording has not described it.
 static inline const struct stack *process_stack(const struct process *process, uint64_t id) {
   return id ? rangemap_get(&process->stacks, id) : process->no_stack;
+}
+
+static inline void process_note_time(struct process *process, uint64_t time) {
+  if (time > process->outcome->last_time) process->outcome->facts.time = process->outcome->last_time = time;
 }
 
 static inline void process_count_launches(struct process *process, uint64_t count) {

@@ -58,7 +58,13 @@ struct process *replay_begin(struct history *history) {
   struct process *process = NEW(struct process);
   process->history = history;
   process->outcome = NEW(struct process_history);
-  *process->outcome = (struct process_history){.command = "", .ending = ENDING_EVENTS_LOST, .code = ENODATA};
+  *process->outcome = (struct process_history){.command = "",
+                                               .host = "",
+                                               .number = ++history->processes_begun,
+                                               .ending = ENDING_EVENTS_LOST,
+                                               .code = ENODATA};
+  if (!history->sources) history->sources = NEW(struct sources);
+  process->holdings.process = process;
   process->no_stack = code_stack(&history->code, NULL, 0);
   return process;
 }
@@ -106,6 +112,8 @@ static bool replay_event(struct process *process, const struct event *event) {
     return false;
   if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
   process->outcome->events++;
+  if (process->outcome->is_timed && event->head.words >= sizeof(struct timed_event) / RECORD_WORD)
+    process_note_time(process, ((const struct timed_event *)event)->time);
   bool is_mark = event->head.type >= EVENT_STEP && event->head.type <= EVENT_KEEP;
   if (step.call && !is_mark) count_call(process, &step);
   if (step.call && event->head.result && startup_absorbs(process, &step)) return true;
@@ -129,7 +137,7 @@ bool replay_records(struct process *process, struct record_span records) {
 }
 
 bool replay_is_unfinished_summary(const struct process *process) {
-  return process->is_summary && process->outcome->ending == ENDING_STILL_RUNNING;
+  return process->outcome->is_summary && process->outcome->ending == ENDING_STILL_RUNNING;
 }
 
 bool replay_has_ended(const struct process *process) { return process->ended; }
@@ -165,11 +173,14 @@ const struct process_history *replay_judge(struct process *process) {
   mappings_finish(process);
   for (const struct tally_field *field = tally_fields; field->name; field++)
     *tally_count(&process->history->tally, field) += *tally_count(&outcome->tally, field);
+  costs_merge(&process->history->costs, &process->costs);
   *LIST_ADD(process->history->processes) = outcome;
   return outcome;
 }
 
 void replay_free(struct process *process) {
+  history_keep_story(process->history, process->outcome);
+  costs_free(&process->costs);
   graphs_free(&process->graphs);
   holdings_free(&process->holdings);
   scopes_free(&process->scopes);

@@ -164,7 +164,7 @@ void resources_sweep(struct process *process, const struct stack *stack, uint64_
           !handle_has(resource->call->type, offload ? TRAIT_OFFLOAD : TRAIT_IN_CONTEXT))
         continue;
       resource->swept_at = stack;
-      holdings_remove(&resource->holding);
+      holdings_sweep(&resource->holding);
       process->resources.swept_count++;
     }
 }

@@ -155,8 +155,8 @@ void startup_finish(struct process *process) {
   const struct module *first = NULL, *second = NULL;
   LIST_EACH (module, startup->modules)
     if (module_is_driver(*module)) *(first ? &second : &first) = *module;
-  if (process->is_summary) watch->misses.count = 0;
-  if (!process->is_summary && (second || (watch->last_open && !first)))
+  if (process->outcome->is_summary) watch->misses.count = 0;
+  if (!process->outcome->is_summary && (second || (watch->last_open && !first)))
     add_setback(process, (struct setback){second ? SETBACK_TWO_DRIVERS : SETBACK_NO_DRIVER, .driver = second},
                 watch->last_open ? watch->last_open : process->no_stack, NULL);
   LIST_EACH (query, watch->queries) add_setback(process, query->setback, query->stack, NULL);

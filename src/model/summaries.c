@@ -20,7 +20,7 @@ static struct fact *latest_fact(const struct process *process) {
 bool summaries_learn_totals(struct process *process, const struct description *description) {
   struct process_history *outcome = process->outcome;
   const uint64_t *numbers = description->numbers;
-  process->is_summary = true;
+  outcome->is_summary = true;
   outcome->events = numbers[0];
   outcome->used_gpu = numbers[1];
   outcome->hears_reports = numbers[2];
@@ -87,6 +87,8 @@ bool summaries_learn_fact(struct process *process, const struct description *des
   fact->parent = rangemap_get(&process->stacks, numbers[8]);
   memcpy(fact->numbers, numbers + 9, sizeof fact->numbers);
   fact->name = kept(process, strings[2]);
+  if (!has_kernel && description->number_count >= SUMMARY_FACT + sizeof fact->overlap / RECORD_WORD)
+    memcpy(&fact->overlap, numbers + SUMMARY_FACT, sizeof fact->overlap);
   if (!has_kernel || fact->in_kernel) return true;
   struct table *texts = &process->history->code.texts;
   fact->in_kernel = NEW(struct in_kernel);

@@ -6,6 +6,7 @@
 #include "record/checker.h"
 #include "record/frame_watch.h"
 #include "record/process.h"
+#include "record/profile/timings.h"
 #include "record/stack.h"
 #include "record/thread.h"
 
@@ -40,7 +41,7 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
 
   struct outer_call outer = self.outer;
   self.outer = (struct outer_call){&frame->return_address, frame->return_address, call.api->runtime};
-  uint64_t result = call.api->handler(&call);
+  uint64_t result = control->options & RUN_PROFILE ? timings_run_call(&call) : call.api->handler(&call);
   self.outer = outer;
   return result;
 }
@@ -56,11 +57,19 @@ void call_take_stack(struct call *call) {
   spool_leave();
 }
 
+static __attribute__((cold)) void tell_stopwatch(struct stopwatch *watch, enum record_type type,
+                                                 const struct event *event) {
+  if (type == EVENT_TRANSFER) watch->bytes += event->bytes ? event->bytes : event->detail;
+  if (type == EVENT_FILE_READ || type == EVENT_FILE_WRITE) watch->bytes += event->bytes;
+  watch->computes |= type == EVENT_CONSTRUCT && event->detail;
+}
+
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
   bool needs_stack =
       type != EVENT_WORK && type != EVENT_PLACE && type != EVENT_STEP && type != EVENT_TAKE_BACK;
   if (!call->stack && needs_stack) take_stack(call);
+  if (call->stopwatch) tell_stopwatch(call->stopwatch, type, event);
   const struct api *api = call->api;
   event->head.type = (uint8_t)type;
   event->head.flags |= call->flags;

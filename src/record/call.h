@@ -9,6 +9,15 @@
 #include "record/entry.h"
 #include "record/spool_writer.h"
 
+struct call;
+
+// What --profile learns of a call while its handler runs.
+struct stopwatch {
+  uint64_t (*hook)(struct call *call); // the one that the call had before
+  uint64_t start, end, bytes;
+  bool computes;
+};
+
 struct call {
   const struct api *api;
   void *real;
@@ -16,7 +25,8 @@ struct call {
   size_t words;                        // of arguments to pass on
   uint8_t flags;                       // the event_flags of its events
   uint32_t stack;                      // taken once, when first needed
-  uint64_t (*hook)(struct call *call); // under --kernels, it stands in for the real function
+  uint64_t (*hook)(struct call *call); // under --kernels and --profile, it stands in for the real function
+  struct stopwatch *stopwatch;
 };
 
 // For a C function of ours that the program or a runtime calls. `slot` is its RETURN_SLOT.

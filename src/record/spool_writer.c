@@ -1,6 +1,8 @@
 #include "record/spool_writer.h"
 
+#include "format/rank.h"
 #include "format/spool.h"
+#include "format/timing.h"
 #include "record/objects.h"
 #include "record/process.h"
 #include "record/spool_file.h"
@@ -10,6 +12,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,6 +25,7 @@ struct spool {
   _Alignas(CACHE_LINE) _Atomic uint64_t segments_open;
   _Atomic int state;
   uint32_t generation;
+  uint32_t event_bytes;
   _Atomic uint32_t counters_taken;
   _Atomic bool described[API_ID_LIMIT];
   _Atomic bool locked; // guards what follows
@@ -136,17 +140,23 @@ void spool_add_description(const struct description *description) {
   if (record) store_head(record, description_encode(description, record));
 }
 
-static struct spool_ticket add_event(struct spool *spool, struct event *event) {
-  struct event *record = reserve(spool, sizeof *event);
-  if (!record) return (struct spool_ticket){0};
+uint32_t spool_thread_number(void) {
   if (!self.id) self.id = atomic_fetch_add(&thread_count, 1) + 1;
-  record->thread = self.id;
+  return self.id;
+}
+
+static struct spool_ticket add_event(struct spool *spool, struct event *event) {
+  size_t bytes = spool->event_bytes;
+  struct event *record = reserve(spool, bytes);
+  if (!record) return (struct spool_ticket){0};
+  if (bytes > sizeof *event) ((struct timed_event *)record)->time = timing_now();
+  record->thread = spool_thread_number();
   record->stack = event->stack;
   record->handle = event->handle;
   record->bytes = event->bytes;
   record->context = event->context;
   record->detail = event->detail;
-  event->head.words = sizeof *event / RECORD_WORD;
+  event->head.words = (uint16_t)(bytes / RECORD_WORD);
   store_head(record, event->head);
   return (struct spool_ticket){record, spool->generation};
 }
@@ -215,6 +225,20 @@ void spool_describe_api(uint16_t id, const char *name, const char *runtime, cons
   atomic_store(described, true);
 }
 
+static void describe_process(const struct spool *spool, uint32_t options) {
+  uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) |
+                   (options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0) |
+                   (options & RUN_KERNELS ? PROCESS_CHECKS_KERNELS : 0) |
+                   (options & RUN_TIMED ? PROCESS_IS_TIMED : 0) |
+                   (options & RUN_PROFILE ? PROCESS_IS_PROFILED : 0);
+  struct rank rank = rank_of_environment();
+  struct utsname machine = {0};
+  uname(&machine);
+  uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags, rank.number, rank.count};
+  spool_add_description(
+      &(struct description){DESCRIBE_PROCESS, 5, 2, numbers, {spool->command, machine.nodename}});
+}
+
 static __attribute__((noinline)) struct spool *open_spool(void) {
   struct control *control = process_control();
   struct spool *spool = the_spool, *none = NULL;
@@ -236,16 +260,11 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
       atomic_fetch_add(&control->unrecorded, 1);
     }
     spool->generation = ++generations;
+    spool->event_bytes = control->options & RUN_TIMED ? sizeof(struct timed_event) : sizeof(struct event);
     spool->state = created ? SPOOL_OPEN : SPOOL_STOPPED;
   }
   unlock(spool, held);
-  if (created) {
-    uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) |
-                     (control->options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0) |
-                     (control->options & RUN_KERNELS ? PROCESS_CHECKS_KERNELS : 0);
-    uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags};
-    spool_add_description(&(struct description){DESCRIBE_PROCESS, 3, 1, numbers, {spool->command}});
-  }
+  if (created) describe_process(spool, control->options);
   return spool;
 }
 

@@ -18,6 +18,7 @@ struct spool_ticket {
 bool spool_enter(void);
 // Differs between a parent and its forked child, so that caches of what the spool holds can be dropped.
 uint32_t spool_generation(void);
+uint32_t spool_thread_number(void); // from 1
 struct spool_ticket spool_add_event(struct event *event);
 // Those of this thread, so that they come before what it records next. Every event does this.
 void spool_record_counted_launches(void);

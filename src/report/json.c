@@ -1,6 +1,9 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "base/text.h"
+#include "report/changes.h"
 #include "report/json_values.h"
+#include "report/memory.h"
+#include "report/profile.h"
 #include "report/wording.h"
 #include "symbols/names.h"
 
@@ -8,22 +11,13 @@
 
 enum { SCHEMA = 1 };
 
-static json_t *location(const struct report *report, const struct frame *frame) {
-  if (!frame) return json_object();
-  return json_pack("{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL),
-                   "line", frame->file ? number(frame->line) : json_null(), "function",
-                   string(frame->function), "module",
-                   string(wording_path(report, frame->address->module->path)), "offset",
-                   frame->address->module->is_script ? json_null() : number(frame->address->offset));
-}
-
 static json_t *stack(const struct report *report, const struct site *site) {
   json_t *frames = json_array();
   size_t next_user = 0;
   LIST_EACH (frame, site->frames) {
     bool is_user = next_user < site->user.count && site->user.items[next_user] == *frame;
     next_user += is_user;
-    json_t *entry = location(report, *frame);
+    json_t *entry = location_json(report, *frame);
     json_object_set_new(entry, "user", json_boolean(is_user));
     json_array_append_new(frames, entry);
   }
@@ -44,12 +38,6 @@ static json_t *kernel_object(const struct in_kernel *details) {
                    has_thread ? triple(fault->thread_block) : json_null(), "offset",
                    has_offset ? json_integer((json_int_t)fault->offset) : json_null(), "size",
                    has_offset ? number(fault->extent) : json_null());
-}
-
-static json_t *strings(const struct words *words) {
-  json_t *list = json_array();
-  LIST_EACH (word, *words) json_array_append_new(list, string(*word));
-  return list;
 }
 
 static void add_advice(const struct report *report, json_t *object, const struct finding *finding) {
@@ -79,6 +67,15 @@ static void add_advice(const struct report *report, json_t *object, const struct
                                   string(seen->first), "last", string(seen->last)));
 }
 
+static json_t *ranks(const struct finding *finding) {
+  json_t *list = json_array();
+  LIST_EACH (share, finding->ranks)
+    json_array_append_new(list, json_pack("{so so so sb}", "rank", number(share->rank), "count",
+                                          number(share->count), "bytes", number(share->bytes), "stands_out",
+                                          share->stands_out));
+  return list;
+}
+
 static json_t *finding_object(const struct report *report, const struct finding *finding) {
   json_t *paths = json_array(), *related = json_array(), *variables = json_array();
   LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
@@ -86,18 +83,18 @@ static json_t *finding_object(const struct report *report, const struct finding 
     json_array_append_new(paths, json_pack("{so so so}", "count", number(path->count), "bytes",
                                            number(path->bytes), "stack", stack(report, path->site)));
   LIST_EACH (place, finding->related)
-    json_array_append_new(related,
-                          json_pack("{ss so so so so so}", "role", wording_role(place->role), "message",
-                                    taken_string(wording_related(report, place)), "count",
-                                    number(place->count), "bytes", number(place->bytes), "location",
-                                    location(report, place->location), "stack", stack(report, place->site)));
+    json_array_append_new(related, json_pack("{ss so so so so so}", "role", wording_role(place->role),
+                                             "message", taken_string(wording_related(report, place)), "count",
+                                             number(place->count), "bytes", number(place->bytes), "location",
+                                             location_json(report, place->location), "stack",
+                                             stack(report, place->site)));
   json_t *object = json_pack(
       "{ss ss so so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
       severity_name(finding->severity), "resource", string(finding->resource), "count",
       number(finding->count), "bytes", number(finding->bytes), "message", string(finding->message), "hint",
-      string(finding->hint ? finding->hint : ""), "location", location(report, finding->location), "stack",
-      finding->fact ? stack(report, finding->paths.items->site) : json_array(), "paths", paths, "related",
-      related, "variables", variables, "kernel",
+      string(finding->hint ? finding->hint : ""), "location", location_json(report, finding->location),
+      "stack", finding->fact ? stack(report, finding->paths.items->site) : json_array(), "paths", paths,
+      "related", related, "variables", variables, "kernel",
       kernel_object(finding->fact ? finding->fact->in_kernel : NULL));
   const struct rate *rate = &finding->rate;
   json_object_set_new(object, "growth",
@@ -105,6 +102,9 @@ static json_t *finding_object(const struct report *report, const struct finding 
                           ? json_null()
                           : json_pack("{sf sf ss}", "count", rate->count, "bytes", rate->bytes, "per",
                                       rate->clock == CLOCK_STEPS ? "step" : "launch"));
+  const struct frame *at = finding->location;
+  json_object_set_new(object, "source", string(wording_source(report, at, at ? at->line : 0)));
+  json_object_set_new(object, "ranks", ranks(finding));
   if (!finding->explain) add_advice(report, object, finding);
   return object;
 }
@@ -126,32 +126,24 @@ static json_t *checked(const struct history *history) {
   return counts;
 }
 
-static json_t *memory_object(const struct memory_use *use, unsigned pools) {
-  json_t *list = json_array();
-  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
-    if (pools >> pool & 1)
-      json_array_append_new(list,
-                            json_pack("{ss so so}", "name", pool_name(pool), "in_use",
-                                      number(use->in_use[pool]), "cached", number(memory_cached(use, pool))));
-  return json_pack("{so so so}", "total", number(memory_total(use)), "outside", number(use->outside), "pools",
-                   list);
+static json_t *seconds(uint64_t nanoseconds) {
+  return nanoseconds ? json_real((double)nanoseconds / 1e9) : json_null();
 }
 
-static json_t *memory(const struct process_history *process) {
-  if (!process->pools) return json_null();
-  return json_pack("{so so}", "peak", memory_object(&process->peak, process->pools), "last",
-                   memory_object(&process->last, process->pools));
+static json_t *process_object(const struct process_history *process) {
+  static const char *const endings[ENDING_LIMIT] = {"unknown", "exit",          "exec",       "exit-in-call",
+                                                    "signal",  "still-running", "events-lost"};
+  return json_pack("{so so ss si so so so so so so}", "pid", number(process->pid), "command",
+                   string(process->command), "ending", endings[process->ending], "code", process->code,
+                   "events", number(process->events), "memory", memory_pools_json(process), "rank",
+                   process->rank.count ? number(process->rank.number) : json_null(), "host",
+                   string(*process->host ? process->host : NULL), "seconds", seconds(process->elapsed),
+                   "peak_bytes", number(memory_total(&process->peak)));
 }
 
 static json_t *processes(const struct history *history) {
-  static const char *const endings[ENDING_LIMIT] = {"unknown", "exit",          "exec",       "exit-in-call",
-                                                    "signal",  "still-running", "events-lost"};
   json_t *list = json_array();
-  LIST_EACH (each, history->processes)
-    json_array_append_new(list, json_pack("{so so ss si so so}", "pid", number((*each)->pid), "command",
-                                          string((*each)->command), "ending", endings[(*each)->ending],
-                                          "code", (*each)->code, "events", number((*each)->events), "memory",
-                                          memory(*each)));
+  LIST_EACH (process, history->processes) json_array_append_new(list, process_object(*process));
   return list;
 }
 
@@ -181,7 +173,7 @@ static json_t *observed(const struct findings *findings) {
   return list;
 }
 
-void report_json(const struct report *report, FILE *out) {
+json_t *report_json_document(const struct report *report) {
   const struct findings *findings = report->findings;
   json_t *list = json_array(), *unchecked = json_array(), *suppressed = json_array();
   LIST_EACH (finding, findings->all) json_array_append_new(list, finding_object(report, *finding));
@@ -199,5 +191,14 @@ void report_json(const struct report *report, FILE *out) {
   if (!root) memory_exhausted();
   json_object_set_new(root, "lookups", lookups(report));
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
-  write_document(root, out);
+  json_object_set_new(root, "peak", memory_peak_json(report));
+  json_object_set_new(root, "seconds", seconds(history_elapsed(findings->history)));
+  json_object_set_new(root, "outliers", strings(&findings->outliers));
+  json_object_set_new(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
+  if (report->comparison) json_object_update_new(root, changes_json(report->comparison));
+  return root;
+}
+
+void report_json(const struct report *report, FILE *out) {
+  write_document(report_json_document(report), out);
 }

@@ -1,41 +1,20 @@
 // Markdown, for a pull request's comment or a job's summary.
-//
-// The user's text appears only inside fenced blocks, where nothing is a link, a tag or a mention.
 #include "base/text.h"
+#include "report/changes.h"
+#include "report/markdown_text.h"
 #include "report/wording.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-// A comment on GitHub holds 65,536 characters.
-enum { FINDINGS_BYTES = 45000, UNCHECKED_BYTES = 10000, LONGEST_ENTRY = 8000 };
-
-// Takes over `text`, and gives how many bytes that took.
-static size_t put_block(FILE *out, char *text) {
-  size_t length = strlen(text), longest = 2;
-  if (length > LONGEST_ENTRY) length = LONGEST_ENTRY;
-  while (length && (text[length] & 0xC0) == 0x80) length--;
-  while (length && text[length - 1] == '\n') length--;
-  text[length] = '\0';
-  for (const char *in = text; (in = strchr(in, '`')); in += strspn(in, "`"))
-    if (strspn(in, "`") > longest) longest = strspn(in, "`");
-  char *fence = memset(memory_zeroed(longest + 2), '`', longest + 1);
-  int written = fprintf(out, "\n%stext\n%s\n%s\n", fence, text, fence);
-  free(fence);
-  free(text);
-  return written > 0 ? (size_t)written : 0;
-}
+enum { UNCHECKED_BYTES = 10000 };
 
 static void put_findings(const struct report *report, FILE *out) {
-  size_t bytes = 0, left_out = 0;
-  LIST_EACH (finding, report->findings->all) {
-    if (!wording_is_listed(report, *finding)) continue;
-    if (bytes < FINDINGS_BYTES - LONGEST_ENTRY)
-      bytes += put_block(out, report_finding_text(report, *finding));
-    else
-      left_out++;
-  }
-  if (left_out) fprintf(out, "\nAnd %s; `--json` lists them.\n", text_count(left_out, "more finding").text);
+  struct markdown_blocks blocks = {out, .room = MARKDOWN_ROOM};
+  LIST_EACH (finding, report->findings->all)
+    if (wording_is_listed(report, *finding) && (*finding)->change != CHANGE_UNCHANGED)
+      markdown_add_block(&blocks, report_finding_text(report, *finding));
+  markdown_end_blocks(&blocks, "more finding", "`--json`");
 }
 
 static void put_unchecked(const struct findings *findings, FILE *out) {
@@ -51,7 +30,7 @@ static void put_unchecked(const struct findings *findings, FILE *out) {
     free(line);
   }
   fputs("\n#### Not checked\n", out);
-  put_block(out, list);
+  markdown_put_block(out, list);
   if (shown < findings->unchecked.count)
     fprintf(out, "\nAnd %zu more; `--json` lists them.\n", findings->unchecked.count - shown);
 }
@@ -62,13 +41,16 @@ void report_markdown(const struct report *given, FILE *out) {
   const struct findings *findings = report.findings;
   const char *verdict = findings_verdict(findings);
   size_t errors = findings_count(findings, SEVERITY_ERROR), hidden = 0;
+  char *changes = report.comparison ? changes_counts(report.comparison) : NULL;
   fprintf(out, "### gputally: %s\n",
           errors                     ? text_count(errors, "error").text
           : strcmp(verdict, "clean") ? "not checked"
           : findings->complete       ? "no errors"
                                      : "no errors, but the run is incomplete");
+  if (changes) fprintf(out, "\nAgainst the baseline: %s\n", changes);
+  free(changes);
   char *summary = wording_summary(&report);
-  put_block(out, text_escaped(summary, true));
+  markdown_put_block(out, text_escaped(summary, true));
   free(summary);
   put_findings(&report, out);
   LIST_EACH (rule, report.suppressions->rules) hidden += rule->findings;

@@ -4,6 +4,7 @@
 #include "check/findings.h"
 #include "check/suppressions.h"
 
+#include <jansson.h>
 #include <stdio.h>
 
 struct report {
@@ -13,12 +14,15 @@ struct report {
   const char *repository; // the same, for the reports that go to a code host
   const char *version;    // gputally's
   struct failing failing;
-  bool colour, show_notes, allows_unchecked;
+  bool colour, show_notes, allows_unchecked, shows_profile;
+  const struct comparison *comparison; // with a baseline, or NULL
 };
 
 void report_text(const struct report *report, FILE *out);
 void report_findings(const struct report *report, FILE *out); // that part of the text alone
 void report_json(const struct report *report, FILE *out);
+json_t *report_json_document(const struct report *report);
+void report_html(const struct report *report, FILE *out);
 void report_sarif(const struct report *report, FILE *out);
 void report_junit(const struct report *report, FILE *out);
 void report_markdown(const struct report *report, FILE *out);

@@ -1,6 +1,7 @@
 // SARIF 2.1.0, for code scanning in GitHub and in editors.
 #include "base/text.h"
 #include "check/identity.h"
+#include "report/changes.h"
 #include "report/json_values.h"
 #include "report/wording.h"
 
@@ -85,6 +86,10 @@ static json_t *result(const struct report *report, const struct finding *finding
                              stacks(report, finding), "partialFingerprints", "gputally/v1", fingerprint->text,
                              "occurrenceCount", number(finding->count), "properties", "resource",
                              string(finding->resource), "bytes", number(finding->bytes));
+  if (finding->change)
+    json_object_set_new(
+        object, "baselineState",
+        json_string(finding->change == CHANGE_WORSE ? "updated" : changes_word(finding->change)));
   free(text);
   return object;
 }

@@ -1,74 +1,23 @@
 // The report for people: like a compiler's diagnostics, worst first.
 #include "base/text.h"
-#include "base/text_file.h"
+#include "report/changes.h"
 #include "report/memory.h"
+#include "report/profile.h"
 #include "report/wording.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3, MOST_OF_A_REASON = 8 };
-enum { MOST_HELD = 10, MOST_PROCESSES = 4, SOURCE_LIMIT = 32 * 1000 * 1000, LINE_LIMIT = 200 };
+enum { MOST_HELD = 10 };
 
-#define BOLD "1"
-#define DIM "2"
-#define BLUE "1;34"
-#define GREEN "1;32"
-#define YELLOW "1;33"
-static const char *const severity_colours[] = {"1;36", YELLOW, "1;31"};
-
-struct printer {
-  const struct report *report;
-  FILE *out;
-  struct table sources; // by path: the file's content, or "" if it cannot be read
-};
-
-// Everything goes through here, so nothing of the user's can steer the terminal. `colour` may be NULL.
-__attribute__((format(printf, 3, 4))) static void put(struct printer *printer, const char *colour,
-                                                      const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  char *raw = text_format_list(format, arguments);
-  va_end(arguments);
-  char *safe = text_escaped(raw, true);
-  if (colour && printer->report->colour)
-    fprintf(printer->out, "\033[%sm%s\033[0m", colour, safe);
-  else
-    fputs(safe, printer->out);
-  free(safe);
-  free(raw);
-}
-
-static void end_line(struct printer *printer) { fputc('\n', printer->out); }
-
-// Takes over `text`.
-static void put_line(struct printer *printer, const char *colour, const char *label, char *text) {
-  put(printer, colour, "%s", label);
-  put(printer, NULL, "%s", text);
-  end_line(printer);
-  free(text);
-}
-
-static const char *source_of(struct printer *printer, const char *path) {
-  void **slot = table_slot(&printer->sources, path, strlen(path));
-  struct stat status;
-  if (!*slot && !stat(path, &status) && S_ISREG(status.st_mode))
-    *slot = text_file_read(path, SOURCE_LIMIT, &(struct error){0});
-  return *slot ? *slot : (*slot = memory_zeroed(1));
-}
+static const char *const severity_colours[] = {CYAN, YELLOW, RED};
 
 static void put_source_line(struct printer *printer, const struct frame *frame) {
-  const char *line = frame && frame->file ? source_of(printer, frame->file) : NULL;
-  for (uint32_t number = 1; line && number < frame->line; number++)
-    line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
-  if (!line || !*line) return;
-  size_t length = strcspn(line, "\n");
+  const char *line = frame ? wording_source(printer->report, frame, frame->line) : NULL;
+  if (!line) return;
   put(printer, BLUE, "%5u | ", frame->line);
-  put(printer, NULL, "%.*s%s", length > LINE_LIMIT ? LINE_LIMIT : (int)length, line,
-      length > LINE_LIMIT ? "..." : "");
-  end_line(printer);
+  put_line(printer, NULL, "", text_copy(line));
 }
 
 static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel,
@@ -143,7 +92,9 @@ static void put_file(struct printer *printer, const struct advice *advice) {
 }
 
 static void put_finding(struct printer *printer, const struct finding *finding) {
-  put(printer, severity_colours[finding->severity], "%s: ", severity_name(finding->severity));
+  put(printer, severity_colours[finding->severity],
+      "%s%s%s: ", finding->change ? changes_word(finding->change) : "", finding->change ? " " : "",
+      severity_name(finding->severity));
   put(printer, BOLD, "%s", finding->message);
   bool counts_itself =
       finding->kind == KIND_LEAK || finding->kind == KIND_GROWTH || kind_is_always_note(finding->kind);
@@ -159,6 +110,8 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   } else if (advice->file) {
     put_file(printer, advice);
   }
+  if (finding->where) put_line(printer, BOLD, "  ", text_copy(finding->where));
+  if (finding->worsening) put_line(printer, NULL, "  ", text_copy(finding->worsening));
   LIST_EACH (detail, advice->details) put_line(printer, NULL, "  ", text_copy(*detail));
   put_related(printer, finding);
   finding->explain ? put_hints(printer, finding) : put_remedies(printer, advice);
@@ -214,62 +167,49 @@ static void put_summary(struct printer *printer) {
 static void put_findings(struct printer *printer) {
   size_t held = 0;
   LIST_EACH (finding, printer->report->findings->all)
-    if ((*finding)->severity > SEVERITY_NOTE || printer->report->show_notes ||
-        ((*finding)->kind == KIND_STILL_HELD && held++ < MOST_HELD))
+    if ((*finding)->change != CHANGE_UNCHANGED &&
+        (wording_is_listed(printer->report, *finding) ||
+         ((*finding)->kind == KIND_STILL_HELD && held++ < MOST_HELD)))
       put_finding(printer, *finding);
   if (held > MOST_HELD)
     put_line(printer, DIM, "and ",
              text_format("%s; --show-notes lists them", text_count(held - MOST_HELD, "smaller place").text));
 }
 
-static void put_memory(struct printer *printer) {
-  const struct history *history = printer->report->findings->history;
-  size_t count = 0, shown = 0;
-  LIST_EACH (process, history->processes) count += (*process)->pools != 0;
-  LIST_EACH (each, history->processes) {
-    const struct process_history *process = *each;
-    if (!process->pools || shown++ >= MOST_PROCESSES) continue;
-    char *whose =
-        count > 1 ? text_format(" of process %llu", (unsigned long long)process->pid) : text_copy("");
-    put(printer, DIM, "memory%s at its peak: ", whose);
-    put_line(printer, NULL, "", memory_sentence(&process->peak, process->pools));
-    if (!history_ended_normally(process)) {
-      put(printer, DIM, "memory%s where the recording stops: ", whose);
-      put_line(printer, NULL, "", memory_sentence(&process->last, process->pools));
-    }
-    free(whose);
-  }
+static void put_baseline(struct printer *printer, const struct comparison *comparison) {
+  char *text = changes_counts(comparison), *costs = changes_costs(comparison);
+  if (costs) text_append(&text, " %s", costs);
+  free(costs);
+  put_line(printer, BOLD, "against the baseline: ", text);
 }
 
 void report_findings(const struct report *report, FILE *out) {
-  struct printer printer = {report, out, {0}};
-  put_findings(&printer);
-  table_free(&printer.sources, free);
+  put_findings(&(struct printer){report, out, report->colour});
 }
 
 char *report_finding_text(const struct report *report, const struct finding *finding) {
-  struct report plain = *report;
-  plain.colour = false;
-  char *text;
-  size_t bytes;
-  struct printer printer = {&plain, open_memstream(&text, &bytes), {0}};
-  if (!printer.out) memory_exhausted();
-  put_finding(&printer, finding);
-  if (fclose(printer.out)) memory_exhausted();
-  table_free(&printer.sources, free);
-  return text;
+  struct string_printer text;
+  put_finding(printer_to_string(&text, report), finding);
+  return printer_text(&text);
 }
 
 void report_text(const struct report *report, FILE *out) {
-  struct printer printer = {report, out, {0}};
+  struct printer printer = {report, out, report->colour};
+  const struct comparison *comparison = report->comparison;
   put_observed(&printer);
   put_findings(&printer);
-  put_memory(&printer);
+  for (size_t i = 0; comparison && i < comparison->all.count; i++)
+    if (comparison->all.items[i].change == CHANGE_FIXED)
+      changes_put_difference(&printer, &comparison->all.items[i]);
+  if (report->shows_profile) profile_put(&printer);
+  memory_put(&printer);
+  LIST_EACH (outlier, report->findings->outliers)
+    put_line(&printer, YELLOW, "outlier: ", text_copy(*outlier));
   LIST_EACH (rule, report->suppressions->rules)
     put_line(&printer, DIM, "suppressed: ",
              text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
                          rule->line, rule->text));
   put_unchecked(&printer);
   put_summary(&printer);
-  table_free(&printer.sources, free);
+  if (comparison) put_baseline(&printer, comparison);
 }

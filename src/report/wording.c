@@ -30,6 +30,15 @@ char *wording_place(const struct report *report, const struct frame *frame) {
   return place;
 }
 
+const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line) {
+  return frame && frame->file ? sources_line(report->findings->history->sources, frame->file, line) : NULL;
+}
+
+char *wording_process(const struct process_history *process) {
+  return process->rank.count ? text_format("rank %u", process->rank.number)
+                             : text_format("process %llu", (unsigned long long)process->pid);
+}
+
 char *wording_related(const struct report *report, const struct related *related) {
   char *sentence = NULL, *place = wording_place(report, related->location);
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);

@@ -9,6 +9,12 @@ const char *wording_path(const struct report *report, const char *path);
 // "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
 char *wording_place(const struct report *report, const struct frame *frame);
 
+// NULL if it is not known.
+const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line);
+
+// "rank 3", or "process 4711".
+char *wording_process(const struct process_history *process);
+
 const char *wording_role(enum role role);
 char *wording_related(const struct report *report, const struct related *related);
 

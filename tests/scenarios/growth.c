@@ -45,7 +45,7 @@ CASE(under_churn) {
 }
 CASE(one_block_ever_larger) {
   for (int i = 1; i < STEPS; i++) {
-    void *larger = acc_malloc(1000 * i); // expect(one_block_ever_larger): growth severity=warning count=1 message~+1,000
+    void *larger = acc_malloc(1000UL * i); // expect(one_block_ever_larger): growth severity=warning count=1 message~+1,000
     release_all();
     kept[0] = larger;
     compute();

@@ -15,7 +15,8 @@
 enum { NOT_FOUND = 500, CAPABILITY_MAJOR = 75 };
 
 static int status_in(const char *variable) {
-  return getenv(variable) ? (int)strtol(getenv(variable), NULL, 10) : 0;
+  const char *status = getenv(variable);
+  return status ? (int)strtol(status, NULL, 10) : 0;
 }
 
 int cuInit(unsigned flags) {

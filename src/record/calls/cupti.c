@@ -4,6 +4,7 @@
 #include "record/call.h"
 #include "record/calls/cuda_abi.h"
 #include "record/process.h"
+#include "record/profile/device_times.h"
 #include "record/thread.h"
 
 #include <dlfcn.h>
@@ -91,16 +92,28 @@ static void *load_cupti(void) {
   return library;
 }
 
+// Subscribing also tells whether another tool has CUPTI. A profile needs no more of the subscription, and
+// giving it up lets a profiler in the program start later.
+static const char *subscribe_to(void *library, bool wants_errors) {
+  void *subscriber;
+  int (*subscribe)(void **, void *, void *) = library ? binding_symbol(library, "cuptiSubscribe") : NULL;
+  int (*unsubscribe)(void *) = library ? binding_symbol(library, "cuptiUnsubscribe") : NULL;
+  int (*enable)(uint32_t, void *, int) = library ? binding_symbol(library, "cuptiEnableDomain") : NULL;
+  if (!subscribe || !unsubscribe || !enable) return "libcupti was not found; name it in GPUTALLY_CUPTI";
+  bool refused = subscribe(&subscriber, on_runtime_call, NULL) ||
+                 (wants_errors ? enable(1, subscriber, DOMAIN_RUNTIME_API) : unsubscribe(subscriber));
+  return refused ? "CUPTI refused; another profiler may be using it" : NULL;
+}
+
 void cupti_start(void) {
   static _Atomic bool tried;
-  if (!(process_control()->options & RUN_ALL_API_ERRORS) || atomic_exchange(&tried, true)) return;
+  uint32_t options = process_control()->options;
+  if (!(options & (RUN_ALL_API_ERRORS | RUN_PROFILE)) || atomic_exchange(&tried, true)) return;
   int saved = binding_begin_lookups();
-  void *library = load_cupti(), *subscriber;
-  int (*subscribe)(void **, void *, void *) = library ? binding_symbol(library, "cuptiSubscribe") : NULL;
-  int (*enable)(uint32_t, void *, int) = library ? binding_symbol(library, "cuptiEnableDomain") : NULL;
-  if (!subscribe || !enable)
-    process_note_gap(GAP_NO_CUPTI, "libcupti was not found; name it in GPUTALLY_CUPTI", 0);
-  else if (subscribe(&subscriber, on_runtime_call, NULL) || enable(1, subscriber, DOMAIN_RUNTIME_API))
-    process_note_gap(GAP_NO_CUPTI, "CUPTI refused; another profiler may be using it", 0);
+  void *library = load_cupti();
+  const char *why = subscribe_to(library, options & RUN_ALL_API_ERRORS);
+  if (why && (options & RUN_ALL_API_ERRORS)) process_note_gap(GAP_NO_CUPTI, why, 0);
+  if (!why && (options & RUN_PROFILE)) why = device_times_start(library);
+  if (why && (options & RUN_PROFILE)) process_note_gap(GAP_NO_DEVICE_TIMES, why, 0);
   binding_end_lookups(saved);
 }

@@ -67,7 +67,7 @@ static const struct {
     SHORTCUTS(ROW, ROW)};
 
 void *shortcuts_choose(struct binding binding, void *general) {
-  if (process_control()->options & RUN_KERNELS || general == binding.real) return general;
+  if (process_control()->options & (RUN_KERNELS | RUN_PROFILE) || general == binding.real) return general;
   for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
     if (rows[i].api != binding.api) continue;
     void *first = NULL;

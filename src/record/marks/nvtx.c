@@ -1,9 +1,10 @@
-// NVTX's ranges as steps and scopes, and its annotations of pools. Each copy of NVTX in the program opens the
+// NVTX's ranges as steps and scopes, and for a trace. Each copy of NVTX in the program opens the
 // library that NVTX_INJECTION64_PATH names, which is this one, and has it fill in a table of functions.
 #include "record/globs.h"
 #include "record/marks/marks.h"
 #include "record/marks/nvtx_abi.h"
 #include "record/process.h"
+#include "record/profile/timings.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -40,6 +41,17 @@ static const char *name_of(const struct nvtx_attributes *attributes, char *name)
                                                              : NULL;
 }
 
+static bool is_profiled(void) { return process_control()->options & RUN_PROFILE; }
+
+static void trace(enum timing_kind kind, const char *name, uint64_t id, uint64_t flags) {
+  if (!is_profiled()) return;
+  uint64_t now = timing_now();
+  timings_add((struct timing){kind, .start = now, .end = now, .bytes = id, .flags = flags},
+              kind == TIMING_RANGE_END ? NULL
+              : name                   ? name
+                                       : "");
+}
+
 // The token of the scope that this begins, or 0.
 static uint64_t begin(const uint64_t *slot, const char *name, bool is_range) {
   struct control *control = process_control();
@@ -55,6 +67,24 @@ static uint64_t begin(const uint64_t *slot, const char *name, bool is_range) {
   return token;
 }
 
+static uint64_t mark(const uint64_t *slot, const char *name) {
+  trace(TIMING_MARK, name, 0, 0);
+  return begin(slot, name, false);
+}
+
+// The token of a range that is no scope is even.
+static uint64_t start(const uint64_t *slot, const char *name) {
+  uint64_t token = begin(slot, name, true);
+  if (!token && is_profiled()) token = ++tokens * 2;
+  trace(TIMING_RANGE_BEGIN, name, token, 0);
+  return token;
+}
+
+static bool end(const uint64_t *slot, uint64_t token) {
+  trace(TIMING_RANGE_END, NULL, token, 0);
+  return token % 2 && mark_scope_end(slot, token, SCOPE_JUDGES, 0);
+}
+
 static struct open_scope *innermost(uint64_t domain) {
   for (uint32_t i = pushed.count; i--;)
     if (pushed.scopes[i].domain == domain) return &pushed.scopes[i];
@@ -62,6 +92,7 @@ static struct open_scope *innermost(uint64_t domain) {
 }
 
 static int push(const uint64_t *slot, uint64_t domain, const char *name) {
+  trace(TIMING_RANGE_BEGIN, name, domain, TIMING_PUSHED);
   uint64_t token = begin(slot, name, pushed.count < MOST_OPEN);
   if (token)
     pushed.scopes[pushed.count++] = (struct open_scope){domain, token, 0};
@@ -71,6 +102,7 @@ static int push(const uint64_t *slot, uint64_t domain, const char *name) {
 }
 
 static int pop(const uint64_t *slot, uint64_t domain) {
+  trace(TIMING_RANGE_END, NULL, domain, TIMING_PUSHED);
   struct open_scope *scope = innermost(domain);
   if (!scope || scope->inner--) return NVTX_UNTRACKED;
   mark_scope_end(slot, scope->token, SCOPE_JUDGES, 0);
@@ -101,16 +133,14 @@ static int pop(const uint64_t *slot, uint64_t domain) {
     const char *name = name_of(attributes, room);                                                            \
     return (void)domain, expression;                                                                         \
   }
-FORMS(mark, uint64_t, begin(RETURN_SLOT, name, false))
-FORMS(start, uint64_t, begin(RETURN_SLOT, name, true))
+FORMS(mark, uint64_t, mark(RETURN_SLOT, name))
+FORMS(start, uint64_t, start(RETURN_SLOT, name))
 FORMS(push, int, push(RETURN_SLOT, domain, name))
 
 static int pop_plain(void) { return pop(RETURN_SLOT, 0); }
 static int pop_in(uint64_t domain) { return pop(RETURN_SLOT, domain); }
-static bool end_plain(uint64_t token) { return token && mark_scope_end(RETURN_SLOT, token, SCOPE_JUDGES, 0); }
-static bool end_in(uint64_t domain, uint64_t token) {
-  return (void)domain, token && mark_scope_end(RETURN_SLOT, token, SCOPE_JUDGES, 0);
-}
+static bool end_plain(uint64_t token) { return end(RETURN_SLOT, token); }
+static bool end_in(uint64_t domain, uint64_t token) { return (void)domain, end(RETURN_SLOT, token); }
 
 static uint64_t domain_text(const char *name) {
   uint64_t hash = 1;
@@ -124,6 +154,8 @@ static uint64_t domain_wide(const wchar_t *wide) {
 static const char *register_text(uint64_t domain, const char *name) {
   (void)domain;
   const struct control *control = process_control();
+  char *copy = name && is_profiled() ? strdup(name) : NULL; // it is good for the life of the process
+  if (copy) return copy;
   if (!name || (!globs_match(control->steps, name) && !globs_match(control->scopes, name)))
     return registered[0];
   for (uint32_t i = 1; i < registered_count && i < MOST_REGISTERED; i++)
@@ -156,7 +188,7 @@ static void fill(const struct nvtx_callbacks *callbacks, int module, void *const
 EXPORTED int InitializeInjectionNvtx2(const void *(*get_exports)(uint32_t)) {
   const struct control *control = process_control();
   const struct nvtx_callbacks *callbacks = get_exports(NVTX_EXPORTS_CALLBACKS);
-  if (!control || (!control->steps[0] && !control->scopes[0]) || !callbacks) return 1;
+  if (!control || (!control->steps[0] && !control->scopes[0] && !is_profiled()) || !callbacks) return 1;
   fill(callbacks, NVTX_MODULE_CORE, core_functions, sizeof core_functions / sizeof *core_functions);
   fill(callbacks, NVTX_MODULE_DOMAINS, domain_functions, sizeof domain_functions / sizeof *domain_functions);
   return 1;

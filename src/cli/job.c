@@ -1,0 +1,155 @@
+// A marker is named "RANK.running" while its rank runs, and then "RANK.RUN".
+#include "cli/job.h"
+
+#include "base/clock.h"
+#include "base/table.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// A rank that has not joined by then is taken to run without gputally, or with another folder.
+enum { JOINING_SECONDS = 10, FAILING_SECONDS = 3, PAUSE_MS = 50 };
+
+// They tell this job from others that use the folder, and are the same for all its ranks.
+static const char *const identities[] = {"PMIX_NAMESPACE",
+                                         "OMPI_MCA_ess_base_jobid",
+                                         "PMI_JOBID",
+                                         "PMI_KVSNAME",
+                                         "FLUX_JOB_ID",
+                                         "SLURM_JOB_ID",
+                                         "SLURM_STEP_ID",
+                                         "TORCHELASTIC_RUN_ID",
+                                         "TORCHELASTIC_RESTART_COUNT",
+                                         "MASTER_PORT"};
+
+static char *marker_path(const struct job *job, const char *state) {
+  return text_format("%s/%u.%s", job->folder, job->rank.number, state);
+}
+
+// Takes over `path`.
+static bool create(char *path, int flags) {
+  int file = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, 0600);
+  free(path);
+  return file >= 0 && !close(file);
+}
+
+static void discard(char *path) {
+  unlink(path);
+  free(path);
+}
+
+// Another rank may take the folder away at any moment.
+static bool mark(const struct job *job, const char *state) {
+  for (int attempt = 0; attempt < 3; attempt++)
+    if ((!mkdir(job->folder, 0700) || errno == EEXIST) && create(marker_path(job, state), 0)) return true;
+  return false;
+}
+
+void job_join(struct job *job, const struct run_folder *folder) {
+  *job = (struct job){rank_of_environment(), .began = clock_seconds()};
+  if (!job->rank.count || !folder->output) return;
+  char *identity = text_format("%u %u", job->rank.count, getuid());
+  for (size_t i = 0; i < COUNT_OF(identities); i++)
+    text_append(&identity, " %s", getenv(identities[i]) ? getenv(identities[i]) : "");
+  job->folder = text_format("%s/.job-%016llx", folder->output,
+                            (unsigned long long)XXH64(identity, strlen(identity), 0));
+  job->output = text_copy(folder->output);
+  job->run = text_copy(text_file_name(folder->path) + strlen(RUN_FOLDER_PREFIX));
+  free(identity);
+  discard(text_format("%s/failed", job->folder));
+  if (mark(job, "running")) return;
+  free(job->folder);
+  job->folder = NULL;
+}
+
+struct census {
+  bool has_this_run;
+  size_t running, finished;
+};
+
+static struct census take_census(const struct job *job, const char *folder, struct words *runs) {
+  struct census census = {0};
+  struct table ranks = {0};
+  DIR *listing = opendir(folder);
+  for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    size_t digits = strspn(entry->d_name, "0123456789");
+    const char *state = entry->d_name + digits + 1;
+    if (!digits || state[-1] != '.') continue;
+    census.has_this_run |= !strcmp(state, job->run);
+    if (!strcmp(state, "running")) {
+      census.running++;
+      continue;
+    }
+    table_number(&ranks, entry->d_name, digits);
+    if (runs) *LIST_ADD(*runs) = text_copy(state);
+  }
+  if (listing) closedir(listing);
+  census.finished = ranks.count;
+  table_free(&ranks, NULL);
+  return census;
+}
+
+// Of several that try, one succeeds.
+static bool claim(struct job *job, struct words *runs) {
+  char *claimed = text_format("%s.%s", job->folder, job->run);
+  if (rename(job->folder, claimed)) {
+    free(claimed);
+    return false;
+  }
+  take_census(job, job->claimed = claimed, runs);
+  return true;
+}
+
+static bool is_being_reported(const struct job *job) {
+  struct words found = {0};
+  char *pattern = text_format("%s.*", text_file_name(job->folder));
+  words_glob(&found, job->output, pattern);
+  bool is = found.count;
+  words_free(&found);
+  free(pattern);
+  return is;
+}
+
+enum job_duty job_leave(struct job *job, bool failed, struct words *runs) {
+  if (!job->folder) return JOB_REPORT_OWN;
+  bool is_marked = mark(job, job->run);
+  discard(marker_path(job, "running"));
+  if (!is_marked) return JOB_REPORT_OWN;
+  for (double ended = clock_seconds();; poll(NULL, 0, PAUSE_MS)) {
+    struct census census = take_census(job, job->folder, NULL);
+    bool is_late = failed && clock_seconds() > ended + FAILING_SECONDS;
+    bool is_last =
+        census.has_this_run && !census.running &&
+        (census.finished >= job->rank.count || is_late || clock_seconds() > job->began + JOINING_SECONDS);
+    if (is_last && claim(job, runs)) return JOB_REPORT_ALL;
+    if (is_last && errno != ENOENT) return JOB_REPORT_OWN;
+    if (!failed && (census.running || !census.has_this_run)) return JOB_REPORT_NOTHING;
+    if (!census.has_this_run && !is_being_reported(job)) return JOB_REPORT_NOTHING;
+    if (is_late)
+      return create(text_format("%s/failed", job->folder), O_EXCL) || errno != EEXIST ? JOB_REPORT_OWN
+                                                                                      : JOB_REPORT_NOTHING;
+  }
+}
+
+void job_free(struct job *job) {
+  DIR *listing = job->claimed ? opendir(job->claimed) : NULL;
+  for (struct dirent *entry; listing && (entry = readdir(listing));)
+    unlinkat(dirfd(listing), entry->d_name, 0);
+  if (listing) closedir(listing);
+  if (job->claimed) rmdir(job->claimed);
+  free(job->claimed);
+  free(job->folder);
+  free(job->output);
+  free(job->run);
+}

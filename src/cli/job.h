@@ -1,0 +1,30 @@
+// Makes one report of a job whose ranks each run under their own gputally, with one output folder.
+//
+// A launcher ends the whole job when a rank fails. So the last rank to finish reports for all and alone exits
+// with 23. The ranks need only the folder to agree on that: each leaves a marker there.
+#pragma once
+
+#include "base/words.h"
+#include "collect/run_folder.h"
+#include "format/rank.h"
+
+struct job {
+  struct rank rank;
+  char *folder; // of the markers; NULL if this is no rank, or has no output folder
+  char *output, *run;
+  char *claimed; // where the markers went, once this rank is to report
+  double began;
+};
+
+enum job_duty { JOB_REPORT_OWN, JOB_REPORT_ALL, JOB_REPORT_NOTHING };
+
+// As the program starts.
+void job_join(struct job *job, const struct run_folder *folder);
+
+// When this rank's recording is whole. For JOB_REPORT_ALL, `runs` gets the names of the ranks' runs. A rank
+// that `failed` will bring the job down, so the first such rank reports on itself unless another reports
+// soon.
+enum job_duty job_leave(struct job *job, bool failed, struct words *runs);
+
+// After the report.
+void job_free(struct job *job);

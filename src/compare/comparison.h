@@ -1,0 +1,30 @@
+// What changed between two JSON reports.
+#pragma once
+
+#include "check/findings.h"
+
+#include <jansson.h>
+
+struct difference {
+  enum change change;
+  json_t *finding, *earlier; // the later report's unless it is gone; and its match, or NULL
+  size_t index;              // of `finding` in its report
+  char *why;                 // it is worse, or cannot be called fixed
+};
+
+// It holds a reference to each report.
+struct comparison {
+  json_t *earlier, *later;
+  LIST(struct difference) all; // in the order of enum change
+};
+
+// Notes count only `with_notes`.
+struct comparison comparison_make(json_t *earlier, json_t *later, bool with_notes);
+size_t comparison_count(const struct comparison *comparison, enum change change);
+
+// Whether a finding that `failing` counts is new or worse.
+bool comparison_fails(const struct comparison *comparison, struct failing failing);
+// Why the later run cannot show that nothing is new, or NULL if it can.
+const char *comparison_doubt(const struct comparison *comparison);
+
+void comparison_free(struct comparison *comparison);

@@ -1,0 +1,34 @@
+#include "compare/fields.h"
+
+#include "base/text_file.h"
+
+#include <stdlib.h>
+
+enum { REPORT_LIMIT = 1000 * 1000 * 1000, SCHEMA = 1 };
+
+static bool check(const json_t *report, const char *path, struct error *error) {
+  if (field_count(report, "schema") > SCHEMA)
+    return error_set(error, "%s has schema %llu, and this gputally reads schema %d; use a newer gputally",
+                     path, (unsigned long long)field_count(report, "schema"), SCHEMA);
+  if (!json_is_array(json_object_get(report, "findings")) || !*field_text(report, "verdict"))
+    return error_set(error, "%s is JSON, but not a report that --json wrote", path);
+  FIELD_EACH (finding, report, "findings")
+    if (!*field_text(finding, "kind") || !*field_text(finding, "severity"))
+      return error_set(error, "%s: finding %zu has no kind or no severity", path, finding_index + 1);
+  return true;
+}
+
+json_t *fields_read_report(const char *path, struct error *error) {
+  char *text = text_file_read(path, REPORT_LIMIT, error);
+  if (!text) return NULL;
+  json_error_t fault;
+  json_t *report = json_loads(text, 0, &fault);
+  if (!*text)
+    error_set(error, "%s is empty", path);
+  else if (!report)
+    error_set(error, "%s:%d: neither a recording nor a JSON report: %s", path, fault.line, fault.text);
+  free(text);
+  if (report && check(report, path, error)) return report;
+  json_decref(report);
+  return NULL;
+}

@@ -1,0 +1,29 @@
+// Reads a JSON report, which may be from another version or edited: what is absent is empty or 0.
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline const char *field_text(const json_t *object, const char *name) {
+  const char *text = json_string_value(json_object_get(object, name));
+  return text ? text : "";
+}
+
+static inline bool field_is(const json_t *object, const char *name, const char *text) {
+  return !strcmp(field_text(object, name), text);
+}
+
+static inline uint64_t field_count(const json_t *object, const char *name) {
+  double value = json_number_value(json_object_get(object, name));
+  return value > 0 && value < 1e19 ? (uint64_t)value : 0;
+}
+
+#define FIELD_EACH(item, object, name)                                                                       \
+  for (size_t item##_index = 0, item##_more = 1; item##_more; item##_more = 0)                               \
+    for (json_t * item; (item = json_array_get(json_object_get(object, name), item##_index)); item##_index++)
+
+// NULL if the file is not a report that this version can read.
+json_t *fields_read_report(const char *path, struct error *error);

@@ -1,0 +1,39 @@
+#include "report/markdown_text.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_ENTRY = 8000 };
+
+size_t markdown_put_block(FILE *out, char *text) {
+  size_t length = strlen(text), longest = 2;
+  if (length > LONGEST_ENTRY) length = LONGEST_ENTRY;
+  while (length && (text[length] & 0xC0) == 0x80) length--;
+  while (length && text[length - 1] == '\n') length--;
+  text[length] = '\0';
+  for (const char *in = text; (in = strchr(in, '`')); in += strspn(in, "`"))
+    if (strspn(in, "`") > longest) longest = strspn(in, "`");
+  char *fence = memset(memory_zeroed(longest + 2), '`', longest + 1);
+  int written = fprintf(out, "\n%stext\n%s\n%s\n", fence, text, fence);
+  free(fence);
+  free(text);
+  return written > 0 ? (size_t)written : 0;
+}
+
+void markdown_add_block(struct markdown_blocks *blocks, char *text) {
+  if (blocks->room < (size_t)3 * LONGEST_ENTRY / 2) {
+    blocks->left_out++;
+    free(text);
+    return;
+  }
+  size_t bytes = markdown_put_block(blocks->out, text);
+  blocks->room -= bytes < blocks->room ? bytes : blocks->room;
+}
+
+void markdown_end_blocks(const struct markdown_blocks *blocks, const char *noun, const char *elsewhere) {
+  if (blocks->left_out)
+    fprintf(blocks->out, "\nAnd %s; %s lists them.\n", text_count(blocks->left_out, noun).text, elsewhere);
+}

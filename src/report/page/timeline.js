@@ -1,0 +1,70 @@
+// Device memory over time, stacked by the user's line. The pointer or the arrow keys pick a moment.
+function layersOf(story) {
+  const layers = story.series.map((series, index) => ({ ...series, colour: `var(--s${index})` }));
+  const rest = story.totals.map((total, i) => layers.reduce((left, layer) => left - layer.bytes[i], total - story.cached[i]));
+  layers.push({ name: "other lines", bytes: rest.map((value) => Math.max(0, value)), colour: "var(--other)" });
+  layers.push({ name: "cached by pools", bytes: story.cached, colour: "var(--cached)" });
+  return layers.filter((layer) => layer.bytes.some(Boolean));
+}
+
+function timelineView(story) {
+  const layers = layersOf(story);
+  const count = story.totals.length;
+  const highest = Math.max(...story.totals);
+  const when = (position) => (story.timed ? (position ? duration(position) : "0") : grouped(position));
+  const legend = html("div", { class: "legend" });
+  const caption = html("p");
+  const cursor = svg("line", { stroke: "var(--text)", "stroke-dasharray": "3 3", y1: 8, y2: 236 });
+  const left = 72;
+  let x = () => 0;
+  let picked = story.totals.indexOf(highest);
+
+  function pick(column) {
+    picked = Math.min(count - 1, Math.max(0, column));
+    for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(picked + 0.5));
+    const moment = `${bytes(story.totals[picked])} at ${story.timed ? "" : "change "}${when(picked * story.step)}`;
+    chart.setAttribute("aria-valuenow", picked);
+    chart.setAttribute("aria-valuetext", moment);
+    fill(caption, html("b", {}, moment), story.totals[picked] === highest && ", the peak");
+    fill(legend, layers.map((layer) => [
+      html("span", { class: "swatch", style: `background:${layer.colour}` }),
+      html("span", { class: "code" }, bytes(layer.bytes[picked])),
+      html("span", { class: "code" }, layer.name),
+    ]));
+  }
+
+  function draw(width) {
+    x = (column) => left + ((width - left - 8) * column) / count;
+    const y = (value) => 236 - (228 * value) / (highest * 1.05 || 1);
+    const edge = (values) => values.flatMap((value, i) => [`${x(i)},${y(value)}`, `${x(i + 1)},${y(value)}`]);
+    let floor = story.totals.map(() => 0);
+    const areas = layers.map((layer) => {
+      const below = edge(floor).reverse();
+      floor = floor.map((value, i) => value + layer.bytes[i]);
+      return svg("polygon", { points: [...edge(floor), ...below].join(" "), fill: layer.colour });
+    });
+    const levels = ticks(0, highest * 1.05, 5).filter(Number.isInteger).map((value) => [
+      svg("line", { class: "grid", x1: left, x2: width - 8, y1: y(value), y2: y(value) }),
+      svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, bytes(value).replace(/ bytes?/, " B")),
+    ]);
+    const moments = ticks(0, count * story.step * 0.96, width / 120).filter(Number.isInteger)
+      .map((position) => svg("text", { x: x(position / story.step), y: 254, "text-anchor": "middle" }, when(position)));
+    fill(chart, svg("svg", { width, height: 260, "aria-hidden": "true" }, levels, areas, moments, cursor));
+    pick(picked);
+  }
+
+  const chart = html("div", {
+    class: "timeline", style: "height:260px;overflow:hidden", tabindex: 0, role: "slider", "aria-label": "Memory over time",
+    "aria-valuemin": 0, "aria-valuemax": count - 1,
+    onpointermove: (event) => pick(Math.floor((event.clientX - chart.getBoundingClientRect().left - left) / (x(1) - left))),
+    onkeydown: (event) => {
+      const move = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -count, End: count }[event.key];
+      if (!move) return;
+      event.preventDefault();
+      pick(picked + move);
+    },
+  });
+  pick(picked);
+  const axis = story.timed ? "over time, from the first allocation" : "over its allocations and releases, as the run was not timed";
+  return html("div", { class: "card" }, html("h3", {}, `Device memory ${axis}`), fitted(chart, draw), caption, legend);
+}

@@ -1,0 +1,21 @@
+// Lines of the user's source: as a recording has them, and otherwise from the files.
+#pragma once
+
+#include "base/table.h"
+
+#include <stdint.h>
+
+enum { EXCERPT_MARGIN = 3 }; // lines before and after
+
+// It starts zeroed.
+struct sources {
+  struct table files;
+};
+
+// From then on, that file itself is not read: it may have changed since. The first text for a line stands.
+void sources_keep(struct sources *sources, const char *path, uint64_t line, const char *text);
+
+// NULL if it is not known. A long line is cut. It is good until sources_free.
+const char *sources_line(struct sources *sources, const char *path, uint64_t line);
+
+void sources_free(struct sources *sources);

@@ -12,43 +12,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-Command = Sequence[str | Path]
-OPENACC = ["gcc", "-g", "-O2", "-fopenacc", "-foffload=disable"]
-
-
-def build(compiler: Command, source: str) -> Path:
-    program = Path.cwd() / Path(source).stem
-    subprocess.run([*compiler, HERE / source, "-o", program], check=True)
-    return program
-
-
-def output_of(command: Command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True).stdout
-
-
-def cost_of(command: Command) -> tuple[float, float]:
-    """Seconds, and the megabytes resident in the largest of its processes."""
-    start = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
-
-
-def show(what: str, figures: str, target: str = "", met: bool = True) -> None:
-    verdict = f"  [{target}: {'met' if met else 'MISSED'}]" if target else ""
-    print(f"{what:34}{figures}{verdict}", flush=True)
-
-
-def has_gpu() -> bool:
-    found = shutil.which("nvidia-smi") and shutil.which("nvcc")
-    return bool(found) and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
+from measuring import HERE, OPENACC, Command, build, call_times, cost_of, has_gpu, output_of, show
+from reporting import page, profile, ranks
 
 
 def on_cores(count: int) -> Command:
@@ -85,11 +53,6 @@ def long_run(tool: str) -> None:
         show(f"100 million events, {what}", f"{seconds:.1f} s, {megabytes:.0f} MB", "under 20 s and 200 MB", met)
     size = sum(file.stat().st_size for file in Path("long").iterdir()) / events
     show("kept recording", f"{size:.2f} bytes an event", "at most 4", size <= 4)
-
-
-def call_times(command: Command) -> dict[str, float]:
-    lines = [line.split() for line in output_of(command).splitlines() if not line.startswith("=")]
-    return {name: float(nanoseconds) for name, nanoseconds in lines}
 
 
 def mappings(tool: str) -> None:
@@ -225,7 +188,7 @@ def log(tool: str) -> None:
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     benchmark.__name__: benchmark
-    for benchmark in (churn, host_free, long_run, mappings, log, calls, torch_step, kernels)
+    for benchmark in (churn, host_free, long_run, mappings, log, ranks, page, calls, torch_step, kernels, profile)
 }
 
 

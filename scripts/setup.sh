@@ -38,6 +38,12 @@ for job in "$@"; do
     want libomp-19-dev test -e /usr/lib/llvm-19/lib/libomptarget.so
     want libclang-rt-19-dev compgen -G '/usr/lib/llvm-19/lib/clang/*/lib/linux/libclang_rt.fuzzer-*' >/dev/null
     want gcc-12-offload-nvptx compgen -G '/usr/lib/gcc/*/*/accel/nvptx-none' >/dev/null
+    want chromium has chromium
+    want chromium-driver has chromedriver
+    want python3-selenium /usr/bin/python3 -c 'import selenium' 2>/dev/null
+    need openmpi-bin has mpirun
+    need libopenmpi-dev has_library ompi-c
+    need libtbb-dev has_library tbb
     need python3-venv has_module ensurepip
     need libjemalloc2 has_shared_object libjemalloc.so.2
     has_module pytest || /usr/bin/python3 -c 'import pytest' 2>/dev/null || missing+=(python3-pytest)

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from browser import chromium
 from harness import Builder, gputally, needs_gpu
 
 
@@ -36,3 +37,9 @@ def run(tmp_path):
 @pytest.fixture
 def report(tmp_path):
     return functools.partial(gputally, "report", folder=tmp_path)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as driver:
+        yield driver

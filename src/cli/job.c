@@ -1,4 +1,4 @@
-// A marker is named "RANK.running" while its rank runs, and then "RANK.RUN".
+// A marker is named "RANK.running" while its rank runs, and then "RANK.RUN", or "RANK.RUN.failed".
 #include "cli/job.h"
 
 #include "base/clock.h"
@@ -19,7 +19,7 @@
 #include <xxhash.h>
 
 // A rank that has not joined by then is taken to run without gputally, or with another folder.
-enum { JOINING_SECONDS = 10, FAILING_SECONDS = 3, PAUSE_MS = 50 };
+enum { JOINING_SECONDS = 10, FAILING_SECONDS = 3, PAUSE_MS = 50, HEAD_START_MS = 1000 };
 
 // They tell this job from others that use the folder, and are the same for all its ranks.
 static const char *const identities[] = {"PMIX_NAMESPACE",
@@ -74,7 +74,7 @@ void job_join(struct job *job, const struct run_folder *folder) {
 }
 
 struct census {
-  bool has_this_run;
+  bool has_this_run, has_failure;
   size_t running, finished;
 };
 
@@ -86,13 +86,14 @@ static struct census take_census(const struct job *job, const char *folder, stru
     size_t digits = strspn(entry->d_name, "0123456789");
     const char *state = entry->d_name + digits + 1;
     if (!digits || state[-1] != '.') continue;
-    census.has_this_run |= !strcmp(state, job->run);
+    census.has_this_run |= text_starts_with(state, job->run);
+    census.has_failure |= text_ends_with(state, ".failed");
     if (!strcmp(state, "running")) {
       census.running++;
       continue;
     }
     table_number(&ranks, entry->d_name, digits);
-    if (runs) *LIST_ADD(*runs) = text_copy(state);
+    if (runs) *LIST_ADD(*runs) = text_format("%.*s", (int)strcspn(state, "."), state);
   }
   if (listing) closedir(listing);
   census.finished = ranks.count;
@@ -107,7 +108,7 @@ static bool claim(struct job *job, struct words *runs) {
     free(claimed);
     return false;
   }
-  take_census(job, job->claimed = claimed, runs);
+  job->has_failure = take_census(job, job->claimed = claimed, runs).has_failure;
   return true;
 }
 
@@ -123,7 +124,10 @@ static bool is_being_reported(const struct job *job) {
 
 enum job_duty job_leave(struct job *job, bool failed, struct words *runs) {
   if (!job->folder) return JOB_REPORT_OWN;
-  bool is_marked = mark(job, job->run);
+  job->failed = failed;
+  char *state = text_format("%s%s", job->run, failed ? ".failed" : "");
+  bool is_marked = mark(job, state);
+  free(state);
   discard(marker_path(job, "running"));
   if (!is_marked) return JOB_REPORT_OWN;
   for (double ended = clock_seconds();; poll(NULL, 0, PAUSE_MS)) {
@@ -142,12 +146,14 @@ enum job_duty job_leave(struct job *job, bool failed, struct words *runs) {
   }
 }
 
+// A launcher gives the first status that is not 0, and a program's failure comes before our findings.
 void job_free(struct job *job) {
   DIR *listing = job->claimed ? opendir(job->claimed) : NULL;
   for (struct dirent *entry; listing && (entry = readdir(listing));)
     unlinkat(dirfd(listing), entry->d_name, 0);
   if (listing) closedir(listing);
   if (job->claimed) rmdir(job->claimed);
+  if (job->has_failure && !job->failed) poll(NULL, 0, HEAD_START_MS);
   free(job->claimed);
   free(job->folder);
   free(job->output);

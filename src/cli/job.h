@@ -12,7 +12,8 @@ struct job {
   struct rank rank;
   char *folder; // of the markers; NULL if this is no rank, or has no output folder
   char *output, *run;
-  char *claimed; // where the markers went, once this rank is to report
+  char *claimed;            // where the markers went, once this rank is to report
+  bool failed, has_failure; // this rank; and, once it is to report, any
   double began;
 };
 
@@ -26,5 +27,5 @@ void job_join(struct job *job, const struct run_folder *folder);
 // soon.
 enum job_duty job_leave(struct job *job, bool failed, struct words *runs);
 
-// After the report.
+// After the report. It lets a rank that failed exit first.
 void job_free(struct job *job);

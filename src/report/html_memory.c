@@ -42,10 +42,9 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
   LIST_SORT(all, highest_first);
   json_t *list = json_array();
   for (size_t i = 0; i < all.count && i < MOST_SERIES; i++)
-    json_array_append_new(list,
-                          json_pack("{so so}", "name",
-                                    taken_string(wording_place(report, site_location(all.items[i].site))),
-                                    "bytes", numbers(all.items[i].bytes, timeline->count)));
+    json_array_append_new(list, json_pack("{so so}", "name",
+                                          taken_string(wording_holder(report, all.items[i].site)), "bytes",
+                                          numbers(all.items[i].bytes, timeline->count)));
   table_free(&places, NULL);
   free(all.items);
   return list;
@@ -57,10 +56,12 @@ static json_t *story_object(struct html_data *data, const struct process_history
   for (size_t i = 0; i < timeline->count; i++)
     totals[i] = timeline->columns[i]->total, cached[i] = timeline->columns[i]->cached;
   json_t *holders = json_array();
-  LIST_EACH (holder, process->story->holders)
+  LIST_EACH (holder, process->story->holders) {
+    const struct site *site = sites_of(&data->report->findings->sites, holder->stack);
     json_array_append_new(
-        holders, json_pack("[ooo]", html_stack(data, sites_of(&data->report->findings->sites, holder->stack)),
-                           number(holder->at_peak), number(holder->at_end)));
+        holders, json_pack("[oooo]", html_stack(data, site), number(holder->at_peak), number(holder->at_end),
+                           taken_string(site->user.count ? NULL : wording_holder(data->report, site))));
+  }
   return json_pack("{so so sb sb so so so so so}", "name", taken_string(wording_process(process)), "peak",
                    number(memory_total(&process->peak)), "timed", process->is_timed, "exited",
                    history_ended_normally(process), "step", number(1ull << timeline->shift), "totals",

@@ -58,7 +58,7 @@ static void put_holders(struct printer *printer, const struct process_history *p
   size_t most = printer->report->shows_profile ? MOST_LINES_IN_A_PROFILE : 1;
   for (size_t i = 0; i < lines.count && i < most; i++) {
     put(printer, NULL, "  %s held by ", text_bytes(lines.items[i].bytes).text);
-    char *place = wording_place(printer->report, site_location(lines.items[i].site));
+    char *place = wording_holder(printer->report, lines.items[i].site);
     if (i + 1 == most && lines.count > most)
       text_append(&place, ", and less by %s", text_count(lines.count - most, "other line").text);
     put_line(printer, NULL, "", place);

@@ -30,6 +30,11 @@ char *wording_place(const struct report *report, const struct frame *frame) {
   return place;
 }
 
+char *wording_holder(const struct report *report, const struct site *site) {
+  return !site->user.count && site->keeper ? text_format("%s itself", site->keeper->name)
+                                           : wording_place(report, site_location(site));
+}
+
 const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line) {
   return frame && frame->file ? sources_line(report->findings->history->sources, frame->file, line) : NULL;
 }

@@ -9,6 +9,9 @@ const char *wording_path(const struct report *report, const char *path);
 // "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
 char *wording_place(const struct report *report, const struct frame *frame);
 
+// Its location; or "PyTorch itself" for a library's stack that has none of the user's lines.
+char *wording_holder(const struct report *report, const struct site *site);
+
 // NULL if it is not known.
 const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line);
 

@@ -32,6 +32,8 @@ int cuMemFree_v2(void *block) {
   return INVALID_VALUE;
 }
 
+int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { return !memcpy(to, from, bytes); }
+
 // Like the real driver, it may use its own exported functions.
 int cuMemAllocAsync(void **block, size_t bytes, void *stream) {
   return stream ? INVALID_VALUE : cuMemAlloc_v2(block, bytes);

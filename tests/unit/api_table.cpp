@@ -149,3 +149,34 @@ static_assert(sizeof(abi_cufile_request) == sizeof(CUfileIOParams_t));
 SAME(abi_cufile_properties, direct_filesystems, CUfileDrvProps_t, nvfs.dstatusflags);
 #include "model/cufile_statuses.def"
 #endif
+
+#if __has_include(<cupti_activity.h>)
+#include "record/profile/activity_abi.h"
+#include <cupti_activity.h>
+EQUAL(ACTIVITY_KERNEL, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+EQUAL(ACTIVITY_COPY, CUPTI_ACTIVITY_KIND_MEMCPY);
+EQUAL(ACTIVITY_FILL, CUPTI_ACTIVITY_KIND_MEMSET);
+EQUAL(ACTIVITY_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
+EQUAL(ACTIVITY_FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+#define ACTIVITY(ours, theirs)                                                                               \
+  SAME(ours, start, theirs, start);                                                                          \
+  SAME(ours, end, theirs, end);                                                                              \
+  SAME(ours, device, theirs, deviceId);                                                                      \
+  SAME(ours, stream, theirs, streamId)
+#define KERNEL(theirs)                                                                                       \
+  ACTIVITY(activity_kernel, theirs);                                                                         \
+  SAME(activity_kernel, name, theirs, name)
+#define TRANSFER(theirs)                                                                                     \
+  ACTIVITY(activity_transfer, theirs);                                                                       \
+  SAME(activity_transfer, bytes, theirs, bytes)
+KERNEL(CUpti_ActivityKernel4);
+KERNEL(CUpti_ActivityKernel9);
+#if CUDA_VERSION >= 13000
+KERNEL(CUpti_ActivityKernel10);
+TRANSFER(CUpti_ActivityMemcpy6);
+#endif
+TRANSFER(CUpti_ActivityMemcpy5);
+TRANSFER(CUpti_ActivityMemset4);
+TRANSFER(CUpti_ActivityMemcpyPtoP4);
+SAME(activity_transfer, direction, CUpti_ActivityMemcpy5, copyKind);
+#endif

@@ -7,12 +7,12 @@ function flameTree(story, column, withLibraries) {
     const own = stack.filter((entry) => entry >= 0);
     let node = root;
     root.bytes += holder[column];
-    for (const entry of [...(withLibraries || !own.length ? stack : own)].reverse()) {
-      const [place, name, bare] = frameAt(entry);
+    for (const entry of [...(withLibraries ? stack : own.length ? own : [null])].reverse()) {
+      const [place, name, bare] = entry === null ? [holder[3], null, null] : frameAt(entry);
       const text = frameText([place, name]);
       const label = [bare, place.split("/").at(-1)].filter(Boolean).join("  ");
       if (!node.children.has(text))
-        node.children.set(text, { label, text, name: bare ?? place, isUser: entry >= 0, bytes: 0, children: new Map(), parent: node });
+        node.children.set(text, { label, text, name: bare ?? place, isUser: entry !== null && entry >= 0, bytes: 0, children: new Map(), parent: node });
       node = node.children.get(text);
       node.bytes += holder[column];
     }

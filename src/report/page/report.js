@@ -10,8 +10,8 @@ function reportHeader() {
     data.command && html("p", { class: "code soft" }, data.command),
     html("p", {}, data.checked, !data.complete && " The run is incomplete."),
     html("div", { class: "tiles" },
-      ["error", "warning"].map((severity) => tile(grouped(count(severity)), `${severity}s`, count(severity) > 0 && severity)),
-      tile(grouped(data.unchecked.length), "things unchecked", data.unchecked.length > 0 && "warning"),
+      ["error", "warning"].map((severity) => tile(grouped(count(severity)), count(severity) === 1 ? severity : `${severity}s`, count(severity) > 0 && severity)),
+      tile(grouped(data.unchecked.length), "unchecked", data.unchecked.length > 0 && "warning"),
       data.memory.length > 0 && tile(bytes(data.memory[0].peak), "peak memory", false),
       data.elapsed > 0 && tile(duration(data.elapsed), "run time", false)),
     data.facts.length > 0 &&

@@ -22,7 +22,7 @@ function timelineView(story) {
   function pick(column) {
     picked = Math.min(count - 1, Math.max(0, column));
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(picked + 0.5));
-    const moment = `${bytes(story.totals[picked])} at ${story.timed ? "" : "change "}${when(picked * story.step)}`;
+    const moment = `${bytes(story.totals[picked])} at ${picked ? (story.timed ? "" : "change ") + when(picked * story.step) : "the start"}`;
     chart.setAttribute("aria-valuenow", picked);
     chart.setAttribute("aria-valuetext", moment);
     fill(caption, html("b", {}, moment), story.totals[picked] === highest && ", the peak");

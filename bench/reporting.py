@@ -45,7 +45,8 @@ def page(tool: str) -> None:
         sorted(cost_of([*browser, Path(name).resolve().as_uri()])[0] for _ in range(5))[2]
         for name in ("leaks.html", "empty.html")
     )
-    figures = f"{full - empty:.2f} s, besides {empty:.2f} s to start the browser; {Path('leaks.html').stat().st_size / 1e6:.1f} MB"
+    megabytes = Path("leaks.html").stat().st_size / 1e6
+    figures = f"{full - empty:.2f} s, besides {empty:.2f} s to start the browser; {megabytes:.1f} MB"
     show("page of 10,000 findings", figures, "under 2 s", full - empty < 2)
 
 

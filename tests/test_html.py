@@ -81,9 +81,10 @@ def test_memory_over_time_and_flame_graphs(page_of, build, report):
     assert page.all(".timeline")[0].get_attribute("aria-valuetext").startswith("500 bytes")
 
     def leaves():
-        return page.value(
-            "[...document.querySelectorAll('.flames button')].filter((b) => /case_peak/.test(b.textContent)).map((b) => [+b.textContent.split(':')[1], b.style.width])"
+        frames = page.value(
+            "[...document.querySelectorAll('.flames button')].map((b) => [b.textContent, b.style.width])"
         )
+        return [[int(label.split(":")[1]), width] for label, width in frames if "case_peak" in label]
 
     assert leaves() == [[lines[0], "70%"], [lines[1], "30%"]]
     page.all(".flames button")[0].click()

@@ -158,7 +158,8 @@ def test_chromiums_own_reader_loads_the_trace(run, launcher, browser, tmp_path):
         import("./models/trace/trace.js").then(async ({ TraceModel }) => {
           const model = TraceModel.Model.createWithAllHandlers();
           await model.parse(events);
-          const threads = [...model.parsedTrace().data.Renderer.processes.values()].flatMap((each) => [...each.threads.values()]);
+          const processes = [...model.parsedTrace().data.Renderer.processes.values()];
+          const threads = processes.flatMap((each) => [...each.threads.values()]);
           done(threads.map((thread) => [thread.name, thread.entries.map((entry) => entry.name)]));
         }).catch((error) => done([["error", String(error)]]));"""
     lanes = dict(browser.execute_async_script(script, json.loads((tmp_path / "t.json").read_text())["traceEvents"]))

@@ -112,11 +112,18 @@ def test_what_was_not_checked_is_not_fixed(version, diff, main):
     assert (outcome.status, outcome.report["changes"], len(outcome.report["unknown"])) == (24, [], 3)
 
 
-def test_a_kernels_fault_is_not_fixed_by_not_looking(diff):
-    outcome = diff(
-        TESTS / "recordings/kernel_accesses.past_pool_block", TESTS / "recordings/cuda_resources.pool_released"
-    )
-    assert (outcome.report["changes"], "did not look inside" in outcome.report["unknown"][0]["why"]) == ([], True)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "kernel_accesses.past_pool_block",
+        "kernel_initialisation.fetched_wholly_unwritten",
+        "cuda_mistakes.runtime_only_errors",
+    ],
+)
+def test_a_finding_is_not_fixed_by_turning_its_check_off(diff, name):
+    outcome = diff(TESTS / "recordings" / name, TESTS / "recordings/cuda_resources.pool_released")
+    fixed, unknown = ({entry["finding"]["kind"] for entry in outcome.report[part]} for part in ("changes", "unknown"))
+    assert (fixed - {"bad-release"}, bool(unknown)) == (set(), True)
 
 
 def test_a_baseline_forbids_only_new_leaks(version, tmp_path):
@@ -130,6 +137,54 @@ def test_a_baseline_forbids_only_new_leaks(version, tmp_path):
     assert (more.status, more.errors.count("[leak]"), "new error: 5 bytes" in more.errors) == (23, 1, True)
     results = json.loads((tmp_path / "more/r.sarif").read_text())["runs"][0]["results"]
     assert sorted(result["baselineState"] for result in results) == ["new", *["unchanged"] * 3]
+
+
+WRAPPED = """#include <openacc.h>
+void *volatile kept;
+void *grab(size_t bytes) {
+  return acc_malloc(bytes);
+}
+void a(void) { kept = grab(8); }
+void b(void) { kept = grab(16); }
+void tidy(void) { acc_free(grab(32)); }
+int main(void) { CALLS; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "expected"),
+    [
+        ("a()", "a(),tidy()", 0, ["unchanged"]),
+        ("a(),b()", "a()", 0, ["fixed", "unchanged"]),
+        ("a()", "a(),b()", 23, ["new", "unchanged"]),
+        ("a()", "a(),a(),tidy()", 23, ["worse"]),
+    ],
+)
+def test_a_helper_that_becomes_a_wrapper_or_stops(version, diff, old, new, status, expected):
+    version("old", WRAPPED, f"-O0 -DCALLS={old}")
+    version("new", WRAPPED, f"-O0 -DCALLS={new}")
+    outcome = diff("old/rec", "new/rec")
+    assert (outcome.status, [change for change, _ in changes(outcome)]) == (status, expected)
+
+
+def test_lambdas(version, diff):
+    source = "#include <openacc.h>\nvoid *volatile a;\nvoid f() {\na = acc_malloc(8); }\nint main() { [] { f(); }(); }"
+    version("old", source, "-O0 -fno-exceptions", "m.cpp")
+    version("new", source.replace("{ [] {", "{ [] {}(); [] {"), "-O2 -fno-exceptions", "m.cpp")
+    assert changes(diff("old/rec", "new/rec")) == [("unchanged", "a")]
+
+
+def test_one_thread_cannot_leak_for_many(version, diff):
+    source = """#include <openacc.h>
+#include <pthread.h>
+void *volatile a;
+void *work(void *none) { for (int i = 0; i < COUNT; i++)
+a = acc_malloc(8);
+return none; }
+int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }"""
+    version("old", source, "-O0 -DCOUNT=1")
+    version("new", source, "-O0 -DCOUNT=2")
+    assert changes(diff("old/rec", "new/rec")) == [("worse", "a")]
 
 
 def test_tbb(build, run, diff, tmp_path):

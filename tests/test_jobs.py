@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import GPUTALLY, OPENACC, TESTS, line_of
+from harness import GPUTALLY, OPENACC, TESTS, gputally, line_of
 
 JOB = "programs/mpi_job.c"
 LEAKY = ("scenarios/waste.c", "peak")
@@ -84,6 +84,30 @@ def test_a_rank_whose_fellows_never_come_still_reports(build, tmp_path, options)
     rank = start(tmp_path, build(LEAKY[0]), {"RANK": "1", "WORLD_SIZE": "4"}, *options)
     assert "unchecked: ranks 0, 2-3: no GPU activity" in rank.communicate()[1]
     assert rank.returncode == 23
+
+
+def rank_of_two(number):
+    return {"RANK": str(number), "WORLD_SIZE": "2"}
+
+
+@pytest.mark.parametrize("options", [("-o", "rec"), ()])
+def test_a_clean_rank_does_not_overwrite_a_failing_report(build, tmp_path, options):
+    program, wait = build(LEAKY[0]), "echo; until [ -e j.json ]; do sleep 0.1; done"
+    command = [GPUTALLY, *options, "--json", "j.json", "sh", "-c", f"{wait}; sleep 0.2; {program} maps_once"]
+    if options:  # the second starts only after the first has given up on it
+        start(tmp_path, program, rank_of_two(0), *options, "--json", "j.json").communicate()
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | rank_of_two(1), stdout=subprocess.PIPE) as clean:
+        clean.stdout.readline()
+        if not options:
+            start(tmp_path, program, rank_of_two(0), "--json", "j.json").communicate()
+    assert json.loads((tmp_path / "j.json").read_text())["verdict"] == "errors"
+
+
+def test_a_missing_ranks_leak_is_not_fixed(build, tmp_path):
+    for name, rank, case in [("old", 0, "maps_once"), ("old", 1, "peak"), ("new", 0, "maps_once")]:
+        gputally("run", "-o", name, "env", f"RANK={rank}", "WORLD_SIZE=2", build(LEAKY[0]), case, folder=tmp_path)
+    outcome = gputally("diff", "old", "new", folder=tmp_path)
+    assert (outcome.status, outcome.report["changes"]) == (24, [])
 
 
 def test_a_batch_script_is_no_rank(build, run):

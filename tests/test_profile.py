@@ -1,6 +1,7 @@
 """--profile, the peak of memory, and --trace."""
 
 import json
+import os
 import re
 
 import pytest
@@ -57,6 +58,16 @@ def test_host_times_without_cupti(run, launcher, environment, why):
     assert (outcome.status, outcome.report["profile"]["device_times"], why in outcome.unchecked) == (0, False, True)
     assert "these are times on the host, as CUPTI could not be used" in outcome.errors
     assert rows(outcome, "calls")["cuMemcpyHtoD"]["bytes"] == 50000
+
+
+@pytest.mark.parametrize("when", [[], ["later"]])
+def test_the_programs_own_profiler_comes_first(build, run, launcher, when):
+    driver = build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
+    cupti = os.environ["GPUTALLY_CUPTI"]
+    outcome = run(
+        "--profile", build("programs/own_profiler.c", f"gcc {driver} {cupti} -Wl,-rpath,{driver.parent}"), *when
+    )
+    assert (outcome.output, "the program's own profiler" in outcome.unchecked) == ("our buffer\n", True)
 
 
 def test_constructs_are_timed_by_line(build, run):

@@ -125,7 +125,7 @@ static const struct {
     [GAP_NO_WORK] =
         {NULL, "growth is measured by kernel launches or marked steps, and a process had too few of either"},
     [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL},
-    [GAP_NO_DEVICE_TIMES] = {"times on the device, so the profile has only the host's", NULL},
+    [GAP_NO_DEVICE_TIMES] = {"times on the device", NULL},
     [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it"},
     [GAP_UNREADABLE] = {"a part of the recording", NULL},
     [GAP_SHARED_MEMORY] = {"OpenMP mappings",

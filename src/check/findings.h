@@ -88,7 +88,7 @@ struct findings {
   LIST(struct finding *) all; // worst first, after findings_conclude
   LIST(struct unchecked) unchecked;
   LIST(struct observation) observed;
-  uint32_t rank_count; // of the largest job, or 0
+  uint32_t rank_count, missing_ranks; // of the largest job, or 0
   struct words outliers;
   char *summary; // what was checked, where that is not a run
   bool complete, events_lost, saw_activity;

@@ -112,6 +112,7 @@ static void note_missing(struct findings *findings, const rank_list *present) {
       next++;
     else
       LIST_ADD(missing)->rank = rank;
+  findings->missing_ranks = (uint32_t)missing.count;
   if (missing.count)
     findings_add_unchecked(
         findings, listed(&missing),

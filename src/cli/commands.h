@@ -23,6 +23,7 @@ struct request {
   json_t *baseline; // or NULL
   struct trace_file trace;
   bool writes_text_only;
+  uint64_t rank_began; // by timing_now, for a rank that has no folder in common with the others
 };
 
 int command_run(struct request *request);

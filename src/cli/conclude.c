@@ -9,6 +9,7 @@
 #include "symbols/symbolise.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *),
@@ -28,11 +29,13 @@ static void write_text(const struct report *report, FILE *out) {
   free(text);
 }
 
-static int exit_status(const struct options *options, const struct findings *findings, bool trouble) {
+static int exit_status(const struct options *options, const struct report *report, bool trouble) {
+  const struct findings *findings = report->findings;
   LIST_EACH (finding, findings->all)
     if (finding_counts(*finding, options->failing)) return EXIT_FINDINGS;
   if (trouble || findings->events_lost) return EXIT_TROUBLE;
-  return findings->saw_activity || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
+  bool is_doubtful = report->comparison && comparison_doubt(report->comparison);
+  return (findings->saw_activity && !is_doubtful) || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
 }
 
 static struct comparison compare_with_baseline(json_t *baseline, const struct report *report) {
@@ -54,12 +57,24 @@ static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = r
                                                                  [FILE_JUNIT] = report_junit,
                                                                  [FILE_MARKDOWN] = report_markdown};
 
+// Ranks that report apart may all name one file. One that passes leaves it to any that has written it
+// already.
+static bool is_another_ranks(const struct request *request, const struct report *report, const char *path) {
+  struct stat status;
+  return request->rank_began && !exit_status(request->options, report, false) && !stat(path, &status) &&
+         S_ISREG(status.st_mode) &&
+         (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec >
+             request->rank_began;
+}
+
 static bool write_files(struct request *request, const struct report *report) {
   const char *const *files = request->options->files;
   struct error error;
   bool troubled = false;
   for (size_t file = 0; file < COUNT_OF(writers); file++)
-    if (files[file] && !write_file(report, writers[file], files[file], &error)) troubled = complain(&error);
+    if (files[file] && !is_another_ranks(request, report, files[file]) &&
+        !write_file(report, writers[file], files[file], &error))
+      troubled = complain(&error);
   if (!trace_file_end(&request->trace, report, &error)) troubled = complain(&error);
   if (files[FILE_SUPPRESSIONS] && !suppressions_generate(report->findings, files[FILE_SUPPRESSIONS], &error))
     troubled = complain(&error);
@@ -86,10 +101,10 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
     comparison = compare_with_baseline(request->baseline, &report);
     report.comparison = &comparison;
   }
-  write_text(&report, text);
+  if (!options->quiet) write_text(&report, text);
   if (trouble) complain(trouble);
   bool written = request->writes_text_only || write_files(request, &report);
-  int status = exit_status(options, findings, trouble || !written);
+  int status = exit_status(options, &report, trouble || !written);
   comparison_free(&comparison);
   free(repository);
   free(folder);

@@ -52,7 +52,7 @@ static bool write_file(const struct comparison *comparison, void (*write)(const 
 static int compare(const struct options *options, json_t *earlier, json_t *later) {
   struct comparison comparison = comparison_make(earlier, later, options->show_notes);
   FILE *text = options_count_standard_output(options) ? stderr : stdout;
-  changes_text(&comparison, &(struct printer){NULL, text, files_want_colour(text)});
+  if (!options->quiet) changes_text(&comparison, &(struct printer){NULL, text, files_want_colour(text)});
   bool written = write_file(&comparison, write_json, options->files[FILE_JSON]);
   written &= write_file(&comparison, changes_markdown, options->files[FILE_MARKDOWN]);
   int status = comparison_fails(&comparison, options->failing)              ? EXIT_FINDINGS

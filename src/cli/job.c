@@ -1,4 +1,5 @@
-// A marker is named "RANK.running" while its rank runs, and then "RANK.RUN", or "RANK.RUN.failed".
+// A marker is named "RANK.running" while its rank runs, and then "RANK.RUN", or "RANK.RUN.failed". After a
+// report that lacked ranks it stays as "RANK.RUN.told", for those to take into theirs.
 #include "cli/job.h"
 
 #include "base/clock.h"
@@ -21,17 +22,19 @@
 // A rank that has not joined by then is taken to run without gputally, or with another folder.
 enum { JOINING_SECONDS = 10, FAILING_SECONDS = 3, PAUSE_MS = 50, HEAD_START_MS = 1000 };
 
-// They tell this job from others that use the folder, and are the same for all its ranks.
+// They tell this job from others that use the folder, and are the same for all its ranks. torchrun's, at the
+// end, may be the same for the next job too.
 static const char *const identities[] = {"PMIX_NAMESPACE",
                                          "OMPI_MCA_ess_base_jobid",
                                          "PMI_JOBID",
                                          "PMI_KVSNAME",
                                          "FLUX_JOB_ID",
-                                         "SLURM_JOB_ID",
                                          "SLURM_STEP_ID",
+                                         "SLURM_JOB_ID",
                                          "TORCHELASTIC_RUN_ID",
                                          "TORCHELASTIC_RESTART_COUNT",
                                          "MASTER_PORT"};
+enum { UNIQUE_IDENTITIES = 6 };
 
 static char *marker_path(const struct job *job, const char *state) {
   return text_format("%s/%u.%s", job->folder, job->rank.number, state);
@@ -56,18 +59,31 @@ static bool mark(const struct job *job, const char *state) {
   return false;
 }
 
-void job_join(struct job *job, const struct run_folder *folder) {
+static void discard_old_markers(const struct job *job) {
+  bool is_unique = false;
+  for (size_t i = 0; i < UNIQUE_IDENTITIES; i++) is_unique |= getenv(identities[i]) != NULL;
+  struct words old = {0};
+  char *pattern = text_format("%u.*%s", job->rank.number, is_unique ? ".told" : "");
+  words_glob(&old, job->folder, pattern);
+  LIST_EACH (path, old) unlink(*path);
+  words_free(&old);
+  free(pattern);
+  discard(text_format("%s/failed", job->folder));
+}
+
+void job_join(struct job *job, const struct run_folder *folder, const char *const *files, size_t file_count) {
   *job = (struct job){rank_of_environment(), .began = clock_seconds()};
   if (!job->rank.count || !folder->output) return;
   char *identity = text_format("%u %u", job->rank.count, getuid());
   for (size_t i = 0; i < COUNT_OF(identities); i++)
     text_append(&identity, " %s", getenv(identities[i]) ? getenv(identities[i]) : "");
+  for (size_t i = 0; i < file_count; i++) text_append(&identity, "\n%s", files[i] ? files[i] : "");
   job->folder = text_format("%s/.job-%016llx", folder->output,
                             (unsigned long long)XXH64(identity, strlen(identity), 0));
   job->output = text_copy(folder->output);
   job->run = text_copy(text_file_name(folder->path) + strlen(RUN_FOLDER_PREFIX));
   free(identity);
-  discard(text_format("%s/failed", job->folder));
+  discard_old_markers(job);
   if (mark(job, "running")) return;
   free(job->folder);
   job->folder = NULL;
@@ -108,7 +124,9 @@ static bool claim(struct job *job, struct words *runs) {
     free(claimed);
     return false;
   }
-  job->has_failure = take_census(job, job->claimed = claimed, runs).has_failure;
+  struct census census = take_census(job, job->claimed = claimed, runs);
+  job->has_failure = census.has_failure;
+  job->is_partial = census.finished < job->rank.count;
   return true;
 }
 
@@ -146,13 +164,19 @@ enum job_duty job_leave(struct job *job, bool failed, struct words *runs) {
   }
 }
 
-// A launcher gives the first status that is not 0, and a program's failure comes before our findings.
 void job_free(struct job *job) {
   DIR *listing = job->claimed ? opendir(job->claimed) : NULL;
-  for (struct dirent *entry; listing && (entry = readdir(listing));)
-    unlinkat(dirfd(listing), entry->d_name, 0);
+  if (job->is_partial) mkdir(job->folder, 0700);
+  for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    const char *name = entry->d_name, *run = strchr(name, '.');
+    if (job->is_partial && run && run > name && strcmp(run, ".running") != 0)
+      create(text_format("%s/%.*s.told", job->folder, (int)(run + 1 - name + strcspn(run + 1, ".")), name),
+             0);
+    unlinkat(dirfd(listing), name, 0);
+  }
   if (listing) closedir(listing);
   if (job->claimed) rmdir(job->claimed);
+  // A launcher gives the first status that is not 0, and a program's failure comes before our findings.
   if (job->has_failure && !job->failed) poll(NULL, 0, HEAD_START_MS);
   free(job->claimed);
   free(job->folder);

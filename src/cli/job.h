@@ -14,13 +14,15 @@ struct job {
   char *output, *run;
   char *claimed;            // where the markers went, once this rank is to report
   bool failed, has_failure; // this rank; and, once it is to report, any
+  bool is_partial;          // and whether some ranks have not joined
   double began;
 };
 
 enum job_duty { JOB_REPORT_OWN, JOB_REPORT_ALL, JOB_REPORT_NOTHING };
 
-// As the program starts.
-void job_join(struct job *job, const struct run_folder *folder);
+// As the program starts. Only ranks that are to write the same `files`, of which any may be NULL, report
+// together.
+void job_join(struct job *job, const struct run_folder *folder, const char *const *files, size_t file_count);
 
 // When this rank's recording is whole. For JOB_REPORT_ALL, `runs` gets the names of the ranks' runs. A rank
 // that `failed` will bring the job down, so the first such rank reports on itself unless another reports

@@ -40,6 +40,7 @@ const char options_usage[] =
     "  --html FILE              the same for a browser, with memory over time and flame graphs\n"
     "  --trace FILE             also write a timeline for Perfetto\n"
     "  --baseline FILE          fail only for what is new or worse than in this JSON report or recording\n"
+    "  --quiet                  write no text report\n"
     "  --show-notes             list notes too, such as what libraries keep for themselves\n"
     "  --wrapper GLOB           blame the callers of the functions of this name\n"
     "  --suppressions FILE      hide the findings that FILE's rules match\n"
@@ -72,6 +73,7 @@ enum {
   OPTION_STORAGE,
   OPTION_TIMEOUT,
   OPTION_JSON,
+  OPTION_QUIET,
   OPTION_HTML,
   OPTION_TRACE,
   OPTION_PROFILE,
@@ -105,6 +107,7 @@ static const struct option long_options[] = {
     {"storage", required_argument, NULL, OPTION_STORAGE},
     {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     {"json", required_argument, NULL, OPTION_JSON},
+    {"quiet", no_argument, NULL, OPTION_QUIET},
     {"html", required_argument, NULL, OPTION_HTML},
     {"trace", required_argument, NULL, OPTION_TRACE},
     {"profile", no_argument, NULL, OPTION_PROFILE},
@@ -143,6 +146,7 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_STORAGE: *LIST_ADD(options->storage) = optarg; break;
   case OPTION_TIMEOUT: return parse_timeout(options, optarg, error);
   case OPTION_JSON: options->files[FILE_JSON] = optarg; break;
+  case OPTION_QUIET: options->quiet = true; break;
   case OPTION_HTML: options->files[FILE_HTML] = optarg; break;
   case OPTION_TRACE: options->files[FILE_TRACE] = optarg; break;
   case OPTION_PROFILE: options->profile = true; break;

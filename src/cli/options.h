@@ -35,7 +35,7 @@ struct options {
   unsigned driver;     // the CUDA release given to --driver, or 0
   unsigned timeout;    // of the probe, in seconds
   LIST(const char *) storage;
-  bool allow_unchecked, show_notes, debuginfod, profile;
+  bool allow_unchecked, show_notes, debuginfod, profile, quiet;
 };
 
 extern const char options_usage[];

@@ -135,7 +135,8 @@ int command_run(struct request *request) {
     return status;
   }
   struct job job;
-  job_join(&job, &folder);
+  job_join(&job, &folder, options->files, FILE_COUNT);
+  if (job.rank.count && !job.folder) request->rank_began = origin;
   pid_t analyst = open_pipe(news) ? fork() : -1;
   if (!analyst) {
     close(news[1]);

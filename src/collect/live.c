@@ -167,7 +167,6 @@ static void finish_program(struct follower *follower) {
   struct process_end end = WIFSIGNALED(status) ? (struct process_end){ENDING_SIGNAL, WTERMSIG(status)}
                                                : (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
   if (!follower->processes.count) { // it recorded nothing itself, as with a shell
-    if (end.ending == ENDING_EXIT && !control->gap_count && follower->history->processes.count) return;
     struct followed *process = follow(follower, control->spool_names++);
     struct rank rank = rank_of_environment();
     uint64_t numbers[] = {(uint64_t)follower->run->program, 0, 0, rank.number, rank.count};

@@ -4,6 +4,7 @@
 #include "compare/fields.h"
 #include "compare/matching.h"
 #include "compare/worsening.h"
+#include "compare/wrappers.h"
 #include "symbols/names.h"
 
 #include <stdlib.h>
@@ -13,13 +14,19 @@ static bool is_complete(const json_t *report) { return !json_is_false(json_objec
 const char *comparison_doubt(const struct comparison *comparison) {
   if (field_is(comparison->later, "verdict", "unchecked"))
     return "the new run checked nothing, or lost events";
+  if (field_count(comparison->later, "missing_ranks") > field_count(comparison->earlier, "missing_ranks"))
+    return "the new run lacks some of its ranks";
   return is_complete(comparison->earlier) && !is_complete(comparison->later) ? "the new run is incomplete"
                                                                              : NULL;
 }
 
+static uint64_t checked(const json_t *report, const char *name) {
+  return field_count(json_object_get(report, "checked"), name);
+}
+
 static bool lacks_kernel(const json_t *report, const json_t *kernel) {
   char *bare = names_bare(field_text(kernel, "name")), *what = text_format("kernel %s", bare);
-  bool lacks = !field_count(json_object_get(report, "checked"), "checked_launches");
+  bool lacks = false;
   FIELD_EACH (entry, report, "unchecked") lacks |= field_is(entry, "what", what);
   free(what);
   free(bare);
@@ -28,11 +35,16 @@ static bool lacks_kernel(const json_t *report, const json_t *kernel) {
 
 // A finding is fixed only if the new run would have shown it.
 static const char *why_not_fixed(const struct comparison *comparison, const json_t *finding) {
-  const json_t *kernel = json_object_get(finding, "kernel");
-  const char *doubt = comparison_doubt(comparison);
-  if (!doubt && json_is_object(kernel) && lacks_kernel(comparison->later, kernel))
+  const json_t *kernel = json_object_get(finding, "kernel"), *later = comparison->later;
+  bool needs_kernels = json_is_object(kernel) || field_is(finding, "kind", "uninitialized-read") ||
+                       field_is(finding, "kind", "unused-memory");
+  if (comparison_doubt(comparison)) return comparison_doubt(comparison);
+  if (needs_kernels && (!checked(later, "checked_launches") || lacks_kernel(later, kernel)))
     return "the new run did not look inside its kernel";
-  return doubt;
+  if (field_is(finding, "kind", "api-error") && field_is(comparison->earlier, "api_errors", "all") &&
+      !field_is(later, "api_errors", "all"))
+    return "the new run was made without --api-errors all";
+  return NULL;
 }
 
 static int in_order(const void *left, const void *right) {
@@ -41,28 +53,42 @@ static int in_order(const void *left, const void *right) {
                                 : (a->index > b->index) - (a->index < b->index);
 }
 
+// `is_paired` and `is_matched` are as for wrappers_find_earlier.
+static struct difference difference_of(const struct comparison *comparison, json_t *finding, long pair,
+                                       const bool *is_paired, bool *is_matched) {
+  json_t *match =
+      pair < 0 ? wrappers_find_earlier(comparison->earlier, is_paired, is_matched, finding)
+               : json_incref(json_array_get(json_object_get(comparison->earlier, "findings"), (size_t)pair));
+  if (!match) return (struct difference){CHANGE_NEW, .finding = finding};
+  if (pair >= 0) is_matched[pair] = true;
+  json_t *alike = pair < 0 ? wrappers_unwrapped(finding) : json_incref(finding);
+  char *why = worsening_of(match, alike, checked(comparison->later, "threads"));
+  json_decref(alike);
+  json_decref(match);
+  return (struct difference){why ? CHANGE_WORSE : CHANGE_UNCHANGED, finding, .why = why};
+}
+
 struct comparison comparison_make(json_t *earlier, json_t *later, bool with_notes) {
   struct comparison comparison = {json_incref(earlier), json_incref(later), {0}};
-  json_t *old = json_object_get(earlier, "findings");
-  bool *is_matched = memory_zeroed(json_array_size(old) + 1);
+  size_t count = json_array_size(json_object_get(earlier, "findings"));
+  bool *is_matched = memory_zeroed(count + 1), *is_paired = memory_zeroed(count + 1);
   long *matches = matching_find(earlier, later);
+  FIELD_EACH (finding, later, "findings")
+    if (matches[finding_index] >= 0) is_paired[matches[finding_index]] = true;
   FIELD_EACH (finding, later, "findings") {
-    json_t *match = matches[finding_index] < 0 ? NULL : json_array_get(old, (size_t)matches[finding_index]);
     if (field_is(finding, "severity", "note") && !with_notes) continue;
-    if (match) is_matched[matches[finding_index]] = true;
-    char *why = match ? worsening_of(match, finding) : NULL;
-    *LIST_ADD(comparison.all) = (struct difference){!match ? CHANGE_NEW
-                                                    : why  ? CHANGE_WORSE
-                                                           : CHANGE_UNCHANGED,
-                                                    finding, match, finding_index, why};
+    struct difference *difference = LIST_ADD(comparison.all);
+    *difference = difference_of(&comparison, finding, matches[finding_index], is_paired, is_matched);
+    difference->index = finding_index;
   }
   FIELD_EACH (finding, earlier, "findings") {
     if (is_matched[finding_index] || (field_is(finding, "severity", "note") && !with_notes)) continue;
     char *why = text_copy(why_not_fixed(&comparison, finding));
     *LIST_ADD(comparison.all) =
-        (struct difference){why ? CHANGE_UNKNOWN : CHANGE_FIXED, finding, NULL, finding_index, why};
+        (struct difference){why ? CHANGE_UNKNOWN : CHANGE_FIXED, finding, finding_index, why};
   }
   free(matches);
+  free(is_paired);
   free(is_matched);
   LIST_SORT(comparison.all, in_order);
   return comparison;

@@ -7,9 +7,9 @@
 
 struct difference {
   enum change change;
-  json_t *finding, *earlier; // the later report's unless it is gone; and its match, or NULL
-  size_t index;              // of `finding` in its report
-  char *why;                 // it is worse, or cannot be called fixed
+  json_t *finding; // the later report's, unless it is gone
+  size_t index;    // of `finding` in its report
+  char *why;       // it is worse, or cannot be called fixed
 };
 
 // It holds a reference to each report.

@@ -41,6 +41,17 @@ static char *essence(const char *line) {
   return text;
 }
 
+// Lambdas are numbered by their place among their neighbours.
+static char *function_of(const json_t *location) {
+  char *name = names_bare(field_text(location, "function"));
+  for (char *mark = name; (mark = strchr(mark, '#'));) {
+    mark++;
+    const char *rest = mark + strspn(mark, "0123456789");
+    memmove(mark, rest, strlen(rest) + 1);
+  }
+  return name;
+}
+
 static struct entry entry_of(const json_t *finding, size_t index) {
   const json_t *at = json_object_get(finding, "location");
   uint64_t count = field_count(finding, "count");
@@ -54,7 +65,7 @@ static struct entry entry_of(const json_t *finding, size_t index) {
   bool has_file = *field_text(at, "file");
   return (struct entry){(long)index,
                         finding,
-                        names_bare(field_text(at, "function")),
+                        function_of(at),
                         essence(field_text(finding, "source")),
                         text_file_name(field_text(at, has_file ? "file" : "module")),
                         count ? field_count(finding, "bytes") / count : 0,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
-// How, to be released with free(); NULL if it has not.
-char *worsening_of(const json_t *earlier, const json_t *later);
+// How, to be released with free(); NULL if it has not. `threads` is how many the later run had, or 0.
+char *worsening_of(const json_t *earlier, const json_t *later, uint64_t threads);

@@ -7,13 +7,21 @@ enum { MOST_STORIES = 8 };
 
 #define FIELD(name)                                                                                          \
   { #name, offsetof(struct tally, name) }
-const struct tally_field tally_fields[] = {FIELD(allocations),      FIELD(streams),
-                                           FIELD(events),           FIELD(other_handles),
-                                           FIELD(mappings),         FIELD(transfers),
-                                           FIELD(launches),         FIELD(checked_launches),
-                                           FIELD(presence_queries), FIELD(presence_agreements),
-                                           FIELD(pool_blocks),      FIELD(steps),
-                                           FIELD(scopes),           {0}};
+const struct tally_field tally_fields[] = {FIELD(allocations),
+                                           FIELD(streams),
+                                           FIELD(events),
+                                           FIELD(other_handles),
+                                           FIELD(mappings),
+                                           FIELD(transfers),
+                                           FIELD(launches),
+                                           FIELD(checked_launches),
+                                           FIELD(presence_queries),
+                                           FIELD(presence_agreements),
+                                           FIELD(pool_blocks),
+                                           FIELD(steps),
+                                           FIELD(scopes),
+                                           FIELD(threads),
+                                           {0}};
 
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
                                const char *type, const char *provider) {

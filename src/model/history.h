@@ -20,7 +20,7 @@ struct stack_use {
 
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
-  uint64_t checked_launches, pool_blocks, steps, scopes;
+  uint64_t checked_launches, pool_blocks, steps, scopes, threads;
   uint64_t presence_queries,
       presence_agreements; // the program's questions, and the answers that our table shares
 };

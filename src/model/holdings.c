@@ -80,6 +80,7 @@ static inline __attribute__((always_inline)) void change_memory(const struct hol
   *(pool != NO_POOL             ? &holdings->now.in_use[pool]
     : holding->feeds != NO_POOL ? &holdings->now.reserved[holding->feeds]
                                 : &holdings->now.outside) += sign * holding->bytes;
+  holdings->has_fed_a_pool |= holding->feeds != NO_POOL;
   if (holding->feeds != NO_POOL) return;
   holdings->needed += sign * holding->bytes;
   holders_change(&holdings->holders, &holding->usage->account, holding->usage->key.stack,
@@ -89,8 +90,8 @@ static inline __attribute__((always_inline)) void change_memory(const struct hol
 static inline __attribute__((always_inline)) void note_total(const struct usage *usage) {
   struct holdings *holdings = usage->holdings;
   if (usage->pool == NO_POOL && !usage->is_memory) return;
-  bool has_pool = holdings->pools || holdings->needed != holdings->now.outside || usage->feeds != NO_POOL;
-  uint64_t total = has_pool ? memory_total(&holdings->now) : holdings->needed;
+  uint64_t total =
+      holdings->pools || holdings->has_fed_a_pool ? memory_total(&holdings->now) : holdings->needed;
   holders_note_total(&holdings->holders, total, total - holdings->needed);
   const struct watcher *watcher = holdings->process->history->watcher;
   if (watcher && !holdings->is_judged && holdings->process->outcome->last_time)
@@ -108,9 +109,9 @@ static void set_peak(struct holdings *holdings) {
 // taken for memory outside it until its first block, so that correction always counts.
 static void note_peak(struct holdings *holdings, bool is_correction) {
   uint64_t total = holdings->holders.total, margin = holdings->peak_total / 100;
-  bool is_level =
-      total + margin >= holdings->peak_total &&
-      (holdings->needed > holdings->peak_needed || (is_correction && total >= holdings->peak_total));
+  bool is_level = total + margin >= holdings->peak_total &&
+                  (holdings->needed > holdings->peak_needed ||
+                   (is_correction && (total >= holdings->peak_total || !holdings->pools)));
   if (total > holdings->peak_total + margin || is_level) set_peak(holdings);
 }
 

@@ -60,7 +60,7 @@ struct holdings {
   uint64_t peak_total, peak_needed;
   uint64_t needed; // the memory outside pools, and in use inside them
   unsigned pools;  // a bit for each that has had a block
-  bool is_judged;
+  bool has_fed_a_pool, is_judged;
 };
 
 // `flags` are the event's, and `thread` is its thread.

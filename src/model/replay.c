@@ -112,6 +112,7 @@ static bool replay_event(struct process *process, const struct event *event) {
     return false;
   if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
   process->outcome->events++;
+  if (event->thread > process->outcome->tally.threads) process->outcome->tally.threads = event->thread;
   if (process->outcome->is_timed && event->head.words >= sizeof(struct timed_event) / RECORD_WORD)
     process_note_time(process, ((const struct timed_event *)event)->time);
   bool is_mark = event->head.type >= EVENT_STEP && event->head.type <= EVENT_KEEP;

@@ -173,6 +173,12 @@ static json_t *observed(const struct findings *findings) {
   return list;
 }
 
+static bool sees_runtime_errors(const struct history *history) {
+  LIST_EACH (process, history->processes)
+    if ((*process)->sees_runtime_errors) return true;
+  return false;
+}
+
 json_t *report_json_document(const struct report *report) {
   const struct findings *findings = report->findings;
   json_t *list = json_array(), *unchecked = json_array(), *suppressed = json_array();
@@ -193,6 +199,9 @@ json_t *report_json_document(const struct report *report) {
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
   json_object_set_new(root, "peak", memory_peak_json(report));
   json_object_set_new(root, "seconds", seconds(history_elapsed(findings->history)));
+  json_object_set_new(root, "missing_ranks", number(findings->missing_ranks));
+  json_object_set_new(root, "api_errors",
+                      json_string(sees_runtime_errors(findings->history) ? "all" : "driver"));
   json_object_set_new(root, "outliers", strings(&findings->outliers));
   json_object_set_new(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
   if (report->comparison) json_object_update_new(root, changes_json(report->comparison));

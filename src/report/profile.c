@@ -110,12 +110,13 @@ static void add_notes(const struct history *history, struct profile *profile) {
                                  : "these are times on the host, as CUPTI could not be used: a launch counts "
                                    "only until it is queued";
   words_add(&profile->notes, text_copy(note));
+  if (profile->has_device_times && !has_cupti)
+    words_add(&profile->notes, text_copy("the times on the device cover only a part of the run"));
   if (has_cupti && kernels < launches)
-    words_add(
-        &profile->notes,
-        text_format("only %s of %s have times: the others were captured into a graph, or came just before "
-                    "the process stopped, or another profiler took CUPTI over",
-                    text_count(kernels, "kernel").text, text_count(launches, "launch").text));
+    words_add(&profile->notes,
+              text_format("only %s of %s have times: the others were captured into a graph, or came just "
+                          "before the process stopped",
+                          text_count(kernels, "kernel").text, text_count(launches, "launch").text));
   if (was_profiled && history->checks_kernels)
     words_add(&profile->notes, text_copy("--kernels slows kernels down, and adds some of its own"));
 }

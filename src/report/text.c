@@ -180,6 +180,8 @@ static void put_baseline(struct printer *printer, const struct comparison *compa
   char *text = changes_counts(comparison), *costs = changes_costs(comparison);
   if (costs) text_append(&text, " %s", costs);
   free(costs);
+  if (comparison_doubt(comparison))
+    put_line(printer, YELLOW, "unchecked: ", text_copy(comparison_doubt(comparison)));
   put_line(printer, BOLD, "against the baseline: ", text);
 }
 

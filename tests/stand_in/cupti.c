@@ -32,6 +32,8 @@ int cuptiActivityEnable(int kind) {
   return 0;
 }
 
+int cuptiActivityDisable(void) { return 0; }
+
 int cuptiActivityGetNextRecord(uint8_t *buffer, size_t bytes, union record **record) {
   *record = *record ? *record + 1 : (union record *)buffer;
   return (uint8_t *)*record < buffer + bytes ? 0 : NO_MORE;

@@ -67,6 +67,9 @@ handler on_cufile_batch;     // requests, count
 // marks/marks.c
 handler on_torch_block; // address, signed size, device
 
+// profile/device_times.c
+handler on_other_profiler;
+
 // offload/routines.c. OpenMP's routines add their device as the last operand.
 handler on_offload_allocation;                   // bytes
 handler on_openmp_free;                          // address

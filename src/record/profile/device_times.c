@@ -1,6 +1,8 @@
 #include "record/profile/device_times.h"
 
 #include "record/binding.h"
+#include "record/calls/handlers.h"
+#include "record/process.h"
 #include "record/profile/activity_abi.h"
 #include "record/profile/timings.h"
 #include "record/thread.h"
@@ -15,9 +17,11 @@ enum { BUFFER_BYTES = 1 << 18 };
 
 static int (*next_record)(uint8_t *buffer, size_t bytes, void **record);
 static int (*flush_all)(uint32_t flags);
+static int (*disable)(int kind);
+static const int kinds[] = {ACTIVITY_KERNEL, ACTIVITY_COPY, ACTIVITY_FILL, ACTIVITY_PEER_COPY};
+static _Atomic bool is_taken;
 static _Atomic pid_t owner; // 0 unless records are being made
 
-// From malloc, since a profiler that takes CUPTI over is handed our buffers, and may free them.
 static void give_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records) {
   *buffer = malloc(BUFFER_BYTES);
   *bytes = *buffer ? BUFFER_BYTES : 0;
@@ -73,13 +77,25 @@ void device_times_before(const struct call *call) {
   if (owner == getpid()) flush(0);
 }
 
+// CUPTI has one pair of callbacks, and the program comes first.
+uint64_t on_other_profiler(struct call *call) {
+  is_taken = true;
+  if (atomic_exchange(&owner, 0) == getpid()) {
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) disable(kinds[i]);
+    flush(ACTIVITY_FLUSH_FORCED);
+    process_note_gap(GAP_NO_DEVICE_TIMES, "the program's own profiler took CUPTI over", 0);
+  }
+  return call_real(call);
+}
+
 const char *device_times_start(void *cupti) {
-  static const int kinds[] = {ACTIVITY_KERNEL, ACTIVITY_COPY, ACTIVITY_FILL, ACTIVITY_PEER_COPY};
+  if (is_taken) return "the program's own profiler is using CUPTI";
   int (*register_callbacks)(void *, void *) = binding_symbol(cupti, "cuptiActivityRegisterCallbacks");
   int (*enable)(int) = binding_symbol(cupti, "cuptiActivityEnable");
   next_record = binding_symbol(cupti, "cuptiActivityGetNextRecord");
   flush_all = binding_symbol(cupti, "cuptiActivityFlushAll");
-  if (!register_callbacks || !enable || !next_record || !flush_all)
+  disable = binding_symbol(cupti, "cuptiActivityDisable");
+  if (!register_callbacks || !enable || !disable || !next_record || !flush_all)
     return "this libcupti has no activity records";
   if (register_callbacks(give_buffer, take_buffer) || enable(kinds[0]))
     return "CUPTI refused; it may be too old for this GPU, or too new for its driver";

@@ -1,0 +1,22 @@
+// A JSON finding's call paths, in a form that does not depend on lines, optimisation or scheduling.
+#pragma once
+
+#include "base/words.h"
+
+#include <jansson.h>
+
+struct path {
+  struct words callers; // the user's functions above the location, up to a scheduler; recursion counts once
+  bool is_shared;       // with the other report
+};
+
+struct paths {
+  LIST(struct path) all; // in the finding's order
+  bool is_scheduled;
+};
+
+struct paths paths_of(const json_t *finding);
+bool paths_are_same(const struct path *a, const struct path *b);
+// NULL if there is none.
+const struct path *paths_find_new(struct paths *earlier, struct paths *later);
+void paths_free(struct paths *paths);

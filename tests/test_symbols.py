@@ -75,6 +75,8 @@ def test_text_report(build, run):
         f"  freed at acc_routines.c:{at + 1} in case_middle_of_a_block",
         "  help: unmap it with acc_delete or acc_copyout before freeing it",
         "",
+        "memory at its peak: 512 bytes",
+        f"  512 bytes held by acc_routines.c:{at} in case_middle_of_a_block",
         "gputally: 1 error, 0 warnings. Checked 1 mapping in 1 process.",
         "",
     ]

@@ -20,7 +20,7 @@ include_directories(src)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd jansson)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd jansson yaml-0.1)
 pkg_check_modules(UNPACKERS REQUIRED IMPORTED_TARGET libzstd liblz4)
 pkg_check_modules(XXHASH REQUIRED libxxhash) # only its header is used
 
@@ -73,9 +73,12 @@ set_target_properties(gputally-kernels PROPERTIES
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
-  src/causes/*.c src/compare/*.c src/doctor/*.c src/report/*.c src/report/page/*.S src/ptx/fatbin.c)
+  src/causes/*.c src/compare/*.c src/doctor/*.c src/report/*.c src/report/page/*.S src/ptx/fatbin.c
+  src/histograms/*.c src/validate/*.c src/validate/*.S)
 file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/report/page/*.html src/report/page/*.css src/report/page/*.js)
 set_source_files_properties(src/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
+file(GLOB VALIDATION_FILES CONFIGURE_DEPENDS src/validate/*.yaml src/validate/page/*.js)
+set_source_files_properties(src/validate/embedded.S PROPERTIES OBJECT_DEPENDS "${VALIDATION_FILES}")
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
 target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS stdc++ m)

@@ -29,8 +29,10 @@ for job in "$@"; do
     need liblz4-dev has_library liblz4
     need libxxhash-dev has_library libxxhash
     need libjansson-dev has_library jansson
+    need libyaml-dev has_library yaml-0.1
     ;;
   test)
+    need git has git
     need libcmocka-dev has_library cmocka
     need gfortran has gfortran
     want clang-19 has clang-19

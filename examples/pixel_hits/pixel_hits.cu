@@ -1,11 +1,16 @@
 // Turns a pixel detector's clusters into hit positions on the GPU, and checks them against the CPU.
 //
 // As it stands, each HitProducer loses two of its device buffers: 56 bytes. Build with -DFIXED to free them.
+//
+// usage: pixel_hits [--cpu] [--events COUNT] [--histograms FILE.csv]
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <random>
+#include <string>
 #include <vector>
 
 #define CHECK(call)                                                                                          \
@@ -124,25 +129,85 @@ static Event simulate(std::mt19937 &random) {
   return event;
 }
 
-int main() {
+// Of the hits' radius and z, and of the two directions across the beam.
+class Histograms {
+public:
+  void fill(float3 hit) {
+    radius_[bin(hypotf(hit.x, hit.y), 0, 18, FINE)]++;
+    z_[bin(hit.z, -4, 4, FINE)]++;
+    across_[bin(hit.x, -18, 18, COARSE)][bin(hit.y, -18, 18, COARSE)]++;
+  }
+
+  bool write(const char *path) const {
+    FILE *file = fopen(path, "w");
+    if (!file) return false;
+    fprintf(file, "histogram,x_low,x_high,y_low,y_high,count\n");
+    for (int i = 0; i < FINE; i++)
+      fprintf(file, "radius,%g,%g,,,%ld\n", edge(i, 0, 18, FINE), edge(i + 1, 0, 18, FINE), radius_[i]);
+    for (int i = 0; i < FINE; i++)
+      fprintf(file, "z,%g,%g,,,%ld\n", edge(i, -4, 4, FINE), edge(i + 1, -4, 4, FINE), z_[i]);
+    for (int i = 0; i < COARSE; i++)
+      for (int j = 0; j < COARSE; j++)
+        fprintf(file, "across,%g,%g,%g,%g,%ld\n", edge(i, -18, 18, COARSE), edge(i + 1, -18, 18, COARSE),
+                edge(j, -18, 18, COARSE), edge(j + 1, -18, 18, COARSE), across_[i][j]);
+    return !fclose(file);
+  }
+
+private:
+  static constexpr int FINE = 40, COARSE = 36;
+  static int bin(float value, float low, float high, int count) {
+    return std::clamp(int((value - low) / (high - low) * count), 0, count - 1);
+  }
+  static double edge(int index, double low, double high, int count) {
+    return low + (high - low) * index / count;
+  }
+
+  long radius_[FINE] = {}, z_[FINE] = {}, across_[COARSE][COARSE] = {};
+};
+
+int main(int argc, char **argv) {
+  bool on_cpu = false;
+  int events = 100;
+  const char *histogram_file = nullptr;
+  for (int i = 1; i < argc; i++) {
+    std::string option = argv[i];
+    if (option == "--cpu")
+      on_cpu = true;
+    else if (option == "--events" && i + 1 < argc)
+      events = atoi(argv[++i]);
+    else if (option == "--histograms" && i + 1 < argc)
+      histogram_file = argv[++i];
+    else
+      return fprintf(stderr, "usage: pixel_hits [--cpu] [--events COUNT] [--histograms FILE.csv]\n"), 2;
+  }
+
   const float3 beam = {0.01f, -0.02f, 0.5f};
   std::vector<int> layer_starts;
   for (int layer = 0; layer <= LAYERS; layer++) layer_starts.push_back(layer * MODULES_PER_LAYER);
   std::vector<std::unique_ptr<HitProducer>> producers;
-  for (int i = 0; i < 4; i++) producers.push_back(std::make_unique<HitProducer>(layer_starts, beam));
+  for (int i = 0; i < 4 && !on_cpu; i++)
+    producers.push_back(std::make_unique<HitProducer>(layer_starts, beam));
 
   std::mt19937 random(1);
+  Histograms histograms;
   size_t total = 0, wrong = 0;
-  for (int number = 0; number < 100; number++) {
+  auto start = std::chrono::steady_clock::now();
+  for (int number = 0; number < events; number++) {
     Event event = simulate(random);
-    std::vector<float3> hits = producers[number % producers.size()]->produce(event);
+    std::vector<float3> expected;
+    for (Cluster cluster : event.clusters)
+      expected.push_back(locate(cluster, event.pixels.data(), layer_starts.data(), beam));
+    std::vector<float3> hits = on_cpu ? expected : producers[number % producers.size()]->produce(event);
     for (size_t i = 0; i < hits.size(); i++, total++) {
-      float3 expected = locate(event.clusters[i], event.pixels.data(), layer_starts.data(), beam);
-      wrong +=
-          !(fabsf(hits[i].x - expected.x) + fabsf(hits[i].y - expected.y) + fabsf(hits[i].z - expected.z) <
-            1e-3f);
+      histograms.fill(hits[i]);
+      wrong += !(fabsf(hits[i].x - expected[i].x) + fabsf(hits[i].y - expected[i].y) +
+                     fabsf(hits[i].z - expected[i].z) <
+                 1e-3f);
     }
   }
-  printf("%zu hits, of which %zu differ from the CPU's\n", total, wrong);
+  std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  printf("%zu hits, of which %zu differ from the CPU's, at %.0f events a second\n", total, wrong,
+         events / time.count());
+  if (histogram_file && !histograms.write(histogram_file)) return perror(histogram_file), 1;
   return wrong != 0;
 }

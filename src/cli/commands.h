@@ -30,6 +30,7 @@ int command_run(struct request *request);
 int command_report(struct request *request);
 int command_diff(struct request *request);
 int command_doctor(struct request *request);
+int command_validate(struct request *request);
 
 // `paths` ends with NULL. `runs` is as for kept_read. If it fails, what could be read is in the history.
 bool read_recordings(char *const *paths, const struct words *runs, struct history *history,

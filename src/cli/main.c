@@ -48,7 +48,8 @@ static int dispatch(struct request *request) {
   static int (*const commands[])(struct request *) = {[COMMAND_RUN] = command_run,
                                                       [COMMAND_REPORT] = command_report,
                                                       [COMMAND_DIFF] = command_diff,
-                                                      [COMMAND_DOCTOR] = command_doctor};
+                                                      [COMMAND_DOCTOR] = command_doctor,
+                                                      [COMMAND_VALIDATE] = command_validate};
   const struct options *options = request->options;
   if (options->command == COMMAND_HELP) return fputs(options_usage, stdout) < 0 ? EXIT_TROUBLE : 0;
   if (options->command == COMMAND_VERSION) return puts("gputally " GPUTALLY_VERSION) < 0 ? EXIT_TROUBLE : 0;

@@ -107,10 +107,20 @@ bool parse_size(struct options *options, const char *value, struct error *error)
   return is_size || error_set(error, "--max-size takes a size such as 500M or 2GB, not '%s'", value);
 }
 
-bool parse_timeout(struct options *options, const char *value, struct error *error) {
+static bool parse_count(const char *value, long most, unsigned *count) {
   char *end;
-  long seconds = strtol(value, &end, 10);
-  options->timeout = (unsigned)seconds;
-  return (!*end && seconds > 0 && seconds <= LONGEST_TIMEOUT) ||
+  long number = strtol(value, &end, 10);
+  *count = (unsigned)number;
+  return !*end && number > 0 && number <= most;
+}
+
+bool parse_jobs(struct options *options, const char *value, struct error *error) {
+  enum { MOST_JOBS = 10000 };
+  return parse_count(value, MOST_JOBS, &options->jobs) ||
+         error_set(error, "--jobs takes a whole number from 1 to %d, not '%s'", MOST_JOBS, value);
+}
+
+bool parse_timeout(struct options *options, const char *value, struct error *error) {
+  return parse_count(value, LONGEST_TIMEOUT, &options->timeout) ||
          error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
 }

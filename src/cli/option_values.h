@@ -12,3 +12,4 @@ bool parse_hidden_symbol(struct options *options, const char *glob, struct error
 bool parse_pool(struct options *options, const char *value, struct error *error);
 bool parse_size(struct options *options, const char *value, struct error *error);
 bool parse_timeout(struct options *options, const char *value, struct error *error);
+bool parse_jobs(struct options *options, const char *value, struct error *error);

@@ -13,6 +13,7 @@ const char options_usage[] =
     "       gputally doctor [OPTIONS] [FILE|-]...            say why a GPU program will not start: examine\n"
     "                                                        this machine, programs, libraries or a "
     "cufile.log\n"
+    "       gputally validate --output DIR FILE              write a pull request's validation summary\n"
     "\n"
     "Running\n"
     "  -o, --output DIR         keep the recording in DIR\n"
@@ -33,6 +34,12 @@ const char options_usage[] =
     "  --driver VERSION         compare programs and packages with that driver, not this machine's\n"
     "  --storage PATH           say whether cuFile can read PATH straight into the GPU\n"
     "  --timeout SECONDS        how long the driver may take to start; 30 by default\n"
+    "\n"
+    "Validating\n"
+    "  --init [FILE]            write a validation file to start from; validation.yaml by default\n"
+    "  --dry-run                show what would run\n"
+    "  --jobs N                 run so many cells at once; one for each GPU by default\n"
+    "  --fresh                  start again, where an interrupted validation would be resumed\n"
     "\n"
     "Reporting\n"
     "  --json FILE              also write the report as JSON; - is standard output\n"
@@ -88,6 +95,10 @@ enum {
   OPTION_DEBUGINFOD,
   OPTION_FAIL_ON,
   OPTION_ALLOW_UNCHECKED,
+  OPTION_INIT,
+  OPTION_DRY_RUN,
+  OPTION_JOBS,
+  OPTION_FRESH,
   OPTION_VERSION,
 };
 
@@ -122,6 +133,10 @@ static const struct option long_options[] = {
     {"debuginfod", no_argument, NULL, OPTION_DEBUGINFOD},
     {"fail-on", required_argument, NULL, OPTION_FAIL_ON},
     {"allow-unchecked", no_argument, NULL, OPTION_ALLOW_UNCHECKED},
+    {"init", no_argument, NULL, OPTION_INIT},
+    {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
+    {"jobs", required_argument, NULL, OPTION_JOBS},
+    {"fresh", no_argument, NULL, OPTION_FRESH},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, OPTION_VERSION},
     {0},
@@ -161,6 +176,10 @@ static bool apply(struct options *options, int option, const char *written, stru
   case OPTION_DEBUGINFOD: options->debuginfod = true; break;
   case OPTION_FAIL_ON: return parse_fail_on(options, optarg, error);
   case OPTION_ALLOW_UNCHECKED: options->allow_unchecked = true; break;
+  case OPTION_INIT: options->init = true; break;
+  case OPTION_DRY_RUN: options->dry_run = true; break;
+  case OPTION_JOBS: return parse_jobs(options, optarg, error);
+  case OPTION_FRESH: options->fresh = true; break;
   case ':': return error_set(error, "%s needs a value", written);
   default: return error_set(error, "unknown option %s; gputally --help lists them", written);
   }
@@ -196,6 +215,28 @@ static bool check_diff(const struct options *options, struct error *error) {
          error_set(error, "diff takes two recordings or JSON reports: the old, then the new");
 }
 
+static bool check_validate(const struct options *options, struct error *error) {
+  char *const *operands = options->operands;
+  if (operands[0] && operands[1])
+    return error_set(error, "validate takes one file, not also %s", operands[1]);
+  if (options->init) return true;
+  if (!operands[0])
+    return error_set(error, "no validation file; gputally validate --init writes one to start from");
+  return (options->output && *options->output) || options->dry_run ||
+         error_set(error, "validate needs a folder for its results: --output DIR");
+}
+
+// A validation takes its settings from its file.
+static bool suits_command(const struct options *options, int option, const char *written,
+                          struct error *error) {
+  bool is_its_own = option >= OPTION_INIT && option <= OPTION_FRESH;
+  if (options->command != COMMAND_VALIDATE)
+    return !is_its_own || error_set(error, "%s applies to gputally validate only", written);
+  return is_its_own || option < OPTION_API_ERRORS || option == OPTION_QUIET ||
+         option == OPTION_ALLOW_UNCHECKED || option == OPTION_VERSION ||
+         error_set(error, "%s does not apply to validate, whose file says what to run and check", written);
+}
+
 static bool check_operands(const struct options *options, struct error *error) {
   const char *of_a_run = run_option(options);
   for (enum output_file file = 0; file < FILE_COUNT; file++)
@@ -206,6 +247,7 @@ static bool check_operands(const struct options *options, struct error *error) {
   if (options->command == COMMAND_RUN && !options->operands[0])
     return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
   if (options->command >= COMMAND_HELP) return true;
+  if (options->command == COMMAND_VALIDATE) return check_validate(options, error);
   bool is_report = options->command == COMMAND_REPORT, is_doctor = options->command == COMMAND_DOCTOR;
   const char *name = is_report ? "a report" : is_doctor ? "doctor" : "diff";
   if (!is_doctor && (options->storage.count || options->timeout))
@@ -224,9 +266,7 @@ static bool check_operands(const struct options *options, struct error *error) {
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
   *options = (struct options){.failing.severities = 1u << SEVERITY_ERROR};
   const char *first = argc > 1 ? argv[1] : "";
-  if (!strcmp(first, "validate"))
-    return error_set(error, "'%s' is reserved as a command; to run a program of that name: gputally run %s",
-                     first, first);
+  if (!strcmp(first, "validate")) options->command = COMMAND_VALIDATE;
   if (!strcmp(first, "report")) options->command = COMMAND_REPORT;
   if (!strcmp(first, "diff")) options->command = COMMAND_DIFF;
   if (!strcmp(first, "doctor")) options->command = COMMAND_DOCTOR;
@@ -239,7 +279,9 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     const char *written = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
     char letter[] = {'-', (char)optopt, '\0'};
     if (option == '?' && optopt > 0 && optopt < OPTION_API_ERRORS) written = letter;
-    if (!apply(options, is_abbreviated(written, index) ? '?' : option, written, error)) return false;
+    if (is_abbreviated(written, index)) option = '?';
+    if (!suits_command(options, option, written, error) || !apply(options, option, written, error))
+      return false;
   }
   *LIST_ADD(options->wrappers) = NULL;
   options->operands = argv + optind;

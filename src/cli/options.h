@@ -5,7 +5,15 @@
 #include "check/findings.h"
 #include "format/spool.h"
 
-enum command { COMMAND_RUN, COMMAND_REPORT, COMMAND_DIFF, COMMAND_DOCTOR, COMMAND_HELP, COMMAND_VERSION };
+enum command {
+  COMMAND_RUN,
+  COMMAND_REPORT,
+  COMMAND_DIFF,
+  COMMAND_DOCTOR,
+  COMMAND_VALIDATE,
+  COMMAND_HELP,
+  COMMAND_VERSION
+};
 
 // What is written besides the text report.
 enum output_file {
@@ -36,6 +44,8 @@ struct options {
   unsigned timeout;    // of the probe, in seconds
   LIST(const char *) storage;
   bool allow_unchecked, show_notes, debuginfod, profile, quiet;
+  bool init, dry_run, fresh; // of a validation
+  unsigned jobs;             // likewise; 0 unless it was given
 };
 
 extern const char options_usage[];

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/wording.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 json_t *string(const char *text) {
@@ -21,6 +22,8 @@ json_t *taken_string(char *text) {
 }
 
 json_t *number(uint64_t value) { return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value); }
+
+json_t *real(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
 json_t *strings(const struct words *words) {
   json_t *list = json_array();

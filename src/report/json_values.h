@@ -10,6 +10,7 @@
 json_t *string(const char *text); // null for NULL
 json_t *taken_string(char *text); // which it releases
 json_t *number(uint64_t value);
+json_t *real(double value); // null unless it is finite
 json_t *strings(const struct words *words);
 json_t *location_json(const struct report *report, const struct frame *frame); // empty for NULL
 

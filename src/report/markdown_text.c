@@ -6,17 +6,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_ENTRY = 8000 };
+enum { LONGEST_ENTRY = 8000, LONGEST_CODE = 300 };
+
+// More backticks than the text has in a row, and at least `least`.
+static char *fence_for(const char *text, size_t least) {
+  for (const char *in = text; (in = strchr(in, '`')); in += strspn(in, "`"))
+    if (strspn(in, "`") >= least) least = strspn(in, "`") + 1;
+  return memset(memory_zeroed(least + 1), '`', least);
+}
+
+void markdown_put_code(FILE *out, const char *text, bool is_in_table) {
+  char *safe = text_escaped(*text ? text : " ", true), *cut = text_shortened(safe, LONGEST_CODE),
+       *fence = fence_for(cut, 1);
+  const char *padding = fence[1] ? " " : "";
+  fprintf(out, "%s%s", fence, padding);
+  for (const char *in = cut; *in; in++) fprintf(out, *in == '|' && is_in_table ? "\\%c" : "%c", *in);
+  fprintf(out, "%s%s", padding, fence);
+  free(fence);
+  free(cut);
+  free(safe);
+}
 
 size_t markdown_put_block(FILE *out, char *text) {
-  size_t length = strlen(text), longest = 2;
+  size_t length = strlen(text);
   if (length > LONGEST_ENTRY) length = LONGEST_ENTRY;
   while (length && (text[length] & 0xC0) == 0x80) length--;
   while (length && text[length - 1] == '\n') length--;
   text[length] = '\0';
-  for (const char *in = text; (in = strchr(in, '`')); in += strspn(in, "`"))
-    if (strspn(in, "`") > longest) longest = strspn(in, "`");
-  char *fence = memset(memory_zeroed(longest + 2), '`', longest + 1);
+  char *fence = fence_for(text, 3);
   int written = fprintf(out, "\n%stext\n%s\n%s\n", fence, text, fence);
   free(fence);
   free(text);

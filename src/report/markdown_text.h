@@ -1,6 +1,7 @@
 // Puts users' text into Markdown as code, where nothing is a link, a tag or a mention.
 #pragma once
 
+#include <stdbool.h>
 #include <stdio.h>
 
 // A comment on GitHub holds 65,536 characters. This is what a report's main list may take of them.
@@ -9,6 +10,9 @@ enum { MARKDOWN_ROOM = 45000 };
 // The text must be fit for a terminal. It is taken over, and cut if it is long. Gives how many bytes that
 // took.
 size_t markdown_put_block(FILE *out, char *text);
+
+// Any text, within a line or a cell of a table. It is cut if it is long.
+void markdown_put_code(FILE *out, const char *text, bool is_in_table);
 
 // As many blocks as there is room for.
 struct markdown_blocks {

@@ -1,0 +1,180 @@
+// gputally validate
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/launch.h"
+#include "compare/fields.h"
+#include "system/probe.h"
+#include "validate/marks.h"
+#include "validate/schedule.h"
+#include "validate/summary.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int write_starter(const char *given) {
+  const char *path = given ? given : "validation.yaml";
+  struct error error;
+  FILE *out = strcmp(path, "-") ? fopen(path, "wxe") : stdout;
+  if (!out && errno == EEXIST) {
+    error_set(&error, "%s exists already, and is left as it is; name another file", path);
+    return complain(&error);
+  }
+  if (out) fputs(plan_starter, out);
+  if (!files_close(out, path, &error)) return complain(&error);
+  if (out != stdout)
+    put_line(&(struct printer){NULL, stderr, false}, NULL, "gputally: ",
+             text_format("wrote %s; edit it, then try it with gputally validate --dry-run", path));
+  return 0;
+}
+
+static void show_build(struct printer *printer, const struct matrix *matrix, const struct tree *tree) {
+  const struct build *build = tree->build;
+  char *text = text_format("%s: %s", build->name,
+                           build->path         ? tree->path
+                           : build->repository ? ""
+                                               : "an empty folder");
+  LIST_EACH (revision, build->revisions)
+    text_append(&text, "%s%s (%.10s)", revision == build->revisions.items ? "" : " + ", revision->name,
+                revision->commit);
+  put_line(printer, BOLD, "build ", text);
+  struct values values = {{[PLACE_BUILD] = tree->path, [PLACE_HERE] = matrix->plan->folder}};
+  LIST_EACH (step, build->steps) put_line(printer, DIM, "  $ ", command_shown(&step->command, &values));
+}
+
+static void show_workflow(struct printer *printer, const struct matrix *matrix, const struct cell *first) {
+  const struct workflow *workflow = first->workflow;
+  char *text = cell_place(first);
+  LIST_EACH (check, workflow->checks)
+    text_append(&text, "%s%s", check == workflow->checks.items ? ": " : ", ", check->name);
+  for (size_t i = 0; i < matrix_row_length(matrix, first); i++)
+    text_append(&text, "%s%s", i ? ", " : "; in ", first[i].tree->build->name);
+  text_append(&text, "%s%s", workflow->gpus ? "; needs a GPU" : "",
+              workflow->is_optional ? "; optional" : "");
+  put_line(printer, BOLD, "run ", text);
+  struct values values = cell_values(matrix, first, "{out}");
+  values.of[PLACE_BUILD] = "{build}";
+  if (workflow->launcher.words.count)
+    put_line(printer, DIM, "  through ", command_shown(&workflow->launcher, &values));
+  LIST_EACH (step, workflow->steps) put_line(printer, DIM, "  $ ", command_shown(&step->command, &values));
+}
+
+static int show_matrix(const struct matrix *matrix) {
+  struct printer printer = {NULL, stdout, files_want_colour(stdout)};
+  LIST_EACH (tree, matrix->trees) show_build(&printer, matrix, tree);
+  LIST_EACH (cell, matrix->cells)
+    if (!cell->earlier && cell->check == cell->workflow->checks.items) show_workflow(&printer, matrix, cell);
+  put_line(&printer, NULL, "gputally: ",
+           text_format("%s in %s. Nothing was run.", text_count(matrix->cells.count, "cell").text,
+                       text_count(matrix->trees.count, "build").text));
+  return 0;
+}
+
+static void tell(const struct schedule *schedule, const struct tree *tree, const struct cell *cell) {
+  struct printer printer = {NULL, stderr, files_want_colour(stderr)};
+  if (tree && !tree->result && (tree->build->repository || tree->build->steps.count))
+    put_line(&printer, NULL, "building ", text_copy(tree->build->name));
+  if (tree && tree->result && !result_ran(tree->result))
+    put_line(&printer, RED, "  ", text_copy(field_text(tree->result, "why")));
+  if (!cell || (!cell->result && !printer.colour)) return;
+  char *place = cell_place(cell), *text = cell->result ? marks_text(cell, NULL) : text_copy("running");
+  if (printer.colour) fputs("\r\033[K", stderr);
+  put(&printer, DIM, "[%zu/%zu] ", schedule->finished, schedule->matrix->cells.count);
+  put(&printer, NULL, "%s, %s, %s: %s", cell->tree->build->name, place, cell->check->name, text);
+  if (cell->result) end_line(&printer);
+  free(text);
+  free(place);
+}
+
+static void keep_quiet(const struct schedule *schedule, const struct tree *tree, const struct cell *cell) {
+  (void)schedule, (void)tree, (void)cell;
+}
+
+static bool write_summary(const struct matrix *matrix, const json_t *summary, struct error *error) {
+  static const struct {
+    const char *name;
+    void (*write)(const json_t *, FILE *);
+  } files[] = {{"summary.json", summary_write_json},
+               {"summary.md", summary_write_markdown},
+               {"index.html", summary_write_page}};
+  bool good = true;
+  for (size_t i = 0; good && i < COUNT_OF(files); i++) {
+    char *path = matrix_path(matrix, files[i].name, "");
+    FILE *out = files_open(path);
+    if (out) files[i].write(summary, out);
+    good = files_close(out, path, error);
+    free(path);
+  }
+  return good;
+}
+
+static int sum_up(const struct options *options, struct matrix *matrix, bool *is_finished) {
+  struct error error;
+  json_t *summary = summary_make(matrix);
+  if (!options->quiet)
+    summary_write_text(summary, &(struct printer){NULL, stdout, files_want_colour(stdout)});
+  fflush(stdout);
+  *is_finished = write_summary(matrix, summary, &error) || !complain(&error);
+  if (*is_finished && !options->quiet)
+    put_line(&(struct printer){NULL, stdout, false}, NULL,
+             "gputally: ", text_format("summary.md, index.html and summary.json are in %s", options->output));
+  int status = field_is(summary, "verdict", "failed")                                   ? EXIT_FINDINGS
+               : !*is_finished                                                          ? EXIT_TROUBLE
+               : field_is(summary, "verdict", "unchecked") && !options->allow_unchecked ? EXIT_UNCHECKED
+                                                                                        : 0;
+  json_decref(summary);
+  return status;
+}
+
+static int run_matrix(const struct options *options, struct matrix *matrix) {
+  struct error error;
+  char *helpers = launch_find_helpers(PROBE_FILE_NAME, &error);
+  if (!helpers) return complain(&error);
+  char *probe = text_format("%s/" PROBE_FILE_NAME, helpers);
+  struct store store;
+  struct schedule schedule = {matrix, &store, probe, options->jobs ? options->jobs : matrix->plan->jobs,
+                              .tell = options->quiet ? keep_quiet : tell};
+  bool is_finished = false, is_open = store_open(&store, matrix, !options->fresh, &error);
+  if (is_open && store.is_resumed && !options->quiet)
+    fputs("gputally: resuming an interrupted validation; --fresh starts again\n", stderr);
+  int status = is_open && schedule_run(&schedule, &error) ? sum_up(options, matrix, &is_finished)
+               : schedule.signal                          ? EXIT_BY_SIGNAL + schedule.signal
+                                                          : complain(&error);
+  if (schedule.signal)
+    fprintf(stderr, "\ngputally: interrupted after %zu of %s; the same command resumes\n", schedule.finished,
+            text_count(matrix->cells.count, "cell").text);
+  store_close(&store, is_finished);
+  free(probe);
+  free(helpers);
+  return status;
+}
+
+static int validate(const struct options *options, const struct plan *plan) {
+  struct error error;
+  if (!options->dry_run) run_folder_make_all(options->output);
+  int cause = errno;
+  char *output = options->dry_run ? text_copy(options->output ? options->output : "DIR")
+                                  : realpath(options->output, NULL);
+  if (!output) {
+    error_set(&error, "cannot make the folder %s: %s", options->output, strerror(cause));
+    return complain(&error);
+  }
+  char *self = realpath("/proc/self/exe", NULL);
+  struct matrix matrix = {plan, output, self ? self : "gputally", .version = GPUTALLY_VERSION};
+  matrix_lay_out(&matrix);
+  int status = options->dry_run ? show_matrix(&matrix) : run_matrix(options, &matrix);
+  matrix_free(&matrix);
+  free(self);
+  free(output);
+  return status;
+}
+
+int command_validate(struct request *request) {
+  const struct options *options = request->options;
+  if (options->init) return write_starter(options->operands[0]);
+  struct plan plan;
+  struct error error;
+  int status = plan_read(options->operands[0], &plan, &error) ? validate(options, &plan) : complain(&error);
+  plan_free(&plan);
+  return status;
+}

@@ -1,0 +1,61 @@
+// Histograms as workflows write them, whatever the format.
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+enum { MOST_AXES = 8, MOST_BINS = 20 * 1000 * 1000 };
+
+// A bin's place on one axis. Under- and overflow reach to infinity. Where only a centre is known, both ends
+// are that.
+struct span {
+  double low, high;
+  char *label; // of a category; else NULL
+};
+
+// Either all its spans have labels, or none has and they are in rising order.
+struct axis {
+  char *title; // may be NULL
+  LIST(struct span) spans;
+};
+
+enum content {
+  CONTENT_COUNTS,     // `value` is the sum of weights, and `variance` that of their squares
+  CONTENT_EFFICIENCY, // `value` of `entries` passed
+  CONTENT_MEANS,      // `value` is the mean of `entries`, and `variance` that of the mean
+};
+
+struct bin {
+  double value, variance, entries;
+};
+
+// It starts zeroed, and owns all that it points to.
+struct histogram {
+  char *file;
+  char *name; // within the file; empty for a file's only one
+  enum content content;
+  bool has_variances; // as opposed to taking them from the counts
+  struct axis axes[MOST_AXES];
+  size_t axis_count, bin_count;
+  struct bin *bins; // the last axis runs fastest
+};
+
+struct histograms {
+  LIST(struct histogram) all;
+};
+
+// Makes empty bins for the axes. False if they would be more than MOST_BINS.
+bool histogram_make_bins(struct histogram *histogram);
+
+// A bin's position on each axis.
+void histogram_locate(const struct histogram *histogram, size_t bin, size_t positions[MOST_AXES]);
+
+// What is drawn of a bin: its count, efficiency or mean. NaN if it has none.
+double histogram_height(enum content content, struct bin bin);
+
+// Both are released with free().
+char *histogram_title(const struct histogram *histogram); // "hits.root: pixels/x"
+char *histogram_bin_name(const struct histogram *histogram, size_t bin);
+
+void histogram_free(struct histogram *histogram);
+void histograms_free(struct histograms *histograms);

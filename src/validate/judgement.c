@@ -1,0 +1,55 @@
+#include "validate/judgement.h"
+
+#include "base/text.h"
+#include "compare/fields.h"
+#include "report/json_values.h"
+
+#include <stdlib.h>
+
+const char *effect_name(enum effect effect) {
+  static const char *const names[] = {"broken",  "fixed",    "changed", "unchecked",
+                                      "partial", "standing", "agreed"};
+  return names[effect];
+}
+
+static void add_place(json_t *statement, const struct cell *cell) {
+  json_t *places = json_object_get(statement, "where"), *name = taken_string(cell_place(cell)),
+         *check = string(cell->check->name);
+  json_t *last = json_array_get(places, json_array_size(places) - 1);
+  if (!json_equal(json_object_get(last, "place"), name))
+    json_array_append_new(places, last = json_pack("{sO s[]}", "place", name, "checks"));
+  json_t *checks = json_object_get(last, "checks");
+  if (!json_equal(json_array_get(checks, json_array_size(checks) - 1), check))
+    json_array_append(checks, check);
+  json_decref(check);
+  json_decref(name);
+}
+
+void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement) {
+  const char *identity = statement.key ? statement.key : statement.detail ? statement.detail : "";
+  char *key = text_format("%d %s\n%s", statement.effect, statement.title, identity);
+  json_t **said = (json_t **)table_slot(&judgement->said, key, strlen(key));
+  if (!*said) {
+    *said = json_pack("{ss so so s[]}", "effect", effect_name(statement.effect), "title",
+                      string(statement.title), "detail", string(statement.detail), "where");
+    json_array_append_new(judgement->statements[statement.effect], *said);
+  }
+  if (cell) add_place(*said, cell);
+  free(key);
+  free(statement.title);
+  free(statement.detail);
+  free(statement.key);
+}
+
+bool judgement_counts(const struct judgement *judgement, const struct cell *cell) {
+  return cell->tree == judgement->matrix->trees.items + judgement->matrix->trees.count - 1;
+}
+
+enum effect judgement_gap(const struct cell *cell) {
+  return cell->workflow->is_optional ? EFFECT_PARTIAL : EFFECT_UNCHECKED;
+}
+
+json_t *judgement_place(const struct cell *cell) {
+  return json_pack("{so so so}", "dataset", string(cell->dataset->name), "workflow",
+                   string(cell->workflow->name), "check", string(cell->check->name));
+}

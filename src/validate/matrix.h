@@ -1,0 +1,46 @@
+// A validation's builds and cells, and what became of each.
+#pragma once
+
+#include "validate/plan.h"
+#include "validate/result.h"
+
+// A build, made or to be made.
+struct tree {
+  const struct build *build;
+  char *path;     // what {build} stands for
+  char *folder;   // of its log and result, within the output folder
+  json_t *result; // NULL until it is finished
+};
+
+struct cell {
+  const struct tree *tree;
+  const struct dataset *dataset;
+  const struct workflow *workflow;
+  const struct check *check;
+  struct cell *earlier; // the same in the nearest build before that has it; or NULL
+  char *folder;         // within the output folder
+  json_t *result;       // NULL until it is finished
+};
+
+struct matrix {
+  const struct plan *plan;
+  const char *output; // absolute
+  const char *self;   // the gputally command
+  const char *version;
+  LIST(struct tree) trees;
+  LIST(struct cell) cells; // by data set, workflow, check, and last by build
+};
+
+// Fills in the trees and cells, from the other fields.
+void matrix_lay_out(struct matrix *matrix);
+void matrix_free(struct matrix *matrix);
+
+// How many cells from this one on differ in their build alone.
+size_t matrix_row_length(const struct matrix *matrix, const struct cell *first);
+
+// These are released with free().
+char *matrix_path(const struct matrix *matrix, const char *folder, const char *name);
+char *cell_place(const struct cell *cell); // "gpu on ttbar"
+
+// `out` must outlive them.
+struct values cell_values(const struct matrix *matrix, const struct cell *cell, const char *out);

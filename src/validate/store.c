@@ -1,0 +1,229 @@
+#include "validate/store.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collect/run_folder.h"
+#include "compare/fields.h"
+#include "format/timing.h"
+#include "report/json_values.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MARKER ".gputally-validation"
+#define UNFINISHED "unfinished\n"
+
+enum { LOCK_SECONDS = 12 }; // for the workers of a validation that was killed to clear up
+
+static const char *const owned[] = {"summary.md", "summary.json", "index.html", "trees", "cells"};
+enum { FIRST_FOLDER = 3 };
+
+void store_remove(const char *path) {
+  FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+  for (FTSENT *entry; tree && (entry = fts_read(tree));)
+    if (entry->fts_info == FTS_D)
+      chmod(entry->fts_path, 0700);
+    else
+      remove(entry->fts_path);
+  if (tree) fts_close(tree);
+}
+
+static bool is_within(const char *path, const char *folder) {
+  char *real = path ? realpath(path, NULL) : NULL;
+  bool is = real && text_starts_with(real, folder) && strchr("/", real[strlen(folder)]);
+  free(real);
+  return is;
+}
+
+static bool holds_an_input(const struct plan *plan, const char *path) {
+  bool holds = is_within(plan->folder, path);
+  LIST_EACH (build, plan->builds) holds |= is_within(build->path, path) || is_within(build->repository, path);
+  LIST_EACH (dataset, plan->datasets) holds |= is_within(dataset->value, path);
+  return holds;
+}
+
+static bool may_use(const struct matrix *matrix, bool is_ours, struct error *error) {
+  bool good = true;
+  for (size_t i = 0; good && i < COUNT_OF(owned); i++) {
+    char *path = matrix_path(matrix, owned[i], "");
+    if (!is_ours && !lstat(path, &(struct stat){0}))
+      good = error_set(error, "%s is not from a validation, and would be replaced; choose another --output",
+                       path);
+    else if (holds_an_input(matrix->plan, path))
+      good = error_set(
+          error, "%s holds an input of this validation, and would be cleared; choose another --output", path);
+    free(path);
+  }
+  return good;
+}
+
+// A filesystem that has no locks goes without.
+static bool lock(int marker) {
+  for (double deadline = clock_seconds() + LOCK_SECONDS;
+       flock(marker, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; usleep(50000))
+    if (clock_seconds() > deadline) return false;
+  return true;
+}
+
+bool store_open(struct store *store, const struct matrix *matrix, bool may_resume, struct error *error) {
+  *store = (struct store){matrix, .marker = -1};
+  char *path = matrix_path(matrix, MARKER, "");
+  bool is_usable = may_use(matrix, !access(path, F_OK), error);
+  if (is_usable) store->marker = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+  if (is_usable && store->marker < 0)
+    error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+  free(path);
+  if (store->marker < 0) return false;
+  if (!lock(store->marker)) return error_set(error, "another validation is at work in %s", matrix->output);
+  struct stat status = {0};
+  fstat(store->marker, &status);
+  store->is_resumed = may_resume && status.st_size;
+  store->stopped = status.st_mtim;
+  for (size_t i = 0; i < (store->is_resumed ? FIRST_FOLDER : COUNT_OF(owned)); i++) {
+    path = matrix_path(matrix, owned[i], "");
+    store_remove(path);
+    free(path);
+  }
+  // Its time stays until the kept results are judged, in case this process is interrupted too.
+  return store->is_resumed || pwrite(store->marker, UNFINISHED, strlen(UNFINISHED), 0) > 0 ||
+         error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+}
+
+void store_note_work(const struct store *store) { futimens(store->marker, NULL); }
+
+void store_close(struct store *store, bool is_finished) {
+  if (store->marker < 0) return;
+  if (is_finished && ftruncate(store->marker, 0)) store_note_work(store);
+  close(store->marker);
+}
+
+// Whether something there was changed after the validation stopped. What its own commands did came before.
+static bool has_changed(const struct store *store, const char *path) {
+  FTS *tree = path && *path == '/'
+                  ? fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)
+                  : NULL;
+  bool changed = false;
+  for (FTSENT *entry; !changed && tree && (entry = fts_read(tree));) {
+    if (entry->fts_info == FTS_D &&
+        (!strcmp(entry->fts_name, ".git") || !strcmp(entry->fts_path, store->matrix->output)))
+      fts_set(tree, entry, FTS_SKIP);
+    if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL) continue;
+    struct timespec time = entry->fts_statp->st_ctim, stopped = store->stopped;
+    changed = time.tv_sec != stopped.tv_sec ? time.tv_sec > stopped.tv_sec : time.tv_nsec > stopped.tv_nsec;
+  }
+  if (tree) fts_close(tree);
+  return changed;
+}
+
+// Such as a script or a configuration.
+static bool has_named_file_changed(const struct store *store, const steps *list,
+                                   const struct values *values) {
+  bool changed = false;
+  LIST_EACH (step, *list)
+    LIST_EACH (word, step->command.words) {
+      char *filled = command_fill(*word, values);
+      char *path = *filled == '/' ? text_copy(filled) : text_format("%s/%s", values->of[PLACE_HERE], filled);
+      struct stat status;
+      changed |= !stat(path, &status) && S_ISREG(status.st_mode) && has_changed(store, path);
+      free(path);
+      free(filled);
+    }
+  return changed;
+}
+
+static json_t *key_json(uint64_t digest) {
+  return taken_string(text_format("%016llx", (unsigned long long)digest));
+}
+
+static json_t *tree_key(const struct matrix *matrix, const struct tree *tree) {
+  uint64_t digest = node_digest(
+      tree->build->node,
+      text_digest(tree->path, text_digest(matrix->version, text_digest(matrix->plan->folder, 0))));
+  LIST_EACH (revision, tree->build->revisions) digest = text_digest(revision->commit, digest);
+  return key_json(digest);
+}
+
+static json_t *cell_key(const struct matrix *matrix, const struct cell *cell) {
+  static const char *const common[] = {"env", "launcher", "timeout"};
+  uint64_t digest =
+      node_digest(cell->workflow->node,
+                  node_digest(cell->dataset->node, text_digest(field_text(cell->tree->result, "made"), 0)));
+  for (size_t i = 0; i < COUNT_OF(common); i++)
+    digest = node_digest(node_get(&matrix->plan->root, common[i]), digest);
+  return key_json(digest);
+}
+
+json_t *store_load(const struct matrix *matrix, const char *folder) {
+  char *path = matrix_path(matrix, folder, "result.json");
+  json_t *result = json_load_file(path, 0, NULL);
+  free(path);
+  return result;
+}
+
+// Takes over `key`. What no longer holds is removed at once, as a later run could not tell any more.
+static json_t *recall(const struct store *store, const char *folder, json_t *key, bool is_stale) {
+  json_t *result = store_load(store->matrix, folder);
+  bool holds = result && !is_stale && json_equal(json_object_get(result, "key"), key);
+  // Such signals come from outside, as when a scheduler ends the whole job.
+  uint64_t signal = field_count(result, "signal");
+  holds &= result_status(result) != STATUS_DID_NOT_RUN && signal != SIGTERM && signal != SIGKILL &&
+           signal != SIGINT && signal != SIGHUP;
+  json_decref(key);
+  if (holds) return result;
+  char *path = matrix_path(store->matrix, folder, "result.json");
+  unlink(path);
+  free(path);
+  json_decref(result);
+  return NULL;
+}
+
+void store_recall_tree(const struct store *store, struct tree *tree) {
+  if (!store->is_resumed) return;
+  const struct build *build = tree->build;
+  const char *sources = build->repository ? NULL : build->path ? tree->path : store->matrix->plan->folder;
+  tree->result = recall(store, tree->folder, tree_key(store->matrix, tree),
+                        has_changed(store, sources) || access(tree->path, F_OK));
+}
+
+void store_recall_cell(const struct store *store, struct cell *cell) {
+  if (!store->is_resumed) return;
+  struct values values = cell_values(store->matrix, cell, NULL);
+  bool is_stale = !cell->tree->result || has_changed(store, cell->dataset->value) ||
+                  has_named_file_changed(store, &cell->workflow->steps, &values);
+  LIST_EACH (path, cell->workflow->suppressions) is_stale |= has_changed(store, *path);
+  cell->result = recall(store, cell->folder, cell_key(store->matrix, cell), is_stale);
+}
+
+bool store_make_empty(const struct matrix *matrix, const char *folder) {
+  char *path = matrix_path(matrix, folder, "");
+  store_remove(path);
+  bool is_gone = access(path, F_OK);
+  run_folder_make_all(path);
+  bool good = is_gone && !access(path, W_OK);
+  free(path);
+  return good;
+}
+
+static bool keep(const struct matrix *matrix, const char *folder, json_t *result, json_t *key) {
+  char *path = matrix_path(matrix, folder, "result.json"), *partial = text_format("%s.partial", path);
+  json_object_set_new(result, "key", key);
+  bool good = !json_dump_file(result, partial, JSON_INDENT(1)) && !rename(partial, path);
+  free(partial);
+  free(path);
+  return good;
+}
+
+bool store_keep_tree(const struct matrix *matrix, const struct tree *tree, json_t *result) {
+  json_object_set_new(result, "made", key_json(timing_now()));
+  return keep(matrix, tree->folder, result, tree_key(matrix, tree));
+}
+
+bool store_keep_cell(const struct matrix *matrix, const struct cell *cell, json_t *result) {
+  return keep(matrix, cell->folder, result, cell_key(matrix, cell));
+}

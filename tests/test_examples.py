@@ -1,4 +1,8 @@
-from harness import OPENACC, line_of, needs_gpu
+import shutil
+import subprocess
+
+from harness import GPUTALLY, OPENACC, ROOT, line_of, needs_gpu
+from validation import Validation
 
 CABLE = "../examples/cable/cable.c"
 PIXELS = "../examples/pixel_hits/pixel_hits.cu"
@@ -21,3 +25,29 @@ def test_pixel_hits(build, run):
     ]
     assert (faulty.status, fixed.status, fixed.findings) == (23, 0, [])
     assert "of which 0 differ" in fixed.output
+
+
+def validate_examples(folder):
+    command = [GPUTALLY, "validate", "--output", folder, ROOT / "examples/validation.yaml"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    return Validation(done.returncode, done.stdout, done.stderr, folder)
+
+
+def test_their_validation_without_a_gpu(tmp_path):
+    done = validate_examples(tmp_path)
+    assert (done.verdict, done.changes) == ((24, "unchecked"), [("fixed", "stale-mapping")])
+    assert {(cell["status"], cell["cause"]) for cell in done.cells(workflow="pixels-gpu")} == {
+        ("did-not-run", "no GPU")
+    }
+    assert done.statuses(workflow="pixels-cpu") == ["passed" if shutil.which("nvcc") else "did-not-run"] * 2
+
+
+@needs_gpu
+def test_their_validation(tmp_path):
+    done = validate_examples(tmp_path)
+    assert done.verdict == (0, "passed"), done.output
+    assert done.changes == [("fixed", "stale-mapping"), ("fixed", "leak"), ("fixed", "leak")]
+    assert done.statuses(build="after") == ["passed"] * 7
+    (between,) = [each for each in done.summary["histograms"] if each["against"]["workflow"] != each["workflow"]]
+    assert [entry["result"] in ("identical", "agrees") for entry in between["histograms"]] == [True] * 3
+    assert [len(build["rates"]) for build in done.summary["throughput"][0]["builds"]] == [5, 5]

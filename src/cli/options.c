@@ -273,7 +273,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   if (options->command != COMMAND_RUN || !strcmp(first, "run")) argc--, argv++;
   // The program's own options must stay its own, but the other commands' may come anywhere.
   const char *short_options = options->command == COMMAND_RUN ? "+:o:h" : ":o:h";
-  opterr = 0;
+  opterr = optind = 0;
   for (int option, index = -1; (option = getopt_long(argc, argv, short_options, long_options, &index)) != -1;
        index = -1) {
     const char *written = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];

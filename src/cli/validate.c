@@ -28,6 +28,15 @@ static int write_starter(const char *given) {
   return 0;
 }
 
+static void show_steps(struct printer *printer, const steps *list, const struct values *values) {
+  LIST_EACH (step, *list) {
+    char *shown = command_shown(&step->command, values);
+    for (char *rest = shown, *line; (line = strsep(&rest, "\n"));)
+      if (*line) put_line(printer, DIM, line == shown ? "  $ " : "    ", text_copy(line));
+    free(shown);
+  }
+}
+
 static void show_build(struct printer *printer, const struct matrix *matrix, const struct tree *tree) {
   const struct build *build = tree->build;
   char *text = text_format("%s: %s", build->name,
@@ -39,7 +48,7 @@ static void show_build(struct printer *printer, const struct matrix *matrix, con
                 revision->commit);
   put_line(printer, BOLD, "build ", text);
   struct values values = {{[PLACE_BUILD] = tree->path, [PLACE_HERE] = matrix->plan->folder}};
-  LIST_EACH (step, build->steps) put_line(printer, DIM, "  $ ", command_shown(&step->command, &values));
+  show_steps(printer, &build->steps, &values);
 }
 
 static void show_workflow(struct printer *printer, const struct matrix *matrix, const struct cell *first) {
@@ -56,7 +65,7 @@ static void show_workflow(struct printer *printer, const struct matrix *matrix, 
   values.of[PLACE_BUILD] = "{build}";
   if (workflow->launcher.words.count)
     put_line(printer, DIM, "  through ", command_shown(&workflow->launcher, &values));
-  LIST_EACH (step, workflow->steps) put_line(printer, DIM, "  $ ", command_shown(&step->command, &values));
+  show_steps(printer, &workflow->steps, &values);
 }
 
 static int show_matrix(const struct matrix *matrix) {
@@ -149,6 +158,26 @@ static int run_matrix(const struct options *options, struct matrix *matrix) {
   return status;
 }
 
+// The values of a workflow's options are for the parser of a run to judge.
+static bool check_options(const char *path, const struct plan *plan, struct error *error) {
+  bool good = true;
+  for (size_t i = 0; good && i < plan->workflows.count; i++) {
+    const struct workflow *workflow = &plan->workflows.items[i];
+    arguments argv = {0};
+    *LIST_ADD(argv) = text_copy("gputally");
+    LIST_EACH (option, workflow->options) *LIST_ADD(argv) = text_copy(*option);
+    *LIST_ADD(argv) = text_copy("program");
+    *LIST_ADD(argv) = NULL;
+    struct options parsed;
+    struct error cause;
+    good = options_parse(&parsed, (int)argv.count - 1, argv.items, &cause) ||
+           error_set(error, "%s:%u: %s", path, node_get(workflow->node, "options")->line, cause.message);
+    options_free(&parsed);
+    arguments_free(&argv);
+  }
+  return good;
+}
+
 static int validate(const struct options *options, const struct plan *plan) {
   struct error error;
   if (!options->dry_run) run_folder_make_all(options->output);
@@ -174,7 +203,9 @@ int command_validate(struct request *request) {
   if (options->init) return write_starter(options->operands[0]);
   struct plan plan;
   struct error error;
-  int status = plan_read(options->operands[0], &plan, &error) ? validate(options, &plan) : complain(&error);
+  const char *path = options->operands[0];
+  int status = plan_read(path, &plan, &error) && check_options(path, &plan, &error) ? validate(options, &plan)
+                                                                                    : complain(&error);
   plan_free(&plan);
   return status;
 }

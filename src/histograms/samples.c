@@ -53,9 +53,18 @@ static bool has_weights(const struct bin pool[2], const struct bin total[2]) {
          LEAST_EFFECTIVE * (first + second);
 }
 
+// Each side's variance is what it would be at the share that both suggest. Its own would be too low just when
+// its content is, and so raise false alarms. With equal weights, this is counts_term.
 static double weights_term(const struct bin pool[2], const struct bin total[2]) {
-  return square(total[1].value * pool[0].value - total[0].value * pool[1].value) /
-         (square(total[1].value) * pool[0].variance + square(total[0].value) * pool[1].variance);
+  double shares[2], variances[2];
+  for (int side = 0; side < 2; side++) {
+    shares[side] = pool[side].value / total[side].value;
+    variances[side] = pool[side].variance / square(total[side].value);
+  }
+  double variance = variances[0] + variances[1];
+  if (shares[0] > 0 && shares[1] > 0)
+    variance = variances[0] * shares[1] / shares[0] + variances[1] * shares[0] / shares[1];
+  return square(shares[0] - shares[1]) / variance;
 }
 
 static bool has_trials(const struct bin pool[2], const struct bin total[2]) {

@@ -14,7 +14,7 @@ enum { MOST_UNCHECKED = 20 };
 
 // How compute-sanitizer says that the program failed, as opposed to having errors.
 static const char program_failed[] =
-    "^=+ (Target application returned an error|Error: process didn't terminate successfully)";
+    "^=+ Target application returned an error|^=+ Error: process didn't terminate successfully";
 
 static void run_steps(struct attempt *attempt, const arguments *prefix) {
   LIST_EACH (step, attempt->cell->workflow->steps)

@@ -32,7 +32,10 @@ void judgement_state(struct judgement *judgement, const struct cell *cell, struc
   if (!*said) {
     *said = json_pack("{ss so so s[]}", "effect", effect_name(statement.effect), "title",
                       string(statement.title), "detail", string(statement.detail), "where");
-    json_array_append_new(judgement->statements[statement.effect], *said);
+    json_t *list = judgement->statements[statement.effect];
+    bool leads = !cell || cell->check->kind < CHECK_HISTOGRAMS;
+    json_array_insert_new(list, leads ? judgement->leading[statement.effect]++ : json_array_size(list),
+                          *said);
   }
   if (cell) add_place(*said, cell);
   free(key);

@@ -21,6 +21,7 @@ const char *effect_name(enum effect effect);
 struct judgement {
   struct matrix *matrix;
   json_t *statements[EFFECT_COUNT], *changes, *histograms, *throughput;
+  size_t leading[EFFECT_COUNT]; // how many statements are of errors and crashes, which come before results
   struct table said;
 };
 

@@ -1,7 +1,8 @@
 // A STAND-IN for the start of a CUDA driver of the release RELEASE. It is never installed.
 //
 // stand_ins.py adds that release's other functions, which do nothing. STAND_IN_INIT is what cuInit does: a
-// status to return, "hang" or "crash". STAND_IN_LOAD is the status of loading a module.
+// status to return, "hang" or "crash". STAND_IN_LOAD is the status of loading a module, and STAND_IN_GPUS the
+// number of GPUs.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ int cuDriverGetVersion(int *version) {
 }
 
 int cuDeviceGetCount(int *count) {
-  *count = 1;
+  *count = status_in("STAND_IN_GPUS") ? status_in("STAND_IN_GPUS") : 1;
   return 0;
 }
 
@@ -45,7 +46,7 @@ int cuDeviceGetName(char *name, int room, int device) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   *value = attribute == CAPABILITY_MAJOR ? 8 : 6;
-  return device;
+  return device < 0;
 }
 
 int cuMemAlloc_v2(void **block, size_t bytes) { return (*block = malloc(bytes)) ? 0 : 2; }

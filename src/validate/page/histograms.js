@@ -30,7 +30,8 @@ const bars = (axis, heights, errors, x, y) => heights
 function ratioPanel(axis, [first, second], x) {
   const ratios = second.heights.map((height, i) => (isNumber(height) && isNumber(first.heights[i]) ? height / first.heights[i] : NaN));
   const reach = Math.min(1, 1.15 * Math.max(0, ...ratios.filter((ratio) => !Number.isNaN(ratio)).map((ratio) => Math.abs(ratio - 1)))) || 0.1;
-  const y = scale([1 - Math.max(reach, 1e-4), 1 + Math.max(reach, 1e-4)], [268, 190]);
+  const edge = Math.max(1e-4, [1, 2, 5, 10].map((step) => step * 10 ** Math.floor(Math.log10(reach))).find((step) => step >= reach));
+  const y = Object.assign(scale([1 - edge, 1 + edge], [268, 190]), { ticks: [1 - edge, 1, 1 + edge] });
   const band = first.heights.map((height, i) => {
     const share = Math.abs(first.errors[i] / height);
     return isNumber(share) ? `M${x(axis.lows[i])},${y(1 - share)}H${x(axis.highs[i])}V${y(1 + share)}H${x(axis.lows[i])}Z` : "";

@@ -42,7 +42,9 @@ function markView(mark) {
   const cell = data.cells[mark.cell];
   const gaps = (cell.unchecked ?? []).map(({ what, why }) => `unchecked: ${what}: ${why}`);
   const more = [cell.why, ...gaps, cell.log_tail].filter(Boolean).join("\n");
-  return html("td", { class: "mark" }, `${mark.sign} ${mark.text}`, html("div", {}, linksOf(cell)),
+  // Many machines have no font for the comment's signs.
+  const [look, sign] = { "\u2714": ["good", "✔"], "\u274c": ["error", "✘"], "\u26a0": ["warning", "⚠"] }[mark.sign[0]];
+  return html("td", { class: "mark" }, html("span", { class: look }, `${sign} ${mark.text}`), html("div", {}, linksOf(cell)),
     more && fold({ class: "soft" }, cell.why ? "why" : "unchecked", () => html("pre", {}, more)));
 }
 

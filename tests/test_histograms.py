@@ -1,0 +1,203 @@
+"""Reading histograms, and comparing them bin by bin."""
+
+import json
+import subprocess
+
+import pytest
+from harness import TESTS
+from validation import SCIENCE, compare_files, validate, write_files
+
+PLAIN = "low,high,count\n0,0.5,12\n0.5,1,1234\n1,1.5,7\n"
+needs_science = pytest.mark.skipif(not SCIENCE.exists(), reason="needs the Python that scripts/wheels.sh sets up")
+
+
+def results(done):
+    return {name: entry["result"] for name, entry in done.histograms.items()}
+
+
+def regular(bins, low=0, high=1, flow=False):
+    return {"type": "regular", "lower": low, "upper": high, "bins": bins, "underflow": flow, "overflow": flow}
+
+
+def uhi(*axes, **storage):
+    return {"uhi_schema": 1, "axes": axes, "storage": {"type": "double"} | storage}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.replace(",", "\t").encode("utf-16"),
+        "Low;High;Count\n0;0,5;12\n0,5;1;1.234\n1;1,5;7\n",
+        "sep=;\nlow;high;count\n0;0,5;12\n0,5;1;1\u202f234\n1;1,5;7",
+        '"low","high","count"\n"0","0.5","12"\n"0.5","1","1,234"\n"1","1.5","7"\n',
+        "Hits,,\nRun,17,\n,,\nr min [cm], r max [cm], Entries\n0, 0.5, 12\n\n0.5, 1, 1234\n1, 1.5, 7,\nTotal,,1253\n",
+        "# made by a script\n# low high count\n0.0e+00  5.0e-01\t1.2e+01\n 0.5 1.0 1.234D+03\n1 1.5 7\n",
+        "0,0.5,12\n0.5,1,1234\n1,1.5,7\n",
+        ",bin,count,high,low\n0,3,7,1.5,1\n1,2,1234,1,0.5\n2,1,12,0.5,0\n",
+        PLAIN + "1.5,2,0\nSource: the detector\n",
+        json.dumps(uhi(regular(3, high=1.5), values=[12, 1234, 7])),
+        json.dumps(uhi(regular(3, high=1.5, flow=True), index=[[3, 1, 2]], values=[7, 12, 1234])),
+    ],
+    ids=range(12),
+)
+def test_each_way_to_save_one_histogram(tmp_path, saved):
+    assert results(compare_files(tmp_path, PLAIN, saved)) == {"h.csv": "identical"}
+    (entry,) = compare_files(tmp_path, PLAIN.replace("1234", "1000"), saved).histograms.values()
+    assert entry["why"].endswith("differs, most at 0.5 to 1: 1234 against 1000")
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "place"),
+    [
+        ("bin,count\n0,5\n1,N\n", "", "1: 9 against 8"),
+        ("5\nN\n", "", "1: 9 against 8"),
+        ("pt,tracks\n0.5,5\n1.5,N\n", "", "1.5: 9 against 8"),
+        ("pt,muons,pions\n0.5,5,5\n1.5,5,N\n", ": pions", "1.5: 9 against 8"),
+        ("histogram,bin,count\na,0,5\nb,0,N\n", ": b", "0: 9 against 8"),
+        ("quantity,centre,tracks\na,0,5\nb,0,N\n", ": b", "0: 9 against 8"),
+        ("layer,count\nbarrel,5\nendcap,N\n", "", "endcap: 9 against 8"),
+        ("barrel,5\nendcap,N\n", "", "endcap: 9 against 8"),
+        ("x,y,count\n0,0,5\n0,1,N\n1,0,5\n", "", "0, 1: 9 against 8"),
+        ("xlow,ylow,xhigh,yhigh,value\n0,2,1,3,5\n0,3,1,4,N\n", "", "0 to 1, 3 to 4: 9 against 8"),
+        ("low,high,count\n0,1,5\n1,inf,N\n", "", "overflow: 9 against 8"),
+        ("bin,count\nunderflow,N\n0,5\n", "", "underflow: 9 against 8"),
+        ("eta,passed,total\n0,1,10\n1,5,N\n", "", "1: 5 of 9 against 5 of 8"),
+        ("bin,count,error\n0,5,N\n", "", "0: 5 +- 9 against 5 +- 8"),
+        ("bin,count,mean\n0,5,N\n", ": mean", "0: 9 against 8"),
+    ],
+)
+def test_each_layout_of_columns(tmp_path, text, name, place):
+    done = compare_files(tmp_path, text.replace("N", "8"), text.replace("N", "9"))
+    (changed,) = [entry for entry in done.histograms.values() if entry["result"] != "identical"]
+    assert (done.status, changed["name"], changed["why"].partition("most at ")[2]) == (23, "h.csv" + name, place)
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ("", "it is empty"),
+        ("bin,count\n", "no rows with numbers"),
+        ("bin;count\n0;1.234\n", 'line 2: 1.234 may or may not be in thousands; set decimal: "."'),
+        ("bin,count\n0,1\n1,n/a\n2,3\n", "line 3, column 2: 'n/a' is not a number"),
+        ("bin,count\n0,1\n1,1,234\n2,3\n", "line 3 has 3 cells"),
+        ("bin,count\n0,1\n0,2\n", "line 3 repeats the bin of line 2"),
+        ('bin,count\n0,"1\n', "line 2 opens a quote"),
+        (b"PK\3\4\0", "save it as CSV"),
+        (b"\x7fELF\0\0\0", "not a text file"),
+        (b"root\0\0\0", "h.csv: "),
+        ('{"a": 1}', "holds no histogram"),
+        ('{"axes": [', "not valid JSON"),
+        (json.dumps({"a": uhi(regular(3), values=[1, 2])}), "a: its 'values' are not 3 numbers"),
+        (json.dumps(uhi(regular(3), index=[[3]], values=[1])), "fit its axes"),
+        (json.dumps(uhi(regular(10**4), regular(10**4))), "more than 20,000,000 bins"),
+        (json.dumps(uhi(regular(1)) | {"uhi_schema": 2}), "newer than 1"),
+    ],
+)
+def test_what_cannot_be_read_is_never_passed(tmp_path, content, why):
+    done = compare_files(tmp_path, PLAIN, content)
+    assert (done.verdict, done.statuses()) == ((23, "failed"), ["passed", "did-not-run"])
+    assert why in done.cells(build="new")[0]["why"]
+
+
+@pytest.mark.parametrize(("decimal", "number"), [(",", "1234"), (".", "1.234")])
+def test_the_decimal_mark_can_be_given(tmp_path, decimal, number):
+    done = compare_files(tmp_path, f"bin,count\n0,{number}e0\n", "bin;count\n0;1.234\n", decimal=decimal)
+    assert results(done) == {"h.csv": "identical"}
+
+
+@pytest.mark.parametrize(
+    ("count", "settings", "status", "result"),
+    [
+        ("1234.0000001", {}, 0, "agrees"),
+        ("1235", {}, 23, "changed"),
+        ("1235", {"on_change": "warn"}, 0, "changed"),
+        ("1245", {"tolerance": "1%"}, 0, "agrees"),
+        ("1250", {"tolerance": 0.01}, 23, "changed"),
+        ("1237", {"tolerance": {"absolute": 3}}, 0, "agrees"),
+        ("1238", {"tolerance": {"absolute": 3}}, 23, "changed"),
+        ("nan", {"tolerance": 0.5, "test": "chi2"}, 23, "changed"),
+        ("inf", {"tolerance": 0.5}, 23, "changed"),
+        ("1234.5", {"test": "chi2"}, 24, "untested"),
+    ],
+)
+def test_tolerance(tmp_path, count, settings, status, result):
+    done = compare_files(tmp_path, PLAIN, PLAIN.replace("1234", count), **settings)
+    assert (done.status, results(done)) == (status, {"h.csv": result})
+
+
+def test_a_change_that_shifts_one_of_thousands(tmp_path):
+    def files(shift, dent):
+        made = {f"layer{i // 100}/h{i}.csv": "bin,count\n0,10\n1,50\n2,10\n" for i in range(3000)}
+        made["layer7/h777.csv"] = f"bin,count\n{shift},10\n{shift + 1},50\n{shift + 2},10\n"
+        made["layer1/h100.csv"] = f"bin,count\n0,10\n1,{50 - dent}\n2,10\n"
+        return made | {"layer0/notes.txt": "no histogram", "layer0/time.csv": f"bin,count\n0,{shift}\n"}
+
+    old = files(0, 0) | {"layer0/gone.csv": PLAIN, "layer0/rebinned.csv": PLAIN}
+    new = files(1, 1) | {"layer0/added.csv": PLAIN, "layer0/rebinned.csv": "low,high,count\n0,1.5,1253\n"}
+    done = compare_files(tmp_path, old, new, ignore="*/time.csv")
+    assert list(results(done).items())[:6] == [
+        ("layer0/gone.csv", "missing"),
+        ("layer0/rebinned.csv", "changed"),
+        ("layer7/h777.csv", "changed"),
+        ("layer1/h100.csv", "changed"),
+        ("layer0/added.csv", "added"),
+        ("layer0/h0.csv", "identical"),
+    ]
+    assert (done.verdict, done.titles("broken")) == ((23, "failed"), ["4 of 3,003 histograms changed"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "effect"),
+    [(101, 102, 0, None), (101, 110, 23, "broken"), (110, 110, 0, "standing"), (110, 100, 0, "fixed")],
+)
+def test_cpu_against_gpu(tmp_path, old, new, status, effect):
+    for name, count in (("old", old), ("new", new)):
+        both = "name,bin,count\nz,0,%d\n"
+        write_files(tmp_path / name, {"cpu.csv": both % 100, "gpu.csv": both % count + "warps,0,1\n"})
+    workflows = {
+        side: {
+            "run": ["cp", f"{{build}}/{side}.csv", "{out}"],
+            "histograms": {"files": f"{side}.csv", "tolerance": 0.2},
+        }
+        for side in ("cpu", "gpu")
+    }
+    workflows["gpu"]["compare_with"] = {"workflow": "cpu", "tolerance": "3%"}
+    done = validate(tmp_path, {"workflows": workflows})
+    effects = {statement["effect"] for statement in done.summary["statements"]} - {"agreed"}
+    assert (done.status, effects) == (status, {effect} - {None})
+
+
+def run_science(script, folder):
+    done = subprocess.run([SCIENCE, TESTS / "science" / script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@needs_science
+def test_what_boost_histogram_writes(tmp_path):
+    """Each kind is dense in one build and sparse in the other, with and without one more entry."""
+    names = run_science("write_uhi.py", tmp_path)
+    expected = {f"h.json: {form}/{name}": form for name in names for form in ("identical", "changed")}
+    assert results(compare_files(tmp_path, {}, {})) == expected
+
+
+@needs_science
+def test_what_root_writes(tmp_path):
+    """ROOT's own figures for each histogram, as UHI JSON, against what is read from its file."""
+    figures, file = ((TESTS / "science" / name).read_bytes() for name in ("from_root.json", "from_root.root"))
+    done = compare_files(tmp_path, {"h.json": figures}, {"a: b.root": file}, tolerance=1e-6)
+    assert (done.status, len(done.histograms)) == (0, len(json.loads(figures)))
+    assert set(results(done).values()) <= {"identical", "agrees"}
+
+
+@needs_science
+def test_a_root_file_that_is_cut_off(tmp_path):
+    file = (TESTS / "science/from_root.root").read_bytes()
+    assert "uproot cannot read it" in compare_files(tmp_path, {"h.root": file}, {"h.root": file[:900]}).output
+
+
+def test_root_files_without_the_extra(tmp_path):
+    workflow = {"run": ["cp", str(TESTS / "science/from_root.root"), "{out}"], "histograms": "*.root"}
+    done = validate(tmp_path, {"workflows": {"w": workflow}}, environment={"GPUTALLY_PYTHON": "/absent/python"})
+    assert (done.status, "gputally[root]" in done.markdown) == (24, True)

@@ -126,6 +126,13 @@ def test_a_finding_is_not_fixed_by_turning_its_check_off(diff, name):
     assert (fixed - {"bad-release"}, bool(unknown)) == (set(), True)
 
 
+def test_a_report_whose_numbers_became_text(version, diff, tmp_path):
+    version("old", WRAPPED, "-O0 -DCALLS=a(),a()")
+    report = gputally("report", "old/rec", folder=tmp_path).report
+    (tmp_path / "old.json").write_text(json.dumps(json.loads(json.dumps(report), parse_int=str) | {"schema": 1}))
+    assert [change for change, _ in changes(diff("old.json", "old/rec"))] == ["unchanged"]
+
+
 def test_a_baseline_forbids_only_new_leaks(version, tmp_path):
     assert version("old", OLD).status == 23
     options = ["--baseline", "../old/report.json", "--sarif", "r.sarif", "--junit", "r.xml"]

@@ -35,11 +35,12 @@ def uhi(*axes, **storage):
         "# made by a script\n# low high count\n0.0e+00  5.0e-01\t1.2e+01\n 0.5 1.0 1.234D+03\n1 1.5 7\n",
         "0,0.5,12\n0.5,1,1234\n1,1.5,7\n",
         ",bin,count,high,low\n0,3,7,1.5,1\n1,2,1234,1,0.5\n2,1,12,0.5,0\n",
+        "low,high,count,remark\ncm,cm,[hits],-\n0,0.5,12,fine\n0.5,1,1234,see the log\n1,1.5,7,fine\n",
         PLAIN + "1.5,2,0\nSource: the detector\n",
         json.dumps(uhi(regular(3, high=1.5), values=[12, 1234, 7])),
         json.dumps(uhi(regular(3, high=1.5, flow=True), index=[[3, 1, 2]], values=[7, 12, 1234])),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_each_way_to_save_one_histogram(tmp_path, saved):
     assert results(compare_files(tmp_path, PLAIN, saved)) == {"h.csv": "identical"}
@@ -79,6 +80,7 @@ def test_each_layout_of_columns(tmp_path, text, name, place):
         ("", "it is empty"),
         ("bin,count\n", "no rows with numbers"),
         ("bin;count\n0;1.234\n", 'line 2: 1.234 may or may not be in thousands; set decimal: "."'),
+        ("bin\tcount\n0\t12\n1\t25.000\n", "line 3: 25.000 may or may not"),
         ("bin,count\n0,1\n1,n/a\n2,3\n", "line 3, column 2: 'n/a' is not a number"),
         ("bin,count\n0,1\n1,1,234\n2,3\n", "line 3 has 3 cells"),
         ("bin,count\n0,1\n0,2\n", "line 3 repeats the bin of line 2"),

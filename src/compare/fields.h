@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 static inline const char *field_text(const json_t *object, const char *name) {
@@ -17,7 +18,8 @@ static inline bool field_is(const json_t *object, const char *name, const char *
 }
 
 static inline uint64_t field_count(const json_t *object, const char *name) {
-  double value = json_number_value(json_object_get(object, name));
+  const json_t *field = json_object_get(object, name);
+  double value = json_is_string(field) ? strtod(json_string_value(field), NULL) : json_number_value(field);
   return value > 0 && value < 1e19 ? (uint64_t)value : 0;
 }
 

@@ -140,7 +140,8 @@ static void find_axes(struct survey *survey) {
   if (!found->axes.count) *LIST_ADD(found->axes) = (struct axis_columns){NO_COLUMN, NO_COLUMN, NULL};
 }
 
-// No column is passed over: what has no part in the main histogram is compared as one of its own.
+// Numbers that have no part in the main histogram are compared as one of their own. Text after the contents
+// is a remark.
 static void find_series(struct survey *survey) {
   struct columns *found = survey->found;
   struct series main = {NO_COLUMN, NO_COLUMN, NO_COLUMN, NO_COLUMN, NULL};
@@ -158,9 +159,10 @@ static void find_series(struct survey *survey) {
   for (size_t i = 0; i < survey->sheet->width; i++) {
     const struct column *column = &survey->all[i];
     if (column->role == TAKEN || column->is_empty) continue;
-    if (column->role == NAME || !column->is_numeric)
+    if (column->role == NAME ||
+        (!column->is_numeric && (!found->series.count || i < found->series.items->value)))
       *LIST_ADD(found->names) = i;
-    else
+    else if (column->is_numeric)
       *LIST_ADD(found->series) = (struct series){i, NO_COLUMN, NO_COLUMN, NO_COLUMN, heading_of(survey, i)};
   }
   if (found->series.count == 1) *found->series.items->name = '\0';

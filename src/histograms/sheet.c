@@ -123,12 +123,23 @@ static size_t usual_width(const struct sheet *sheet) {
   return width;
 }
 
+// A row under the header that has only units, such as "[cm]" or "GeV".
+static bool is_units(const struct sheet *sheet, const struct row *row) {
+  enum { LONGEST_UNIT = 4 };
+  bool is = row > sheet->rows.items && sheet->header.line == row[-1].line;
+  for (size_t column = 0; column < row->count; column++) {
+    const char *cell = sheet_cell(sheet, row, column);
+    is &= strlen(cell) <= LONGEST_UNIT || *cell == '[' || *cell == '(';
+  }
+  return is;
+}
+
 // Rows before the header are a title. One that could be data is never passed over.
 static size_t find_data(struct sheet *sheet, size_t width) {
   for (size_t i = 0; i < sheet->rows.count && i < MOST_TITLE_ROWS; i++) {
     const struct row *row = &sheet->rows.items[i];
     size_t numbers = count_numbers(sheet, row);
-    if (!numbers && row->count >= width) sheet->header = *row;
+    if (!numbers && row->count >= width && !is_units(sheet, row)) sheet->header = *row;
     if (!numbers) continue;
     bool has_header = sheet->header.count >= width && !count_numbers(sheet, &sheet->header);
     if (row->count >= width || numbers == row->count || (has_header && row->count > 2)) return i;
@@ -154,7 +165,19 @@ static void keep_data(struct sheet *sheet, size_t first) {
   sheet->rows.count = kept;
 }
 
-// Programs write 1.234 with a point. Only spreadsheets that part cells by semicolons may mean thousands.
+// Whether a column has both 12 and 1.234.
+static bool mixes_points(const struct sheet *sheet) {
+  for (size_t column = 0; column < sheet->width; column++) {
+    bool has[2] = {false, false};
+    LIST_EACH (row, sheet->rows)
+      has[strchr(sheet_cell(sheet, row, column), '.') != NULL] |=
+          sheet_is_number(sheet_cell(sheet, row, column));
+    if (has[0] && has[1]) return true;
+  }
+  return false;
+}
+
+// Programs mean a fraction by 1.234. Spreadsheets that part cells by semicolons or tabs may mean thousands.
 static char find_mark(const struct sheet *sheet, char delimiter) {
   bool has_point = false, has_comma = false, has_any_comma = false;
   LIST_EACH (row, sheet->rows)
@@ -166,7 +189,7 @@ static char find_mark(const struct sheet *sheet, char delimiter) {
       has_any_comma |= strchr(cell, ',') && sheet_is_number(cell);
     }
   if (has_point != has_comma) return has_point ? '.' : ',';
-  return delimiter == ';' || has_any_comma ? 0 : '.';
+  return delimiter == ';' || has_any_comma || (delimiter == '\t' && mixes_points(sheet)) ? 0 : '.';
 }
 
 bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error) {

@@ -71,6 +71,7 @@ static void late_child(void) {
 }
 
 static void fork_among_threads(void) {
+  churn(1); // libgomp loads its plugins now; a child that is forked meanwhile dies, with or without gputally
   start_churning();
   for (int i = 0; i < 30; i++) {
     if (!fork()) leak(), _exit(0);

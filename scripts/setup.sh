@@ -40,6 +40,7 @@ for job in "$@"; do
     want libomp-19-dev test -e /usr/lib/llvm-19/lib/libomptarget.so
     want libclang-rt-19-dev compgen -G '/usr/lib/llvm-19/lib/clang/*/lib/linux/libclang_rt.fuzzer-*' >/dev/null
     want gcc-12-offload-nvptx compgen -G '/usr/lib/gcc/*/*/accel/nvptx-none' >/dev/null
+    want valgrind has valgrind
     want chromium has chromium
     want chromium-driver has chromedriver
     want python3-selenium /usr/bin/python3 -c 'import selenium' 2>/dev/null

@@ -66,6 +66,14 @@ def test_each_way_to_save_one_histogram(tmp_path, saved):
         ("eta,passed,total\n0,1,10\n1,5,N\n", "", "1: 5 of 9 against 5 of 8"),
         ("bin,count,error\n0,5,N\n", "", "0: 5 +- 9 against 5 +- 8"),
         ("bin,count,mean\n0,5,N\n", ": mean", "0: 9 against 8"),
+        ("low,high,mean,entries\n0,1,N,5\n1,2,3,5\n", ": mean", "0 to 1: 9 against 8"),
+        ("x,mean\n0,N\n4,3\n", "", "0: 9 against 8"),
+        ("cut,count,note\ntrigger,N,\nvertex,5,3\nmuon,2,1\n", "", "trigger: 9 against 8"),
+        ("name,bin,count\np_{T},0,5\n#eta,0,N\n# eta,1,N\n#seed,N\n", ": #eta", "0: 9 against 8"),
+        (",0\n0,5\n1,N\n", "", "1: 9 against 8"),
+        (",0\n0.5,5\n1.5,N\n", "", "1.5: 9 against 8"),
+        (",0,1,2,3\n0,4,1,1,1\n1,N,2,1,1\n2,5,3,1,1\n", ": column 1", "1: 9 against 8"),
+        ("4,1,1,1\n4,2,1,N\n", ": column 4", "1: 9 against 8"),
     ],
 )
 def test_each_layout_of_columns(tmp_path, text, name, place):
@@ -128,6 +136,41 @@ def test_tolerance(tmp_path, count, settings, status, result):
     assert (done.status, results(done)) == (status, {"h.csv": result})
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("x,count\n-0.1,1\n0,2\n0.1,3\n", "x,count\n-0.1,1\n5.55e-17,2\n0.1,3\n", {"h.csv": "identical"}),
+        ("x,count\n-0.1,1\n0,2\n0.1,3\n", "x,count\n-0.1,1\n0.01,2\n0.1,3\n", {"h.csv": "changed"}),
+        ("x,dose\n0,1\n", "x,flux,dose\n0,2,1\n", {"h.csv: flux": "added", "h.csv: dose": "identical"}),
+        ("x,flux,dose\n0,2,1\n", "x,dose\n0,1\n", {"h.csv: flux": "missing", "h.csv": "identical"}),
+        ("x,cpu\n0,1\n", "x,gpu\n0,1\n", {"h.csv": "identical"}),
+    ],
+)
+def test_what_is_the_same_bin_and_histogram(tmp_path, old, new, expected):
+    assert results(compare_files(tmp_path, old, new)) == expected
+
+
+@pytest.mark.parametrize(("old", "new", "status"), [((1, 2), (2, 1), 0), ((100, 200), (-100, -200), 24)])
+def test_only_few_entries_excuse_a_histogram_from_its_test(tmp_path, old, new, status):
+    old, new = ({"same.csv": PLAIN, "h.csv": f"bin,count\n0,{a}\n1,{b}\n"} for a, b in (old, new))
+    done = compare_files(tmp_path, old, new, test="chi2")
+    assert (done.status, results(done)["h.csv"]) == (status, "untested")
+
+
+def test_results_need_something_to_be_compared_with(tmp_path):
+    write_files(tmp_path, {"new/a.csv": PLAIN, "new/b.csv": PLAIN})
+    lone = {"run": ["cp", "-R", "{build}/.", "{out}"], "builds": "new", "histograms": ["*.csv"]}
+    for workflow in (lone, {"run": ["true"], "builds": "new", "throughput": {"repeats": 2}}):
+        done = validate(tmp_path, {"workflows": {"w": workflow}})
+        assert (done.status, done.titles("unchecked")) == (24, ["Not compared, as no earlier build has this workflow"])
+    done = validate(
+        tmp_path, {"workflows": {"cpu": lone, "gpu": lone | {"histograms": "a.csv", "compare_with": "cpu"}}}
+    )
+    assert (done.status, done.titles("partial")) == (0, ["1 of 2 histograms written by the other workflow alone"])
+    done = validate(tmp_path, {"workflows": {"cpu": lone | {"builds": "old"}, "gpu": lone | {"compare_with": "cpu"}}})
+    assert done.status == 125 and "compared in the last build" in done.errors
+
+
 def test_a_change_that_shifts_one_of_thousands(tmp_path):
     def files(shift, dent):
         made = {f"layer{i // 100}/h{i}.csv": "bin,count\n0,10\n1,50\n2,10\n" for i in range(3000)}
@@ -167,7 +210,8 @@ def test_cpu_against_gpu(tmp_path, old, new, status, effect):
     workflows["gpu"]["compare_with"] = {"workflow": "cpu", "tolerance": "3%"}
     done = validate(tmp_path, {"workflows": workflows})
     effects = {statement["effect"] for statement in done.summary["statements"]} - {"agreed"}
-    assert (done.status, effects) == (status, {effect} - {None})
+    assert (done.status, effects) == (status, {effect, "partial"} - {None})
+    assert done.titles("partial") == ["1 of 2 histograms written by this workflow alone"]
 
 
 def run_science(script, folder):

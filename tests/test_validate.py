@@ -125,6 +125,16 @@ def test_a_change_that_mends_a_crash(change):
     assert (done.verdict, done.titles("fixed")) == ((0, "passed"), ["Runs now. Before the change: crashed"])
 
 
+def test_what_a_failing_run_held_excuses_no_leak(change):
+    done = change(source("exit(1)"), LEAKY)
+    assert (done.verdict, done.changes) == ((23, "failed"), [("new", "leak")])
+
+
+def test_a_new_crash_where_there_was_nothing_to_check(change):
+    done = change("int main(void) {}", "int main(void) { __builtin_trap(); }", APP | {"optional": True})
+    assert (done.verdict, done.titles("broken")) == ((23, "failed"), ["No longer runs: crashed"])
+
+
 def test_a_change_that_slows_the_program(change):
     workflow = {"run": ["{build}/app"], "throughput": {"events": 10, "repeats": 6}}
     done = change(CLEAN, source("acc_free(acc_malloc(9000)), acc_free(block), usleep(700000)"), workflow)
@@ -187,6 +197,30 @@ def test_the_verdict_is_of_the_last_two_builds(tmp_path):
         ("b", "all"),
     ]
     assert done.titles("standing") == ["On both sides: leak"]
+
+
+def test_a_finding_says_whose_figures_it_shows(tmp_path):
+    sized = source("acc_free(block)", 'block = acc_malloc(atoi(getenv("GPUTALLY_DATASET")))')
+    datasets = {"small": {"value": 10}, "big": {"value": 900}}
+    done = validate(
+        tmp_path, programs(tmp_path, old=CLEAN, new=sized) | {"datasets": datasets, "workflows": {"w": APP}}
+    )
+    assert "10 bytes" in done.markdown and "This is from w on small. Elsewhere it differs." in done.markdown
+
+
+@pytest.mark.parametrize(
+    ("workflow", "titles"),
+    [
+        ({"run": "old/app"}, ["Nothing in it names {build}, so each build may run the same program"]),
+        ({"run": "./app", "folder": "{build}"}, []),
+        ({"run": "$GPUTALLY_BUILD/app"}, []),
+        ({"steps": ["old/app", "env -i {build}/app"]}, ["Out of gputally's sight"]),
+    ],
+)
+def test_a_workflow_that_misses_the_program(tmp_path, workflow, titles):
+    settings = programs(tmp_path, old=CLEAN, new=CLEAN) | {"workflows": {"w": workflow}}
+    assert validate(tmp_path, settings).titles("partial") == titles
+    assert ("warning" in validate(tmp_path, settings, "--dry-run").output) == (workflow == {"run": "old/app"})
 
 
 def test_a_lone_build_answers_for_all_its_errors(tmp_path):
@@ -304,6 +338,9 @@ def says(errors, rest=""):
         (says(2, says(3)), says(4), {}, 0, "fixed"),
         (says(9), says(1, "echo '========= Target application returned an error'; exit 1"), {}, 23, "broken"),
         (says(9), says(0, "exit 1"), {}, 23, "broken"),
+        (says(9), says(1, "exit 1"), {}, 23, "broken"),
+        (says(9, "exit 1"), says(1, "exit 1"), {}, 0, "fixed"),
+        ("echo 1,100 races", "echo 2,100 races", {"pattern": "([0-9]+) races"}, 23, "broken"),
         (says(0), "echo '========= RACECHECK SUMMARY: 3 hazards displayed (1 error, 2 warnings)'", {}, 23, "broken"),
         ("echo 7 races", "echo 0 races", {"pattern": "^([0-9]+) races"}, 0, "fixed"),
     ],
@@ -314,6 +351,19 @@ def test_another_checker(tmp_path, old, new, settings, status, effect):
     done = validate(tmp_path, {"workflows": {"w": {"run": ["{build}/app"], "checks": [check]}}})
     assert (done.status, [statement["effect"] for statement in done.summary["statements"]]) == (status, [effect])
     assert len(done.cells(check="races")) == 2
+
+
+def test_a_step_that_the_checker_does_not_count(tmp_path):
+    workflow = {"steps": [["echo", "ERROR SUMMARY: 0 errors"], ["true"]], "checks": [{"command": "env"}]}
+    assert validate(tmp_path, {"workflows": {"w": workflow}}).statuses() == ["partly-checked"] * 2
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
+def test_valgrind_follows_a_script(tmp_path):
+    stores = "#include <stdlib.h>\nint main(void) { ((volatile char *)malloc(4))[%d] = 1; }"
+    workflow = {"run": "{build}/app; true", "checks": [{"command": "valgrind"}]}
+    done = validate(tmp_path, programs(tmp_path, old=stores % 3, new=stores % 4) | {"workflows": {"w": workflow}})
+    assert (done.status, [cell["errors"] for cell in done.cells()]) == (23, [0, 1])
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")

@@ -79,7 +79,7 @@ def measure(tmp_path, old, new, **settings):
 @pytest.mark.parametrize(
     ("new", "settings", "status", "effect"),
     [
-        ([1, 120, 60, 115, 70, 85], {}, 0, "agreed"),
+        ([1, 120, 60, 115, 70, 85], {}, 0, "partial"),
         ([1, 97, 87, 107, 77, 116], {}, 0, "agreed"),
         ([1, 95, 82, 104, 76, 114], {}, 0, "changed"),
         ([1, 80, 73, 88, 63, 97], {}, 23, "broken"),
@@ -94,6 +94,24 @@ def test_only_what_stands_out_from_noise_is_a_regression(tmp_path, new, settings
     assert (done.status, [statement["effect"] for statement in done.summary["statements"]]) == (status, [effect])
     assert (tmp_path / "turns").read_text().split() == ["old", "new", "new", "old"] * 3
     assert done.summary["throughput"][0]["builds"][1]["rates"] == new[1:]
+
+
+@pytest.mark.parametrize(
+    ("printed", "pattern", "rate"),
+    [
+        ("9.1e+06 Hz", "([0-9.]+) Hz", 9.1e6),
+        ("rate 9.1E-02, or so", "rate ([0-9.]+)", 0.091),
+        ("step 7,1,200.5 Hz", "7,([0-9,.]+) Hz", 1200.5),
+        ("done 1,200.5 Hz", "([0-9.]+) Hz", 1200.5),
+        ("100 Hz\r200 Hz\r\n", "([0-9.]+) Hz", 200),
+    ],
+)
+def test_the_programs_own_rate_is_read_whole(tmp_path, printed, pattern, rate):
+    write_files(tmp_path, {"printed": printed})
+    done = validate(
+        tmp_path, {"workflows": {"w": {"run": "cat printed", "throughput": {"repeats": 2, "pattern": pattern}}}}
+    )
+    assert done.summary["throughput"][0]["builds"][1]["rates"] == [rate] * 2
 
 
 def wait_for(condition):
@@ -123,21 +141,22 @@ def test_a_cell_leaves_no_process(tmp_path, ending):
 @pytest.fixture
 def interrupted(tmp_path):
     """Stops a validation in its third cell of four. Each cell and build notes its runs in a file."""
-    write_files(tmp_path, {"old/app": "", "new/app": "", "data": ""})
+    write_files(tmp_path, {"old/app": "", "new/app": "", "data": "", "job.sh": ""})
     note = "echo $(basename {build})-%s >> {here}/runs\n"
     hangs = f"if [ ! -e daemon ]; then {ESCAPES} sleep 300; fi"
     settings = {
         "builds": {name: {"path": name, "build": note % "build"} for name in ("old", "new")},
         "datasets": {"d": "data"},
-        "workflows": {"a": bare(note % "a"), "b": bare(note % "b" + hangs)},
+        "workflows": {"a": bare(note % "a" + "sh job.sh"), "b": bare(note % "b" + hangs)},
         "jobs": 1,
     }
 
-    def interrupt(number):
+    def interrupt(number, meanwhile=lambda: None):
         process = subprocess.Popen(
             write_file(tmp_path, settings), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         )
         wait_for(lambda: (tmp_path / "daemon").exists() and (tmp_path / "daemon").read_text())
+        meanwhile()
         process.send_signal(number)
         assert process.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
         if number == signal.SIGKILL:
@@ -168,15 +187,29 @@ def test_an_interrupted_validation_resumes(tmp_path, interrupted, number):
 
 @pytest.mark.parametrize(
     ("what", "expected"),
-    [("new/app", ["new-build", "new-a", "old-b", "new-b"]), ("data", ALL[2:]), ("file", ALL[2:]), ("--fresh", ALL)],
+    [
+        ("new/app", ["new-build", "new-a", "old-b", "new-b"]),
+        ("data", ALL[2:]),
+        ("job.sh", ALL[2:]),
+        ("file", ALL[2:]),
+        ("--fresh", ALL),
+    ],
 )
 def test_what_changed_meanwhile_is_done_again(tmp_path, interrupted, what, expected):
     settings = interrupted(signal.SIGTERM)
     if what == "file":
         settings["workflows"]["a"]["env"] = {"A": 1}
     elif what != "--fresh":
-        (tmp_path / what).write_text("changed")
+        (tmp_path / what).write_text("# changed")
     assert runs_of(tmp_path, settings, *[what] * (what == "--fresh")) == expected
+
+
+def test_what_changed_before_the_interruption_is_done_again(tmp_path, interrupted):
+    def edit():
+        time.sleep(0.05)
+        (tmp_path / "job.sh").write_text("true")
+
+    assert runs_of(tmp_path, interrupted(signal.SIGTERM, edit)) == ALL[2:]
 
 
 @pytest.mark.parametrize("name", ["index.html", "cells/mine"])

@@ -66,6 +66,8 @@ static void show_workflow(struct printer *printer, const struct matrix *matrix, 
   if (workflow->launcher.words.count)
     put_line(printer, DIM, "  through ", command_shown(&workflow->launcher, &values));
   show_steps(printer, &workflow->steps, &values);
+  if (cell_ignores_its_build(first + matrix_row_length(matrix, first) - 1))
+    put_line(printer, YELLOW, "  warning: ", text_copy(IGNORES_BUILD));
 }
 
 static int show_matrix(const struct matrix *matrix) {

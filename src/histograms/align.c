@@ -13,8 +13,14 @@ static bool is_same_edge(double a, double b, double width) {
   return a == b || (isfinite(size) && fabs(a - b) <= slack);
 }
 
-static bool is_same_span(const struct span *a, const struct span *b) {
-  double width = a->high - a->low;
+// Where only centres are known, the distance to the nearer neighbour.
+static double width_of(const struct axis *axis, const struct span *span) {
+  if (span->high > span->low) return span->high - span->low;
+  return fmin(span > axis->spans.items ? span->low - span[-1].high : INFINITY,
+              span + 1 < axis->spans.items + axis->spans.count ? span[1].low - span->high : INFINITY);
+}
+
+static bool is_same_span(const struct span *a, const struct span *b, double width) {
   return is_same_edge(a->low, b->low, width) && is_same_edge(a->high, b->high, width);
 }
 
@@ -27,7 +33,7 @@ static bool join_numbers(const struct axis *const axes[2], struct axis *joined, 
   for (size_t i = 0, j = 0; i < axes[0]->spans.count || j < axes[1]->spans.count;) {
     const struct span *a = i < axes[0]->spans.count ? &axes[0]->spans.items[i] : NULL;
     const struct span *b = j < axes[1]->spans.count ? &axes[1]->spans.items[j] : NULL;
-    bool is_same = a && b && is_same_span(a, b);
+    bool is_same = a && b && is_same_span(a, b, fmin(width_of(axes[0], a), width_of(axes[1], b)));
     bool takes_a = a && (!b || is_same || is_below(a, b)),
          takes_b = b && (!a || is_same || (!takes_a && is_below(b, a)));
     if (!takes_a && !takes_b) return false;

@@ -1,12 +1,13 @@
 #include "histograms/columns.h"
 
 #include "base/text.h"
+#include "histograms/numbers.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum role { UNKNOWN, NAME, PLACE, VALUE, ERROR, VARIANCE, PASSED, TOTAL, TAKEN };
+enum role { UNKNOWN, NAME, PLACE, VALUE, ERROR, VARIANCE, PASSED, TOTAL, MEASURE, TAKEN };
 
 // Headings are compared in lower case, without units, spaces or punctuation.
 static const char *const headings[TAKEN] = {
@@ -18,6 +19,7 @@ static const char *const headings[TAKEN] = {
     [VARIANCE] = " variance variances sumw2 ",
     [PASSED] = " passed pass numerator ",
     [TOTAL] = " total all denominator ",
+    [MEASURE] = " mean average avg median rms std stddev sum efficiency eff ratio fraction density ",
 };
 static const char *const edge_words[][2] = {
     {"lower", "upper"}, {"low", "high"}, {"low", "up"},    {"lo", "hi"},      {"min", "max"},
@@ -108,6 +110,18 @@ static bool begins_with_edges(const struct sheet *sheet) {
   return sheet->width > 2 && sheet->rows.count > 1;
 }
 
+// A matrix, as opposed to bins' centres with several columns beside them, which would be in order.
+static bool is_matrix(const struct sheet *sheet) {
+  bool rises = true, falls = true;
+  double before = 0, number;
+  LIST_EACH (row, sheet->rows) {
+    if (numbers_read(sheet_cell(sheet, row, 0), sheet->mark, &number) == NOT_A_NUMBER) return false;
+    if (row > sheet->rows.items) rises &= number > before, falls &= number < before;
+    before = number;
+  }
+  return sheet->width > 3 && !rises && !falls;
+}
+
 static size_t count_unknown(const struct survey *survey, size_t end) {
   size_t count = 0;
   for (size_t i = 0; i < end; i++) count += survey->all[i].role == UNKNOWN || survey->all[i].role == PLACE;
@@ -120,6 +134,7 @@ static void find_axes(struct survey *survey) {
   struct columns *found = survey->found;
   for (size_t i = 0; i < sheet->width; i++) pair_edges(survey, i);
   if (!sheet->header.count && begins_with_edges(sheet)) add_axis(survey, 0, 1, NULL);
+  if (!sheet->header.count && !found->axes.count && is_matrix(sheet)) return;
   bool has_edges = found->axes.count;
   size_t values = find_role(survey, find_role(survey, PASSED) != NO_COLUMN ? PASSED : VALUE);
   for (size_t i = 0; i < sheet->width; i++) {
@@ -129,7 +144,9 @@ static void find_axes(struct survey *survey) {
         count_unknown(survey, values == NO_COLUMN ? sheet->width - 1 : values) + has_edges > 1;
     if (is_row_number || (column->role == PLACE && has_edges)) column->role = TAKEN;
     if (column->role != UNKNOWN && column->role != PLACE) continue;
-    size_t left = count_unknown(survey, values == NO_COLUMN ? sheet->width : values);
+    size_t left = values == NO_COLUMN
+                      ? count_unknown(survey, sheet->width) + (find_role(survey, MEASURE) != NO_COLUMN)
+                      : count_unknown(survey, values);
     bool is_axis = values == NO_COLUMN
                        ? !found->axes.count && left > 1 &&
                              (column->is_numeric || left == 2 || find_role(survey, PLACE) == NO_COLUMN)
@@ -137,7 +154,6 @@ static void find_axes(struct survey *survey) {
     if (is_axis || column->role == PLACE)
       add_axis(survey, i, i, column->role == PLACE || !*column->key ? NULL : heading_of(survey, i));
   }
-  if (!found->axes.count) *LIST_ADD(found->axes) = (struct axis_columns){NO_COLUMN, NO_COLUMN, NULL};
 }
 
 // Numbers that have no part in the main histogram are compared as one of their own. Text after the contents
@@ -165,7 +181,6 @@ static void find_series(struct survey *survey) {
     else if (column->is_numeric)
       *LIST_ADD(found->series) = (struct series){i, NO_COLUMN, NO_COLUMN, NO_COLUMN, heading_of(survey, i)};
   }
-  if (found->series.count == 1) *found->series.items->name = '\0';
 }
 
 bool columns_find(const struct sheet *sheet, struct columns *columns, struct error *error) {
@@ -176,6 +191,7 @@ bool columns_find(const struct sheet *sheet, struct columns *columns, struct err
     if (survey.all[i].is_empty) survey.all[i].role = TAKEN;
   }
   find_axes(&survey);
+  if (!columns->axes.count) *LIST_ADD(columns->axes) = (struct axis_columns){NO_COLUMN, NO_COLUMN, NULL};
   find_series(&survey);
   for (size_t i = 0; i < sheet->width; i++) free(survey.all[i].key);
   free(survey.all);

@@ -136,14 +136,32 @@ static bool is_ignored(const struct histogram *histogram, const char *title,
   return false;
 }
 
+static char *key_of(const struct histogram *histogram, const char *name, bool is_by_name) {
+  return text_format("%s\n%s", is_by_name ? "" : histogram->file, name);
+}
+
+// A table's only column goes by its heading where the other side has more columns.
+static char *choose_key(const struct histogram *histogram, bool is_by_name, const struct table *others) {
+  char *key = key_of(histogram, histogram->full_name ? histogram->full_name : histogram->name, is_by_name);
+  if (table_get(others, key, strlen(key))) return key;
+  free(key);
+  return key_of(histogram, histogram->name, is_by_name);
+}
+
 // Where each side has one file, its name does not matter: cpu.csv is compared with gpu.csv.
 static void pair_up(struct contrast *contrast, const struct histograms *const sets[2],
                     const struct criteria *criteria) {
   bool is_by_name = has_one_file(sets[0]) && has_one_file(sets[1]);
-  struct table numbers = {0};
+  struct table numbers = {0}, keys[2] = {0};
+  for (int side = 0; side < 2; side++)
+    LIST_EACH (histogram, sets[side]->all) {
+      char *key = key_of(histogram, histogram->name, is_by_name);
+      *table_slot(&keys[side], key, strlen(key)) = histogram;
+      free(key);
+    }
   for (int side = 1; side >= 0; side--)
     LIST_EACH (histogram, sets[side]->all) {
-      char *title = histogram_title(histogram), *key = text_copy(is_by_name ? histogram->name : title);
+      char *title = histogram_title(histogram), *key = choose_key(histogram, is_by_name, &keys[!side]);
       while (!is_ignored(histogram, title, criteria)) {
         size_t number = table_number(&numbers, key, strlen(key));
         if (number >= contrast->matches.count) LIST_ADD(contrast->matches)->title = text_copy(title);
@@ -159,6 +177,8 @@ static void pair_up(struct contrast *contrast, const struct histograms *const se
       free(title);
     }
   table_free(&numbers, NULL);
+  table_free(&keys[0], NULL);
+  table_free(&keys[1], NULL);
 }
 
 struct contrast contrast_make(const struct histograms *first, const struct histograms *second,

@@ -56,6 +56,7 @@ void histogram_free(struct histogram *histogram) {
   }
   free(histogram->file);
   free(histogram->name);
+  free(histogram->full_name);
   free(histogram->bins);
   *histogram = (struct histogram){0};
 }

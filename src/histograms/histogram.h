@@ -32,7 +32,8 @@ struct bin {
 // It starts zeroed, and owns all that it points to.
 struct histogram {
   char *file;
-  char *name; // within the file; empty for a file's only one
+  char *name;      // within the file; empty for a file's only one
+  char *full_name; // the name that it would have if its table had more columns; may be NULL
   enum content content;
   bool has_variances; // as opposed to taking them from the counts
   struct axis axes[MOST_AXES];

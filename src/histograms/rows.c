@@ -150,8 +150,9 @@ static bool fill(const struct reader *reader, const struct group *group, const s
 
 static bool read_histogram(const struct reader *reader, const struct group *group,
                            const struct series *series, struct histogram *histogram) {
-  histogram->name =
+  histogram->full_name =
       text_format("%s%s%s", group->name, *group->name && *series->name ? "/" : "", series->name);
+  histogram->name = text_copy(reader->columns.series.count == 1 ? group->name : histogram->full_name);
   histogram->content = series->total != NO_COLUMN ? CONTENT_EFFICIENCY : CONTENT_COUNTS;
   histogram->has_variances = series->error != NO_COLUMN || series->variance != NO_COLUMN;
   size_t *bins = memory_zeroed(group->rows.count * sizeof *bins);

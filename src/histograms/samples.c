@@ -94,7 +94,7 @@ static struct test_result chi_square(const struct histogram pair[2], const struc
     result.freedom++;
     last = open, open = (struct pool){0}, has_last = true;
   }
-  if (result.freedom < 1) return (struct test_result){.obstacle = "it has too few entries for a test"};
+  if (result.freedom < 1) return (struct test_result){"it has too few entries for a test", .is_sparse = true};
   for (int side = 0; side < 2; side++) add_bin(&last.side[side], open.side[side]);
   result.statistic += method.term(last.side, total->side);
   result.chance = chi_square_tail(result.statistic, result.freedom);
@@ -114,7 +114,7 @@ static struct test_result test_means(const struct histogram pair[2]) {
         2 * log(variance > 0 ? student_tails((a.value - b.value) / sqrt(variance), freedom) : 0);
     result.freedom += 2;
   }
-  if (result.freedom < 1) return (struct test_result){.obstacle = "it has too few entries for a test"};
+  if (result.freedom < 1) return (struct test_result){"it has too few entries for a test", .is_sparse = true};
   result.chance = chi_square_tail(result.statistic, result.freedom);
   return result;
 }
@@ -156,7 +156,7 @@ struct test_result samples_test(const struct histogram pair[2], enum test test) 
   // Without a shape on one side, all that is left to ask is whether the other could have been empty too.
   if (total.side[0].value == 0 || total.side[1].value == 0) {
     double entries = effective(total.side[0]) + effective(total.side[1]);
-    return (struct test_result){NULL, TEST_CHI_SQUARE, entries, 1, chi_square_tail(entries, 1)};
+    return (struct test_result){NULL, TEST_CHI_SQUARE, entries, 1, .chance = chi_square_tail(entries, 1)};
   }
   if (!is_plain[0] || !is_plain[1])
     return chi_square(pair, &total, (struct method){has_weights, weights_term, 1});

@@ -9,6 +9,7 @@ struct test_result {
   const char *obstacle; // why there can be no test; else NULL
   enum test test;       // Kolmogorov-Smirnov gives way to chi-square unless the counts are unweighted and 1D
   double statistic, freedom, chance;
+  bool is_sparse; // the obstacle is only that it has few entries
 };
 
 // Counts are compared by shape, since the samples may differ in size.

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "histograms/numbers.h"
 
+#include <ctype.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -78,6 +80,21 @@ static bool cut_row(struct cursor *cursor, struct sheet *sheet, struct row *row,
          error_set(error, "line %u has more than %d columns", row->line, MOST_COLUMNS);
 }
 
+// ROOT writes Greek letters as #eta. Among rows that begin with names, such a one is no comment.
+static bool is_named_row(const struct sheet *sheet, const char *line, char delimiter) {
+  if (!sheet->rows.count || delimiter == ' ' || !isalpha((unsigned char)line[1])) return false;
+  const struct row *last = &sheet->rows.items[sheet->rows.count - 1];
+  size_t cells = 1, quotes = 0;
+  bool has_number = false;
+  for (const char *in = line; *in && *in != '\n'; in++) {
+    quotes += *in == '"';
+    cells += *in == delimiter;
+    has_number |= *in == delimiter && isdigit((unsigned char)in[1 + strspn(in + 1, " \"-")]);
+  }
+  return has_number && quotes % 2 == 0 && cells >= last->count &&
+         !sheet_is_number(sheet_cell(sheet, last, 0));
+}
+
 // NumPy and gnuplot put the header in a comment, so the last one before the rows is kept as that.
 static bool cut_rows(char *text, struct sheet *sheet, char *delimiter, struct error *error) {
   bool names_delimiter = !strncasecmp(text, "sep=", 4) && text[4] && text[5] == '\n';
@@ -85,7 +102,8 @@ static bool cut_rows(char *text, struct sheet *sheet, char *delimiter, struct er
   struct cursor cursor = {text + (names_delimiter ? 6 : 0), *delimiter, 1 + names_delimiter};
   while (*cursor.in) {
     size_t length = strcspn(cursor.in, "\n");
-    bool is_comment = *cursor.in == '#' && cursor.in[1] != (*delimiter == ' ' ? '#' : *delimiter);
+    bool is_comment = *cursor.in == '#' && cursor.in[1] != (*delimiter == ' ' ? '#' : *delimiter) &&
+                      !is_named_row(sheet, cursor.in, *delimiter);
     struct row row;
     if (is_comment && (sheet->rows.count || memchr(cursor.in, '"', length))) {
       cursor.in += length + (cursor.in[length] != '\0');
@@ -136,15 +154,18 @@ static bool is_units(const struct sheet *sheet, const struct row *row) {
 
 // Rows before the header are a title. One that could be data is never passed over.
 static size_t find_data(struct sheet *sheet, size_t width) {
+  size_t short_row = SIZE_MAX; // the first under the header: data, unless another header follows
   for (size_t i = 0; i < sheet->rows.count && i < MOST_TITLE_ROWS; i++) {
     const struct row *row = &sheet->rows.items[i];
     size_t numbers = count_numbers(sheet, row);
-    if (!numbers && row->count >= width && !is_units(sheet, row)) sheet->header = *row;
+    if (!numbers && row->count >= width && !is_units(sheet, row)) sheet->header = *row, short_row = SIZE_MAX;
     if (!numbers) continue;
     bool has_header = sheet->header.count >= width && !count_numbers(sheet, &sheet->header);
-    if (row->count >= width || numbers == row->count || (has_header && row->count > 2)) return i;
+    if (has_header && short_row == SIZE_MAX) short_row = i;
+    if (row->count >= width || numbers == row->count || (has_header && row->count > 2))
+      return has_header ? short_row : i;
   }
-  return 0;
+  return short_row == SIZE_MAX ? 0 : short_row;
 }
 
 static bool is_same_row(const struct sheet *sheet, const struct row *a, const struct row *b) {
@@ -192,10 +213,29 @@ static char find_mark(const struct sheet *sheet, char delimiter) {
   return delimiter == ';' || has_any_comma || (delimiter == '\t' && mixes_points(sheet)) ? 0 : '.';
 }
 
+static bool is_count(const char *cell, size_t count) {
+  char *end;
+  return strtoul(cell, &end, 10) == count && end > cell && !*end;
+}
+
+// pandas heads nameless columns with 0, 1 and so on, and by default numbers the rows too.
+static void drop_numbering(struct sheet *sheet) {
+  const struct row *first = sheet->rows.items;
+  bool is_numbered = sheet->rows.count > 1 && !*sheet_cell(sheet, first, 0);
+  for (size_t i = 1; is_numbered && i < first->count; i++)
+    is_numbered = is_count(sheet_cell(sheet, first, i), i - 1);
+  if (!is_numbered) return;
+  memmove(sheet->rows.items, first + 1, --sheet->rows.count * sizeof *first);
+  LIST_EACH (row, sheet->rows)
+    if (row->count < 2 || !is_count(sheet_cell(sheet, row, 0), (size_t)(row - sheet->rows.items))) return;
+  LIST_EACH (row, sheet->rows) row->first++, row->count--;
+}
+
 bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error) {
   *sheet = (struct sheet){0};
   char delimiter;
   if (!cut_rows(text, sheet, &delimiter, error)) return false;
+  drop_numbering(sheet);
   size_t width = usual_width(sheet);
   if (!width) return error_set(error, sheet->rows.count ? "it has no rows with numbers" : "it is empty");
   size_t first = find_data(sheet, width);

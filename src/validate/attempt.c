@@ -38,10 +38,7 @@ void attempt_begin(struct attempt *attempt, const struct matrix *matrix, const s
                               matrix_path(matrix, cell->folder, ""),
                               .out = matrix_path(matrix, cell->folder, "out")};
   attempt->values = cell_values(matrix, cell, attempt->out);
-  char *named = command_fill(cell->workflow->folder, &attempt->values);
-  attempt->working_folder =
-      *named == '/' ? text_copy(named) : text_format("%s/%s", matrix->plan->folder, named);
-  free(named);
+  attempt->working_folder = workflow_folder(cell->workflow, &attempt->values);
   attempt->runner =
       runner_make(attempt->working_folder, attempt->folder, cell->workflow->timeout, &attempt->values);
   if (seat.visible)
@@ -138,7 +135,8 @@ json_t *attempt_report(struct attempt *attempt, bool with_page) {
 }
 
 void attempt_end(struct attempt *attempt) {
-  if (!result_ran(attempt->result) && log_size(attempt->runner.log))
+  if ((!result_ran(attempt->result) || field_count(attempt->result, "exit_status")) &&
+      log_size(attempt->runner.log))
     json_object_set_new(attempt->result, "log_tail", taken_string(log_tail(attempt->runner.log)));
   runner_free(&attempt->runner);
   free(attempt->working_folder);

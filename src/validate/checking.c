@@ -27,14 +27,22 @@ static void run_checker(struct attempt *attempt) {
   const char *log = attempt->runner.log;
   arguments prefix = {0};
   command_add_to(&prefix, &check->checker, &attempt->values);
+  // Otherwise Valgrind would check a script's shell, and not its programs.
+  static const struct assignment follows = {"VALGRIND_OPTS", "--trace-children=yes $VALGRIND_OPTS"};
+  runner_add_variable(&attempt->runner, &follows, &attempt->values);
   struct log_matches all = {0};
+  bool lacks_a_count = false;
   LIST_EACH (step, attempt->cell->workflow->steps) {
     if (!result_ran(attempt->result)) break;
     struct command_end ending = attempt_step(attempt, step, &prefix);
     struct log_matches found =
         step->is_checked ? log_search(log, attempt->output_start, check->pattern) : (struct log_matches){0};
     bool has_failed = log_search(log, attempt->output_start, program_failed).count;
-    if (ending.kind != ENDED_WITH_STATUS || found.sum <= 0 || has_failed) attempt_note(attempt, step, ending);
+    if (ending.kind != ENDED_WITH_STATUS || found.sum <= 0 || has_failed)
+      attempt_note(attempt, step, ending);
+    else
+      json_object_set_new(attempt->result, "exit_status", json_integer(ending.code));
+    lacks_a_count |= step->is_checked && !found.count;
     if (has_failed && result_ran(attempt->result))
       result_set(attempt->result, STATUS_CRASHED, NULL,
                  text_copy("the checker says that the program failed"));
@@ -50,6 +58,9 @@ static void run_checker(struct attempt *attempt) {
                text_format("the checker printed no count of errors that matches %s", check->pattern));
   else if (all.sum > 0)
     result_set(attempt->result, STATUS_FAILED, NULL, NULL);
+  else if (lacks_a_count)
+    result_set(attempt->result, STATUS_PARTLY_CHECKED, NULL,
+               text_copy("the checker printed no count for one of the steps"));
 }
 
 // "WHAT: WHY" of the first thing that went unchecked, after `text`.

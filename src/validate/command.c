@@ -81,6 +81,18 @@ void command_read_prefix(struct reader *reader, const struct node *node, unsigne
   command->script = NULL;
 }
 
+bool command_text_uses(const char *text, enum placeholder place) {
+  for (const char *in = text; *in; in++)
+    if (placeholder_at(in, braced_length(text, in)) == place) return true;
+  return strstr(text, placeholders[place].variable);
+}
+
+bool command_uses(const struct invocation *command, enum placeholder place) {
+  bool uses = command->script && command_text_uses(command->script, place);
+  LIST_EACH (word, command->words) uses |= command_text_uses(*word, place);
+  return uses;
+}
+
 // Where in a shell script a character stands: the quote that is open at each level of $( ).
 struct quoting {
   char open[64];

@@ -27,6 +27,10 @@ void command_read_prefix(struct reader *reader, const struct node *node, unsigne
                          struct invocation *command);
 const char *command_read_text(struct reader *reader, const struct node *node, unsigned allowed);
 
+// Whether it has the placeholder, or its variable.
+bool command_text_uses(const char *text, enum placeholder place);
+bool command_uses(const struct invocation *command, enum placeholder place);
+
 // A script gets its values from the variables that command_add_variables adds as NAME=VALUE.
 void command_add_to(arguments *argv, const struct invocation *command, const struct values *values);
 void command_add_variables(arguments *settings, const struct values *values);

@@ -55,18 +55,39 @@ static void state_difference(struct judgement *judgement, const struct cell *cel
   char *place = changes_place(json_object_get(finding, "location"));
   char *key =
       text_format("%s %s", place ? place : field_text(finding, "message"), field_text(finding, "resource"));
-  char *title = text_format("%s: %s", has_baseline ? titles[change] : "Found, with no run before to compare",
-                            field_text(finding, "kind"));
+  char *title =
+      text_format("%s: %s", has_baseline ? titles[change] : "Found, with no whole run before to compare",
+                  field_text(finding, "kind"));
   judgement_state(judgement, cell, (struct statement){effect, title, printer_text(&text), key});
   free(place);
+}
+
+// What a program holds when it gives up is no sign that it would have leaked it.
+static void drop_leaks(json_t *report) {
+  json_t *findings = json_object_get(report, "findings");
+  for (size_t i = json_array_size(findings); i-- > 0;)
+    if (field_is(json_array_get(findings, i), "kind", "leak")) json_array_remove(findings, i);
+}
+
+static void state_gaps(struct judgement *judgement, const struct cell *cell) {
+  if (cell->check->kind != CHECK_LEAKS || result_status(cell->result) == STATUS_PARTLY_CHECKED) return;
+  char *detail = text_copy("");
+  FIELD_EACH (gap, cell->result, "unchecked")
+    text_append(&detail, "%s: %s\n", field_text(gap, "what"), field_text(gap, "why"));
+  if (*detail)
+    judgement_state(judgement, cell,
+                    (struct statement){EFFECT_PARTIAL, text_copy("Out of gputally's sight"), detail, NULL});
+  else
+    free(detail);
 }
 
 // A run that stopped early shows neither that a finding is gone, nor how often it would have come.
 void judge_findings(struct judgement *judgement, const struct cell *cell) {
   json_t *later = read_report(judgement->matrix, cell),
          *earlier = read_report(judgement->matrix, cell->earlier);
-  bool ran = result_ran(cell->result), ran_before = earlier && result_ran(cell->earlier->result),
-       has_baseline = earlier;
+  bool ran = result_ran(cell->result), ran_before = earlier && result_ran(cell->earlier->result);
+  if (ran) state_gaps(judgement, cell);
+  if (ran && !ran_before) drop_leaks(earlier);
   if (!earlier && ran) earlier = json_pack("{s[]}", "findings");
   struct comparison comparison =
       earlier && later ? comparison_make(earlier, later, false) : (struct comparison){0};
@@ -75,7 +96,7 @@ void judge_findings(struct judgement *judgement, const struct cell *cell) {
     if (difference.change == CHANGE_WORSE && !(ran && ran_before))
       difference.change = CHANGE_UNCHANGED, difference.why = NULL;
     if (ran || (difference.change != CHANGE_FIXED && difference.change != CHANGE_UNKNOWN))
-      state_difference(judgement, cell, difference, has_baseline);
+      state_difference(judgement, cell, difference, ran_before || difference.change != CHANGE_NEW);
   }
   const char *doubt = !ran ? NULL : later ? comparison_doubt(&comparison) : "its report cannot be read";
   if (doubt)

@@ -90,9 +90,9 @@ static size_t state_matches(const struct court *court, const struct cell *cell,
     if (match->likeness < selection.least || match->likeness > selection.most ||
         is_known != selection.wants_known || count++ >= MOST_NAMED)
       continue;
-    const char *why = match->why                            ? match->why
-                      : match->likeness == LIKENESS_MISSING ? "it is no longer written"
-                                                            : NULL;
+    const char *why = match->why                                     ? match->why
+                      : match->likeness == LIKENESS_MISSING && !peer ? "it is no longer written"
+                                                                     : NULL;
     if (effect != EFFECT_AGREED)
       text_append(&detail, "%s%s%s\n", match->title, why ? ": " : "", why ? why : "");
   }
@@ -117,8 +117,10 @@ static void state_rest(const struct court *court, const struct cell *cell, const
                        const char *peer) {
   const size_t *counts = contrast->counts;
   size_t compared = counts[LIKENESS_CHANGED] + counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL];
+  bool may_pass = compared; // few entries can hide little
+  LIST_EACH (match, contrast->matches) may_pass &= !match->test.obstacle || match->test.is_sparse;
   state_matches(court, cell, contrast, only(LIKENESS_UNTESTED),
-                compared ? EFFECT_PARTIAL : judgement_gap(cell), "could not be tested", peer);
+                may_pass ? EFFECT_PARTIAL : judgement_gap(cell), "could not be tested", peer);
   if (!compared && !counts[LIKENESS_UNTESTED] && (peer || !counts[LIKENESS_MISSING]))
     judgement_state(court->judgement, cell,
                     (struct statement){judgement_gap(cell), text_copy("No histogram is on both sides"),
@@ -150,17 +152,11 @@ static void set_status(const struct cell *cell, const struct contrast *contrast)
 }
 
 static void compare_builds(const struct court *court, const struct cell *cell) {
-  bool counts = judgement_counts(court->judgement, cell);
-  if (!result_ran(cell->earlier->result)) {
-    if (counts)
-      judgement_state(court->judgement, cell,
-                      (struct statement){judgement_gap(cell), .title = text_copy(NOTHING_BEFORE)});
-    return;
-  }
+  if (!judgement_has_baseline(court->judgement, cell)) return;
   struct contrast contrast = contrast_of(court, cell->earlier, cell, cell->workflow->histograms.criteria);
   list_contrast(court, cell->earlier, cell, &contrast);
   set_status(cell, &contrast);
-  if (counts) {
+  if (judgement_counts(court->judgement, cell)) {
     state_matches(court, cell, &contrast, (struct selection){LIKENESS_MISSING, LIKENESS_CHANGED, NULL, false},
                   effect_of_change(cell), "changed", NULL);
     state_matches(court, cell, &contrast, only(LIKENESS_ADDED), EFFECT_CHANGED, "added", NULL);
@@ -176,6 +172,17 @@ static const struct cell *find_peer(const struct matrix *matrix, const struct ce
         other->check->kind == CHECK_HISTOGRAMS && !strcmp(other->workflow->name, peer->name))
       return other;
   return NULL;
+}
+
+// Whether it is compared with another workflow, whichever of the two asks for that.
+static bool has_peer(const struct matrix *matrix, const struct cell *cell) {
+  LIST_EACH (other, matrix->cells)
+    LIST_EACH (peer, other->workflow->histograms.peers) {
+      const struct cell *found =
+          other->check->kind == CHECK_HISTOGRAMS ? find_peer(matrix, other, peer) : NULL;
+      if (found && (found == cell || other == cell)) return true;
+    }
+  return false;
 }
 
 // The titles of those that differed between the two workflows in the build before.
@@ -215,6 +222,10 @@ static void compare_workflows(const struct court *court, const struct cell *cell
                 peer->name);
   state_matches(court, cell, &contrast, mended, EFFECT_FIXED, "no longer apart between workflows",
                 peer->name);
+  state_matches(court, cell, &contrast, only(LIKENESS_MISSING), EFFECT_PARTIAL,
+                "written by the other workflow alone", peer->name);
+  state_matches(court, cell, &contrast, only(LIKENESS_ADDED), EFFECT_PARTIAL,
+                "written by this workflow alone", peer->name);
   state_rest(court, cell, &contrast, peer->name);
   if (apart && result_status(cell->result) != STATUS_FAILED) {
     result_set(cell->result, STATUS_FAILED, NULL, NULL);
@@ -244,7 +255,7 @@ void judge_histograms(struct judgement *judgement) {
       if (has_histograms(cell, dataset)) read_set(&court, cell);
     LIST_EACH (cell, matrix->cells) {
       if (!has_histograms(cell, dataset)) continue;
-      if (cell->earlier) compare_builds(&court, cell);
+      if (cell->earlier || !has_peer(matrix, cell)) compare_builds(&court, cell);
       LIST_EACH (peer, cell->workflow->histograms.peers)
         if (judgement_counts(judgement, cell)) compare_workflows(&court, cell, peer);
     }

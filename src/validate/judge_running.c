@@ -32,9 +32,11 @@ void judge_running(struct judgement *judgement, const struct cell *cell) {
   const json_t *before = cell->earlier ? cell->earlier->result : NULL;
   if (result_ran(cell->result)) {
     judge_share(judgement, cell);
+    if (cell_ignores_its_build(cell))
+      judgement_state(judgement, cell, (struct statement){EFFECT_PARTIAL, .title = text_copy(IGNORES_BUILD)});
     if (before && !result_ran(before))
       judgement_state(judgement, cell, not_running(EFFECT_FIXED, "Runs now. Before the change", before));
-  } else if (before && result_ran(before)) {
+  } else if (cell_has_stopped_running(cell)) {
     judgement_state(judgement, cell, not_running(EFFECT_BROKEN, broken_title, cell->result));
   } else {
     const char *title = cell->workflow->is_optional ? "Optional, and did not run"
@@ -57,4 +59,15 @@ void judge_last_build(struct judgement *judgement) {
     judgement_state(
         judgement, NULL,
         (struct statement){EFFECT_UNCHECKED, .title = text_copy("No cell of the last build ran")});
+}
+
+// A status that comes with a checker's errors is taken for its own, unless errors came without it before.
+void judge_exit_statuses(struct judgement *judgement) {
+  LIST_EACH (cell, judgement->matrix->cells) {
+    const json_t *before = cell->earlier ? cell->earlier->result : NULL;
+    uint64_t status = field_count(cell->result, "exit_status");
+    if (status && result_ran(cell->result) && before && result_status(before) == STATUS_FAILED &&
+        field_count(before, "exit_status") != status)
+      result_set(cell->result, STATUS_CRASHED, NULL, text_format("it exited with status %d", (int)status));
+  }
 }

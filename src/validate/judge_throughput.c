@@ -40,8 +40,9 @@ static void compare(struct judgement *judgement, const struct cell *cell, double
   struct interval ratio = interval_of(json_object_get(cell->result, "rates"),
                                       json_object_get(cell->earlier->result, "rates"), chance);
   double floor = 1 - cell->check->tolerance, ceiling = 1 + cell->check->tolerance;
-  bool is_slower = ratio.high<floor, is_faster = ratio.low> ceiling,
-       is_suspect = ratio.middle < floor && ratio.high < 1;
+  bool is_slower = ratio.high < floor;
+  bool is_faster = ratio.low > ceiling;
+  bool is_suspect = ratio.middle < floor && ratio.high < 1, is_noisy = ratio.low < floor;
   json_object_set_new(entry, "ratio", interval_json(ratio));
   json_object_set_new(entry, "change", json_string(is_slower ? "slower" : is_faster ? "faster" : "unclear"));
   char *brief = text_copy(field_text(cell->result, "brief"));
@@ -52,11 +53,13 @@ static void compare(struct judgement *judgement, const struct cell *cell, double
   enum effect effect = is_slower && !cell->check->only_warns ? EFFECT_BROKEN
                        : is_suspect                          ? EFFECT_CHANGED
                        : is_faster                           ? EFFECT_FIXED
+                       : is_noisy                            ? EFFECT_PARTIAL
                                                              : EFFECT_AGREED;
   char *title = text_format("%s: throughput %+.1f%%, between %+.1f%% and %+.1f%%",
                             is_slower    ? "Slower"
                             : is_faster  ? "Faster"
                             : is_suspect ? "Perhaps slower, which more repeats would settle"
+                            : is_noisy   ? "Too noisy to rule out a fall"
                                          : "No clear change",
                             percent(ratio.middle), percent(ratio.low), percent(ratio.high));
   judgement_state(judgement, cell, (struct statement){effect, .title = title});
@@ -82,11 +85,7 @@ static json_t *judge_cell(struct judgement *judgement, const struct cell *cell, 
                                            "peak_bytes", number(most), "least_peak_bytes", number(least)));
   json_t *entry = json_pack("{so sO so sO}", "build", string(cell->tree->build->name), "rates", rates, "rate",
                             interval_json(rate), "peaks", json_object_get(result, "peaks"));
-  if (cell->earlier && result_ran(cell->earlier->result))
-    compare(judgement, cell, chance, entry);
-  else if (cell->earlier && judgement_counts(judgement, cell))
-    judgement_state(judgement, cell,
-                    (struct statement){judgement_gap(cell), .title = text_copy(NOTHING_BEFORE)});
+  if (judgement_has_baseline(judgement, cell)) compare(judgement, cell, chance, entry);
   return entry;
 }
 

@@ -25,6 +25,20 @@ static void add_place(json_t *statement, const struct cell *cell) {
   json_decref(name);
 }
 
+// Sizes and counts differ between data sets, and only the first place's are shown.
+static void note_other_detail(json_t *statement, const struct cell *cell, const char *detail) {
+  const char *shown = field_text(statement, "detail"),
+             *first = field_text(json_array_get(json_object_get(statement, "where"), 0), "place");
+  char *place = cell_place(cell), *note = text_format("(This is from %s. Elsewhere it differs.)", first);
+  if (detail && *first && strcmp(first, place) != 0 && !text_starts_with(shown, detail) &&
+      !text_ends_with(shown, note))
+    json_object_set_new(
+        statement, "detail",
+        taken_string(text_format("%s%s%s", shown, text_ends_with(shown, "\n") ? "" : "\n", note)));
+  free(note);
+  free(place);
+}
+
 void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement) {
   const char *identity = statement.key ? statement.key : statement.detail ? statement.detail : "";
   char *key = text_format("%d %s\n%s", statement.effect, statement.title, identity);
@@ -37,6 +51,7 @@ void judgement_state(struct judgement *judgement, const struct cell *cell, struc
     json_array_insert_new(list, leads ? judgement->leading[statement.effect]++ : json_array_size(list),
                           *said);
   }
+  if (cell) note_other_detail(*said, cell, statement.detail);
   if (cell) add_place(*said, cell);
   free(key);
   free(statement.title);
@@ -50,6 +65,17 @@ bool judgement_counts(const struct judgement *judgement, const struct cell *cell
 
 enum effect judgement_gap(const struct cell *cell) {
   return cell->workflow->is_optional ? EFFECT_PARTIAL : EFFECT_UNCHECKED;
+}
+
+bool judgement_has_baseline(struct judgement *judgement, const struct cell *cell) {
+  if (cell->earlier && result_ran(cell->earlier->result)) return true;
+  const char *why =
+      cell->earlier ? "it did not run in the build before" : "no earlier build has this workflow";
+  if (judgement_counts(judgement, cell))
+    judgement_state(
+        judgement, cell,
+        (struct statement){judgement_gap(cell), .title = text_format("Not compared, as %s", why)});
+  return false;
 }
 
 json_t *judgement_place(const struct cell *cell) {

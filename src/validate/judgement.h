@@ -32,18 +32,20 @@ struct statement {
   char *key;    // what is said of several cells is said once; NULL to go by the title and detail
 };
 
-#define NOTHING_BEFORE "Not compared, as it did not run in the build before"
-
 // Takes over the statement's strings. `cell` may be NULL.
 void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement);
 
 bool judgement_counts(const struct judgement *judgement, const struct cell *cell); // it is of the last build
 enum effect judgement_gap(const struct cell *cell); // of what the cell could not check
 
+// Whether the cell has results of an earlier build to be compared with. If not, that is stated.
+bool judgement_has_baseline(struct judgement *judgement, const struct cell *cell);
+
 // "dataset", "workflow" and "check".
 json_t *judgement_place(const struct cell *cell);
 
-// These two may set any cell's status, and its `brief` for the table of marks, so they come first.
+// These may set any cell's status, and its `brief` for the table of marks, so they come first.
+void judge_exit_statuses(struct judgement *judgement);
 void judge_histograms(struct judgement *judgement);
 void judge_throughput(struct judgement *judgement);
 

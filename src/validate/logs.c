@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "histograms/numbers.h"
 
+#include <ctype.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,17 +34,36 @@ char *log_tail(const char *path) {
   return text_copy(text + start);
 }
 
-static void add_match(struct log_matches *matches, const regex_t *compiled, char *line) {
+// The length of the point, comma or exponent's mark at `at`, if it stands between digits; else 0.
+static size_t joint_length(const char *line, const char *at) {
+  if (at <= line || !isdigit((unsigned char)at[-1]) || !*at || !strchr(".,eE", *at)) return 0;
+  size_t length = 1 + (isalpha((unsigned char)*at) && (at[1] == '+' || at[1] == '-'));
+  return isdigit((unsigned char)at[length]) ? length : 0;
+}
+
+// A pattern for plain digits may catch a piece of 9.1e+06 or of 1,200. The whole is meant.
+static bool read_whole_number(const char *line, regmatch_t caught, double *number) {
+  const char *start = line + caught.rm_so, *end = line + caught.rm_eo;
+  while (start > line && (isdigit((unsigned char)start[-1]) || joint_length(line, start - 1) ||
+                          (start - line > 1 && joint_length(line, start - 2) == 2)))
+    start--;
+  while (isdigit((unsigned char)*end) || joint_length(line, end)) end += 1 + joint_length(line, end);
+  char *whole = text_format("%.*s", (int)(end - start), start),
+       *piece = text_format("%.*s", (int)(caught.rm_eo - caught.rm_so), line + caught.rm_so);
+  bool good = numbers_read(whole, '.', number) == A_NUMBER || numbers_read(piece, '.', number) == A_NUMBER;
+  free(whole);
+  free(piece);
+  return good;
+}
+
+static void add_match(struct log_matches *matches, const regex_t *compiled, const char *line) {
   regmatch_t groups[MOST_GROUPS];
   if (regexec(compiled, line, MOST_GROUPS, groups, 0)) return;
   size_t group = 1;
   while (group < MOST_GROUPS && groups[group].rm_so < 0) group++;
   double number = 0;
-  if (group < MOST_GROUPS) {
-    line[groups[group].rm_eo] = '\0';
-    if (numbers_read(line + groups[group].rm_so, '.', &number) != A_NUMBER) return;
-  }
-  *matches = (struct log_matches){matches->count + 1, matches->sum + number, number};
+  if (group == MOST_GROUPS || read_whole_number(line, groups[group], &number))
+    *matches = (struct log_matches){matches->count + 1, matches->sum + number, number};
 }
 
 struct log_matches log_search(const char *path, long from, const char *pattern) {
@@ -53,7 +73,8 @@ struct log_matches log_search(const char *path, long from, const char *pattern) 
   FILE *file = fopen(path, "re");
   static char line[LONGEST_LINE];
   if (file && !fseek(file, from, SEEK_SET))
-    while (fgets(line, sizeof line, file)) add_match(&matches, &compiled, line);
+    while (fgets(line, sizeof line, file)) // a progress display ends its lines with a carriage return
+      for (char *rest = line, *part; (part = strsep(&rest, "\r"));) add_match(&matches, &compiled, part);
   if (file) fclose(file);
   regfree(&compiled);
   return matches;

@@ -43,9 +43,7 @@ static const char *sign_of(const struct cell *cell, const char *part) {
     if (cell->check->only_warns) return SIGN_DOUBTFUL;
     return !part || errors_of(cell, part) ? SIGN_BAD : result_share(result) < 1 ? SIGN_DOUBTFUL : SIGN_GOOD;
   case STATUS_DID_NOT_RUN:
-    return !result_ran(cell->tree->result) || (cell->earlier && result_ran(cell->earlier->result))
-               ? SIGN_BAD
-               : SIGN_DOUBTFUL;
+    return !result_ran(cell->tree->result) || cell_has_stopped_running(cell) ? SIGN_BAD : SIGN_DOUBTFUL;
   default: return SIGN_BAD;
   }
 }

@@ -1,6 +1,7 @@
 #include "validate/matrix.h"
 
 #include "base/text.h"
+#include "compare/fields.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -54,6 +55,26 @@ size_t matrix_row_length(const struct matrix *matrix, const struct cell *first) 
   size_t length = 1;
   while (first + length < matrix->cells.items + matrix->cells.count && first[length].earlier) length++;
   return length;
+}
+
+bool cell_ignores_its_build(const struct cell *cell) {
+  const struct workflow *workflow = cell->workflow;
+  if (!cell->earlier || cell->tree->build->environment.count || cell->earlier->tree->build->environment.count)
+    return false;
+  bool uses =
+      command_text_uses(workflow->folder, PLACE_BUILD) || command_uses(&workflow->launcher, PLACE_BUILD);
+  LIST_EACH (step, workflow->steps) uses |= command_uses(&step->command, PLACE_BUILD);
+  LIST_EACH (variable, workflow->environment) uses |= command_text_uses(variable->value, PLACE_BUILD);
+  return !uses;
+}
+
+static bool got_to_its_end(const json_t *result) {
+  return field_is(result, "cause", CAUSE_NOTHING) || field_is(result, "cause", CAUSE_NO_OUTPUT);
+}
+
+bool cell_has_stopped_running(const struct cell *cell) {
+  const json_t *before = cell->earlier ? cell->earlier->result : NULL;
+  return before && (result_ran(before) || (got_to_its_end(before) && !got_to_its_end(cell->result)));
 }
 
 char *matrix_path(const struct matrix *matrix, const char *folder, const char *name) {

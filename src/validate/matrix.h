@@ -38,6 +38,13 @@ void matrix_free(struct matrix *matrix);
 // How many cells from this one on differ in their build alone.
 size_t matrix_row_length(const struct matrix *matrix, const struct cell *first);
 
+// Whether nothing in the file tells it from the cell of the build before. A script that it runs still may.
+bool cell_ignores_its_build(const struct cell *cell);
+#define IGNORES_BUILD "Nothing in it names {build}, so each build may run the same program"
+
+// Of one that did not run: it ran in the build before, or its program got to its end only there.
+bool cell_has_stopped_running(const struct cell *cell);
+
 // These are released with free().
 char *matrix_path(const struct matrix *matrix, const char *folder, const char *name);
 char *cell_place(const struct cell *cell); // "gpu on ttbar"

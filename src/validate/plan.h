@@ -107,4 +107,7 @@ const struct check *workflow_find_check(const struct workflow *workflow, enum ch
 bool workflow_includes(const struct workflow *workflow, const struct build *build,
                        const struct dataset *dataset);
 
+// Where its steps run, to be released with free().
+char *workflow_folder(const struct workflow *workflow, const struct values *values);
+
 extern const char plan_starter[]; // the file that --init writes

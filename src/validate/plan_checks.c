@@ -53,11 +53,15 @@ static struct criteria read_criteria(struct reader *reader, const struct node *m
   const struct node *tolerance = node_get(map, "tolerance"), *test = node_get(map, "test");
   const struct node *parts =
       tolerance && tolerance->kind == NODE_MAP ? setting_map(reader, tolerance, "relative absolute") : NULL;
+  const struct node *level = node_get(map, "significance");
+  double significance = setting_share(reader, level, usual.significance);
+  if (level && (significance <= 0 || significance >= 0.5))
+    setting_fail(reader, level, "significance is the chance of a false alarm, such as 1%%");
   return (struct criteria){
       .test = test ? setting_choice(reader, test, "bins chi2 ks") : usual.test,
       .relative = setting_share(reader, parts ? node_get(parts, "relative") : tolerance, usual.relative),
       .absolute = setting_number(reader, node_get(parts, "absolute"), usual.absolute),
-      .significance = setting_share(reader, node_get(map, "significance"), usual.significance)};
+      .significance = significance};
 }
 
 static void read_peers(struct reader *reader, const struct node *node, struct workflow *workflow) {
@@ -133,6 +137,10 @@ void plan_read_checks(struct reader *reader, const struct node *map, unsigned al
       setting_fail(reader, item, "'%s' is a setting of its own, beside 'checks'", item->text);
     add_check(reader, item, workflow, (struct check){.kind = kind});
   }
+  LIST_EACH (item, map->items)
+    if (item->kind == NODE_EMPTY && strstr(" checks histograms throughput compare_with ", item->key))
+      setting_fail(reader, item, "%s is empty; indent its settings under it, or leave the line out",
+                   item->key);
   if (node_get(map, "histograms")) read_histograms(reader, node_get(map, "histograms"), workflow);
   read_peers(reader, node_get(map, "compare_with"), workflow);
   if (node_get(map, "throughput")) read_throughput(reader, node_get(map, "throughput"), workflow);

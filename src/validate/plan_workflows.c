@@ -18,6 +18,13 @@ bool workflow_includes(const struct workflow *workflow, const struct build *buil
          (!workflow->datasets.count || words_has(&workflow->datasets, dataset->name));
 }
 
+char *workflow_folder(const struct workflow *workflow, const struct values *values) {
+  char *named = command_fill(workflow->folder, values);
+  char *folder = *named == '/' ? text_copy(named) : text_format("%s/%s", values->of[PLACE_HERE], named);
+  free(named);
+  return folder;
+}
+
 // They must be keys of `section`.
 static void read_names(struct reader *reader, const struct node *node, const char *what,
                        const struct node *section, struct words *names) {
@@ -130,13 +137,14 @@ static void check_peers(struct reader *reader, const struct plan *plan, const st
       setting_fail(reader, node, "compare_with names another workflow, such as one that runs on the CPU");
       return;
     }
+    const struct build *last = &plan->builds.items[plan->builds.count - 1];
     bool is_shared = false;
-    LIST_EACH (build, plan->builds)
-      LIST_EACH (dataset, plan->datasets)
-        is_shared |= workflow_includes(workflow, build, dataset) && workflow_includes(peer, build, dataset);
+    LIST_EACH (dataset, plan->datasets)
+      is_shared |= workflow_includes(workflow, last, dataset) && workflow_includes(peer, last, dataset);
     if (!is_shared)
-      setting_fail(reader, node, "'%s' and '%s' have no build and data set in common", workflow->name,
-                   peer->name);
+      setting_fail(reader, node,
+                   "'%s' and '%s' are compared in the last build, and have no data set in common there",
+                   workflow->name, peer->name);
     if (!workflow->histograms.files.count || !peer->histograms.files.count)
       setting_fail(reader, node, "both '%s' and '%s' need 'histograms' to be compared", workflow->name,
                    peer->name);

@@ -195,12 +195,15 @@ static void add_expanded(char **setting, const struct runner *runner, const char
   }
 }
 
+void runner_add_variable(struct runner *runner, const struct assignment *variable,
+                         const struct values *values) {
+  char *setting = text_format("%s=", variable->name);
+  add_expanded(&setting, runner, variable->value, values);
+  *LIST_ADD(runner->settings) = setting;
+}
+
 void runner_add_variables(struct runner *runner, const variables *list, const struct values *values) {
-  LIST_EACH (variable, *list) {
-    char *setting = text_format("%s=", variable->name);
-    add_expanded(&setting, runner, variable->value, values);
-    *LIST_ADD(runner->settings) = setting;
-  }
+  LIST_EACH (variable, *list) runner_add_variable(runner, variable, values);
 }
 
 void runner_free(struct runner *runner) {

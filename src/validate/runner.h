@@ -24,6 +24,8 @@ void runner_become_worker(int parent, int stamp);
 struct runner runner_make(const char *folder, const char *log_folder, double seconds,
                           const struct values *values);
 // "$NAME" and "${NAME}" in a value stand for that variable.
+void runner_add_variable(struct runner *runner, const struct assignment *variable,
+                         const struct values *values);
 void runner_add_variables(struct runner *runner, const variables *list, const struct values *values);
 
 struct command_end runner_run(const struct runner *runner, const arguments *argv);

@@ -103,8 +103,8 @@ void store_close(struct store *store, bool is_finished) {
   close(store->marker);
 }
 
-// Whether something there was changed after the validation stopped. What its own commands did came before.
-static bool has_changed(const struct store *store, const char *path) {
+// Whether something there was changed after that time.
+static bool has_changed(const struct store *store, const char *path, struct timespec since) {
   FTS *tree = path && *path == '/'
                   ? fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)
                   : NULL;
@@ -114,26 +114,43 @@ static bool has_changed(const struct store *store, const char *path) {
         (!strcmp(entry->fts_name, ".git") || !strcmp(entry->fts_path, store->matrix->output)))
       fts_set(tree, entry, FTS_SKIP);
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL) continue;
-    struct timespec time = entry->fts_statp->st_ctim, stopped = store->stopped;
-    changed = time.tv_sec != stopped.tv_sec ? time.tv_sec > stopped.tv_sec : time.tv_nsec > stopped.tv_nsec;
+    struct timespec time = entry->fts_statp->st_ctim;
+    changed = time.tv_sec != since.tv_sec ? time.tv_sec > since.tv_sec : time.tv_nsec > since.tv_nsec;
   }
   if (tree) fts_close(tree);
   return changed;
 }
 
-// Such as a script or a configuration.
-static bool has_named_file_changed(const struct store *store, const steps *list,
-                                   const struct values *values) {
+// The words of a script that may name files that it reads.
+static void add_script_words(const char *script, arguments *words) {
+  static const char breaks[] = " \t\n;&|<>()=\"'";
+  for (const char *in = script; *in;) {
+    size_t gap = strspn(in, breaks), length = strcspn(in + gap, breaks);
+    if (length && !memchr(in, '>', gap)) *LIST_ADD(*words) = text_format("%.*s", (int)length, in + gap);
+    in += gap + length;
+  }
+}
+
+// Such as a program, a script or a configuration.
+static bool has_named_file_changed(const struct store *store, const struct workflow *workflow,
+                                   const struct values *values, struct timespec since) {
+  arguments words = {0};
+  LIST_EACH (step, workflow->steps) {
+    LIST_EACH (word, step->command.words) *LIST_ADD(words) = text_copy(*word);
+    if (step->command.script) add_script_words(step->command.script, &words);
+  }
   bool changed = false;
-  LIST_EACH (step, *list)
-    LIST_EACH (word, step->command.words) {
-      char *filled = command_fill(*word, values);
-      char *path = *filled == '/' ? text_copy(filled) : text_format("%s/%s", values->of[PLACE_HERE], filled);
-      struct stat status;
-      changed |= !stat(path, &status) && S_ISREG(status.st_mode) && has_changed(store, path);
-      free(path);
-      free(filled);
-    }
+  char *folder = workflow_folder(workflow, values);
+  LIST_EACH (word, words) {
+    char *filled = command_fill(*word, values);
+    char *path = *filled == '/' ? text_copy(filled) : text_format("%s/%s", folder, filled);
+    struct stat status;
+    changed |= !stat(path, &status) && S_ISREG(status.st_mode) && has_changed(store, path, since);
+    free(path);
+    free(filled);
+  }
+  free(folder);
+  arguments_free(&words);
   return changed;
 }
 
@@ -183,20 +200,25 @@ static json_t *recall(const struct store *store, const char *folder, json_t *key
   return NULL;
 }
 
+// Cells may write in a build's folder, so only what changed there after the validation stopped counts.
 void store_recall_tree(const struct store *store, struct tree *tree) {
   if (!store->is_resumed) return;
   const struct build *build = tree->build;
   const char *sources = build->repository ? NULL : build->path ? tree->path : store->matrix->plan->folder;
   tree->result = recall(store, tree->folder, tree_key(store->matrix, tree),
-                        has_changed(store, sources) || access(tree->path, F_OK));
+                        has_changed(store, sources, store->stopped) || access(tree->path, F_OK));
 }
 
 void store_recall_cell(const struct store *store, struct cell *cell) {
   if (!store->is_resumed) return;
   struct values values = cell_values(store->matrix, cell, NULL);
-  bool is_stale = !cell->tree->result || has_changed(store, cell->dataset->value) ||
-                  has_named_file_changed(store, &cell->workflow->steps, &values);
-  LIST_EACH (path, cell->workflow->suppressions) is_stale |= has_changed(store, *path);
+  char *kept = matrix_path(store->matrix, cell->folder, "result.json");
+  struct stat finished = {0};
+  bool is_stale = stat(kept, &finished) || !cell->tree->result ||
+                  has_changed(store, cell->dataset->value, finished.st_mtim) ||
+                  has_named_file_changed(store, cell->workflow, &values, finished.st_mtim);
+  LIST_EACH (path, cell->workflow->suppressions) is_stale |= has_changed(store, *path, finished.st_mtim);
+  free(kept);
   cell->result = recall(store, cell->folder, cell_key(store->matrix, cell), is_stale);
 }
 

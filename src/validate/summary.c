@@ -63,6 +63,7 @@ static json_t *cells_json(const struct matrix *matrix) {
 }
 
 static void judge(struct judgement *judgement) {
+  judge_exit_statuses(judgement);
   judge_histograms(judgement);
   judge_throughput(judgement);
   LIST_EACH (cell, judgement->matrix->cells) {

@@ -25,7 +25,7 @@ static const struct {
     [EFFECT_CHANGED] = {"Changed", SIGN_DOUBTFUL, YELLOW},
     [EFFECT_UNCHECKED] = {"Not checked", SIGN_DOUBTFUL, YELLOW},
     [EFFECT_PARTIAL] = {"Left out, without effect on the verdict", SIGN_DOUBTFUL, YELLOW},
-    [EFFECT_STANDING] = {"Wrong on both sides", SIGN_BAD, DIM},
+    [EFFECT_STANDING] = {"Wrong on both sides", SIGN_DOUBTFUL, DIM},
     [EFFECT_AGREED] = {"As before", SIGN_GOOD, DIM}};
 
 static enum effect effect_of_verdict(const json_t *summary) {

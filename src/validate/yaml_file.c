@@ -107,7 +107,8 @@ static const char *likely_fix(const char *line, size_t column, const char *probl
   if (memchr(line, '\t', strspn(line, " \t"))) return "indent with spaces, not tabs";
   if (strstr(problem, "UTF-8")) return "save the file as UTF-8";
   if (strstr(problem, "escape")) return "use single quotes round a text with backslashes";
-  if (strstr(problem, "alias")) return "put a value that begins with * in quotes";
+  if (strstr(problem, "alias") || (column && column <= length && line[column - 1] == '*'))
+    return "put a value that begins with * in quotes";
   static const char *const placeholders[] = {"{build}", "{dataset}", "{out}", "{here}"};
   for (size_t i = 0; i < COUNT_OF(placeholders); i++) {
     const char *at = memmem(line, length, placeholders[i], strlen(placeholders[i]));

@@ -23,8 +23,8 @@ json_t *wrappers_unwrapped(json_t *finding) {
 }
 
 static void add(json_t *sum, const json_t *path, const char *name) {
-  json_object_set_new(sum, name,
-                      json_integer((json_int_t)(field_count(sum, name) + field_count(path, name))));
+  uint64_t total = field_count(sum, name) + field_count(path, name);
+  json_object_set_new(sum, name, json_integer((json_int_t)total));
 }
 
 // Says whether there were any.

@@ -50,7 +50,7 @@ struct cursor {
 
 // Gives what ended the cell: the delimiter, '\n' or 0; or '"' if its quote is never closed.
 static char cut_cell(struct cursor *cursor, char **cell) {
-  char *in = skip_blanks(cursor->in, cursor->delimiter), *out = *cell = in, *end = in;
+  char *in = skip_blanks(cursor->in, cursor->delimiter), *out = *cell = in;
   if (*in == '"') {
     for (in++; *in != '"' || *++in == '"'; *out++ = *in++) {
       if (!*in) return '"';
@@ -62,7 +62,7 @@ static char cut_cell(struct cursor *cursor, char **cell) {
   char ending = *in;
   cursor->in = in + (ending != '\0');
   *out = '\0';
-  end = *cell = skip_blanks(*cell, ' ');
+  char *end = *cell = skip_blanks(*cell, ' ');
   for (char *at = end; *(at = skip_blanks(at, ' ')); end = ++at) continue;
   *end = '\0';
   return ending;

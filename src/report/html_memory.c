@@ -34,7 +34,7 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
       const struct site *site = sites_of(&report->findings->sites, share->stack);
       struct place place = place_of_site(site);
       size_t index = table_number(&places, &place, sizeof place);
-      if (index == all.count) LIST_ADD(all)->site = site;
+      if (index >= all.count) LIST_ADD(all)->site = site;
       struct series *series = &all.items[index];
       series->bytes[i] += share->bytes;
       if (series->bytes[i] > series->highest) series->highest = series->bytes[i];

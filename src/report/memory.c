@@ -27,7 +27,7 @@ holding_lines memory_at_peak(const struct findings *findings, const struct proce
     const struct site *site = sites_of(&findings->sites, holder->stack);
     struct place place = place_of_site(site);
     size_t index = table_number(&numbers, &place, sizeof place);
-    if (index == lines.count) LIST_ADD(lines)->site = site;
+    if (index >= lines.count) LIST_ADD(lines)->site = site;
     lines.items[index].bytes += holder->at_peak;
   }
   table_free(&numbers, NULL);

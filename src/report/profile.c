@@ -75,7 +75,7 @@ static void find_waste(const struct findings *findings, struct profile *profile)
     struct place place = place_of_site(site);
     size_t index = table_number(&numbers, (uint64_t[]){(uintptr_t)place.where, place.line, waste->key.kind},
                                 3 * sizeof(uint64_t));
-    if (index == profile->waste.count)
+    if (index >= profile->waste.count)
       *LIST_ADD(profile->waste) = (struct profile_waste){(enum waste_kind)waste->key.kind, .site = site};
     profile->waste.items[index].count += waste->count;
     profile->waste.items[index].bytes += waste->bytes;

@@ -152,9 +152,10 @@ static void set_status(const struct cell *cell, const struct contrast *contrast)
 }
 
 static void compare_builds(const struct court *court, const struct cell *cell) {
-  if (!judgement_has_baseline(court->judgement, cell)) return;
-  struct contrast contrast = contrast_of(court, cell->earlier, cell, cell->workflow->histograms.criteria);
-  list_contrast(court, cell->earlier, cell, &contrast);
+  const struct cell *earlier = judgement_baseline(court->judgement, cell);
+  if (!earlier) return;
+  struct contrast contrast = contrast_of(court, earlier, cell, cell->workflow->histograms.criteria);
+  list_contrast(court, earlier, cell, &contrast);
   set_status(cell, &contrast);
   if (judgement_counts(court->judgement, cell)) {
     state_matches(court, cell, &contrast, (struct selection){LIKENESS_MISSING, LIKENESS_CHANGED, NULL, false},
@@ -168,7 +169,7 @@ static void compare_builds(const struct court *court, const struct cell *cell) {
 static const struct cell *find_peer(const struct matrix *matrix, const struct cell *cell,
                                     const struct peer *peer) {
   LIST_EACH (other, matrix->cells)
-    if (cell && other->tree == cell->tree && other->dataset == cell->dataset &&
+    if (other->tree == cell->tree && other->dataset == cell->dataset &&
         other->check->kind == CHECK_HISTOGRAMS && !strcmp(other->workflow->name, peer->name))
       return other;
   return NULL;
@@ -188,7 +189,7 @@ static bool has_peer(const struct matrix *matrix, const struct cell *cell) {
 // The titles of those that differed between the two workflows in the build before.
 static struct table earlier_differences(const struct court *court, const struct cell *cell,
                                         const struct peer *peer) {
-  const struct cell *other = find_peer(court->judgement->matrix, cell->earlier, peer);
+  const struct cell *other = cell->earlier ? find_peer(court->judgement->matrix, cell->earlier, peer) : NULL;
   struct table titles = {0};
   if (!other || !result_ran(other->result) || !result_ran(cell->earlier->result)) return titles;
   struct contrast contrast = contrast_of(court, other, cell->earlier, peer->criteria);

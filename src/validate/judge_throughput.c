@@ -85,7 +85,7 @@ static json_t *judge_cell(struct judgement *judgement, const struct cell *cell, 
                                            "peak_bytes", number(most), "least_peak_bytes", number(least)));
   json_t *entry = json_pack("{so sO so sO}", "build", string(cell->tree->build->name), "rates", rates, "rate",
                             interval_json(rate), "peaks", json_object_get(result, "peaks"));
-  if (judgement_has_baseline(judgement, cell)) compare(judgement, cell, chance, entry);
+  if (judgement_baseline(judgement, cell)) compare(judgement, cell, chance, entry);
   return entry;
 }
 

@@ -67,15 +67,15 @@ enum effect judgement_gap(const struct cell *cell) {
   return cell->workflow->is_optional ? EFFECT_PARTIAL : EFFECT_UNCHECKED;
 }
 
-bool judgement_has_baseline(struct judgement *judgement, const struct cell *cell) {
-  if (cell->earlier && result_ran(cell->earlier->result)) return true;
+const struct cell *judgement_baseline(struct judgement *judgement, const struct cell *cell) {
+  if (cell->earlier && result_ran(cell->earlier->result)) return cell->earlier;
   const char *why =
       cell->earlier ? "it did not run in the build before" : "no earlier build has this workflow";
   if (judgement_counts(judgement, cell))
     judgement_state(
         judgement, cell,
         (struct statement){judgement_gap(cell), .title = text_format("Not compared, as %s", why)});
-  return false;
+  return NULL;
 }
 
 json_t *judgement_place(const struct cell *cell) {

@@ -38,8 +38,8 @@ void judgement_state(struct judgement *judgement, const struct cell *cell, struc
 bool judgement_counts(const struct judgement *judgement, const struct cell *cell); // it is of the last build
 enum effect judgement_gap(const struct cell *cell); // of what the cell could not check
 
-// Whether the cell has results of an earlier build to be compared with. If not, that is stated.
-bool judgement_has_baseline(struct judgement *judgement, const struct cell *cell);
+// The cell of an earlier build whose results it can be compared with. Where there is none, that is stated.
+const struct cell *judgement_baseline(struct judgement *judgement, const struct cell *cell);
 
 // "dataset", "workflow" and "check".
 json_t *judgement_place(const struct cell *cell);

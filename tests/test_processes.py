@@ -240,6 +240,22 @@ def test_the_last_of_two_preload_lists_counts(run, life):
     assert "life: it was started without" in run(life, "two_preloads").unchecked
 
 
+def test_the_first_of_two_run_folders_counts(run, life):
+    assert "life: it was started without" in run(life, "two_run_folders").unchecked
+
+
+@pytest.mark.parametrize(("program", "is_listed"), [("true", True), ("no-such-program", False)])
+def test_search_for_a_program_with_a_scrubbed_environment(run, life, program, is_listed):
+    assert (f"{program}: it was started without" in run(life, "scrubbed_search", program).unchecked) == is_listed
+
+
+@pytest.mark.parametrize("path", ["", "/nowhere:", "{folder}/" + "./" * 300], ids=["empty", "ends empty", "long"])
+def test_static_program_found_through_an_odd_path(build, run, tmp_path, path):
+    (tmp_path / "still.c").write_text("int main(void) { return 0; }")
+    shutil.copy(build(tmp_path / "still.c", "gcc -static"), tmp_path)
+    assert "still: it is linked statically" in run("env", f"PATH={path.format(folder=tmp_path)}", "still").unchecked
+
+
 def test_child_that_loses_the_recorders_folder(life, tmp_path):
     """LD_PRELOAD cannot hold a space, so such a folder goes into LD_LIBRARY_PATH."""
     for folder in ("bin", "lib/gputally"):

@@ -84,7 +84,7 @@ pid_t launch(char **argv, const struct run_folder *folder, const struct inherite
   *status = EXIT_TROUBLE;
   char *recorder_folder = find_recorder_folder(error);
   if (!recorder_folder) return -1;
-  control_note_escape(folder->control, argv[0], true);
+  control_note_escape(folder->control, argv[0], true, GAP_NONE);
   int verdict[2] = {-1, -1}, cause = 0;
   pid_t supervisor = getpid(), program = pipe2(verdict, O_CLOEXEC) ? -1 : fork();
   if (!program) {

@@ -4,6 +4,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,33 +49,35 @@ static bool is_static_executable(const char *path) {
 }
 
 // False if there is no such program.
-static bool note_escape_of_file(struct control *control, const char *path) {
+static bool note_escape_of_file(struct control *control, const char *path, enum gap_reason known) {
   struct stat status;
   if (stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK)) return false;
-  if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
-      ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
+  if (known)
+    control_add_gap(control, known, path, 0);
+  else if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
+           ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
     control_add_gap(control, GAP_PRIVILEGED_PROGRAM, path, 0);
   else if (is_static_executable(path))
     control_add_gap(control, GAP_STATIC_PROGRAM, path, 0);
   return true;
 }
 
-void control_note_escape(struct control *control, const char *program, bool search_path) {
-  if (!search_path || strchr(program, '/')) {
-    note_escape_of_file(control, program);
-    return;
-  }
+bool control_note_escape(struct control *control, const char *program, bool search_path,
+                         enum gap_reason known) {
+  if (!search_path || strchr(program, '/')) return note_escape_of_file(control, program, known);
   size_t name_size = strlen(program) + 1;
-  for (const char *folder = getenv("PATH"); folder && *folder;) {
+  const char *folder = getenv("PATH");
+  for (folder = folder ? folder : "/bin:/usr/bin";; folder++) { // as execvp does
     size_t length = strcspn(folder, ":");
-    char path[512];
-    if (length + 1 + name_size <= sizeof path) {
+    if (length + 1 + name_size <= PATH_MAX) {
+      char path[length + 1 + name_size];
       memcpy(path, folder, length);
       path[length] = '/';
       memcpy(path + length + 1, program, name_size);
-      if (note_escape_of_file(control, length ? path : program)) return;
+      if (note_escape_of_file(control, length ? path : program, known)) return true;
     }
-    folder += length + (folder[length] == ':');
+    folder += length;
+    if (!*folder) return false;
   }
 }
 

@@ -120,8 +120,10 @@ struct control {
 // These make system calls only, so they are safe after vfork and in signal handlers.
 void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code);
 void control_read_boot_id(char boot_id[40]);
-// Notes it if running `program` (a path, or a name to look up in PATH) would shed the recorder.
-void control_note_escape(struct control *control, const char *program, bool search_path);
+// Notes it if running `program` (a path, or a name to look up in PATH) would shed the recorder: for the
+// `known` reason, or else for one in its file. False, with nothing noted, if there is no such program.
+bool control_note_escape(struct control *control, const char *program, bool search_path,
+                         enum gap_reason known);
 
 // From its exec until the recorder has been loaded again, a process holds no lock that shows it to live.
 void control_expect(struct control *control, uint32_t pid);

@@ -32,13 +32,15 @@ __attribute__((constructor)) static void look_up_early(void) {
   binding_end_lookups(saved);
 }
 
-// Of several entries the last counts, as it does for the loader.
+// Of several entries, the loader goes by the last and getenv by the first.
 static const char *setting_in(char *const environment[], const char *name) {
   size_t length = strlen(name);
   const char *value = "";
-  for (; environment && *environment; environment++)
-    if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
-      value = *environment + length + 1;
+  for (; environment && *environment; environment++) {
+    if (strncmp(*environment, name, length) != 0 || (*environment)[length] != '=') continue;
+    value = *environment + length + 1;
+    if (strncmp(name, "LD_", 3) != 0) break;
+  }
   return value;
 }
 
@@ -70,22 +72,24 @@ static enum gap_reason why_outside_run(char *const environment[]) {
   return reaches ? GAP_NONE : GAP_OUT_OF_REACH;
 }
 
+// What names a program. One that is started through a descriptor has only a hint, which may lead to no file.
+enum naming { BY_PATH, BY_SEARCH, BY_HINT };
+
 // Notes that process `pid` runs this program, or is about to.
-static void review(pid_t pid, const char *program, bool search_path, char *const environment[]) {
+static void review(pid_t pid, const char *program, enum naming naming, char *const environment[]) {
   struct control *control = process_control();
   if (!control) return;
   int saved = errno;
   enum gap_reason reason = why_outside_run(environment);
   if (!reason) control_expect(control, (uint32_t)pid);
-  if (program && !reason)
-    control_note_escape(control, program, search_path);
-  else if (program && (search_path || pid != getpid() || !access(program, X_OK)))
-    control_add_gap(control, reason, program, 0);
+  bool is_found = program && control_note_escape(control, program, naming != BY_PATH, reason);
+  if (reason && !is_found && (naming == BY_HINT || pid != getpid()))
+    control_add_gap(control, reason, program ? program : "a program", 0);
   errno = saved;
 }
 
-static void set_out(const char *program, bool search_path, char *const environment[]) {
-  review(getpid(), program, search_path, environment);
+static void set_out(const char *program, enum naming naming, char *const environment[]) {
+  review(getpid(), program, naming, environment);
   spool_set_ending(ENDING_EXEC, 0);
 }
 
@@ -97,22 +101,22 @@ static int came_back(int result) {
 }
 
 EXPORTED int execve(const char *path, char *const argv[], char *const envp[]) {
-  set_out(path, false, envp);
+  set_out(path, BY_PATH, envp);
   return came_back(REAL(execve)(path, argv, envp));
 }
 
 EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[]) {
-  set_out(file, true, envp);
+  set_out(file, BY_SEARCH, envp);
   return came_back(REAL(execvpe)(file, argv, envp));
 }
 
 EXPORTED int fexecve(int fd, char *const argv[], char *const envp[]) {
-  set_out(argv[0], true, envp);
+  set_out(argv[0], BY_HINT, envp);
   return came_back(REAL(fexecve)(fd, argv, envp));
 }
 
 EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags) {
-  set_out(*path ? path : argv[0], true, envp);
+  set_out(*path ? path : argv[0], BY_HINT, envp);
   return came_back(next_execveat ? next_execveat(fd, path, argv, envp, flags)
                                  : (int)syscall(SYS_execveat, fd, path, argv, envp, flags));
 }
@@ -145,23 +149,23 @@ EXEC_LIST(execl, execve, false)
 EXEC_LIST(execlp, execvpe, false)
 EXEC_LIST(execle, execve, true)
 
-static int spawn_by(__typeof__(&posix_spawn) spawn, bool search_path, pid_t *pid, const char *program,
+static int spawn_by(__typeof__(&posix_spawn) spawn, enum naming naming, pid_t *pid, const char *program,
                     const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
                     char *const argv[], char *const envp[]) {
   pid_t unwanted, *child = pid ? pid : &unwanted;
   int failure = spawn(child, program, actions, attributes, argv, envp);
-  if (!failure) review(*child, program, search_path, envp);
+  if (!failure) review(*child, program, naming, envp);
   return failure;
 }
 
 EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                          const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
-  return spawn_by(REAL(posix_spawn), false, pid, path, actions, attributes, argv, envp);
+  return spawn_by(REAL(posix_spawn), BY_PATH, pid, path, actions, attributes, argv, envp);
 }
 
 EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                           const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {
-  return spawn_by(REAL(posix_spawnp), true, pid, file, actions, attributes, argv, envp);
+  return spawn_by(REAL(posix_spawnp), BY_SEARCH, pid, file, actions, attributes, argv, envp);
 }
 
 // These start a shell through the C library's private posix_spawn.

@@ -126,6 +126,15 @@ static void two_preloads(void) {
   longer[count] = "LD_PRELOAD=";
   churn(1), execle(arguments[0], arguments[0], "leak", NULL, longer), free(longer);
 }
+static void two_run_folders(void) {
+  size_t count = 0;
+  while (__environ[count]) count++;
+  char **longer = calloc(count + 2, sizeof *longer);
+  memcpy(longer + 1, __environ, count * sizeof *longer);
+  longer[0] = "GPUTALLY_RUN=";
+  churn(1), execle(arguments[0], arguments[0], "leak", NULL, longer), free(longer);
+}
+static void scrubbed_search(void) { churn(1), clearenv(), execlp(arguments[2], arguments[2], NULL); }
 static void closes_output(void) { churn(1), say("ready"), fclose(stdout), pause(); }
 
 static void count_interrupts(void) {
@@ -165,6 +174,8 @@ int main(int argc, char **argv) {
               WAY(scrubbed_shell),
               WAY(scrubbed_execveat),
               WAY(two_preloads),
+              WAY(two_run_folders),
+              WAY(scrubbed_search),
               WAY(closes_output),
               WAY(count_interrupts)};
   arguments = argv;

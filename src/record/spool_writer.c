@@ -158,6 +158,7 @@ static struct spool_ticket add_event(struct spool *spool, struct event *event) {
   record->detail = event->detail;
   event->head.words = (uint16_t)(bytes / RECORD_WORD);
   store_head(record, event->head);
+  __builtin_prefetch((char *)record + 3L * CACHE_LINE, 1); // the reader had it last
   return (struct spool_ticket){record, spool->generation};
 }
 

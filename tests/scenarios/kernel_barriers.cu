@@ -120,3 +120,13 @@ CASE(trap_after_the_fault) {
   fault_then_trap<<<1, 32>>>();
   MUST(cudaDeviceSynchronize()); // expect(trap_after_the_fault): api-error
 }
+
+// One warp logs the fault, and any of the others may be first to trap.
+__global__ void all_fault_then_trap() {
+  if (threadIdx.x % 32 < 17) __syncwarp(0xffff); // expect(trap_in_every_warp): barrier-misuse
+  if (threadIdx.x % 32 == 16) __trap();
+}
+CASE(trap_in_every_warp) {
+  all_fault_then_trap<<<100, 1024>>>();
+  MUST(cudaDeviceSynchronize()); // expect(trap_in_every_warp): api-error
+}

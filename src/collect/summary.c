@@ -228,9 +228,11 @@ static void put_surroundings(struct writer *writer) {
                       (uint64_t[]){lookup->found ? LOOKUP_FOUND : 0, base_of(writer, lookup->asker) + 1, 0},
                       {lookup->symbol}});
   LIST_EACH (gap, history->gaps)
-    put(writer,
-        (struct description){
-            DESCRIBE_GAP, 2, 2, (uint64_t[]){gap->reason, (uint64_t)gap->code}, {gap->what, gap->why}});
+    put(writer, (struct description){DESCRIBE_GAP,
+                                     3,
+                                     2,
+                                     (uint64_t[]){gap->reason, (uint64_t)gap->code, gap->may_use_gpu},
+                                     {gap->what, gap->why}});
 }
 
 void summary_write(const struct process *process, struct archive_writer *archive) {

@@ -1,5 +1,7 @@
 #include "model/descriptions.h"
 
+#include "base/text.h"
+
 #include "format/startup.h"
 #include "model/kernel_faults.h"
 #include "model/process.h"
@@ -137,11 +139,34 @@ static bool learn_name(struct process *process, const struct description *descri
   return true;
 }
 
+// Version 0.1 did not look inside what it could not follow, and the file may be gone or changed by now. The
+// system's own static and setuid tools, such as ldconfig and sudo, have no GPU code. Anything else may.
+static bool unexamined_may_use_gpu(const struct gap *gap) {
+  static const char *const system_folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"};
+  switch (gap->reason) {
+  case GAP_STATIC_PROGRAM:
+  case GAP_PRIVILEGED_PROGRAM:
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+      if (text_starts_with(gap->what, system_folders[i])) return false;
+    return true;
+  case GAP_SCRUBBED_ENVIRONMENT:
+  case GAP_OUT_OF_REACH:
+  case GAP_INNER_RUN:
+  case GAP_PRIVATE_BINDING:
+  case GAP_TOO_MANY: return true;
+  default: return false;
+  }
+}
+
 static bool learn_gap(struct process *process, const struct description *description) {
   uint64_t reason = description->numbers[0];
   if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  history_add_gap(process->history, (struct gap){(enum gap_reason)reason, (int)description->numbers[1],
-                                                 description->strings[0], description->strings[1]});
+  struct gap gap = {.reason = (enum gap_reason)reason,
+                    .code = (int)description->numbers[1],
+                    .what = description->strings[0],
+                    .why = description->strings[1]};
+  gap.may_use_gpu = description->number_count > 2 ? description->numbers[2] : unexamined_may_use_gpu(&gap);
+  history_add_gap(process->history, gap);
   return true;
 }
 

@@ -55,8 +55,11 @@ void history_keep_story(struct history *history, struct process_history *process
 void history_add_gap(struct history *history, struct gap gap) {
   gap.what = table_text(&history->code.texts, gap.what);
   gap.why = table_text(&history->code.texts, gap.why ? gap.why : "");
-  LIST_EACH (earlier, history->gaps)
-    if (earlier->reason == gap.reason && earlier->what == gap.what && earlier->why == gap.why) return;
+  LIST_EACH (earlier, history->gaps) {
+    if (earlier->reason != gap.reason || earlier->what != gap.what || earlier->why != gap.why) continue;
+    earlier->may_use_gpu |= gap.may_use_gpu;
+    return;
+  }
   *LIST_ADD(history->gaps) = gap;
 }
 

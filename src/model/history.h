@@ -67,6 +67,9 @@ struct gap {
   enum gap_reason reason;
   int code;
   const char *what, *why;
+  // The gap is a program or library that was not followed, and it has GPU code or could not be examined.
+  // False for every other kind of gap.
+  bool may_use_gpu;
 };
 
 struct history {

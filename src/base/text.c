@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/memory.h"
+#include "base/secrets.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -99,7 +100,10 @@ static bool steers_terminal(uint32_t c) {
          (c >= 0x2066 && c <= 0x2069);
 }
 
-char *text_escaped(const char *text, bool for_terminal) {
+char *text_escaped(const char *given, bool for_terminal) {
+  char *stripped = strstr(given, "://") ? text_copy(given) : NULL;
+  if (stripped) secrets_strip_urls(stripped);
+  const char *text = stripped ? stripped : given;
   char *escaped = memory_zeroed(strlen(text) * 4 + 1), *out = escaped;
   while (*text) {
     uint32_t character;
@@ -111,6 +115,7 @@ char *text_escaped(const char *text, bool for_terminal) {
       text += length;
     }
   }
+  free(stripped);
   return escaped;
 }
 

@@ -25,7 +25,7 @@ struct phrase text_duration(uint64_t nanoseconds);          // "850 ns", "12.5 m
 char *text_shortened(const char *text, size_t bytes);
 
 // Valid UTF-8, in which each stray byte has become \xNN. With `for_terminal`, so has each control character
-// but the tab, and each mark that reorders text.
+// but the tab, and each mark that reorders text. URLs lose their credentials and queries.
 char *text_escaped(const char *text, bool for_terminal);
 
 bool text_ends_with(const char *text, const char *ending);

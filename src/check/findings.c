@@ -181,14 +181,23 @@ const struct related *finding_related(const struct finding *finding, enum role r
   return NULL;
 }
 
-void findings_add_unchecked(struct findings *findings, char *what, char *why) {
-  LIST_EACH (earlier, findings->unchecked)
-    if (!strcmp(earlier->what, what) && !strcmp(earlier->why, why)) {
-      free(what);
-      free(why);
-      return;
-    }
-  *LIST_ADD(findings->unchecked) = (struct unchecked){what, why};
+struct unchecked *findings_add_unchecked(struct findings *findings, char *what, char *why) {
+  char *key = text_format("%s\n%s", what, why);
+  size_t number = table_number(&findings->unchecked_numbers, key, strlen(key));
+  free(key);
+  if (number == findings->unchecked.count) {
+    *LIST_ADD(findings->unchecked) = (struct unchecked){.what = what, .why = why};
+  } else {
+    free(what);
+    free(why);
+  }
+  return &findings->unchecked.items[number];
+}
+
+void findings_add_shortfall(struct findings *findings, enum shortfall shortfall, char *what, char *why) {
+  struct unchecked *entry = findings_add_unchecked(findings, what, why);
+  if (shortfall != SHORTFALL_NONE) entry->shortfall = shortfall;
+  findings->shortfalls |= shortfall_bit(shortfall);
 }
 
 void findings_observe(struct findings *findings, const char *subject, const char *name, char *text) {
@@ -265,6 +274,9 @@ void finding_free(struct finding *finding) {
 
 void findings_free(struct findings *findings) {
   LIST_EACH (finding, findings->all) finding_free(*finding);
+  LIST_EACH (finding, findings->suppressed) finding_free(*finding);
+  free(findings->suppressed.items);
+  table_free(&findings->unchecked_numbers, NULL);
   LIST_EACH (entry, findings->unchecked) {
     free(entry->what);
     free(entry->why);

@@ -5,6 +5,7 @@
 
 #include "check/advice.h"
 #include "check/sites.h"
+#include "check/verdict.h"
 
 enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR };
 
@@ -70,6 +71,8 @@ struct finding {
 
 struct unchecked {
   char *what, *why;
+  enum shortfall shortfall; // SHORTFALL_NONE if the run may pass all the same
+  unsigned hides;           // a bit for each kind of finding that it may have kept from being found
 };
 
 // A line of what `doctor` saw.
@@ -84,9 +87,12 @@ struct findings {
   const struct process_history *process; // that is being checked
   struct sites sites;
   struct table by_place, redirected, by_cause;
-  struct facts inferred;      // by the checks, from what symbols show
-  LIST(struct finding *) all; // worst first, after findings_conclude
+  struct facts inferred;             // by the checks, from what symbols show
+  LIST(struct finding *) all;        // worst first, after findings_conclude
+  LIST(struct finding *) suppressed; // taken out of `all`
   LIST(struct unchecked) unchecked;
+  struct table unchecked_numbers;
+  unsigned shortfalls; // a bit for each
   LIST(struct observation) observed;
   uint32_t rank_count, missing_ranks; // of the largest job, or 0
   struct words outliers;
@@ -138,8 +144,12 @@ void findings_set_fatal(struct findings *findings, const struct process_history 
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark);
 const struct related *finding_related(const struct finding *finding, enum role role);
 
-// Takes over both strings. A repeat is dropped.
-void findings_add_unchecked(struct findings *findings, char *what, char *why);
+// Lists something as unchecked, and takes over both strings. A repeat is dropped. The entry stays in its
+// place until the next is added.
+struct unchecked *findings_add_unchecked(struct findings *findings, char *what, char *why);
+
+// The same, for something so large that the run cannot pass without it.
+void findings_add_shortfall(struct findings *findings, enum shortfall shortfall, char *what, char *why);
 
 // Takes over `text`.
 void findings_observe(struct findings *findings, const char *subject, const char *name, char *text);

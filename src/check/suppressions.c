@@ -155,7 +155,7 @@ void suppressions_apply(struct suppressions *suppressions, struct findings *find
     }
     rule->findings++;
     rule->occurrences += (*finding)->count;
-    finding_free(*finding);
+    *LIST_ADD(findings->suppressed) = *finding;
   }
   findings->all.count = kept;
 }

@@ -7,15 +7,6 @@
 
 #include <stdio.h>
 
-enum exit_status {
-  EXIT_FINDINGS = 23,
-  EXIT_UNCHECKED = 24,
-  EXIT_TROUBLE = 125,
-  EXIT_CANNOT_RUN = 126,
-  EXIT_NOT_FOUND = 127,
-  EXIT_BY_SIGNAL = 128,
-};
-
 // What the user asked for, with the files that that names.
 struct request {
   const struct options *options;

@@ -41,6 +41,8 @@ static bool apply(struct options *options, enum option_id option, struct error *
   case OPTION_JUNIT: options->files[FILE_JUNIT] = optarg; break;
   case OPTION_MARKDOWN: options->files[FILE_MARKDOWN] = optarg; break;
   case OPTION_SHOW_NOTES: options->show_notes = true; break;
+  case OPTION_SHOW_ARGUMENTS: options->show_arguments = true; break;
+  case OPTION_FORCE: options->force = true; break;
   case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = optarg; break;
   case OPTION_SUPPRESSIONS: *LIST_ADD(options->suppressions) = optarg; break;
   case OPTION_GEN_SUPPRESSIONS: options->files[FILE_SUPPRESSIONS] = optarg; break;

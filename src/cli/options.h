@@ -44,7 +44,7 @@ struct options {
   unsigned driver;     // the CUDA release given to --driver, or 0
   unsigned timeout;    // of the probe, in seconds
   LIST(const char *) storage;
-  bool allow_unchecked, show_notes, debuginfod, profile, quiet;
+  bool allow_unchecked, show_notes, show_arguments, force, debuginfod, profile, quiet;
   bool init, dry_run, fresh; // of a validation
   unsigned jobs;             // likewise; 0 unless it was given
 };

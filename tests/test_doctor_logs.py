@@ -63,11 +63,10 @@ HANDED_OVER = {
     "cr": LOG.replace("\n", "\r"),
     "bom": "\ufeff" + LOG,
     "utf-16": LOG.encode("utf-16"),
-    "utf-16 big-endian without a mark": LOG.encode("utf-16-be"),
-    "utf-16 appended": LOG[:300].encode() + LOG[300:].encode("utf-16-le"),
+    "utf-16 big-endian": ("\ufeff" + LOG).encode("utf-16-be"),
+    "a hole from rotation": "\0" * 4096 + LOG,
     "collapsed spaces": re.sub(" +", " ", LOG),
     "no-break spaces": LOG.replace(" ", "\u00a0"),
-    "latin-1 no-break spaces": LOG.replace(" ", "\u00a0").encode("latin-1"),
     "zero-width spaces": LOG.replace("_", "_\u200b"),
     "tabs": LOG.replace(" ", "\t"),
     "web page": "Skip to content\ncufile.log\n12 lines (9 loc)\n" + "".join(f"{n}\n" for n in range(12)) + LOG,
@@ -115,6 +114,23 @@ def test_an_unknown_error_without_a_header_is_shown(read):
 def test_a_line_longer_than_the_reader_holds(read):
     (finding,) = read(LOG.replace("\n", " ") * 2000).report["findings"]
     assert (finding["count"], finding["log"]["lines"]) == (6000, 18000)
+
+
+@pytest.mark.parametrize("shift", ["", "x"])
+def test_utf16_characters_may_be_split_between_reads(read, shift):
+    content = shift + "\U0001f600" * 40_000 + "\n" + LOG * 300
+    (finding,) = read(content.encode("utf-16")).report["findings"]
+    assert finding["count"] == 900
+
+
+@pytest.mark.parametrize("ending", [b"x", b"\x00\xdc" + LOG.encode("utf-16-le")])
+def test_broken_utf16_is_refused(read, ending):
+    outcome = read(LOG.encode("utf-16") + ending)
+    assert (outcome.status, "a.log begins as UTF-16" in outcome.errors) == (125, True)
+
+
+def test_a_log_in_another_encoding_is_not_clean(read):
+    assert read(LOG.replace(" ", "\u00a0").encode("latin-1")).status != 0
 
 
 def test_standard_input(tmp_path):

@@ -36,10 +36,10 @@ def test_each_rule_counts_what_it_hid(suppress):
     assert "suppressed: 1 finding by rules:3" in outcome.errors
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_as_editors_save_it(suppress, encoding, newline):
-    text = f"# Zoë{newline}\tStale-Mapping\u00a0Function=\u201ccase_run_twice\u201d {newline}"
+    text = f"\ufeff# Zoë{newline}\tStale-Mapping\u00a0Function=\u201ccase_run_twice\u201d {newline}"
     assert suppress(text.encode(encoding)).status == 0
 
 
@@ -52,6 +52,8 @@ def test_as_editors_save_it(suppress, encoding, newline):
         ('leak function="main', "quote is not closed"),
         ("leak file=a file=b", "given twice"),
         (b"\x7fELF\0\0\0", "not a text file"),
+        ("leak\n".encode("utf-16-le"), "has NUL bytes; save it as UTF-8"),
+        ("leak\n".encode("utf-16") + b"leak\n", "begins as UTF-16"),
     ],
 )
 def test_mistake_is_named_before_anything_runs(suppress, content, message):

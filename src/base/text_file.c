@@ -2,78 +2,86 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 
 #include <errno.h>
-#include <iconv.h>
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static char *read_all(const char *path, size_t limit, size_t *length, struct error *error) {
-  FILE *file = fopen(path, "rbe");
-  char *content = NULL;
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+struct buffer {
+  char *text;
+  size_t length, room;
+};
+
+static void append(struct buffer *buffer, struct text_piece piece) {
+  if (buffer->length + piece.length >= buffer->room) {
+    buffer->room = 2 * (buffer->length + piece.length) + 1;
+    buffer->text = memory_resize(buffer->text, buffer->room);
+  }
+  memcpy(buffer->text + buffer->length, piece.bytes, piece.length);
+  buffer->length += piece.length;
+  buffer->text[buffer->length] = '\0';
+}
+
+static bool refuse_size(const char *path, size_t limit, struct error *error) {
+  return error_set(error, "%s is larger than the limit of %s", path, text_bytes(limit).text);
+}
+
+static bool read_pieces(struct text_stream *stream, const char *path, size_t limit, struct buffer *buffer,
+                        struct error *error) {
+  struct text_piece piece;
+  do {
+    if (!text_stream_read(stream, &piece, error)) return false;
+    if (buffer->length + piece.length > limit) return refuse_size(path, limit, error);
+    if (memchr(piece.bytes, '\0', piece.length))
+      return error_set(error, "%s is not a text file, as it has NUL bytes; save it as UTF-8", path);
+    append(buffer, piece);
+  } while (piece.length);
+  return true;
+}
+
+static bool read_file(int file, const char *path, size_t limit, struct buffer *buffer, struct error *error) {
   struct stat status;
-  bool is_too_large = file && !fstat(fileno(file), &status) && (size_t)status.st_size > limit;
-  *length = is_too_large ? limit + 1 : 0;
-  for (size_t room = 4096; file && !feof(file) && !ferror(file) && *length <= limit; room *= 2) {
-    if (room > limit) room = limit + 1;
-    content = memory_resize(content, room + 1);
-    *length += fread(content + *length, 1, room - *length, file);
-    content[*length] = '\0';
-  }
-  bool failed = !file || ferror(file);
-  if (failed) error_set(error, "cannot read %s: %s", path, strerror(errno));
-  if (*length > limit) error_set(error, "%s is larger than the limit of %s", path, text_bytes(limit).text);
-  if (file) fclose(file);
-  if (!failed && *length <= limit) return content;
-  free(content);
-  return NULL;
+  if (!fstat(file, &status) && (size_t)status.st_size > limit) return refuse_size(path, limit, error);
+  struct text_stream *stream = text_stream_new(file, path);
+  bool good = read_pieces(stream, path, limit, buffer, error);
+  text_stream_free(stream);
+  return good;
 }
 
-const char *text_wide_encoding(const char *content, size_t length) {
-  if (length < 2) return NULL;
-  if (!memcmp(content, "\xFF\xFE", 2) || (content[0] && !content[1])) return "UTF-16LE";
-  return !memcmp(content, "\xFE\xFF", 2) || (!content[0] && content[1]) ? "UTF-16BE" : NULL;
-}
-
-// Leaves the content as it is, NUL bytes and all, if it is not in that encoding after all.
-static void convert(char **content, size_t *length, const char *encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == (iconv_t)-1) return;
-  size_t left = *length, room = *length * 2;
-  char *in = *content, *converted = memory_zeroed(room + 1), *out = converted;
-  if (iconv(converter, &in, &left, &out, &room) == (size_t)-1) {
-    free(converted);
-  } else {
-    free(*content);
-    *content = converted;
-    *length = (size_t)(out - converted);
-  }
-  iconv_close(converter);
-}
-
-char *text_file_read(const char *path, size_t limit, struct error *error) {
-  size_t length;
-  char *content = read_all(path, limit, &length, error);
-  if (!content) return NULL;
-  const char *encoding = text_wide_encoding(content, length);
-  if (encoding) convert(&content, &length, encoding);
-  if (strlen(content) != length) {
-    error_set(error, "%s is not a text file", path);
-    free(content);
-    return NULL;
-  }
-  char *out = content;
-  for (const char *in = content; *in; in++) {
-    bool line_start = out == content || out[-1] == '\n'; // joined files have a mark in the middle
-    if (line_start && !strncmp(in, "\xEF\xBB\xBF", 3))
-      in += 2;
+// Files that were joined have a byte-order mark at the start of a later line.
+static void tidy_lines(char *text) {
+  char *out = text;
+  for (const char *in = text; *in; in++) {
+    bool is_line_start = out == text || out[-1] == '\n';
+    if (is_line_start && text_starts_with(in, BYTE_ORDER_MARK))
+      in += strlen(BYTE_ORDER_MARK) - 1;
     else if (*in != '\r')
       *out++ = *in;
     else if (in[1] != '\n')
       *out++ = '\n';
   }
   *out = '\0';
-  return content;
+}
+
+char *text_file_read(const char *path, size_t limit, struct error *error) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) {
+    error_set(error, "cannot read %s: %s", path, strerror(errno));
+    return NULL;
+  }
+  struct buffer buffer = {0};
+  bool good = read_file(file, path, limit, &buffer, error);
+  close(file);
+  if (!good) {
+    free(buffer.text);
+    return NULL;
+  }
+  tidy_lines(buffer.text);
+  return memory_resize(buffer.text, strlen(buffer.text) + 1);
 }

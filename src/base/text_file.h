@@ -8,6 +8,3 @@
 // The content as UTF-8 with "\n" line ends and no byte-order mark, to be released with free(). NULL if the
 // file cannot be read, is not text, or is larger than `limit` bytes.
 char *text_file_read(const char *path, size_t limit, struct error *error);
-
-// iconv's name for the encoding of a text that begins so, if that is UTF-16; otherwise NULL.
-const char *text_wide_encoding(const char *content, size_t length);

@@ -1,15 +1,12 @@
 #include "doctor/log_lines.h"
 
 #include "base/memory.h"
-#include "base/text_file.h"
+#include "base/text_stream.h"
 
-#include <errno.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { CHUNK = 1 << 18, LINE_LIMIT = 1 << 16, ESCAPE = 033, SNIFFED = 8 };
+enum { LINE_LIMIT = 1 << 16, ESCAPE = 033 };
 
 struct reader {
   void (*visit)(const struct log_line *line, void *context);
@@ -17,7 +14,7 @@ struct reader {
   struct log_line line;
   unsigned char previous;
   bool in_colour;
-  char text[LINE_LIMIT + 1], raw[CHUNK], decoded[CHUNK * 2];
+  char text[LINE_LIMIT + 1];
 };
 
 static void emit(struct reader *reader, size_t length) {
@@ -48,7 +45,7 @@ static size_t add_space(char *text, size_t length) {
 // `byte` may complete an odd space or an invisible mark, whose other bytes are in the line already.
 static size_t add_high_byte(char *text, size_t length, unsigned char byte) {
   unsigned char last = length ? (unsigned char)text[length - 1] : 0;
-  if (byte == 0xA0 && (last == 0xC2 || last < 0x80)) return add_space(text, length - (last == 0xC2));
+  if (byte == 0xA0 && last == 0xC2) return add_space(text, length - 1);
   if (length >= 2 && !memcmp(text + length - 2, "\xE2\x80", 2) && (byte <= 0x8F || byte == 0xAF))
     return byte >= 0x8B && byte <= 0x8F ? length - 2 : add_space(text, length - 2);
   if (length >= 2 && !memcmp(text + length - 2, "\xEF\xBB", 2) && byte == 0xBF) return length - 2;
@@ -58,7 +55,7 @@ static size_t add_high_byte(char *text, size_t length, unsigned char byte) {
 
 static size_t add_control(struct reader *reader, size_t length, unsigned char byte, unsigned char previous) {
   reader->in_colour = byte == ESCAPE;
-  reader->line.in_binary |= !byte; // dropping these also makes sense of UTF-16 appended to a plain log
+  reader->line.in_binary |= !byte; // a log that was rotated, or outlived a crash, has runs of these
   if (byte != '\n' && byte != '\r') return byte == '\t' ? add_space(reader->text, length) : length;
   emit(reader, length);
   reader->line.number += byte == '\r' || previous != '\r';
@@ -109,16 +106,6 @@ static void take(struct reader *reader, const char *bytes, size_t count, size_t 
   *kept = length;
 }
 
-// Gives how many bytes are left over, as the start of a character.
-static size_t take_wide(struct reader *reader, iconv_t converter, size_t count, size_t *kept) {
-  char *in = reader->raw, *out = reader->decoded;
-  size_t room = sizeof reader->decoded;
-  while (iconv(converter, &in, &count, &out, &room) == (size_t)-1 && errno == EILSEQ) in += 2, count -= 2;
-  take(reader, reader->decoded, (size_t)(out - reader->decoded), kept);
-  memmove(reader->raw, in, count);
-  return count;
-}
-
 static const char *packing_of(const char *start, size_t count) {
   static const struct {
     const char *magic, *command;
@@ -133,15 +120,19 @@ static const char *packing_of(const char *start, size_t count) {
   return NULL;
 }
 
-// Reads until it has `least` bytes, or the input ends. -1 on failure.
-static ssize_t fill(int file, char *buffer, size_t held, size_t least) {
-  while (held < least) {
-    ssize_t got = read(file, buffer + held, CHUNK - held);
-    if (got < 0 && errno != EINTR) return -1;
-    if (!got) break;
-    if (got > 0) held += (size_t)got;
+static bool take_all(struct reader *reader, struct text_stream *stream, const char *name,
+                     struct error *error) {
+  struct text_piece piece;
+  if (!text_stream_read(stream, &piece, error)) return false;
+  const char *packing = packing_of(piece.bytes, piece.length);
+  if (packing) return error_set(error, "%s is compressed; try: %s FILE | gputally doctor -", name, packing);
+  size_t kept = 0;
+  while (piece.length) {
+    take(reader, piece.bytes, piece.length, &kept);
+    if (!text_stream_read(stream, &piece, error)) return false;
   }
-  return (ssize_t)held;
+  emit(reader, kept);
+  return true;
 }
 
 bool log_lines_read(int file, const char *name, void (*visit)(const struct log_line *line, void *context),
@@ -150,20 +141,9 @@ bool log_lines_read(int file, const char *name, void (*visit)(const struct log_l
   reader->visit = visit;
   reader->context = context;
   reader->line = (struct log_line){.text = reader->text, .number = 1};
-  ssize_t count = fill(file, reader->raw, 0, SNIFFED);
-  const char *packing = count > 0 ? packing_of(reader->raw, (size_t)count) : NULL;
-  const char *encoding = count > 0 ? text_wide_encoding(reader->raw, (size_t)count) : NULL;
-  iconv_t converter = encoding ? iconv_open("UTF-8", encoding) : (iconv_t)-1;
-  size_t kept = 0;
-  for (size_t left = 0; !packing && count > (ssize_t)left; count = fill(file, reader->raw, left, left + 1))
-    if (converter == (iconv_t)-1)
-      take(reader, reader->raw, (size_t)count, &kept);
-    else
-      left = take_wide(reader, converter, (size_t)count, &kept);
-  if (count < 0) error_set(error, "cannot read %s: %s", name, strerror(errno));
-  if (packing) error_set(error, "%s is compressed; try: %s FILE | gputally doctor -", name, packing);
-  emit(reader, kept);
-  if (converter != (iconv_t)-1) iconv_close(converter);
+  struct text_stream *stream = text_stream_new(file, name);
+  bool good = take_all(reader, stream, name, error);
+  text_stream_free(stream);
   free(reader);
-  return count >= 0 && !packing;
+  return good;
 }

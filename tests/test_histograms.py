@@ -36,11 +36,12 @@ def uhi(*axes, **storage):
         "0,0.5,12\n0.5,1,1234\n1,1.5,7\n",
         ",bin,count,high,low\n0,3,7,1.5,1\n1,2,1234,1,0.5\n2,1,12,0.5,0\n",
         "low,high,count,remark\ncm,cm,[hits],-\n0,0.5,12,fine\n0.5,1,1234,see the log\n1,1.5,7,fine\n",
+        "low,high,count\n0,np.float64(0.5),np.int64(12)\n0.5,1,tensor(1234.)\n1,1.5,array(7)\n",
         PLAIN + "1.5,2,0\nSource: the detector\n",
         json.dumps(uhi(regular(3, high=1.5), values=[12, 1234, 7])),
         json.dumps(uhi(regular(3, high=1.5, flow=True), index=[[3, 1, 2]], values=[7, 12, 1234])),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_each_way_to_save_one_histogram(tmp_path, saved):
     assert results(compare_files(tmp_path, PLAIN, saved)) == {"h.csv": "identical"}
@@ -69,10 +70,21 @@ def test_each_way_to_save_one_histogram(tmp_path, saved):
         ("low,high,mean,entries\n0,1,N,5\n1,2,3,5\n", ": mean", "0 to 1: 9 against 8"),
         ("x,mean\n0,N\n4,3\n", "", "0: 9 against 8"),
         ("cut,count,note\ntrigger,N,\nvertex,5,3\nmuon,2,1\n", "", "trigger: 9 against 8"),
-        ("name,bin,count\np_{T},0,5\n#eta,0,N\n# eta,1,N\n#seed,N\n", ": #eta", "0: 9 against 8"),
+        ("name,bin,count\np_{T},0,5\n#eta,0,N\n# eta,1,1\n#seed,N\n", ": #eta", "0: 9 against 8"),
         (",0\n0,5\n1,N\n", "", "1: 9 against 8"),
         (",0\n0.5,5\n1.5,N\n", "", "1.5: 9 against 8"),
         (",0,1,2,3\n0,4,1,1,1\n1,N,2,1,1\n2,5,3,1,1\n", ": column 1", "1: 9 against 8"),
+        ("name,count\n#1,5\n#2,N\nrest,1\n", ": #2", "0: 9 against 8"),
+        ("cut,count\n#1,5\n#2,N\n", "", "#2: 9 against 8"),
+        ("#1,5\n#2,N\nrest,1\n", "", "#2: 9 against 8"),
+        ("cut count\nall 5\n#2 N\n", "", "#2: 9 against 8"),
+        ("bin,count,mean\n0,5,np.float64(2.0)\n1,9,np.float64(N.0)\n", ": mean", "1: 9 against 8"),
+        ("bin,count,mean\n0,5,2.0±0.1\n1,9,N.0±0.1\n", ": mean", "1: 9 against 8"),
+        ("bin,count\n0,5 +/- N\n", "", "0: 5 +- 9 against 5 +- 8"),
+        ("bin,count,mean\n0,5,2ms\n1,9,Nms\n", ": mean", "1: 9 against 8"),
+        ("step,time\nload,2e1 µs\nfit,N µs\n", "", "fit: 9 against 8"),
+        ("x,10GeV,20GeV\n0,1,N\n", ": 20GeV", "0: 9 against 8"),
+        ("bin,count,variance\n0,5,-N\n", "", "0: 5 +- -3 against 5 +- -2.828427125"),
         ("4,1,1,1\n4,2,1,N\n", ": column 4", "1: 9 against 8"),
     ],
 )
@@ -92,6 +104,10 @@ def test_each_layout_of_columns(tmp_path, text, name, place):
         ("bin,count\n0,1\n1,n/a\n2,3\n", "line 3, column 2: 'n/a' is not a number"),
         ("bin,count\n0,1\n1,1,234\n2,3\n", "line 3 has 3 cells"),
         ("bin,count\n0,1\n0,2\n", "line 3 repeats the bin of line 2"),
+        ("bin,count\n0,3ms\n1,2s\n", "line 3, column 2: '2s' has another unit"),
+        ("bin,count,error\n0,3±1,2\n", "line 2 has a ±"),
+        ("layer,count\nbarrel,n/a\nendcap,5\n", "line 2, column 2: 'n/a' is not a number"),
+        ("low,high,count\n#REF!,1,0\n1,2,5\n", "line 2, column 1: '#REF!' is not a number"),
         ('bin,count\n0,"1\n', "line 2 opens a quote"),
         (b"PK\3\4\0", "save it as CSV"),
         (b"\x7fELF\0\0\0", "not a text file"),
@@ -108,6 +124,112 @@ def test_what_cannot_be_read_is_never_passed(tmp_path, content, why):
     done = compare_files(tmp_path, PLAIN, content)
     assert (done.verdict, done.statuses()) == ((23, "failed"), ["passed", "did-not-run"])
     assert why in done.cells(build="new")[0]["why"]
+
+
+ONE = uhi(regular(2), values=[1, 2])
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("bin,count,state\n0,5,ok\n1,9,sN\n", "h.csv: state"),
+        ("bin,count,time\n0,5,2s\n1,9,Nms\n", "h.csv: time"),
+        ("bin,count,mean\n0,5,1.0(N)\n", "h.csv: mean"),
+        ("bin,count,note\n0,5,see N\n", "h.csv: note"),
+        ("mean,N\n\n" + PLAIN, "h.csv: (title)"),
+        ("bin,count\n-,uN\n0,5\n", "h.csv: (units)"),
+        (PLAIN + "# 1.5,2,N\n", "h.csv: (comments)"),
+        (PLAIN + "Mean: N\n", "h.csv: (footer)"),
+        (PLAIN + "Total,,N\n", "h.csv: (totals)"),
+        (json.dumps({"a": ONE, "b": {"edges": [0, 1], "counts": ["N"]}}).replace('"N"', "N"), "h.csv: b/counts"),
+        (json.dumps({"all": [ONE, {"axes": [], "state": "sN"}]}), "h.csv: all/1/state"),
+    ],
+)
+def test_what_is_no_histogram_is_compared_as_text(tmp_path, content, name):
+    old, new = content.replace("N", "8"), content.replace("N", "9")
+    done = compare_files(tmp_path, old, new)
+    assert (done.status, results(done)[name]) == (23, "changed")
+    assert "compared as text" in done.histograms[name]["why"]
+    assert compare_files(tmp_path, old, new, test="chi2").status == 24
+    assert compare_files(tmp_path, old, new, ignore=name).status == 0
+    same = compare_files(tmp_path, old, old)
+    assert (same.status, name in results(same)) == (0, False)
+
+
+def test_json_that_is_not_uhi_keeps_the_tolerance(tmp_path):
+    old, new = ({"d/h.csv": PLAIN, "d/own.json": json.dumps({"counts": [1, count]})} for count in (100, 101))
+    assert results(compare_files(tmp_path, old, new))["d/own.json: counts"] == "changed"
+    assert compare_files(tmp_path, old, new, tolerance="2%").status == 0
+
+
+@pytest.mark.parametrize(("name", "status"), [("more.dat", 24), ("plot.png", 0), ("run.log", 0)])
+def test_other_files_in_a_folder(tmp_path, name, status):
+    old, new = ({"d/h.csv": PLAIN, f"d/{name}": content} for content in (b"\0old", b"\0new"))
+    done = compare_files(tmp_path, old, new)
+    assert (done.status, name in done.markdown) == (status, bool(status))
+    assert compare_files(tmp_path, old, old).status == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("bin,count\n0,nan\n1,nan\n", "h.csv"),
+        ("bin,count,mean\n0,5,nan\n1,9,NaN\n", "h.csv: mean"),
+        ("bin,count,dose\n0,5,\n1,9,\n", "h.csv: dose"),
+        ("bin,count,error\n0,5,nan\n1,9,nan\n", "h.csv"),
+        ("name,bin,count\na,0,5\nb,0,inf\n", "h.csv: b"),
+        (json.dumps(uhi(regular(2, flow=True), values=[0, float("nan"), None, 0])), "h.csv"),
+        (json.dumps({"a": ONE, "b": [float("nan")] * 2}), "h.csv: b"),
+    ],
+)
+def test_nan_on_both_sides_is_not_a_pass(tmp_path, content, name):
+    done = compare_files(tmp_path, content, content)
+    assert (done.status, results(done)[name], "NaN" in done.histograms[name]["why"]) == (24, "untested", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "result"),
+    [
+        ("bin,count\n0,0\n1,5\n", "bin,count\n0,\n1,5\n", "changed"),
+        ("cut,count\nmuon,0\njet,5\n", "cut,count\nmuon,\njet,5\n", "changed"),
+        ("cut,count\njet,5\nmuon,0\n", "cut,count\njet,5\nmuon,\n", "changed"),
+        ("bin,mean\n0,nan\n1,5\n", "bin,mean\n0,\n1,5\n", "identical"),
+        ("bin,count\n0,3ms\n", "bin,count\n0,3us\n", "changed"),
+        ("bin,count\n0,3\n", "bin,count\n0,3k\n", "changed"),
+        ("bin,count,error\n0,3,0.5\n", "bin,count\n0,3.0±0.5\n", "identical"),
+    ],
+)
+def test_empty_cells_and_units(tmp_path, old, new, result):
+    assert results(compare_files(tmp_path, old, new)) == {"h.csv": result}
+
+
+def test_uncertainties_that_come_and_go(tmp_path):
+    bare, with_errors = "bin,count\n0,4\n", "bin,count,error\n0,4,2\n"
+    gone, come = compare_files(tmp_path, with_errors, bare), compare_files(tmp_path / "b", bare, with_errors)
+    assert (gone.status, results(gone)["h.csv (uncertainties)"]) == (23, "missing")
+    assert (come.status, results(come)["h.csv (uncertainties)"]) == (0, "added")
+
+
+@pytest.mark.parametrize(
+    ("table", "totals"),
+    [
+        ("name,bin,count\na,0,5\nb,1,7\n", "Total,,12\n"),
+        ("name,bin,count\na,1,5\nb,1,7\n", "TOTAL,2,12\n"),
+        ("name,count\na,5\nb,7\n", "Grand total,12\n"),
+        ("layer,count\nbarrel,5\nendcap,7\n", "All,12\n"),
+        ("bin,count,mean\n0,5,1.5\n1,7,2\n", "Sum:,12,\n"),
+    ],
+)
+def test_a_row_of_totals_is_no_bin_and_no_histogram(tmp_path, table, totals):
+    assert set(results(compare_files(tmp_path, table + totals, table)).values()) == {"identical"}
+    within = compare_files(tmp_path, table + totals, (table + totals).replace(",7", ",8").replace("12", "13"),
+                           tolerance={"absolute": 1})
+    assert within.status == 0
+
+
+def test_a_bin_or_histogram_may_be_named_total(tmp_path):
+    for table in ("cut,count\na,1\nb,1\ntotal,N\n", "name,bin,count\na,0,1\ntotal,0,N\ntotal,1,1\n"):
+        assert compare_files(tmp_path, table.replace("N", "8"), table.replace("N", "9")).status == 23
 
 
 @pytest.mark.parametrize(("decimal", "number"), [(",", "1234"), (".", "1.234")])
@@ -143,6 +265,7 @@ def test_tolerance(tmp_path, count, settings, status, result):
         ("x,count\n-0.1,1\n0,2\n0.1,3\n", "x,count\n-0.1,1\n0.01,2\n0.1,3\n", {"h.csv": "changed"}),
         ("x,dose\n0,1\n", "x,flux,dose\n0,2,1\n", {"h.csv: flux": "added", "h.csv: dose": "identical"}),
         ("x,flux,dose\n0,2,1\n", "x,dose\n0,1\n", {"h.csv: flux": "missing", "h.csv": "identical"}),
+        ("x,a,b\n0,1,2\n", "X,A,B\n0,1,2\n", {"h.csv: A": "identical", "h.csv: B": "identical"}),
         ("x,cpu\n0,1\n", "x,gpu\n0,1\n", {"h.csv": "identical"}),
     ],
 )
@@ -235,6 +358,22 @@ def test_what_root_writes(tmp_path):
     done = compare_files(tmp_path, {"h.json": figures}, {"a: b.root": file}, tolerance=1e-6)
     assert (done.status, len(done.histograms)) == (0, len(json.loads(figures)))
     assert set(results(done).values()) <= {"identical", "agrees"}
+
+
+@needs_science
+def test_other_objects_of_a_root_file_are_compared_by_digest(tmp_path):
+    script = """
+import numpy, pathlib, uproot
+for build, y in ("old", 1.0), ("new", 2.0):
+    pathlib.Path(build).mkdir()
+    with uproot.recreate(f"{build}/h.root") as file:
+        file["histogram"] = numpy.histogram([1, 2])
+        file["same"] = uproot.as_TGraph({"x": numpy.zeros(1), "y": numpy.ones(1)})
+        file["moved"] = uproot.as_TGraph({"x": numpy.zeros(1), "y": numpy.full(1, y)})
+        file["label"] = build
+"""
+    subprocess.run([SCIENCE, "-c", script], cwd=tmp_path, check=True)
+    assert results(compare_files(tmp_path, {}, {})) == {"h.root: moved": "changed", "h.root: histogram": "identical"}
 
 
 @needs_science

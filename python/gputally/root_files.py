@@ -3,6 +3,7 @@
 usage: python -m gputally.root_files FILE.root OUTPUT.json
 """
 
+import hashlib
 import json
 import re
 import sys
@@ -13,6 +14,8 @@ import uproot
 
 Json = dict[str, Any]
 WANTED = re.compile(r"TH[123][CSILFD]|TProfile([23]D)?|TEfficiency")
+# Folders, event data and labels. Any other object is compared by a digest of its bytes.
+PASSED_OVER = re.compile(r"TDirectory(File)?|TTree|TNtupleD?|.*RNTuple|TNamed|TObjString|TProcessID")
 
 
 def axis_of(axis: Any) -> Json:
@@ -66,13 +69,23 @@ def convert(item: Any) -> Json:
     return {"uhi_schema": 1, "axes": axes_of(item), "storage": storage}
 
 
+def digest_of(key: Any) -> str:
+    chunk, _ = key.get_uncompressed_chunk_cursor()
+    return f"{key.fClassName} with the digest {hashlib.sha256(chunk.raw_data).hexdigest()[:16]}"
+
+
 def main(source: str, output: str) -> None:
     # As an open file, or uproot would take a colon in the path for an object's name, or for a URL.
     with open(source, "rb") as stream, uproot.open(stream, object_cache=None) as file:
-        names = dict.fromkeys(file.keys(cycle=False, filter_classname=WANTED.fullmatch))
-        histograms = {name: convert(file[name]) for name in names}
+        contents: dict[str, Json | str] = {}
+        for name in dict.fromkeys(file.keys(cycle=False)):
+            key = file.key(name)
+            if WANTED.fullmatch(key.fClassName):
+                contents[name] = convert(file[name])
+            elif not PASSED_OVER.fullmatch(key.fClassName):
+                contents[name] = digest_of(key)
     with open(output, "w") as out:
-        json.dump(histograms, out)
+        json.dump(contents, out)
 
 
 if __name__ == "__main__":

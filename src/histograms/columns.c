@@ -1,34 +1,23 @@
 #include "histograms/columns.h"
 
 #include "base/text.h"
+#include "histograms/headings.h"
 #include "histograms/numbers.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum role { UNKNOWN, NAME, PLACE, VALUE, ERROR, VARIANCE, PASSED, TOTAL, MEASURE, TAKEN };
-
-// Headings are compared in lower case, without units, spaces or punctuation.
-static const char *const headings[TAKEN] = {
-    [NAME] = " histogram histo hist name histogramname plot ",
-    [PLACE] = " bin bins index binindex binnumber centre center bincentre bincenter mid ",
-    [VALUE] =
-        " count counts value values content contents bincontent entries n sumw weight frequency events ",
-    [ERROR] = " error errors err binerror sigma uncertainty ",
-    [VARIANCE] = " variance variances sumw2 ",
-    [PASSED] = " passed pass numerator ",
-    [TOTAL] = " total all denominator ",
-    [MEASURE] = " mean average avg median rms std stddev sum efficiency eff ratio fraction density ",
-};
 static const char *const edge_words[][2] = {
     {"lower", "upper"}, {"low", "high"}, {"low", "up"},    {"lo", "hi"},      {"min", "max"},
     {"left", "right"},  {"from", "to"},  {"start", "end"}, {"start", "stop"}, {"begin", "end"}};
 
 struct column {
   char *key;
-  enum role role;
-  bool is_numeric, is_empty;
+  enum heading heading;
+  bool is_taken;    // it has its part in the histograms, or needs none
+  bool is_numeric;  // most of its cells are plain numbers
+  bool is_measured; // that, or all are numbers with an uncertainty or with one and the same unit
+  bool is_empty;
 };
 
 struct survey {
@@ -37,40 +26,49 @@ struct survey {
   struct columns *found;
 };
 
-static char *key_of(const char *heading) {
-  char *key = text_copy(heading), *out = key;
-  for (const char *in = heading; *in && *in != '[' && *in != '('; in++)
-    if (isalnum((unsigned char)*in) || *in & 0x80) *out++ = (char)tolower((unsigned char)*in);
-  *out = '\0';
-  return key;
+static bool has_quantities(const struct sheet *sheet, size_t index) {
+  const char *unit = NULL;
+  LIST_EACH (row, sheet->rows) {
+    const char *cell = sheet_cell(sheet, row, index);
+    struct quantity quantity;
+    if (!*cell) continue;
+    if (numbers_read_quantity(cell, '.', &quantity) == NOT_A_NUMBER) return false;
+    if (unit && strcmp(unit, quantity.unit) != 0) return false;
+    unit = quantity.unit;
+  }
+  return true;
 }
 
 static struct column describe(const struct sheet *sheet, size_t index) {
-  struct column column = {.key = key_of(sheet_cell(sheet, &sheet->header, index))};
-  char *spaced = text_format(" %s ", column.key);
-  for (enum role role = NAME; role < TAKEN; role++)
-    if (strstr(headings[role], spaced)) column.role = role;
-  free(spaced);
-  size_t filled = 0, numbers = 0;
-  LIST_EACH (row, sheet->rows) {
-    filled += *sheet_cell(sheet, row, index) != '\0';
-    numbers += sheet_is_number(sheet_cell(sheet, row, index));
-  }
-  column.is_empty = !filled;
-  column.is_numeric = 2 * numbers >= filled;
+  const char *heading = sheet_cell(sheet, &sheet->header, index);
+  struct column column = {heading_key(heading), heading_meaning(heading), .is_empty = true};
+  LIST_EACH (row, sheet->rows) column.is_empty &= !*sheet_cell(sheet, row, index);
+  column.is_numeric = sheet_has_numbers_in(sheet, index);
+  column.is_measured = column.is_numeric || has_quantities(sheet, index);
+  // pandas writes NaN as an empty cell, so an empty column counts if it could have held results.
+  column.is_taken = column.is_empty && (!*heading || column.heading == HEADING_NAME ||
+                                        column.heading == HEADING_PLACE || column.heading == HEADING_REMARK);
   return column;
 }
 
-static size_t find_role(const struct survey *survey, enum role role) {
+static size_t find_heading(const struct survey *survey, enum heading heading) {
   for (size_t i = 0; i < survey->sheet->width; i++)
-    if (survey->all[i].role == role) return i;
+    if (survey->all[i].heading == heading && !survey->all[i].is_taken) return i;
   return NO_COLUMN;
 }
 
-static size_t take_role(struct survey *survey, enum role role) {
-  size_t index = find_role(survey, role);
-  if (index != NO_COLUMN) survey->all[index].role = TAKEN;
+static size_t take_heading(struct survey *survey, enum heading heading) {
+  size_t index = find_heading(survey, heading);
+  if (index != NO_COLUMN) survey->all[index].is_taken = true;
   return index;
+}
+
+static bool is_unknown(const struct column *column) {
+  return column->heading == HEADING_UNKNOWN && !column->is_taken && !column->is_empty;
+}
+
+static bool could_be_axis(const struct column *column) {
+  return is_unknown(column) || (column->heading == HEADING_PLACE && !column->is_taken);
 }
 
 static char *heading_of(const struct survey *survey, size_t index) {
@@ -79,7 +77,7 @@ static char *heading_of(const struct survey *survey, size_t index) {
 }
 
 static void add_axis(struct survey *survey, size_t low, size_t high, char *title) {
-  survey->all[low].role = survey->all[high].role = TAKEN;
+  survey->all[low].is_taken = survey->all[high].is_taken = true;
   *LIST_ADD(survey->found->axes) = (struct axis_columns){low, high, title};
 }
 
@@ -87,13 +85,13 @@ static void add_axis(struct survey *survey, size_t low, size_t high, char *title
 static void pair_edges(struct survey *survey, size_t low) {
   const char *key = survey->all[low].key;
   for (size_t word = 0; word < COUNT_OF(edge_words); word++)
-    for (const char *at = key; survey->all[low].role == UNKNOWN && (at = strstr(at, edge_words[word][0]));
+    for (const char *at = key; is_unknown(&survey->all[low]) && (at = strstr(at, edge_words[word][0]));
          at++) {
       const char *rest = at + strlen(edge_words[word][0]);
       char *wanted = text_format("%.*s%s%s", (int)(at - key), key, edge_words[word][1], rest);
       size_t high = 0;
       while (high < survey->sheet->width &&
-             (survey->all[high].role || strcmp(survey->all[high].key, wanted) != 0))
+             (!is_unknown(&survey->all[high]) || strcmp(survey->all[high].key, wanted) != 0))
         high++;
       if (high < survey->sheet->width)
         add_axis(survey, low, high, at > key ? text_format("%.*s", (int)(at - key), key) : NULL);
@@ -122,13 +120,42 @@ static bool is_matrix(const struct sheet *sheet) {
   return sheet->width > 3 && !rises && !falls;
 }
 
-static size_t count_unknown(const struct survey *survey, size_t end) {
+static size_t count_possible_axes(const struct survey *survey, size_t end) {
   size_t count = 0;
-  for (size_t i = 0; i < end; i++) count += survey->all[i].role == UNKNOWN || survey->all[i].role == PLACE;
+  for (size_t i = 0; i < end; i++) count += could_be_axis(&survey->all[i]);
   return count;
 }
 
+// pandas numbers the rows in a first column without a heading. Those numbers are an axis only if nothing else
+// is.
+static bool begins_with_row_numbers(const struct survey *survey, size_t values) {
+  const struct sheet *sheet = survey->sheet;
+  if (!sheet->header.count || *survey->all->key) return false;
+  size_t others = 0;
+  LIST_EACH (row, sheet->rows) {
+    const char *cell = sheet_cell(sheet, row, 0);
+    others += cell[strspn(cell, "0123456789")] != '\0';
+  }
+  bool has_totals = others == 1 && sheet->rows.count > 2 &&
+                    !sheet_is_number(sheet_cell(sheet, &sheet->rows.items[sheet->rows.count - 1], 0));
+  if (others && !has_totals) return false;
+  return survey->found->axes.count ||
+         count_possible_axes(survey, values == NO_COLUMN ? sheet->width - 1 : values) > 1;
+}
+
 // The columns before the values say where a bin is. Without a heading for the values, the first alone does.
+static bool is_axis(const struct survey *survey, size_t index, size_t values) {
+  const struct column *column = &survey->all[index];
+  bool is_first = !survey->found->axes.count;
+  if (column->heading == HEADING_PLACE) return true;
+  if (values != NO_COLUMN)
+    return index < values && (column->is_numeric || (is_first && count_possible_axes(survey, values) == 1));
+  if (!is_first) return false;
+  size_t left = count_possible_axes(survey, survey->sheet->width) +
+                (find_heading(survey, HEADING_MEASURE) != NO_COLUMN);
+  return left > 1 && (column->is_numeric || left == 2 || find_heading(survey, HEADING_PLACE) == NO_COLUMN);
+}
+
 static void find_axes(struct survey *survey) {
   const struct sheet *sheet = survey->sheet;
   struct columns *found = survey->found;
@@ -136,60 +163,71 @@ static void find_axes(struct survey *survey) {
   if (!sheet->header.count && begins_with_edges(sheet)) add_axis(survey, 0, 1, NULL);
   if (!sheet->header.count && !found->axes.count && is_matrix(sheet)) return;
   bool has_edges = found->axes.count;
-  size_t values = find_role(survey, find_role(survey, PASSED) != NO_COLUMN ? PASSED : VALUE);
+  size_t values = find_heading(survey, HEADING_PASSED);
+  if (values == NO_COLUMN) values = find_heading(survey, HEADING_VALUE);
+  if (begins_with_row_numbers(survey, values)) survey->all->is_taken = true;
   for (size_t i = 0; i < sheet->width; i++) {
     struct column *column = &survey->all[i];
-    bool is_row_number =
-        !i && sheet->header.count && !*column->key &&
-        count_unknown(survey, values == NO_COLUMN ? sheet->width - 1 : values) + has_edges > 1;
-    if (is_row_number || (column->role == PLACE && has_edges)) column->role = TAKEN;
-    if (column->role != UNKNOWN && column->role != PLACE) continue;
-    size_t left = values == NO_COLUMN
-                      ? count_unknown(survey, sheet->width) + (find_role(survey, MEASURE) != NO_COLUMN)
-                      : count_unknown(survey, values);
-    bool is_axis = values == NO_COLUMN
-                       ? !found->axes.count && left > 1 &&
-                             (column->is_numeric || left == 2 || find_role(survey, PLACE) == NO_COLUMN)
-                       : i < values && (column->is_numeric || (left == 1 && !found->axes.count));
-    if (is_axis || column->role == PLACE)
-      add_axis(survey, i, i, column->role == PLACE || !*column->key ? NULL : heading_of(survey, i));
+    bool is_place = column->heading == HEADING_PLACE;
+    if (is_place && has_edges) continue;
+    if (could_be_axis(column) && is_axis(survey, i, values))
+      add_axis(survey, i, i, is_place || !*column->key ? NULL : heading_of(survey, i));
   }
 }
 
-// Numbers that have no part in the main histogram are compared as one of their own. Text after the contents
-// is a remark.
-static void find_series(struct survey *survey) {
-  struct columns *found = survey->found;
-  struct series main = {NO_COLUMN, NO_COLUMN, NO_COLUMN, NO_COLUMN, NULL};
-  if (find_role(survey, PASSED) != NO_COLUMN && find_role(survey, TOTAL) != NO_COLUMN) {
-    main.value = take_role(survey, PASSED);
-    main.total = take_role(survey, TOTAL);
-  } else if ((main.value = take_role(survey, VALUE)) != NO_COLUMN) {
-    main.variance = take_role(survey, VARIANCE);
-    if (main.variance == NO_COLUMN) main.error = take_role(survey, ERROR);
+static struct series series_in(size_t value, char *name) {
+  return (struct series){value, NO_COLUMN, NO_COLUMN, NO_COLUMN, .name = name};
+}
+
+// Gives the column of its values, or NO_COLUMN.
+static size_t find_main_series(struct survey *survey) {
+  struct series main = series_in(NO_COLUMN, NULL);
+  if (find_heading(survey, HEADING_PASSED) != NO_COLUMN && find_heading(survey, HEADING_TOTAL) != NO_COLUMN) {
+    main.value = take_heading(survey, HEADING_PASSED);
+    main.total = take_heading(survey, HEADING_TOTAL);
+  } else if ((main.value = take_heading(survey, HEADING_VALUE)) != NO_COLUMN) {
+    main.variance = take_heading(survey, HEADING_VARIANCE);
+    if (main.variance == NO_COLUMN) main.error = take_heading(survey, HEADING_ERROR);
   }
   if (main.value != NO_COLUMN) {
     main.name = text_copy("");
-    *LIST_ADD(found->series) = main;
+    *LIST_ADD(survey->found->series) = main;
   }
+  return main.value;
+}
+
+// Numbers that have no part in the main histogram are compared as one of their own. Text before the contents
+// tells histograms apart, and text after them is compared as text.
+static void find_series(struct survey *survey) {
+  struct columns *found = survey->found;
+  size_t main = find_main_series(survey);
   for (size_t i = 0; i < survey->sheet->width; i++) {
     const struct column *column = &survey->all[i];
-    if (column->role == TAKEN || column->is_empty) continue;
-    if (column->role == NAME ||
-        (!column->is_numeric && (!found->series.count || i < found->series.items->value)))
+    bool is_unused_axis =
+        column->is_empty && column->heading == HEADING_UNKNOWN && main != NO_COLUMN && i < main;
+    bool repeats_edges = column->heading == HEADING_PLACE && column->is_numeric;
+    if (column->is_taken || is_unused_axis || repeats_edges) continue;
+    bool is_before_contents = !found->series.count || i < found->series.items->value;
+    bool is_label =
+        column->heading == HEADING_UNKNOWN && !column->is_numeric && main != NO_COLUMN && i < main;
+    bool is_text = !column->is_measured || is_label;
+    bool may_name =
+        !found->series.count || (column->heading != HEADING_PLACE && column->heading != HEADING_MEASURE);
+    if (column->heading == HEADING_NAME || (is_text && is_before_contents && may_name)) {
       *LIST_ADD(found->names) = i;
-    else if (column->is_numeric)
-      *LIST_ADD(found->series) = (struct series){i, NO_COLUMN, NO_COLUMN, NO_COLUMN, heading_of(survey, i)};
+      continue;
+    }
+    struct series *series = LIST_ADD(found->series);
+    *series = series_in(i, heading_of(survey, i));
+    series->is_text = is_text;
+    series->is_remark = is_text && (column->heading == HEADING_REMARK || column->heading == HEADING_PLACE);
   }
 }
 
 bool columns_find(const struct sheet *sheet, struct columns *columns, struct error *error) {
   *columns = (struct columns){0};
   struct survey survey = {sheet, memory_zeroed(sheet->width * sizeof(struct column)), columns};
-  for (size_t i = 0; i < sheet->width; i++) {
-    survey.all[i] = describe(sheet, i);
-    if (survey.all[i].is_empty) survey.all[i].role = TAKEN;
-  }
+  for (size_t i = 0; i < sheet->width; i++) survey.all[i] = describe(sheet, i);
   find_axes(&survey);
   if (!columns->axes.count) *LIST_ADD(columns->axes) = (struct axis_columns){NO_COLUMN, NO_COLUMN, NULL};
   find_series(&survey);

@@ -15,12 +15,14 @@ struct axis_columns {
 struct series {
   size_t value, error, variance, total; // each but the first may be NO_COLUMN
   char *name;                           // empty for the main one
+  bool is_text;                         // its cells are compared as text
+  bool is_remark;                       // and only if both sides have the column
 };
 
 struct columns {
   LIST(size_t) names;
   LIST(struct axis_columns) axes;
-  LIST(struct series) series;
+  LIST(struct series) series; // the first is not text
 };
 
 bool columns_find(const struct sheet *sheet, struct columns *columns, struct error *error);

@@ -11,6 +11,8 @@ struct criteria {
   struct words ignored;      // globs of names
 };
 
+bool criteria_allow(const struct criteria *criteria, double a, double b); // by its tolerance
+
 // Worst first.
 enum likeness {
   LIKENESS_MISSING,
@@ -23,7 +25,8 @@ enum likeness {
 };
 
 struct match {
-  const struct histogram *first, *second; // either may be NULL
+  const struct histogram *first,
+      *second; // either may be NULL; both are for uncertainties that one side lacks
   enum likeness likeness;
   char *title, *why;
   double distance;         // the share of their contents in which they differ, from 0 to 1
@@ -32,7 +35,7 @@ struct match {
 
 // It points into both sets.
 struct contrast {
-  LIST(struct match) matches; // worst first
+  LIST(struct match) matches; // worst first; text that is the same on both sides is left out
   size_t counts[LIKENESS_COUNT];
 };
 

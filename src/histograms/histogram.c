@@ -24,6 +24,12 @@ double histogram_height(enum content content, struct bin bin) {
   return bin.entries == 0 ? NAN : content == CONTENT_EFFICIENCY ? bin.value / bin.entries : bin.value;
 }
 
+size_t histograms_count(const struct histograms *histograms) {
+  size_t count = 0;
+  LIST_EACH (histogram, histograms->all) count += histogram->content != CONTENT_TEXT;
+  return count;
+}
+
 char *histogram_title(const struct histogram *histogram) {
   return text_format("%s%s%s", histogram->file, *histogram->name ? ": " : "", histogram->name);
 }
@@ -54,6 +60,13 @@ void histogram_free(struct histogram *histogram) {
     free(axis->spans.items);
     free(axis->title);
   }
+  LIST_EACH (passage, histogram->passages) {
+    free(passage->place);
+    free(passage->text);
+  }
+  free(histogram->passages.items);
+  free(histogram->unit);
+  free(histogram->heading);
   free(histogram->file);
   free(histogram->name);
   free(histogram->full_name);

@@ -23,6 +23,15 @@ enum content {
   CONTENT_COUNTS,     // `value` is the sum of weights, and `variance` that of their squares
   CONTENT_EFFICIENCY, // `value` of `entries` passed
   CONTENT_MEANS,      // `value` is the mean of `entries`, and `variance` that of the mean
+  CONTENT_TEXT,       // what was not understood as a histogram; it has passages, and no bins
+};
+
+// A cell, or a value in JSON, that is compared as text.
+struct passage {
+  char *place, *text; // the place may be empty
+  double number;
+  bool is_number;
+  bool is_sum; // of bins, which are compared themselves
 };
 
 struct bin {
@@ -34,11 +43,18 @@ struct histogram {
   char *file;
   char *name;      // within the file; empty for a file's only one
   char *full_name; // the name that it would have if its table had more columns; may be NULL
+  char *heading;   // of its column, or empty for the main one; NULL unless it is from a table
   enum content content;
   bool has_variances; // as opposed to taking them from the counts
   struct axis axes[MOST_AXES];
   size_t axis_count, bin_count;
   struct bin *bins; // the last axis runs fastest
+  char *unit;       // that follows each value, as in "3ms"; may be NULL
+  const char *lost; // "contents" or "uncertainties", if no bin has a finite number for them; else NULL
+
+  LIST(struct passage) passages;
+  bool is_optional;   // a title, a remark or the like, which is compared only if both sides have it
+  bool is_other_file; // a file in a folder that is not read; its one passage is a digest
 };
 
 struct histograms {
@@ -53,6 +69,8 @@ void histogram_locate(const struct histogram *histogram, size_t bin, size_t posi
 
 // What is drawn of a bin: its count, efficiency or mean. NaN if it has none.
 double histogram_height(enum content content, struct bin bin);
+
+size_t histograms_count(const struct histograms *histograms); // not counting text
 
 // Both are released with free().
 char *histogram_title(const struct histogram *histogram); // "hits.root: pixels/x"

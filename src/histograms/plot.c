@@ -104,9 +104,10 @@ static json_t *pair_json(const struct histogram pair[2], const struct match *mat
 }
 
 json_t *plot_json(const struct match *match, size_t *points) {
+  const struct histogram *either = match->first ? match->first : match->second;
+  if (!either || either->content == CONTENT_TEXT) return json_null();
   struct histogram pair[2] = {0};
-  const char *misfit =
-      align(match->first ? match->first : match->second, match->second ? match->second : match->first, pair);
+  const char *misfit = align(either, match->second ? match->second : match->first, pair);
   json_t *plot = misfit ? json_null() : pair_json(pair, match, points);
   histogram_free(&pair[0]);
   histogram_free(&pair[1]);

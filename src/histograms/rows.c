@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "histograms/columns.h"
 #include "histograms/numbers.h"
+#include "histograms/passages.h"
+#include "histograms/totals.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,9 +24,9 @@ struct reader {
   struct error *error;
 };
 
-static bool read_number(const struct reader *reader, const struct row *row, size_t column, double *number) {
+static bool check_reading(const struct reader *reader, const struct row *row, size_t column,
+                          enum reading reading) {
   const char *cell = sheet_cell(&reader->sheet, row, column);
-  enum reading reading = numbers_read(cell, reader->sheet.mark, number);
   if (reading == AMBIGUOUS)
     return error_set(
         reader->error,
@@ -32,6 +34,11 @@ static bool read_number(const struct reader *reader, const struct row *row, size
         row->line, cell);
   return reading == A_NUMBER || error_set(reader->error, "line %u, column %zu: '%.60s' is not a number",
                                           row->line, column + 1, cell);
+}
+
+static bool read_number(const struct reader *reader, const struct row *row, size_t column, double *number) {
+  return check_reading(reader, row, column,
+                       numbers_read(sheet_cell(&reader->sheet, row, column), reader->sheet.mark, number));
 }
 
 // Infinite for under- and overflow, and otherwise 0.
@@ -48,7 +55,7 @@ static bool read_span(const struct reader *reader, const struct row *row, const 
       !read_number(reader, row, columns->high, &span->high))
     return false;
   return span->low <= span->high ||
-         error_set(reader->error, "line %u: the bin's edges are not in rising order", row->line);
+         error_set(reader->error, "line %u: the bin's edges are not numbers in rising order", row->line);
 }
 
 static int by_edges(const void *left, const void *right) {
@@ -112,20 +119,48 @@ static bool add_axis(const struct reader *reader, const struct group *group,
   return good;
 }
 
-static bool read_optional(const struct reader *reader, const struct row *row, size_t column, double *number) {
-  return !*sheet_cell(&reader->sheet, row, column) || read_number(reader, row, column, number);
+// An empty cell is NaN, as pandas writes it. All of a histogram's cells must have one unit, or none.
+static bool read_quantity(const struct reader *reader, const struct row *row, size_t column,
+                          struct histogram *histogram, struct quantity *quantity) {
+  const char *cell = sheet_cell(&reader->sheet, row, column);
+  *quantity = (struct quantity){column == NO_COLUMN ? 0 : NAN, .unit = ""};
+  if (!*cell) return true;
+  if (!check_reading(reader, row, column, numbers_read_quantity(cell, reader->sheet.mark, quantity)))
+    return false;
+  if (!isfinite(quantity->value)) return true;
+  if (!histogram->unit) histogram->unit = text_copy(quantity->unit);
+  return !strcmp(histogram->unit, quantity->unit) ||
+         error_set(reader->error, "line %u, column %zu: '%.60s' has another unit than the cells before it",
+                   row->line, column + 1, cell);
 }
 
 static bool read_bin(const struct reader *reader, const struct row *row, const struct series *series,
-                     struct bin *bin) {
-  double error = 0;
-  if (!read_optional(reader, row, series->value, &bin->value) ||
-      !read_optional(reader, row, series->total, &bin->entries) ||
-      !read_optional(reader, row, series->variance, &bin->variance) ||
-      !read_optional(reader, row, series->error, &error))
+                     struct histogram *histogram, struct bin *bin) {
+  size_t spread_column = series->variance != NO_COLUMN ? series->variance : series->error;
+  struct quantity value, total, spread;
+  if (!read_quantity(reader, row, series->value, histogram, &value) ||
+      !read_quantity(reader, row, series->total, histogram, &total) ||
+      !read_quantity(reader, row, spread_column, histogram, &spread))
     return false;
-  bin->variance += error * error;
+  bool has_room = spread_column == NO_COLUMN && series->total == NO_COLUMN;
+  if (total.has_error || spread.has_error || (value.has_error && !has_room))
+    return error_set(reader->error, "line %u has a ± where other columns give the uncertainty", row->line);
+  histogram->has_variances |= value.has_error;
+  double error = value.has_error ? value.error : spread.value;
+  *bin = (struct bin){value.value, error * fabs(error), total.value};
+  if (series->variance != NO_COLUMN) bin->variance = spread.value;
   return true;
+}
+
+static void note_what_is_lost(const struct group *group, const size_t *bins, struct histogram *histogram) {
+  bool has_contents = false, has_variances = false;
+  for (size_t i = 0; i < group->rows.count; i++) {
+    struct bin bin = histogram->bins[bins[i]];
+    has_contents |= isfinite(bin.value) && isfinite(bin.entries);
+    has_variances |= isfinite(bin.variance);
+  }
+  if (!has_variances) histogram->lost = "uncertainties";
+  if (!has_contents) histogram->lost = "contents";
 }
 
 static bool fill(const struct reader *reader, const struct group *group, const struct series *series,
@@ -136,42 +171,72 @@ static bool fill(const struct reader *reader, const struct group *group, const s
   bool good = true;
   for (size_t i = 0; good && i < group->rows.count; i++) {
     const struct row *row = group->rows.items[i];
-    good = lines[bins[i]]
-               ? error_set(
-                     reader->error,
-                     "line %u repeats the bin of line %u; a column headed 'histogram' tells histograms apart",
-                     row->line, lines[bins[i]])
-               : read_bin(reader, row, series, &histogram->bins[bins[i]]);
+    if (lines[bins[i]])
+      good = error_set(reader->error,
+                       "line %u repeats the bin of line %u; put the columns that say where a bin is before "
+                       "the contents, and head one 'histogram' to tell histograms apart",
+                       row->line, lines[bins[i]]);
+    else if (series->is_text)
+      passages_add(histogram, histogram_bin_name(histogram, bins[i]),
+                   sheet_cell(&reader->sheet, row, series->value), reader->sheet.mark);
+    else
+      good = read_bin(reader, row, series, histogram, &histogram->bins[bins[i]]);
     lines[bins[i]] = row->line;
   }
   free(lines);
+  passages_sort(histogram);
+  note_what_is_lost(group, bins, histogram);
   return good;
+}
+
+// In a file of several histograms, some may leave the uncertainties to the others.
+static size_t column_if_used(const struct reader *reader, const struct group *group, size_t column) {
+  if (group->rows.count == reader->sheet.rows.count) return column;
+  LIST_EACH (row, group->rows)
+    if (*sheet_cell(&reader->sheet, *row, column)) return column;
+  return NO_COLUMN;
+}
+
+static bool is_only_series(const struct columns *columns, const struct series *series) {
+  LIST_EACH (other, columns->series)
+    if (other != series && !other->is_text) return false;
+  return true;
 }
 
 static bool read_histogram(const struct reader *reader, const struct group *group,
                            const struct series *series, struct histogram *histogram) {
   histogram->full_name =
       text_format("%s%s%s", group->name, *group->name && *series->name ? "/" : "", series->name);
-  histogram->name = text_copy(reader->columns.series.count == 1 ? group->name : histogram->full_name);
+  histogram->name = text_copy(is_only_series(&reader->columns, series) ? group->name : histogram->full_name);
+  histogram->heading = text_copy(series->name);
+  struct series used = *series;
+  used.error = column_if_used(reader, group, series->error);
+  used.variance = column_if_used(reader, group, series->variance);
   histogram->content = series->total != NO_COLUMN ? CONTENT_EFFICIENCY : CONTENT_COUNTS;
-  histogram->has_variances = series->error != NO_COLUMN || series->variance != NO_COLUMN;
+  if (series->is_text) histogram->content = CONTENT_TEXT;
+  histogram->is_optional = series->is_remark;
+  histogram->has_variances = used.error != NO_COLUMN || used.variance != NO_COLUMN;
   size_t *bins = memory_zeroed(group->rows.count * sizeof *bins);
   bool good = true;
   LIST_EACH (axis, reader->columns.axes) good = good && add_axis(reader, group, axis, histogram, bins);
-  good = good && fill(reader, group, series, histogram, bins);
+  good = good && fill(reader, group, &used, histogram, bins);
   free(bins);
   return good;
 }
 
-// A spreadsheet's last row may add up the others. Where bins have labels, it is one more of them.
-static void drop_sum(struct sheet *sheet, const struct columns *columns) {
-  if (sheet->rows.count < 2) return;
-  const struct row *last = &sheet->rows.items[sheet->rows.count - 1];
-  const char *first = sheet_cell(sheet, last, 0);
-  size_t place = columns->axes.items->low;
-  if ((!strncasecmp(first, "total", 5) || !strcasecmp(first, "sum")) &&
-      sheet_is_number(sheet_cell(sheet, last - 1, place)) && !sheet_is_number(sheet_cell(sheet, last, place)))
-    sheet->rows.count--;
+static void add_asides(const struct sheet *sheet, struct histograms *histograms) {
+  static const char *const names[ASIDE_COUNT] = {[ASIDE_TITLE] = "(title)",
+                                                 [ASIDE_UNITS] = "(units)",
+                                                 [ASIDE_COMMENTS] = "(comments)",
+                                                 [ASIDE_FOOTER] = "(footer)"};
+  for (enum aside aside = 0; aside < ASIDE_COUNT; aside++) {
+    if (!sheet->asides[aside].count) continue;
+    struct histogram *text = passages_begin(histograms, names[aside]);
+    text->is_optional = true;
+    LIST_EACH (row, sheet->asides[aside])
+      for (size_t column = 0; column < row->count; column++)
+        passages_add(text, text_copy(""), sheet_cell(sheet, row, column), sheet->mark);
+  }
 }
 
 static bool read_groups(const struct reader *reader, struct histograms *histograms) {
@@ -202,7 +267,10 @@ bool rows_read(char *text, char mark, struct histograms *histograms, struct erro
   struct reader reader = {.error = error};
   bool good =
       sheet_read(text, mark, &reader.sheet, error) && columns_find(&reader.sheet, &reader.columns, error);
-  if (good) drop_sum(&reader.sheet, &reader.columns);
+  if (good) {
+    add_asides(&reader.sheet, histograms);
+    totals_take(&reader.sheet, &reader.columns, histograms);
+  }
   good = good && read_groups(&reader, histograms);
   columns_free(&reader.columns);
   sheet_free(&reader.sheet);

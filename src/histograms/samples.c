@@ -147,7 +147,9 @@ struct test_result samples_test(const struct histogram pair[2], enum test test) 
   struct pool total = {0};
   for (size_t i = 0; i < pair->bin_count; i++) add_bins(&total, pair, i);
   bool is_plain[] = {is_unweighted(&pair[0]), is_unweighted(&pair[1])};
-  if (!isfinite(total.side[0].value + total.side[1].value))
+  struct bin both = total.side[0];
+  add_bin(&both, total.side[1]);
+  if (!isfinite(both.value) || !isfinite(both.variance) || !isfinite(both.entries))
     return (struct test_result){.obstacle = "it has bins that are not finite"};
   if ((!is_plain[0] && !pair[0].has_variances) || (!is_plain[1] && !pair[1].has_variances))
     return (struct test_result){.obstacle = "its contents are not counts, and come without errors"};

@@ -1,121 +1,16 @@
 #include "histograms/sheet.h"
 
-#include "base/text.h"
+#include "histograms/cells.h"
+#include "histograms/headings.h"
 #include "histograms/numbers.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-enum { LINES_TO_LOOK_AT = 200, MOST_TITLE_ROWS = 30, MOST_COLUMNS = 100000 };
-
-static bool has_outside_quotes(const char *line, char delimiter) {
-  for (bool is_quoted = false; *line && *line != '\n'; line++) {
-    is_quoted ^= *line == '"';
-    if (*line == delimiter && !is_quoted) return true;
-  }
-  return false;
-}
-
-// A comma comes last, as it may be a decimal mark. A space stands for any run of blanks.
-static char find_delimiter(const char *text) {
-  for (const char *delimiter = "\t;|,"; *delimiter; delimiter++) {
-    size_t lines = 0, with = 0;
-    for (const char *in = text; *(in += strspn(in, " \n")) && lines < LINES_TO_LOOK_AT;
-         in += strcspn(in, "\n")) {
-      lines += *in != '#';
-      with += *in != '#' && has_outside_quotes(in, *delimiter);
-    }
-    if (2 * with >= lines && with) return *delimiter;
-  }
-  return ' ';
-}
-
-static size_t blank_length(const char *at, char delimiter) {
-  if (text_starts_with(at, "\xC2\xA0")) return 2;
-  return *at == ' ' || (*at == '\t' && delimiter != '\t');
-}
-
-static char *skip_blanks(char *in, char delimiter) {
-  while (blank_length(in, delimiter)) in += blank_length(in, delimiter);
-  return in;
-}
-
-struct cursor {
-  char *in, delimiter;
-  unsigned line;
-};
-
-// Gives what ended the cell: the delimiter, '\n' or 0; or '"' if its quote is never closed.
-static char cut_cell(struct cursor *cursor, char **cell) {
-  char *in = skip_blanks(cursor->in, cursor->delimiter), *out = *cell = in;
-  if (*in == '"') {
-    for (in++; *in != '"' || *++in == '"'; *out++ = *in++) {
-      if (!*in) return '"';
-      cursor->line += *in == '\n';
-    }
-  }
-  while (*in && *in != '\n' && *in != cursor->delimiter && !(cursor->delimiter == ' ' && *in == '\t'))
-    *out++ = *in++;
-  char ending = *in;
-  cursor->in = in + (ending != '\0');
-  *out = '\0';
-  char *end = *cell = skip_blanks(*cell, ' ');
-  for (char *at = end; *(at = skip_blanks(at, ' ')); end = ++at) continue;
-  *end = '\0';
-  return ending;
-}
-
-static bool cut_row(struct cursor *cursor, struct sheet *sheet, struct row *row, struct error *error) {
-  *row = (struct row){cursor->line++, sheet->cells.count, 0};
-  for (char ending = cursor->delimiter, *cell; ending && ending != '\n';) {
-    ending = cut_cell(cursor, &cell);
-    if (ending == '"') return error_set(error, "line %u opens a quote that is never closed", row->line);
-    *LIST_ADD(sheet->cells) = cell;
-    if (*cell) row->count = sheet->cells.count - row->first;
-  }
-  return row->count <= MOST_COLUMNS ||
-         error_set(error, "line %u has more than %d columns", row->line, MOST_COLUMNS);
-}
-
-// ROOT writes Greek letters as #eta. Among rows that begin with names, such a one is no comment.
-static bool is_named_row(const struct sheet *sheet, const char *line, char delimiter) {
-  if (!sheet->rows.count || delimiter == ' ' || !isalpha((unsigned char)line[1])) return false;
-  const struct row *last = &sheet->rows.items[sheet->rows.count - 1];
-  size_t cells = 1, quotes = 0;
-  bool has_number = false;
-  for (const char *in = line; *in && *in != '\n'; in++) {
-    quotes += *in == '"';
-    cells += *in == delimiter;
-    has_number |= *in == delimiter && isdigit((unsigned char)in[1 + strspn(in + 1, " \"-")]);
-  }
-  return has_number && quotes % 2 == 0 && cells >= last->count &&
-         !sheet_is_number(sheet_cell(sheet, last, 0));
-}
-
-// NumPy and gnuplot put the header in a comment, so the last one before the rows is kept as that.
-static bool cut_rows(char *text, struct sheet *sheet, char *delimiter, struct error *error) {
-  bool names_delimiter = !strncasecmp(text, "sep=", 4) && text[4] && text[5] == '\n';
-  *delimiter = (char)(names_delimiter ? text[4] : find_delimiter(text));
-  struct cursor cursor = {text + (names_delimiter ? 6 : 0), *delimiter, 1 + names_delimiter};
-  while (*cursor.in) {
-    size_t length = strcspn(cursor.in, "\n");
-    bool is_comment = *cursor.in == '#' && cursor.in[1] != (*delimiter == ' ' ? '#' : *delimiter) &&
-                      !is_named_row(sheet, cursor.in, *delimiter);
-    struct row row;
-    if (is_comment && (sheet->rows.count || memchr(cursor.in, '"', length))) {
-      cursor.in += length + (cursor.in[length] != '\0');
-      cursor.line++;
-      continue;
-    }
-    cursor.in += is_comment;
-    if (!cut_row(&cursor, sheet, &row, error)) return false;
-    if (row.count) *(is_comment ? &sheet->header : LIST_ADD(sheet->rows)) = row;
-  }
-  return true;
-}
+enum { MOST_TITLE_ROWS = 30 };
 
 const char *sheet_cell(const struct sheet *sheet, const struct row *row, size_t column) {
   return column < row->count ? sheet->cells.items[row->first + column] : "";
@@ -123,11 +18,38 @@ const char *sheet_cell(const struct sheet *sheet, const struct row *row, size_t 
 
 bool sheet_is_number(const char *cell) { return numbers_read(cell, '.', &(double){0}) != NOT_A_NUMBER; }
 
+bool sheet_has_numbers_in(const struct sheet *sheet, size_t column) {
+  size_t filled = 0, numbers = 0;
+  LIST_EACH (row, sheet->rows) {
+    filled += *sheet_cell(sheet, row, column) != '\0';
+    numbers += sheet_is_number(sheet_cell(sheet, row, column));
+  }
+  return filled && 2 * numbers >= filled;
+}
+
+// A heading such as "10GeV" is no number while the table has plain ones.
+static bool counts_as_number(const struct sheet *sheet, const char *cell) {
+  struct quantity quantity;
+  return numbers_read_quantity(cell, '.', &quantity) != NOT_A_NUMBER &&
+         (!*quantity.unit || sheet->has_only_quantities);
+}
+
 static size_t count_numbers(const struct sheet *sheet, const struct row *row) {
   size_t count = 0;
   for (size_t column = 0; column < row->count; column++)
-    count += sheet_is_number(sheet_cell(sheet, row, column));
+    count += counts_as_number(sheet, sheet_cell(sheet, row, column));
   return count;
+}
+
+// Whether most rows with numbers begin with a name.
+static bool has_named_rows(const struct sheet *sheet) {
+  size_t rows = 0, named = 0;
+  LIST_EACH (row, sheet->rows) {
+    if (!count_numbers(sheet, row)) continue;
+    rows++;
+    named += !sheet_is_number(sheet_cell(sheet, row, 0));
+  }
+  return 2 * named > rows || !rows;
 }
 
 // That of the later rows with numbers, which are past any title.
@@ -141,31 +63,91 @@ static size_t usual_width(const struct sheet *sheet) {
   return width;
 }
 
-// A row under the header that has only units, such as "[cm]" or "GeV".
-static bool is_units(const struct sheet *sheet, const struct row *row) {
-  enum { LONGEST_UNIT = 4 };
-  bool is = row > sheet->rows.items && sheet->header.line == row[-1].line;
-  for (size_t column = 0; column < row->count; column++) {
-    const char *cell = sheet_cell(sheet, row, column);
-    is &= strlen(cell) <= LONGEST_UNIT || *cell == '[' || *cell == '(';
-  }
-  return is;
+static int by_line(const void *left, const void *right) {
+  const struct row *a = left, *b = right;
+  return (a->line > b->line) - (a->line < b->line);
 }
 
-// Rows before the header are a title. One that could be data is never passed over.
-static size_t find_data(struct sheet *sheet, size_t width) {
-  size_t short_row = SIZE_MAX; // the first under the header: data, unless another header follows
+static struct row without_hash(struct sheet *sheet, struct row comment) {
+  char **first = &sheet->cells.items[comment.first];
+  *first += 1 + strspn(*first + 1, " \t");
+  if (!**first) {
+    comment.first++;
+    comment.count--;
+  }
+  return comment;
+}
+
+// Rows may be named "#2", or "#eta" as ROOT writes Greek letters. NumPy and gnuplot put the header in a
+// comment. Any other comment that has a row's form is set aside.
+static void sort_out_comments(struct sheet *sheet, const row_list *comments) {
+  if (!comments->count) return;
+  size_t width = usual_width(sheet);
+  bool has_names = has_named_rows(sheet);
+  unsigned first_line = sheet->rows.count ? sheet->rows.items->line : UINT32_MAX;
+  struct row *header = NULL;
+  LIST_EACH (comment, *comments)
+    if (comment->line < first_line && !count_numbers(sheet, comment)) header = comment;
+  unsigned top = header ? header->line : 0; // comments before this line are about the whole file
+  if (sheet->rows.count && !count_numbers(sheet, sheet->rows.items)) top = first_line;
+  LIST_EACH (comment, *comments) {
+    if (comment->line < top || comment->count < width || !count_numbers(sheet, comment)) continue;
+    const char *first = sheet_cell(sheet, comment, 0);
+    bool is_name = first[1] && !isblank((unsigned char)first[1]) && first[1] != '#';
+    bool is_spreadsheet_error = !fnmatch("#@(N/A|+([A-Z/0])[?!])", first, FNM_EXTMATCH);
+    if ((is_spreadsheet_error || (has_names && is_name)) &&
+        (!width || comment->count == width || comment->line > first_line))
+      *LIST_ADD(sheet->rows) = *comment;
+    else if (first[1] && comment->line > first_line)
+      *LIST_ADD(sheet->asides[ASIDE_COMMENTS]) = *comment;
+  }
+  if (header) sheet->header = without_hash(sheet, *header);
+  LIST_SORT(sheet->rows, by_line);
+}
+
+// A row under the header that has only units, such as "[cm]" or "GeV".
+static bool is_units(const struct sheet *sheet, const struct row *row, bool has_names) {
+  enum { LONGEST_UNIT = 4 };
+  if (row == sheet->rows.items || sheet->header.line != row[-1].line || count_numbers(sheet, row))
+    return false;
+  if (has_names && isalnum((unsigned char)*sheet_cell(sheet, row, 0))) return false;
+  for (size_t column = 0; column < row->count; column++) {
+    const char *cell = sheet_cell(sheet, row, column);
+    if (strlen(cell) > LONGEST_UNIT && *cell != '[' && *cell != '(') return false;
+  }
+  return true;
+}
+
+static bool names_contents(const struct sheet *sheet, const struct row *row) {
+  for (size_t column = 0; column < row->count; column++) {
+    enum heading meaning = heading_meaning(sheet_cell(sheet, row, column));
+    if (meaning == HEADING_VALUE || meaning == HEADING_PASSED || meaning == HEADING_MEASURE) return true;
+  }
+  return false;
+}
+
+// Gives the first row of data. Rows before the header are a title. One that could be data is never passed
+// over.
+static size_t find_data(struct sheet *sheet, size_t width, bool has_names) {
+  size_t doubtful = SIZE_MAX; // the first under the header: data, unless another header follows
   for (size_t i = 0; i < sheet->rows.count && i < MOST_TITLE_ROWS; i++) {
     const struct row *row = &sheet->rows.items[i];
     size_t numbers = count_numbers(sheet, row);
-    if (!numbers && row->count >= width && !is_units(sheet, row)) sheet->header = *row, short_row = SIZE_MAX;
-    if (!numbers) continue;
-    bool has_header = sheet->header.count >= width && !count_numbers(sheet, &sheet->header);
-    if (has_header && short_row == SIZE_MAX) short_row = i;
-    if (row->count >= width || numbers == row->count || (has_header && row->count > 2))
-      return has_header ? short_row : i;
+    bool has_header = sheet->header.count >= width;
+    if (is_units(sheet, row, has_names)) continue;
+    // Such as "barrel,failed" under "layer,count".
+    bool lacks_its_number = has_names && sheet->header.count == width &&
+                            names_contents(sheet, &sheet->header) && !names_contents(sheet, row);
+    if (!numbers && row->count >= width && !(has_header && lacks_its_number)) {
+      sheet->header = *row;
+      doubtful = SIZE_MAX;
+      continue;
+    }
+    if (has_header && doubtful == SIZE_MAX && (numbers || (has_names && row->has_delimiter))) doubtful = i;
+    if (numbers && (row->count >= width || numbers == row->count || (has_header && row->count > 2)))
+      return has_header ? doubtful : i;
   }
-  return short_row == SIZE_MAX ? 0 : short_row;
+  return doubtful == SIZE_MAX ? 0 : doubtful;
 }
 
 static bool is_same_row(const struct sheet *sheet, const struct row *a, const struct row *b) {
@@ -174,15 +156,32 @@ static bool is_same_row(const struct sheet *sheet, const struct row *a, const st
   return a->count == b->count;
 }
 
-// Drops titles, a header that is repeated, and remarks at the end.
-static void keep_data(struct sheet *sheet, size_t first) {
+// A title is kept only where it has a number or a row's width. Others say who wrote the file and when.
+static void set_top_aside(struct sheet *sheet, size_t first) {
+  for (const struct row *row = sheet->rows.items; row < sheet->rows.items + first; row++) {
+    if (sheet->header.count && row->line > sheet->header.line)
+      *LIST_ADD(sheet->asides[ASIDE_UNITS]) = *row;
+    else if (row->line != sheet->header.line && (count_numbers(sheet, row) || row->count >= sheet->width))
+      *LIST_ADD(sheet->asides[ASIDE_TITLE]) = *row;
+  }
+}
+
+// Among named rows, "endcap," is one whose value is missing.
+static bool is_footer(const struct sheet *sheet, const struct row *row, bool has_names) {
+  if (sheet->width == 1 || row->count != 1 || count_numbers(sheet, row)) return false;
+  bool stands_apart = row > sheet->rows.items && row->line > row[-1].line + 1;
+  return !has_names || !row->has_delimiter || stands_apart || strstr(sheet_cell(sheet, row, 0), ": ");
+}
+
+// Leaves the rows from `first` on, without a header that is repeated or remarks at the end.
+static void keep_data(struct sheet *sheet, size_t first, bool has_names) {
+  set_top_aside(sheet, first);
   size_t kept = 0;
   for (size_t i = first; i < sheet->rows.count; i++)
     if (!is_same_row(sheet, &sheet->rows.items[i], &sheet->header))
       sheet->rows.items[kept++] = sheet->rows.items[i];
-  while (sheet->width > 1 && kept && sheet->rows.items[kept - 1].count == 1 &&
-         !count_numbers(sheet, &sheet->rows.items[kept - 1]))
-    kept--;
+  while (kept && is_footer(sheet, &sheet->rows.items[kept - 1], has_names))
+    *LIST_ADD(sheet->asides[ASIDE_FOOTER]) = sheet->rows.items[--kept];
   sheet->rows.count = kept;
 }
 
@@ -234,15 +233,23 @@ static void drop_numbering(struct sheet *sheet) {
 bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error) {
   *sheet = (struct sheet){0};
   char delimiter;
-  if (!cut_rows(text, sheet, &delimiter, error)) return false;
+  row_list comments = {0};
+  bool is_cut = cells_cut(text, sheet, &comments, &delimiter, error);
+  if (is_cut) {
+    sheet->has_only_quantities = !usual_width(sheet);
+    sort_out_comments(sheet, &comments);
+  }
+  free(comments.items);
+  if (!is_cut) return false;
   drop_numbering(sheet);
   size_t width = usual_width(sheet);
   if (!width) return error_set(error, sheet->rows.count ? "it has no rows with numbers" : "it is empty");
-  size_t first = find_data(sheet, width);
+  bool has_names = has_named_rows(sheet);
+  size_t first = find_data(sheet, width, has_names);
   bool is_remark = sheet->header.line < sheet->rows.items->line && sheet->header.count != width;
-  if (is_remark || count_numbers(sheet, &sheet->header)) sheet->header = (struct row){0};
+  if (is_remark) sheet->header = (struct row){0};
   sheet->width = sheet->header.count ? sheet->header.count : width;
-  keep_data(sheet, first);
+  keep_data(sheet, first, has_names);
   LIST_EACH (row, sheet->rows)
     if (row->count > sheet->width)
       return error_set(error, "line %u has %zu cells where the %s %zu; quote a cell that holds the delimiter",
@@ -255,4 +262,5 @@ bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error)
 void sheet_free(struct sheet *sheet) {
   free(sheet->cells.items);
   free(sheet->rows.items);
+  for (enum aside aside = 0; aside < ASIDE_COUNT; aside++) free(sheet->asides[aside].items);
 }

@@ -7,18 +7,25 @@
 struct row {
   unsigned line;
   size_t first, count; // in the sheet's cells, less empty ones at the end
+  bool has_delimiter;
 };
+typedef LIST(struct row) row_list;
+
+// Rows that are no data by their place or form, but that could hold results.
+enum aside { ASIDE_TITLE, ASIDE_UNITS, ASIDE_COMMENTS, ASIDE_FOOTER, ASIDE_COUNT };
 
 struct sheet {
   LIST(char *) cells; // they point into the text
-  LIST(struct row) rows;
+  row_list rows, asides[ASIDE_COUNT];
   struct row header; // without cells if there is none
   size_t width;
-  char mark; // the decimal mark, or 0 if nothing shows it
+  bool has_only_quantities; // no cell is a plain number, so those such as "3ms" count as numbers
+  char mark;                // the decimal mark, or 0 if nothing shows it
 };
 
 // It changes `text`, which must outlive the sheet. `mark` is the decimal mark that the user gave, or 0.
 bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error);
 const char *sheet_cell(const struct sheet *sheet, const struct row *row, size_t column); // "" past its end
 bool sheet_is_number(const char *cell);
+bool sheet_has_numbers_in(const struct sheet *sheet, size_t column); // in half its filled cells or more
 void sheet_free(struct sheet *sheet);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compare/fields.h"
+#include "histograms/json_text.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -69,10 +70,12 @@ static bool read_axis(const json_t *object, struct axis *axis) {
     LIST_ADD(axis->spans)->label = text_copy("true");
     return true;
   }
-  FIELD_EACH (category, object, "categories")
+  FIELD_EACH (category, object, "categories") {
+    if (!json_is_string(category) && !json_is_number(category)) return false;
     LIST_ADD(axis->spans)->label = json_is_string(category)
                                        ? text_copy(json_string_value(category))
                                        : text_format("%.17g", json_number_value(category));
+  }
   if (json_is_true(json_object_get(object, "flow"))) LIST_ADD(axis->spans)->label = text_copy("(other)");
   return text_starts_with(field_text(object, "type"), "category_");
 }
@@ -163,6 +166,30 @@ static bool read_storage(const json_t *object, struct histogram *histogram, stru
   return true;
 }
 
+static bool is_in_range(const struct histogram *histogram, size_t bin) {
+  size_t positions[MOST_AXES] = {0};
+  histogram_locate(histogram, bin, positions);
+  for (size_t i = 0; i < histogram->axis_count; i++) {
+    const struct span *span = &histogram->axes[i].spans.items[positions[i]];
+    if (isinf(span->low) || isinf(span->high)) return false;
+  }
+  return true;
+}
+
+// Empty under- and overflow bins do not make up for NaN in all the others. A profile's empty bin has no mean.
+static void note_what_is_lost(struct histogram *histogram) {
+  bool has_bins = false, has_contents = false, has_variances = histogram->content != CONTENT_COUNTS;
+  for (size_t i = 0; i < histogram->bin_count && !(has_contents && has_variances); i++) {
+    struct bin bin = histogram->bins[i];
+    if (!is_in_range(histogram, i) || (histogram->content == CONTENT_MEANS && bin.entries == 0)) continue;
+    has_bins = true;
+    has_contents |= isfinite(bin.value) && isfinite(bin.entries);
+    has_variances |= isfinite(bin.variance);
+  }
+  if (has_bins && !has_variances) histogram->lost = "uncertainties";
+  if (has_bins && !has_contents) histogram->lost = "contents";
+}
+
 static bool read_histogram(const json_t *object, struct histogram *histogram, struct error *error) {
   if (field_count(object, "uhi_schema") > NEWEST_SCHEMA)
     return error_set(error, "its uhi_schema is newer than %d, the newest that gputally reads", NEWEST_SCHEMA);
@@ -173,27 +200,55 @@ static bool read_histogram(const json_t *object, struct histogram *histogram, st
   }
   if (!histogram_make_bins(histogram))
     return error_set(error, "it has more than %s", text_count(MOST_BINS, "bin").text);
-  return read_storage(json_object_get(object, "storage"), histogram, error);
+  if (!read_storage(json_object_get(object, "storage"), histogram, error)) return false;
+  note_what_is_lost(histogram);
+  return true;
 }
 
+static bool is_histogram(const json_t *value) {
+  return json_is_array(json_object_get(value, "axes")) && json_is_object(json_object_get(value, "storage"));
+}
+
+static bool holds_histogram(json_t *value) {
+  if (is_histogram(value)) return true;
+  for (size_t i = 0; i < json_array_size(value); i++)
+    if (holds_histogram(json_array_get(value, i))) return true;
+  for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
+    if (holds_histogram(json_object_iter_value(member))) return true;
+  return false;
+}
+
+static bool search(json_t *value, const char *name, struct histograms *histograms, struct error *error);
+
+static bool search_inner(json_t *value, const char *name, const char *key, struct histograms *histograms,
+                         struct error *error) {
+  char *path = json_text_path(name, key);
+  bool good = search(value, path, histograms, error);
+  free(path);
+  return good;
+}
+
+// Each member of an object gets a name of its own, so that `ignore` can single it out.
 static bool search(json_t *value, const char *name, struct histograms *histograms, struct error *error) {
-  if (json_is_array(json_object_get(value, "axes")) && json_is_object(json_object_get(value, "storage"))) {
+  if (is_histogram(value)) {
     struct histogram *histogram = LIST_ADD(histograms->all);
     struct error cause;
     histogram->name = text_copy(name);
     return read_histogram(value, histogram, &cause) ||
            error_set(error, "%s%s%s", name, *name ? ": " : "", cause.message);
   }
+  if (!json_object_size(value) && !holds_histogram(value)) {
+    json_text_add(histograms, name, value);
+    return true;
+  }
   bool good = true;
-  void *member = json_object_iter(value);
-  for (size_t i = 0; good && (member || i < json_array_size(value)); i++) {
-    json_t *inner = member ? json_object_iter_value(member) : json_array_get(value, i);
-    const char *slash = *name ? "/" : "";
-    char *path = member ? text_format("%s%s%s", name, slash, json_object_iter_key(member))
-                        : text_format("%s%s%zu", name, slash, i);
-    good = search(inner, path, histograms, error);
-    free(path);
-    member = member ? json_object_iter_next(value, member) : NULL;
+  for (void *member = json_object_iter(value); good && member; member = json_object_iter_next(value, member))
+    good =
+        search_inner(json_object_iter_value(member), name, json_object_iter_key(member), histograms, error);
+  for (size_t i = 0; good && i < json_array_size(value); i++) {
+    char *index = text_format("%zu", i);
+    good = search_inner(json_array_get(value, i), name, index, histograms, error);
+    free(index);
   }
   return good;
 }

@@ -1,4 +1,5 @@
 // Reads scikit-hep's UHI JSON: one histogram, or any nesting of objects and lists that holds them.
+// All else in the file is kept as text.
 //
 // Beyond UHI, a storage of type "efficiency" has `passed` and `total`.
 #pragma once

@@ -26,7 +26,7 @@ static void read_set(const struct court *court, const struct cell *cell) {
   if (histograms_read(out, &cell->workflow->histograms.files, cell->workflow->histograms.mark,
                       set_of(court, cell), &error))
     json_object_set_new(cell->result, "brief",
-                        json_string(text_count(set_of(court, cell)->all.count, "histogram").text));
+                        json_string(text_count(histograms_count(set_of(court, cell)), "histogram").text));
   else
     result_set(cell->result, STATUS_DID_NOT_RUN, CAUSE_NO_OUTPUT, text_copy(error.message));
   free(out);
@@ -118,7 +118,8 @@ static void state_rest(const struct court *court, const struct cell *cell, const
   const size_t *counts = contrast->counts;
   size_t compared = counts[LIKENESS_CHANGED] + counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL];
   bool may_pass = compared; // few entries can hide little
-  LIST_EACH (match, contrast->matches) may_pass &= !match->test.obstacle || match->test.is_sparse;
+  LIST_EACH (match, contrast->matches)
+    may_pass &= match->likeness != LIKENESS_UNTESTED || match->test.is_sparse;
   state_matches(court, cell, contrast, only(LIKENESS_UNTESTED),
                 may_pass ? EFFECT_PARTIAL : judgement_gap(cell), "could not be tested", peer);
   if (!compared && !counts[LIKENESS_UNTESTED] && (peer || !counts[LIKENESS_MISSING]))

@@ -49,7 +49,8 @@ add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/f
 set_source_files_properties(src/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
-target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables)
+# record/stack.c finds the program's frame pointer by following those of the recorder and the kernel checker.
+target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables -fno-omit-frame-pointer)
 # Plain -Bsymbolic would also put the recorder before the program in its own look-ups with RTLD_DEFAULT.
 target_link_options(gputally-record PRIVATE -static-libgcc
   "LINKER:-z,defs,-z,now,-Bsymbolic-functions,--exclude-libs,ALL")
@@ -80,6 +81,7 @@ file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/device/*.c src/format/private_fo
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(gputally-kernels PRIVATE ptx ${CMAKE_DL_LIBS} Threads::Threads)
+target_compile_options(gputally-kernels PRIVATE -fno-omit-frame-pointer)
 target_link_options(gputally-kernels PRIVATE "LINKER:-z,defs,-z,nodelete")
 set_target_properties(gputally-kernels PROPERTIES
   C_VISIBILITY_PRESET hidden

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { REGISTER_ARGUMENTS = 8, LINK_REGISTER = 30 };
+enum { REGISTER_ARGUMENTS = 8, FRAME_POINTER_REGISTER = 29, LINK_REGISTER = 30 };
 
 // The slot goes away with the frame, so no tail call may follow. A variable whose address has escaped rules
 // one out.

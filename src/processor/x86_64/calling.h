@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { REGISTER_ARGUMENTS = 6 };
+enum { REGISTER_ARGUMENTS = 6, FRAME_POINTER_REGISTER = 6 /* DWARF's number for %rbp */ };
 
 // In a function that the program calls, where the return address into the program is stored.
 #define RETURN_SLOT ((const uint64_t *)__builtin_dwarf_cfa() - 1)

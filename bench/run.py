@@ -18,6 +18,7 @@ from pathlib import Path
 from kernel_checks import kernels
 from measuring import HERE, OPENACC, Command, build, by_turns, call_times, cost_of, has_gpu, on_cores, output_of, show
 from reporting import page, profile, ranks
+from scaling import scaling
 
 
 def churn(tool: str) -> None:
@@ -120,7 +121,20 @@ def log(tool: str) -> None:
 
 BENCHMARKS: dict[str, Callable[[str], None]] = {
     benchmark.__name__: benchmark
-    for benchmark in (churn, host_free, long_run, mappings, log, ranks, page, calls, torch_step, kernels, profile)
+    for benchmark in (
+        churn,
+        host_free,
+        long_run,
+        mappings,
+        log,
+        ranks,
+        page,
+        scaling,
+        calls,
+        torch_step,
+        kernels,
+        profile,
+    )
 }
 
 

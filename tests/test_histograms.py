@@ -222,8 +222,9 @@ def test_uncertainties_that_come_and_go(tmp_path):
 )
 def test_a_row_of_totals_is_no_bin_and_no_histogram(tmp_path, table, totals):
     assert set(results(compare_files(tmp_path, table + totals, table)).values()) == {"identical"}
-    within = compare_files(tmp_path, table + totals, (table + totals).replace(",7", ",8").replace("12", "13"),
-                           tolerance={"absolute": 1})
+    within = compare_files(
+        tmp_path, table + totals, (table + totals).replace(",7", ",8").replace("12", "13"), tolerance={"absolute": 1}
+    )
     assert within.status == 0
 
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/text_file.h"
+#include "check/rule_matching.h"
 #include "symbols/names.h"
 
 #include <errno.h>
@@ -98,57 +99,12 @@ bool suppressions_read(struct suppressions *suppressions, const char *path, stru
   return good;
 }
 
-// A glob that does not start with a slash may match any tail of the path, so rules hold in every checkout.
-static bool path_matches(const char *glob, const char *path) {
-  if (!strncmp(glob, "./", 2)) glob += 2;
-  for (; path; path = strchr(path, '/') ? strchr(path, '/') + 1 : NULL)
-    if (!fnmatch(glob, path, 0)) return true;
-  return false;
-}
-
-static bool function_matches(const char *glob, const struct frame *frame) {
-  if (!frame->function) return false;
-  char *bare = names_bare(frame->function);
-  bool matches =
-      !fnmatch(glob, bare, 0) || !fnmatch(glob, frame->function, 0) || !strcmp(glob, frame->function);
-  free(bare);
-  return matches;
-}
-
-static bool every_path_is_under(const char *glob, const struct finding *finding) {
-  LIST_EACH (path, finding->paths) {
-    bool under = false;
-    LIST_EACH (frame, path->site->frames)
-      under = under || function_matches(glob, *frame) ||
-              path_matches(glob, (*frame)->address->module->path) || path_matches(glob, (*frame)->file);
-    if (!under) return false;
-  }
-  return finding->paths.count;
-}
-
-static bool matches(const struct suppression *rule, const struct finding *finding) {
-  const char *const *globs = rule->globs;
-  const struct frame *at = finding->location;
-  return !fnmatch(rule->kind, kind_name(finding->kind), FNM_CASEFOLD) &&
-         (!globs[FIELD_RESOURCE] ||
-          (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
-         (!globs[FIELD_FILE] || path_matches(globs[FIELD_FILE], at ? at->file : finding->advice.file)) &&
-         (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
-         (!globs[FIELD_FUNCTION] || (at && function_matches(globs[FIELD_FUNCTION], at))) &&
-         (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
-}
-
-static struct suppression *first_match(const struct suppressions *suppressions,
-                                       const struct finding *finding) {
-  LIST_EACH (rule, suppressions->rules)
-    if (matches(rule, finding)) return rule;
-  return NULL;
-}
-
 void suppressions_apply(struct suppressions *suppressions, struct findings *findings) {
+  if (!findings->all.count) return;
+  struct rule_index index = rule_index_make(suppressions);
   size_t kept = 0;
   LIST_EACH (finding, findings->all) {
-    struct suppression *rule = first_match(suppressions, *finding);
+    struct suppression *rule = rule_index_first_match(&index, *finding);
     if (!rule) {
       findings->all.items[kept++] = *finding;
       continue;
@@ -158,6 +114,7 @@ void suppressions_apply(struct suppressions *suppressions, struct findings *find
     *LIST_ADD(findings->suppressed) = *finding;
   }
   findings->all.count = kept;
+  rule_index_free(&index);
 }
 
 // Writes a glob that matches just this text. A byte that would break the line becomes a wildcard.
@@ -199,9 +156,10 @@ bool suppressions_generate(const struct findings *findings, const char *path, st
                : to_output ? fdopen(dup(STDOUT_FILENO), "w")
                            : fopen(path, rewrite ? "we" : "ae");
   if (file) {
+    struct rule_index index = rule_index_make(&existing);
     fprintf(file, "%s%s", rewrite ? old : "", *old && !text_ends_with(old, "\n") ? "\n" : "");
     LIST_EACH (finding, findings->all) {
-      if ((*finding)->severity == SEVERITY_NOTE || first_match(&existing, *finding)) continue;
+      if ((*finding)->severity == SEVERITY_NOTE || rule_index_first_match(&index, *finding)) continue;
       char *rule = rule_for(*finding), *comment = text_escaped((*finding)->message, true);
       size_t known = existing.texts.count;
       table_text(&existing.texts, rule);
@@ -209,6 +167,7 @@ bool suppressions_generate(const struct findings *findings, const char *path, st
       free(comment);
       free(rule);
     }
+    rule_index_free(&index);
   }
   if (good && (!file || fclose(file))) good = error_set(error, "cannot write %s: %s", path, strerror(errno));
   free(old);

@@ -1,5 +1,6 @@
 #include "compare/paths.h"
 
+#include "base/table.h"
 #include "base/text.h"
 #include "compare/fields.h"
 #include "symbols/names.h"
@@ -74,17 +75,48 @@ bool paths_are_same(const struct path *a, const struct path *b) {
   return a->callers.count == b->callers.count && holds_all(&a->callers, &b->callers);
 }
 
+static int by_text(const void *left, const void *right) {
+  return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+char *path_key(const struct path *path) {
+  struct words sorted = {0}; // it only borrows the words
+  LIST_EACH (caller, path->callers) *LIST_ADD(sorted) = *caller;
+  LIST_SORT(sorted, by_text);
+  char *key = words_joined(&sorted, "\n");
+  free(sorted.items);
+  return key;
+}
+
+// Marks those of `paths` that `others` has too.
+static void mark_shared(struct paths *paths, const struct paths *others) {
+  struct table keys = {0};
+  LIST_EACH (other, others->all) {
+    char *key = path_key(other);
+    *table_slot(&keys, key, strlen(key)) = other;
+    free(key);
+  }
+  LIST_EACH (path, paths->all) {
+    char *key = path_key(path);
+    path->is_shared = table_get(&keys, key, strlen(key));
+    free(key);
+  }
+  table_free(&keys, NULL);
+}
+
 // A path that is gone may be the same as a new one with fewer or more frames: a tail call leaves none.
 const struct path *paths_find_new(struct paths *earlier, struct paths *later) {
-  LIST_EACH (new, later->all)
-    LIST_EACH (old, earlier->all)
-      if (paths_are_same(old, new)) old->is_shared = new->is_shared = true;
+  if (!earlier->all.count) return NULL;
+  mark_shared(earlier, later);
+  mark_shared(later, earlier);
+  struct path *first_gone = earlier->all.items, *end = first_gone + earlier->all.count;
   LIST_EACH (new, later->all) {
-    LIST_EACH (old, earlier->all)
-      if (!old->is_shared && !new->is_shared &&
+    while (first_gone < end && first_gone->is_shared) first_gone++;
+    for (struct path *old = first_gone; old < end && !new->is_shared; old++)
+      if (!old->is_shared &&
           (holds_all(&old->callers, &new->callers) || holds_all(&new->callers, &old->callers)))
         old->is_shared = new->is_shared = true;
-    if (!new->is_shared && earlier->all.count) return new;
+    if (!new->is_shared) return new;
   }
   return NULL;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "cli/job_identity.h"
 #include "format/private_folder.h"
 
 #include <dirent.h>
@@ -23,20 +24,6 @@
 
 // A rank that has not joined by then is taken to run without gputally, or with another folder.
 enum { JOINING_SECONDS = 10, FAILING_SECONDS = 3, PAUSE_MS = 50, HEAD_START_MS = 1000 };
-
-// They tell this job from others that use the folder, and are the same for all its ranks. torchrun's, at the
-// end, may be the same for the next job too.
-static const char *const identities[] = {"PMIX_NAMESPACE",
-                                         "OMPI_MCA_ess_base_jobid",
-                                         "PMI_JOBID",
-                                         "PMI_KVSNAME",
-                                         "FLUX_JOB_ID",
-                                         "SLURM_STEP_ID",
-                                         "SLURM_JOB_ID",
-                                         "TORCHELASTIC_RUN_ID",
-                                         "TORCHELASTIC_RESTART_COUNT",
-                                         "MASTER_PORT"};
-enum { UNIQUE_IDENTITIES = 6 };
 
 // Takes over `name`.
 static bool create(const struct job *job, char *name, int flags) {
@@ -66,9 +53,8 @@ static bool mark(const struct job *job, const char *state) {
   return false;
 }
 
-static void discard_old_markers(const struct job *job) {
-  bool is_unique = false;
-  for (size_t i = 0; i < UNIQUE_IDENTITIES; i++) is_unique |= getenv(identities[i]) != NULL;
+// An earlier job with the same identity may have left markers.
+static void discard_old_markers(const struct job *job, bool is_unique) {
   discard(job, text_format("%u.*%s", job->rank.number, is_unique ? ".told" : ""));
   discard(job, text_copy("failed"));
 }
@@ -77,15 +63,14 @@ void job_join(struct job *job, const struct run_folder *folder, const char *cons
   *job = (struct job){rank_of_environment(), .began = clock_seconds()};
   if (!job->rank.count || !folder->output) return;
   char *identity = text_format("%u %u", job->rank.count, getuid());
-  for (size_t i = 0; i < COUNT_OF(identities); i++)
-    text_append(&identity, " %s", getenv(identities[i]) ? getenv(identities[i]) : "");
+  bool is_unique = job_identity_append(&identity);
   for (size_t i = 0; i < file_count; i++) text_append(&identity, "\n%s", files[i] ? files[i] : "");
   job->folder = text_format("%s/.job-%016llx", folder->output,
                             (unsigned long long)XXH64(identity, strlen(identity), 0));
   job->output = text_copy(folder->output);
   job->run = text_copy(text_file_name(folder->path) + strlen(RUN_FOLDER_PREFIX));
   free(identity);
-  discard_old_markers(job);
+  discard_old_markers(job, is_unique);
   if (mark(job, "running")) return;
   free(job->folder);
   job->folder = NULL;

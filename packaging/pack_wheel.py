@@ -23,14 +23,15 @@ else:
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "python/pyproject.toml").read_text())["project"]
-STEM = f"{PROJECT['name']}-{PROJECT['version']}"
+NAME = "gputally"  # PROJECT's own name is that of the Python package alone
+STEM = f"{NAME}-{PROJECT['version']}"
 INFO = f"{STEM}.dist-info"
 
 
 def metadata() -> str:
     lines = [
         "Metadata-Version: 2.1",
-        f"Name: {PROJECT['name']}",
+        f"Name: {NAME}",
         f"Version: {PROJECT['version']}",
         f"Summary: {PROJECT['description']}",
         f"License: {PROJECT['license']['text']}",

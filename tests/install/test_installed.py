@@ -95,6 +95,21 @@ def test_pytest_plugin_finds_the_command_that_came_with_it(install, way):
     assert "1 failed, 1 passed" in output and "[leak]" in output
 
 
+def test_the_python_package_alone_leaves_the_command(tmp_path):
+    """The extra's own requirement is left out, since only its name matters here."""
+    prefix = from_wheel(tmp_path / "environment")
+    pip = [prefix / "bin/python", "-m", "pip"]
+    shutil.copytree(ROOT / "python", "python")
+    installed = call(*pip, "install", "--no-deps", "./python[root]")
+    assert "does not provide the extra" not in installed.stdout + installed.stderr
+    shutil.copy(TESTS / "scripts/suite.py", "test_suite.py")
+    pytest_command = [prefix / "bin/python", "-m", "pytest", "--gputally", "-k", "a_leak or test_leak"]
+    output = call(*pytest_command, status=1, env=os.environ | {"PATH": "/nowhere"}).stdout
+    assert "1 failed, 1 passed" in output and "[leak]" in output
+    call(*pip, "uninstall", "-y", "gputally-python")
+    call(prefix / "bin/gputally", "true", status=24)
+
+
 def test_pip_takes_it_all_away_again(tmp_path):
     prefix = from_wheel(tmp_path / "environment")
     call(prefix / "bin/python", "-m", "pip", "uninstall", "-y", "gputally")

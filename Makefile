@@ -26,9 +26,28 @@ lint:
 	cmake -B $(BUILD) --log-level=WARNING -DGPUTALLY_TESTS=ON
 	scripts/lint.sh $(BUILD)
 
-.PHONY: test-aarch64
-test-aarch64:
+.PHONY: sanitized test-sanitized aarch64 test-aarch64 test-slurm
+sanitized:
+	@$(SETUP) build test
+	@$(MAKE) all BUILD=$(BUILD)-sanitized CMAKE_FLAGS="-DGPUTALLY_TESTS=ON -DGPUTALLY_SANITIZE=ON $(CMAKE_FLAGS)"
+
+# It borrows the Python environments of the plain build.
+test-sanitized: sanitized
+	@[ "$(SETUP)" = true ] || { scripts/wheels.sh $(BUILD) && scripts/pythons.sh $(BUILD); }
+	@for folder in wheels python-science pythons; do \
+	  rm -rf $(BUILD)-sanitized/$$folder && ln -sr $(BUILD)/$$folder $(BUILD)-sanitized/; done
+	cd $(BUILD)-sanitized && ctest --verbose --no-tests=error
+
+test-slurm:
+	@$(SETUP) build test slurm
+	@$(MAKE) all CMAKE_FLAGS="-DGPUTALLY_TESTS=ON $(CMAKE_FLAGS)"
+	cmake --build $(BUILD) --target test-slurm
+
+aarch64:
 	@$(SETUP) build aarch64
+	scripts/build_aarch64.sh $(BUILD)-aarch64
+
+test-aarch64: aarch64
 	scripts/test_aarch64.sh $(BUILD)-aarch64 $(PYTEST_FLAGS)
 
 bench: all

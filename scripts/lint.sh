@@ -3,16 +3,23 @@
 set -eu
 build=$1
 
-# The scenarios keep each call on one line with its expectation, and are faulty on purpose.
-find src include tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -v '^tests/scenarios/' |
+# The scenarios keep each call on one line with its expectation, and are faulty on purpose. What a release made is
+# never edited.
+find src include tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -Ev '^tests/(scenarios|released)/' |
   xargs clang-format-14 --dry-run --Werror
 
-tidy() { xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 --quiet --extra-arg=-Wno-ignored-optimization-argument "${@:2}" $1' tidy "$1"; }
+# The static analyser explores each function until it has made this many states. Most need far fewer, but those with
+# loops use all that they are given: with Clang's own limit, 225000, they take nine tenths of the linter's time.
+states=${ANALYZER_STATES:-20000}
+options=(--quiet --extra-arg={-Wno-ignored-optimization-argument,-Xclang,-analyzer-config,-Xclang,"max-nodes=$states"})
+tidy() { # FLAGS, to go after the files that are on standard input
+  xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 "${@:2}" $1' tidy "$1" "${options[@]}"
+}
 find src tests/unit tests/ptx -name '*.c' | tidy "-p $build"
 # Four tests need headers that only some machines have. GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-Iinclude -D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include) $(pkg-config --cflags ompi-c)"
-find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -name cupti_counter.c \
-  -not -name nvtx.c -not -name ranges.c -not -name python_layout.c | tidy "-- $flags"
+find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -path 'tests/released/*' \
+  -not -name cupti_counter.c -not -name nvtx.c -not -name ranges.c -not -name python_layout.c | tidy "-- $flags"
 find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 $flags"
 
 tools=$build/python-tools

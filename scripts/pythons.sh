@@ -3,14 +3,14 @@
 # Where that gives fewer than three from 3.10 on, it adds conda-forge's. usage: pythons.sh BUILD_FOLDER
 set -eu
 folder=$(realpath -m "$1/pythons")
-[ ! -e "$folder/done" ] || exit 0
+packages=(pytest pytest-xdist)
+[ "$(cat "$folder/done" 2>/dev/null)" != "${packages[*]}" ] || exit 0
 mkdir -p "$folder"
 
 for minor in 9 10 11 12 13 14 15; do
   for python in "$(command -v "python3.$minor" || true)" "${PYENV_ROOT:-$HOME/.pyenv}/versions/3.$minor".*/bin/python3; do
     [ ! -e "$folder/3.$minor" ] && "$python" -c 'import ctypes, ensurepip' 2>/dev/null || continue
     "$python" -m venv "$folder/3.$minor"
-    "$folder/3.$minor/bin/python3" -m pip install -q --disable-pip-version-check pytest
   done
 done
 
@@ -21,9 +21,12 @@ for minor in 14 10 12; do
     echo "Python stacks are tested on $(count) versions only; micromamba would provide more." >&2
     break
   fi
-  micromamba create -qy -p "$folder/3.$minor" -c conda-forge "python=3.$minor" pip pytest
+  micromamba create -qy -p "$folder/3.$minor" -c conda-forge "python=3.$minor" pip
 done
 
+for python in "$folder"/3.*/bin/python3; do
+  [ ! -e "$python" ] || "$python" -m pip install -q --disable-pip-version-check "${packages[@]}"
+done
 newest=$(find "$folder" -maxdepth 1 -name '3.1?' | sort | tail -1)
-[ -z "$newest" ] || "$newest/bin/python3" -m pip install -q --disable-pip-version-check ipykernel pytest-xdist
-touch "$folder/done"
+[ -z "$newest" ] || "$newest/bin/python3" -m pip install -q --disable-pip-version-check ipykernel
+echo "${packages[*]}" >"$folder/done"

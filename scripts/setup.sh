@@ -6,6 +6,7 @@ may_install=true
 [ "${1-}" != --check ] || { may_install=false && shift; }
 
 has() { command -v "$1" >/dev/null; }
+has_daemon() { PATH=$PATH:/usr/sbin has "$1"; }
 has_library() { has pkg-config && pkg-config --exists "$1"; }
 has_module() { has python3 && python3 -c "import $1" 2>/dev/null; }
 has_shared_object() { PATH=$PATH:/sbin ldconfig -p | grep -q "$1"; }
@@ -60,7 +61,7 @@ for job in "$@"; do
     want nodejs has node
     want default-jdk-headless has javac
     need libjemalloc2 has_shared_object libjemalloc.so.2
-    has_module pytest || /usr/bin/python3 -c 'import pytest' 2>/dev/null || missing+=(python3-pytest)
+    has_module pytest,xdist || /usr/bin/python3 -c 'import xdist' 2>/dev/null || missing+=(python3-pytest-xdist)
     ;;
   lint)
     need clang-format-14 has clang-format-14
@@ -80,6 +81,13 @@ for job in "$@"; do
     need gfortran-aarch64-linux-gnu has aarch64-linux-gnu-gfortran
     need qemu-user-static has qemu-aarch64-static
     need python3-pytest-xdist /usr/bin/python3 -c 'import xdist' 2>/dev/null
+    ;;
+  slurm)
+    need slurmctld has_daemon slurmctld
+    need slurmd has_daemon slurmd
+    need slurm-client has srun
+    need munge has_daemon munged
+    need iproute2 has_daemon ip
     ;;
   bench)
     need python3 has python3

@@ -25,20 +25,32 @@ add_executable(test_rewrite ptx/test_rewrite.c unit/support.c ../src/device/filt
 target_link_libraries(test_rewrite PRIVATE ptx PkgConfig::CMOCKA)
 add_test(NAME test_rewrite COMMAND test_rewrite)
 
-# The first Python that has pytest: the one on PATH may be a private one that lacks it.
+# The first Python that has pytest and pytest-xdist: the one on PATH may be a private one that lacks them.
 foreach(candidate python3 /usr/bin/python3)
-  execute_process(COMMAND ${candidate} -c "import pytest" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)
+  execute_process(COMMAND ${candidate} -c "import pytest, xdist" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)
   if(NOT lacks_pytest AND NOT PYTHON)
     set(PYTHON ${candidate})
   endif()
 endforeach()
 if(NOT PYTHON)
-  message(FATAL_ERROR "The tests need Python 3 with pytest")
+  message(FATAL_ERROR "The tests need Python 3 with pytest and pytest-xdist")
 endif()
-add_test(NAME programs COMMAND ${PYTHON} -m pytest -q -p no:cacheprovider WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(programs PROPERTIES ENVIRONMENT GPUTALLY=$<TARGET_FILE:gputally> TIMEOUT 3000)
+set(PYTEST ${PYTHON} -m pytest -q -p no:cacheprovider)
+set(WITH_GPUTALLY ${CMAKE_COMMAND} -E env GPUTALLY=$<TARGET_FILE:gputally>)
+
+# One worker more than there are cores, since many tests wait. `loadgroup` hands out one test at a time, where the
+# default would give a whole run of slow neighbours to one worker.
+include(ProcessorCount)
+ProcessorCount(CORES)
+math(EXPR WORKERS "${CORES} + 1")
+add_test(NAME programs WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND ${WITH_GPUTALLY} ${PYTEST} -n ${WORKERS} --maxprocesses 16 --dist loadgroup)
+set_tests_properties(programs PROPERTIES TIMEOUT 3000)
 
 # For `make test-install`, which builds the packages first.
 add_custom_target(test-install USES_TERMINAL WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMAND ${CMAKE_COMMAND} -E env GPUTALLY=$<TARGET_FILE:gputally>
-          ${PYTHON} -m pytest -q -rs -p no:cacheprovider tests/install VERBATIM)
+  COMMAND ${WITH_GPUTALLY} ${PYTEST} -rs tests/install VERBATIM)
+
+# For `make test-slurm`. These tests mostly wait.
+add_custom_target(test-slurm USES_TERMINAL WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND ${WITH_GPUTALLY} tests/slurm/cluster.sh ${PYTEST} -n 4 --dist loadgroup tests/slurm VERBATIM)

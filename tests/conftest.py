@@ -3,8 +3,20 @@ import os
 from pathlib import Path
 
 import pytest
+import stages
 from browser import chromium
 from harness import Builder, gputally, needs_gpu
+
+
+@pytest.hookimpl(tryfirst=True)  # before pytest's own plugin reads the option
+def pytest_configure(config):
+    """TEST_RESULTS names a JUnit file. In PYTEST_ADDOPTS, the option would also reach the pytests that tests start."""
+    config.option.xmlpath = config.option.xmlpath or os.environ.get("TEST_RESULTS")
+
+
+def pytest_collection_modifyitems(config, items):
+    if "TEST_STAGE" in os.environ:
+        stages.keep_only(config, items, functools.partial(stages.belongs_to, os.environ["TEST_STAGE"]))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A pytest plugin that skips the tests which say nothing under emulation, and marks those that are slow there.
+"""A pytest plugin that leaves out the tests which say nothing under emulation, and marks those that are slow there.
 
 Each pattern is searched for in a test's id.
 """
@@ -6,8 +6,9 @@ Each pattern is searched for in a test's id.
 import re
 
 import pytest
+from stages import keep_only
 
-SKIPPED = {
+LEFT_OUT = {
     "needs LLVM's offloading for aarch64": r"clang|llvm|omp_mappers|omp_target.c-1-|only_ompt",
     "the cross-compiler has no offloading, so it lists no declared globals": (
         r"declared_global|declared_allocatable|runs_only_on_a_device|global_is_named"
@@ -33,10 +34,8 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    keep_only(config, items, lambda test: not any(re.search(pattern, test) for pattern in LEFT_OUT.values()))
     for item in items:
         if re.search(SLOW, item.nodeid):
             item.add_marker(pytest.mark.slow)
-        for reason, pattern in SKIPPED.items():
-            if re.search(pattern, item.nodeid):
-                item.add_marker(pytest.mark.skip(reason=reason))

@@ -48,10 +48,10 @@ def from_tarball(folder):
     return prefix
 
 
-def with_pip(folder, requirement):
+def with_pip(folder, requirement, **variables):
     """The environment borrows this Python's pytest."""
     call(sys.executable, "-m", "venv", folder)
-    call(folder / "bin/python", "-m", "pip", "install", requirement, cwd=folder)
+    call(folder / "bin/python", "-m", "pip", "install", requirement, cwd=folder, env=os.environ | variables)
     packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": folder}))
     (packages / "borrowed.pth").write_text(f"{Path(pytest.__file__).parent.parent}\n")
     return folder
@@ -68,7 +68,8 @@ def from_git(folder):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "All"]):
         call(*git, *step)
-    prefix = with_pip(folder, f"git+{source.as_uri()}")
+    # The other ways test optimised builds. This one is about what pip builds and where it goes, so it can be quick.
+    prefix = with_pip(folder, f"git+{source.as_uri()}", CMAKE_BUILD_TYPE="None")
     shutil.rmtree(source)
     return prefix
 

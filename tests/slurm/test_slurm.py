@@ -1,7 +1,6 @@
 """Jobs under a real Slurm. `make test-slurm` runs these on the cluster of cluster.sh."""
 
 import json
-import os
 import pty
 import subprocess
 import time

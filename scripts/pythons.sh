@@ -1,6 +1,7 @@
 #!/bin/bash
 # Makes an environment with pytest for each CPython from 3.9 on that this machine has, in BUILD_FOLDER/pythons.
-# Where that gives fewer than three from 3.10 on, it adds conda-forge's. usage: pythons.sh BUILD_FOLDER
+# Where that lacks 3.9, or gives fewer than three from 3.10 on, it adds conda-forge's.
+# usage: pythons.sh BUILD_FOLDER
 set -eu
 folder=$(realpath -m "$1/pythons")
 packages=(pytest pytest-xdist)
@@ -15,10 +16,11 @@ for minor in 9 10 11 12 13 14 15; do
 done
 
 count() { find "$folder" -maxdepth 1 -name '3.1?' | wc -l; }
-for minor in 14 10 12; do
-  [ "$(count)" -lt 3 ] && [ ! -e "$folder/3.$minor" ] || continue
+for minor in 9 14 10 12; do # 3.9 stands for the versions whose frames gputally cannot read
+  [ ! -e "$folder/3.$minor" ] || continue
+  [ "$minor" = 9 ] || [ "$(count)" -lt 3 ] || continue
   if ! command -v micromamba >/dev/null; then
-    echo "Python stacks are tested on $(count) versions only; micromamba would provide more." >&2
+    echo "Some tests of Python stacks will be skipped; micromamba would provide the versions that they need." >&2
     break
   fi
   micromamba create -qy -p "$folder/3.$minor" -c conda-forge "python=3.$minor" pip

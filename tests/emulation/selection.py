@@ -17,7 +17,8 @@ LEFT_OUT = {
         r"under_python_and_jemalloc|a_script_that_finds_no_gpu|signal_state|slow_to_load.spawn"
     ),
     "the emulated Python lacks pip and pytest": r"test_python.py::.*(package|plugin|suite|listing|overlap|notebook)",
-    "there is one emulated Python": r"three_versions",
+    "there is one emulated Python": r"three_versions|an_unknown_version",
+    "the emulated Python lacks its headers": r"that_of_its_headers",
     "needs NVIDIA's libraries for aarch64": (
         r"real_cufile|real_runtime|library_that_fails|pass_for_the_older|caller_of_cufile|needs_only_the_recording"
     ),

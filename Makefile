@@ -27,9 +27,11 @@ lint:
 	scripts/lint.sh $(BUILD)
 
 .PHONY: sanitized test-sanitized aarch64 test-aarch64 test-slurm
+# The sanitizers' reports need only line tables (-g1), which compile faster.
 sanitized:
 	@$(SETUP) build test
-	@$(MAKE) all BUILD=$(BUILD)-sanitized CMAKE_FLAGS="-DGPUTALLY_TESTS=ON -DGPUTALLY_SANITIZE=ON $(CMAKE_FLAGS)"
+	@$(MAKE) all BUILD=$(BUILD)-sanitized \
+	  CMAKE_FLAGS="-DGPUTALLY_TESTS=ON -DGPUTALLY_SANITIZE=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O2 -g1' $(CMAKE_FLAGS)"
 
 # It borrows the Python environments of the plain build.
 test-sanitized: sanitized

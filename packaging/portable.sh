@@ -41,7 +41,7 @@ build() {
   env -u CFLAGS -u CXXFLAGS -u LDFLAGS PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR="$libraries/lib/pkgconfig:$lz4/lib/pkgconfig" \
     cmake -S "$source" -B "$folder/build" --log-level=WARNING -DGPUTALLY_PORTABLE=ON -DGPUTALLY_HELPERS=$helpers \
     -DCMAKE_C_COMPILER="$compiler-gcc" -DCMAKE_CXX_COMPILER="$compiler-g++" -DPKG_CONFIG_USE_CMAKE_PREFIX_PATH=OFF \
-    "$@"
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" "$@" # without -g, as the tree is stripped
   cmake --build "$folder/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
   rm -rf "$tree"
   cmake --install "$folder/build" --prefix "$tree" --strip >/dev/null

@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,12 @@ from harness import Builder, gputally, needs_gpu
 def pytest_configure(config):
     """TEST_RESULTS names a JUnit file. In PYTEST_ADDOPTS, the option would also reach the pytests that tests start."""
     config.option.xmlpath = config.option.xmlpath or os.environ.get("TEST_RESULTS")
+
+
+def pytest_sessionstart():
+    """A shell script's background job starts with SIGINT ignored, and would pass that on to the tests of Ctrl-C."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

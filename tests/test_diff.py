@@ -109,7 +109,8 @@ def test_what_was_not_checked_is_not_fixed(version, diff, main):
     version("old", OLD)
     version("new", OLD.replace("{ first(); }", f"{{ {main} }}"))
     outcome = diff("old/rec", "new/rec")
-    assert (outcome.status, outcome.report["changes"], len(outcome.report["unknown"])) == (24, [], 3)
+    assert (outcome.status, changes(outcome)) == (24, [("unseen", name) for name in "abc"])
+    assert outcome.report["unknown"] == outcome.report["changes"]
 
 
 @pytest.mark.parametrize(
@@ -122,8 +123,8 @@ def test_what_was_not_checked_is_not_fixed(version, diff, main):
 )
 def test_a_finding_is_not_fixed_by_turning_its_check_off(diff, name):
     outcome = diff(TESTS / "recordings" / name, TESTS / "recordings/cuda_resources.pool_released")
-    fixed, unknown = ({entry["finding"]["kind"] for entry in outcome.report[part]} for part in ("changes", "unknown"))
-    assert (fixed - {"bad-release"}, bool(unknown)) == (set(), True)
+    fixed = {entry["finding"]["kind"] for entry in outcome.report["changes"] if entry["change"] == "fixed"}
+    assert (fixed - {"bad-release"}, bool(outcome.report["unknown"])) == (set(), True)
 
 
 def test_a_report_whose_numbers_became_text(version, diff, tmp_path):

@@ -1,5 +1,6 @@
 """`doctor` alone, over stand-in drivers and machines."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -65,6 +66,12 @@ def test_a_gpu_without_its_module(doctor):
 def test_a_missing_device_file(doctor):
     (finding,) = doctor(files={"dev/nvidia-uvm": None}, STAND_IN_INIT="100", CUDA_VISIBLE_DEVICES="0").findings
     assert "/dev/nvidia-uvm is missing" in finding["message"]
+
+
+def test_a_finding_about_the_machine_has_a_location_in_sarif(doctor, tmp_path):
+    doctor("--sarif", "d.sarif", STAND_IN_INIT="100", CUDA_VISIBLE_DEVICES="")
+    results = json.loads((tmp_path / "d.sarif").read_text())["runs"][0]["results"]
+    assert {result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for result in results} == {"."}
 
 
 def test_hidden_devices(doctor):

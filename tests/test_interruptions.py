@@ -27,6 +27,7 @@ def restless(build):
 
 def assert_honest(report, context):
     assert report["complete"] is False, context
+    assert (report["verdict"], report["passed"]) == ("unchecked", False), context
     assert report["unchecked"], context
     assert [finding for finding in report["findings"] if finding["severity"] != "note"] == [], context
 
@@ -84,6 +85,30 @@ def test_gputally_is_killed_with_it(restless, report, tmp_path):
         assert_honest(outcome.report, context + outcome.errors)
         allocations += outcome.report["checked"]["allocations"]
     assert allocations > 100
+
+
+# The shell hides how the program ended. It prints the number of the process to be killed.
+VICTIM = 'sh -c \'echo $$ >&2; exec "$@"\' - "$1" "$2" "$3"'
+HIDING_PLACES = {
+    "in a child": f"{VICTIM}; true",
+    "behind a pipe": f"{VICTIM} | cat",
+    "as one rank": f'export WORLD_SIZE=3; for r in 0 2; do RANK=$r "$1" 1 "$3" & done; RANK=1 {VICTIM}; wait',
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_a_death_that_the_shell_hides_is_no_pass(restless, tmp_path, place):
+    moments = random.Random(os.environ.get("KILL_SEED", "1"))
+    command = [GPUTALLY, "sh", "-c", HIDING_PLACES[place], "-"]
+    for _ in range(KILLS // 2):
+        with subprocess.Popen([*command, *restless(10**9)], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as tool:
+            victim = int(tool.stderr.readline())
+            time.sleep(10 ** moments.uniform(-3.5, -0.7))
+            os.kill(victim, signal.SIGKILL)
+            errors = tool.communicate(timeout=120)[1].decode()
+        assert tool.returncode == 24, errors
+        whole = subprocess.run([*command, *restless(1)], capture_output=True, text=True, timeout=120)
+        assert whole.returncode == 0, whole.stderr
 
 
 def test_job_is_killed_between_two_programs(run, report, restless):

@@ -67,7 +67,8 @@ NVTX = TESTS / "scenarios/nvtx.c"
 @pytest.mark.parametrize("case", re.findall(r"^CASE\((\w+)", NVTX.read_text(), re.M))
 def test_nvtx(build, run, case):
     program = build(NVTX, f"{OPENACC} -isystem {toolkit()}/include -ldl")
-    outcome = run("--scope", "run*", "--step", "frame", program, case)
+    options = {"steps": ["--step", "frame"], "heap_reset": []}.get(case, ["--scope", "run*"])
+    outcome = run(*options, program, case)
     assert not list(problems(NVTX, case, outcome)), outcome.errors
     assert run(program, case).kinds == (["leak"] if case == "region_leaked" else [])
 

@@ -7,6 +7,7 @@
   // unchecked(CASE): TEXT             an entry in `unchecked`
   // options(CASE): FLAGS              for gputally run; without (CASE), for every case
   // may-die(CASE)                     the program need not get to its end
+  // no-pass(CASE)                     something goes unchecked, so that the status is 24
   // host-only(CASE)                   it is left out of the builds for a GPU
 
 A case must give no other error or warning. With KEEP_RECORDINGS=FOLDER, the recordings of the GPU cases are
@@ -82,9 +83,14 @@ def problems(source, case, outcome):
     if counts["checked_launches"] not in (None, counts["launches"]) and f"unchecked({case})" not in source.read_text():
         yield f"only {counts['checked_launches']} of {counts['launches']} launches were checked"
     has_error = any(finding["severity"] == "error" for finding in outcome.findings)
-    if outcome.report["verdict"] != ("errors" if has_error else "clean"):
+    status, verdict = 0, "clean"
+    if has_error:
+        status, verdict = 23, "errors"
+    elif f"no-pass({case})" in source.read_text():
+        status, verdict = 24, "unchecked"
+    if outcome.report["verdict"] != verdict:
         yield f"verdict {outcome.report['verdict']}"
-    ended_well = outcome.report["complete"] and outcome.status == (23 if has_error else 0)
+    ended_well = outcome.report["complete"] and outcome.status == status
     if not ended_well and f"may-die({case})" not in source.read_text():
         yield f"exit status {outcome.status}, complete {outcome.report['complete']}"
 

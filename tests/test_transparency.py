@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import GPUTALLY, OPENACC, TESTS
+from harness import GPUTALLY, OPENACC, TESTS, line_of
 
 HABITS = "programs/habits.c"
 WITH_LOADER = f"{OPENACC} -D_GNU_SOURCE -Wl,-z,now -ldl"
@@ -143,6 +143,19 @@ def test_sanitizer(build, same, compiler, sanitizer):
     assert same(*fixed, program, "busy_threads", **options).report["checked"]["allocations"] == 20001
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_stale_mapping_is_found_under_clangs_sanitizers(build, run, sanitizer):
+    include = subprocess.check_output(["gcc", "-print-file-name=include"], text=True).strip()
+    source = "programs/one_mapping.c"
+    program = build(source, f"clang-19 -g -O1 -fsanitize={sanitizer} -idirafter {include} -l:libgomp.so.1")
+    fixed = ["setarch", "-R"] if not subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode else []
+    quiet = {"ASAN_OPTIONS": "detect_leaks=0"}
+    assert run(*fixed, program, environment=quiet).status == 0
+    (finding,) = run(*fixed, program, "stale", environment=quiet).findings
+    (freed,) = finding["related"]
+    assert (finding["kind"], freed["location"]["line"]) == ("stale-mapping", line_of(source, "free(array)"))
+
+
 @pytest.mark.parametrize("inner", ["the same", "another"])
 def test_inside_gputally(build, run, tmp_path, inner):
     """The inner one checks its program, and the outer one the rest."""
@@ -151,7 +164,7 @@ def test_inside_gputally(build, run, tmp_path, inner):
     tool, life = tmp_path / "other/bin/gputally" if inner == "another" else GPUTALLY, build("programs/life.c")
     alone = subprocess.run([tool, life, "leak"], cwd=tmp_path, capture_output=True, text=True)
     outcome = run("--quiet", "sh", "-c", f"{life} clean; '{tool}' {life} leak; echo $?")
-    assert (outcome.status, outcome.output, outcome.errors) == (0, "done\n23\n", alone.stderr)
+    assert (outcome.status, outcome.output, outcome.errors) == (24, "done\n23\n", alone.stderr)
     assert outcome.report["checked"]["allocations"] == 1
     assert "life: it ran under a gputally of its own" in outcome.unchecked
 

@@ -29,7 +29,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> None:
     """The recorder must be in the process from its start, so this starts pytest again."""
     was_restarted = os.environ.pop(RESTARTED, None)
-    if not config.getoption("gputally") or running() or hasattr(config, "workerinput"):
+    if not config.getoption("gputally") or hasattr(config, "workerinput"):
+        return
+    if running():
+        if config.getoption("gputally_options") and not was_restarted:
+            raise pytest.UsageError(
+                "--gputally-options would be ignored, as pytest runs under gputally already; give them to gputally"
+            )
         return
     if any(config.getoption(name, None) for name in ("collectonly", "help", "version", "markers", "showfixtures")):
         return

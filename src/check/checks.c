@@ -13,7 +13,7 @@ static check *const checks[] = {check_startup,  check_kernels,  check_transfers,
                                 check_growth,   check_coverage};
 
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs) {
-  *findings = (struct findings){.history = history, .complete = true};
+  *findings = (struct findings){.history = history};
   sites_build(&findings->sites, history, wrapper_globs);
   for (size_t i = 0; i < COUNT_OF(checks); i++)
     LIST_EACH (process, history->processes) checks[i](findings, findings->process = *process);

@@ -13,6 +13,9 @@ check check_startup, check_cufile, check_kernels, check_transfers, check_release
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
 
+// Adds a shortfall for each kind of finding that --fail-on names and the run could not have found.
+void check_named_kinds(struct findings *findings, struct failing failing);
+
 // The finding for a call that failed as the GPU or the driver cannot run the program's kernels.
 struct finding *check_unfit_code(struct findings *findings, const struct process_history *process,
                                  const struct fact *fact, bool was_fatal);

@@ -243,6 +243,7 @@ void findings_conclude(struct findings *findings) {
       text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
   }
   ranks_conclude(findings);
+  if (!findings->saw_activity) findings->shortfalls |= shortfall_bit(SHORTFALL_NO_ACTIVITY);
   LIST_SORT(findings->all, worst_first);
   table_free(&findings->by_place, NULL);
   table_free(&findings->redirected, NULL);
@@ -255,9 +256,9 @@ size_t findings_count(const struct findings *findings, enum severity severity) {
   return count;
 }
 
-const char *findings_verdict(const struct findings *findings) {
-  if (findings_count(findings, SEVERITY_ERROR)) return "errors";
-  return findings->saw_activity && !findings->events_lost ? "clean" : "unchecked";
+bool findings_are_complete(const struct findings *findings) {
+  return !(findings->shortfalls &
+           (shortfall_bit(SHORTFALL_CUT_SHORT) | shortfall_bit(SHORTFALL_EVENTS_LOST)));
 }
 
 void finding_free(struct finding *finding) {

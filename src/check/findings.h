@@ -16,6 +16,12 @@ enum kind {
   KIND_COUNT
 };
 
+// A bit for each kind that nothing but --kernels finds.
+enum {
+  KINDS_OF_KERNEL_CHECKS = 1 << KIND_MISALIGNED_ACCESS | 1 << KIND_UNINITIALIZED_READ |
+                           1 << KIND_BARRIER_MISUSE | 1 << KIND_UNUSED_MEMORY
+};
+
 // One way in which the program came to a finding's location.
 struct call_path {
   const struct site *site;
@@ -35,8 +41,16 @@ struct rate {
   enum clock clock;
 };
 
-// Against a baseline. Of one that is gone, it is unknown if the new run could not have shown it.
-enum change { CHANGE_NOT_COMPARED, CHANGE_NEW, CHANGE_WORSE, CHANGE_FIXED, CHANGE_UNKNOWN, CHANGE_UNCHANGED };
+// Against a baseline. One that is gone is unseen if the new run could not have shown it.
+enum change {
+  CHANGE_NOT_COMPARED,
+  CHANGE_NEW,
+  CHANGE_WORSE,
+  CHANGE_FIXED,
+  CHANGE_UNSEEN,
+  CHANGE_SUPPRESSED,
+  CHANGE_UNCHANGED
+};
 
 struct rank_share {
   uint32_t rank;
@@ -97,7 +111,7 @@ struct findings {
   uint32_t rank_count, missing_ranks; // of the largest job, or 0
   struct words outliers;
   char *summary; // what was checked, where that is not a run
-  bool complete, events_lost, saw_activity;
+  bool saw_activity;
 };
 
 const char *kind_name(enum kind kind);
@@ -158,7 +172,9 @@ void findings_observe(struct findings *findings, const char *subject, const char
 void findings_conclude(struct findings *findings);
 
 size_t findings_count(const struct findings *findings, enum severity severity);
-const char *findings_verdict(const struct findings *findings);
+
+// Whether every process got to its end with all its events on record.
+bool findings_are_complete(const struct findings *findings);
 
 void finding_free(struct finding *finding);
 void findings_free(struct findings *findings);

@@ -114,8 +114,8 @@ static void note_missing(struct findings *findings, const rank_list *present) {
       LIST_ADD(missing)->rank = rank;
   findings->missing_ranks = (uint32_t)missing.count;
   if (missing.count)
-    findings_add_unchecked(
-        findings, listed(&missing),
+    findings_add_shortfall(
+        findings, SHORTFALL_RANKS, listed(&missing),
         text_copy("no GPU activity of theirs is recorded here; for one report on a whole job, "
                   "run every rank under gputally with the same -o folder"));
   free(missing.items);

@@ -184,7 +184,7 @@ static bool was_asked_for(const struct history *history, const char *glob) {
 static void add_limits_of_pretence(struct findings *findings, const struct startup *startup) {
   struct phrase wanted = release_name(startup->pretended);
   if (startup->release && startup->release < startup->pretended)
-    findings_add_unchecked(findings, text_format("a driver for CUDA %s", wanted.text),
+    findings_add_shortfall(findings, SHORTFALL_CHECK, text_format("a driver for CUDA %s", wanted.text),
                            text_format("the one here is for CUDA %s, and --driver cannot make it newer",
                                        release_name(startup->release).text));
   else if (startup->pretended)
@@ -196,7 +196,7 @@ static void add_limits_of_pretence(struct findings *findings, const struct start
   words_split(&globs, startup->hidden, "\n");
   LIST_EACH (glob, globs)
     if (**glob && !was_asked_for(findings->history, *glob))
-      findings_add_unchecked(findings, text_format("--hide-symbol %s", *glob),
+      findings_add_shortfall(findings, SHORTFALL_CHECK, text_format("--hide-symbol %s", *glob),
                              text_copy("nothing looked up a function of that name"));
   words_free(&globs);
 }

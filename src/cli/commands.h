@@ -10,6 +10,7 @@
 // What the user asked for, with the files that that names.
 struct request {
   const struct options *options;
+  struct outputs outputs;
   struct suppressions suppressions;
   json_t *baseline; // or NULL
   struct trace_file trace;

@@ -4,6 +4,7 @@
 #include "cli/files.h"
 #include "cli/progress.h"
 #include "compare/comparison.h"
+#include "report/outcome.h"
 #include "report/printer.h"
 #include "report/reports.h"
 #include "symbols/symbolise.h"
@@ -12,30 +13,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool write_file(const struct report *report, void (*write)(const struct report *, FILE *),
-                       const char *path, struct error *error) {
-  FILE *out = files_open(path);
-  if (out) write(report, out);
-  return files_close(out, path, error);
-}
-
 // In one piece, so that the reports of processes that share a terminal do not interleave.
-static void write_text(const struct report *report, FILE *out) {
+static bool write_text(const struct report *report, FILE *out, struct error *error) {
   struct string_printer string;
   report_text(report, printer_to_string(&string, report)->out);
   char *text = printer_text(&string);
   fwrite(text, 1, string.bytes, out);
-  fflush(out);
+  bool written = files_flush(out, error);
   free(text);
-}
-
-static int exit_status(const struct options *options, const struct report *report, bool trouble) {
-  const struct findings *findings = report->findings;
-  LIST_EACH (finding, findings->all)
-    if (finding_counts(*finding, options->failing)) return EXIT_FINDINGS;
-  if (trouble || findings->events_lost) return EXIT_TROUBLE;
-  bool is_doubtful = report->comparison && comparison_doubt(report->comparison);
-  return (findings->saw_activity && !is_doubtful) || options->allow_unchecked ? 0 : EXIT_UNCHECKED;
+  return written;
 }
 
 static struct comparison compare_with_baseline(json_t *baseline, const struct report *report) {
@@ -43,7 +29,7 @@ static struct comparison compare_with_baseline(json_t *baseline, const struct re
   struct comparison comparison = comparison_make(baseline, document, report->show_notes);
   json_decref(document);
   LIST_EACH (difference, comparison.all) {
-    if (difference->change == CHANGE_FIXED || difference->change == CHANGE_UNKNOWN) continue;
+    if (change_is_gone(difference->change)) continue;
     struct finding *finding = report->findings->all.items[difference->index];
     finding->change = difference->change;
     finding->worsening = difference->why;
@@ -61,10 +47,16 @@ static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = r
 // already.
 static bool is_another_ranks(const struct request *request, const struct report *report, const char *path) {
   struct stat status;
-  return request->rank_began && !exit_status(request->options, report, false) && !stat(path, &status) &&
-         S_ISREG(status.st_mode) &&
+  return request->rank_began && outcome_is_pass(report) && !stat(path, &status) && S_ISREG(status.st_mode) &&
          (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec >
              request->rank_began;
+}
+
+static bool write_file(const struct request *request, const struct report *report, enum output_file which,
+                       struct error *error) {
+  struct whole_file file = outputs_begin(&request->outputs, which);
+  if (file.out) writers[which](report, file.out);
+  return outputs_commit(&request->outputs, which, &file, error);
 }
 
 static bool write_files(struct request *request, const struct report *report) {
@@ -73,7 +65,7 @@ static bool write_files(struct request *request, const struct report *report) {
   bool troubled = false;
   for (size_t file = 0; file < COUNT_OF(writers); file++)
     if (files[file] && !is_another_ranks(request, report, files[file]) &&
-        !write_file(report, writers[file], files[file], &error))
+        !write_file(request, report, file, &error))
       troubled = complain(&error);
   if (!trace_file_end(&request->trace, report, &error)) troubled = complain(&error);
   if (files[FILE_SUPPRESSIONS] && !suppressions_generate(report->findings, files[FILE_SUPPRESSIONS], &error))
@@ -84,31 +76,33 @@ static bool write_files(struct request *request, const struct report *report) {
 int deliver(struct request *request, struct findings *findings, FILE *text, const struct error *trouble) {
   const struct options *options = request->options;
   suppressions_apply(&request->suppressions, findings);
+  if (options->command != COMMAND_DOCTOR) check_named_kinds(findings, options->failing);
   char *folder = getcwd(NULL, 0), *repository = files_find_repository(folder);
-  struct report report = {findings,
-                          &request->suppressions,
-                          folder,
-                          repository,
-                          GPUTALLY_VERSION,
-                          options->failing,
-                          files_want_colour(text),
-                          options->show_notes,
-                          options->allow_unchecked,
-                          options->profile,
-                          NULL};
+  struct report report = {.findings = findings,
+                          .suppressions = &request->suppressions,
+                          .folder = folder,
+                          .repository = repository,
+                          .version = GPUTALLY_VERSION,
+                          .failing = options->failing,
+                          .colour = files_want_colour(text),
+                          .show_notes = options->show_notes,
+                          .show_arguments = options->show_arguments,
+                          .allows_unchecked = options->allow_unchecked,
+                          .shows_profile = options->profile};
   struct comparison comparison = {0};
   if (request->baseline) {
     comparison = compare_with_baseline(request->baseline, &report);
     report.comparison = &comparison;
   }
-  if (!options->quiet) write_text(&report, text);
-  if (trouble) complain(trouble);
-  bool written = request->writes_text_only || write_files(request, &report);
-  int status = exit_status(options, &report, trouble || !written);
+  struct evidence evidence = outcome_evidence(&report);
+  struct error error;
+  if (!options->quiet && !write_text(&report, text, &error)) evidence.has_trouble = complain(&error);
+  if (trouble) evidence.has_trouble = complain(trouble);
+  if (!request->writes_text_only && !write_files(request, &report)) evidence.has_trouble = true;
   comparison_free(&comparison);
   free(repository);
   free(folder);
-  return status;
+  return verdict_exit_status(evidence);
 }
 
 static bool needs_symbols(const struct history *history) {

@@ -40,34 +40,36 @@ static void write_json(const struct comparison *comparison, FILE *out) {
   write_document(root, out);
 }
 
-static bool write_file(const struct comparison *comparison, void (*write)(const struct comparison *, FILE *),
-                       const char *path) {
-  if (!path) return true;
+static bool write_file(const struct request *request, const struct comparison *comparison,
+                       enum output_file which) {
+  if (!request->options->files[which]) return true;
   struct error error;
-  FILE *out = files_open(path);
-  if (out) write(comparison, out);
-  return files_close(out, path, &error) || !complain(&error);
+  struct whole_file file = outputs_begin(&request->outputs, which);
+  if (file.out && which == FILE_JSON) write_json(comparison, file.out);
+  if (file.out && which == FILE_MARKDOWN) changes_markdown(comparison, file.out);
+  return outputs_commit(&request->outputs, which, &file, &error) || !complain(&error);
 }
 
-static int compare(const struct options *options, json_t *earlier, json_t *later) {
+static int compare(const struct request *request, json_t *earlier, json_t *later) {
+  const struct options *options = request->options;
   struct comparison comparison = comparison_make(earlier, later, options->show_notes);
+  struct evidence evidence = comparison_evidence(&comparison, options->failing);
+  evidence.allows_unchecked = options->allow_unchecked;
   FILE *text = options_count_standard_output(options) ? stderr : stdout;
   if (!options->quiet) changes_text(&comparison, &(struct printer){NULL, text, files_want_colour(text)});
-  bool written = write_file(&comparison, write_json, options->files[FILE_JSON]);
-  written &= write_file(&comparison, changes_markdown, options->files[FILE_MARKDOWN]);
-  int status = comparison_fails(&comparison, options->failing)              ? EXIT_FINDINGS
-               : !written                                                   ? EXIT_TROUBLE
-               : comparison_doubt(&comparison) && !options->allow_unchecked ? EXIT_UNCHECKED
-                                                                            : 0;
+  struct error error;
+  if (!files_flush(text, &error)) evidence.has_trouble = complain(&error);
+  if (!write_file(request, &comparison, FILE_JSON)) evidence.has_trouble = true;
+  if (!write_file(request, &comparison, FILE_MARKDOWN)) evidence.has_trouble = true;
   comparison_free(&comparison);
-  return status;
+  return verdict_exit_status(evidence);
 }
 
 int command_diff(struct request *request) {
   struct error error;
   json_t *earlier = read_for_comparison(request, request->options->operands[0], &error);
   json_t *later = earlier ? read_for_comparison(request, request->options->operands[1], &error) : NULL;
-  int status = later ? compare(request->options, earlier, later) : complain(&error);
+  int status = later ? compare(request, earlier, later) : complain(&error);
   json_decref(earlier);
   json_decref(later);
   return status;

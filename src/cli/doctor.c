@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
 #include "cli/launch.h"
 
 #include <stdlib.h>
@@ -12,18 +13,11 @@
 
 // A bare name that is not in this folder may be a program on PATH.
 static char *find_operand(const char *operand) {
-  struct words folders = {0};
-  if (!strchr(operand, '/') && access(operand, F_OK) && strcmp(operand, "-") != 0)
-    words_split(&folders, getenv("PATH"), ":");
-  char *path = NULL;
-  for (size_t i = 0; !path && i < folders.count; i++) {
-    path = text_format("%s/%s", folders.items[i], operand);
-    if (binary_has_magic(path)) break;
-    free(path);
-    path = NULL;
-  }
-  words_free(&folders);
-  return path ? path : text_copy(operand);
+  bool is_here = !access(operand, F_OK) || !strcmp(operand, "-");
+  char *program = is_here ? NULL : inputs_find_program(operand);
+  if (program && binary_has_magic(program)) return program;
+  free(program);
+  return text_copy(operand);
 }
 
 static bool examine(struct doctor *doctor, const char *operand, struct error *error) {
@@ -43,7 +37,7 @@ static bool examine(struct doctor *doctor, const char *operand, struct error *er
 
 // cuFile makes its log even when it has nothing to write.
 static void examine_log_here(struct doctor *doctor) {
-  const char *named = getenv("CUFILE_LOGFILE_PATH"), *path = named && *named ? named : "./cufile.log";
+  const char *path = inputs_default_log();
   struct stat status;
   struct error error;
   if (!stat(path, &status) && S_ISREG(status.st_mode) && status.st_size &&
@@ -58,7 +52,7 @@ int command_doctor(struct request *request) {
   if (!folder) return complain(&error);
   char *helper = text_format("%s/" PROBE_FILE_NAME, folder);
   static const struct history no_run;
-  struct findings findings = {.history = &no_run, .complete = true};
+  struct findings findings = {.history = &no_run};
   struct doctor doctor = {&findings, helper, options->timeout, .pretended = options->driver};
   bool troubled = false;
   if (!options->operands[0]) {

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +21,37 @@ bool files_close(FILE *out, const char *path, struct error *error) {
   int cause = errno;
   if (out && out != stdout && fclose(out) && written) written = false, cause = errno;
   return written || error_set(error, "cannot write %s: %s", path, strerror(cause));
+}
+
+void files_fill_closed_streams(void) {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", O_CLOEXEC | (stream == STDERR_FILENO ? O_WRONLY : O_RDONLY));
+}
+
+static bool is_among(int file, const int *kept) {
+  for (; *kept >= 0; kept++)
+    if (*kept == file) return true;
+  return false;
+}
+
+void files_let_go(const int *kept) {
+  int nothing = open("/dev/null", O_RDWR);
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  DIR *files = opendir("/proc/self/fd");
+  for (struct dirent *entry; files && (entry = readdir(files));) {
+    int file = (int)strtol(entry->d_name, NULL, 10);
+    if (file > STDERR_FILENO && !is_among(file, kept) && file != dirfd(files)) close(file);
+  }
+  if (files) closedir(files);
+}
+
+bool files_flush(FILE *stream, struct error *error) {
+  if (!fflush(stream) && !ferror(stream)) return true;
+  clearerr(stream);
+  return error_set(error, "cannot write standard %s: %s", stream == stdout ? "output" : "error",
+                   strerror(errno));
 }
 
 char *files_find_repository(const char *folder) {

@@ -3,11 +3,11 @@
 #include "cli/completion.h"
 #include "cli/files.h"
 #include "cli/option_table.h"
+#include "cli/signals.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 void memory_exhausted(void) {
@@ -16,25 +16,12 @@ void memory_exhausted(void) {
 }
 
 int complain(const struct error *error) {
+  if (signals_pipe_is_broken() && strstr(error->message, strerror(EPIPE)))
+    return EXIT_TROUBLE; // as in `| head`
   char *safe = text_escaped(error->message, true);
   fprintf(stderr, "gputally: error: %s\n", safe);
   free(safe);
   return EXIT_TROUBLE;
-}
-
-// Finding out after an hour's run that the report cannot be written would lose the hour.
-static bool can_write(const char *path, const struct options *options, struct error *error) {
-  if (!path || !strcmp(path, "-")) return true;
-  int length = (int)(text_file_name(path) - path);
-  char *folder = text_format("%.*s.", length, path);
-  struct stat status;
-  bool exists = !stat(path, &status),
-       in_output = options->output && !strncmp(path, options->output, strlen(options->output));
-  errno = EISDIR;
-  bool good = exists ? !S_ISDIR(status.st_mode) && !access(path, W_OK) : in_output || !access(folder, W_OK);
-  if (!good) error_set(error, "cannot write %s: %s", path, strerror(errno));
-  free(folder);
-  return good;
 }
 
 // The program is to get the variable, but libdw must not see it.
@@ -52,7 +39,7 @@ static int describe_self(const struct options *options) {
   if (options->command == COMMAND_VERSION) puts("gputally " GPUTALLY_VERSION);
   if (options->command == COMMAND_COMPLETE) completion_write(stdout, options->operands);
   struct error error;
-  return files_close(stdout, "standard output", &error) ? 0 : complain(&error);
+  return files_flush(stdout, &error) ? 0 : complain(&error);
 }
 
 static int dispatch(struct request *request) {
@@ -66,20 +53,32 @@ static int dispatch(struct request *request) {
   struct error error;
   LIST_EACH (path, options->suppressions)
     if (!suppressions_read(&request->suppressions, *path, &error)) return complain(&error);
-  for (enum output_file file = 0; file < FILE_COUNT; file++)
-    if (!can_write(options->files[file], options, &error)) return complain(&error);
+  if (!outputs_check(&request->outputs, &error)) return complain(&error);
   if (options->command != COMMAND_RUN && !options->debuginfod) unsetenv("DEBUGINFOD_URLS");
   if (options->baseline && !(request->baseline = read_baseline(request, &error))) return complain(&error);
   return commands[options->command](request);
 }
 
+// Without its operands, `gputally report --json old.json` was more likely meant to read that file.
+static bool was_meant_to_write(const struct options *options) {
+  bool needs_operands = options->command == COMMAND_REPORT || options->command == COMMAND_DIFF;
+  return options->command < COMMAND_HELP && (options->operands[0] || !needs_operands);
+}
+
 int main(int argc, char **argv) {
+  files_fill_closed_streams();
   struct options options;
-  struct request request = {.options = &options};
+  struct request request = {.options = &options, .outputs.options = &options};
   struct error error;
-  int status = options_parse(&options, argc, argv, &error) ? dispatch(&request) : complain(&error);
+  bool is_understood = options_parse(&options, argc, argv, &error);
+  if (was_meant_to_write(&options)) outputs_clear(&request.outputs);
+  // A run and a validation start other programs, and see to signals themselves.
+  bool only_reports = options.command != COMMAND_RUN && options.command != COMMAND_VALIDATE;
+  if (only_reports) signals_defer_write_failures();
+  int status = is_understood ? dispatch(&request) : complain(&error);
   json_decref(request.baseline);
   suppressions_free(&request.suppressions);
   options_free(&options);
+  if (only_reports && signals_pipe_is_broken()) signals_die_by(SIGPIPE);
   return status;
 }

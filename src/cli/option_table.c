@@ -67,7 +67,7 @@ void option_table_write_help(FILE *out) {
 #undef OPTION
 #undef HEADING
   fputs("\nExit status\n"
-        "  the program's own if it failed, 23 for findings, 24 if nothing was checked,\n"
+        "  the program's own if it failed, 23 for findings, 24 if the run was not checked,\n"
         "  125 if gputally could not do its job, 126 or 127 if the program could not be run\n",
         out);
 }

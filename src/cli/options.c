@@ -70,11 +70,6 @@ static bool check_validate(const struct options *options, struct error *error) {
 }
 
 static bool check_operands(const struct options *options, struct error *error) {
-  for (enum output_file file = 0; file < FILE_COUNT; file++)
-    for (enum output_file earlier = 0; options->files[file] && earlier < file; earlier++)
-      if (options->files[earlier] && !strcmp(options->files[earlier], options->files[file]) &&
-          strcmp(options->files[file], "/dev/null") != 0)
-        return error_set(error, "two reports cannot both be written to %s", options->files[file]);
   char *const *operands = options->operands;
   switch (options->command) {
   case COMMAND_RUN:
@@ -139,6 +134,12 @@ static bool is_harmless(const struct option_row *row, enum command command) {
   return row == &option_rows[OPTION_API_ERRORS] && command != COMMAND_VALIDATE && !strcmp(optarg, "driver");
 }
 
+// As in "--json --quiet", where the file's name was forgotten or came from an empty variable.
+static bool takes_option_for_file(const struct option_row *row, const char *written) {
+  bool names_file = row->offer == OFFER_FILE || row->offer == OFFER_FOLDER;
+  return names_file && !strchr(written, '=') && optarg[0] == '-' && optarg[1];
+}
+
 static bool read_options(struct options *options, int argc, char **argv, struct error *error) {
   struct option long_options[OPTION_COUNT + 1] = {0};
   for (int i = 0; i < OPTION_COUNT; i++)
@@ -148,18 +149,28 @@ static bool read_options(struct options *options, int argc, char **argv, struct 
   // The program's own options must stay its own, but the other commands' may come anywhere.
   const char *short_options = command == COMMAND_RUN ? "+:o:h" : ":o:h";
   const struct option_row *misplaced = NULL;
+  // It reads on after a mistake, since even then the command must know its inputs and outputs.
+  bool is_good = true;
+  struct error later_error;
   opterr = optind = 0;
   for (int code; (code = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
     int at = optind - (optarg == argv[optind - 1] ? 2 : 1);
     const struct option_row *row = row_of(code, argv[at]);
-    if (!row) return refuse_unknown(code, argv[at], argv[at + 1], error);
-    if (!option_suits(row, command) && !is_harmless(row, command))
-      misplaced = misplaced ? misplaced : row;
-    else if (!apply(options, row - option_rows, error))
-      return false;
+    struct error *its_error = is_good ? error : &later_error;
+    if (!row)
+      is_good &= refuse_unknown(code, argv[at], argv[at + 1], its_error);
+    else if (takes_option_for_file(row, argv[at]))
+      is_good &=
+          error_set(its_error, "--%s needs a name, and %s is an option; for a file of that name write ./%s",
+                    row->name, optarg, optarg);
+    else if (option_suits(row, command) || is_harmless(row, command))
+      is_good &= apply(options, row - option_rows, its_error);
+    else if (!misplaced)
+      misplaced = row;
   }
   options->operands = argv + optind;
-  return !misplaced || options->command != command || refuse_misplaced(misplaced, command, error);
+  return is_good &&
+         (!misplaced || options->command != command || refuse_misplaced(misplaced, command, error));
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {

@@ -21,7 +21,7 @@ bool read_recordings(char *const *paths, const struct words *runs, struct histor
 int report_on_recordings(struct request *request, char *const *paths, const struct words *runs, FILE *text) {
   struct history history = {0};
   struct error error;
-  trace_file_begin(&request->trace, request->options->files[FILE_TRACE], 0, &history);
+  trace_file_begin(&request->trace, &request->outputs, 0, &history);
   bool good = read_recordings(paths, runs, &history, &error);
   int status = good || history.processes.count ? conclude(request, &history, text, good ? NULL : &error)
                                                : complain(&error);

@@ -1,16 +1,20 @@
 #include "cli/signals.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "check/verdict.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WITNESS_PATIENCE_NS = 5 * 1000 * 1000 };
+enum { WITNESS_PATIENCE_NS = 5 * 1000 * 1000, GRACE_SECONDS = 1, GRACE_STEP_NS = 10 * 1000 * 1000 };
+
+// Those that came while the program ran.
+static sigset_t seen_signals;
 
 // Job control's signals are not among them: they stop us together with the program, as the shell expects.
 static sigset_t relayed_signals(void) {
@@ -20,6 +24,13 @@ static sigset_t relayed_signals(void) {
   sigemptyset(&set);
   for (size_t i = 0; i < COUNT_OF(numbers); i++) sigaddset(&set, numbers[i]);
   for (int number = SIGRTMIN; number <= SIGRTMAX; number++) sigaddset(&set, number);
+  return set;
+}
+
+static sigset_t only(int number) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, number);
   return set;
 }
 
@@ -42,9 +53,7 @@ static _Noreturn void be_witness(int line) {
   prctl(PR_SET_NAME, "signal-witness");
   memset(program_invocation_name, ' ', strlen(program_invocation_name));
   for (int number; read(line, &number, sizeof number) == sizeof number;) {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number);
+    sigset_t one = only(number);
     bool got_it = sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = WITNESS_PATIENCE_NS}) == number;
     if (write(line, &got_it, sizeof got_it) < 0) break;
   }
@@ -69,6 +78,7 @@ int signals_await_program(pid_t program) {
   while (waitpid(program, &status, WNOHANG) != program) {
     siginfo_t signal;
     if (sigwaitinfo(&relayed, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+    sigaddset(&seen_signals, signal.si_signo);
     bool already_there = (went_to_group(line[0], signal.si_signo) || signal.si_code == SI_KERNEL) &&
                          getpgid(program) == getpgrp();
     // An alarm that was set before we started, and a hang-up for the leader, come from the kernel to us
@@ -78,17 +88,54 @@ int signals_await_program(pid_t program) {
       already_there = false;
     if (!already_there && signal.si_pid != program) kill(program, signal.si_signo);
   }
+  if (WIFSIGNALED(status)) sigaddset(&seen_signals, WTERMSIG(status));
   close(line[0]);
   if (witness > 0) waitpid(witness, NULL, 0);
   return status;
 }
 
-// Whatever ended the program must not end its report, but a further Ctrl-C does.
-int signals_await_analyst(pid_t analyst) {
+// Under nohup, or in a script's background, some of these were ignored before we started.
+static bool asks_to_end(int number) {
+  struct sigaction action;
+  return (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) &&
+         !sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN;
+}
+
+// Whatever ended the program must not end its report, but a further signal does. Launchers and batch systems
+// repeat theirs, so an analysis that is nearly done gets a moment to finish.
+int signals_await_analyst(pid_t analyst, int *request) {
+  while (sigtimedwait(&seen_signals, NULL, &(struct timespec){0}) > 0) continue;
   sigset_t relayed = relayed_signals();
   int status;
-  while (sigtimedwait(&relayed, NULL, &(struct timespec){0}) > 0) continue;
-  while (waitpid(analyst, &status, WNOHANG) != analyst)
-    if (sigwaitinfo(&relayed, NULL) == SIGINT) kill(analyst, SIGKILL);
+  double deadline = 0;
+  *request = 0;
+  while (waitpid(analyst, &status, WNOHANG) != analyst) {
+    int number = *request ? sigtimedwait(&relayed, NULL, &(struct timespec){.tv_nsec = GRACE_STEP_NS})
+                          : sigwaitinfo(&relayed, NULL);
+    if (!*request && asks_to_end(number)) {
+      *request = number;
+      deadline = clock_seconds() + (number == SIGINT ? 0 : GRACE_SECONDS);
+    }
+    if (*request && clock_seconds() >= deadline) kill(analyst, SIGKILL);
+  }
   return status;
+}
+
+void signals_die_by(int number) {
+  sigset_t set = only(number);
+  signal(number, SIG_DFL);
+  sigprocmask(SIG_UNBLOCK, &set, NULL);
+  raise(number);
+  _exit(EXIT_BY_SIGNAL + number); // the first process of a container is deaf to its own signals
+}
+
+void signals_defer_write_failures(void) {
+  sigset_t set = only(SIGPIPE);
+  sigaddset(&set, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+bool signals_pipe_is_broken(void) {
+  sigset_t pending;
+  return !sigpending(&pending) && sigismember(&pending, SIGPIPE);
 }

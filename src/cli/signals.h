@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 // What gputally itself was started with, and the program must get too.
@@ -16,4 +17,13 @@ void signals_hand_back(const struct inherited_signals *inherited);
 
 // Both return the wait status.
 int signals_await_program(pid_t program);
-int signals_await_analyst(pid_t analyst);
+// `*request` gets the signal that asked gputally to end meanwhile, or 0.
+int signals_await_analyst(pid_t analyst, int *request);
+
+// Ends gputally by a signal. Only so does a shell know that Ctrl-C was not handled, and leave its loop.
+_Noreturn void signals_die_by(int number);
+
+// Turns SIGPIPE and SIGXFSZ into failed writes, so that one output's failure does not cost the others.
+void signals_defer_write_failures(void);
+// Whether a SIGPIPE is waiting.
+bool signals_pipe_is_broken(void);

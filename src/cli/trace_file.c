@@ -1,28 +1,12 @@
 #include "cli/trace_file.h"
 
-#include "cli/files.h"
-
-#include <errno.h>
-#include <string.h>
-
-// Standard output gets it only at the end, as the program writes there too.
-void trace_file_begin(struct trace_file *file, const char *path, uint64_t origin, struct history *history) {
-  if (!path) return;
-  *file = (struct trace_file){path, strcmp(path, "-") ? files_open(path) : tmpfile(), 0, NULL};
-  file->cause = errno;
-  if (file->out) file->trace = trace_begin(file->out, origin);
-  if (file->out) history->watcher = trace_watcher(file->trace);
-}
-
-static FILE *copy_to_standard_output(FILE *held) {
-  char piece[1 << 16];
-  bool is_whole = !fflush(held) && !ferror(held) && !fseek(held, 0, SEEK_SET);
-  for (size_t bytes; is_whole && (bytes = fread(piece, 1, sizeof piece, held));)
-    fwrite(piece, 1, bytes, stdout);
-  int cause = errno;
-  fclose(held);
-  errno = cause;
-  return is_whole ? stdout : NULL;
+void trace_file_begin(struct trace_file *trace, const struct outputs *outputs, uint64_t origin,
+                      struct history *history) {
+  if (!outputs->options->files[FILE_TRACE]) return;
+  *trace = (struct trace_file){.outputs = outputs, .file = outputs_begin(outputs, FILE_TRACE)};
+  if (!trace->file.out) return;
+  trace->trace = trace_begin(trace->file.out, origin);
+  history->watcher = trace_watcher(trace->trace);
 }
 
 static const char *what_is_missing(const struct history *history) {
@@ -36,15 +20,16 @@ static const char *what_is_missing(const struct history *history) {
   return NULL;
 }
 
-bool trace_file_end(struct trace_file *file, const struct report *report, struct error *error) {
-  if (!file->path) return true;
-  if (file->trace) trace_end(file->trace, report);
-  if (!file->out) errno = file->cause;
-  FILE *out = file->out && !strcmp(file->path, "-") ? copy_to_standard_output(file->out) : file->out;
-  const char *missing = report ? what_is_missing(report->findings->history) : NULL;
-  bool is_good =
-      files_close(out, file->path, error) &&
-      (!missing || error_set(error, "the trace in %s lacks calls and kernels: %s", file->path, missing));
-  *file = (struct trace_file){0};
-  return is_good;
+bool trace_file_end(struct trace_file *trace, const struct report *report, struct error *error) {
+  struct trace_file ended = *trace;
+  *trace = (struct trace_file){0};
+  if (ended.trace) trace_end(ended.trace, report);
+  if (!ended.outputs || !report) {
+    whole_file_abandon(&ended.file);
+    return true;
+  }
+  if (!outputs_commit(ended.outputs, FILE_TRACE, &ended.file, error)) return false;
+  const char *missing = what_is_missing(report->findings->history);
+  return !missing ||
+         error_set(error, "the trace in %s lacks calls and kernels: %s", ended.file.path, missing);
 }

@@ -1,17 +1,17 @@
 // The file of --trace, which is written while a history is made.
 #pragma once
 
+#include "cli/outputs.h"
 #include "report/trace.h"
 
 // It starts zeroed, and stays so if no trace is wanted.
 struct trace_file {
-  const char *path;
-  FILE *out;
-  int cause; // why it could not be opened
+  const struct outputs *outputs;
+  struct whole_file file;
   struct trace *trace;
 };
 
-// `path` may be NULL.
-void trace_file_begin(struct trace_file *file, const char *path, uint64_t origin, struct history *history);
-// `report` is NULL if there is none.
-bool trace_file_end(struct trace_file *file, const struct report *report, struct error *error);
+void trace_file_begin(struct trace_file *trace, const struct outputs *outputs, uint64_t origin,
+                      struct history *history);
+// `report` is NULL if there is none, and then no file is written.
+bool trace_file_end(struct trace_file *trace, const struct report *report, struct error *error);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/launch.h"
+#include "cli/signals.h"
 #include "compare/fields.h"
 #include "system/probe.h"
 #include "validate/marks.h"
@@ -129,12 +130,13 @@ static int sum_up(const struct options *options, struct matrix *matrix, bool *is
   if (*is_finished && !options->quiet)
     put_line(&(struct printer){NULL, stdout, false}, NULL,
              "gputally: ", text_format("summary.md, index.html and summary.json are in %s", options->output));
-  int status = field_is(summary, "verdict", "failed")                                   ? EXIT_FINDINGS
-               : !*is_finished                                                          ? EXIT_TROUBLE
-               : field_is(summary, "verdict", "unchecked") && !options->allow_unchecked ? EXIT_UNCHECKED
-                                                                                        : 0;
+  struct evidence evidence = {.has_failures = field_is(summary, "verdict", "failed"),
+                              .has_trouble = !*is_finished,
+                              .allows_unchecked = options->allow_unchecked};
+  if (field_is(summary, "verdict", "unchecked")) evidence.shortfalls = shortfall_bit(SHORTFALL_CHECK);
+  if (!files_flush(stdout, &error)) evidence.has_trouble = complain(&error);
   json_decref(summary);
-  return status;
+  return verdict_exit_status(evidence);
 }
 
 static int run_matrix(const struct options *options, struct matrix *matrix) {
@@ -209,5 +211,6 @@ int command_validate(struct request *request) {
   int status = plan_read(path, &plan, &error) && check_options(path, &plan, &error) ? validate(options, &plan)
                                                                                     : complain(&error);
   plan_free(&plan);
+  if (status == EXIT_BY_SIGNAL + SIGINT) signals_die_by(SIGINT);
   return status;
 }

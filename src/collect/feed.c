@@ -58,9 +58,12 @@ bool feed_finish(struct feed *feed, struct process_end end, struct error *error)
   if (feed->spool && end.ending != ENDING_EVENTS_LOST && end.ending != ENDING_STILL_RUNNING)
     add_counted_launches(feed);
   if (!replay_has_ended(feed->process))
-    feed_describe(feed,
-                  &(struct description){
-                      DESCRIBE_END, 3, 0, (uint64_t[]){end.ending, (uint64_t)end.code, feed->elapsed}, {0}});
+    feed_describe(feed, &(struct description){
+                            DESCRIBE_END,
+                            4,
+                            0,
+                            (uint64_t[]){end.ending, (uint64_t)end.code, feed->elapsed, feed->is_program},
+                            {0}});
   const struct process_history *outcome = replay_judge(feed->process);
   if (feed->archive || feed->summary || (outcome->facts.all.count && feed->recycling))
     symbolise(&feed->history->code, owner_may_be_user);

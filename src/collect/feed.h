@@ -11,6 +11,7 @@ struct feed {
   struct archive_writer *archive; // may be NULL
   struct archive_writer *summary; // in its place, for feed_finish to write a summary to
   bool recycling;
+  bool is_program;  // gputally started this process itself
   uint64_t elapsed; // for the record of its end, or 0
 };
 

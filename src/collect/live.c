@@ -54,7 +54,7 @@ static void open_spool(struct follower *follower, unsigned number) {
   if (spool)
     follow(follower, number)->feed.spool = spool;
   else
-    control_add_gap(follower->run->folder->control, GAP_NOT_RECORDED, "a process of the program", errno);
+    control_add_gap(follower->run->folder->control, GAP_NOT_RECORDED, UNKNOWN_PROCESS, errno);
   free(path);
 }
 
@@ -146,9 +146,8 @@ static void describe_gaps(const struct control *control, struct feed *feed) {
   if (control->gap_count <= CONTROL_GAP_LIMIT) return;
   feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 0, (uint64_t[]){GAP_TOO_MANY, 0}, {0}});
   if (control->unrecorded)
-    feed_describe(
-        feed, &(struct description){
-                  DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {"a process of the program"}});
+    feed_describe(feed, &(struct description){
+                            DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {UNKNOWN_PROCESS}});
 }
 
 static void note_unused_options(struct control *control) {
@@ -185,6 +184,7 @@ static void finish_program(struct follower *follower) {
     bool knows_better =
         own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
     describe_gaps(control, &process->feed);
+    process->feed.is_program = true;
     finish(follower, process, knows_better ? own : end);
   }
 }

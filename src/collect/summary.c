@@ -240,6 +240,7 @@ void summary_write(const struct process *process, struct archive_writer *archive
   const struct process_history *outcome = process->outcome;
   uint64_t flags = (outcome->sees_runtime_errors ? PROCESS_ALL_API_ERRORS : 0) |
                    (process->history->checks_kernels ? PROCESS_CHECKS_KERNELS : 0) |
+                   (process->history->pretends_device ? PROCESS_PRETENDS_DEVICE : 0) |
                    (outcome->is_timed ? PROCESS_IS_TIMED : 0) |
                    (outcome->is_profiled ? PROCESS_IS_PROFILED : 0);
   uint64_t numbers[] = {outcome->pid, 0, flags, outcome->rank.number, outcome->rank.count};
@@ -255,9 +256,12 @@ void summary_write(const struct process *process, struct archive_writer *archive
   LIST_EACH (fact, outcome->facts.all) put_fact(&writer, *fact);
   if (outcome->story) put_story(&writer, outcome->story);
   put_costs(&writer);
-  put(&writer,
-      (struct description){
-          DESCRIBE_END, 3, 0, (uint64_t[]){outcome->ending, (uint64_t)outcome->code, outcome->elapsed}, {0}});
+  put(&writer, (struct description){DESCRIBE_END,
+                                    4,
+                                    0,
+                                    (uint64_t[]){outcome->ending, (uint64_t)outcome->code, outcome->elapsed,
+                                                 outcome->is_program},
+                                    {0}});
   struct rangemap *maps[] = {&writer.bases, &writer.addresses, &writer.stacks, &writer.calls};
   for (size_t i = 0; i < COUNT_OF(maps); i++) rangemap_free(maps[i], NULL);
 }

@@ -3,48 +3,64 @@
 #include "base/text.h"
 #include "compare/fields.h"
 #include "compare/matching.h"
+#include "compare/visibility.h"
 #include "compare/worsening.h"
 #include "compare/wrappers.h"
-#include "symbols/names.h"
 
 #include <stdlib.h>
 
-static bool is_complete(const json_t *report) { return !json_is_false(json_object_get(report, "complete")); }
-
-const char *comparison_doubt(const struct comparison *comparison) {
-  if (field_is(comparison->later, "verdict", "unchecked"))
-    return "the new run checked nothing, or lost events";
-  if (field_count(comparison->later, "missing_ranks") > field_count(comparison->earlier, "missing_ranks"))
-    return "the new run lacks some of its ranks";
-  return is_complete(comparison->earlier) && !is_complete(comparison->later) ? "the new run is incomplete"
-                                                                             : NULL;
+bool change_is_gone(enum change change) {
+  return change == CHANGE_FIXED || change == CHANGE_UNSEEN || change == CHANGE_SUPPRESSED;
 }
 
-static uint64_t checked(const json_t *report, const char *name) {
-  return field_count(json_object_get(report, "checked"), name);
+char *comparison_doubt(const struct comparison *comparison) {
+  enum shortfall shortfall = shortfall_gravest(visibility_shortfalls(comparison->later));
+  if (shortfall != SHORTFALL_NONE) return text_format("in the new run, %s", shortfall_sentence(shortfall));
+  if (!visibility_newly_fails(comparison->earlier, comparison->later)) return NULL;
+  return text_format("in the new run, %s", field_text(comparison->later, "program_failure"));
 }
 
-static bool lacks_kernel(const json_t *report, const json_t *kernel) {
-  char *bare = names_bare(field_text(kernel, "name")), *what = text_format("kernel %s", bare);
-  bool lacks = false;
-  FIELD_EACH (entry, report, "unchecked") lacks |= field_is(entry, "what", what);
-  free(what);
-  free(bare);
-  return lacks;
+// The report of release 0.1.0 says how many findings each rule hid, but not which.
+static bool hides_unlisted_findings(const json_t *report) {
+  if (json_object_get(report, "suppressed_findings")) return false;
+  FIELD_EACH (rule, report, "suppressed")
+    if (field_count(rule, "findings")) return true;
+  return false;
+}
+
+// For each of the findings, whether the report's suppressions hide its like. Released with free().
+static bool *find_suppressed(const json_t *report, json_t *findings) {
+  json_t *wanted = json_pack("{sO}", "findings", findings);
+  json_t *hidden = json_pack("{sO?}", "findings", json_object_get(report, "suppressed_findings"));
+  bool *is_suppressed = memory_zeroed(json_array_size(findings) + 1);
+  long *matches = matching_find(wanted, hidden);
+  FIELD_EACH (finding, hidden, "findings")
+    if (matches[finding_index] >= 0) is_suppressed[matches[finding_index]] = true;
+  free(matches);
+  json_decref(hidden);
+  json_decref(wanted);
+  return is_suppressed;
 }
 
 // A finding is fixed only if the new run would have shown it.
-static const char *why_not_fixed(const struct comparison *comparison, const json_t *finding) {
-  const json_t *kernel = json_object_get(finding, "kernel"), *later = comparison->later;
-  bool needs_kernels = json_is_object(kernel) || field_is(finding, "kind", "uninitialized-read") ||
-                       field_is(finding, "kind", "unused-memory");
-  if (comparison_doubt(comparison)) return comparison_doubt(comparison);
-  if (needs_kernels && (!checked(later, "checked_launches") || lacks_kernel(later, kernel)))
-    return "the new run did not look inside its kernel";
-  if (field_is(finding, "kind", "api-error") && field_is(comparison->earlier, "api_errors", "all") &&
-      !field_is(later, "api_errors", "all"))
-    return "the new run was made without --api-errors all";
-  return NULL;
+static void add_gone(struct comparison *comparison, json_t *gone) {
+  bool *is_suppressed = find_suppressed(comparison->later, gone);
+  bool may_be_suppressed = hides_unlisted_findings(comparison->later);
+  size_t index;
+  json_t *finding;
+  json_array_foreach (gone, index, finding) {
+    struct difference difference = {CHANGE_SUPPRESSED, finding, index, NULL};
+    if (is_suppressed[index]) {
+      difference.why = text_copy("it is still there, and a suppression hides it");
+    } else {
+      difference.why = may_be_suppressed
+                           ? text_copy("a suppression may hide it")
+                           : visibility_why_unseen(comparison->earlier, comparison->later, finding);
+      difference.change = difference.why ? CHANGE_UNSEEN : CHANGE_FIXED;
+    }
+    *LIST_ADD(comparison->all) = difference;
+  }
+  free(is_suppressed);
 }
 
 static int in_order(const void *left, const void *right) {
@@ -62,7 +78,8 @@ static struct difference difference_of(const struct comparison *comparison, json
   if (!match) return (struct difference){CHANGE_NEW, .finding = finding};
   if (pair >= 0) is_matched[pair] = true;
   json_t *alike = pair < 0 ? wrappers_unwrapped(finding) : json_incref(finding);
-  char *why = worsening_of(match, alike, checked(comparison->later, "threads"));
+  char *why =
+      worsening_of(match, alike, field_count(json_object_get(comparison->later, "checked"), "threads"));
   json_decref(alike);
   json_decref(match);
   return (struct difference){why ? CHANGE_WORSE : CHANGE_UNCHANGED, finding, .why = why};
@@ -81,12 +98,12 @@ struct comparison comparison_make(json_t *earlier, json_t *later, bool with_note
     *difference = difference_of(&comparison, finding, matches[finding_index], is_paired, is_matched);
     difference->index = finding_index;
   }
-  FIELD_EACH (finding, earlier, "findings") {
-    if (is_matched[finding_index] || (field_is(finding, "severity", "note") && !with_notes)) continue;
-    char *why = text_copy(why_not_fixed(&comparison, finding));
-    *LIST_ADD(comparison.all) =
-        (struct difference){why ? CHANGE_UNKNOWN : CHANGE_FIXED, finding, finding_index, why};
-  }
+  json_t *gone = json_array();
+  FIELD_EACH (finding, earlier, "findings")
+    if (!is_matched[finding_index] && (with_notes || !field_is(finding, "severity", "note")))
+      json_array_append(gone, finding);
+  add_gone(&comparison, gone);
+  json_decref(gone);
   free(matches);
   free(is_paired);
   free(is_matched);
@@ -100,7 +117,7 @@ size_t comparison_count(const struct comparison *comparison, enum change change)
   return count;
 }
 
-bool comparison_fails(const struct comparison *comparison, struct failing failing) {
+static bool has_failures(const struct comparison *comparison, struct failing failing) {
   LIST_EACH (difference, comparison->all) {
     const json_t *object = difference->finding;
     struct finding finding = {.severity = severity_named(field_text(object, "severity")),
@@ -111,6 +128,19 @@ bool comparison_fails(const struct comparison *comparison, struct failing failin
       return true;
   }
   return false;
+}
+
+struct evidence comparison_evidence(const struct comparison *comparison, struct failing failing) {
+  const json_t *later = comparison->later;
+  unsigned shortfalls = visibility_shortfalls(later);
+  if (visibility_newly_fails(comparison->earlier, later)) shortfalls |= shortfall_bit(SHORTFALL_CUT_SHORT);
+  bool checks_kernels =
+      json_is_number(json_object_get(json_object_get(later, "checked"), "checked_launches"));
+  if ((failing.kinds & KINDS_OF_KERNEL_CHECKS) && !checks_kernels)
+    shortfalls |= shortfall_bit(SHORTFALL_CHECK);
+  // That events were lost was the run's trouble. To a comparison, the run is one that was cut short.
+  if (shortfalls & shortfall_bit(SHORTFALL_EVENTS_LOST)) shortfalls = shortfall_bit(SHORTFALL_CUT_SHORT);
+  return (struct evidence){.has_failures = has_failures(comparison, failing), .shortfalls = shortfalls};
 }
 
 void comparison_free(struct comparison *comparison) {

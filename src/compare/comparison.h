@@ -8,7 +8,7 @@
 struct difference {
   enum change change;
   json_t *finding; // the later report's, unless it is gone
-  size_t index;    // of `finding` in its report
+  size_t index;    // of `finding` in the later report, or among those that are gone
   char *why;       // it is worse, or cannot be called fixed
 };
 
@@ -22,9 +22,13 @@ struct comparison {
 struct comparison comparison_make(json_t *earlier, json_t *later, bool with_notes);
 size_t comparison_count(const struct comparison *comparison, enum change change);
 
-// Whether a finding that `failing` counts is new or worse.
-bool comparison_fails(const struct comparison *comparison, struct failing failing);
-// Why the later run cannot show that nothing is new, or NULL if it can.
-const char *comparison_doubt(const struct comparison *comparison);
+// Whether the later run lacks the finding, for whatever reason.
+bool change_is_gone(enum change change);
+
+// What decides whether the later run passes against the earlier one.
+struct evidence comparison_evidence(const struct comparison *comparison, struct failing failing);
+
+// Why the later run cannot show that nothing is new, or NULL if it can. Released with free().
+char *comparison_doubt(const struct comparison *comparison);
 
 void comparison_free(struct comparison *comparison);

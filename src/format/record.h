@@ -110,6 +110,11 @@ struct event {
   uint64_t detail;
 };
 
+// Ends each word of a recorded command line, so that a report can tell the program from its arguments.
+#define COMMAND_WORD_END "\x1f"
+// Stands for the command line of a process that could not record its own.
+#define UNKNOWN_PROCESS "a process of the program"
+
 // What events are in a process that has PROCESS_IS_TIMED.
 struct timed_event {
   struct event event;
@@ -151,6 +156,7 @@ enum process_flags {
   PROCESS_CHECKS_KERNELS = 4,
   PROCESS_IS_TIMED = 8,
   PROCESS_IS_PROFILED = 16,
+  PROCESS_PRETENDS_DEVICE = 32,
 };
 
 // How a process's recording ended.

@@ -18,6 +18,7 @@ static bool learn_process(struct process *process, const struct description *des
   process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
   process->history->checks_kernels |= description->numbers[2] & PROCESS_CHECKS_KERNELS;
   process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
+  process->history->pretends_device |= description->numbers[2] & PROCESS_PRETENDS_DEVICE;
   process->outcome->host = table_text(&process->history->code.texts, description->strings[1]);
   process->outcome->is_timed = description->numbers[2] & PROCESS_IS_TIMED;
   process->outcome->is_profiled = description->numbers[2] & PROCESS_IS_PROFILED;
@@ -150,6 +151,7 @@ static bool unexamined_may_use_gpu(const struct gap *gap) {
       if (text_starts_with(gap->what, system_folders[i])) return false;
     return true;
   case GAP_SCRUBBED_ENVIRONMENT:
+    return strcmp(text_file_name(gap->what), "ldconfig") != 0; // Python runs it so
   case GAP_OUT_OF_REACH:
   case GAP_INNER_RUN:
   case GAP_PRIVATE_BINDING:
@@ -175,6 +177,7 @@ static bool learn_end(struct process *process, const struct description *descrip
   process->outcome->ending = (enum ending)description->numbers[0];
   process->outcome->code = (int)description->numbers[1];
   if (description->number_count > 2) process->outcome->elapsed = description->numbers[2];
+  if (description->number_count > 3) process->outcome->is_program = description->numbers[3];
   return process->ended = true;
 }
 

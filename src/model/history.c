@@ -71,6 +71,14 @@ bool history_failed(const struct process_history *process) {
   return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
 }
 
+const struct process_history *history_failed_program(const struct history *history) {
+  LIST_EACH (process, history->processes) {
+    bool exited_in_call = (*process)->ending == ENDING_EXIT_IN_CALL && (*process)->code;
+    if ((*process)->is_program && (history_failed(*process) || exited_in_call)) return *process;
+  }
+  return NULL;
+}
+
 uint64_t history_elapsed(const struct history *history) {
   uint64_t longest = 0;
   LIST_EACH (process, history->processes)

@@ -36,7 +36,9 @@ static inline uint64_t *tally_count(const struct tally *tally, const struct tall
 
 struct process_history {
   uint64_t pid, events;
-  const char *command, *host;
+  const char *command; // as it was recorded, with any secrets in its arguments; see command_line.h
+  const char *host;
+  bool is_program; // the process that gputally started, as opposed to its children
   struct rank rank;
   size_t number;      // from 1, in the order in which the processes were met
   uint64_t elapsed;   // nanoseconds from the start of its run to its end, or 0
@@ -90,7 +92,8 @@ struct history {
   struct sources *sources;                // NULL until there is a process
   LIST(struct process_history *) storied; // those that have a story, the highest peak first
   size_t processes_begun;
-  bool checks_kernels; // some process was run with --kernels
+  bool checks_kernels;  // some process was run with --kernels
+  bool pretends_device; // or with --pretend-device
 };
 
 // NULL if the type is not one that this version knows.
@@ -123,6 +126,9 @@ bool history_ended_normally(const struct process_history *process);
 
 // Whether it ended by a signal, or with a status other than 0.
 bool history_failed(const struct process_history *process);
+
+// The first process that gputally started itself and that failed, or NULL.
+const struct process_history *history_failed_program(const struct history *history);
 
 // The longest time that any of its runs took, in nanoseconds; 0 if that is not known.
 uint64_t history_elapsed(const struct history *history);

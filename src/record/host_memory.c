@@ -166,17 +166,33 @@ static bool program_defines_free(void) {
          symbol->st_shndx != SHN_UNDEF;
 }
 
+static void on_sanitizer_malloc(const void *block, size_t bytes) { (void)block, (void)bytes; }
+static void on_sanitizer_free(const void *block) { notice_free((void *)block, RETURN_SLOT); }
+
+// Clang links its sanitizers, and their allocator, into the program. They offer to tell of each free.
+static bool hook_into_sanitizer(void) {
+  int (*install)(void (*)(const void *, size_t), void (*)(const void *)) =
+      binding_symbol(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
+  usable_size = binding_symbol(RTLD_DEFAULT, "__sanitizer_get_allocated_size");
+  return install && usable_size && sanitizer_owns && install(on_sanitizer_malloc, on_sanitizer_free);
+}
+
+static void find_sizes_of_blocks(void *allocator) {
+  if (program_defines_free()) {
+    if (hook_into_sanitizer()) return;
+    process_note_gap(GAP_HOST_FREES, "the program has an allocator linked into it", 0);
+  }
+  void *measure = binding_symbol(RTLD_NEXT, "malloc_usable_size");
+  usable_size = binding_same_object(measure, allocator) ? measure : NULL;
+  if (!usable_size) process_note_gap(GAP_HOST_FREES, "the allocator has no malloc_usable_size", 0);
+}
+
 static void start_watching(void) {
   int saved = binding_begin_lookups();
   next_free(NULL);
   sanitizer_owns = binding_symbol(RTLD_DEFAULT, "__sanitizer_get_ownership");
-  void *allocator = next_free, *measure = binding_symbol(RTLD_NEXT, "malloc_usable_size");
-  if (program_defines_free())
-    process_note_gap(GAP_HOST_FREES, "the program has an allocator linked into it", 0);
-  if (binding_same_object(measure, allocator))
-    usable_size = measure;
-  else
-    process_note_gap(GAP_HOST_FREES, "the allocator has no malloc_usable_size", 0);
+  void *allocator = next_free;
+  find_sizes_of_blocks(allocator);
   bool bypassed = false;
   for (size_t i = 0; i < DELETE_COUNT; i++) {
     void *function = binding_symbol(RTLD_DEFAULT, deletes[i].name);

@@ -112,8 +112,8 @@ void process_read_command(char *command, size_t size) {
   if (file < 0) return;
   ssize_t length = read(file, command, size - 1);
   close(file);
-  for (ssize_t i = 0; i < length - 1; i++)
-    if (!command[i]) command[i] = ' ';
+  for (ssize_t i = 0; i < length; i++)
+    if (!command[i]) command[i] = *COMMAND_WORD_END;
 }
 
 void process_note_gap(enum gap_reason reason, const char *what, int code) {

@@ -230,6 +230,7 @@ static void describe_process(const struct spool *spool, uint32_t options) {
   uint64_t flags = (spool->generation > 1 ? PROCESS_INHERITS : 0) |
                    (options & RUN_ALL_API_ERRORS ? PROCESS_ALL_API_ERRORS : 0) |
                    (options & RUN_KERNELS ? PROCESS_CHECKS_KERNELS : 0) |
+                   (options & RUN_PRETEND_DEVICE ? PROCESS_PRETENDS_DEVICE : 0) |
                    (options & RUN_TIMED ? PROCESS_IS_TIMED : 0) |
                    (options & RUN_PROFILE ? PROCESS_IS_PROFILED : 0);
   struct rank rank = rank_of_environment();

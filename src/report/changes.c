@@ -14,7 +14,8 @@ static const struct {
 } changes[] = {[CHANGE_NEW] = {"new", RED},
                [CHANGE_WORSE] = {"worse", RED},
                [CHANGE_FIXED] = {"fixed", GREEN},
-               [CHANGE_UNKNOWN] = {"unknown", YELLOW},
+               [CHANGE_UNSEEN] = {"unseen", YELLOW},
+               [CHANGE_SUPPRESSED] = {"suppressed", YELLOW},
                [CHANGE_UNCHANGED] = {"unchanged", DIM}};
 
 const char *changes_word(enum change change) { return changes[change].word; }
@@ -23,7 +24,7 @@ char *changes_counts(const struct comparison *comparison) {
   char *text = NULL;
   for (enum change change = CHANGE_NEW; change <= CHANGE_UNCHANGED; change++) {
     size_t count = comparison_count(comparison, change);
-    if (count || (change != CHANGE_WORSE && change != CHANGE_UNKNOWN))
+    if (count || change == CHANGE_NEW || change == CHANGE_FIXED || change == CHANGE_UNCHANGED)
       text_append(&text, "%s%zu %s", text ? ", " : "", count, changes[change].word);
   }
   text_append(&text, ".");
@@ -93,18 +94,19 @@ static json_t *pair(const struct comparison *comparison, const char *name, const
                    inner ? json_object_get(new, inner) : new);
 }
 
+json_t *changes_entry(const struct difference *difference) {
+  bool is_worse = difference->change == CHANGE_WORSE;
+  return json_pack("{ss so so sO}", "change", changes_word(is_worse ? CHANGE_UNCHANGED : difference->change),
+                   "worse", string(is_worse ? difference->why : NULL), "why",
+                   string(is_worse ? NULL : difference->why), "finding", difference->finding);
+}
+
 json_t *changes_json(const struct comparison *comparison) {
   json_t *list = json_array(), *unknown = json_array();
   LIST_EACH (difference, comparison->all) {
-    enum change change = difference->change;
-    if (change == CHANGE_UNKNOWN)
-      json_array_append_new(
-          unknown, json_pack("{so sO}", "why", string(difference->why), "finding", difference->finding));
-    else
-      json_array_append_new(list,
-                            json_pack("{ss so sO}", "change",
-                                      changes_word(change == CHANGE_WORSE ? CHANGE_UNCHANGED : change),
-                                      "worse", string(difference->why), "finding", difference->finding));
+    json_t *entry = changes_entry(difference);
+    if (difference->change == CHANGE_UNSEEN) json_array_append(unknown, entry);
+    json_array_append_new(list, entry);
   }
   return json_pack("{so so s{so so so}}", "changes", list, "unknown", unknown, "compared", "verdict",
                    pair(comparison, "verdict", NULL), "peak_bytes", pair(comparison, "peak", "bytes"),
@@ -126,21 +128,20 @@ void changes_text(const struct comparison *comparison, struct printer *printer) 
   if (unchanged > MOST_UNCHANGED)
     put_line(printer, DIM, "and ",
              text_format("%zu more unchanged; --json lists them", unchanged - MOST_UNCHANGED));
-  if (comparison_doubt(comparison))
-    put_line(printer, YELLOW, "unchecked: ", text_copy(comparison_doubt(comparison)));
-  bool is_bad = comparison->all.count && comparison->all.items->change <= CHANGE_WORSE;
-  put_line(printer,
-           is_bad                         ? RED
-           : comparison_doubt(comparison) ? YELLOW
-                                          : GREEN,
-           "gputally: ", summary(comparison));
+  char *doubt = comparison_doubt(comparison);
+  const char *colour = doubt ? YELLOW : GREEN;
+  if (comparison_count(comparison, CHANGE_NEW) || comparison_count(comparison, CHANGE_WORSE)) colour = RED;
+  if (doubt) put_line(printer, YELLOW, "unchecked: ", doubt);
+  put_line(printer, colour, "gputally: ", summary(comparison));
 }
 
 void changes_markdown(const struct comparison *comparison, FILE *out) {
   char *counts = changes_counts(comparison), *costs = changes_costs(comparison);
   counts[strlen(counts) - 1] = '\0';
-  fprintf(out, "### gputally: %s\n", counts);
-  if (comparison_doubt(comparison)) fprintf(out, "\nNot checked: %s.\n", comparison_doubt(comparison));
+  char *doubt = comparison_doubt(comparison);
+  fprintf(out, "### gputally: %s%s\n", counts, doubt ? ", but not checked in full" : "");
+  if (doubt) markdown_put_block(out, text_escaped(doubt, true));
+  free(doubt);
   if (costs) fprintf(out, "\n%s\n", costs);
   free(costs);
   free(counts);

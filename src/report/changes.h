@@ -16,6 +16,9 @@ char *changes_place(const json_t *location);
 
 void changes_put_difference(struct printer *printer, const struct difference *difference);
 
+// One item of the JSON list `changes`.
+json_t *changes_entry(const struct difference *difference);
+
 // The fields that `diff` and a run with a baseline share.
 json_t *changes_json(const struct comparison *comparison);
 

@@ -3,6 +3,7 @@
 #include "report/changes.h"
 #include "report/html_data.h"
 #include "report/json_values.h"
+#include "report/outcome.h"
 #include "report/page.h"
 #include "report/profile.h"
 #include "report/wording.h"
@@ -79,26 +80,31 @@ static json_t *fixed(const struct comparison *comparison) {
   return list;
 }
 
-static const char *command(const struct history *history) {
-  const char *first = NULL;
+// The first process that made a recorded call says more than the shell that started it.
+static char *command(const struct report *report) {
+  const struct history *history = report->findings->history;
   LIST_EACH (process, history->processes)
-    if (!first || ((*process)->events && *(*process)->command)) {
-      first = (*process)->command;
-      if ((*process)->events) break;
-    }
-  return first;
+    if ((*process)->events && *(*process)->command) return wording_command(report, *process);
+  return history->processes.count ? wording_command(report, history->processes.items[0]) : NULL;
+}
+
+// The class that gives the page's title its colour.
+static const char *look(const struct report *report) {
+  struct evidence evidence = outcome_evidence(report);
+  if (evidence.has_failures) return verdict_name(VERDICT_ERRORS);
+  bool only_program_failed = verdict_of(evidence) == VERDICT_CLEAN && !outcome_is_pass(report);
+  return verdict_name(only_program_failed ? VERDICT_UNCHECKED : verdict_of(evidence));
 }
 
 void report_html(const struct report *report, FILE *out) {
   const struct findings *findings = report->findings;
   struct html_data data = {report, json_array(), json_array(), .sources = json_array()};
   json_t *root = json_pack(
-      "{ss so ss sb so so sb so so so so so so so so so}", "version", report->version, "command",
-      string(command(findings->history)), "verdict", findings_verdict(findings), "complete",
-      findings->complete, "checked", taken_string(wording_checked(findings)), "elapsed",
-      number(history_elapsed(findings->history)), "showNotes", report->show_notes, "facts", facts(report),
-      "unchecked", unchecked(findings), "fixed", fixed(report->comparison), "findings", html_findings(&data),
-      "memory", html_memory(&data), "profile",
+      "{ss so ss so so so sb so so so so so so so so so}", "version", report->version, "command",
+      taken_string(command(report)), "look", look(report), "headline", taken_string(outcome_headline(report)),
+      "checked", taken_string(wording_checked(report)), "elapsed", number(history_elapsed(findings->history)),
+      "showNotes", report->show_notes, "facts", facts(report), "unchecked", unchecked(findings), "fixed",
+      fixed(report->comparison), "findings", html_findings(&data), "memory", html_memory(&data), "profile",
       profile_is_wanted(report) || findings->history->costs.waste.count ? profile_json(report) : json_null(),
       "frames", data.frames, "stacks", data.stacks, "sources", data.sources);
   page_write(out, "gputally report", root, page_report_script);

@@ -3,6 +3,7 @@
 #include "report/changes.h"
 #include "report/json_values.h"
 #include "report/memory.h"
+#include "report/outcome.h"
 #include "report/profile.h"
 #include "report/wording.h"
 #include "symbols/names.h"
@@ -130,20 +131,21 @@ static json_t *seconds(uint64_t nanoseconds) {
   return nanoseconds ? json_real((double)nanoseconds / 1e9) : json_null();
 }
 
-static json_t *process_object(const struct process_history *process) {
+static json_t *process_object(const struct report *report, const struct process_history *process) {
   static const char *const endings[ENDING_LIMIT] = {"unknown", "exit",          "exec",       "exit-in-call",
                                                     "signal",  "still-running", "events-lost"};
   return json_pack("{so so ss si so so so so so so}", "pid", number(process->pid), "command",
-                   string(process->command), "ending", endings[process->ending], "code", process->code,
-                   "events", number(process->events), "memory", memory_pools_json(process), "rank",
-                   process->rank.count ? number(process->rank.number) : json_null(), "host",
+                   taken_string(wording_command(report, process)), "ending", endings[process->ending], "code",
+                   process->code, "events", number(process->events), "memory", memory_pools_json(process),
+                   "rank", process->rank.count ? number(process->rank.number) : json_null(), "host",
                    string(*process->host ? process->host : NULL), "seconds", seconds(process->elapsed),
                    "peak_bytes", number(memory_total(&process->peak)));
 }
 
-static json_t *processes(const struct history *history) {
+static json_t *processes(const struct report *report) {
   json_t *list = json_array();
-  LIST_EACH (process, history->processes) json_array_append_new(list, process_object(*process));
+  LIST_EACH (process, report->findings->history->processes)
+    json_array_append_new(list, process_object(report, *process));
   return list;
 }
 
@@ -179,21 +181,54 @@ static bool sees_runtime_errors(const struct history *history) {
   return false;
 }
 
+// The options that showed the program another machine than it ran on.
+static json_t *simulated(const struct history *history) {
+  bool older_driver = false, hidden_symbols = false;
+  LIST_EACH (process, history->processes) {
+    const struct startup *startup = &(*process)->startup;
+    older_driver |= startup->pretended != 0;
+    hidden_symbols |= startup->hidden && *startup->hidden;
+  }
+  json_t *options = json_array();
+  if (history->pretends_device) json_array_append_new(options, json_string("--pretend-device"));
+  if (older_driver) json_array_append_new(options, json_string("--driver"));
+  if (hidden_symbols) json_array_append_new(options, json_string("--hide-symbol"));
+  return options;
+}
+
+static json_t *unchecked_object(const struct unchecked *entry) {
+  json_t *hides = json_array();
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+    if (entry->hides >> kind & 1) json_array_append_new(hides, json_string(kind_name(kind)));
+  return json_pack("{so so ss? so}", "what", string(entry->what), "why", string(entry->why), "shortfall",
+                   shortfall_name(entry->shortfall), "hides", hides);
+}
+
+static json_t *shortfall_names(unsigned shortfalls) {
+  json_t *names = json_array();
+  for (enum shortfall shortfall = 0; shortfall < SHORTFALL_COUNT; shortfall++)
+    if (shortfalls & shortfall_bit(shortfall))
+      json_array_append_new(names, json_string(shortfall_name(shortfall)));
+  return names;
+}
+
 json_t *report_json_document(const struct report *report) {
   const struct findings *findings = report->findings;
-  json_t *list = json_array(), *unchecked = json_array(), *suppressed = json_array();
+  json_t *list = json_array(), *hidden = json_array(), *unchecked = json_array(), *suppressed = json_array();
   LIST_EACH (finding, findings->all) json_array_append_new(list, finding_object(report, *finding));
-  LIST_EACH (entry, findings->unchecked)
-    json_array_append_new(unchecked,
-                          json_pack("{so so}", "what", string(entry->what), "why", string(entry->why)));
+  LIST_EACH (finding, findings->suppressed) json_array_append_new(hidden, finding_object(report, *finding));
+  LIST_EACH (entry, findings->unchecked) json_array_append_new(unchecked, unchecked_object(entry));
   LIST_EACH (rule, report->suppressions->rules)
     json_array_append_new(suppressed, json_pack("{so so so so so}", "file", string(rule->path), "line",
                                                 number(rule->line), "rule", string(rule->text), "findings",
                                                 number(rule->findings), "count", number(rule->occurrences)));
-  json_t *root =
-      json_pack("{si ss sb so so so so so}", "schema", SCHEMA, "verdict", findings_verdict(findings),
-                "complete", findings->complete, "findings", list, "unchecked", unchecked, "suppressed",
-                suppressed, "checked", checked(findings->history), "processes", processes(findings->history));
+  json_t *root = json_pack("{si ss sb sb so so so so so so so so}", "schema", SCHEMA, "verdict",
+                           verdict_name(verdict_of(outcome_evidence(report))), "passed",
+                           outcome_is_pass(report), "complete", findings_are_complete(findings), "shortfalls",
+                           shortfall_names(findings->shortfalls), "program_failure",
+                           taken_string(outcome_program_failure(report)), "findings", list, "unchecked",
+                           unchecked, "suppressed", suppressed, "suppressed_findings", hidden, "checked",
+                           checked(findings->history), "processes", processes(report));
   if (!root) memory_exhausted();
   json_object_set_new(root, "lookups", lookups(report));
   if (findings->summary) json_object_set_new(root, "observed", observed(findings));
@@ -202,6 +237,7 @@ json_t *report_json_document(const struct report *report) {
   json_object_set_new(root, "missing_ranks", number(findings->missing_ranks));
   json_object_set_new(root, "api_errors",
                       json_string(sees_runtime_errors(findings->history) ? "all" : "driver"));
+  json_object_set_new(root, "simulated", simulated(findings->history));
   json_object_set_new(root, "outliers", strings(&findings->outliers));
   json_object_set_new(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
   if (report->comparison) json_object_update_new(root, changes_json(report->comparison));

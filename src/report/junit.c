@@ -1,6 +1,7 @@
 // JUnit XML, for CI dashboards: a test for the run as a whole, one for each finding, and a skipped one for
 // each thing that went unchecked.
 #include "base/text.h"
+#include "report/outcome.h"
 #include "report/wording.h"
 
 #include <stdlib.h>
@@ -56,9 +57,13 @@ static char *unique(struct table *names, char *name) {
 static void put_cases(const struct report *report, struct suite *suite) {
   const struct findings *findings = report->findings;
   char *summary = wording_summary(report);
-  bool is_sound = !findings->events_lost && (findings->saw_activity || report->allows_unchecked);
-  put_case(suite, "run", "was checked", is_sound ? NULL : "error", summary, summary);
+  struct evidence coverage = outcome_evidence(report);
+  coverage.has_failures = false; // each finding has a test of its own
+  put_case(suite, "run", "was checked", verdict_exit_status(coverage) ? "error" : NULL, summary, summary);
   free(summary);
+  char *failure = outcome_program_failure(report);
+  if (failure) put_case(suite, "run", "the program succeeded", "failure", failure, failure);
+  free(failure);
   struct table names = {0};
   LIST_EACH (each, findings->all) {
     const struct finding *finding = *each;

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "report/changes.h"
 #include "report/markdown_text.h"
+#include "report/outcome.h"
 #include "report/wording.h"
 
 #include <stdlib.h>
@@ -39,21 +40,17 @@ void report_markdown(const struct report *given, FILE *out) {
   struct report report = *given;
   report.folder = given->repository;
   const struct findings *findings = report.findings;
-  const char *verdict = findings_verdict(findings);
-  size_t errors = findings_count(findings, SEVERITY_ERROR), hidden = 0;
+  size_t hidden = findings->suppressed.count;
+  char *headline = outcome_headline(&report);
+  fprintf(out, "### gputally: %s\n", headline);
+  free(headline);
   char *changes = report.comparison ? changes_counts(report.comparison) : NULL;
-  fprintf(out, "### gputally: %s\n",
-          errors                     ? text_count(errors, "error").text
-          : strcmp(verdict, "clean") ? "not checked"
-          : findings->complete       ? "no errors"
-                                     : "no errors, but the run is incomplete");
   if (changes) fprintf(out, "\nAgainst the baseline: %s\n", changes);
   free(changes);
   char *summary = wording_summary(&report);
   markdown_put_block(out, text_escaped(summary, true));
   free(summary);
   put_findings(&report, out);
-  LIST_EACH (rule, report.suppressions->rules) hidden += rule->findings;
   if (hidden) fprintf(out, "\nSuppressions hid %s.\n", text_count(hidden, "finding").text);
   put_unchecked(findings, out);
 }

@@ -14,7 +14,7 @@ struct report {
   const char *repository; // the same, for the reports that go to a code host
   const char *version;    // gputally's
   struct failing failing;
-  bool colour, show_notes, allows_unchecked, shows_profile;
+  bool colour, show_notes, show_arguments, allows_unchecked, shows_profile;
   const struct comparison *comparison; // with a baseline, or NULL
 };
 

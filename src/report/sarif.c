@@ -3,6 +3,7 @@
 #include "check/identity.h"
 #include "report/changes.h"
 #include "report/json_values.h"
+#include "report/outcome.h"
 #include "report/wording.h"
 
 #include <ctype.h>
@@ -72,15 +73,24 @@ static json_t *stacks(const struct report *report, const struct finding *finding
   return json_pack("[{so}]", "frames", frames);
 }
 
+// GitHub refuses the whole file if one result has no location. What concerns the machine, and no file, is
+// put at the repository's root.
+static json_t *main_location(const struct report *report, const struct finding *finding) {
+  json_t *place = location(report, finding->location);
+  if (place) return place;
+  if (finding->advice.file)
+    return json_pack("{so}", "physicalLocation",
+                     physical(report, finding->advice.file, finding->advice.sighting.line));
+  return json_pack("{s{s{ss ss}}}", "physicalLocation", "artifactLocation", "uri", ".", "uriBaseId",
+                   "SRCROOT");
+}
+
 static json_t *result(const struct report *report, const struct finding *finding,
                       const struct fingerprint *fingerprint) {
-  json_t *place = location(report, finding->location);
-  if (!place && finding->advice.file)
-    place = json_pack("{so}", "physicalLocation",
-                      physical(report, finding->advice.file, finding->advice.sighting.line));
+  json_t *place = main_location(report, finding);
   char *text = text_copy(finding->message);
   if (finding->hint) text_append(&text, "\nhelp: %s", finding->hint);
-  json_t *object = json_pack("{ss ss so s[o*] so so s{ss} so s{so so}}", "ruleId", kind_name(finding->kind),
+  json_t *object = json_pack("{ss ss so s[o] so so s{ss} so s{so so}}", "ruleId", kind_name(finding->kind),
                              "level", severity_name(finding->severity), "message", message(text), "locations",
                              place, "relatedLocations", related_locations(report, finding), "stacks",
                              stacks(report, finding), "partialFingerprints", "gputally/v1", fingerprint->text,
@@ -94,15 +104,17 @@ static json_t *result(const struct report *report, const struct finding *finding
   return object;
 }
 
-static json_t *invocation(const struct findings *findings) {
+static json_t *invocation(const struct report *report) {
+  const struct findings *findings = report->findings;
   json_t *notes = json_array();
   LIST_EACH (entry, findings->unchecked) {
     char *text = text_format("unchecked: %s: %s", entry->what, entry->why);
-    json_array_append_new(notes, json_pack("{ss so}", "level", "warning", "message", message(text)));
+    json_array_append_new(notes, json_pack("{ss so}", "level", entry->shortfall ? "error" : "warning",
+                                           "message", message(text)));
     free(text);
   }
-  char *summary = wording_checked(findings);
-  bool checked = findings->saw_activity && !findings->events_lost;
+  char *summary = wording_checked(report);
+  bool checked = !findings->shortfalls && !history_failed_program(findings->history);
   json_array_append_new(
       notes, json_pack("{ss so}", "level", checked ? "note" : "error", "message", message(summary)));
   free(summary);
@@ -125,7 +137,7 @@ void report_sarif(const struct report *given, FILE *out) {
   write_document(json_pack("{ss s[{s{s{ss ss so}} s{s{so}} s[o] so}]}", "version", "2.1.0", "runs", "tool",
                            "driver", "name", "gputally", "version", report.version, "rules", rules,
                            "originalUriBaseIds", "SRCROOT", "uri", taken_string(encoded("file://", root)),
-                           "invocations", invocation(findings), "results", results),
+                           "invocations", invocation(&report), "results", results),
                  out);
   free(root);
   free(fingerprints);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "report/changes.h"
 #include "report/memory.h"
+#include "report/outcome.h"
 #include "report/profile.h"
 #include "report/wording.h"
 
@@ -132,9 +133,10 @@ static void put_observed(struct printer *printer) {
 }
 
 // A framework has hundreds of kernels that go unchecked for one reason.
-static void put_unchecked(struct printer *printer) {
+static void put_unchecked_entries(struct printer *printer, bool shortfalls) {
   struct table counts = {0};
   LIST_EACH (entry, printer->report->findings->unchecked) {
+    if ((entry->shortfall != SHORTFALL_NONE) != shortfalls) continue;
     char **count = (char **)table_slot(&counts, entry->why, strlen(entry->why));
     *count = (char *)((uintptr_t)*count + 1);
     if ((uintptr_t)*count <= MOST_OF_A_REASON)
@@ -145,22 +147,27 @@ static void put_unchecked(struct printer *printer) {
   table_free(&counts, NULL);
 }
 
+// What keeps the run from passing comes last, next to the summary.
+static void put_unchecked(struct printer *printer) {
+  put_unchecked_entries(printer, false);
+  put_unchecked_entries(printer, true);
+}
+
+static const char *summary_colour(const struct report *report) {
+  struct evidence evidence = outcome_evidence(report);
+  if (evidence.has_failures || verdict_of(evidence) == VERDICT_ERRORS) return RED;
+  return verdict_of(evidence) == VERDICT_CLEAN && outcome_is_pass(report) ? GREEN : YELLOW;
+}
+
 static void put_summary(struct printer *printer) {
   const struct findings *findings = printer->report->findings;
   size_t errors = findings_count(findings, SEVERITY_ERROR), notes = findings_count(findings, SEVERITY_NOTE);
-  bool clean = !strcmp(findings_verdict(findings), "clean") && findings->complete;
-  put(printer,
-      errors  ? severity_colours[SEVERITY_ERROR]
-      : clean ? GREEN
-              : YELLOW,
-      "gputally: %s, %s", text_count(errors, "error").text,
+  put(printer, summary_colour(printer->report), "gputally: %s, %s", text_count(errors, "error").text,
       text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
   if (notes)
     put(printer, NULL, ", %s%s", text_count(notes, "note").text,
         printer->report->show_notes ? "" : " (see --show-notes)");
-  char *checked = wording_checked(findings);
-  if (!findings->complete) text_append(&checked, " The run is incomplete.");
-  put_line(printer, NULL, ". ", checked);
+  put_line(printer, NULL, ". ", wording_checked(printer->report));
 }
 
 // A job that is still running holds memory from hundreds of places.
@@ -180,8 +187,6 @@ static void put_baseline(struct printer *printer, const struct comparison *compa
   char *text = changes_counts(comparison), *costs = changes_costs(comparison);
   if (costs) text_append(&text, " %s", costs);
   free(costs);
-  if (comparison_doubt(comparison))
-    put_line(printer, YELLOW, "unchecked: ", text_copy(comparison_doubt(comparison)));
   put_line(printer, BOLD, "against the baseline: ", text);
 }
 
@@ -201,7 +206,7 @@ void report_text(const struct report *report, FILE *out) {
   put_observed(&printer);
   put_findings(&printer);
   for (size_t i = 0; comparison && i < comparison->all.count; i++)
-    if (comparison->all.items[i].change == CHANGE_FIXED)
+    if (change_is_gone(comparison->all.items[i].change))
       changes_put_difference(&printer, &comparison->all.items[i]);
   if (report->shows_profile) profile_put(&printer);
   memory_put(&printer);

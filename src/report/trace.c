@@ -186,7 +186,9 @@ static void put_report(struct trace *trace, const struct report *report) {
   LIST_EACH (process, report->findings->history->processes) {
     if (!(*process)->last_time) continue;
     char *name = wording_process(*process);
-    text_append(&name, ": %s", (*process)->command);
+    char *command = wording_command(report, *process);
+    text_append(&name, ": %s", command);
+    free(command);
     put_name(trace, "\"process_name\"", (*process)->number, 0, name);
   }
 }

@@ -1,6 +1,8 @@
 #include "report/wording.h"
 
 #include "base/text.h"
+#include "model/command_line.h"
+#include "report/outcome.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +46,11 @@ char *wording_process(const struct process_history *process) {
                              : text_format("process %llu", (unsigned long long)process->pid);
 }
 
+char *wording_command(const struct report *report, const struct process_history *process) {
+  return report->show_arguments ? command_line_shown(process->command)
+                                : command_line_program(process->command);
+}
+
 char *wording_related(const struct report *report, const struct related *related) {
   char *sentence = NULL, *place = wording_place(report, related->location);
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
@@ -77,7 +84,7 @@ char *wording_sighting(const struct sighting *seen) {
   return sentence;
 }
 
-char *wording_checked(const struct findings *findings) {
+static char *what_was_checked(const struct findings *findings) {
   if (findings->summary) return text_copy(findings->summary);
   const struct tally *tally = &findings->history->tally;
   const struct {
@@ -114,13 +121,23 @@ char *wording_checked(const struct findings *findings) {
   return sentence;
 }
 
+char *wording_checked(const struct report *report) {
+  char *text = what_was_checked(report->findings);
+  char *shortfalls = outcome_shortfalls(report);
+  char *failure = outcome_program_failure(report);
+  if (shortfalls) text_append(&text, " %s", shortfalls);
+  if (failure) text_append(&text, " The program failed: %s.", failure);
+  free(shortfalls);
+  free(failure);
+  return text;
+}
+
 char *wording_summary(const struct report *report) {
   const struct findings *findings = report->findings;
-  char *checked = wording_checked(findings);
+  char *checked = wording_checked(report);
   char *summary =
-      text_format("%s, %s. %s%s", text_count(findings_count(findings, SEVERITY_ERROR), "error").text,
-                  text_count(findings_count(findings, SEVERITY_WARNING), "warning").text, checked,
-                  findings->complete ? "" : " The run is incomplete.");
+      text_format("%s, %s. %s", text_count(findings_count(findings, SEVERITY_ERROR), "error").text,
+                  text_count(findings_count(findings, SEVERITY_WARNING), "warning").text, checked);
   free(checked);
   return summary;
 }

@@ -18,6 +18,9 @@ const char *wording_source(const struct report *report, const struct frame *fram
 // "rank 3", or "process 4711".
 char *wording_process(const struct process_history *process);
 
+// Its program's name, with the arguments only if the user asked for them.
+char *wording_command(const struct report *report, const struct process_history *process);
+
 const char *wording_role(enum role role);
 char *wording_related(const struct report *report, const struct related *related);
 
@@ -25,7 +28,8 @@ char *wording_related(const struct report *report, const struct related *related
 char *wording_sighting(const struct sighting *seen);
 
 // "Checked 194 mappings and 12 kernel launches in 1 process."
-char *wording_checked(const struct findings *findings);
+// A sentence follows on what fell short, and one on the program's own failure.
+char *wording_checked(const struct report *report);
 
 // "1 error, 0 warnings. Checked ..."
 char *wording_summary(const struct report *report);

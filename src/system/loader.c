@@ -144,34 +144,68 @@ char *choice_reason(const struct choice *choice) {
   return reason;
 }
 
-// Without the entries that are the same file as `unwanted`, and with `first`, which may be NULL, in front.
-static char *changed_setting(const char *name, const char *value, const char *unwanted, const char *first) {
-  struct words old = {0}, kept = {0};
-  words_split(&old, value, strcmp(name, "LD_PRELOAD") ? ":;" : ": ");
+static bool holds_library(const char *entry, const char *library) {
+  char *path = text_format("%s/%s", entry, text_file_name(library));
+  bool holds = !access(path, F_OK);
+  free(path);
+  return holds;
+}
+
+// A shell expression for the variable's value without these entries. The value itself may be private.
+static char *value_without(const char *name, const char *separators, const struct words *dropped) {
+  if (!dropped->count) return text_format("\"$%s\"", name);
+  char *expression = text_format("\"$(echo \"$%s\" | tr '%s' '\\n\\n' | grep -vxF", name, separators);
+  LIST_EACH (entry, *dropped) {
+    char *quoted = text_quoted(*entry);
+    text_append(&expression, " -e %s", quoted);
+    free(quoted);
+  }
+  text_append(&expression, " | paste -sd:)\"");
+  return expression;
+}
+
+// The command that takes `unwanted` out of a search variable, and puts `first`, which may be NULL, in front.
+// It spells out only the entries that have to do with `library`.
+static char *changed_setting(const char *name, const char *value, const char *unwanted, const char *first,
+                             const char *library) {
+  const char *separators = strcmp(name, "LD_PRELOAD") ? ":;" : ": ";
+  struct words old = {0}, kept = {0}, dropped = {0};
+  words_split(&old, value, separators);
   words_add(&kept, text_copy(first));
-  LIST_EACH (entry, old)
-    if (**entry && strcmp(*entry, unwanted) != 0 && !same_file(*entry, unwanted))
-      words_add(&kept, text_copy(*entry));
-  char *joined = words_joined(&kept, ":"), *quoted = text_quoted(joined);
-  char *command = kept.count ? text_format("export %s=%s", name, quoted) : text_format("unset %s", name);
-  free(quoted);
+  bool keeps_others = false;
+  LIST_EACH (entry, old) {
+    if (!**entry || (first && !strcmp(*entry, first))) continue;
+    bool is_unwanted = !strcmp(*entry, unwanted) || same_file(*entry, unwanted);
+    words_add(is_unwanted ? &dropped : &kept, text_copy(*entry));
+    keeps_others |= !is_unwanted && !holds_library(*entry, library);
+  }
+  char *joined = words_joined(&kept, ":");
+  char *setting = keeps_others ? value_without(name, separators, &dropped) : text_quoted(joined);
+  char *front = keeps_others && first ? text_quoted(first) : NULL;
+  char *command = kept.count
+                      ? text_format("export %s=%s%s%s", name, front ? front : "", front ? ":" : "", setting)
+                      : text_format("unset %s", name);
+  free(front);
+  free(setting);
   free(joined);
+  words_free(&dropped);
   words_free(&kept);
   words_free(&old);
   return command;
 }
 
 char *choice_change(const struct choice *choice, struct search search, const char *wanted) {
-  char *folder = text_folder(wanted ? wanted : choice->path), *command = NULL;
+  const char *library = wanted ? wanted : choice->path;
+  char *folder = text_folder(library), *command = NULL;
   if (choice->chooser == CHOSEN_BY_PRELOAD)
-    command = changed_setting("LD_PRELOAD", search.preload, choice->name, wanted);
+    command = changed_setting("LD_PRELOAD", search.preload, choice->name, wanted, library);
   else if (!wanted && choice->chooser == CHOSEN_BY_LIBRARY_PATH)
-    command = changed_setting("LD_LIBRARY_PATH", search.library_path, folder, NULL);
+    command = changed_setting("LD_LIBRARY_PATH", search.library_path, folder, NULL, library);
   else if (wanted &&
            (choice->chooser == CHOSEN_BY_RPATH || (choice->path && choice->chooser == CHOSEN_BY_NAME)))
-    command = changed_setting("LD_PRELOAD", search.preload, "", wanted);
+    command = changed_setting("LD_PRELOAD", search.preload, "", wanted, library);
   else if (wanted)
-    command = changed_setting("LD_LIBRARY_PATH", search.library_path, "", folder);
+    command = changed_setting("LD_LIBRARY_PATH", search.library_path, "", folder, library);
   free(folder);
   return command;
 }

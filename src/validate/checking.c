@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "compare/fields.h"
+#include "compare/visibility.h"
 #include "report/json_values.h"
 #include "validate/attempt.h"
 #include "validate/cell_findings.h"
@@ -53,14 +54,15 @@ static void run_checker(struct attempt *attempt) {
   json_object_set_new(attempt->result, "errors",
                       number(all.sum > 0 && all.sum < 1e18 ? (uint64_t)all.sum : 0));
   if (!result_ran(attempt->result)) return;
+  static const char lacking[] = "the checker printed no count for one of the steps";
+  if (all.count && lacks_a_count) json_object_set_new(attempt->result, "shortfall", json_string(lacking));
   if (!all.count)
     result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
                text_format("the checker printed no count of errors that matches %s", check->pattern));
   else if (all.sum > 0)
     result_set(attempt->result, STATUS_FAILED, NULL, NULL);
   else if (lacks_a_count)
-    result_set(attempt->result, STATUS_PARTLY_CHECKED, NULL,
-               text_copy("the checker printed no count for one of the steps"));
+    result_set(attempt->result, STATUS_PARTLY_CHECKED, NULL, text_copy(lacking));
 }
 
 // "WHAT: WHY" of the first thing that went unchecked, after `text`.
@@ -88,22 +90,36 @@ static void copy_figures(const struct cell *cell, const json_t *report, json_t *
   json_decref(parts);
 }
 
+// The gravest reason why the report is no pass, with an example; or NULL.
+static char *describe_shortfall(const json_t *report) {
+  enum shortfall shortfall = shortfall_gravest(visibility_shortfalls(report));
+  if (shortfall == SHORTFALL_NONE) return NULL;
+  const char *sentence = shortfall_sentence(shortfall);
+  FIELD_EACH (gap, report, "unchecked")
+    if (field_is(gap, "shortfall", shortfall_name(shortfall)))
+      return text_format("%s; %s: %s", sentence, field_text(gap, "what"), field_text(gap, "why"));
+  return with_first_gap(sentence, report, "");
+}
+
 static void judge_report(const struct cell *cell, const json_t *report, json_t *result) {
   uint64_t launches = field_count(result, "launches"), checked = field_count(result, "checked_launches");
+  unsigned void_run = shortfall_bit(SHORTFALL_NO_ACTIVITY) | shortfall_bit(SHORTFALL_EVENTS_LOST);
+  char *shortfall = describe_shortfall(report);
+  json_object_set_new(result, "shortfall", string(shortfall));
   if (field_count(result, "errors"))
     result_set(result, STATUS_FAILED, NULL, NULL);
-  else if (field_is(report, "verdict", "unchecked"))
-    result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
-               with_first_gap("no GPU or offload activity was seen, or events were lost", report, ""));
+  else if (visibility_shortfalls(report) & void_run)
+    result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING, text_copy(shortfall));
   else if (cell->check->kind == CHECK_KERNELS && !checked)
     result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
                with_first_gap(launches ? "none of its launches was checked" : "it launched no kernel", report,
                               "kernel"));
+  else if (shortfall)
+    result_set(result, STATUS_PARTLY_CHECKED, NULL, text_copy(shortfall));
   else if (checked < launches)
     result_set(result, STATUS_PARTLY_CHECKED, NULL,
                with_first_gap("some launches were not checked", report, "kernel"));
-  else if (json_is_false(json_object_get(report, "complete")) || field_count(report, "missing_ranks"))
-    result_set(result, STATUS_PARTLY_CHECKED, NULL, with_first_gap("the run is incomplete", report, ""));
+  free(shortfall);
 }
 
 // A workflow that does not say that it needs a GPU may still fail for the lack of one.

@@ -25,31 +25,31 @@ static json_t *read_report(const struct matrix *matrix, const struct cell *cell)
   return report;
 }
 
-static void add_change(struct judgement *judgement, const struct cell *cell, enum change change,
-                       const char *why, json_t *finding) {
+static void add_change(struct judgement *judgement, const struct cell *cell, struct difference difference) {
   json_t *entry = judgement_place(cell);
-  json_object_update_new(entry, json_pack("{ss so sO}", "change",
-                                          changes_word(change == CHANGE_WORSE ? CHANGE_UNCHANGED : change),
-                                          "worse", string(why), "finding", finding));
+  json_object_update_new(entry, changes_entry(&difference));
   json_array_append_new(judgement->changes, entry);
+}
+
+static enum effect effect_of(struct difference difference) {
+  switch (difference.change) {
+  case CHANGE_FIXED: return EFFECT_FIXED;
+  case CHANGE_UNCHANGED: return EFFECT_STANDING;
+  case CHANGE_UNSEEN: return EFFECT_PARTIAL;
+  case CHANGE_SUPPRESSED: return EFFECT_CHANGED;
+  default: return field_is(difference.finding, "severity", "error") ? EFFECT_BROKEN : EFFECT_CHANGED;
+  }
 }
 
 static void state_difference(struct judgement *judgement, const struct cell *cell,
                              struct difference difference, bool has_baseline) {
-  static const char *const titles[] = {[CHANGE_NEW] = "New",
-                                       [CHANGE_WORSE] = "Worse",
-                                       [CHANGE_FIXED] = "Fixed",
-                                       [CHANGE_UNKNOWN] = "Perhaps fixed",
-                                       [CHANGE_UNCHANGED] = "On both sides"};
+  static const char *const titles[] = {
+      [CHANGE_NEW] = "New",       [CHANGE_WORSE] = "Worse",           [CHANGE_FIXED] = "Fixed",
+      [CHANGE_UNSEEN] = "Unseen", [CHANGE_SUPPRESSED] = "Suppressed", [CHANGE_UNCHANGED] = "On both sides"};
   json_t *finding = difference.finding;
   enum change change = difference.change;
   shorten_place(finding, judgement->matrix->plan->folder);
-  if (change != CHANGE_UNKNOWN) add_change(judgement, cell, change, difference.why, finding);
-  enum effect effect = change == CHANGE_FIXED                   ? EFFECT_FIXED
-                       : change == CHANGE_UNCHANGED             ? EFFECT_STANDING
-                       : change == CHANGE_UNKNOWN               ? EFFECT_PARTIAL
-                       : field_is(finding, "severity", "error") ? EFFECT_BROKEN
-                                                                : EFFECT_CHANGED;
+  add_change(judgement, cell, difference);
   struct string_printer text;
   changes_put_difference(printer_to_string(&text, NULL), &difference);
   char *place = changes_place(json_object_get(finding, "location"));
@@ -58,7 +58,8 @@ static void state_difference(struct judgement *judgement, const struct cell *cel
   char *title =
       text_format("%s: %s", has_baseline ? titles[change] : "Found, with no whole run before to compare",
                   field_text(finding, "kind"));
-  judgement_state(judgement, cell, (struct statement){effect, title, printer_text(&text), key});
+  judgement_state(judgement, cell,
+                  (struct statement){effect_of(difference), title, printer_text(&text), key});
   free(place);
 }
 
@@ -70,7 +71,7 @@ static void drop_leaks(json_t *report) {
 }
 
 static void state_gaps(struct judgement *judgement, const struct cell *cell) {
-  if (cell->check->kind != CHECK_LEAKS || result_status(cell->result) == STATUS_PARTLY_CHECKED) return;
+  if (cell->check->kind != CHECK_LEAKS || *field_text(cell->result, "shortfall")) return;
   char *detail = text_copy("");
   FIELD_EACH (gap, cell->result, "unchecked")
     text_append(&detail, "%s: %s\n", field_text(gap, "what"), field_text(gap, "why"));
@@ -95,14 +96,14 @@ void judge_findings(struct judgement *judgement, const struct cell *cell) {
     struct difference difference = *each;
     if (difference.change == CHANGE_WORSE && !(ran && ran_before))
       difference.change = CHANGE_UNCHANGED, difference.why = NULL;
-    if (ran || (difference.change != CHANGE_FIXED && difference.change != CHANGE_UNKNOWN))
+    if (ran || !change_is_gone(difference.change))
       state_difference(judgement, cell, difference, ran_before || difference.change != CHANGE_NEW);
   }
-  const char *doubt = !ran ? NULL : later ? comparison_doubt(&comparison) : "its report cannot be read";
-  if (doubt)
+  if (ran && !later)
     judgement_state(
         judgement, cell,
-        (struct statement){judgement_gap(cell), .title = text_format("Not compared in full: %s", doubt)});
+        (struct statement){judgement_gap(cell),
+                           .title = text_copy("Not compared in full: its report cannot be read")});
   comparison_free(&comparison);
   json_decref(earlier);
   json_decref(later);
@@ -125,7 +126,8 @@ void judge_count(struct judgement *judgement, const struct cell *cell) {
                      : text_format("%s, with no run before to compare", text_count(now, "error").text);
   json_t *finding = json_pack("{ss ss so so s{}}", "kind", "command", "severity", "error", "count",
                               number(now ? now : before), "message", string(counts), "location");
-  add_change(judgement, cell, change, change == CHANGE_WORSE ? counts : NULL, finding);
+  add_change(judgement, cell,
+             (struct difference){change, finding, .why = change == CHANGE_WORSE ? counts : NULL});
   json_decref(finding);
   enum effect effect = has_fallen                ? EFFECT_FIXED
                        : !has_risen              ? EFFECT_STANDING

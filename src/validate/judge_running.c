@@ -13,11 +13,20 @@ static struct statement not_running(enum effect effect, const char *title, const
 
 static const char broken_title[] = "No longer runs";
 
+// The cell ran, but something that it was to check went unchecked.
+static void judge_shortfall(struct judgement *judgement, const struct cell *cell) {
+  const char *shortfall = field_text(cell->result, "shortfall");
+  judgement_state(
+      judgement, cell,
+      (struct statement){judgement_gap(cell), text_copy("Not checked in full"), text_copy(shortfall), NULL});
+}
+
 static void judge_share(struct judgement *judgement, const struct cell *cell) {
   double share = result_share(cell->result), before = cell->earlier && result_ran(cell->earlier->result)
                                                           ? result_share(cell->earlier->result)
                                                           : 0;
-  if (share == 1 && result_status(cell->result) != STATUS_PARTLY_CHECKED) return;
+  bool is_stated = *field_text(cell->result, "shortfall");
+  if (share == 1 && (is_stated || result_status(cell->result) != STATUS_PARTLY_CHECKED)) return;
   char *title =
       share < 1 ? text_format("%s of launches checked", share_text(share).text) : text_copy("Partly checked");
   bool has_fallen = share < before - 0.01 || (share < 1 && before == 1);
@@ -31,6 +40,7 @@ static void judge_share(struct judgement *judgement, const struct cell *cell) {
 void judge_running(struct judgement *judgement, const struct cell *cell) {
   const json_t *before = cell->earlier ? cell->earlier->result : NULL;
   if (result_ran(cell->result)) {
+    if (*field_text(cell->result, "shortfall")) judge_shortfall(judgement, cell);
     judge_share(judgement, cell);
     if (cell_ignores_its_build(cell))
       judgement_state(judgement, cell, (struct statement){EFFECT_PARTIAL, .title = text_copy(IGNORES_BUILD)});

@@ -37,7 +37,7 @@ CASE(in_domains) {
   nvtxDomainRangePop(ours);
   acc_free(kept[1]);
 }
-CASE(other_names) {
+CASE(other_names) { // no-pass(other_names)
   nvtxRangePushA("load");
   kept[0] = acc_malloc(8);
   nvtxRangePop(); // unchecked(other_names): --scope: no NVTX range

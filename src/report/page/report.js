@@ -1,14 +1,13 @@
 // Puts the report's page together.
 function reportHeader() {
   const count = (severity) => data.findings.filter((finding) => finding.severity === severity).length;
-  const clean = data.complete ? "No errors" : "No errors, but the run is incomplete";
-  const title = { errors: counted(count("error"), "error"), unchecked: "Not checked", clean }[data.verdict];
+  const title = data.headline[0].toUpperCase() + data.headline.slice(1);
   const tile = (value, name, look) => html("div", { class: "card" }, html("b", { class: look }, value), html("span", { class: "soft" }, name));
   document.title = visible(`${title} · ${data.command ?? "gputally"}`);
   return html("header", {},
-    html("h1", { class: data.verdict === "clean" && !data.complete ? "unchecked" : data.verdict }, title),
+    html("h1", { class: data.look }, title),
     data.command && html("p", { class: "code soft" }, data.command),
-    html("p", {}, data.checked, !data.complete && " The run is incomplete."),
+    html("p", {}, data.checked),
     html("div", { class: "tiles" },
       ["error", "warning"].map((severity) => tile(grouped(count(severity)), count(severity) === 1 ? severity : `${severity}s`, count(severity) > 0 && severity)),
       tile(grouped(data.unchecked.length), "unchecked", data.unchecked.length > 0 && "warning"),

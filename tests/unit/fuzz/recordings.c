@@ -23,7 +23,7 @@ static void conclude(struct history *history, struct trace *trace, bool is_damag
   struct suppressions none = {0};
   symbolise(&history->code, owner_may_be_user);
   checks_run(&findings, history, (const char *[]){"wrap*", NULL});
-  require(!is_damaged || (!findings.complete && findings.events_lost));
+  require(!is_damaged || (findings.shortfalls & shortfall_bit(SHORTFALL_EVENTS_LOST)));
   write_every_report(&findings, &none);
   trace_end(trace, &(struct report){&findings, &none, .folder = "/work"});
   findings_free(&findings);

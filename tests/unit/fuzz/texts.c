@@ -18,7 +18,7 @@ static bool is_read(bool good, const struct error *error) {
 
 void read_log(struct input input) {
   static const struct history no_run;
-  struct findings findings = {.history = &no_run, .complete = true};
+  struct findings findings = {.history = &no_run};
   struct doctor doctor = {.findings = &findings, .has_driver = true, .has_environment = true};
   struct error error = {0};
   bool good = is_read(doctor_examine_log(&doctor, save("input.log", input), &error), &error);

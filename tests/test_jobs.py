@@ -54,6 +54,14 @@ def test_a_job_is_reported_apart_from_earlier_ones(mpirun):
     assert (done.returncode, done.stderr.count("gputally: 0 errors")) == (0, 1)
 
 
+@pytest.mark.parametrize("inside", [True, False])
+def test_a_rank_that_uses_no_gpu_is_not_missing(mpirun, report, tmp_path, inside):
+    done = mpirun("idle", "0", "idle", "0", inside=inside)
+    assert done.returncode == 0, done.stderr
+    for whole in (json.loads((tmp_path / "job.json").read_text()), report("rec").report):
+        assert (whole["verdict"], whole["missing_ranks"], whole["checked"]["allocations"]) == ("clean", 0, 4)
+
+
 def test_a_rank_that_crashes(mpirun, report):
     done = mpirun("2", "0", "crash", "0")
     assert done.returncode not in (0, 23)
@@ -107,7 +115,7 @@ def test_a_missing_ranks_leak_is_not_fixed(build, tmp_path):
     for name, rank, case in [("old", 0, "maps_once"), ("old", 1, "peak"), ("new", 0, "maps_once")]:
         gputally("run", "-o", name, "env", f"RANK={rank}", "WORLD_SIZE=2", build(LEAKY[0]), case, folder=tmp_path)
     outcome = gputally("diff", "old", "new", folder=tmp_path)
-    assert (outcome.status, outcome.report["changes"]) == (24, [])
+    assert (outcome.status, [change["change"] for change in outcome.report["changes"]]) == (24, ["unseen"])
 
 
 def test_a_batch_script_is_no_rank(build, run):

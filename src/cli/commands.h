@@ -15,7 +15,7 @@ struct request {
   json_t *baseline; // or NULL
   struct trace_file trace;
   bool writes_text_only;
-  uint64_t rank_began; // by timing_now, for a rank that has no folder in common with the others
+  uint64_t rank_began; // by timing_now, for a rank whose report has only part of its job
 };
 
 int command_run(struct request *request);

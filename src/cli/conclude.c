@@ -43,11 +43,13 @@ static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = r
                                                                  [FILE_JUNIT] = report_junit,
                                                                  [FILE_MARKDOWN] = report_markdown};
 
-// Ranks that report apart may all name one file. One that passes leaves it to any that has written it
-// already.
+// Ranks that report apart may all name one file. One that has no failure of its own to tell leaves the
+// file to any that has written it already.
 static bool is_another_ranks(const struct request *request, const struct report *report, const char *path) {
   struct stat status;
-  return request->rank_began && outcome_is_pass(report) && !stat(path, &status) && S_ISREG(status.st_mode) &&
+  bool has_failure =
+      outcome_evidence(report).has_failures || history_failed_program(report->findings->history);
+  return request->rank_began && !has_failure && !stat(path, &status) && S_ISREG(status.st_mode) &&
          (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec >
              request->rank_began;
 }

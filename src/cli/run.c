@@ -40,8 +40,10 @@ static int report(struct request *request, struct job *job, struct history *hist
       fprintf(stderr, "gputally: that is rank %u alone; gputally report on the -o folder has every rank\n",
               job->rank.number);
   }
-  if (duty == JOB_REPORT_ALL)
+  if (duty == JOB_REPORT_ALL) {
+    if (!job->is_partial) request->rank_began = 0; // a whole job's report replaces that of any part
     status = report_on_recordings(request, (char *[]){job->output, NULL}, &runs, stderr);
+  }
   if (duty != JOB_REPORT_OWN && trouble && complain(trouble) && status != EXIT_FINDINGS)
     status = EXIT_TROUBLE;
   words_free(&runs);
@@ -122,7 +124,7 @@ int command_run(struct request *request) {
   }
   struct job job;
   job_join(&job, &folder, options->files, FILE_COUNT);
-  if (job.rank.count && !job.folder) request->rank_began = origin;
+  if (job.rank.count) request->rank_began = origin;
   pid_t analyst = pipe(news) ? -1 : fork();
   if (!analyst) {
     close(news[1]);

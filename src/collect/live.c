@@ -1,7 +1,9 @@
 #include "collect/live.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/compaction.h"
+#include "collect/rank_markers.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -161,20 +163,37 @@ static void note_unused_options(struct control *control) {
   if (control->scopes[0] && !control->saw_scope) control_add_gap(control, GAP_NVTX_RANGES, "--scope", 0);
 }
 
+// A process that has no spool, as it used no GPU.
+static struct followed *add_idle_process(struct follower *follower, uint64_t pid, struct rank rank,
+                                         const char *command) {
+  struct followed *process = follow(follower, follower->run->folder->control->spool_names++);
+  uint64_t numbers[] = {pid, 0, 0, rank.number, rank.count};
+  feed_describe(&process->feed,
+                &(struct description){DESCRIBE_PROCESS, COUNT_OF(numbers), 1, numbers, {command}});
+  return process;
+}
+
+// Their exit statuses are known only to their launcher, whose own status then tells of any failure.
+static void add_idle_ranks(struct follower *follower) {
+  idle_rank_list ranks = rank_markers_find_idle(follower->run->folder->path, follower->history);
+  LIST_EACH (idle, ranks) {
+    char *command = text_format("%s" COMMAND_WORD_END, idle->program);
+    finish(follower, add_idle_process(follower, idle->pid, idle->rank, command),
+           (struct process_end){ENDING_EXIT, 0});
+    free(command);
+  }
+  free(ranks.items);
+}
+
 static void finish_program(struct follower *follower) {
   struct control *control = follower->run->folder->control;
   int status = follower->status;
   note_unused_options(control);
   struct process_end end = WIFSIGNALED(status) ? (struct process_end){ENDING_SIGNAL, WTERMSIG(status)}
                                                : (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
-  if (!follower->processes.count) { // it recorded nothing itself, as with a shell
-    struct followed *process = follow(follower, control->spool_names++);
-    struct rank rank = rank_of_environment();
-    uint64_t numbers[] = {(uint64_t)follower->run->program, 0, 0, rank.number, rank.count};
-    feed_describe(
-        &process->feed,
-        &(struct description){DESCRIBE_PROCESS, COUNT_OF(numbers), 1, numbers, {follower->run->command}});
-  }
+  if (!follower->processes.count) // it recorded nothing itself, as with a shell
+    add_idle_process(follower, (uint64_t)follower->run->program, rank_of_environment(),
+                     follower->run->command);
   LIST_EACH (process, follower->processes) {
     struct process_end own = {0};
     if (process->feed.spool) {
@@ -200,6 +219,7 @@ bool live_follow(struct live_run *run, struct history *history, struct error *er
   take_turns(&follower, true);
   run->folder->control->closed = true;
   finish_program(&follower);
+  add_idle_ranks(&follower);
   free(follower.processes.items);
   table_free(&follower.opened, NULL);
   run->status = follower.status;

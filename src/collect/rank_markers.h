@@ -1,0 +1,16 @@
+// Finds the ranks that ran under the recorder but used no GPU, from the markers that format/rank.h describes.
+#pragma once
+
+#include "base/memory.h"
+#include "model/history.h"
+
+struct idle_rank {
+  struct rank rank;
+  uint64_t pid;
+  char program[256];
+};
+typedef LIST(struct idle_rank) idle_rank_list;
+
+// The ranks that have a marker in the run's folder and no process in `history`, in order. The caller frees
+// the items.
+idle_rank_list rank_markers_find_idle(const char *run_folder, const struct history *history);

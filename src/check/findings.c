@@ -79,27 +79,21 @@ void findings_set_fatal(struct findings *findings, const struct process_history 
   *table_slot(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t)) = finding;
 }
 
-static bool same_path(const struct site *a, const struct site *b) {
-  if (a->user.count != b->user.count) return false;
-  for (size_t i = 0; i < a->user.count; i++)
-    if (!place_equals(place_of_frame(a->user.items[i]), place_of_frame(b->user.items[i]))) return false;
-  return true;
-}
-
+// Two stacks are one call path if their user frames are the same source lines.
 static void add_path(struct finding *finding, const struct site *site, const struct fact *fact) {
-  struct call_path *path = NULL;
-  LIST_EACH (earlier, finding->paths)
-    if (!path && same_path(earlier->site, site)) path = earlier;
-  if (!path) (path = LIST_ADD(finding->paths))->site = site;
-  path->count += fact->count;
-  path->bytes += fact->bytes;
+  struct place *places = memory_zeroed((site->user.count + 1) * sizeof *places);
+  for (size_t i = 0; i < site->user.count; i++) places[i] = place_of_frame(site->user.items[i]);
+  size_t number = table_number(&finding->numbers.paths, places, site->user.count * sizeof *places);
+  free(places);
+  if (number == finding->paths.count) LIST_ADD(finding->paths)->site = site;
+  finding->paths.items[number].count += fact->count;
+  finding->paths.items[number].bytes += fact->bytes;
 }
 
 static void add_variable(struct finding *finding, const struct variable *variable) {
   const char *name = variable->name ? variable->name : variable->symbol->frames.items->function;
-  LIST_EACH (earlier, finding->variables)
-    if (*earlier == name) return;
-  if (name) *LIST_ADD(finding->variables) = name;
+  if (name && table_number(&finding->numbers.variables, &name, sizeof name) == finding->variables.count)
+    *LIST_ADD(finding->variables) = name;
 }
 
 // The location of a returned frame is the function that owned the variable, wherever the mapping was made.
@@ -111,13 +105,15 @@ static const struct frame *returned_frame(const struct stack *stack, const struc
 
 static void relate_at(struct finding *finding, const struct site *site, const struct frame *location,
                       struct remark remark) {
-  LIST_EACH (earlier, finding->related)
-    if (earlier->role == remark.role && place_equals(place_of_site(earlier->site), place_of_site(site))) {
-      earlier->count += remark.count;
-      earlier->bytes += remark.bytes;
-      return;
-    }
-  *LIST_ADD(finding->related) = (struct related){remark.role, site, location, remark.count, remark.bytes};
+  struct {
+    struct place place;
+    uint64_t role;
+  } key = {place_of_site(site), remark.role};
+  size_t number = table_number(&finding->numbers.related, &key, sizeof key);
+  if (number == finding->related.count)
+    *LIST_ADD(finding->related) = (struct related){remark.role, site, location, 0, 0};
+  finding->related.items[number].count += remark.count;
+  finding->related.items[number].bytes += remark.bytes;
 }
 
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark) {
@@ -266,6 +262,9 @@ void finding_free(struct finding *finding) {
   free(finding->hint);
   free(finding->where);
   free(finding->ranks.items);
+  table_free(&finding->numbers.paths, NULL);
+  table_free(&finding->numbers.related, NULL);
+  table_free(&finding->numbers.variables, NULL);
   free(finding->paths.items);
   free(finding->related.items);
   free(finding->variables.items);

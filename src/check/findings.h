@@ -69,7 +69,10 @@ struct finding {
   LIST(struct call_path) paths; // the commonest first; empty only if there is no fact
   LIST(struct related) related;
   LIST(const char *) variables;
-  const struct fact *fact;                  // the first of its causes; NULL for one that no call shows
+  struct {
+    struct table paths, related, variables;
+  } numbers;               // where each entry is in those three lists, until findings_conclude sorts them
+  const struct fact *fact; // the first of its causes; NULL for one that no call shows
   void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
   struct advice advice;                     // of a finding from findings_add_cause, which has no `explain`
   struct rate rate, rate_so_far;

@@ -69,11 +69,11 @@ static int in_order(const void *left, const void *right) {
                                 : (a->index > b->index) - (a->index < b->index);
 }
 
-// `is_paired` and `is_matched` are as for wrappers_find_earlier.
+// `unpaired` and `is_matched` are as for wrappers_find_earlier.
 static struct difference difference_of(const struct comparison *comparison, json_t *finding, long pair,
-                                       const bool *is_paired, bool *is_matched) {
+                                       const struct unpaired *unpaired, bool *is_matched) {
   json_t *match =
-      pair < 0 ? wrappers_find_earlier(comparison->earlier, is_paired, is_matched, finding)
+      pair < 0 ? wrappers_find_earlier(unpaired, is_matched, finding)
                : json_incref(json_array_get(json_object_get(comparison->earlier, "findings"), (size_t)pair));
   if (!match) return (struct difference){CHANGE_NEW, .finding = finding};
   if (pair >= 0) is_matched[pair] = true;
@@ -92,10 +92,11 @@ struct comparison comparison_make(json_t *earlier, json_t *later, bool with_note
   long *matches = matching_find(earlier, later);
   FIELD_EACH (finding, later, "findings")
     if (matches[finding_index] >= 0) is_paired[matches[finding_index]] = true;
+  struct unpaired unpaired = wrappers_index(earlier, is_paired);
   FIELD_EACH (finding, later, "findings") {
     if (field_is(finding, "severity", "note") && !with_notes) continue;
     struct difference *difference = LIST_ADD(comparison.all);
-    *difference = difference_of(&comparison, finding, matches[finding_index], is_paired, is_matched);
+    *difference = difference_of(&comparison, finding, matches[finding_index], &unpaired, is_matched);
     difference->index = finding_index;
   }
   json_t *gone = json_array();
@@ -105,6 +106,7 @@ struct comparison comparison_make(json_t *earlier, json_t *later, bool with_note
   add_gone(&comparison, gone);
   json_decref(gone);
   free(matches);
+  wrappers_index_free(&unpaired);
   free(is_paired);
   free(is_matched);
   LIST_SORT(comparison.all, in_order);

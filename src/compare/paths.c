@@ -71,10 +71,6 @@ static bool holds_all(const struct words *whole, const struct words *part) {
   return true;
 }
 
-bool paths_are_same(const struct path *a, const struct path *b) {
-  return a->callers.count == b->callers.count && holds_all(&a->callers, &b->callers);
-}
-
 static int by_text(const void *left, const void *right) {
   return strcmp(*(char *const *)left, *(char *const *)right);
 }

@@ -16,7 +16,6 @@ struct paths {
 };
 
 struct paths paths_of(const json_t *finding);
-bool paths_are_same(const struct path *a, const struct path *b);
 char *path_key(const struct path *path); // equal for paths that are the same; released with free()
 // NULL if there is none.
 const struct path *paths_find_new(struct paths *earlier, struct paths *later);

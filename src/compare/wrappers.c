@@ -10,11 +10,6 @@ static json_t *innermost(const json_t *finding) {
   return NULL;
 }
 
-static bool is_same_function(const json_t *a, const json_t *b) {
-  return *field_text(a, "function") && field_is(a, "function", field_text(b, "function")) &&
-         !strcmp(text_file_name(field_text(a, "file")), text_file_name(field_text(b, "file")));
-}
-
 json_t *wrappers_unwrapped(json_t *finding) {
   json_t *copy = json_copy(finding);
   json_object_set(copy, "location", innermost(finding));
@@ -27,40 +22,111 @@ static void add(json_t *sum, const json_t *path, const char *name) {
   json_object_set_new(sum, name, json_integer((json_int_t)total));
 }
 
-// Says whether there were any.
-static bool take_shared_paths(json_t *sum, json_t *old, const struct paths *wanted) {
-  json_t *unwrapped = wrappers_unwrapped(old);
-  struct paths paths = paths_of(unwrapped);
-  bool has_any = false;
-  FIELD_EACH (path, old, "paths") {
-    bool is_wanted = false;
-    LIST_EACH (each, wanted->all) is_wanted |= paths_are_same(each, &paths.all.items[path_index]);
-    if (!is_wanted) continue;
-    has_any = true;
+struct earlier_path {
+  size_t finding, path; // indices in the report
+};
+
+// Paths that are the same once unwrapped, of findings that are located in one function.
+struct path_group {
+  char *function;
+  LIST(struct earlier_path) paths;
+};
+typedef LIST(struct path_group) group_list;
+
+// Empty if the function is unknown.
+static char *function_key(const json_t *frame) {
+  if (!*field_text(frame, "function")) return text_copy("");
+  return text_format("%s\n%s", field_text(frame, "function"), text_file_name(field_text(frame, "file")));
+}
+
+// A key for each of the finding's call paths, in their order. There are none if its innermost function is
+// unknown.
+static struct words keys_of(json_t *finding) {
+  struct words keys = {0};
+  char *inner = function_key(innermost(finding));
+  json_t *unwrapped = wrappers_unwrapped(finding);
+  struct paths paths = *inner ? paths_of(unwrapped) : (struct paths){0};
+  LIST_EACH (path, paths.all) {
+    char *callers = path_key(path);
+    *LIST_ADD(keys) = text_format("%s\n%s\n%s\n%s", field_text(finding, "kind"),
+                                  field_text(finding, "resource"), inner, callers);
+    free(callers);
+  }
+  paths_free(&paths);
+  json_decref(unwrapped);
+  free(inner);
+  return keys;
+}
+
+static struct path_group *group_of(struct unpaired *unpaired, const char *key, const char *function) {
+  void **slot = table_slot(&unpaired->by_path, key, strlen(key));
+  if (!*slot) *slot = NEW(group_list);
+  group_list *groups = *slot;
+  LIST_EACH (group, *groups)
+    if (!strcmp(group->function, function)) return group;
+  struct path_group *group = LIST_ADD(*groups);
+  group->function = text_copy(function);
+  return group;
+}
+
+struct unpaired wrappers_index(const json_t *earlier, const bool *is_paired) {
+  struct unpaired unpaired = {.findings = json_object_get(earlier, "findings")};
+  FIELD_EACH (finding, earlier, "findings") {
+    if (is_paired[finding_index]) continue;
+    char *function = function_key(json_object_get(finding, "location"));
+    struct words keys = keys_of(finding);
+    for (size_t i = 0; i < keys.count; i++) {
+      struct path_group *group = group_of(&unpaired, keys.items[i], function);
+      *LIST_ADD(group->paths) = (struct earlier_path){finding_index, i};
+    }
+    words_free(&keys);
+    free(function);
+  }
+  return unpaired;
+}
+
+static void free_groups(void *value) {
+  group_list *groups = value;
+  LIST_EACH (group, *groups) {
+    free(group->function);
+    free(group->paths.items);
+  }
+  free(groups->items);
+  free(groups);
+}
+
+void wrappers_index_free(struct unpaired *unpaired) { table_free(&unpaired->by_path, free_groups); }
+
+static void take_group(json_t *sum, const struct unpaired *unpaired, const struct path_group *group,
+                       bool *is_matched) {
+  LIST_EACH (each, group->paths) {
+    json_t *old = json_array_get(unpaired->findings, each->finding);
+    json_t *path = json_array_get(json_object_get(old, "paths"), each->path);
+    is_matched[each->finding] = true;
     json_array_append(json_object_get(sum, "paths"), path);
     add(sum, path, "count");
     add(sum, path, "bytes");
     json_object_set(sum, "severity", json_object_get(old, "severity"));
     json_object_set(sum, "location", innermost(old));
   }
-  paths_free(&paths);
-  json_decref(unwrapped);
-  return has_any;
 }
 
-json_t *wrappers_find_earlier(const json_t *earlier, const bool *is_paired, bool *is_matched,
-                              json_t *finding) {
-  const json_t *inner = innermost(finding), *location = json_object_get(finding, "location");
-  json_t *sum = json_pack("{s[]}", "paths"), *unwrapped = wrappers_unwrapped(finding);
-  struct paths wanted = paths_of(unwrapped);
-  FIELD_EACH (old, earlier, "findings")
-    if (!is_paired[old_index] && is_same_function(inner, innermost(old)) &&
-        !is_same_function(location, json_object_get(old, "location")) &&
-        field_is(old, "kind", field_text(finding, "kind")) &&
-        field_is(old, "resource", field_text(finding, "resource")))
-      is_matched[old_index] |= take_shared_paths(sum, old, &wanted);
-  paths_free(&wanted);
-  json_decref(unwrapped);
+json_t *wrappers_find_earlier(const struct unpaired *unpaired, bool *is_matched, json_t *finding) {
+  json_t *sum = json_pack("{s[]}", "paths");
+  char *function = function_key(json_object_get(finding, "location"));
+  struct words keys = keys_of(finding);
+  struct table seen = {0};
+  LIST_EACH (key, keys) {
+    const group_list *groups = table_get(&unpaired->by_path, *key, strlen(*key));
+    void **is_seen = table_slot(&seen, *key, strlen(*key));
+    if (!groups || *is_seen) continue;
+    *is_seen = key;
+    LIST_EACH (group, *groups)
+      if (!*function || strcmp(group->function, function) != 0) take_group(sum, unpaired, group, is_matched);
+  }
+  table_free(&seen, NULL);
+  words_free(&keys);
+  free(function);
   if (json_object_get(sum, "severity")) return sum;
   json_decref(sum);
   return NULL;

@@ -21,6 +21,12 @@ def suppress(build, run, tmp_path):
         ("* under=elsewhere", False),
         ("* file=scenarios/acc_*.c  # a comment", True),
         ("* file=routines.c", False),
+        ("* function=case_[r]un_twic?", True),
+        ("* function=case_[!r]un_twice", False),
+        ("* function=\\case_run_twice file=./acc_routines.c", True),
+        ("* function=CASE_run_twice", False),
+        ("* resource=MAPPING", True),
+        ("* under=*_routine?.c", True),
         ('* module="acc_routines" resource=mapping', True),
         ("* module=acc_routines resource=stream", False),
     ],
@@ -34,6 +40,14 @@ def test_each_rule_counts_what_it_hid(suppress):
     counts = [(rule["line"], rule["findings"], rule["count"]) for rule in outcome.report["suppressed"]]
     assert (counts, outcome.report["verdict"]) == ([(1, 0, 0), (3, 1, 2), (4, 0, 0)], "clean")
     assert "suppressed: 1 finding by rules:3" in outcome.errors
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_the_first_of_many_matching_rules_is_credited(suppress, first):
+    matching = ["* function=case_run_twice", "* under=main", "*", "* file=acc_routines.c"]
+    others = [f"* function=case_run_twice file=other{number}.c" for number in range(500)]
+    outcome = suppress("\n".join(others + matching[first:] + matching[:first]))
+    assert [rule["line"] for rule in outcome.report["suppressed"] if rule["findings"]] == [501]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
@@ -69,3 +83,9 @@ def test_generated_rules_join_the_old_and_hide_only_their_findings(suppress, bui
     assert suppress(rules, "--gen-suppressions", "rules").status == 0
     assert (tmp_path / "rules").read_text() == rules
     assert run("--suppressions", "rules", build("scenarios/acc_routines.c"), "middle_of_a_block").status == 23
+
+
+def test_generated_rules_join_a_file_in_utf16(suppress, tmp_path):
+    assert suppress("leak file=old.c\r\n".encode("utf-16"), "--gen-suppressions", "rules").status == 23
+    rules = (tmp_path / "rules").read_text()
+    assert (rules.startswith("leak file=old.c\n# "), suppress(rules).status) == (True, 0)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/text_file.h"
+#include "base/whole_file.h"
 #include "check/rule_matching.h"
 #include "symbols/names.h"
 
@@ -144,32 +145,60 @@ static char *rule_for(const struct finding *finding) {
   return rule;
 }
 
+// Writes a rule for each error and warning that `existing` does not hide. `old` is the text before them.
+static void put_new_rules(FILE *out, const char *old, const struct findings *findings,
+                          struct suppressions *existing) {
+  if (*old && !text_ends_with(old, "\n")) fputc('\n', out);
+  struct rule_index index = rule_index_make(existing);
+  LIST_EACH (finding, findings->all) {
+    if ((*finding)->severity == SEVERITY_NOTE || rule_index_first_match(&index, *finding)) continue;
+    char *rule = rule_for(*finding), *comment = text_escaped((*finding)->message, true);
+    size_t known = existing->texts.count;
+    table_text(&existing->texts, rule);
+    if (existing->texts.count > known) fprintf(out, "# %s\n%s\n", comment, rule);
+    free(comment);
+    free(rule);
+  }
+  rule_index_free(&index);
+}
+
+// Runs that share the file all keep their rules this way. Half a rule would hide too much, so after a failure
+// the file is cut back to the length that it had.
+static bool append_rules(const char *path, const char *old, const struct findings *findings,
+                         struct suppressions *existing, struct error *error) {
+  FILE *out = fopen(path, "ae");
+  if (!out) return error_set(error, "cannot write %s: %s", path, strerror(errno));
+  off_t length = lseek(fileno(out), 0, SEEK_END);
+  put_new_rules(out, old, findings, existing);
+  bool has_failed = ferror(out);
+  if (!fclose(out) && !has_failed) return true;
+  int cause = errno;
+  return error_set(error, "cannot write %s: %s%s", path, strerror(cause),
+                   truncate(path, length) ? "; its last rule may be cut short" : "");
+}
+
+static bool rewrite_rules(const char *path, const char *old, const struct findings *findings,
+                          struct suppressions *existing, struct error *error) {
+  struct whole_file file = whole_file_begin(path);
+  if (file.out) {
+    fputs(old, file.out);
+    put_new_rules(file.out, old, findings, existing);
+  }
+  return whole_file_commit(&file, error);
+}
+
 bool suppressions_generate(const struct findings *findings, const char *path, struct error *error) {
   struct suppressions existing = {0};
   struct stat status;
-  bool is_file = !stat(path, &status) && S_ISREG(status.st_mode), to_output = !strcmp(path, "-");
-  char *old = is_file && !to_output ? text_file_read(path, FILE_LIMIT, error) : text_format("%s", "");
+  bool is_stream = whole_file_is_stream(path);
+  bool exists = !is_stream && !stat(path, &status);
+  char *old = exists ? text_file_read(path, FILE_LIMIT, error) : text_copy("");
   bool good = old && (!*old || suppressions_read(&existing, path, error));
   // Appending would mix encodings, so a file that reading changed is written again as UTF-8.
-  bool rewrite = good && is_file && (size_t)status.st_size != strlen(old);
-  FILE *file = !good       ? NULL
-               : to_output ? fdopen(dup(STDOUT_FILENO), "w")
-                           : fopen(path, rewrite ? "we" : "ae");
-  if (file) {
-    struct rule_index index = rule_index_make(&existing);
-    fprintf(file, "%s%s", rewrite ? old : "", *old && !text_ends_with(old, "\n") ? "\n" : "");
-    LIST_EACH (finding, findings->all) {
-      if ((*finding)->severity == SEVERITY_NOTE || rule_index_first_match(&index, *finding)) continue;
-      char *rule = rule_for(*finding), *comment = text_escaped((*finding)->message, true);
-      size_t known = existing.texts.count;
-      table_text(&existing.texts, rule);
-      if (existing.texts.count > known) fprintf(file, "# %s\n%s\n", comment, rule);
-      free(comment);
-      free(rule);
-    }
-    rule_index_free(&index);
-  }
-  if (good && (!file || fclose(file))) good = error_set(error, "cannot write %s: %s", path, strerror(errno));
+  if (good && (is_stream || (exists && (size_t)status.st_size != strlen(old))))
+    good = rewrite_rules(path, old, findings, &existing, error);
+  else if (good)
+    good = append_rules(path, old, findings, &existing, error);
   free(old);
   suppressions_free(&existing);
   return good;

@@ -65,6 +65,8 @@ workflows:
         ("new: {path: .}", "new: {}", 3, "needs 'path', 'git' or 'build'"),
         ("new: {path: .}", "new: {merge: x}", 3, "needs 'git'"),
         ("new: {path: .}", "new: {git: main}", 3, "finds no repository"),
+        (GOOD, f"```yaml\n{GOOD}```\n", 1, "remove the ``` lines"),
+        (GOOD, "builds: [\u201c{build}\u201d]\n", 1, "straight quotes"),
         (GOOD, "# nothing\n", 1, "--init"),
     ],
 )
@@ -93,6 +95,11 @@ def test_a_dry_run(tmp_path):
         "  $ echo 2",
         "gputally: 9 cells in 2 builds. Nothing was run.",
     ]
+
+
+def test_a_file_pasted_from_a_web_page(tmp_path):
+    text = "builds:\n__old:_.\nworkflows:\n__w:\n____steps:\n______-_echo a_b\n".replace("_", "\u00a0")
+    assert "  $ echo a\u00a0b" in validate(tmp_path, text, "--dry-run").output
 
 
 def run(folder, *arguments):

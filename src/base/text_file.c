@@ -75,7 +75,7 @@ char *text_file_read(const char *path, size_t limit, struct error *error) {
     error_set(error, "cannot read %s: %s", path, strerror(errno));
     return NULL;
   }
-  struct buffer buffer = {0};
+  struct buffer buffer = {memory_zeroed(1), 0, 1};
   bool good = read_file(file, path, limit, &buffer, error);
   close(file);
   if (!good) {

@@ -14,15 +14,6 @@ bool files_want_colour(FILE *out) {
   return isatty(fileno(out)) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
 }
 
-FILE *files_open(const char *path) { return strcmp(path, "-") ? fopen(path, "we") : stdout; }
-
-bool files_close(FILE *out, const char *path, struct error *error) {
-  bool written = out && !fflush(out) && !ferror(out);
-  int cause = errno;
-  if (out && out != stdout && fclose(out) && written) written = false, cause = errno;
-  return written || error_set(error, "cannot write %s: %s", path, strerror(cause));
-}
-
 void files_fill_closed_streams(void) {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
     if (fcntl(stream, F_GETFD) < 0)

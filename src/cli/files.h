@@ -7,10 +7,6 @@
 
 bool files_want_colour(FILE *out);
 
-// NULL on failure, which files_close then explains.
-FILE *files_open(const char *path);
-bool files_close(FILE *out, const char *path, struct error *error);
-
 // Puts /dev/null in the place of each standard stream that is closed, so that no file of ours takes its
 // number and receives a report. The program still finds them closed, and writing to standard output still
 // fails.

@@ -1,5 +1,6 @@
 // gputally validate
 #include "base/text.h"
+#include "base/whole_file.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/launch.h"
@@ -9,21 +10,25 @@
 #include "validate/marks.h"
 #include "validate/schedule.h"
 #include "validate/summary.h"
+#include "validate/summary_files.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-static int write_starter(const char *given) {
-  const char *path = given ? given : "validation.yaml";
+static int write_starter(const struct options *options) {
+  const char *path = options->operands[0] ? options->operands[0] : "validation.yaml";
   struct error error;
-  FILE *out = strcmp(path, "-") ? fopen(path, "wxe") : stdout;
-  if (!out && errno == EEXIST) {
-    error_set(&error, "%s exists already, and is left as it is; name another file", path);
+  struct stat status;
+  bool is_stream = whole_file_is_stream(path);
+  if (!is_stream && !options->force && !stat(path, &status) && status.st_size) {
+    error_set(&error, "%s exists already, and is left as it is; name another file, or give --force", path);
     return complain(&error);
   }
-  if (out) fputs(plan_starter, out);
-  if (!files_close(out, path, &error)) return complain(&error);
-  if (out != stdout)
+  struct whole_file file = whole_file_begin(path);
+  if (file.out) fputs(plan_starter, file.out);
+  if (!whole_file_commit(&file, &error)) return complain(&error);
+  if (!is_stream)
     put_line(&(struct printer){NULL, stderr, false}, NULL, "gputally: ",
              text_format("wrote %s; edit it, then try it with gputally validate --dry-run", path));
   return 0;
@@ -102,31 +107,13 @@ static void keep_quiet(const struct schedule *schedule, const struct tree *tree,
   (void)schedule, (void)tree, (void)cell;
 }
 
-static bool write_summary(const struct matrix *matrix, const json_t *summary, struct error *error) {
-  static const struct {
-    const char *name;
-    void (*write)(const json_t *, FILE *);
-  } files[] = {{"summary.json", summary_write_json},
-               {"summary.md", summary_write_markdown},
-               {"index.html", summary_write_page}};
-  bool good = true;
-  for (size_t i = 0; good && i < COUNT_OF(files); i++) {
-    char *path = matrix_path(matrix, files[i].name, "");
-    FILE *out = files_open(path);
-    if (out) files[i].write(summary, out);
-    good = files_close(out, path, error);
-    free(path);
-  }
-  return good;
-}
-
 static int sum_up(const struct options *options, struct matrix *matrix, bool *is_finished) {
   struct error error;
   json_t *summary = summary_make(matrix);
   if (!options->quiet)
     summary_write_text(summary, &(struct printer){NULL, stdout, files_want_colour(stdout)});
   fflush(stdout);
-  *is_finished = write_summary(matrix, summary, &error) || !complain(&error);
+  *is_finished = summary_files_write(matrix, summary, &error) || !complain(&error);
   if (*is_finished && !options->quiet)
     put_line(&(struct printer){NULL, stdout, false}, NULL,
              "gputally: ", text_format("summary.md, index.html and summary.json are in %s", options->output));
@@ -193,7 +180,12 @@ static int validate(const struct options *options, const struct plan *plan) {
     return complain(&error);
   }
   char *self = realpath("/proc/self/exe", NULL);
-  struct matrix matrix = {plan, output, self ? self : "gputally", .version = GPUTALLY_VERSION};
+  struct matrix matrix = {plan,
+                          output,
+                          self ? self : "gputally",
+                          .version = GPUTALLY_VERSION,
+                          .show_arguments = options->show_arguments,
+                          .force = options->force};
   matrix_lay_out(&matrix);
   int status = options->dry_run ? show_matrix(&matrix) : run_matrix(options, &matrix);
   matrix_free(&matrix);
@@ -204,12 +196,14 @@ static int validate(const struct options *options, const struct plan *plan) {
 
 int command_validate(struct request *request) {
   const struct options *options = request->options;
-  if (options->init) return write_starter(options->operands[0]);
+  if (options->init) return write_starter(options);
   struct plan plan;
   struct error error;
   const char *path = options->operands[0];
   int status = plan_read(path, &plan, &error) && check_options(path, &plan, &error) ? validate(options, &plan)
                                                                                     : complain(&error);
+  if (status == EXIT_TROUBLE && !options->dry_run && !store_withdraw(options->output, &plan, &error))
+    complain(&error);
   plan_free(&plan);
   if (status == EXIT_BY_SIGNAL + SIGINT) signals_die_by(SIGINT);
   return status;

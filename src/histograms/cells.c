@@ -15,14 +15,22 @@ static bool has_outside_quotes(const char *line, char delimiter) {
   return false;
 }
 
+static bool has_only_comments(const char *text) {
+  for (const char *in = text; *(in += strspn(in, " \n")); in += strcspn(in, "\n"))
+    if (*in != '#') return false;
+  return true;
+}
+
 // A comma comes last, as it may be a decimal mark. A space stands for any run of blanks.
 static char find_delimiter(const char *text) {
+  bool counts_comments = has_only_comments(text); // then they are rows with names such as "#1"
   for (const char *delimiter = "\t;|,"; *delimiter; delimiter++) {
     size_t lines = 0, with = 0;
     for (const char *in = text; *(in += strspn(in, " \n")) && lines < LINES_TO_LOOK_AT;
          in += strcspn(in, "\n")) {
-      lines += *in != '#';
-      with += *in != '#' && has_outside_quotes(in, *delimiter);
+      if (*in == '#' && !counts_comments) continue;
+      lines++;
+      with += has_outside_quotes(in, *delimiter);
     }
     if (2 * with >= lines && with) return *delimiter;
   }

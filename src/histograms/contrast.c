@@ -254,14 +254,15 @@ static bool is_worth_listing(const struct match *match) {
 }
 
 static void drop_unchanged_text(struct contrast *contrast) {
-  size_t kept = 0;
+  struct contrast kept = {0};
   LIST_EACH (match, contrast->matches) {
     if (is_worth_listing(match))
-      contrast->matches.items[kept++] = *match;
+      *LIST_ADD(kept.matches) = *match;
     else
       free(match->title);
   }
-  contrast->matches.count = kept;
+  free(contrast->matches.items);
+  contrast->matches = kept.matches;
 }
 
 struct contrast contrast_make(const struct histograms *first, const struct histograms *second,

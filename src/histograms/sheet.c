@@ -98,7 +98,7 @@ static void sort_out_comments(struct sheet *sheet, const row_list *comments) {
     if ((is_spreadsheet_error || (has_names && is_name)) &&
         (!width || comment->count == width || comment->line > first_line))
       *LIST_ADD(sheet->rows) = *comment;
-    else if (first[1] && comment->line > first_line)
+    else if ((first[1] && comment->line > first_line) || (is_name && comment->count == width))
       *LIST_ADD(sheet->asides[ASIDE_COMMENTS]) = *comment;
   }
   if (header) sheet->header = without_hash(sheet, *header);
@@ -164,6 +164,11 @@ static void set_top_aside(struct sheet *sheet, size_t first) {
     else if (row->line != sheet->header.line && (count_numbers(sheet, row) || row->count >= sheet->width))
       *LIST_ADD(sheet->asides[ASIDE_TITLE]) = *row;
   }
+  // Straight under a row as wide as itself, what is taken for the header may be a row of text.
+  row_list *title = &sheet->asides[ASIDE_TITLE];
+  if (!title->count || names_contents(sheet, &sheet->header)) return;
+  const struct row *last = &title->items[title->count - 1];
+  if (last->line + 1 == sheet->header.line && last->count >= sheet->width) *LIST_ADD(*title) = sheet->header;
 }
 
 // Among named rows, "endcap," is one whose value is missing.

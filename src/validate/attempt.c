@@ -66,7 +66,7 @@ struct command_end attempt_step(struct attempt *attempt, const struct step *step
   for (size_t i = 0; step->is_checked && i < prefix->count; i++)
     *LIST_ADD(argv) = text_copy(prefix->items[i]);
   command_add_to(&argv, &step->command, &attempt->values);
-  char *shown = command_shown(&step->command, &attempt->values);
+  char *shown = privacy_name_command(&step->command, &attempt->values, attempt->matrix->show_arguments);
   runner_note(&attempt->runner, "$ %s", shown);
   free(shown);
   attempt->output_start = log_size(attempt->runner.log);
@@ -113,6 +113,7 @@ json_t *attempt_report(struct attempt *attempt, bool with_page) {
   arguments argv = {0};
   arguments_add(
       &argv, (const char *[]){attempt->matrix->self, "report", "--quiet", "--json", path, recording, NULL});
+  if (attempt->matrix->show_arguments) *LIST_ADD(argv) = text_copy("--show-arguments");
   if (with_page) *LIST_ADD(argv) = text_format("--html=%s/report.html", attempt->folder);
   if (cell->check->kind == CHECK_PROFILE) {
     *LIST_ADD(argv) = text_copy("--profile");
@@ -134,10 +135,22 @@ json_t *attempt_report(struct attempt *attempt, bool with_page) {
   return report;
 }
 
+static char *public_log_tail(const struct attempt *attempt) {
+  const struct cell *cell = attempt->cell;
+  struct privacy privacy = {.shows_arguments = attempt->matrix->show_arguments};
+  LIST_EACH (step, cell->workflow->steps) privacy_add_command(&privacy, &step->command, &attempt->values);
+  privacy_add_command(&privacy, &cell->workflow->launcher, &attempt->values);
+  privacy_add_command(&privacy, &cell->check->checker, &attempt->values);
+  privacy_add_variables(&privacy, &attempt->runner.settings);
+  char *tail = log_tail(attempt->runner.log, &privacy);
+  privacy_free(&privacy);
+  return tail;
+}
+
 void attempt_end(struct attempt *attempt) {
   if ((!result_ran(attempt->result) || field_count(attempt->result, "exit_status")) &&
       log_size(attempt->runner.log))
-    json_object_set_new(attempt->result, "log_tail", taken_string(log_tail(attempt->runner.log)));
+    json_object_set_new(attempt->result, "log_tail", taken_string(public_log_tail(attempt)));
   runner_free(&attempt->runner);
   free(attempt->working_folder);
   free(attempt->out);

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 static void make(const struct runner *runner, const struct build *build, const struct values *values,
-                 json_t *result) {
+                 bool show_arguments, json_t *result) {
   struct error error;
   bool conflicts = false;
   if (build->repository && !git_make_tree(runner, build, &conflicts, &error)) {
@@ -22,7 +22,7 @@ static void make(const struct runner *runner, const struct build *build, const s
     const struct invocation *command = &build->steps.items[i].command;
     arguments argv = {0};
     command_add_to(&argv, command, values);
-    char *shown = command_shown(command, values);
+    char *shown = privacy_name_command(command, values, show_arguments);
     runner_note(runner, "$ %s", shown);
     struct command_end ending = runner_run(runner, &argv);
     char *text = command_end_text(ending, runner);
@@ -42,8 +42,14 @@ bool work_on_build(const struct matrix *matrix, const struct tree *tree) {
   struct runner runner = runner_make(tree->path, folder, build->timeout, &values);
   runner_add_variables(&runner, &build->environment, &values);
   json_t *result = result_new();
-  make(&runner, build, &values, result);
-  if (!result_ran(result)) json_object_set_new(result, "log_tail", taken_string(log_tail(runner.log)));
+  make(&runner, build, &values, matrix->show_arguments, result);
+  if (!result_ran(result)) {
+    struct privacy privacy = {.shows_arguments = matrix->show_arguments};
+    LIST_EACH (step, build->steps) privacy_add_command(&privacy, &step->command, &values);
+    privacy_add_variables(&privacy, &runner.settings);
+    json_object_set_new(result, "log_tail", taken_string(log_tail(runner.log, &privacy)));
+    privacy_free(&privacy);
+  }
   json_object_set_new(result, "seconds", real(clock_seconds() - runner.began));
   runner_free(&runner);
   bool kept = store_keep_tree(matrix, tree, result);

@@ -43,7 +43,7 @@ static void run_checker(struct attempt *attempt) {
       attempt_note(attempt, step, ending);
     else
       json_object_set_new(attempt->result, "exit_status", json_integer(ending.code));
-    lacks_a_count |= step->is_checked && !found.count;
+    lacks_a_count |= step->is_checked && (!found.count || found.has_unread);
     if (has_failed && result_ran(attempt->result))
       result_set(attempt->result, STATUS_CRASHED, NULL,
                  text_copy("the checker says that the program failed"));

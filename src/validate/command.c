@@ -163,6 +163,14 @@ void command_add_variables(arguments *settings, const struct values *values) {
       *LIST_ADD(*settings) = text_format("%s=%s", placeholders[place].variable, values->of[place]);
 }
 
+bool command_is_placeholder_variable(const char *setting) {
+  for (enum placeholder place = 0; place < PLACE_COUNT; place++) {
+    const char *name = placeholders[place].variable;
+    if (text_starts_with(setting, name) && setting[strlen(name)] == '=') return true;
+  }
+  return false;
+}
+
 char *command_shown(const struct invocation *command, const struct values *values) {
   char *text = substitute(command->script ? command->script : "", values);
   LIST_EACH (word, command->words) {

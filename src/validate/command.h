@@ -34,6 +34,7 @@ bool command_uses(const struct invocation *command, enum placeholder place);
 // A script gets its values from the variables that command_add_variables adds as NAME=VALUE.
 void command_add_to(arguments *argv, const struct invocation *command, const struct values *values);
 void command_add_variables(arguments *settings, const struct values *values);
+bool command_is_placeholder_variable(const char *setting); // one of those
 
 // Both are released with free().
 char *command_fill(const char *text, const struct values *values);

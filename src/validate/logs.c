@@ -4,34 +4,54 @@
 #include "histograms/numbers.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { TAIL_BYTES = 2000, TAIL_LINES = 12, LONGEST_LINE = 1 << 16, MOST_GROUPS = 10 };
+enum {
+  SEARCHED_BYTES = 1 << 16,
+  TAIL_BYTES = 2000,
+  TAIL_LINES = 12,
+  LONGEST_LINE = 1 << 16,
+  MOST_GROUPS = 10
+};
 
 long log_size(const char *path) {
   struct stat status;
   return stat(path, &status) ? 0 : status.st_size;
 }
 
-char *log_tail(const char *path) {
-  char text[TAIL_BYTES + 1];
+// The end of the log, with a line break for each lone carriage return and a space for each NUL.
+static char *read_end(const char *path) {
+  char *text = memory_zeroed(SEARCHED_BYTES + 1);
   FILE *file = fopen(path, "re");
-  if (file && log_size(path) > TAIL_BYTES) fseek(file, -TAIL_BYTES, SEEK_END);
-  size_t end = file ? fread(text, 1, TAIL_BYTES, file) : 0;
+  if (file && log_size(path) > SEARCHED_BYTES) fseek(file, -SEARCHED_BYTES, SEEK_END);
+  size_t end = file ? fread(text, 1, SEARCHED_BYTES, file) : 0;
   if (file) fclose(file);
-  for (size_t i = 0; i < end; i++)
-    if (!text[i] || text[i] == '\r')
-      text[i] = (char)(text[i] && (i + 1 == end || text[i + 1] != '\n') ? '\n' : ' ');
+  for (size_t i = 0; i < end; i++) {
+    if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
+    if (text[i] == '\r' || !text[i]) text[i] = ' ';
+  }
+  return text;
+}
+
+// What is private is hidden before the text is cut, as half of a password would not be recognised.
+char *log_tail(const char *path, const struct privacy *privacy) {
+  char *raw = read_end(path), *text = privacy_apply(privacy, raw);
+  size_t end = strlen(text);
   while (end && text[end - 1] == '\n') end--;
   text[end] = '\0';
   size_t start = end;
-  for (int lines = 0; start && (lines += text[start - 1] == '\n') < TAIL_LINES;) start--;
+  for (int lines = 0; start && end - start < TAIL_BYTES; start--)
+    if (text[start - 1] == '\n' && ++lines == TAIL_LINES) break;
   while ((text[start] & 0xC0) == 0x80) start++;
-  return text_copy(text + start);
+  char *tail = text_copy(text + start);
+  free(text);
+  free(raw);
+  return tail;
 }
 
 // The length of the point, comma or exponent's mark at `at`, if it stands between digits; else 0.
@@ -62,8 +82,16 @@ static void add_match(struct log_matches *matches, const regex_t *compiled, cons
   size_t group = 1;
   while (group < MOST_GROUPS && groups[group].rm_so < 0) group++;
   double number = 0;
-  if (group == MOST_GROUPS || read_whole_number(line, groups[group], &number))
-    *matches = (struct log_matches){matches->count + 1, matches->sum + number, number};
+  bool has_group = group < MOST_GROUPS;
+  if (has_group && groups[group].rm_so == groups[group].rm_eo) return;
+  if (has_group && !(read_whole_number(line, groups[group], &number) && isfinite(number))) {
+    matches->has_unread = true;
+    matches->last = NAN;
+    return;
+  }
+  matches->count++;
+  matches->sum += number;
+  matches->last = number;
 }
 
 struct log_matches log_search(const char *path, long from, const char *pattern) {

@@ -114,6 +114,7 @@ static const struct node *section(struct reader *reader, const struct node *root
 
 bool plan_read(const char *path, struct plan *plan, struct error *error) {
   *plan = (struct plan){0};
+  plan->path = table_text(&plan->texts, path);
   if (!yaml_file_read(path, &plan->root, error)) return false;
   char *given = text_folder(path), *folder = realpath(given, NULL);
   plan->folder = table_text(&plan->texts, folder ? folder : given);
@@ -134,6 +135,25 @@ bool plan_read(const char *path, struct plan *plan, struct error *error) {
   const struct node *workflows = section(&reader, root, "workflows", "main: {run: [\"{build}/app\"]}");
   if (workflows) plan_read_workflows(&reader, workflows, plan);
   return !reader.failed;
+}
+
+static bool is_within(const char *path, const char *folder) {
+  char *real = path ? realpath(path, NULL) : NULL;
+  bool is = real && text_starts_with(real, folder) && strchr("/", real[strlen(folder)]);
+  free(real);
+  return is;
+}
+
+bool plan_has_input_in(const struct plan *plan, const char *path) {
+  char *real = realpath(path, NULL);
+  if (!real) return false;
+  bool has = is_within(plan->path, real) || is_within(plan->folder, real);
+  LIST_EACH (build, plan->builds) has |= is_within(build->path, real) || is_within(build->repository, real);
+  LIST_EACH (dataset, plan->datasets) has |= is_within(dataset->value, real);
+  LIST_EACH (workflow, plan->workflows)
+    LIST_EACH (file, workflow->suppressions) has |= is_within(*file, real);
+  free(real);
+  return has;
 }
 
 static void free_steps(steps *list) {

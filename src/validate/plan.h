@@ -90,7 +90,7 @@ struct workflow {
 struct plan {
   struct node root;
   struct table texts;
-  const char *folder;
+  const char *path, *folder; // of its file
   LIST(struct build) builds;
   LIST(struct dataset) datasets; // without any, one whose name is NULL
   LIST(struct workflow) workflows;
@@ -100,6 +100,9 @@ struct plan {
 // It finds every mistake that can be found without running anything. The caller frees the plan in any case.
 bool plan_read(const char *path, struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
+
+// Whether that file or folder is, or holds, something that the validation reads. Links are followed.
+bool plan_has_input_in(const struct plan *plan, const char *path);
 
 const char *check_kind_name(enum check_kind kind);
 

@@ -6,6 +6,7 @@
 #include "compare/fields.h"
 #include "format/timing.h"
 #include "report/json_values.h"
+#include "validate/summary_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,8 +22,7 @@
 
 enum { LOCK_SECONDS = 12 }; // for the workers of a validation that was killed to clear up
 
-static const char *const owned[] = {"summary.md", "summary.json", "index.html", "trees", "cells"};
-enum { FIRST_FOLDER = 3 };
+static const char *const folders[] = {"trees", "cells"};
 
 void store_remove(const char *path) {
   FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
@@ -34,30 +34,24 @@ void store_remove(const char *path) {
   if (tree) fts_close(tree);
 }
 
-static bool is_within(const char *path, const char *folder) {
-  char *real = path ? realpath(path, NULL) : NULL;
-  bool is = real && text_starts_with(real, folder) && strchr("/", real[strlen(folder)]);
-  free(real);
-  return is;
+// A validation makes no links, so one that is there leads to something of the user's.
+static bool may_clear(const struct matrix *matrix, const char *path, bool has_marker, struct error *error) {
+  struct stat status;
+  if (lstat(path, &status)) return true;
+  if (plan_has_input_in(matrix->plan, path))
+    return error_set(
+        error, "%s holds an input of this validation, and would be cleared; choose another --output", path);
+  if (matrix->force || (has_marker && S_ISDIR(status.st_mode))) return true;
+  return error_set(
+      error, "%s is not from a validation, and would be replaced; choose another --output, or give --force",
+      path);
 }
 
-static bool holds_an_input(const struct plan *plan, const char *path) {
-  bool holds = is_within(plan->folder, path);
-  LIST_EACH (build, plan->builds) holds |= is_within(build->path, path) || is_within(build->repository, path);
-  LIST_EACH (dataset, plan->datasets) holds |= is_within(dataset->value, path);
-  return holds;
-}
-
-static bool may_use(const struct matrix *matrix, bool is_ours, struct error *error) {
-  bool good = true;
-  for (size_t i = 0; good && i < COUNT_OF(owned); i++) {
-    char *path = matrix_path(matrix, owned[i], "");
-    if (!is_ours && !lstat(path, &(struct stat){0}))
-      good = error_set(error, "%s is not from a validation, and would be replaced; choose another --output",
-                       path);
-    else if (holds_an_input(matrix->plan, path))
-      good = error_set(
-          error, "%s holds an input of this validation, and would be cleared; choose another --output", path);
+static bool may_use(const struct matrix *matrix, bool has_marker, struct error *error) {
+  bool good = summary_files_check(matrix, error);
+  for (size_t i = 0; good && i < COUNT_OF(folders); i++) {
+    char *path = matrix_path(matrix, folders[i], "");
+    good = may_clear(matrix, path, has_marker, error);
     free(path);
   }
   return good;
@@ -85,14 +79,26 @@ bool store_open(struct store *store, const struct matrix *matrix, bool may_resum
   fstat(store->marker, &status);
   store->is_resumed = may_resume && status.st_size;
   store->stopped = status.st_mtim;
-  for (size_t i = 0; i < (store->is_resumed ? FIRST_FOLDER : COUNT_OF(owned)); i++) {
-    path = matrix_path(matrix, owned[i], "");
-    store_remove(path);
+  if (!summary_files_withdraw(matrix->output, matrix->plan, error)) return false;
+  for (size_t i = 0; i < COUNT_OF(folders); i++) {
+    path = matrix_path(matrix, folders[i], "");
+    bool is_kept = store->is_resumed && !lstat(path, &status) && S_ISDIR(status.st_mode);
+    if (!is_kept) store_remove(path);
     free(path);
   }
   // Its time stays until the kept results are judged, in case this process is interrupted too.
   return store->is_resumed || pwrite(store->marker, UNFINISHED, strlen(UNFINISHED), 0) > 0 ||
          error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+}
+
+bool store_withdraw(const char *output, const struct plan *plan, struct error *error) {
+  char *path = text_format("%s/" MARKER, output);
+  int marker = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+  free(path);
+  bool is_busy = marker >= 0 && flock(marker, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  bool good = is_busy || summary_files_withdraw(output, plan, error);
+  if (marker >= 0) close(marker);
+  return good;
 }
 
 void store_note_work(const struct store *store) { futimens(store->marker, NULL); }
@@ -163,7 +169,7 @@ static json_t *tree_key(const struct matrix *matrix, const struct tree *tree) {
       tree->build->node,
       text_digest(tree->path, text_digest(matrix->version, text_digest(matrix->plan->folder, 0))));
   LIST_EACH (revision, tree->build->revisions) digest = text_digest(revision->commit, digest);
-  return key_json(digest);
+  return key_json(digest + matrix->show_arguments); // logs and reports depend on it
 }
 
 static json_t *cell_key(const struct matrix *matrix, const struct cell *cell) {

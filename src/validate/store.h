@@ -12,6 +12,8 @@ struct store {
 
 // Makes the folder ready. Unless it resumes, it clears away an earlier validation, but never anything else.
 bool store_open(struct store *store, const struct matrix *matrix, bool may_resume, struct error *error);
+// For a validation that failed: removes the summaries in its output folder, unless another is at work there.
+bool store_withdraw(const char *output, const struct plan *plan, struct error *error);
 void store_note_work(const struct store *store);
 void store_close(struct store *store, bool is_finished);
 

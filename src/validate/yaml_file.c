@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
@@ -108,6 +109,8 @@ static bool convert(struct conversion *conversion, int index, unsigned depth, st
 static const char *likely_fix(const char *line, size_t column, const char *problem) {
   size_t length = strcspn(line, "\n");
   if (memchr(line, '\t', strspn(line, " \t"))) return "indent with spaces, not tabs";
+  if (text_starts_with(line, "```")) return "remove the ``` lines that were pasted with it";
+  if (memmem(line, length, "“", strlen("“"))) return "use straight quotes, not curly ones";
   if (strstr(problem, "UTF-8")) return "save the file as UTF-8";
   if (strstr(problem, "escape")) return "use single quotes round a text with backslashes";
   if (strstr(problem, "alias") || (column && column <= length && line[column - 1] == '*'))
@@ -180,10 +183,37 @@ static bool load(yaml_parser_t *parser, const char *path, const char *text, stru
   }
 }
 
+// Text that is pasted from a web page has no-break spaces, which YAML takes for letters. Those in the
+// indentation and after a line's key become spaces. Those in a value are the user's own.
+static void mend_no_break_spaces(char *text) {
+  static const char no_break_space[] = "\xC2\xA0";
+  enum { IN_INDENTATION, IN_KEY, AFTER_KEY, IN_VALUE } part = IN_INDENTATION;
+  char *out = text;
+  for (const char *in = text; *in; in++) {
+    char next = *in;
+    if ((part == IN_INDENTATION || part == AFTER_KEY) && text_starts_with(in, no_break_space)) {
+      next = ' ';
+      in++;
+    }
+    *out++ = next;
+    bool is_in_name = isalnum((unsigned char)next) || strchr("_-.", next);
+    if (next == '\n')
+      part = IN_INDENTATION;
+    else if (part == IN_INDENTATION && next != ' ' && next != '-')
+      part = is_in_name ? IN_KEY : IN_VALUE;
+    else if (part == IN_KEY && !is_in_name)
+      part = next == ':' ? AFTER_KEY : IN_VALUE;
+    else if (part == AFTER_KEY && next != ' ')
+      part = IN_VALUE;
+  }
+  *out = '\0';
+}
+
 bool yaml_file_read(const char *path, struct node *root, struct error *error) {
   *root = (struct node){.line = 1};
   char *text = text_file_read(path, LARGEST_FILE, error);
   if (!text) return false;
+  mend_no_break_spaces(text);
   yaml_parser_t parser;
   begin_parsing(&parser, text);
   bool good = is_quick_to_load(path, text, error) && load(&parser, path, text, root, error);

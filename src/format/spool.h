@@ -7,6 +7,7 @@
 #include "format/record.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 #define RUN_FOLDER_VARIABLE "GPUTALLY_RUN"
 #define RECORDER_FILE_NAME "libgputally-record.so"
@@ -64,8 +65,30 @@ struct spool_header {
   _Atomic uint64_t segments_read; // how many the reader is finished with
   uint16_t place[SEGMENT_LIMIT];  // segment N lies at place[N % SEGMENT_LIMIT] in the file
   struct launch_counter counters[LAUNCH_COUNTER_COUNT];
+  _Atomic uint8_t
+      pinned[SEGMENT_LIMIT / 8]; // a bit for each place that has been read, but must not be reused yet
 };
 _Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
+
+static inline bool spool_is_pinned(const struct spool_header *header, size_t place) {
+  return header->pinned[place / 8] >> place % 8 & 1;
+}
+
+static inline void spool_pin(struct spool_header *header, size_t place, bool is_pinned) {
+  uint8_t bit = (uint8_t)(1 << place % 8);
+  if (is_pinned)
+    header->pinned[place / 8] |= bit;
+  else
+    header->pinned[place / 8] &= (uint8_t)~bit;
+}
+
+// The head of a record that its writer may be storing at this moment.
+static inline struct record_head spool_head_at(const char *record) {
+  uint64_t word = atomic_load_explicit((const _Atomic uint64_t *)record, memory_order_acquire);
+  struct record_head head;
+  memcpy(&head, &word, sizeof head);
+  return head;
+}
 
 enum run_options {
   RUN_ALL_API_ERRORS = 1,

@@ -1,6 +1,8 @@
 #include "format/spool_reader.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "format/slow_calls.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +21,9 @@ struct spool_reader {
   const char *segment; // the one that holds `position`, or NULL
   uint64_t segment_number;
   LIST(void *) places; // mapped on first use
+  uint64_t waiting_at; // the position of the last call that had not returned when it was reached
+  double waiting_since;
+  struct slow_calls slow_calls;
 };
 
 struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling,
@@ -45,6 +50,7 @@ void spool_reader_close(struct spool_reader *reader) {
   LIST_EACH (place, reader->places)
     if (*place) munmap(*place, SEGMENT_BYTES);
   free(reader->places.items);
+  slow_calls_free(&reader->slow_calls);
   munmap(reader->header, SPOOL_HEADER_BYTES);
   close(reader->file);
   free(reader);
@@ -88,11 +94,42 @@ static bool enter_segment(struct spool_reader *reader) {
   return reader->segment;
 }
 
-static struct record_head head_at(const char *record) {
-  uint64_t word = atomic_load_explicit((const _Atomic uint64_t *)record, memory_order_acquire);
-  struct record_head head;
-  memcpy(&head, &word, sizeof head);
-  return head;
+// Whether another thread has recorded something after the reader's position, in its segment.
+static bool others_are_waiting(const struct spool_reader *reader, const struct event *open) {
+  const char *end = reader->segment + SEGMENT_BYTES;
+  for (const char *at = (const char *)open; at + sizeof *open <= end;) {
+    struct record_head head = spool_head_at(at);
+    if (!head.words) return false;
+    if (head.type < EVENT_TYPE_LIMIT && ((const struct event *)at)->thread != open->thread) return true;
+    at += (size_t)head.words * RECORD_WORD;
+  }
+  return true;
+}
+
+// Whether to stop waiting for the call at the reader's position. A result says what a release or a copy did
+// wrong, so those are worth a longer wait. A construct has none.
+static bool has_waited_enough(struct spool_reader *reader, const struct event *open) {
+  enum { CONSTRUCT_BACKLOG = 4, RESULT_BACKLOG = 128 }; // in segments
+  const double longest_wait = 0.1;                      // seconds
+  // The recorder corrects the range of a host free when the call returns. No GPU can hold that call up.
+  if (!reader->recycling || open->head.type == EVENT_HOST_FREE) return false;
+  if (reader->waiting_at != reader->position) {
+    reader->waiting_at = reader->position;
+    reader->waiting_since = clock_seconds();
+  }
+  uint64_t backlog = reader->header->segments_open - reader->segment_number;
+  if (backlog > (open->head.type == EVENT_CONSTRUCT ? CONSTRUCT_BACKLOG : RESULT_BACKLOG)) return true;
+  return clock_seconds() - reader->waiting_since > longest_wait && others_are_waiting(reader, open);
+}
+
+static struct record_span pass_slow_call(struct spool_reader *reader) {
+  size_t offset = reader->position % SEGMENT_BYTES;
+  if (!has_waited_enough(reader, (const struct event *)(reader->segment + offset)))
+    return (struct record_span){0};
+  size_t place = reader->header->place[reader->segment_number % SEGMENT_LIMIT];
+  struct record_span event = slow_calls_add(&reader->slow_calls, reader->header, reader->file, place, offset);
+  reader->position += event.bytes;
+  return event;
 }
 
 struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_end) {
@@ -105,7 +142,7 @@ struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_en
     const char *end = reader->segment + SEGMENT_BYTES;
     struct record_head head = {0};
     for (; at < end; at += (size_t)head.words * RECORD_WORD) {
-      head = head_at(at);
+      head = spool_head_at(at);
       if (head.type == RECORD_NONE || head.type == RECORD_UNWRITTEN) break;
       if (!head.words || head.words > (end - at) / RECORD_WORD) {
         reader->loss = EBADMSG; // the program wrote over its own recording
@@ -113,6 +150,11 @@ struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_en
       }
       if ((head.flags & EVENT_IN_CALL) && !to_the_end) break;
     }
+    // This comes after finding the records, so that a call's failure precedes what its thread did next.
+    struct record_span outcome = slow_calls_next_outcome(&reader->slow_calls, reader->header, to_the_end);
+    if (outcome.bytes) return outcome;
+    if (at == start && (head.flags & EVENT_IN_CALL) && !to_the_end && !reader->loss)
+      return pass_slow_call(reader);
     reader->position += (size_t)(at - start);
     if (at > start || !to_the_end) return (struct record_span){start, (size_t)(at - start)};
     // A thread was killed after reserving this space. Until it stores a length, the space is all zeros.
@@ -120,7 +162,7 @@ struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_en
         head.type == RECORD_UNWRITTEN && head.words ? (size_t)head.words * RECORD_WORD : RECORD_WORD;
     reader->position += skip < (size_t)(end - at) ? skip : (size_t)(end - at);
   }
-  return (struct record_span){0};
+  return slow_calls_next_outcome(&reader->slow_calls, reader->header, to_the_end);
 }
 
 void spool_reader_recycle(struct spool_reader *reader) {

@@ -22,6 +22,7 @@ bool spool_reader_writer_lives(const struct spool_reader *reader);
 
 // The next records, all from one segment; none if there are no more yet. Reading waits at a record that is
 // unwritten or whose call has not returned, unless `to_the_end` says that nothing more will be written.
+// The run's own reader does not wait long for a call; see format/slow_calls.h.
 struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_end);
 uint64_t spool_reader_position(const struct spool_reader *reader);
 

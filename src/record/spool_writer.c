@@ -19,6 +19,12 @@
 enum { SPOOL_UNOPENED, SPOOL_OPEN, SPOOL_STOPPED };
 enum { PATIENT_BACKLOG = 192, PATIENCE_MS = 50, CACHE_LINE = 64 };
 
+// A segment's place in the file, and its pages.
+struct place {
+  char *pages;
+  uint16_t number;
+};
+
 // A forked child finds all of this zeroed, and so starts a spool of its own.
 struct spool {
   _Alignas(CACHE_LINE) _Atomic uint64_t cursor; // bytes reserved, counted across all segments
@@ -34,6 +40,8 @@ struct spool {
   struct spool_file file;
   char command[1024];
   char *segment[SEGMENT_LIMIT]; // never unmapped, so a reserved record can always be written
+  size_t set_aside_count;
+  struct place set_aside[SEGMENT_LIMIT]; // read already, but pinned for a call that had not returned
 };
 
 static _Atomic(struct spool *) the_spool;
@@ -65,7 +73,7 @@ static void stop(struct spool *spool, int cause) {
   atomic_store(&spool->state, SPOOL_STOPPED);
 }
 
-// Lets the reader catch up, unless it is waiting for one of our own calls to return, or is gone.
+// Lets the reader catch up, unless it is stuck or gone.
 static void wait_for_reader(struct spool *spool) {
   uint64_t read = atomic_load(&spool->header->segments_read);
   if (spool->segments_open - read < PATIENT_BACKLOG || spool->reader_stuck_at == read + 1) return;
@@ -76,23 +84,42 @@ static void wait_for_reader(struct spool *spool) {
   spool->reader_stuck_at = read + 1;
 }
 
+// Finds a place that the reader is finished with.
+static bool take_used_place(struct spool *spool, struct place *place) {
+  const struct spool_header *header = spool->header;
+  for (size_t i = 0; i < spool->set_aside_count; i++) {
+    *place = spool->set_aside[i];
+    if (spool_is_pinned(header, place->number)) continue;
+    spool->set_aside[i] = spool->set_aside[--spool->set_aside_count];
+    return true;
+  }
+  while (spool->segments_reused < atomic_load(&header->segments_read) &&
+         spool->segments_reused < spool->segments_open) {
+    size_t old = spool->segments_reused++ % SEGMENT_LIMIT;
+    *place = (struct place){spool->segment[old], header->place[old] % SEGMENT_LIMIT};
+    if (!spool_is_pinned(header, place->number)) return true;
+    spool->set_aside[spool->set_aside_count++] = *place;
+  }
+  return false;
+}
+
 static bool open_next_segment(struct spool *spool) {
   struct spool_header *header = spool->header;
   size_t next = spool->segments_open % SEGMENT_LIMIT;
   errno = EPIPE;
   if (atomic_load(&process_control()->closed)) return false;
   wait_for_reader(spool);
-  if (spool->segments_reused < atomic_load(&header->segments_read)) {
-    size_t old = spool->segments_reused++ % SEGMENT_LIMIT;
-    spool->segment[next] = memset(spool->segment[old], 0, SEGMENT_BYTES);
-    header->place[next] = header->place[old];
+  struct place place;
+  if (take_used_place(spool, &place)) {
+    memset(place.pages, 0, SEGMENT_BYTES);
   } else {
     errno = ENOBUFS;
-    char *pages = spool->places < SEGMENT_LIMIT ? spool_file_add_place(&spool->file, spool->places) : NULL;
-    if (!pages) return false;
-    spool->segment[next] = pages;
-    header->place[next] = (uint16_t)spool->places++;
+    place.pages = spool->places < SEGMENT_LIMIT ? spool_file_add_place(&spool->file, spool->places) : NULL;
+    if (!place.pages) return false;
+    place.number = (uint16_t)spool->places++;
   }
+  spool->segment[next] = place.pages;
+  header->place[next] = place.number;
   atomic_store(&header->segments_open, atomic_fetch_add(&spool->segments_open, 1) + 1);
   return true;
 }

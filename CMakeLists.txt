@@ -45,7 +45,7 @@ check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
             src/format/cuda_symbols.c src/format/foreign_runtimes.c src/format/private_folder.c
-            src/format/rank.c)
+            src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c)
 set_source_files_properties(src/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)

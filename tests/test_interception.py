@@ -122,15 +122,9 @@ def test_deep_binding_is_unchecked(build, run):
 
 @pytest.mark.parametrize("prefix", [[], ["sh", "-c", '"$@"; true', "-"]])
 def test_static_program_is_unchecked(build, run, prefix):
-    outcome = run(*prefix, build("programs/empty.c", "gcc -static"))
+    outcome = run(*prefix, build("programs/life.c", f"{OPENACC} -static"), "leak")
     assert (outcome.status, outcome.report["verdict"]) == (24, "unchecked")
-    assert "empty: it is linked statically" in outcome.unchecked
-
-
-def test_scrubbed_environment_is_unchecked(build, run):
-    outcome = run("env", "-i", build("programs/life.c"), "leak")
-    assert outcome.status == 24
-    assert "life: it was started without LD_PRELOAD" in outcome.unchecked
+    assert "life: it is linked statically" in outcome.unchecked
 
 
 def test_program_built_with_address_sanitizer(build, run):

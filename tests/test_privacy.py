@@ -8,8 +8,10 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import GPUTALLY, OPENACC, gputally
@@ -90,10 +92,29 @@ def test_late_process_does_not_record_into_anothers_folder(run, life, tmp_path):
 
 @needs_root
 @pytest.mark.parametrize("change", ["setuid", "seteuid"])
-def test_program_of_another_user_is_unchecked(run, life, change):
-    script = f"import os; os.{change}(65534); os.execv('/bin/true', ['true'])"
-    outcome = run("sh", "-c", '"$0" clean; "$1" -c "$2"', life, sys.executable, script)
-    assert "true: it could not reach" in outcome.unchecked
+def test_program_of_another_user_counts_if_it_has_gpu_code(run, life, change):
+    script = f"import os, sys; os.{change}(65534); os.execv(sys.argv[1], sys.argv[1:])"
+    command = ["sh", "-c", '"$0" clean; "$@"', life, sys.executable, "-c", script]
+    assert run(*command, "/bin/true").unchecked == ""
+    with tempfile.TemporaryDirectory() as folder:  # that user cannot enter pytest's folders
+        os.chmod(folder, 0o755)
+        assert "life: it could not reach" in run(*command, shutil.copy(life, folder), "leak").unchecked
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("source", "name", "starts_life", "status"),
+    [("life", "life", False, 24), ("env", "helper", False, 0), ("env", "sudo", False, 0), ("env", "sudo", True, 24)],
+)
+def test_setuid_program_counts_if_it_has_or_starts_gpu_code(run, life, tmp_path, source, name, starts_life, status):
+    program = shutil.copy(life if source == "life" else shutil.which(source), tmp_path / name)
+    os.chown(program, -1, 65534)
+    os.chmod(program, 0o2755)
+    arguments = [life, "clean"] if starts_life else ["clean" if source == "life" else "true"]
+    may_gain = "NoNewPrivs:\t0" in Path("/proc/self/status").read_text()
+    may_gain = may_gain and not os.statvfs(tmp_path).f_flag & os.ST_NOSUID
+    outcome = run("sh", "-c", '"$0" clean; "$@"', life, program, *arguments)
+    assert outcome.status == (status if may_gain else 0)  # a program that gains nothing is followed
 
 
 def test_link_in_place_of_the_cache(launch, precious, tmp_path):

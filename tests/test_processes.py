@@ -228,39 +228,20 @@ def test_a_child_that_cannot_load_is_not_awaited(build, run, life):
     assert "libnowhere.so" in outcome.errors and "left running" not in outcome.unchecked
 
 
-def test_shell_with_a_scrubbed_environment(run, life):
-    assert "exit 0: it was started without" in run(life, "scrubbed_shell").unchecked
-
-
-def test_execveat_with_a_scrubbed_environment(run, life):
-    assert "life: it was started without" in run(life, "scrubbed_execveat").unchecked
-
-
 def test_the_last_of_two_preload_lists_counts(run, life):
-    assert "life: it was started without" in run(life, "two_preloads").unchecked
+    assert run(life, "two_preloads").kinds == ["leak"]
 
 
 def test_the_first_of_two_run_folders_counts(run, life):
-    assert "life: it was started without" in run(life, "two_run_folders").unchecked
+    assert run(life, "two_run_folders").kinds == ["leak"]
 
 
-@pytest.mark.parametrize(("program", "is_listed"), [("true", True), ("no-such-program", False)])
-def test_search_for_a_program_with_a_scrubbed_environment(run, life, program, is_listed):
-    assert (f"{program}: it was started without" in run(life, "scrubbed_search", program).unchecked) == is_listed
+def test_search_for_a_missing_program_with_a_scrubbed_environment(run, life):
+    outcome = run(life, "scrubbed_search", "no-such-program")
+    assert (outcome.status, outcome.unchecked) == (0, "")
 
 
 @pytest.mark.parametrize("path", ["", "/nowhere:", "{folder}/" + "./" * 300], ids=["empty", "ends empty", "long"])
 def test_static_program_found_through_an_odd_path(build, run, tmp_path, path):
-    (tmp_path / "still.c").write_text("int main(void) { return 0; }")
-    shutil.copy(build(tmp_path / "still.c", "gcc -static"), tmp_path)
+    shutil.copy(build("programs/life.c", f"{OPENACC} -static"), tmp_path / "still")
     assert "still: it is linked statically" in run("env", f"PATH={path.format(folder=tmp_path)}", "still").unchecked
-
-
-def test_child_that_loses_the_recorders_folder(life, tmp_path):
-    """LD_PRELOAD cannot hold a space, so such a folder goes into LD_LIBRARY_PATH."""
-    for folder in ("bin", "lib/gputally"):
-        shutil.copytree(Path(GPUTALLY).parent.parent / folder, tmp_path / "a b" / folder)
-    command = [tmp_path / "a b/bin/gputally", "env", "LD_LIBRARY_PATH=/nowhere", life, "leak"]
-    lost = subprocess.run(command, capture_output=True, text=True)
-    assert lost.returncode == 24 and "could not reach" in lost.stderr
-    assert subprocess.run([command[0], "env", life, "leak"], capture_output=True).returncode == 23

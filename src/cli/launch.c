@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "collect/preload.h"
+#include "format/unfollowed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,7 +85,7 @@ pid_t launch(char **argv, const struct run_folder *folder, const struct inherite
   *status = EXIT_TROUBLE;
   char *recorder_folder = find_recorder_folder(error);
   if (!recorder_folder) return -1;
-  control_note_escape(folder->control, argv[0], true, GAP_NONE);
+  unfollowed_note_command(folder->control, argv);
   int verdict[2] = {-1, -1}, cause = 0;
   pid_t supervisor = getpid(), program = pipe2(verdict, O_CLOEXEC) ? -1 : fork();
   if (!program) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/compaction.h"
+#include "collect/gaps.h"
 #include "collect/rank_markers.h"
 
 #include <dirent.h>
@@ -32,6 +33,7 @@ struct follower {
   uint32_t spools_seen;
   struct table opened; // the numbers of the spools met so far
   LIST(struct followed) processes;
+  struct gap_review gaps;
 };
 
 static struct followed *follow(struct follower *follower, unsigned number) {
@@ -90,6 +92,7 @@ static void finish(struct follower *follower, struct followed *process, struct p
 static size_t take_turns(struct follower *follower, bool giving_up) {
   if (follower->program_ended || follower->spools_seen != follower->run->folder->control->spools_ready)
     find_new_spools(follower);
+  gaps_examine_new(&follower->gaps, follower->run->folder->control);
   size_t total = 0, kept = 0;
   LIST_EACH (process, follower->processes) {
     size_t bytes = feed_drain(&process->feed, false, TURN_BYTES);
@@ -135,21 +138,6 @@ static void await_children(struct follower *follower) {
     quiet_looks = lives ? 0 : quiet_looks + 1;
   }
   if (!quiet_looks && !children_left(follower)) control_add_gap(folder->control, GAP_OUTLIVED, "", 0);
-}
-
-static void describe_gaps(const struct control *control, struct feed *feed) {
-  for (uint32_t i = 0; i < control->gap_count && i < CONTROL_GAP_LIMIT; i++) {
-    struct control_gap gap = {.reason = control->gaps[i].reason, .code = control->gaps[i].code};
-    memcpy(gap.what, control->gaps[i].what, sizeof gap.what - 1);
-    if (gap.reason)
-      feed_describe(feed, &(struct description){
-                              DESCRIBE_GAP, 2, 1, (uint64_t[]){gap.reason, (uint64_t)gap.code}, {gap.what}});
-  }
-  if (control->gap_count <= CONTROL_GAP_LIMIT) return;
-  feed_describe(feed, &(struct description){DESCRIBE_GAP, 2, 0, (uint64_t[]){GAP_TOO_MANY, 0}, {0}});
-  if (control->unrecorded)
-    feed_describe(feed, &(struct description){
-                            DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_NOT_RECORDED, ENOSPC}, {UNKNOWN_PROCESS}});
 }
 
 static void note_unused_options(struct control *control) {
@@ -202,7 +190,7 @@ static void finish_program(struct follower *follower) {
     }
     bool knows_better =
         own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
-    describe_gaps(control, &process->feed);
+    gaps_describe(&follower->gaps, control, &process->feed);
     process->feed.is_program = true;
     finish(follower, process, knows_better ? own : end);
   }

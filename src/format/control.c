@@ -2,27 +2,60 @@
 
 #include "base/clock.h"
 
-#include <elf.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code) {
-  size_t room = sizeof control->gaps[0].what - 1, length = strlen(what);
-  if (length > room) what += length - room; // the end of a path says the most
+enum { NO_ROOM = UINT16_MAX, LONGEST_SUBJECT = 247 };
+
+// Where the text is among the control file's, which is 0 for an empty one; or NO_ROOM.
+static uint16_t store_text(struct control *control, const char *text) {
+  if (!text || !*text) return 0;
+  size_t bytes = strlen(text) + 1, room = sizeof control->texts - 1;
+  uint32_t used = atomic_load(&control->text_bytes);
+  const char *earlier = memmem(control->texts + 1, used < room ? used : room, text, bytes);
+  if (earlier) return (uint16_t)(earlier - control->texts);
+  do {
+    if (used + bytes > room) return NO_ROOM;
+  } while (!atomic_compare_exchange_weak(&control->text_bytes, &used, used + (uint32_t)bytes));
+  memcpy(control->texts + 1 + used, text, bytes);
+  return (uint16_t)(1 + used);
+}
+
+static void add_gap(struct control *control, enum gap_reason reason, const struct control_gap *details) {
+  if (details->what == NO_ROOM || details->opener == NO_ROOM || details->library_path == NO_ROOM) {
+    atomic_store(&control->gap_count, CONTROL_GAP_LIMIT + 1);
+    return;
+  }
   uint32_t count = atomic_load(&control->gap_count);
   for (uint32_t i = 0; i < count && i < CONTROL_GAP_LIMIT; i++)
-    if (atomic_load(&control->gaps[i].reason) == reason && !strcmp(control->gaps[i].what, what)) return;
+    if (atomic_load(&control->gaps[i].reason) == reason && control->gaps[i].what == details->what) return;
   uint32_t index = atomic_fetch_add(&control->gap_count, 1);
   if (index >= CONTROL_GAP_LIMIT) return;
   struct control_gap *gap = &control->gaps[index];
-  memcpy(gap->what, what, strlen(what) + 1);
-  gap->code = code;
+  gap->code = details->code;
+  gap->what = details->what;
+  gap->is_file = details->is_file;
+  gap->opener = details->opener;
+  gap->library_path = details->library_path;
   atomic_store(&gap->reason, reason);
+}
+
+void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code) {
+  size_t length = strlen(what);
+  if (length > LONGEST_SUBJECT) what += length - LONGEST_SUBJECT; // the end of a path says the most
+  add_gap(control, reason, &(struct control_gap){.code = code, .what = store_text(control, what)});
+}
+
+void control_add_file_gap(struct control *control, enum gap_reason reason, const char *file,
+                          const char *opener) {
+  add_gap(control, reason,
+          &(struct control_gap){.what = store_text(control, file),
+                                .is_file = true,
+                                .opener = store_text(control, opener),
+                                .library_path = store_text(control, getenv("LD_LIBRARY_PATH"))});
 }
 
 void control_read_boot_id(char boot_id[40]) {
@@ -31,54 +64,6 @@ void control_read_boot_id(char boot_id[40]) {
   if (file < 0) return;
   if (read(file, boot_id, 36) < 0) boot_id[0] = '\0';
   close(file);
-}
-
-static bool is_static_executable(const char *path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  Elf64_Ehdr header;
-  bool is_static = pread(file, &header, sizeof header, 0) == sizeof header &&
-                   !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_ident[EI_CLASS] == ELFCLASS64;
-  for (size_t i = 0; is_static && i < header.e_phnum; i++) {
-    Elf64_Phdr segment;
-    off_t at = (off_t)(header.e_phoff + i * sizeof segment);
-    is_static = pread(file, &segment, sizeof segment, at) == sizeof segment && segment.p_type != PT_INTERP;
-  }
-  close(file);
-  return is_static && !strstr(path, "/ld-linux"); // the loader has no interpreter, yet it honours a preload
-}
-
-// False if there is no such program.
-static bool note_escape_of_file(struct control *control, const char *path, enum gap_reason known) {
-  struct stat status;
-  if (stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK)) return false;
-  if (known)
-    control_add_gap(control, known, path, 0);
-  else if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
-           ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
-    control_add_gap(control, GAP_PRIVILEGED_PROGRAM, path, 0);
-  else if (is_static_executable(path))
-    control_add_gap(control, GAP_STATIC_PROGRAM, path, 0);
-  return true;
-}
-
-bool control_note_escape(struct control *control, const char *program, bool search_path,
-                         enum gap_reason known) {
-  if (!search_path || strchr(program, '/')) return note_escape_of_file(control, program, known);
-  size_t name_size = strlen(program) + 1;
-  const char *folder = getenv("PATH");
-  for (folder = folder ? folder : "/bin:/usr/bin";; folder++) { // as execvp does
-    size_t length = strcspn(folder, ":");
-    if (length + 1 + name_size <= PATH_MAX) {
-      char path[length + 1 + name_size];
-      memcpy(path, folder, length);
-      path[length] = '/';
-      memcpy(path + length + 1, program, name_size);
-      if (note_escape_of_file(control, length ? path : program, known)) return true;
-    }
-    folder += length;
-    if (!*folder) return false;
-  }
 }
 
 void control_expect(struct control *control, uint32_t pid) {

@@ -201,6 +201,7 @@ enum gap_reason {
   GAP_UNLISTED_GLOBALS = 25,
   GAP_FOREIGN_RUNTIME = 26, // the path of its library
   GAP_OUT_OF_REACH = 27,
+  GAP_OTHER_LOADER = 28,
   GAP_REASON_LIMIT
 };
 

@@ -99,10 +99,13 @@ enum run_options {
   RUN_PROFILE = 32, // calls, kernels and copies are timed too
 };
 
+// Its texts are offsets into the control file's `texts`.
 struct control_gap {
   _Atomic uint32_t reason; // an enum gap_reason, stored last
   int32_t code;            // an errno, or 0
-  char what[248];
+  uint16_t what;
+  bool is_file;                  // `what` is a program or library that was not followed
+  uint16_t opener, library_path; // of a file: who gave its name to dlopen, and LD_LIBRARY_PATH
 };
 
 // One of the two that --pool names. Its arguments count from 0.
@@ -117,7 +120,7 @@ struct pool_function {
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
 enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 16 };
-enum { ARRIVAL_SLOTS = 256 };
+enum { ARRIVAL_SLOTS = 256, GAP_TEXT_BYTES = 28000, STATIC_HELPER_SLOTS = 64 };
 struct control {
   uint32_t version;
   uint32_t options;
@@ -128,9 +131,12 @@ struct control {
   _Atomic uint32_t gap_count;
   _Atomic uint32_t unrecorded; // how many processes could not create a spool
   struct control_gap gaps[CONTROL_GAP_LIMIT];
-  char kernel_filter[KERNEL_FILTER_BYTES]; // globs, each ended by a line break
-  char kernel_cache[4096];                 // a folder, or empty
-  uint32_t driver_release;                 // what --driver says that the driver is, or 0
+  _Atomic uint32_t text_bytes; // in use
+  char texts[GAP_TEXT_BYTES];
+  _Atomic uint64_t static_helpers[STATIC_HELPER_SLOTS]; // static programs that proved to have no GPU code
+  char kernel_filter[KERNEL_FILTER_BYTES];              // globs, each ended by a line break
+  char kernel_cache[4096];                              // a folder, or empty
+  uint32_t driver_release;                              // what --driver says that the driver is, or 0
   char hidden_symbols[GLOBS_BYTES], steps[GLOBS_BYTES], scopes[GLOBS_BYTES]; // globs, as in kernel_filter
   _Atomic bool saw_step, saw_scope;
   _Atomic uint32_t questions; // how many have been asked
@@ -142,11 +148,10 @@ struct control {
 
 // These make system calls only, so they are safe after vfork and in signal handlers.
 void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code);
+// For format/unfollowed.c. `opener` is empty unless `file` is a name that dlopen searches for.
+void control_add_file_gap(struct control *control, enum gap_reason reason, const char *file,
+                          const char *opener);
 void control_read_boot_id(char boot_id[40]);
-// Notes it if running `program` (a path, or a name to look up in PATH) would shed the recorder: for the
-// `known` reason, or else for one in its file. False, with nothing noted, if there is no such program.
-bool control_note_escape(struct control *control, const char *program, bool search_path,
-                         enum gap_reason known);
 
 // From its exec until the recorder has been loaded again, a process holds no lock that shows it to live.
 void control_expect(struct control *control, uint32_t pid);

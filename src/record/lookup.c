@@ -1,6 +1,7 @@
 // Answers the program's dlsym for the calls in the table, records its search for the driver, and notices
 // libraries loaded beyond our reach.
 #include "format/cuda_symbols.h"
+#include "format/unfollowed.h"
 #include "record/binding.h"
 #include "record/entry.h"
 #include "record/marks/named_pools.h"
@@ -11,6 +12,7 @@
 #include "record/startup.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 static _Atomic(void *) real_dlopen, real_dlmopen;
 
@@ -66,9 +68,22 @@ static bool names_driver(const char *path) {
   return !*wanted;
 }
 
+static __attribute__((noinline)) void note_private_library(const char *name, uint64_t flags,
+                                                           uint64_t caller) {
+  struct control *control = process_control();
+  if (!control || (flags & RTLD_NOLOAD)) return;
+  int saved = binding_begin_lookups();
+  Dl_info unused;
+  const struct link_map *opener = NULL;
+  dladdr1((void *)caller, &unused, (void **)&opener, RTLD_DL_LINKMAP);
+  unfollowed_note_library(control, name, opener && opener->l_name[0] ? opener->l_name : "/proc/self/exe");
+  binding_end_lookups(saved);
+}
+
 void *lookup_decide_dlopen(struct call_frame *frame) {
   const char *path = (const char *)frame->registers[0];
-  if (path && (frame->registers[1] & RTLD_DEEPBIND)) process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+  if (path && (frame->registers[1] & RTLD_DEEPBIND))
+    note_private_library(path, frame->registers[1], frame->return_address);
   if (path && relocations_have_started()) cupy_notice_library(path);
   if (path && names_driver(path) && !(frame->registers[1] & RTLD_NOLOAD))
     startup_record_step(&frame->return_address, START_OPEN, 0, 0, NULL);
@@ -79,6 +94,6 @@ void *lookup_decide_dlopen(struct call_frame *frame) {
 void *lookup_decide_dlmopen(struct call_frame *frame) {
   const char *path = (const char *)frame->registers[1];
   if (path && (frame->registers[0] != LM_ID_BASE || (frame->registers[2] & RTLD_DEEPBIND)))
-    process_note_gap(GAP_PRIVATE_BINDING, path, 0);
+    note_private_library(path, frame->registers[2], frame->return_address);
   return REAL(dlmopen);
 }

@@ -113,12 +113,6 @@ static void host_double_free(void) {
   stale(), free(block), free(block);
 }
 
-static void scrubbed_shell(void) { churn(1), clearenv(), exit(system("exit 0")); }
-static void scrubbed_execveat(void) {
-  __typeof__(int(int, const char *, char **, char **, int)) *replace =
-      dlsym(dlopen(NULL, RTLD_NOW), "execveat");
-  churn(1), replace(-1, arguments[0], (char *[]){arguments[0], "leak", NULL}, (char *[]){NULL}, 0);
-}
 static void two_preloads(void) {
   size_t count = 0;
   while (__environ[count]) count++;
@@ -171,8 +165,6 @@ int main(int argc, char **argv) {
               WAY(host_double_free),
               WAY(cancelled),
               WAY(loader_error),
-              WAY(scrubbed_shell),
-              WAY(scrubbed_execveat),
               WAY(two_preloads),
               WAY(two_run_folders),
               WAY(scrubbed_search),

@@ -49,7 +49,7 @@ def test_a_partial_mapping_is_drawn_to_scale(page_of, tmp_path):
 def test_users_text_stays_text(page_of, tmp_path):
     odd = b"</script><img src=//x onerror=alert(1)> <!-- @DATA@ \033[2J \xff \xe2\x80\xae"
     source = b"#include <openacc.h>\nint main(void) { acc_malloc(8); } // " + odd
-    page = page_of("run", "./app", odd, folder=check_out(tmp_path, source))
+    page = page_of("run", "--show-arguments", "./app", odd, folder=check_out(tmp_path, source))
     page.unfold()
     shown = r"</script><img src=//x onerror=alert(1)> <!-- @DATA@ \x1b[2J \xff \u202e"
     assert (shown in page.texts(".at")[0], shown in page.texts("header .code")[0], page.all("img")) == (True, True, [])

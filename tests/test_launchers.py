@@ -84,7 +84,7 @@ def test_part_of_a_job_does_not_replace_the_errors_of_another_part(build, tmp_pa
     with subprocess.Popen(clean_rank, cwd=tmp_path, env=os.environ | step(0, 1, 2), **pipes) as clean:
         clean.stdout.readline()
         assert subprocess.run([*tool, program, "peak"], cwd=tmp_path, env=os.environ | step(0, 0, 2)).returncode == 23
-    assert clean.returncode == (0 if options else 24)
+    assert clean.returncode == (24 if folder and not options else 0)
     assert json.loads((tmp_path / "job.json").read_text())["verdict"] == "errors"
 
 

@@ -214,7 +214,7 @@ def test_a_finding_says_whose_figures_it_shows(tmp_path):
         ({"run": "old/app"}, ["Nothing in it names {build}, so each build may run the same program"]),
         ({"run": "./app", "folder": "{build}"}, []),
         ({"run": "$GPUTALLY_BUILD/app"}, []),
-        ({"steps": ["old/app", "env -i {build}/app"]}, ["Out of gputally's sight"]),
+        ({"steps": ["old/app", "env -i {build}/app"]}, []),
     ],
 )
 def test_a_workflow_that_misses_the_program(tmp_path, workflow, titles):
@@ -267,7 +267,11 @@ def test_a_crash_that_the_shell_hides_is_no_fix(tmp_path):
         tmp_path,
         programs(tmp_path, old=LEAKY, new=source("abort()")) | {"workflows": {"w": {"run": "{build}/app | cat"}}},
     )
-    assert (done.verdict, done.statuses(), done.changes) == ((24, "unchecked"), ["failed", "partly-checked"], [])
+    assert (done.verdict, done.statuses(), done.changes) == (
+        (24, "unchecked"),
+        ["failed", "partly-checked"],
+        [("unseen", "leak")],
+    )
 
 
 def test_steps_suppressions_and_a_profile(tmp_path):

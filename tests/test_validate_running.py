@@ -158,7 +158,7 @@ def interrupted(tmp_path):
         wait_for(lambda: (tmp_path / "daemon").exists() and (tmp_path / "daemon").read_text())
         meanwhile()
         process.send_signal(number)
-        assert process.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
+        assert process.wait(60) == (-number if number in (signal.SIGKILL, signal.SIGINT) else 128 + number)
         if number == signal.SIGKILL:
             wait_for(lambda: not is_running((tmp_path / "daemon").read_text().strip()))
         assert not is_running((tmp_path / "daemon").read_text().strip())

@@ -196,6 +196,12 @@ void findings_add_shortfall(struct findings *findings, enum shortfall shortfall,
   findings->shortfalls |= shortfall_bit(shortfall);
 }
 
+void findings_excuse(struct findings *findings, enum shortfall shortfall) {
+  findings->shortfalls &= ~shortfall_bit(shortfall);
+  LIST_EACH (entry, findings->unchecked)
+    if (entry->shortfall == shortfall) entry->shortfall = SHORTFALL_NONE;
+}
+
 void findings_observe(struct findings *findings, const char *subject, const char *name, char *text) {
   *LIST_ADD(findings->observed) = (struct observation){text_copy(subject), name, text};
 }

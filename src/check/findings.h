@@ -168,6 +168,9 @@ struct unchecked *findings_add_unchecked(struct findings *findings, char *what, 
 // The same, for something so large that the run cannot pass without it.
 void findings_add_shortfall(struct findings *findings, enum shortfall shortfall, char *what, char *why);
 
+// Lets the run pass in spite of this shortfall. What went unchecked stays listed.
+void findings_excuse(struct findings *findings, enum shortfall shortfall);
+
 // Takes over `text`.
 void findings_observe(struct findings *findings, const char *subject, const char *name, char *text);
 

@@ -79,6 +79,8 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
   const struct options *options = request->options;
   suppressions_apply(&request->suppressions, findings);
   if (options->command != COMMAND_DOCTOR) check_named_kinds(findings, options->failing);
+  // Without -o, each rank answers for itself. Failing for the others would make the launcher end them.
+  if (request->rank_began && !options->output) findings_excuse(findings, SHORTFALL_RANKS);
   char *folder = getcwd(NULL, 0), *repository = files_find_repository(folder);
   struct report report = {.findings = findings,
                           .suppressions = &request->suppressions,

@@ -118,6 +118,8 @@ char *visibility_why_unseen(const json_t *earlier, const json_t *later, const js
   if (shortfalls) return text_format("in the new run, %s", shortfall_sentence(shortfall_gravest(shortfalls)));
   if (visibility_newly_fails(earlier, later))
     return text_format("in the new run, %s", field_text(later, "program_failure"));
+  if (field_count(later, "missing_ranks") > field_count(earlier, "missing_ranks"))
+    return text_copy("the new report is of a part of its job");
   if (is_too_short(earlier, later, finding)) return text_copy("the new run did under half as much work");
   const char *program = text_file_name(field_text(json_object_get(finding, "location"), "module"));
   if (left_program_out(earlier, later, program))

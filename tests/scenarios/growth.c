@@ -186,11 +186,11 @@ CASE(scopes_of_two_threads) {
   pthread_barrier_wait(&turn);
   pthread_join(thread, NULL);
 }
-CASE(beginning_without_an_end) {
+CASE(beginning_without_an_end) { // no-pass(beginning_without_an_end)
   gputally_scope_begin("run"); // unchecked(beginning_without_an_end): never ended
   compute();
 }
-CASE(end_without_a_beginning) {
+CASE(end_without_a_beginning) { // no-pass(end_without_a_beginning)
   compute();
   gputally_scope_end(); // unchecked(end_without_a_beginning): had not begun
 }

@@ -28,6 +28,8 @@ struct place {
 // A forked child finds all of this zeroed, and so starts a spool of its own.
 struct spool {
   _Alignas(CACHE_LINE) _Atomic uint64_t cursor; // bytes reserved, counted across all segments
+  char rest_of_line[CACHE_LINE -
+                    sizeof(uint64_t)]; // every thread writes the cursor, so it shares with nothing
   _Alignas(CACHE_LINE) _Atomic uint64_t segments_open;
   _Atomic int state;
   uint32_t generation;
@@ -37,10 +39,10 @@ struct spool {
   _Atomic bool locked; // guards what follows
   struct spool_header *header;
   uint64_t segments_reused, places, reader_stuck_at;
+  size_t set_aside_count;
   struct spool_file file;
   char command[1024];
-  char *segment[SEGMENT_LIMIT]; // never unmapped, so a reserved record can always be written
-  size_t set_aside_count;
+  char *segment[SEGMENT_LIMIT];          // never unmapped, so a reserved record can always be written
   struct place set_aside[SEGMENT_LIMIT]; // read already, but pinned for a call that had not returned
 };
 

@@ -54,6 +54,7 @@ static void print_spool_size(void) {
 }
 
 int main(int argc, char **argv) {
+  if (argc < 3) return 99;
   void *block;
   cuMemAlloc_v2(&block, BLOCK_BYTES);
   slow_block = block;

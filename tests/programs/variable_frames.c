@@ -32,6 +32,7 @@ NOINLINE static void *work(int size, size_t bytes) {
 static void *volatile tidy;
 
 NOINLINE static void tidy_step(int size) {
+  (void)size;
   char buffer[256];
   use(buffer);
   tidy = work(16, 64);
@@ -42,7 +43,7 @@ NOINLINE static void leaky_step(int size) { sink = work(size, 1000); }
 static void (*volatile steps[])(int) = {tidy_step, leaky_step};
 
 NOINLINE static void try_size(int size) {
-  use(alloca(size * 64));
+  use(alloca((size_t)size * 64));
   for (volatile int i = 0; i < 2; i++) steps[i](size);
   acc_free(tidy);
 }

@@ -37,3 +37,27 @@ def test_every_release_call_of_the_driver_has_a_row():
     owned_by_a_graph = {"cuGraphDestroyNode", "cuGraphReleaseUserObject", "cuGraphMemFreeNodeGetParams"}
     assert len(releasing) > 30
     assert releasing - rows - {"cuLogicalEndpointDestroy", "cuLogicalEndpointIdRelease"} == owned_by_a_graph
+
+
+def documented_statuses(header, prefix):
+    """Each error code of a header, with its name and the comment above it."""
+    text = (toolkit() / "include" / header).read_text()
+    rows = re.findall(rf"/\*\*((?:(?!\*/).)*)\*/\s*({prefix}\w+)\s*=\s*(\d+)", text, re.S)
+    assert len(rows) == len(re.findall(rf"^\s*{prefix}\w+\s*=\s*\d", text, re.M))
+    return {int(code): (name, " ".join(comment.replace("*", " ").split())) for comment, name, code in rows}
+
+
+def test_error_codes_match_the_headers():
+    table = (ROOT / "src/model/statuses.def").read_text()
+    rows = {int(code): (kind, name) for code, kind, name in re.findall(r"^STATUS\((\d+), +(\w+), +(\w+)", table, re.M)}
+    runtime, driver = documented_statuses("driver_types.h", "cudaError"), documented_statuses("cuda.h", "CUDA_ERROR_")
+    documented = runtime | driver
+    assert len(documented) > 100
+    assert {code: rows.get(code, (None, None))[1] for code in documented} == {
+        code: name for code, (name, _) in documented.items()
+    }
+    fatal = {
+        code for code, (_, comment) in [*runtime.items(), *driver.items()] if "terminated and relaunched" in comment
+    }
+    uncorrectable_memory = 214  # the headers do not say so, but the context is lost
+    assert {code for code in documented if rows[code][0] == "STICKY"} == fatal | {uncorrectable_memory}

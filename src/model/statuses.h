@@ -9,7 +9,7 @@ enum status_class {
   STATUS_HARMLESS,   // what was asked for is already so, or the program is only finding out what exists
   STATUS_NOT_READY,  // the call came before the driver or a context was set up
   STATUS_UNLOADED,   // the call came after the runtime had shut down
-  STATUS_STICKY,     // a kernel failed, and every later call returns the same
+  STATUS_STICKY,     // a kernel or the device failed, and every later call returns the same
   STATUS_UNFIT_CODE, // the GPU or its driver cannot run the program's kernels
   STATUS_ECHO,       // it reports that an earlier call failed
 };

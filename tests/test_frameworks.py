@@ -61,8 +61,11 @@ def test_framework_with_kernel_checks(run, module, script):
     command = [sys.executable, TESTS / "frameworks" / script]
     native = subprocess.run(command, capture_output=True, text=True, check=True)
     outcome = run("--kernels", *command)
-    assert (outcome.status, outcome.findings, outcome.output) == (0, [], native.stdout), outcome.errors
     counts = outcome.report["checked"]
+    status = 0 if counts["checked_launches"] else 24
+    assert (outcome.status, outcome.findings, outcome.output) == (status, [], native.stdout), outcome.errors
+    kernels = [line for line in outcome.unchecked.splitlines() if line.startswith("kernel ")]
+    assert [line for line in kernels if "it belongs to" not in line and "it is checked" not in line] == []
     print(module, counts["checked_launches"], "of", counts["launches"])
     assert counts["checked_launches"] < counts["launches"] and "kernel " in outcome.unchecked
     assert module != "cupy" or counts["checked_launches"] > 20  # it compiles its own with NVRTC

@@ -74,8 +74,8 @@ def test_nothing_changes_without_the_option(launch):
 )
 def test_the_original_is_loaded_when_there_can_be_no_checks(launch, image, environment, why):
     outcome = launch(image, **environment)
-    assert (outcome.status, outcome.output.splitlines()[-1], share(outcome)) == (0, "loaded as it is", (0, 1))
-    assert outcome.unchecked.startswith("kernel scribble: ") and why in outcome.unchecked
+    assert (outcome.status, outcome.output.splitlines()[-1], share(outcome)) == (24, "loaded as it is", (0, 1))
+    assert "kernel scribble: " in outcome.unchecked and why in outcome.unchecked
 
 
 @pytest.mark.parametrize(("index", "distance"), [(100, "1 byte past its end"), (-3, "3 bytes before its start")])
@@ -102,7 +102,7 @@ def test_a_trap_while_a_fault_is_logged(launch, last_stored, offsets):
     [("100 100", False), ("235 235", True), ("51 51 51 51 51 51 51 51 51", True), ("90 free 360", False)],
 )
 def test_what_fits_the_device_still_fits(build, run, with_stand_in, steps, shadow_goes):
-    outcome = run("--kernels", build("programs/take_memory.c", with_stand_in), *steps.split())
+    outcome = run("--kernels", "--allow-unchecked", build("programs/take_memory.c", with_stand_in), *steps.split())
     assert (outcome.status, outcome.findings) == (0, []), outcome.errors
     assert ("device memory ran short" in outcome.unchecked) == shadow_goes
 
@@ -110,7 +110,7 @@ def test_what_fits_the_device_still_fits(build, run, with_stand_in, steps, shado
 def test_filter(launch):
     assert share(launch(options=["--kernel-filter", "other", "--kernel-filter", "scr*"])) == (1, 1)
     outcome = launch(options=["--kernel-filter", "other"])
-    assert (share(outcome), outcome.unchecked) == ((0, 1), "kernel scribble: --kernel-filter leaves it out")
+    assert share(outcome) == (0, 1) and "kernel scribble: --kernel-filter leaves it out" in outcome.unchecked
     refusal = launch(options=["--kernel-filter", ""])
     assert refusal.status == 125 and "--kernel-filter takes" in refusal.errors
 
@@ -120,8 +120,8 @@ def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
     driver = build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
     program = build("programs/reach_driver.c", f"gcc -g -D_GNU_SOURCE -Wl,-rpath,{driver.parent} -ldl")
     outcome = run("--kernels", program, "lookup", "free both")
-    assert (outcome.status, share(outcome)) == (0, (0, 18))
-    assert outcome.unchecked == "all kernels: the driver lacks cuDriverGetVersion"
+    assert (outcome.status, share(outcome)) == (24, (0, 18))
+    assert "all kernels: the driver lacks cuDriverGetVersion" in outcome.unchecked
 
 
 def test_every_hook_is_for_a_recorded_call():

@@ -48,8 +48,9 @@ def launch(build, run, tmp_path, monkeypatch):
 
 
 def is_checked(outcome):
-    assert (outcome.status, outcome.report["checked"]["launches"]) == (0, 1), outcome.errors
-    return outcome.report["checked"]["checked_launches"] == 1
+    counts = outcome.report["checked"]
+    assert (outcome.status, counts["launches"]) == (0 if counts["checked_launches"] else 24, 1), outcome.errors
+    return counts["checked_launches"] == 1
 
 
 def linked(outcome):

@@ -29,8 +29,9 @@ const struct owner *check_keeper(const struct findings *findings, const struct f
 }
 
 bool check_is_unfollowed(const struct findings *findings, const struct fact *fact) {
+  if (fact->key.type != &handle_types[TYPE_NAMED_BLOCK]) return false;
   LIST_EACH (gap, findings->history->gaps)
-    if (gap->reason == GAP_NAMED_POOL) return fact->key.type == &handle_types[TYPE_NAMED_BLOCK];
+    if (gap->reason == GAP_NAMED_POOL) return true;
   return false;
 }
 

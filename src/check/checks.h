@@ -12,6 +12,8 @@ check check_startup, check_cufile, check_kernels, check_transfers, check_release
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
+// The part of that which concerns --kernels.
+void check_kernel_coverage(struct findings *findings);
 
 // Adds a shortfall for each kind of finding that --fail-on names and the run could not have found.
 void check_named_kinds(struct findings *findings, struct failing failing);

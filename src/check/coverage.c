@@ -204,20 +204,6 @@ static void add_module_gaps(struct findings *findings) {
                              text_format("the file was changed or removed after it was loaded"));
 }
 
-static void add_kernel_gap(struct findings *findings, const struct gap *gap) {
-  char *name = check_kernel_name(gap->what);
-  findings_add_unchecked(
-      findings, gap->reason == GAP_KERNEL ? text_format("kernel %s", name) : text_format("%s", gap->what),
-      text_format("%s", gap->why));
-  free(name);
-}
-
-static bool has_loaded_driver(const struct history *history) {
-  LIST_EACH (module, history->code.modules)
-    if (module_is_driver(*module)) return true;
-  return false;
-}
-
 static enum shortfall shortfall_of(const struct history *history, const struct gap *gap) {
   enum shortfall shortfall = gap_rows[gap->reason].shortfall;
   if (shortfall == SHORTFALL_NOT_FOLLOWED && !gap->may_use_gpu) return SHORTFALL_NONE;
@@ -243,18 +229,6 @@ static void add_gap(struct findings *findings, const struct gap *gap) {
     findings_add_unchecked(findings, subject_of(gap), why)->hides = row->hides;
 }
 
-// --kernels was asked for, so a run in which it saw nothing is no pass, whatever the reason.
-static void add_unused_kernel_checks(struct findings *findings) {
-  const struct history *history = findings->history;
-  if (!history->checks_kernels || history->tally.checked_launches || !findings->saw_activity) return;
-  const char *why = "--kernels could look inside none of the launches";
-  if (!history->tally.launches)
-    why = "--kernels was given, and no kernel was launched";
-  else if (!has_loaded_driver(history))
-    why = "--kernels needs them to run on an NVIDIA GPU, and none did";
-  findings_add_shortfall(findings, SHORTFALL_KERNELS, text_copy("accesses inside kernels"), text_copy(why));
-}
-
 void check_named_kinds(struct findings *findings, struct failing failing) {
   LIST_EACH (entry, findings->unchecked) {
     if (!(entry->hides & failing.kinds)) continue;
@@ -270,11 +244,10 @@ void check_named_kinds(struct findings *findings, struct failing failing) {
 
 void check_gaps(struct findings *findings) {
   const struct history *history = findings->history;
-  add_unused_kernel_checks(findings);
+  check_kernel_coverage(findings);
   LIST_EACH (gap, history->gaps) {
-    if (gap->reason == GAP_KERNEL || gap->reason == GAP_IN_KERNELS)
-      add_kernel_gap(findings, gap);
-    else if (gap->reason == GAP_FOREIGN_RUNTIME)
+    if (gap->reason == GAP_KERNEL || gap->reason == GAP_IN_KERNELS) continue;
+    if (gap->reason == GAP_FOREIGN_RUNTIME)
       add_foreign_runtime(findings, gap->what, "");
     else
       add_gap(findings, gap);

@@ -2,9 +2,16 @@
 #include "base/text.h"
 #include "check/checks.h"
 #include "check/mappings.h"
+#include "check/singletons.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+static void add_hint_on_late_release(struct finding *finding) {
+  if (finding->paths.items->site->through_cudart && finding->may_be_late)
+    text_append(&finding->hint,
+                ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");
+}
 
 static void explain_leak(struct finding *finding) {
   const struct fact *fact = finding->fact;
@@ -39,9 +46,21 @@ static void explain_leak(struct finding *finding) {
                               : swept                                 ? "before the context ends"
                                                                       : "when it is no longer needed");
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
-  if (finding->paths.items->site->through_cudart && finding->may_be_late)
-    text_append(&finding->hint,
-                ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");
+  add_hint_on_late_release(finding);
+}
+
+static void explain_singleton(struct finding *finding) {
+  const struct handle_type *type = finding->fact->key.type;
+  char *amount = check_amount(type, finding->count, finding->bytes);
+  finding->message =
+      text_format("%s %s never released, but made only once and still held in a variable at exit", amount,
+                  check_was(type, finding->count));
+  free(amount);
+  finding->hint =
+      text_format("mark it with gputally_keep if it is meant to last; otherwise call %s before %s",
+                  check_release_advice(finding->fact),
+                  finding_related(finding, ROLE_CONTEXT_ENDED) ? "the context ends" : "main returns");
+  add_hint_on_late_release(finding);
 }
 
 static void explain_retained(struct finding *finding) {
@@ -113,7 +132,18 @@ static bool is_ended_by_cufile(const struct fact *fact) {
          (handle_has(fact->key.type, TRAIT_CUFILE) && fact->remarks.count);
 }
 
-static struct finding *add_users(struct findings *findings, const struct fact *fact, struct finding *fatal) {
+static struct finding *add_singleton(struct findings *findings, const struct fact *fact,
+                                     const struct address *variable) {
+  struct finding *finding = findings_add(findings, KIND_LEAK, SEVERITY_WARNING, fact, explain_singleton);
+  const char *name = variable->frames.count ? variable->frames.items->function : NULL;
+  LIST_EACH (earlier, finding->variables)
+    if (*earlier == name) return finding;
+  if (name) *LIST_ADD(finding->variables) = name;
+  return finding;
+}
+
+static struct finding *add_users(struct findings *findings, const struct singletons *singletons,
+                                 const struct fact *fact, struct finding *fatal) {
   if (fact->key.kind == FACT_LEFT_IN_SCOPE)
     return findings_add(findings, KIND_LEAK, SEVERITY_ERROR, fact, explain_leak);
   if (fact->key.kind == FACT_HELD_AT_DEATH || fact->key.kind == FACT_SHOWN_IN_SCOPE)
@@ -134,6 +164,8 @@ static struct finding *add_users(struct findings *findings, const struct fact *f
     findings_relate(findings, cause, remark_on(role, fact));
     return cause;
   }
+  const struct address *variable = singletons_variable(singletons, findings, fact);
+  if (variable && severity == SEVERITY_ERROR) return add_singleton(findings, fact, variable);
   return findings_add(findings, KIND_LEAK, severity, fact, explain_leak);
 }
 
@@ -217,12 +249,15 @@ void check_leaks(struct findings *findings, const struct process_history *proces
         standing_of(*fact) != STANDING_LEFT_IN_SCOPE)
       LIST_ADD(holders)->fact = *fact;
   LIST_SORT(holders, by_first_use); // parents before their members
+  struct singletons singletons = {0};
+  LIST_EACH (holder, holders) singletons_add_leak(&singletons, findings, holder->fact);
   LIST_EACH (holder, holders) {
-    holder->finding = add_users(findings, holder->fact, fatal);
+    holder->finding = add_users(findings, &singletons, holder->fact, fatal);
     holder->finding->may_be_late |= !process->sees_runtime_errors;
   }
   LIST_EACH (fact, process->facts.all)
     if (is_held(findings, *fact) && is_retained(findings, *fact))
       add_librarys(findings, process, &holders, *fact);
+  singletons_free(&singletons);
   free(holders.items);
 }

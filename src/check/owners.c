@@ -13,6 +13,7 @@ enum subject {
   SUBJECT_SOURCE,
   SUBJECT_PATH,
   SUBJECT_BARE_PATH,
+  SUBJECT_VARIABLE,
   SUBJECT_COUNT
 };
 
@@ -50,15 +51,19 @@ static const struct owner *first_match(const char *const subjects[SUBJECT_COUNT]
 const struct owner *owner_of_frame(const struct frame *frame) {
   const char *path = frame->address->module->path;
   char *function = frame->function ? names_bare(frame->function) : NULL;
-  const char *subjects[] = {[SUBJECT_MODULE] = text_file_name(path),
-                            [SUBJECT_FUNCTION] = function,
-                            [SUBJECT_SYMBOL] = frame->file ? NULL : function,
-                            [SUBJECT_SOURCE] = frame->file,
-                            [SUBJECT_PATH] = path,
-                            [SUBJECT_BARE_PATH] = frame->file ? NULL : path};
+  const char *subjects[SUBJECT_COUNT] = {[SUBJECT_MODULE] = text_file_name(path),
+                                         [SUBJECT_FUNCTION] = function,
+                                         [SUBJECT_SYMBOL] = frame->file ? NULL : function,
+                                         [SUBJECT_SOURCE] = frame->file,
+                                         [SUBJECT_PATH] = path,
+                                         [SUBJECT_BARE_PATH] = frame->file ? NULL : path};
   const struct owner *owner = first_match(subjects);
   free(function);
   return owner;
+}
+
+const struct owner *owner_of_variable(const char *name) {
+  return first_match((const char *[SUBJECT_COUNT]){[SUBJECT_VARIABLE] = name});
 }
 
 bool owner_raises_errors(const struct owner *owner) { return owner == &owners[OWNER_BINDINGS]; }
@@ -81,4 +86,9 @@ bool owner_is_more_than_plumbing(const struct module *module) {
 
 bool owner_only_tries_gpu(const struct owner *owner) {
   return owner == &owners[OWNER_MPI] || owner == &owners[OWNER_UCX] || owner == &owners[OWNER_OFFLOAD];
+}
+
+bool owner_has_own_kernels(const struct owner *owner) {
+  bool is_library = owner->conduct == CONDUCT_KEEPS || owner->conduct == CONDUCT_POOLS;
+  return is_library && owner != &owners[OWNER_OFFLOAD];
 }

@@ -20,6 +20,8 @@ struct owner {
 
 // NULL for the user's own code.
 const struct owner *owner_of_frame(const struct frame *frame);
+// The same for a variable in a module that may be the user's.
+const struct owner *owner_of_variable(const char *name);
 
 const struct owner *owner_cudart(void);
 bool owner_raises_errors(const struct owner *owner); // a script learns of a failure by an exception
@@ -33,3 +35,6 @@ bool owner_is_more_than_plumbing(const struct module *module);
 
 // Whether it looks for a GPU even in programs that want none.
 bool owner_only_tries_gpu(const struct owner *owner);
+
+// False for one that launches its users' kernels, and for a Python package of which nothing more is known.
+bool owner_has_own_kernels(const struct owner *owner);

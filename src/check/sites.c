@@ -67,8 +67,9 @@ static const struct handle_type *type_created_by(const char *function) {
 #define TYPE_NO_HANDLE TYPE_COUNT
 #include "record/calls/cuda_libraries.def"
   };
+  if (strstr(function, "Destroy") || strstr(function, "Abort")) return NULL;
   for (size_t i = 0; i < COUNT_OF(creators); i++)
-    if (!strcmp(function, creators[i].name) && creators[i].type != TYPE_COUNT && !strstr(function, "Destroy"))
+    if (!strcmp(function, creators[i].name) && creators[i].type != TYPE_COUNT)
       return &handle_types[creators[i].type];
   return NULL;
 }

@@ -227,12 +227,11 @@ static void put_surroundings(struct writer *writer) {
                       1,
                       (uint64_t[]){lookup->found ? LOOKUP_FOUND : 0, base_of(writer, lookup->asker) + 1, 0},
                       {lookup->symbol}});
-  LIST_EACH (gap, history->gaps)
-    put(writer, (struct description){DESCRIBE_GAP,
-                                     3,
-                                     2,
-                                     (uint64_t[]){gap->reason, (uint64_t)gap->code, gap->may_use_gpu},
-                                     {gap->what, gap->why}});
+  LIST_EACH (gap, history->gaps) {
+    uint64_t numbers[] = {gap->reason, (uint64_t)gap->code, gap->may_use_gpu,
+                          number_of_stack(writer, gap->launch)};
+    put(writer, (struct description){DESCRIBE_GAP, COUNT_OF(numbers), 2, numbers, {gap->what, gap->why}});
+  }
 }
 
 void summary_write(const struct process *process, struct archive_writer *archive) {

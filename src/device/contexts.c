@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "device/waits.h"
 #include "device/windows.h"
+#include "format/kernel_gaps.h"
 #include "ptx/embedded.h"
 #include "ptx/helpers.h"
 
@@ -120,7 +121,7 @@ struct context *contexts_current(void) {
   char *why = result == CUDA_ERROR_OUT_OF_MEMORY
                   ? text_format("the device has no memory to spare for the checks")
                   : text_format("setting up the checks failed (error %u)", result);
-  report_unchecked(GAP_IN_KERNELS, "the kernels of a context", why);
+  report_unchecked(GAP_IN_KERNELS, KERNELS_OF_A_CONTEXT, why);
   free(why);
   return NULL;
 }

@@ -1,4 +1,5 @@
 #include "device/driver.h"
+#include "format/kernel_gaps.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -28,7 +29,7 @@ bool driver_connect(const struct checked_call *call) {
     if (functions[i] || !rows[i].needed) continue;
     char why[128];
     snprintf(why, sizeof why, "the driver lacks %s", rows[i].name);
-    report_unchecked(GAP_IN_KERNELS, "all kernels", why);
+    report_unchecked(GAP_IN_KERNELS, ALL_KERNELS, why);
     outcome = REFUSED;
   }
   if (outcome == UNTRIED) outcome = CONNECTED;

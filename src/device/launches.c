@@ -46,9 +46,6 @@ static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
 static struct place *prepare(const struct checked_call *call, struct context *context, struct launch launch) {
   struct kernel *kernel = kernels_prepare(launch.function, context);
   struct place *place = places_of(call, kernel);
-  if (kernel->shortfall) report_unchecked(GAP_KERNEL, kernel->name, kernel->shortfall);
-  free(kernel->shortfall);
-  kernel->shortfall = NULL;
   bool runs_now = launch.stream && !stream_is_capturing(launch.stream);
   if (!runs_now) {
     place->is_in_graph = true;

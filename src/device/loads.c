@@ -2,6 +2,7 @@
 #include "device/builds.h"
 #include "device/hooks.h"
 #include "device/kernels.h"
+#include "format/kernel_gaps.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -143,8 +144,7 @@ static struct program *load_sources(const struct checked_call *call, struct buil
 static struct program *try_to_load(const struct checked_call *call, const void *image, size_t most,
                                    const char *path, const char *carrier) {
   static struct table carriers;
-  if (!fnmatch(VENDOR_LIBRARIES, text_file_name(carrier), FNM_EXTMATCH))
-    return unchecked("it belongs to one of NVIDIA's libraries");
+  if (!fnmatch(VENDOR_LIBRARIES, text_file_name(carrier), FNM_EXTMATCH)) return unchecked(KERNEL_IS_NVIDIAS);
   unsigned architecture = architecture_for(call);
   if (!architecture)
     return unchecked("the GPUs differ in architecture; choose among them with CUDA_VISIBLE_DEVICES");

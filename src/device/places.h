@@ -21,7 +21,7 @@ struct place {
   uint32_t site;            // of a copy
 };
 
-// A new place is recorded, with the call's stack.
+// A new place is recorded, with the call's stack and with whatever goes unchecked in its kernel.
 struct place *places_of(const struct checked_call *call, const struct kernel *kernel);
 void places_note_launch(struct place *place, const struct context *context, struct shape shape);
 const struct place *places_numbered(uint64_t number);

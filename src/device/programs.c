@@ -1,6 +1,9 @@
 #include "device/programs.h"
 
 #include "base/rangemap.h"
+#include "device/driver.h"
+#include "device/filter.h"
+#include "format/kernel_gaps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -49,11 +52,10 @@ void program_free(struct program *program) {
 }
 
 // An entry without a name speaks of the unit's functions, which any kernel may call.
-static void learn_from(struct kernel *kernel, const struct manifest *manifest, bool *found,
-                       const char **instruction) {
+static void learn_from(struct kernel *kernel, const struct manifest *manifest, const char **instruction) {
   LIST_EACH (entry, manifest->kernels) {
     if (entry->name && strcmp(manifest_text(manifest, entry->name), kernel->name) != 0) continue;
-    if (entry->name) *found = true, kernel->is_checked = entry->is_checked;
+    if (entry->name) kernel->is_checked = entry->is_checked;
     if (entry->writes_unseen || (entry->unchecked_instruction && !*instruction))
       *instruction = manifest_text(manifest, entry->unchecked_instruction);
     kernel->writes_unseen |= entry->writes_unseen;
@@ -68,20 +70,20 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, b
 }
 
 static void describe_kernel(struct kernel *kernel, const struct program *program) {
-  bool found = false;
   const char *instruction = NULL;
-  LIST_EACH (unit, program->units) learn_from(kernel, &(*unit)->manifest, &found, &instruction);
+  LIST_EACH (unit, program->units) learn_from(kernel, &(*unit)->manifest, &instruction);
   kernel->writes_unseen |= !kernel->is_checked || program->has_unchecked_part;
-  if (!found)
+  if (!filter_matches(recorder->control()->kernel_filter, kernel->name))
+    kernel->shortfall = text_copy(KERNEL_IS_FILTERED_OUT);
+  else if (!kernel->is_checked)
     kernel->shortfall =
         text_format("%s", program->why_unchecked ? program->why_unchecked : "its object has no PTX");
-  else if (!kernel->is_checked)
-    kernel->shortfall = text_format("--kernel-filter leaves it out");
   else if (program->has_unchecked_part)
-    kernel->shortfall = text_format("it is checked, but not the code without PTX that it is linked with");
-  else if (instruction)
     kernel->shortfall =
-        text_format("it is checked, except for the accesses of instructions such as %s", instruction);
+        text_format(KERNEL_IS_PARTLY_CHECKED "but not the code without PTX that it is linked with");
+  else if (instruction)
+    kernel->shortfall = text_format(
+        KERNEL_IS_PARTLY_CHECKED "except for the accesses of instructions such as %s", instruction);
   if (kernel->is_checked && kernel->writes_unseen)
     text_append(&kernel->shortfall, ", so all memory counts as written once it runs");
 }

@@ -29,7 +29,7 @@ struct kernel {
   bool is_checked, writes_unseen, may_recurse, launches;
   LIST(struct manifest_root) roots; // those among its arguments
   bool loads_roots;
-  char *shortfall; // what to tell the user at its first launch, or NULL
+  char *shortfall; // why it is not checked, or not wholly; or NULL
 };
 
 // The name of the unit's constant.

@@ -13,6 +13,9 @@ enum { FORMAT_VERSION = 1, RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_
 enum { MERGED_STACK_MAX_DEPTH = 256 };
 #define SCRIPT_FRAME_BIT (UINT64_C(1) << 63)
 
+// Set in a handle that stands for one which the runtime has not delivered yet.
+#define PLACEHOLDER_HANDLE_BIT (UINT64_C(1) << 63)
+
 enum record_type {
   RECORD_NONE = 0, // nothing has been written here
   // Events: a struct event.
@@ -44,7 +47,8 @@ enum record_type {
   EVENT_SCOPE_BEGIN = 26,
   EVENT_SCOPE_END = 27,
   EVENT_KEEP = 28,
-  EVENT_TAKE_BACK = 29, // by a pool, of a block or of a range; it needs no stack, as it cannot be wrong
+  EVENT_TAKE_BACK = 29,   // by a pool, of a block or of a range; it needs no stack, as it cannot be wrong
+  EVENT_LATE_HANDLE = 30, // of something that was acquired under a placeholder
   EVENT_TYPE_LIMIT,
   // Descriptions: numbers, then strings.
   DESCRIBE_PROCESS = 128,
@@ -77,6 +81,7 @@ enum record_type {
   DESCRIBE_WASTE = 155,
   DESCRIBE_TIMING = 156, // format/timing.h; no part of a summary
   DESCRIBE_SOURCE = 157,
+  DESCRIBE_HANDLE_IN_VARIABLE = 158, // format/variable_find.h
   DESCRIPTION_TYPE_LIMIT,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet

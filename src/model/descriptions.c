@@ -3,8 +3,10 @@
 #include "base/text.h"
 
 #include "format/startup.h"
+#include "format/variable_find.h"
 #include "model/kernel_faults.h"
 #include "model/process.h"
+#include "model/singletons.h"
 #include "model/summaries.h"
 #include "model/summary_costs.h"
 #include "symbols/names.h"
@@ -160,6 +162,14 @@ static bool unexamined_may_use_gpu(const struct gap *gap) {
   }
 }
 
+// A summary names the stack, and one of the first release has none. Otherwise its place has just been
+// recorded.
+static const struct stack *launch_of_kernel_gap(const struct process *process,
+                                                const struct description *description) {
+  if (description->number_count > 3) return rangemap_get(&process->stacks, description->numbers[3]);
+  return process->latest_place;
+}
+
 static bool learn_gap(struct process *process, const struct description *description) {
   uint64_t reason = description->numbers[0];
   if (!reason || reason >= GAP_REASON_LIMIT) return false;
@@ -168,6 +178,8 @@ static bool learn_gap(struct process *process, const struct description *descrip
                     .what = description->strings[0],
                     .why = description->strings[1]};
   gap.may_use_gpu = description->number_count > 2 ? description->numbers[2] : unexamined_may_use_gpu(&gap);
+  if (reason == GAP_KERNEL) gap.launch = launch_of_kernel_gap(process, description);
+  process->outcome->has_kernel_gap |= reason == GAP_KERNEL || reason == GAP_IN_KERNELS;
   history_add_gap(process->history, gap);
   return true;
 }
@@ -216,6 +228,7 @@ static const struct {
     {DESCRIBE_COST, SUMMARY_COST, summary_costs_learn_cost},
     {DESCRIBE_WASTE, SUMMARY_WASTE, summary_costs_learn_waste},
     {DESCRIBE_SOURCE, 1, learn_source},
+    {DESCRIBE_HANDLE_IN_VARIABLE, VARIABLE_FIND_NUMBERS, singletons_learn_find},
 };
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {

@@ -16,6 +16,7 @@ enum {
   OFFLOAD = TRAIT_OFFLOAD,
   CUFILE = TRAIT_CUFILE,
   POOLED = TRAIT_POOLED,
+  SHARED = TRAIT_SHARED,
 };
 
 const struct handle_type handle_types[TYPE_COUNT] = {

@@ -18,6 +18,7 @@ enum trait {
   TRAIT_OFFLOAD = 1024,   // it belongs to a directive-based runtime, which does not validate releases
   TRAIT_CUFILE = 2048,    // it may have the same handle as the block or stream that it registers
   TRAIT_POOLED = 4096,    // a block inside other memory
+  TRAIT_SHARED = 8192,    // several acquisitions may be given the same handle, and each needs its release
 };
 
 enum handle_type_id {

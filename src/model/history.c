@@ -55,12 +55,10 @@ void history_keep_story(struct history *history, struct process_history *process
 void history_add_gap(struct history *history, struct gap gap) {
   gap.what = table_text(&history->code.texts, gap.what);
   gap.why = table_text(&history->code.texts, gap.why ? gap.why : "");
-  LIST_EACH (earlier, history->gaps) {
-    if (earlier->reason != gap.reason || earlier->what != gap.what || earlier->why != gap.why) continue;
-    earlier->may_use_gpu |= gap.may_use_gpu;
-    return;
-  }
-  *LIST_ADD(history->gaps) = gap;
+  uintptr_t key[] = {gap.reason, (uintptr_t)gap.what, (uintptr_t)gap.why, (uintptr_t)gap.launch};
+  size_t number = table_number(&history->gap_numbers, key, sizeof key);
+  if (number == history->gaps.count) *LIST_ADD(history->gaps) = gap;
+  history->gaps.items[number].may_use_gpu |= gap.may_use_gpu;
 }
 
 bool history_ended_normally(const struct process_history *process) {
@@ -99,6 +97,7 @@ void history_free(struct history *history) {
   if (history->sources) sources_free(history->sources);
   free(history->sources);
   free(history->gaps.items);
+  table_free(&history->gap_numbers, NULL);
   free(history->lookups.items);
   table_free(&history->lookups_seen, NULL);
   free(history->uses.items);

@@ -48,7 +48,8 @@ struct process_history {
   enum ending ending;
   int code; // the exit status, the signal, or the errno that lost events
   bool used_gpu, sees_runtime_errors;
-  bool hears_reports; // an offload runtime told of its own mappings
+  bool has_kernel_gap; // the kernel checker said why it did not look inside something
+  bool hears_reports;  // an offload runtime told of its own mappings
   struct facts facts;
   struct startup startup;
   struct tally tally;
@@ -72,6 +73,7 @@ struct gap {
   // The gap is a program or library that was not followed, and it has GPU code or could not be examined.
   // False for every other kind of gap.
   bool may_use_gpu;
+  const struct stack *launch; // of a GAP_KERNEL; NULL if the recording does not have it
 };
 
 struct history {
@@ -81,6 +83,7 @@ struct history {
   LIST(struct stack_use) uses; // by stack number; it may be shorter than the list of stacks
   LIST(struct process_history *) processes;
   LIST(struct gap) gaps;
+  struct table gap_numbers;    // their places in that list
   LIST(struct lookup) lookups; // no two alike
   struct table lookups_seen;
   struct tally tally; // of the processes that have been judged

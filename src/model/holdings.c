@@ -120,6 +120,7 @@ void holdings_add(struct process *process, struct holding *holding, struct fact_
   struct holdings *holdings = &process->holdings;
   struct usage *usage = usage_of(holdings, key, flags);
   *holding = (struct holding){usage, .bytes = bytes, .feeds = usage->feeds};
+  usage->made++;
   change_level(holding, 1);
   change_memory(holding, 1);
   if (usage->pool != NO_POOL) holdings->pools |= 1u << usage->pool;
@@ -165,6 +166,14 @@ void holdings_keep(struct holding *holding) {
   change_level(holding, (uint64_t)-1);
   scopes_release(holding);
   holding->standing = STANDING_KEPT;
+}
+
+uint64_t holdings_made_by(const struct holdings *holdings, const struct stack *stack,
+                          const struct handle_type *type) {
+  if (stack->number >= holdings->by_stack.count) return 0;
+  for (const struct usage *usage = holdings->by_stack.items[stack->number]; usage; usage = usage->next)
+    if (usage->key.type == type) return usage->made;
+  return 0;
 }
 
 void holdings_count_step(struct process *process, const struct step *step) {

@@ -29,6 +29,7 @@ struct usage {
   struct holdings *holdings;
   struct fact_key key;
   struct level level, highest, returned;
+  uint64_t made; // how many there have been
   struct account account;
   uint64_t since[CLOCK_COUNT]; // the work done when it began to be followed
   bool has_fed_a_pool;
@@ -72,6 +73,10 @@ void holdings_sweep(struct holding *holding);  // the same, as its context ends
 // From now on it counts as that pool's memory, or as kept on purpose.
 void holdings_give_to_pool(struct process *process, struct holding *holding, unsigned pool);
 void holdings_keep(struct holding *holding);
+
+// How many of this type the stack has acquired so far, released ones included.
+uint64_t holdings_made_by(const struct holdings *holdings, const struct stack *stack,
+                          const struct handle_type *type);
 
 void holdings_count_step(struct process *process, const struct step *step);
 

@@ -8,6 +8,7 @@
 void kernel_faults_note_place(struct process *process, const struct step *step) {
   process->outcome->tally.checked_launches += step->event->bytes;
   if (!step->event->handle) return;
+  process->latest_place = step->stack;
   struct step *place = NEW(struct step);
   *place = (struct step){NULL, step->call, step->stack};
   free(rangemap_put(&process->places, step->event->handle, place));
@@ -32,15 +33,16 @@ static struct grave block_of(const struct process *process, uint64_t start, uint
                   : drivers_block(process, start);
 }
 
-// The kernel's own frames, then those of its launch.
+// The kernel's own frames, then those of its launch. The deepest launch loses its outermost frame to them.
 static const struct stack *stack_of(struct code *code, const struct description *description, uint64_t site,
                                     const struct stack *launch) {
-  struct address *addresses[MERGED_STACK_MAX_DEPTH + 1];
+  struct address *addresses[MERGED_STACK_MAX_DEPTH];
   struct module *module =
       code_module(code, description->strings[FAULT_MODULE_PATH], description->strings[FAULT_MODULE_ID]);
   size_t depth = 0;
   if (site) addresses[depth++] = code_address(code, module, site);
-  for (size_t i = 0; i < launch->depth; i++) addresses[depth++] = launch->addresses[i];
+  for (size_t i = 0; i < launch->depth && depth < COUNT_OF(addresses); i++)
+    addresses[depth++] = launch->addresses[i];
   return code_stack(code, addresses, depth);
 }
 

@@ -38,7 +38,8 @@ struct process {
   } recent_stacks[256];
   const struct stack *no_stack;
   struct rangemap modules, names, places, script_frames;
-  struct fact_key unreturned; // the last call that did not return
+  const struct stack *latest_place; // of the kernel checker's
+  struct fact_key unreturned;       // the last call that did not return
   struct resources resources;
   struct graphs graphs;
   struct failures failures;

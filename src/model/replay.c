@@ -52,6 +52,7 @@ static const struct {
     [EVENT_SCOPE_END] = {scopes_end, false},
     [EVENT_KEEP] = {scopes_keep, false},
     [EVENT_TAKE_BACK] = {resources_take_back, true},
+    [EVENT_LATE_HANDLE] = {resources_name_late, true},
 };
 
 struct process *replay_begin(struct history *history) {

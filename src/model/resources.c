@@ -88,18 +88,32 @@ void resources_add(struct process *process, const struct resource *resource) {
   struct resource *old = rangemap_put(family, key_of(type, resource->handle, resource->context), added);
   if (old && old->swept_at) report_held(process, old);
   bool is_inside = old && type == &handle_types[TYPE_ANNOUNCED_BLOCK] && resource->bytes < old->bytes;
-  added->beneath = is_inside ? old : old ? old->beneath : NULL;
   if (is_inside) old->is_arena = true;
-  if (old && !is_inside) discard(resources, old);
+  added->beneath = old;
+  if (old && !is_inside && !handle_has(type, TRAIT_SHARED)) {
+    added->beneath = old->beneath;
+    discard(resources, old);
+  }
   struct resource *memory = handle_has(type, TRAIT_POOLED) ? block_around(resources, resource->handle) : NULL;
   if (memory) holdings_give_to_pool(process, &memory->holding, pool_of(type));
   struct fact_key key = {resource->stack, resource->call, type, .flags = resource->flags & EVENT_NESTED};
   holdings_add(process, &added->holding, key, resource->bytes, resource->flags, resource->thread);
 }
 
+struct resource *resources_find(struct process *process, const struct call_kind *call, uint64_t handle,
+                                uint64_t context) {
+  return rangemap_get(family_of(&process->resources, call), key_of(call->type, handle, context));
+}
+
 static struct resource *find(struct process *process, const struct step *step) {
-  return rangemap_get(family_of(&process->resources, step->call),
-                      key_of(step->call->type, step->event->handle, step->event->context));
+  return resources_find(process, step->call, step->event->handle, step->event->context);
+}
+
+// For these types, an acquisition's `detail` means something else.
+static uint64_t receiving_variable(const struct handle_type *type, const struct event *event) {
+  bool has_other_detail =
+      handle_has(type, TRAIT_IS_CONTEXT | TRAIT_CUFILE) || type == &handle_types[TYPE_CODE_LIBRARY];
+  return has_other_detail ? 0 : event->detail;
 }
 
 static void count_acquisition(struct tally *tally, const struct handle_type *type) {
@@ -136,10 +150,27 @@ void resources_acquire(struct process *process, const struct step *step) {
                                             .bytes = event->bytes,
                                             .context = event->context,
                                             .references = 1,
+                                            .variable = receiving_variable(type, event),
                                             .thread = event->thread,
                                             .flags = event->head.flags,
                                             .loaded_by_cudart = type == &handle_types[TYPE_CODE_LIBRARY] &&
                                                                 event->detail == 1});
+}
+
+void resources_name_late(struct process *process, const struct step *step) {
+  struct resources *resources = &process->resources;
+  struct rangemap *family = family_of(resources, step->call);
+  uint64_t handle = step->event->handle, placeholder = step->event->detail;
+  struct resource *resource = placeholder & PLACEHOLDER_HANDLE_BIT ? rangemap_get(family, placeholder) : NULL;
+  if (!resource || resource->beneath) return;
+  if (!handle) {
+    take_out(resources, resource); // its set-up failed
+  } else if (!rangemap_get(family, handle)) {
+    rangemap_remove(family, placeholder);
+    resource->handle = handle;
+    resource->came_late = true;
+    rangemap_put(family, handle, resource);
+  }
 }
 
 void resources_retain(struct process *process, const struct step *step) {
@@ -195,9 +226,48 @@ static void release_range(struct process *process, const struct step *step) {
     resources_retire(process, next.value, step->stack);
 }
 
+// NCCL accepted a communicator that is not known by that handle. So it is one whose handle was never read, or
+// else one whose handle was read from a variable that the program had already put to another use.
+static struct resource *unnamed_communicator(const struct rangemap *family) {
+  struct resource *unread = rangemap_at_or_above(family, PLACEHOLDER_HANDLE_BIT).value;
+  if (unread) return unread;
+  RANGEMAP_EACH (entry, family)
+    if (((struct resource *)entry.value)->came_late) return entry.value;
+  return NULL;
+}
+
+static const struct module *calling_module(const struct stack *stack) {
+  return stack->depth ? stack->addresses[0]->module : NULL;
+}
+
+// Of those that share a handle, a release is for the latest that its own module made. That is moved to the
+// top.
+static struct resource *choose_among_sharers(struct rangemap *family, struct resource *top,
+                                             const struct stack *release) {
+  struct resource **link = &top;
+  while (*link && calling_module((*link)->stack) != calling_module(release)) link = &(*link)->beneath;
+  struct resource *chosen = *link;
+  if (!chosen || chosen == top) return top;
+  *link = chosen->beneath;
+  chosen->beneath = top;
+  rangemap_put(family, chosen->handle, chosen);
+  return chosen;
+}
+
+static struct resource *find_released(struct process *process, const struct step *step) {
+  const struct event *event = step->event;
+  struct rangemap *family = family_of(&process->resources, step->call);
+  struct resource *resource = find(process, step);
+  if (resource && handle_has(step->call->type, TRAIT_SHARED))
+    return choose_among_sharers(family, resource, step->stack);
+  if (resource || step->call->type != &handle_types[TYPE_NCCL_COMMUNICATOR]) return resource;
+  bool was_accepted = event->handle && !event->head.result && !(event->head.flags & EVENT_IN_CALL);
+  return was_accepted ? unnamed_communicator(family) : NULL;
+}
+
 void resources_release(struct process *process, const struct step *step) {
   const struct event *event = step->event;
-  struct resource *resource = find(process, step);
+  struct resource *resource = find_released(process, step);
   if (!resource || resource->swept_at || event->head.result) {
     const struct grave *grave = resources_grave_of(&process->resources, event->handle);
     releases_diagnose(process, step, resource,
@@ -284,5 +354,6 @@ void resources_finish(struct process *process) {
   for (struct resource *spare; (spare = resources->spares); free(spare))
     resources->spares = spare->next_spare;
   rangemap_free(&resources->devices, NULL);
+  rangemap_free(&resources->dangling, NULL);
   free(resources->graves);
 }

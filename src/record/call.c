@@ -7,6 +7,7 @@
 #include "record/frame_watch.h"
 #include "record/process.h"
 #include "record/profile/timings.h"
+#include "record/singletons/singletons.h"
 #include "record/stack.h"
 #include "record/thread.h"
 
@@ -68,8 +69,8 @@ static __attribute__((cold)) void tell_stopwatch(struct stopwatch *watch, enum r
 
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
-  bool needs_stack =
-      type != EVENT_WORK && type != EVENT_PLACE && type != EVENT_STEP && type != EVENT_TAKE_BACK;
+  bool needs_stack = type != EVENT_WORK && type != EVENT_PLACE && type != EVENT_STEP &&
+                     type != EVENT_TAKE_BACK && type != EVENT_LATE_HANDLE;
   if (!call->stack && needs_stack) take_stack(call);
   if (call->stopwatch) tell_stopwatch(call->stopwatch, type, event);
   const struct api *api = call->api;
@@ -80,6 +81,8 @@ struct spool_ticket call_record(struct call *call, enum record_type type, struct
   call->flags |= EVENT_CONTINUED;
   spool_describe_api(event->head.api, api->name, api->runtime_name, api->type_name, call->real);
   struct spool_ticket ticket = spool_add_event(event);
+  if (type == EVENT_ACQUIRE || type == EVENT_PLAN_ACQUIRE || type == EVENT_LATE_HANDLE)
+    singletons_note(call, event);
   spool_leave();
   return ticket;
 }

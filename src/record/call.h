@@ -63,7 +63,8 @@ static inline const void *call_structure(const struct call *call, size_t index) 
 // The address of the variable that receives operand 0, if one does. A retry uses the same.
 static inline uint64_t call_destination(const struct call *call) {
   struct operand handle = call->api->operands[0];
-  return handle.form == FORM_OUT ? call_argument(call, (size_t)handle.value) : 0;
+  bool is_stored = handle.form == FORM_OUT || handle.form == FORM_OUT_INT;
+  return is_stored ? call_argument(call, (size_t)handle.value) : 0;
 }
 
 static inline uint16_t call_api_number(const struct call *call) {

@@ -101,6 +101,17 @@ void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl
   walk(visit_if_new, &(struct visit){watch, visit, data, false});
 }
 
+static int visit_each(struct dl_phdr_info *object, size_t size, void *argument) {
+  (void)size;
+  const struct visit *visit = argument;
+  visit->visit(object, visit->data);
+  return 0;
+}
+
+void objects_visit_all(bool (*visit)(const struct dl_phdr_info *, void *), void *data) {
+  walk(visit_each, &(struct visit){.visit = visit, .data = data});
+}
+
 struct naming {
   uintptr_t wanted; // an index or an address
   size_t size;

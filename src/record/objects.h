@@ -19,6 +19,9 @@ struct object_watch {
 void objects_visit_new(struct object_watch *watch, bool (*visit)(const struct dl_phdr_info *, void *),
                        void *data);
 
+// The same for all objects, whatever `visit` returns.
+void objects_visit_all(bool (*visit)(const struct dl_phdr_info *, void *), void *data);
+
 // Copies the name of the loader's object number `index`. False if there are fewer.
 bool objects_name(size_t index, char *name, size_t size);
 

@@ -9,6 +9,7 @@
 #include "record/objects.h"
 #include "record/python/frames.h"
 #include "record/relocations.h"
+#include "record/singletons/singletons.h"
 #include "record/spool_writer.h"
 
 #include <errno.h>
@@ -37,6 +38,7 @@ static void in_child(void) {
 }
 
 static void note_exit(int status, const uint64_t *slot) {
+  singletons_search(false);
   spool_set_ending(call_in_progress(slot) ? ENDING_EXIT_IN_CALL : ENDING_EXIT, status);
 }
 
@@ -45,6 +47,7 @@ static void at_exit(int status, void *unused) {
   (void)unused;
   frame_watch_exit(RETURN_SLOT);
   if (!is_forked) modules_note_foreign_runtimes(); // a child may have the loader's lock from a lost thread
+  singletons_search(!is_forked);
   note_exit(status, RETURN_SLOT);
 }
 

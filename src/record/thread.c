@@ -20,11 +20,16 @@ void *thread_map_pages(size_t bytes) {
 
 static void give_back(void *workspace) {
   frame_watch_end_thread();
+  ((struct workspace *)workspace)->thread_locals.count = 0;
   self.workspace = NULL;
   atomic_store(&((struct workspace *)workspace)->taken, false);
 }
 
 static void create_key(void) { has_key = !pthread_key_create(&end_of_thread, give_back); }
+
+struct workspace *thread_workspaces(void) {
+  return workspaces;
+}
 
 struct workspace *thread_claim_workspace(void) {
   struct workspace *workspace = atomic_load(&workspaces);

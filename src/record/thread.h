@@ -4,6 +4,7 @@
 #include "format/record.h"
 #include "record/binding.h"
 #include "record/frame_watch.h"
+#include "record/singletons/storage.h"
 #include "record/stack.h"
 
 // The innermost intercepted call in progress.
@@ -28,6 +29,7 @@ struct workspace {
   struct workspace *next;
   struct stack_memory stacks;
   struct frame_watch frames;
+  struct thread_storage thread_locals;
   struct local_binding bindings[LOCAL_BINDING_COUNT];
   struct known_name names[KNOWN_NAME_COUNT];
   char loader_error[1024];             // what dlerror would have said, had we not used the loader
@@ -53,6 +55,9 @@ struct thread {
 extern _Thread_local struct thread self __attribute__((tls_model("initial-exec")));
 
 struct workspace *thread_claim_workspace(void);
+
+// The first in the list of all threads' workspaces, which may be walked without a lock.
+struct workspace *thread_workspaces(void);
 
 // NULL if there is no memory for one.
 static inline struct workspace *thread_workspace(void) {

@@ -51,6 +51,12 @@ struct address {
   LIST(struct frame) frames;         // innermost first; none until it has been symbolised
 };
 
+// Set in the `offset` of a thread-local variable, which counts from the start of its module's.
+#define THREAD_LOCAL_BIT (UINT64_C(1) << 62)
+static inline bool address_is_thread_local(const struct address *variable) {
+  return variable->offset & THREAD_LOCAL_BIT;
+}
+
 struct stack {
   size_t number, depth;
   const struct stack *outer; // for a call that a runtime made inside a recorded call: that call's stack
@@ -69,6 +75,7 @@ struct module *code_module(struct code *code, const char *path, const char *buil
 struct address *code_address(struct code *code, struct module *module, uint64_t offset);
 struct address *code_variable(struct code *code, struct module *module, uint64_t offset, uint64_t depth);
 struct address *code_script_address(struct code *code, const char *file, const char *function, uint32_t line);
+// No stack is deeper than MERGED_STACK_MAX_DEPTH: further frames are dropped.
 struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth);
 
 // NULL and empty texts both mean unknown.

@@ -27,9 +27,10 @@ static void find_symbols(Dwfl_Module *file, struct query *queries, size_t count)
     GElf_Sym symbol;
     GElf_Addr start;
     const char *name = dwfl_module_getsym_info(file, i, &symbol, &start, NULL, NULL, NULL);
-    if (!name || !*name ||
-        (GELF_ST_TYPE(symbol.st_info) != STT_FUNC && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT))
-      continue;
+    if (!name || !*name) continue;
+    int type = GELF_ST_TYPE(symbol.st_info);
+    if (type != STT_FUNC && type != STT_OBJECT && type != STT_TLS) continue;
+    if (type == STT_TLS) start = THREAD_LOCAL_BIT | symbol.st_value;
     size_t at = query_first_at(queries, count, start);
     for (; at < count && queries[at].address->offset - start < symbol.st_size; at++)
       if (!queries[at].address->depth && (!queries[at].symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL))

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-void *volatile kept;
-
 int main(int argc, char **argv) {
   int rank;
   MPI_Init(&argc, &argv);
@@ -15,7 +13,7 @@ int main(int argc, char **argv) {
   const char *conduct = rank + 1 < argc ? argv[rank + 1] : "0";
   int uses_device = strcmp(conduct, "idle") != 0;
   if (uses_device) acc_free(acc_malloc(100));
-  for (long left = strtol(conduct, NULL, 10); left > 0; left--) kept = acc_malloc(1000); // the leak
+  for (long left = strtol(conduct, NULL, 10); left > 0; left--) acc_malloc(1000); // the leak
   MPI_Barrier(MPI_COMM_WORLD);
   if (!strcmp(conduct, "crash")) abort();
   MPI_Finalize();

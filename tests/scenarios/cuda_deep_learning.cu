@@ -26,3 +26,33 @@ NOINLINE static void collective(bool release) {
 }
 CASE(nccl_leaked) { collective(false); }
 CASE(nccl_released) { collective(true); }
+
+static void wait_for(ncclComm_t communicator) {
+  ncclResult_t state = ncclInProgress;
+  while (state == ncclInProgress) OK(ncclCommGetAsyncError(communicator, &state));
+  OK(state);
+}
+
+// A child's handle comes when its group ends, or when its parent's work does. Each may get the last one's address.
+NOINLINE static void split(bool blocking, bool release) {
+  ncclUniqueId id; ncclComm_t parent; ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = blocking;
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  OK(cudaFree(0)); OK(ncclGetUniqueId(&id));
+  ncclCommInitRankConfig(&parent, 1, id, 0, &config);
+  wait_for(parent);
+  for (int i = 0; i < 3; i++) {
+    ncclComm_t child;
+    ncclGroupStart();
+    ncclCommSplit(parent, 0, 0, &child, NULL); // expect(grouped_split_leaked): leak count=3 expect(non_blocking_split_leaked): leak count=3
+    ncclGroupEnd();
+    wait_for(parent);
+    wait_for(child);
+    if (release) ncclCommDestroy(child);
+  }
+  ncclCommDestroy(parent);
+}
+CASE(grouped_split_leaked) { split(true, false); }
+CASE(grouped_split_released) { split(true, true); }
+CASE(non_blocking_split_leaked) { split(false, false); }
+CASE(non_blocking_split_released) { split(false, true); }

@@ -50,3 +50,12 @@ NOINLINE static void solvers(bool release) {
 }
 CASE(solvers_leaked) { solvers(false); }
 CASE(solvers_released) { solvers(true); }
+
+// cuBLASLt may give every caller the same handle.
+NOINLINE static void light_handles(bool release) {
+  cublasLtHandle_t handles[40];
+  for (auto &handle : handles) OK(cublasLtCreate(&handle)); // expect(light_handles_leaked): leak resource=library-handle count=40
+  for (auto handle : handles) if (release) OK(cublasLtDestroy(handle));
+}
+CASE(light_handles_leaked) { light_handles(false); }
+CASE(light_handles_released) { light_handles(true); }

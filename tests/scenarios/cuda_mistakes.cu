@@ -201,7 +201,7 @@ static struct Global {
 } global;
 
 CASE(late_free_looks_like_leak) {
-  cudaMalloc(&global.p, 64); // expect(late_free_looks_like_leak): leak hint~destructor
+  cudaMalloc(&global.p, 64); // expect(late_free_looks_like_leak): leak severity=warning hint~destructor
   DONE;
 }
 

@@ -160,7 +160,7 @@ CASE(stream_leaked) {
 
 CASE(file_leaked) {
   start();
-  MUST(!cuFileHandleRegister(&file, &data)); // expect(file_leaked): leak resource=cufile-handle
+  MUST(!cuFileHandleRegister(&file, &data)); // expect(file_leaked): leak severity=warning resource=cufile-handle
   end();
 }
 CASE(closed_while_registered) {
@@ -241,7 +241,7 @@ CASE(batch_past_registration) {
 }
 CASE(batch_leaked) {
   start_io();
-  cuFileBatchIOSetUp(&batch, 1); // expect(batch_leaked): leak resource=cufile-batch
+  cuFileBatchIOSetUp(&batch, 1); // expect(batch_leaked): leak severity=warning resource=cufile-batch
   end_io();
 }
 CASE(io_without_a_file) {

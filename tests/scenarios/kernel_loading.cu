@@ -65,6 +65,7 @@ CASE(wrong_ptx_is_still_refused) {
 }
 // The name clashes with one of ours.
 // unchecked(falls_back_to_the_original): its checks could not be added
+// no-pass(falls_back_to_the_original)
 CASE(falls_back_to_the_original) { poke_image(HEADER ".global .u32 __gputally_idle_table;\n" STORE KERNEL, 7); }
 
 static std::string link(std::vector<std::string> texts) {
@@ -105,6 +106,7 @@ static void poke_machine_code(int index) {
   poke_in(module, index);
 }
 // unchecked(in_range_without_ptx): kernel poke: its image has no PTX; build with -gencode arch=compute_90,code=[sm_90,compute_90]
+// no-pass(in_range_without_ptx)
 CASE(in_range_without_ptx) { poke_machine_code(0); }
 // unchecked(guard_after_without_ptx): no PTX
 CASE(guard_after_without_ptx) { poke_machine_code(8); }
@@ -137,6 +139,7 @@ CASE(largest_block_still_launches) {
   MUST(a.read().back() == 15);
 }
 
+// no-pass(sizes_are_the_programs_own), as it launches nothing
 CASE(sizes_are_the_programs_own) {
   Block<char> a(100);
   CUdeviceptr start;

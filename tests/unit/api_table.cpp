@@ -29,6 +29,10 @@
 #define WITHOUT_RECENT_CALLS
 #endif
 
+#if NCCL_VERSION_CODE < NCCL_VERSION(2, 29, 0)
+#define WITHOUT_RECENT_NCCL_CALLS
+#endif
+
 #include "record/api.h"
 #include "record/calls/cuda_abi.h"
 #include "record/calls/cufile_abi.h"
@@ -148,6 +152,7 @@ EQUAL(ABI_JIT_LINK_OBJECT, NVJITLINK_INPUT_OBJECT);
 EQUAL(ABI_JIT_LINK_LIBRARY, NVJITLINK_INPUT_LIBRARY);
 EQUAL(ABI_JIT_LINK_ANY, NVJITLINK_INPUT_ANY);
 EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
+EQUAL(ABI_NCCL_NO_COLOUR, NCCL_SPLIT_NOCOLOR);
 
 #define STATUS(code, class, name, meaning, hint) EQUAL(code, name);
 #include "model/statuses.def"

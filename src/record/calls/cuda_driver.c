@@ -54,12 +54,3 @@ uint64_t on_plan_destroy(struct call *call) {
   uint32_t plan = (uint32_t)call_operand(call, 0); // 0 and -1 stand for no plan
   return plan && plan != UINT32_MAX ? on_release(call) : call_real(call);
 }
-
-// A non-blocking communicator exists as soon as its set-up is in progress.
-uint64_t on_communicator(struct call *call) {
-  uint64_t result = call_real(call);
-  if (call_status(call, result) != ABI_NCCL_IN_PROGRESS && call_failed(call, result, 0)) return result;
-  struct event event = {.handle = call_operand(call, 0)};
-  if (event.handle) call_record(call, EVENT_ACQUIRE, &event);
-  return result;
-}

@@ -27,7 +27,13 @@ handler on_context_create; // handle, context, device
 handler on_context_reset;  // device
 handler on_library_load;   // handle, code
 handler on_plan_destroy;   // handle
-handler on_communicator;   // handle
+
+// nccl.c
+handler on_communicator;         // handle
+handler on_child_communicator;   // handle, parent, [colour]
+handler on_communicator_poll;    // handle, its state
+handler on_communicator_release; // handle
+handler on_nccl_group_end;       // none
 
 // cuda_memory.c
 handler on_pitched_allocation; // address, pitch, width, height

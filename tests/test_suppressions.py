@@ -1,4 +1,7 @@
+import subprocess
+
 import pytest
+from harness import GPUTALLY
 
 
 @pytest.fixture
@@ -89,3 +92,12 @@ def test_generated_rules_join_a_file_in_utf16(suppress, tmp_path):
     assert suppress("leak file=old.c\r\n".encode("utf-16"), "--gen-suppressions", "rules").status == 23
     rules = (tmp_path / "rules").read_text()
     assert (rules.startswith("leak file=old.c\n# "), suppress(rules).status) == (True, 0)
+
+
+def test_half_a_rule_is_never_left(suppress, tmp_path):
+    rules = "#" * 499 + "\n"
+    suppress(rules, "-o", "kept")
+    limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh"]  # 512 bytes
+    command = [*limited, GPUTALLY, "report", "--fail-on=never", "--gen-suppressions", "rules", "kept"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, (tmp_path / "rules").read_text()) == (125, rules)

@@ -125,3 +125,19 @@ def test_a_rank_is_missing_only_if_it_did_not_run(build, run, ranks, missing):
     outcome = run("sh", "-c", script, build("scenarios/waste.c"))
     assert (outcome.status, outcome.report["missing_ranks"]) == (24 if missing else 0, missing)
     assert ("rank 0: " in outcome.unchecked) == bool(missing)
+
+
+@pytest.mark.parametrize(
+    ("rank_0", "missing"),
+    [
+        pytest.param("sh -c 'exit 0'", 0, id="exits"),
+        pytest.param("sh -c 'exec /bin/true'", 0, id="exits_after_an_exec"),
+        pytest.param("sh -c '/bin/true; kill -KILL $$'", 1, id="is_killed"),
+        pytest.param("/bin/true; RANK=0 sh -c 'kill -KILL $$'", 1, id="its_second_program_is_killed"),
+    ],
+)
+def test_a_rank_that_uses_no_gpu_must_get_to_its_end(build, run, rank_0, missing):
+    outcome = run(
+        "sh", "-c", f'export WORLD_SIZE=2; RANK=0 {rank_0}; RANK=1 "$0" maps_once', build("scenarios/waste.c")
+    )
+    assert (outcome.status, outcome.report["missing_ranks"]) == (24 if missing else 0, missing)

@@ -132,7 +132,10 @@ void ranks_conclude(struct findings *findings) {
   rank_list ranks = {0}; // the count is each one's time, and the bytes its peak
   LIST_EACH (each, findings->history->processes) {
     const struct process_history *process = *each;
-    if (process->rank.count)
+    // One that vanished before its first event says nothing of what its rank would have done.
+    bool has_vanished =
+        !process->events && !history_ended_normally(process) && process->ending != ENDING_SIGNAL;
+    if (process->rank.count && !has_vanished)
       *LIST_ADD(ranks) =
           (struct rank_share){process->rank.number, false, process->elapsed, memory_total(&process->peak)};
     if (process->rank.count > findings->rank_count) findings->rank_count = process->rank.count;

@@ -11,6 +11,6 @@ struct idle_rank {
 };
 typedef LIST(struct idle_rank) idle_rank_list;
 
-// The ranks that have a marker in the run's folder and no process in `history`, in order. The caller frees
-// the items.
+// The ranks that exited, by their markers in the run's folder, and have no process in `history`, in order.
+// The caller frees the items.
 idle_rank_list rank_markers_find_idle(const char *run_folder, const struct history *history);

@@ -12,9 +12,11 @@ struct rank {
 };
 
 // A process that uses no GPU has no spool. So that its rank is not taken for missing, the first process of
-// each rank leaves a marker with this name in the run's folder. It is a symbolic link whose text is "PID
-// PROGRAM": unlike a file, that is made whole in one call, and no limit on file size can raise a signal.
-#define RANK_MARKER_NAME "rank-%u-of-%u"
+// each rank leaves a marker in the run's folder, and renames it as it exits. A rank that is killed before it
+// uses a GPU is then still missing. The marker is a symbolic link whose text is "PID PROGRAM": unlike a file,
+// that is made whole in one call, and no limit on file size can raise a signal.
+#define RANK_RUNNING_NAME "running-rank-%u-of-%u"
+#define RANK_EXITED_NAME "exited-rank-%u-of-%u"
 
 struct rank rank_of_environment(void);
 

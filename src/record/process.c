@@ -8,6 +8,7 @@
 #include "record/modules.h"
 #include "record/objects.h"
 #include "record/python/frames.h"
+#include "record/rank_marker.h"
 #include "record/relocations.h"
 #include "record/singletons/singletons.h"
 #include "record/spool_writer.h"
@@ -40,6 +41,7 @@ static void in_child(void) {
 static void note_exit(int status, const uint64_t *slot) {
   singletons_search(false);
   spool_set_ending(call_in_progress(slot) ? ENDING_EXIT_IN_CALL : ENDING_EXIT, status);
+  rank_marker_note_exit();
 }
 
 // Registered before the C library's own handler for destructors, so it runs after them. Recording goes on.

@@ -127,3 +127,42 @@ def test_compiler_that_lists_no_declared_globals(build, run, tmp_path):
     outcome = run("./bare", "declared_global")
     assert (outcome.status, outcome.findings) == (0, [])
     assert "no table of declared ones" in outcome.unchecked
+
+
+@pytest.fixture
+def newer_gcc(build):
+    registry = build("stand_in/gomp_registry.c", "gcc -shared -fPIC", "libregistry.so")
+    return build("programs/newer_gcc.c", f"gcc -g {registry} -lgomp")
+
+
+@pytest.mark.parametrize(
+    ("case", "faults"),
+    [
+        ("self_clause", ["absent-mapping"]),
+        ("default_device", ["absent-mapping"]),
+        ("default_device_in_routine", ["absent-mapping"]),
+        ("iterator", ["stale-mapping"]),
+        ("shared_memory", ["partial-mapping", "stale-mapping"]),
+        ("self_maps", ["partial-mapping", "stale-mapping"]),
+    ],
+)
+def test_directives_of_newer_gcc(run, newer_gcc, case, faults):
+    assert run("--pretend-device", newer_gcc, case).findings == []
+    errors = [
+        f["kind"] for f in run("--pretend-device", newer_gcc, case, "faulty").findings if f["severity"] == "error"
+    ]
+    assert sorted(errors) == faults
+
+
+def test_iterator_counts_each_of_its_ranges(run, newer_gcc):
+    outcome = run(newer_gcc, "iterator")
+    assert outcome.status == 0
+    assert "memory at its peak: 288 bytes" in outcome.errors
+
+
+def test_older_clang_requires_shared_memory_by_a_call(build, run):
+    runtime = build("stand_in/omptarget.c", "gcc -shared -fPIC", "libomptarget.so")
+    program = build("programs/other_compilers.c", f"gcc -g {runtime}")
+    outcome = run(program, "14", "shared")
+    assert outcome.findings == []
+    assert "unified shared memory" in outcome.unchecked

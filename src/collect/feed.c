@@ -3,6 +3,7 @@
 #include "check/owners.h"
 #include "collect/kept_sources.h"
 #include "collect/kept_symbols.h"
+#include "collect/shared_memory.h"
 #include "collect/summary.h"
 #include "collect/survey.h"
 #include "symbols/symbolise.h"
@@ -67,6 +68,7 @@ bool feed_finish(struct feed *feed, struct process_end end, struct error *error)
   const struct process_history *outcome = replay_judge(feed->process);
   if (feed->archive || feed->summary || (outcome->facts.all.count && feed->recycling))
     symbolise(&feed->history->code, owner_may_be_user);
+  if (feed->recycling) shared_memory_review(feed, outcome); // a later report may lack the source
   if (feed->archive) replay_each_address(feed->process, kept_symbols_add, feed->archive);
   if (feed->summary) summary_write(feed->process, feed->archive = feed->summary);
   if (feed->archive) kept_sources_add(feed->history, outcome, feed->archive);

@@ -181,6 +181,12 @@ static bool learn_gap(struct process *process, const struct description *descrip
   if (reason == GAP_KERNEL) gap.launch = launch_of_kernel_gap(process, description);
   process->outcome->has_kernel_gap |= reason == GAP_KERNEL || reason == GAP_IN_KERNELS;
   history_add_gap(process->history, gap);
+  // It names a source file if it was found after the mappings were recorded. A summary lists every process's
+  // gaps.
+  if (gap.reason == GAP_SHARED_MEMORY && *gap.what && !process->outcome->is_summary) {
+    process->shares_memory = true;
+    facts_withdraw(&process->outcome->facts, &handle_types[TYPE_OMP_MAPPING]);
+  }
   return true;
 }
 

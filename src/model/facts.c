@@ -42,14 +42,24 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
   return fact;
 }
 
+void facts_withdraw(struct facts *facts, const struct handle_type *type) {
+  size_t kept = 0;
+  LIST_EACH (fact, facts->all)
+    if ((*fact)->key.type != type) facts->all.items[kept++] = *fact;
+  facts->all.count = kept;
+}
+
+static void free_fact(void *each) {
+  struct fact *fact = each;
+  free(fact->remarks.items);
+  free(fact->in_kernel);
+  free(fact->variables.items);
+  free(fact);
+}
+
 void facts_free(struct facts *facts) {
-  LIST_EACH (fact, facts->all) {
-    free((*fact)->remarks.items);
-    free((*fact)->in_kernel);
-    free((*fact)->variables.items);
-  }
   free(facts->all.items);
-  table_free(&facts->by_key, free);
+  table_free(&facts->by_key, free_fact);
 }
 
 void fact_name(struct fact *fact, struct variable variable) {

@@ -101,6 +101,8 @@ struct facts {
 
 // Adds one occurrence. The fact stays at its address until facts_free.
 struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes);
+// Takes the facts about a type of handle out of `all`. They stay at their addresses.
+void facts_withdraw(struct facts *facts, const struct handle_type *type);
 void facts_free(struct facts *facts);
 
 // Only the first few different variables are kept.

@@ -26,6 +26,7 @@ struct process {
   struct process_history *outcome;
   bool inherits; // it was forked from a process that had resources, which its recording does not show
   bool damaged, ended;
+  bool shares_memory; // its source turned out to require unified shared memory
   LIST(struct process_call {
     struct call_kind *kind;
     uint64_t count;

@@ -176,6 +176,7 @@ const struct process_history *replay_judge(struct process *process) {
   startup_finish(process);
   resources_finish(process);
   mappings_finish(process);
+  if (process->shares_memory) facts_withdraw(&outcome->facts, &handle_types[TYPE_OMP_MAPPING]);
   for (const struct tally_field *field = tally_fields; field->name; field++)
     *tally_count(&process->history->tally, field) += *tally_count(&outcome->tally, field);
   costs_merge(&process->history->costs, &process->costs);

@@ -101,12 +101,14 @@ handler on_gomp_compute, on_gomp_region_start, on_gomp_region_end, on_gomp_enter
     on_gomp_update;
 handler on_gomp_enter_or_exit, on_gomp_declare;
 handler on_gomp_target_enter_or_exit; // and flags
+handler on_gomp_register;             // not those, but the version and the device code
 
 // offload/llvm.c
 handler on_llvm_data;                                     // the type of event
 handler on_llvm_kernel_before_15;                         // none
 handler on_llvm_kernel;                                   // arguments
 handler on_llvm_register;                                 // image
+handler on_llvm_requires;                                 // flags
 handler on_llvm_count_components, on_llvm_push_component; // none
 
 // offload/reports.c

@@ -36,7 +36,20 @@ enum {
   FLAGS_IMPLICIT = 0x60,
   FLAGS_PRESENT = 0x84, // OpenMP's modifier, from GCC 14
 };
-enum { OPENACC_ON_HOST = 1, OPENMP_EXIT_DATA = 2 };
+enum {
+  OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
+  OPENACC_SELF = 2,
+  OPENMP_EXIT_DATA = 2,
+};
+
+// From GCC 16, the size of an item that has an iterator. Its address is then that of a table.
+#define SIZE_OF_ITERATED UINT64_MAX
+struct iterations {
+  uint64_t count;
+  struct {
+    uint64_t address, size;
+  } each[];
+};
 
 enum phase { PHASE_ENTER, PHASE_REGION, PHASE_EXIT, PHASE_UPDATE };
 
@@ -123,9 +136,7 @@ static void add_links(const struct clauses *clauses, enum phase phase) {
   }
 }
 
-static void add_clauses(const struct clauses *clauses, enum phase phase) {
-  if (phase == PHASE_ENTER || phase == PHASE_REGION) repair_before_mapping(&clauses->construct);
-  if (phase == PHASE_EXIT) add_links(clauses, phase);
+static void add_ranges(const struct clauses *clauses, enum phase phase) {
   for (size_t i = 0; i < clauses->count; i++) {
     unsigned kind = kind_at(clauses, i);
     bool whole_struct = is_struct(kind) && clauses->is_openmp && phase != PHASE_EXIT;
@@ -139,7 +150,69 @@ static void add_clauses(const struct clauses *clauses, enum phase phase) {
     offload_add(&clauses->construct, phase == PHASE_EXIT ? EVENT_UNMAP : EVENT_MAP, item);
     if (phase == PHASE_REGION) regions_add(EVENT_UNMAP, item);
   }
-  if (phase == PHASE_ENTER || phase == PHASE_REGION) add_links(clauses, phase);
+}
+
+// NULL unless the item has an iterator. A value, or a pointer's bias, may be anything at all.
+static const struct iterations *iterations_at(const struct clauses *clauses, size_t i) {
+  unsigned kind = kind_at(clauses, i);
+  bool is_iterated = clauses->is_openmp && clauses->sizes[i] == SIZE_OF_ITERATED &&
+                     kind != KIND_FIRSTPRIVATE_VALUE && kind != KIND_POINTER;
+  return is_iterated ? (const struct iterations *)clauses->addresses[i] : NULL;
+}
+
+static bool repeat_alike(const struct iterations *a, const struct iterations *b) {
+  return a && b ? a->count == b->count : a == b;
+}
+
+typedef void add_function(const struct clauses *clauses, enum phase phase);
+
+// One clause gives several items that belong together, such as an array and its pointer. They stay together
+// in each iteration.
+enum { MOST_ITERATED_ITEMS = 16 };
+static void add_iterations(const struct clauses *items, enum phase phase, add_function *add) {
+  uint64_t addresses[MOST_ITERATED_ITEMS], sizes[MOST_ITERATED_ITEMS];
+  struct clauses iteration = *items;
+  iteration.addresses = addresses;
+  iteration.sizes = sizes;
+  for (size_t n = 0; n < iterations_at(items, 0)->count; n++) {
+    for (size_t i = 0; i < items->count; i++) {
+      addresses[i] = iterations_at(items, i)->each[n].address;
+      sizes[i] = iterations_at(items, i)->each[n].size;
+    }
+    add(&iteration, phase);
+  }
+}
+
+// Gives `add` the items as if every iterator had been written out.
+static void add_expanded(const struct clauses *clauses, enum phase phase, add_function *add) {
+  for (size_t first = 0, end; first < clauses->count; first = end) {
+    const struct iterations *iterations = iterations_at(clauses, first);
+    for (end = first + 1; end < clauses->count && repeat_alike(iterations, iterations_at(clauses, end));
+         end++)
+      if (iterations && end - first == MOST_ITERATED_ITEMS) break;
+    struct clauses items = *clauses;
+    items.count = end - first;
+    items.addresses += first;
+    items.sizes += first;
+    items.kinds += first;
+    if (iterations)
+      add_iterations(&items, phase, add);
+    else
+      add(&items, phase);
+  }
+}
+
+static void add_clauses(const struct clauses *clauses, enum phase phase) {
+  bool maps = phase == PHASE_ENTER || phase == PHASE_REGION;
+  if (maps) repair_before_mapping(&clauses->construct);
+  if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_links);
+  add_expanded(clauses, phase, add_ranges);
+  if (maps) add_expanded(clauses, phase, add_links);
+}
+
+// OpenACC's flags are passed inverted.
+static uint32_t openacc_device(int32_t flags) {
+  return ~flags & (OPENACC_IF_FALSE | OPENACC_SELF) ? OFFLOAD_HOST : offload_openacc_device();
 }
 
 // The first argument is OpenMP's device or OpenACC's flags. Operand 0 is the count, and the arrays follow it.
@@ -147,9 +220,7 @@ static struct clauses read_clauses(struct call *call, uint32_t mode) {
   bool is_openmp = call->api->runtime == RUNTIME_OPENMP;
   int32_t first = (int32_t)call_argument(call, 0);
   size_t at = (size_t)call->api->operands[0].value;
-  uint32_t device = is_openmp                  ? offload_openmp_device(call, first)
-                    : ~first & OPENACC_ON_HOST ? OFFLOAD_HOST
-                                               : offload_openacc_device();
+  uint32_t device = is_openmp ? offload_openmp_device(call, first) : openacc_device(first);
   if (is_openmp) mode |= MAPPING_ONCE;
   if (!is_openmp && (mode & MAPPING_SCOPED)) mode |= MAPPING_STRUCTURED;
   // These may run the program's own code: its tasks, or the region itself.
@@ -238,4 +309,15 @@ uint64_t on_gomp_compute(struct call *call) {
   uint64_t result = offload_call(&construct, true);
   regions_close(call);
   return result;
+}
+
+// From GCC 13, the device code that a program registers begins with what its `requires` directives ask for.
+uint64_t on_gomp_register(struct call *call) {
+  enum { LIBRARY_VERSION_SHIFT = 16, FIRST_WITH_REQUIREMENTS = 2 };
+  enum { REQUIRES_SHARED_MEMORY = 0x20, REQUIRES_SELF_MAPS = 0x400 };
+  const uint64_t *requirements = call_structure(call, 1);
+  if (call_operand(call, 0) >> LIBRARY_VERSION_SHIFT >= FIRST_WITH_REQUIREMENTS &&
+      (*requirements & (REQUIRES_SHARED_MEMORY | REQUIRES_SELF_MAPS)))
+    offload_share_memory();
+  return call_real(call);
 }

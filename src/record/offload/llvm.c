@@ -3,7 +3,6 @@
 #include "record/offload/declared.h"
 #include "record/offload/offload.h"
 #include "record/offload/repair.h"
-#include "record/process.h"
 #include "record/thread.h"
 
 #include <errno.h>
@@ -37,8 +36,6 @@ struct clauses {
   const char *const *names;
   mapper_function *const *mappers;
 };
-
-static _Atomic bool memory_is_shared; // `requires unified_shared_memory`, under which nothing is mapped
 
 static void attach(const struct construct *construct, uint64_t pointer, uint64_t target) {
   offload_add(construct, EVENT_ATTACH, (struct item){pointer, target, MAPPING_IF_PRESENT, NULL});
@@ -114,7 +111,7 @@ static void add_mapped(const struct construct *construct, enum record_type type,
 // The runtime unmaps in reverse order.
 static void add_clauses(const struct construct *construct, enum record_type type,
                         const struct clauses *clauses) {
-  if (memory_is_shared) return;
+  if (offload_memory_is_shared(construct->call)) return;
   if (type == EVENT_MAP) repair_before_mapping(construct);
   for (size_t n = 0; n < clauses->count; n++) {
     size_t i = type == EVENT_UNMAP ? clauses->count - 1 - n : n;
@@ -192,12 +189,17 @@ struct image {
   const char *entries, *end;
 };
 
+enum { REQUIRES_SHARED_MEMORY = 0x8 };
+
+// Older releases, such as LLVM 14, pass what `requires` asks for in a call. Newer ones have an entry for it.
+uint64_t on_llvm_requires(struct call *call) {
+  if (call_operand(call, 0) & REQUIRES_SHARED_MEMORY) offload_share_memory();
+  return call_real(call);
+}
+
 static void add_entry(struct call *call, struct entry entry) {
-  enum { FLAG_REQUIRES = 0x10, REQUIRES_SHARED_MEMORY = 0x8 };
-  if ((entry.flags & FLAG_REQUIRES) && (entry.data & REQUIRES_SHARED_MEMORY)) {
-    memory_is_shared = true;
-    process_note_gap(GAP_SHARED_MEMORY, "", 0);
-  }
+  enum { FLAG_REQUIRES = 0x10 };
+  if ((entry.flags & FLAG_REQUIRES) && (entry.data & REQUIRES_SHARED_MEMORY)) offload_share_memory();
   if (!entry.flags && entry.bytes) declared_add(call, entry.address, entry.bytes);
 }
 

@@ -7,6 +7,7 @@
 #include "record/offload/declared.h"
 #include "record/offload/pretend.h"
 #include "record/offload/reports.h"
+#include "record/process.h"
 #include "record/thread.h"
 
 #include <errno.h>
@@ -67,8 +68,20 @@ static struct event event_of(const struct construct *construct, struct item item
                                   name_number(item.name) << DETAIL_NAME_SHIFT};
 }
 
+static _Atomic bool memory_is_shared;
+
+void offload_share_memory(void) {
+  memory_is_shared = true;
+  process_note_gap(GAP_SHARED_MEMORY, "", 0);
+}
+
+bool offload_memory_is_shared(const struct call *call) {
+  return memory_is_shared && call->api->runtime != RUNTIME_OPENACC;
+}
+
 void offload_add(const struct construct *construct, enum record_type type, struct item item) {
   if (!item.address || construct->device == OFFLOAD_HOST || (!item.bytes && type != EVENT_ATTACH)) return;
+  if (offload_memory_is_shared(construct->call)) return;
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (pretend_is_asked()) pretend_apply(type, &event);
@@ -85,6 +98,7 @@ uint64_t offload_call(const struct construct *construct, bool computes) {
 
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {
   if (!item.address || !item.bytes || construct->device == OFFLOAD_HOST) return real_answer;
+  if (offload_memory_is_shared(construct->call)) return real_answer;
   bool present = pretend_is_on(construct->call)
                      ? pretend_is_present(construct->device, item.address, item.bytes)
                      : real_answer;
@@ -120,7 +134,8 @@ uint32_t offload_openmp_device(const struct call *call, int32_t number) {
   static _Atomic(void *) default_cache, count_cache;
   int (*get_default)(void) = binding_sibling(call->real, &default_cache, "omp_get_default_device");
   int (*get_count)(void) = binding_sibling(call->real, &count_cache, "omp_get_num_devices");
-  if (number == -1) number = get_default ? get_default() : 0;
+  if (number == OPENMP_NO_DEVICE_CLAUSE || number == OPENMP_DEFAULT_DEVICE)
+    number = get_default ? get_default() : 0;
   int count = pretend_is_on(call) ? 1 : get_count ? get_count() : 0;
   // The host is numbered after the devices. If there are none, 0 is the device that the program was written
   // for.

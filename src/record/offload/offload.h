@@ -31,8 +31,13 @@ uint64_t offload_call(const struct construct *construct, bool computes);
 // Records the runtime's answer to whether a range is present; under --pretend-device, gives ours instead.
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer);
 
-// The device that an OpenMP call means by this number, or OFFLOAD_HOST.
+// Under OpenMP's `requires unified_shared_memory` nothing is mapped, so no mapping is recorded from then on.
+void offload_share_memory(void);
+bool offload_memory_is_shared(const struct call *call);
+
+// The device that an OpenMP directive means by this number, or OFFLOAD_HOST.
 #define OFFLOAD_HOST UINT32_MAX
+enum { OPENMP_NO_DEVICE_CLAUSE = -1, OPENMP_DEFAULT_DEVICE = -5 }; // the latter is omp_default_device
 uint32_t offload_openmp_device(const struct call *call, int32_t number);
 
 // This thread's. A negative number selects the default.

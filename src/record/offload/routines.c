@@ -11,8 +11,10 @@
 static struct construct begin(struct call *call, size_t index) {
   if (call->api->runtime == RUNTIME_OPENACC)
     return offload_begin(call, offload_openacc_device(), offload_openacc_mode(call));
-  int32_t number = (int32_t)call_operand(call, index); // -1 is omp_initial_device here, unlike in a directive
-  return offload_begin(call, number < 0 ? OFFLOAD_HOST : offload_openmp_device(call, number), 0);
+  enum { OPENMP_INITIAL_DEVICE = -1 }; // in a directive, the same number means that there is no device clause
+  int32_t number = (int32_t)call_operand(call, index);
+  return offload_begin(
+      call, number == OPENMP_INITIAL_DEVICE ? OFFLOAD_HOST : offload_openmp_device(call, number), 0);
 }
 
 uint64_t on_offload_allocation(struct call *call) {

@@ -73,6 +73,7 @@ static void iterator(int faulty) {
   target(x[ROWS - 1], ROW_BYTES, PRESENT);
   target(rows, SIZE_MAX, TOFROM);
   target((void *)1, SIZE_MAX, VALUE); // no table, whatever its size
+  target(x, SIZE_MAX, ATTACH);        // nor is this, which GCC 16 passes for a base pointer
   if (faulty) rows[0] = ROWS - 1;
   GOMP_target_enter_exit_data(NO_DEVICE_CLAUSE, 2, (void *[]){pointers, rows}, iterated,
                               (uint16_t[]){DETACH, RELEASE}, EXIT_DATA, NULL);

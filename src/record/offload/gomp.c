@@ -157,7 +157,13 @@ static const struct iterations *iterations_at(const struct clauses *clauses, siz
   unsigned kind = kind_at(clauses, i);
   bool is_iterated = clauses->is_openmp && clauses->sizes[i] == SIZE_OF_ITERATED &&
                      kind != KIND_FIRSTPRIVATE_VALUE && kind != KIND_POINTER;
-  return is_iterated ? (const struct iterations *)clauses->addresses[i] : NULL;
+  if (!is_iterated) return NULL;
+  // For the base pointer of x[i][0:n] in a target region, GCC 16 passes the variable in place of a table.
+  // What would be the count is then an address, and no program lies as low as this.
+  enum { LOWEST_ADDRESS = 0x200000 };
+  static const struct iterations none;
+  const struct iterations *iterations = (const struct iterations *)clauses->addresses[i];
+  return iterations && iterations->count < LOWEST_ADDRESS ? iterations : &none;
 }
 
 static bool repeat_alike(const struct iterations *a, const struct iterations *b) {

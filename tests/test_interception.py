@@ -99,7 +99,9 @@ def test_a_process_that_uses_only_a_foreign_runtime_is_named(build, run, report,
     alone = run(linked)
     assert alone.status == 24 and what in alone.unchecked
     beside = run("-o", "kept", "sh", "-c", '"$0" clean; "$1"', build("programs/life.c"), linked)
-    assert beside.status == 0 and what in beside.unchecked and what in report("kept").unchecked
+    assert beside.status == 24 and what in beside.unchecked and what in report("kept").unchecked
+    both = run(build("programs/life.c", f"{OPENACC} -Wl,--no-as-needed {runtime}"), "clean")
+    assert both.status == 0 and what in both.unchecked
     assert what in run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{runtime}')").unchecked
     assert run(build("programs/empty.c", "gcc")).unchecked == ""
 

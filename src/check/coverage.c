@@ -144,6 +144,8 @@ static const struct gap_row {
     [GAP_PRIVATE_BINDING] = {NULL,
                              "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder",
                              SHORTFALL_NOT_FOLLOWED},
+    [GAP_FOREIGN_PROGRAM] = {NULL, "it uses only a GPU runtime that gputally does not understand",
+                             SHORTFALL_NOT_FOLLOWED},
     [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list", SHORTFALL_CHECK},
 
     [GAP_UNFINISHED_RUN] = {"the rest of a run", "its gputally was killed, or is still running",
@@ -206,7 +208,8 @@ static void add_module_gaps(struct findings *findings) {
 
 static enum shortfall shortfall_of(const struct history *history, const struct gap *gap) {
   enum shortfall shortfall = gap_rows[gap->reason].shortfall;
-  if (shortfall == SHORTFALL_NOT_FOLLOWED && !gap->may_use_gpu) return SHORTFALL_NONE;
+  bool may_use_gpu = gap->may_use_gpu || gap->reason == GAP_FOREIGN_PROGRAM;
+  if (shortfall == SHORTFALL_NOT_FOLLOWED && !may_use_gpu) return SHORTFALL_NONE;
   // Where the program marks scopes and not one was judged, that whole check did not happen.
   if (gap->reason == GAP_UNMATCHED_MARK && !history->tally.scopes) return SHORTFALL_CHECK;
   return shortfall;
@@ -214,11 +217,25 @@ static enum shortfall shortfall_of(const struct history *history, const struct g
 
 static char *subject_of(const struct gap *gap) {
   if (gap_rows[gap->reason].subject) return text_copy(gap_rows[gap->reason].subject);
-  bool is_command_line = gap->reason == GAP_NOT_RECORDED && strcmp(gap->what, UNKNOWN_PROCESS) != 0;
-  return is_command_line ? command_line_program(gap->what) : text_copy(gap->what);
+  if (gap->reason != GAP_NOT_RECORDED) return text_copy(gap->what);
+  // Of a long command line only the end was kept, which is all arguments.
+  bool has_name = strlen(gap->what) < GAP_SUBJECT_BYTES && strcmp(gap->what, UNKNOWN_PROCESS) != 0;
+  return has_name ? command_line_program(gap->what) : text_copy(UNKNOWN_PROCESS);
+}
+
+// A program with several back ends links runtimes that it need not use.
+static bool was_seen_to_use_gpu(const struct history *history, const char *program_name) {
+  bool was = false;
+  LIST_EACH (process, history->processes) {
+    char *program = command_line_program((*process)->command);
+    was |= (*process)->used_gpu && !strcmp(text_file_name(program), program_name);
+    free(program);
+  }
+  return was;
 }
 
 static void add_gap(struct findings *findings, const struct gap *gap) {
+  if (gap->reason == GAP_FOREIGN_PROGRAM && was_seen_to_use_gpu(findings->history, gap->what)) return;
   const struct gap_row *row = &gap_rows[gap->reason];
   char *why = text_copy(row->reason ? row->reason : gap->what);
   if (gap->code) text_append(&why, ": %s", loss_cause(gap->code));

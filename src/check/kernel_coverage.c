@@ -51,14 +51,12 @@ static bool has_loaded_driver(const struct history *history) {
   return false;
 }
 
-// --kernels was asked for, so a run in which it saw nothing is no pass, whatever the reason.
+// --kernels was asked for, so a run in which it saw inside none of the launches is no pass, whatever the
+// reason.
 static void add_unused_kernel_checks(struct findings *findings) {
   const struct history *history = findings->history;
   const char *why = "--kernels could look inside none of the launches";
-  if (!history->tally.launches)
-    why = "--kernels was given, and no kernel was launched";
-  else if (!has_loaded_driver(history))
-    why = "--kernels needs them to run on an NVIDIA GPU, and none did";
+  if (!has_loaded_driver(history)) why = "--kernels needs them to run on an NVIDIA GPU, and none did";
   findings_add_shortfall(findings, SHORTFALL_KERNELS, text_copy("accesses inside kernels"), text_copy(why));
 }
 
@@ -66,7 +64,7 @@ void check_kernel_coverage(struct findings *findings) {
   const struct history *history = findings->history;
   if (history->checks_kernels && history->tally.checked_launches)
     add_processes_without_checker(findings);
-  else if (history->checks_kernels && findings->saw_activity)
+  else if (history->checks_kernels && history->tally.launches)
     add_unused_kernel_checks(findings);
   LIST_EACH (gap, history->gaps) {
     if (gap->reason == GAP_KERNEL) add_kernel(findings, gap);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NO_ROOM = UINT16_MAX, LONGEST_SUBJECT = 247 };
+enum { NO_ROOM = UINT16_MAX };
 
 // Where the text is among the control file's, which is 0 for an empty one; or NO_ROOM.
 static uint16_t store_text(struct control *control, const char *text) {
@@ -45,7 +45,7 @@ static void add_gap(struct control *control, enum gap_reason reason, const struc
 
 void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code) {
   size_t length = strlen(what);
-  if (length > LONGEST_SUBJECT) what += length - LONGEST_SUBJECT; // the end of a path says the most
+  if (length > GAP_SUBJECT_BYTES) what += length - GAP_SUBJECT_BYTES; // the end of a path says the most
   add_gap(control, reason, &(struct control_gap){.code = code, .what = store_text(control, what)});
 }
 

@@ -1,6 +1,5 @@
 #include "format/foreign_runtimes.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #define NOT_TRIED "this runtime has not been tried; only the mappings that it reports are followed"
@@ -10,13 +9,14 @@ static const struct foreign_runtime runtimes[] = {
     {{"libacchost"},
      "NVIDIA's OpenACC directives",
      "only its C routines, and the mappings that it reports on a GPU, are followed; absent data is not "
-     "found"},
-    {{"libnvomp"}, "NVIDIA's OpenMP target directives", NOT_TRIED},
-    {{"libcrayacc", "libcraymp"}, "Cray's OpenACC and OpenMP directives", NOT_TRIED},
-    {{"libamdhip64"}, "HIP calls", NOT_UNDERSTOOD},
-    {{"libOpenCL.so"}, "OpenCL calls", NOT_UNDERSTOOD},
-    {{"libsycl.so", "libze_loader.so"}, "SYCL and Level Zero calls", NOT_UNDERSTOOD},
-    {{NULL}, NULL, NULL},
+     "found",
+     false},
+    {{"libnvomp"}, "NVIDIA's OpenMP target directives", NOT_TRIED, false},
+    {{"libcrayacc", "libcraymp"}, "Cray's OpenACC and OpenMP directives", NOT_TRIED, false},
+    {{"libamdhip64"}, "HIP calls", NOT_UNDERSTOOD, true},
+    {{"libOpenCL.so"}, "OpenCL calls", NOT_UNDERSTOOD, true},
+    {{"libsycl.so", "libze_loader.so"}, "SYCL and Level Zero calls", NOT_UNDERSTOOD, true},
+    {{NULL}, NULL, NULL, false},
 };
 
 static bool is_named(const char *path, const char *prefix) {

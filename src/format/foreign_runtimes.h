@@ -1,9 +1,12 @@
 // The runtimes that gputally understands only in part, or not at all. Nothing here allocates.
 #pragma once
 
+#include <stdbool.h>
+
 struct foreign_runtime {
   const char *prefixes[2]; // of its libraries' file names
   const char *what, *why;  // for the list of what went unchecked
+  bool is_unseen;          // none of its calls is followed
 };
 
 // The runtime that the library at `path` is, or NULL. `previous` is the path of the one loaded just before,

@@ -176,6 +176,9 @@ enum ending {
   ENDING_LIMIT
 };
 
+// The subject of a gap is cut to this length, from its start.
+enum { GAP_SUBJECT_BYTES = 247 };
+
 // Why something went unchecked.
 enum gap_reason {
   GAP_NONE = 0,
@@ -207,6 +210,7 @@ enum gap_reason {
   GAP_FOREIGN_RUNTIME = 26, // the path of its library
   GAP_OUT_OF_REACH = 27,
   GAP_OTHER_LOADER = 28,
+  GAP_FOREIGN_PROGRAM = 29, // the name by which it was started
   GAP_REASON_LIMIT
 };
 

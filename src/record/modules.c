@@ -1,10 +1,12 @@
 #include "record/modules.h"
 
 #include "format/foreign_runtimes.h"
+#include "record/exports.h"
 #include "record/objects.h"
 #include "record/process.h"
 #include "record/spool_writer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -82,8 +84,24 @@ void modules_describe_new(void) {
   objects_visit_new(&watch, describe, NULL);
 }
 
+// Libraries bring such runtimes in without using them, but a program that names one itself means to use it.
+static bool links_unseen_runtime(const struct dl_phdr_info *program) {
+  const char *names = NULL;
+  for (const ElfW(Dyn) *entry = exports_dynamic_section(program); entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == DT_STRTAB) names = exports_dynamic_address(program->dlpi_addr, entry);
+  for (const ElfW(Dyn) *entry = exports_dynamic_section(program); names && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    const struct foreign_runtime *runtime = foreign_runtime_of(names + entry->d_un.d_val, "");
+    if (runtime && runtime->is_unseen) return true;
+  }
+  return false;
+}
+
 static bool note_if_foreign(const struct dl_phdr_info *object, void *argument) {
   const char **previous = argument;
+  bool is_program = !object->dlpi_name[0];
+  if (is_program && links_unseen_runtime(object))
+    process_note_gap(GAP_FOREIGN_PROGRAM, program_invocation_short_name, 0);
   if (foreign_runtime_of(object->dlpi_name, *previous))
     process_note_gap(GAP_FOREIGN_RUNTIME, object->dlpi_name, 0);
   *previous = object->dlpi_name;

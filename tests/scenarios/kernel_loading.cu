@@ -139,7 +139,6 @@ CASE(largest_block_still_launches) {
   MUST(a.read().back() == 15);
 }
 
-// no-pass(sizes_are_the_programs_own), as it launches nothing
 CASE(sizes_are_the_programs_own) {
   Block<char> a(100);
   CUdeviceptr start;

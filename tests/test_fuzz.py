@@ -63,6 +63,7 @@ def histograms(build):
         "# name x y count\na 0 0 50\na 0 1 9\na 1 0 70\nb 0 0 1e3\n",
         'eta,passed,total\n"barrel",10,100\nendcap,50,90\n',
         "bin,entries,mean\nunderflow,50,1\n0,50,2\n1,70,3\n",
+        "run,7\ncut,count,time,state\n#1,np.int64(5),3ms,ok\n#2,7±1,,hot\nTotal,12\nSource: x\n",
         ",0,1,2\n0,40,10,10\n1,90,20,10\n",
         json.dumps({"a": [uhi(regular(3), values=[120, 30, float("nan")])]}),
         json.dumps(uhi(*square, index=[[0, 3], [1, 0]], values=[70, 120])),

@@ -94,11 +94,11 @@ static void add_words(struct privacy *privacy, const arguments *words, const str
   }
 }
 
-// The script of "sh -c SCRIPT", or NULL.
-static const char *script_in(const arguments *words) {
-  if (words->count < 3 || !text_ends_with(words->items[0], "sh")) return NULL;
+// Whether it has the form "sh -c SCRIPT".
+static bool runs_a_script(const arguments *words) {
+  if (words->count < 3 || !text_ends_with(words->items[0], "sh")) return false;
   const char *option = words->items[1];
-  return *option == '-' && text_ends_with(option, "c") ? words->items[2] : NULL;
+  return *option == '-' && text_ends_with(option, "c");
 }
 
 static command_list commands_of(const struct invocation *command, const struct values *values) {
@@ -121,8 +121,7 @@ void privacy_add_command(struct privacy *privacy, const struct invocation *comma
                          const struct values *values) {
   command_list commands = commands_of(command, values);
   for (size_t i = 0; i < commands.count; i++) {
-    const char *script = script_in(&commands.items[i]);
-    if (script) script_words_add(&commands, script);
+    if (runs_a_script(&commands.items[i])) script_words_add(&commands, commands.items[i].items[2]);
     add_words(privacy, &commands.items[i], values);
   }
   command_list_free(&commands);

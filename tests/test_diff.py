@@ -17,6 +17,7 @@ static void set_up(void) {
 }
 static void first(void) { set_up(); }
 int main(void) { first(); }
+__attribute__((destructor)) static void lose_them(void) { a=b=c=0; }
 """
 
 
@@ -155,7 +156,7 @@ void *grab(size_t bytes) {
 void a(void) { kept = grab(8); }
 void b(void) { kept = grab(16); }
 void tidy(void) { acc_free(grab(32)); }
-int main(void) { CALLS; }
+int main(void) { CALLS; kept = 0; }
 """
 
 
@@ -189,7 +190,7 @@ void *volatile a;
 void *work(void *none) { for (int i = 0; i < COUNT; i++)
 a = acc_malloc(8);
 return none; }
-int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }"""
+int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); a = 0; }"""
     version("old", source, "-O0 -DCOUNT=1")
     version("new", source, "-O0 -DCOUNT=2")
     assert changes(diff("old/rec", "new/rec")) == [("worse", "a")]

@@ -24,6 +24,7 @@ int main(void) {
   acc_free(acc_malloc(1));
   set_up();
   MAIN;
+  block = 0;
 }
 """
 BUILD = f"{OPENACC} -O0 app.c -o app"

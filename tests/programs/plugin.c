@@ -5,4 +5,5 @@ void *volatile kept;
 
 void run(void) {
   kept = acc_malloc(LEAKED_BYTES); // the plugin's leak
+  kept = 0;
 }

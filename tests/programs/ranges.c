@@ -14,6 +14,7 @@ int main(void) {
   nvtxDomainRangePushEx(domain, &range);
   nvtxRangePushA("inner");
   kept = acc_malloc(64);
+  kept = 0;
   nvtxMarkA("mark");
   nvtxDomainRangePop(domain);
   nvtxRangePop();

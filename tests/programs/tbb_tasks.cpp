@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 static __attribute__((noinline)) void compute() {
-  thread_local void *volatile workspace = nullptr;
-  if (!workspace) workspace = acc_malloc(256);
+  thread_local bool has_workspace = false;
+  if (!has_workspace) has_workspace = acc_malloc(256);
   usleep(500);
 }
 

@@ -46,6 +46,7 @@ NOINLINE static void try_size(int size) {
   use(alloca((size_t)size * 64));
   for (volatile int i = 0; i < 2; i++) steps[i](size);
   acc_free(tidy);
+  sink = NULL;
 }
 
 int main(void) {

@@ -113,6 +113,7 @@ CASE(forked) { // host-only(forked), as a forked child cannot use the GPU
   pid_t child = fork();
   make_workspace();
   if (!child) exit(0);
+  acc_free(acc_malloc(8)); // so that one process has the higher peak
   waitpid(child, NULL, 0);
 }
 

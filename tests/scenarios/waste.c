@@ -50,5 +50,6 @@ CASE(peak) {
   for (int i = 0; i < 7; i++) acc_free(blocks[i]);
   for (int i = 0; i < 5000; i++) acc_free(acc_malloc(10));
   blocks[0] = acc_malloc(500); // is left
+  blocks[0] = NULL;
   acc_free(steady);
 }

@@ -309,7 +309,7 @@ def kernels(tmp_path, build, monkeypatch):
 
 def test_a_kernels_cell_shows_its_share(kernels):
     done = kernels([PTX] * 2, [PTX, FATBIN_WITHOUT_PTX])
-    assert (done.verdict, done.statuses(check="kernels")) == ((0, "passed"), ["passed", "partly-checked"])
+    assert (done.verdict, done.statuses(check="kernels")) == ((24, "unchecked"), ["passed", "partly-checked"])
     assert done.titles("changed") == ["50% of launches checked, down from 100%"]
     for part in ("bounds", "initialisation", "barriers"):
         assert f"`{part}` | ✔️ no errors in 100% of launches | ⚠️ no errors in 50% of launches |" in done.markdown

@@ -76,7 +76,7 @@ CASE(only_on_the_heap) {
 }
 
 CASE(frame_of_variable_size) {
-  volatile char *room = alloca(16 * three);
+  volatile char *room = alloca(16L * three);
   room[0] = 0;
   workspace = acc_malloc(8); // expect(frame_of_variable_size): leak severity=warning
 }

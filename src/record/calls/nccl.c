@@ -18,12 +18,12 @@ enum { SLOT_FREE, SLOT_IN_USE, SLOT_WAITING };
 // A thread owns a slot while it is SLOT_IN_USE, so no thread ever waits for another.
 struct awaited {
   _Atomic int state;
+  pid_t pid;
   const struct api *api;
   void *real;
   uint64_t placeholder, parent;
   uintptr_t variable;
   const struct thread *thread;
-  pid_t pid;
 };
 
 static struct awaited awaited[MOST_AWAITED];

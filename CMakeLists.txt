@@ -42,14 +42,14 @@ endif()
 # linked in privately.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
-file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/record/*.c src/record/*.S)
+file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/inject/record/*.c src/inject/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
-            src/format/cuda_symbols.c src/format/foreign_runtimes.c src/format/private_folder.c
+            src/runtimes/cuda/cuda_symbols.c src/runtimes/foreign_runtimes.c src/format/private_folder.c
             src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c)
-set_source_files_properties(src/record/python/follow_cupy.S PROPERTIES
-  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/record/python/follow_cupy.py)
+set_source_files_properties(src/inject/record/python/follow_cupy.S PROPERTIES
+  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/inject/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
-# record/stack.c finds the program's frame pointer by following those of the recorder and the kernel checker.
+# inject/record/core/stack.c finds the program's frame pointer by following those of the recorder and the kernel checker.
 target_compile_options(gputally-record PRIVATE -fno-plt -fasynchronous-unwind-tables -fno-omit-frame-pointer)
 # Plain -Bsymbolic would also put the recorder before the program in its own look-ups with RTLD_DEFAULT.
 target_link_options(gputally-record PRIVATE -static-libgcc
@@ -65,19 +65,22 @@ foreach(name helpers shadow windows)
   add_custom_command(OUTPUT ${text}
     COMMAND ${CMAKE_COMMAND} -E make_directory ptx
     COMMAND ${CMAKE_C_COMPILER} -E -P -undef -x assembler-with-cpp -I ${PROJECT_SOURCE_DIR}/src
-            ${PROJECT_SOURCE_DIR}/src/ptx/${name}.ptx -o ${text}
-    DEPENDS src/ptx/${name}.ptx src/ptx/protocol.h VERBATIM)
+            ${PROJECT_SOURCE_DIR}/src/inject/kernels/ptx/${name}.ptx -o ${text}
+    DEPENDS src/inject/kernels/ptx/${name}.ptx src/inject/kernels/shadow/protocol.h VERBATIM)
   list(APPEND DEVICE_CODE ${text})
 endforeach()
-set_source_files_properties(src/ptx/embedded.S PROPERTIES
+set_source_files_properties(src/inject/kernels/ptx/embedded.S PROPERTIES
   OBJECT_DEPENDS "${DEVICE_CODE}" COMPILE_OPTIONS -Wa,-Iptx)
-file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/ptx/*.c src/ptx/*.S)
+file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/inject/kernels/ptx/*.c src/inject/kernels/ptx/*.S
+  src/inject/kernels/shadow/manifest.c src/runtimes/cuda/fatbin.c)
 add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
 target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS)
 set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
 # The kernel checker, which the recorder loads under --kernels.
-file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/device/*.c src/format/private_folder.c)
+file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/inject/kernels/host/*.c src/inject/kernels/shadow/*.c
+  src/format/private_folder.c)
+list(FILTER CHECKER_SOURCES EXCLUDE REGEX "/manifest.c$")
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(gputally-kernels PRIVATE ptx ${CMAKE_DL_LIBS} Threads::Threads)
@@ -88,20 +91,20 @@ set_target_properties(gputally-kernels PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
-file(GLOB ANALYSIS_SOURCES CONFIGURE_DEPENDS
-  src/base/*.c src/format/*.c src/symbols/*.c src/system/*.c src/model/*.c src/collect/*.c src/check/*.c
-  src/causes/*.c src/compare/*.c src/doctor/*.c src/report/*.c src/report/page/*.S src/ptx/fatbin.c
-  src/histograms/*.c src/validate/*.c src/validate/*.S)
-file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/report/page/*.html src/report/page/*.css src/report/page/*.js)
-set_source_files_properties(src/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
-file(GLOB VALIDATION_FILES CONFIGURE_DEPENDS src/validate/*.yaml src/validate/page/*.js)
-set_source_files_properties(src/validate/embedded.S PROPERTIES OBJECT_DEPENDS "${VALIDATION_FILES}")
+file(GLOB_RECURSE ANALYSIS_SOURCES CONFIGURE_DEPENDS
+  src/base/*.c src/format/*.c src/runtimes/*.c src/analyse/*.[cS] src/tools/*.[cS])
+list(FILTER ANALYSIS_SOURCES EXCLUDE REGEX "/doctor/probe/")
+file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/analyse/report/page/*.html src/analyse/report/page/*.css
+  src/analyse/report/page/*.js)
+set_source_files_properties(src/analyse/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
+file(GLOB VALIDATION_FILES CONFIGURE_DEPENDS src/tools/validate/*.yaml src/tools/validate/page/*.js)
+set_source_files_properties(src/tools/validate/embedded.S PROPERTIES OBJECT_DEPENDS "${VALIDATION_FILES}")
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
 target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS ${CXX_RUNTIME} m)
 
 # What `doctor` starts the driver in.
-add_executable(gputally-probe src/probe/main.c)
+add_executable(gputally-probe src/tools/doctor/probe/main.c)
 target_link_libraries(gputally-probe PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(gputally-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 

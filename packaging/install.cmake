@@ -16,8 +16,8 @@ configure_file(${FROM}/gputally.pc.in ${MADE}/gputally.pc @ONLY)
 install(FILES ${MADE}/gputally.pc DESTINATION share/pkgconfig)
 
 # The manual page's list of findings comes from their table.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/check/kinds.def)
-file(READ src/check/kinds.def KINDS)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/analyse/findings/kinds.def)
+file(READ src/analyse/findings/kinds.def KINDS)
 string(REGEX REPLACE "//[^\n]*\n" "" KINDS "${KINDS}")
 string(REGEX REPLACE "KIND\\([^\"]*\"([^\"]*)\"[^\"]*\"([^\"]*)\"\\)" ".TP\n.B \\1\n\\2." KINDS "${KINDS}")
 string(REPLACE "-" "\\-" KINDS "${KINDS}")

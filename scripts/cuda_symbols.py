@@ -1,6 +1,6 @@
-"""Writes src/format/cuda_symbols.def: the CUDA release that brought each function of the driver, NVML and cuFile.
+"""Writes src/runtimes/cuda/cuda_symbols.def: the CUDA release that brought each function of the driver, NVML and cuFile.
 
-usage: cuda_symbols.py RELEASE=INCLUDE_FOLDER... > src/format/cuda_symbols.def
+usage: cuda_symbols.py RELEASE=INCLUDE_FOLDER... > src/runtimes/cuda/cuda_symbols.def
 
 A folder may hold any of cudaTypedefs.h, nvml.h and cufile.h, as in 12.4=/usr/local/cuda-12.4/include. The driver's
 header states each function's release, so the newest one of each major release is enough. The other two do not: their

@@ -21,7 +21,7 @@ add_executable(rewrite_file ptx/rewrite_file.c)
 target_link_libraries(rewrite_file PRIVATE ptx)
 add_library(fuzz OBJECT ptx/fuzz.c) # for the warnings and the linter; test_ptx.py builds it with libFuzzer
 
-add_executable(test_rewrite ptx/test_rewrite.c unit/support.c ../src/device/filter.c)
+add_executable(test_rewrite ptx/test_rewrite.c unit/support.c ../src/inject/kernels/host/filter.c)
 target_link_libraries(test_rewrite PRIVATE ptx PkgConfig::CMOCKA)
 add_test(NAME test_rewrite COMMAND test_rewrite)
 

@@ -12,7 +12,7 @@ from harness import GPUTALLY, ROOT, toolkit
 SYMBOLS = {
     name: int(release)
     for name, release in re.findall(
-        r"SYMBOL\((cu(?!File)\w+), (\d+)", (ROOT / "src/format/cuda_symbols.def").read_text()
+        r"SYMBOL\((cu(?!File)\w+), (\d+)", (ROOT / "src/runtimes/cuda/cuda_symbols.def").read_text()
     )
 }
 WHEELS = Path(GPUTALLY).parent.parent / "wheels"

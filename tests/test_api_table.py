@@ -32,7 +32,7 @@ def test_a_wrong_row_is_noticed():
 def test_every_release_call_of_the_driver_has_a_row():
     declared = set(re.findall(r"CUresult CUDAAPI (cu\w+)", (toolkit() / "include/cuda.h").read_text()))
     releasing = {name for name in declared if re.search("Destroy|Free|Release|Unload|Unregister|Unmap|Close", name)}
-    tables = "".join((ROOT / "src/record/calls" / name).read_text() for name in ("cuda.def", "cuda_recent.def"))
+    tables = "".join((ROOT / "src/runtimes/cuda" / name).read_text() for name in ("cuda.def", "cuda_recent.def"))
     rows = set(re.findall(r"\((cu[A-Za-z0-9]+)", tables))
     owned_by_a_graph = {"cuGraphDestroyNode", "cuGraphReleaseUserObject", "cuGraphMemFreeNodeGetParams"}
     assert len(releasing) > 30
@@ -48,7 +48,7 @@ def documented_statuses(header, prefix):
 
 
 def test_error_codes_match_the_headers():
-    table = (ROOT / "src/model/statuses.def").read_text()
+    table = (ROOT / "src/runtimes/cuda/statuses.def").read_text()
     rows = {int(code): (kind, name) for code, kind, name in re.findall(r"^STATUS\((\d+), +(\w+), +(\w+)", table, re.M)}
     runtime, driver = documented_statuses("driver_types.h", "cudaError"), documented_statuses("cuda.h", "CUDA_ERROR_")
     documented = runtime | driver

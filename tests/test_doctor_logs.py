@@ -154,7 +154,7 @@ def test_harmless_errors_are_notes(read):
 
 
 def messages_of_the_table():
-    rows = re.findall(r'^\w+\(\w+, +"(.*)"\)', (ROOT / "src/doctor/log_messages.def").read_text(), re.M)
+    rows = re.findall(r'^\w+\(\w+, +"(.*)"\)', (ROOT / "src/tools/doctor/log_messages.def").read_text(), re.M)
     assert len(rows) > 40
     return [row.replace("*", " x ").replace("$", "CUDA_ERROR_UNKNOWN") for row in rows]
 

@@ -80,7 +80,7 @@ def reports(build):
 
 
 def validations(build):
-    files = [ROOT / "examples/validation.yaml", ROOT / "src/validate/starter.yaml"]
+    files = [ROOT / "examples/validation.yaml", ROOT / "src/tools/validate/starter.yaml"]
     merged = GOOD.replace("  gpu:", "  gpu: &gpu") + "  more: {<<: *gpu, checks: [{command: x, pattern: '([0-9])'}]}\n"
     return [text.replace("validation.yaml", ".") for text in (GOOD, merged, *(file.read_text() for file in files))]
 

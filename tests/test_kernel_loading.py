@@ -125,7 +125,7 @@ def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
 
 
 def test_every_hook_is_for_a_recorded_call():
-    hooked = set(re.findall(r"^HOOK\((\w+)", (ROOT / "src/device/hooks.def").read_text(), re.M))
-    tables = "".join(file.read_text() for file in (ROOT / "src/record/calls").glob("*.def"))
+    hooked = set(re.findall(r"^HOOK\((\w+)", (ROOT / "src/inject/kernels/host/hooks.def").read_text(), re.M))
+    tables = "".join(file.read_text() for file in (ROOT / "src/runtimes/cuda").glob("*.def"))
     assert len(hooked) > 100
     assert hooked - set(re.findall(r"^[A-Z]+\((\w+)", tables, re.M)) == set()

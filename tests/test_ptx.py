@@ -145,7 +145,8 @@ def test_fatbin_gives_what_the_gpu_would_run(build, codes, answer):
 def fuzzer(build):
     if not list(Path("/usr/lib/llvm-19").glob("lib/clang/*/lib/linux/libclang_rt.fuzzer-x86_64.a")):
         pytest.skip("needs libFuzzer")
-    sources = [*(ROOT / "src/ptx").glob("*.[cS]"), *(ROOT / "src/base").glob("*.c")]
+    patterns = ("inject/kernels/ptx/*.[cS]", "inject/kernels/shadow/manifest.c", "runtimes/cuda/fatbin.c", "base/*.c")
+    sources = [file for pattern in patterns for file in (ROOT / "src").glob(pattern)]
     changed = max(file.stat().st_mtime_ns for file in sources)  # so that a kept program is not a stale one
     flags = f"-g -O1 -D_GNU_SOURCE -DCHANGED={changed} -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
     inputs = " ".join(f"'{argument}'" for argument in (f"-I{ROOT}/src", f"-I{BUILD}/ptx", *sources))

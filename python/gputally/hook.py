@@ -1,4 +1,4 @@
-"""Talks to the recorder in this process, and finds the command. src/record/marks/hook.c is the other end."""
+"""Talks to the recorder in this process, and finds the command. src/inject/record/marks/hook.c is the other end."""
 
 import ctypes
 import enum

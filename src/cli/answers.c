@@ -2,11 +2,11 @@
 // the scope's peak memory, and the bytes that it left behind.
 #include "cli/answers.h"
 
+#include "analyse/check/checks.h"
+#include "analyse/report/reports.h"
+#include "analyse/symbols/symbolise.h"
 #include "base/text.h"
-#include "check/checks.h"
 #include "format/spool.h"
-#include "report/reports.h"
-#include "symbols/symbolise.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // Answers a process that waits at the end of a scope, as the pytest plugin and the notebook's magic do.
 #pragma once
 
+#include "analyse/model/scopes.h"
 #include "cli/commands.h"
-#include "model/scopes.h"
 
 struct answerer {
   const struct options *options;

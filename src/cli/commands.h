@@ -1,7 +1,7 @@
 // The commands. Each returns the exit status. This layer alone prints and exits.
 #pragma once
 
-#include "check/suppressions.h"
+#include "analyse/findings/suppressions.h"
 #include "cli/options.h"
 #include "cli/trace_file.h"
 

@@ -1,13 +1,13 @@
 // What every command does with a history: check it, write the reports, and choose the exit status.
-#include "check/checks.h"
+#include "analyse/check/checks.h"
+#include "analyse/compare/comparison.h"
+#include "analyse/report/outcome.h"
+#include "analyse/report/printer.h"
+#include "analyse/report/reports.h"
+#include "analyse/symbols/symbolise.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/progress.h"
-#include "compare/comparison.h"
-#include "report/outcome.h"
-#include "report/printer.h"
-#include "report/reports.h"
-#include "symbols/symbolise.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

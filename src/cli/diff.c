@@ -1,11 +1,11 @@
 // gputally diff
+#include "analyse/compare/fields.h"
+#include "analyse/report/changes.h"
+#include "analyse/report/json_values.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "compare/fields.h"
 #include "format/archive.h"
-#include "report/changes.h"
-#include "report/json_values.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 // gputally doctor
-#include "doctor/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "base/text.h"
 #include "cli/commands.h"

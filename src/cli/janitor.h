@@ -1,7 +1,7 @@
 // Removes a run's temporary folder if gputally is killed together with its whole process group.
 #pragma once
 
-#include "collect/run_folder.h"
+#include "analyse/collect/run_folder.h"
 
 #include <sys/types.h>
 

@@ -4,8 +4,8 @@
 // with 23. The ranks need only the folder to agree on that: each leaves a marker there.
 #pragma once
 
+#include "analyse/collect/run_folder.h"
 #include "base/words.h"
-#include "collect/run_folder.h"
 #include "format/rank.h"
 
 struct job {

@@ -1,8 +1,8 @@
 #include "cli/kernel_cache.h"
 
+#include "analyse/collect/run_folder.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "collect/run_folder.h"
 #include "format/private_folder.h"
 
 #include <dirent.h>

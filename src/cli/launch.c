@@ -1,8 +1,8 @@
 #include "cli/launch.h"
 
+#include "analyse/collect/preload.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "collect/preload.h"
 #include "format/unfollowed.h"
 
 #include <errno.h>

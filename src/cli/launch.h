@@ -1,9 +1,9 @@
 // Starts the user's program with the recorder in it.
 #pragma once
 
+#include "analyse/collect/run_folder.h"
 #include "base/error.h"
 #include "cli/signals.h"
-#include "collect/run_folder.h"
 
 #include <sys/types.h>
 

@@ -1,9 +1,9 @@
 #include "cli/option_values.h"
 
+#include "analyse/system/releases.h"
 #include "base/text.h"
 #include "cli/pool_option.h"
-#include "format/cuda_symbols.h"
-#include "system/releases.h"
+#include "runtimes/cuda/cuda_symbols.h"
 
 #include <stdlib.h>
 #include <string.h>

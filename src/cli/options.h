@@ -1,8 +1,8 @@
 // The command line, parsed.
 #pragma once
 
+#include "analyse/findings/findings.h"
 #include "base/error.h"
-#include "check/findings.h"
 #include "format/spool.h"
 
 enum command {

@@ -1,7 +1,7 @@
 #include "cli/outputs.h"
 
+#include "analyse/findings/suppressions.h"
 #include "base/text.h"
-#include "check/suppressions.h"
 #include "cli/inputs.h"
 #include "format/rank.h"
 
@@ -29,7 +29,8 @@ static const struct {
     [FILE_TRACE] = {"trace",
                     "{\"displayTimeUnit\":\"ns\",\"traceEvents\":\\[@({\"ph\":\"?\",\"name\":|\\]})*"},
 };
-static const char failing_opening[] = "@({\"schema\":+([0-9]),\"verdict\":\"errors\"|###gputally:[1-9]|<*failures=\"[1-9])*";
+static const char failing_opening[] =
+    "@({\"schema\":+([0-9]),\"verdict\":\"errors\"|###gputally:[1-9]|<*failures=\"[1-9])*";
 static const char comparison_opening[] = "{\"schema\":+([0-9]),\"changes\":*";
 
 static bool opens_like(const char *path, const char *glob) {
@@ -116,8 +117,8 @@ bool outputs_check(const struct outputs *outputs, struct error *error) {
   return true;
 }
 
-// A rank that starts late may find the errors that its job's other ranks have reported, and be ended before it
-// can report them again.
+// A rank that starts late may find the errors that its job's other ranks have reported, and be ended before
+// it can report them again.
 static bool may_be_this_jobs_failure(const char *path) {
   return rank_of_environment().count > 1 && opens_like(path, failing_opening);
 }

@@ -1,7 +1,7 @@
 // Shows on a terminal that a long analysis is getting on. One at a time.
 #pragma once
 
-#include "collect/kept.h"
+#include "analyse/collect/kept.h"
 
 // Nothing appears in the first second, or if standard error is no terminal. `reading` may be NULL.
 void progress_begin(const struct reading_progress *reading);

@@ -2,6 +2,7 @@
 //
 // The program runs beside an analyst, which reads its recording and reports. Their parent only
 // passes on signals and waits. Whatever befalls the analyst, the program runs on.
+#include "analyse/collect/live.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/answers.h"
@@ -10,7 +11,6 @@
 #include "cli/job.h"
 #include "cli/kernel_cache.h"
 #include "cli/launch.h"
-#include "collect/live.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "cli/signals.h"
 
+#include "analyse/findings/verdict.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "check/verdict.h"
 
 #include <errno.h>
 #include <string.h>

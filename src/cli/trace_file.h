@@ -1,8 +1,8 @@
 // The file of --trace, which is written while a history is made.
 #pragma once
 
+#include "analyse/report/trace.h"
 #include "cli/outputs.h"
-#include "report/trace.h"
 
 // It starts zeroed, and stays so if no trace is wanted.
 struct trace_file {

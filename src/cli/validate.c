@@ -1,16 +1,16 @@
 // gputally validate
+#include "analyse/compare/fields.h"
+#include "analyse/system/probe.h"
 #include "base/text.h"
 #include "base/whole_file.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
-#include "compare/fields.h"
-#include "system/probe.h"
-#include "validate/marks.h"
-#include "validate/schedule.h"
-#include "validate/summary.h"
-#include "validate/summary_files.h"
+#include "tools/validate/marks.h"
+#include "tools/validate/schedule.h"
+#include "tools/validate/summary.h"
+#include "tools/validate/summary_files.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -68,7 +68,7 @@ enum record_type {
   DESCRIBE_DRIVER = 142,
   DESCRIBE_LIBRARY = 143,
   DESCRIBE_SCRIPT_FRAME = 144,
-  DESCRIBE_TOTALS = 145, // from here to DESCRIBE_WASTE they make up a summary; see collect/summary.c
+  DESCRIBE_TOTALS = 145, // from here to DESCRIBE_WASTE they make up a summary; see analyse/collect/summary.c
   DESCRIBE_USE = 146,
   DESCRIBE_FACT = 147,
   DESCRIBE_VARIABLE = 148,

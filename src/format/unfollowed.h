@@ -1,5 +1,5 @@
 // Finds out whether the recorder can be loaded into a program, and notes the programs and libraries that it
-// cannot follow. The analyst then looks for GPU code in them (collect/gaps.h).
+// cannot follow. The analyst then looks for GPU code in them (analyse/collect/gaps.h).
 //
 // These make system calls only, so they are safe after vfork and in signal handlers. They may change errno.
 #pragma once

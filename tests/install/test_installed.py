@@ -68,7 +68,7 @@ def test_manual_page(prefix):
     page = (gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()).decode()
     call("mandoc", "-T", "lint", "-W", "warning", input=page)
     text = re.sub(".\b", "", call("mandoc", "-T", "ascii", input=page).stdout)
-    kinds = re.findall(r'^KIND\([^"]*"(.*?)"', (ROOT / "src/check/kinds.def").read_text(), re.M)
+    kinds = re.findall(r'^KIND\([^"]*"(.*?)"', (ROOT / "src/analyse/findings/kinds.def").read_text(), re.M)
     assert kinds and "KIND(" not in text and "@" not in text
     assert [kind for kind in kinds if not re.search(f"^ +{kind}( |$)", text, re.M)] == []
 

@@ -8,7 +8,7 @@
 #include <internal/pycore_frame.h>
 #endif
 
-#include "record/python/layout.h"
+#include "inject/record/python/layout.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -22,7 +22,7 @@
 
 static const struct python_layout rows[] = {
 #define LAYOUT(...) {__VA_ARGS__},
-#include "record/python/layouts.def"
+#include "inject/record/python/layouts.def"
 };
 
 static const struct python_layout right = {PY_MINOR_VERSION,

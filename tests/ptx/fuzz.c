@@ -1,9 +1,9 @@
 // The libFuzzer target for all that reads a program's device code. The input's form picks the reader.
-#include "ptx/fatbin.h"
-#include "ptx/listings.h"
-#include "ptx/manifest.h"
-#include "ptx/rewrite.h"
-#include "ptx/unit.h"
+#include "inject/kernels/ptx/listings.h"
+#include "inject/kernels/ptx/rewrite.h"
+#include "inject/kernels/ptx/unit.h"
+#include "inject/kernels/shadow/manifest.h"
+#include "runtimes/cuda/fatbin.h"
 
 #include <stdlib.h>
 

@@ -2,12 +2,12 @@
 #include "../unit/support.h"
 
 #include "base/text.h"
-#include "device/filter.h"
-#include "ptx/accesses.h"
-#include "ptx/barriers.h"
-#include "ptx/manifest.h"
-#include "ptx/protocol.h"
-#include "ptx/rewrite.h"
+#include "inject/kernels/host/filter.h"
+#include "inject/kernels/ptx/accesses.h"
+#include "inject/kernels/ptx/barriers.h"
+#include "inject/kernels/ptx/rewrite.h"
+#include "inject/kernels/shadow/manifest.h"
+#include "inject/kernels/shadow/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 //
 // When it is flushed, it gives the same few activity records, whatever the program did.
 #include "../../src/format/timing.h"
-#include "../../src/record/profile/activity_abi.h"
+#include "../../src/inject/record/profile/activity_abi.h"
 
 #include <stdlib.h>
 

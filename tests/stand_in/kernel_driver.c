@@ -5,7 +5,7 @@
 // to load, and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes
 // a byte, as scribble(char *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it
 // logs that store as a fault, after the entry's "time", "early key" or "key".
-#include "../../src/ptx/protocol.h"
+#include "../../src/inject/kernels/shadow/protocol.h"
 
 #include <elf.h>
 #include <stdint.h>

@@ -33,9 +33,9 @@
 #define WITHOUT_RECENT_NCCL_CALLS
 #endif
 
-#include "record/api.h"
-#include "record/calls/cuda_abi.h"
-#include "record/calls/cufile_abi.h"
+#include "inject/record/core/api.h"
+#include "runtimes/cuda/cuda_abi.h"
+#include "runtimes/cufile/cufile_abi.h"
 
 #include <initializer_list>
 #include <type_traits>
@@ -72,12 +72,12 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
 #define WITHOUT_UNDECLARED_CALLS
 #define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
-#include "record/calls/table.def"
+#include "runtimes/table.def"
 
 #define NEEDS(name, arguments)                                                                               \
   static_assert(fits(static_cast<decltype(&name)>(nullptr), arguments, {}), #name);
 #define WANTS NEEDS
-#include "device/driver.def"
+#include "inject/kernels/host/driver.def"
 
 #ifdef PLANT_A_WRONG_ROW
 ACQUIRE(cuMemAlloc_v2, ONE, 2, DEVICE_BLOCK, OUT(0), INT(1))
@@ -155,7 +155,7 @@ EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
 EQUAL(ABI_NCCL_NO_COLOUR, NCCL_SPLIT_NOCOLOR);
 
 #define STATUS(code, class, name, meaning, hint) EQUAL(code, name);
-#include "model/statuses.def"
+#include "runtimes/cuda/statuses.def"
 
 #ifndef WITHOUT_CUFILE_CALLS
 EQUAL(ABI_CUFILE_DESCRIPTOR, CU_FILE_HANDLE_TYPE_OPAQUE_FD);
@@ -172,11 +172,11 @@ SAME(abi_cufile_properties, direct_filesystems, CUfileDrvProps_t, nvfs.dstatusfl
 SAME(abi_cufile_piece, bytes, CUfileIOVec_t, len);
 static_assert(sizeof(abi_cufile_piece) == sizeof(CUfileIOVec_t));
 #endif
-#include "model/cufile_statuses.def"
+#include "runtimes/cufile/cufile_statuses.def"
 #endif
 
 #if __has_include(<cupti_activity.h>)
-#include "record/profile/activity_abi.h"
+#include "inject/record/profile/activity_abi.h"
 #include <cupti_activity.h>
 EQUAL(ACTIVITY_KERNEL, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 EQUAL(ACTIVITY_COPY, CUPTI_ACTIVITY_KIND_MEMCPY);

@@ -1,8 +1,8 @@
 #include "support.h"
 
+#include "analyse/symbols/names.h"
 #include "base/rangemap.h"
 #include "base/text.h"
-#include "symbols/names.h"
 
 #include <stdlib.h>
 

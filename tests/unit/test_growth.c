@@ -2,7 +2,7 @@
 // do. GROWTH_RUNS sets how many there are.
 #include "support.h"
 
-#include "model/replay.h"
+#include "analyse/model/replay.h"
 
 #include <stdio.h>
 #include <stdlib.h>

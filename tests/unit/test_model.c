@@ -2,7 +2,7 @@
 // block. Both must find the same faults at the same places. Random damage must never crash the model.
 #include "support.h"
 
-#include "model/replay.h"
+#include "analyse/model/replay.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-// The instructions of record/entry.S for aarch64. x9 carries an entry point's number.
+// The instructions of inject/record/core/entry.S for aarch64. x9 carries an entry point's number.
 //
 // The return address in a call_frame is never signed. Jumps go through x16, which a function that is guarded
 // by branch target identification accepts as a call.

@@ -1,4 +1,4 @@
-// The instructions of record/entry.S for x86-64. %r11d carries an entry point's number.
+// The instructions of inject/record/core/entry.S for x86-64. %r11d carries an entry point's number.
 #define LANDING endbr64
 #define JUMP_WITH(number, target) mov $(number), %r11d; jmp target
 #define PUSH(reg) push reg; .cfi_adjust_cfa_offset 8

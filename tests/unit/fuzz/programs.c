@@ -1,6 +1,6 @@
+#include "analyse/system/gpu_code.h"
+#include "analyse/system/library.h"
 #include "readers.h"
-#include "system/gpu_code.h"
-#include "system/library.h"
 
 void read_program(struct input input) {
   struct binary *binary = binary_open(save("input.so", input), &(struct error){0});

@@ -2,7 +2,7 @@
 // can be made of it, and aborts if a promise is broken.
 #pragma once
 
-#include "report/reports.h"
+#include "analyse/report/reports.h"
 
 #include <stdint.h>
 #include <stdlib.h>

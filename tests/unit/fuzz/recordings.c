@@ -1,12 +1,12 @@
 #include "../support.h"
-#include "check/checks.h"
-#include "check/owners.h"
-#include "collect/kept.h"
-#include "collect/run_folder.h"
-#include "model/replay.h"
+#include "analyse/check/checks.h"
+#include "analyse/collect/kept.h"
+#include "analyse/collect/run_folder.h"
+#include "analyse/model/replay.h"
+#include "analyse/report/trace.h"
+#include "analyse/symbols/owners.h"
+#include "analyse/symbols/symbolise.h"
 #include "readers.h"
-#include "report/trace.h"
-#include "symbols/symbolise.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -1,0 +1,173 @@
+// A function that the driver, NVML, cuFile or another CUDA library does not have.
+#include "analyse/causes/phrases.h"
+#include "analyse/system/releases.h"
+#include "base/text.h"
+#include "runtimes/cuda/cuda_symbols.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LISTED = 8, OLDEST_CUFILE_WHEEL = 11 };
+
+// cuFile took these up later than the release that brought them.
+static const struct {
+  const char *symbol, *last_without;
+} cufile_adoptions[] = {{"cuStreamWaitValue32_v2", "1.6"}, {"cuStreamWriteValue32_v2", "1.6"}};
+
+static void remedy_older_cufile(struct advice *advice, const struct library *cufile, const char *symbol,
+                                unsigned release) {
+  const char *version = release_cufile(release);
+  for (size_t i = 0; i < COUNT_OF(cufile_adoptions); i++)
+    if (version && !strcmp(symbol, cufile_adoptions[i].symbol)) version = cufile_adoptions[i].last_without;
+  if (!version) return;
+  bool from_conda = !cufile->manager ? !strchr(cufile->path, '/') : !strcmp(cufile->manager, "conda");
+  bool has_wheel = cufile->manager && strtol(version + strlen("1."), NULL, 10) >= OLDEST_CUFILE_WHEEL;
+  char *command = from_conda  ? text_format("conda install -c conda-forge libcufile=%s", version)
+                  : has_wheel ? text_format("pip install 'nvidia-cufile-cu12==%s.*'", version)
+                              : text_format("conda create -p ./cufile -c conda-forge libcufile=%s && export "
+                                            "LD_PRELOAD=\"$PWD/cufile/lib/libcufile.so.0\"",
+                                            version);
+  advice_remedy(advice, command, "use libcufile %s, which does not need it", version);
+}
+
+// Gives the release that has them all.
+static unsigned tell_next_missing(struct advice *advice, const struct library *asker, const char *symbol) {
+  struct words names = {0}, dated = {0};
+  words_split(&names, asker ? asker->missing : NULL, " ");
+  unsigned newest = cuda_symbol_release(symbol);
+  LIST_EACH (name, names) {
+    unsigned release = cuda_symbol_release(*name);
+    if (!strcmp(*name, symbol) || cuda_symbol_provider(*name) != cuda_symbol_provider(symbol)) continue;
+    words_add(&advice->also_missing, text_copy(*name));
+    words_add(&dated,
+              release ? text_format("%s (CUDA %s)", *name, release_name(release).text) : text_copy(*name));
+    if (release > newest && !(is_cufile(asker) && cufile_can_do_without(*name))) newest = release;
+  }
+  char *list = words_listed(&dated, MOST_LISTED);
+  if (dated.count) advice_detail(advice, "next it will miss %s", list);
+  free(list);
+  words_free(&dated);
+  words_free(&names);
+  return newest;
+}
+
+static void remedy_for_driver(struct advice *advice, const struct circumstances *at, const char *symbol,
+                              unsigned release, const char *why) {
+  unsigned available = at->driver && at->driver->release ? at->driver->release : release_before(release);
+  if (at->driver && has_own_driver_for(at->driver, release)) {
+    advice_remedy(advice, text_copy(at->driver->change), "use the machine's own driver, %s, which has it",
+                  at->driver->module_version);
+    advice_field(advice, "needs_cuda", release_name(release).text);
+    return;
+  }
+  if (at->asker && is_cufile(at->asker)) {
+    remedy_without_cufile(advice, at);
+    remedy_older_cufile(advice, at->asker, symbol, available);
+  } else {
+    remedy_older_build(advice, at->asker, available);
+  }
+  remedy_newer_driver(advice, at->driver, release, why);
+}
+
+static char *missing_message(const struct circumstances *at, const char *symbol, const char *asker) {
+  unsigned release = cuda_symbol_release(symbol);
+  bool of_cufile = cuda_symbol_provider(symbol) == PROVIDER_CUFILE;
+  char *message = text_format("%s%s needs %s",
+                              !is_cufile(at->asker)             ? ""
+                              : at->outcome == OUTCOME_FORESEEN ? "cuFile will not start: "
+                                                                : "cuFile could not start: ",
+                              asker, symbol);
+  if (release) text_append(&message, ", which came with CUDA %s", release_name(release).text);
+  if (release_driver(release) && release && !of_cufile)
+    text_append(&message, " and driver %u", release_driver(release));
+  bool is_older = release && (!at->driver || at->driver->release < release);
+  text_append(&message, "; %s %s", of_cufile ? "this libcufile" : "this driver",
+              is_older && !of_cufile ? "is older" : "does not offer it");
+  return message;
+}
+
+struct finding *cause_missing_symbol(struct findings *findings, const struct circumstances *at,
+                                     const char *symbol, bool is_hidden) {
+  struct finding *finding =
+      findings_add_cause(findings, KIND_MISSING_SYMBOL, at->severity,
+                         text_format("%s %s", symbol, at->asker ? at->asker->path : ""));
+  if (finding->message) return finding;
+  struct advice *advice = &finding->advice;
+  char *asker = phrase_library(at->asker), *why = text_format("%s needs the function %s", asker, symbol);
+  unsigned release = cuda_symbol_release(symbol);
+  finding->message = missing_message(at, symbol, asker);
+  advice_field(advice, "symbol", symbol);
+  if (is_cufile(at->asker)) tell_of_cufile(advice, at);
+  tell_asker(advice, at);
+  if (cuda_symbol_provider(symbol) != PROVIDER_CUFILE) tell_driver(advice, at->driver);
+  if (is_hidden) advice_detail(advice, "--hide-symbol hid it");
+  tell_outcome(advice, at);
+  unsigned newest = tell_next_missing(advice, at->asker, symbol);
+  if (!release && cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
+    advice_remedy(advice, NULL, "use a libcufile that has it");
+  } else if (!release) {
+    advice_detail(advice,
+                  "gputally does not know the release that brought it: it may be very new, or misspelt");
+    if (is_cufile(at->asker)) remedy_without_cufile(advice, at);
+    advice_remedy(advice, NULL, "use an older build of %s", asker);
+    advice->request = text_format("Please install the newest NVIDIA driver. %s.", why);
+  } else if (cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
+    const char *version = release_cufile(newest);
+    advice_remedy(advice,
+                  text_format("conda install -c conda-forge 'libcufile>=%s'", version ? version : "1"),
+                  "use the libcufile of CUDA %s or later", release_name(newest).text);
+    advice_field(advice, "needs_cuda", release_name(release).text);
+  } else {
+    advice_field(advice, "needs_cuda", release_name(release).text);
+    remedy_for_driver(advice, at, symbol, newest, why);
+  }
+  free(why);
+  free(asker);
+  return finding;
+}
+
+// nvJitLink puts its release in its functions' names, as in __nvJitLinkAddData_12_4.
+static unsigned release_in_name(const char *symbol) {
+  char *dotted = text_copy(symbol), *minor = strrchr(dotted, '_');
+  if (minor) *minor = '.';
+  const char *major = strrchr(dotted, '_');
+  unsigned release = major ? release_read(major + 1, NULL) : 0;
+  free(dotted);
+  return release;
+}
+
+static void remedy_newer_library(struct advice *advice, const struct library *has, unsigned release) {
+  char *package = has->package ? text_quoted(has->package) : NULL, *command = NULL;
+  const char *install =
+      has->package && !strcmp(has->manager, "conda") ? "conda install" : "pip install --upgrade";
+  if (package && release)
+    command = text_format("%s %s'>=%s'", install, package, release_name(release).text);
+  else if (package)
+    command = text_format("%s %s", install, package);
+  advice_remedy(advice, command, "install a newer %s%s%s", text_file_name(has->path),
+                release ? ", from CUDA " : "", release ? release_name(release).text : "");
+  free(package);
+}
+
+void cause_old_library(struct finding *finding, const struct circumstances *at, const char *symbol,
+                       const struct library *has, const struct library *would_do, char *change) {
+  struct advice *advice = &finding->advice;
+  char *asker = phrase_library(at->asker), *old = phrase_library(has);
+  unsigned release = cuda_symbol_release(symbol) ? cuda_symbol_release(symbol) : release_in_name(symbol);
+  finding->message = text_format("%s needs %s, which the %s that it gets does not have", asker, symbol, old);
+  advice_field(advice, "symbol", symbol);
+  advice_field(advice, "needs_cuda", release ? release_name(release).text : NULL);
+  advice_field(advice, "provider", has->path);
+  if (release) advice_detail(advice, "that function came with CUDA %s", release_name(release).text);
+  tell_asker(advice, at);
+  if (would_do) {
+    advice_field(advice, "would_do", would_do->path);
+    advice_remedy(advice, change, "have the loader take %s, which has it", would_do->path);
+  } else {
+    free(change);
+    advice_detail(advice, "no other copy in the usual places on this machine has it");
+    remedy_newer_library(advice, has, cuda_symbol_provider(symbol) == PROVIDER_CUFILE ? 0 : release);
+  }
+  free(old);
+  free(asker);
+}

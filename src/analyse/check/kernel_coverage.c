@@ -1,0 +1,73 @@
+// Says which kernels --kernels did not look inside, and which of those keep the run from passing.
+#include "analyse/check/checks.h"
+#include "analyse/check/kernel_owners.h"
+#include "analyse/model/command_line.h"
+#include "base/text.h"
+#include "format/kernel_gaps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// A library's kernel is not the user's to rebuild, so it gets no advice on that.
+static void add_kernel(struct findings *findings, const struct gap *gap) {
+  char *name = check_kernel_name(gap->what), *what = text_format("kernel %s", name);
+  bool is_no_miss = !strcmp(gap->why, KERNEL_IS_FILTERED_OUT) || !strcmp(gap->why, KERNEL_IS_NVIDIAS) ||
+                    text_starts_with(gap->why, KERNEL_IS_PARTLY_CHECKED);
+  const struct site *launch = gap->launch ? sites_of(&findings->sites, gap->launch) : NULL;
+  const char *owner = is_no_miss ? NULL : kernel_owner(name, launch);
+  if (is_no_miss)
+    findings_add_unchecked(findings, what, text_copy(gap->why));
+  else if (owner)
+    findings_add_unchecked(findings, what, text_format("it belongs to %s", owner));
+  else
+    findings_add_shortfall(findings, SHORTFALL_KERNELS, what, text_copy(gap->why));
+  free(name);
+}
+
+// The other gaps leave out a part of the checks in kernels that were looked inside.
+static void add_gap_in_kernels(struct findings *findings, const struct gap *gap) {
+  if (!strcmp(gap->what, ALL_KERNELS) || !strcmp(gap->what, KERNELS_OF_A_CONTEXT))
+    findings_add_shortfall(findings, SHORTFALL_KERNELS, text_copy(gap->what), text_copy(gap->why));
+  else
+    findings_add_unchecked(findings, text_copy(gap->what), text_copy(gap->why));
+}
+
+// The note that a checker did not load is lost when the run's list of such notes is full, and a process whose
+// offloaded regions ran on the host has none. Launches of which the checker says nothing show both.
+static void add_processes_without_checker(struct findings *findings) {
+  LIST_EACH (each, findings->history->processes) {
+    const struct process_history *process = *each;
+    if (!process->tally.launches || process->tally.checked_launches || process->has_kernel_gap) continue;
+    char *program = command_line_program(process->command);
+    findings_add_shortfall(findings, SHORTFALL_KERNELS, text_format("the kernels of %.200s", program),
+                           text_copy("the kernel checker saw none of its launches"));
+    free(program);
+  }
+}
+
+static bool has_loaded_driver(const struct history *history) {
+  LIST_EACH (module, history->code.modules)
+    if (module_is_driver(*module)) return true;
+  return false;
+}
+
+// --kernels was asked for, so a run in which it saw inside none of the launches is no pass, whatever the
+// reason.
+static void add_unused_kernel_checks(struct findings *findings) {
+  const struct history *history = findings->history;
+  const char *why = "--kernels could look inside none of the launches";
+  if (!has_loaded_driver(history)) why = "--kernels needs them to run on an NVIDIA GPU, and none did";
+  findings_add_shortfall(findings, SHORTFALL_KERNELS, text_copy("accesses inside kernels"), text_copy(why));
+}
+
+void check_kernel_coverage(struct findings *findings) {
+  const struct history *history = findings->history;
+  if (history->checks_kernels && history->tally.checked_launches)
+    add_processes_without_checker(findings);
+  else if (history->checks_kernels && history->tally.launches)
+    add_unused_kernel_checks(findings);
+  LIST_EACH (gap, history->gaps) {
+    if (gap->reason == GAP_KERNEL) add_kernel(findings, gap);
+    if (gap->reason == GAP_IN_KERNELS) add_gap_in_kernels(findings, gap);
+  }
+}

@@ -1,0 +1,161 @@
+// stale-mapping, partial-mapping and absent-mapping.
+#include "analyse/check/mappings.h"
+
+#include "analyse/check/checks.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Without symbols, main is known only by how few frames the start-up code puts outside it.
+enum { FRAMES_AROUND_MAIN = 4 };
+
+static void explain_stale(struct finding *finding) {
+  static const char *const fates[HOST_FREE_LIMIT] = {[FREED_BY_FREE] = "was freed",
+                                                     [FREED_BY_REALLOC] = "was moved by realloc",
+                                                     [FREED_BY_MUNMAP] = "was unmapped by munmap",
+                                                     [FREED_BY_RETURN] = "went out of scope"};
+  static const char *const moments[HOST_FREE_LIMIT] = {[FREED_BY_FREE] = "before freeing it",
+                                                       [FREED_BY_REALLOC] =
+                                                           "before realloc, and map it again afterwards",
+                                                       [FREED_BY_MUNMAP] = "before munmap",
+                                                       [FREED_BY_RETURN] = "before the function returns"};
+  const struct fact *fact = finding->fact;
+  finding->message = text_format("%s of host memory %s while still mapped on the device",
+                                 text_bytes(finding->bytes).text, fates[fact->key.variant]);
+  if (finding_related(finding, ROLE_UNMAPPED_LATE))
+    finding->hint = text_format("swap the two: unmap it %s", moments[fact->key.variant]);
+  else if (fact->numbers[3] & MAPPING_SCOPED)
+    finding->hint = text_format("end the region %s", moments[fact->key.variant]);
+  else if (finding_related(finding, ROLE_MAPPED_AGAIN))
+    finding->hint = text_format(
+        "it was mapped more often than unmapped (%s left); unmap it once for each, or finalize it, %s",
+        text_count(fact->numbers[1], "reference").text, moments[fact->key.variant]);
+  else
+    finding->hint =
+        text_format("unmap it with %s %s", check_release_advice(fact), moments[fact->key.variant]);
+  if (finding->severity != SEVERITY_ERROR)
+    text_append(&finding->hint, ". If a directive does, we did not see it");
+}
+
+static void explain_partial(struct finding *finding) {
+  const struct fact *fact = finding->fact;
+  unsigned long long start = fact->numbers[3], earlier = start - fact->numbers[0];
+  finding->message = text_format(
+      "%s at [%#llx, %#llx) overlap the mapping of %s at [%#llx, %#llx) without fitting inside it",
+      text_bytes(fact->numbers[1]).text, start, start + fact->numbers[1], text_bytes(fact->numbers[2]).text,
+      earlier, earlier + fact->numbers[2]);
+  finding->hint =
+      text_format("%s", finding_related(finding, ROLE_POINTER_MAPPED)
+                            ? "map the structure before its members"
+                            : "map the whole range the first time, or unmap the earlier one first");
+}
+
+static void explain_mapped_twice(struct finding *finding) {
+  char *call = check_call_name(finding);
+  finding->message = text_format("%s is given %s of host memory that is already mapped", call,
+                                 text_bytes(finding->bytes).text);
+  finding->hint = text_format("unmap the earlier mapping first");
+  free(call);
+}
+
+static void explain_absent(struct finding *finding) {
+  const struct fact *fact = finding->fact;
+  char *call = check_call_name(finding);
+  if (fact->key.kind == FACT_ABSENT_FOR_ATTACH) {
+    finding->message =
+        text_format("%s needs both the pointer and its target on the device, and one is not", call);
+    finding->hint =
+        text_format("map the structure and the target before attaching, and detach before unmapping them");
+  } else if (fact->key.kind == FACT_DECLARED_ARRAY_ABSENT) {
+    finding->message = text_format(
+        "%s needs an allocatable array that `declare create` should have put on the device", call);
+    finding->hint =
+        text_format("the program is legal and the compiler is at fault: GCC maps only the descriptor; add "
+                    "`enter data create` after allocate, and `exit data delete` before deallocate");
+  } else if (fact->key.kind == FACT_DANGLING_POINTER) {
+    finding->message = text_format(
+        "%s uses a structure with an attached pointer whose target is no longer on the device", call);
+    finding->hint = text_format("keep the target mapped, or detach the pointer before unmapping it");
+  } else {
+    finding->message =
+        text_format("%s needs %s on the device, but %s", call, text_bytes(fact->bytes / fact->count).text,
+                    fact->numbers[0] ? "only a part is mapped" : "it is not mapped");
+    finding->hint = text_format("map %s first, and keep it mapped until after this",
+                                fact->numbers[0] ? "the whole range" : "it");
+  }
+  free(call);
+}
+
+bool mappings_fact_is_leak(const struct fact *fact) {
+  if (fact->key.kind != FACT_STALE || fact->key.variant != FREED_BY_RETURN) return false;
+  LIST_EACH (remark, fact->remarks) {
+    if (remark->role != ROLE_RETURNED || fact->numbers[2] >= remark->stack->depth) continue;
+    const struct address *owner = remark->stack->addresses[fact->numbers[2]];
+    const struct frame *frame = &owner->frames.items[owner->frames.count - 1];
+    if (frame->shape & SHAPE_MAIN) return true;
+    if (!frame->function && remark->stack->depth - fact->numbers[2] <= FRAMES_AROUND_MAIN) return true;
+  }
+  return false;
+}
+
+struct finding *mappings_covering_finding(const struct findings *findings, const struct fact *fact,
+                                          enum role *role) {
+  const struct handle_type *type = fact->key.type;
+  *role = ROLE_MEMBER;
+  struct finding *parent =
+      fact->parent ? findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->parent) : NULL;
+  if (parent || fact->key.kind == FACT_STALE) return parent;
+  *role = ROLE_STILL_MAPPED;
+  return findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->key.stack);
+}
+
+// A structure is mapped before its members, so in that order every parent is dealt with before them.
+static int by_first_mapping(const void *left, const void *right) {
+  size_t a = (*(struct fact *const *)left)->key.stack->number,
+         b = (*(struct fact *const *)right)->key.stack->number;
+  return (a > b) - (a < b);
+}
+
+static void add_stale(struct findings *findings, const struct process_history *process) {
+  LIST(const struct fact *) stale = {0};
+  LIST_EACH (fact, process->facts.all)
+    if ((*fact)->key.kind == FACT_STALE && !mappings_fact_is_leak(*fact)) *LIST_ADD(stale) = *fact;
+  LIST_SORT(stale, by_first_mapping);
+  LIST_EACH (each, stale) {
+    const struct fact *fact = *each;
+    enum role role;
+    struct finding *parent = mappings_covering_finding(findings, fact, &role);
+    if (!parent || place_equals(place_of_site(parent->paths.items->site),
+                                place_of_site(sites_of(&findings->sites, fact->key.stack)))) {
+      // Unless the runtime reports its mappings, an exit data directive may have removed this one unseen.
+      bool doubtful = (fact->numbers[3] & MAPPING_UNSEEN_DIRECTIVES) && !process->hears_reports;
+      findings_add(findings, KIND_STALE_MAPPING, doubtful ? SEVERITY_WARNING : SEVERITY_ERROR, fact,
+                   explain_stale);
+      continue;
+    }
+    findings_relate(findings, parent, (struct remark){role, fact->key.stack, fact->count, fact->bytes});
+    findings_redirect(findings, parent, fact->key.type, fact->key.stack);
+  }
+  free(stale.items);
+}
+
+void check_mappings(struct findings *findings, const struct process_history *process) {
+  add_stale(findings, process);
+  LIST_EACH (each, process->facts.all) {
+    const struct fact *fact = *each;
+    enum fact_kind kind = fact->key.kind;
+    if (kind == FACT_PARTIAL || kind == FACT_MAPPED_TWICE)
+      findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact,
+                   kind == FACT_PARTIAL ? explain_partial : explain_mapped_twice);
+    // By the specification such an attach does nothing, but libgomp ends the program.
+    bool fatal =
+        kind != FACT_ABSENT_FOR_ATTACH || !strncmp(fact->key.call->provider, "libgomp", strlen("libgomp"));
+    if (kind == FACT_ABSENT || kind == FACT_ABSENT_FOR_ATTACH || kind == FACT_DECLARED_ARRAY_ABSENT)
+      findings_add(findings, KIND_ABSENT_MAPPING, fatal ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
+                   explain_absent);
+    // The construct may not follow that pointer.
+    if (kind == FACT_DANGLING_POINTER)
+      findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_WARNING, fact, explain_absent);
+  }
+}

@@ -1,0 +1,237 @@
+// missing-symbol, driver-mismatch and setup in a run: which setbacks mattered, and how much.
+#include "format/startup.h"
+#include "analyse/causes/causes.h"
+#include "analyse/check/checks.h"
+#include "analyse/system/releases.h"
+#include "base/text.h"
+#include "runtimes/cuda/cuda_symbols.h"
+#include "runtimes/cuda/statuses.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The first library on the stack, other than `inner`, that is worth naming; one that passes `test` if there
+// is that.
+static const struct library *library_on(const struct startup *startup, const struct stack *stack,
+                                        const struct library *inner, bool (*test)(const struct library *)) {
+  for (size_t i = 0; i < stack->depth; i++) {
+    const struct module *module = stack->addresses[i]->module;
+    const struct library *library =
+        owner_is_more_than_plumbing(module) ? startup_library(startup, module) : NULL;
+    if (library && library != inner && (!test || test(library))) return library;
+  }
+  return NULL;
+}
+
+// MPI and the offload runtimes try the GPU whether or not the program wants it.
+static bool only_tries(const struct site *site) { return site->keeper && owner_only_tries_gpu(site->keeper); }
+
+static struct circumstances circumstances_of(const struct findings *findings,
+                                             const struct process_history *process,
+                                             const struct setback *setback) {
+  const struct startup *startup = &process->startup;
+  const struct stack *stack = setback->fact->key.stack;
+  bool was_fatal = history_failed(process) && startup->last_work <= setback->at;
+  struct circumstances at = {
+      was_fatal && !only_tries(sites_of(&findings->sites, stack)) ? SEVERITY_ERROR : SEVERITY_WARNING,
+      was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON, .driver = startup_driver(startup, setback->driver),
+      .asker = startup_library(startup, setback->asker)};
+  at.caller = library_on(startup, stack, at.asker, NULL);
+  if (at.caller && !at.caller->package && !strstr(text_file_name(at.caller->path), ".so")) at.caller = NULL;
+  return at;
+}
+
+static bool lacks(const struct library *library, const char *symbol) {
+  struct words missing = {0};
+  words_split(&missing, library ? library->missing : NULL, " ");
+  bool does = words_has(&missing, symbol);
+  words_free(&missing);
+  return does;
+}
+
+// Scripts and frameworks ask what there is, and then choose; that they fail later proves little.
+static struct finding *with_doubt(struct findings *findings, const struct setback *setback,
+                                  struct circumstances *at,
+                                  struct finding *(*cause)(struct findings *, const struct circumstances *,
+                                                           const struct setback *)) {
+  const struct site *site = sites_of(&findings->sites, setback->fact->key.stack);
+  bool is_doubtful = at->severity == SEVERITY_ERROR && (site->keeper || site->in_python);
+  if (is_doubtful) at->severity = SEVERITY_WARNING;
+  struct finding *finding = cause(findings, at, setback);
+  if (!finding->advice.inference && (is_doubtful || setback->symbol))
+    finding->advice.inference =
+        text_copy(is_doubtful ? "this is why it failed, unless it can do without; its own message will tell"
+                              : "this is why it failed, as it did nothing with the GPU after this look-up");
+  return finding;
+}
+
+static struct finding *no_symbol(struct findings *findings, const struct circumstances *at,
+                                 const struct setback *setback) {
+  return cause_missing_symbol(findings, at, setback->symbol, setback->is_hidden);
+}
+
+static struct finding *no_start(struct findings *findings, const struct circumstances *at,
+                                const struct setback *setback) {
+  return setback->status ? cause_failed_start(findings, at, setback->status) : cause_no_driver(findings, at);
+}
+
+static struct finding *judge_last_symbol(struct findings *findings, struct circumstances *at,
+                                         const struct setback *setback) {
+  // The CUDA runtime asks for every function it knows, and does without those that are too new.
+  bool is_routine = sites_of(&findings->sites, setback->fact->key.stack)->through_cudart;
+  if (is_routine || at->severity != SEVERITY_ERROR || !lacks(at->asker, setback->symbol)) return NULL;
+  if (!owner_is_more_than_plumbing(setback->asker)) at->asker = NULL; // such as ctypes
+  return with_doubt(findings, setback, at, no_symbol);
+}
+
+static struct finding *judge_init(struct findings *findings, struct circumstances *at,
+                                  const struct startup *startup, const struct setback *setback) {
+  bool finds_no_gpu = status_of("CUDA", setback->status).class == STATUS_HARMLESS;
+  if (finds_no_gpu && at->severity != SEVERITY_ERROR) at->severity = SEVERITY_NOTE;
+  struct finding *finding =
+      finds_no_gpu ? with_doubt(findings, setback, at, no_start) : no_start(findings, at, setback);
+  LIST_EACH (other, startup->drivers)
+    if (&other->driver != at->driver && other->driver.path)
+      advice_detail(&finding->advice, "another copy is loaded too: %s", other->driver.path);
+  return finding;
+}
+
+static struct finding *note_fallback(struct findings *findings) {
+  struct finding *finding =
+      findings_add_cause(findings, KIND_SETUP, SEVERITY_NOTE, text_copy("cuFile falls back"));
+  if (finding->message) return finding;
+  finding->message =
+      text_copy("cuFile is in compatibility mode: it reads and writes through host memory, with the "
+                "same results but more slowly");
+  advice_remedy(&finding->advice, text_copy("gputally doctor --storage DATA_FOLDER"),
+                "nothing, unless reading files limits your speed; then see what the direct path lacks");
+  return finding;
+}
+
+static bool has_setback(const struct startup *startup, enum setback_kind kind) {
+  LIST_EACH (setback, startup->setbacks)
+    if (setback->kind == kind) return true;
+  return false;
+}
+
+// NULL for a setback that turns out to be none.
+static struct finding *judge(struct findings *findings, const struct process_history *process,
+                             const struct setback *setback) {
+  const struct startup *startup = &process->startup;
+  struct circumstances at = circumstances_of(findings, process, setback);
+  switch (setback->kind) {
+  case SETBACK_SYMBOL: return cause_missing_symbol(findings, &at, setback->symbol, setback->is_hidden);
+  case SETBACK_LAST_SYMBOL:
+    return findings_fatal(findings, process) ? NULL : judge_last_symbol(findings, &at, setback);
+  case SETBACK_INIT: return judge_init(findings, &at, startup, setback);
+  case SETBACK_NEVER_INIT:
+    return at.asker && at.driver && at.driver->release && at.asker->runtime > at.driver->release
+               ? cause_new_runtime(findings, &at, at.asker->runtime)
+               : NULL;
+  case SETBACK_NO_DRIVER:
+    return at.severity == SEVERITY_ERROR && at.driver && !at.driver->path
+               ? with_doubt(findings, setback, &at, no_start)
+               : NULL;
+  case SETBACK_TWO_DRIVERS: {
+    const struct driver *second = at.driver;
+    at.driver = startup_driver(startup, NULL);
+    at.severity = history_failed(process) ? SEVERITY_ERROR : SEVERITY_WARNING;
+    bool differ = second && second->path && at.driver->path && strcmp(second->path, at.driver->path) != 0;
+    return differ && !has_setback(startup, SETBACK_INIT) ? cause_two_drivers(findings, &at, second) : NULL;
+  }
+  default: return note_fallback(findings);
+  }
+}
+
+static bool was_called(const struct history *history, const char *name) {
+  LIST_EACH (call, history->calls)
+    if (!strcmp((*call)->name, name)) return true;
+  return false;
+}
+
+// The loader has bound these already, so they cannot be hidden, and the run does not show what would happen.
+static void add_linked(struct findings *findings, const struct startup *startup,
+                       const struct surveyed_library *surveyed) {
+  struct words missing = {0};
+  words_split(&missing, surveyed->library.missing, " ");
+  const char *called = NULL;
+  LIST_EACH (name, missing)
+    if (!called && was_called(findings->history, *name)) called = *name;
+  bool binds_now = surveyed->flags & LIBRARY_BINDS_NOW;
+  struct circumstances at = {called || binds_now ? SEVERITY_ERROR : SEVERITY_WARNING,
+                             .driver = startup_driver(startup, NULL), .asker = &surveyed->library};
+  if (missing.count) {
+    const char *name = called ? called : missing.items[0];
+    bool is_too_new = startup->pretended && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
+                      cuda_symbol_release(name) > startup->pretended;
+    struct finding *finding = cause_missing_symbol(findings, &at, name, !is_too_new);
+    if (!finding->advice.file) finding->advice.file = text_copy(surveyed->library.path);
+    advice_detail(
+        &finding->advice,
+        "it is linked to that function, so this run still had it; without it, the loader ends the program %s",
+        binds_now ? "at its start" : "at the first call");
+  }
+  words_free(&missing);
+}
+
+static bool was_asked_for(const struct history *history, const char *glob) {
+  LIST_EACH (lookup, history->lookups)
+    if (!fnmatch(glob, lookup->symbol, 0)) return true;
+  return false;
+}
+
+static void add_limits_of_pretence(struct findings *findings, const struct startup *startup) {
+  struct phrase wanted = release_name(startup->pretended);
+  if (startup->release && startup->release < startup->pretended)
+    findings_add_shortfall(findings, SHORTFALL_CHECK, text_format("a driver for CUDA %s", wanted.text),
+                           text_format("the one here is for CUDA %s, and --driver cannot make it newer",
+                                       release_name(startup->release).text));
+  else if (startup->pretended)
+    findings_add_unchecked(findings,
+                           text_format("what else a driver for CUDA %s does differently", wanted.text),
+                           text_copy("--driver changes only its functions and its version; gputally doctor "
+                                     "PROGRAM says which driver its PTX needs"));
+  struct words globs = {0};
+  words_split(&globs, startup->hidden, "\n");
+  LIST_EACH (glob, globs)
+    if (**glob && !was_asked_for(findings->history, *glob))
+      findings_add_shortfall(findings, SHORTFALL_CHECK, text_format("--hide-symbol %s", *glob),
+                             text_copy("nothing looked up a function of that name"));
+  words_free(&globs);
+}
+
+void check_startup(struct findings *findings, const struct process_history *process) {
+  const struct startup *startup = &process->startup;
+  LIST_EACH (setback, startup->setbacks) {
+    struct finding *finding = judge(findings, process, setback);
+    if (finding) findings_attach(findings, finding, setback->fact);
+    if (finding && finding->severity == SEVERITY_ERROR && history_failed(process))
+      findings_set_fatal(findings, process, finding);
+  }
+  LIST_EACH (surveyed, startup->libraries)
+    if (surveyed->flags & LIBRARY_LINKS_MISSING) add_linked(findings, startup, surveyed);
+  add_limits_of_pretence(findings, startup);
+}
+
+static bool has_kernels(const struct library *library) { return library->gpu_code; }
+
+struct finding *check_unfit_code(struct findings *findings, const struct process_history *process,
+                                 const struct fact *fact, bool was_fatal) {
+  const struct startup *startup = &process->startup;
+  // Code that does not come through the CUDA runtime was made or read as the program ran.
+  bool is_built_in = sites_of(&findings->sites, fact->key.stack)->through_cudart;
+  struct circumstances at = {SEVERITY_ERROR, was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON,
+                             .driver = startup_driver(startup, NULL),
+                             .asker =
+                                 is_built_in ? library_on(startup, fact->key.stack, NULL, has_kernels) : NULL,
+                             .architecture = (unsigned)fact->numbers[2]};
+  const char *model = at.driver && at.driver->gpus ? at.driver->gpus : "this GPU";
+  char *gpu = at.architecture ? text_format("%s (sm_%u)", model, at.architecture) : text_copy(model);
+  at.gpu = gpu;
+  bool is_ptx = fact->key.result == status_named("CUDA_ERROR_UNSUPPORTED_PTX_VERSION");
+  struct finding *finding = (is_ptx ? cause_new_ptx : cause_no_kernel_image)(findings, &at);
+  findings_attach(findings, finding, fact);
+  free(gpu);
+  return finding;
+}

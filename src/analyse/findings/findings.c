@@ -1,0 +1,302 @@
+#include "analyse/findings/findings.h"
+
+#include "analyse/findings/ranks.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+  const char *name;
+  bool always_note;
+  const char *summary;
+} kinds[] = {
+#define KIND(id, ...) {__VA_ARGS__},
+#include "analyse/findings/kinds.def"
+#undef KIND
+};
+
+const char *kind_name(enum kind kind) { return kinds[kind].name; }
+const char *kind_summary(enum kind kind) { return kinds[kind].summary; }
+bool kind_is_always_note(enum kind kind) { return kinds[kind].always_note; }
+
+bool kind_named(const char *name, enum kind *kind) {
+  for (*kind = 0; *kind < KIND_COUNT; ++*kind)
+    if (!strcmp(name, kinds[*kind].name)) return true;
+  return false;
+}
+
+const char *severity_name(enum severity severity) {
+  return (const char *[]){"note", "warning", "error"}[severity];
+}
+
+enum severity severity_named(const char *name) {
+  return !strcmp(name, "note") ? SEVERITY_NOTE : !strcmp(name, "warning") ? SEVERITY_WARNING : SEVERITY_ERROR;
+}
+
+bool finding_counts(const struct finding *finding, struct failing failing) {
+  if (finding->change == CHANGE_UNCHANGED) return false;
+  bool is_enough = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
+  unsigned its_kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
+  return (failing.severities >> finding->severity & 1) || (is_enough && (failing.kinds & its_kinds));
+}
+
+struct finding_key {
+  struct place place;
+  const struct owner *keeper;
+  uint32_t kind, severity;
+  char resource[32];
+};
+
+static struct finding_key key_of(enum kind kind, enum severity severity, const struct handle_type *type,
+                                 const struct site *site) {
+  struct finding_key key = {place_of_site(site), kind == KIND_RETAINED ? site->keeper : NULL, kind, severity,
+                            ""};
+  if (type) memcpy(key.resource, type->resource, strnlen(type->resource, sizeof key.resource));
+  return key;
+}
+
+struct finding *findings_find(const struct findings *findings, enum kind kind, enum severity severity,
+                              const struct handle_type *type, const struct stack *stack) {
+  struct finding_key key = key_of(kind, severity, type, sites_of(&findings->sites, stack));
+  struct finding *finding = table_get(&findings->by_place, &key, sizeof key);
+  return finding ? finding : table_get(&findings->redirected, &key, sizeof key);
+}
+
+void findings_redirect(struct findings *findings, struct finding *finding, const struct handle_type *type,
+                       const struct stack *stack) {
+  struct finding_key key = key_of(finding->kind, finding->severity, type, sites_of(&findings->sites, stack));
+  void **slot = table_slot(&findings->redirected, &key, sizeof key);
+  *slot = finding;
+}
+
+struct finding *findings_fatal(const struct findings *findings, const struct process_history *process) {
+  return table_get(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t));
+}
+
+void findings_set_fatal(struct findings *findings, const struct process_history *process,
+                        struct finding *finding) {
+  *table_slot(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t)) = finding;
+}
+
+// Two stacks are one call path if their user frames are the same source lines.
+static void add_path(struct finding *finding, const struct site *site, const struct fact *fact) {
+  struct place *places = memory_zeroed((site->user.count + 1) * sizeof *places);
+  for (size_t i = 0; i < site->user.count; i++) places[i] = place_of_frame(site->user.items[i]);
+  size_t number = table_number(&finding->numbers.paths, places, site->user.count * sizeof *places);
+  free(places);
+  if (number == finding->paths.count) LIST_ADD(finding->paths)->site = site;
+  finding->paths.items[number].count += fact->count;
+  finding->paths.items[number].bytes += fact->bytes;
+}
+
+static void add_variable(struct finding *finding, const struct variable *variable) {
+  const char *name = variable->name ? variable->name : variable->symbol->frames.items->function;
+  if (name && table_number(&finding->numbers.variables, &name, sizeof name) == finding->variables.count)
+    *LIST_ADD(finding->variables) = name;
+}
+
+// The location of a returned frame is the function that owned the variable, wherever the mapping was made.
+static const struct frame *returned_frame(const struct stack *stack, const struct fact *fact) {
+  if (fact->numbers[2] >= stack->depth) return NULL;
+  const struct address *address = stack->addresses[fact->numbers[2]];
+  return &address->frames.items[address->frames.count - 1];
+}
+
+static void relate_at(struct finding *finding, const struct site *site, const struct frame *location,
+                      struct remark remark) {
+  struct {
+    struct place place;
+    uint64_t role;
+  } key = {place_of_site(site), remark.role};
+  size_t number = table_number(&finding->numbers.related, &key, sizeof key);
+  if (number == finding->related.count)
+    *LIST_ADD(finding->related) = (struct related){remark.role, site, location, 0, 0};
+  finding->related.items[number].count += remark.count;
+  finding->related.items[number].bytes += remark.bytes;
+}
+
+void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark) {
+  const struct site *site = sites_of(&findings->sites, remark.stack);
+  relate_at(finding, site, site_location(site), remark);
+}
+
+void findings_attach(const struct findings *findings, struct finding *finding, const struct fact *fact) {
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  if (!finding->fact) {
+    finding->fact = fact;
+    finding->process = findings->process;
+    finding->resource = fact->key.type ? fact->key.type->resource : NULL;
+    finding->location = site_location(site);
+  }
+  finding->count += fact->count;
+  finding->bytes += fact->bytes;
+  add_path(finding, site, fact);
+  if (findings->process && findings->process->rank.count)
+    ranks_count_occurrences(finding, findings->process->rank, fact);
+  LIST_EACH (variable, fact->variables) add_variable(finding, variable);
+  LIST_EACH (remark, fact->remarks)
+    if (remark->role != ROLE_RETURNED)
+      findings_relate(findings, finding, *remark);
+    else if (finding->kind == KIND_STALE_MAPPING)
+      relate_at(finding, sites_of(&findings->sites, remark->stack), returned_frame(remark->stack, fact),
+                *remark);
+}
+
+static struct finding *finding_in(struct findings *findings, void **slot, enum kind kind,
+                                  enum severity severity) {
+  if (*slot) return *slot;
+  struct finding *finding = *slot = NEW(struct finding);
+  *finding = (struct finding){.kind = kind, .severity = severity, .order = findings->all.count};
+  return *LIST_ADD(findings->all) = finding;
+}
+
+struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
+                             const struct fact *fact, void (*explain)(struct finding *)) {
+  struct finding_key key =
+      key_of(kind, severity, fact->key.type, sites_of(&findings->sites, fact->key.stack));
+  struct finding *finding =
+      finding_in(findings, table_slot(&findings->by_place, &key, sizeof key), kind, severity);
+  if (!finding->explain) finding->explain = explain;
+  findings_attach(findings, finding, fact);
+  return finding;
+}
+
+struct finding *findings_add_cause(struct findings *findings, enum kind kind, enum severity severity,
+                                   char *identity) {
+  struct finding *finding =
+      finding_in(findings, table_slot(&findings->by_cause, identity, strlen(identity)), kind, severity);
+  if (severity > finding->severity) finding->severity = severity;
+  free(identity);
+  return finding;
+}
+
+const struct related *finding_related(const struct finding *finding, enum role role) {
+  LIST_EACH (related, finding->related)
+    if (related->role == role) return related;
+  return NULL;
+}
+
+struct unchecked *findings_add_unchecked(struct findings *findings, char *what, char *why) {
+  char *key = text_format("%s\n%s", what, why);
+  size_t number = table_number(&findings->unchecked_numbers, key, strlen(key));
+  free(key);
+  if (number == findings->unchecked.count) {
+    *LIST_ADD(findings->unchecked) = (struct unchecked){.what = what, .why = why};
+  } else {
+    free(what);
+    free(why);
+  }
+  return &findings->unchecked.items[number];
+}
+
+void findings_add_shortfall(struct findings *findings, enum shortfall shortfall, char *what, char *why) {
+  struct unchecked *entry = findings_add_unchecked(findings, what, why);
+  if (shortfall != SHORTFALL_NONE) entry->shortfall = shortfall;
+  findings->shortfalls |= shortfall_bit(shortfall);
+}
+
+void findings_excuse(struct findings *findings, enum shortfall shortfall) {
+  findings->shortfalls &= ~shortfall_bit(shortfall);
+  LIST_EACH (entry, findings->unchecked)
+    if (entry->shortfall == shortfall) entry->shortfall = SHORTFALL_NONE;
+}
+
+void findings_observe(struct findings *findings, const char *subject, const char *name, char *text) {
+  *LIST_ADD(findings->observed) = (struct observation){text_copy(subject), name, text};
+}
+
+static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
+
+static int worst_first(const void *left, const void *right) {
+  const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
+  if (a->severity != b->severity) return descending(a->severity, b->severity);
+  if (finding_grows(a) != finding_grows(b)) return finding_grows(a) ? -1 : 1;
+  if (a->rate.bytes != b->rate.bytes) return a->rate.bytes > b->rate.bytes ? -1 : 1;
+  if (a->rate.count != b->rate.count) return a->rate.count > b->rate.count ? -1 : 1;
+  if (a->kind != b->kind) return descending(b->kind, a->kind);
+  if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
+  return a->count != b->count ? descending(a->count, b->count) : descending(b->order, a->order);
+}
+
+static int commonest_first(const void *left, const void *right) {
+  const struct call_path *a = left, *b = right;
+  return a->count != b->count ? descending(a->count, b->count)
+                              : descending(b->site->stack->number, a->site->stack->number);
+}
+
+static int by_role_then_size(const void *left, const void *right) {
+  const struct related *a = left, *b = right;
+  if (a->role != b->role) return descending(b->role, a->role);
+  return a->bytes != b->bytes ? descending(a->bytes, b->bytes)
+                              : descending(b->site->stack->number, a->site->stack->number);
+}
+
+void findings_conclude(struct findings *findings) {
+  LIST_EACH (finding, findings->all) {
+    LIST_SORT((*finding)->paths, commonest_first);
+    LIST_SORT((*finding)->related, by_role_then_size);
+    if ((*finding)->explain)
+      (*finding)->explain(*finding);
+    else
+      (*finding)->hint = advice_hint(&(*finding)->advice);
+    if (!(*finding)->count) (*finding)->count = 1;
+    LIST_EACH (name, (*finding)->variables)
+      text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
+  }
+  ranks_conclude(findings);
+  if (!findings->saw_activity) findings->shortfalls |= shortfall_bit(SHORTFALL_NO_ACTIVITY);
+  LIST_SORT(findings->all, worst_first);
+  table_free(&findings->by_place, NULL);
+  table_free(&findings->redirected, NULL);
+  table_free(&findings->by_cause, NULL);
+}
+
+size_t findings_count(const struct findings *findings, enum severity severity) {
+  size_t count = 0;
+  LIST_EACH (finding, findings->all) count += (*finding)->severity == severity;
+  return count;
+}
+
+bool findings_are_complete(const struct findings *findings) {
+  return !(findings->shortfalls &
+           (shortfall_bit(SHORTFALL_CUT_SHORT) | shortfall_bit(SHORTFALL_EVENTS_LOST)));
+}
+
+void finding_free(struct finding *finding) {
+  free(finding->message);
+  free(finding->hint);
+  free(finding->where);
+  free(finding->ranks.items);
+  table_free(&finding->numbers.paths, NULL);
+  table_free(&finding->numbers.related, NULL);
+  table_free(&finding->numbers.variables, NULL);
+  free(finding->paths.items);
+  free(finding->related.items);
+  free(finding->variables.items);
+  advice_free(&finding->advice);
+  free(finding);
+}
+
+void findings_free(struct findings *findings) {
+  LIST_EACH (finding, findings->all) finding_free(*finding);
+  LIST_EACH (finding, findings->suppressed) finding_free(*finding);
+  free(findings->suppressed.items);
+  table_free(&findings->unchecked_numbers, NULL);
+  LIST_EACH (entry, findings->unchecked) {
+    free(entry->what);
+    free(entry->why);
+  }
+  LIST_EACH (observation, findings->observed) {
+    free(observation->subject);
+    free(observation->text);
+  }
+  free(findings->observed.items);
+  free(findings->summary);
+  words_free(&findings->outliers);
+  table_free(&findings->by_cause, NULL);
+  free(findings->all.items);
+  free(findings->unchecked.items);
+  facts_free(&findings->inferred);
+  sites_free(&findings->sites);
+}

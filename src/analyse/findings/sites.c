@@ -1,0 +1,178 @@
+#include "analyse/findings/sites.h"
+
+#include "analyse/findings/wrappers.h"
+#include "analyse/symbols/names.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct owner the_user;
+
+static const struct owner *remembered_owner(struct table *owners, const struct frame *frame) {
+  uintptr_t key = (uintptr_t)frame;
+  void **slot = table_slot(owners, &key, sizeof key);
+  if (!*slot) {
+    const struct owner *owner = owner_of_frame(frame);
+    *slot = (void *)(owner ? owner : &the_user);
+  }
+  return *slot == &the_user ? NULL : *slot;
+}
+
+// nvcc gives each kernel a host function of the same name, at the line of its definition, which calls a stub
+// that has the kernel's name inside its own.
+static bool is_host_side_of_kernel(const struct frame *frame, const struct frame *stub) {
+  if (!frame->function || !stub->function) return false;
+  char *bare = names_bare(frame->function);
+  const char *colon = strrchr(bare, ':'), *name = colon ? colon + 1 : bare;
+  char *mangled = text_format("%zu%s", strlen(name), name),
+       *wrapped = text_format("__wrapper__device_stub_%s", name);
+  const char *at = strstr(stub->function, wrapped);
+  bool found = strstr(stub->function, mangled) || (at && strchr("<(", at[strlen(wrapped)]));
+  free(wrapped);
+  free(mangled);
+  free(bare);
+  return found;
+}
+
+// A library that is linked in statically is known by its entry points. The frames beneath one, in the same
+// module and without source lines, are its own too, whatever they are called.
+static void claim_inner_frames(const struct site *site, const struct owner **owners) {
+  for (size_t i = site->frames.count; i-- > 1;) {
+    const struct frame *outer = site->frames.items[i], *inner = site->frames.items[i - 1];
+    if (owners[i] && owners[i]->conduct != CONDUCT_PASSES_ON && !owners[i - 1] && !outer->file &&
+        !inner->file && outer->address->module == inner->address->module)
+      owners[i - 1] = owners[i];
+  }
+}
+
+// In a stripped program, a static cudart has no names to go by. But it is what uses cuGetProcAddress, the
+// linker puts it after the code that needs it, and its entry points come after its inner functions.
+static void claim_stripped_cudart(const struct site *site, const struct owner **owners) {
+  const struct frame **frames = site->frames.items;
+  for (size_t i = 0; i < site->frames.count && !frames[i]->function; i++)
+    if (!owners[i] && frames[i]->address->module == frames[0]->address->module &&
+        frames[i]->address->offset >= frames[0]->address->offset)
+      owners[i] = owner_cudart();
+}
+
+static const struct handle_type *type_created_by(const char *function) {
+  static const struct {
+    const char *name;
+    enum handle_type_id type;
+  } creators[] = {
+#define ACQUIRE(name, twin, words, type, ...) {#name, TYPE_##type},
+#define RELEASE(...)
+#define SPECIAL(name, twin, words, type, ...) {#name, TYPE_##type},
+#define TYPE_NO_HANDLE TYPE_COUNT
+#include "runtimes/cuda/cuda_libraries.def"
+  };
+  if (strstr(function, "Destroy") || strstr(function, "Abort")) return NULL;
+  for (size_t i = 0; i < COUNT_OF(creators); i++)
+    if (!strcmp(function, creators[i].name) && creators[i].type != TYPE_COUNT)
+      return &handle_types[creators[i].type];
+  return NULL;
+}
+
+static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
+  site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
+  site->is_for_library |= owner->conduct == CONDUCT_KEEPS;
+  site->raises_errors |= owner_raises_errors(owner);
+  // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
+  if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
+  site->keeper = owner;
+  site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
+  site->created = site->keeper_is_linked_in && frame->function ? type_created_by(frame->function) : NULL;
+}
+
+// The recording does not say which function freed host memory, so this stands for any.
+static const char any_free[] = "free";
+
+static bool is_callee(const char *name, const char *callee) {
+  return !strcmp(name, callee) ||
+         (callee == any_free &&
+          (!strcmp(name, "realloc") || !strcmp(name, "munmap") || text_starts_with(name, "operator delete")));
+}
+
+// The jump by which the function called at `caller` went on to `callee`, if there is just one that can have.
+static const struct address *tail_call_to(const struct address *caller, const char *callee) {
+  const struct address *found = NULL;
+  LIST_EACH (call, caller->tail_calls) {
+    if (!is_callee(call->callee, callee)) continue;
+    const char *jumper = call->address->frames.count
+                             ? call->address->frames.items[call->address->frames.count - 1].function
+                             : NULL;
+    if (found || !jumper || !strcmp(jumper, callee)) return NULL;
+    found = call->address;
+  }
+  return found;
+}
+
+static void build_site(struct site *site, const struct stack *stack, const struct history *history,
+                       struct table *known_owners) {
+  const struct stack_use *use = history_find_use(history, stack);
+  site->stack = stack;
+  const char *callee = use                                                   ? use->call->name
+                       : history_event_of(history, stack) == EVENT_HOST_FREE ? any_free
+                                                                             : NULL;
+  for (size_t i = 0; i < stack->depth; i++) {
+    const struct address *jump = callee ? tail_call_to(stack->addresses[i], callee) : NULL;
+    if (jump)
+      LIST_EACH (frame, jump->frames) *LIST_ADD(site->frames) = frame;
+    LIST_EACH (frame, stack->addresses[i]->frames) {
+      *LIST_ADD(site->frames) = frame;
+      callee = frame->function;
+    }
+  }
+  const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
+  for (size_t i = 0; i < site->frames.count; i++)
+    owners[i] = remembered_owner(known_owners, site->frames.items[i]);
+  if (use && use->looked_up && site->frames.count && !owners[0]) claim_stripped_cudart(site, owners);
+  claim_inner_frames(site, owners);
+  for (size_t i = 0; i < site->frames.count; i++) {
+    const struct frame *frame = site->frames.items[i];
+    if (i && owner_is_launch_stub(owners[i - 1]) && is_host_side_of_kernel(frame, site->frames.items[i - 1]))
+      continue;
+    site->in_python |=
+        frame->address->module->is_script || (owners[i] && owners[i]->conduct == CONDUCT_INTERPRETS);
+    if (!owners[i] && frame->address->module->path[0])
+      *LIST_ADD(site->user) = frame;
+    else if (owners[i] && !site->user.count)
+      note_owner_beneath_user(site, owners[i], frame);
+  }
+  free(owners);
+}
+
+void sites_build(struct sites *sites, const struct history *history, const char *const *wrapper_globs) {
+  struct table known_owners = {0};
+  LIST_EACH (stack, history->code.stacks)
+    build_site(LIST_ADD(sites->by_stack), *stack, history, &known_owners);
+  table_free(&known_owners, NULL);
+  wrappers_look_through(sites, history, wrapper_globs);
+}
+
+void sites_free(struct sites *sites) {
+  LIST_EACH (site, sites->by_stack) {
+    free(site->frames.items);
+    free(site->user.items);
+  }
+  free(sites->by_stack.items);
+}
+
+const struct frame *site_location(const struct site *site) {
+  if (site->user.count) return site->user.items[site->wrappers];
+  LIST_EACH (frame, site->frames) {
+    const struct owner *owner = owner_of_frame(*frame);
+    if (owner && owner->conduct >= CONDUCT_KEEPS) return *frame;
+  }
+  return site->frames.count ? site->frames.items[0] : NULL;
+}
+
+struct place place_of_frame(const struct frame *frame) {
+  return frame->file ? (struct place){frame->file, frame->line} : (struct place){frame->address, 0};
+}
+
+struct place place_of_site(const struct site *site) {
+  if (!site->user.count) return (struct place){site->keeper ? (const void *)site->keeper : site->stack, 0};
+  return place_of_frame(site_location(site));
+}

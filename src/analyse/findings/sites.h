@@ -1,0 +1,44 @@
+// A site is a stack seen as source lines: which frames are the user's, and which of those to blame.
+#pragma once
+
+#include "analyse/model/history.h"
+#include "analyse/symbols/owners.h"
+
+struct site {
+  const struct stack *stack;
+  LIST(const struct frame *) frames; // innermost first, inlined calls included
+  LIST(const struct frame *) user;   // those that are the user's
+  size_t wrappers;                   // how many of the user's frames only pass the request on
+  const struct owner *keeper;        // the library or framework that made the call for itself, if one did
+  bool keeper_is_linked_in;          // statically, so its own interface cannot be intercepted
+  const struct handle_type *created; // the handle that such a library was creating, or NULL
+  bool is_for_library; // a library, or a framework's own set-up, is among the owners beneath the user
+  bool raises_errors;
+  bool through_cudart, in_python;
+};
+
+struct sites {
+  LIST(struct site) by_stack;
+};
+
+// The history must be symbolised. `wrapper_globs` ends with NULL.
+void sites_build(struct sites *sites, const struct history *history, const char *const *wrapper_globs);
+void sites_free(struct sites *sites);
+
+static inline const struct site *sites_of(const struct sites *sites, const struct stack *stack) {
+  return &sites->by_stack.items[stack->number];
+}
+
+// The user's line; failing that, the frame that says most. NULL if the stack is empty.
+const struct frame *site_location(const struct site *site);
+
+// Equal for two frames that are the same source line, or the same instruction where there is no line.
+struct place {
+  const void *where;
+  uint64_t line;
+};
+struct place place_of_frame(const struct frame *frame);
+struct place place_of_site(const struct site *site);
+static inline bool place_equals(struct place a, struct place b) {
+  return a.where == b.where && a.line == b.line;
+}

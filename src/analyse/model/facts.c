@@ -1,0 +1,83 @@
+#include "analyse/model/facts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_REMARKS = 64, MOST_VARIABLES = 8 };
+
+const char *const fact_kind_names[FACT_KIND_COUNT] = {
+#define FACT(name) #name,
+#include "analyse/model/fact_kinds.def"
+#undef FACT
+};
+
+const char *const role_names[ROLE_COUNT] = {
+#define ROLE(id, ...) #id,
+#include "analyse/model/roles.def"
+#undef ROLE
+};
+
+static size_t index_of(const char *name, const char *const *names, size_t count) {
+  size_t index = 0;
+  while (index < count && strcmp(name, names[index]) != 0) index++;
+  return index;
+}
+
+enum fact_kind fact_kind_named(const char *name) {
+  return (enum fact_kind)index_of(name, fact_kind_names, FACT_KIND_COUNT);
+}
+enum role role_named(const char *name) { return (enum role)index_of(name, role_names, ROLE_COUNT); }
+
+struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes) {
+  void **slot = table_slot(&facts->by_key, &key, sizeof key);
+  struct fact *fact = *slot;
+  if (!fact) {
+    *LIST_ADD(facts->all) = *slot = fact = NEW(struct fact);
+    fact->key = key;
+    fact->time = facts->time;
+  }
+  fact->clock = facts->clock;
+  fact->count++;
+  fact->bytes += bytes;
+  return fact;
+}
+
+void facts_withdraw(struct facts *facts, const struct handle_type *type) {
+  size_t kept = 0;
+  LIST_EACH (fact, facts->all)
+    if ((*fact)->key.type != type) facts->all.items[kept++] = *fact;
+  facts->all.count = kept;
+}
+
+static void free_fact(void *each) {
+  struct fact *fact = each;
+  free(fact->remarks.items);
+  free(fact->in_kernel);
+  free(fact->variables.items);
+  free(fact);
+}
+
+void facts_free(struct facts *facts) {
+  free(facts->all.items);
+  table_free(&facts->by_key, free_fact);
+}
+
+void fact_name(struct fact *fact, struct variable variable) {
+  LIST_EACH (earlier, fact->variables)
+    if (earlier->name == variable.name && earlier->symbol == variable.symbol) return;
+  if ((variable.name || variable.symbol) && fact->variables.count < MOST_VARIABLES)
+    *LIST_ADD(fact->variables) = variable;
+}
+
+void remarks_add(remark_list *remarks, struct remark remark) {
+  size_t of_this_role = 0;
+  LIST_EACH (earlier, *remarks) {
+    of_this_role += earlier->role == remark.role;
+    if (earlier->role == remark.role && earlier->stack == remark.stack) {
+      earlier->count += remark.count;
+      earlier->bytes += remark.bytes;
+      return;
+    }
+  }
+  if (of_this_role < MOST_REMARKS) *LIST_ADD(*remarks) = remark;
+}

@@ -1,0 +1,115 @@
+// What the model saw go wrong in one process, or saw left at its end.
+//
+// A fact knows stacks but no symbols, so it cannot say whose code is at fault: the checks decide that.
+// Occurrences with the same key add up, which keeps memory bounded however long the process runs.
+#pragma once
+
+#include "analyse/model/handles.h"
+#include "analyse/symbols/code.h"
+#include "format/kernel_fault.h"
+
+// A recorded function.
+struct call_kind {
+  const char *name, *runtime;
+  const char *provider;           // the file that defined it, or ""
+  const struct handle_type *type; // of what it acquires or releases, or NULL
+  size_t family;
+  bool is_cufile;
+  uint64_t calls; // that succeeded
+};
+
+enum fact_kind {
+#define FACT(name) FACT_##name,
+#include "analyse/model/fact_kinds.def"
+#undef FACT
+  FACT_KIND_COUNT
+};
+
+// How another place bears on a fact.
+enum role {
+#define ROLE(id, ...) ROLE_##id,
+#include "analyse/model/roles.def"
+#undef ROLE
+  ROLE_COUNT
+};
+
+extern const char *const fact_kind_names[FACT_KIND_COUNT], *const role_names[ROLE_COUNT];
+// Each gives its count for a name that it does not know.
+enum fact_kind fact_kind_named(const char *name);
+enum role role_named(const char *name);
+
+// What is already known of something that is still held at the end. Summaries store it.
+enum standing { STANDING_PLAIN, STANDING_LEFT_IN_SCOPE, STANDING_KEPT };
+
+struct remark {
+  enum role role;
+  const struct stack *stack;
+  uint64_t count, bytes;
+};
+typedef LIST(struct remark) remark_list;
+
+// A variable's name from the runtime, or else the place to find one. Both may be NULL.
+struct variable {
+  const char *name;
+  const struct address *symbol;
+};
+
+// It is hashed as bytes, so it has no padding.
+struct fact_key {
+  const struct stack *stack;
+  const struct call_kind *call;
+  const struct handle_type *type;
+  uint32_t kind;   // an enum fact_kind
+  uint16_t result; // the call's
+  uint8_t flags;   // EVENT_NESTED and EVENT_PROBING
+  uint8_t variant;
+};
+_Static_assert(sizeof(struct fact_key) == 32, "no padding");
+
+struct in_kernel {
+  struct kernel_fault fault;
+  const char *kernel, *variable; // as the linker has them, or empty
+};
+
+// A mapping that was made over an earlier one. It is all zero where there is none.
+struct overlap {
+  int64_t offset; // from the earlier's start
+  uint64_t bytes, earlier_bytes;
+};
+
+struct fact {
+  struct fact_key key;
+  uint64_t count, bytes;
+  uint64_t recovered;          // of a failure: how many times a retry then succeeded
+  uint64_t numbers[4];         // of the first occurrence
+  struct overlap overlap;      // likewise
+  const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
+  struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
+  const char *name;            // of the scope, at the first occurrence; or NULL
+  uint64_t time;               // of the first occurrence, or 0
+  uint64_t clock;              // that of the facts, at the last
+  remark_list remarks;
+  LIST(struct variable) variables;
+};
+
+struct facts {
+  struct table by_key;
+  LIST(struct fact *) all; // in order of first occurrence
+  uint64_t clock;          // it moves on as each scope begins
+  uint64_t time;           // now, in a timed process
+};
+
+// Adds one occurrence. The fact stays at its address until facts_free.
+struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes);
+// Takes the facts about a type of handle out of `all`. They stay at their addresses.
+void facts_withdraw(struct facts *facts, const struct handle_type *type);
+void facts_free(struct facts *facts);
+
+// Only the first few different variables are kept.
+void fact_name(struct fact *fact, struct variable variable);
+
+// Adds up with an earlier remark of the same role and stack. Only so many different ones are kept.
+void remarks_add(remark_list *remarks, struct remark remark);
+static inline void fact_remark(struct fact *fact, enum role role, const struct stack *stack, uint64_t bytes) {
+  remarks_add(&fact->remarks, (struct remark){role, stack, 1, bytes});
+}

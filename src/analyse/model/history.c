@@ -1,0 +1,107 @@
+#include "analyse/model/history.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_STORIES = 8 };
+
+#define FIELD(name)                                                                                          \
+  { #name, offsetof(struct tally, name) }
+const struct tally_field tally_fields[] = {FIELD(allocations),
+                                           FIELD(streams),
+                                           FIELD(events),
+                                           FIELD(other_handles),
+                                           FIELD(mappings),
+                                           FIELD(transfers),
+                                           FIELD(launches),
+                                           FIELD(checked_launches),
+                                           FIELD(presence_queries),
+                                           FIELD(presence_agreements),
+                                           FIELD(pool_blocks),
+                                           FIELD(steps),
+                                           FIELD(scopes),
+                                           FIELD(threads),
+                                           {0}};
+
+struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
+                               const char *type, const char *provider) {
+  const struct handle_type *known = handle_type_named(type);
+  if (type[0] && !known) return NULL;
+  struct table *texts = &history->code.texts;
+  const void *key[] = {table_text(texts, name), table_text(texts, runtime), table_text(texts, provider),
+                       known};
+  void **slot = table_slot(&history->calls_by_name, key, sizeof key);
+  if (!*slot) {
+    struct call_kind *call = *slot = NEW(struct call_kind);
+    *call = (struct call_kind){
+        key[0], key[1], key[2], known, known ? handle_family(known) : 0, !strcmp(runtime, "CUFILE"), 0};
+    *LIST_ADD(history->calls) = call;
+  }
+  return *slot;
+}
+
+void history_keep_story(struct history *history, struct process_history *process) {
+  if (!process->story) return;
+  struct process_history **at = LIST_ADD(history->storied);
+  for (; at > history->storied.items && memory_total(&at[-1]->peak) < memory_total(&process->peak); at--)
+    *at = at[-1];
+  *at = process;
+  if (history->storied.count <= MOST_STORIES) return;
+  struct process_history *lowest = history->storied.items[--history->storied.count];
+  memory_story_free(lowest->story);
+  lowest->story = NULL;
+}
+
+void history_add_gap(struct history *history, struct gap gap) {
+  gap.what = table_text(&history->code.texts, gap.what);
+  gap.why = table_text(&history->code.texts, gap.why ? gap.why : "");
+  uintptr_t key[] = {gap.reason, (uintptr_t)gap.what, (uintptr_t)gap.why, (uintptr_t)gap.launch};
+  size_t number = table_number(&history->gap_numbers, key, sizeof key);
+  if (number == history->gaps.count) *LIST_ADD(history->gaps) = gap;
+  history->gaps.items[number].may_use_gpu |= gap.may_use_gpu;
+}
+
+bool history_ended_normally(const struct process_history *process) {
+  return process->ending == ENDING_EXIT || process->ending == ENDING_EXEC;
+}
+
+bool history_failed(const struct process_history *process) {
+  return process->ending == ENDING_SIGNAL || (process->ending == ENDING_EXIT && process->code);
+}
+
+const struct process_history *history_failed_program(const struct history *history) {
+  LIST_EACH (process, history->processes) {
+    bool exited_in_call = (*process)->ending == ENDING_EXIT_IN_CALL && (*process)->code;
+    if ((*process)->is_program && (history_failed(*process) || exited_in_call)) return *process;
+  }
+  return NULL;
+}
+
+uint64_t history_elapsed(const struct history *history) {
+  uint64_t longest = 0;
+  LIST_EACH (process, history->processes)
+    if ((*process)->elapsed > longest) longest = (*process)->elapsed;
+  return longest;
+}
+
+void history_free(struct history *history) {
+  LIST_EACH (process, history->processes) {
+    facts_free(&(*process)->facts);
+    startup_free(&(*process)->startup);
+    memory_story_free((*process)->story);
+    free(*process);
+  }
+  free(history->processes.items);
+  free(history->storied.items);
+  costs_free(&history->costs);
+  if (history->sources) sources_free(history->sources);
+  free(history->sources);
+  free(history->gaps.items);
+  table_free(&history->gap_numbers, NULL);
+  free(history->lookups.items);
+  table_free(&history->lookups_seen, NULL);
+  free(history->uses.items);
+  free(history->calls.items);
+  table_free(&history->calls_by_name, free);
+  code_free(&history->code);
+}

@@ -1,0 +1,66 @@
+#include "analyse/model/holders.h"
+
+#include <stdlib.h>
+
+enum { FIRST_TIME_SHIFT = 10 }; // about a microsecond
+
+void holders_open_account(struct holders *holders, struct account *account, const struct stack *stack) {
+  account->stack = stack;
+  *LIST_ADD(holders->accounts) = account;
+}
+
+static uint64_t bytes_at(const struct holders *holders, const struct account *account, enum moment moment) {
+  return account->saved_at[moment] == holders->moments[moment] ? account->saved[moment] : account->bytes;
+}
+
+static struct column *highest_column(const struct holders *holders) {
+  struct column *column = NEW(struct column);
+  *column = (struct column){.total = holders->highest_total, .cached = holders->highest_cached};
+  LIST_EACH (account, holders->accounts) {
+    uint64_t bytes = bytes_at(holders, *account, MOMENT_COLUMN);
+    if (bytes > column->total / COLUMN_MOST_SHARES && column->shares.count < COLUMN_MOST_SHARES)
+      *LIST_ADD(column->shares) = (struct share){(*account)->stack, bytes};
+  }
+  return column;
+}
+
+void holders_advance(struct holders *holders, uint64_t position) {
+  if (holders->story) {
+    struct column *highest = highest_column(holders);
+    holders->highest_total = 0; // the next stretch begins at the present level
+    holders_note_total(holders, holders->total, holders->cached);
+    timeline_advance(&holders->story->timeline, position, highest, highest_column(holders));
+  } else {
+    holders->story = NEW(struct memory_story);
+    holders->story->timeline.start = position;
+    holders->story->timeline.shift = holders->changes ? 0 : FIRST_TIME_SHIFT;
+  }
+  holders->next_position = timeline_next(&holders->story->timeline);
+}
+
+struct memory_story *holders_finish(struct holders *holders, uint64_t time) {
+  struct memory_story *story = holders->story;
+  if (!story) return NULL;
+  holders_advance(holders, time > holders->next_position ? time : holders->next_position);
+  timeline_add(&story->timeline, highest_column(holders));
+  LIST_EACH (each, holders->accounts) {
+    const struct account *account = *each;
+    struct holder holder = {account->stack, bytes_at(holders, account, MOMENT_PEAK),
+                            account->bytes + account->swept};
+    if (holder.at_peak || holder.at_end) *LIST_ADD(story->holders) = holder;
+  }
+  holders->story = NULL;
+  return story;
+}
+
+void holders_free(struct holders *holders) {
+  free(holders->accounts.items);
+  memory_story_free(holders->story);
+}
+
+void memory_story_free(struct memory_story *story) {
+  if (!story) return;
+  free(story->holders.items);
+  timeline_free(&story->timeline);
+  free(story);
+}

@@ -1,0 +1,43 @@
+// Scopes, which must give back what they took, and what the program says that it keeps on purpose.
+#pragma once
+
+#include "analyse/model/holdings.h"
+#include "base/rangemap.h"
+
+struct history;
+struct process_history;
+
+struct scope {
+  const char *name;      // or NULL
+  uint64_t token, clock; // the latter is that of the process's facts when it began
+  uint32_t thread;
+  uint64_t needed_at_start, most_needed;
+  struct holding *newest;
+};
+
+struct scopes {
+  LIST(struct scope *) open; // in the order in which they began
+  struct rangemap threads;   // those that have had one judged
+  // The need after the latest acquisition, which is not believed yet: that may turn out to be a pool's new
+  // memory.
+  uint64_t pending_need;
+};
+
+// What a process waits to be told at the end of a scope.
+struct question {
+  uint32_t number;
+  const struct process_history *scope; // as if it were a process, with the facts of that time only
+  uint64_t peak;                       // of the memory that it needed
+  uint64_t left;                       // how much of that it still holds
+};
+
+void scopes_begin(struct process *process, const struct step *step);
+void scopes_end(struct process *process, const struct step *step);
+void scopes_keep(struct process *process, const struct step *step);
+
+// For holdings.c.
+void scopes_adopt(struct process *process, struct holding *holding, uint32_t thread);
+void scopes_release(struct holding *holding);
+
+void scopes_judge(struct process *process);
+void scopes_free(struct scopes *scopes);

@@ -1,0 +1,95 @@
+// How a process found its driver, and what kept it or one of its libraries from starting.
+#pragma once
+
+#include "analyse/model/facts.h"
+#include "analyse/system/driver.h"
+#include "analyse/system/library.h"
+#include "format/record.h"
+
+struct process;
+struct step;
+
+// Summaries store these: add to them, never renumber.
+enum setback_kind {
+  SETBACK_SYMBOL,      // a look-up failed, and so did the library's call that made it
+  SETBACK_LAST_SYMBOL, // a look-up failed, nothing else was done with the GPU, and the process failed
+  SETBACK_INIT,
+  SETBACK_NEVER_INIT, // a module asked for the driver's version, and did not go on to start it
+  SETBACK_NO_DRIVER,
+  SETBACK_TWO_DRIVERS,
+  SETBACK_CUFILE_FALLS_BACK,
+};
+
+// Its fact has the stack, the count, and the failures that followed.
+struct setback {
+  enum setback_kind kind;
+  struct fact *fact;
+  const char *symbol;
+  const struct module *asker, *driver; // either may be NULL
+  uint16_t status;
+  bool is_hidden;
+  uint64_t at; // how many events came before its last occurrence
+};
+
+struct lookup {
+  const char *symbol;
+  const struct module *asker; // or NULL
+  bool found;
+};
+
+struct surveyed_driver {
+  const char *path; // the module's, or empty if none was loaded
+  struct driver driver;
+};
+
+struct surveyed_library {
+  struct library library;
+  unsigned flags; // library_flags
+};
+
+// What outlasts the replay. Its plain strings belong to the history.
+struct startup {
+  const char *library_path, *preload, *visible, *hidden; // NULL where unset
+  unsigned pretended, release;                           // as --driver gave it, and as the program was told
+  LIST(struct setback) setbacks;
+  LIST(const struct module *) modules; // the program first
+  uint64_t last_work;                  // the number of the last event that was more than clearing up
+  // From the survey of the files, made as the process ended.
+  LIST(struct surveyed_driver) drivers;
+  LIST(struct surveyed_library) libraries;
+};
+
+// A setback, if nothing comes to show otherwise.
+struct suspicion {
+  struct setback setback; // without a fact
+  const struct stack *stack;
+};
+
+// What only the replay needs.
+struct startup_watch {
+  LIST(struct suspicion) misses;  // since the process last got anywhere
+  LIST(struct suspicion) queries; // for the driver's version
+  bool last_miss_stopped_library, has_started;
+  const struct stack *last_open;
+  struct fact *cause;        // of the failures that come now
+  const char *cause_runtime; // if it stops only that library
+};
+
+bool startup_learn_surroundings(struct process *process, const struct description *description);
+bool startup_learn_lookup(struct process *process, const struct description *description);
+bool startup_learn_step(struct process *process, const struct description *description);
+bool startup_learn_driver(struct process *process, const struct description *description);
+bool startup_learn_library(struct process *process, const struct description *description);
+
+// For a failed call: true if it failed because something had not started, which it is then put down to.
+bool startup_absorbs(struct process *process, const struct step *step);
+// For a successful acquisition while there is a `cause`.
+void startup_notice_success(struct process *process, const struct step *step);
+
+void startup_finish(struct process *process);
+void startup_free(struct startup *startup);
+
+bool module_is_driver(const struct module *module);
+// NULL if it was not surveyed. A NULL module stands for the first driver.
+const struct driver *startup_driver(const struct startup *startup, const struct module *module);
+const struct library *startup_library(const struct startup *startup, const struct module *module);

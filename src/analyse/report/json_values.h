@@ -1,0 +1,18 @@
+// Values for the reports that are JSON. Bytes that are not UTF-8 become \xNN.
+#pragma once
+
+#include "analyse/report/reports.h"
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+json_t *string(const char *text); // null for NULL
+json_t *taken_string(char *text); // which it releases
+json_t *number(uint64_t value);
+json_t *real(double value); // null unless it is finite
+json_t *strings(const struct words *words);
+json_t *location_json(const struct report *report, const struct frame *frame); // empty for NULL
+
+// Writes the document, and releases it.
+void write_document(json_t *root, FILE *out);

@@ -1,0 +1,56 @@
+// Markdown, for a pull request's comment or a job's summary.
+#include "analyse/report/changes.h"
+#include "analyse/report/markdown_text.h"
+#include "analyse/report/outcome.h"
+#include "analyse/report/wording.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { UNCHECKED_BYTES = 10000 };
+
+static void put_findings(const struct report *report, FILE *out) {
+  struct markdown_blocks blocks = {out, .room = MARKDOWN_ROOM};
+  LIST_EACH (finding, report->findings->all)
+    if (wording_is_listed(report, *finding) && (*finding)->change != CHANGE_UNCHANGED)
+      markdown_add_block(&blocks, report_finding_text(report, *finding));
+  markdown_end_blocks(&blocks, "more finding", "`--json`");
+}
+
+static void put_unchecked(const struct findings *findings, FILE *out) {
+  if (!findings->unchecked.count) return;
+  char *list = text_copy("");
+  size_t shown = 0;
+  for (; shown < findings->unchecked.count && strlen(list) < UNCHECKED_BYTES / 2; shown++) {
+    char *line =
+        text_format("%s: %s", findings->unchecked.items[shown].what, findings->unchecked.items[shown].why);
+    char *safe = text_escaped(line, true);
+    text_append(&list, "%s\n", safe);
+    free(safe);
+    free(line);
+  }
+  fputs("\n#### Not checked\n", out);
+  markdown_put_block(out, list);
+  if (shown < findings->unchecked.count)
+    fprintf(out, "\nAnd %zu more; `--json` lists them.\n", findings->unchecked.count - shown);
+}
+
+void report_markdown(const struct report *given, FILE *out) {
+  struct report report = *given;
+  report.folder = given->repository;
+  const struct findings *findings = report.findings;
+  size_t hidden = findings->suppressed.count;
+  char *headline = outcome_headline(&report);
+  fprintf(out, "### gputally: %s\n", headline);
+  free(headline);
+  char *changes = report.comparison ? changes_counts(report.comparison) : NULL;
+  if (changes) fprintf(out, "\nAgainst the baseline: %s\n", changes);
+  free(changes);
+  char *summary = wording_summary(&report);
+  markdown_put_block(out, text_escaped(summary, true));
+  free(summary);
+  put_findings(&report, out);
+  if (hidden) fprintf(out, "\nSuppressions hid %s.\n", text_count(hidden, "finding").text);
+  put_unchecked(findings, out);
+}

@@ -1,0 +1,117 @@
+#include "analyse/report/memory.h"
+
+#include "analyse/report/json_values.h"
+#include "analyse/report/wording.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+enum { MOST_PROCESSES = 4, MOST_LINES_IN_A_PROFILE = 8, MOST_LINES_IN_JSON = 100 };
+
+const struct process_history *memory_highest(const struct history *history) {
+  const struct process_history *process = history->storied.count ? history->storied.items[0] : NULL;
+  return process && memory_total(&process->peak) ? process : NULL;
+}
+
+static int largest_first(const void *left, const void *right) {
+  const struct holding_line *a = left, *b = right;
+  if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
+  return (a->site > b->site) - (a->site < b->site);
+}
+
+holding_lines memory_at_peak(const struct findings *findings, const struct process_history *process) {
+  holding_lines lines = {0};
+  struct table numbers = {0};
+  LIST_EACH (holder, process->story->holders) {
+    if (!holder->at_peak) continue;
+    const struct site *site = sites_of(&findings->sites, holder->stack);
+    struct place place = place_of_site(site);
+    size_t index = table_number(&numbers, &place, sizeof place);
+    if (index >= lines.count) LIST_ADD(lines)->site = site;
+    lines.items[index].bytes += holder->at_peak;
+  }
+  table_free(&numbers, NULL);
+  LIST_SORT(lines, largest_first);
+  return lines;
+}
+
+// "2.1 GB: 1.5 GB in use in PyTorch's pool, 0.5 GB cached by it, 120 MB outside pools"
+static char *sentence(const struct memory_use *use, unsigned pools) {
+  char *text = text_format("%s: ", text_bytes(memory_total(use)).text);
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
+    if (pools >> pool & 1)
+      text_append(&text, "%s in use in %s, %s cached by it, ", text_bytes(use->in_use[pool]).text,
+                  pool_name(pool), text_bytes(memory_cached(use, pool)).text);
+  text_append(&text, "%s outside pools", text_bytes(use->outside).text);
+  return text;
+}
+
+static void put_heading(struct printer *printer, const struct process_history *process, const char *when) {
+  size_t holding = printer->report->findings->history->storied.count;
+  char *name = wording_process(process);
+  put(printer, DIM, "memory%s%s %s: ", holding > 1 ? " of " : "", holding > 1 ? name : "", when);
+  free(name);
+}
+
+static void put_holders(struct printer *printer, const struct process_history *process) {
+  holding_lines lines = memory_at_peak(printer->report->findings, process);
+  size_t most = printer->report->shows_profile ? MOST_LINES_IN_A_PROFILE : 1;
+  for (size_t i = 0; i < lines.count && i < most; i++) {
+    put(printer, NULL, "  %s held by ", text_bytes(lines.items[i].bytes).text);
+    char *place = wording_holder(printer->report, lines.items[i].site);
+    if (i + 1 == most && lines.count > most)
+      text_append(&place, ", and less by %s", text_count(lines.count - most, "other line").text);
+    put_line(printer, NULL, "", place);
+  }
+  free(lines.items);
+}
+
+static void put_process(struct printer *printer, const struct process_history *process, bool is_highest) {
+  put_heading(printer, process, "at its peak");
+  put_line(printer, NULL, "",
+           process->pools ? sentence(&process->peak, process->pools)
+                          : text_copy(text_bytes(memory_total(&process->peak)).text));
+  if (is_highest) put_holders(printer, process);
+  if (!process->pools || history_ended_normally(process)) return;
+  put_heading(printer, process, "where the recording stops");
+  put_line(printer, NULL, "", sentence(&process->last, process->pools));
+}
+
+void memory_put(struct printer *printer) {
+  const struct history *history = printer->report->findings->history;
+  const struct process_history *highest = memory_highest(history);
+  if (highest) put_process(printer, highest, true);
+  size_t shown = highest != NULL;
+  LIST_EACH (process, history->processes)
+    if (*process != highest && (*process)->pools && shown++ < MOST_PROCESSES)
+      put_process(printer, *process, false);
+}
+
+json_t *memory_peak_json(const struct report *report) {
+  const struct process_history *process = memory_highest(report->findings->history);
+  holding_lines lines = process ? memory_at_peak(report->findings, process) : (holding_lines){0};
+  json_t *holders = json_array();
+  for (size_t i = 0; i < lines.count && i < MOST_LINES_IN_JSON; i++)
+    json_array_append_new(holders, json_pack("{so so}", "bytes", number(lines.items[i].bytes), "location",
+                                             location_json(report, site_location(lines.items[i].site))));
+  free(lines.items);
+  return json_pack("{so so so}", "bytes", number(process ? memory_total(&process->peak) : 0), "pid",
+                   process ? number(process->pid) : json_null(), "holders", holders);
+}
+
+static json_t *use_json(const struct memory_use *use, unsigned pools) {
+  json_t *list = json_array();
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
+    if (pools >> pool & 1)
+      json_array_append_new(list,
+                            json_pack("{ss so so}", "name", pool_name(pool), "in_use",
+                                      number(use->in_use[pool]), "cached", number(memory_cached(use, pool))));
+  return json_pack("{so so so}", "total", number(memory_total(use)), "outside", number(use->outside), "pools",
+                   list);
+}
+
+json_t *memory_pools_json(const struct process_history *process) {
+  if (!process->pools) return json_null();
+  return json_pack("{so so}", "peak", use_json(&process->peak, process->pools), "last",
+                   use_json(&process->last, process->pools));
+}

@@ -1,0 +1,19 @@
+// How a run came out, as every report format states it. Strings are released with free().
+#pragma once
+
+#include "analyse/report/reports.h"
+
+// What the verdict and the exit status are decided from.
+struct evidence outcome_evidence(const struct report *report);
+
+// Whether gputally passes it, and the program itself did not fail.
+bool outcome_is_pass(const struct report *report);
+
+// "2 errors", "not checked", "no errors, but the program failed" or "no errors".
+char *outcome_headline(const struct report *report);
+
+// "./app exited with status 3", or NULL if no program failed.
+char *outcome_program_failure(const struct report *report);
+
+// "Not checked in full: the run was cut short.", or NULL if nothing falls short.
+char *outcome_shortfalls(const struct report *report);

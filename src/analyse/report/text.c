@@ -1,0 +1,222 @@
+// The report for people: like a compiler's diagnostics, worst first.
+#include "base/text.h"
+#include "analyse/report/changes.h"
+#include "analyse/report/memory.h"
+#include "analyse/report/outcome.h"
+#include "analyse/report/profile.h"
+#include "analyse/report/wording.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3, MOST_OF_A_REASON = 8 };
+enum { MOST_HELD = 10 };
+
+static const char *const severity_colours[] = {CYAN, YELLOW, RED};
+
+static void put_source_line(struct printer *printer, const struct frame *frame) {
+  const char *line = frame ? wording_source(printer->report, frame, frame->line) : NULL;
+  if (!line) return;
+  put(printer, BLUE, "%5u | ", frame->line);
+  put_line(printer, NULL, "", text_copy(line));
+}
+
+static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel,
+                        const char *label) {
+  size_t most = site->user.count && site->user.items[0]->function ? MOST_CALLERS : MOST_BARE_CALLERS;
+  for (size_t i = site->wrappers + 1; i < site->user.count && i <= site->wrappers + most; i++) {
+    if (stays_in_kernel && site->user.items[i]->address != site->stack->addresses[0]) break;
+    put_line(printer, DIM, label, wording_place(printer->report, site->user.items[i]));
+    label = "         from ";
+  }
+}
+
+static void put_paths(struct printer *printer, const struct finding *finding) {
+  const struct site *site = finding->paths.items->site;
+  // The rest of such a path is the launch, which has a line of its own.
+  bool in_kernel = finding->fact->in_kernel && finding->fact->in_kernel->fault.site && finding->location &&
+                   finding->location->address == site->stack->addresses[0];
+  if (site->wrappers)
+    put_line(printer, DIM, "      through ",
+             wording_place(printer->report, site->user.items[site->wrappers - 1]));
+  for (size_t i = 0; i < finding->paths.count && i < MOST_PATHS; i++)
+    put_callers(printer, finding->paths.items[i].site, in_kernel, i ? "    also from " : "  called from ");
+  if (finding->paths.count > MOST_PATHS && !in_kernel)
+    put_line(printer, DIM, "          and ",
+             text_format("%s", text_count(finding->paths.count - MOST_PATHS, "more call path").text));
+}
+
+static void put_related(struct printer *printer, const struct finding *finding) {
+  size_t of_this_role = 0;
+  LIST_EACH (related, finding->related) {
+    of_this_role =
+        related > finding->related.items && related[-1].role == related->role ? of_this_role + 1 : 1;
+    bool is_shown = related->role == ROLE_LAUNCHED && related->location == finding->location;
+    if (of_this_role <= MOST_OF_A_ROLE && !is_shown)
+      put_line(printer, NULL, "  ", wording_related(printer->report, related));
+    if (of_this_role == MOST_OF_A_ROLE + 1)
+      put_line(printer, NULL, "  ", text_format("and more; --json lists them"));
+  }
+}
+
+static void put_hints(struct printer *printer, const struct finding *finding) {
+  if (finding->hint) put_line(printer, GREEN, "  help: ", text_copy(finding->hint));
+  const char *flag = finding->paths.items->site->user.count ? "-g" : "-g -fno-optimize-sibling-calls";
+  if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
+    put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
+}
+
+static void put_remedies(struct printer *printer, const struct advice *advice) {
+  if (advice->inference) put_line(printer, DIM, "  inferred: ", text_copy(advice->inference));
+  LIST_EACH (remedy, advice->remedies) {
+    put_line(printer, GREEN,
+             remedy == advice->remedies.items ? "  help: " : "    or: ", text_copy(remedy->text));
+    if (!remedy->command) continue;
+    put(printer, BOLD, "          %s", remedy->command);
+    end_line(printer);
+  }
+  if (!advice->request) return;
+  put_line(printer, GREEN, advice->remedies.count ? "    or: " : "  help: ",
+           text_copy("send this to the machine's administrator"));
+  put_line(printer, NULL, "          ", text_format("\"%s\"", advice->request));
+}
+
+static void put_file(struct printer *printer, const struct advice *advice) {
+  const struct sighting *seen = &advice->sighting;
+  char *place = text_copy(wording_path(printer->report, advice->file));
+  if (seen->line) text_append(&place, ":%llu", (unsigned long long)seen->line);
+  put_line(printer, BLUE, "  --> ", place);
+  if (!seen->sample) return;
+  put(printer, BLUE, "%5llu | ", (unsigned long long)seen->line);
+  put_line(printer, NULL, "", text_copy(seen->sample));
+  if (seen->first || seen->lines > 1) put_line(printer, DIM, "  ", wording_sighting(seen));
+}
+
+static void put_finding(struct printer *printer, const struct finding *finding) {
+  put(printer, severity_colours[finding->severity],
+      "%s%s%s: ", finding->change ? changes_word(finding->change) : "", finding->change ? " " : "",
+      severity_name(finding->severity));
+  put(printer, BOLD, "%s", finding->message);
+  bool counts_itself =
+      finding->kind == KIND_LEAK || finding->kind == KIND_GROWTH || kind_is_always_note(finding->kind);
+  if (finding->count > 1 && !counts_itself)
+    put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
+  put(printer, NULL, " [%s]", kind_name(finding->kind));
+  end_line(printer);
+  const struct advice *advice = &finding->advice;
+  if (finding->fact) {
+    put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
+    put_source_line(printer, finding->location);
+    put_paths(printer, finding);
+  } else if (advice->file) {
+    put_file(printer, advice);
+  }
+  if (finding->where) put_line(printer, BOLD, "  ", text_copy(finding->where));
+  if (finding->worsening) put_line(printer, NULL, "  ", text_copy(finding->worsening));
+  LIST_EACH (detail, advice->details) put_line(printer, NULL, "  ", text_copy(*detail));
+  put_related(printer, finding);
+  finding->explain ? put_hints(printer, finding) : put_remedies(printer, advice);
+  end_line(printer);
+}
+
+static void put_observed(struct printer *printer) {
+  const char *subject = NULL;
+  LIST_EACH (observation, printer->report->findings->observed) {
+    if (!subject || strcmp(subject, observation->subject) != 0) {
+      put(printer, BOLD, "%s", subject = observation->subject);
+      end_line(printer);
+    }
+    put(printer, DIM, "  %-20s", observation->name);
+    put_line(printer, NULL, " ", text_copy(observation->text));
+  }
+  if (subject) end_line(printer);
+}
+
+// A framework has hundreds of kernels that go unchecked for one reason.
+static void put_unchecked_entries(struct printer *printer, bool shortfalls) {
+  struct table counts = {0};
+  LIST_EACH (entry, printer->report->findings->unchecked) {
+    if ((entry->shortfall != SHORTFALL_NONE) != shortfalls) continue;
+    char **count = (char **)table_slot(&counts, entry->why, strlen(entry->why));
+    *count = (char *)((uintptr_t)*count + 1);
+    if ((uintptr_t)*count <= MOST_OF_A_REASON)
+      put_line(printer, YELLOW, "unchecked: ", text_format("%s: %s", entry->what, entry->why));
+    if ((uintptr_t)*count == MOST_OF_A_REASON + 1)
+      put_line(printer, YELLOW, "unchecked: ", text_format("more for that reason; --json lists them"));
+  }
+  table_free(&counts, NULL);
+}
+
+// What keeps the run from passing comes last, next to the summary.
+static void put_unchecked(struct printer *printer) {
+  put_unchecked_entries(printer, false);
+  put_unchecked_entries(printer, true);
+}
+
+static const char *summary_colour(const struct report *report) {
+  struct evidence evidence = outcome_evidence(report);
+  if (evidence.has_failures || verdict_of(evidence) == VERDICT_ERRORS) return RED;
+  return verdict_of(evidence) == VERDICT_CLEAN && outcome_is_pass(report) ? GREEN : YELLOW;
+}
+
+static void put_summary(struct printer *printer) {
+  const struct findings *findings = printer->report->findings;
+  size_t errors = findings_count(findings, SEVERITY_ERROR), notes = findings_count(findings, SEVERITY_NOTE);
+  put(printer, summary_colour(printer->report), "gputally: %s, %s", text_count(errors, "error").text,
+      text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
+  if (notes)
+    put(printer, NULL, ", %s%s", text_count(notes, "note").text,
+        printer->report->show_notes ? "" : " (see --show-notes)");
+  put_line(printer, NULL, ". ", wording_checked(printer->report));
+}
+
+// A job that is still running holds memory from hundreds of places.
+static void put_findings(struct printer *printer) {
+  size_t held = 0;
+  LIST_EACH (finding, printer->report->findings->all)
+    if ((*finding)->change != CHANGE_UNCHANGED &&
+        (wording_is_listed(printer->report, *finding) ||
+         ((*finding)->kind == KIND_STILL_HELD && held++ < MOST_HELD)))
+      put_finding(printer, *finding);
+  if (held > MOST_HELD)
+    put_line(printer, DIM, "and ",
+             text_format("%s; --show-notes lists them", text_count(held - MOST_HELD, "smaller place").text));
+}
+
+static void put_baseline(struct printer *printer, const struct comparison *comparison) {
+  char *text = changes_counts(comparison), *costs = changes_costs(comparison);
+  if (costs) text_append(&text, " %s", costs);
+  free(costs);
+  put_line(printer, BOLD, "against the baseline: ", text);
+}
+
+void report_findings(const struct report *report, FILE *out) {
+  put_findings(&(struct printer){report, out, report->colour});
+}
+
+char *report_finding_text(const struct report *report, const struct finding *finding) {
+  struct string_printer text;
+  put_finding(printer_to_string(&text, report), finding);
+  return printer_text(&text);
+}
+
+void report_text(const struct report *report, FILE *out) {
+  struct printer printer = {report, out, report->colour};
+  const struct comparison *comparison = report->comparison;
+  put_observed(&printer);
+  put_findings(&printer);
+  for (size_t i = 0; comparison && i < comparison->all.count; i++)
+    if (change_is_gone(comparison->all.items[i].change))
+      changes_put_difference(&printer, &comparison->all.items[i]);
+  if (report->shows_profile) profile_put(&printer);
+  memory_put(&printer);
+  LIST_EACH (outlier, report->findings->outliers)
+    put_line(&printer, YELLOW, "outlier: ", text_copy(*outlier));
+  LIST_EACH (rule, report->suppressions->rules)
+    put_line(&printer, DIM, "suppressed: ",
+             text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
+                         rule->line, rule->text));
+  put_unchecked(&printer);
+  put_summary(&printer);
+  if (comparison) put_baseline(&printer, comparison);
+}

@@ -1,0 +1,103 @@
+#include "analyse/symbols/symbolise.h"
+
+#include "analyse/symbols/debug_info.h"
+#include "analyse/symbols/names.h"
+#include "analyse/symbols/tail_calls.h"
+
+#include <elfutils/libdwfl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool is_the_file_that_ran(Dwfl_Module *file, const struct module *module) {
+  const unsigned char *bits;
+  GElf_Addr unused;
+  dwfl_module_getelf(file, &unused);
+  int length = dwfl_module_build_id(file, &bits, &unused);
+  char hex[2 * 64 + 1] = "";
+  for (size_t i = 0; (int)i < length && 2 * i + 1 < sizeof hex; i++)
+    snprintf(hex + 2 * i, 3, "%02x", bits[i]);
+  return !strcmp(hex, module->build_id);
+}
+
+// One pass over the table serves all addresses. libdw's own look-up makes a pass for each.
+static void find_symbols(Dwfl_Module *file, struct query *queries, size_t count) {
+  for (int i = 1, total = dwfl_module_getsymtab(file); i < total; i++) {
+    GElf_Sym symbol;
+    GElf_Addr start;
+    const char *name = dwfl_module_getsym_info(file, i, &symbol, &start, NULL, NULL, NULL);
+    if (!name || !*name) continue;
+    int type = GELF_ST_TYPE(symbol.st_info);
+    if (type != STT_FUNC && type != STT_OBJECT && type != STT_TLS) continue;
+    if (type == STT_TLS) start = THREAD_LOCAL_BIT | symbol.st_value;
+    size_t at = query_first_at(queries, count, start);
+    for (; at < count && queries[at].address->offset - start < symbol.st_size; at++)
+      if (!queries[at].address->depth && (!queries[at].symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL))
+        queries[at].symbol = name;
+  }
+}
+
+static bool is_main(const char *symbol) {
+  size_t length = strcspn(symbol, ".");
+  return !strstr(symbol, "_omp_fn") &&
+         ((length == 4 && !strncmp(symbol, "main", 4)) || !strncmp(symbol, "MAIN_", 5));
+}
+
+static int no_debug_file(Dwfl_Module *file, void **data, const char *name, Dwarf_Addr base, const char *path,
+                         const char *link, GElf_Word checksum, char **found) {
+  (void)file, (void)data, (void)name, (void)base, (void)path, (void)link, (void)checksum, (void)found;
+  return -1;
+}
+
+static void symbolise_module(struct code *code, struct query *queries, size_t count, bool with_lines,
+                             bool with_tails) {
+  struct module *module = queries->address->module;
+  Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
+                              .find_debuginfo = with_lines ? dwfl_standard_find_debuginfo : no_debug_file};
+  Dwfl *reader = dwfl_begin(&callbacks);
+  if (!reader) memory_exhausted();
+  struct stat status;
+  bool exists = !stat(module->path, &status) && S_ISREG(status.st_mode);
+  Dwfl_Module *file = exists ? dwfl_report_elf(reader, module->path, module->path, -1, 0, true) : NULL;
+  dwfl_report_end(reader, NULL, NULL);
+  if (file && is_the_file_that_ran(file, module)) {
+    find_symbols(file, queries, count);
+    Dwarf_Addr bias;
+    Dwarf *dwarf = with_lines ? dwfl_module_getdwarf(file, &bias) : NULL;
+    if (dwarf) debug_info_add_frames(code, dwarf, bias, queries, count);
+    if (dwarf && with_tails) tail_calls_add(code, file, queries, count);
+  } else {
+    module->changed = with_lines && module->path[0] == '/';
+  }
+  for (struct query *query = queries; query < queries + count; query++) {
+    char *function = query->symbol && !query->address->frames.count ? names_readable(query->symbol) : NULL;
+    if (!query->address->frames.count) code_add_frame(code, query->address, function, NULL, 0, 0);
+    if (query->symbol && is_main(query->symbol))
+      query->address->frames.items[query->address->frames.count - 1].shape |= SHAPE_MAIN;
+    free(function);
+    free(query->scopes.items);
+  }
+  dwfl_end(reader);
+}
+
+static void symbolise_new(struct code *code, bool (*wants_lines)(const struct module *), bool with_tails) {
+  LIST(struct query) queries = {0};
+  for (; code->symbolised < code->addresses.count; code->symbolised++) {
+    struct address *address = code->addresses.items[code->symbolised];
+    if (!address->frames.count) LIST_ADD(queries)->address = address;
+  }
+  LIST_SORT(queries, query_compare);
+  for (size_t first = 0, end = 0; first < queries.count; first = end) {
+    const struct module *module = queries.items[first].address->module;
+    while (end < queries.count && queries.items[end].address->module == module) end++;
+    symbolise_module(code, queries.items + first, end - first, wants_lines(module), with_tails);
+  }
+  free(queries.items);
+}
+
+// The second round is for the tail calls that the first found.
+void symbolise(struct code *code, bool (*wants_lines)(const struct module *)) {
+  symbolise_new(code, wants_lines, true);
+  symbolise_new(code, wants_lines, false);
+}

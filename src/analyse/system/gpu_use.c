@@ -1,0 +1,98 @@
+#include "analyse/system/gpu_use.h"
+
+#include "analyse/system/loader.h"
+#include "base/text.h"
+#include "format/gpu_traces.h"
+
+#include <string.h>
+
+// Each list ends with NULL.
+static const char *const system_folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", NULL};
+static const char *const gpu_runtimes[] = {"libcuda.so",      "libcudart.so", "libcufile.so",
+                                           "libomptarget.so", "libacchost",   NULL};
+// Programs that use only the host's threads link these too.
+static const char *const openmp_runtimes[] = {"libgomp", "libomp.so", "libomp-", "libiomp", NULL};
+static const char *const offload_functions[] = {"GOACC_",      "GOMP_target",  "omp_target_",  "__tgt_",
+                                                "acc_malloc",  "acc_copy",     "acc_create",   "acc_pcopy",
+                                                "acc_pcreate", "acc_present_", "acc_map_data", NULL};
+// These load GPU code only when a script asks for it.
+static const char *const interpreters[] = {"python", "libpython", "julia", "libjulia", NULL};
+
+static bool starts_with_any(const char *text, const char *const *starts) {
+  for (; *starts; starts++)
+    if (text_starts_with(text, *starts)) return true;
+  return false;
+}
+
+static bool links_gpu_functions(const struct binary *binary) {
+  LIST_EACH (import, binary->imports)
+    if (strcmp(binary_home_of(import->name), "nvidia-ml") != 0) return true; // NVML only monitors
+  size_t bytes;
+  const char *names = binary_section(binary, ".dynstr", &bytes);
+  if (!bytes || names[bytes - 1]) return false;
+  for (const char *name = names; name < names + bytes; name += strlen(name) + 1)
+    if (starts_with_any(name, offload_functions) || starts_with_any(name, gpu_runtimes)) return true;
+  return false;
+}
+
+static bool has_gpu_code(const struct binary *binary) {
+  const char *name = text_file_name(binary->path);
+  if (starts_with_any(name, openmp_runtimes)) return false;
+  return starts_with_any(name, interpreters) || links_gpu_functions(binary) ||
+         gpu_traces_in_file(binary->path);
+}
+
+static bool file_has_gpu_code(const char *path) {
+  struct binary *binary = binary_open(path, &(struct error){0});
+  bool has = !binary || has_gpu_code(binary);
+  binary_close(binary);
+  return has;
+}
+
+static bool loads_gpu_code(const struct binary *binary, const char *library_path) {
+  if (!binary->is_native) return false;
+  struct choices choices;
+  bool loads =
+      !loader_resolve(binary, (struct search){library_path, NULL}, NULL, &choices, &(struct error){0});
+  LIST_EACH (choice, choices.all)
+    if (!loads && choice->path) loads = file_has_gpu_code(choice->path);
+  choices_free(&choices);
+  return loads;
+}
+
+static bool has_or_loads_gpu_code(const char *path, const char *library_path) {
+  struct binary *binary = binary_open(path, &(struct error){0});
+  bool may = !binary || has_gpu_code(binary) || loads_gpu_code(binary, library_path);
+  binary_close(binary);
+  return may;
+}
+
+bool gpu_use_by_program(const char *path, const char *library_path) {
+  // A script, or a file that we may not read, could do anything. The system's own are trusted not to.
+  if (!binary_has_magic(path)) return !starts_with_any(path, system_folders);
+  return has_or_loads_gpu_code(path, library_path);
+}
+
+static bool search_finds_gpu_code(const char *name, const struct binary *opener, const char *library_path) {
+  struct choices choices;
+  bool may = true;
+  if (loader_resolve(opener, (struct search){library_path, NULL}, name, &choices, &(struct error){0})) {
+    // If it is not found, then dlopen failed. But a library's dlopen also searches its program's RPATH.
+    may = !opener->has_interpreter || strchr(name, '$');
+    LIST_EACH (choice, choices.all)
+      if (choice->path && !strcmp(choice->name, name))
+        may = has_or_loads_gpu_code(choice->path, library_path);
+  }
+  choices_free(&choices);
+  return may;
+}
+
+bool gpu_use_by_library(const char *name, const char *opener, const char *library_path) {
+  // The driver calls no other runtime, and the program's own calls of it go through dlsym, which is followed.
+  if (text_starts_with(text_file_name(name), "libcuda.so")) return false;
+  if (!*opener) return has_or_loads_gpu_code(name, library_path);
+  struct binary *binary = binary_open(opener, &(struct error){0});
+  bool may = !binary || search_finds_gpu_code(name, binary, library_path);
+  binary_close(binary);
+  return may;
+}

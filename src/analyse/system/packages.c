@@ -1,0 +1,187 @@
+#include "analyse/system/packages.h"
+
+#include "analyse/system/child.h"
+#include "base/text.h"
+#include "base/text_file.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { RECORD_LIMIT = 64 << 20, MOST_LEVELS = 8, MOST_ANCESTORS = 4, PYTHON_SECONDS = 20 };
+
+// From "NAME-VERSION.dist-info" or "NAME-VERSION-BUILD.json".
+static bool read_name(const char *path, struct package *package) {
+  bool is_conda = text_ends_with(path, ".json");
+  char *name = text_copy(text_file_name(path)), *end = strrchr(name, is_conda ? '-' : '.');
+  if (end) *end = '\0';
+  char *version = strrchr(name, '-');
+  if (!version) {
+    free(name);
+    return false;
+  }
+  *version++ = '\0';
+  for (char *letter = name; *letter; letter++)
+    *letter = (char)(*letter == '_' ? '-' : tolower((unsigned char)*letter));
+  *package = (struct package){name, text_copy(version), is_conda ? "conda" : "pip"};
+  return true;
+}
+
+// Both managers list each package's files by their paths from `folder`.
+static bool find_owner(const char *folder, const char *relative, bool is_conda, struct package *package) {
+  struct words records = {0};
+  words_glob(&records, folder, is_conda ? "conda-meta/*.json" : "*.dist-info");
+  char *entry = text_format(is_conda ? "\"%s\"" : "\n%s,", relative);
+  bool found = false;
+  for (size_t i = 0; !found && i < records.count; i++) {
+    char *path = text_format("%s%s", records.items[i], is_conda ? "" : "/RECORD");
+    char *list = text_file_read(path, RECORD_LIMIT, &(struct error){0});
+    found = list && (strstr(list, entry) || text_starts_with(list, entry + 1)) &&
+            read_name(records.items[i], package);
+    free(list);
+    free(path);
+  }
+  free(entry);
+  words_free(&records);
+  return found;
+}
+
+bool package_of_file(const char *path, struct package *package) {
+  char *real = realpath(path, NULL), *folder = text_copy(real);
+  bool found = false;
+  for (int pass = 0; real && pass < 2; pass++) { // conda's Python packages have pip's records too
+    memcpy(folder, real, strlen(real) + 1);
+    for (int level = 0; !found && level < MOST_LEVELS && strrchr(folder, '/'); level++) {
+      *strrchr(folder, '/') = '\0';
+      found = find_owner(folder, real + strlen(folder) + 1, !pass, package);
+    }
+  }
+  free(folder);
+  free(real);
+  return found;
+}
+
+void package_free(struct package *package) {
+  free(package->name);
+  free(package->version);
+}
+
+// The link is not followed: a virtual environment's Python is one.
+static char *prefix_of_python(const char *python) {
+  char *bin = text_folder(python), *prefix = text_folder(bin);
+  free(bin);
+  return prefix;
+}
+
+static char *prefix_on_path(const char *program) {
+  struct words folders = {0};
+  words_split(&folders, getenv("PATH"), ":");
+  char *prefix = NULL;
+  LIST_EACH (folder, folders) {
+    char *python = text_format("%s/%s", *folder, program);
+    if (!prefix && **folder == '/' && !access(python, X_OK)) prefix = prefix_of_python(python);
+    free(python);
+  }
+  words_free(&folders);
+  return prefix;
+}
+
+static size_t read_process_file(long pid, const char *name, char *content, size_t room) {
+  char *path = text_format("/proc/%ld/%s", pid, name);
+  FILE *file = fopen(path, "re");
+  size_t length = file ? fread(content, 1, room - 1, file) : 0;
+  content[length] = '\0';
+  if (file) fclose(file);
+  free(path);
+  return length;
+}
+
+// A notebook's shell commands inherit the server's environment, which is often not the kernel's.
+static char *prefix_of_notebook(void) {
+  char text[4096];
+  long pid = getppid();
+  for (int level = 0; level < MOST_ANCESTORS && pid > 1; level++) {
+    size_t length = read_process_file(pid, "cmdline", text, sizeof text);
+    static const char module[] = "\0-m\0ipykernel";
+    if (*text == '/' && memmem(text, length, module, sizeof module - 1)) return prefix_of_python(text);
+    read_process_file(pid, "status", text, sizeof text);
+    pid = strstr(text, "\nPPid:") ? strtol(strstr(text, "\nPPid:") + strlen("\nPPid:"), NULL, 10) : 0;
+  }
+  return NULL;
+}
+
+static void find_active(struct environment *environment) {
+  static const char *const variables[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
+  environment->source = "the notebook's kernel";
+  environment->prefix = prefix_of_notebook();
+  for (size_t i = 0; !environment->prefix && i < COUNT_OF(variables); i++) {
+    const char *value = getenv(variables[i]);
+    environment->source = variables[i];
+    environment->prefix = value && *value ? text_copy(value) : NULL;
+  }
+  if (environment->prefix) return;
+  environment->source = "python3 on PATH";
+  environment->prefix = prefix_on_path("python3");
+}
+
+// Only Python knows where a pyenv shim leads, and which other folders its environment lets in.
+static void ask_python(struct environment *environment, struct words *sites) {
+  char *python = text_format("%s/bin/python3", environment->prefix),
+       *shim = text_format("%s/shims/python3", environment->prefix);
+  const char *question = "import sys; print('\\n'.join('folder ' + p for p in [sys.prefix] + sys.path if p))";
+  struct child child = child_run((const char *[]){access(python, X_OK) ? shim : python, "-c", question, NULL},
+                                 (const char *[]){NULL}, PYTHON_SECONDS);
+  bool is_first = true;
+  for (char *rest = child.output, *line; !child.status && (line = strsep(&rest, "\n"));) {
+    if (!text_starts_with(line, "folder ")) continue;
+    if (is_first) free(environment->prefix);
+    is_first ? (void)(environment->prefix = text_copy(line + strlen("folder ")))
+             : words_add(sites, text_copy(line + strlen("folder ")));
+    is_first = false;
+  }
+  free(child.output);
+  free(shim);
+  free(python);
+}
+
+void environment_read_active(struct environment *environment) {
+  *environment = (struct environment){0};
+  find_active(environment);
+  if (!environment->prefix) return;
+  struct words records = {0}, sites = {0};
+  ask_python(environment, &sites);
+  words_glob(&records, environment->prefix, "conda-meta/*.json");
+  if (records.count) words_glob(&environment->library_folders, environment->prefix, "lib");
+  if (!sites.count) words_glob(&sites, environment->prefix, "lib/python3*/site-packages");
+  environment->was_read = records.count || sites.count;
+  LIST_EACH (site, sites) {
+    words_glob(&records, *site, "*.dist-info");
+    words_glob(&environment->library_folders, *site, "nvidia/*/lib");
+  }
+  LIST_EACH (record, records) {
+    struct package package;
+    if (!read_name(*record, &package)) continue;
+    if (environment_find(environment, package.name))
+      package_free(&package);
+    else
+      *LIST_ADD(environment->packages) = package;
+  }
+  words_free(&sites);
+  words_free(&records);
+}
+
+const struct package *environment_find(const struct environment *environment, const char *glob) {
+  LIST_EACH (package, environment->packages)
+    if (!fnmatch(glob, package->name, FNM_EXTMATCH)) return package;
+  return NULL;
+}
+
+void environment_free(struct environment *environment) {
+  LIST_EACH (package, environment->packages) package_free(package);
+  free(environment->packages.items);
+  words_free(&environment->library_folders);
+  free(environment->prefix);
+}

@@ -1,0 +1,9 @@
+// Finds a cubin's PTX in Triton's cache, which has a folder for each kernel with every stage of its
+// compilation. For any thread.
+#pragma once
+
+#include "inject/kernels/ptx/tokens.h"
+
+// Released with free(); NULL if there is none. `path` names the file that the cubin was read from, or is
+// NULL. Where the cubin is Triton's all the same, `*lack` is given the reason.
+char *triton_find_ptx(struct slice cubin, const char *path, const char **lack);

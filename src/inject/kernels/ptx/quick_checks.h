@@ -1,0 +1,10 @@
+// Writes the first test of a batch, which needs no shadow: are all its accesses inside their variables, or
+// inside the ready parts of their roots' windows? If so, the program's own code can run as it stands.
+#pragma once
+
+#include "inject/kernels/ptx/addresses.h"
+
+// Whether the batch can be tested so.
+bool quick_checks_apply(struct batch batch);
+// Sets #bad if the batch needs the thorough checks of access_checks.h.
+void quick_checks_write(struct writer *writer, struct batch batch);

@@ -1,0 +1,118 @@
+// One text of PTX, parsed. It points into the text, which must outlive it.
+//
+// Things refer to each other by index. Names and lines count from 1, so that 0 means none.
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "inject/kernels/ptx/lines.h"
+
+// Constants and parameters are private.
+enum space {
+  SPACE_GENERIC,
+  SPACE_GLOBAL,
+  SPACE_SHARED,
+  SPACE_LOCAL,
+  SPACE_PRIVATE,
+  SPACE_REGISTER,
+  SPACE_CODE
+};
+
+// One declaration of a register, a variable or a function.
+struct name {
+  struct slice text;
+  enum space space;
+  uint32_t bits;      // of a register
+  uint64_t bytes;     // of a variable whose size this text settles; otherwise 0
+  uint32_t alignment; // of a variable, in bytes
+  bool is_dynamic;    // shared memory whose size comes with the launch
+  bool is_inner;      // declared in braces within a function, so out of sight in the rest of it
+  uint32_t function;  // of a function defined here: its index plus 1
+  uint32_t hidden;    // the name that it hides while it is in scope
+};
+
+struct ptx_operand {
+  struct slice text;
+  uint32_t first_reference, reference_count; // the declared names in it
+  bool is_address;                           // in square brackets
+  bool is_simple;                            // a name, a number or their sum
+  int64_t number;
+};
+
+enum statement_kind {
+  STATEMENT_DIRECTIVE,
+  STATEMENT_LINE, // .loc
+  STATEMENT_LABEL,
+  STATEMENT_INSTRUCTION,
+  STATEMENT_BRACE,
+};
+
+struct statement {
+  enum statement_kind kind;
+  struct slice text;       // with the space and comments before it, so that the texts add up to the whole
+  struct slice word;       // the opcode, label or directive
+  struct slice guard_text; // "%p1" or "!%p1"
+  uint32_t guard, line, first_operand, operand_count;
+};
+
+struct function {
+  struct slice name;
+  bool is_kernel;
+  bool has_launch_bounds, limits_registers;
+  size_t header, end; // its statements: the header, an opening brace, and so on up to `end`
+  uint32_t first_parameter, parameter_count; // names
+};
+
+struct unit {
+  unsigned version, architecture; // 62 for PTX 6.2; 90 for sm_90
+  size_t preamble;                // how many statements there are up to and including .address_size
+  LIST(struct statement) statements;
+  LIST(struct ptx_operand) operands;
+  LIST(uint32_t) references;
+  LIST(struct name) names;
+  LIST(struct function) functions;
+  struct lines lines;
+};
+
+// The unit needs unit_free whether or not this succeeds.
+bool unit_parse(struct unit *unit, struct slice text, struct error *error);
+void unit_free(struct unit *unit);
+
+// An operand that the instruction lacks is empty.
+const struct ptx_operand *unit_operand(const struct unit *unit, const struct statement *statement,
+                                       size_t index);
+// The first name in it, or 0.
+static inline uint32_t unit_name_in(const struct unit *unit, const struct ptx_operand *operand) {
+  return operand->reference_count ? unit->references.items[operand->first_reference] : 0;
+}
+
+// Whether the instruction's first operand is a result.
+bool unit_has_result(const struct unit *unit, const struct statement *statement);
+// The names that an instruction sets, and those that it reads, less its guard.
+struct references {
+  const uint32_t *items;
+  size_t count;
+};
+struct references unit_results(const struct unit *unit, const struct statement *statement);
+struct references unit_sources(const struct unit *unit, const struct statement *statement);
+
+// The member of a vector in braces, or else the whole operand. It is empty past the last.
+struct element {
+  struct slice text;
+  uint32_t name; // 0 for a number, or for "_"
+};
+struct element unit_element(const struct unit *unit, const struct ptx_operand *operand, size_t index);
+
+// The function that a call names; NULL if it is indirect.
+const struct name *unit_callee(const struct unit *unit, const struct statement *call);
+
+// Whether the statement is an instruction with one of these opcodes, qualifiers aside.
+static inline bool statement_is(const struct statement *statement, const char *opcodes) {
+  return statement->kind == STATEMENT_INSTRUCTION && slice_is_among(slice_stem(statement->word), opcodes);
+}
+
+// With `.pragma "used_bytes_mask N"`, nvcc says that it has widened the next load, as from three floats to
+// four.
+bool unit_is_byte_mask(const struct statement *statement);
+// How many of a load's first bytes the program asked for; 0 if it was not widened.
+uint32_t unit_bytes_before_widening(const struct statement *load);

@@ -1,0 +1,79 @@
+// Handlers for calls that their row describes completely.
+#include "inject/record/core/generic.h"
+
+#include "inject/record/core/handlers.h"
+#include "inject/record/cuda/cuda_driver.h"
+
+uint64_t on_call(struct call *call) {
+  uint64_t result = call_real(call);
+  call_failed(call, result, 0);
+  return result;
+}
+
+uint64_t on_unrecorded(struct call *call) { return call_real(call); }
+
+uint64_t on_probe(struct call *call) {
+  call->flags |= EVENT_PROBING;
+  return on_call(call);
+}
+
+void generic_record_acquisition(struct call *call, uint64_t bytes) {
+  struct event event = {.handle = call_operand(call, 0), .bytes = bytes, .detail = call_destination(call)};
+  if (!event.handle) return; // a request for no bytes
+  event.context = cuda_current_context(call);
+  call_record(call, EVENT_ACQUIRE, &event);
+}
+
+uint64_t on_acquire(struct call *call) {
+  uint64_t result = call_real(call), bytes = call_operand(call, 1);
+  if (!call_failed(call, result, bytes)) generic_record_acquisition(call, bytes);
+  return result;
+}
+
+uint64_t on_acquire_without_context(struct call *call) {
+  uint64_t result = call_real(call);
+  if (!call_failed(call, result, 0))
+    call_record(call, EVENT_ACQUIRE, &(struct event){.handle = call_operand(call, 0)});
+  return result;
+}
+
+// Records an event for each handle in the array, after the call: only then is the array known to be valid.
+static uint64_t record_each(struct call *call, enum record_type type) {
+  uint64_t result = call_real(call);
+  const uint64_t *handles = (const uint64_t *)call_operand(call, 0);
+  if (call_failed(call, result, 0) || !handles) return result;
+  for (uint64_t i = 0; i < call_operand(call, 1); i++)
+    call_record(call, type, &(struct event){.handle = handles[i], .context = cuda_current_context(call)});
+  return result;
+}
+
+uint64_t on_acquire_each(struct call *call) { return record_each(call, EVENT_ACQUIRE); }
+uint64_t on_release_each(struct call *call) { return record_each(call, EVENT_RELEASE); }
+
+uint64_t on_retain(struct call *call) {
+  uint64_t result = call_real(call);
+  if (!call_failed(call, result, 0))
+    call_record(call, EVENT_RETAIN,
+                &(struct event){.handle = call_operand(call, 0), .detail = call_operand(call, 1)});
+  return result;
+}
+
+uint64_t on_release(struct call *call) {
+  struct event event = {
+      .handle = call_operand(call, 0), .bytes = call_operand(call, 1), .detail = call_operand(call, 2)};
+  return call_record_around(call, EVENT_RELEASE, &event);
+}
+
+uint64_t on_release_in_context(struct call *call) {
+  struct event event = {.handle = call_operand(call, 0), .context = cuda_current_context(call)};
+  return call_record_around(call, EVENT_RELEASE, &event);
+}
+
+uint64_t on_launch(struct call *call) {
+  uint64_t result = call_real(call);
+  if (call_failed(call, result, 0)) return result;
+  uint64_t graph = call_operand(call, 0);
+  if (graph || (call->flags & EVENT_NESTED) || !spool_count_launch(call_api_number(call)))
+    call_record(call, EVENT_WORK, &(struct event){.handle = graph, .bytes = 1});
+  return result;
+}

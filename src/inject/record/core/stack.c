@@ -1,0 +1,197 @@
+#include "inject/record/core/stack.h"
+
+#include "inject/record/core/spool_writer.h"
+#include "inject/record/core/thread.h"
+#include "inject/record/loader/modules.h"
+#include "inject/record/loader/objects.h"
+#include "inject/record/python/stacks.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unwind.h>
+
+enum { FIRST_CAPACITY = 4096, LAST_CAPACITY = 1 << 20, STEPS_PER_BRANCH = 8 };
+
+// A path is a list of steps: words of the stack, each with the value that it must have. Each frame gives its
+// pointer, if it keeps one, and its return address. Then comes {NULL, depth and id}, and then the frames.
+enum { LONGEST_PATH = 3 * STACK_MAX_DEPTH + 1, DEPTH_SHIFT = 32 };
+
+// Where a path leaves the others: at `from` (a step that did not match, or the innermost slot itself) the
+// stack held `found`, and the rest of the path starts at `rest`.
+struct stack_branch {
+  const void *from;
+  uint64_t found;
+  const struct stack_frame *rest;
+};
+
+uint32_t stack_new_id(void) {
+  static _Atomic uint32_t count;
+  return ++count;
+}
+
+static size_t branch_slots(size_t capacity) { return capacity / STEPS_PER_BRANCH * 2; }
+static size_t memory_bytes(size_t capacity) {
+  return capacity * sizeof(struct stack_frame) + branch_slots(capacity) * sizeof(struct stack_branch);
+}
+
+// The matching branch, or the empty one where it would go.
+static struct stack_branch *find_branch(const struct stack_memory *memory, const void *from, uint64_t found) {
+  size_t mask = branch_slots(memory->capacity) - 1;
+  size_t index = (((uintptr_t)from * 31 + found) * 0x9E3779B97F4A7C15u) >> 40;
+  for (;; index++) {
+    struct stack_branch *branch = &memory->branches[index & mask];
+    if (!branch->from || (branch->from == from && branch->found == found)) return branch;
+  }
+}
+
+static void start_afresh(struct stack_memory *memory, size_t capacity) {
+  if (memory->steps) munmap(memory->steps, memory_bytes(memory->capacity));
+  memory->steps = thread_map_pages(memory_bytes(capacity));
+  memory->branches = memory->steps ? (struct stack_branch *)(memory->steps + capacity) : NULL;
+  memory->capacity = capacity;
+  memory->step_count = memory->branch_count = 0;
+}
+
+static struct stack_frame word_at(const uint64_t *slot) {
+  return (struct stack_frame){.slot = slot, .return_address = return_address_in(slot)};
+}
+
+// The recorder's frames end below `slot`, and each of them has saved its caller's frame pointer.
+static uint64_t frame_pointer_at_entry(const uint64_t *slot) {
+  const uint64_t *frame = __builtin_frame_address(0);
+  while (*frame > (uintptr_t)frame && *frame < (uintptr_t)slot && *frame % sizeof *frame == 0)
+    frame = (const uint64_t *)*frame;
+  return *frame;
+}
+
+struct unwinding {
+  struct stack_memory *memory;
+  const uint64_t *first_slot;
+  bool regular;                   // every return address is in its slot, which a signal frame's is not
+  const uint64_t *saved_register; // where the frame pointer's register of the next frame is saved
+};
+
+// Where the pointer of the frame that ends with `frame` is saved. NULL if the register holds something else:
+// a frame pointer points into its frame, just below a copy of the return address.
+static const uint64_t *find_frame_pointer(struct unwinding *unwinding, struct stack_frame frame) {
+  struct stack_memory *memory = unwinding->memory;
+  const uint64_t *saved = unwinding->saved_register;
+  if (!memory->depth || !unwinding->regular || (uintptr_t)saved <= (uintptr_t)__builtin_frame_address(0) ||
+      saved >= frame.slot)
+    return NULL;
+  const uint64_t *pointer = (const uint64_t *)*saved;
+  if (pointer <= memory->frames[memory->depth - 1].slot || pointer >= frame.slot || *saved % sizeof *saved ||
+      return_address_in(pointer + 1) != frame.return_address)
+    return NULL;
+  if (saved > unwinding->first_slot) return saved;
+  // One of our own frames saved it, and the next call will have others.
+  if (*saved != memory->entry_frame_pointer) unwinding->regular = false;
+  return &memory->entry_frame_pointer;
+}
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
+  struct unwinding *unwinding = argument;
+  struct stack_memory *memory = unwinding->memory;
+  int interrupted = 0;
+  struct stack_frame frame = stack_frame_unwound(context, (const uint64_t *)_Unwind_GetCFA(context),
+                                                 _Unwind_GetIPInfo(context, &interrupted));
+  if (!memory->depth && frame.slot != unwinding->first_slot) return _URC_NO_REASON; // still our own frames
+  if (!frame.return_address) return _URC_END_OF_STACK;
+  if (interrupted || return_address_in(frame.slot) != frame.return_address) unwinding->regular = false;
+  frame.return_address += interrupted != 0;
+  memory->frame_pointers[memory->depth] = find_frame_pointer(unwinding, frame);
+  // libgcc's context begins with the places where the registers are saved.
+  unwinding->saved_register = ((const uint64_t *const *)context)[FRAME_POINTER_REGISTER];
+  memory->unwound[memory->depth++] = frame;
+  return memory->depth < STACK_MAX_DEPTH ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void describe(const struct stack_memory *memory) {
+  uint64_t numbers[1 + STACK_MAX_DEPTH] = {memory->id};
+  for (size_t i = 0; i < memory->depth; i++) numbers[1 + i] = memory->frames[i].return_address;
+  spool_add_description(&(struct description){DESCRIBE_STACK, 1 + memory->depth, 0, numbers, {0}});
+}
+
+static bool has_room(const struct stack_memory *memory) {
+  return memory->step_count + LONGEST_PATH <= memory->capacity &&
+         memory->branch_count < memory->capacity / STEPS_PER_BRANCH;
+}
+
+// Adds the stack that was just unwound as a path that branches off at `from`, where it had `parting`.
+static void remember(struct stack_memory *memory, const void *from, struct stack_frame parting) {
+  struct stack_frame *first = memory->steps + memory->step_count, *step = first;
+  bool has_parted = false;
+  for (size_t i = 0; i < memory->depth; i++) {
+    const uint64_t *words[] = {memory->frame_pointers[i], memory->unwound[i].slot};
+    for (size_t j = 0; j < sizeof words / sizeof *words; j++) {
+      if (has_parted && words[j]) *step++ = word_at(words[j]);
+      has_parted |= words[j] == parting.slot;
+    }
+  }
+  if (!has_parted) return;
+  memory->id = stack_new_id();
+  *step++ = (struct stack_frame){.return_address = (uint64_t)memory->depth << DEPTH_SHIFT | memory->id};
+  for (size_t i = 0; i < memory->depth; i++) *step++ = memory->unwound[i];
+  *find_branch(memory, from, parting.return_address) =
+      (struct stack_branch){from, parting.return_address, first};
+  memory->step_count = (size_t)(step - memory->steps);
+  memory->branch_count++;
+  if (!has_room(memory)) start_afresh(memory, memory->capacity * (memory->capacity < LAST_CAPACITY ? 4 : 1));
+}
+
+// Unwinds a stack that left the known paths at `parting`.
+static __attribute__((noinline)) void learn(struct stack_memory *memory, const uint64_t *slot,
+                                            const void *from, struct stack_frame parting) {
+  int saved = errno;
+  struct unwinding unwinding = {memory, slot, .regular = true};
+  memory->frames = memory->unwound;
+  memory->depth = 0;
+  memory->frame_pointers[0] = NULL;
+  objects_hold_off_fork();
+  _Unwind_Backtrace(add_frame, &unwinding);
+  objects_allow_fork();
+  if (!memory->depth) memory->unwound[memory->depth++] = word_at(slot);
+  modules_describe_new();
+
+  if (!memory->scratch_id) memory->scratch_id = stack_new_id();
+  memory->id = memory->scratch_id;
+  if (memory->steps && unwinding.regular) remember(memory, from, parting);
+  describe(memory);
+  errno = saved;
+}
+
+uint64_t stack_validity(void) { return (uint64_t)spool_generation() << 32 | objects_unload_count(); }
+
+static void take_native(struct stack_memory *memory, const uint64_t *slot) {
+  uint64_t validity = stack_validity();
+  if (memory->validity != validity) {
+    memory->validity = validity;
+    start_afresh(memory, FIRST_CAPACITY);
+  }
+
+  memory->entry_frame_pointer = frame_pointer_at_entry(slot);
+  const void *from = slot;
+  struct stack_frame parting = word_at(slot);
+  const struct stack_frame *step;
+  while (memory->steps && (step = find_branch(memory, from, parting.return_address)->rest)) {
+    // A slot is read only after all those inside it matched, so it lies in a live frame.
+    while (step->slot && return_address_in(step->slot) == step->return_address) step++;
+    if (!step->slot) {
+      memory->depth = (uint32_t)(step->return_address >> DEPTH_SHIFT);
+      memory->id = (uint32_t)step->return_address;
+      memory->frames = step + 1;
+      return;
+    }
+    from = step;
+    parting = word_at(step->slot);
+  }
+  learn(memory, slot, from, parting);
+}
+
+uint32_t stack_take(const uint64_t *slot) {
+  struct workspace *workspace = thread_workspace();
+  if (!workspace) return 0;
+  take_native(&workspace->stacks, slot);
+  return python_merge_stack(&workspace->merged_stacks, &workspace->stacks);
+}

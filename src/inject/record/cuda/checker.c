@@ -1,0 +1,99 @@
+#include "inject/record/cuda/checker.h"
+
+#include "inject/interface.h"
+#include "inject/record/core/call.h"
+#include "inject/record/core/process.h"
+#include "inject/record/loader/binding.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Atomic(void *) real_dlopen;
+static _Atomic(const struct checker *) the_checker;
+static _Atomic bool load_failed;
+static _Atomic(const struct hook *) hooks[API_COUNT];
+
+static uint32_t forward(const struct checked_call *checked) {
+  const struct call *call = checked->call;
+  union {
+    struct call_frame frame;
+    uint64_t words[CHECKED_MOST_WORDS + 1];
+  } copy;
+  struct call changed = {.real = call->real, .frame = &copy.frame, .words = call->words};
+  for (size_t i = 0; i < call->words; i++) *call_argument_slot(&changed, i) = checked->arguments[i];
+  return (uint32_t)entry_forward(changed.frame, changed.real, changed.words);
+}
+
+static uint32_t stack_of(const struct checked_call *checked) {
+  call_take_stack(checked->call);
+  return checked->call->stack;
+}
+
+// The call's own events still count it, whichever come first.
+static void record(const struct checked_call *checked, struct event *event) {
+  struct call *call = checked->call;
+  uint8_t flags = call->flags;
+  call->flags |= EVENT_CONTINUED;
+  call_record(call, EVENT_PLACE, event);
+  call->flags = flags;
+}
+
+static void describe(const struct description *description) {
+  if (!spool_enter()) return;
+  spool_add_description(description);
+  spool_leave();
+}
+
+static void *sibling(const struct checked_call *checked, const char *name) {
+  _Atomic(void *) cache = NULL;
+  return binding_sibling(checked->call->real, &cache, name);
+}
+
+// Threads may race to do this, since waiting for one another could deadlock with the loader's lock.
+static const struct checker *load(void) {
+  static const struct recorder recorder = {forward, stack_of, record, describe, sibling, process_control};
+  int saved = binding_begin_lookups();
+  Dl_info own;
+  char path[PATH_MAX] = CHECKER_FILE_NAME;
+  if (dladdr((void *)load, &own) && strrchr(own.dli_fname, '/'))
+    snprintf(path, sizeof path, "%.*s/" CHECKER_FILE_NAME, (int)(strrchr(own.dli_fname, '/') - own.dli_fname),
+             own.dli_fname);
+  void *library = REAL(dlopen)(path, RTLD_NOW | RTLD_LOCAL);
+  __typeof__(&gputally_checker) start = library ? binding_symbol(library, "gputally_checker") : NULL;
+  const char *why = start ? NULL : dlerror();
+  if (start)
+    the_checker = start(&recorder);
+  else if (!atomic_exchange(&load_failed, true))
+    process_note_gap(GAP_NO_KERNEL_CHECKER, why ? why : path, 0);
+  binding_end_lookups(saved);
+  return the_checker;
+}
+
+static uint64_t run(struct call *call) {
+  _Atomic(const struct hook *) *hook = &hooks[call->api - api_table];
+  if (!*hook) *hook = the_checker->hook_for(call->api->name);
+  struct checked_call checked = {.call = call, .name = call->api->name, .hook = *hook};
+  for (size_t i = 0; i < call->words; i++) checked.arguments[i] = call_argument(call, i);
+  int saved = errno;
+  uint32_t result = the_checker->run(&checked);
+  errno = saved;
+  return result;
+}
+
+void checker_attach(struct call *call) {
+  enum runtime runtime = call->api->runtime;
+  bool concerns_it = runtime == RUNTIME_CUDA || runtime == RUNTIME_NVRTC || runtime == RUNTIME_NVJITLINK;
+  if (concerns_it && call->words <= CHECKED_MOST_WORDS && !load_failed && (the_checker || load()))
+    call->hook = run;
+}
+
+void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes) {
+  if (!the_checker) return;
+  int saved = errno;
+  the_checker->note_pool(&(struct checked_call){.call = call, .name = call->api->name}, acquires, start,
+                         bytes);
+  errno = saved;
+}

@@ -1,0 +1,12 @@
+// Loads the kernel checker (inject/kernels) under --kernels, and passes the driver's calls through it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct call;
+
+// Sets the call's hook, if the checker could be loaded. Keeps errno.
+void checker_attach(struct call *call);
+// Tells a checker that has been loaded of a pool's block (inject/interface.h). Keeps errno.
+void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes);

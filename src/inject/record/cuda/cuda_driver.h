@@ -1,0 +1,10 @@
+// The recorder's own questions to the CUDA driver that the program is using. For any thread.
+#pragma once
+
+#include "inject/record/core/call.h"
+
+// The calling thread's context; 0 if it has none, or if `call` is not the driver's.
+uint64_t cuda_current_context(const struct call *call);
+
+// Of the current context's device: 90 for sm_90, or 0.
+unsigned cuda_current_architecture(const struct call *call);

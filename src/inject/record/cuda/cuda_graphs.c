@@ -1,0 +1,115 @@
+// Graphs, and the allocations inside them. Adding an allocation or a free to a graph, directly or by capture,
+// only plans it: it happens at each launch.
+#include "inject/record/core/generic.h"
+#include "inject/record/core/handlers.h"
+#include "inject/record/cuda/cuda_driver.h"
+#include "inject/record/loader/binding.h"
+#include "runtimes/cuda/cuda_abi.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+static _Atomic bool capture_seen; // until then, stream-ordered calls need not ask the driver
+
+// The graph that the stream is being captured into, or 0.
+static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
+  static _Atomic(void *) cache;
+  if (!atomic_load_explicit(&capture_seen, memory_order_relaxed)) return 0;
+  if (!stream && !strstr(call->api->name, "_ptsz")) return 0; // the legacy stream cannot be captured
+  int (*get_info)(uint64_t, int *, uint64_t *, uint64_t *, void *, void *) =
+      binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
+  int status = 0;
+  uint64_t graph = 0, id;
+  if (!get_info || get_info(stream ? stream : ABI_STREAM_PER_THREAD, &status, &id, &graph, NULL, NULL))
+    return 0;
+  return status == ABI_CAPTURE_ACTIVE ? graph : 0;
+}
+
+static void plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle, uint64_t bytes) {
+  struct event event = {
+      .handle = handle, .bytes = bytes, .context = cuda_current_context(call), .detail = graph};
+  call_record(call, type, &event);
+}
+
+uint64_t on_ordered_allocation(struct call *call) {
+  uint64_t result = call_real(call), bytes = call_operand(call, 1);
+  if (call_failed(call, result, bytes)) return result;
+  uint64_t graph = capturing_graph(call, call_operand(call, 2));
+  if (graph)
+    plan(call, EVENT_PLAN_ACQUIRE, graph, call_operand(call, 0), bytes);
+  else
+    generic_record_acquisition(call, bytes);
+  return result;
+}
+
+uint64_t on_ordered_free(struct call *call) {
+  uint64_t graph = capturing_graph(call, call_operand(call, 3));
+  if (!graph) return on_release(call);
+  uint64_t result = call_real(call);
+  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_RELEASE, graph, call_operand(call, 0), 0);
+  return result;
+}
+
+// A capture into an existing graph hands that graph back at its end, and the caller gains nothing to destroy.
+uint64_t on_capture_begin(struct call *call) {
+  capture_seen = true;
+  uint64_t result = call_real(call), graph = call_operand(call, 0);
+  if (!call_failed(call, result, 0) && graph)
+    call_record(call, EVENT_BORROW, &(struct event){.handle = graph});
+  return result;
+}
+
+static void copy_plan(struct call *call, uint64_t to, uint64_t from, bool adding) {
+  call_record(call, EVENT_PLAN_COPY, &(struct event){.handle = to, .bytes = adding, .detail = from});
+}
+
+uint64_t on_graph_derived(struct call *call) {
+  uint64_t result = on_acquire(call);
+  if (!call_status(call, result)) copy_plan(call, call_operand(call, 0), call_operand(call, 2), false);
+  return result;
+}
+
+uint64_t on_graph_update(struct call *call) {
+  uint64_t result = on_probe(call); // programs try an update, and instantiate afresh if it is refused
+  if (!call_status(call, result)) copy_plan(call, call_operand(call, 0), call_operand(call, 1), false);
+  return result;
+}
+
+uint64_t on_allocation_node(struct call *call) {
+  uint64_t result = call_real(call);
+  const struct abi_allocation_node *node = call_structure(call, 1);
+  if (!call_failed(call, result, 0))
+    plan(call, EVENT_PLAN_ACQUIRE, call_operand(call, 0), node->address, node->bytes);
+  return result;
+}
+
+uint64_t on_free_node(struct call *call) {
+  uint64_t result = call_real(call);
+  if (!call_failed(call, result, 0))
+    plan(call, EVENT_PLAN_RELEASE, call_operand(call, 0), call_operand(call, 1), 0);
+  return result;
+}
+
+uint64_t on_any_node(struct call *call) {
+  uint64_t result = call_real(call), graph = call_operand(call, 0);
+  const struct abi_node *node = call_structure(call, 1);
+  if (call_failed(call, result, 0)) return result;
+  if (node->type == ABI_NODE_ALLOCATION)
+    plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);
+  if (node->type == ABI_NODE_FREE) plan(call, EVENT_PLAN_RELEASE, graph, node->freed, 0);
+  if (node->type == ABI_NODE_CHILD_GRAPH && node->child.ownership == ABI_CHILD_GRAPH_MOVED)
+    copy_plan(call, graph, node->child.graph, true);
+  return result;
+}
+
+uint64_t on_user_object(struct call *call) {
+  uint64_t result = on_acquire(call), references = call_operand(call, 2);
+  if (!call_status(call, result) && references > 1)
+    call_record(call, EVENT_RETAIN,
+                &(struct event){.handle = call_operand(call, 0), .detail = references - 1});
+  return result;
+}
+
+uint64_t on_user_object_handover(struct call *call) {
+  return call_operand(call, 3) & ABI_USER_OBJECT_MOVED ? on_release(call) : on_call(call);
+}

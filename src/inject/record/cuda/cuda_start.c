@@ -1,0 +1,63 @@
+// The calls by which a program starts the driver and finds its functions.
+#include "inject/record/core/call.h"
+#include "inject/record/core/handlers.h"
+#include "inject/record/core/process.h"
+#include "inject/record/cuda/cupti.h"
+#include "inject/record/cuda/shortcuts.h"
+#include "inject/record/cuda/startup.h"
+#include "inject/record/loader/binding.h"
+#include "runtimes/cuda/cuda_abi.h"
+
+#include <dlfcn.h>
+
+uint64_t on_cuda_init(struct call *call) {
+  uint64_t result = call_real(call);
+  uint16_t status = call_status(call, result);
+  if (status == CUDA_ERROR_INVALID_VALUE) // its flags, which say nothing of the driver
+    call_record_failure(call, status, 0);
+  else
+    startup_record_step(&call->frame->return_address, START_INIT, status, 0, call->real);
+  if (!status) cupti_start();
+  return result;
+}
+
+uint64_t on_cuda_version(struct call *call) {
+  uint64_t result = call_real(call);
+  uint16_t status = call_status(call, result);
+  uint32_t pretended = process_control()->driver_release, *version = (uint32_t *)call_argument(call, 0);
+  if (!status && version && pretended && pretended < *version) *version = pretended;
+  startup_record_step(&call->frame->return_address, START_VERSION, status, status ? 0 : call_operand(call, 0),
+                      call->real);
+  return result;
+}
+
+// The first form of the call fails for an unknown name; the second succeeds, and says why it has no function.
+static uint64_t deny(struct call *call, void **function) {
+  *function = NULL;
+  if (call->api->operands[1].form == FORM_NONE) return CUDA_ERROR_NOT_FOUND;
+  uint32_t *why = (uint32_t *)call_operand(call, 1);
+  if (why) *why = ABI_SYMBOL_NOT_FOUND;
+  return 0;
+}
+
+// One name has several versions and a per-thread twin, so the function that came back chooses the row.
+uint64_t on_cuda_lookup(struct call *call) {
+  uint64_t result = call_real(call);
+  const char *name = (const char *)call_argument(call, 0);
+  void **function = (void **)call_argument(call, (size_t)call->api->operands[0].value);
+  if (!name || !function) return result;
+  unsigned flags = LOOKUP_BY_DRIVER;
+  Dl_info symbol;
+  bool found = !call_status(call, result) && *function;
+  const char *exported =
+      found && dladdr(*function, &symbol) && symbol.dli_saddr == *function ? symbol.dli_sname : NULL;
+  if (found && (startup_hides(name, &flags) || (exported && startup_hides(exported, &flags)))) {
+    result = deny(call, function);
+    found = false;
+  }
+  if (*name) startup_record_lookup(&call->frame->return_address, name, flags | (found ? LOOKUP_FOUND : 0));
+  struct binding binding = {found && exported ? api_named(exported) : NULL, *function, EVENT_LOOKED_UP};
+  if (binding.api && !binding_is_ours(*function))
+    *function = shortcuts_choose(binding, binding_hand_out(binding));
+  return result;
+}

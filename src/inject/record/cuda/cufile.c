@@ -1,0 +1,131 @@
+// cuFile's calls. They differ from CUDA's in what they return: a status, a count of bytes, or nothing.
+#include "inject/record/core/call.h"
+#include "inject/record/core/handlers.h"
+#include "inject/record/cuda/file_watch.h"
+#include "inject/record/cuda/startup.h"
+#include "inject/record/loader/binding.h"
+#include "inject/record/offload/host_memory.h"
+#include "runtimes/cufile/cufile_abi.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+// The driver has no handle, and the default stream's is NULL.
+static uint64_t handle_of(const struct call *call) {
+  return call_operand(call, 0) ? call_operand(call, 0) : CUFILE_NAMELESS;
+}
+
+// Any call may be the one that opens the driver, so this is asked after the first that succeeds.
+static void note_mode(const struct call *call) {
+  static _Atomic(void *) cache;
+  static _Atomic bool asked;
+  if (atomic_exchange(&asked, true)) return;
+  int saved = errno, (*get)(struct abi_cufile_properties *) =
+                         binding_sibling(call->real, &cache, "cuFileDriverGetProperties");
+  struct abi_cufile_properties properties = {0};
+  if (get && !get(&properties) && !properties.direct_filesystems)
+    startup_record_step(&call->frame->return_address, START_CUFILE_FALLS_BACK, 0, 0, call->real);
+  errno = saved;
+}
+
+// A failure keeps the event's numbers, which may explain it.
+static bool record_acquisition(struct call *call, uint64_t result, struct event *event) {
+  event->head.result = call_status(call, result);
+  event->context = CUFILE_CONTEXT;
+  call_record(call, event->head.result ? EVENT_FAILURE : EVENT_ACQUIRE, event);
+  if (!event->head.result) note_mode(call);
+  return !event->head.result;
+}
+
+uint64_t on_cufile_acquire(struct call *call) {
+  uint64_t result = call_real(call);
+  record_acquisition(call, result,
+                     &(struct event){.handle = call_status(call, result) ? 0 : handle_of(call)});
+  return result;
+}
+
+uint64_t on_cufile_buffer(struct call *call) {
+  uint64_t result = call_real(call), start = call_operand(call, 0);
+  if (record_acquisition(call, result, &(struct event){.handle = start, .bytes = call_operand(call, 1)}))
+    host_memory_watch(start); // it takes host memory too
+  return result;
+}
+
+uint64_t on_cufile_file(struct call *call) {
+  uint64_t result = call_real(call);
+  const struct abi_cufile_file *file = call_structure(call, 1);
+  int descriptor = file && file->type == ABI_CUFILE_DESCRIPTOR ? file->descriptor : -1;
+  struct event event = {.handle = call_status(call, result) ? 0 : call_operand(call, 0),
+                        .detail = descriptor < 0 ? 0 : (uint64_t)descriptor + 1};
+  if (record_acquisition(call, result, &event)) file_watch_add(descriptor);
+  return result;
+}
+
+uint64_t on_cufile_release(struct call *call) {
+  return call_record_around(call, EVENT_RELEASE, &(struct event){.handle = handle_of(call)});
+}
+
+uint64_t on_cufile_destroy(struct call *call) {
+  struct event event = {.head.flags = EVENT_IN_CALL, .handle = call_operand(call, 0)};
+  struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
+  uint64_t nothing = call_real(call);
+  spool_finish_event(ticket, 0);
+  return nothing;
+}
+
+// Opens are counted, an implicit one too, and the last close ends every registration.
+uint64_t on_cufile_close(struct call *call) {
+  static _Atomic(void *) cache;
+  uint64_t result = on_cufile_release(call);
+  int saved = errno;
+  long (*use_count)(void) = binding_sibling(call->real, &cache, "cuFileUseCount");
+  if (!call_status(call, result) && !(use_count && use_count() > 0))
+    call_record(call, EVENT_RESET, &(struct event){.context = CUFILE_CONTEXT});
+  errno = saved;
+  return result;
+}
+
+static void record_io(struct call *call, uint64_t file, uint64_t buffer, bool reads_file, uint64_t bytes,
+                      uint64_t offset) {
+  call_record(call, reads_file ? EVENT_FILE_READ : EVENT_FILE_WRITE,
+              &(struct event){.handle = buffer, .bytes = bytes, .context = file, .detail = offset});
+}
+
+// The result is a count of bytes, -1 with errno set, or the negative of a status.
+static uint64_t note_io_result(struct call *call, int64_t result) {
+  if (result < 0) call_record_failure(call, (uint16_t)(result != -1 ? -result : errno ? errno : EIO), 0);
+  return (uint64_t)result;
+}
+
+uint64_t on_cufile_io(struct call *call) {
+  record_io(call, call_operand(call, 0), call_operand(call, 1), call_operand(call, 2), call_operand(call, 3),
+            call_operand(call, 4));
+  return note_io_result(call, (int64_t)call_real(call));
+}
+
+// After a failure the count may be what was wrong, so only the first piece is sure to exist.
+uint64_t on_cufile_vector_io(struct call *call) {
+  int64_t result = (int64_t)call_real(call);
+  const struct abi_cufile_piece *pieces = call_structure(call, 1);
+  for (uint64_t i = 0; pieces && i < call_operand(call, 3) && (result >= 0 || !i); i++)
+    record_io(call, call_operand(call, 0), pieces[i].buffer, call_operand(call, 2), pieces[i].bytes, 0);
+  return note_io_result(call, result);
+}
+
+// Its size and offset are read only when the stream gets to it, so they are not known now.
+uint64_t on_cufile_queued_io(struct call *call) {
+  record_io(call, call_operand(call, 0), call_operand(call, 1), call_operand(call, 2), 0, 0);
+  return on_call(call);
+}
+
+uint64_t on_cufile_batch(struct call *call) {
+  uint64_t result = call_real(call), count = call_operand(call, 1);
+  const struct abi_cufile_request *requests = call_structure(call, 0);
+  // After a failure the count may be what was wrong, so only the first request is sure to exist.
+  if (call_status(call, result) && count) count = 1;
+  for (const struct abi_cufile_request *request = requests; requests && request < requests + count; request++)
+    record_io(call, request->file, request->buffer, request->operation == ABI_CUFILE_READ, request->bytes,
+              request->buffer_offset);
+  call_failed(call, result, 0);
+  return result;
+}

@@ -1,0 +1,138 @@
+// NCCL's communicators, whose handles may come after the calls that make them have returned.
+//
+// In a group, or on a non-blocking communicator, ncclCommSplit and ncclCommShrink leave NULL in the program's
+// variable, and NCCL fills it in when the set-up ends. Such a communicator is recorded at once under a
+// placeholder. The variable is read when NCCL tells the program that the set-up has ended.
+#include "inject/record/core/call.h"
+#include "inject/record/core/handlers.h"
+#include "inject/record/core/own_memory.h"
+#include "inject/record/core/thread.h"
+#include "runtimes/cuda/cuda_abi.h"
+
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { MOST_AWAITED = 256 };
+enum { SLOT_FREE, SLOT_IN_USE, SLOT_WAITING };
+
+// A thread owns a slot while it is SLOT_IN_USE, so no thread ever waits for another.
+struct awaited {
+  _Atomic int state;
+  pid_t pid;
+  const struct api *api;
+  void *real;
+  uint64_t placeholder, parent;
+  uintptr_t variable;
+  const struct thread *thread;
+};
+
+static struct awaited awaited[MOST_AWAITED];
+static _Atomic size_t awaited_count;
+static _Atomic uint64_t placeholder_count;
+
+static bool take(struct awaited *slot, int state) {
+  return slot->state == state && atomic_compare_exchange_strong(&slot->state, &state, SLOT_IN_USE);
+}
+
+// With no slot to spare, the handle stays unknown, which the analysis allows for.
+static void await_handle(struct call *call, uint64_t parent) {
+  uint64_t placeholder = PLACEHOLDER_HANDLE_BIT | ++placeholder_count;
+  call_record(call, EVENT_ACQUIRE, &(struct event){.handle = placeholder, .detail = call_destination(call)});
+  for (struct awaited *slot = awaited; slot < awaited + MOST_AWAITED; slot++) {
+    if (!take(slot, SLOT_FREE)) continue;
+    slot->api = call->api;
+    slot->real = call->real;
+    slot->placeholder = placeholder;
+    slot->parent = parent;
+    slot->variable = call_destination(call);
+    slot->thread = &self;
+    slot->pid = getpid();
+    awaited_count++;
+    slot->state = SLOT_WAITING;
+    return;
+  }
+}
+
+// What a call has shown of the set-ups that are under way.
+struct news {
+  uint64_t communicator; // that the program passed to it; 0 for the end of this thread's group
+  bool has_ended, has_failed;
+};
+
+// True if the wait is over. The variable may be gone by now, if the program itself watched it change.
+static bool settle(const struct awaited *slot, struct news news) {
+  bool is_concerned = news.communicator ? slot->parent == news.communicator : slot->thread == &self;
+  if (is_concerned ? !news.has_ended : !news.communicator) return false;
+  uint64_t handle = own_memory_word(slot->variable);
+  if (!is_concerned && handle != news.communicator) return false;
+  if (!handle && !news.has_failed) return false; // an outer group is still open
+  struct call maker = {.api = slot->api, .real = slot->real, .flags = EVENT_CONTINUED};
+  call_record(&maker, EVENT_LATE_HANDLE, &(struct event){.handle = handle, .detail = slot->placeholder});
+  return true;
+}
+
+static void settle_all(struct news news) {
+  for (struct awaited *slot = awaited; awaited_count && slot < awaited + MOST_AWAITED; slot++) {
+    if (!take(slot, SLOT_WAITING)) continue;
+    bool is_over = slot->pid != getpid() || settle(slot, news);
+    awaited_count -= is_over;
+    slot->state = is_over ? SLOT_FREE : SLOT_WAITING;
+  }
+}
+
+static struct news news_from(uint64_t communicator, uint16_t status) {
+  bool has_ended = status != ABI_NCCL_IN_PROGRESS;
+  return (struct news){communicator, has_ended, has_ended && status};
+}
+
+// A non-blocking communicator exists as soon as its set-up is in progress.
+static bool failed(struct call *call, uint64_t result) {
+  return call_status(call, result) != ABI_NCCL_IN_PROGRESS && call_failed(call, result, 0);
+}
+
+static bool record_if_stored(struct call *call) {
+  struct event event = {.handle = call_operand(call, 0), .detail = call_destination(call)};
+  if (event.handle) call_record(call, EVENT_ACQUIRE, &event);
+  return event.handle;
+}
+
+uint64_t on_communicator(struct call *call) {
+  uint64_t result = call_real(call);
+  if (!failed(call, result)) record_if_stored(call);
+  return result;
+}
+
+uint64_t on_child_communicator(struct call *call) {
+  uint64_t result = call_real(call);
+  bool has_colour = (int)call_operand(call, 2) != ABI_NCCL_NO_COLOUR;
+  if (!failed(call, result) && !record_if_stored(call) && has_colour)
+    await_handle(call, call_operand(call, 1));
+  return result;
+}
+
+// A group launches the program's collectives, which count as its own work and not as a part of this call.
+uint64_t on_nccl_group_end(struct call *call) {
+  call_abandon();
+  uint64_t result = call_real(call);
+  settle_all(news_from(0, call_status(call, result)));
+  return result;
+}
+
+uint64_t on_communicator_poll(struct call *call) {
+  uint64_t result = call_real(call);
+  if (!call_status(call, result))
+    settle_all(news_from(call_operand(call, 0), (uint16_t)call_operand(call, 1)));
+  return result;
+}
+
+uint64_t on_communicator_release(struct call *call) {
+  struct event event = {.head.flags = EVENT_IN_CALL, .handle = call_operand(call, 0)};
+  if (event.handle) settle_all((struct news){.communicator = event.handle});
+  struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
+  uint64_t result = call_real(call);
+  uint16_t status = call_status(call, result);
+  spool_finish_event(ticket, status == ABI_NCCL_IN_PROGRESS ? 0 : status);
+  // A child that its parent has not delivered by now will never come.
+  if (event.handle) settle_all((struct news){event.handle, .has_ended = true, .has_failed = true});
+  return result;
+}

@@ -1,0 +1,70 @@
+#include "inject/record/cuda/startup.h"
+
+#include "inject/record/core/call.h"
+#include "inject/record/core/globs.h"
+#include "inject/record/core/process.h"
+#include "inject/record/core/thread.h"
+#include "inject/record/loader/modules.h"
+#include "runtimes/cuda/cuda_symbols.h"
+
+#include <stdlib.h>
+
+enum { MOST_OF_A_STEP = 64 }; // a program may ask for the driver's version in a loop
+
+bool startup_hides(const char *name, unsigned *flags) {
+  const struct control *control = process_control();
+  if (!control) return false;
+  if (globs_match(control->hidden_symbols, name)) return *flags |= LOOKUP_HIDDEN;
+  return control->driver_release && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
+         cuda_symbol_release(name) > control->driver_release;
+}
+
+static const char *setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
+
+static void describe_surroundings(void) {
+  const struct control *control = process_control();
+  uint64_t numbers[] = {control->driver_release, getenv("CUDA_VISIBLE_DEVICES") != NULL};
+  spool_add_description(&(struct description){DESCRIBE_SURROUNDINGS,
+                                              2,
+                                              4,
+                                              numbers,
+                                              {setting("LD_LIBRARY_PATH"), setting("LD_PRELOAD"),
+                                               setting("CUDA_VISIBLE_DEVICES"), control->hidden_symbols}});
+}
+
+// Programs set CUDA_VISIBLE_DEVICES as they run, so what counts is its value when the driver starts.
+static void describe(struct description *description, uint64_t *stack, const uint64_t *slot,
+                     bool starts_driver) {
+  static _Atomic uint32_t described_in;
+  if (self.busy || !process_control()) return;
+  int saved = binding_begin_lookups();
+  if (spool_enter()) {
+    if (atomic_exchange(&described_in, spool_generation()) != spool_generation() || starts_driver)
+      describe_surroundings();
+    spool_record_counted_launches();
+    modules_describe_new();
+    if (stack) *stack = stack_take(slot);
+    spool_add_description(description);
+    spool_leave();
+  }
+  binding_end_lookups(saved);
+}
+
+void startup_record_lookup(const uint64_t *slot, const char *name, unsigned flags) {
+  if (call_in_progress(slot) && self.outer.runtime != RUNTIME_CUDA && self.outer.runtime < RUNTIME_OPENACC)
+    flags |= LOOKUP_IN_LIBRARY;
+  uint64_t numbers[] = {flags, *slot, 0};
+  describe(&(struct description){DESCRIBE_LOOKUP, 3, 1, numbers, {name}},
+           flags & LOOKUP_FOUND ? NULL : &numbers[2], slot, false);
+}
+
+void startup_record_step(const uint64_t *slot, enum start_step step, uint16_t status, uint64_t value,
+                         const void *function) {
+  static _Atomic uint32_t counts[START_CUFILE_FALLS_BACK + 1][2];
+  _Atomic uint32_t *count = &counts[step][status != 0];
+  if (*count >= MOST_OF_A_STEP) return;
+  ++*count;
+  uint64_t numbers[START_NUMBERS] = {step, status, value, *slot, (uintptr_t)function};
+  describe(&(struct description){DESCRIBE_START, START_NUMBERS, 0, numbers, {0}}, &numbers[START_NUMBERS - 1],
+           slot, step == START_INIT);
+}

@@ -1,0 +1,115 @@
+#include "inject/record/loader/modules.h"
+
+#include "inject/record/core/process.h"
+#include "inject/record/core/spool_writer.h"
+#include "inject/record/loader/exports.h"
+#include "inject/record/loader/objects.h"
+#include "runtimes/foreign_runtimes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BUILD_ID_MAX_BYTES = 64 };
+
+static _Atomic uint32_t described;
+uint32_t modules_described(void) { return described; }
+
+static size_t aligned(size_t size, size_t alignment) { return (size + alignment - 1) & ~(alignment - 1); }
+
+static void read_build_id(const char *notes, const ElfW(Phdr) * segment, char *hex) {
+  size_t alignment = segment->p_align == 8 ? 8 : 4;
+  for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_memsz;) {
+    const ElfW(Nhdr) *note = (const void *)(notes + at);
+    size_t content = aligned(at + sizeof *note + note->n_namesz, alignment);
+    at = aligned(content + note->n_descsz, alignment);
+    if (at > segment->p_memsz || note->n_type != NT_GNU_BUILD_ID || note->n_namesz != sizeof "GNU") continue;
+    for (size_t i = 0; i < note->n_descsz && i < BUILD_ID_MAX_BYTES; i++)
+      snprintf(hex + 2 * i, 3, "%02x", (unsigned char)notes[content + i]);
+  }
+}
+
+// The loader has no name for the program, and a relative one for some libraries. The kernel knows the path.
+static const char *path_mapped_at(uintptr_t address) {
+  static char text[2 * PATH_MAX]; // used under the loader's lock
+  int file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return NULL;
+  const char *path = NULL;
+  size_t kept = 0;
+  for (ssize_t got; !path && (got = read(file, text + kept, sizeof text - 1 - kept)) > 0;) {
+    text[kept + (size_t)got] = '\0';
+    char *line = text;
+    for (char *end; !path && (end = strchr(line, '\n')); line = end + 1) {
+      *end = '\0';
+      char *rest;
+      if (strtoull(line, &rest, 16) <= address && address < strtoull(rest + 1, NULL, 16))
+        path = strchr(line, '/');
+    }
+    kept = strlen(line);
+    if (!path) memmove(text, line, kept);
+  }
+  close(file);
+  return path;
+}
+
+static bool describe(const struct dl_phdr_info *object, void *unused) {
+  (void)unused;
+  uint64_t start = UINT64_MAX, end = 0;
+  char build_id[2 * BUILD_ID_MAX_BYTES + 1] = "";
+  for (size_t i = 0; i < object->dlpi_phnum; i++) {
+    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+    uint64_t at = object->dlpi_addr + segment->p_vaddr;
+    if (segment->p_type == PT_NOTE) read_build_id((const char *)at, segment, build_id);
+    if (segment->p_type != PT_LOAD) continue;
+    if (at < start) start = at;
+    if (at + segment->p_memsz > end) end = at + segment->p_memsz;
+  }
+  const char *path = object->dlpi_name[0] == '/' ? NULL : path_mapped_at(start);
+  uint64_t numbers[] = {start, end, object->dlpi_addr};
+  spool_add_description(
+      &(struct description){DESCRIBE_MODULE, 3, 2, numbers, {path ? path : object->dlpi_name, build_id}});
+  described++;
+  return true;
+}
+
+void modules_describe_new(void) {
+  static struct object_watch watch;
+  static _Atomic uint32_t generation;
+  uint32_t previous = atomic_exchange(&generation, spool_generation());
+  if (previous && previous != spool_generation()) watch.unloads = ULLONG_MAX; // a forked child starts again
+  objects_visit_new(&watch, describe, NULL);
+}
+
+// Libraries bring such runtimes in without using them, but a program that names one itself means to use it.
+static bool links_unseen_runtime(const struct dl_phdr_info *program) {
+  const char *names = NULL;
+  for (const ElfW(Dyn) *entry = exports_dynamic_section(program); entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == DT_STRTAB) names = exports_dynamic_address(program->dlpi_addr, entry);
+  for (const ElfW(Dyn) *entry = exports_dynamic_section(program); names && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    const struct foreign_runtime *runtime = foreign_runtime_of(names + entry->d_un.d_val, "");
+    if (runtime && runtime->is_unseen) return true;
+  }
+  return false;
+}
+
+static bool note_if_foreign(const struct dl_phdr_info *object, void *argument) {
+  const char **previous = argument;
+  bool is_program = !object->dlpi_name[0];
+  if (is_program && links_unseen_runtime(object))
+    process_note_gap(GAP_FOREIGN_PROGRAM, program_invocation_short_name, 0);
+  if (foreign_runtime_of(object->dlpi_name, *previous))
+    process_note_gap(GAP_FOREIGN_RUNTIME, object->dlpi_name, 0);
+  *previous = object->dlpi_name;
+  return true;
+}
+
+void modules_note_foreign_runtimes(void) {
+  static struct object_watch watch;
+  const char *previous = "";
+  objects_visit_new(&watch, note_if_foreign, &previous);
+}

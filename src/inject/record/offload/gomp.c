@@ -1,0 +1,329 @@
+// GCC's directives. Each passes libgomp three arrays: addresses, sizes and kinds.
+#include "inject/record/core/handlers.h"
+#include "inject/record/core/thread.h"
+#include "inject/record/offload/declared.h"
+#include "inject/record/offload/offload.h"
+#include "inject/record/offload/regions.h"
+#include "inject/record/offload/repair.h"
+
+// The kinds of GCC 9 and later. Those not named here simply map or unmap their range.
+enum {
+  KIND_FROM = 0x02,
+  KIND_POINTER = 0x04,
+  KIND_DESCRIPTOR = 0x05,
+  KIND_PRESENT = 0x06,
+  KIND_DELETE = 0x07,
+  KIND_DEVICE_POINTER = 0x08,
+  KIND_NO_CREATE = 0x0b,
+  KIND_FIRSTPRIVATE = 0x0c,
+  KIND_FIRSTPRIVATE_VALUE = 0x0d,
+  KIND_USE_DEVICE = 0x0e,
+  KIND_EMPTY_SECTION = 0x0f,
+  KIND_USE_DEVICE_IF_PRESENT = 0x10,
+  KIND_RELEASE = 0x17,
+  KIND_STRUCT = 0x1c,
+  KIND_ALWAYS_POINTER = 0x1d,
+  KIND_POINTER_TO_EMPTY = 0x1e,
+  KIND_DELETE_EMPTY_SECTION = 0x1f,
+  KIND_ATTACH = 0x50,
+  KIND_DETACH = 0x51,
+  KIND_ATTACH_EMPTY = 0x52,
+  KIND_UNORDERED_STRUCT = 0x5c,
+  KIND_FINALIZE_FROM = 0x82,
+  KIND_FINALIZE_DETACH = 0xd1,
+  FLAG_FORCE = 0x80,
+  FLAGS_SPECIAL = 0x7c,
+  FLAGS_IMPLICIT = 0x60,
+  FLAGS_PRESENT = 0x84, // OpenMP's modifier, from GCC 14
+};
+enum {
+  OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
+  OPENACC_SELF = 2,
+  OPENMP_EXIT_DATA = 2,
+};
+
+// From GCC 16, the size of an item that has an iterator. Its address is then that of a table.
+#define SIZE_OF_ITERATED UINT64_MAX
+struct iterations {
+  uint64_t count;
+  struct {
+    uint64_t address, size;
+  } each[];
+};
+
+enum phase { PHASE_ENTER, PHASE_REGION, PHASE_EXIT, PHASE_UPDATE };
+
+struct clauses {
+  struct construct construct;
+  bool is_openmp;
+  size_t count;
+  const uint64_t *addresses, *sizes;
+  const uint16_t *kinds;
+};
+
+static unsigned kind_at(const struct clauses *clauses, size_t i) {
+  unsigned kind = i < clauses->count ? clauses->kinds[i] & 0xff : KIND_FIRSTPRIVATE;
+  return (kind & FLAGS_SPECIAL) == FLAGS_IMPLICIT ? kind & ~(unsigned)FLAGS_IMPLICIT : kind;
+}
+
+static bool is_link(unsigned kind) {
+  return kind == KIND_ATTACH || kind == KIND_ATTACH_EMPTY || kind == KIND_DETACH ||
+         kind == KIND_FINALIZE_DETACH;
+}
+static bool is_struct(unsigned kind) { return kind == KIND_STRUCT || kind == KIND_UNORDERED_STRUCT; }
+
+static bool names_no_range(unsigned kind) {
+  return kind == KIND_POINTER || kind == KIND_ALWAYS_POINTER || kind == KIND_POINTER_TO_EMPTY ||
+         kind == KIND_DEVICE_POINTER || kind == KIND_FIRSTPRIVATE || kind == KIND_FIRSTPRIVATE_VALUE ||
+         kind == KIND_USE_DEVICE_IF_PRESENT || is_link(kind) || is_struct(kind);
+}
+
+// The compiler maps a Fortran descriptor, or a structure's pointer, only to reach the array behind it.
+static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
+  if (kind_at(clauses, i) == KIND_DESCRIPTOR) return true;
+  for (size_t j = i + 1; j < clauses->count; j++)
+    if (clauses->addresses[j] == clauses->addresses[i] &&
+        (kind_at(clauses, j) == KIND_DESCRIPTOR ||
+         (is_link(kind_at(clauses, j)) && clauses->sizes[i] == sizeof(void *))))
+      return true;
+  return false;
+}
+
+static struct item item_at(const struct clauses *clauses, size_t i, enum phase phase) {
+  unsigned kind = kind_at(clauses, i);
+  struct item item = {clauses->addresses[i], clauses->sizes[i], 0, NULL};
+  bool is_empty = kind == KIND_EMPTY_SECTION || kind == KIND_DELETE_EMPTY_SECTION;
+  if (is_empty || kind == KIND_USE_DEVICE) item.bytes = 1;
+  if (is_empty || kind == KIND_NO_CREATE) item.mode |= MAPPING_IF_PRESENT;
+  if (kind == KIND_USE_DEVICE && clauses->is_openmp) item.mode |= MAPPING_IF_PRESENT;
+  if (kind == KIND_PRESENT || (kind & FLAGS_PRESENT) == FLAGS_PRESENT) item.mode |= MAPPING_REQUIRED;
+  if (kind != (clauses->kinds[i] & 0xffu) || (clauses->is_openmp && phase == PHASE_EXIT))
+    item.mode |= MAPPING_IMPLICIT;
+  if (only_leads_to_array(clauses, i)) item.mode |= MAPPING_DESCRIPTOR;
+  if (kind_at(clauses, i + 1) == KIND_DESCRIPTOR && declared_holds(clauses->addresses[i + 1]))
+    item.mode |= MAPPING_DECLARED_ARRAY;
+  if (phase == PHASE_EXIT &&
+      (kind == KIND_DELETE || kind == KIND_DELETE_EMPTY_SECTION || kind == KIND_FINALIZE_FROM))
+    item.mode |= MAPPING_FINALIZE;
+  if (phase == PHASE_UPDATE && !(kind & FLAG_FORCE)) item.mode |= MAPPING_IF_PRESENT;
+  return item;
+}
+
+// In OpenMP the members of a structure that are mapped together share one count.
+static struct item members_at(const struct clauses *clauses, size_t i) {
+  struct item all = {UINT64_MAX, 0, MAPPING_DESCRIPTOR, NULL};
+  uint64_t end = 0;
+  for (size_t j = i + 1; j <= i + clauses->sizes[i] && j < clauses->count; j++) {
+    if (clauses->addresses[j] < all.address) all.address = clauses->addresses[j];
+    if (clauses->addresses[j] + clauses->sizes[j] > end) end = clauses->addresses[j] + clauses->sizes[j];
+    if (!only_leads_to_array(clauses, j)) all.mode = 0;
+  }
+  all.bytes = end > all.address ? end - all.address : 0;
+  return all;
+}
+
+static void add_links(const struct clauses *clauses, enum phase phase) {
+  for (size_t i = 0; i < clauses->count; i++) {
+    unsigned kind = kind_at(clauses, i);
+    const uint64_t *pointer = (const uint64_t *)clauses->addresses[i];
+    if (!is_link(kind) || !pointer) continue;
+    struct item item = {(uintptr_t)pointer, sizeof *pointer, clauses->is_openmp ? MAPPING_IF_PRESENT : 0,
+                        NULL};
+    if (kind == KIND_FINALIZE_DETACH) item.mode |= MAPPING_FINALIZE;
+    if (phase == PHASE_REGION) regions_add(EVENT_DETACH, item);
+    if (phase != PHASE_EXIT) item.bytes = *pointer ? *pointer + clauses->sizes[i] : 0;
+    offload_add(&clauses->construct, phase == PHASE_EXIT ? EVENT_DETACH : EVENT_ATTACH, item);
+  }
+}
+
+static void add_ranges(const struct clauses *clauses, enum phase phase) {
+  for (size_t i = 0; i < clauses->count; i++) {
+    unsigned kind = kind_at(clauses, i);
+    bool whole_struct = is_struct(kind) && clauses->is_openmp && phase != PHASE_EXIT;
+    if (!whole_struct && names_no_range(kind)) continue;
+    struct item item = whole_struct ? members_at(clauses, i) : item_at(clauses, i, phase);
+    if (whole_struct) i += clauses->sizes[i];
+    if (kind == KIND_USE_DEVICE || phase == PHASE_UPDATE) {
+      if (!(item.mode & MAPPING_DESCRIPTOR)) offload_add(&clauses->construct, EVENT_REQUIRE, item);
+      continue;
+    }
+    offload_add(&clauses->construct, phase == PHASE_EXIT ? EVENT_UNMAP : EVENT_MAP, item);
+    if (phase == PHASE_REGION) regions_add(EVENT_UNMAP, item);
+  }
+}
+
+// NULL unless the item has an iterator. A value, or a pointer's bias, may be anything at all.
+static const struct iterations *iterations_at(const struct clauses *clauses, size_t i) {
+  unsigned kind = kind_at(clauses, i);
+  bool is_iterated = clauses->is_openmp && clauses->sizes[i] == SIZE_OF_ITERATED &&
+                     kind != KIND_FIRSTPRIVATE_VALUE && kind != KIND_POINTER;
+  if (!is_iterated) return NULL;
+  // For the base pointer of x[i][0:n] in a target region, GCC 16 passes the variable in place of a table.
+  // What would be the count is then an address, and no program lies as low as this.
+  enum { LOWEST_ADDRESS = 0x200000 };
+  static const struct iterations none;
+  const struct iterations *iterations = (const struct iterations *)clauses->addresses[i];
+  return iterations && iterations->count < LOWEST_ADDRESS ? iterations : &none;
+}
+
+static bool repeat_alike(const struct iterations *a, const struct iterations *b) {
+  return a && b ? a->count == b->count : a == b;
+}
+
+typedef void add_function(const struct clauses *clauses, enum phase phase);
+
+// One clause gives several items that belong together, such as an array and its pointer. They stay together
+// in each iteration.
+enum { MOST_ITERATED_ITEMS = 16 };
+static void add_iterations(const struct clauses *items, enum phase phase, add_function *add) {
+  uint64_t addresses[MOST_ITERATED_ITEMS], sizes[MOST_ITERATED_ITEMS];
+  struct clauses iteration = *items;
+  iteration.addresses = addresses;
+  iteration.sizes = sizes;
+  for (size_t n = 0; n < iterations_at(items, 0)->count; n++) {
+    for (size_t i = 0; i < items->count; i++) {
+      addresses[i] = iterations_at(items, i)->each[n].address;
+      sizes[i] = iterations_at(items, i)->each[n].size;
+    }
+    add(&iteration, phase);
+  }
+}
+
+// Gives `add` the items as if every iterator had been written out.
+static void add_expanded(const struct clauses *clauses, enum phase phase, add_function *add) {
+  for (size_t first = 0, end; first < clauses->count; first = end) {
+    const struct iterations *iterations = iterations_at(clauses, first);
+    for (end = first + 1; end < clauses->count && repeat_alike(iterations, iterations_at(clauses, end));
+         end++)
+      if (iterations && end - first == MOST_ITERATED_ITEMS) break;
+    struct clauses items = *clauses;
+    items.count = end - first;
+    items.addresses += first;
+    items.sizes += first;
+    items.kinds += first;
+    if (iterations)
+      add_iterations(&items, phase, add);
+    else
+      add(&items, phase);
+  }
+}
+
+static void add_clauses(const struct clauses *clauses, enum phase phase) {
+  bool maps = phase == PHASE_ENTER || phase == PHASE_REGION;
+  if (maps) repair_before_mapping(&clauses->construct);
+  if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_links);
+  add_expanded(clauses, phase, add_ranges);
+  if (maps) add_expanded(clauses, phase, add_links);
+}
+
+// OpenACC's flags are passed inverted.
+static uint32_t openacc_device(int32_t flags) {
+  return ~flags & (OPENACC_IF_FALSE | OPENACC_SELF) ? OFFLOAD_HOST : offload_openacc_device();
+}
+
+// The first argument is OpenMP's device or OpenACC's flags. Operand 0 is the count, and the arrays follow it.
+static struct clauses read_clauses(struct call *call, uint32_t mode) {
+  bool is_openmp = call->api->runtime == RUNTIME_OPENMP;
+  int32_t first = (int32_t)call_argument(call, 0);
+  size_t at = (size_t)call->api->operands[0].value;
+  uint32_t device = is_openmp ? offload_openmp_device(call, first) : openacc_device(first);
+  if (is_openmp) mode |= MAPPING_ONCE;
+  if (!is_openmp && (mode & MAPPING_SCOPED)) mode |= MAPPING_STRUCTURED;
+  // These may run the program's own code: its tasks, or the region itself.
+  if (is_openmp || (mode & MAPPING_COMPUTES)) self.outer.runtime = RUNTIME_OFFLOAD_REGION;
+  return (struct clauses){offload_begin(call, device, mode),
+                          is_openmp,
+                          call_argument(call, at),
+                          (const uint64_t *)call_argument(call, at + 1),
+                          (const uint64_t *)call_argument(call, at + 2),
+                          (const uint16_t *)call_argument(call, at + 3)};
+}
+
+enum { FIXED_ARGUMENTS = 6 }; // a call of OpenACC's with more than these has a list of any length
+
+// OpenACC's data directives end with a count of queues to wait for, and then the queues.
+static uint64_t unstructured(struct call *call, enum phase phase) {
+  struct clauses clauses = read_clauses(call, 0);
+  if (!clauses.is_openmp && call->words > FIXED_ARGUMENTS)
+    call->words += (uint32_t)call_argument(call, call->words - 1);
+  add_clauses(&clauses, phase);
+  return offload_call(&clauses.construct, false);
+}
+
+uint64_t on_gomp_enter(struct call *call) { return unstructured(call, PHASE_ENTER); }
+uint64_t on_gomp_exit(struct call *call) { return unstructured(call, PHASE_EXIT); }
+uint64_t on_gomp_update(struct call *call) { return unstructured(call, PHASE_UPDATE); }
+
+uint64_t on_gomp_target_enter_or_exit(struct call *call) {
+  return unstructured(call, call_operand(call, 1) & OPENMP_EXIT_DATA ? PHASE_EXIT : PHASE_ENTER);
+}
+
+// Before GCC 12 both directives were one call, and so are the two ends of a function's `declare`.
+uint64_t on_gomp_enter_or_exit(struct call *call) {
+  const uint16_t *kinds = (const uint16_t *)call_argument(call, 4);
+  for (size_t i = 0; i < call_argument(call, 1); i++) {
+    unsigned kind = kinds[i] & 0xff;
+    if (kind == KIND_RELEASE || kind == KIND_DELETE || kind == KIND_FROM || kind == KIND_FINALIZE_FROM ||
+        kind == KIND_DETACH || kind == KIND_FINALIZE_DETACH)
+      return on_gomp_exit(call);
+  }
+  return on_gomp_enter(call);
+}
+
+uint64_t on_gomp_declare(struct call *call) {
+  const uint16_t *kinds = (const uint16_t *)call_argument(call, 4);
+  bool only_requires = call_argument(call, 1) && (kinds[0] & 0xff) == KIND_PRESENT;
+  if (!only_requires) return on_gomp_enter_or_exit(call);
+  struct clauses clauses = read_clauses(call, MAPPING_UNCOUNTED);
+  add_clauses(&clauses, PHASE_ENTER);
+  return offload_call(&clauses.construct, false);
+}
+
+static struct construct open_region(struct call *call, uint32_t mode) {
+  struct clauses clauses = read_clauses(call, MAPPING_SCOPED | mode);
+  regions_open(&clauses.construct);
+  add_clauses(&clauses, PHASE_REGION);
+  return clauses.construct;
+}
+
+uint64_t on_gomp_region_start(struct call *call) {
+  struct construct construct = open_region(call, 0);
+  return offload_call(&construct, false);
+}
+
+uint64_t on_gomp_region_end(struct call *call) {
+  regions_close(call);
+  return call_real(call);
+}
+
+// A compute construct's further arguments are tags, each followed by its values, up to a zero.
+static size_t count_launch_words(const struct call *call) {
+  enum { TAG_DIMENSIONS = 1, TAG_ASYNC = 2, TAG_WAIT = 3, TAG_SHIFT = 28, OPERAND_MASK = 0xffff };
+  size_t at = FIXED_ARGUMENTS;
+  for (uint32_t tag; (tag = (uint32_t)call_argument(call, at++));) {
+    uint32_t operand = tag & OPERAND_MASK;
+    if (tag >> TAG_SHIFT == TAG_DIMENSIONS) at += (size_t)__builtin_popcount(operand);
+    if (tag >> TAG_SHIFT == TAG_ASYNC) at += operand == OPERAND_MASK;
+    if (tag >> TAG_SHIFT == TAG_WAIT) at += operand;
+  }
+  return at;
+}
+
+uint64_t on_gomp_compute(struct call *call) {
+  if (call->api->runtime == RUNTIME_OPENACC) call->words = count_launch_words(call);
+  struct construct construct = open_region(call, MAPPING_COMPUTES);
+  uint64_t result = offload_call(&construct, true);
+  regions_close(call);
+  return result;
+}
+
+// From GCC 13, the device code that a program registers begins with what its `requires` directives ask for.
+uint64_t on_gomp_register(struct call *call) {
+  enum { LIBRARY_VERSION_SHIFT = 16, FIRST_WITH_REQUIREMENTS = 2 };
+  enum { REQUIRES_SHARED_MEMORY = 0x20, REQUIRES_SELF_MAPS = 0x400 };
+  const uint64_t *requirements = call_structure(call, 1);
+  if (call_operand(call, 0) >> LIBRARY_VERSION_SHIFT >= FIRST_WITH_REQUIREMENTS &&
+      (*requirements & (REQUIRES_SHARED_MEMORY | REQUIRES_SELF_MAPS)))
+    offload_share_memory();
+  return call_real(call);
+}

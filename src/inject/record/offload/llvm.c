@@ -1,0 +1,220 @@
+// LLVM's directives. Each passes libomptarget arrays of bases, addresses, sizes, types, names and mappers.
+#include "inject/record/core/handlers.h"
+#include "inject/record/core/thread.h"
+#include "inject/record/offload/declared.h"
+#include "inject/record/offload/offload.h"
+#include "inject/record/offload/repair.h"
+
+#include <errno.h>
+
+enum {
+  TYPE_COPIES = 0x3,
+  TYPE_DELETE = 0x8,
+  TYPE_POINTER_AND_TARGET = 0x10,
+  TYPE_PRIVATE = 0x80,
+  TYPE_LITERAL = 0x100,
+  TYPE_IMPLICIT = 0x200,
+  TYPE_PRESENT = 0x1000,
+  TYPE_HOLD = 0x2000,
+  TYPE_ATTACH = 0x4000, // from LLVM 22, which attaches when all else is mapped
+};
+#define TYPE_STRIDED 0x100000000000u
+#define TYPE_MEMBER_OF 0xffff000000000000u
+
+typedef void mapper_function(void *collector, uint64_t base, uint64_t address, uint64_t bytes, uint64_t type,
+                             const char *name);
+
+struct component {
+  uint64_t base, address, bytes, type;
+  const char *name;
+};
+
+// The layout of a kernel's arguments, after their version. Data directives pass the same as arguments.
+struct clauses {
+  uint32_t version, count;
+  const uint64_t *bases, *addresses, *sizes, *types;
+  const char *const *names;
+  mapper_function *const *mappers;
+};
+
+static void attach(const struct construct *construct, uint64_t pointer, uint64_t target) {
+  offload_add(construct, EVENT_ATTACH, (struct item){pointer, target, MAPPING_IF_PRESENT, NULL});
+}
+
+static void add_component(const struct construct *construct, enum record_type type, struct component part,
+                          bool only_leads_to_array) {
+  if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
+  if (type == EVENT_REQUIRE && !(part.type & TYPE_COPIES)) return; // the extent of the members that follow
+  struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0,
+                      part.name};
+  bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);
+  if (is_member) item.mode |= MAPPING_UNCOUNTED;
+  if (part.type & TYPE_IMPLICIT) item.mode |= MAPPING_IMPLICIT;
+  if (part.type & TYPE_HOLD) item.mode |= MAPPING_STRUCTURED;
+  if (part.type & TYPE_DELETE) item.mode |= MAPPING_FINALIZE;
+  bool is_kernels_end = type == EVENT_UNMAP && (construct->mode & MAPPING_COMPUTES);
+  if ((part.type & TYPE_PRESENT) && !is_kernels_end)
+    item.mode |= MAPPING_REQUIRED;
+  else if (!part.bytes || type != EVENT_MAP)
+    item.mode |= MAPPING_IF_PRESENT;
+  offload_add(construct, type, item);
+  if (type == EVENT_MAP && (part.type & TYPE_POINTER_AND_TARGET)) attach(construct, part.base, part.address);
+}
+
+// A mapper is compiled code that pushes its components back to the runtime. We run it for ourselves first.
+struct collector {
+  uint64_t count;
+  struct component *parts;
+};
+enum { COMPONENT_LIMIT = 1 << 22 };
+static _Thread_local struct collector *collecting __attribute__((tls_model("initial-exec")));
+
+uint64_t on_llvm_count_components(struct call *call) {
+  return collecting && call_argument(call, 0) == (uintptr_t)collecting ? collecting->count : call_real(call);
+}
+
+uint64_t on_llvm_push_component(struct call *call) {
+  if (!collecting || call_argument(call, 0) != (uintptr_t)collecting) return call_real(call);
+  if (collecting->count < COMPONENT_LIMIT)
+    collecting->parts[collecting->count++] =
+        (struct component){call_argument(call, 1), call_argument(call, 2), call_argument(call, 3),
+                           call_argument(call, 4), (const char *)call_argument(call, 5)};
+  else
+    spool_stop(ENOMEM);
+  return 0;
+}
+
+// LLVM 19 never counts a mapper's first component, and so leaves it mapped. That is not the program's fault,
+// so here it counts as the specification says.
+static void add_mapped(const struct construct *construct, enum record_type type, struct component whole,
+                       mapper_function *mapper) {
+  struct workspace *workspace = thread_workspace();
+  if (workspace && !workspace->components)
+    workspace->components = thread_map_pages(COMPONENT_LIMIT * sizeof whole);
+  if (!workspace || !workspace->components) {
+    spool_stop(ENOMEM);
+    return;
+  }
+  struct collector collector = {.parts = workspace->components};
+  collecting = &collector;
+  mapper(&collector, whole.base, whole.address, whole.bytes, whole.type, whole.name);
+  collecting = NULL;
+  for (size_t n = 0; n < collector.count; n++) {
+    size_t i = type == EVENT_UNMAP ? collector.count - 1 - n : n;
+    add_component(construct, type, collector.parts[i], false);
+  }
+  for (const struct component *part = collector.parts;
+       type == EVENT_MAP && part < collector.parts + collector.count; part++)
+    if (part->type & TYPE_ATTACH) attach(construct, part->base, part->address);
+}
+
+// The runtime unmaps in reverse order.
+static void add_clauses(const struct construct *construct, enum record_type type,
+                        const struct clauses *clauses) {
+  if (offload_memory_is_shared(construct->call)) return;
+  if (type == EVENT_MAP) repair_before_mapping(construct);
+  for (size_t n = 0; n < clauses->count; n++) {
+    size_t i = type == EVENT_UNMAP ? clauses->count - 1 - n : n;
+    struct component part = {clauses->bases[i], clauses->addresses[i], clauses->sizes[i], clauses->types[i],
+                             clauses->names ? clauses->names[i] : NULL};
+    bool is_pointer = part.bytes == sizeof(void *) && i + 1 < clauses->count &&
+                      clauses->bases[i + 1] == part.address &&
+                      (clauses->types[i + 1] & TYPE_POINTER_AND_TARGET);
+    if (clauses->mappers && clauses->mappers[i] && !(part.type & (TYPE_LITERAL | TYPE_PRIVATE)))
+      add_mapped(construct, type, part, clauses->mappers[i]);
+    else
+      add_component(construct, type, part, is_pointer);
+  }
+  for (size_t i = 0; type == EVENT_MAP && i < clauses->count; i++)
+    if (clauses->types[i] & TYPE_ATTACH) attach(construct, clauses->bases[i], clauses->addresses[i]);
+}
+
+static struct construct begin(struct call *call, uint32_t mode) {
+  const struct {
+    uint32_t flags[4];
+    const char *position;
+  } *source = (const void *)call_argument(call, 0);
+  struct construct construct =
+      offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
+  if (source) offload_state_line(&construct, source->position);
+  return construct;
+}
+
+static struct clauses clauses_from(const struct call *call, size_t first) {
+  return (struct clauses){0,
+                          (uint32_t)call_argument(call, first),
+                          (const void *)call_argument(call, first + 1),
+                          (const void *)call_argument(call, first + 2),
+                          (const void *)call_argument(call, first + 3),
+                          (const void *)call_argument(call, first + 4),
+                          (const void *)call_argument(call, first + 5),
+                          (const void *)call_argument(call, first + 6)};
+}
+
+uint64_t on_llvm_data(struct call *call) {
+  struct construct construct = begin(call, 0);
+  struct clauses clauses = clauses_from(call, 2);
+  add_clauses(&construct, (enum record_type)call_operand(call, 0), &clauses);
+  return offload_call(&construct, false);
+}
+
+// The end is recorded before the kernel runs too: afterwards a mapper might see data that has changed.
+static uint64_t run_kernel(struct call *call, const struct clauses *clauses) {
+  struct construct construct = begin(call, MAPPING_SCOPED | MAPPING_COMPUTES);
+  add_clauses(&construct, EVENT_MAP, clauses);
+  add_clauses(&construct, EVENT_UNMAP, clauses);
+  return offload_call(&construct, true);
+}
+
+uint64_t on_llvm_kernel(struct call *call) { return run_kernel(call, call_structure(call, 0)); }
+
+uint64_t on_llvm_kernel_before_15(struct call *call) {
+  struct clauses clauses = clauses_from(call, 3);
+  return run_kernel(call, &clauses);
+}
+
+// An image's entries are its kernels, its `declare target` variables and its requirements.
+struct entry_before_20 {
+  uint64_t address, name, bytes;
+  uint32_t flags, data;
+};
+struct entry {
+  uint64_t zero;
+  uint16_t version, language;
+  uint32_t flags;
+  uint64_t address, name, bytes, data, spare;
+};
+struct image {
+  uint64_t device_count, devices;
+  const char *entries, *end;
+};
+
+enum { REQUIRES_SHARED_MEMORY = 0x8 };
+
+// Older releases, such as LLVM 14, pass what `requires` asks for in a call. Newer ones have an entry for it.
+uint64_t on_llvm_requires(struct call *call) {
+  if (call_operand(call, 0) & REQUIRES_SHARED_MEMORY) offload_share_memory();
+  return call_real(call);
+}
+
+static void add_entry(struct call *call, struct entry entry) {
+  enum { FLAG_REQUIRES = 0x10 };
+  if ((entry.flags & FLAG_REQUIRES) && (entry.data & REQUIRES_SHARED_MEMORY)) offload_share_memory();
+  if (!entry.flags && entry.bytes) declared_add(call, entry.address, entry.bytes);
+}
+
+uint64_t on_llvm_register(struct call *call) {
+  const struct image *image = call_structure(call, 0);
+  for (const char *at = image->entries; at < image->end;) {
+    const struct entry *entry = (const void *)at;
+    const struct entry_before_20 *old = (const void *)at;
+    bool is_new = !entry->zero && entry->version == 1;
+    add_entry(call, is_new ? *entry
+                           : (struct entry){.flags = old->flags,
+                                            .address = old->address,
+                                            .bytes = old->bytes,
+                                            .data = old->data});
+    at += is_new ? sizeof *entry : sizeof *old;
+  }
+  return call_real(call);
+}

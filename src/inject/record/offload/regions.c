@@ -1,0 +1,41 @@
+#include "inject/record/offload/regions.h"
+
+#include "inject/record/core/thread.h"
+
+#include <errno.h>
+
+// A region's first step has no type, and carries its device in `address`.
+struct region_step {
+  enum record_type type;
+  struct item item;
+};
+enum { STEP_LIMIT = 1 << 16 }; // only the pages that are used cost anything
+
+static void push(struct region_step step) {
+  struct workspace *workspace = thread_workspace();
+  if (workspace && !workspace->regions) workspace->regions = thread_map_pages(STEP_LIMIT * sizeof step);
+  if (workspace && workspace->regions && self.region_steps < STEP_LIMIT)
+    workspace->regions[self.region_steps++] = step;
+  else
+    spool_stop(ENOMEM);
+}
+
+void regions_open(const struct construct *construct) {
+  push((struct region_step){RECORD_NONE, {.address = construct->device, .mode = construct->mode}});
+}
+
+void regions_add(enum record_type type, struct item item) {
+  item.mode = (item.mode & (MAPPING_IMPLICIT | MAPPING_DESCRIPTOR)) | MAPPING_IF_PRESENT;
+  push((struct region_step){type, item});
+}
+
+void regions_close(struct call *call) {
+  if (!self.region_steps || !self.workspace) return;
+  const struct region_step *steps = self.workspace->regions;
+  size_t first = self.region_steps - 1;
+  while (first && steps[first].type != RECORD_NONE) first--;
+  struct construct construct =
+      offload_begin(call, (uint32_t)steps[first].item.address, steps[first].item.mode);
+  while (--self.region_steps > first)
+    offload_add(&construct, steps[self.region_steps].type, steps[self.region_steps].item);
+}

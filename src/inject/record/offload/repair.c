@@ -1,0 +1,78 @@
+#include "inject/record/offload/repair.h"
+
+#include "inject/record/core/address_set.h"
+#include "inject/record/loader/binding.h"
+#include "inject/record/offload/offload.h"
+#include "inject/record/offload/pretend.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+enum { GRAIN = 8, PENDING_LIMIT = 1 << 20 };
+
+static uintptr_t pending[PENDING_LIMIT];
+static _Atomic size_t pending_count;
+static atomic_flag list_is_busy = ATOMIC_FLAG_INIT;
+static pthread_mutex_t repairing =
+    PTHREAD_MUTEX_INITIALIZER; // no thread may map until the list is dealt with
+
+static bool is_asked(void) { return process_control()->options & RUN_REPAIR; }
+
+// Adds `address`, or with 0 takes one out. The runtime frees memory while we repair, so this lock is its own.
+static uintptr_t exchange(uintptr_t address) {
+  while (atomic_flag_test_and_set(&list_is_busy)) sched_yield();
+  if (address && pending_count < PENDING_LIMIT) pending[pending_count++] = address;
+  if (!address && pending_count) address = pending[--pending_count];
+  atomic_flag_clear(&list_is_busy);
+  return address;
+}
+
+void repair_note_loss(uintptr_t start, size_t bytes) {
+  if (!is_asked() || !address_set_find(start, bytes, false)) return;
+  uintptr_t middle = (start + bytes / 2) / GRAIN * GRAIN;
+  if (middle <= start) middle = (start / GRAIN + 1) * GRAIN;
+  if (middle >= start + bytes) {
+    exchange(start);
+    return;
+  }
+  repair_note_loss(start, middle - start);
+  repair_note_loss(middle, start + bytes - middle);
+}
+
+static void unmap_openacc(const struct call *call, void *address) {
+  static _Atomic(void *) present_cache, finalize_cache, delete_cache;
+  int (*is_present)(void *, size_t) = binding_sibling(call->real, &present_cache, "acc_is_present");
+  void (*unmap)(void *, size_t) = binding_sibling(call->real, &finalize_cache, "acc_delete_finalize");
+  if (!unmap) unmap = binding_sibling(call->real, &delete_cache, "acc_delete");
+  if (is_present && unmap && is_present(address, 1)) unmap(address, 1);
+}
+
+static void unmap_openmp(const struct construct *construct, void *address) {
+  enum { GCC_DELETE = 0x07, GCC_EXIT_DATA = 2, LLVM_DELETE = 0x8 };
+  static _Atomic(void *) gcc_cache, llvm_cache;
+  void (*llvm)(void *, int64_t, int32_t, void **, void **, int64_t *, int64_t *, void *, void *) =
+      binding_sibling(construct->call->real, &llvm_cache, "__tgt_target_data_end_mapper");
+  void (*gcc)(int, size_t, void **, size_t *, uint16_t *, unsigned, void *) =
+      binding_sibling(construct->call->real, &gcc_cache, "GOMP_target_enter_exit_data");
+  if (llvm)
+    llvm(NULL, construct->device, 1, &address, &address, &(int64_t){1}, &(int64_t){LLVM_DELETE}, NULL, NULL);
+  else if (gcc)
+    gcc((int)construct->device, 1, &address, &(size_t){1}, &(uint16_t){GCC_DELETE}, GCC_EXIT_DATA, NULL);
+}
+
+void repair_before_mapping(const struct construct *construct) {
+  if (!is_asked() || construct->device == OFFLOAD_HOST) return;
+  pthread_mutex_lock(&repairing);
+  // Only a mapping's grain is known, so each of its bytes is tried.
+  for (uintptr_t start; (start = exchange(0));)
+    for (uintptr_t address = start; address < (start / GRAIN + 1) * GRAIN; address++) {
+      if (construct->call->api->runtime == RUNTIME_OPENACC)
+        unmap_openacc(construct->call, (void *)address);
+      else
+        unmap_openmp(construct, (void *)address);
+      struct event event = {
+          .handle = address, .bytes = 1, .context = construct->device, .detail = MAPPING_FINALIZE};
+      if (pretend_is_asked()) pretend_apply(EVENT_UNMAP, &event);
+    }
+  pthread_mutex_unlock(&repairing);
+}

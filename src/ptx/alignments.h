@@ -1,7 +1,0 @@
-// How many of the low bits of each register are always 0, which spares tests of alignment.
-#pragma once
-
-#include "ptx/values.h"
-
-// Sets the values' `zero_bits`.
-void alignments_find(struct values *values, const struct unit *unit);

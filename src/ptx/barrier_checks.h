@@ -1,8 +1,0 @@
-// Writes barriers and warp-wide instructions with their checks.
-#pragma once
-
-#include "ptx/barriers.h"
-#include "ptx/writer.h"
-
-// Any other statement is written as it is.
-void barrier_checks_write(struct writer *writer, const struct statement *statement, struct barrier barrier);

@@ -1,7 +1,0 @@
-// The steps that most handlers share.
-#pragma once
-
-#include "record/call.h"
-
-// After a real call that succeeded, records that it acquired operand 0 in the current context.
-void generic_record_acquisition(struct call *call, uint64_t bytes);

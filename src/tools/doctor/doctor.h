@@ -1,0 +1,38 @@
+// `gputally doctor`: examines the machine, programs and logs, and adds to the findings.
+#pragma once
+
+#include "analyse/causes/causes.h"
+#include "analyse/system/probe.h"
+
+// What the examinations share. The machine is looked at when one of them first needs it.
+struct doctor {
+  struct findings *findings;
+  const char *probe_helper;
+  unsigned seconds;      // the limit for the probe
+  unsigned pretended;    // the release that --driver gave, or 0
+  struct words examined; // for the summary
+  bool is_undecided;     // something that matters could not be judged
+  struct environment environment;
+  bool has_environment;
+  bool has_driver; // `driver` and `probe` are filled in
+  bool has_judged_driver, has_examined_machine;
+  struct driver driver;
+  struct probe probe;
+};
+
+const struct environment *doctor_environment(struct doctor *doctor);
+// The driver that a program with no search path of its own gets.
+const struct driver *doctor_driver(struct doctor *doctor);
+// Adds a finding if that driver is broken. False then, and where there is neither a GPU nor a driver.
+bool doctor_judge_driver(struct doctor *doctor);
+void doctor_conclude(struct doctor *doctor); // and releases it
+
+void doctor_examine_machine(struct doctor *doctor);
+void doctor_examine_environment(struct doctor *doctor);
+void doctor_examine_storage(struct doctor *doctor);
+
+// These are false if the input is not of their kind, or cannot be read.
+bool doctor_examine_path(struct doctor *doctor, const char *path, struct error *error); // its filesystem
+bool doctor_examine_program(struct doctor *doctor, const char *path, struct error *error);
+bool doctor_examine_log(struct doctor *doctor, const char *path,
+                        struct error *error); // "-" is standard input

@@ -1,0 +1,145 @@
+// The CUDA packages of the active conda or pip environment, against the driver and each other.
+#include "analyse/causes/phrases.h"
+#include "analyse/system/releases.h"
+#include "base/text.h"
+#include "tools/doctor/linking.h"
+#include "tools/doctor/needs.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ENVIRONMENT "Python environment"
+
+// The packages that bring a CUDA runtime, the ones that users ask for by name first.
+static const struct {
+  const char *glob;
+  const char *mark; // what the major release follows, in "NAME VERSION"
+} runtimes[] = {
+    {"torch *+cu*", "+cu"},
+    {"cupy-cuda*x *", "-cuda"},
+    {"jax-cuda*-plugin *", "-cuda"},
+    {"@(cudf|cuml|cugraph|cucim|kvikio|rmm)-cu[0-9][0-9] *", "-cu"},
+    {"@(cuda-version|cudatoolkit|pytorch-cuda|cuda-cudart|nvidia-cuda-runtime?(-cu[0-9][0-9])) [1-9]*", " "},
+};
+
+// 0 if the package does not match the row.
+static unsigned release_by_row(const struct package *package, size_t row) {
+  char *text = text_format("%s %s", package->name, package->version);
+  const char *at = fnmatch(runtimes[row].glob, text, FNM_EXTMATCH) ? NULL : strstr(text, runtimes[row].mark);
+  unsigned number = at ? (unsigned)strtoul(at + strlen(runtimes[row].mark), NULL, 10) : 0;
+  unsigned release = at && *at == ' ' ? release_read(package->version, NULL)
+                     : number >= 100  ? number / 10 * 1000 + number % 10 * 10
+                                      : number * 1000;
+  free(text);
+  return release;
+}
+
+struct use {
+  const struct package *package;
+  unsigned release;
+};
+
+static void add_too_new(struct doctor *doctor, const struct use *use, enum severity severity) {
+  // These do not say in their names which CUDA they are for, but bring NVIDIA's wheels with them.
+  const struct package *user = environment_find(&doctor->environment, "@(torch|tensorflow)");
+  const struct package *package =
+      user && text_starts_with(use->package->name, "nvidia-") ? user : use->package;
+  struct library asker = {
+      .package = package->name, .package_version = package->version, .manager = (char *)package->manager};
+  struct finding *finding = cause_new_runtime(
+      doctor->findings,
+      &(struct circumstances){.severity = severity, .driver = &doctor->driver, .asker = &asker},
+      use->release / 1000 * 1000);
+  if (!finding->advice.file) finding->advice.file = text_copy(doctor->environment.prefix);
+}
+
+static void note_newer_minor(struct doctor *doctor, const struct use *use) {
+  struct finding *finding =
+      findings_add_cause(doctor->findings, KIND_DRIVER_MISMATCH, SEVERITY_NOTE, text_copy("minor"));
+  if (finding->message) return;
+  char *driver = phrase_driver(&doctor->driver);
+  finding->message = text_format("%s %s is for CUDA %s, which is a little newer than %s", use->package->name,
+                                 use->package->version, release_name(use->release).text, driver);
+  advice_detail(&finding->advice,
+                "that works, except for kernels that come as PTX and for the newest functions");
+  free(driver);
+}
+
+static void check_runtimes(struct doctor *doctor, const struct environment *environment, unsigned available) {
+  LIST(struct use) uses = {0};
+  struct words names = {0};
+  bool one_fits = false;
+  for (size_t row = 0; row < COUNT_OF(runtimes); row++)
+    LIST_EACH (package, environment->packages) {
+      unsigned release = release_by_row(package, row);
+      if (!release) continue;
+      *LIST_ADD(uses) = (struct use){package, release};
+      words_add(&names, text_format("%s %s", package->name, package->version));
+      one_fits |= release / 1000 <= available / 1000;
+    }
+  findings_observe(doctor->findings, ENVIRONMENT, "CUDA packages",
+                   names.count ? words_listed(&names, 10) : text_copy("none"));
+  uint64_t reported = 0; // a bit for each major release
+  LIST_EACH (use, uses) {
+    unsigned major = use->release / 1000;
+    if (!available || use->release <= available || reported >> major % 64 & 1) continue;
+    reported |= 1ull << major % 64;
+    if (major > available / 1000)
+      add_too_new(doctor, use, one_fits ? SEVERITY_WARNING : SEVERITY_ERROR);
+    else
+      note_newer_minor(doctor, use);
+  }
+  if (uses.count && !available)
+    findings_add_unchecked(doctor->findings,
+                           text_copy("whether the environment's CUDA packages fit the driver"),
+                           text_copy("no driver answers here; --driver VERSION compares them with one"));
+  words_free(&names);
+  free(uses.items);
+}
+
+// Few programs depend on cuFile, so one that cannot start is a warning until a run shows more.
+static void check_cufile(struct doctor *doctor, const char *path) {
+  struct binary *cufile = binary_open(path, &(struct error){0});
+  if (cufile && doctor->driver.release)
+    needs_check(doctor->findings, cufile,
+                &(struct circumstances){.severity = SEVERITY_WARNING,
+                                        .driver = &doctor->driver,
+                                        .environment = &doctor->environment});
+  binary_close(cufile);
+}
+
+// cuSPARSE needs the nvJitLink of its own release, and LD_LIBRARY_PATH often gives it an older one.
+static void check_cusparse(struct doctor *doctor, const char *path) {
+  struct binary *cusparse = binary_open(path, &(struct error){0});
+  if (!cusparse) return;
+  struct linkage linkage;
+  linkage_open(&linkage, doctor, cusparse);
+  linkage_check_versions(&linkage, doctor);
+  linkage_close(&linkage);
+}
+
+static void check_each(struct doctor *doctor, const char *pattern,
+                       void (*check)(struct doctor *, const char *)) {
+  struct words paths = {0};
+  LIST_EACH (folder, doctor->environment.library_folders) words_glob(&paths, *folder, pattern);
+  LIST_EACH (path, paths) check(doctor, *path);
+  words_free(&paths);
+}
+
+void doctor_examine_environment(struct doctor *doctor) {
+  const struct environment *environment = doctor_environment(doctor);
+  const struct driver *driver = doctor_driver(doctor);
+  if (!environment->prefix) return;
+  findings_observe(doctor->findings, ENVIRONMENT, "folder",
+                   text_format("%s, going by %s", environment->prefix, environment->source));
+  if (!environment->was_read) {
+    findings_add_unchecked(doctor->findings, text_copy("the Python environment"),
+                           text_copy("no packages can be found there"));
+    return;
+  }
+  check_runtimes(doctor, environment, driver->release);
+  check_each(doctor, "libcufile.so.0", check_cufile);
+  check_each(doctor, "libcusparse.so.[0-9][0-9]", check_cusparse);
+  words_add(&doctor->examined, text_copy("the Python environment"));
+}

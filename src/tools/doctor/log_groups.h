@@ -1,0 +1,26 @@
+// Adds up a log's entries by cause, in bounded memory.
+#pragma once
+
+#include "tools/doctor/log_entries.h"
+#include "tools/doctor/log_rules.h"
+
+struct log_group {
+  enum log_cause cause;
+  enum log_level level; // of an unknown message
+  char *key;            // the word that tells it from others of its cause, or an unknown message's form
+  struct words words;   // the first few that $ stood for
+  uint64_t events, lines, processes, first_line, first_time, last_time;
+  char *sample;
+};
+
+enum { LOG_GROUP_LIMIT = 256 };
+struct log_summary {
+  struct log_group groups[LOG_GROUP_LIMIT];
+  size_t count;
+  uint64_t lines, entries;
+  uint64_t chatter;   // entries at the levels INFO, DEBUG and TRACE
+  uint64_t ungrouped; // entries beyond the limits on groups
+};
+
+bool log_summarise(int file, const char *name, struct log_summary *summary, struct error *error);
+void log_summary_free(struct log_summary *summary);

@@ -1,0 +1,126 @@
+// The driver: its kernel module, the libcuda that the loader picks, and whether the two start.
+#include "analyse/causes/phrases.h"
+#include "analyse/system/copies.h"
+#include "base/text.h"
+#include "runtimes/cuda/statuses.h"
+#include "tools/doctor/doctor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MACHINE "this machine"
+
+static void observe_copies(struct findings *findings, const struct driver *driver) {
+  struct words copies = {0}, others = {0};
+  copies_find("libcuda.so.1", search_here(), NULL, &copies);
+  LIST_EACH (copy, copies) {
+    if (driver->path && same_file(*copy, driver->path)) continue;
+    char *version = driver_file_is_stub(*copy) ? text_copy("a stub") : driver_file_version(*copy);
+    words_add(&others, text_format("%s (%s)", *copy, version ? version : "version unknown"));
+    free(version);
+  }
+  if (others.count) findings_observe(findings, MACHINE, "copies not in use", words_listed(&others, 6));
+  words_free(&others);
+  words_free(&copies);
+}
+
+static void observe(struct findings *findings, const struct driver *driver, const struct probe *probe) {
+  char *gpus = NULL;
+  LIST_EACH (gpu, probe->gpus)
+    text_append(&gpus, "%s%zu: %s (sm_%u)", gpus ? ", " : "", (size_t)(gpu - probe->gpus.items), gpu->name,
+                gpu->architecture);
+  if (!gpus && driver->gpu_count)
+    gpus = text_format("%s, which CUDA cannot use%s%s", text_count(driver->gpu_count, "NVIDIA GPU").text,
+                       driver->gpus ? ": " : "", driver->gpus ? driver->gpus : "");
+  findings_observe(findings, MACHINE, "GPUs", gpus ? gpus : text_copy("none"));
+  findings_observe(findings, MACHINE, "kernel module",
+                   text_copy(driver->module_version       ? driver->module_version
+                             : driver->flags & DRIVER_WSL ? "Windows has it, as this is WSL"
+                                                          : "not loaded"));
+  findings_observe(findings, MACHINE, "driver library", text_copy(driver->path ? driver->path : "not found"));
+  if (driver->path) findings_observe(findings, MACHINE, "chosen because", text_copy(driver->reason));
+  if (driver->release) findings_observe(findings, MACHINE, "driver", phrase_driver(driver));
+  observe_copies(findings, driver);
+  if (driver->visible)
+    findings_observe(findings, MACHINE, "CUDA_VISIBLE_DEVICES", text_format("\"%s\"", driver->visible));
+}
+
+static void tell_broken_driver(struct advice *advice, const struct driver *driver) {
+  tell_driver(advice, driver);
+  if (driver->reason) advice_detail(advice, "the loader chose it because %s", driver->reason);
+  if (driver->change)
+    advice_remedy(advice, text_copy(driver->change), "let the loader find the machine's own driver");
+}
+
+static void add_mishap(struct doctor *doctor, const struct driver *driver, const char *mishap) {
+  struct finding *finding =
+      findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("mishap"));
+  finding->message = text_format("a program that only starts the CUDA driver %s", mishap);
+  tell_broken_driver(&finding->advice, driver);
+  if (text_starts_with(mishap, "hung"))
+    advice_remedy(&finding->advice, text_format("gputally doctor --timeout %u", doctor->seconds * 4),
+                  "a machine with many GPUs may only be slow to start them; wait longer");
+  finding->advice.request =
+      text_format("On this machine, a program that only calls cuInit %s. Please look for Xid "
+                  "errors in dmesg; the GPU or the machine may need a restart.",
+                  mishap);
+}
+
+static void add_refusal(struct doctor *doctor, const struct driver *driver, const char *refusal) {
+  struct finding *finding =
+      findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("refusal"));
+  finding->message = text_format("the driver library cannot be used: %s", refusal);
+  tell_broken_driver(&finding->advice, driver);
+  if (!driver->change)
+    finding->advice.request =
+        text_format("Please reinstall NVIDIA's driver. Its libcuda.so.1 is broken: %s.", refusal);
+}
+
+static void note_compat(struct doctor *doctor, const struct driver *driver) {
+  struct finding *finding =
+      findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_NOTE, text_copy("compat"));
+  finding->message = text_format("a forward-compatibility driver is in use, and works: %s", driver->path);
+  advice_detail(&finding->advice, "the loader chose it because %s", driver->reason);
+  advice_detail(&finding->advice, "it will stop working if the machine's own driver becomes newer than it");
+}
+
+static bool has_no_gpu(const struct driver *driver, const struct probe *probe) {
+  return !driver->module_version && !driver->gpu_count && !(driver->flags & DRIVER_WSL) && !probe->gpus.count;
+}
+
+bool doctor_judge_driver(struct doctor *doctor) {
+  const struct driver *driver = doctor_driver(doctor);
+  const struct probe *probe = &doctor->probe;
+  struct circumstances at = {.severity = SEVERITY_ERROR, .driver = driver};
+  uint16_t no_device = status_named("CUDA_ERROR_NO_DEVICE");
+  bool is_absent = !driver->path && probe->refusal && strstr(probe->refusal, "No such file");
+  bool finds_none = probe->answered && (probe->status == no_device || (!probe->status && !probe->gpus.count));
+  if (doctor->has_judged_driver || (has_no_gpu(driver, probe) && (is_absent || finds_none)))
+    return probe->gpus.count;
+  doctor->has_judged_driver = true;
+  if (probe->mishap)
+    add_mishap(doctor, driver, probe->mishap);
+  else if (is_absent)
+    cause_no_driver(doctor->findings, &at);
+  else if (probe->refusal)
+    add_refusal(doctor, driver, probe->refusal);
+  else if (probe->status || finds_none)
+    cause_failed_start(doctor->findings, &at, finds_none ? no_device : (uint16_t)probe->status);
+  else if (driver->flags & DRIVER_COMPAT)
+    note_compat(doctor, driver);
+  return probe->gpus.count;
+}
+
+void doctor_examine_machine(struct doctor *doctor) {
+  const struct driver *driver = doctor_driver(doctor);
+  observe(doctor->findings, driver, &doctor->probe);
+  words_add(&doctor->examined, text_copy(MACHINE));
+  doctor_judge_driver(doctor);
+  doctor->has_examined_machine = true;
+  if (!has_no_gpu(driver, &doctor->probe)) return;
+  findings_add_unchecked(
+      doctor->findings, text_copy("the driver and the GPUs"),
+      text_format("this machine has no NVIDIA GPU%s",
+                  driver->flags & DRIVER_CONTAINER ? ", or this container was given none" : ""));
+  doctor->is_undecided = true;
+}

@@ -1,0 +1,172 @@
+// Runs one cell: under gputally, under another checker, or bare for its histograms.
+#include "analyse/compare/fields.h"
+#include "analyse/compare/visibility.h"
+#include "analyse/report/json_values.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "tools/validate/attempt.h"
+#include "tools/validate/cell_findings.h"
+#include "tools/validate/logs.h"
+#include "tools/validate/store.h"
+
+#include <stdlib.h>
+
+enum { MOST_UNCHECKED = 20 };
+
+// How compute-sanitizer says that the program failed, as opposed to having errors.
+static const char program_failed[] =
+    "^=+ Target application returned an error|^=+ Error: process didn't terminate successfully";
+
+static void run_steps(struct attempt *attempt, const arguments *prefix) {
+  LIST_EACH (step, attempt->cell->workflow->steps)
+    if (result_ran(attempt->result)) attempt_note(attempt, step, attempt_step(attempt, step, prefix));
+}
+
+// A checker may exit with a status of its own for the errors that it counted.
+static void run_checker(struct attempt *attempt) {
+  const struct check *check = attempt->cell->check;
+  const char *log = attempt->runner.log;
+  arguments prefix = {0};
+  command_add_to(&prefix, &check->checker, &attempt->values);
+  // Otherwise Valgrind would check a script's shell, and not its programs.
+  static const struct assignment follows = {"VALGRIND_OPTS", "--trace-children=yes $VALGRIND_OPTS"};
+  runner_add_variable(&attempt->runner, &follows, &attempt->values);
+  struct log_matches all = {0};
+  bool lacks_a_count = false;
+  LIST_EACH (step, attempt->cell->workflow->steps) {
+    if (!result_ran(attempt->result)) break;
+    struct command_end ending = attempt_step(attempt, step, &prefix);
+    struct log_matches found =
+        step->is_checked ? log_search(log, attempt->output_start, check->pattern) : (struct log_matches){0};
+    bool has_failed = log_search(log, attempt->output_start, program_failed).count;
+    if (ending.kind != ENDED_WITH_STATUS || found.sum <= 0 || has_failed)
+      attempt_note(attempt, step, ending);
+    else
+      json_object_set_new(attempt->result, "exit_status", json_integer(ending.code));
+    lacks_a_count |= step->is_checked && (!found.count || found.has_unread);
+    if (has_failed && result_ran(attempt->result))
+      result_set(attempt->result, STATUS_CRASHED, NULL,
+                 text_copy("the checker says that the program failed"));
+    all.count += found.count;
+    all.sum += found.sum;
+  }
+  arguments_free(&prefix);
+  json_object_set_new(attempt->result, "errors",
+                      number(all.sum > 0 && all.sum < 1e18 ? (uint64_t)all.sum : 0));
+  if (!result_ran(attempt->result)) return;
+  static const char lacking[] = "the checker printed no count for one of the steps";
+  if (all.count && lacks_a_count) json_object_set_new(attempt->result, "shortfall", json_string(lacking));
+  if (!all.count)
+    result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
+               text_format("the checker printed no count of errors that matches %s", check->pattern));
+  else if (all.sum > 0)
+    result_set(attempt->result, STATUS_FAILED, NULL, NULL);
+  else if (lacks_a_count)
+    result_set(attempt->result, STATUS_PARTLY_CHECKED, NULL, text_copy(lacking));
+}
+
+// "WHAT: WHY" of the first thing that went unchecked, after `text`.
+static char *with_first_gap(const char *text, const json_t *report, const char *start) {
+  FIELD_EACH (gap, report, "unchecked")
+    if (text_starts_with(field_text(gap, "what"), start))
+      return text_format("%s; %s: %s", text, field_text(gap, "what"), field_text(gap, "why"));
+  return text_copy(text);
+}
+
+static void copy_figures(const struct cell *cell, const json_t *report, json_t *result) {
+  json_t *checked = json_object_get(report, "checked"), *gaps = json_array(), *parts = json_object();
+  FIELD_EACH (gap, report, "unchecked")
+    if (gap_index < MOST_UNCHECKED) json_array_append(gaps, gap);
+  json_object_update_new(
+      result, json_pack("{so so so sO?}", "errors", number(report_count_errors(report, NULL)), "unchecked",
+                        gaps, "peak_bytes", number(field_count(json_object_get(report, "peak"), "bytes")),
+                        "run_seconds", json_object_get(report, "seconds")));
+  for (const char *const *part = kernel_parts; *part; part++)
+    json_object_set_new(parts, *part, number(report_count_errors(report, *part)));
+  if (cell->check->kind == CHECK_KERNELS)
+    json_object_update_new(result, json_pack("{sO so so}", "parts", parts, "launches",
+                                             number(field_count(checked, "launches")), "checked_launches",
+                                             number(field_count(checked, "checked_launches"))));
+  json_decref(parts);
+}
+
+// The gravest reason why the report is no pass, with an example; or NULL.
+static char *describe_shortfall(const json_t *report) {
+  enum shortfall shortfall = shortfall_gravest(visibility_shortfalls(report));
+  if (shortfall == SHORTFALL_NONE) return NULL;
+  const char *sentence = shortfall_sentence(shortfall);
+  FIELD_EACH (gap, report, "unchecked")
+    if (field_is(gap, "shortfall", shortfall_name(shortfall)))
+      return text_format("%s; %s: %s", sentence, field_text(gap, "what"), field_text(gap, "why"));
+  return with_first_gap(sentence, report, "");
+}
+
+static void judge_report(const struct cell *cell, const json_t *report, json_t *result) {
+  uint64_t launches = field_count(result, "launches"), checked = field_count(result, "checked_launches");
+  unsigned void_run = shortfall_bit(SHORTFALL_NO_ACTIVITY) | shortfall_bit(SHORTFALL_EVENTS_LOST);
+  char *shortfall = describe_shortfall(report);
+  json_object_set_new(result, "shortfall", string(shortfall));
+  if (field_count(result, "errors"))
+    result_set(result, STATUS_FAILED, NULL, NULL);
+  else if (visibility_shortfalls(report) & void_run)
+    result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING, text_copy(shortfall));
+  else if (cell->check->kind == CHECK_KERNELS && !checked)
+    result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
+               with_first_gap(launches ? "none of its launches was checked" : "it launched no kernel", report,
+                              "kernel"));
+  else if (shortfall)
+    result_set(result, STATUS_PARTLY_CHECKED, NULL, text_copy(shortfall));
+  else if (checked < launches)
+    result_set(result, STATUS_PARTLY_CHECKED, NULL,
+               with_first_gap("some launches were not checked", report, "kernel"));
+  free(shortfall);
+}
+
+// A workflow that does not say that it needs a GPU may still fail for the lack of one.
+static bool lacked_gpu(const struct attempt *attempt, const json_t *report) {
+  if (attempt->seat.gpus || attempt->cell->workflow->launcher.words.count ||
+      field_count(json_object_get(report, "checked"), "launches"))
+    return false;
+  FIELD_EACH (finding, report, "findings")
+    if (field_is(finding, "kind", "setup") && field_is(finding, "severity", "error")) return true;
+  return false;
+}
+
+static void run_recorded(struct attempt *attempt) {
+  enum check_kind kind = attempt->cell->check->kind;
+  arguments prefix = attempt_recorder(attempt, kind == CHECK_KERNELS   ? "--kernels"
+                                               : kind == CHECK_PROFILE ? "--profile"
+                                                                       : NULL);
+  run_steps(attempt, &prefix);
+  arguments_free(&prefix);
+  json_t *report = attempt_report(attempt, true);
+  if (!report && result_ran(attempt->result))
+    result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
+               text_copy("its recording could not be read"));
+  if (lacked_gpu(attempt, report)) {
+    result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NO_GPU, text_copy(attempt->seat.why_none));
+  } else if (report) {
+    cell_keep_own_findings(attempt->cell, report);
+    copy_figures(attempt->cell, report, attempt->result);
+    if (result_ran(attempt->result)) judge_report(attempt->cell, report, attempt->result);
+  }
+  json_decref(report);
+}
+
+bool work_on_cell(const struct matrix *matrix, const struct cell *cell, struct seat seat) {
+  if (!store_make_empty(matrix, cell->folder)) return false;
+  json_t *result = result_new();
+  struct attempt attempt;
+  attempt_begin(&attempt, matrix, cell, seat, result);
+  if (cell->check->kind == CHECK_COMMAND)
+    run_checker(&attempt);
+  else if (cell->check->kind == CHECK_HISTOGRAMS)
+    run_steps(&attempt, &(arguments){0});
+  else
+    run_recorded(&attempt);
+  json_object_set_new(result, "seconds", real(clock_seconds() - attempt.runner.began));
+  attempt_end(&attempt);
+  bool kept = store_keep_cell(matrix, cell, result);
+  json_decref(result);
+  return kept;
+}

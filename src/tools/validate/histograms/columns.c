@@ -1,0 +1,248 @@
+#include "tools/validate/histograms/columns.h"
+
+#include "base/text.h"
+#include "tools/validate/histograms/headings.h"
+#include "tools/validate/histograms/numbers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const edge_words[][2] = {
+    {"lower", "upper"}, {"low", "high"}, {"low", "up"},    {"lo", "hi"},      {"min", "max"},
+    {"left", "right"},  {"from", "to"},  {"start", "end"}, {"start", "stop"}, {"begin", "end"}};
+
+struct column {
+  char *key;
+  enum heading heading;
+  bool is_taken;    // it has its part in the histograms, or needs none
+  bool is_numeric;  // most of its cells are plain numbers
+  bool is_measured; // that, or all are numbers with an uncertainty or with one and the same unit
+  bool is_empty;
+};
+
+struct survey {
+  const struct sheet *sheet;
+  struct column *all;
+  struct columns *found;
+};
+
+static bool has_quantities(const struct sheet *sheet, size_t index) {
+  const char *unit = NULL;
+  LIST_EACH (row, sheet->rows) {
+    const char *cell = sheet_cell(sheet, row, index);
+    struct quantity quantity;
+    if (!*cell) continue;
+    if (numbers_read_quantity(cell, '.', &quantity) == NOT_A_NUMBER) return false;
+    if (unit && strcmp(unit, quantity.unit) != 0) return false;
+    unit = quantity.unit;
+  }
+  return true;
+}
+
+static struct column describe(const struct sheet *sheet, size_t index) {
+  const char *heading = sheet_cell(sheet, &sheet->header, index);
+  struct column column = {heading_key(heading), heading_meaning(heading), .is_empty = true};
+  LIST_EACH (row, sheet->rows) column.is_empty &= !*sheet_cell(sheet, row, index);
+  column.is_numeric = sheet_has_numbers_in(sheet, index);
+  column.is_measured = column.is_numeric || has_quantities(sheet, index);
+  // pandas writes NaN as an empty cell, so an empty column counts if it could have held results.
+  column.is_taken = column.is_empty && (!*heading || column.heading == HEADING_NAME ||
+                                        column.heading == HEADING_PLACE || column.heading == HEADING_REMARK);
+  return column;
+}
+
+static size_t find_heading(const struct survey *survey, enum heading heading) {
+  for (size_t i = 0; i < survey->sheet->width; i++)
+    if (survey->all[i].heading == heading && !survey->all[i].is_taken) return i;
+  return NO_COLUMN;
+}
+
+static size_t take_heading(struct survey *survey, enum heading heading) {
+  size_t index = find_heading(survey, heading);
+  if (index != NO_COLUMN) survey->all[index].is_taken = true;
+  return index;
+}
+
+static bool is_unknown(const struct column *column) {
+  return column->heading == HEADING_UNKNOWN && !column->is_taken && !column->is_empty;
+}
+
+static bool could_be_axis(const struct column *column) {
+  return is_unknown(column) || (column->heading == HEADING_PLACE && !column->is_taken);
+}
+
+static char *heading_of(const struct survey *survey, size_t index) {
+  const char *heading = sheet_cell(survey->sheet, &survey->sheet->header, index);
+  return *heading ? text_copy(heading) : text_format("column %zu", index + 1);
+}
+
+static void add_axis(struct survey *survey, size_t low, size_t high, char *title) {
+  survey->all[low].is_taken = survey->all[high].is_taken = true;
+  *LIST_ADD(survey->found->axes) = (struct axis_columns){low, high, title};
+}
+
+// Such as pt_low and pt_high.
+static void pair_edges(struct survey *survey, size_t low) {
+  const char *key = survey->all[low].key;
+  for (size_t word = 0; word < COUNT_OF(edge_words); word++)
+    for (const char *at = key; is_unknown(&survey->all[low]) && (at = strstr(at, edge_words[word][0]));
+         at++) {
+      const char *rest = at + strlen(edge_words[word][0]);
+      char *wanted = text_format("%.*s%s%s", (int)(at - key), key, edge_words[word][1], rest);
+      size_t high = 0;
+      while (high < survey->sheet->width &&
+             (!is_unknown(&survey->all[high]) || strcmp(survey->all[high].key, wanted) != 0))
+        high++;
+      if (high < survey->sheet->width)
+        add_axis(survey, low, high, at > key ? text_format("%.*s", (int)(at - key), key) : NULL);
+      free(wanted);
+    }
+}
+
+// Whether each row's second cell is the next row's first.
+static bool begins_with_edges(const struct sheet *sheet) {
+  for (size_t i = 1; i < sheet->rows.count; i++)
+    if (strcmp(sheet_cell(sheet, &sheet->rows.items[i - 1], 1),
+               sheet_cell(sheet, &sheet->rows.items[i], 0)) != 0)
+      return false;
+  return sheet->width > 2 && sheet->rows.count > 1;
+}
+
+// A matrix, as opposed to bins' centres with several columns beside them, which would be in order.
+static bool is_matrix(const struct sheet *sheet) {
+  bool rises = true, falls = true;
+  double before = 0, number;
+  LIST_EACH (row, sheet->rows) {
+    if (numbers_read(sheet_cell(sheet, row, 0), sheet->mark, &number) == NOT_A_NUMBER) return false;
+    if (row > sheet->rows.items) rises &= number > before, falls &= number < before;
+    before = number;
+  }
+  return sheet->width > 3 && !rises && !falls;
+}
+
+static size_t count_possible_axes(const struct survey *survey, size_t end) {
+  size_t count = 0;
+  for (size_t i = 0; i < end; i++) count += could_be_axis(&survey->all[i]);
+  return count;
+}
+
+// pandas numbers the rows in a first column without a heading. Those numbers are an axis only if nothing else
+// is.
+static bool begins_with_row_numbers(const struct survey *survey, size_t values) {
+  const struct sheet *sheet = survey->sheet;
+  if (!sheet->header.count || *survey->all->key) return false;
+  size_t others = 0;
+  LIST_EACH (row, sheet->rows) {
+    const char *cell = sheet_cell(sheet, row, 0);
+    others += cell[strspn(cell, "0123456789")] != '\0';
+  }
+  bool has_totals = others == 1 && sheet->rows.count > 2 &&
+                    !sheet_is_number(sheet_cell(sheet, &sheet->rows.items[sheet->rows.count - 1], 0));
+  if (others && !has_totals) return false;
+  return survey->found->axes.count ||
+         count_possible_axes(survey, values == NO_COLUMN ? sheet->width - 1 : values) > 1;
+}
+
+// The columns before the values say where a bin is. Without a heading for the values, the first alone does.
+static bool is_axis(const struct survey *survey, size_t index, size_t values) {
+  const struct column *column = &survey->all[index];
+  bool is_first = !survey->found->axes.count;
+  if (column->heading == HEADING_PLACE) return true;
+  if (values != NO_COLUMN)
+    return index < values && (column->is_numeric || (is_first && count_possible_axes(survey, values) == 1));
+  if (!is_first) return false;
+  size_t left = count_possible_axes(survey, survey->sheet->width) +
+                (find_heading(survey, HEADING_MEASURE) != NO_COLUMN);
+  return left > 1 && (column->is_numeric || left == 2 || find_heading(survey, HEADING_PLACE) == NO_COLUMN);
+}
+
+static void find_axes(struct survey *survey) {
+  const struct sheet *sheet = survey->sheet;
+  struct columns *found = survey->found;
+  for (size_t i = 0; i < sheet->width; i++) pair_edges(survey, i);
+  if (!sheet->header.count && begins_with_edges(sheet)) add_axis(survey, 0, 1, NULL);
+  if (!sheet->header.count && !found->axes.count && is_matrix(sheet)) return;
+  bool has_edges = found->axes.count;
+  size_t values = find_heading(survey, HEADING_PASSED);
+  if (values == NO_COLUMN) values = find_heading(survey, HEADING_VALUE);
+  if (begins_with_row_numbers(survey, values)) survey->all->is_taken = true;
+  for (size_t i = 0; i < sheet->width; i++) {
+    struct column *column = &survey->all[i];
+    bool is_place = column->heading == HEADING_PLACE;
+    if (is_place && has_edges) continue;
+    if (could_be_axis(column) && is_axis(survey, i, values))
+      add_axis(survey, i, i, is_place || !*column->key ? NULL : heading_of(survey, i));
+  }
+}
+
+static struct series series_in(size_t value, char *name) {
+  return (struct series){value, NO_COLUMN, NO_COLUMN, NO_COLUMN, .name = name};
+}
+
+// Gives the column of its values, or NO_COLUMN.
+static size_t find_main_series(struct survey *survey) {
+  struct series main = series_in(NO_COLUMN, NULL);
+  if (find_heading(survey, HEADING_PASSED) != NO_COLUMN && find_heading(survey, HEADING_TOTAL) != NO_COLUMN) {
+    main.value = take_heading(survey, HEADING_PASSED);
+    main.total = take_heading(survey, HEADING_TOTAL);
+  } else if ((main.value = take_heading(survey, HEADING_VALUE)) != NO_COLUMN) {
+    main.variance = take_heading(survey, HEADING_VARIANCE);
+    if (main.variance == NO_COLUMN) main.error = take_heading(survey, HEADING_ERROR);
+  }
+  if (main.value != NO_COLUMN) {
+    main.name = text_copy("");
+    *LIST_ADD(survey->found->series) = main;
+  }
+  return main.value;
+}
+
+// Numbers that have no part in the main histogram are compared as one of their own. Text before the contents
+// tells histograms apart, and text after them is compared as text.
+static void find_series(struct survey *survey) {
+  struct columns *found = survey->found;
+  size_t main = find_main_series(survey);
+  for (size_t i = 0; i < survey->sheet->width; i++) {
+    const struct column *column = &survey->all[i];
+    bool is_unused_axis =
+        column->is_empty && column->heading == HEADING_UNKNOWN && main != NO_COLUMN && i < main;
+    bool repeats_edges = column->heading == HEADING_PLACE && column->is_numeric;
+    if (column->is_taken || is_unused_axis || repeats_edges) continue;
+    bool is_before_contents = !found->series.count || i < found->series.items->value;
+    bool is_label =
+        column->heading == HEADING_UNKNOWN && !column->is_numeric && main != NO_COLUMN && i < main;
+    bool is_text = !column->is_measured || is_label;
+    bool may_name =
+        !found->series.count || (column->heading != HEADING_PLACE && column->heading != HEADING_MEASURE);
+    if (column->heading == HEADING_NAME || (is_text && is_before_contents && may_name)) {
+      *LIST_ADD(found->names) = i;
+      continue;
+    }
+    struct series *series = LIST_ADD(found->series);
+    *series = series_in(i, heading_of(survey, i));
+    series->is_text = is_text;
+    series->is_remark = is_text && (column->heading == HEADING_REMARK || column->heading == HEADING_PLACE);
+  }
+}
+
+bool columns_find(const struct sheet *sheet, struct columns *columns, struct error *error) {
+  *columns = (struct columns){0};
+  struct survey survey = {sheet, memory_zeroed(sheet->width * sizeof(struct column)), columns};
+  for (size_t i = 0; i < sheet->width; i++) survey.all[i] = describe(sheet, i);
+  find_axes(&survey);
+  if (!columns->axes.count) *LIST_ADD(columns->axes) = (struct axis_columns){NO_COLUMN, NO_COLUMN, NULL};
+  find_series(&survey);
+  for (size_t i = 0; i < sheet->width; i++) free(survey.all[i].key);
+  free(survey.all);
+  if (columns->axes.count > MOST_AXES)
+    return error_set(error, "it has more than %d columns that say where a bin is", MOST_AXES);
+  return columns->series.count ||
+         error_set(error, "no column holds the bins' contents; head one with 'count'");
+}
+
+void columns_free(struct columns *columns) {
+  LIST_EACH (axis, columns->axes) free(axis->title);
+  LIST_EACH (series, columns->series) free(series->name);
+  free(columns->names.items);
+  free(columns->axes.items);
+  free(columns->series.items);
+}

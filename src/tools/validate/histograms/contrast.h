@@ -1,0 +1,44 @@
+// Compares two sets of histograms, name by name.
+#pragma once
+
+#include "base/words.h"
+#include "tools/validate/histograms/samples.h"
+
+struct criteria {
+  enum test test;
+  double relative, absolute; // by how much a bin may differ; the two add up
+  double significance;       // the chance of any false alarm in a set, under a statistical test
+  struct words ignored;      // globs of names
+};
+
+bool criteria_allow(const struct criteria *criteria, double a, double b); // by its tolerance
+
+// Worst first.
+enum likeness {
+  LIKENESS_MISSING,
+  LIKENESS_CHANGED,
+  LIKENESS_UNTESTED,
+  LIKENESS_ADDED,
+  LIKENESS_AGREES,
+  LIKENESS_IDENTICAL,
+  LIKENESS_COUNT
+};
+
+struct match {
+  const struct histogram *first,
+      *second; // either may be NULL; both are for uncertainties that one side lacks
+  enum likeness likeness;
+  char *title, *why;
+  double distance;         // the share of their contents in which they differ, from 0 to 1
+  struct test_result test; // TEST_BINS if none was made
+};
+
+// It points into both sets.
+struct contrast {
+  LIST(struct match) matches; // worst first; text that is the same on both sides is left out
+  size_t counts[LIKENESS_COUNT];
+};
+
+struct contrast contrast_make(const struct histograms *first, const struct histograms *second,
+                              const struct criteria *criteria);
+void contrast_free(struct contrast *contrast);

@@ -1,0 +1,115 @@
+#include "tools/validate/histograms/plot.h"
+
+#include "analyse/report/json_values.h"
+#include "tools/validate/histograms/align.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_IN_1D = 400, MOST_IN_2D = 50 };
+
+// The spans from `first` to `end` are drawn, `merged` at a time. Under- and overflow are not.
+struct view {
+  size_t first, end, merged, count;
+};
+
+static struct view view_of(const struct axis *axis, size_t most) {
+  struct view view = {0, axis->spans.count, 1, 0};
+  while (view.first < view.end && isinf(axis->spans.items[view.first].low)) view.first++;
+  while (view.first < view.end && isinf(axis->spans.items[view.end - 1].high)) view.end--;
+  if (view.end - view.first > most) view.merged = (view.end - view.first + most - 1) / most;
+  view.count = (view.end - view.first + view.merged - 1) / view.merged;
+  return view;
+}
+
+// A centre's bin reaches halfway to its nearest neighbour.
+static double half_width(const struct axis *axis, struct view view, size_t index) {
+  const struct span *span = &axis->spans.items[index];
+  if (span->low != span->high) return 0;
+  double gap = fmin(index > view.first ? span->low - span[-1].low : INFINITY,
+                    index + 1 < view.end ? span[1].low - span->low : INFINITY);
+  return isfinite(gap) ? gap / 2 : 0.5;
+}
+
+static json_t *axis_json(const struct axis *axis, struct view view) {
+  json_t *lows = json_array(), *highs = json_array(), *labels = json_array();
+  for (size_t first = view.first; first < view.end; first += view.merged) {
+    size_t last = (first + view.merged < view.end ? first + view.merged : view.end) - 1;
+    const struct span *spans = axis->spans.items;
+    if (spans->label) json_array_append_new(labels, string(spans[first].label));
+    json_array_append_new(
+        lows, real(spans->label ? (double)first : spans[first].low - half_width(axis, view, first)));
+    json_array_append_new(
+        highs, real(spans->label ? (double)last + 1 : spans[last].high + half_width(axis, view, last)));
+  }
+  return json_pack("{so so so so so}", "title", string(axis->title), "lows", lows, "highs", highs, "labels",
+                   labels, "merged", number(view.merged));
+}
+
+// Means are summed with their entries as weights.
+static void merge(const struct histogram *histogram, struct bin *sum, struct bin bin) {
+  double weight = histogram->content == CONTENT_MEANS ? bin.entries : 1;
+  if (weight == 0) return;
+  sum->value += bin.value * weight;
+  sum->variance += (histogram->has_variances        ? bin.variance
+                    : bin.value == floor(bin.value) ? fabs(bin.value)
+                                                    : 0) *
+                   weight * weight;
+  sum->entries += bin.entries;
+}
+
+static double error_of(enum content content, struct bin sum, double height) {
+  if (content == CONTENT_EFFICIENCY) return sqrt(height * (1 - height) / sum.entries);
+  return sqrt(sum.variance) / (content == CONTENT_MEANS ? sum.entries : 1);
+}
+
+static json_t *side_json(const struct histogram *histogram, const struct view views[2], size_t axes) {
+  size_t count = views[0].count * views[1].count;
+  struct bin *sums = memory_zeroed((count + 1) * sizeof *sums), outside = {0};
+  for (size_t i = 0; i < histogram->bin_count; i++) {
+    size_t positions[MOST_AXES] = {0}, target = 0;
+    histogram_locate(histogram, i, positions);
+    bool is_drawn = true;
+    for (size_t axis = 0; axis < axes; axis++) {
+      is_drawn &= positions[axis] >= views[axis].first && positions[axis] < views[axis].end;
+      target = target * views[axis].count + (positions[axis] - views[axis].first) / views[axis].merged;
+    }
+    merge(histogram, is_drawn ? &sums[target] : &outside, histogram->bins[i]);
+  }
+  json_t *heights = json_array(), *errors = json_array();
+  for (struct bin *sum = sums; sum < sums + count; sum++) {
+    if (histogram->content == CONTENT_MEANS) sum->value /= sum->entries;
+    double height = histogram_height(histogram->content, *sum);
+    json_array_append_new(heights, real(height));
+    if (axes == 1) json_array_append_new(errors, real(error_of(histogram->content, *sum, height)));
+  }
+  free(sums);
+  return json_pack("{so so so}", "heights", heights, "errors", errors, "outside",
+                   real(histogram->content == CONTENT_COUNTS ? outside.value : outside.entries));
+}
+
+static json_t *pair_json(const struct histogram pair[2], const struct match *match, size_t *points) {
+  static const char *const contents[] = {"counts", "efficiency", "means"};
+  size_t axes = pair->axis_count > 1 ? 2 : 1;
+  struct view views[2] = {{0}, {.merged = 1, .count = 1}};
+  for (size_t i = 0; i < axes; i++) views[i] = view_of(&pair->axes[i], axes == 1 ? MOST_IN_1D : MOST_IN_2D);
+  if (!views[0].count || !views[1].count) return json_null();
+  *points += views[0].count * views[1].count;
+  json_t *list = json_array();
+  for (size_t i = 0; i < axes; i++) json_array_append_new(list, axis_json(&pair->axes[i], views[i]));
+  return json_pack("{ss so so s[oo]}", "content", contents[pair->content], "axes", list, "summed_axes",
+                   number(pair->axis_count - axes), "sides",
+                   match->first ? side_json(&pair[0], views, axes) : json_null(),
+                   match->second ? side_json(&pair[1], views, axes) : json_null());
+}
+
+json_t *plot_json(const struct match *match, size_t *points) {
+  const struct histogram *either = match->first ? match->first : match->second;
+  if (!either || either->content == CONTENT_TEXT) return json_null();
+  struct histogram pair[2] = {0};
+  const char *misfit = align(either, match->second ? match->second : match->first, pair);
+  json_t *plot = misfit ? json_null() : pair_json(pair, match, points);
+  histogram_free(&pair[0]);
+  histogram_free(&pair[1]);
+  return plot;
+}

@@ -1,0 +1,278 @@
+#include "tools/validate/histograms/rows.h"
+
+#include "base/table.h"
+#include "base/text.h"
+#include "tools/validate/histograms/columns.h"
+#include "tools/validate/histograms/numbers.h"
+#include "tools/validate/histograms/passages.h"
+#include "tools/validate/histograms/totals.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+// The rows of one name.
+struct group {
+  char *name;
+  LIST(const struct row *) rows;
+};
+
+struct reader {
+  struct sheet sheet;
+  struct columns columns;
+  struct error *error;
+};
+
+static bool check_reading(const struct reader *reader, const struct row *row, size_t column,
+                          enum reading reading) {
+  const char *cell = sheet_cell(&reader->sheet, row, column);
+  if (reading == AMBIGUOUS)
+    return error_set(
+        reader->error,
+        "line %u: %s may or may not be in thousands; set decimal: \".\" or decimal: \",\" under histograms",
+        row->line, cell);
+  return reading == A_NUMBER || error_set(reader->error, "line %u, column %zu: '%.60s' is not a number",
+                                          row->line, column + 1, cell);
+}
+
+static bool read_number(const struct reader *reader, const struct row *row, size_t column, double *number) {
+  return check_reading(reader, row, column,
+                       numbers_read(sheet_cell(&reader->sheet, row, column), reader->sheet.mark, number));
+}
+
+// Infinite for under- and overflow, and otherwise 0.
+static double flow_of(const char *cell) {
+  return !strcasecmp(cell, "underflow") ? -INFINITY : !strcasecmp(cell, "overflow") ? INFINITY : 0;
+}
+
+static bool read_span(const struct reader *reader, const struct row *row, const struct axis_columns *columns,
+                      struct span *span) {
+  double flow = flow_of(sheet_cell(&reader->sheet, row, columns->low));
+  *span = (struct span){flow, flow, NULL};
+  if (flow != 0) return true;
+  if (!read_number(reader, row, columns->low, &span->low) ||
+      !read_number(reader, row, columns->high, &span->high))
+    return false;
+  return span->low <= span->high ||
+         error_set(reader->error, "line %u: the bin's edges are not numbers in rising order", row->line);
+}
+
+static int by_edges(const void *left, const void *right) {
+  const struct span *a = left, *b = right;
+  return a->low != b->low ? (a->low > b->low) - (a->low < b->low) : (a->high > b->high) - (a->high < b->high);
+}
+
+// `positions` gets each row's place on the axis.
+static bool read_numbered_axis(const struct reader *reader, const struct group *group,
+                               const struct axis_columns *columns, struct axis *axis, size_t *positions) {
+  struct span *spans = memory_zeroed(group->rows.count * sizeof *spans);
+  bool good = true;
+  for (size_t i = 0; good && i < group->rows.count; i++) {
+    spans[i].low = spans[i].high = (double)i;
+    good = columns->low == NO_COLUMN || read_span(reader, group->rows.items[i], columns, &spans[i]);
+    if (good) *LIST_ADD(axis->spans) = spans[i];
+  }
+  LIST_SORT(axis->spans, by_edges);
+  size_t kept = 0;
+  LIST_EACH (span, axis->spans)
+    if (!kept || by_edges(span, &axis->spans.items[kept - 1])) axis->spans.items[kept++] = *span;
+  axis->spans.count = kept;
+  for (size_t i = 0; good && kept && i < group->rows.count; i++)
+    positions[i] =
+        (size_t)((struct span *)bsearch(&spans[i], axis->spans.items, kept, sizeof *spans, by_edges) -
+                 axis->spans.items);
+  free(spans);
+  return good;
+}
+
+static void read_labelled_axis(const struct reader *reader, const struct group *group, size_t column,
+                               struct axis *axis, size_t *positions) {
+  struct table labels = {0};
+  for (size_t i = 0; i < group->rows.count; i++) {
+    const char *label = sheet_cell(&reader->sheet, group->rows.items[i], column);
+    positions[i] = table_number(&labels, label, strlen(label));
+    if (positions[i] == axis->spans.count) LIST_ADD(axis->spans)->label = text_copy(label);
+  }
+  table_free(&labels, NULL);
+}
+
+// `bins` has each row's bin. An axis that a group leaves empty is not its own: a file may mix 1D and 2D.
+static bool add_axis(const struct reader *reader, const struct group *group,
+                     const struct axis_columns *columns, struct histogram *histogram, size_t *bins) {
+  bool is_used = columns->low == NO_COLUMN, has_labels = false, good = true;
+  LIST_EACH (row, group->rows) {
+    const char *cell = sheet_cell(&reader->sheet, *row, columns->low);
+    is_used |= *cell != '\0';
+    has_labels |= *cell && columns->low == columns->high && flow_of(cell) == 0 && !sheet_is_number(cell);
+  }
+  if (!is_used) return true;
+  struct axis *axis = &histogram->axes[histogram->axis_count++];
+  axis->title = text_copy(columns->title);
+  size_t *positions = memory_zeroed(group->rows.count * sizeof *positions);
+  if (has_labels)
+    read_labelled_axis(reader, group, columns->low, axis, positions);
+  else
+    good = read_numbered_axis(reader, group, columns, axis, positions);
+  for (size_t i = 0; i < group->rows.count; i++) bins[i] = bins[i] * axis->spans.count + positions[i];
+  free(positions);
+  return good;
+}
+
+// An empty cell is NaN, as pandas writes it. All of a histogram's cells must have one unit, or none.
+static bool read_quantity(const struct reader *reader, const struct row *row, size_t column,
+                          struct histogram *histogram, struct quantity *quantity) {
+  const char *cell = sheet_cell(&reader->sheet, row, column);
+  *quantity = (struct quantity){column == NO_COLUMN ? 0 : NAN, .unit = ""};
+  if (!*cell) return true;
+  if (!check_reading(reader, row, column, numbers_read_quantity(cell, reader->sheet.mark, quantity)))
+    return false;
+  if (!isfinite(quantity->value)) return true;
+  if (!histogram->unit) histogram->unit = text_copy(quantity->unit);
+  return !strcmp(histogram->unit, quantity->unit) ||
+         error_set(reader->error, "line %u, column %zu: '%.60s' has another unit than the cells before it",
+                   row->line, column + 1, cell);
+}
+
+static bool read_bin(const struct reader *reader, const struct row *row, const struct series *series,
+                     struct histogram *histogram, struct bin *bin) {
+  size_t spread_column = series->variance != NO_COLUMN ? series->variance : series->error;
+  struct quantity value, total, spread;
+  if (!read_quantity(reader, row, series->value, histogram, &value) ||
+      !read_quantity(reader, row, series->total, histogram, &total) ||
+      !read_quantity(reader, row, spread_column, histogram, &spread))
+    return false;
+  bool has_room = spread_column == NO_COLUMN && series->total == NO_COLUMN;
+  if (total.has_error || spread.has_error || (value.has_error && !has_room))
+    return error_set(reader->error, "line %u has a ± where other columns give the uncertainty", row->line);
+  histogram->has_variances |= value.has_error;
+  double error = value.has_error ? value.error : spread.value;
+  *bin = (struct bin){value.value, error * fabs(error), total.value};
+  if (series->variance != NO_COLUMN) bin->variance = spread.value;
+  return true;
+}
+
+static void note_what_is_lost(const struct group *group, const size_t *bins, struct histogram *histogram) {
+  bool has_contents = false, has_variances = false;
+  for (size_t i = 0; i < group->rows.count; i++) {
+    struct bin bin = histogram->bins[bins[i]];
+    has_contents |= isfinite(bin.value) && isfinite(bin.entries);
+    has_variances |= isfinite(bin.variance);
+  }
+  if (!has_variances) histogram->lost = "uncertainties";
+  if (!has_contents) histogram->lost = "contents";
+}
+
+static bool fill(const struct reader *reader, const struct group *group, const struct series *series,
+                 struct histogram *histogram, const size_t *bins) {
+  if (!histogram_make_bins(histogram))
+    return error_set(reader->error, "its axes make more than %s", text_count(MOST_BINS, "bin").text);
+  unsigned *lines = memory_zeroed(histogram->bin_count * sizeof *lines);
+  bool good = true;
+  for (size_t i = 0; good && i < group->rows.count; i++) {
+    const struct row *row = group->rows.items[i];
+    if (lines[bins[i]])
+      good = error_set(reader->error,
+                       "line %u repeats the bin of line %u; put the columns that say where a bin is before "
+                       "the contents, and head one 'histogram' to tell histograms apart",
+                       row->line, lines[bins[i]]);
+    else if (series->is_text)
+      passages_add(histogram, histogram_bin_name(histogram, bins[i]),
+                   sheet_cell(&reader->sheet, row, series->value), reader->sheet.mark);
+    else
+      good = read_bin(reader, row, series, histogram, &histogram->bins[bins[i]]);
+    lines[bins[i]] = row->line;
+  }
+  free(lines);
+  passages_sort(histogram);
+  note_what_is_lost(group, bins, histogram);
+  return good;
+}
+
+// In a file of several histograms, some may leave the uncertainties to the others.
+static size_t column_if_used(const struct reader *reader, const struct group *group, size_t column) {
+  if (group->rows.count == reader->sheet.rows.count) return column;
+  LIST_EACH (row, group->rows)
+    if (*sheet_cell(&reader->sheet, *row, column)) return column;
+  return NO_COLUMN;
+}
+
+static bool is_only_series(const struct columns *columns, const struct series *series) {
+  LIST_EACH (other, columns->series)
+    if (other != series && !other->is_text) return false;
+  return true;
+}
+
+static bool read_histogram(const struct reader *reader, const struct group *group,
+                           const struct series *series, struct histogram *histogram) {
+  histogram->full_name =
+      text_format("%s%s%s", group->name, *group->name && *series->name ? "/" : "", series->name);
+  histogram->name = text_copy(is_only_series(&reader->columns, series) ? group->name : histogram->full_name);
+  histogram->heading = text_copy(series->name);
+  struct series used = *series;
+  used.error = column_if_used(reader, group, series->error);
+  used.variance = column_if_used(reader, group, series->variance);
+  histogram->content = series->total != NO_COLUMN ? CONTENT_EFFICIENCY : CONTENT_COUNTS;
+  if (series->is_text) histogram->content = CONTENT_TEXT;
+  histogram->is_optional = series->is_remark;
+  histogram->has_variances = used.error != NO_COLUMN || used.variance != NO_COLUMN;
+  size_t *bins = memory_zeroed(group->rows.count * sizeof *bins);
+  bool good = true;
+  LIST_EACH (axis, reader->columns.axes) good = good && add_axis(reader, group, axis, histogram, bins);
+  good = good && fill(reader, group, &used, histogram, bins);
+  free(bins);
+  return good;
+}
+
+static void add_asides(const struct sheet *sheet, struct histograms *histograms) {
+  static const char *const names[ASIDE_COUNT] = {[ASIDE_TITLE] = "(title)",
+                                                 [ASIDE_UNITS] = "(units)",
+                                                 [ASIDE_COMMENTS] = "(comments)",
+                                                 [ASIDE_FOOTER] = "(footer)"};
+  for (enum aside aside = 0; aside < ASIDE_COUNT; aside++) {
+    if (!sheet->asides[aside].count) continue;
+    struct histogram *text = passages_begin(histograms, names[aside]);
+    text->is_optional = true;
+    LIST_EACH (row, sheet->asides[aside])
+      for (size_t column = 0; column < row->count; column++)
+        passages_add(text, text_copy(""), sheet_cell(sheet, row, column), sheet->mark);
+  }
+}
+
+static bool read_groups(const struct reader *reader, struct histograms *histograms) {
+  LIST(struct group) groups = {0};
+  struct table numbers = {0};
+  LIST_EACH (row, reader->sheet.rows) {
+    char *name = text_copy("");
+    LIST_EACH (column, reader->columns.names)
+      text_append(&name, "%s%s", *name ? "/" : "", sheet_cell(&reader->sheet, row, *column));
+    size_t number = table_number(&numbers, name, strlen(name));
+    if (number >= groups.count) LIST_ADD(groups)->name = text_copy(name);
+    *LIST_ADD(groups.items[number].rows) = row;
+    free(name);
+  }
+  bool good = true;
+  LIST_EACH (group, groups) {
+    LIST_EACH (series, reader->columns.series)
+      good = good && read_histogram(reader, group, series, LIST_ADD(histograms->all));
+    free(group->name);
+    free(group->rows.items);
+  }
+  free(groups.items);
+  table_free(&numbers, NULL);
+  return good;
+}
+
+bool rows_read(char *text, char mark, struct histograms *histograms, struct error *error) {
+  struct reader reader = {.error = error};
+  bool good =
+      sheet_read(text, mark, &reader.sheet, error) && columns_find(&reader.sheet, &reader.columns, error);
+  if (good) {
+    add_asides(&reader.sheet, histograms);
+    totals_take(&reader.sheet, &reader.columns, histograms);
+  }
+  good = good && read_groups(&reader, histograms);
+  columns_free(&reader.columns);
+  sheet_free(&reader.sheet);
+  return good;
+}

@@ -1,0 +1,58 @@
+// Says what the last build fixed and broke, against the one before it. The judges of each kind of check add
+// to one judgement.
+#pragma once
+
+#include "tools/validate/matrix.h"
+
+// In the order in which they are shown. The first that fails or leaves unchecked decides the verdict.
+enum effect {
+  EFFECT_BROKEN, // fails it
+  EFFECT_FIXED,
+  EFFECT_CHANGED,   // worth a look
+  EFFECT_UNCHECKED, // leaves it unchecked
+  EFFECT_PARTIAL,   // not checked either, but the file allows that, or it is a part only
+  EFFECT_STANDING,  // wrong on both sides
+  EFFECT_AGREED,
+  EFFECT_COUNT
+};
+const char *effect_name(enum effect effect);
+
+// The lists are those of summary.json.
+struct judgement {
+  struct matrix *matrix;
+  json_t *statements[EFFECT_COUNT], *changes, *histograms, *throughput;
+  size_t leading[EFFECT_COUNT]; // how many statements are of errors and crashes, which come before results
+  struct table said;
+};
+
+struct statement {
+  enum effect effect;
+  char *title;  // in gputally's words alone
+  char *detail; // may hold the user's text, or be NULL
+  char *key;    // what is said of several cells is said once; NULL to go by the title and detail
+};
+
+// Takes over the statement's strings. `cell` may be NULL.
+void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement);
+
+bool judgement_counts(const struct judgement *judgement, const struct cell *cell); // it is of the last build
+enum effect judgement_gap(const struct cell *cell); // of what the cell could not check
+
+// The cell of an earlier build whose results it can be compared with. Where there is none, that is stated.
+const struct cell *judgement_baseline(struct judgement *judgement, const struct cell *cell);
+
+// "dataset", "workflow" and "check".
+json_t *judgement_place(const struct cell *cell);
+
+// These may set any cell's status, and its `brief` for the table of marks, so they come first.
+void judge_exit_statuses(struct judgement *judgement);
+void judge_histograms(struct judgement *judgement);
+void judge_throughput(struct judgement *judgement);
+
+// For cells of the last build.
+void judge_running(struct judgement *judgement, const struct cell *cell);
+void judge_findings(struct judgement *judgement, const struct cell *cell);
+void judge_count(struct judgement *judgement, const struct cell *cell);
+void judge_peak(struct judgement *judgement, const struct cell *cell);
+
+void judge_last_build(struct judgement *judgement);

@@ -1,0 +1,11 @@
+// Cuts a shell script into its simple commands, well enough to tell programs from their arguments.
+#pragma once
+
+#include "tools/validate/command.h"
+
+typedef LIST(arguments) command_list;
+
+// Adds the commands, with their words unquoted but not expanded. All that follows a here-document's start
+// counts as arguments.
+void script_words_add(command_list *commands, const char *script);
+void command_list_free(command_list *commands);

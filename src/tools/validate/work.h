@@ -1,0 +1,18 @@
+// What a worker does. Each keeps its results in the store, and is false if it could not.
+#pragma once
+
+#include "tools/validate/matrix.h"
+#include "tools/validate/runner.h"
+
+// The GPUs that a cell has.
+struct seat {
+  const char *visible; // for CUDA_VISIBLE_DEVICES; NULL to leave that as it is
+  unsigned gpus;       // on this machine
+  const char *why_none;
+};
+
+bool work_on_build(const struct matrix *matrix, const struct tree *tree);
+bool work_on_cell(const struct matrix *matrix, const struct cell *cell, struct seat seat);
+// The cells of one row, whose runs take turns.
+bool work_on_throughput(const struct matrix *matrix, const struct cell *cells, size_t count,
+                        struct seat seat);

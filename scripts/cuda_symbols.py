@@ -1,4 +1,4 @@
-"""Writes src/runtimes/cuda/cuda_symbols.def: the CUDA release that brought each function of the driver, NVML and cuFile.
+"""Writes the table of the CUDA release that brought each function of the driver, NVML and cuFile.
 
 usage: cuda_symbols.py RELEASE=INCLUDE_FOLDER... > src/runtimes/cuda/cuda_symbols.def
 

@@ -15,12 +15,13 @@ options=(--quiet --extra-arg={-Wno-ignored-optimization-argument,-Xclang,-analyz
 tidy() { # FLAGS, to go after the files that are on standard input
   xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 "${@:2}" $1' tidy "$1" "${options[@]}"
 }
-find src tests/unit tests/ptx -name '*.c' | tidy "-p $build"
+built=(tests/{support,base,format,runtimes,analyse,fuzz,inject}) # by CMake
+find src "${built[@]}" -name '*.c' | tidy "-p $build"
+programs() { find tests examples bench -name "$1" "${@:2}" | grep -vF -f <(printf '%s/\n' "${built[@]}" tests/released); }
 # Four tests need headers that only some machines have. GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-Iinclude -D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include) $(pkg-config --cflags ompi-c)"
-find tests examples bench -name '*.c' -not -path 'tests/unit/*' -not -path 'tests/ptx/*' -not -path 'tests/released/*' \
-  -not -name cupti_counter.c -not -name nvtx.c -not -name ranges.c -not -name python_layout.c | tidy "-- $flags"
-find tests -name '*.cpp' -not -path 'tests/unit/*' | tidy "-- -std=c++17 $flags"
+programs '*.c' -not -name cupti_counter.c -not -name nvtx.c -not -name ranges.c -not -name python_layout.c | tidy "-- $flags"
+programs '*.cpp' | tidy "-- -std=c++17 $flags"
 
 tools=$build/python-tools
 [ -x "$tools/bin/pytest" ] ||

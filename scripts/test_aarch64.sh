@@ -10,7 +10,8 @@ for python in "$build"/root/usr/bin/python3.*; do # where test_python.py looks f
   ln -sfr "$python" "$build/pythons/${python##*python}/bin/python3"
 done
 
-GPUTALLY=$build/bin/gputally PYTHONPATH=tests/emulation:tests tests/emulation/enter.sh "$build/root" \
+GPUTALLY=$build/bin/gputally PYTHONPATH=tests/emulation:tests/support tests/emulation/enter.sh "$build/root" \
   /usr/bin/python3 -m pytest -q -p no:cacheprovider -p selection -n $(($(nproc) + 1)) --dist loadgroup "${@:2}" \
-  tests/test_{interception,processes,scenarios,marks,offload,symbols,start_up,profile,cufile}.py \
-  tests/test_{kernel_loading,python,long_runs,recordings}.py
+  tests/inject/record/test_{interception,processes,marks,offload,profile,cufile,python}.py \
+  tests/analyse/test_{scenarios,symbols,start_up}.py tests/format/test_{long_runs,recordings}.py \
+  tests/inject/kernels/test_kernel_loading.py

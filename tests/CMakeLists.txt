@@ -1,27 +1,27 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-file(GLOB UNIT_TESTS CONFIGURE_DEPENDS unit/test_*.c)
+file(GLOB UNIT_TESTS CONFIGURE_DEPENDS base/test_*.c format/test_*.c runtimes/test_*.c analyse/test_*.c)
 foreach(source ${UNIT_TESTS})
   get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source} unit/support.c)
+  add_executable(${name} ${source} support/support.c)
   target_link_libraries(${name} PRIVATE analysis PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
 # Where the flags instrument the code for libFuzzer, that takes the place of our own engine.
-file(GLOB FUZZ_SOURCES CONFIGURE_DEPENDS unit/fuzz/*.c)
+file(GLOB FUZZ_SOURCES CONFIGURE_DEPENDS fuzz/*.c)
 if(CMAKE_C_FLAGS MATCHES fuzzer-no-link)
   list(FILTER FUZZ_SOURCES EXCLUDE REGEX "/engine.c$")
   set(FUZZ_ENGINE -fsanitize=fuzzer)
 endif()
-add_executable(fuzz_readers ${FUZZ_SOURCES} unit/support.c)
+add_executable(fuzz_readers ${FUZZ_SOURCES} support/support.c)
 target_link_libraries(fuzz_readers PRIVATE analysis PkgConfig::CMOCKA ${FUZZ_ENGINE})
 
-add_executable(rewrite_file ptx/rewrite_file.c)
+add_executable(rewrite_file inject/kernels/ptx/rewrite_file.c)
 target_link_libraries(rewrite_file PRIVATE ptx)
-add_library(fuzz OBJECT ptx/fuzz.c) # for the warnings and the linter; test_ptx.py builds it with libFuzzer
+add_library(fuzz OBJECT inject/kernels/ptx/fuzz.c) # for the warnings and the linter; test_ptx.py builds it with libFuzzer
 
-add_executable(test_rewrite ptx/test_rewrite.c unit/support.c ../src/inject/kernels/host/filter.c)
+add_executable(test_rewrite inject/kernels/ptx/test_rewrite.c support/support.c ../src/inject/kernels/host/filter.c)
 target_link_libraries(test_rewrite PRIVATE ptx PkgConfig::CMOCKA)
 add_test(NAME test_rewrite COMMAND test_rewrite)
 

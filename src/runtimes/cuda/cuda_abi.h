@@ -1,5 +1,5 @@
 // The few CUDA constants and layouts that the recorder reads, so that it builds without the toolkit.
-// tests/unit/api_table.cpp compares them with cuda.h.
+// tests/runtimes/api_table.cpp compares them with cuda.h.
 #pragma once
 
 #include <stddef.h>

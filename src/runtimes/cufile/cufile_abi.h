@@ -1,4 +1,4 @@
-// The cuFile layouts that the recorder reads. tests/unit/api_table.cpp compares them with cufile.h.
+// The cuFile layouts that the recorder reads. tests/runtimes/api_table.cpp compares them with cufile.h.
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
 // The beginnings of CUPTI's activity records, which have stayed as they are while the records grew.
-// tests/unit/api_table.cpp compares them with the toolkit's.
+// tests/runtimes/api_table.cpp compares them with the toolkit's.
 #pragma once
 
 #include <stdint.h>

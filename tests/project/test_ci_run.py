@@ -36,10 +36,10 @@ def test_every_file_is_in_a_stage():
     ids = [f"tests/{file.name}::test_any" for file in TESTS.glob("test_*.py")]
     plain, sanitized = ({id for id in ids if stages.belongs_to(stage, id)} for stage in ("plain", "sanitized"))
     assert plain | sanitized == set(ids)
-    assert "tests/test_fuzz.py::test_any" in sanitized
-    assert "tests/test_scenarios.py::test_any" in plain & sanitized
+    assert "tests/fuzz/test_fuzz.py::test_any" in sanitized
+    assert "tests/analyse/test_scenarios.py::test_any" in plain & sanitized
 
 
 def test_a_misspelt_stage_is_refused():
     with pytest.raises(ValueError, match="plain or sanitized, not 'sanitised'"):
-        stages.belongs_to("sanitised", "tests/test_fuzz.py::test_fuzz")
+        stages.belongs_to("sanitised", "tests/fuzz/test_fuzz.py::test_fuzz")

@@ -1,4 +1,4 @@
-#include "../support.h"
+#include "../support/support.h"
 #include "analyse/check/checks.h"
 #include "analyse/collect/kept.h"
 #include "analyse/collect/run_folder.h"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).resolve().parent
+TESTS = Path(__file__).resolve().parent.parent
 ROOT = TESTS.parent
 GPUTALLY = str(Path(os.environ.get("GPUTALLY", ROOT / "build/bin/gputally")).resolve())
 OPENACC = "gcc -g -O1 -fopenacc -foffload=disable -pthread"

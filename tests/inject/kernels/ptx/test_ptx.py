@@ -11,7 +11,7 @@ import pytest
 from harness import GCC_GPU, GPUTALLY, LLVM_GPU, ROOT, TESTS
 
 BUILD = Path(GPUTALLY).parents[1]
-SEED = TESTS / "ptx/seed.ptx"
+SEED = TESTS / "inject/kernels/ptx/seed.ptx"
 SMALL = "scenarios/kernel_barriers.cu"
 PACKINGS = {"raw": "--no-compress", "lz4": "-Xfatbin -compress-all --compress-mode=speed", "zstd": ""}
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs the CUDA toolkit")
@@ -150,7 +150,7 @@ def fuzzer(build):
     changed = max(file.stat().st_mtime_ns for file in sources)  # so that a kept program is not a stale one
     flags = f"-g -O1 -D_GNU_SOURCE -DCHANGED={changed} -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
     inputs = " ".join(f"'{argument}'" for argument in (f"-I{ROOT}/src", f"-I{BUILD}/ptx", *sources))
-    return build("ptx/fuzz.c", f"clang-19 {flags} {inputs} -lzstd -llz4")
+    return build("inject/kernels/ptx/fuzz.c", f"clang-19 {flags} {inputs} -lzstd -llz4")
 
 
 @pytest.mark.parametrize("form", ["text", "fatbin", "cubin"])

@@ -2,7 +2,7 @@
 // coverage. The input that failed is left in the file "last".
 //
 // usage: fuzz_readers -seed=N -runs=N FOLDER
-#include "../support.h"
+#include "../support/support.h"
 #include "base/words.h"
 #include "readers.h"
 

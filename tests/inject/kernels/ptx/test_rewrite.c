@@ -1,5 +1,5 @@
 // The rewriter's decisions, which are what keep it from crying wolf.
-#include "../unit/support.h"
+#include "../../../support/support.h"
 
 #include "base/text.h"
 #include "inject/kernels/host/filter.h"

@@ -1,4 +1,4 @@
-#include "support.h"
+#include "../support/support.h"
 
 #include "analyse/symbols/names.h"
 #include "base/rangemap.h"

@@ -1,6 +1,6 @@
 // Seeded synthetic runs with noise, replayed by the model: half of them grow, and half only look as if they
 // do. GROWTH_RUNS sets how many there are.
-#include "support.h"
+#include "../support/support.h"
 
 #include "analyse/model/replay.h"
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 SEED = int(os.environ.get("KERNEL_SEED", "1"))
 PROGRAMS, KERNELS_IN_A_PROGRAM = 10, 100
-PRELUDE = Path(__file__).with_name("programs") / "generated_kernels.h"
+PRELUDE = Path(__file__).parent.parent / "programs/generated_kernels.h"
 MARK = " // the fault"
 
 

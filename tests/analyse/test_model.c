@@ -1,6 +1,6 @@
 // Seeded random programs, replayed by the model and by a naive one that keeps a flag for every byte and
 // block. Both must find the same faults at the same places. Random damage must never crash the model.
-#include "support.h"
+#include "../support/support.h"
 
 #include "analyse/model/replay.h"
 

@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test lint bench install portable packages deb tarball wheel test-install
+.PHONY: all demo test test-gpu lint bench install portable packages deb tarball wheel test-install
 
 all:
 	@$(SETUP) build
@@ -20,6 +20,12 @@ test:
 	@$(MAKE) all CMAKE_FLAGS="-DGPUTALLY_TESTS=ON $(CMAKE_FLAGS)"
 	@[ "$(SETUP)" = true ] || { scripts/wheels.sh $(BUILD) && scripts/pythons.sh $(BUILD); }
 	cd $(BUILD) && ctest --verbose --no-tests=error
+	@python3 scripts/gpu_digest.py check
+
+test-gpu:
+	@$(SETUP) build test
+	@$(MAKE) all CMAKE_FLAGS="-DGPUTALLY_TESTS=ON $(CMAKE_FLAGS)"
+	GPUTALLY=$(abspath $(BUILD))/bin/gputally scripts/test_gpu.sh
 
 lint:
 	@$(SETUP) build test lint

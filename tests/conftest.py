@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import os
 import signal
@@ -21,31 +22,54 @@ def pytest_sessionstart():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def uses_gpu(item):
+    return needs_gpu.mark in item.iter_markers()
+
+
 def pytest_collection_modifyitems(config, items):
-    if "TEST_STAGE" in os.environ:
-        stages.keep_only(config, items, functools.partial(stages.belongs_to, os.environ["TEST_STAGE"]))
+    stage = os.environ.get("TEST_STAGE")
+    if stage == "gpu":
+        wanted = {item.nodeid for item in items if uses_gpu(item)}
+        stages.keep_only(config, items, wanted.__contains__)
+    elif stage:
+        stages.keep_only(config, items, functools.partial(stages.belongs_to, stage))
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """A folder that all of pytest-xdist's workers share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
 @pytest.fixture
-def build(tmp_path_factory):
+def build(common_folder):
     """TEST_PROGRAMS names a folder to keep the programs in, so they can be built on one machine and run on another."""
-    if "TEST_PROGRAMS" in os.environ:
-        return Builder(Path(os.environ["TEST_PROGRAMS"]))
-    base = tmp_path_factory.getbasetemp()
-    return Builder((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "programs")
+    return Builder(Path(os.environ.get("TEST_PROGRAMS", common_folder / "programs")))
 
 
 @pytest.fixture(autouse=True)
-def hide_gpu_unless_needed(request, monkeypatch):
-    """libgomp uses a GPU if it finds one, even for a program that was built for the host."""
-    if needs_gpu.mark not in request.node.iter_markers():
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+def gpu_share(request, monkeypatch, common_folder):
+    """Tests share the GPU, through a lock that the fixture whole_gpu takes for itself.
+
+    The others must not see it: libgomp uses a GPU if it finds one, even for a program that was built for the host.
+    """
+    with open(common_folder / "gpu.lock", "w") as lock:
+        if uses_gpu(request.node):
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        else:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield lock
+
+
+@pytest.fixture
+def whole_gpu(gpu_share):
+    fcntl.flock(gpu_share, fcntl.LOCK_EX)
 
 
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    base = tmp_path_factory.getbasetemp()
-    monkeypatch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+def private_cache(common_folder, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(common_folder / "cache"))
 
 
 @pytest.fixture

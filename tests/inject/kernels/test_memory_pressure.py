@@ -4,7 +4,7 @@ from harness import line_of, needs_gpu
 
 
 @needs_gpu
-def test_the_shadow_gives_way_when_the_device_is_full(build, run):
+def test_the_shadow_gives_way_when_the_device_is_full(build, run, whole_gpu):
     source = "programs/fill_device.cu"
     outcome = run("--kernels", build(source, "nvcc -g -lineinfo -arch=sm_90"))
     assert (outcome.status, outcome.kinds) == (23, ["out-of-bounds"]), outcome.errors

@@ -45,7 +45,7 @@ check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/inject/record/*.c src/inject/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
             src/runtimes/cuda/cuda_symbols.c src/runtimes/foreign_runtimes.c src/format/private_folder.c
-            src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c)
+            src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c src/base/invariant.c src/base/log.c)
 set_source_files_properties(src/inject/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/inject/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
@@ -74,7 +74,7 @@ set_source_files_properties(src/inject/kernels/ptx/embedded.S PROPERTIES
 file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/inject/kernels/ptx/*.c src/inject/kernels/ptx/*.S
   src/inject/kernels/shadow/manifest.c src/runtimes/cuda/fatbin.c)
 add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
-target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS)
+target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS Threads::Threads)
 set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
 # The kernel checker, which the recorder loads under --kernels.
@@ -101,7 +101,7 @@ file(GLOB VALIDATION_FILES CONFIGURE_DEPENDS src/tools/validate/*.yaml src/tools
 set_source_files_properties(src/tools/validate/embedded.S PROPERTIES OBJECT_DEPENDS "${VALIDATION_FILES}")
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
 target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
-target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS ${CXX_RUNTIME} m)
+target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS ${CXX_RUNTIME} Threads::Threads m)
 
 # What `doctor` starts the driver in.
 add_executable(gputally-probe src/tools/doctor/probe/main.c)

@@ -13,6 +13,7 @@ from harness import Builder, gputally, needs_gpu
 @pytest.hookimpl(tryfirst=True)  # before pytest's own plugin reads the option
 def pytest_configure(config):
     """TEST_RESULTS names a JUnit file. In PYTEST_ADDOPTS, the option would also reach the pytests that tests start."""
+    os.environ["GPUTALLY_ABORT_ON_BUG"] = "1"  # a failed assertion must fail the test, wherever it is
     config.option.xmlpath = config.option.xmlpath or os.environ.get("TEST_RESULTS")
 
 

@@ -1,4 +1,4 @@
-// Allocation and growing arrays for the gputally command. The recorder uses none of src/base.
+// Allocation and growing arrays for the gputally command. The recorder uses none of this.
 #pragma once
 
 #include <stddef.h>

@@ -1,3 +1,5 @@
+#include "base/invariant.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
@@ -12,6 +14,12 @@
 
 void memory_exhausted(void) {
   fputs("gputally: error: out of memory\n", stderr);
+  _exit(EXIT_TROUBLE);
+}
+
+void invariant_report(const char *failure) {
+  LOG("internal error: %s", failure);
+  fprintf(stderr, "gputally: error: internal error at %s; please report it\n", failure);
   _exit(EXIT_TROUBLE);
 }
 

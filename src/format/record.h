@@ -211,6 +211,7 @@ enum gap_reason {
   GAP_OUT_OF_REACH = 27,
   GAP_OTHER_LOADER = 28,
   GAP_FOREIGN_PROGRAM = 29, // the name by which it was started
+  GAP_INTERNAL_ERROR = 30,  // the assertion that failed
   GAP_REASON_LIMIT
 };
 

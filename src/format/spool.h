@@ -136,6 +136,7 @@ struct control {
   _Atomic uint64_t static_helpers[STATIC_HELPER_SLOTS]; // static programs that proved to have no GPU code
   char kernel_filter[KERNEL_FILTER_BYTES];              // globs, each ended by a line break
   char kernel_cache[4096];                              // a folder, or empty
+  char log_path[4096];                                  // the absolute path of --log, or empty
   uint32_t driver_release;                              // what --driver says that the driver is, or 0
   char hidden_symbols[GLOBS_BYTES], steps[GLOBS_BYTES], scopes[GLOBS_BYTES]; // globs, as in kernel_filter
   _Atomic bool saw_step, saw_scope;

@@ -22,6 +22,11 @@ struct recorder {
   void (*describe)(const struct description *description);             // from any thread
   void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library
   struct control *(*control)(void);
+  // Adds a line to the log of --log, if there is one. It must hold no arguments or environment values.
+  __attribute__((format(printf, 1, 2))) void (*log)(const char *format, ...);
+  // Ends this process's recording after an internal error, so that the run is no pass. The checker is still
+  // given every call, since the program goes on using the memory and modules that the checker has replaced.
+  void (*stop_checking)(const char *failure);
 };
 
 struct checker {

@@ -18,6 +18,7 @@ static const char *loss_cause(int code) {
   case EBADMSG: return "the recording is damaged";
   case ENODATA: return "the recording is cut off";
   case ESTALE: return "the recording moved on while it was being read";
+  case ENOTRECOVERABLE: return "gputally had an internal error";
   case EPIPE: return "it outlived the gputally command";
   default: return strerror(code);
   }
@@ -151,6 +152,8 @@ static const struct gap_row {
     [GAP_UNFINISHED_RUN] = {"the rest of a run", "its gputally was killed, or is still running",
                             SHORTFALL_CUT_SHORT},
     [GAP_NOT_RECORDED] = {NULL, "its recording could not be started", SHORTFALL_EVENTS_LOST},
+    [GAP_INTERNAL_ERROR] = {"the rest of a process, after an internal error in gputally (please report it)",
+                            NULL, SHORTFALL_EVENTS_LOST},
     [GAP_UNREADABLE] = {"a part of the recording", NULL, SHORTFALL_EVENTS_LOST},
 
     [GAP_HOST_FREES] = {"frees of mapped host memory", NULL, SHORTFALL_CHECK},

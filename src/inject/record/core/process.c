@@ -1,5 +1,7 @@
 #include "inject/record/core/process.h"
 
+#include "base/invariant.h"
+#include "base/log.h"
 #include "format/private_folder.h"
 #include "inject/record/core/call.h"
 #include "inject/record/core/rank_marker.h"
@@ -27,6 +29,9 @@
 static _Atomic(struct control *) control;
 static char run_folder[PATH_MAX];
 static bool is_forked;
+static char log_file[sizeof control->log_path]; // a copy, since the program can write over the control file
+static _Atomic bool has_stopped_checking;
+static char first_failure[GAP_SUBJECT_BYTES];
 static _Atomic(void *) real__exit, real_quick_exit;
 
 static void before_fork(void) { objects_before_fork(); }
@@ -97,6 +102,9 @@ static void join_run(void) {
     if (mapped) {
       control_stop_expecting(mapped, (uint32_t)getpid());
       on_exit(at_exit, NULL);
+      memcpy(log_file, mapped->log_path, sizeof log_file - 1);
+      if (log_file[0]) log_path = log_file;
+      if (has_stopped_checking) control_add_gap(mapped, GAP_INTERNAL_ERROR, first_failure, 0);
     }
     control = mapped;
   }
@@ -124,6 +132,19 @@ void process_read_command(char *command, size_t size) {
 void process_note_gap(enum gap_reason reason, const char *what, int code) {
   if (process_control()) control_add_gap(control, reason, what, code);
 }
+
+// This may run before or during join_run, so it must not call process_control. join_run then notes the gap.
+void process_stop_checking(const char *failure) {
+  LOG("internal error, so checking stops: %s", failure);
+  if (atomic_exchange(&has_stopped_checking, true)) return;
+  memcpy(first_failure, failure, strnlen(failure, sizeof first_failure - 1));
+  if (control) control_add_gap(control, GAP_INTERNAL_ERROR, first_failure, 0);
+  spool_stop(ENOTRECOVERABLE);
+}
+
+bool process_has_stopped_checking(void) { return has_stopped_checking; }
+
+void invariant_report(const char *failure) { process_stop_checking(failure); }
 
 __attribute__((constructor)) static void start(void) {
   process_control();

@@ -12,5 +12,10 @@ const char *process_run_folder(void);
 // Fills a zeroed buffer with the command line, its words parted by spaces.
 void process_read_command(char *command, size_t size);
 
+// Ends this process's recording for good after an internal error, and says so in the report. The program goes
+// on. Failed assertions come here.
+void process_stop_checking(const char *failure);
+bool process_has_stopped_checking(void);
+
 // Reports something that cannot be checked. Keeps errno, and is safe after vfork.
 void process_note_gap(enum gap_reason reason, const char *what, int code);

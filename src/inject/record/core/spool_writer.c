@@ -280,6 +280,7 @@ static __attribute__((noinline)) struct spool *open_spool(void) {
   }
   struct held_lock held = lock(spool);
   bool created = false;
+  if (spool->state == SPOOL_UNOPENED && process_has_stopped_checking()) spool->state = SPOOL_STOPPED;
   if (spool->state == SPOOL_UNOPENED) {
     madvise(spool, sizeof *spool, MADV_WIPEONFORK); // for forks that bypass pthread_atfork
     process_read_command(spool->command, sizeof spool->command);

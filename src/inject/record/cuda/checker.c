@@ -1,5 +1,6 @@
 #include "inject/record/cuda/checker.h"
 
+#include "base/log.h"
 #include "inject/interface.h"
 #include "inject/record/core/call.h"
 #include "inject/record/core/process.h"
@@ -54,7 +55,14 @@ static void *sibling(const struct checked_call *checked, const char *name) {
 
 // Threads may race to do this, since waiting for one another could deadlock with the loader's lock.
 static const struct checker *load(void) {
-  static const struct recorder recorder = {forward, stack_of, record, describe, sibling, process_control};
+  static const struct recorder recorder = {.forward = forward,
+                                           .stack_of = stack_of,
+                                           .record_place = record,
+                                           .describe = describe,
+                                           .sibling = sibling,
+                                           .control = process_control,
+                                           .log = log_line,
+                                           .stop_checking = process_stop_checking};
   int saved = binding_begin_lookups();
   Dl_info own;
   char path[PATH_MAX] = CHECKER_FILE_NAME;

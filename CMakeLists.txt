@@ -59,20 +59,30 @@ set_target_properties(gputally-record PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 
-# The rewriter of PTX. Its own device code goes through the C preprocessor, and is then embedded.
-foreach(name helpers shadow windows)
-  set(text ${CMAKE_BINARY_DIR}/ptx/${name}.ptx)
+# The checker's device code goes through the C preprocessor, and is then embedded. PTX has no enums, so it gets
+# each fault's code in format/faults.def as a macro.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/format/faults.def)
+file(STRINGS src/format/faults.def FAULT_CODES REGEX "^(FAULT|EVIDENCE)\\(")
+list(TRANSFORM FAULT_CODES REPLACE "^FAULT\\(([A-Z_]+), +[0-9]+, +([0-9]+),.*" "-DFAULT_CODE_\\1=\\2")
+list(TRANSFORM FAULT_CODES REPLACE "^EVIDENCE\\(([A-Z_]+), +([0-9]+)\\).*" "-DFAULT_CODE_\\1=\\2")
+list(FILTER FAULT_CODES INCLUDE REGEX "^-D")
+file(GLOB SHADOW_PTX CONFIGURE_DEPENDS src/inject/kernels/shadow/*.ptx)
+foreach(source src/inject/kernels/ptx/helpers.ptx src/inject/kernels/shadow/module.ptx)
+  get_filename_component(name ${source} NAME)
+  set(text ${CMAKE_BINARY_DIR}/ptx/${name})
   add_custom_command(OUTPUT ${text}
     COMMAND ${CMAKE_COMMAND} -E make_directory ptx
-    COMMAND ${CMAKE_C_COMPILER} -E -P -undef -x assembler-with-cpp -I ${PROJECT_SOURCE_DIR}/src
-            ${PROJECT_SOURCE_DIR}/src/inject/kernels/ptx/${name}.ptx -o ${text}
-    DEPENDS src/inject/kernels/ptx/${name}.ptx src/inject/kernels/shadow/protocol.h VERBATIM)
+    COMMAND ${CMAKE_C_COMPILER} -E -P -undef -x assembler-with-cpp -I ${PROJECT_SOURCE_DIR}/src ${FAULT_CODES}
+            ${PROJECT_SOURCE_DIR}/${source} -o ${text}
+    DEPENDS ${source} ${SHADOW_PTX} src/inject/kernels/shadow/protocol.h VERBATIM)
   list(APPEND DEVICE_CODE ${text})
 endforeach()
-set_source_files_properties(src/inject/kernels/ptx/embedded.S PROPERTIES
+set_source_files_properties(src/inject/kernels/ptx/embedded.S src/inject/kernels/shadow/embedded.S PROPERTIES
   OBJECT_DEPENDS "${DEVICE_CODE}" COMPILE_OPTIONS -Wa,-Iptx)
+
+# The rewriter of PTX, with the parts of the shadow that need no driver.
 file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/inject/kernels/ptx/*.c src/inject/kernels/ptx/*.S
-  src/inject/kernels/shadow/manifest.c src/runtimes/cuda/fatbin.c)
+  src/inject/kernels/shadow/manifest.c src/inject/kernels/shadow/embedded.S src/runtimes/cuda/fatbin.c)
 add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
 target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS Threads::Threads)
 set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)

@@ -7,25 +7,23 @@
 #include <stdint.h>
 #include <string.h>
 
-// Unless a kind says otherwise, `offset` is from the start of `block`, and `extent` is that block's size.
+// The kinds as recordings store them. No kind is 0.
 enum kernel_fault_kind {
-  FAULT_OUTSIDE_BLOCK = 1,
-  FAULT_FREED_BLOCK = 2,
-  FAULT_NO_BLOCK = 3,         // offset: the address
-  FAULT_OUTSIDE_VARIABLE = 4, // offset and extent are the variable's
-  FAULT_OUTSIDE_SHARED = 5,
-  FAULT_MISALIGNED = 6, // with no block, offset is the address, or is into a variable
-  FAULT_UNWRITTEN = 7,
-  FAULT_UNWRITTEN_COPY = 8, // bytes: the length of the copy's rows
-  FAULT_OTHER_BARRIER = 9,
-  FAULT_LANE_MISSING = 10, // offset: the mask; extent: the lane
-  FAULT_MASKS_DIFFER = 11, // offset: the mask; extent: the lanes in it that have another
-  FAULT_GUARD_BROKEN = 12,
-  FAULT_UNUSED = 13, // bytes: how many were never written
-  FAULT_DEADLOCK = 14,
-  FAULT_OTHER_BLOCK = 15, // it is outside `block`, and inside `other`
-  FAULT_UNWRITTEN_SHARED = 16,
+#define FAULT(id, number, ...) FAULT_##id = (number),
+#define EVIDENCE(id, code)
+#include "faults.def"
+#undef EVIDENCE
+#undef FAULT
   FAULT_KIND_LIMIT
+};
+
+// The same kinds as kernels write them to the fault log, where there is room for only four bits.
+enum kernel_fault_code {
+#define FAULT(id, number, code, ...) FAULT_CODE_##id = (code),
+#define EVIDENCE(id, code) FAULT_CODE_##id = (code),
+#include "faults.def"
+#undef EVIDENCE
+#undef FAULT
 };
 
 enum kernel_fault_flags {

@@ -5,6 +5,7 @@
 // to load, and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes
 // a byte, as scribble(char *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it
 // logs that store as a fault, after the entry's "time", "early key" or "key".
+#include "../../src/format/kernel_fault.h"
 #include "../../src/inject/kernels/shadow/protocol.h"
 
 #include <elf.h>
@@ -123,7 +124,7 @@ int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *byt
 static void trap_while_logging(const char *address, const char *last_stored) {
   uint32_t key;
   memcpy(&key, state + STATE_FIRST_SITE, sizeof key);
-  key = key * 16 + SEEN_OUTSIDE_BLOCKS;
+  key = key * 16 + FAULT_CODE_OUTSIDE_BLOCK;
   memcpy(fault_log + ENTRY_ADDRESS, (const void *)&address, sizeof address);
   if (strstr(last_stored, "key")) memcpy(fault_log + ENTRY_EARLY_KEY, &key, sizeof key);
   if (!strcmp(last_stored, "key")) memcpy(fault_log + ENTRY_KEY, &key, sizeof key);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "inject/kernels/ptx/tokens.h"
+#include "base/slice.h"
+
+#include <stdint.h>
 
 enum image_form { IMAGE_TEXT, IMAGE_ELF, IMAGE_FATBIN, IMAGE_WRAPPER };
 

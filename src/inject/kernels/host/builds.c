@@ -2,7 +2,7 @@
 
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/filter.h"
-#include "inject/kernels/ptx/rewrite.h"
+#include "inject/kernels/shadow/instrumenter.h"
 #include "runtimes/cuda/fatbin.h"
 
 #include <dlfcn.h>
@@ -65,16 +65,16 @@ struct digest builds_name(const struct sources *sources, unsigned architecture) 
 }
 
 static bool add_unit(struct program *program, struct build *build, const struct part *part,
-                     struct rewrite_options options, struct error *error) {
+                     struct instrument_options options, struct error *error) {
   struct rewritten *unit = *LIST_ADD(program->units) = NEW(struct rewritten);
   unit->id = digest_of((struct slice){(const char *)&program->units.count, sizeof program->units.count},
                        &build->name);
   unit->carrier = build->carrier;
-  unit->text = options.standard_calls ? NULL : cache_read(&unit->id);
+  unit->text = options.is_retry ? NULL : cache_read(&unit->id);
   build->is_fresh |= !unit->text;
   struct phrase state_name = programs_state_name(&unit->id);
   options.state_name = state_name.text;
-  if (!unit->text) unit->text = rewrite_ptx((struct slice){part->content, part->bytes}, &options, error);
+  if (!unit->text) unit->text = ptx_instrumenter.instrument((struct slice){part->content, part->bytes}, &options, error).bytes;
   return unit->text &&
          (manifest_read(&unit->manifest, unit->text) || error_set(error, "its manifest is unreadable"));
 }
@@ -92,7 +92,7 @@ static uint32_t add_to_link(uint64_t link, const struct part *part, struct rewri
 static bool link_parts(struct program *program, const struct sources *sources, struct error *error) {
   char log[512] = "";
   int options[] = {ABI_JIT_MOST_REGISTERS, ABI_JIT_ERROR_LOG, ABI_JIT_ERROR_LOG_BYTES};
-  uint64_t values[] = {REGISTERS_FOR_ANY_BLOCK, WORD(log), sizeof log - 1}, link = 0;
+  uint64_t values[] = {REGISTERS_FOR_ANY_THREAD_BLOCK, WORD(log), sizeof log - 1}, link = 0;
   uint32_t result = DRIVER(cuLinkCreate_v2, COUNT_OF(options), WORD(options), WORD(values), WORD(&link));
   struct rewritten **next_unit = program->units.items;
   LIST_EACH (part, sources->parts)
@@ -112,7 +112,7 @@ struct program *builds_make(struct build *build, bool standard_calls, struct err
                                                                                          : wrapper};
   struct program *program = NEW(struct program);
   program->linked = build->sources->linked;
-  struct rewrite_options options = {
+  struct instrument_options options = {
       NULL, program->linked, standard_calls, wants, program->linked ? NULL : register_limit, &original};
   bool made = true;
   LIST_EACH (part, build->sources->parts) {

@@ -3,7 +3,7 @@
 // It is only a saving: what cannot be read is made again, and what cannot be written is left out.
 #pragma once
 
-#include "inject/kernels/ptx/tokens.h"
+#include "base/slice.h"
 
 struct digest {
   char text[33];

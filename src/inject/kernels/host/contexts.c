@@ -3,8 +3,7 @@
 #include "base/text.h"
 #include "format/kernel_gaps.h"
 #include "inject/kernels/host/waits.h"
-#include "inject/kernels/ptx/embedded.h"
-#include "inject/kernels/ptx/helpers.h"
+#include "inject/kernels/shadow/embedded.h"
 #include "inject/kernels/shadow/windows.h"
 
 #include <pthread.h>
@@ -41,9 +40,7 @@ uint32_t context_arm(const struct context *context, uint64_t state, uint32_t fir
 }
 
 static uint32_t load_own_kernels(struct context *context) {
-  char *helpers = helpers_text("__gputally_state");
-  char *text = text_format(".version 6.2\n.target sm_35\n.address_size 64\n%s%s%s", helpers, embedded_shadow,
-                           embedded_windows);
+  const char *text = embedded_shadow_module;
   uint64_t module, state;
   uint32_t result = DRIVER(cuModuleLoadDataEx, WORD(&module), WORD(text), 0, 0, 0);
   const struct {
@@ -56,8 +53,6 @@ static uint32_t load_own_kernels(struct context *context) {
   for (size_t i = 0; i < COUNT_OF(kernels) && !result; i++)
     result = DRIVER(cuModuleGetFunction, WORD(kernels[i].handle), module, WORD(kernels[i].name));
   if (!result) result = DRIVER(cuModuleGetGlobal_v2, WORD(&state), 0, module, WORD("__gputally_state"));
-  free(text);
-  free(helpers);
   return result ? result : context_arm(context, state, 0);
 }
 

@@ -46,7 +46,7 @@ static bool has_earlier_rival(const struct context *context, uint32_t key) {
   for (const struct log_entry *entry = log_entries(context);
        site && entry < log_entries(context) + SLOT_COUNT; entry++) {
     uint32_t other_key = entry->key;
-    if (other_key % KEYS_OF_A_SITE != SEEN_OTHER_BARRIER || other_key == key) continue;
+    if (other_key % KEYS_OF_A_SITE != FAULT_CODE_OTHER_BARRIER || other_key == key) continue;
     const struct manifest_site *other = programs_site(other_key / KEYS_OF_A_SITE, &other_unit);
     bool comes_first = other_key < key || context->told[entry - log_entries(context)].verdict.fault.kind;
     if (other && other_unit == unit && other->group == site->group && other->kernel == site->kernel &&
@@ -60,8 +60,8 @@ static bool loses_writes(uint32_t key) {
   const struct rewritten *unit;
   const struct manifest_site *site = key ? programs_site(key / KEYS_OF_A_SITE, &unit) : NULL;
   uint32_t seen = key % KEYS_OF_A_SITE;
-  return site && (seen == SEEN_THREAD_ENDED || seen == SEEN_DEADLOCK ||
-                  (seen == SEEN_MISALIGNED && (site->how & HOW_WRITES)));
+  return site && (seen == FAULT_CODE_THREAD_ENDED || seen == FAULT_CODE_DEADLOCK ||
+                  (seen == FAULT_CODE_MISALIGNED && (site->how & HOW_WRITES)));
 }
 
 void faults_collect(struct context *context) {
@@ -72,12 +72,12 @@ void faults_collect(struct context *context) {
   for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
     uint32_t key = entries[slot].key, seen = key % KEYS_OF_A_SITE;
     struct told *told = &context->told[slot];
-    if (!key || told->is_told || seen == SEEN_POISON_LOADED) continue;
+    if (!key || told->is_told || seen == FAULT_CODE_UNWRITTEN_SHARED) continue;
     told->is_told = true;
-    if (seen == SEEN_UNWRITTEN && writes_were_lost)
+    if (seen == FAULT_CODE_UNWRITTEN && writes_were_lost)
       report_unchecked(GAP_IN_KERNELS, "later reads of unwritten memory",
                        "they may follow from an access that was skipped");
-    else if (seen != SEEN_OTHER_BARRIER || !has_earlier_rival(context, key))
+    else if (seen != FAULT_CODE_OTHER_BARRIER || !has_earlier_rival(context, key))
       told->verdict = verdicts_of(context, &entries[slot]);
     record(&told->verdict, 1);
   }
@@ -94,11 +94,11 @@ static enum doubt doubt_from(uint32_t key, uint32_t other_key) {
   if (!site || !other || other_unit != unit || (other->kernel && other->kernel != site->kernel))
     return NO_DOUBT;
   switch (other_key % KEYS_OF_A_SITE) {
-  case SEEN_POISON_STORED: return IS_PROGRAMS_OWN;
-  case SEEN_POISON_LOADED: return other_key < key ? FOLLOWS_ANOTHER_LOAD : NO_DOUBT;
-  case SEEN_OTHER_BARRIER:
-  case SEEN_THREAD_ENDED:
-  case SEEN_DEADLOCK: return FOLLOWS_ANOTHER_FAULT;
+  case FAULT_CODE_POISON_STORED: return IS_PROGRAMS_OWN;
+  case FAULT_CODE_UNWRITTEN_SHARED: return other_key < key ? FOLLOWS_ANOTHER_LOAD : NO_DOUBT;
+  case FAULT_CODE_OTHER_BARRIER:
+  case FAULT_CODE_THREAD_ENDED:
+  case FAULT_CODE_DEADLOCK: return FOLLOWS_ANOTHER_FAULT;
   default: return other->how & HOW_SHARED ? FOLLOWS_ANOTHER_FAULT : NO_DOUBT;
   }
 }
@@ -108,7 +108,7 @@ static void judge_poison(struct context *context) {
   const struct log_entry *entries = log_entries(context);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
     uint32_t seen = entries[slot].key % KEYS_OF_A_SITE;
-    if (seen != SEEN_POISON_LOADED && seen != SEEN_POISON_STORED) continue;
+    if (seen != FAULT_CODE_UNWRITTEN_SHARED && seen != FAULT_CODE_POISON_STORED) continue;
     enum doubt doubt = NO_DOUBT; // a store of it is its own doubt
     for (size_t other = 0; other < SLOT_COUNT; other++) {
       enum doubt found = doubt_from(entries[slot].key, entries[other].key);
@@ -118,7 +118,7 @@ static void judge_poison(struct context *context) {
       report_unchecked(GAP_IN_KERNELS, "some reads of unwritten shared memory",
                        doubt == IS_PROGRAMS_OWN ? "the kernel itself stores the value that marks such memory"
                                                 : "they may follow from another fault in the kernel");
-    if (doubt || seen != SEEN_POISON_LOADED) continue;
+    if (doubt || seen != FAULT_CODE_UNWRITTEN_SHARED) continue;
     context->told[slot].verdict = verdicts_of(context, &entries[slot]);
     record(&context->told[slot].verdict, 1);
   }

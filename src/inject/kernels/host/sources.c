@@ -4,7 +4,7 @@
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/origins.h"
 #include "inject/kernels/host/triton.h"
-#include "inject/kernels/ptx/listings.h"
+#include "inject/kernels/shadow/instrumenter.h"
 #include "runtimes/cuda/fatbin.h"
 
 #include <ctype.h>
@@ -65,8 +65,8 @@ static void add_fatbin(struct sources *sources, struct slice fatbin, unsigned ar
 }
 
 static void add_unknown_cubin(struct sources *sources, struct slice cubin, unsigned architecture) {
-  listings texts = listings_of_openmp_image(cubin);
-  LIST_EACH (text, texts) add_ptx(sources, *text);
+  unit_code_list texts = ptx_instrumenter.recover_from_cubin(cubin);
+  LIST_EACH (text, texts) add_ptx(sources, text->bytes);
   free(texts.items);
   sources->linked |= texts.count > 1;
   if (texts.count) return;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/memory.h"
-#include "inject/kernels/ptx/tokens.h"
+#include "base/slice.h"
+
+#include <stdbool.h>
 
 // One of the linker's inputs. Those that are not PTX are passed on as they are.
 struct part {

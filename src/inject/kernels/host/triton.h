@@ -2,7 +2,7 @@
 // compilation. For any thread.
 #pragma once
 
-#include "inject/kernels/ptx/tokens.h"
+#include "base/slice.h"
 
 // Released with free(); NULL if there is none. `path` names the file that the cubin was read from, or is
 // NULL. Where the cubin is Triton's all the same, `*lack` is given the reason.

@@ -55,15 +55,15 @@ static void place_deferred(struct kernel_fault *fault, const struct manifest_sit
 
 static void classify(const struct context *context, struct kernel_fault *fault, uint32_t seen,
                      const struct manifest_site *site) {
-  static const uint8_t kinds[KEYS_OF_A_SITE] = {[SEEN_MISALIGNED] = FAULT_MISALIGNED,
-                                                [SEEN_UNWRITTEN] = FAULT_UNWRITTEN,
-                                                [SEEN_OUTSIDE_VARIABLE] = FAULT_OUTSIDE_VARIABLE,
-                                                [SEEN_OUTSIDE_SHARED] = FAULT_OUTSIDE_SHARED,
-                                                [SEEN_OTHER_BARRIER] = FAULT_OTHER_BARRIER,
-                                                [SEEN_LANE_MISSING] = FAULT_LANE_MISSING,
-                                                [SEEN_MASKS_DIFFER] = FAULT_MASKS_DIFFER,
-                                                [SEEN_DEADLOCK] = FAULT_DEADLOCK,
-                                                [SEEN_POISON_LOADED] = FAULT_UNWRITTEN_SHARED};
+  static const uint8_t kinds[KEYS_OF_A_SITE] = {[FAULT_CODE_MISALIGNED] = FAULT_MISALIGNED,
+                                                [FAULT_CODE_UNWRITTEN] = FAULT_UNWRITTEN,
+                                                [FAULT_CODE_OUTSIDE_VARIABLE] = FAULT_OUTSIDE_VARIABLE,
+                                                [FAULT_CODE_OUTSIDE_SHARED] = FAULT_OUTSIDE_SHARED,
+                                                [FAULT_CODE_OTHER_BARRIER] = FAULT_OTHER_BARRIER,
+                                                [FAULT_CODE_LANE_MISSING] = FAULT_LANE_MISSING,
+                                                [FAULT_CODE_MASKS_DIFFER] = FAULT_MASKS_DIFFER,
+                                                [FAULT_CODE_DEADLOCK] = FAULT_DEADLOCK,
+                                                [FAULT_CODE_UNWRITTEN_SHARED] = FAULT_UNWRITTEN_SHARED};
   fault->kind = kinds[seen];
   fault->bytes = site->bytes;
   bool writes = site->how & HOW_WRITES;
@@ -71,11 +71,11 @@ static void classify(const struct context *context, struct kernel_fault *fault, 
                  (site->how & HOW_SHARED ? FAULT_IN_SHARED : 0) |
                  (site->how & HOW_LOCAL ? FAULT_IN_LOCAL : 0);
   bool has_address = !site->variable && !(site->how & HOW_SHARED);
-  if (has_address && (seen == SEEN_MISALIGNED || seen == SEEN_UNWRITTEN))
+  if (has_address && (seen == FAULT_CODE_MISALIGNED || seen == FAULT_CODE_UNWRITTEN))
     place_in_block(fault, blocks_at(fault->offset));
-  if (seen == SEEN_DEFERRED) place_deferred(fault, site);
-  if (seen == SEEN_OUTSIDE_WINDOW) place_outside_window(context, fault, fault->extent);
-  if (seen != SEEN_OUTSIDE_BLOCKS) return;
+  if (seen == FAULT_CODE_DEFERRED) place_deferred(fault, site);
+  if (seen == FAULT_CODE_OUTSIDE_WINDOW) place_outside_window(context, fault, fault->extent);
+  if (seen != FAULT_CODE_OUTSIDE_BLOCK) return;
   const struct block *block = blocks_near(fault->offset);
   place_in_block(fault, block);
   fault->kind = !block                                            ? FAULT_NO_BLOCK

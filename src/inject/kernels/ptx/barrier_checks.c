@@ -1,5 +1,6 @@
 #include "inject/kernels/ptx/barrier_checks.h"
 
+#include "format/kernel_fault.h"
 #include "inject/kernels/shadow/protocol.h"
 
 // What lies between these two runs only if the predicate is set. A predicated call would do the same, but the
@@ -36,7 +37,7 @@ static void put_rounds(struct writer *writer, const struct statement *statement,
     writer_put(writer, "or.pred #bad, #bad, #q;");
   }
   uint32_t label = begin_rare(writer, statement, "bad");
-  writer_put(writer, "call __gputally_report, (%u, %d, 0, 0);", site, SEEN_OTHER_BARRIER);
+  writer_put(writer, "call __gputally_report, (%u, %d, 0, 0);", site, FAULT_CODE_OTHER_BARRIER);
   end_rare(writer, statement, label);
 }
 
@@ -59,7 +60,7 @@ static void put_mask_test(struct writer *writer, const struct statement *stateme
   writer_put(writer, "cvt.u64.u32 #x, #k;");
   writer_put(writer, "@#q mov.u32 #j, %%laneid;");
   writer_put(writer, "cvt.u64.u32 #y, #j;");
-  writer_put(writer, "selp.u32 #i, %d, %d, #q;", SEEN_LANE_MISSING, SEEN_MASKS_DIFFER);
+  writer_put(writer, "selp.u32 #i, %d, %d, #q;", FAULT_CODE_LANE_MISSING, FAULT_CODE_MASKS_DIFFER);
   writer_put(writer, "call __gputally_report, (%u, #i, #x, #y);", site);
   writer_put(writer, "not.b32 #j, #j;");
   writer_put(writer, "and.b32 #k, #k, #j;");

@@ -1,5 +1,6 @@
 #include "inject/kernels/ptx/deferred.h"
 
+#include "format/kernel_fault.h"
 #include "inject/kernels/shadow/protocol.h"
 
 #include <inttypes.h>
@@ -35,7 +36,7 @@ void deferred_write_at_exit(struct writer *writer, const struct statement *state
   writer_put(writer, "setp.ne.u32 #p, #faulty, 0; sub.u32 #j, #faulty, 1; cvt.s64.s32 #x, #offset;");
   writer_put_guard(writer, statement, "p");
   writer_put(writer, "mov.u32 #i, %%dynamic_smem_size; cvt.u64.u32 #y, #i;");
-  writer_put(writer, "@#p call __gputally_report, (#j, %d, #x, #y);", SEEN_DEFERRED);
+  writer_put(writer, "@#p call __gputally_report, (#j, %d, #x, #y);", FAULT_CODE_DEFERRED);
 }
 
 bool deferred_takes(const struct writer *writer, const struct access *access) {

@@ -2,7 +2,5 @@
 
 	.section .rodata
 EMBED(embedded_helpers, "helpers.ptx")
-EMBED(embedded_shadow, "shadow.ptx")
-EMBED(embedded_windows, "windows.ptx")
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,15 +1,11 @@
 // Cuts PTX into tokens. Nothing is copied: every slice points into the text.
 #pragma once
 
+#include "base/slice.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-struct slice {
-  const char *text;
-  size_t length;
-};
-#define SLICE_FORMAT(slice) (int)(slice).length, (slice).text // for "%.*s"
 
 bool slice_is(struct slice slice, const char *text);
 bool slice_equals(struct slice a, struct slice b);

@@ -4,8 +4,10 @@
 
 #include "base/memory.h"
 #include "base/table.h"
-#include "inject/kernels/ptx/tokens.h"
+#include "base/slice.h"
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 // Texts and places count from 1, so that 0 means none.

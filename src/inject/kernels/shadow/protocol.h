@@ -91,21 +91,9 @@
 #define LOG_IS_FULL 69636
 #define LOG_BYTES 73728
 
-// What a kernel reports. `address` and `extent` are the log's fields.
-#define SEEN_OUTSIDE_BLOCKS 1
-#define SEEN_MISALIGNED 2
-#define SEEN_UNWRITTEN 3
-#define SEEN_OUTSIDE_VARIABLE 4 // address: the offset; extent: the variable's size
-#define SEEN_OUTSIDE_SHARED 5   // address: the offset
-#define SEEN_OTHER_BARRIER 6
-#define SEEN_LANE_MISSING 7 // address: the mask; extent: the lane
-#define SEEN_MASKS_DIFFER 8 // address: the mask; extent: the lanes in it that have another
-#define SEEN_THREAD_ENDED 9 // it came to a load that would have trapped
-#define SEEN_DEADLOCK 10
-#define SEEN_OUTSIDE_WINDOW 11 // extent: the window's serial number
-#define SEEN_POISON_LOADED 12
-#define SEEN_POISON_STORED 13 // by a thread that had loaded none, so it is among the program's own values
-#define SEEN_DEFERRED 14      // address: an offset in shared memory; extent: the size of the dynamic part
+// A fault's code is the low part of its key. format/faults.def lists the codes, as FAULT_CODE_ constants for
+// C (format/kernel_fault.h) and as macros of the same names for the .ptx files, which the build makes.
+#define CODES_OF_A_SITE 16
 
 // Shared memory is filled with this when a kernel starts, so that a load of it shows that nothing was stored.
 #define POISON_WORD 0xA7A7A7A7

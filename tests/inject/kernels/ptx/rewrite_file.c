@@ -1,8 +1,7 @@
 // Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard
 // output. usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with
 // nothing added; or rewrite_file shadow, for the checker's own kernels.
-#include "inject/kernels/ptx/embedded.h"
-#include "inject/kernels/ptx/helpers.h"
+#include "inject/kernels/shadow/embedded.h"
 #include "inject/kernels/ptx/listings.h"
 #include "inject/kernels/ptx/rewrite.h"
 #include "inject/kernels/ptx/unit.h"
@@ -60,11 +59,7 @@ static bool print_file(const char *mode, struct slice text, struct error *error)
 }
 
 int main(int argc, char **argv) {
-  if (argc == 2) {
-    puts(".version 6.2\n.target sm_35\n.address_size 64");
-    return !print_and_free(helpers_text("__gputally_state")) ||
-           printf("%s%s", embedded_shadow, embedded_windows) < 0;
-  }
+  if (argc == 2) return fputs(embedded_shadow_module, stdout) < 0;
   FILE *file = argc == 3 ? fopen(argv[2], "rb") : NULL;
   if (!file) return 2;
   LIST(char) content = {0};

@@ -1,0 +1,49 @@
+// What the host needs from a way of adding checks to GPU code. The PTX rewriter is one such way.
+//
+// An instrumenter turns one unit of code into another that keeps the protocol of protocol.h: it has the unit's
+// state constant, consults the shadow, and logs faults by site. Its manifest says what each site stands for.
+// An instrumenter makes no call to the driver and keeps no state, so any thread may use it.
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/slice.h"
+#include "inject/kernels/shadow/manifest.h"
+
+// With this many registers for each thread, a thread block of any size can be launched.
+enum { REGISTERS_FOR_ANY_THREAD_BLOCK = 64 };
+
+struct instrument_options {
+  const char *state_name; // for the unit's state constant; it differs from those of the units linked with it
+  bool linked;            // the unit is one of several
+  bool is_retry;          // the driver refused the first result, so prefer what is safe to what is fast
+
+  // Whether to check this kernel.
+  bool (*wants)(void *data, const char *kernel);
+  // The most registers that the kernel may use and still launch as it did, or 0 if that is not known. This is
+  // NULL for a linked unit, whose limit the linker sets.
+  unsigned (*register_limit)(void *data, const char *kernel);
+  void *data;
+};
+
+// Code that its holder releases with free(). A zero follows it, which `length` does not count.
+struct unit_code {
+  char *bytes;
+  size_t length;
+};
+typedef LIST(struct unit_code) unit_code_list;
+
+struct instrumenter {
+  const char *name; // for the log
+  int code_type;    // what it takes and gives: an ABI_INPUT_ constant
+
+  // The result holds its own manifest, so it is all there is to cache. Its bytes are NULL on failure.
+  struct unit_code (*instrument)(struct slice code, const struct instrument_options *options,
+                                 struct error *error);
+  // False if the code has no whole manifest. The manifest needs manifest_free either way.
+  bool (*read_manifest)(struct unit_code instrumented, struct manifest *manifest);
+  // The units of its own type that are left inside a cubin. None unless they define all that the cubin does.
+  unit_code_list (*recover_from_cubin)(struct slice cubin);
+};
+
+extern const struct instrumenter ptx_instrumenter;

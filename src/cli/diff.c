@@ -1,7 +1,7 @@
 // gputally diff
-#include "analyse/compare/fields.h"
+#include "analyse/compare/saved_report.h"
 #include "analyse/report/changes.h"
-#include "analyse/report/json_values.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/files.h"
@@ -31,7 +31,7 @@ json_t *read_for_comparison(const struct request *request, const char *path, str
   struct stat status;
   bool is_recording =
       text_ends_with(path, ARCHIVE_SUFFIX) || (!stat(path, &status) && S_ISDIR(status.st_mode));
-  return is_recording ? report_on(request, path, error) : fields_read_report(path, error);
+  return is_recording ? report_on(request, path, error) : saved_report_read(path, error);
 }
 
 static void write_json(const struct comparison *comparison, FILE *out) {

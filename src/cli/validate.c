@@ -1,6 +1,6 @@
 // gputally validate
-#include "analyse/compare/fields.h"
 #include "analyse/system/probe.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 #include "base/whole_file.h"
 #include "cli/commands.h"

@@ -1,6 +1,6 @@
 #include "analyse/check/checks.h"
 #include "analyse/collect/kept.h"
-#include "analyse/compare/fields.h"
+#include "analyse/compare/saved_report.h"
 #include "analyse/report/changes.h"
 #include "analyse/symbols/owners.h"
 #include "analyse/symbols/symbolise.h"
@@ -76,7 +76,7 @@ void read_histograms(struct input input) {
 
 static json_t *read_report(struct input input) {
   struct error error = {0};
-  json_t *report = fields_read_report(save("input.json", input), &error);
+  json_t *report = saved_report_read(save("input.json", input), &error);
   return is_read(report, &error) ? report : NULL;
 }
 

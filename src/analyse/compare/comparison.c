@@ -1,10 +1,10 @@
 #include "analyse/compare/comparison.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/compare/matching.h"
 #include "analyse/compare/visibility.h"
 #include "analyse/compare/worsening.h"
 #include "analyse/compare/wrappers.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 
 #include <stdlib.h>

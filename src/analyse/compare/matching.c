@@ -2,9 +2,9 @@
 // an edit may change any one of what else describes them.
 #include "analyse/compare/matching.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/findings/identity.h"
 #include "analyse/symbols/names.h"
+#include "base/json/fields.h"
 #include "base/memory.h"
 #include "base/table.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 #include "analyse/compare/paths.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/symbols/names.h"
+#include "base/json/fields.h"
 #include "base/table.h"
 #include "base/text.h"
 

@@ -1,8 +1,8 @@
 #include "analyse/compare/visibility.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/findings/findings.h"
 #include "analyse/symbols/names.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 
 static bool lists(const json_t *object, const char *name, const char *text) {

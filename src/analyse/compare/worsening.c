@@ -1,8 +1,8 @@
 #include "analyse/compare/worsening.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/compare/paths.h"
 #include "analyse/findings/findings.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 
 #include <stdlib.h>

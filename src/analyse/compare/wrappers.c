@@ -1,7 +1,7 @@
 #include "analyse/compare/wrappers.h"
 
-#include "analyse/compare/fields.h"
 #include "analyse/compare/paths.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 
 static json_t *innermost(const json_t *finding) {

@@ -1,8 +1,8 @@
 #include "analyse/report/changes.h"
 
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/markdown_text.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

@@ -1,12 +1,13 @@
 // The report for a browser. Its script, in page/, makes it from the data that this gathers.
 #include "analyse/report/changes.h"
 #include "analyse/report/html_data.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/outcome.h"
 #include "analyse/report/page.h"
 #include "analyse/report/profile.h"
+#include "analyse/report/reports.h"
 #include "analyse/report/wording.h"
 #include "analyse/symbols/names.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

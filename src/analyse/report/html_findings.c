@@ -1,8 +1,8 @@
 #include "analyse/report/html_data.h"
 
 #include "analyse/report/changes.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/wording.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

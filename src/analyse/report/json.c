@@ -1,11 +1,12 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "analyse/report/changes.h"
-#include "analyse/report/json_values.h"
+#include "analyse/report/location_json.h"
 #include "analyse/report/memory.h"
 #include "analyse/report/outcome.h"
 #include "analyse/report/profile.h"
 #include "analyse/report/wording.h"
 #include "analyse/symbols/names.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

@@ -1,7 +1,8 @@
 #include "analyse/report/memory.h"
 
-#include "analyse/report/json_values.h"
+#include "analyse/report/location_json.h"
 #include "analyse/report/wording.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

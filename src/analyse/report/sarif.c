@@ -1,9 +1,10 @@
 // SARIF 2.1.0, for code scanning in GitHub and in editors.
 #include "analyse/findings/identity.h"
 #include "analyse/report/changes.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/outcome.h"
+#include "analyse/report/reports.h"
 #include "analyse/report/wording.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <ctype.h>

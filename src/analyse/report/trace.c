@@ -1,9 +1,9 @@
 #include "analyse/report/trace.h"
 
 #include "analyse/check/checks.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/wording.h"
 #include "analyse/symbols/names.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>

@@ -1,8 +1,9 @@
 #include "tools/validate/attempt.h"
 
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
+#include "analyse/compare/saved_report.h"
 #include "base/clock.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/logs.h"
 #include "tools/validate/store.h"
@@ -128,7 +129,7 @@ json_t *attempt_report(struct attempt *attempt, bool with_page) {
                           clock_seconds()};
   unlink(path);
   if (!access(recording, F_OK)) runner_run(&runner, &argv);
-  json_t *report = fields_read_report(path, &(struct error){0});
+  json_t *report = saved_report_read(path, &(struct error){0});
   arguments_free(&argv);
   free(path);
   free(recording);

@@ -1,5 +1,5 @@
-#include "analyse/report/json_values.h"
 #include "base/clock.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/git.h"
 #include "tools/validate/logs.h"

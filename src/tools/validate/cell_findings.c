@@ -1,6 +1,6 @@
 #include "tools/validate/cell_findings.h"
 
-#include "analyse/compare/fields.h"
+#include "base/json/fields.h"
 
 const char *const kernel_parts[] = {"bounds", "initialisation", "barriers", NULL};
 

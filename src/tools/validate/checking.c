@@ -1,8 +1,9 @@
 // Runs one cell: under gputally, under another checker, or bare for its histograms.
-#include "analyse/compare/fields.h"
 #include "analyse/compare/visibility.h"
-#include "analyse/report/json_values.h"
+#include "analyse/findings/verdict.h"
 #include "base/clock.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/attempt.h"
 #include "tools/validate/cell_findings.h"

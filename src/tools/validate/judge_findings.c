@@ -1,7 +1,8 @@
 // Judges a cell's errors against those of the build before: finding by finding, or by a checker's count.
-#include "analyse/compare/fields.h"
+#include "analyse/compare/saved_report.h"
 #include "analyse/report/changes.h"
-#include "analyse/report/json_values.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/cell_findings.h"
 #include "tools/validate/judgement.h"
@@ -19,7 +20,7 @@ static void shorten_place(json_t *finding, const char *folder) {
 static json_t *read_report(const struct matrix *matrix, const struct cell *cell) {
   if (!cell || field_is(cell->result, "cause", CAUSE_NO_GPU)) return NULL;
   char *path = matrix_path(matrix, cell->folder, "report.json");
-  json_t *report = fields_read_report(path, &(struct error){0});
+  json_t *report = saved_report_read(path, &(struct error){0});
   if (report) cell_keep_own_findings(cell, report);
   free(path);
   return report;

@@ -1,6 +1,6 @@
 // Judges histograms against those of the build before, and against those of another workflow.
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/histograms/files.h"
 #include "tools/validate/histograms/plot.h"

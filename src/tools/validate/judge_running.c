@@ -1,5 +1,5 @@
 // Judges whether each cell and the last build ran, before the change and after it.
-#include "analyse/compare/fields.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 #include "tools/validate/judgement.h"
 

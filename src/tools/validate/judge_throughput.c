@@ -1,7 +1,7 @@
 // Judges speed and peak memory. Rounds are paired between builds, and compared by the logarithms of their
 // rates.
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/histograms/distributions.h"
 #include "tools/validate/judgement.h"

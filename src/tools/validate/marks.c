@@ -1,7 +1,7 @@
 #include "tools/validate/marks.h"
 
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/cell_findings.h"
 

@@ -1,6 +1,6 @@
 #include "tools/validate/matrix.h"
 
-#include "analyse/compare/fields.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "tools/validate/result.h"
 
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 
 const char *status_name(enum status status) {
   static const char *const names[] = {"passed",  "partly-checked", "failed",

@@ -1,9 +1,9 @@
 #include "tools/validate/store.h"
 
 #include "analyse/collect/run_folder.h"
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
 #include "base/clock.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "format/timing.h"
 #include "tools/validate/summary_files.h"

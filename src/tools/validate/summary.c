@@ -1,8 +1,8 @@
 #include "tools/validate/summary.h"
 
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
 #include "analyse/report/page.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/judgement.h"
 #include "tools/validate/marks.h"

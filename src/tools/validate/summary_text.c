@@ -1,6 +1,6 @@
 // The summary for a terminal, and for a pull request's comment.
-#include "analyse/compare/fields.h"
 #include "analyse/report/markdown_text.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 #include "tools/validate/judgement.h"
 #include "tools/validate/marks.h"

@@ -1,7 +1,7 @@
 // Measures throughput and peak memory. The builds take turns, so that a machine's drift falls on all alike.
-#include "analyse/compare/fields.h"
-#include "analyse/report/json_values.h"
 #include "base/clock.h"
+#include "base/json/fields.h"
+#include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/attempt.h"
 #include "tools/validate/logs.h"

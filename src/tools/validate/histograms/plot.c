@@ -1,6 +1,6 @@
 #include "tools/validate/histograms/plot.h"
 
-#include "analyse/report/json_values.h"
+#include "base/json/values.h"
 #include "tools/validate/histograms/align.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "tools/validate/histograms/uhi.h"
 
-#include "analyse/compare/fields.h"
+#include "base/json/fields.h"
 #include "base/text.h"
 #include "tools/validate/histograms/json_text.h"
 

@@ -1,7 +1,7 @@
-// Values for the reports that are JSON. Bytes that are not UTF-8 become \xNN.
+// Makes JSON values, each of which the caller owns. Bytes that are not UTF-8 become \xNN.
 #pragma once
 
-#include "analyse/report/reports.h"
+#include "base/words.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -12,7 +12,6 @@ json_t *taken_string(char *text); // which it releases
 json_t *number(uint64_t value);
 json_t *real(double value); // null unless it is finite
 json_t *strings(const struct words *words);
-json_t *location_json(const struct report *report, const struct frame *frame); // empty for NULL
 
 // Writes the document, and releases it.
 void write_document(json_t *root, FILE *out);

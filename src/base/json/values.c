@@ -1,6 +1,5 @@
-#include "analyse/report/json_values.h"
+#include "base/json/values.h"
 
-#include "analyse/report/wording.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -29,15 +28,6 @@ json_t *strings(const struct words *words) {
   json_t *list = json_array();
   LIST_EACH (word, *words) json_array_append_new(list, string(*word));
   return list;
-}
-
-json_t *location_json(const struct report *report, const struct frame *frame) {
-  if (!frame) return json_object();
-  return json_pack("{so so so so so}", "file", string(frame->file ? wording_path(report, frame->file) : NULL),
-                   "line", frame->file ? number(frame->line) : json_null(), "function",
-                   string(frame->function), "module",
-                   string(wording_path(report, frame->address->module->path)), "offset",
-                   frame->address->module->is_script ? json_null() : number(frame->address->offset));
 }
 
 void write_document(json_t *root, FILE *out) {

@@ -1,9 +1,8 @@
-// Reads a JSON report, which may be from another version or edited: what is absent is empty or 0.
+// Reads the fields of JSON that may be edited or from another version: what is absent is empty or 0.
 #pragma once
 
-#include "base/error.h"
-
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +25,3 @@ static inline uint64_t field_count(const json_t *object, const char *name) {
 #define FIELD_EACH(item, object, name)                                                                       \
   for (size_t item##_index = 0, item##_more = 1; item##_more; item##_more = 0)                               \
     for (json_t * item; (item = json_array_get(json_object_get(object, name), item##_index)); item##_index++)
-
-// NULL if the file is not a report that this version can read.
-json_t *fields_read_report(const char *path, struct error *error);

@@ -1,6 +1,7 @@
-#include "analyse/compare/fields.h"
+#include "analyse/compare/saved_report.h"
 
 #include "analyse/findings/verdict.h"
+#include "base/json/fields.h"
 #include "base/secrets.h"
 #include "base/text_file.h"
 
@@ -35,7 +36,7 @@ static void add_shortfalls(json_t *report) {
   json_object_set_new(report, "shortfalls", names);
 }
 
-json_t *fields_read_report(const char *path, struct error *error) {
+json_t *saved_report_read(const char *path, struct error *error) {
   char *text = text_file_read(path, REPORT_LIMIT, error);
   if (!text) return NULL;
   secrets_strip_urls(text); // its findings are copied into other reports as they are

@@ -1,33 +1,33 @@
 // The reference counts of one mapping, as OpenACC and OpenMP define them.
 //
-// The model's present table and the one behind --pretend-device both count with these, so they agree.
+// The model's present table and the one behind --pretend-device both count with these, so they agree. Each
+// function takes a mapping event.
 #pragma once
 
-#include "format/record.h"
+#include "format/event.h"
 
 struct presence {
   uint64_t dynamic, structured;
-  uint64_t construct; // the last one that counted, for MAPPING_ONCE
+  uint64_t construct; // the last one that counted, with its thread, for MAPPING_ONCE
   bool associated;
 };
 
-// The three parts of a mapping event's `detail`.
-enum { DETAIL_CONSTRUCT_SHIFT = 16, DETAIL_NAME_SHIFT = 40, DETAIL_NUMBER_MASK = 0xFFFFFF };
-static inline uint32_t mapping_name_of(const struct event *event) {
-  return (uint32_t)(event->detail >> DETAIL_NAME_SHIFT);
-}
-
+// Whether the event changes a count. It also notes the event's construct, whose later items then may not.
 static inline bool presence_counts(struct presence *presence, const struct event *event) {
-  uint64_t construct =
-      (uint64_t)event->thread << 32 | (event->detail >> DETAIL_CONSTRUCT_SHIFT & DETAIL_NUMBER_MASK);
-  bool repeated = (event->detail & MAPPING_ONCE) && presence->construct == construct;
+  uint64_t construct = (uint64_t)event->thread << 32 | event->mapping.construct;
+  bool is_repeated = (event->mapping.mode & MAPPING_ONCE) && presence->construct == construct;
   presence->construct = construct;
-  return !repeated && !(event->detail & MAPPING_UNCOUNTED);
+  return !is_repeated && !(event->mapping.mode & MAPPING_UNCOUNTED);
 }
 
+static inline uint64_t *presence_counter_for(struct presence *presence, const struct event *event) {
+  return event->mapping.mode & MAPPING_STRUCTURED ? &presence->structured : &presence->dynamic;
+}
+
+// For data that was not present.
 static inline struct presence presence_begin(const struct event *event) {
-  bool structured = event->detail & MAPPING_STRUCTURED;
-  struct presence presence = {!structured, structured, 0, event->detail & MAPPING_ASSOCIATED};
+  struct presence presence = {.associated = event->mapping.mode & MAPPING_ASSOCIATED};
+  *presence_counter_for(&presence, event) = 1;
   presence_counts(&presence, event);
   return presence;
 }
@@ -35,19 +35,22 @@ static inline struct presence presence_begin(const struct event *event) {
 // For data that is already present. True if it gained a reference.
 static inline bool presence_enter(struct presence *presence, const struct event *event) {
   if (!presence_counts(presence, event)) return false;
-  ++*(event->detail & MAPPING_STRUCTURED ? &presence->structured : &presence->dynamic);
+  *presence_counter_for(presence, event) += 1;
   return true;
 }
 
 // True if the mapping is gone.
 static inline bool presence_leave(struct presence *presence, const struct event *event) {
-  uint64_t *count = event->detail & MAPPING_STRUCTURED ? &presence->structured : &presence->dynamic;
+  unsigned mode = event->mapping.mode;
+  uint64_t *count = presence_counter_for(presence, event);
   bool counts = presence_counts(presence, event);
-  if (event->detail & (MAPPING_ASSOCIATED | MAPPING_REPORTED)) return true;
-  // An uncounted member's delete leaves the last reference for its structure's own entry to drop.
-  if (event->detail & MAPPING_FINALIZE)
-    *count = *count && (event->detail & MAPPING_UNCOUNTED);
-  else if (counts && *count)
-    --*count;
+  if (mode & (MAPPING_ASSOCIATED | MAPPING_REPORTED)) return true;
+  if (mode & MAPPING_FINALIZE) {
+    // An uncounted member's delete leaves the last reference for its structure's own entry to drop.
+    bool leaves_one = *count && (mode & MAPPING_UNCOUNTED);
+    *count = leaves_one;
+  } else if (counts && *count) {
+    *count -= 1;
+  }
   return !presence->dynamic && !presence->structured && !presence->associated;
 }

@@ -13,9 +13,6 @@ enum { FORMAT_VERSION = 1, RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_
 enum { MERGED_STACK_MAX_DEPTH = 256 };
 #define SCRIPT_FRAME_BIT (UINT64_C(1) << 63)
 
-// Set in a handle that stands for one which the runtime has not delivered yet.
-#define PLACEHOLDER_HANDLE_BIT (UINT64_C(1) << 63)
-
 enum record_type {
   RECORD_NONE = 0, // nothing has been written here
   // Events: a struct event.
@@ -39,7 +36,7 @@ enum record_type {
   EVENT_SHUTDOWN = 18,
   EVENT_PRESENCE_QUERY = 19,
   EVENT_CONSTRUCT = 20,
-  EVENT_PLACE = 21,
+  EVENT_CALL_SITE = 21,
   EVENT_FILE_READ = 22,
   EVENT_FILE_WRITE = 23,
   EVENT_FILE_CLOSE = 24,
@@ -83,19 +80,16 @@ enum record_type {
   DESCRIBE_SOURCE = 157,
   DESCRIBE_HANDLE_IN_VARIABLE = 158, // format/variable_find.h
   DESCRIPTION_TYPE_LIMIT,
+  DESCRIBE_STREAM = 159,
+  DESCRIBE_ACCESS = 160,
+  DESCRIBE_CONFLICT = 161,
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
 
-enum event_flags {
-  EVENT_IN_CALL = 1,       // written before the call, which has not returned
-  EVENT_NESTED = 2,        // made by a runtime while it served another recorded call
-  EVENT_PROBING = 4,       // a question, to which failure is an ordinary answer
-  EVENT_CONTINUED = 8,     // a further event of the same call
-  EVENT_LOOKED_UP = 16,    // the function came from cuGetProcAddress
-  EVENT_FOR_OFFLOAD = 32,  // nested in a call of OpenACC or OpenMP
-  EVENT_TO_FRAME_TOP = 64, // a returned frame's range ends at its top, with no return address in between
-};
+// In the flags of any record: a reader that does not know its type may skip it, and still call the run
+// checked.
+enum { RECORD_SKIPPABLE = 128 };
 
 struct record_head {
   uint8_t type;
@@ -105,55 +99,16 @@ struct record_head {
   uint16_t result; // in an event, what the call returned; in a description, how many numbers follow
 };
 
-struct event {
-  struct record_head head;
-  uint32_t thread;
-  uint32_t stack; // 0 where none was taken
-  uint64_t handle;
-  uint64_t bytes;
-  uint64_t context;
-  uint64_t detail;
+// The numbers at the end of a description that has any amount of them.
+struct number_list {
+  const uint64_t *items;
+  size_t count;
 };
 
 // Ends each word of a recorded command line, so that a report can tell the program from its arguments.
 #define COMMAND_WORD_END "\x1f"
 // Stands for the command line of a process that could not record its own.
 #define UNKNOWN_PROCESS "a process of the program"
-
-// What events are in a process that has PROCESS_IS_TIMED.
-struct timed_event {
-  struct event event;
-  uint64_t time; // timing_now
-};
-
-// The low bits of a mapping event's `detail`. format/presence.h has the rest.
-enum mapping_mode {
-  MAPPING_FINALIZE = 1 << 0,        // drop every dynamic reference
-  MAPPING_ASSOCIATED = 1 << 1,      // the program supplies the device memory, as with acc_map_data
-  MAPPING_STRUCTURED = 1 << 2,      // it counts in OpenACC's structured counter
-  MAPPING_SCOPED = 1 << 3,          // it lasts for a region, whose end undoes it
-  MAPPING_IF_PRESENT = 1 << 4,      // nothing happens if the data is absent
-  MAPPING_REQUIRED = 1 << 5,        // the data must be present; in a query, the runtime said that it is
-  MAPPING_IMPLICIT = 1 << 6,        // a part that is present stands for the whole
-  MAPPING_UNCOUNTED = 1 << 7,       // it changes no count, as for a member that is mapped with its structure
-  MAPPING_ONCE = 1 << 8,            // a construct counts once, however many of its items lie in one mapping
-  MAPPING_DESCRIPTOR = 1 << 9,      // a descriptor or pointer that the compiler maps to reach an array
-  MAPPING_PERMANENT = 1 << 10,      // a declared global
-  MAPPING_COMPUTES = 1 << 11,       // it belongs to a compute construct
-  MAPPING_DECLARED_ARRAY = 1 << 12, // the data of a Fortran allocatable whose descriptor is a declared global
-  MAPPING_UNSEEN_DIRECTIVES = 1 << 13, // its runtime's directives are not recorded
-  MAPPING_REPORTED = 1 << 14,          // the runtime says that it made or removed this mapping
-  MAPPING_GLOBALS_UNLISTED = 1 << 15,  // any global may be a declared one
-};
-
-// The `detail` of EVENT_HOST_FREE.
-enum host_free { FREED_BY_FREE, FREED_BY_REALLOC, FREED_BY_MUNMAP, FREED_BY_RETURN, HOST_FREE_LIMIT };
-
-// The `context` of all cuFile's resources, and the `handle` of those that have none.
-enum { CUFILE_CONTEXT = 1, CUFILE_NAMELESS = 1 };
-
-// The `bytes` of EVENT_SCOPE_END: what becomes of all that the scope still holds.
-enum scope_end { SCOPE_JUDGES, SCOPE_KEEPS, SCOPE_IGNORES, SCOPE_OVERLAPS };
 
 enum process_flags {
   PROCESS_INHERITS = 1,
@@ -214,19 +169,3 @@ enum gap_reason {
   GAP_INTERNAL_ERROR = 30,  // the assertion that failed
   GAP_REASON_LIMIT
 };
-
-// A description, decoded. The pointers are borrowed from the record or from the caller.
-enum { DESCRIPTION_MAX_STRINGS = 8 };
-struct description {
-  enum record_type type;
-  size_t number_count, string_count;
-  const uint64_t *numbers;
-  const char *strings[DESCRIPTION_MAX_STRINGS];
-};
-
-// The encoded length in bytes, at most RECORD_MAX_BYTES: overlong strings are cut.
-size_t description_size(const struct description *description);
-// Fills in the record's body and returns the head that goes in front of it.
-struct record_head description_encode(const struct description *description, void *record);
-// False if the record is malformed. Strings that the record lacks read as empty.
-bool description_decode(const struct record_head *record, struct description *description);

@@ -4,7 +4,8 @@
 // records. The process appends, the command reads behind it, and a segment that has been read is used again.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -1,15 +1,16 @@
-// The numbers of DESCRIBE_TIMING, which --profile records. They are stored in users' files: never renumber.
+// The description that --profile records. format/description.h has the rules for changing it.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
 enum timing_kind {
-  TIMING_CALL = 0,   // `name` is the call's number, and `lane` its thread
-  TIMING_KERNEL = 1, // for these three, `lane` has the device above the stream
-  TIMING_COPY = 2,   // `name` is CUPTI's number for its direction
+  TIMING_CALL = 0,
+  TIMING_KERNEL = 1,
+  TIMING_COPY = 2,
   TIMING_FILL = 3,
-  TIMING_RANGE_BEGIN = 4, // NVTX's. `bytes` is a token, or for a pushed range its domain
+  TIMING_RANGE_BEGIN = 4, // these three are NVTX's
   TIMING_RANGE_END = 5,
   TIMING_MARK = 6,
   TIMING_KIND_LIMIT
@@ -24,9 +25,31 @@ enum timing_flags {
 };
 
 struct timing {
-  uint64_t kind, name, start, end, lane, bytes, stack, flags;
+  uint64_t kind; // an enum timing_kind, which says which member of each union applies
+  union {
+    uint64_t name;      // of a kernel, range or mark: the number of a DESCRIBE_NAME
+    uint64_t call;      // the number of a DESCRIBE_API
+    uint64_t direction; // of a copy, by CUPTI's numbering
+  };
+  uint64_t start, end;
+  uint64_t lane; // its row in a timeline: its thread, or for work on a device what timing_device_lane gives
+  union {
+    uint64_t bytes;
+    uint64_t range; // what pairs a range's end with its beginning: its token, or if it is pushed its domain
+  };
+  uint64_t stack;
+  uint64_t flags; // timing_flags
 };
-enum { TIMING_NUMBERS = sizeof(struct timing) / sizeof(uint64_t), LANE_DEVICE_SHIFT = 32 };
+enum { TIMING_NUMBERS = sizeof(struct timing) / sizeof(uint64_t) };
+
+enum { LANE_DEVICE_SHIFT = 32 };
+static inline uint64_t timing_device_lane(uint32_t device, uint32_t stream) {
+  return (uint64_t)device << LANE_DEVICE_SHIFT | stream;
+}
+
+static inline bool timing_is_on_device(const struct timing *timing) {
+  return timing->kind == TIMING_KERNEL || timing->kind == TIMING_COPY || timing->kind == TIMING_FILL;
+}
 
 // Nanoseconds on CUPTI's clock, which machines also share.
 static inline uint64_t timing_now(void) {

@@ -82,7 +82,7 @@ static const char *directive_name(const struct call_kind *call) {
 const char *check_release_advice(const struct fact *fact) {
   bool is_openacc = fact->key.type == &handle_types[TYPE_ACC_MAPPING];
   if (strcmp(fact->key.type->resource, "mapping") != 0) return fact->key.type->release;
-  if (fact->numbers[3] & MAPPING_ASSOCIATED)
+  if (fact_mapping_mode(fact) & MAPPING_ASSOCIATED)
     return is_openacc ? "acc_unmap_data" : "omp_target_disassociate_ptr";
   return is_openacc && directive_name(fact->key.call) ? "exit data" : fact->key.type->release;
 }

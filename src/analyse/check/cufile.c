@@ -26,9 +26,10 @@ static void explain_twice(struct finding *finding) {
 
 static void explain_past_range(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  uint64_t offset = fact->numbers[0], length = fact->numbers[1], size = fact->numbers[2];
+  uint64_t offset = fact->details.range.offset, length = fact->details.range.bytes,
+           size = fact->details.range.allocation_bytes;
   finding->message = text_format("%s %s %s at offset %llu of a buffer of which %s is registered with cuFile",
-                                 fact->key.call->name, fact->numbers[3] ? "fills" : "takes",
+                                 fact->key.call->name, fact->details.range.is_write ? "fills" : "takes",
                                  text_bytes(length).text, (unsigned long long)offset, text_bytes(size).text);
   finding->hint =
       text_copy("register the whole buffer, or keep the offset and the size within what is registered");

@@ -24,7 +24,7 @@ static void write_hint(struct finding *finding, struct status status) {
   else if (finding->severity == SEVERITY_NOTE && status.class != STATUS_UNLOADED)
     finding->hint = text_format("nothing to do if the program expects this answer");
   else if (status.class == STATUS_OUT_OF_MEMORY)
-    finding->hint = text_format("%s", fact->numbers[1] >= fact->numbers[0]
+    finding->hint = text_format("%s", fact->details.failure.bytes_held >= fact->details.failure.bytes_asked
                                           ? "release what is no longer needed, or ask for less"
                                           : "check the size, and what other processes hold (nvidia-smi)");
   else if (is_launch(fact) && status.code == 1)
@@ -40,14 +40,16 @@ static void explain_failure(struct finding *finding) {
   struct status status = status_of_fact(fact);
   char *call = is_launch(fact) ? text_format("a kernel launch") : check_call_name(finding);
   finding->message = text_format("%s failed", call);
-  if (fact->numbers[0]) text_append(&finding->message, " for %s", text_bytes(fact->numbers[0]).text);
+  if (fact->details.failure.bytes_asked)
+    text_append(&finding->message, " for %s", text_bytes(fact->details.failure.bytes_asked).text);
   if (status.meaning) text_append(&finding->message, ": %s", status.meaning);
   if (status.name)
     text_append(&finding->message, " (%s)", status.name);
   else if (!handle_has(fact->key.type, TRAIT_OFFLOAD))
     text_append(&finding->message, " (error %u)", status.code);
-  if (fact->numbers[1])
-    text_append(&finding->message, "; the process held %s", text_bytes(fact->numbers[1]).text);
+  if (fact->details.failure.bytes_held)
+    text_append(&finding->message, "; the process held %s",
+                text_bytes(fact->details.failure.bytes_held).text);
   write_hint(finding, status);
   free(call);
 }
@@ -98,12 +100,8 @@ static const struct fact *fatal_failure(const struct findings *findings,
 
 // Whether one of the faults that make a runtime give up is on record for this process.
 static bool has_explanation(const struct process_history *process) {
-  LIST_EACH (fact, process->facts.all) {
-    enum fact_kind kind = (*fact)->key.kind;
-    if ((kind >= FACT_RELEASED_TWICE && kind < FACT_NOTHING_TO_UNMAP) ||
-        (kind >= FACT_OVERRUN && kind <= FACT_DECLARED_ARRAY_ABSENT))
-      return true;
-  }
+  LIST_EACH (fact, process->facts.all)
+    if (fact_kind_has((*fact)->key.kind, FACT_TRAIT_STOPS_RUNTIME)) return true;
   return false;
 }
 

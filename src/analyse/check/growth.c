@@ -68,21 +68,23 @@ static void add_rate(struct finding *finding, const struct process_history *proc
   if (finding->rate_process != process) finding->rate_so_far = (struct rate){0};
   finding->rate_process = process;
   struct rate *sum = &finding->rate_so_far;
-  sum->count += (double)fact->numbers[0] / (double)fact->numbers[2];
-  sum->bytes += (double)fact->numbers[1] / (double)fact->numbers[2];
-  sum->clock = fact->numbers[3] == CLOCK_STEPS ? CLOCK_STEPS : CLOCK_LAUNCHES;
+  sum->count += (double)fact->details.growth.count / (double)fact->details.growth.work;
+  sum->bytes += (double)fact->details.growth.bytes / (double)fact->details.growth.work;
+  sum->clock = fact->details.growth.clock == CLOCK_STEPS ? CLOCK_STEPS : CLOCK_LAUNCHES;
   if (sum->bytes > finding->rate.bytes || sum->count > finding->rate.count) finding->rate = *sum;
 }
 
 bool check_grows(const struct findings *findings, const struct process_history *process,
                  const struct fact *fact) {
-  struct fact_key key = {fact->key.stack, fact->key.call, fact->key.type, FACT_GROWTH, 0, fact->key.flags, 0};
+  struct fact_key key = {fact->key.stack, fact->key.call, fact->key.type, FACT_GROWTH,
+                         .flags = fact->key.flags};
   return table_get(&process->facts.by_key, &key, sizeof key) && !is_expected(findings, fact);
 }
 
 void check_growth(struct findings *findings, const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
-    if ((*fact)->key.kind != FACT_GROWTH || !(*fact)->numbers[2] || is_expected(findings, *fact)) continue;
+    if ((*fact)->key.kind != FACT_GROWTH || !(*fact)->details.growth.work || is_expected(findings, *fact))
+      continue;
     struct finding *leak = leak_at(findings, *fact);
     add_rate(leak ? leak : findings_add(findings, KIND_GROWTH, SEVERITY_WARNING, *fact, explain), process,
              *fact);

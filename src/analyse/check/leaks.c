@@ -26,7 +26,7 @@ static void explain_leak(struct finding *finding) {
     text_append(&finding->message, " by the end of %s \"%s\"",
                 finding->paths.count > 1 ? "scopes such as" : "the scope", fact->name);
   if (in_scope && !fact->name) text_append(&finding->message, " by the end of its scope");
-  uint64_t references = fact->numbers[is_mapping];
+  uint64_t references = is_mapping ? fact->details.mapping.references : fact->details.held.references;
   if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
   char *rate = finding_grows(finding) ? check_rate(finding) : NULL;
   if (rate) text_append(&finding->message, "; it grows by %s", rate);
@@ -93,12 +93,13 @@ static bool is_of_scope(const struct fact *fact) {
 }
 
 static enum standing standing_of(const struct fact *fact) {
-  return fact->key.kind <= FACT_LOADED_BY_CUDART ? fact->key.variant : STANDING_PLAIN;
+  return fact_kind_has(fact->key.kind, FACT_TRAIT_HELD_AT_END) ? fact->key.variant : STANDING_PLAIN;
 }
 
 static bool is_held(const struct findings *findings, const struct fact *fact) {
   if (check_is_unfollowed(findings, fact)) return false;
-  return fact->key.kind <= FACT_SHOWN_IN_SCOPE || mappings_fact_is_leak(fact);
+  return fact_kind_has(fact->key.kind, FACT_TRAIT_HELD_AT_END | FACT_TRAIT_HELD_IN_SCOPE) ||
+         mappings_fact_is_leak(fact);
 }
 
 static bool is_code_or_context(const struct handle_type *type) {
@@ -199,7 +200,7 @@ static void add_inferred_handle(struct findings *findings, const struct fact *fa
   struct finding *finding = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, type, fact->key.stack);
   struct fact_key key = finding ? finding->fact->key : fact->key;
   key.type = type;
-  key.result = (uint16_t)findings->process->number; // each process has handles of its own
+  key.process = (uint16_t)findings->process->number; // each process has handles of its own
   struct fact *handle = table_get(&findings->inferred.by_key, &key, sizeof key);
   if (!handle || !finding) {
     handle = facts_add(&findings->inferred, key, 0);

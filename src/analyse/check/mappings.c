@@ -25,12 +25,12 @@ static void explain_stale(struct finding *finding) {
                                  text_bytes(finding->bytes).text, fates[fact->key.variant]);
   if (finding_related(finding, ROLE_UNMAPPED_LATE))
     finding->hint = text_format("swap the two: unmap it %s", moments[fact->key.variant]);
-  else if (fact->numbers[3] & MAPPING_SCOPED)
+  else if (fact->details.mapping.mode & MAPPING_SCOPED)
     finding->hint = text_format("end the region %s", moments[fact->key.variant]);
   else if (finding_related(finding, ROLE_MAPPED_AGAIN))
     finding->hint = text_format(
         "it was mapped more often than unmapped (%s left); unmap it once for each, or finalize it, %s",
-        text_count(fact->numbers[1], "reference").text, moments[fact->key.variant]);
+        text_count(fact->details.mapping.references, "reference").text, moments[fact->key.variant]);
   else
     finding->hint =
         text_format("unmap it with %s %s", check_release_advice(fact), moments[fact->key.variant]);
@@ -40,11 +40,13 @@ static void explain_stale(struct finding *finding) {
 
 static void explain_partial(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  unsigned long long start = fact->numbers[3], earlier = start - fact->numbers[0];
+  const struct partial_details *partial = &fact->details.partial;
+  unsigned long long start = partial->address;
+  unsigned long long earlier = start - partial->offset;
   finding->message = text_format(
       "%s at [%#llx, %#llx) overlap the mapping of %s at [%#llx, %#llx) without fitting inside it",
-      text_bytes(fact->numbers[1]).text, start, start + fact->numbers[1], text_bytes(fact->numbers[2]).text,
-      earlier, earlier + fact->numbers[2]);
+      text_bytes(partial->bytes).text, start, start + partial->bytes, text_bytes(partial->earlier_bytes).text,
+      earlier, earlier + partial->earlier_bytes);
   finding->hint =
       text_format("%s", finding_related(finding, ROLE_POINTER_MAPPED)
                             ? "map the structure before its members"
@@ -80,9 +82,9 @@ static void explain_absent(struct finding *finding) {
   } else {
     finding->message =
         text_format("%s needs %s on the device, but %s", call, text_bytes(fact->bytes / fact->count).text,
-                    fact->numbers[0] ? "only a part is mapped" : "it is not mapped");
+                    fact->details.absent.bytes_present ? "only a part is mapped" : "it is not mapped");
     finding->hint = text_format("map %s first, and keep it mapped until after this",
-                                fact->numbers[0] ? "the whole range" : "it");
+                                fact->details.absent.bytes_present ? "the whole range" : "it");
   }
   free(call);
 }
@@ -90,11 +92,13 @@ static void explain_absent(struct finding *finding) {
 bool mappings_fact_is_leak(const struct fact *fact) {
   if (fact->key.kind != FACT_STALE || fact->key.variant != FREED_BY_RETURN) return false;
   LIST_EACH (remark, fact->remarks) {
-    if (remark->role != ROLE_RETURNED || fact->numbers[2] >= remark->stack->depth) continue;
-    const struct address *owner = remark->stack->addresses[fact->numbers[2]];
+    if (remark->role != ROLE_RETURNED || fact->details.mapping.returned_frame >= remark->stack->depth)
+      continue;
+    const struct address *owner = remark->stack->addresses[fact->details.mapping.returned_frame];
     const struct frame *frame = &owner->frames.items[owner->frames.count - 1];
     if (frame->shape & SHAPE_MAIN) return true;
-    if (!frame->function && remark->stack->depth - fact->numbers[2] <= FRAMES_AROUND_MAIN) return true;
+    if (!frame->function && remark->stack->depth - fact->details.mapping.returned_frame <= FRAMES_AROUND_MAIN)
+      return true;
   }
   return false;
 }
@@ -129,7 +133,7 @@ static void add_stale(struct findings *findings, const struct process_history *p
     if (!parent || place_equals(place_of_site(parent->paths.items->site),
                                 place_of_site(sites_of(&findings->sites, fact->key.stack)))) {
       // Unless the runtime reports its mappings, an exit data directive may have removed this one unseen.
-      bool doubtful = (fact->numbers[3] & MAPPING_UNSEEN_DIRECTIVES) && !process->hears_reports;
+      bool doubtful = (fact->details.mapping.mode & MAPPING_UNSEEN_DIRECTIVES) && !process->hears_reports;
       findings_add(findings, KIND_STALE_MAPPING, doubtful ? SEVERITY_WARNING : SEVERITY_ERROR, fact,
                    explain_stale);
       continue;

@@ -17,7 +17,8 @@ static void explain(struct finding *finding) {
     break;
   case FACT_INTERIOR_POINTER:
     finding->message = text_format("%s is given a pointer %s into a block of %s", call,
-                                   text_bytes(fact->numbers[0]).text, text_bytes(fact->numbers[1]).text);
+                                   text_bytes(fact->details.interior.offset).text,
+                                   text_bytes(fact->details.interior.allocation_bytes).text);
     finding->hint = text_format("pass the pointer that the allocation returned");
     break;
   case FACT_WRONG_RELEASE:
@@ -44,7 +45,7 @@ static void explain(struct finding *finding) {
 void check_releases(struct findings *findings, const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
     enum fact_kind kind = (*fact)->key.kind;
-    if (kind < FACT_RELEASED_TWICE || kind > FACT_NOTHING_TO_UNMAP) continue;
+    if (!fact_kind_has(kind, FACT_TRAIT_BAD_RELEASE)) continue;
     bool harmless = kind == FACT_NOTHING_TO_UNMAP || check_keeper(findings, *fact);
     findings_add(findings, KIND_BAD_RELEASE, harmless ? SEVERITY_NOTE : SEVERITY_ERROR, *fact, explain);
   }

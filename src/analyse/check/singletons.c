@@ -19,7 +19,7 @@ static bool is_users_variable(const struct site *site, const struct address *var
 
 // For a thread-local variable, once means once by each thread.
 static bool is_made_once(const struct fact *found) {
-  uint64_t made = found->numbers[0];
+  uint64_t made = found->details.in_variable.times_acquired;
   return made == 1 || ((found->key.variant & FOUND_IN_THREAD_LOCAL) && made == found->count);
 }
 

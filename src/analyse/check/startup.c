@@ -225,7 +225,7 @@ struct finding *check_unfit_code(struct findings *findings, const struct process
                              .driver = startup_driver(startup, NULL),
                              .asker =
                                  is_built_in ? library_on(startup, fact->key.stack, NULL, has_kernels) : NULL,
-                             .architecture = (unsigned)fact->numbers[2]};
+                             .architecture = (unsigned)fact->details.failure.architecture};
   const char *model = at.driver && at.driver->gpus ? at.driver->gpus : "this GPU";
   char *gpu = at.architecture ? text_format("%s (sm_%u)", model, at.architecture) : text_copy(model);
   at.gpu = gpu;

@@ -4,11 +4,14 @@
 
 #include <stdlib.h>
 
-static const char *verb_of(const struct fact *fact) { return fact->numbers[3] ? "writes" : "reads"; }
+static const char *verb_of(const struct fact *fact) {
+  return fact->details.range.is_write ? "writes" : "reads";
+}
 
 static void explain_overrun(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  uint64_t offset = fact->numbers[0], length = fact->numbers[1], size = fact->numbers[2];
+  uint64_t offset = fact->details.range.offset, length = fact->details.range.bytes,
+           size = fact->details.range.allocation_bytes;
   char *call = check_call_name(finding);
   finding->message = text_format("%s %s %s at offset %llu of a block of %s, which is %s past its end", call,
                                  verb_of(fact), text_bytes(length).text, (unsigned long long)offset,
@@ -20,8 +23,9 @@ static void explain_overrun(struct finding *finding) {
 
 static void explain_use_after_free(struct finding *finding) {
   char *call = check_call_name(finding);
-  finding->message = text_format("%s %s %s of %s that is already gone", call, verb_of(finding->fact),
-                                 text_bytes(finding->fact->numbers[1]).text, finding->fact->key.type->noun);
+  finding->message =
+      text_format("%s %s %s of %s that is already gone", call, verb_of(finding->fact),
+                  text_bytes(finding->fact->details.range.bytes).text, finding->fact->key.type->noun);
   finding->hint = text_format("release the block after its last use");
   free(call);
 }

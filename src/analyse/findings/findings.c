@@ -98,8 +98,8 @@ static void add_variable(struct finding *finding, const struct variable *variabl
 
 // The location of a returned frame is the function that owned the variable, wherever the mapping was made.
 static const struct frame *returned_frame(const struct stack *stack, const struct fact *fact) {
-  if (fact->numbers[2] >= stack->depth) return NULL;
-  const struct address *address = stack->addresses[fact->numbers[2]];
+  if (fact->details.mapping.returned_frame >= stack->depth) return NULL;
+  const struct address *address = stack->addresses[fact->details.mapping.returned_frame];
   return &address->frames.items[address->frames.count - 1];
 }
 

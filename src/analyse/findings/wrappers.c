@@ -19,7 +19,7 @@ struct evidence {
 };
 
 static enum request request_of(const struct stack_use *use) {
-  if (!use || use->event == EVENT_PLACE) return REQUEST_NONE;
+  if (!use || use->event == EVENT_CALL_SITE) return REQUEST_NONE;
   bool acquires =
       use->event == EVENT_ACQUIRE || use->event == EVENT_PLAN_ACQUIRE || use->event == EVENT_FAILURE;
   if (!acquires) return REQUEST_ON_BUFFER;

@@ -3,7 +3,8 @@
 
 #include "analyse/model/handles.h"
 #include "analyse/symbols/code.h"
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 #include "format/timing.h"
 
 struct process;

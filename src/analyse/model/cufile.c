@@ -21,7 +21,7 @@ static void report_stale(struct process *process, struct resource *resource, enu
                          FACT_STALE_REGISTRATION,
                          0,
                          resource->flags & EVENT_NESTED,
-                         0};
+                         .variant = 0};
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
   fact_remark(fact, role, stack, resource->bytes);
   rangemap_put(&process->cufile.faults, resource->handle, fact);

@@ -1,7 +1,8 @@
 // Takes in the records that say what a recording's numbers and addresses mean.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 

@@ -6,10 +6,30 @@
 enum { MOST_REMARKS = 64, MOST_VARIABLES = 8 };
 
 const char *const fact_kind_names[FACT_KIND_COUNT] = {
-#define FACT(name) #name,
+#define FACT(name, traits) #name,
 #include "analyse/model/fact_kinds.def"
 #undef FACT
 };
+
+bool fact_kind_has(enum fact_kind kind, unsigned traits) {
+  enum {
+    HELD_AT_END = FACT_TRAIT_HELD_AT_END,
+    HELD_IN_SCOPE = FACT_TRAIT_HELD_IN_SCOPE,
+    BAD_RELEASE = FACT_TRAIT_BAD_RELEASE,
+    STOPS_RUNTIME = FACT_TRAIT_STOPS_RUNTIME,
+  };
+  static const unsigned traits_of[FACT_KIND_COUNT] = {
+#define FACT(name, kind_traits) kind_traits,
+#include "analyse/model/fact_kinds.def"
+#undef FACT
+  };
+  return traits_of[kind] & traits;
+}
+
+uint64_t fact_mapping_mode(const struct fact *fact) {
+  bool keeps_mode = fact->key.kind == FACT_STALE || fact_kind_has(fact->key.kind, FACT_TRAIT_HELD_AT_END);
+  return keeps_mode ? fact->details.mapping.mode : 0;
+}
 
 const char *const role_names[ROLE_COUNT] = {
 #define ROLE(id, ...) #id,

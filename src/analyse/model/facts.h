@@ -7,6 +7,7 @@
 #include "analyse/model/handles.h"
 #include "analyse/symbols/code.h"
 #include "format/kernel_fault.h"
+#include "format/summary.h"
 
 // A recorded function.
 struct call_kind {
@@ -19,11 +20,21 @@ struct call_kind {
 };
 
 enum fact_kind {
-#define FACT(name) FACT_##name,
+#define FACT(name, traits) FACT_##name,
 #include "analyse/model/fact_kinds.def"
 #undef FACT
   FACT_KIND_COUNT
 };
+
+enum fact_trait {
+  FACT_TRAIT_HELD_AT_END = 1,   // it was still held when the process or its context ended
+  FACT_TRAIT_HELD_IN_SCOPE = 2, // it was still held when its scope ended
+  FACT_TRAIT_BAD_RELEASE = 4,
+  FACT_TRAIT_STOPS_RUNTIME = 8, // an offload runtime may end the program for it
+};
+
+// Whether the kind has any of these traits.
+bool fact_kind_has(enum fact_kind kind, unsigned traits);
 
 // How another place bears on a fact.
 enum role {
@@ -59,10 +70,11 @@ struct fact_key {
   const struct stack *stack;
   const struct call_kind *call;
   const struct handle_type *type;
-  uint32_t kind;   // an enum fact_kind
+  uint16_t kind;   // an enum fact_kind
   uint16_t result; // the call's
   uint8_t flags;   // EVENT_NESTED and EVENT_PROBING
   uint8_t variant;
+  uint16_t process; // its number, in a fact that a check infers and keeps apart for each process; otherwise 0
 };
 _Static_assert(sizeof(struct fact_key) == 32, "no padding");
 
@@ -80,8 +92,11 @@ struct overlap {
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
-  uint64_t recovered;          // of a failure: how many times a retry then succeeded
-  uint64_t numbers[4];         // of the first occurrence
+  uint64_t recovered; // of a failure: how many times a retry then succeeded
+  union {
+    uint64_t numbers[4];
+    union fact_details details;
+  };                           // of the first occurrence
   struct overlap overlap;      // likewise
   const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
@@ -104,6 +119,9 @@ struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes)
 // Takes the facts about a type of handle out of `all`. They stay at their addresses.
 void facts_withdraw(struct facts *facts, const struct handle_type *type);
 void facts_free(struct facts *facts);
+
+// The mapping_mode of the mapping that a fact is about. It is 0 for a kind of fact that does not keep one.
+uint64_t fact_mapping_mode(const struct fact *fact);
 
 // Only the first few different variables are kept.
 void fact_name(struct fact *fact, struct variable variable);

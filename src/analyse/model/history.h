@@ -6,8 +6,9 @@
 #include "analyse/model/scopes.h"
 #include "analyse/model/startup.h"
 #include "analyse/symbols/sources.h"
+#include "format/description.h"
+#include "format/event.h"
 #include "format/rank.h"
-#include "format/record.h"
 
 // What was done from one stack, for telling wrappers from other code.
 struct stack_use {

@@ -1,7 +1,8 @@
 // What the kernel checker recorded: the places that launch kernels, and the faults found in them.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 struct step;

@@ -12,7 +12,7 @@ static struct span span_of(const struct step *step) {
 
 static struct fact *fact_about(struct process *process, enum fact_kind kind, const struct mapping *mapping,
                                uint8_t variant) {
-  struct fact_key key = {mapping->stack, mapping->call, mapping->call->type, kind, 0, 0, variant};
+  struct fact_key key = {mapping->stack, mapping->call, mapping->call->type, kind, .variant = variant};
   struct fact *fact = facts_add(&process->outcome->facts, key, span_bytes(mapping->span));
   if (fact->count == 1) {
     fact->numbers[1] = mapping->presence.dynamic + mapping->presence.structured;

@@ -3,7 +3,8 @@
 
 #include "analyse/model/facts.h"
 #include "base/rangemap.h"
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 struct step;

@@ -99,7 +99,7 @@ struct mapping *present_table_require(struct process *process, const struct step
 }
 
 const char *present_table_name_of(const struct process *process, const struct step *step) {
-  return rangemap_get(&process->names, mapping_name_of(step->event));
+  return rangemap_get(&process->names, step->event->mapping.name);
 }
 
 void present_table_name(struct process *process, struct fact *fact, const char *name, uint64_t address) {

@@ -72,7 +72,8 @@ static inline struct fact *process_fact(struct process *process, enum fact_kind 
   const struct record_head *head = &step->event->head;
   uint8_t flags = head->flags & (EVENT_NESTED | EVENT_PROBING);
   return facts_add(&process->outcome->facts,
-                   (struct fact_key){step->stack, step->call, type, kind, head->result, flags, 0}, bytes);
+                   (struct fact_key){step->stack, step->call, type, kind, head->result, .flags = flags},
+                   bytes);
 }
 
 // The module that holds this address in the process, or NULL.

@@ -43,7 +43,7 @@ static const struct {
     [EVENT_SHUTDOWN] = {mappings_shut_down, true},
     [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
     [EVENT_CONSTRUCT] = {mappings_construct, false},
-    [EVENT_PLACE] = {kernel_faults_note_place, false},
+    [EVENT_CALL_SITE] = {kernel_faults_note_place, false},
     [EVENT_FILE_READ] = {ignore, false}, // cufile_apply takes these
     [EVENT_FILE_WRITE] = {ignore, false},
     [EVENT_FILE_CLOSE] = {cufile_file_closed, false},
@@ -89,8 +89,8 @@ static void count_call(struct process *process, const struct step *step) {
                               use->released, event->bytes};
   if (event->head.flags & EVENT_IN_CALL)
     process->unreturned =
-        (struct fact_key){step->stack, step->call, step->call->type, FACT_ENDED_IN_CALL, 0, 0, 0};
-  if (event->head.result || event->head.type == EVENT_PLACE || event->head.type == EVENT_PRESENCE_QUERY ||
+        (struct fact_key){step->stack, step->call, step->call->type, .kind = FACT_ENDED_IN_CALL};
+  if (event->head.result || event->head.type == EVENT_CALL_SITE || event->head.type == EVENT_PRESENCE_QUERY ||
       only_declares)
     return;
   uint64_t count = event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);

@@ -43,9 +43,13 @@ static void report_held(struct process *process, const struct resource *resource
   enum fact_kind kind = resource->loaded_by_cudart ? FACT_LOADED_BY_CUDART
                         : judged                   ? FACT_LEAKED
                                                    : FACT_HELD_AT_DEATH;
-  struct fact_key key = {
-      resource->stack,           resource->call, type, kind, 0, resource->flags & EVENT_NESTED,
-      resource->holding.standing};
+  struct fact_key key = {resource->stack,
+                         resource->call,
+                         type,
+                         kind,
+                         0,
+                         resource->flags & EVENT_NESTED,
+                         .variant = resource->holding.standing};
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
   if (resource->swept_at) fact_remark(fact, ROLE_CONTEXT_ENDED, resource->swept_at, resource->bytes);
   if (resource->references > fact->numbers[0]) fact->numbers[0] = resource->references;

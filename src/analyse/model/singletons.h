@@ -1,7 +1,8 @@
 // The resources whose handles were found in global or thread-local variables as the process exited.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 

@@ -4,7 +4,8 @@
 #include "analyse/model/facts.h"
 #include "analyse/system/driver.h"
 #include "analyse/system/library.h"
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 struct step;

@@ -80,7 +80,7 @@ bool summaries_learn_fact(struct process *process, const struct description *des
                          fact_kind_named(strings[0]),
                          (uint16_t)numbers[2],
                          (uint8_t)numbers[3],
-                         (uint8_t)numbers[4]};
+                         .variant = (uint8_t)numbers[4]};
   bool has_kernel = description->number_count >= SUMMARY_FACT + FAULT_LEAST_NUMBERS;
   if (key.kind == FACT_KIND_COUNT || !is_whole(&key, has_kernel) || !numbers[5]) return false;
   struct fact *fact = facts_add(&process->outcome->facts, key, numbers[6]);

@@ -2,7 +2,8 @@
 // writes one.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 

@@ -1,7 +1,8 @@
 // Reads the parts of a summary that say where memory and time went. Each is false for a malformed record.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 struct process;
 

@@ -84,5 +84,6 @@ void lock_take_to_collect(void) { pthread_mutex_lock(&state); }
 void lock_give_after_collecting(void) { pthread_mutex_unlock(&state); }
 
 void report_unchecked(enum gap_reason reason, const char *what, const char *why) {
-  recorder->describe(&(struct description){DESCRIBE_GAP, 2, 2, (uint64_t[]){reason, 0}, {what, why}});
+  struct gap_description gap = {.reason = reason, .what = what, .why = why};
+  recorder->describe(DESCRIPTION(&gap));
 }

@@ -23,11 +23,12 @@ static _Atomic uint32_t *flag_of(const struct context *context, size_t offset) {
 static void record(const struct verdict *verdict, uint64_t count) {
   struct kernel_fault fault = verdict->fault;
   fault.count = count;
-  struct description description = {
-      DESCRIBE_KERNEL_FAULT, sizeof fault / RECORD_WORD, FAULT_STRING_COUNT, &fault.kind, {0}};
-  for (size_t i = 0; i < FAULT_STRING_COUNT; i++)
-    description.strings[i] = verdict->strings[i] ? verdict->strings[i] : "";
-  if (fault.kind && count) recorder->describe(&description);
+  struct kernel_fault_description description = {.fault = fault,
+                                                 .module_path = verdict->strings[FAULT_MODULE_PATH],
+                                                 .module_id = verdict->strings[FAULT_MODULE_ID],
+                                                 .kernel = verdict->strings[FAULT_KERNEL_NAME],
+                                                 .variable = verdict->strings[FAULT_VARIABLE_NAME]};
+  if (fault.kind && count) recorder->describe(DESCRIPTION(&description));
 }
 
 void faults_report_block(const struct block *block, struct kernel_fault fault, uint64_t place) {

@@ -72,7 +72,7 @@ static uint32_t forward_launch(struct checked_call *call, struct context *contex
   lock_take();
   waits_end_launch(serial);
   lock_give();
-  if (!result && is_checked) recorder->record_place(call, &(struct event){.bytes = 1});
+  if (!result && is_checked) recorder->record_place(call, &(struct event){.call_site.checked_launches = 1});
   return result;
 }
 

@@ -13,7 +13,7 @@ struct place *places_of(const struct checked_call *call, const struct kernel *ke
   struct place *place = NEW(struct place);
   *LIST_ADD(places) = *slot = place;
   *place = (struct place){places.count, kernel, .period = 0};
-  recorder->record_place(call, &(struct event){.handle = place->number});
+  recorder->record_place(call, &(struct event){.call_site.number = place->number});
   // The analysis tells whose the kernel is by the place that comes just before this in the recording.
   if (kernel && kernel->shortfall) report_unchecked(GAP_KERNEL, kernel->name, kernel->shortfall);
   return place;

@@ -93,13 +93,14 @@ static void describe_lines(struct verdict *verdict, const struct rewritten *unit
   uint64_t index = 0;
   for (uint32_t number = site->place; number; number = manifest->places.items[number - 1].caller) {
     const struct manifest_place *place = &manifest->places.items[number - 1];
-    recorder->describe(
-        &(struct description){DESCRIBE_SYMBOL,
-                              4,
-                              4,
-                              (uint64_t[]){site->place, index++, place->line, 0},
-                              {unit->carrier, unit->id.text, manifest_text(manifest, place->function),
-                               manifest_text(manifest, place->file)}});
+    struct symbol_description symbol = {.offset = site->place,
+                                        .index = index++,
+                                        .line = place->line,
+                                        .module_path = unit->carrier,
+                                        .build_id = unit->id.text,
+                                        .name = manifest_text(manifest, place->function),
+                                        .file = manifest_text(manifest, place->file)};
+    recorder->describe(DESCRIPTION(&symbol));
   }
 }
 

@@ -1,6 +1,6 @@
 #include "inject/record/core/api.h"
 
-#include "format/record.h"
+#include "format/event.h"
 #include "inject/record/core/handlers.h"
 
 // A row that names an unknown type fails to compile.

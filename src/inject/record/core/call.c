@@ -62,14 +62,16 @@ void call_take_stack(struct call *call) {
 
 static __attribute__((cold)) void tell_stopwatch(struct stopwatch *watch, enum record_type type,
                                                  const struct event *event) {
-  if (type == EVENT_TRANSFER) watch->bytes += event->bytes ? event->bytes : event->detail;
-  if (type == EVENT_FILE_READ || type == EVENT_FILE_WRITE) watch->bytes += event->bytes;
-  watch->computes |= type == EVENT_CONSTRUCT && event->detail;
+  if (type == EVENT_TRANSFER)
+    watch->bytes +=
+        event->transfer.bytes_written ? event->transfer.bytes_written : event->transfer.bytes_read;
+  if (type == EVENT_FILE_READ || type == EVENT_FILE_WRITE) watch->bytes += event->file_io.bytes;
+  watch->computes |= type == EVENT_CONSTRUCT && event->construct.computes;
 }
 
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
   if (!spool_enter()) return (struct spool_ticket){0};
-  bool needs_stack = type != EVENT_WORK && type != EVENT_PLACE && type != EVENT_STEP &&
+  bool needs_stack = type != EVENT_WORK && type != EVENT_CALL_SITE && type != EVENT_STEP &&
                      type != EVENT_TAKE_BACK && type != EVENT_LATE_HANDLE;
   if (!call->stack && needs_stack) take_stack(call);
   if (call->stopwatch) tell_stopwatch(call->stopwatch, type, event);
@@ -100,10 +102,11 @@ uint64_t call_record_around(struct call *call, enum record_type type, struct eve
 __attribute__((cold)) void call_record_failure(struct call *call, uint16_t status, uint64_t bytes) {
   self.failures++;
   if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return; // polling
-  struct event event = {.head.result = status, .bytes = bytes, .detail = call_destination(call)};
-  if (status == CUDA_ERROR_OUT_OF_MEMORY) event.context = cuda_current_context(call);
+  struct event event = {.head.result = status,
+                        .failure = {.bytes = bytes, .variable = call_destination(call)}};
+  if (status == CUDA_ERROR_OUT_OF_MEMORY) event.failure.context = cuda_current_context(call);
   if (call->api->runtime == RUNTIME_CUDA &&
       (status == CUDA_ERROR_NO_BINARY_FOR_GPU || status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION))
-    event.handle = cuda_current_architecture(call);
+    event.failure.architecture = cuda_current_architecture(call);
   call_record(call, EVENT_FAILURE, &event);
 }

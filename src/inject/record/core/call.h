@@ -4,7 +4,8 @@
 // acquisition after it. Nothing here changes errno.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 #include "inject/record/core/api.h"
 #include "inject/record/core/entry.h"
 #include "inject/record/core/spool_writer.h"

@@ -181,10 +181,7 @@ static struct spool_ticket add_event(struct spool *spool, struct event *event) {
   if (bytes > sizeof *event) ((struct timed_event *)record)->time = timing_now();
   record->thread = spool_thread_number();
   record->stack = event->stack;
-  record->handle = event->handle;
-  record->bytes = event->bytes;
-  record->context = event->context;
-  record->detail = event->detail;
+  record->body = event->body;
   event->head.words = (uint16_t)(bytes / RECORD_WORD);
   store_head(record, event->head);
   __builtin_prefetch((char *)record + 3L * CACHE_LINE, 1); // the reader had it last
@@ -201,8 +198,8 @@ bool spool_count_launch(uint16_t api) {
 static void record_counted_launches(struct spool *spool, struct launch_counter *counter) {
   for (struct launch_count *count = counter->counts; count < counter->counts + COUNTS_IN_A_COUNTER; count++) {
     if (!count->launches) continue;
-    add_event(spool,
-              &(struct event){.head = {.type = EVENT_WORK, .api = count->api}, .bytes = count->launches});
+    add_event(spool, &(struct event){.head = {.type = EVENT_WORK, .api = count->api},
+                                     .work.launches = count->launches});
     atomic_store_explicit(&count->launches, 0, memory_order_relaxed);
   }
 }
@@ -226,7 +223,7 @@ void spool_record_counted_launches(void) {
 struct spool_ticket spool_add_event(struct event *event) {
   struct spool *spool = the_spool;
   spool_record_counted_launches();
-  if (event->head.type == EVENT_WORK && !event->handle && !(event->head.flags & EVENT_NESTED))
+  if (event->head.type == EVENT_WORK && !event->work.graph && !(event->head.flags & EVENT_NESTED))
     count_from_now_on(spool, event->head.api);
   return add_event(spool, event);
 }
@@ -250,8 +247,9 @@ void spool_describe_api(uint16_t id, const char *name, const char *runtime, cons
   if (atomic_load_explicit(described, memory_order_acquire)) return;
   char provider[256];
   objects_file_name_at(real, provider, sizeof provider);
-  spool_add_description(
-      &(struct description){DESCRIBE_API, 1, 4, (uint64_t[]){id}, {name, runtime, type, provider}});
+  struct api_description api = {
+      .number = id, .name = name, .runtime = runtime, .handle_type = type, .provider = provider};
+  spool_add_description(DESCRIPTION(&api));
   atomic_store(described, true);
 }
 
@@ -265,9 +263,14 @@ static void describe_process(const struct spool *spool, uint32_t options) {
   struct rank rank = rank_of_environment();
   struct utsname machine = {0};
   uname(&machine);
-  uint64_t numbers[] = {(uint64_t)getpid(), (uint64_t)getppid(), flags, rank.number, rank.count};
-  spool_add_description(
-      &(struct description){DESCRIBE_PROCESS, 5, 2, numbers, {spool->command, machine.nodename}});
+  struct process_description process = {.pid = (uint64_t)getpid(),
+                                        .parent_pid = (uint64_t)getppid(),
+                                        .flags = flags,
+                                        .rank = rank.number,
+                                        .rank_count = rank.count,
+                                        .command = spool->command,
+                                        .host = machine.nodename};
+  spool_add_description(DESCRIPTION(&process));
 }
 
 static __attribute__((noinline)) struct spool *open_spool(void) {

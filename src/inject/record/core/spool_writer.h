@@ -4,7 +4,8 @@
 // spool cannot grow, the recording stops for good and the program goes on. Nothing here changes errno.
 #pragma once
 
-#include "format/record.h"
+#include "format/description.h"
+#include "format/event.h"
 
 enum { API_ID_LIMIT = 4096 };
 

@@ -108,9 +108,10 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 }
 
 static void describe(const struct stack_memory *memory) {
-  uint64_t numbers[1 + STACK_MAX_DEPTH] = {memory->id};
-  for (size_t i = 0; i < memory->depth; i++) numbers[1 + i] = memory->frames[i].return_address;
-  spool_add_description(&(struct description){DESCRIBE_STACK, 1 + memory->depth, 0, numbers, {0}});
+  uint64_t frames[STACK_MAX_DEPTH];
+  for (size_t i = 0; i < memory->depth; i++) frames[i] = memory->frames[i].return_address;
+  struct stack_description stack = {.number = memory->id, .frames = {frames, memory->depth}};
+  spool_add_description(DESCRIPTION(&stack));
 }
 
 static bool has_room(const struct stack_memory *memory) {

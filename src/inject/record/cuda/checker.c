@@ -38,7 +38,7 @@ static void record(const struct checked_call *checked, struct event *event) {
   struct call *call = checked->call;
   uint8_t flags = call->flags;
   call->flags |= EVENT_CONTINUED;
-  call_record(call, EVENT_PLACE, event);
+  call_record(call, EVENT_CALL_SITE, event);
   call->flags = flags;
 }
 

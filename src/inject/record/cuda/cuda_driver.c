@@ -28,14 +28,15 @@ unsigned cuda_current_architecture(const struct call *call) {
 uint64_t on_context_create(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
-  struct event event = {
-      .handle = call_operand(call, 0), .context = call_operand(call, 1), .detail = call_operand(call, 2)};
+  struct event event = {.acquire = {.handle = call_operand(call, 0),
+                                    .context = call_operand(call, 1),
+                                    .device = call_operand(call, 2)}};
   call_record(call, EVENT_ACQUIRE, &event);
   return result;
 }
 
 uint64_t on_context_reset(struct call *call) {
-  return call_record_around(call, EVENT_RESET, &(struct event){.handle = call_operand(call, 0)});
+  return call_record_around(call, EVENT_RESET, &(struct event){.reset.device = call_operand(call, 0)});
 }
 
 // Only cudart passes the wrapper that nvcc puts round a program's kernels. That tells its loads from the
@@ -45,7 +46,8 @@ uint64_t on_library_load(struct call *call) {
   if (call_failed(call, result, 0)) return result;
   uint32_t magic;
   memcpy(&magic, call_structure(call, 1), sizeof magic);
-  struct event event = {.handle = call_operand(call, 0), .detail = magic == ABI_FATBIN_WRAPPER_MAGIC};
+  struct event event = {
+      .acquire = {.handle = call_operand(call, 0), .is_loaded_by_cudart = magic == ABI_FATBIN_WRAPPER_MAGIC}};
   call_record(call, EVENT_ACQUIRE, &event);
   return result;
 }

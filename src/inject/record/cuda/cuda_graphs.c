@@ -27,7 +27,7 @@ static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
 
 static void plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle, uint64_t bytes) {
   struct event event = {
-      .handle = handle, .bytes = bytes, .context = cuda_current_context(call), .detail = graph};
+      .plan = {.address = handle, .bytes = bytes, .context = cuda_current_context(call), .graph = graph}};
   call_record(call, type, &event);
 }
 
@@ -55,12 +55,13 @@ uint64_t on_capture_begin(struct call *call) {
   capture_seen = true;
   uint64_t result = call_real(call), graph = call_operand(call, 0);
   if (!call_failed(call, result, 0) && graph)
-    call_record(call, EVENT_BORROW, &(struct event){.handle = graph});
+    call_record(call, EVENT_BORROW, &(struct event){.borrow.graph = graph});
   return result;
 }
 
 static void copy_plan(struct call *call, uint64_t to, uint64_t from, bool adding) {
-  call_record(call, EVENT_PLAN_COPY, &(struct event){.handle = to, .bytes = adding, .detail = from});
+  call_record(call, EVENT_PLAN_COPY,
+              &(struct event){.plan_copy = {.graph = to, .takes_ownership = adding, .source = from}});
 }
 
 uint64_t on_graph_derived(struct call *call) {
@@ -106,7 +107,7 @@ uint64_t on_user_object(struct call *call) {
   uint64_t result = on_acquire(call), references = call_operand(call, 2);
   if (!call_status(call, result) && references > 1)
     call_record(call, EVENT_RETAIN,
-                &(struct event){.handle = call_operand(call, 0), .detail = references - 1});
+                &(struct event){.retain = {.handle = call_operand(call, 0), .references = references - 1}});
   return result;
 }
 

@@ -28,25 +28,34 @@ static void note_mode(const struct call *call) {
   errno = saved;
 }
 
-// A failure keeps the event's numbers, which may explain it.
-static bool record_acquisition(struct call *call, uint64_t result, struct event *event) {
-  event->head.result = call_status(call, result);
-  event->context = CUFILE_CONTEXT;
-  call_record(call, event->head.result ? EVENT_FAILURE : EVENT_ACQUIRE, event);
-  if (!event->head.result) note_mode(call);
-  return !event->head.result;
+// A failure keeps what the call was given, which may explain it.
+static bool record_acquisition(struct call *call, uint64_t result, struct acquire_event acquired) {
+  uint16_t status = call_status(call, result);
+  acquired.context = CUFILE_CONTEXT;
+  if (status) {
+    struct failure_event failure = {.buffer = acquired.handle,
+                                    .bytes = acquired.bytes,
+                                    .context = CUFILE_CONTEXT,
+                                    .descriptor_plus_one = acquired.descriptor_plus_one};
+    call_record(call, EVENT_FAILURE, &(struct event){.head.result = status, .failure = failure});
+    return false;
+  }
+  call_record(call, EVENT_ACQUIRE, &(struct event){.acquire = acquired});
+  note_mode(call);
+  return true;
 }
 
 uint64_t on_cufile_acquire(struct call *call) {
   uint64_t result = call_real(call);
   record_acquisition(call, result,
-                     &(struct event){.handle = call_status(call, result) ? 0 : handle_of(call)});
+                     (struct acquire_event){.handle = call_status(call, result) ? 0 : handle_of(call)});
   return result;
 }
 
 uint64_t on_cufile_buffer(struct call *call) {
   uint64_t result = call_real(call), start = call_operand(call, 0);
-  if (record_acquisition(call, result, &(struct event){.handle = start, .bytes = call_operand(call, 1)}))
+  if (record_acquisition(call, result,
+                         (struct acquire_event){.handle = start, .bytes = call_operand(call, 1)}))
     host_memory_watch(start); // it takes host memory too
   return result;
 }
@@ -55,18 +64,18 @@ uint64_t on_cufile_file(struct call *call) {
   uint64_t result = call_real(call);
   const struct abi_cufile_file *file = call_structure(call, 1);
   int descriptor = file && file->type == ABI_CUFILE_DESCRIPTOR ? file->descriptor : -1;
-  struct event event = {.handle = call_status(call, result) ? 0 : call_operand(call, 0),
-                        .detail = descriptor < 0 ? 0 : (uint64_t)descriptor + 1};
-  if (record_acquisition(call, result, &event)) file_watch_add(descriptor);
+  struct acquire_event acquired = {.handle = call_status(call, result) ? 0 : call_operand(call, 0),
+                                   .descriptor_plus_one = descriptor < 0 ? 0 : (uint64_t)descriptor + 1};
+  if (record_acquisition(call, result, acquired)) file_watch_add(descriptor);
   return result;
 }
 
 uint64_t on_cufile_release(struct call *call) {
-  return call_record_around(call, EVENT_RELEASE, &(struct event){.handle = handle_of(call)});
+  return call_record_around(call, EVENT_RELEASE, &(struct event){.release.handle = handle_of(call)});
 }
 
 uint64_t on_cufile_destroy(struct call *call) {
-  struct event event = {.head.flags = EVENT_IN_CALL, .handle = call_operand(call, 0)};
+  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = call_operand(call, 0)};
   struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
   uint64_t nothing = call_real(call);
   spool_finish_event(ticket, 0);
@@ -80,7 +89,7 @@ uint64_t on_cufile_close(struct call *call) {
   int saved = errno;
   long (*use_count)(void) = binding_sibling(call->real, &cache, "cuFileUseCount");
   if (!call_status(call, result) && !(use_count && use_count() > 0))
-    call_record(call, EVENT_RESET, &(struct event){.context = CUFILE_CONTEXT});
+    call_record(call, EVENT_RESET, &(struct event){.reset.context = CUFILE_CONTEXT});
   errno = saved;
   return result;
 }
@@ -88,7 +97,7 @@ uint64_t on_cufile_close(struct call *call) {
 static void record_io(struct call *call, uint64_t file, uint64_t buffer, bool reads_file, uint64_t bytes,
                       uint64_t offset) {
   call_record(call, reads_file ? EVENT_FILE_READ : EVENT_FILE_WRITE,
-              &(struct event){.handle = buffer, .bytes = bytes, .context = file, .detail = offset});
+              &(struct event){.file_io = {.buffer = buffer, .bytes = bytes, .file = file, .offset = offset}});
 }
 
 // The result is a count of bytes, -1 with errno set, or the negative of a status.

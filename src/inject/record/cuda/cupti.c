@@ -71,7 +71,7 @@ static void on_runtime_call(void *unused, int domain, uint32_t id, const struct 
                                  .api = (uint16_t)(FIRST_RUNTIME_ID + id),
                                  .result = (uint16_t)*data->result},
                         .stack = stack_take(RETURN_SLOT),
-                        .handle = type ? data->parameters[0] : 0};
+                        .release.handle = type ? data->parameters[0] : 0};
   spool_describe_api(event.head.api, name, "CUDART", released_type(name) ? released_type(name) : "", NULL);
   spool_add_event(&event);
   spool_leave();

@@ -24,8 +24,9 @@ static void notice_close(int descriptor, const uint64_t *slot) {
   watched[descriptor / 64] &= ~bit;
   if (call_in_progress(slot) && self.outer.runtime == RUNTIME_CUFILE) return;
   if (!spool_enter()) return;
-  spool_add_event(&(struct event){
-      .head.type = EVENT_FILE_CLOSE, .stack = stack_take(slot), .detail = (uint64_t)descriptor + 1});
+  spool_add_event(&(struct event){.head.type = EVENT_FILE_CLOSE,
+                                  .stack = stack_take(slot),
+                                  .file_close.descriptor_plus_one = (uint64_t)descriptor + 1});
   spool_leave();
 }
 

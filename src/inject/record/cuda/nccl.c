@@ -37,7 +37,8 @@ static bool take(struct awaited *slot, int state) {
 // With no slot to spare, the handle stays unknown, which the analysis allows for.
 static void await_handle(struct call *call, uint64_t parent) {
   uint64_t placeholder = PLACEHOLDER_HANDLE_BIT | ++placeholder_count;
-  call_record(call, EVENT_ACQUIRE, &(struct event){.handle = placeholder, .detail = call_destination(call)});
+  call_record(call, EVENT_ACQUIRE,
+              &(struct event){.acquire = {.handle = placeholder, .variable = call_destination(call)}});
   for (struct awaited *slot = awaited; slot < awaited + MOST_AWAITED; slot++) {
     if (!take(slot, SLOT_FREE)) continue;
     slot->api = call->api;
@@ -67,7 +68,8 @@ static bool settle(const struct awaited *slot, struct news news) {
   if (!is_concerned && handle != news.communicator) return false;
   if (!handle && !news.has_failed) return false; // an outer group is still open
   struct call maker = {.api = slot->api, .real = slot->real, .flags = EVENT_CONTINUED};
-  call_record(&maker, EVENT_LATE_HANDLE, &(struct event){.handle = handle, .detail = slot->placeholder});
+  call_record(&maker, EVENT_LATE_HANDLE,
+              &(struct event){.late_handle = {.handle = handle, .placeholder = slot->placeholder}});
   return true;
 }
 
@@ -91,9 +93,9 @@ static bool failed(struct call *call, uint64_t result) {
 }
 
 static bool record_if_stored(struct call *call) {
-  struct event event = {.handle = call_operand(call, 0), .detail = call_destination(call)};
-  if (event.handle) call_record(call, EVENT_ACQUIRE, &event);
-  return event.handle;
+  struct event event = {.acquire = {.handle = call_operand(call, 0), .variable = call_destination(call)}};
+  if (event.acquire.handle) call_record(call, EVENT_ACQUIRE, &event);
+  return event.acquire.handle;
 }
 
 uint64_t on_communicator(struct call *call) {
@@ -126,13 +128,14 @@ uint64_t on_communicator_poll(struct call *call) {
 }
 
 uint64_t on_communicator_release(struct call *call) {
-  struct event event = {.head.flags = EVENT_IN_CALL, .handle = call_operand(call, 0)};
-  if (event.handle) settle_all((struct news){.communicator = event.handle});
+  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = call_operand(call, 0)};
+  if (event.release.handle) settle_all((struct news){.communicator = event.release.handle});
   struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
   uint64_t result = call_real(call);
   uint16_t status = call_status(call, result);
   spool_finish_event(ticket, status == ABI_NCCL_IN_PROGRESS ? 0 : status);
   // A child that its parent has not delivered by now will never come.
-  if (event.handle) settle_all((struct news){event.handle, .has_ended = true, .has_failed = true});
+  if (event.release.handle)
+    settle_all((struct news){event.release.handle, .has_ended = true, .has_failed = true});
   return result;
 }

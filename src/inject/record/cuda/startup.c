@@ -19,21 +19,20 @@ bool startup_hides(const char *name, unsigned *flags) {
          cuda_symbol_release(name) > control->driver_release;
 }
 
-static const char *setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
-
 static void describe_surroundings(void) {
   const struct control *control = process_control();
-  uint64_t numbers[] = {control->driver_release, getenv("CUDA_VISIBLE_DEVICES") != NULL};
-  spool_add_description(&(struct description){DESCRIBE_SURROUNDINGS,
-                                              2,
-                                              4,
-                                              numbers,
-                                              {setting("LD_LIBRARY_PATH"), setting("LD_PRELOAD"),
-                                               setting("CUDA_VISIBLE_DEVICES"), control->hidden_symbols}});
+  const char *visible_devices = getenv("CUDA_VISIBLE_DEVICES");
+  struct surroundings_description surroundings = {.pretended_release = control->driver_release,
+                                                  .has_visible_devices = visible_devices != NULL,
+                                                  .library_path = getenv("LD_LIBRARY_PATH"),
+                                                  .preload = getenv("LD_PRELOAD"),
+                                                  .visible_devices = visible_devices,
+                                                  .hidden_symbols = control->hidden_symbols};
+  spool_add_description(DESCRIPTION(&surroundings));
 }
 
 // Programs set CUDA_VISIBLE_DEVICES as they run, so what counts is its value when the driver starts.
-static void describe(struct description *description, uint64_t *stack, const uint64_t *slot,
+static void describe(const struct description *description, uint64_t *stack, const uint64_t *slot,
                      bool starts_driver) {
   static _Atomic uint32_t described_in;
   if (self.busy || !process_control()) return;
@@ -53,9 +52,8 @@ static void describe(struct description *description, uint64_t *stack, const uin
 void startup_record_lookup(const uint64_t *slot, const char *name, unsigned flags) {
   if (call_in_progress(slot) && self.outer.runtime != RUNTIME_CUDA && self.outer.runtime < RUNTIME_OPENACC)
     flags |= LOOKUP_IN_LIBRARY;
-  uint64_t numbers[] = {flags, *slot, 0};
-  describe(&(struct description){DESCRIBE_LOOKUP, 3, 1, numbers, {name}},
-           flags & LOOKUP_FOUND ? NULL : &numbers[2], slot, false);
+  struct lookup_description lookup = {.flags = flags, .return_address = *slot, .symbol = name};
+  describe(DESCRIPTION(&lookup), flags & LOOKUP_FOUND ? NULL : &lookup.stack, slot, false);
 }
 
 void startup_record_step(const uint64_t *slot, enum start_step step, uint16_t status, uint64_t value,
@@ -64,7 +62,10 @@ void startup_record_step(const uint64_t *slot, enum start_step step, uint16_t st
   _Atomic uint32_t *count = &counts[step][status != 0];
   if (*count >= MOST_OF_A_STEP) return;
   ++*count;
-  uint64_t numbers[START_NUMBERS] = {step, status, value, *slot, (uintptr_t)function};
-  describe(&(struct description){DESCRIBE_START, START_NUMBERS, 0, numbers, {0}}, &numbers[START_NUMBERS - 1],
-           slot, step == START_INIT);
+  struct start_description start = {.step = step,
+                                    .status = status,
+                                    .release = value,
+                                    .return_address = *slot,
+                                    .function = (uintptr_t)function};
+  describe(DESCRIPTION(&start), &start.stack, slot, step == START_INIT);
 }

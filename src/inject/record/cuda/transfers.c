@@ -8,7 +8,10 @@ struct span {
 };
 
 static struct event transfer(struct span to, struct span from) {
-  return (struct event){.handle = to.start, .bytes = to.bytes, .context = from.start, .detail = from.bytes};
+  return (struct event){.transfer = {.destination = to.start,
+                                     .bytes_written = to.bytes,
+                                     .source = from.start,
+                                     .bytes_read = from.bytes}};
 }
 
 static uint64_t record_transfer(struct call *call, struct span to, struct span from) {

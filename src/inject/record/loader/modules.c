@@ -69,9 +69,12 @@ static bool describe(const struct dl_phdr_info *object, void *unused) {
     if (at + segment->p_memsz > end) end = at + segment->p_memsz;
   }
   const char *path = object->dlpi_name[0] == '/' ? NULL : path_mapped_at(start);
-  uint64_t numbers[] = {start, end, object->dlpi_addr};
-  spool_add_description(
-      &(struct description){DESCRIBE_MODULE, 3, 2, numbers, {path ? path : object->dlpi_name, build_id}});
+  struct module_description module = {.start = start,
+                                      .end = end,
+                                      .load_bias = object->dlpi_addr,
+                                      .path = path ? path : object->dlpi_name,
+                                      .build_id = build_id};
+  spool_add_description(DESCRIPTION(&module));
   described++;
   return true;
 }

@@ -46,7 +46,7 @@ static bool is_profiled(void) { return process_control()->options & RUN_PROFILE;
 static void trace(enum timing_kind kind, const char *name, uint64_t id, uint64_t flags) {
   if (!is_profiled()) return;
   uint64_t now = timing_now();
-  timings_add((struct timing){kind, .start = now, .end = now, .bytes = id, .flags = flags},
+  timings_add((struct timing){kind, .start = now, .end = now, .range = id, .flags = flags},
               kind == TIMING_RANGE_END ? NULL
               : name                   ? name
                                        : "");

@@ -28,7 +28,7 @@ bool declared_holds(uint64_t address) { return start_count && *slot_of(address);
 
 void declared_add(struct call *call, uint64_t address, uint64_t bytes) {
   if (!declared_holds(address) && start_count++ < DECLARED_LIMIT / 2) *slot_of(address) = address;
-  struct event event = {.handle = address, .bytes = bytes, .detail = MAPPING_PERMANENT};
+  struct event event = {.mapping = {.address = address, .bytes = bytes, .mode = MAPPING_PERMANENT}};
   call_record(call, EVENT_MAP, &event);
   if (pretend_is_asked()) pretend_apply(EVENT_MAP, &event);
 }

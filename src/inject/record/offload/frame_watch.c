@@ -54,10 +54,10 @@ static void record_return(const struct watched_frame *frame) {
   spool_add_event(&(struct event){.head.type = EVENT_HOST_FREE,
                                   .head.flags = VARIABLES_REACH_FRAME_TOP ? EVENT_TO_FRAME_TOP : 0,
                                   .stack = frame->stack,
-                                  .handle = frame->start,
-                                  .bytes = frame->end - frame->start,
-                                  .context = frame->index,
-                                  .detail = FREED_BY_RETURN});
+                                  .host_free = {.address = frame->start,
+                                                .bytes = frame->end - frame->start,
+                                                .frame = frame->index,
+                                                .how = FREED_BY_RETURN}});
 }
 
 static bool is_live(const struct watched_frame *frame, const struct stack_memory *stack) {

@@ -31,9 +31,7 @@ static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, 
   if (self.busy || !spool_enter()) return (struct spool_ticket){0};
   struct event event = {.head = {.type = EVENT_HOST_FREE, .flags = flags},
                         .stack = stack_take(slot),
-                        .handle = (uintptr_t)start,
-                        .bytes = bytes,
-                        .detail = how};
+                        .host_free = {.address = (uintptr_t)start, .bytes = bytes, .how = how}};
   struct spool_ticket ticket = spool_add_event(&event);
   spool_leave();
   return ticket;
@@ -43,10 +41,10 @@ static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, 
 static void finish_resize(struct spool_ticket ticket, size_t bytes_kept) {
   struct event *event = spool_open_event(ticket);
   if (!event) return;
-  if (bytes_kept > event->bytes) bytes_kept = event->bytes;
-  event->handle += bytes_kept;
-  event->bytes -= bytes_kept;
-  repair_note_loss(event->handle, event->bytes);
+  if (bytes_kept > event->host_free.bytes) bytes_kept = event->host_free.bytes;
+  event->host_free.address += bytes_kept;
+  event->host_free.bytes -= bytes_kept;
+  repair_note_loss(event->host_free.address, event->host_free.bytes);
   spool_finish_event(ticket, 0);
 }
 

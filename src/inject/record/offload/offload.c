@@ -18,7 +18,7 @@
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode) {
   declared_review(call);
   if (!declared_are_listed() && offload_is_libgomp(call)) mode |= MAPPING_GLOBALS_UNLISTED;
-  return (struct construct){call, device, ++self.constructs & DETAIL_NUMBER_MASK, mode};
+  return (struct construct){call, device, ++self.constructs & MAPPING_NUMBER_MAX, mode};
 }
 
 // The entry for a text that the spool does not have yet, or NULL. Needs spool_enter.
@@ -27,7 +27,7 @@ static struct known_name *if_new(struct workspace *workspace, const char *text) 
   struct known_name *known = &workspace->names[(uintptr_t)text % KNOWN_NAME_COUNT];
   if (known->name == text && known->validity == stack_validity()) return NULL;
   *known = (struct known_name){text, stack_validity(),
-                               known->name ? known->number : names++ % DETAIL_NUMBER_MASK + 1};
+                               known->name ? known->number : names++ % MAPPING_NUMBER_MAX + 1};
   return known;
 }
 
@@ -41,8 +41,7 @@ static uint64_t name_number(const char *name) {
     const char *start = name + (name[0] == ';');
     memcpy(variable, start, strnlen(start, sizeof variable - 1));
     variable[strcspn(variable, ";")] = '\0';
-    spool_add_description(
-        &(struct description){DESCRIBE_NAME, 1, 1, (uint64_t[]){known->number}, {variable}});
+    spool_add_description(DESCRIPTION(&(struct name_description){known->number, variable}));
   }
   spool_leave();
   return workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT].number;
@@ -53,19 +52,19 @@ void offload_state_line(const struct construct *construct, const char *position)
   if (!workspace || !spool_enter()) return;
   const char *field = if_new(workspace, position) ? position : NULL;
   for (int i = 0; i < 2 && field && *field; i++) field = strchr(field + 1, ';');
-  uint64_t numbers[] = {construct->call->frame->return_address,
-                        field && *field ? strtoul(field + 1, NULL, 10) : 0};
-  if (numbers[1]) spool_add_description(&(struct description){DESCRIBE_LINE, 2, 0, numbers, {0}});
+  struct line_description stated = {.return_address = construct->call->frame->return_address,
+                                    .line = field && *field ? strtoul(field + 1, NULL, 10) : 0};
+  if (stated.line) spool_add_description(DESCRIPTION(&stated));
   spool_leave();
 }
 
 static struct event event_of(const struct construct *construct, struct item item) {
-  return (struct event){.handle = item.address,
-                        .bytes = item.bytes,
-                        .context = construct->device,
-                        .detail = item.mode | construct->mode |
-                                  (uint64_t)construct->number << DETAIL_CONSTRUCT_SHIFT |
-                                  name_number(item.name) << DETAIL_NAME_SHIFT};
+  return (struct event){.mapping = {.address = item.address,
+                                    .bytes = item.bytes,
+                                    .device = construct->device,
+                                    .mode = item.mode | construct->mode,
+                                    .construct = construct->number,
+                                    .name = name_number(item.name)}};
 }
 
 static _Atomic bool memory_is_shared;
@@ -85,15 +84,16 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (pretend_is_asked()) pretend_apply(type, &event);
-  if (type != EVENT_MAP || (event.detail & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT)))
+  if (type != EVENT_MAP || (event.mapping.mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT)))
     return;
   host_memory_watch(item.address);
-  if (construct->call->stack && !(event.detail & MAPPING_SCOPED)) frame_watch_add(item.address);
+  if (construct->call->stack && !(event.mapping.mode & MAPPING_SCOPED)) frame_watch_add(item.address);
 }
 
 uint64_t offload_call(const struct construct *construct, bool computes) {
   if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
-  return call_record_around(construct->call, EVENT_CONSTRUCT, &(struct event){.detail = computes});
+  return call_record_around(construct->call, EVENT_CONSTRUCT,
+                            &(struct event){.construct.computes = computes});
 }
 
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {

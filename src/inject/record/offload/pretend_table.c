@@ -25,10 +25,11 @@ static bool is_declared(struct tree_key key) {
 static void change(struct tree *tree, struct tree_key key, enum record_type type, const struct event *event) {
   tree_lock(tree);
   struct tree_entry *entry = tree_find(tree, key);
-  bool applies = holds(entry, key) || (entry && (event->detail & MAPPING_IMPLICIT));
+  bool applies = holds(entry, key) || (entry && (event->mapping.mode & MAPPING_IMPLICIT));
   if (type == EVENT_SHUTDOWN) {
     tree_clear(tree);
-  } else if (type == EVENT_MAP && !entry && !(event->detail & (MAPPING_IF_PRESENT | MAPPING_REQUIRED))) {
+  } else if (type == EVENT_MAP && !entry &&
+             !(event->mapping.mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED))) {
     entry = tree_add(tree, key);
     if (entry) entry->presence = presence_begin(event);
   } else if (type == EVENT_MAP && applies) {
@@ -40,10 +41,11 @@ static void change(struct tree *tree, struct tree_key key, enum record_type type
 }
 
 void pretend_apply(enum record_type type, struct event *event) {
-  struct tree_key key = {(int64_t)event->context, event->handle, event->handle + event->bytes};
+  struct tree_key key = {(int64_t)event->mapping.device, event->mapping.address,
+                         event->mapping.address + event->mapping.bytes};
   event->thread = self.id;
   if (type != EVENT_MAP && type != EVENT_UNMAP && type != EVENT_SHUTDOWN) return;
-  if (event->detail & MAPPING_PERMANENT)
+  if (event->mapping.mode & MAPPING_PERMANENT)
     change(&declared, (struct tree_key){EVERY_DEVICE, key.start, key.end}, type, event);
   else if (!is_declared(key))
     change(&mappings, key, type, event);

@@ -71,7 +71,7 @@ void repair_before_mapping(const struct construct *construct) {
       else
         unmap_openmp(construct, (void *)address);
       struct event event = {
-          .handle = address, .bytes = 1, .context = construct->device, .detail = MAPPING_FINALIZE};
+          .mapping = {.address = address, .bytes = 1, .device = construct->device, .mode = MAPPING_FINALIZE}};
       if (pretend_is_asked()) pretend_apply(EVENT_UNMAP, &event);
     }
   pthread_mutex_unlock(&repairing);

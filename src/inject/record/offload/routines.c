@@ -19,35 +19,42 @@ static struct construct begin(struct call *call, size_t index) {
 
 uint64_t on_offload_allocation(struct call *call) {
   bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
-  struct event event = {.bytes = call_operand(call, 0),
-                        .context = is_openacc ? offload_openacc_device() : OFFLOAD_HOST};
+  uint64_t bytes = call_operand(call, 0);
+  uint64_t device = is_openacc ? offload_openacc_device() : OFFLOAD_HOST;
   if (!is_openacc) pretend_correct_device(call, 1);
-  event.handle = call_real(call);
-  if (!event.handle) event.head.result = CUDA_ERROR_OUT_OF_MEMORY;
-  if (event.handle || event.bytes) call_record(call, event.handle ? EVENT_ACQUIRE : EVENT_FAILURE, &event);
-  return event.handle;
+  uint64_t address = call_real(call);
+  if (address) {
+    struct event event = {.acquire = {.handle = address, .bytes = bytes, .context = device}};
+    call_record(call, EVENT_ACQUIRE, &event);
+  } else if (bytes) {
+    struct event event = {.head.result = CUDA_ERROR_OUT_OF_MEMORY,
+                          .failure = {.bytes = bytes, .context = device}};
+    call_record(call, EVENT_FAILURE, &event);
+  }
+  return address;
 }
 
 uint64_t on_openmp_free(struct call *call) {
   pretend_correct_device(call, 1);
-  return call_record_around(call, EVENT_RELEASE, &(struct event){.handle = call_operand(call, 0)});
+  return call_record_around(call, EVENT_RELEASE, &(struct event){.release.handle = call_operand(call, 0)});
 }
 
 uint64_t on_openmp_copy(struct call *call) {
   pretend_correct_device(call, 5);
   pretend_correct_device(call, 6);
   uint64_t bytes = call_operand(call, 2);
-  struct event event = {.handle = call_operand(call, 0) + call_operand(call, 3),
-                        .bytes = bytes,
-                        .context = call_operand(call, 1) + call_operand(call, 4),
-                        .detail = bytes};
+  struct event event = {.transfer = {.destination = call_operand(call, 0) + call_operand(call, 3),
+                                     .bytes_written = bytes,
+                                     .source = call_operand(call, 1) + call_operand(call, 4),
+                                     .bytes_read = bytes}};
   return call_record_around(call, EVENT_TRANSFER, &event);
 }
 
 uint64_t on_openmp_fill(struct call *call) {
   pretend_correct_device(call, 3);
   return call_record_around(call, EVENT_TRANSFER,
-                            &(struct event){.handle = call_operand(call, 0), .bytes = call_operand(call, 1)});
+                            &(struct event){.transfer = {.destination = call_operand(call, 0),
+                                                         .bytes_written = call_operand(call, 1)}});
 }
 
 uint64_t on_openmp_rectangle_copy(struct call *call) {
@@ -129,7 +136,7 @@ uint64_t on_select_device(struct call *call) {
 }
 
 uint64_t on_shutdown(struct call *call) {
-  call_record(call, EVENT_SHUTDOWN, &(struct event){.context = offload_openacc_device()});
+  call_record(call, EVENT_SHUTDOWN, &(struct event){.shutdown.device = offload_openacc_device()});
   if (pretend_is_asked()) pretend_apply(EVENT_SHUTDOWN, &(struct event){0});
   return on_device_control(call);
 }

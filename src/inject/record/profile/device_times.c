@@ -29,7 +29,7 @@ static void give_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records) {
 }
 
 static void add(struct timing timing, uint32_t device, uint32_t stream, const char *name) {
-  timing.lane = (uint64_t)device << LANE_DEVICE_SHIFT | stream;
+  timing.lane = timing_device_lane(device, stream);
   if (timing.start && timing.end >= timing.start) timings_add(timing, name); // else it had not finished
 }
 
@@ -43,8 +43,11 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t 
       add((struct timing){TIMING_KERNEL, .start = kernel->start, .end = kernel->end}, kernel->device,
           kernel->stream, kernel->name ? kernel->name : "");
     else if (is_fill || transfer->kind == ACTIVITY_COPY || transfer->kind == ACTIVITY_PEER_COPY)
-      add((struct timing){is_fill ? TIMING_FILL : TIMING_COPY, is_fill ? 0 : transfer->direction,
-                          transfer->start, transfer->end, .bytes = transfer->bytes},
+      add((struct timing){.kind = is_fill ? TIMING_FILL : TIMING_COPY,
+                          .direction = is_fill ? 0 : transfer->direction,
+                          .start = transfer->start,
+                          .end = transfer->end,
+                          .bytes = transfer->bytes},
           transfer->device, transfer->stream, NULL);
   }
   free(buffer);

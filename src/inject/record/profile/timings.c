@@ -16,15 +16,14 @@ static uint64_t describe_name(const char *name) {
   number |= 1ull << 63;
   _Atomic uint64_t *slot = &described[(number >> 20) % NAMES_REMEMBERED];
   if (*slot == number + spool_generation()) return number;
-  spool_add_description(&(struct description){DESCRIBE_NAME, 1, 1, &number, {name}});
+  spool_add_description(DESCRIPTION(&(struct name_description){number, name}));
   *slot = number + spool_generation();
   return number;
 }
 
 static void add(struct timing *timing) {
-  bool is_of_device = timing->kind >= TIMING_KERNEL && timing->kind <= TIMING_FILL;
-  if (!is_of_device) timing->lane = spool_thread_number();
-  spool_add_description(&(struct description){DESCRIBE_TIMING, TIMING_NUMBERS, 0, (uint64_t *)timing, {0}});
+  if (!timing_is_on_device(timing)) timing->lane = spool_thread_number();
+  spool_add_description(DESCRIPTION(timing));
 }
 
 void timings_add(struct timing timing, const char *name) {
@@ -54,10 +53,10 @@ uint64_t timings_run_call(struct call *call) {
   call->stopwatch = NULL;
   if (!watch.start) return result; // we answered it ourselves
   bool succeeded = !call_status(call, result);
-  struct timing timing = {TIMING_CALL,
-                          call_api_number(call),
-                          watch.start,
-                          watch.end,
+  struct timing timing = {.kind = TIMING_CALL,
+                          .call = call_api_number(call),
+                          .start = watch.start,
+                          .end = watch.end,
                           .bytes = succeeded ? watch.bytes : 0,
                           .stack = call->stack,
                           .flags = (call->flags & EVENT_NESTED ? TIMING_NESTED : 0) |

@@ -14,7 +14,7 @@ struct merged_stacks {
   uint64_t validity;
   size_t used;
   struct python_frame frames[MOST_FRAMES];
-  uint64_t numbers[1 + MERGED_STACK_MAX_DEPTH];
+  uint64_t merged[MERGED_STACK_MAX_DEPTH];
   char file[PYTHON_NAME_BYTES], function[PYTHON_NAME_BYTES];
   struct slot {
     uint64_t hash;
@@ -35,29 +35,30 @@ static uint64_t describe_frame(struct merged_stacks *known, const struct python_
   if (slot->id) return address;
   *slot = (struct slot){address, 1};
   known->used++;
-  uint64_t numbers[] = {address, python_describe(frame, known->file, known->function)};
-  spool_add_description(
-      &(struct description){DESCRIBE_SCRIPT_FRAME, 2, 2, numbers, {known->file, known->function}});
+  uint64_t line = python_describe(frame, known->file, known->function);
+  struct script_frame_description script_frame = {
+      .number = address, .line = line, .file = known->file, .function = known->function};
+  spool_add_description(DESCRIPTION(&script_frame));
   return address;
 }
 
 static __attribute__((noinline)) uint32_t
 describe_stack(struct merged_stacks *known, const struct stack_memory *native, size_t count, uint64_t hash) {
   int saved = errno;
-  uint64_t *out = known->numbers;
-  *out++ = stack_new_id();
+  uint32_t id = stack_new_id();
+  uint64_t *out = known->merged;
   const struct stack_frame *next = native->frames, *end = next + native->depth;
   for (const struct python_frame *frame = known->frames; frame < known->frames + count; frame++) {
     while (next < end && stack_frame_end(next) <= frame->anchor) *out++ = next++->return_address;
     *out++ = describe_frame(known, frame);
   }
   while (next < end) *out++ = next++->return_address;
-  spool_add_description(
-      &(struct description){DESCRIBE_STACK, (size_t)(out - known->numbers), 0, known->numbers, {0}});
-  *slot_for(known, hash) = (struct slot){hash, (uint32_t)known->numbers[0]};
+  struct stack_description stack = {.number = id, .frames = {known->merged, (size_t)(out - known->merged)}};
+  spool_add_description(DESCRIPTION(&stack));
+  *slot_for(known, hash) = (struct slot){hash, id};
   known->used++;
   errno = saved;
-  return (uint32_t)known->numbers[0];
+  return id;
 }
 
 static uint64_t folded(uint64_t hash, uint64_t word) {

@@ -72,6 +72,16 @@ static bool is_first_from(uint32_t stack) {
   return true;
 }
 
+// The handle that the event gives the program, and the context that it belongs to.
+static struct acquire_event acquired_by(const struct event *event) {
+  switch (event->head.type) {
+  case EVENT_PLAN_ACQUIRE:
+    return (struct acquire_event){.handle = event->plan.address, .context = event->plan.context};
+  case EVENT_LATE_HANDLE: return (struct acquire_event){.handle = event->late_handle.handle};
+  default: return event->acquire;
+  }
+}
+
 static __attribute__((cold)) void remember(const struct call *call, const struct event *event) {
   struct candidates *candidates = candidates_of_this_process();
   if (!candidates) return;
@@ -79,8 +89,8 @@ static __attribute__((cold)) void remember(const struct call *call, const struct
   size_t index = candidates->count++;
   if (index >= MOST_CANDIDATES) return;
   struct candidate *candidate = &candidates->all[index];
-  candidate->handle = event->handle;
-  candidate->context = event->context;
+  candidate->handle = acquired_by(event).handle;
+  candidate->context = acquired_by(event).context;
   candidate->variable = event->head.type == EVENT_ACQUIRE ? call_destination(call) : 0;
   candidate->call = event->head.api;
   candidate->handle_bytes = call->api->operands[0].form == FORM_OUT_INT ? sizeof(int) : sizeof(uint64_t);
@@ -90,7 +100,8 @@ static __attribute__((cold)) void remember(const struct call *call, const struct
 
 // A pool's blocks are left out, as the pool's own lists could not be told from the program's variables.
 void singletons_note(const struct call *call, const struct event *event) {
-  if (event->head.flags & EVENT_NESTED || !event->handle || call->api->runtime == RUNTIME_POOL) return;
+  if (event->head.flags & EVENT_NESTED || !acquired_by(event).handle || call->api->runtime == RUNTIME_POOL)
+    return;
   if (event->head.type == EVENT_LATE_HANDLE || is_first_from(event->stack)) remember(call, event);
 }
 
@@ -110,8 +121,7 @@ static void record_find(const struct candidate *candidate, const struct storage 
     find.flags |= FOUND_IN_THREAD_LOCAL;
     find.offset = address - storage->start;
   }
-  spool_add_description(&(struct description){
-      DESCRIBE_HANDLE_IN_VARIABLE, VARIABLE_FIND_NUMBERS, 0, (const uint64_t *)&find, {0}});
+  spool_add_description(DESCRIPTION(&find));
 }
 
 static void look_where_stored(const struct candidates *candidates, const struct candidate *candidate) {

@@ -45,7 +45,10 @@ def test_size(tmp_path, reader, size, limit):
 
 @pytest.mark.parametrize("reader", ["suppressions", "validation"])
 def test_endless_input(tmp_path, reader):
-    assert "/dev/zero is larger than the limit" in refusal(tmp_path, reader, "/dev/zero")
+    assert "/dev/zero is not a text file" in refusal(tmp_path, reader, "/dev/zero")
+    os.mkfifo(tmp_path / "input")
+    with subprocess.Popen("exec yes '# more' >input", shell=True, cwd=tmp_path):
+        assert "input is larger than the limit" in refusal(tmp_path, reader)
 
 
 def test_file_at_the_limit_is_read(report, tmp_path):

@@ -21,7 +21,7 @@ KILLS = int(os.environ.get("KILLS", "20"))
 
 @pytest.fixture
 def restless(build):
-    plugin = build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DLEAKED_BYTES=100", "plugin100.so")
+    plugin = build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DLEAKED_BYTES=100 -DCALLER_FREES", "plugin100.so")
     return lambda rounds: [build("programs/restless.c", f"{OPENACC} -ldl"), str(rounds), plugin]
 
 

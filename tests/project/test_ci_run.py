@@ -33,7 +33,7 @@ def test_any_other_skip_fails(tmp_path):
 
 
 def test_every_file_is_in_a_stage():
-    ids = [f"tests/{file.name}::test_any" for file in TESTS.glob("test_*.py")]
+    ids = [f"{file.relative_to(ROOT)}::test_any" for file in TESTS.rglob("test_*.py")]
     plain, sanitized = ({id for id in ids if stages.belongs_to(stage, id)} for stage in ("plain", "sanitized"))
     assert plain | sanitized == set(ids)
     assert "tests/fuzz/test_fuzz.py::test_any" in sanitized

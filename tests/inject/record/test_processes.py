@@ -63,7 +63,7 @@ def test_crash_loses_nothing_and_invents_nothing(run, life):
 
 def test_killed_child_has_no_leak(run, life):
     outcome = run(life, "killed_child")
-    assert (outcome.status, outcome.report["complete"], notes(outcome)) == (0, False, ["still-held"])
+    assert (outcome.status, outcome.report["complete"], notes(outcome)) == (24, False, ["still-held"])
 
 
 def test_child_may_release_what_it_inherited(run, life):
@@ -108,9 +108,9 @@ def test_recording_outlives_the_whole_job(life, report, tmp_path):
 def test_program_outlives_the_analysis(life, tmp_path):
     tool = start("sh", "-c", f"echo ready; read x; {life} clean 3000000", stdin=subprocess.PIPE)
     children = Path(f"/proc/{tool.pid}/task/{tool.pid}/children")
-    while len(children.read_text().split()) < 2:
+    while len(children.read_text().split()) < 3:  # the janitor, the program and the analyst
         time.sleep(0.01)
-    os.kill(int(children.read_text().split()[1]), signal.SIGKILL)
+    os.kill(int(children.read_text().split()[2]), signal.SIGKILL)
     output, errors = tool.communicate("\n")
     assert (tool.returncode, output) == (125, "done\n")
     assert "the analysis did not finish" in errors
@@ -193,7 +193,7 @@ def test_signal_arrives_once(life, send):
     tool = subprocess.Popen([GPUTALLY, life, "count_interrupts"], stdout=subprocess.PIPE, start_new_session=True)
     while tool.stdout.readline() != b"ready\n":
         pass
-    while len(Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().split()) < 3:
+    while len(Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text().split()) < 4:
         time.sleep(0.01)
     send(tool.pid, signal.SIGINT)
     assert tool.communicate()[0] == b"interrupts 1\n"

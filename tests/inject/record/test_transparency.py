@@ -93,7 +93,7 @@ def test_thread_with_little_stack_left(build, same):
 
 @pytest.fixture
 def plugin(build):
-    return build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DLEAKED_BYTES=100", "plugin100.so")
+    return build("programs/plugin.c", f"{OPENACC} -shared -fPIC -DLEAKED_BYTES=100 -DCALLER_FREES", "plugin100.so")
 
 
 def test_library_loaded_again_and_again(build, same, plugin):

@@ -3,7 +3,7 @@
 
 #include "runtimes/cuda/cuda_abi.h"
 
-// 0 for an array, which has no address.
+// The address of the first byte that a copy touches on this side, or 0 for an array, which has no address.
 static inline uint64_t copy_side_start(const struct abi_side_3d *side) {
   if (side->memory == ABI_MEMORY_ARRAY) return 0;
   uint64_t base = side->memory == ABI_MEMORY_HOST ? side->host : side->device;
@@ -20,6 +20,9 @@ static inline struct abi_side_3d copy_side_as_3d(const struct abi_side_2d *side)
 }
 
 static inline struct abi_copy_3d copy_as_3d(const struct abi_copy_2d *copy) {
-  return (struct abi_copy_3d){copy_side_as_3d(&copy->from), copy_side_as_3d(&copy->to), copy->width,
-                              copy->height, 1};
+  return (struct abi_copy_3d){.from = copy_side_as_3d(&copy->from),
+                              .to = copy_side_as_3d(&copy->to),
+                              .width = copy->width,
+                              .height = copy->height,
+                              .depth = 1};
 }

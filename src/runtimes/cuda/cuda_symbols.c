@@ -20,15 +20,19 @@ unsigned cuda_symbol_release(const char *name) {
   return symbol ? symbol->release : 0;
 }
 
-// It calls nothing, since sanitizers look symbols up before they can serve the C library.
+// Whether the name is the prefix and then a capital letter. It calls nothing, since sanitizers look symbols
+// up before they can serve the C library.
 static bool has_prefix(const char *name, const char *prefix) {
-  while (*prefix && *prefix == *name) prefix++, name++;
+  while (*prefix && *prefix == *name) {
+    prefix++;
+    name++;
+  }
   return !*prefix && *name >= 'A' && *name <= 'Z';
 }
 
 enum provider cuda_symbol_provider(const char *name) {
-  return has_prefix(name, "cuFile") ? PROVIDER_CUFILE
-         : has_prefix(name, "cu")   ? PROVIDER_DRIVER
-         : has_prefix(name, "nvml") ? PROVIDER_NVML
-                                    : PROVIDER_NONE;
+  if (has_prefix(name, "cuFile")) return PROVIDER_CUFILE;
+  if (has_prefix(name, "cu")) return PROVIDER_DRIVER;
+  if (has_prefix(name, "nvml")) return PROVIDER_NVML;
+  return PROVIDER_NONE;
 }

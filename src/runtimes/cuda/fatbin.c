@@ -13,53 +13,67 @@ enum { KIND_PTX = 1, KIND_CUBIN = 2, MOST_PTX_BYTES = 1 << 30 };
 enum { FLAG_LZ4 = 0x2000, FLAG_ZSTD = 0x8000, FLAG_ONE_ARCHITECTURE = 0x100000, FLAG_ONE_FAMILY = 0x200000 };
 enum { FLAGS_SPECIFIC = FLAG_ONE_ARCHITECTURE | FLAG_ONE_FAMILY };
 
+// A fatbin is this header and then a run of entries, each with a header of its own.
 struct fatbin_header {
   uint32_t magic;
   uint16_t version, header_bytes;
-  uint64_t bytes;
+  uint64_t bytes; // of the entries
 };
 
 struct entry_header {
   uint16_t kind, version;
   uint32_t header_bytes;
-  uint64_t bytes;
-  uint32_t packed_bytes, options, code_version, architecture, name, name_bytes;
+  uint64_t bytes; // of the content, with its padding
+  uint32_t packed_bytes, options;
+  uint32_t code_version; // the major version is in the upper half
+  uint32_t architecture, name, name_bytes;
   uint64_t flags, reserved, unpacked_bytes;
 };
 
 struct entry {
   struct entry_header header;
-  const char *content;
+  const char *content; // NULL stands for no entry
 };
 
 enum image_form image_form_of(const void *image, size_t most) {
   uint32_t magic = 0;
-  memcpy(&magic, image, strnlen(image, most < sizeof magic ? most : sizeof magic));
-  return magic == WRAPPER_MAGIC             ? IMAGE_WRAPPER
-         : magic == FATBIN_MAGIC            ? IMAGE_FATBIN
-         : !memcmp(&magic, ELFMAG, SELFMAG) ? IMAGE_ELF
-                                            : IMAGE_TEXT;
+  // Text may be shorter than a magic number. No magic number has a zero byte.
+  size_t readable = strnlen(image, most < sizeof magic ? most : sizeof magic);
+  memcpy(&magic, image, readable);
+  if (magic == WRAPPER_MAGIC) return IMAGE_WRAPPER;
+  if (magic == FATBIN_MAGIC) return IMAGE_FATBIN;
+  if (!memcmp(&magic, ELFMAG, SELFMAG)) return IMAGE_ELF;
+  return IMAGE_TEXT;
 }
 
-// A cubin ends with its tables of sections and segments.
+// A cubin does not state its size, but it ends with its tables of sections and segments.
 static uint64_t elf_bytes(const void *image, size_t most) {
   Elf64_Ehdr header;
   if (most < sizeof header) return 0;
   memcpy(&header, image, sizeof header);
-  uint64_t sections = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
-  uint64_t segments = header.e_phoff + (uint64_t)header.e_phnum * header.e_phentsize;
-  return header.e_ident[EI_CLASS] != ELFCLASS64 ? 0 : sections > segments ? sections : segments;
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) return 0;
+  uint64_t sections_end = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
+  uint64_t segments_end = header.e_phoff + (uint64_t)header.e_phnum * header.e_phentsize;
+  return sections_end > segments_end ? sections_end : segments_end;
+}
+
+static uint64_t fatbin_bytes(const void *image, size_t most) {
+  struct fatbin_header header;
+  if (most < sizeof header) return 0;
+  memcpy(&header, image, sizeof header);
+  return header.bytes + header.header_bytes;
 }
 
 struct slice image_extent(const void *image, size_t most) {
-  enum image_form form = image_form_of(image, most);
-  uint64_t bytes = form == IMAGE_TEXT ? strnlen(image, most) : form == IMAGE_ELF ? elf_bytes(image, most) : 0;
-  struct fatbin_header header;
-  if (form == IMAGE_FATBIN && most >= sizeof header) {
-    memcpy(&header, image, sizeof header);
-    bytes = header.bytes + header.header_bytes;
+  uint64_t bytes = 0;
+  switch (image_form_of(image, most)) {
+  case IMAGE_TEXT: bytes = strnlen(image, most); break;
+  case IMAGE_ELF: bytes = elf_bytes(image, most); break;
+  case IMAGE_FATBIN: bytes = fatbin_bytes(image, most); break;
+  case IMAGE_WRAPPER: break;
   }
-  return (struct slice){image, bytes <= most ? bytes : 0};
+  if (bytes > most) bytes = 0;
+  return (struct slice){image, bytes};
 }
 
 // Machine code runs on the later GPUs of its generation, and PTX on all later ones, unless it says otherwise.
@@ -71,23 +85,36 @@ bool fatbin_code_runs_on(struct fatbin_code code, unsigned architecture) {
 }
 
 static struct fatbin_code code_of(const struct entry_header *entry) {
-  unsigned version = (entry->code_version >> 16) * 10 + (entry->code_version & 0xffff);
-  return (struct fatbin_code){entry->architecture,
-                              entry->kind != KIND_PTX ? 0
-                              : version               ? version
-                                                      : 1,
-                              entry->flags & FLAG_ONE_ARCHITECTURE ? REACH_ONE_ARCHITECTURE
-                              : entry->flags & FLAG_ONE_FAMILY     ? REACH_ONE_FAMILY
-                                                                   : REACH_USUAL};
+  struct fatbin_code code = {.architecture = entry->architecture, .reach = REACH_USUAL};
+  if (entry->kind == KIND_PTX) {
+    code.ptx_version = (entry->code_version >> 16) * 10 + (entry->code_version & 0xffff);
+    if (!code.ptx_version) code.ptx_version = 1; // 0 would mean machine code
+  }
+  if (entry->flags & FLAG_ONE_ARCHITECTURE)
+    code.reach = REACH_ONE_ARCHITECTURE;
+  else if (entry->flags & FLAG_ONE_FAMILY)
+    code.reach = REACH_ONE_FAMILY;
+  return code;
 }
 
 static bool runs_on(const struct entry_header *entry, unsigned architecture) {
   return fatbin_code_runs_on(code_of(entry), architecture);
 }
 
+// Of the entries that a GPU can run, the one with the highest rank is used: the newest architecture, and
+// then the most specific code.
 static uint64_t rank_of(const struct entry *entry) {
-  return entry->content ? (uint64_t)entry->header.architecture << 32 | (entry->header.flags & FLAGS_SPECIFIC)
-                        : 0;
+  if (!entry->content) return 0;
+  return (uint64_t)entry->header.architecture << 32 | (entry->header.flags & FLAGS_SPECIFIC);
+}
+
+// Returns false unless the entry decompresses to exactly `bytes`.
+static bool decompress(const struct entry *entry, char *text, uint64_t bytes) {
+  const struct entry_header *header = &entry->header;
+  if (header->packed_bytes > header->bytes) return false;
+  if (header->flags & FLAG_ZSTD)
+    return ZSTD_decompress(text, bytes, entry->content, header->packed_bytes) == bytes;
+  return LZ4_decompress_safe(entry->content, text, (int)header->packed_bytes, (int)bytes) == (int)bytes;
 }
 
 static char *unpack(const struct entry *entry, struct error *error) {
@@ -100,17 +127,13 @@ static char *unpack(const struct entry *entry, struct error *error) {
   }
   char *text = memory_zeroed(bytes + 1);
   if (!is_packed) return memcpy(text, entry->content, bytes);
-  bool whole =
-      header->packed_bytes <= header->bytes &&
-      (header->flags & FLAG_ZSTD
-           ? ZSTD_decompress(text, bytes, entry->content, header->packed_bytes) == bytes
-           : LZ4_decompress_safe(entry->content, text, (int)header->packed_bytes, (int)bytes) == (int)bytes);
-  if (whole) return text;
+  if (decompress(entry, text, bytes)) return text;
   free(text);
   error_set(error, "its PTX cannot be decompressed");
   return NULL;
 }
 
+// Takes the first entry off `rest`. Returns false at the end, or if the entry does not fit.
 static bool next_entry(struct slice *rest, struct entry *entry) {
   if (rest->length < sizeof entry->header) return false;
   memcpy(&entry->header, rest->text, sizeof entry->header);
@@ -119,8 +142,8 @@ static bool next_entry(struct slice *rest, struct entry *entry) {
       entry->header.bytes > rest->length - header_bytes)
     return false;
   entry->content = rest->text + header_bytes;
-  *rest =
-      (struct slice){entry->content + entry->header.bytes, rest->length - header_bytes - entry->header.bytes};
+  rest->text = entry->content + entry->header.bytes;
+  rest->length -= header_bytes + entry->header.bytes;
   return true;
 }
 
@@ -141,23 +164,38 @@ bool fatbin_list(struct slice fatbin, void (*visit)(struct fatbin_code code, voi
   return !rest.length;
 }
 
-enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char **ptx, struct error *error) {
-  struct slice rest = {0};
-  bool readable = find_entries(fatbin, &rest), has_ptx = false;
-  struct entry cubin = {0}, text = {0}, entry;
-  for (struct slice scan = rest; readable && scan.length && (readable = next_entry(&scan, &entry));)
-    if (entry.header.kind == KIND_CUBIN && runs_on(&entry.header, architecture) &&
-        rank_of(&entry) > rank_of(&cubin))
-      cubin = entry;
-  while (readable && next_entry(&rest, &entry)) {
-    has_ptx |= entry.header.kind == KIND_PTX;
-    bool is_same_code = !cubin.content || rank_of(&entry) == rank_of(&cubin);
-    if (entry.header.kind == KIND_PTX && runs_on(&entry.header, architecture) && is_same_code &&
-        rank_of(&entry) > rank_of(&text))
-      text = entry;
+// Finds the machine code that this GPU would run, if there is any. Returns false if the entries are damaged.
+static bool choose_cubin(struct slice entries, unsigned architecture, struct entry *chosen) {
+  while (entries.length) {
+    struct entry entry;
+    if (!next_entry(&entries, &entry)) return false;
+    bool is_usable = entry.header.kind == KIND_CUBIN && runs_on(&entry.header, architecture);
+    if (is_usable && rank_of(&entry) > rank_of(chosen)) *chosen = entry;
   }
-  if (!readable) error_set(error, "its fatbin is damaged, or of an unknown form");
-  if (readable && !text.content) return has_ptx ? PTX_FOR_ANOTHER_GPU : PTX_ABSENT;
-  *ptx = readable ? unpack(&text, error) : NULL;
+  return true;
+}
+
+enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char **ptx, struct error *error) {
+  struct slice entries;
+  struct entry cubin = {0};
+  if (!find_entries(fatbin, &entries) || !choose_cubin(entries, architecture, &cubin)) {
+    error_set(error, "its fatbin is damaged, or of an unknown form");
+    *ptx = NULL;
+    return PTX_UNREADABLE;
+  }
+
+  // PTX for another architecture than the cubin's was compiled with another __CUDA_ARCH__, and may differ.
+  struct entry chosen = {0};
+  bool has_ptx = false;
+  for (struct entry entry; next_entry(&entries, &entry);) {
+    if (entry.header.kind != KIND_PTX) continue;
+    has_ptx = true;
+    bool is_same_code = !cubin.content || rank_of(&entry) == rank_of(&cubin);
+    if (is_same_code && runs_on(&entry.header, architecture) && rank_of(&entry) > rank_of(&chosen))
+      chosen = entry;
+  }
+  if (!has_ptx) return PTX_ABSENT;
+  if (!chosen.content) return PTX_FOR_ANOTHER_GPU;
+  *ptx = unpack(&chosen, error);
   return *ptx ? PTX_FOUND : PTX_UNREADABLE;
 }

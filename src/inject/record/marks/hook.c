@@ -26,28 +26,34 @@ enum {
   CUPY_ALLOC = 65,
   CUPY_FREE = 66,
 };
-enum { NAP_MICROSECONDS = 500, PATIENCE_SECONDS = 300 };
+enum { POLL_MICROSECONDS = 500, TIMEOUT_SECONDS = 300 };
 
 static _Atomic(void *) real_confstr;
 
-static long ask(const uint64_t *slot, enum scope_end how, char *answer, size_t room) {
+// Ends the thread's scope, and waits for the command to write that scope's findings to a file. Returns the
+// length of the answer, or -1 if none came.
+static long end_scope_and_ask(const uint64_t *slot, enum scope_end how, char *answer, size_t room) {
   struct control *control = process_control();
   uint32_t question = ++control->questions;
   char path[PATH_MAX + 32];
   snprintf(path, sizeof path, "%s/" ANSWER_FILE_FORMAT, process_run_folder(), question);
   if (!mark_scope_end(slot, 0, how, question)) return -1;
-  for (time_t deadline = time(NULL) + PATIENCE_SECONDS; !control->closed && time(NULL) < deadline;
-       usleep(NAP_MICROSECONDS)) {
+
+  time_t deadline = time(NULL) + TIMEOUT_SECONDS;
+  while (!control->closed && time(NULL) < deadline) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) continue;
-    long length = read(file, answer, room);
-    close(file);
-    unlink(path);
-    return length;
+    if (file >= 0) {
+      long length = read(file, answer, room);
+      close(file);
+      unlink(path);
+      return length;
+    }
+    usleep(POLL_MICROSECONDS);
   }
   return -1;
 }
 
+// The function that the program is given. What `address` and `bytes` mean depends on the request.
 static long serve(int request, const void *address, size_t bytes) {
   const uint64_t *slot = RETURN_SLOT;
   uint64_t block = (uintptr_t)address;
@@ -60,9 +66,9 @@ static long serve(int request, const void *address, size_t bytes) {
   case GPUTALLY_END_KEEPING: mark_scope_end(slot, 0, SCOPE_KEEPS, 0); break;
   case END_IGNORING: mark_scope_end(slot, 0, SCOPE_IGNORES, 0); break;
   case END_OVERLAPPING: mark_scope_end(slot, 0, SCOPE_OVERLAPS, 0); break;
-  case END_AND_ASK: result = ask(slot, SCOPE_JUDGES, (char *)address, bytes); break;
-  case END_AND_SHOW: result = ask(slot, SCOPE_IGNORES, (char *)address, bytes); break;
-  case END_KEEPING_AND_ASK: result = ask(slot, SCOPE_KEEPS, (char *)address, bytes); break;
+  case END_AND_ASK: result = end_scope_and_ask(slot, SCOPE_JUDGES, (char *)address, bytes); break;
+  case END_AND_SHOW: result = end_scope_and_ask(slot, SCOPE_IGNORES, (char *)address, bytes); break;
+  case END_KEEPING_AND_ASK: result = end_scope_and_ask(slot, SCOPE_KEEPS, (char *)address, bytes); break;
   case GPUTALLY_KEEP: mark_keep(slot, block); break;
   case GPUTALLY_POOL_ALLOC:
     mark_block(slot, API_gputally_announced_block, EVENT_ACQUIRE, block, bytes);
@@ -80,6 +86,7 @@ static long serve(int request, const void *address, size_t bytes) {
   return result;
 }
 
+// Answers gputally's own name with the address of serve(), and passes any other name on.
 EXPORTED size_t confstr(int name, char *answer, size_t bytes) {
   gputally_hook hook = serve;
   if (name == GPUTALLY_CONFSTR_NAME && answer && bytes == sizeof hook && process_control()) {

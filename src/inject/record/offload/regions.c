@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-// A region's first step has no type, and carries its device in `address`.
+// The thread's open regions are one stack of steps. A region's first step has no type, and carries its device
+// in `address`. Each of the others is an event to record when the region closes.
 struct region_step {
   enum record_type type;
   struct item item;
@@ -24,6 +25,7 @@ void regions_open(const struct construct *construct) {
   push((struct region_step){RECORD_NONE, {.address = construct->device, .mode = construct->mode}});
 }
 
+// The data may be gone by the region's end, and that is no fault of the region's.
 void regions_add(enum record_type type, struct item item) {
   item.mode = (item.mode & (MAPPING_IMPLICIT | MAPPING_DESCRIPTOR)) | MAPPING_IF_PRESENT;
   push((struct region_step){type, item});
@@ -34,8 +36,11 @@ void regions_close(struct call *call) {
   const struct region_step *steps = self.workspace->regions;
   size_t first = self.region_steps - 1;
   while (first && steps[first].type != RECORD_NONE) first--;
-  struct construct construct =
-      offload_begin(call, (uint32_t)steps[first].item.address, steps[first].item.mode);
-  while (--self.region_steps > first)
-    offload_add(&construct, steps[self.region_steps].type, steps[self.region_steps].item);
+  const struct item *opening = &steps[first].item;
+  struct construct construct = offload_begin(call, (uint32_t)opening->address, opening->mode);
+
+  // The steps are undone in reverse order.
+  for (size_t i = self.region_steps - 1; i > first; i--)
+    offload_add(&construct, steps[i].type, steps[i].item);
+  self.region_steps = first;
 }

@@ -6,6 +6,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+// A fork is held off so that no child inherits the lock while it is taken.
 void tree_lock(struct tree *tree) {
   objects_hold_off_fork();
   pthread_mutex_lock(&tree->lock);
@@ -18,10 +19,15 @@ void tree_unlock(struct tree *tree) {
   objects_allow_fork();
 }
 
+// Ranges that overlap compare as equal, so that a search finds any entry that overlaps its key.
 static int compare(const void *left, const void *right) {
-  const struct tree_key *a = left, *b = right;
-  if (a->device != b->device) return a->device < b->device ? -1 : 1;
-  return a->end <= b->start ? -1 : a->start >= b->end;
+  const struct tree_key *a = left;
+  const struct tree_key *b = right;
+  if (a->device < b->device) return -1;
+  if (a->device > b->device) return 1;
+  if (a->end <= b->start) return -1;
+  if (a->start >= b->end) return 1;
+  return 0;
 }
 
 struct tree_entry *tree_find(struct tree *tree, struct tree_key key) {
@@ -30,9 +36,11 @@ struct tree_entry *tree_find(struct tree *tree, struct tree_key key) {
 }
 
 struct tree_entry *tree_add(struct tree *tree, struct tree_key key) {
-  struct tree_entry *entry = key.start < key.end ? calloc(1, sizeof *entry) : NULL;
-  if (entry) entry->key = key;
-  if (entry && tsearch(entry, &tree->root, compare)) return entry;
+  if (key.start >= key.end) return NULL;
+  struct tree_entry *entry = calloc(1, sizeof *entry);
+  if (!entry) return NULL;
+  entry->key = key;
+  if (tsearch(entry, &tree->root, compare)) return entry;
   free(entry);
   return NULL;
 }

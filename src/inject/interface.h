@@ -4,15 +4,15 @@
 #pragma once
 
 #include "format/spool.h"
+#include "runtimes/calls.h"
 
 #define CHECKER_FILE_NAME "libgputally-kernels.so"
 
 enum { CHECKED_MOST_WORDS = 16 };
 struct checked_call {
   uint64_t arguments[CHECKED_MOST_WORDS]; // a copy, which the checker may change
-  const char *name;
-  const struct hook *hook;
-  struct call *call; // the recorder's
+  const struct api *api;                  // its row in the table of calls
+  struct call *call;                      // the recorder's
 };
 
 struct recorder {
@@ -30,7 +30,6 @@ struct recorder {
 };
 
 struct checker {
-  const struct hook *(*hook_for)(const char *name); // never NULL
   uint32_t (*run)(struct checked_call *call);
   // A pool gives out a block, or takes back the one that starts there, or with `bytes` all in that range.
   void (*note_pool)(const struct checked_call *call, bool acquires, uint64_t start, uint64_t bytes);

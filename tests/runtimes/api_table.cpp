@@ -33,11 +33,12 @@
 #define WITHOUT_RECENT_NCCL_CALLS
 #endif
 
-#include "inject/record/core/api.h"
+#include "runtimes/calls.h"
 #include "runtimes/cuda/cuda_abi.h"
 #include "runtimes/cufile/cufile_abi.h"
 
-#include <initializer_list>
+#include <array>
+#include <bit>
 #include <type_traits>
 
 struct parameter {
@@ -53,14 +54,14 @@ template <class T> constexpr parameter describe() {
 
 // A structure of more than 16 bytes goes on the stack, and takes no register.
 template <class Result, class... Parameters>
-constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_list<operand> operands) {
+constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
   const parameter parameters[] = {describe<Parameters>()..., {}};
   size_t small = 0, stacked = 0;
   for (size_t i = 0; i < sizeof...(Parameters); i++) {
     if (parameters[i].is_float || (parameters[i].bytes > 8 && parameters[i].bytes <= 16)) return false;
     parameters[i].bytes > 16 ? stacked += parameters[i].bytes / 8 : small++;
   }
-  for (operand used : operands) {
+  for (operand used : std::bit_cast<std::array<operand, sizeof named / sizeof(operand)>>(named)) {
     if (used.form == FORM_NONE || used.form == FORM_CONSTANT) continue;
     parameter p = parameters[used.value];
     size_t bytes = used.form == FORM_ARG || used.form == FORM_INT ? p.bytes : p.target_bytes;
@@ -69,9 +70,28 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
   return words == (stacked ? (small > 6 ? small : 6) + stacked : small);
 }
 
+// C++ wants designated initialisers in the order of the fields, so each of a row's becomes an assignment.
+#undef ARG
+#undef INT
+#undef OUT
+#undef OUT_INT
+#undef CONSTANT
+#define ARG(n) (operand{FORM_ARG, n})
+#define INT(n) (operand{FORM_INT, n})
+#define OUT(n) (operand{FORM_OUT, n})
+#define OUT_INT(n) (operand{FORM_OUT_INT, n})
+#define CONSTANT(n) (operand{FORM_CONSTANT, n})
+#define ASSIGN(a, b, c, d, e, f, g, ...) named a, named b, named c, named d, named e, named f, named g
+#define OPERANDS(...)                                                                                        \
+  [] {                                                                                                       \
+    operands named{};                                                                                        \
+    ASSIGN(__VA_ARGS__, , , , , , );                                                                         \
+    return named;                                                                                            \
+  }()
+
 #define WITHOUT_UNDECLARED_CALLS
-#define ENTRY(name, declared_as, words, type, handler, ...)                                                  \
-  static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, {__VA_ARGS__}), #name);
+#define ENTRY(name, declared_as, words, type, handler, hook, traits, ...)                                    \
+  static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, OPERANDS(__VA_ARGS__)), #name);
 #include "runtimes/table.def"
 
 #define NEEDS(name, arguments)                                                                               \
@@ -80,7 +100,7 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, std::initializer_li
 #include "inject/kernels/host/driver.def"
 
 #ifdef PLANT_A_WRONG_ROW
-ACQUIRE(cuMemAlloc_v2, ONE, 2, DEVICE_BLOCK, OUT(0), INT(1))
+static_assert(fits(&cuMemAlloc_v2, 2, OPERANDS(.handle = OUT(0), .bytes = INT(1))), "cuMemAlloc_v2");
 #endif
 
 #define SAME(ours, our_field, theirs, their_field)                                                           \

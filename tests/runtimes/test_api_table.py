@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit")
 def compile_table(*flags):
     includes = [flag for flag in cuda_flags()[0] if flag.startswith("-I")]
     includes.append(f"-I{WHEELS}/nvidia/cufile/include")
-    command = ["g++", "-std=c++17", "-w", "-fsyntax-only", f"-I{ROOT}/src", *includes, *flags]
+    command = ["g++", "-std=c++20", "-w", "-fsyntax-only", f"-I{ROOT}/src", *includes, *flags]
     done = subprocess.run([*command, TESTS / "runtimes/api_table.cpp"], capture_output=True, text=True)
     if "No such file" in done.stderr:
         pytest.skip("needs the headers of cuDNN and NCCL too")

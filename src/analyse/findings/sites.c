@@ -3,6 +3,7 @@
 #include "analyse/findings/wrappers.h"
 #include "analyse/symbols/names.h"
 #include "base/text.h"
+#include "runtimes/calls.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,22 +57,12 @@ static void claim_stripped_cudart(const struct site *site, const struct owner **
       owners[i] = owner_cudart();
 }
 
+// The type of handle that a library's function creates, or NULL. cuFile's registrations hold no device memory
+// by which a leak of one could be inferred.
 static const struct handle_type *type_created_by(const char *function) {
-  static const struct {
-    const char *name;
-    enum handle_type_id type;
-  } creators[] = {
-#define ACQUIRE(name, twin, words, type, ...) {#name, TYPE_##type},
-#define RELEASE(...)
-#define SPECIAL(name, twin, words, type, ...) {#name, TYPE_##type},
-#define TYPE_NO_HANDLE TYPE_COUNT
-#include "runtimes/cuda/cuda_libraries.def"
-  };
-  if (strstr(function, "Destroy") || strstr(function, "Abort")) return NULL;
-  for (size_t i = 0; i < COUNT_OF(creators); i++)
-    if (!strcmp(function, creators[i].name) && creators[i].type != TYPE_COUNT)
-      return &handle_types[creators[i].type];
-  return NULL;
+  const struct api *api = api_named(function);
+  if (!api || !api_has(api, CALL_ACQUIRES) || api->runtime == RUNTIME_CUFILE) return NULL;
+  return &handle_types[api->type];
 }
 
 static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {

@@ -1,11 +1,11 @@
 // Where the time went, added up from timings, and the work that is done over and over.
 #pragma once
 
-#include "analyse/model/handles.h"
 #include "analyse/symbols/code.h"
 #include "format/description.h"
 #include "format/event.h"
 #include "format/timing.h"
+#include "runtimes/handles.h"
 
 struct process;
 

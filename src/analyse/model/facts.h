@@ -4,10 +4,10 @@
 // Occurrences with the same key add up, which keeps memory bounded however long the process runs.
 #pragma once
 
-#include "analyse/model/handles.h"
 #include "analyse/symbols/code.h"
 #include "format/kernel_fault.h"
 #include "format/summary.h"
+#include "runtimes/handles.h"
 
 // A recorded function.
 struct call_kind {

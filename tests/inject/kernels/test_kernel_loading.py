@@ -124,8 +124,9 @@ def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
     assert "all kernels: the driver lacks cuDriverGetVersion" in outcome.unchecked
 
 
-def test_every_hook_is_for_a_recorded_call():
-    hooked = set(re.findall(r"^HOOK\((\w+)", (ROOT / "src/inject/kernels/host/hooks.def").read_text(), re.M))
-    tables = "".join(file.read_text() for file in (ROOT / "src/runtimes/cuda").glob("*.def"))
-    assert len(hooked) > 100
-    assert hooked - set(re.findall(r"^[A-Z]+\((\w+)", tables, re.M)) == set()
+def test_every_hook_is_named_by_the_table_of_calls():
+    declared = set(re.findall(r"\bhook_\w+(?=[,;])", (ROOT / "src/inject/kernels/host/hooks.h").read_text()))
+    tables = "".join(file.read_text() for file in (ROOT / "src/runtimes").glob("*/*.def"))
+    named = re.findall(r"\bhook_\w+", tables)
+    assert len(named) > 100
+    assert declared - set(named) == {"hook_forward"}

@@ -30,7 +30,7 @@ static struct block *follow(struct checked_call *call, struct block wanted, uint
   uint64_t *address = (uint64_t *)call->arguments[0], second;
   struct block *spacer = NULL;
   wanted.start = *address;
-  bool wants_spacer = call->hook->function == hook_allocate && wanted.kind == BLOCK_DEVICE &&
+  bool wants_spacer = hook_of(call) == hook_allocate && wanted.kind == BLOCK_DEVICE &&
                       wanted.padded_bytes <= MOST_SPACER_BYTES && !blocks_at(wanted.start - 1);
   if (wants_spacer && !DRIVER_WAITING(cuMemAlloc_v2, WORD(&second), wanted.padded_bytes)) {
     spacer = blocks_add(
@@ -47,9 +47,18 @@ static bool is_unified(uint64_t address) {
   return !DRIVER(cuMemHostGetDevicePointer_v2, WORD(&on_device), address, 0) && on_device == address;
 }
 
+static enum block_kind kind_allocated_by(const struct checked_call *call) {
+  switch (call->api->type) {
+  case TYPE_POOL_BLOCK: return BLOCK_POOL;
+  case TYPE_MANAGED_BLOCK: return BLOCK_MANAGED;
+  case TYPE_PINNED_BLOCK: return BLOCK_PINNED;
+  default: return BLOCK_DEVICE;
+  }
+}
+
 uint32_t hook_allocate(struct checked_call *call) {
-  enum block_kind kind = (enum block_kind)call->hook->places[0];
-  uint64_t bytes = call->arguments[1], stream = kind == BLOCK_POOL ? hook_stream(call, 1) : 0;
+  enum block_kind kind = kind_allocated_by(call);
+  uint64_t bytes = call->arguments[1], stream = kind == BLOCK_POOL ? hook_stream(call) : 0;
   struct context *context = bytes && bytes < MOST_BYTES ? context_for(stream) : NULL;
   if (!context) return hook_forward(call);
   call->arguments[1] = padded_size(bytes);
@@ -105,7 +114,7 @@ static uint32_t give_lock_with(uint32_t result) {
 
 // A free waits for the device, and so must we. That cannot be done while a stream is being captured.
 uint32_t hook_free(struct checked_call *call) {
-  bool is_pinned = call->hook->places[0];
+  bool is_pinned = call->api->type == TYPE_PINNED_BLOCK;
   lock_take();
   struct block *block = block_to_free(call->arguments[0], is_pinned);
   if (block && (block->is_freed || !block->bytes)) return give_lock_with(CUDA_ERROR_INVALID_VALUE);
@@ -117,7 +126,7 @@ uint32_t hook_free(struct checked_call *call) {
 }
 
 uint32_t hook_free_ordered(struct checked_call *call) {
-  uint64_t stream = hook_stream(call, 0);
+  uint64_t stream = hook_stream(call);
   lock_take();
   struct block *block = block_to_free(call->arguments[0], false);
   if (block && (block->is_freed || !block->bytes)) return give_lock_with(CUDA_ERROR_INVALID_VALUE);

@@ -127,7 +127,7 @@ uint32_t hook_get_kernel(struct checked_call *call) {
   if (result) return result;
   lock_take();
   add_function(*(uint64_t *)call->arguments[0], call->arguments[1], (const char *)call->arguments[2],
-               call->hook->places[0]);
+               api_has(call->api, CALL_OF_LIBRARY));
   lock_give();
   return result;
 }

@@ -87,8 +87,8 @@ static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
 uint32_t hook_launch(struct checked_call *call) {
   uint32_t sizes[6];
   for (size_t i = 0; i < COUNT_OF(sizes); i++) sizes[i] = (uint32_t)call->arguments[1 + i];
-  return launch_kernel(call, (struct launch){call->arguments[0], hook_stream(call, 1), shape_of(sizes),
-                                             (void *)hook_argument(call, 0)});
+  return launch_kernel(call, (struct launch){call->arguments[0], hook_stream(call), shape_of(sizes),
+                                             (void *)HOOK_OPERAND(call, parameters)});
 }
 
 uint32_t hook_launch_ex(struct checked_call *call) {
@@ -99,11 +99,11 @@ uint32_t hook_launch_ex(struct checked_call *call) {
 }
 
 uint32_t hook_launch_legacy(struct checked_call *call) {
-  return launch_kernel(call, (struct launch){.function = call->arguments[0], .stream = hook_stream(call, 0)});
+  return launch_kernel(call, (struct launch){.function = call->arguments[0], .stream = hook_stream(call)});
 }
 
 uint32_t hook_launch_graph(struct checked_call *call) {
-  uint64_t stream = hook_explicit_stream(call, call->arguments[1]);
+  uint64_t stream = hook_stream(call);
   lock_take();
   struct context *context = contexts_current();
   if (context && graphs_write_unseen) allow_for_unseen_writes(context, stream);
@@ -121,17 +121,17 @@ static void prepare_node(const struct checked_call *call, const struct abi_kerne
 
 uint32_t hook_kernel_node(struct checked_call *call) {
   uint32_t result = hook_forward(call);
-  const struct abi_kernel_node *node = (const void *)hook_argument(call, 0);
+  const struct abi_kernel_node *node = (const void *)HOOK_OPERAND(call, description);
   if (result || !node) return result;
   lock_take();
-  prepare_node(call, node, call->hook->places[1]);
+  prepare_node(call, node, api_has(call->api, CALL_MAY_NAME_KERNEL));
   lock_give();
   return result;
 }
 
 uint32_t hook_any_node(struct checked_call *call) {
   uint32_t result = hook_forward(call);
-  const struct abi_node *node = (const void *)hook_argument(call, 0);
+  const struct abi_node *node = (const void *)HOOK_OPERAND(call, description);
   if (result || !node) return result;
   lock_take();
   if (node->type == ABI_NODE_KERNEL) prepare_node(call, &node->kernel, true);

@@ -17,7 +17,7 @@
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
-static bool loads_library(const struct checked_call *call) { return call->hook->places[0]; }
+static bool loads_library(const struct checked_call *call) { return api_has(call->api, CALL_OF_LIBRARY); }
 static uint64_t loaded_handle(const struct checked_call *call) { return *(uint64_t *)call->arguments[0]; }
 
 static unsigned architecture_of(int device) {
@@ -56,9 +56,10 @@ static uint32_t load_with(const struct checked_call *call, const void *image, st
 // program's own options are results.
 static uint32_t load_in_parallel(const struct checked_call *call, const void *image) {
   const uint64_t *a = call->arguments;
-  struct jit_options own = loads_library(call)     ? (struct jit_options){(uint32_t)a[4], a[2], a[3]}
-                           : call->hook->places[2] ? (struct jit_options){(uint32_t)a[2], a[3], a[4]}
-                                                   : (struct jit_options){0};
+  struct jit_options own = loads_library(call) ? (struct jit_options){(uint32_t)a[4], a[2], a[3]}
+                           : api_has(call->api, CALL_TAKES_JIT_OPTIONS)
+                               ? (struct jit_options){(uint32_t)a[2], a[3], a[4]}
+                               : (struct jit_options){0};
   int version = 0;
   cpu_set_t cores;
   if (DRIVER(cuDriverGetVersion, WORD(&version)) || version < FIRST_DRIVER_THAT_SPLITS ||
@@ -166,7 +167,7 @@ uint32_t hook_load(struct checked_call *call) {
   const void *given = (const void *)call->arguments[1];
   if (!call->arguments[0] || !given) return hook_forward(call);
   size_t most = SIZE_MAX;
-  bool is_file = call->hook->places[1];
+  bool is_file = api_has(call->api, CALL_LOADS_FILE);
   char *content = is_file ? read_whole_file(given, &most) : NULL;
   Dl_info holder;
   const char *carrier = is_file                                         ? given

@@ -91,11 +91,9 @@ static uint32_t forward_for(struct checked_call *call, uint64_t handle, uint64_t
 
 uint32_t waits_forward(struct checked_call *call, uint64_t stream) { return forward_for(call, 0, stream); }
 uint32_t hook_wait_for_context(struct checked_call *call) {
-  return forward_for(call, hook_argument(call, 0), 0);
+  return forward_for(call, HOOK_OPERAND(call, context), 0);
 }
-uint32_t hook_wait_for_stream(struct checked_call *call) {
-  return forward_for(call, 0, hook_stream(call, 0));
-}
+uint32_t hook_wait_for_stream(struct checked_call *call) { return forward_for(call, 0, hook_stream(call)); }
 
 uint32_t waits_for_contexts(uint64_t handle) {
   uint32_t result = 0;
@@ -126,7 +124,7 @@ uint32_t hook_begin_capture(struct checked_call *call) {
 
 // A capture that has gone wrong ends too, with an error.
 uint32_t hook_end_capture(struct checked_call *call) {
-  uint64_t stream = hook_stream(call, 0);
+  uint64_t stream = hook_stream(call);
   lock_take();
   bool was_capturing = stream_is_capturing(stream);
   lock_give();

@@ -128,11 +128,11 @@ static bool follow_transfer(const struct checked_call *call, uint64_t stream, st
   return true;
 }
 
-static uint32_t transfer(struct checked_call *call, size_t stream_place, struct box to, struct box from) {
-  uint64_t stream = hook_stream(call, stream_place);
+static uint32_t transfer(struct checked_call *call, struct box to, struct box from) {
+  uint64_t stream = hook_stream(call);
   lock_take();
   bool accepted = follow_transfer(call, stream, to, from);
-  bool waits = call->hook->places[stream_place] == NO && !is_empty(to) && !is_empty(from) &&
+  bool waits = call->api->operands.stream.form == FORM_NONE && !is_empty(to) && !is_empty(from) &&
                blocks_at(from.rows.start) && !is_host_memory(from.rows.start) &&
                is_host_memory(to.rows.start);
   lock_give();
@@ -140,21 +140,20 @@ static uint32_t transfer(struct checked_call *call, size_t stream_place, struct 
 }
 
 uint32_t hook_copy(struct checked_call *call) {
-  uint64_t bytes = hook_argument(call, 2);
-  return transfer(call, 3, line_box(hook_argument(call, 0), bytes), line_box(hook_argument(call, 1), bytes));
+  uint64_t bytes = HOOK_OPERAND(call, bytes);
+  return transfer(call, line_box(HOOK_OPERAND(call, to), bytes), line_box(HOOK_OPERAND(call, from), bytes));
 }
 
 uint32_t hook_copy_2d(struct checked_call *call) {
-  const struct abi_copy_2d *flat = (const void *)hook_argument(call, 0);
+  const struct abi_copy_2d *flat = (const void *)HOOK_OPERAND(call, description);
   if (!flat) return hook_forward(call);
   struct abi_copy_3d copy = copy_as_3d(flat);
-  return transfer(call, 1, side_box(&copy.to, &copy), side_box(&copy.from, &copy));
+  return transfer(call, side_box(&copy.to, &copy), side_box(&copy.from, &copy));
 }
 
 uint32_t hook_copy_3d(struct checked_call *call) {
-  const struct abi_copy_3d *copy = (const void *)hook_argument(call, 0);
-  return copy ? transfer(call, 1, side_box(&copy->to, copy), side_box(&copy->from, copy))
-              : hook_forward(call);
+  const struct abi_copy_3d *copy = (const void *)HOOK_OPERAND(call, description);
+  return copy ? transfer(call, side_box(&copy->to, copy), side_box(&copy->from, copy)) : hook_forward(call);
 }
 
 uint32_t hook_copy_batch(struct checked_call *call) {
@@ -164,15 +163,15 @@ uint32_t hook_copy_batch(struct checked_call *call) {
   lock_take();
   for (uint64_t i = 0; to && from && bytes && i < call->arguments[3] && accepted; i++)
     accepted =
-        follow_transfer(call, hook_stream(call, 0), line_box(to[i], bytes[i]), line_box(from[i], bytes[i]));
+        follow_transfer(call, hook_stream(call), line_box(to[i], bytes[i]), line_box(from[i], bytes[i]));
   lock_give();
   return accepted ? hook_forward(call) : CUDA_ERROR_INVALID_VALUE;
 }
 
 uint32_t hook_fill(struct checked_call *call) {
-  struct rows rows = {call->arguments[0], (uint64_t)call->hook->places[0] * hook_argument(call, 1),
-                      hook_argument(call, 2), call->hook->places[3] == NO ? 1 : hook_argument(call, 3)};
-  return transfer(call, 4, (struct box){rows, 1, 0}, (struct box){0});
+  struct rows rows = {HOOK_OPERAND(call, to), HOOK_OPERAND(call, unit) * HOOK_OPERAND(call, width),
+                      HOOK_OPERAND(call, pitch), HOOK_OPERAND(call, height)};
+  return transfer(call, (struct box){rows, 1, 0}, (struct box){0});
 }
 
 static void mark_at_once(struct box box) {
@@ -183,7 +182,7 @@ static void mark_at_once(struct box box) {
 // Its mark is not queued, since a running kernel may be waiting for this very write.
 uint32_t hook_write_value(struct checked_call *call) {
   lock_take();
-  mark_at_once(line_box(call->arguments[1], (uint64_t)call->hook->places[0]));
+  mark_at_once(line_box(HOOK_OPERAND(call, to), HOOK_OPERAND(call, bytes)));
   lock_give();
   return hook_forward(call);
 }
@@ -196,21 +195,21 @@ void writes_mark_fill(const struct abi_fill_node *fill) {
 
 uint32_t hook_copy_node(struct checked_call *call) {
   lock_take();
-  if (hook_argument(call, 0)) writes_mark_copy((const void *)hook_argument(call, 0));
+  if (HOOK_OPERAND(call, description)) writes_mark_copy((const void *)HOOK_OPERAND(call, description));
   lock_give();
   return hook_forward(call);
 }
 
 uint32_t hook_fill_node(struct checked_call *call) {
   lock_take();
-  if (hook_argument(call, 0)) writes_mark_fill((const void *)hook_argument(call, 0));
+  if (HOOK_OPERAND(call, description)) writes_mark_fill((const void *)HOOK_OPERAND(call, description));
   lock_give();
   return hook_forward(call);
 }
 
 uint32_t hook_export(struct checked_call *call) {
   lock_take();
-  const struct block *block = blocks_at(hook_argument(call, 0));
+  const struct block *block = blocks_at(HOOK_OPERAND(call, handle));
   if (block) mark_at_once(line_box(block->start, block->bytes));
   lock_give();
   return hook_forward(call);
@@ -220,7 +219,8 @@ uint32_t hook_unseen_writes(struct checked_call *call) {
   lock_take();
   LIST_EACH (context, contexts)
     if ((*context)->usable) writes_mark_everything(*context, 0);
-  char *why = text_format("what %s writes is not followed, so all blocks then count as written", call->name);
+  char *why =
+      text_format("what %s writes is not followed, so all blocks then count as written", call->api->name);
   report_unchecked(GAP_IN_KERNELS, "some reads of unwritten memory", why);
   free(why);
   lock_give();

@@ -44,7 +44,7 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
 
   struct outer_call outer = self.outer;
   self.outer = (struct outer_call){&frame->return_address, frame->return_address, call.api->runtime};
-  uint64_t result = control->options & RUN_PROFILE ? timings_run_call(&call) : call.api->handler(&call);
+  uint64_t result = control->options & RUN_PROFILE ? timings_run_call(&call) : api_handler(call.api)(&call);
   self.outer = outer;
   return result;
 }

@@ -45,32 +45,24 @@ static inline uint64_t call_argument(const struct call *call, size_t index) {
   return *call_argument_slot(call, index);
 }
 
-// The value of the row's operand number `index`.
-static inline uint64_t call_operand(const struct call *call, size_t index) {
-  struct operand operand = call->api->operands[index];
-  if (operand.form == FORM_NONE || operand.form == FORM_CONSTANT) return (uint64_t)(int64_t)operand.value;
-  uint64_t argument = call_argument(call, (size_t)operand.value);
-  if (operand.form == FORM_ARG) return argument;
-  if (operand.form == FORM_INT) return (uint32_t)argument;
-  if (!argument) return 0;
-  return operand.form == FORM_OUT ? *(const uint64_t *)argument : *(const uint32_t *)argument;
+static inline uint64_t call_operand_value(const struct call *call, struct operand operand) {
+  if (!operand_is_argument(operand)) return (uint64_t)(int64_t)operand.value;
+  return operand_decode(operand, call_argument(call, (size_t)operand.value));
 }
 
-// The same for an ARG that points to a structure.
-static inline const void *call_structure(const struct call *call, size_t index) {
-  return (const void *)call_argument(call, (size_t)call->api->operands[index].value);
-}
+// These read an operand by its name in struct operands, as in CALL_OPERAND(call, bytes).
+#define CALL_OPERAND(call, name) call_operand_value(call, (call)->api->operands.name)
+#define CALL_POINTER(call, name) ((const void *)CALL_OPERAND(call, name))
+#define CALL_HAS_OPERAND(call, name) ((call)->api->operands.name.form != FORM_NONE)
 
-// The address of the variable that receives operand 0, if one does. A retry uses the same.
+// The address of the variable that receives the call's handle, if one does. A retry uses the same.
 static inline uint64_t call_destination(const struct call *call) {
-  struct operand handle = call->api->operands[0];
+  struct operand handle = call->api->operands.handle;
   bool is_stored = handle.form == FORM_OUT || handle.form == FORM_OUT_INT;
   return is_stored ? call_argument(call, (size_t)handle.value) : 0;
 }
 
-static inline uint16_t call_api_number(const struct call *call) {
-  return (uint16_t)(call->api - api_table + 1);
-}
+static inline uint16_t call_api_number(const struct call *call) { return (uint16_t)(call->api->row + 1); }
 
 static inline uint64_t call_real(struct call *call) {
   return call->hook ? call->hook(call) : entry_forward(call->frame, call->real, call->words);

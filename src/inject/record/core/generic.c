@@ -19,14 +19,14 @@ uint64_t on_probe(struct call *call) {
 
 void generic_record_acquisition(struct call *call, uint64_t bytes) {
   struct event event = {
-      .acquire = {.handle = call_operand(call, 0), .bytes = bytes, .variable = call_destination(call)}};
+      .acquire = {.handle = CALL_OPERAND(call, handle), .bytes = bytes, .variable = call_destination(call)}};
   if (!event.acquire.handle) return; // a request for no bytes
   event.acquire.context = cuda_current_context(call);
   call_record(call, EVENT_ACQUIRE, &event);
 }
 
 uint64_t on_acquire(struct call *call) {
-  uint64_t result = call_real(call), bytes = call_operand(call, 1);
+  uint64_t result = call_real(call), bytes = CALL_OPERAND(call, bytes);
   if (!call_failed(call, result, bytes)) generic_record_acquisition(call, bytes);
   return result;
 }
@@ -34,16 +34,16 @@ uint64_t on_acquire(struct call *call) {
 uint64_t on_acquire_without_context(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
-    call_record(call, EVENT_ACQUIRE, &(struct event){.acquire.handle = call_operand(call, 0)});
+    call_record(call, EVENT_ACQUIRE, &(struct event){.acquire.handle = CALL_OPERAND(call, handle)});
   return result;
 }
 
 // Records an event for each handle in the array, after the call: only then is the array known to be valid.
 static uint64_t record_each(struct call *call, enum record_type type) {
   uint64_t result = call_real(call);
-  const uint64_t *handles = (const uint64_t *)call_operand(call, 0);
+  const uint64_t *handles = (const uint64_t *)CALL_OPERAND(call, handle);
   if (call_failed(call, result, 0) || !handles) return result;
-  for (uint64_t i = 0; i < call_operand(call, 1); i++) {
+  for (uint64_t i = 0; i < CALL_OPERAND(call, count); i++) {
     uint64_t context = cuda_current_context(call);
     if (type == EVENT_ACQUIRE)
       call_record(call, type, &(struct event){.acquire = {.handle = handles[i], .context = context}});
@@ -59,28 +59,29 @@ uint64_t on_release_each(struct call *call) { return record_each(call, EVENT_REL
 uint64_t on_retain(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
-    call_record(
-        call, EVENT_RETAIN,
-        &(struct event){.retain = {.handle = call_operand(call, 0), .references = call_operand(call, 1)}});
+    call_record(call, EVENT_RETAIN,
+                &(struct event){.retain = {.handle = CALL_OPERAND(call, handle),
+                                           .references = CALL_OPERAND(call, references)}});
   return result;
 }
 
 uint64_t on_release(struct call *call) {
-  struct event event = {.release = {.handle = call_operand(call, 0),
-                                    .bytes = call_operand(call, 1),
-                                    .references = call_operand(call, 2)}};
+  struct event event = {.release = {.handle = CALL_OPERAND(call, handle),
+                                    .bytes = CALL_OPERAND(call, bytes),
+                                    .references = CALL_OPERAND(call, references)}};
   return call_record_around(call, EVENT_RELEASE, &event);
 }
 
 uint64_t on_release_in_context(struct call *call) {
-  struct event event = {.release = {.handle = call_operand(call, 0), .context = cuda_current_context(call)}};
+  struct event event = {
+      .release = {.handle = CALL_OPERAND(call, handle), .context = cuda_current_context(call)}};
   return call_record_around(call, EVENT_RELEASE, &event);
 }
 
 uint64_t on_launch(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
-  uint64_t graph = call_operand(call, 0);
+  uint64_t graph = CALL_OPERAND(call, handle);
   if (graph || (call->flags & EVENT_NESTED) || !spool_count_launch(call_api_number(call)))
     call_record(call, EVENT_WORK, &(struct event){.work = {.graph = graph, .launches = 1}});
   return result;

@@ -3,5 +3,5 @@
 
 #include "inject/record/core/call.h"
 
-// After a real call that succeeded, records that it acquired operand 0 in the current context.
+// After a real call that succeeded, records that it acquired its handle in the current context.
 void generic_record_acquisition(struct call *call, uint64_t bytes);

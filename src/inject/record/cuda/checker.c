@@ -15,7 +15,6 @@
 static _Atomic(void *) real_dlopen;
 static _Atomic(const struct checker *) the_checker;
 static _Atomic bool load_failed;
-static _Atomic(const struct hook *) hooks[API_COUNT];
 
 static uint32_t forward(const struct checked_call *checked) {
   const struct call *call = checked->call;
@@ -81,9 +80,7 @@ static const struct checker *load(void) {
 }
 
 static uint64_t run(struct call *call) {
-  _Atomic(const struct hook *) *hook = &hooks[call->api - api_table];
-  if (!*hook) *hook = the_checker->hook_for(call->api->name);
-  struct checked_call checked = {.call = call, .name = call->api->name, .hook = *hook};
+  struct checked_call checked = {.call = call, .api = call->api};
   for (size_t i = 0; i < call->words; i++) checked.arguments[i] = call_argument(call, i);
   int saved = errno;
   uint32_t result = the_checker->run(&checked);
@@ -101,7 +98,6 @@ void checker_attach(struct call *call) {
 void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes) {
   if (!the_checker) return;
   int saved = errno;
-  the_checker->note_pool(&(struct checked_call){.call = call, .name = call->api->name}, acquires, start,
-                         bytes);
+  the_checker->note_pool(&(struct checked_call){.call = call, .api = call->api}, acquires, start, bytes);
   errno = saved;
 }

@@ -28,15 +28,15 @@ unsigned cuda_current_architecture(const struct call *call) {
 uint64_t on_context_create(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
-  struct event event = {.acquire = {.handle = call_operand(call, 0),
-                                    .context = call_operand(call, 1),
-                                    .device = call_operand(call, 2)}};
+  struct event event = {.acquire = {.handle = CALL_OPERAND(call, handle),
+                                    .context = CALL_OPERAND(call, context),
+                                    .device = CALL_OPERAND(call, device)}};
   call_record(call, EVENT_ACQUIRE, &event);
   return result;
 }
 
 uint64_t on_context_reset(struct call *call) {
-  return call_record_around(call, EVENT_RESET, &(struct event){.reset.device = call_operand(call, 0)});
+  return call_record_around(call, EVENT_RESET, &(struct event){.reset.device = CALL_OPERAND(call, handle)});
 }
 
 // Only cudart passes the wrapper that nvcc puts round a program's kernels. That tells its loads from the
@@ -45,14 +45,14 @@ uint64_t on_library_load(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
   uint32_t magic;
-  memcpy(&magic, call_structure(call, 1), sizeof magic);
-  struct event event = {
-      .acquire = {.handle = call_operand(call, 0), .is_loaded_by_cudart = magic == ABI_FATBIN_WRAPPER_MAGIC}};
+  memcpy(&magic, CALL_POINTER(call, description), sizeof magic);
+  struct event event = {.acquire = {.handle = CALL_OPERAND(call, handle),
+                                    .is_loaded_by_cudart = magic == ABI_FATBIN_WRAPPER_MAGIC}};
   call_record(call, EVENT_ACQUIRE, &event);
   return result;
 }
 
 uint64_t on_plan_destroy(struct call *call) {
-  uint32_t plan = (uint32_t)call_operand(call, 0); // 0 and -1 stand for no plan
+  uint32_t plan = (uint32_t)CALL_OPERAND(call, handle); // 0 and -1 stand for no plan
   return plan && plan != UINT32_MAX ? on_release(call) : call_real(call);
 }

@@ -7,7 +7,6 @@
 #include "runtimes/cuda/cuda_abi.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 static _Atomic bool capture_seen; // until then, stream-ordered calls need not ask the driver
 
@@ -15,7 +14,8 @@ static _Atomic bool capture_seen; // until then, stream-ordered calls need not a
 static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
   static _Atomic(void *) cache;
   if (!atomic_load_explicit(&capture_seen, memory_order_relaxed)) return 0;
-  if (!stream && !strstr(call->api->name, "_ptsz")) return 0; // the legacy stream cannot be captured
+  if (!stream && !api_has(call->api, CALL_PER_THREAD_STREAM))
+    return 0; // the legacy stream cannot be captured
   int (*get_info)(uint64_t, int *, uint64_t *, uint64_t *, void *, void *) =
       binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
   int status = 0;
@@ -32,28 +32,28 @@ static void plan(struct call *call, enum record_type type, uint64_t graph, uint6
 }
 
 uint64_t on_ordered_allocation(struct call *call) {
-  uint64_t result = call_real(call), bytes = call_operand(call, 1);
+  uint64_t result = call_real(call), bytes = CALL_OPERAND(call, bytes);
   if (call_failed(call, result, bytes)) return result;
-  uint64_t graph = capturing_graph(call, call_operand(call, 2));
+  uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
   if (graph)
-    plan(call, EVENT_PLAN_ACQUIRE, graph, call_operand(call, 0), bytes);
+    plan(call, EVENT_PLAN_ACQUIRE, graph, CALL_OPERAND(call, handle), bytes);
   else
     generic_record_acquisition(call, bytes);
   return result;
 }
 
 uint64_t on_ordered_free(struct call *call) {
-  uint64_t graph = capturing_graph(call, call_operand(call, 3));
+  uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
   if (!graph) return on_release(call);
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_RELEASE, graph, call_operand(call, 0), 0);
+  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_RELEASE, graph, CALL_OPERAND(call, handle), 0);
   return result;
 }
 
 // A capture into an existing graph hands that graph back at its end, and the caller gains nothing to destroy.
 uint64_t on_capture_begin(struct call *call) {
   capture_seen = true;
-  uint64_t result = call_real(call), graph = call_operand(call, 0);
+  uint64_t result = call_real(call), graph = CALL_OPERAND(call, graph);
   if (!call_failed(call, result, 0) && graph)
     call_record(call, EVENT_BORROW, &(struct event){.borrow.graph = graph});
   return result;
@@ -66,34 +66,36 @@ static void copy_plan(struct call *call, uint64_t to, uint64_t from, bool adding
 
 uint64_t on_graph_derived(struct call *call) {
   uint64_t result = on_acquire(call);
-  if (!call_status(call, result)) copy_plan(call, call_operand(call, 0), call_operand(call, 2), false);
+  if (!call_status(call, result))
+    copy_plan(call, CALL_OPERAND(call, handle), CALL_OPERAND(call, graph), false);
   return result;
 }
 
 uint64_t on_graph_update(struct call *call) {
   uint64_t result = on_probe(call); // programs try an update, and instantiate afresh if it is refused
-  if (!call_status(call, result)) copy_plan(call, call_operand(call, 0), call_operand(call, 1), false);
+  if (!call_status(call, result))
+    copy_plan(call, CALL_OPERAND(call, handle), CALL_OPERAND(call, graph), false);
   return result;
 }
 
 uint64_t on_allocation_node(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_allocation_node *node = call_structure(call, 1);
+  const struct abi_allocation_node *node = CALL_POINTER(call, description);
   if (!call_failed(call, result, 0))
-    plan(call, EVENT_PLAN_ACQUIRE, call_operand(call, 0), node->address, node->bytes);
+    plan(call, EVENT_PLAN_ACQUIRE, CALL_OPERAND(call, graph), node->address, node->bytes);
   return result;
 }
 
 uint64_t on_free_node(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
-    plan(call, EVENT_PLAN_RELEASE, call_operand(call, 0), call_operand(call, 1), 0);
+    plan(call, EVENT_PLAN_RELEASE, CALL_OPERAND(call, graph), CALL_OPERAND(call, handle), 0);
   return result;
 }
 
 uint64_t on_any_node(struct call *call) {
-  uint64_t result = call_real(call), graph = call_operand(call, 0);
-  const struct abi_node *node = call_structure(call, 1);
+  uint64_t result = call_real(call), graph = CALL_OPERAND(call, graph);
+  const struct abi_node *node = CALL_POINTER(call, description);
   if (call_failed(call, result, 0)) return result;
   if (node->type == ABI_NODE_ALLOCATION)
     plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);
@@ -104,13 +106,14 @@ uint64_t on_any_node(struct call *call) {
 }
 
 uint64_t on_user_object(struct call *call) {
-  uint64_t result = on_acquire(call), references = call_operand(call, 2);
+  uint64_t result = on_acquire(call), references = CALL_OPERAND(call, references);
   if (!call_status(call, result) && references > 1)
-    call_record(call, EVENT_RETAIN,
-                &(struct event){.retain = {.handle = call_operand(call, 0), .references = references - 1}});
+    call_record(
+        call, EVENT_RETAIN,
+        &(struct event){.retain = {.handle = CALL_OPERAND(call, handle), .references = references - 1}});
   return result;
 }
 
 uint64_t on_user_object_handover(struct call *call) {
-  return call_operand(call, 3) & ABI_USER_OBJECT_MOVED ? on_release(call) : on_call(call);
+  return CALL_OPERAND(call, flags) & ABI_USER_OBJECT_MOVED ? on_release(call) : on_call(call);
 }

@@ -5,9 +5,9 @@
 #include "runtimes/cuda/cuda_abi.h"
 
 uint64_t on_pitched_allocation(struct call *call) {
-  uint64_t result = call_real(call), height = call_operand(call, 3);
-  if (!call_failed(call, result, call_operand(call, 2) * height))
-    generic_record_acquisition(call, call_operand(call, 1) * height);
+  uint64_t result = call_real(call), height = CALL_OPERAND(call, height);
+  if (!call_failed(call, result, CALL_OPERAND(call, width) * height))
+    generic_record_acquisition(call, CALL_OPERAND(call, pitch) * height);
   return result;
 }
 
@@ -17,7 +17,7 @@ uint64_t on_imported_block(struct call *call) {
   if (call_failed(call, result, 0)) return result;
   int (*get_range)(uint64_t *, uint64_t *, uint64_t) =
       binding_sibling(call->real, &cache, "cuMemGetAddressRange_v2");
-  uint64_t address = call_operand(call, 0);
+  uint64_t address = CALL_OPERAND(call, handle);
   generic_record_acquisition(call,
                              get_range && !get_range(&start, &bytes, address) ? start + bytes - address : 0);
   return result;
@@ -25,7 +25,7 @@ uint64_t on_imported_block(struct call *call) {
 
 uint64_t on_external_buffer(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_external_buffer *buffer = call_structure(call, 1);
+  const struct abi_external_buffer *buffer = CALL_POINTER(call, description);
   if (!call_failed(call, result, 0)) generic_record_acquisition(call, buffer->size);
   return result;
 }
@@ -42,7 +42,7 @@ static uint64_t extent_at_level(size_t extent, uint64_t level) {
 
 uint64_t on_array_2d(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_array_2d *array = call_structure(call, 1);
+  const struct abi_array_2d *array = CALL_POINTER(call, description);
   if (call_failed(call, result, 0)) return result;
   uint64_t elements = array->width * extent_at_level(array->height, 0);
   generic_record_acquisition(call, elements * element_bytes(array->format, array->channels));
@@ -51,9 +51,9 @@ uint64_t on_array_2d(struct call *call) {
 
 uint64_t on_array_3d(struct call *call) {
   uint64_t result = call_real(call), elements = 0;
-  const struct abi_array_3d *array = call_structure(call, 1);
+  const struct abi_array_3d *array = CALL_POINTER(call, description);
   if (call_failed(call, result, 0)) return result;
-  for (uint64_t level = 0; level < call_operand(call, 2) && level < 32; level++)
+  for (uint64_t level = 0; level < CALL_OPERAND(call, count) && level < 32; level++)
     elements += extent_at_level(array->width, level) * extent_at_level(array->height, level) *
                 extent_at_level(array->depth, level);
   generic_record_acquisition(call, elements * element_bytes(array->format, array->channels));

@@ -26,16 +26,16 @@ uint64_t on_cuda_version(struct call *call) {
   uint16_t status = call_status(call, result);
   uint32_t pretended = process_control()->driver_release, *version = (uint32_t *)call_argument(call, 0);
   if (!status && version && pretended && pretended < *version) *version = pretended;
-  startup_record_step(&call->frame->return_address, START_VERSION, status, status ? 0 : call_operand(call, 0),
-                      call->real);
+  startup_record_step(&call->frame->return_address, START_VERSION, status,
+                      status ? 0 : CALL_OPERAND(call, answer), call->real);
   return result;
 }
 
 // The first form of the call fails for an unknown name; the second succeeds, and says why it has no function.
 static uint64_t deny(struct call *call, void **function) {
   *function = NULL;
-  if (call->api->operands[1].form == FORM_NONE) return CUDA_ERROR_NOT_FOUND;
-  uint32_t *why = (uint32_t *)call_operand(call, 1);
+  if (!CALL_HAS_OPERAND(call, answer)) return CUDA_ERROR_NOT_FOUND;
+  uint32_t *why = (uint32_t *)CALL_OPERAND(call, answer);
   if (why) *why = ABI_SYMBOL_NOT_FOUND;
   return 0;
 }
@@ -44,7 +44,7 @@ static uint64_t deny(struct call *call, void **function) {
 uint64_t on_cuda_lookup(struct call *call) {
   uint64_t result = call_real(call);
   const char *name = (const char *)call_argument(call, 0);
-  void **function = (void **)call_argument(call, (size_t)call->api->operands[0].value);
+  void **function = (void **)call_destination(call);
   if (!name || !function) return result;
   unsigned flags = LOOKUP_BY_DRIVER;
   Dl_info symbol;

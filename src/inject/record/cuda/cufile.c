@@ -12,7 +12,7 @@
 
 // The driver has no handle, and the default stream's is NULL.
 static uint64_t handle_of(const struct call *call) {
-  return call_operand(call, 0) ? call_operand(call, 0) : CUFILE_NAMELESS;
+  return CALL_OPERAND(call, handle) ? CALL_OPERAND(call, handle) : CUFILE_NAMELESS;
 }
 
 // Any call may be the one that opens the driver, so this is asked after the first that succeeds.
@@ -53,18 +53,18 @@ uint64_t on_cufile_acquire(struct call *call) {
 }
 
 uint64_t on_cufile_buffer(struct call *call) {
-  uint64_t result = call_real(call), start = call_operand(call, 0);
+  uint64_t result = call_real(call), start = CALL_OPERAND(call, handle);
   if (record_acquisition(call, result,
-                         (struct acquire_event){.handle = start, .bytes = call_operand(call, 1)}))
+                         (struct acquire_event){.handle = start, .bytes = CALL_OPERAND(call, bytes)}))
     host_memory_watch(start); // it takes host memory too
   return result;
 }
 
 uint64_t on_cufile_file(struct call *call) {
   uint64_t result = call_real(call);
-  const struct abi_cufile_file *file = call_structure(call, 1);
+  const struct abi_cufile_file *file = CALL_POINTER(call, description);
   int descriptor = file && file->type == ABI_CUFILE_DESCRIPTOR ? file->descriptor : -1;
-  struct acquire_event acquired = {.handle = call_status(call, result) ? 0 : call_operand(call, 0),
+  struct acquire_event acquired = {.handle = call_status(call, result) ? 0 : CALL_OPERAND(call, handle),
                                    .descriptor_plus_one = descriptor < 0 ? 0 : (uint64_t)descriptor + 1};
   if (record_acquisition(call, result, acquired)) file_watch_add(descriptor);
   return result;
@@ -75,7 +75,7 @@ uint64_t on_cufile_release(struct call *call) {
 }
 
 uint64_t on_cufile_destroy(struct call *call) {
-  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = call_operand(call, 0)};
+  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = CALL_OPERAND(call, handle)};
   struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
   uint64_t nothing = call_real(call);
   spool_finish_event(ticket, 0);
@@ -107,29 +107,31 @@ static uint64_t note_io_result(struct call *call, int64_t result) {
 }
 
 uint64_t on_cufile_io(struct call *call) {
-  record_io(call, call_operand(call, 0), call_operand(call, 1), call_operand(call, 2), call_operand(call, 3),
-            call_operand(call, 4));
+  record_io(call, CALL_OPERAND(call, file), CALL_OPERAND(call, handle), api_has(call->api, CALL_READS_FILE),
+            CALL_OPERAND(call, bytes), CALL_OPERAND(call, offset));
   return note_io_result(call, (int64_t)call_real(call));
 }
 
 // After a failure the count may be what was wrong, so only the first piece is sure to exist.
 uint64_t on_cufile_vector_io(struct call *call) {
   int64_t result = (int64_t)call_real(call);
-  const struct abi_cufile_piece *pieces = call_structure(call, 1);
-  for (uint64_t i = 0; pieces && i < call_operand(call, 3) && (result >= 0 || !i); i++)
-    record_io(call, call_operand(call, 0), pieces[i].buffer, call_operand(call, 2), pieces[i].bytes, 0);
+  const struct abi_cufile_piece *pieces = CALL_POINTER(call, description);
+  for (uint64_t i = 0; pieces && i < CALL_OPERAND(call, count) && (result >= 0 || !i); i++)
+    record_io(call, CALL_OPERAND(call, file), pieces[i].buffer, api_has(call->api, CALL_READS_FILE),
+              pieces[i].bytes, 0);
   return note_io_result(call, result);
 }
 
 // Its size and offset are read only when the stream gets to it, so they are not known now.
 uint64_t on_cufile_queued_io(struct call *call) {
-  record_io(call, call_operand(call, 0), call_operand(call, 1), call_operand(call, 2), 0, 0);
+  record_io(call, CALL_OPERAND(call, file), CALL_OPERAND(call, handle), api_has(call->api, CALL_READS_FILE),
+            0, 0);
   return on_call(call);
 }
 
 uint64_t on_cufile_batch(struct call *call) {
-  uint64_t result = call_real(call), count = call_operand(call, 1);
-  const struct abi_cufile_request *requests = call_structure(call, 0);
+  uint64_t result = call_real(call), count = CALL_OPERAND(call, count);
+  const struct abi_cufile_request *requests = CALL_POINTER(call, description);
   // After a failure the count may be what was wrong, so only the first request is sure to exist.
   if (call_status(call, result) && count) count = 1;
   for (const struct abi_cufile_request *request = requests; requests && request < requests + count; request++)

@@ -93,7 +93,8 @@ static bool failed(struct call *call, uint64_t result) {
 }
 
 static bool record_if_stored(struct call *call) {
-  struct event event = {.acquire = {.handle = call_operand(call, 0), .variable = call_destination(call)}};
+  struct event event = {
+      .acquire = {.handle = CALL_OPERAND(call, handle), .variable = call_destination(call)}};
   if (event.acquire.handle) call_record(call, EVENT_ACQUIRE, &event);
   return event.acquire.handle;
 }
@@ -106,9 +107,9 @@ uint64_t on_communicator(struct call *call) {
 
 uint64_t on_child_communicator(struct call *call) {
   uint64_t result = call_real(call);
-  bool has_colour = (int)call_operand(call, 2) != ABI_NCCL_NO_COLOUR;
+  bool has_colour = (int)CALL_OPERAND(call, flags) != ABI_NCCL_NO_COLOUR;
   if (!failed(call, result) && !record_if_stored(call) && has_colour)
-    await_handle(call, call_operand(call, 1));
+    await_handle(call, CALL_OPERAND(call, parent));
   return result;
 }
 
@@ -123,12 +124,12 @@ uint64_t on_nccl_group_end(struct call *call) {
 uint64_t on_communicator_poll(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_status(call, result))
-    settle_all(news_from(call_operand(call, 0), (uint16_t)call_operand(call, 1)));
+    settle_all(news_from(CALL_OPERAND(call, handle), (uint16_t)CALL_OPERAND(call, answer)));
   return result;
 }
 
 uint64_t on_communicator_release(struct call *call) {
-  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = call_operand(call, 0)};
+  struct event event = {.head.flags = EVENT_IN_CALL, .release.handle = CALL_OPERAND(call, handle)};
   if (event.release.handle) settle_all((struct news){.communicator = event.release.handle});
   struct spool_ticket ticket = call_record(call, EVENT_RELEASE, &event);
   uint64_t result = call_real(call);

@@ -21,7 +21,7 @@ struct shortcut {
 static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shortcut, const uint64_t *slot,
                                                      uint32_t result) {
   struct call call = call_without_arguments(shortcut->binding.api, shortcut->binding.real, slot);
-  call.flags = shortcut->binding.flags | (call.api->handler == on_probe ? EVENT_PROBING : 0);
+  call.flags = shortcut->binding.flags | (api_handler(call.api) == on_probe ? EVENT_PROBING : 0);
   call_failed(&call, result, 0);
   return result;
 }

@@ -19,19 +19,21 @@ static uint64_t record_transfer(struct call *call, struct span to, struct span f
   return call_record_around(call, EVENT_TRANSFER, &event);
 }
 
-static struct span operand_span(const struct call *call, size_t index, uint64_t bytes) {
-  return (struct span){call_operand(call, index), call->api->operands[index].form == FORM_NONE ? 0 : bytes};
+static struct span operand_span(const struct call *call, struct operand start, uint64_t bytes) {
+  if (start.form == FORM_NONE) return (struct span){0};
+  return (struct span){call_operand_value(call, start), bytes};
 }
 
 uint64_t on_copy(struct call *call) {
-  uint64_t bytes = call_operand(call, 2);
-  return record_transfer(call, operand_span(call, 0, bytes), operand_span(call, 1, bytes));
+  uint64_t bytes = CALL_OPERAND(call, bytes);
+  return record_transfer(call, operand_span(call, call->api->operands.to, bytes),
+                         operand_span(call, call->api->operands.from, bytes));
 }
 
 uint64_t on_fill(struct call *call) {
-  uint64_t row = call_operand(call, 1) * call_operand(call, 2), rows = call_operand(call, 4);
-  uint64_t bytes = row && rows ? call_operand(call, 3) * (rows - 1) + row : 0;
-  return record_transfer(call, operand_span(call, 0, bytes), (struct span){0});
+  uint64_t row = CALL_OPERAND(call, unit) * CALL_OPERAND(call, width), rows = CALL_OPERAND(call, height);
+  uint64_t bytes = row && rows ? CALL_OPERAND(call, pitch) * (rows - 1) + row : 0;
+  return record_transfer(call, operand_span(call, call->api->operands.to, bytes), (struct span){0});
 }
 
 static struct span box_span(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
@@ -46,22 +48,22 @@ static uint64_t record_box(struct call *call, const struct abi_copy_3d *copy) {
 }
 
 uint64_t on_copy_2d(struct call *call) {
-  const struct abi_copy_2d *flat = call_structure(call, 0);
+  const struct abi_copy_2d *flat = CALL_POINTER(call, description);
   if (!flat) return on_call(call);
   struct abi_copy_3d copy = copy_as_3d(flat);
   return record_box(call, &copy);
 }
 
 uint64_t on_copy_3d(struct call *call) {
-  const struct abi_copy_3d *copy = call_structure(call, 0);
+  const struct abi_copy_3d *copy = CALL_POINTER(call, description);
   return copy ? record_box(call, copy) : on_call(call);
 }
 
 // The copies come first, so that the model can blame the batch's failure on the one that overran.
 uint64_t on_copy_batch(struct call *call) {
-  const uint64_t *to = call_structure(call, 0), *from = call_structure(call, 1);
-  const uint64_t *bytes = call_structure(call, 2);
-  for (uint64_t i = 0; to && from && bytes && i < call_operand(call, 3); i++) {
+  const uint64_t *to = CALL_POINTER(call, to), *from = CALL_POINTER(call, from);
+  const uint64_t *bytes = CALL_POINTER(call, bytes);
+  for (uint64_t i = 0; to && from && bytes && i < CALL_OPERAND(call, count); i++) {
     struct event event = transfer((struct span){to[i], bytes[i]}, (struct span){from[i], bytes[i]});
     call_record(call, EVENT_TRANSFER, &event);
   }

@@ -56,10 +56,10 @@ void mark_block(const uint64_t *slot, int row, enum record_type type, uint64_t a
 
 // PyTorch's allocator tells its profiler of each block, with a negative size when it takes one back.
 uint64_t on_torch_block(struct call *call) {
-  int64_t bytes = (int64_t)call_operand(call, 1);
-  uint64_t address = call_operand(call, 0);
+  int64_t bytes = (int64_t)CALL_OPERAND(call, bytes);
+  uint64_t address = CALL_OPERAND(call, handle);
   uint64_t acquired_bytes = bytes > 0 ? (uint64_t)bytes : 0;
-  if ((uint8_t)call_operand(call, 2) == TORCH_DEVICE_CUDA && bytes && address) {
+  if ((uint8_t)CALL_OPERAND(call, device) == TORCH_DEVICE_CUDA && bytes && address) {
     record_pool_event(call, bytes > 0 ? EVENT_ACQUIRE : EVENT_TAKE_BACK, address, acquired_bytes);
     checker_note_pool(call, bytes > 0, address, acquired_bytes);
   }

@@ -221,11 +221,11 @@ static uint32_t openacc_device(int32_t flags) {
   return ~flags & (OPENACC_IF_FALSE | OPENACC_SELF) ? OFFLOAD_HOST : offload_openacc_device();
 }
 
-// The first argument is OpenMP's device or OpenACC's flags. Operand 0 is the count, and the arrays follow it.
+// The first argument is OpenMP's device or OpenACC's flags. The three arrays follow the count.
 static struct clauses read_clauses(struct call *call, uint32_t mode) {
   bool is_openmp = call->api->runtime == RUNTIME_OPENMP;
   int32_t first = (int32_t)call_argument(call, 0);
-  size_t at = (size_t)call->api->operands[0].value;
+  size_t at = (size_t)call->api->operands.count.value;
   uint32_t device = is_openmp ? offload_openmp_device(call, first) : openacc_device(first);
   if (is_openmp) mode |= MAPPING_ONCE;
   if (!is_openmp && (mode & MAPPING_SCOPED)) mode |= MAPPING_STRUCTURED;
@@ -255,7 +255,7 @@ uint64_t on_gomp_exit(struct call *call) { return unstructured(call, PHASE_EXIT)
 uint64_t on_gomp_update(struct call *call) { return unstructured(call, PHASE_UPDATE); }
 
 uint64_t on_gomp_target_enter_or_exit(struct call *call) {
-  return unstructured(call, call_operand(call, 1) & OPENMP_EXIT_DATA ? PHASE_EXIT : PHASE_ENTER);
+  return unstructured(call, CALL_OPERAND(call, flags) & OPENMP_EXIT_DATA ? PHASE_EXIT : PHASE_ENTER);
 }
 
 // Before GCC 12 both directives were one call, and so are the two ends of a function's `declare`.
@@ -321,8 +321,8 @@ uint64_t on_gomp_compute(struct call *call) {
 uint64_t on_gomp_register(struct call *call) {
   enum { LIBRARY_VERSION_SHIFT = 16, FIRST_WITH_REQUIREMENTS = 2 };
   enum { REQUIRES_SHARED_MEMORY = 0x20, REQUIRES_SELF_MAPS = 0x400 };
-  const uint64_t *requirements = call_structure(call, 1);
-  if (call_operand(call, 0) >> LIBRARY_VERSION_SHIFT >= FIRST_WITH_REQUIREMENTS &&
+  const uint64_t *requirements = CALL_POINTER(call, description);
+  if (CALL_OPERAND(call, flags) >> LIBRARY_VERSION_SHIFT >= FIRST_WITH_REQUIREMENTS &&
       (*requirements & (REQUIRES_SHARED_MEMORY | REQUIRES_SELF_MAPS)))
     offload_share_memory();
   return call_real(call);

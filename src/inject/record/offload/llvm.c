@@ -154,7 +154,10 @@ static struct clauses clauses_from(const struct call *call, size_t first) {
 uint64_t on_llvm_data(struct call *call) {
   struct construct construct = begin(call, 0);
   struct clauses clauses = clauses_from(call, 2);
-  add_clauses(&construct, (enum record_type)call_operand(call, 0), &clauses);
+  enum record_type type = EVENT_REQUIRE;
+  if (api_has(call->api, CALL_MAPS)) type = EVENT_MAP;
+  if (api_has(call->api, CALL_UNMAPS)) type = EVENT_UNMAP;
+  add_clauses(&construct, type, &clauses);
   return offload_call(&construct, false);
 }
 
@@ -166,7 +169,7 @@ static uint64_t run_kernel(struct call *call, const struct clauses *clauses) {
   return offload_call(&construct, true);
 }
 
-uint64_t on_llvm_kernel(struct call *call) { return run_kernel(call, call_structure(call, 0)); }
+uint64_t on_llvm_kernel(struct call *call) { return run_kernel(call, CALL_POINTER(call, description)); }
 
 uint64_t on_llvm_kernel_before_15(struct call *call) {
   struct clauses clauses = clauses_from(call, 3);
@@ -193,7 +196,7 @@ enum { REQUIRES_SHARED_MEMORY = 0x8 };
 
 // Older releases, such as LLVM 14, pass what `requires` asks for in a call. Newer ones have an entry for it.
 uint64_t on_llvm_requires(struct call *call) {
-  if (call_operand(call, 0) & REQUIRES_SHARED_MEMORY) offload_share_memory();
+  if (CALL_OPERAND(call, flags) & REQUIRES_SHARED_MEMORY) offload_share_memory();
   return call_real(call);
 }
 
@@ -204,7 +207,7 @@ static void add_entry(struct call *call, struct entry entry) {
 }
 
 uint64_t on_llvm_register(struct call *call) {
-  const struct image *image = call_structure(call, 0);
+  const struct image *image = CALL_POINTER(call, description);
   for (const char *at = image->entries; at < image->end;) {
     const struct entry *entry = (const void *)at;
     const struct entry_before_20 *old = (const void *)at;

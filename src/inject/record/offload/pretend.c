@@ -22,10 +22,9 @@ bool pretend_is_on(const struct call *call) {
   return !device_counts[is_openacc];
 }
 
-// Whether the call's last operand is a device type that the pretended device belongs to.
+// Whether the call names a device type that the pretended device belongs to.
 static bool means_pretended_device(const struct call *call) {
-  size_t last = call->api->operands[1].form == FORM_NONE ? 0 : 1;
-  int32_t type = (int32_t)call_operand(call, last);
+  int32_t type = (int32_t)CALL_OPERAND(call, device_type);
   return pretend_is_on(call) && (type == TYPE_CURRENT || type == TYPE_DEFAULT ||
                                  type == not_host_type(call) || type == nvidia_type(call));
 }
@@ -52,7 +51,8 @@ uint64_t on_device_property(struct call *call) {
       [NAME] = "gputally pretended device", [VENDOR] = "Nvidia", [DRIVER] = "none"};
   if (!means_pretended_device(call)) return call_real(call);
   uint32_t property = (uint32_t)call_argument(call, 2);
-  if (!call_operand(call, 2)) return property == MEMORY || property == FREE_MEMORY ? (uint64_t)80 << 30 : 0;
+  if (!api_has(call->api, CALL_RETURNS_TEXT))
+    return property == MEMORY || property == FREE_MEMORY ? (uint64_t)80 << 30 : 0;
   property = offload_is_libgomp(call) ? property - GCC_TEXT : NAME;
   return property <= DRIVER ? (uintptr_t)texts[property] : 0;
 }

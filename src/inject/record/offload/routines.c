@@ -7,19 +7,19 @@
 #include "inject/record/offload/reports.h"
 #include "runtimes/cuda/cuda_abi.h"
 
-// Operand `index` of an OpenMP routine is its device. An OpenACC routine uses the thread's.
-static struct construct begin(struct call *call, size_t index) {
+// An OpenMP routine names its device. An OpenACC routine uses the thread's.
+static struct construct begin(struct call *call) {
   if (call->api->runtime == RUNTIME_OPENACC)
     return offload_begin(call, offload_openacc_device(), offload_openacc_mode(call));
   enum { OPENMP_INITIAL_DEVICE = -1 }; // in a directive, the same number means that there is no device clause
-  int32_t number = (int32_t)call_operand(call, index);
+  int32_t number = (int32_t)CALL_OPERAND(call, device);
   return offload_begin(
       call, number == OPENMP_INITIAL_DEVICE ? OFFLOAD_HOST : offload_openmp_device(call, number), 0);
 }
 
 uint64_t on_offload_allocation(struct call *call) {
   bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
-  uint64_t bytes = call_operand(call, 0);
+  uint64_t bytes = CALL_OPERAND(call, bytes);
   uint64_t device = is_openacc ? offload_openacc_device() : OFFLOAD_HOST;
   if (!is_openacc) pretend_correct_device(call, 1);
   uint64_t address = call_real(call);
@@ -36,16 +36,17 @@ uint64_t on_offload_allocation(struct call *call) {
 
 uint64_t on_openmp_free(struct call *call) {
   pretend_correct_device(call, 1);
-  return call_record_around(call, EVENT_RELEASE, &(struct event){.release.handle = call_operand(call, 0)});
+  return call_record_around(call, EVENT_RELEASE,
+                            &(struct event){.release.handle = CALL_OPERAND(call, handle)});
 }
 
 uint64_t on_openmp_copy(struct call *call) {
   pretend_correct_device(call, 5);
   pretend_correct_device(call, 6);
-  uint64_t bytes = call_operand(call, 2);
-  struct event event = {.transfer = {.destination = call_operand(call, 0) + call_operand(call, 3),
+  uint64_t bytes = CALL_OPERAND(call, bytes);
+  struct event event = {.transfer = {.destination = CALL_OPERAND(call, to) + CALL_OPERAND(call, offset),
                                      .bytes_written = bytes,
-                                     .source = call_operand(call, 1) + call_operand(call, 4),
+                                     .source = CALL_OPERAND(call, from) + CALL_OPERAND(call, from_offset),
                                      .bytes_read = bytes}};
   return call_record_around(call, EVENT_TRANSFER, &event);
 }
@@ -53,8 +54,8 @@ uint64_t on_openmp_copy(struct call *call) {
 uint64_t on_openmp_fill(struct call *call) {
   pretend_correct_device(call, 3);
   return call_record_around(call, EVENT_TRANSFER,
-                            &(struct event){.transfer = {.destination = call_operand(call, 0),
-                                                         .bytes_written = call_operand(call, 1)}});
+                            &(struct event){.transfer = {.destination = CALL_OPERAND(call, to),
+                                                         .bytes_written = CALL_OPERAND(call, bytes)}});
 }
 
 uint64_t on_openmp_rectangle_copy(struct call *call) {
@@ -64,10 +65,12 @@ uint64_t on_openmp_rectangle_copy(struct call *call) {
 }
 
 static uint64_t record_range(struct call *call, enum record_type type, uint32_t mode) {
-  struct construct construct = begin(call, 0);
+  struct construct construct = begin(call);
   if (type == EVENT_MAP) repair_before_mapping(&construct);
-  mode |= (uint32_t)call_operand(call, 2);
-  offload_add(&construct, type, (struct item){call_operand(call, 0), call_operand(call, 1), mode, NULL});
+  if (api_has(call->api, CALL_FINALIZES)) mode |= MAPPING_FINALIZE;
+  if (api_has(call->api, CALL_ASSOCIATES)) mode |= MAPPING_ASSOCIATED;
+  offload_add(&construct, type,
+              (struct item){CALL_OPERAND(call, handle), CALL_OPERAND(call, bytes), mode, NULL});
   // Without a device there is no other memory to associate, and the runtime would refuse.
   return (mode & MAPPING_ASSOCIATED) && pretend_is_on(call) ? 0 : offload_call(&construct, false);
 }
@@ -79,13 +82,13 @@ uint64_t on_require(struct call *call) { return record_range(call, EVENT_REQUIRE
 // and NVIDIA's of 2022 does not count routines as the specification does.
 uint64_t on_unmap(struct call *call) {
   static _Atomic(void *) cache;
-  bool told = reports_have_come() && !(call_operand(call, 2) & MAPPING_ASSOCIATED);
+  bool told = reports_have_come() && !api_has(call->api, CALL_ASSOCIATES);
   uint64_t result = told ? call_real(call) : record_range(call, EVENT_UNMAP, 0);
   if (offload_is_libgomp(call) || pretend_is_on(call)) return result;
   int (*is_present)(uint64_t, size_t) = binding_sibling(call->real, &cache, "acc_is_present");
-  struct item item = {call_operand(call, 0), 1, MAPPING_REPORTED | MAPPING_IF_PRESENT, NULL};
+  struct item item = {CALL_OPERAND(call, handle), 1, MAPPING_REPORTED | MAPPING_IF_PRESENT, NULL};
   if (item.address && is_present && !is_present(item.address, 1)) {
-    struct construct construct = begin(call, 0);
+    struct construct construct = begin(call);
     offload_add(&construct, EVENT_UNMAP, item);
   }
   return result;
@@ -93,18 +96,18 @@ uint64_t on_unmap(struct call *call) {
 
 // These return an error where OpenACC's end the program, so they are recorded if they succeed.
 uint64_t on_association(struct call *call) {
-  struct construct construct = begin(call, 2);
-  bool begins = call->api->operands[1].form == FORM_ARG;
+  struct construct construct = begin(call);
+  bool begins = api_has(call->api, CALL_MAPS);
   uint64_t result = pretend_is_on(call) ? 0 : call_real(call);
-  struct item item = {call_operand(call, 0), call_operand(call, 1),
+  struct item item = {CALL_OPERAND(call, handle), CALL_OPERAND(call, bytes),
                       MAPPING_ASSOCIATED | (begins ? 0 : MAPPING_IF_PRESENT), NULL};
   if (!(uint32_t)result) offload_add(&construct, begins ? EVENT_MAP : EVENT_UNMAP, item);
   return result;
 }
 
 uint64_t on_attach(struct call *call) {
-  struct construct construct = begin(call, 0);
-  const uint64_t *pointer = (const uint64_t *)call_operand(call, 0);
+  struct construct construct = begin(call);
+  const uint64_t *pointer = (const uint64_t *)CALL_OPERAND(call, handle);
   if (pointer) offload_add(&construct, EVENT_ATTACH, (struct item){(uintptr_t)pointer, *pointer, 0, NULL});
   return offload_call(&construct, false);
 }
@@ -112,8 +115,8 @@ uint64_t on_attach(struct call *call) {
 uint64_t on_detach(struct call *call) { return record_range(call, EVENT_DETACH, 0); }
 
 uint64_t on_presence_query(struct call *call) {
-  struct construct construct = begin(call, 2);
-  struct item item = {.address = call_operand(call, 0), .bytes = call_operand(call, 1)};
+  struct construct construct = begin(call);
+  struct item item = {.address = CALL_OPERAND(call, handle), .bytes = CALL_OPERAND(call, bytes)};
   repair_before_mapping(&construct); // the program may be asking whether to map
   if (call->api->runtime == RUNTIME_OPENMP) pretend_correct_device(call, 1);
   uint64_t result = call_real(call);
@@ -122,16 +125,16 @@ uint64_t on_presence_query(struct call *call) {
 }
 
 uint64_t on_address_query(struct call *call) {
-  struct construct construct = begin(call, 1);
+  struct construct construct = begin(call);
   if (call->api->runtime == RUNTIME_OPENMP) pretend_correct_device(call, 1);
   uint64_t result = call_real(call);
-  return offload_answer(&construct, (struct item){.address = call_operand(call, 0), .bytes = 1}, result)
+  return offload_answer(&construct, (struct item){.address = CALL_OPERAND(call, handle), .bytes = 1}, result)
              ? result
              : 0;
 }
 
 uint64_t on_select_device(struct call *call) {
-  offload_select_openacc_device(call, (int32_t)call_operand(call, 0));
+  offload_select_openacc_device(call, (int32_t)CALL_OPERAND(call, device));
   return on_device_control(call);
 }
 

@@ -72,11 +72,7 @@ static void at_exit(void) {
 }
 
 void device_times_before(const struct call *call) {
-  const char *name = call->api->name;
-  if (!owner || (strncmp(name, "cuCtxDestroy", strlen("cuCtxDestroy")) != 0 &&
-                 strncmp(name, "cuDevicePrimaryCtxRes", strlen("cuDevicePrimaryCtxRes")) != 0 &&
-                 strncmp(name, "cuDevicePrimaryCtxRel", strlen("cuDevicePrimaryCtxRel")) != 0))
-    return;
+  if (!owner || !api_has(call->api, CALL_MAY_END_CONTEXT)) return;
   if (owner == getpid()) flush(0);
 }
 

@@ -48,15 +48,10 @@ static uint64_t compare(struct buffer *buffer) {
   return buffer->has_changed ? TIMING_NEW_DATA : earlier ? TIMING_SAME_DATA : 0;
 }
 
-// All of these have their source second.
-static bool sends_host_memory(const char *name) {
-  return !strncmp(name, "cuMemcpyHtoD", strlen("cuMemcpyHtoD")) ||
-         !strncmp(name, "acc_memcpy_to_device", strlen("acc_memcpy_to_device"));
-}
-
 uint64_t same_data_flags(const struct call *call, uint64_t bytes) {
   static struct buffer buffers[BUFFERS_REMEMBERED];
-  if (!sends_host_memory(call->api->name) || (call->flags & EVENT_NESTED) || bytes > LARGEST) return 0;
+  if (!api_has(call->api, CALL_SENDS_HOST_MEMORY) || (call->flags & EVENT_NESTED) || bytes > LARGEST)
+    return 0;
   uint64_t start = call_argument(call, 1);
   struct buffer *buffer = &buffers[((start ^ call->stack) * 0x9E3779B97F4A7C15u >> 40) % BUFFERS_REMEMBERED];
   if (atomic_exchange(&buffer->is_taken, true)) return 0;

@@ -45,11 +45,11 @@ static uint64_t forward_timed(struct call *call) {
 
 uint64_t timings_run_call(struct call *call) {
   if (call->api->runtime == RUNTIME_POOL || call->api->runtime == RUNTIME_OFFLOAD_CALLBACK)
-    return call->api->handler(call);
+    return api_handler(call->api)(call);
   struct stopwatch watch = {.hook = call->hook};
   call->stopwatch = &watch;
   call->hook = forward_timed;
-  uint64_t result = call->api->handler(call);
+  uint64_t result = api_handler(call->api)(call);
   call->stopwatch = NULL;
   if (!watch.start) return result; // we answered it ourselves
   bool succeeded = !call_status(call, result);

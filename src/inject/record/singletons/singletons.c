@@ -93,7 +93,7 @@ static __attribute__((cold)) void remember(const struct call *call, const struct
   candidate->context = acquired_by(event).context;
   candidate->variable = event->head.type == EVENT_ACQUIRE ? call_destination(call) : 0;
   candidate->call = event->head.api;
-  candidate->handle_bytes = call->api->operands[0].form == FORM_OUT_INT ? sizeof(int) : sizeof(uint64_t);
+  candidate->handle_bytes = call->api->operands.handle.form == FORM_OUT_INT ? sizeof(int) : sizeof(uint64_t);
   candidate->is_whole = true;
   storage_update();
 }

@@ -25,7 +25,8 @@ enum handle_type_id {
 #define HANDLE(type, ...) TYPE_##type,
 #include "format/handles.def"
 #undef HANDLE
-  TYPE_COUNT
+  TYPE_COUNT,
+  TYPE_NO_HANDLE = TYPE_COUNT, // for a call that deals with none
 };
 
 struct handle_type {

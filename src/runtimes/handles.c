@@ -1,4 +1,4 @@
-#include "analyse/model/handles.h"
+#include "runtimes/handles.h"
 
 #include <string.h>
 

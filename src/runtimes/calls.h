@@ -1,0 +1,106 @@
+// The table of intercepted calls, which the recorder, the kernel checker and the analysis share. Its rows are
+// in each runtime's folder, and table.def explains their columns.
+//
+// The table is constant, so it can be used before anything is initialised.
+#pragma once
+
+#include "runtimes/handles.h"
+#include "runtimes/runtimes.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// An operand says where in a call's arguments a value is found. Arguments count from 0.
+enum operand_form { FORM_NONE, FORM_ARG, FORM_INT, FORM_OUT, FORM_OUT_INT, FORM_CONSTANT };
+struct operand {
+  uint8_t form;
+  int8_t value; // the argument's number, or the constant
+};
+// clang-format off
+#define ARG(n) {FORM_ARG, n}         // a 64-bit argument
+#define INT(n) {FORM_INT, n}         // a 32-bit argument
+#define OUT(n) {FORM_OUT, n}         // the 64 bits that the argument points to
+#define OUT_INT(n) {FORM_OUT_INT, n} // the 32 bits that the argument points to
+#define CONSTANT(n) {FORM_CONSTANT, n}
+#define EVERY_REFERENCE CONSTANT(-1)
+// clang-format on
+
+// A row names the operands that its call has. Those that it leaves out read as 0.
+struct operands {
+  struct operand handle;     // what is acquired, released or used; for memory, its address
+  struct operand bytes;      // the size of an allocation, a mapping or a copy
+  struct operand count;      // of the elements in the arrays that other operands point to
+  struct operand references; // how many are added or dropped
+
+  struct operand to, from;            // the two sides of a copy; a fill has only `to`
+  struct operand offset, from_offset; // added to `to` or `handle`, and to `from`
+  struct operand unit;                // the bytes in one element of a fill
+  struct operand width;               // of a row: elements for a fill, bytes for an allocation
+  struct operand pitch, height;       // the bytes from one row to the next, and the number of rows
+
+  struct operand stream; // a copy that names none is synchronous
+  struct operand context, device, device_type, graph;
+  struct operand parent; // the handle that a new one is derived from
+  struct operand file;   // cuFile's handle of a file
+
+  struct operand description; // points to a structure that has the details
+  struct operand parameters;  // points to a kernel's parameters
+  struct operand flags;       // any other number that changes what the call does
+  struct operand answer;      // what a question returns through a pointer
+};
+
+// What tells apart the calls that share a handler or a hook.
+enum call_trait {
+  CALL_PER_THREAD_STREAM = 1 << 0, // stream 0 means the thread's own; table.def gives twins this trait
+  CALL_SENDS_HOST_MEMORY = 1 << 1, // a copy whose source, its second argument, is always host memory
+  CALL_MAY_END_CONTEXT = 1 << 2,
+  CALL_OF_LIBRARY = 1 << 3, // it is for a CUlibrary, where its like is for a CUmodule
+  CALL_LOADS_FILE = 1 << 4, // it is given the path of GPU code, not the code itself
+  CALL_TAKES_JIT_OPTIONS = 1 << 5,
+  CALL_MAY_NAME_KERNEL = 1 << 6, // its graph node may hold a CUkernel in place of a CUfunction
+  CALL_READS_FILE = 1 << 7,      // without it, a transfer of cuFile's writes the file
+  CALL_MAPS = 1 << 8,            // with neither this nor the next, a data directive is an update
+  CALL_UNMAPS = 1 << 9,
+  CALL_FINALIZES = 1 << 10,  // it drops every dynamic reference to a mapping
+  CALL_ASSOCIATES = 1 << 11, // the program supplies the mapping's device memory
+  CALL_RETURNS_TEXT = 1 << 12,
+  CALL_ACQUIRES = 1 << 13, // when it succeeds, the caller has a handle of the row's type to release
+};
+
+// Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.
+enum api_row {
+#define ENTRY(name, ...) API_##name,
+#include "runtimes/table.def"
+  API_COUNT
+};
+
+struct api {
+  const char *name;
+  uint16_t row;    // enum api_row
+  uint16_t traits; // enum call_trait
+  uint8_t runtime; // enum runtime
+  uint8_t type;    // enum handle_type_id, or TYPE_NO_HANDLE
+  uint8_t words;   // how many 64-bit words its arguments take
+  struct operands operands;
+  const char *runtime_name, *type_name;
+};
+
+extern const struct api api_table[API_COUNT];
+
+// Returns NULL if no row has the name. It calls nothing, since sanitizers ask before they can serve libc.
+const struct api *api_named(const char *name);
+
+static inline bool api_has(const struct api *api, enum call_trait trait) { return api->traits & trait; }
+
+static inline bool operand_is_argument(struct operand operand) {
+  return operand.form != FORM_NONE && operand.form != FORM_CONSTANT;
+}
+
+// The value of an operand that is an argument, given the word that was passed for that argument.
+static inline uint64_t operand_decode(struct operand operand, uint64_t word) {
+  if (operand.form == FORM_ARG) return word;
+  if (operand.form == FORM_INT) return (uint32_t)word;
+  if (!word) return 0;
+  if (operand.form == FORM_OUT) return *(const uint64_t *)word;
+  return *(const uint32_t *)word;
+}

@@ -43,7 +43,7 @@ static void survey_driver(struct survey *survey, const struct module *module) {
   const struct startup *startup = survey->startup;
   char *preload = preload_without_recorder(startup->preload);
   char *library_path = without_recorder_folder(startup->library_path);
-  struct search search = {library_path, preload};
+  struct search_paths search = {library_path, preload};
   struct choices choices = {0};
   struct binary *program =
       startup->modules.count ? binary_open(startup->modules.items[0]->path, &(struct error){0}) : NULL;

@@ -1,5 +1,6 @@
 #include "analyse/symbols/code.h"
 
+#include "base/invariant.h"
 #include "base/text.h"
 #include "format/spool.h"
 
@@ -7,25 +8,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool is_python(const char *path) {
+  return !fnmatch("@(python?(+([0-9.]))?([dt])|libpython*)", text_file_name(path), FNM_EXTMATCH);
+}
+
 struct module *code_module(struct code *code, const char *path, const char *build_id) {
-  const char *key[] = {table_text(&code->texts, path), table_text(&code->texts, build_id)};
+  path = table_text(&code->texts, path);
+  build_id = table_text(&code->texts, build_id);
+  const char *key[] = {path, build_id};
   void **slot = table_slot(&code->modules_by_file, key, sizeof key);
-  if (!*slot) {
-    struct module *module = *slot = NEW(struct module);
-    *module = (struct module){.path = key[0],
-                              .build_id = key[1],
-                              .is_interpreter = !fnmatch("@(python?(+([0-9.]))?([dt])|libpython*)",
-                                                         text_file_name(path), FNM_EXTMATCH)};
-    *LIST_ADD(code->modules) = module;
-  }
-  return *slot;
+  if (*slot) return *slot;
+
+  struct module *module = NEW(struct module);
+  *module = (struct module){.path = path, .build_id = build_id, .is_interpreter = is_python(path)};
+  *LIST_ADD(code->modules) = module;
+  *slot = module;
+  return module;
 }
 
 static struct address *intern_address(struct code *code, struct address wanted) {
   uint64_t key[] = {(uintptr_t)wanted.module, wanted.offset, wanted.is_variable, wanted.depth};
-  void **slot = table_slot(&code->addresses_by_place, key, sizeof key);
+  void **slot = table_slot(&code->addresses_by_offset, key, sizeof key);
   if (!*slot) {
-    struct address *address = *slot = NEW(struct address);
+    struct address *address = NEW(struct address);
+    *slot = address;
     *address = wanted;
     *LIST_ADD(code->addresses) = address;
   }
@@ -45,7 +51,8 @@ struct address *code_script_address(struct code *code, const char *file, const c
                                     uint32_t line) {
   struct module *module = code_module(code, file, "script");
   module->is_script = true;
-  uint64_t name = (uintptr_t)table_text(&code->texts, function); // one line may hold several functions
+  // One line may hold several functions, so the function's name is made part of the address's key.
+  uint64_t name = (uintptr_t)table_text(&code->texts, function);
   struct address *address =
       intern_address(code, (struct address){.module = module, .depth = name, .offset = line});
   if (!address->frames.count) code_add_frame(code, address, function, file, line, 0);
@@ -53,10 +60,12 @@ struct address *code_script_address(struct code *code, const char *file, const c
 }
 
 static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
+  ASSERT(depth <= MERGED_STACK_MAX_DEPTH);
   size_t bytes = depth * sizeof(struct address *);
   void **slot = table_slot(&code->stacks_by_addresses, addresses, bytes);
   if (!*slot) {
-    struct stack *stack = *slot = memory_zeroed(sizeof *stack + bytes);
+    struct stack *stack = memory_zeroed(sizeof *stack + bytes);
+    *slot = stack;
     stack->number = code->stacks.count;
     stack->depth = depth;
     memcpy(stack->addresses, addresses, bytes);
@@ -69,27 +78,33 @@ static bool is_recorder(const struct address *address) {
   return !strcmp(text_file_name(address->module->path), RECORDER_FILE_NAME);
 }
 
+// The recorder's own frames are left out. One in the middle of a stack means that a runtime made this call
+// inside another recorded call, whose stack is all that lies beyond that frame.
 struct stack *code_stack(struct code *code, struct address *const *addresses, size_t depth) {
   struct address *kept[MERGED_STACK_MAX_DEPTH] = {0};
-  size_t count = 0, outer = 0;
-  for (size_t i = 0; i < depth && count < MERGED_STACK_MAX_DEPTH; i++)
+  size_t count = 0;
+  size_t outer_start = 0;
+  for (size_t i = 0; i < depth && count < MERGED_STACK_MAX_DEPTH; i++) {
     if (is_recorder(addresses[i]))
-      outer = count;
+      outer_start = count;
     else
       kept[count++] = addresses[i];
+  }
   struct stack *stack = intern_stack(code, kept, count);
-  if (outer) stack->outer = intern_stack(code, kept + outer, count - outer);
+  if (outer_start) stack->outer = intern_stack(code, kept + outer_start, count - outer_start);
   return stack;
 }
 
-static const char *known(struct code *code, const char *text) {
+static const char *intern_unless_empty(struct code *code, const char *text) {
   return text && *text ? table_text(&code->texts, text) : NULL;
 }
 
 void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,
                     uint32_t line, uint32_t shape) {
-  *LIST_ADD(address->frames) =
-      (struct frame){address, known(code, function), line ? known(code, file) : NULL, line, shape};
+  struct frame frame = {
+      .address = address, .function = intern_unless_empty(code, function), .line = line, .shape = shape};
+  if (line) frame.file = intern_unless_empty(code, file);
+  *LIST_ADD(address->frames) = frame;
 }
 
 void code_add_tail_call(struct code *code, struct address *caller, const char *callee, uint64_t offset) {
@@ -108,7 +123,7 @@ void code_free(struct code *code) {
   free(code->stacks.items);
   free(code->modules.items);
   table_free(&code->stacks_by_addresses, free);
-  table_free(&code->addresses_by_place, free);
+  table_free(&code->addresses_by_offset, free);
   table_free(&code->modules_by_file, free);
   table_free(&code->texts, NULL);
 }

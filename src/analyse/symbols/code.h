@@ -28,13 +28,14 @@ enum shape {
   SHAPE_MAIN = 256, // main, or a Fortran main program
 };
 
-// One function's part in an address. There are several where calls were inlined.
+// A function and a source line that an address lies in. An address has several where calls were inlined.
 struct frame {
   const struct address *address;
   const char *function, *file; // NULL where unknown
   uint32_t line, shape;
 };
 
+// A call that was compiled as a jump, and so leaves no frame on the stack.
 struct tail_call {
   const char *callee;
   const struct address *address;
@@ -64,7 +65,7 @@ struct stack {
 };
 
 struct code {
-  struct table texts, modules_by_file, addresses_by_place, stacks_by_addresses;
+  struct table texts, modules_by_file, addresses_by_offset, stacks_by_addresses;
   LIST(struct module *) modules;
   LIST(struct address *) addresses;
   LIST(struct stack *) stacks;

@@ -46,14 +46,14 @@ static char *captured(const struct scan *scan, enum pattern pattern, const char 
   return text_format("%.*s", (int)(groups[1].rm_eo - groups[1].rm_so), line + groups[1].rm_so);
 }
 
-// `rest` is the text after the line.
+// Whether the line is an #ifndef whose macro the next line defines. `rest` is the text after the line.
 static bool is_include_guard(const struct scan *scan, const char *line, const char *rest) {
   char *tested = captured(scan, IF_UNDEFINED, line);
   char *defined = tested && rest ? captured(scan, DEFINE, rest) : NULL;
-  bool is = defined && !strcmp(tested, defined);
+  bool is_guard = defined && !strcmp(tested, defined);
   free(defined);
   free(tested);
-  return is;
+  return is_guard;
 }
 
 // Blanks out C's block comments, and joins continued lines.
@@ -61,22 +61,26 @@ static void flatten(char *text) {
   for (char *at = text; *at; at++) {
     if (at[0] == '\\' && at[1] == '\n') memset(at, ' ', 2);
     if (at[0] == '/' && at[1] == '/') at += strcspn(at, "\n") - 1;
-    const char *end = at[0] == '/' && at[1] == '*' ? strstr(at + 2, "*/") : NULL;
+    if (at[0] != '/' || at[1] != '*') continue;
+    const char *end = strstr(at + 2, "*/");
     if (end) memset(at, ' ', (size_t)(end + 2 - at));
   }
 }
 
 static void add_header(struct scan *scan, const char *includer, const char *line) {
-  char *name = captured(scan, INCLUDE, line), *folder = text_folder(includer);
+  char *name = captured(scan, INCLUDE, line);
+  char *folder = text_folder(includer);
   if (name) words_add(&scan->files, text_path_in(folder, name));
   free(folder);
   free(name);
 }
 
+// Looks for the directive in the lines that every build compiles, and queues the headers that they include.
 static bool text_requires(struct scan *scan, const char *path, char *text) {
   size_t doubtful_depth = 0; // how many conditions are open, from the outermost one that may be false
   flatten(text);
-  for (char *line; (line = strsep(&text, "\n"));) {
+  while (text) {
+    const char *line = strsep(&text, "\n");
     if (matches(scan, IF, line)) {
       if (doubtful_depth || !(matches(scan, IF_OPENMP, line) || is_include_guard(scan, line, text)))
         doubtful_depth++;

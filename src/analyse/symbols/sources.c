@@ -14,13 +14,14 @@ enum { FILE_LIMIT = 32 * 1000 * 1000, LINE_LIMIT = 200 };
 struct source {
   bool was_read;
   char *content;
-  LIST(char *) lines; // in that
-  struct rangemap kept;
+  LIST(char *) lines;   // each points into `content`
+  struct rangemap kept; // the lines that a recording has, by number
 };
 
 static struct source *source_of(struct sources *sources, const char *path) {
   void **slot = table_slot(&sources->files, path, strlen(path));
-  return *slot ? *slot : (*slot = NEW(struct source));
+  if (!*slot) *slot = NEW(struct source);
+  return *slot;
 }
 
 void sources_keep(struct sources *sources, const char *path, uint64_t line, const char *text) {
@@ -28,7 +29,8 @@ void sources_keep(struct sources *sources, const char *path, uint64_t line, cons
   if (!rangemap_get(&source->kept, line)) rangemap_put(&source->kept, line, text_copy(text));
 }
 
-static void cut(char *line) {
+// Ends a long line with "...", between two UTF-8 characters.
+static void shorten_in_place(char *line) {
   if (strlen(line) <= LINE_LIMIT + strlen("...")) return;
   size_t length = LINE_LIMIT;
   while (length > LINE_LIMIT - 3 && (line[length] & 0xC0) == 0x80) length--;
@@ -40,17 +42,23 @@ static void read_lines(struct source *source, const char *path) {
   source->was_read = true;
   if (!stat(path, &status) && S_ISREG(status.st_mode))
     source->content = text_file_read(path, FILE_LIMIT, &(struct error){0});
-  for (char *rest = source->content; rest && *rest;) cut(*LIST_ADD(source->lines) = strsep(&rest, "\n"));
+  char *rest = source->content;
+  while (rest && *rest) {
+    char *line = strsep(&rest, "\n");
+    shorten_in_place(line);
+    *LIST_ADD(source->lines) = line;
+  }
 }
 
 const char *sources_line(struct sources *sources, const char *path, uint64_t line) {
   struct source *source = source_of(sources, path);
   if (source->kept.count) return rangemap_get(&source->kept, line);
   if (!source->was_read) read_lines(source, path);
-  return line && line <= source->lines.count ? source->lines.items[line - 1] : NULL;
+  if (!line || line > source->lines.count) return NULL;
+  return source->lines.items[line - 1];
 }
 
-static void release(void *each) {
+static void free_source(void *each) {
   struct source *source = each;
   free(source->content);
   free(source->lines.items);
@@ -58,4 +66,4 @@ static void release(void *each) {
   free(source);
 }
 
-void sources_free(struct sources *sources) { table_free(&sources->files, release); }
+void sources_free(struct sources *sources) { table_free(&sources->files, free_source); }

@@ -12,7 +12,8 @@ struct sources {
   struct table files;
 };
 
-// From then on, that file itself is not read: it may have changed since. The first text for a line stands.
+// Adds a line from a recording. That file is then never read from disk, because it may have changed since.
+// If a line is added twice, the first text is kept.
 void sources_keep(struct sources *sources, const char *path, uint64_t line, const char *text);
 
 // NULL if it is not known. A long line is cut. It is good until sources_free.

@@ -3,6 +3,8 @@
 #include "analyse/symbols/debug_info.h"
 #include "analyse/symbols/names.h"
 #include "analyse/symbols/tail_calls.h"
+#include "base/invariant.h"
+#include "base/text.h"
 
 #include <elfutils/libdwfl.h>
 #include <stdio.h>
@@ -10,6 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+// Compares build IDs, because a file that was rebuilt after the run would give wrong lines.
 static bool is_the_file_that_ran(Dwfl_Module *file, const struct module *module) {
   const unsigned char *bits;
   GElf_Addr unused;
@@ -21,9 +24,11 @@ static bool is_the_file_that_ran(Dwfl_Module *file, const struct module *module)
   return !strcmp(hex, module->build_id);
 }
 
-// One pass over the table serves all addresses. libdw's own look-up makes a pass for each.
+// Gives each query the symbol that contains it; of several, a global one. One pass over the symbol table
+// serves all addresses, where libdw's own look-up makes a pass for each.
 static void find_symbols(Dwfl_Module *file, struct query *queries, size_t count) {
-  for (int i = 1, total = dwfl_module_getsymtab(file); i < total; i++) {
+  int symbol_count = dwfl_module_getsymtab(file);
+  for (int i = 1; i < symbol_count; i++) {
     GElf_Sym symbol;
     GElf_Addr start;
     const char *name = dwfl_module_getsym_info(file, i, &symbol, &start, NULL, NULL, NULL);
@@ -31,28 +36,47 @@ static void find_symbols(Dwfl_Module *file, struct query *queries, size_t count)
     int type = GELF_ST_TYPE(symbol.st_info);
     if (type != STT_FUNC && type != STT_OBJECT && type != STT_TLS) continue;
     if (type == STT_TLS) start = THREAD_LOCAL_BIT | symbol.st_value;
-    size_t at = query_first_at(queries, count, start);
-    for (; at < count && queries[at].address->offset - start < symbol.st_size; at++)
-      if (!queries[at].address->depth && (!queries[at].symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL))
-        queries[at].symbol = name;
+    for (size_t at = query_first_at(queries, count, start); at < count; at++) {
+      struct query *query = &queries[at];
+      if (query->address->offset - start >= symbol.st_size) break;
+      if (query->address->depth) continue; // a local variable has no symbol
+      if (!query->symbol || GELF_ST_BIND(symbol.st_info) == STB_GLOBAL) query->symbol = name;
+    }
   }
 }
 
+// Whether this is main, a clone such as "main.cold", or a Fortran main program. An OpenMP region that was
+// outlined from one of those is not.
 static bool is_main(const char *symbol) {
-  size_t length = strcspn(symbol, ".");
-  return !strstr(symbol, "_omp_fn") &&
-         ((length == 4 && !strncmp(symbol, "main", 4)) || !strncmp(symbol, "MAIN_", 5));
+  if (strstr(symbol, "_omp_fn")) return false;
+  return !strcmp(symbol, "main") || text_starts_with(symbol, "main.") || text_starts_with(symbol, "MAIN_");
 }
 
+// A callback for libdwfl that keeps it from searching for separate debug files.
 static int no_debug_file(Dwfl_Module *file, void **data, const char *name, Dwarf_Addr base, const char *path,
                          const char *link, GElf_Word checksum, char **found) {
   (void)file, (void)data, (void)name, (void)base, (void)path, (void)link, (void)checksum, (void)found;
   return -1;
 }
 
+// Gives an address that the debug information does not cover a frame from its symbol, and marks main.
+static void finish_query(struct code *code, struct query *query) {
+  struct address *address = query->address;
+  if (!address->frames.count) {
+    char *function = query->symbol ? names_readable(query->symbol) : NULL;
+    code_add_frame(code, address, function, NULL, 0, 0);
+    free(function);
+  }
+  if (query->symbol && is_main(query->symbol))
+    address->frames.items[address->frames.count - 1].shape |= SHAPE_MAIN;
+  free(query->scopes.items);
+}
+
+// The queries are all of one module, and in order of offset.
 static void symbolise_module(struct code *code, struct query *queries, size_t count, bool with_lines,
                              bool with_tails) {
   struct module *module = queries->address->module;
+  ASSERT(queries[count - 1].address->module == module);
   Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
                               .find_debuginfo = with_lines ? dwfl_standard_find_debuginfo : no_debug_file};
   Dwfl *reader = dwfl_begin(&callbacks);
@@ -70,17 +94,11 @@ static void symbolise_module(struct code *code, struct query *queries, size_t co
   } else {
     module->changed = with_lines && module->path[0] == '/';
   }
-  for (struct query *query = queries; query < queries + count; query++) {
-    char *function = query->symbol && !query->address->frames.count ? names_readable(query->symbol) : NULL;
-    if (!query->address->frames.count) code_add_frame(code, query->address, function, NULL, 0, 0);
-    if (query->symbol && is_main(query->symbol))
-      query->address->frames.items[query->address->frames.count - 1].shape |= SHAPE_MAIN;
-    free(function);
-    free(query->scopes.items);
-  }
+  for (size_t i = 0; i < count; i++) finish_query(code, &queries[i]);
   dwfl_end(reader);
 }
 
+// Symbolises the addresses that were added since the last call, opening each module's file once.
 static void symbolise_new(struct code *code, bool (*wants_lines)(const struct module *), bool with_tails) {
   LIST(struct query) queries = {0};
   for (; code->symbolised < code->addresses.count; code->symbolised++) {

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// A capital letter follows each prefix.
+// The library that each prefix of a symbol belongs to. A prefix counts only if a capital letter follows it.
 static const struct {
   const char *prefix, *library;
 } homes[] = {{"cuFile", "cufile"},
@@ -37,15 +37,17 @@ static const struct {
              {"nvjpeg", "nvjpeg"}};
 
 const char *binary_home_of(const char *symbol) {
-  for (size_t i = 0; i < COUNT_OF(homes); i++)
-    if (*symbol == *homes[i].prefix && text_starts_with(symbol, homes[i].prefix) &&
-        isupper((unsigned char)symbol[strlen(homes[i].prefix)]))
+  for (size_t i = 0; i < COUNT_OF(homes); i++) {
+    const char *prefix = homes[i].prefix;
+    if (*symbol != *prefix) continue; // a short cut, since this is asked of every symbol of a file
+    if (text_starts_with(symbol, prefix) && isupper((unsigned char)symbol[strlen(prefix)]))
       return homes[i].library;
+  }
   return NULL;
 }
 
 static Elf_Data *section_of_type(Elf *elf, Elf64_Word type, GElf_Shdr *header) {
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+  for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section))
     if (gelf_getshdr(section, header) && header->sh_type == type) return elf_getdata(section, NULL);
   return NULL;
 }
@@ -55,9 +57,11 @@ const char *binary_section(const struct binary *binary, const char *name, size_t
   GElf_Shdr header;
   *bytes = 0;
   if (elf_getshdrstrndx(binary->elf, &names)) return NULL;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-    const char *its = gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
-    if (!its || strcmp(its, name) != 0 || header.sh_type == SHT_NOBITS) continue;
+  for (Elf_Scn *section = elf_nextscn(binary->elf, NULL); section;
+       section = elf_nextscn(binary->elf, section)) {
+    if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS) continue;
+    const char *section_name = elf_strptr(binary->elf, names, header.sh_name);
+    if (!section_name || strcmp(section_name, name) != 0) continue;
     if (header.sh_offset > binary->size || header.sh_size > binary->size - header.sh_offset) return NULL;
     *bytes = header.sh_size;
     return binary->bytes + header.sh_offset;
@@ -73,42 +77,51 @@ static void read_dynamic(struct binary *binary) {
     const char *text = elf_strptr(binary->elf, header.sh_link, entry.d_un.d_val);
     if (entry.d_tag == DT_NEEDED && text) *LIST_ADD(binary->needed) = text;
     if (entry.d_tag == DT_SONAME) binary->soname = text;
-    binary->binds_now |=
-        (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_BIND_NOW)) || entry.d_tag == DT_BIND_NOW;
-    binary->has_auditor |= entry.d_tag == DT_AUDIT || entry.d_tag == DT_DEPAUDIT;
+    if (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_BIND_NOW)) binary->binds_now = true;
+    if (entry.d_tag == DT_BIND_NOW) binary->binds_now = true;
+    if (entry.d_tag == DT_AUDIT || entry.d_tag == DT_DEPAUDIT) binary->has_auditor = true;
   }
 }
 
 enum { VERSION_LIMIT = 0x8000 }; // the bit above an index only marks it as hidden
 
-// Fills in the version, and for a needed one the library, that each index stands for.
-static void read_versions(Elf *elf, struct import *versions) {
+// Fills in, by index, the symbol versions that the file needs, and the library that each is needed from.
+static void read_needed_versions(Elf *elf, struct import *versions) {
   GElf_Shdr header;
-  GElf_Verneed need;
-  GElf_Vernaux wanted;
   Elf_Data *data = section_of_type(elf, SHT_GNU_verneed, &header);
-  for (size_t at = 0; data && at < data->d_size && gelf_getverneed(data, (int)at, &need);
-       at += need.vn_next) {
-    size_t next = at + need.vn_aux;
-    for (size_t i = 0; i < need.vn_cnt && gelf_getvernaux(data, (int)next, &wanted);
-         i++, next += wanted.vna_next)
-      versions[wanted.vna_other % VERSION_LIMIT] =
-          (struct import){NULL, elf_strptr(elf, header.sh_link, wanted.vna_name),
-                          elf_strptr(elf, header.sh_link, need.vn_file)};
-    if (!need.vn_next) break;
+  if (!data) return;
+  GElf_Verneed library;
+  for (size_t at = 0; at < data->d_size && gelf_getverneed(data, (int)at, &library); at += library.vn_next) {
+    size_t version_at = at + library.vn_aux;
+    for (size_t i = 0; i < library.vn_cnt; i++) {
+      GElf_Vernaux version;
+      if (!gelf_getvernaux(data, (int)version_at, &version)) break;
+      struct import *entry = &versions[version.vna_other % VERSION_LIMIT];
+      entry->version = elf_strptr(elf, header.sh_link, version.vna_name);
+      entry->library = elf_strptr(elf, header.sh_link, library.vn_file);
+      version_at += version.vna_next;
+    }
+    if (!library.vn_next) break;
   }
+}
+
+// Fills in, by index, the symbol versions that the file defines.
+static void read_defined_versions(Elf *elf, struct import *versions) {
+  GElf_Shdr header;
+  Elf_Data *data = section_of_type(elf, SHT_GNU_verdef, &header);
+  if (!data) return;
   GElf_Verdef defined;
-  GElf_Verdaux name;
-  data = section_of_type(elf, SHT_GNU_verdef, &header);
-  for (size_t at = 0; data && at < data->d_size && gelf_getverdef(data, (int)at, &defined);
-       at += defined.vd_next) {
-    if (!(defined.vd_flags & VER_FLG_BASE) && gelf_getverdaux(data, (int)(at + defined.vd_aux), &name))
+  for (size_t at = 0; at < data->d_size && gelf_getverdef(data, (int)at, &defined); at += defined.vd_next) {
+    GElf_Verdaux name;
+    bool names_the_file = defined.vd_flags & VER_FLG_BASE;
+    if (!names_the_file && gelf_getverdaux(data, (int)(at + defined.vd_aux), &name))
       versions[defined.vd_ndx % VERSION_LIMIT].version = elf_strptr(elf, header.sh_link, name.vda_name);
     if (!defined.vd_next) break;
   }
 }
 
-// The keys are NAME, which any export has, and NAME@VERSION, or NAME@ for one with no version.
+// Enters an export under two keys: NAME, for look-ups that take any version, and NAME@VERSION. The second is
+// just NAME@ if the export has no version.
 static void add_export(struct binary *binary, const char *name, const char *version) {
   char *key = text_format("%s@%s", name, version ? version : "");
   *table_slot(&binary->exports, name, strlen(name)) = binary;
@@ -119,15 +132,18 @@ static void add_export(struct binary *binary, const char *name, const char *vers
 bool binary_exports(const struct binary *binary, const char *name, const char *version) {
   if (!version) return table_get(&binary->exports, name, strlen(name));
   char *key = text_format("%s@%s", name, version);
-  bool found =
-      table_get(&binary->exports, key, strlen(key)) || table_get(&binary->exports, key, strlen(name) + 1);
+  bool has_that_version = table_get(&binary->exports, key, strlen(key));
+  // The loader also binds a versioned reference to an export that has no version.
+  bool has_no_version = table_get(&binary->exports, key, strlen(name) + strlen("@"));
   free(key);
-  return found;
+  return has_that_version || has_no_version;
 }
 
+// Lists the file's imports and exports of CUDA symbols. It can do without a weak import, so that is left out.
 static void read_symbols(struct binary *binary) {
   struct import *versions = memory_zeroed(VERSION_LIMIT * sizeof *versions);
-  read_versions(binary->elf, versions);
+  read_needed_versions(binary->elf, versions);
+  read_defined_versions(binary->elf, versions);
   GElf_Shdr header;
   Elf_Data *indices = section_of_type(binary->elf, SHT_GNU_versym, &header);
   Elf_Data *symbols = section_of_type(binary->elf, SHT_DYNSYM, &header);
@@ -146,6 +162,7 @@ static void read_symbols(struct binary *binary) {
   free(versions);
 }
 
+// Returns false if the file is damaged or cut short.
 static bool read_headers(struct binary *binary) {
   GElf_Ehdr header;
   GElf_Phdr segment;
@@ -160,12 +177,14 @@ static bool read_headers(struct binary *binary) {
          (size_t)header.e_shnum * header.e_shentsize <= binary->size - header.e_shoff;
 }
 
-// Opening a named pipe would wait for a writer, and reading one would use up what it holds.
+// Opens nothing but a regular file: opening a named pipe would wait for a writer, and reading one would use
+// up what it holds. Returns -1 and sets errno on failure.
 static int open_regular(const char *path) {
   struct stat status;
   if (stat(path, &status)) return -1;
+  if (S_ISREG(status.st_mode)) return open(path, O_RDONLY | O_CLOEXEC);
   errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-  return S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+  return -1;
 }
 
 bool binary_has_magic(const char *path) {
@@ -187,8 +206,10 @@ struct binary *binary_open(const char *path, struct error *error) {
   struct binary *binary = NEW(struct binary);
   binary->path = text_copy(path);
   binary->elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
-  binary->bytes = binary->elf ? elf_rawfile(binary->elf, &binary->size) : NULL;
-  if (binary->elf) elf_cntl(binary->elf, ELF_C_FDDONE);
+  if (binary->elf) {
+    binary->bytes = elf_rawfile(binary->elf, &binary->size);
+    elf_cntl(binary->elf, ELF_C_FDDONE);
+  }
   close(file);
   if (!binary->bytes || !read_headers(binary)) {
     error_set(error, "%s is damaged or cut short: it is not a whole program or library", path);

@@ -19,10 +19,14 @@ static const char environment_folders[] =
     "{lib,lib64,targets/*/lib,nvidia/*/lib,lib/python3*/site-packages/nvidia/*/lib}";
 static const char *const prefix_variables[] = {"CONDA_PREFIX", "VIRTUAL_ENV", "CUDA_HOME", "CUDA_PATH"};
 
+// Adds the folders in which the loader's cache has a library that matches `name`.
 static void add_listed_folders(struct words *folders, const char *name) {
-  struct child list =
-      child_run((const char *[]){"/sbin/ldconfig", "-p", NULL}, (const char *[]){NULL}, LDCONFIG_SECONDS);
-  for (char *rest = list.output, *line; (line = strsep(&rest, "\n"));) {
+  const char *command[] = {"/sbin/ldconfig", "-p", NULL};
+  const char *no_settings[] = {NULL};
+  struct child list = child_run(command, no_settings, LDCONFIG_SECONDS);
+  char *rest = list.output;
+  while (rest) {
+    const char *line = strsep(&rest, "\n");
     const char *arrow = strstr(line, " => ");
     if (arrow && strstr(line, PROCESSOR_LDCONFIG_TAG) && !fnmatch(name, text_file_name(arrow), 0))
       words_add(folders, text_folder(arrow + strlen(" => ")));
@@ -30,6 +34,7 @@ static void add_listed_folders(struct words *folders, const char *name) {
   free(list.output);
 }
 
+// Adds the folder of the file `near`, and the library folders of any environment that contains that file.
 static void add_near_folders(struct words *folders, const char *near) {
   char *folder = realpath(near, NULL);
   for (int level = 0; folder && level < MOST_LEVELS && strrchr(folder, '/') > folder; level++) {
@@ -40,7 +45,7 @@ static void add_near_folders(struct words *folders, const char *near) {
   free(folder);
 }
 
-void copies_find(const char *name, struct search search, const char *near, struct words *paths) {
+void copies_find(const char *name, struct search_paths search, const char *near, struct words *paths) {
   struct words folders = {0};
   if (near) add_near_folders(&folders, near);
   words_split(&folders, search.library_path, ":;");
@@ -54,7 +59,8 @@ void copies_find(const char *name, struct search search, const char *near, struc
   LIST_EACH (folder, folders) words_glob(&found, **folder ? *folder : ".", name);
   LIST_EACH (path, found) {
     bool is_new = !access(*path, R_OK);
-    LIST_EACH (earlier, *paths) is_new = is_new && !same_file(*earlier, *path);
+    LIST_EACH (earlier, *paths)
+      if (same_file(*earlier, *path)) is_new = false;
     if (is_new) words_add(paths, text_copy(*path));
   }
   words_free(&found);

@@ -5,4 +5,4 @@
 
 // Adds the files whose names match a glob, wherever CUDA's libraries are usually kept, and in the Python or
 // conda environment that holds the file `near`, which may be NULL. Links to the same file count once.
-void copies_find(const char *name, struct search search, const char *near, struct words *paths);
+void copies_find(const char *name, struct search_paths search, const char *near, struct words *paths);

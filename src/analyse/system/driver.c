@@ -9,26 +9,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The stub has every function, and calls nothing: it needs not even the C library.
+// A stub that was copied out of its folder is known by its content: it has every function, but needs no
+// library, not even the C library.
 bool driver_file_is_stub(const char *path) {
   char *real = realpath(path, NULL);
   struct binary *binary = binary_open(path, &(struct error){0});
-  bool is_stub = (real && strstr(real, "/stubs/")) ||
-                 (binary && !binary->needed.count && binary_exports(binary, "cuGraphCreate", NULL));
+  bool is_in_stubs_folder = real && strstr(real, "/stubs/");
+  bool is_hollow = binary && !binary->needed.count && binary_exports(binary, "cuGraphCreate", NULL);
   binary_close(binary);
   free(real);
-  return is_stub;
+  return is_in_stubs_folder || is_hollow;
 }
 
+// The real file is called libcuda.so.580.65.06 or the like. Its first number always has three digits.
 char *driver_file_version(const char *path) {
   char *real = realpath(path, NULL);
-  const char *suffix = real ? strstr(text_file_name(real), ".so.") : NULL;
-  bool has_version = suffix && strspn(suffix + strlen(".so."), "0123456789") == 3;
-  char *version = has_version ? text_copy(suffix + strlen(".so.")) : NULL;
+  if (!real) return NULL;
+  char *version = NULL;
+  const char *suffix = strstr(text_file_name(real), ".so.");
+  if (suffix) {
+    const char *numbers = suffix + strlen(".so.");
+    if (strspn(numbers, "0123456789") == 3) version = text_copy(numbers);
+  }
   free(real);
   return version;
 }
 
+// Whether this libcuda belongs to the loaded kernel module. Under WSL, the one that Windows provides does.
 static bool fits_module(const char *path, const char *module_version) {
   char *version = driver_file_version(path);
   bool fits = version && module_version && !strcmp(version, module_version);
@@ -36,7 +43,7 @@ static bool fits_module(const char *path, const char *module_version) {
   return fits || (machine_is_wsl() && strstr(path, "/wsl/"));
 }
 
-static bool is_on_path(const char *path, struct search search) {
+static bool is_on_path(const char *path, struct search_paths search) {
   struct words folders = {0};
   words_split(&folders, search.library_path, ":;");
   char *folder = text_folder(path);
@@ -47,32 +54,40 @@ static bool is_on_path(const char *path, struct search search) {
   return is_on;
 }
 
-// Dropping a folder is the tidier change, but is enough only if the right driver comes next.
-static char *change_for(const struct driver *driver, const struct choice *choice, struct search search) {
+// Returns a shell command after which the loader picks the libcuda that fits the kernel module, or NULL.
+// Dropping the wrong one's folder is the tidier change, but is enough only if the right one comes next.
+static char *change_for(const struct driver *driver, const struct choice *choice, struct search_paths search) {
   struct words copies = {0};
   copies_find("libcuda.so.1", search, NULL, &copies);
   const char *right = NULL;
-  bool another_is_in_the_way = false;
+  bool another_comes_first = false;
   LIST_EACH (copy, copies) {
-    if (!right && fits_module(*copy, driver->module_version)) right = *copy;
-    another_is_in_the_way |=
-        !right && !(choice && same_file(*copy, choice->path)) && is_on_path(*copy, search);
+    if (fits_module(*copy, driver->module_version)) {
+      right = *copy;
+      break;
+    }
+    bool is_chosen = choice && same_file(*copy, choice->path);
+    if (!is_chosen && is_on_path(*copy, search)) another_comes_first = true;
   }
-  char *change = choice && !(right && another_is_in_the_way) ? choice_change(choice, search, NULL) : NULL;
-  if (!change && right) change = choice_change(choice ? choice : &(struct choice){0}, search, right);
+  char *change = NULL;
+  if (choice && !(right && another_comes_first)) change = choice_change(choice, search, NULL);
+  if (!change && right) {
+    const struct choice none = {0};
+    change = choice_change(choice ? choice : &none, search, right);
+  }
   words_free(&copies);
   return change;
 }
 
-void driver_describe(struct driver *driver, const struct choice *choice, struct search search,
+void driver_describe(struct driver *driver, const struct choice *choice, struct search_paths search,
                      const char *visible) {
   struct words models = {0};
   *driver = (struct driver){.module_version = machine_module_version(),
                             .visible = text_copy(visible),
                             .device_trouble = machine_device_trouble(),
-                            .gpu_count = machine_count_gpus(&models),
-                            .flags = (machine_is_wsl() ? DRIVER_WSL : 0) |
-                                     (machine_is_container() ? DRIVER_CONTAINER : 0)};
+                            .gpu_count = machine_count_gpus(&models)};
+  if (machine_is_wsl()) driver->flags |= DRIVER_WSL;
+  if (machine_is_container()) driver->flags |= DRIVER_CONTAINER;
   if (models.count) driver->gpus = words_listed(&models, 4);
   words_free(&models);
   if (!choice || !fits_module(choice->path, driver->module_version))
@@ -88,14 +103,20 @@ void driver_describe(struct driver *driver, const struct choice *choice, struct 
     driver->flags |= DRIVER_COMPAT;
 }
 
+// The driver's file gives the sure answer, but only for its own functions. For NVML's, and for a release that
+// is only pretended, the function's release is compared with the driver's. `file` may be NULL.
+static bool lacks_function(const struct driver *driver, const struct binary *file, const char *name) {
+  bool file_can_tell =
+      file && !(driver->flags & DRIVER_PRETENDED) && cuda_symbol_provider(name) == PROVIDER_DRIVER;
+  if (file_can_tell) return !binary_exports(file, name, NULL);
+  return driver->release && cuda_symbol_release(name) > driver->release;
+}
+
 void driver_find_missing(const struct driver *driver, const struct words *wanted, struct words *missing) {
-  struct binary *file = driver->path && wanted->count ? binary_open(driver->path, &(struct error){0}) : NULL;
-  LIST_EACH (name, *wanted) {
-    bool is_in_file = file && cuda_symbol_provider(*name) == PROVIDER_DRIVER;
-    bool is_newer = driver->release && cuda_symbol_release(*name) > driver->release;
-    if (is_in_file && !(driver->flags & DRIVER_PRETENDED) ? !binary_exports(file, *name, NULL) : is_newer)
-      words_add(missing, text_copy(*name));
-  }
+  struct binary *file = NULL;
+  if (driver->path && wanted->count) file = binary_open(driver->path, &(struct error){0});
+  LIST_EACH (name, *wanted)
+    if (lacks_function(driver, file, *name)) words_add(missing, text_copy(*name));
   binary_close(file);
 }
 

@@ -15,7 +15,7 @@ enum driver_flags {
 struct driver {
   char *path;    // with links followed; NULL if there is no driver
   char *reason;  // why the loader chose it
-  char *change;  // a shell command that gives way to the driver of the kernel module, if this is not it
+  char *change;  // a shell command that selects the kernel module's own libcuda, if this is another
   char *version; // "580.65.06"
   char *module_version; // NULL if none is loaded
   char *visible;        // CUDA_VISIBLE_DEVICES
@@ -25,7 +25,7 @@ struct driver {
 };
 
 // `choice` is NULL if the loader finds none, and so is `visible` if that is not set.
-void driver_describe(struct driver *driver, const struct choice *choice, struct search search,
+void driver_describe(struct driver *driver, const struct choice *choice, struct search_paths search,
                      const char *visible);
 void driver_free(struct driver *driver);
 

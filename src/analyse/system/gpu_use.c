@@ -10,7 +10,7 @@
 static const char *const system_folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", NULL};
 static const char *const gpu_runtimes[] = {"libcuda.so",      "libcudart.so", "libcufile.so",
                                            "libomptarget.so", "libacchost",   NULL};
-// Programs that use only the host's threads link these too.
+// These runtimes can offload, but programs that use only the host's threads link them too.
 static const char *const openmp_runtimes[] = {"libgomp", "libomp.so", "libomp-", "libiomp", NULL};
 static const char *const offload_functions[] = {"GOACC_",      "GOMP_target",  "omp_target_",  "__tgt_",
                                                 "acc_malloc",  "acc_copy",     "acc_create",   "acc_pcopy",
@@ -24,6 +24,8 @@ static bool starts_with_any(const char *text, const char *const *starts) {
   return false;
 }
 
+// Looks at the file's CUDA imports, and then at its dynamic strings, which name both the functions and the
+// libraries that it needs.
 static bool links_gpu_functions(const struct binary *binary) {
   LIST_EACH (import, binary->imports)
     if (strcmp(binary_home_of(import->name), "nvidia-ml") != 0) return true; // NVML only monitors
@@ -52,8 +54,9 @@ static bool file_has_gpu_code(const char *path) {
 static bool loads_gpu_code(const struct binary *binary, const char *library_path) {
   if (!binary->is_native) return false;
   struct choices choices;
-  bool loads =
-      !loader_resolve(binary, (struct search){library_path, NULL}, NULL, &choices, &(struct error){0});
+  struct search_paths search = {.library_path = library_path};
+  bool is_resolved = loader_resolve(binary, search, NULL, &choices, &(struct error){0});
+  bool loads = !is_resolved; // what cannot be examined may have GPU code
   LIST_EACH (choice, choices.all)
     if (!loads && choice->path) loads = file_has_gpu_code(choice->path);
   choices_free(&choices);
@@ -73,11 +76,14 @@ bool gpu_use_by_program(const char *path, const char *library_path) {
   return has_or_loads_gpu_code(path, library_path);
 }
 
+// Whether the library that dlopen would find for `opener` under that name may have GPU code.
 static bool search_finds_gpu_code(const char *name, const struct binary *opener, const char *library_path) {
   struct choices choices;
   bool may = true;
-  if (loader_resolve(opener, (struct search){library_path, NULL}, name, &choices, &(struct error){0})) {
-    // If it is not found, then dlopen failed. But a library's dlopen also searches its program's RPATH.
+  struct search_paths search = {.library_path = library_path};
+  if (loader_resolve(opener, search, name, &choices, &(struct error){0})) {
+    // If the loader does not find it, then dlopen failed too. That is not sure for a library's dlopen, which
+    // also searches its program's RPATH, nor for a name with $ORIGIN or the like in it.
     may = !opener->has_interpreter || strchr(name, '$');
     LIST_EACH (choice, choices.all)
       if (choice->path && !strcmp(choice->name, name))

@@ -11,6 +11,7 @@
 
 enum { WIDEST_GAP = 256, FIRST_KNOWN_RUNTIME = 11000 };
 
+// A cursor over the strings in a file's constant data.
 struct strings {
   const char *at, *end;
 };
@@ -18,35 +19,46 @@ struct strings {
 static struct strings strings_of(const struct binary *binary) {
   size_t bytes;
   const char *start = binary_section(binary, ".rodata", &bytes);
-  return (struct strings){start, start ? start + bytes : NULL};
+  if (!start) return (struct strings){0};
+  return (struct strings){.at = start, .end = start + bytes};
 }
 
-// The next whole string that is the name of a function in the table, or NULL.
+// Returns NULL at the end.
+static const char *next_string(struct strings *strings) {
+  if (strings->at == strings->end) return NULL;
+  const char *text = strings->at;
+  const char *terminator = memchr(text, '\0', (size_t)(strings->end - text));
+  if (!terminator) return NULL;
+  strings->at = terminator + 1;
+  return text;
+}
+
+// Returns the next string that names a function in cuda_symbols.def, or NULL.
 static const char *next_name(struct strings *strings) {
-  while (strings->at < strings->end) {
-    const char *text = strings->at, *end = memchr(text, '\0', (size_t)(strings->end - text));
-    if (!end) break;
-    strings->at = end + 1;
-    if ((*text == 'c' || *text == 'n') && cuda_symbol_provider(text) && cuda_symbol_release(text))
-      return text;
+  for (const char *text = next_string(strings); text; text = next_string(strings)) {
+    if (*text != 'c' && *text != 'n') continue; // all of them begin with "cu" or "nvml"
+    if (cuda_symbol_provider(text) && cuda_symbol_release(text)) return text;
   }
   return NULL;
 }
 
 void library_lookups(const struct binary *binary, const char *anchor, struct words *names) {
   struct strings strings = strings_of(binary);
-  struct words run = {0};
+  struct words group = {0};
   const char *last = NULL;
-  for (const char *name; (name = next_name(&strings));) {
+  for (const char *name = next_name(&strings); name; name = next_name(&strings)) {
     if (cuda_symbol_provider(name) != cuda_symbol_provider(anchor)) continue;
-    if (last && name - last > WIDEST_GAP && words_has(&run, anchor)) break;
-    if (last && name - last > WIDEST_GAP) words_free(&run);
-    words_add(&run, text_copy(name));
+    bool starts_new_group = last && name - last > WIDEST_GAP;
+    if (starts_new_group) {
+      if (words_has(&group, anchor)) break;
+      words_free(&group);
+    }
+    words_add(&group, text_copy(name));
     last = name;
   }
-  if (words_has(&run, anchor))
-    LIST_EACH (name, run) words_add(names, text_copy(*name));
-  words_free(&run);
+  if (words_has(&group, anchor))
+    LIST_EACH (name, group) words_add(names, text_copy(*name));
+  words_free(&group);
 }
 
 static bool is_cufile(const struct binary *binary) {
@@ -67,25 +79,27 @@ void library_requirements(const struct binary *binary, struct words *names) {
   words_free(&lookups);
 }
 
-// The runtime does not state its release, but it asks the driver for nearly every function that it knows.
+// Whether `names` has at least half of the driver's functions that came with this release. The runtime does
+// not state its own release, but it asks the driver for nearly every function that it knows.
 static bool asks_for_most_of(const struct table *names, unsigned release) {
-  size_t count = 0, asked = 0;
+  size_t count = 0;
+  size_t asked = 0;
   for (const struct cuda_symbol *symbol = cuda_symbols; *symbol->name; symbol++) {
-    if (symbol->release != release || cuda_symbol_provider(symbol->name) != PROVIDER_DRIVER ||
-        strchr(symbol->name, '_'))
-      continue;
+    if (symbol->release != release || cuda_symbol_provider(symbol->name) != PROVIDER_DRIVER) continue;
+    if (strchr(symbol->name, '_')) continue; // it asks by base names, without _v2 or _ptsz
     count++;
-    asked += table_get(names, symbol->name, strlen(symbol->name)) != NULL;
+    if (table_get(names, symbol->name, strlen(symbol->name))) asked++;
   }
   return count && asked * 2 >= count;
 }
 
 unsigned library_runtime(const struct binary *binary) {
-  static const char sign[] = "cudaErrorInsufficientDriver";
+  static const char sign[] = "cudaErrorInsufficientDriver"; // every copy of the runtime has this string
   struct strings strings = strings_of(binary);
   if (!strings.at || !memmem(strings.at, (size_t)(strings.end - strings.at), sign, sizeof sign)) return 0;
   struct table names = {0};
-  for (const char *name; (name = next_name(&strings));) *table_slot(&names, name, strlen(name)) = &names;
+  for (const char *name = next_name(&strings); name; name = next_name(&strings))
+    *table_slot(&names, name, strlen(name)) = &names;
   unsigned runtime = 0;
   for (unsigned release = FIRST_KNOWN_RUNTIME; asks_for_most_of(&names, release); release += 1000)
     runtime = release;
@@ -102,16 +116,16 @@ static char *version_in_name(const char *path) {
   return version;
 }
 
-// cuFile keeps one, such as "1.15.1.6", among its strings.
+// Finds cuFile's version, such as "1.15.1.6", among its strings.
 static char *version_in_cufile(const struct binary *binary) {
   if (!is_cufile(binary)) return NULL;
   struct strings strings = strings_of(binary);
-  for (const char *text = strings.at, *end; text && (end = memchr(text, '\0', (size_t)(strings.end - text)));
-       text = end + 1) {
+  for (const char *text = next_string(&strings); text; text = next_string(&strings)) {
+    if (!text_starts_with(text, "1.") || text[strspn(text, "0123456789.")]) continue;
     size_t dots = 0;
-    for (const char *in = text; in < end; in++) dots += *in == '.';
-    if (dots == 3 && text_starts_with(text, "1.") && text + strspn(text, "0123456789.") == end)
-      return text_copy(text);
+    for (const char *in = text; *in; in++)
+      if (*in == '.') dots++;
+    if (dots == 3) return text_copy(text);
   }
   return NULL;
 }

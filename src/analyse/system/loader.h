@@ -4,6 +4,7 @@
 #include "analyse/system/binary.h"
 #include "base/words.h"
 
+// The setting that made the loader pick a file.
 enum chooser {
   CHOSEN_BY_NAME, // whoever asked gave its path
   CHOSEN_BY_LIBRARY_PATH,
@@ -13,6 +14,7 @@ enum chooser {
   CHOSEN_BY_SYSTEM,
 };
 
+// One library that was asked for, and the file that the loader picked for it.
 struct choice {
   char *name; // as it was asked for
   char *path; // NULL if it was not found
@@ -25,14 +27,14 @@ struct choices {
 };
 
 // The values of LD_LIBRARY_PATH and LD_PRELOAD; NULL where unset.
-struct search {
+struct search_paths {
   const char *library_path, *preload;
 };
-struct search search_here(void);
+struct search_paths search_here(void); // those of this process
 
-// Everything that `binary` loads at its start, and `also`, a library's name or NULL, as if it had opened
-// that.
-bool loader_resolve(const struct binary *binary, struct search search, const char *also,
+// Lists every library that `binary` loads at its start. `also` is NULL, or the name of one more library, which
+// is resolved as if `binary` had opened it. `choices` must be freed even if this fails.
+bool loader_resolve(const struct binary *binary, struct search_paths search, const char *also,
                     struct choices *choices, struct error *error);
 
 // The first whose file name matches the glob, or NULL.
@@ -44,6 +46,6 @@ char *choice_setting(const struct choice *choice); // "LD_LIBRARY_PATH"
 char *choice_reason(const struct choice *choice);  // "LD_LIBRARY_PATH names /opt/lib"
 // A shell command after which the loader picks `wanted` instead. If that is NULL, one that drops the choice
 // from the setting that made it. NULL if there is no such command.
-char *choice_change(const struct choice *choice, struct search search, const char *wanted);
+char *choice_change(const struct choice *choice, struct search_paths search, const char *wanted);
 
 bool same_file(const char *a, const char *b);

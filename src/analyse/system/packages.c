@@ -13,10 +13,12 @@
 
 enum { RECORD_LIMIT = 64 << 20, MOST_LEVELS = 8, MOST_ANCESTORS = 4, PYTHON_SECONDS = 20 };
 
-// From "NAME-VERSION.dist-info" or "NAME-VERSION-BUILD.json".
+// Reads a package's name and version from the name of its record: pip's "NAME-VERSION.dist-info" or conda's
+// "NAME-VERSION-BUILD.json".
 static bool read_name(const char *path, struct package *package) {
   bool is_conda = text_ends_with(path, ".json");
-  char *name = text_copy(text_file_name(path)), *end = strrchr(name, is_conda ? '-' : '.');
+  char *name = text_copy(text_file_name(path));
+  char *end = strrchr(name, is_conda ? '-' : '.');
   if (end) *end = '\0';
   char *version = strrchr(name, '-');
   if (!version) {
@@ -30,17 +32,30 @@ static bool read_name(const char *path, struct package *package) {
   return true;
 }
 
-// Both managers list each package's files by their paths from `folder`.
-static bool find_owner(const char *folder, const char *relative, bool is_conda, struct package *package) {
+// How a package manager lists each package's files. Both give their paths from the folder of the records.
+struct record_layout {
+  const char *glob;
+  const char *list;           // what to add to a record's path to get the list of files
+  const char *before, *after; // the characters on each side of a path in that list
+};
+static const struct record_layout conda_layout = {
+    .glob = "conda-meta/*.json", .list = "", .before = "\"", .after = "\""};
+static const struct record_layout pip_layout = {
+    .glob = "*.dist-info", .list = "/RECORD", .before = "\n", .after = ","};
+
+// Finds the package in `folder` that lists the file `relative`.
+static bool find_owner(const char *folder, const char *relative, const struct record_layout *layout,
+                       struct package *package) {
   struct words records = {0};
-  words_glob(&records, folder, is_conda ? "conda-meta/*.json" : "*.dist-info");
-  char *entry = text_format(is_conda ? "\"%s\"" : "\n%s,", relative);
+  words_glob(&records, folder, layout->glob);
+  char *entry = text_format("%s%s%s", layout->before, relative, layout->after);
+  const char *first_entry = entry + strlen(layout->before); // nothing comes before a list's first line
   bool found = false;
   for (size_t i = 0; !found && i < records.count; i++) {
-    char *path = text_format("%s%s", records.items[i], is_conda ? "" : "/RECORD");
+    char *path = text_format("%s%s", records.items[i], layout->list);
     char *list = text_file_read(path, RECORD_LIMIT, &(struct error){0});
-    found = list && (strstr(list, entry) || text_starts_with(list, entry + 1)) &&
-            read_name(records.items[i], package);
+    bool is_listed = list && (strstr(list, entry) || text_starts_with(list, first_entry));
+    if (is_listed) found = read_name(records.items[i], package);
     free(list);
     free(path);
   }
@@ -49,17 +64,25 @@ static bool find_owner(const char *folder, const char *relative, bool is_conda, 
   return found;
 }
 
-bool package_of_file(const char *path, struct package *package) {
-  char *real = realpath(path, NULL), *folder = text_copy(real);
+// Tries each folder above the file, nearest first.
+static bool find_owner_above(const char *file, const struct record_layout *layout, struct package *package) {
+  char *folder = text_copy(file);
   bool found = false;
-  for (int pass = 0; real && pass < 2; pass++) { // conda's Python packages have pip's records too
-    memcpy(folder, real, strlen(real) + 1);
-    for (int level = 0; !found && level < MOST_LEVELS && strrchr(folder, '/'); level++) {
-      *strrchr(folder, '/') = '\0';
-      found = find_owner(folder, real + strlen(folder) + 1, !pass, package);
-    }
+  for (int level = 0; !found && level < MOST_LEVELS; level++) {
+    char *slash = strrchr(folder, '/');
+    if (!slash) break;
+    *slash = '\0';
+    found = find_owner(folder, file + strlen(folder) + 1, layout, package);
   }
   free(folder);
+  return found;
+}
+
+bool package_of_file(const char *path, struct package *package) {
+  char *real = realpath(path, NULL);
+  if (!real) return false;
+  // conda is asked first, because its Python packages have pip's records too.
+  bool found = find_owner_above(real, &conda_layout, package) || find_owner_above(real, &pip_layout, package);
   free(real);
   return found;
 }
@@ -69,9 +92,11 @@ void package_free(struct package *package) {
   free(package->version);
 }
 
-// The link is not followed: a virtual environment's Python is one.
+// Returns PREFIX of PREFIX/bin/python. Links are not followed, because a virtual environment's Python is a
+// link that leads out of it.
 static char *prefix_of_python(const char *python) {
-  char *bin = text_folder(python), *prefix = text_folder(bin);
+  char *bin = text_folder(python);
+  char *prefix = text_folder(bin);
   free(bin);
   return prefix;
 }
@@ -92,14 +117,18 @@ static char *prefix_on_path(const char *program) {
 static size_t read_process_file(long pid, const char *name, char *content, size_t room) {
   char *path = text_format("/proc/%ld/%s", pid, name);
   FILE *file = fopen(path, "re");
-  size_t length = file ? fread(content, 1, room - 1, file) : 0;
+  size_t length = 0;
+  if (file) {
+    length = fread(content, 1, room - 1, file);
+    fclose(file);
+  }
   content[length] = '\0';
-  if (file) fclose(file);
   free(path);
   return length;
 }
 
-// A notebook's shell commands inherit the server's environment, which is often not the kernel's.
+// Finds the environment of the Jupyter kernel among our ancestors. The variables cannot be trusted here: a
+// notebook's shell commands inherit the server's environment, which is often not the kernel's.
 static char *prefix_of_notebook(void) {
   char text[4096];
   long pid = getppid();
@@ -108,7 +137,9 @@ static char *prefix_of_notebook(void) {
     static const char module[] = "\0-m\0ipykernel";
     if (*text == '/' && memmem(text, length, module, sizeof module - 1)) return prefix_of_python(text);
     read_process_file(pid, "status", text, sizeof text);
-    pid = strstr(text, "\nPPid:") ? strtol(strstr(text, "\nPPid:") + strlen("\nPPid:"), NULL, 10) : 0;
+    const char *parent = strstr(text, "\nPPid:");
+    if (!parent) break;
+    pid = strtol(parent + strlen("\nPPid:"), NULL, 10);
   }
   return NULL;
 }
@@ -120,27 +151,35 @@ static void find_active(struct environment *environment) {
   for (size_t i = 0; !environment->prefix && i < COUNT_OF(variables); i++) {
     const char *value = getenv(variables[i]);
     environment->source = variables[i];
-    environment->prefix = value && *value ? text_copy(value) : NULL;
+    if (value && *value) environment->prefix = text_copy(value);
   }
   if (environment->prefix) return;
   environment->source = "python3 on PATH";
   environment->prefix = prefix_on_path("python3");
 }
 
-// Only Python knows where a pyenv shim leads, and which other folders its environment lets in.
+// Asks the environment's Python for its true prefix, which replaces ours, and for its package folders. Only
+// Python knows where a pyenv shim leads, and which other folders its environment lets in.
 static void ask_python(struct environment *environment, struct words *sites) {
-  char *python = text_format("%s/bin/python3", environment->prefix),
-       *shim = text_format("%s/shims/python3", environment->prefix);
+  char *python = text_format("%s/bin/python3", environment->prefix);
+  char *shim = text_format("%s/shims/python3", environment->prefix);
   const char *question = "import sys; print('\\n'.join('folder ' + p for p in [sys.prefix] + sys.path if p))";
-  struct child child = child_run((const char *[]){access(python, X_OK) ? shim : python, "-c", question, NULL},
-                                 (const char *[]){NULL}, PYTHON_SECONDS);
-  bool is_first = true;
-  for (char *rest = child.output, *line; !child.status && (line = strsep(&rest, "\n"));) {
+  const char *command[] = {access(python, X_OK) ? shim : python, "-c", question, NULL};
+  const char *no_settings[] = {NULL};
+  struct child child = child_run(command, no_settings, PYTHON_SECONDS);
+  bool has_prefix = false;
+  char *rest = child.output;
+  while (rest && !child.status) {
+    const char *line = strsep(&rest, "\n");
     if (!text_starts_with(line, "folder ")) continue;
-    if (is_first) free(environment->prefix);
-    is_first ? (void)(environment->prefix = text_copy(line + strlen("folder ")))
-             : words_add(sites, text_copy(line + strlen("folder ")));
-    is_first = false;
+    char *folder = text_copy(line + strlen("folder "));
+    if (has_prefix) {
+      words_add(sites, folder);
+    } else {
+      free(environment->prefix);
+      environment->prefix = folder;
+      has_prefix = true;
+    }
   }
   free(child.output);
   free(shim);

@@ -7,26 +7,28 @@
 #include <string.h>
 #include <sys/wait.h>
 
-// NULL if the line is about something else. The driver may print lines of its own.
-static char *value_of(char *line, const char *key) {
-  static const char mark[] = "gputally ";
-  if (!text_starts_with(line, mark) || !text_starts_with(line + strlen(mark), key)) return NULL;
-  line += strlen(mark) + strlen(key);
-  return *line == ' ' ? line + 1 : NULL;
-}
-
+// Reads one line of the probe's output: "gputally KEY VALUE". The driver may print lines of its own.
 static void read_line(struct probe *probe, char *line, const char **step) {
-  char *value;
-  if ((value = value_of(line, "step"))) *step = value;
-  if ((value = value_of(line, "refusal")) && !probe->refusal) probe->refusal = text_copy(value);
-  if ((value = value_of(line, "release"))) probe->release = (unsigned)strtoul(value, NULL, 10);
-  if ((value = value_of(line, "status"))) {
+  static const char mark[] = "gputally ";
+  if (!text_starts_with(line, mark)) return;
+  char *value = line + strlen(mark);
+  const char *key = strsep(&value, " ");
+  if (!value) return;
+
+  if (!strcmp(key, "step")) {
+    *step = value;
+  } else if (!strcmp(key, "refusal")) {
+    if (!probe->refusal) probe->refusal = text_copy(value);
+  } else if (!strcmp(key, "release")) {
+    probe->release = (unsigned)strtoul(value, NULL, 10);
+  } else if (!strcmp(key, "status")) {
     probe->status = (unsigned)strtoul(value, NULL, 10);
     probe->answered = true;
-  }
-  if ((value = value_of(line, "device"))) {
-    unsigned architecture = (unsigned)strtoul(value, &value, 10);
-    *LIST_ADD(probe->gpus) = (struct gpu){text_copy(value + (*value == ' ')), architecture};
+  } else if (!strcmp(key, "device")) {
+    char *name;
+    unsigned architecture = (unsigned)strtoul(value, &name, 10);
+    if (*name == ' ') name++;
+    *LIST_ADD(probe->gpus) = (struct gpu){.name = text_copy(name), .architecture = architecture};
   }
 }
 
@@ -34,7 +36,8 @@ void probe_run(struct probe *probe, const char *helper, unsigned seconds) {
   *probe = (struct probe){0};
   struct child child = child_run((const char *[]){helper, NULL}, (const char *[]){NULL}, seconds);
   const char *step = "its start";
-  for (char *rest = child.output, *line; (line = strsep(&rest, "\n"));) read_line(probe, line, &step);
+  char *rest = child.output;
+  while (rest) read_line(probe, strsep(&rest, "\n"), &step);
   if (child.timed_out)
     probe->mishap = text_format("hung for %u s in %s", seconds, step);
   else if (WIFSIGNALED(child.status))

@@ -6,9 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+// The releases, oldest first.
 static const struct release {
-  unsigned number, driver, ptx;
-  const char *cufile;
+  unsigned number;
+  unsigned driver;    // the first series of drivers that has all of it
+  unsigned ptx;       // its version of PTX: 84 for 8.4
+  const char *cufile; // the version of libcufile that came with it, or NULL
 } releases[] = {
     {8000, 375, 50, NULL},    {9000, 384, 60, NULL},    {9010, 390, 61, NULL},    {9020, 396, 62, NULL},
     {10000, 410, 63, NULL},   {10010, 418, 64, NULL},   {10020, 440, 65, NULL},   {11000, 450, 70, NULL},
@@ -33,7 +36,8 @@ unsigned release_read(const char *text, const char **end) {
   if (!isdigit((unsigned char)*text) || *rest != '.' || !isdigit((unsigned char)rest[1])) return 0;
   unsigned long minor = strtoul(rest + 1, &rest, 10);
   if (end) *end = rest;
-  return major && major < 100 && minor < 100 ? (unsigned)(major * 1000 + minor * 10) : 0;
+  if (!major || major >= 100 || minor >= 100) return 0;
+  return (unsigned)(major * 1000 + minor * 10);
 }
 
 unsigned release_driver(unsigned release) {
@@ -62,7 +66,9 @@ unsigned release_of_driver(const char *version) {
 unsigned release_of_ptx(unsigned version) {
   for (size_t i = 0; version && i < COUNT_OF(releases); i++)
     if (releases[i].ptx >= version) return releases[i].number;
-  return version / 10 == 9 ? 13000 + version % 10 * 10 : 0;
+  // Beyond the table, PTX 9.n is taken to come with CUDA 13.n, as it has so far.
+  if (version / 10 == 9) return 13000 + version % 10 * 10;
+  return 0;
 }
 
 const char *release_cufile(unsigned release) {

@@ -72,6 +72,18 @@ size_t table_number(struct table *table, const void *key, size_t bytes) {
   return (size_t)*slot - 1;
 }
 
+size_t table_count_of(const struct table *table, const void *key, size_t bytes) {
+  return (size_t)table_get(table, key, bytes);
+}
+
+// The count is kept in the place of the value, which saves an allocation for each key.
+size_t table_count_up(struct table *table, const void *key, size_t bytes) {
+  void **slot = table_slot(table, key, bytes);
+  size_t count = (size_t)*slot + 1;
+  *slot = (void *)count;
+  return count;
+}
+
 const char *table_text(struct table *table, const char *text) {
   return add(table, text, strlen(text) + 1)->key;
 }

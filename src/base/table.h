@@ -16,6 +16,10 @@ void *table_get(const struct table *table, const void *key, size_t bytes);
 // For a table that holds nothing else: numbers its keys from 0, in the order in which they come.
 size_t table_number(struct table *table, const void *key, size_t bytes);
 
+// For a table that holds nothing else: counts how often each key comes. table_count_up returns the new count.
+size_t table_count_up(struct table *table, const void *key, size_t bytes);
+size_t table_count_of(const struct table *table, const void *key, size_t bytes);
+
 // The table's own copy of `text`: equal texts give the same pointer.
 const char *table_text(struct table *table, const char *text);
 

@@ -1,5 +1,5 @@
-// A failure and its cause, in words for the user. Functions that can fail return false or NULL and fill one
-// in.
+// A failure and its cause, in words for the user. A function that fails fills one in, and returns false or
+// NULL.
 #pragma once
 
 #include <stdbool.h>

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A part of the sorted list.
 struct range {
   const struct fragment *start, *end;
 };
@@ -17,9 +18,11 @@ void fragments_add(struct fragments *fragments, const char *text, size_t length,
 }
 
 static int by_text_then_number(const void *left, const void *right) {
-  const struct fragment *a = left, *b = right;
+  const struct fragment *a = left;
+  const struct fragment *b = right;
   int order = strcmp(a->text, b->text);
-  return order ? order : (a->number > b->number) - (a->number < b->number);
+  if (order) return order;
+  return (a->number > b->number) - (a->number < b->number);
 }
 
 void fragments_sort(struct fragments *fragments) { LIST_SORT(fragments->all, by_text_then_number); }
@@ -36,6 +39,7 @@ static const struct fragment *first_from(struct range range, size_t depth, int l
   return range.start;
 }
 
+// The fragments in the range that have this byte at `depth`.
 static struct range narrowed(struct range range, size_t depth, int byte) {
   return (struct range){first_from(range, depth, byte), first_from(range, depth, byte + 1)};
 }
@@ -51,6 +55,7 @@ void fragments_search(const struct fragments *fragments, const char *text,
     struct range range = all;
     for (size_t depth = 0; start[depth] && range.start < range.end; depth++) {
       range = narrowed(range, depth, tolower((unsigned char)start[depth]));
+      // The fragments that end here sort before the longer ones, and they have matched whole.
       const struct fragment *longer = first_from(range, depth + 1, 1);
       if (longer > range.start) visit(range.start, (size_t)(longer - range.start), context);
     }

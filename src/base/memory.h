@@ -1,9 +1,10 @@
-// Allocation and growing arrays for the gputally command. The recorder uses none of this.
+// Allocation and growing arrays, for the command and the kernel checker. The recorder must not allocate.
 #pragma once
 
 #include <stddef.h>
 
-// The command-line layer defines this. It does not return, so allocation never fails for its callers.
+// The command and the kernel checker each define this. It does not return, so allocation never fails for its
+// callers.
 _Noreturn void memory_exhausted(void);
 
 // Both are released with free().
@@ -32,4 +33,5 @@ void *memory_resize(void *block, size_t bytes);
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+// For LIST_ADD. Returns the items, which may have moved.
 void *list_grow(void *items, size_t *count, size_t *capacity, size_t item_bytes);

@@ -2,6 +2,7 @@
 // empty.
 #include "base/rangemap.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ struct rangemap_leaf {
   struct rangemap_entry entries[LEAF_CAPACITY];
 };
 
+// The branch whose leaf holds the key, or would hold it. The map must have a branch.
 static size_t branch_for(const struct rangemap *map, uint64_t key) {
   size_t low = 0;
   for (size_t left = map->branch_count; left > 1; left -= left / 2)
@@ -23,7 +25,8 @@ static size_t branch_for(const struct rangemap *map, uint64_t key) {
 
 // The first entry whose key is not smaller.
 static size_t position_of(const struct rangemap_leaf *leaf, uint64_t key) {
-  size_t low = 0, high = leaf->count;
+  size_t low = 0;
+  size_t high = leaf->count;
   while (low < high) {
     size_t middle = (low + high) / 2;
     if (leaf->entries[middle].key < key)
@@ -40,8 +43,8 @@ struct rangemap_entry rangemap_at_or_above(const struct rangemap *map, uint64_t 
   const struct rangemap_leaf *leaf = map->branches[branch].leaf;
   size_t at = position_of(leaf, key);
   if (at < leaf->count) return leaf->entries[at];
-  return branch + 1 < map->branch_count ? map->branches[branch + 1].leaf->entries[0]
-                                        : (struct rangemap_entry){0};
+  if (branch + 1 == map->branch_count) return (struct rangemap_entry){0};
+  return map->branches[branch + 1].leaf->entries[0];
 }
 
 struct rangemap_entry rangemap_at_or_below(const struct rangemap *map, uint64_t key) {
@@ -61,15 +64,18 @@ void *rangemap_get(const struct rangemap *map, uint64_t key) {
   return entry.key == key ? entry.value : NULL;
 }
 
+// Adds an empty leaf as branch number `branch`, for the keys from `least` on.
 static struct rangemap_leaf *insert_leaf(struct rangemap *map, size_t branch, uint64_t least) {
   map->branches = memory_resize(map->branches, (map->branch_count + 1) * sizeof *map->branches);
   memmove(map->branches + branch + 1, map->branches + branch,
-          (map->branch_count++ - branch) * sizeof *map->branches);
+          (map->branch_count - branch) * sizeof *map->branches);
+  map->branch_count++;
   map->branches[branch] = (struct rangemap_branch){least, NEW(struct rangemap_leaf)};
   return map->branches[branch].leaf;
 }
 
 void *rangemap_put(struct rangemap *map, uint64_t key, void *value) {
+  ASSERT_OR_RETURN(value, NULL);
   if (!map->branch_count) insert_leaf(map, 0, 0);
   size_t branch = branch_for(map, key);
   struct rangemap_leaf *leaf = map->branches[branch].leaf;
@@ -79,9 +85,10 @@ void *rangemap_put(struct rangemap *map, uint64_t key, void *value) {
     leaf->entries[at].value = value;
     return old;
   }
-  if (leaf->count == LEAF_CAPACITY) {
+  if (leaf->count == LEAF_CAPACITY) { // the upper half moves to a new leaf
     struct rangemap_leaf *upper = insert_leaf(map, branch + 1, leaf->entries[LEAF_CAPACITY / 2].key);
-    leaf->count = upper->count = LEAF_CAPACITY / 2;
+    leaf->count = LEAF_CAPACITY / 2;
+    upper->count = LEAF_CAPACITY / 2;
     memcpy(upper->entries, leaf->entries + leaf->count, upper->count * sizeof *leaf->entries);
     if (at > leaf->count) {
       at -= leaf->count;
@@ -96,6 +103,14 @@ void *rangemap_put(struct rangemap *map, uint64_t key, void *value) {
   return NULL;
 }
 
+static void remove_leaf(struct rangemap *map, size_t branch) {
+  free(map->branches[branch].leaf);
+  map->branch_count--;
+  memmove(map->branches + branch, map->branches + branch + 1,
+          (map->branch_count - branch) * sizeof *map->branches);
+  map->branches[0].least = 0; // the first leaf takes all keys below those of the second
+}
+
 void *rangemap_remove(struct rangemap *map, uint64_t key) {
   if (!map->count) return NULL;
   size_t branch = branch_for(map, key);
@@ -104,14 +119,10 @@ void *rangemap_remove(struct rangemap *map, uint64_t key) {
   if (at == leaf->count || leaf->entries[at].key != key) return NULL;
   void *old = leaf->entries[at].value;
   map->count--;
-  if (at < --leaf->count)
+  leaf->count--;
+  if (at < leaf->count)
     memmove(leaf->entries + at, leaf->entries + at + 1, (leaf->count - at) * sizeof *leaf->entries);
-  if (!leaf->count && map->branch_count > 1) {
-    free(leaf);
-    memmove(map->branches + branch, map->branches + branch + 1,
-            (--map->branch_count - branch) * sizeof *map->branches);
-    map->branches[0].least = 0;
-  }
+  if (!leaf->count && map->branch_count > 1) remove_leaf(map, branch);
   return old;
 }
 

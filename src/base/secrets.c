@@ -19,18 +19,21 @@ static const char *find_host(const char *start, const char *end) {
 
   const char *colon = memchr(start, ':', (size_t)(authority_end - start));
   bool is_ipv6 = *start == '[';
-  bool has_password = colon && !is_ipv6 && colon + 1 + strspn(colon + 1, "0123456789") < authority_end;
-  at = has_password ? memrchr(start, '@', (size_t)(end - start)) : NULL;
+  if (!colon || is_ipv6) return start;
+  bool is_port = colon + 1 + strspn(colon + 1, "0123456789") >= authority_end;
+  if (is_port) return start;
+  at = memrchr(start, '@', (size_t)(end - start));
   return at ? at + 1 : start;
 }
 
-// Punctuation after a URL belongs to the sentence round it.
+// Where the URL ends. Punctuation after it belongs to the sentence round it.
 static const char *find_end(const char *start) {
   const char *end = start + strcspn(start, AFTER_URL);
   while (end > start && strchr(".,:;')]", end[-1])) end--;
   return end;
 }
 
+// Moves a piece of the text forward to `to`, and returns where the next piece goes.
 static char *move_to(char *to, const char *start, const char *end) {
   memmove(to, start, (size_t)(end - start));
   return to + (end - start);
@@ -39,7 +42,7 @@ static char *move_to(char *to, const char *start, const char *end) {
 void secrets_strip_urls(char *text) {
   char *kept = text;
   const char *rest = text;
-  for (const char *mark; (mark = strstr(rest, "://"));) {
+  for (const char *mark = strstr(rest, "://"); mark; mark = strstr(rest, "://")) {
     const char *start = mark + strlen("://");
     const char *end = find_end(start);
     const char *host = find_host(start, end);
@@ -80,19 +83,22 @@ static const struct interpreter *interpreter_named(const char *program) {
   return NULL;
 }
 
-// After an unknown option nothing is named, since the next word may be its value.
+// Appends to `*name` the script or module that the interpreter is to run. `words` are its arguments. After an
+// unknown option nothing is named, since the next word may be that option's value.
 static void add_script(char **name, const struct interpreter *interpreter, char *const *words) {
   for (; *words && **words == '-'; words++) {
-    bool is_long = (*words)[1] == '-';
-    if (is_long && (strchr(*words, '=') || !(*words)[2])) continue;
-    if (is_long || !(*words)[1]) return;
+    const char *word = *words;
+    bool is_long = text_starts_with(word, "--");
+    if (!strcmp(word, "--") || (is_long && strchr(word, '='))) continue;
+    if (is_long || !strcmp(word, "-")) return;
 
-    const char *letter = *words + 1 + strspn(*words + 1, interpreter->plain);
+    // Several letters may share one dash. Find the first that is not a plain option.
+    const char *letter = word + 1 + strspn(word + 1, interpreter->plain);
     if (!*letter) continue;
     bool value_follows = !letter[1];
     if (value_follows && !words[1]) return;
     if (strchr(interpreter->with_value, *letter)) {
-      words += value_follows;
+      if (value_follows) words++;
       continue;
     }
     if (strchr(interpreter->naming, *letter))
@@ -104,11 +110,12 @@ static void add_script(char **name, const struct interpreter *interpreter, char 
 }
 
 char *secrets_program_name(char *const *words) {
-  char *name = text_copy(words[0] ? words[0] : "");
+  if (!words[0]) return text_copy("");
+  char *name = text_copy(words[0]);
   // A program that sets its own title may have put its arguments into the first word.
   char *option = strstr(name, " -");
   if (option && option[2] != ' ' && option[2]) *option = '\0';
-  const struct interpreter *interpreter = words[0] ? interpreter_named(words[0]) : NULL;
+  const struct interpreter *interpreter = interpreter_named(words[0]);
   if (interpreter) add_script(&name, interpreter, words + 1);
   secrets_strip_urls(name);
   return name;

@@ -54,7 +54,8 @@ static bool read_file(int file, const char *path, size_t limit, struct buffer *b
   return good;
 }
 
-// Files that were joined have a byte-order mark at the start of a later line.
+// Turns "\r\n" and a lone "\r" into "\n", and removes byte-order marks. Files that were joined have one at
+// the start of a later line too.
 static void tidy_lines(char *text) {
   char *out = text;
   for (const char *in = text; *in; in++) {
@@ -75,7 +76,7 @@ char *text_file_read(const char *path, size_t limit, struct error *error) {
     error_set(error, "cannot read %s: %s", path, strerror(errno));
     return NULL;
   }
-  struct buffer buffer = {memory_zeroed(1), 0, 1};
+  struct buffer buffer = {.text = memory_zeroed(1), .room = 1};
   bool good = read_file(file, path, limit, &buffer, error);
   close(file);
   if (!good) {

@@ -32,6 +32,7 @@ void text_stream_free(struct text_stream *stream) {
   free(stream);
 }
 
+// Reads until there are enough bytes to tell an encoding or to decode a character, or the file ends.
 static bool fill(struct text_stream *stream, struct error *error) {
   while (!stream->has_ended && stream->held < SHORTEST_READ) {
     ssize_t count = read(stream->file, stream->raw + stream->held, CHUNK - stream->held);
@@ -43,18 +44,19 @@ static bool fill(struct text_stream *stream, struct error *error) {
   return true;
 }
 
-// iconv takes the byte order from the mark, and drops the mark.
+// Chooses the encoding. For UTF-16, iconv takes the byte order from the mark, and drops the mark.
 static bool begin(struct text_stream *stream, struct error *error) {
   stream->has_begun = true;
   if (memcmp(stream->raw, "\xFF\xFE", 2) != 0 && memcmp(stream->raw, "\xFE\xFF", 2) != 0) return true;
   stream->converter = iconv_open("UTF-8", "UTF-16");
   stream->is_utf16 = stream->converter != (iconv_t)-1;
-  return stream->is_utf16 ||
-         error_set(error, "%s is UTF-16, which this system's iconv lacks; save it as UTF-8", stream->name);
+  if (stream->is_utf16) return true;
+  return error_set(error, "%s is UTF-16, which this system's iconv lacks; save it as UTF-8", stream->name);
 }
 
 static bool decode(struct text_stream *stream, struct text_piece *piece, struct error *error) {
-  char *in = stream->raw, *out = stream->decoded;
+  char *in = stream->raw;
+  char *out = stream->decoded;
   size_t room = sizeof stream->decoded;
   if (iconv(stream->converter, &in, &stream->held, &out, &room) == (size_t)-1) {
     bool is_split_character = errno == EINVAL && !stream->has_ended; // the next read brings its other bytes

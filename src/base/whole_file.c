@@ -15,17 +15,20 @@
 
 enum { MOST_LINKS = 40 }; // as for Linux itself
 
-// Such a link stands for an open descriptor. The file behind it is one that the user redirected to.
+// Whether the path stands for an open descriptor. The file behind it is one that the user redirected to.
 static bool names_descriptor(const char *absolute) {
   return !fnmatch("/proc/*/fd/*", absolute, 0) || !fnmatch("/dev/fd/*", absolute, 0);
 }
 
+// The path with its folder made absolute and free of links. Its last part need not exist. NULL on failure.
 static char *with_real_folder(const char *path) {
   char *folder = text_folder(path);
   char *real = realpath(folder, NULL);
-  char *result = real ? text_format("%s/%s", strcmp(real, "/") ? real : "", text_file_name(path)) : NULL;
-  free(real);
   free(folder);
+  if (!real) return NULL;
+  bool is_root = !strcmp(real, "/");
+  char *result = text_format("%s/%s", is_root ? "" : real, text_file_name(path));
+  free(real);
   return result;
 }
 
@@ -64,15 +67,20 @@ static int create_draft(const char *target, char **name) {
   return mkostemp(*name, O_CLOEXEC);
 }
 
-// A trace can be larger than memory, so the content is gathered on the target's disk where there is one.
+// Opens the file in which the content is gathered. A trace can be larger than memory, so that is on the
+// target's disk if possible.
 static int open_nameless(const char *path) {
   char *target = whole_file_is_stream(path) ? NULL : whole_file_target(path);
-  char *name = NULL;
-  int file = target ? create_draft(target, &name) : -1;
-  if (file >= 0) unlink(name);
-  free(name);
-  free(target);
-  return file >= 0 ? file : memfd_create("gputally-output", MFD_CLOEXEC);
+  int file = -1;
+  if (target) {
+    char *name;
+    file = create_draft(target, &name);
+    if (file >= 0) unlink(name);
+    free(name);
+    free(target);
+  }
+  if (file < 0) file = memfd_create("gputally-output", MFD_CLOEXEC);
+  return file;
 }
 
 struct whole_file whole_file_begin(const char *path) {
@@ -88,8 +96,11 @@ static int copy_and_close(FILE *content, int to) {
   char piece[1 << 16];
   rewind(content);
   int cause = 0;
-  for (size_t bytes; !cause && (bytes = fread(piece, 1, sizeof piece, content));)
+  while (!cause) {
+    size_t bytes = fread(piece, 1, sizeof piece, content);
+    if (!bytes) break;
     if (fwrite(piece, 1, bytes, out) < bytes) cause = errno;
+  }
   if (ferror(content)) cause = EIO;
   if (fclose(out) && !cause) cause = errno;
   return cause;
@@ -98,14 +109,16 @@ static int copy_and_close(FILE *content, int to) {
 static int add_to_stream(const struct whole_file *file) {
   if (strcmp(file->path, "-") != 0)
     return copy_and_close(file->out, open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC));
-  return fflush(stdout) ? errno : copy_and_close(file->out, dup(STDOUT_FILENO));
+  if (fflush(stdout)) return errno;
+  return copy_and_close(file->out, dup(STDOUT_FILENO));
 }
 
+// A file that is replaced keeps its permissions, and a new one gets those that `open` would give it.
 static mode_t mode_for(const struct whole_file *file, const char *target) {
   struct stat status;
   if (!stat(target, &status)) return status.st_mode & ACCESSPERMS;
   if (file->mode) return file->mode;
-  mode_t mask = umask(0);
+  mode_t mask = umask(0); // the only way to read it is to set it
   umask(mask);
   return DEFFILEMODE & ~mask;
 }
@@ -129,7 +142,7 @@ static int replace_in_place(const struct whole_file *file, const char *target) {
   return cause;
 }
 
-// Signals wait meanwhile, so that none leaves a draft behind.
+// Replaces the target. Signals are blocked meanwhile, so that none leaves a draft behind.
 static int replace(const struct whole_file *file) {
   char *target = whole_file_target(file->path);
   if (!target) return errno;
@@ -155,8 +168,9 @@ static int put_in_place(const struct whole_file *file) {
 bool whole_file_commit(struct whole_file *file, struct error *error) {
   int cause = put_in_place(file);
   whole_file_abandon(file);
+  if (!cause) return true;
   const char *name = strcmp(file->path, "-") ? file->path : "standard output";
-  return !cause || error_set(error, "cannot write %s: %s", name, strerror(cause));
+  return error_set(error, "cannot write %s: %s", name, strerror(cause));
 }
 
 void whole_file_abandon(struct whole_file *file) {

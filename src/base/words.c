@@ -20,17 +20,21 @@ void words_add(struct words *words, char *word) {
 }
 
 void words_split(struct words *words, const char *text, const char *separators) {
-  for (const char *in = text && *text ? text : NULL; in;) {
+  if (!text || !*text) return;
+  for (const char *in = text;;) {
     size_t length = strcspn(in, separators);
     words_add(words, text_format("%.*s", (int)length, in));
-    in = in[length] ? in + length + 1 : NULL;
+    if (!in[length]) return;
+    in += length + 1;
   }
 }
 
 void words_glob(struct words *words, const char *folder, const char *pattern) {
   char *whole = NULL;
-  for (const char *in = folder; *in; in++)
-    text_append(&whole, "%s%c", strchr("*?[{\\", *in) ? "\\" : "", *in);
+  for (const char *in = folder; *in; in++) {
+    if (strchr("*?[{\\", *in)) text_append(&whole, "\\");
+    text_append(&whole, "%c", *in);
+  }
   text_append(&whole, "/%s", pattern);
   glob_t found;
   if (!glob(whole, GLOB_BRACE, NULL, &found))
@@ -47,9 +51,12 @@ char *words_joined(const struct words *words, const char *separator) {
 
 char *words_listed(const struct words *words, size_t most) {
   char *text = text_copy("");
-  size_t shown = words->count > most + 1 ? most : words->count;
-  for (size_t i = 0; i < shown; i++)
-    text_append(&text, "%s%s", !i ? "" : i + 1 == words->count ? " and " : ", ", words->items[i]);
+  size_t shown = words->count > most + 1 ? most : words->count; // "and 1 more" would save nothing
+  for (size_t i = 0; i < shown; i++) {
+    bool is_last = i + 1 == words->count;
+    if (i > 0) text_append(&text, "%s", is_last ? " and " : ", ");
+    text_append(&text, "%s", words->items[i]);
+  }
   if (shown < words->count) text_append(&text, " and %zu more", words->count - shown);
   return text;
 }

@@ -12,13 +12,15 @@
 #include <string.h>
 #include <unistd.h>
 
-// What a library set up for itself is not the scope's doing.
+// The device memory that the scope left behind. What a library set up for itself does not count.
 static uint64_t bytes_left(const struct findings *findings) {
   uint64_t bytes = 0;
-  LIST_EACH (finding, findings->all)
-    if (((*finding)->kind == KIND_LEAK || (*finding)->kind == KIND_STILL_HELD) &&
-        handle_has((*finding)->fact->key.type, TRAIT_ON_DEVICE | TRAIT_OFFLOAD | TRAIT_POOLED))
-      bytes += (*finding)->bytes;
+  LIST_EACH (item, findings->all) {
+    const struct finding *finding = *item;
+    if (finding->kind != KIND_LEAK && finding->kind != KIND_STILL_HELD) continue;
+    if (handle_has(finding->fact->key.type, TRAIT_ON_DEVICE | TRAIT_OFFLOAD | TRAIT_POOLED))
+      bytes += finding->bytes;
+  }
   return bytes;
 }
 
@@ -29,18 +31,19 @@ static void write_answer(struct history *history, const struct question *questio
     return;
   }
   symbolise(&history->code, owner_may_be_user);
-  struct history view = *history;
+  struct history view = *history; // in which the scope is the only process
   view.processes.items = (struct process_history **)&question->scope;
   view.processes.count = 1;
   struct findings findings;
   checks_run(&findings, &view, answerer->options->wrappers.items);
-  uint64_t left = bytes_left(&findings), set_up = question->left > left ? question->left - left : 0;
+  uint64_t left = bytes_left(&findings);
+  // The rest of what is still held was set up by libraries for themselves, and is taken off the peak too.
+  uint64_t held_by_libraries = question->left > left ? question->left - left : 0;
+  uint64_t peak = question->peak > held_by_libraries ? question->peak - held_by_libraries : 0;
   suppressions_hide(answerer->suppressions, &findings);
   size_t failing = 0;
   LIST_EACH (finding, findings.all) failing += finding_counts(*finding, answerer->options->failing);
-  fprintf(out, "%zu %llu %llu\n", failing,
-          (unsigned long long)(question->peak > set_up ? question->peak - set_up : 0),
-          (unsigned long long)left);
+  fprintf(out, "%zu %llu %llu\n", failing, (unsigned long long)peak, (unsigned long long)left);
   char *folder = getcwd(NULL, 0);
   report_findings(&(struct report){.findings = &findings, .folder = folder}, out);
   free(folder);
@@ -49,12 +52,16 @@ static void write_answer(struct history *history, const struct question *questio
 
 void answer_question(struct history *history, const struct question *question, void *context) {
   const struct answerer *answerer = context;
-  char *path = text_format("%s/" ANSWER_FILE_FORMAT, answerer->folder, question->number),
-       *draft = text_format("%s.draft", path);
+  char *path = text_format("%s/" ANSWER_FILE_FORMAT, answerer->folder, question->number);
+  char *draft = text_format("%s.draft", path);
   FILE *out = fopen(draft, "we");
-  if (out) write_answer(history, question, answerer, out);
-  if (out && fclose(out) && truncate(draft, 0)) unlink(draft); // an empty answer says that there is none
-  rename(draft, path);
+  if (out) {
+    write_answer(history, question, answerer, out);
+    bool is_written = !fclose(out);
+    // Half an answer must not be believed. An empty one tells the process that there is none.
+    if (!is_written && truncate(draft, 0)) unlink(draft);
+  }
+  rename(draft, path); // the process waits for this name, and so never reads an unfinished answer
   free(draft);
   free(path);
 }

@@ -11,11 +11,13 @@
 static const struct option_row *awaiting_value(const char *word) {
   for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++) {
     bool is_long = word[1] == '-' && !strcmp(word + 2, row->name);
-    if (row->value && (is_long || (word[1] == row->letter && !word[2]))) return row;
+    bool is_short = word[1] == row->letter && !word[2];
+    if (row->value && (is_long || is_short)) return row;
   }
   return NULL;
 }
 
+// Offers the word that `start` and `rest` make, if what has been typed is its beginning.
 static void offer(FILE *out, const char *typed, const char *start, const char *rest, const char *meaning) {
   char *word = text_format("%s%s", start, rest);
   if (text_starts_with(word, typed)) fprintf(out, "%s\t%s\n", word, meaning);
@@ -29,6 +31,7 @@ static void offer_choices(FILE *out, const char *typed, const char *start, const
   words_free(&words);
 }
 
+// The value of --fail-on is a list with commas, of which the last item is being typed.
 static void offer_failures(FILE *out, const char *typed) {
   const char *comma = strrchr(typed, ',');
   char *earlier = text_format("%.*s", comma ? (int)(comma + 1 - typed) : 0, typed);
@@ -38,9 +41,19 @@ static void offer_failures(FILE *out, const char *typed) {
 }
 
 static void offer_values(FILE *out, const char *typed, const struct option_row *row) {
-  fputs(row->offer == OFFER_FILE ? "files\n" : row->offer == OFFER_FOLDER ? "folders\n" : "words\n", out);
-  if (row->offer == OFFER_CHOICE) offer_choices(out, typed, "", row->value);
-  if (row->offer == OFFER_FAILURE) offer_failures(out, typed);
+  switch (row->offer) {
+  case OFFER_FILE: fputs("files\n", out); break;
+  case OFFER_FOLDER: fputs("folders\n", out); break;
+  case OFFER_NOTHING: fputs("words\n", out); break;
+  case OFFER_CHOICE:
+    fputs("words\n", out);
+    offer_choices(out, typed, "", row->value);
+    break;
+  case OFFER_FAILURE:
+    fputs("words\n", out);
+    offer_failures(out, typed);
+    break;
+  }
 }
 
 static void offer_options(FILE *out, const char *typed, enum command command) {
@@ -60,8 +73,11 @@ void completion_write(FILE *out, char *const *words) {
   while (words[last] && words[last + 1]) last++;
   const char *typed = words[last] ? words[last] : "";
   enum command command = COMMAND_RUN;
-  size_t at = last && command_named(words[0], &command);
-  const struct option_row *pending = NULL;
+  bool names_command = last && command_named(words[0], &command);
+
+  // Go over the finished words, as far as they are gputally's and not the program's.
+  size_t at = names_command ? 1 : 0;
+  const struct option_row *pending = NULL; // the option whose value comes next
   bool options_ended = false;
   for (; at < last && !options_ended; at++) {
     bool is_option = !pending && words[at][0] == '-' && words[at][1];

@@ -5,6 +5,9 @@
 #include "analyse/report/printer.h"
 #include "analyse/report/reports.h"
 #include "analyse/symbols/symbolise.h"
+#include "base/log.h"
+#include "base/secrets.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/progress.h"
@@ -13,7 +16,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// In one piece, so that the reports of processes that share a terminal do not interleave.
+// Writes the text report in one piece, so that the reports of processes that share a terminal do not
+// interleave.
 static bool write_text(const struct report *report, FILE *out, struct error *error) {
   struct string_printer string;
   report_text(report, printer_to_string(&string, report)->out);
@@ -24,6 +28,7 @@ static bool write_text(const struct report *report, FILE *out, struct error *err
   return written;
 }
 
+// Compares the report with the baseline, and notes in each finding how it has changed.
 static struct comparison compare_with_baseline(json_t *baseline, const struct report *report) {
   json_t *document = report_json_document(report);
   struct comparison comparison = comparison_make(baseline, document, report->show_notes);
@@ -43,15 +48,16 @@ static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = r
                                                                  [FILE_JUNIT] = report_junit,
                                                                  [FILE_MARKDOWN] = report_markdown};
 
-// Ranks that report apart may all name one file. One that has no failure of its own to tell leaves the
-// file to any that has written it already.
+// Ranks that report apart may all name one file. A rank with no failure of its own to report leaves the file
+// to any rank that has written it since this one began.
 static bool is_another_ranks(const struct request *request, const struct report *report, const char *path) {
+  if (!request->rank_began) return false;
+  if (outcome_evidence(report).has_failures || history_failed_program(report->findings->history))
+    return false;
   struct stat status;
-  bool has_failure =
-      outcome_evidence(report).has_failures || history_failed_program(report->findings->history);
-  return request->rank_began && !has_failure && !stat(path, &status) && S_ISREG(status.st_mode) &&
-         (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec >
-             request->rank_began;
+  if (stat(path, &status) || !S_ISREG(status.st_mode)) return false;
+  uint64_t written = (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+  return written > request->rank_began;
 }
 
 static bool write_file(const struct request *request, const struct report *report, enum output_file which,
@@ -61,18 +67,31 @@ static bool write_file(const struct request *request, const struct report *repor
   return outputs_commit(&request->outputs, which, &file, error);
 }
 
+// A file that cannot be written is complained of, and does not stop the others. Returns whether all were
+// written.
 static bool write_files(struct request *request, const struct report *report) {
   const char *const *files = request->options->files;
   struct error error;
   bool troubled = false;
-  for (size_t file = 0; file < COUNT_OF(writers); file++)
-    if (files[file] && !is_another_ranks(request, report, files[file]) &&
-        !write_file(request, report, file, &error))
-      troubled = complain(&error);
-  if (!trace_file_end(&request->trace, report, &error)) troubled = complain(&error);
+  for (size_t file = 0; file < COUNT_OF(writers); file++) {
+    if (!writers[file] || !files[file] || is_another_ranks(request, report, files[file])) continue;
+    if (!write_file(request, report, file, &error)) complain_and_go_on(&error, &troubled);
+  }
+  if (!trace_file_end(&request->trace, report, &error)) complain_and_go_on(&error, &troubled);
   if (files[FILE_SUPPRESSIONS] && !suppressions_generate(report->findings, files[FILE_SUPPRESSIONS], &error))
-    troubled = complain(&error);
+    complain_and_go_on(&error, &troubled);
   return !troubled;
+}
+
+// These are the report's own words, which name programs without their arguments.
+static void log_unchecked(const struct findings *findings) {
+  if (!log_path) return;
+  LIST_EACH (unchecked, findings->unchecked) {
+    char *line = text_format("%s: %s", unchecked->what, unchecked->why);
+    secrets_strip_urls(line);
+    LOG("not checked: %s", line);
+    free(line);
+  }
 }
 
 int deliver(struct request *request, struct findings *findings, FILE *text, const struct error *trouble) {
@@ -81,7 +100,9 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
   if (options->command != COMMAND_DOCTOR) check_named_kinds(findings, options->failing);
   // Without -o, each rank answers for itself. Failing for the others would make the launcher end them.
   if (request->rank_began && !options->output) findings_excuse(findings, SHORTFALL_RANKS);
-  char *folder = getcwd(NULL, 0), *repository = files_find_repository(folder);
+  log_unchecked(findings);
+  char *folder = getcwd(NULL, 0);
+  char *repository = files_find_repository(folder);
   struct report report = {.findings = findings,
                           .suppressions = &request->suppressions,
                           .folder = folder,
@@ -100,15 +121,19 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
   }
   struct evidence evidence = outcome_evidence(&report);
   struct error error;
-  if (!options->quiet && !write_text(&report, text, &error)) evidence.has_trouble = complain(&error);
-  if (trouble) evidence.has_trouble = complain(trouble);
+  if (!options->quiet && !write_text(&report, text, &error))
+    complain_and_go_on(&error, &evidence.has_trouble);
+  if (trouble) complain_and_go_on(trouble, &evidence.has_trouble);
   if (!request->writes_text_only && !write_files(request, &report)) evidence.has_trouble = true;
   comparison_free(&comparison);
   free(repository);
   free(folder);
-  return verdict_exit_status(evidence);
+  int status = verdict_exit_status(evidence);
+  LOG("the report's status is %d", status);
+  return status;
 }
 
+// Reading debug information is slow, and a run with nothing to report can do without.
 static bool needs_symbols(const struct history *history) {
   LIST_EACH (process, history->processes)
     if ((*process)->facts.all.count) return true;

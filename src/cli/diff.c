@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// The JSON report that `gputally report` would make of a recording, or NULL.
 static json_t *report_on(const struct request *request, const char *path, struct error *error) {
   struct history history = {0};
   json_t *document = NULL;
@@ -19,7 +20,8 @@ static json_t *report_on(const struct request *request, const char *path, struct
     find_all(request->options, &history, &findings);
     suppressions_hide(&request->suppressions, &findings);
     char *folder = getcwd(NULL, 0);
-    document = report_json_document(&(struct report){&findings, &request->suppressions, .folder = folder});
+    document = report_json_document(
+        &(struct report){.findings = &findings, .suppressions = &request->suppressions, .folder = folder});
     free(folder);
     findings_free(&findings);
   }
@@ -47,7 +49,9 @@ static bool write_file(const struct request *request, const struct comparison *c
   struct whole_file file = outputs_begin(&request->outputs, which);
   if (file.out && which == FILE_JSON) write_json(comparison, file.out);
   if (file.out && which == FILE_MARKDOWN) changes_markdown(comparison, file.out);
-  return outputs_commit(&request->outputs, which, &file, &error) || !complain(&error);
+  bool is_written = outputs_commit(&request->outputs, which, &file, &error);
+  if (!is_written) complain(&error);
+  return is_written;
 }
 
 static int compare(const struct request *request, json_t *earlier, json_t *later) {
@@ -56,9 +60,10 @@ static int compare(const struct request *request, json_t *earlier, json_t *later
   struct evidence evidence = comparison_evidence(&comparison, options->failing);
   evidence.allows_unchecked = options->allow_unchecked;
   FILE *text = options_count_standard_output(options) ? stderr : stdout;
-  if (!options->quiet) changes_text(&comparison, &(struct printer){NULL, text, files_want_colour(text)});
+  if (!options->quiet)
+    changes_text(&comparison, &(struct printer){.out = text, .colour = files_want_colour(text)});
   struct error error;
-  if (!files_flush(text, &error)) evidence.has_trouble = complain(&error);
+  if (!files_flush(text, &error)) complain_and_go_on(&error, &evidence.has_trouble);
   if (!write_file(request, &comparison, FILE_JSON)) evidence.has_trouble = true;
   if (!write_file(request, &comparison, FILE_MARKDOWN)) evidence.has_trouble = true;
   comparison_free(&comparison);

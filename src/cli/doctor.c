@@ -20,10 +20,12 @@ static char *find_operand(const char *operand) {
   return text_copy(operand);
 }
 
+// Examines an operand as a program or library if it is an ELF file, and otherwise as a log.
 static bool examine(struct doctor *doctor, const char *operand, struct error *error) {
   char *path = find_operand(operand);
   struct stat status;
-  bool is_input = !strcmp(path, "-"), good;
+  bool is_input = !strcmp(path, "-");
+  bool good;
   if (!is_input && !stat(path, &status) && S_ISDIR(status.st_mode))
     good = error_set(error, "%s is a folder; to examine its filesystem: gputally doctor --storage %s", path,
                      path);
@@ -35,13 +37,14 @@ static bool examine(struct doctor *doctor, const char *operand, struct error *er
   return good;
 }
 
-// cuFile makes its log even when it has nothing to write.
+// Examines cuFile's log in this folder. An empty one is passed over, as cuFile makes it even with nothing to
+// write.
 static void examine_log_here(struct doctor *doctor) {
   const char *path = inputs_default_log();
   struct stat status;
   struct error error;
-  if (!stat(path, &status) && S_ISREG(status.st_mode) && status.st_size &&
-      !doctor_examine_log(doctor, path, &error))
+  bool has_log = !stat(path, &status) && S_ISREG(status.st_mode) && status.st_size;
+  if (has_log && !doctor_examine_log(doctor, path, &error))
     findings_add_unchecked(doctor->findings, text_copy(path), text_copy(error.message));
 }
 
@@ -53,7 +56,10 @@ int command_doctor(struct request *request) {
   char *helper = text_format("%s/" PROBE_FILE_NAME, folder);
   static const struct history no_run;
   struct findings findings = {.history = &no_run};
-  struct doctor doctor = {&findings, helper, options->timeout, .pretended = options->driver};
+  struct doctor doctor = {.findings = &findings,
+                          .probe_helper = helper,
+                          .seconds = options->timeout,
+                          .pretended = options->driver};
   bool troubled = false;
   if (!options->operands[0]) {
     doctor_examine_machine(&doctor);
@@ -61,10 +67,10 @@ int command_doctor(struct request *request) {
   }
   if (!options->operands[0] || options->storage.count) doctor_examine_storage(&doctor);
   LIST_EACH (path, options->storage)
-    if (!doctor_examine_path(&doctor, *path, &error)) troubled = complain(&error);
+    if (!doctor_examine_path(&doctor, *path, &error)) complain_and_go_on(&error, &troubled);
   if (!options->operands[0]) examine_log_here(&doctor);
   for (char **operand = options->operands; *operand; operand++)
-    if (!examine(&doctor, *operand, &error)) troubled = complain(&error);
+    if (!examine(&doctor, *operand, &error)) complain_and_go_on(&error, &troubled);
   bool has_nothing = !doctor.examined.count;
   doctor.is_undecided |= troubled;
   doctor_conclude(&doctor);

@@ -9,15 +9,22 @@
 #include <string.h>
 #include <unistd.h>
 
+bool files_is_capable_terminal(int descriptor) {
+  const char *terminal = getenv("TERM");
+  return isatty(descriptor) && !(terminal && !strcmp(terminal, "dumb"));
+}
+
 bool files_want_colour(FILE *out) {
-  const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-  return isatty(fileno(out)) && !(refusal && *refusal) && !(terminal && !strcmp(terminal, "dumb"));
+  const char *no_colour = getenv("NO_COLOR");
+  return files_is_capable_terminal(fileno(out)) && !(no_colour && *no_colour);
 }
 
 void files_fill_closed_streams(void) {
-  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-    if (fcntl(stream, F_GETFD) < 0)
-      open("/dev/null", O_CLOEXEC | (stream == STDERR_FILENO ? O_WRONLY : O_RDONLY));
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+    if (fcntl(stream, F_GETFD) >= 0) continue;
+    int mode = stream == STDERR_FILENO ? O_WRONLY : O_RDONLY;
+    open("/dev/null", mode | O_CLOEXEC); // it gets the lowest free number, which is this stream's
+  }
 }
 
 static bool is_among(int file, const int *kept) {
@@ -26,16 +33,17 @@ static bool is_among(int file, const int *kept) {
   return false;
 }
 
-void files_let_go(const int *kept) {
+void files_close_all_but(const int *kept) {
   int nothing = open("/dev/null", O_RDWR);
   dup2(nothing, STDIN_FILENO);
   dup2(nothing, STDOUT_FILENO);
   DIR *files = opendir("/proc/self/fd");
-  for (struct dirent *entry; files && (entry = readdir(files));) {
+  if (!files) return;
+  for (struct dirent *entry = readdir(files); entry; entry = readdir(files)) {
     int file = (int)strtol(entry->d_name, NULL, 10);
     if (file > STDERR_FILENO && !is_among(file, kept) && file != dirfd(files)) close(file);
   }
-  if (files) closedir(files);
+  closedir(files);
 }
 
 bool files_flush(FILE *stream, struct error *error) {
@@ -46,8 +54,10 @@ bool files_flush(FILE *stream, struct error *error) {
 }
 
 char *files_find_repository(const char *folder) {
-  for (size_t length = folder ? strlen(folder) : 0; length > 1; length--) {
-    if (folder[length] && folder[length] != '/') continue;
+  if (!folder) return NULL;
+  for (size_t length = strlen(folder); length > 1; length--) {
+    bool ends_a_folder = folder[length] == '\0' || folder[length] == '/';
+    if (!ends_a_folder) continue;
     char *path = text_format("%.*s/.git", (int)length, folder);
     if (!access(path, F_OK)) {
       path[length] = '\0';

@@ -21,11 +21,15 @@ static const struct foreign_option {
 #include "cli/foreign_options.def"
 };
 
+// `with_value` is the option as "NAME=VALUE", for the globs that ask for a certain value.
 static bool matches(const struct foreign_option *row, const char *name, const char *with_value) {
   struct words globs = {0};
   words_split(&globs, row->globs, " ");
   bool found = false;
-  LIST_EACH (glob, globs) found |= !fnmatch(*glob, strchr(*glob, '=') ? with_value : name, 0);
+  LIST_EACH (glob, globs) {
+    const char *subject = strchr(*glob, '=') ? with_value : name;
+    if (!fnmatch(*glob, subject, 0)) found = true;
+  }
   words_free(&globs);
   return found;
 }
@@ -33,7 +37,7 @@ static bool matches(const struct foreign_option *row, const char *name, const ch
 static void advise(char **message, const char *name, unsigned tools, const char *advice) {
   struct words names = {0};
   for (size_t bit = 0; bit < COUNT_OF(tool_names); bit++)
-    if (tools >> bit & 1) words_add(&names, text_copy(tool_names[bit]));
+    if (tools & (1u << bit)) words_add(&names, text_copy(tool_names[bit]));
   char *listed = words_listed(&names, names.count);
   text_append(message, "%s%s is an option of %s; %s", *message ? ". Also, " : "", name, listed, advice);
   free(listed);
@@ -42,9 +46,11 @@ static void advise(char **message, const char *name, unsigned tools, const char 
 
 bool foreign_option_explain(const char *written, const char *next, struct error *error) {
   int length = (int)strcspn(written, "=");
-  char *name = text_format("%.*s", length, written), *message = NULL;
-  char *with_value = written[length] ? text_copy(written) : text_format("%s=%s", name, next ? next : "");
-  unsigned answered = 0;
+  char *name = text_format("%.*s", length, written);
+  char *message = NULL;
+  if (!next) next = "";
+  char *with_value = written[length] ? text_copy(written) : text_format("%s=%s", name, next);
+  unsigned answered = 0; // the tools for which a row has matched
   for (size_t i = 0; i < COUNT_OF(foreign_options); i++) {
     const struct foreign_option *row = &foreign_options[i];
     if (row->tools & answered || !matches(row, name, with_value)) continue;
@@ -55,5 +61,5 @@ bool foreign_option_explain(const char *written, const char *next, struct error 
   free(message);
   free(with_value);
   free(name);
-  return answered;
+  return answered != 0;
 }

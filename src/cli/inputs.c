@@ -35,11 +35,14 @@ static bool is_same_file(const char *path, const char *other) {
   return !stat(path, &one) && !stat(other, &two) && one.st_dev == two.st_dev && one.st_ino == two.st_ino;
 }
 
-// `operand` may be "-", a file, or a folder of recordings.
+// Whether a command that is given `operand` reads the file `path`. The operand may be "-", a file, or a
+// folder of recordings.
 static bool is_read_through(const char *path, const char *operand) {
-  if (is_same_file(path, strcmp(operand, "-") ? operand : "/dev/stdin")) return true;
+  const char *operand_file = strcmp(operand, "-") ? operand : "/dev/stdin";
+  if (is_same_file(path, operand_file)) return true;
   char *target = whole_file_target(path);
-  char *folder = target && text_ends_with(target, ARCHIVE_SUFFIX) ? text_folder(target) : NULL;
+  bool is_recording = target && text_ends_with(target, ARCHIVE_SUFFIX);
+  char *folder = is_recording ? text_folder(target) : NULL;
   bool is_recording_there = folder && is_same_file(folder, operand);
   free(folder);
   free(target);
@@ -48,9 +51,9 @@ static bool is_read_through(const char *path, const char *operand) {
 
 static bool is_program(const char *path, const char *name) {
   char *program = inputs_find_program(name);
-  bool is = is_same_file(path, program);
+  bool is_same = is_same_file(path, program);
   free(program);
-  return is;
+  return is_same;
 }
 
 static const char *role_in_run(char *const *operands, const char *path) {

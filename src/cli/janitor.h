@@ -1,4 +1,5 @@
-// Removes a run's temporary folder if gputally is killed together with its whole process group.
+// The janitor is an idle child in a process group of its own. It removes a run's temporary folder if gputally
+// is killed together with its whole process group.
 #pragma once
 
 #include "analyse/collect/run_folder.h"
@@ -6,8 +7,8 @@
 #include <sys/types.h>
 
 struct janitor {
-  pid_t pid; // -1 if there is none
-  int line;  // it sets to work when every copy of this descriptor is closed; or -1
+  pid_t pid;    // -1 if there is none
+  int lifeline; // a pipe; the janitor removes the folder when every copy of this end is closed. Or -1.
 };
 
 // Starts none if the folder holds a recording that is to survive a kill.

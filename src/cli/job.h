@@ -11,11 +11,15 @@
 struct job {
   struct rank rank;
   char *folder; // of the markers; NULL if this is no rank, or has no output folder
-  char *output, *run;
-  char *claimed;            // where the markers went, once this rank is to report
-  bool failed, has_failure; // this rank; and, once it is to report, any
-  bool is_partial;          // and whether some ranks have not joined
-  double began;
+  char *output; // the folder of -o
+  char *run;    // the name that tells this rank's recordings from others in that folder
+  double began; // by clock_seconds
+  bool failed;  // this rank's program, or its recording
+
+  // These are set once this rank is to report for all.
+  char *claimed; // where it has moved the folder of markers
+  bool any_rank_failed;
+  bool is_partial; // some ranks have not joined
 };
 
 enum job_duty { JOB_REPORT_OWN, JOB_REPORT_ALL, JOB_REPORT_NOTHING };

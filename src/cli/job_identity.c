@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-// Each list ends in NULL.
+// The variables by which each launcher names a job. Each list ends in NULL.
 static const char *const open_mpi_job[] = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid",
                                            "OMPI_MCA_orte_precondition_transports", NULL};
 static const char *const launch[] = {"SLURM_STEP_ID", "PMIX_NAMESPACE", "PMI_JOBID",

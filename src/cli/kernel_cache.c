@@ -1,6 +1,7 @@
 #include "cli/kernel_cache.h"
 
 #include "analyse/collect/run_folder.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "format/private_folder.h"
@@ -15,22 +16,26 @@
 
 enum { KEPT_SECONDS = 30 * 24 * 60 * 60 };
 
+// The XDG specification says to ignore a path that is not absolute.
 static const char *absolute_in(const char *variable) {
   const char *value = getenv(variable);
   return value && value[0] == '/' ? value : NULL;
 }
 
-// The machine code in their usual caches was made from PTX that we never saw.
+// These compile kernels at run time. They get caches of their own under --kernels, since the machine code in
+// their usual ones was made from PTX that the checker never saw.
 static const struct {
   const char *variable, *folder;
 } compilers[] = {{"CUPY_CACHE_DIR", "cupy"}, {"NUMBA_CACHE_DIR", "numba"}};
 
 enum { DEEPEST_FOLDER = 2 }; // Numba has one for each folder of scripts
 
+// Removes the files that have not been used for KEPT_SECONDS.
 static void prune(const char *folder, int depth) {
   DIR *listing = run_folder_list(folder);
-  struct stat status;
-  for (struct dirent *entry; listing && (entry = readdir(listing));) {
+  if (!listing) return;
+  for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+    struct stat status;
     if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW)) continue;
     bool is_old = status.st_mtime < time(NULL) - KEPT_SECONDS;
     if (S_ISREG(status.st_mode) && is_old) unlinkat(dirfd(listing), entry->d_name, 0);
@@ -39,22 +44,24 @@ static void prune(const char *folder, int depth) {
     prune(inner, depth + 1);
     free(inner);
   }
-  if (listing) closedir(listing);
+  closedir(listing);
 }
 
 // What is in it will run on the GPU, so no one else may have put it there. Nor may they read the user's code.
 static bool make_private(const char *folder) {
-  struct stat status;
   mkdir(folder, 0700);
   int opened = private_folder_open(folder);
-  bool is_private = opened >= 0 && !fstat(opened, &status) && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
-                    !fchmod(opened, 0700);
-  if (opened >= 0) close(opened);
+  if (opened < 0) return false;
+  struct stat status;
+  bool only_we_could_write = !fstat(opened, &status) && !(status.st_mode & (S_IWGRP | S_IWOTH));
+  bool is_private = only_we_could_write && !fchmod(opened, 0700);
+  close(opened);
   return is_private;
 }
 
 void kernel_cache_prepare(struct control *control) {
-  const char *caches = absolute_in("XDG_CACHE_HOME"), *home = absolute_in("HOME");
+  const char *caches = absolute_in("XDG_CACHE_HOME");
+  const char *home = absolute_in("HOME");
   if (!caches && !home) return;
   char *parent = caches ? text_format("%s", caches) : text_format("%s/.cache", home);
   char *folder = text_format("%s/gputally", parent);
@@ -67,6 +74,8 @@ void kernel_cache_prepare(struct control *control) {
       setenv(compilers[i].variable, own, true);
       free(own);
     }
+  } else {
+    LOG("goes without a cache of rewritten kernels, as no private folder could be made for it");
   }
   free(folder);
   free(parent);

@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "analyse/collect/preload.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "format/unfollowed.h"
@@ -13,22 +14,31 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// It is found from the command's own, so the two can be moved together.
-char *launch_find_helpers(const char *name, struct error *error) {
+// Where the helpers should be. That is reckoned from the command's own folder, so the two can be moved
+// together.
+static char *expected_helper_folder(void) {
   char *self = realpath("/proc/self/exe", NULL);
-  char *guess = text_format("%.*s" GPUTALLY_RECORDER_FOLDER, self ? (int)(text_file_name(self) - self) : 0,
-                            self ? self : "");
-  char *folder = realpath(guess, NULL), *helper = text_format("%s/%s", folder ? folder : guess, name);
-  bool usable = folder && !access(helper, R_OK);
-  if (!usable)
-    error_set(error, "cannot find the %s %s: %s", strcmp(name, RECORDER_FILE_NAME) ? "helper" : "recorder",
-              helper, strerror(errno));
-  free(helper);
-  free(guess);
+  if (!self) return text_copy(GPUTALLY_RECORDER_FOLDER);
+  char *own_folder = text_folder(self);
+  char *expected = text_path_in(own_folder, GPUTALLY_RECORDER_FOLDER);
+  free(own_folder);
   free(self);
-  if (usable) return folder;
-  free(folder);
-  return NULL;
+  return expected;
+}
+
+char *launch_find_helpers(const char *name, struct error *error) {
+  char *expected = expected_helper_folder();
+  char *folder = realpath(expected, NULL);
+  char *helper = text_format("%s/%s", folder ? folder : expected, name);
+  if (!folder || access(helper, R_OK)) {
+    const char *noun = strcmp(name, RECORDER_FILE_NAME) ? "helper" : "recorder";
+    error_set(error, "cannot find the %s %s: %s", noun, helper, strerror(errno));
+    free(folder);
+    folder = NULL;
+  }
+  free(helper);
+  free(expected);
+  return folder;
 }
 
 static char *find_recorder_folder(struct error *error) {
@@ -39,6 +49,7 @@ static char *find_recorder_folder(struct error *error) {
   return NULL;
 }
 
+// Puts `value` first in an environment variable that is a list with colons.
 static void prepend(const char *variable, const char *value) {
   const char *old = getenv(variable);
   char *joined = old && *old ? text_format("%s:%s", value, old) : text_format("%s", value);
@@ -46,8 +57,8 @@ static void prepend(const char *variable, const char *value) {
   free(joined);
 }
 
-// Inside another gputally. Two copies of the recorder would each record every call.
-static void shed_other_recorder(void) {
+// For a gputally that runs inside another. Two copies of the recorder would each record every call.
+static void remove_outer_recorder(void) {
   char *others = preload_without_recorder(getenv("LD_PRELOAD"));
   setenv("LD_PRELOAD", others, true);
   free(others);
@@ -55,29 +66,50 @@ static void shed_other_recorder(void) {
   if (tool && !strcmp(text_file_name(tool), RECORDER_FILE_NAME)) unsetenv("NVTX_INJECTION64_PATH");
 }
 
+// The recorder gives these same settings back to children that lose them: see child_environment.c.
 static void set_environment(const char *recorder_folder, const char *run_folder) {
-  if (getenv(RUN_FOLDER_VARIABLE)) shed_other_recorder();
-  // LD_PRELOAD cannot hold a space, but the search path can, and that folder holds nothing else.
-  bool by_search = strchr(recorder_folder, ' ');
-  char *recorder =
-      text_format("%s%s" RECORDER_FILE_NAME, by_search ? "" : recorder_folder, by_search ? "" : "/");
-  if (by_search) prepend("LD_LIBRARY_PATH", recorder_folder);
+  if (getenv(RUN_FOLDER_VARIABLE)) remove_outer_recorder();
+  char *recorder;
+  if (strchr(recorder_folder, ' ')) {
+    // LD_PRELOAD cannot hold a space, but the search path can, and that folder holds nothing else.
+    prepend("LD_LIBRARY_PATH", recorder_folder);
+    recorder = text_copy(RECORDER_FILE_NAME);
+  } else {
+    recorder = text_path_in(recorder_folder, RECORDER_FILE_NAME);
+  }
   prepend("LD_PRELOAD", recorder);
   setenv("NVTX_INJECTION64_PATH", recorder, false);
   free(recorder);
-  prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); // otherwise it refuses to come second
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0"); // or ASan refuses to come after the recorder
   setenv(RUN_FOLDER_VARIABLE, run_folder, true);
 }
 
+// Runs in the child. If the exec fails, its errno goes to the supervisor through `failure_pipe`.
 static _Noreturn void become_program(char **argv, pid_t supervisor, const struct inherited_signals *signals,
-                                     int verdict) {
+                                     int failure_pipe) {
   // Whoever kills gputally means to kill the program, and SIGKILL cannot be passed on.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != supervisor) _exit(EXIT_TROUBLE);
   signals_hand_back(signals);
   execvp(argv[0], argv);
   int cause = errno;
-  _exit(write(verdict, &cause, sizeof cause) < 0 ? EXIT_TROUBLE : EXIT_CANNOT_RUN);
+  _exit(write(failure_pipe, &cause, sizeof cause) < 0 ? EXIT_TROUBLE : EXIT_CANNOT_RUN);
+}
+
+// Waits until the child has become the program, which closes the pipe. Returns 0, or the errno of its exec.
+static int await_exec(pid_t child, int failure_pipe) {
+  int cause = 0;
+  if (read(failure_pipe, &cause, sizeof cause) <= 0) return 0;
+  waitpid(child, NULL, 0);
+  return cause;
+}
+
+// Returns the exit status that a shell gives for such a failure.
+static int explain_exec_failure(const char *program, int cause, struct error *error) {
+  bool is_in_this_folder = cause == ENOENT && !strchr(program, '/') && !access(program, X_OK);
+  const char *hint = is_in_this_folder ? "; put ./ before a program in this folder" : "";
+  error_set(error, "cannot run %s: %s%s", program, strerror(cause), hint);
+  return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals,
@@ -86,23 +118,21 @@ pid_t launch(char **argv, const struct run_folder *folder, const struct inherite
   char *recorder_folder = find_recorder_folder(error);
   if (!recorder_folder) return -1;
   unfollowed_note_command(folder->control, argv);
-  int verdict[2] = {-1, -1}, cause = 0;
-  pid_t supervisor = getpid(), program = pipe2(verdict, O_CLOEXEC) ? -1 : fork();
-  if (!program) {
+  LOG("starts the program with %s/" RECORDER_FILE_NAME " preloaded", recorder_folder);
+
+  int failure_pipe[2] = {-1, -1};
+  pid_t supervisor = getpid();
+  pid_t program = pipe2(failure_pipe, O_CLOEXEC) ? -1 : fork();
+  if (program == 0) {
     set_environment(recorder_folder, folder->path);
-    become_program(argv, supervisor, signals, verdict[1]);
+    become_program(argv, supervisor, signals, failure_pipe[1]);
   }
   if (program < 0) error_set(error, "cannot start %s: %s", argv[0], strerror(errno));
   free(recorder_folder);
-  close(verdict[1]);
-  if (program > 0 && read(verdict[0], &cause, sizeof cause) > 0) {
-    waitpid(program, NULL, 0);
-    bool is_here = cause == ENOENT && !strchr(argv[0], '/') && !access(argv[0], X_OK);
-    error_set(error, "cannot run %s: %s%s", argv[0], strerror(cause),
-              is_here ? "; put ./ before a program in this folder" : "");
-    *status = cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    program = -1;
-  }
-  close(verdict[0]);
-  return program;
+  close(failure_pipe[1]);
+  int cause = program > 0 ? await_exec(program, failure_pipe[0]) : 0;
+  close(failure_pipe[0]);
+  if (!cause) return program;
+  *status = explain_exec_failure(argv[0], cause, error);
+  return -1;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Sets of commands, as options.def writes them.
 enum {
   RUN = 1 << COMMAND_RUN,
   REPORT = 1 << COMMAND_REPORT,
@@ -15,12 +16,22 @@ enum {
 };
 
 const struct option_row option_rows[OPTION_COUNT] = {
-#define HEADING(title)
-#define OPTION(id, name, letter, value, offer, commands, help)                                               \
-  {name, value, help, OFFER_##offer, commands, letter},
+#define OPTION(id, NAME, LETTER, VALUE, OFFER, COMMANDS, HELP)                                               \
+  {.name = NAME,                                                                                             \
+   .value = VALUE,                                                                                           \
+   .help = HELP,                                                                                             \
+   .offer = OFFER_##OFFER,                                                                                   \
+   .commands = COMMANDS,                                                                                     \
+   .letter = LETTER},
 #include "cli/options.def"
-#undef OPTION
-#undef HEADING
+};
+
+static const struct harmless_value {
+  const char *value;
+  unsigned commands;
+} harmless_values[OPTION_COUNT] = {
+#define HARMLESS(id, value, commands) [OPTION_##id] = {value, commands},
+#include "cli/options.def"
 };
 
 const struct command_row command_rows[NAMED_COMMAND_COUNT] = {
@@ -41,7 +52,14 @@ bool command_named(const char *name, enum command *command) {
   return false;
 }
 
-bool option_suits(const struct option_row *row, enum command command) { return row->commands >> command & 1; }
+bool option_suits(const struct option_row *row, enum command command) {
+  return row->commands & (1u << command);
+}
+
+bool option_is_harmless(const struct option_row *row, const char *value, enum command command) {
+  const struct harmless_value *harmless = &harmless_values[row - option_rows];
+  return (harmless->commands & (1u << command)) && value && !strcmp(value, harmless->value);
+}
 
 static void write_command(FILE *out, enum command command) {
   const struct command_row *row = &command_rows[command];
@@ -64,8 +82,6 @@ void option_table_write_help(FILE *out) {
 #define HEADING(title) fputs("\n" title "\n", out);
 #define OPTION(id, ...) write_option(out, &option_rows[OPTION_##id]);
 #include "cli/options.def"
-#undef OPTION
-#undef HEADING
   fputs("\nExit status\n"
         "  the program's own if it failed, 23 for findings, 24 if the run was not checked,\n"
         "  125 if gputally could not do its job, 126 or 127 if the program could not be run\n",

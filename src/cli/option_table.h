@@ -6,11 +6,8 @@
 #include <stdio.h>
 
 enum option_id {
-#define HEADING(title)
 #define OPTION(id, ...) OPTION_##id,
 #include "cli/options.def"
-#undef OPTION
-#undef HEADING
   OPTION_COUNT
 };
 
@@ -36,11 +33,14 @@ extern const struct option_row option_rows[OPTION_COUNT];
 struct command_row {
   const char *name, *operands, *help;
 };
+// The commands that have a name on the command line. The others are chosen by an option, such as --help.
 enum { NAMED_COMMAND_COUNT = COMMAND_VALIDATE + 1 };
 extern const struct command_row command_rows[NAMED_COMMAND_COUNT];
 
 // If there is none of that name, `command` stays as it was.
 bool command_named(const char *name, enum command *command);
 bool option_suits(const struct option_row *row, enum command command);
+// Whether the command accepts this value of an option that does not otherwise suit it. `value` may be NULL.
+bool option_is_harmless(const struct option_row *row, const char *value, enum command command);
 
 void option_table_write_help(FILE *out);

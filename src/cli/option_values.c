@@ -19,9 +19,10 @@ static bool refuse_failure(const char *word, struct error *error) {
 }
 
 bool parse_fail_on(struct options *options, const char *list, struct error *error) {
-  char *copy = text_format("%s", list), *rest = copy;
+  char *copy = text_copy(list);
+  char *rest = copy;
   bool good = true;
-  options->failing.severities = options->failing.kinds = 0;
+  options->failing = (struct failing){0}; // the list replaces the default
   while (good && rest) {
     char *word = strsep(&rest, ",");
     word += strspn(word, " ");
@@ -40,10 +41,13 @@ bool parse_fail_on(struct options *options, const char *list, struct error *erro
 }
 
 bool parse_api_errors(struct options *options, const char *value, struct error *error) {
-  options->run_options &= ~(uint32_t)RUN_ALL_API_ERRORS;
-  if (!strcmp(value, "all")) options->run_options |= RUN_ALL_API_ERRORS;
-  return !strcmp(value, "all") || !strcmp(value, "driver") ||
-         error_set(error, "--api-errors takes driver or all, not '%s'", value);
+  if (!strcmp(value, "all"))
+    options->run_options |= RUN_ALL_API_ERRORS;
+  else if (!strcmp(value, "driver"))
+    options->run_options &= ~(uint32_t)RUN_ALL_API_ERRORS;
+  else
+    return error_set(error, "--api-errors takes driver or all, not '%s'", value);
+  return true;
 }
 
 bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
@@ -51,18 +55,24 @@ bool parse_kernel_filter(struct options *options, const char *glob, struct error
     return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
   options->run_options |= RUN_KERNELS;
   text_append(&options->kernel_filter, "%s\n", glob);
-  return strlen(options->kernel_filter) < KERNEL_FILTER_BYTES ||
-         error_set(error, "the globs given to --kernel-filter are longer than %d bytes together",
+  if (strlen(options->kernel_filter) < KERNEL_FILTER_BYTES) return true;
+  return error_set(error, "the globs given to --kernel-filter are longer than %d bytes together",
                    KERNEL_FILTER_BYTES - 1);
 }
 
-// Users know a driver by either of its numbers.
+// Users know a driver by its CUDA release, such as 11.4, or by its own version, which begins with three
+// digits. Returns the release, or 0.
+static unsigned release_named_by(const char *value) {
+  bool is_version = *value && !value[strspn(value, "0123456789.")];
+  if (!is_version) return 0;
+  bool is_driver_version = strspn(value, "0123456789") == 3;
+  return is_driver_version ? release_of_driver(value) : release_read(value, NULL);
+}
+
 bool parse_driver(struct options *options, const char *value, struct error *error) {
-  bool is_numbers = *value && !value[strspn(value, "0123456789.")],
-       is_series = strspn(value, "0123456789") == 3;
-  options->driver = !is_numbers ? 0 : is_series ? release_of_driver(value) : release_read(value, NULL);
-  return (options->driver >= OLDEST_DRIVER && release_exists(options->driver)) ||
-         error_set(error,
+  options->driver = release_named_by(value);
+  if (options->driver >= OLDEST_DRIVER && release_exists(options->driver)) return true;
+  return error_set(error,
                    "--driver takes a CUDA release such as 11.4, or a driver's version such as 470.57, from "
                    "CUDA 10.0 on; it does not know '%s'",
                    value);
@@ -71,8 +81,8 @@ bool parse_driver(struct options *options, const char *value, struct error *erro
 bool add_glob(char **globs, const char *option, const char *glob, struct error *error) {
   if (!*glob || strchr(glob, '\n')) return error_set(error, "%s takes a name, or a glob", option);
   text_append(globs, "%s\n", glob);
-  return strlen(*globs) < GLOBS_BYTES ||
-         error_set(error, "the names given to %s are longer than %d bytes together", option, GLOBS_BYTES - 1);
+  if (strlen(*globs) < GLOBS_BYTES) return true;
+  return error_set(error, "the names given to %s are longer than %d bytes together", option, GLOBS_BYTES - 1);
 }
 
 bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
@@ -90,21 +100,35 @@ bool parse_pool(struct options *options, const char *value, struct error *error)
   if (!pool_option_parse(value, pair, error)) return false;
   for (size_t i = 0; i < COUNT_OF(pair); i++)
     memcpy(LIST_ADD(options->pool_functions), &pair[i], sizeof *pair);
-  return options->pool_functions.count <= POOL_FUNCTION_LIMIT ||
-         error_set(error, "--pool can be given %d times at most", POOL_FUNCTION_LIMIT / 2);
+  if (options->pool_functions.count <= POOL_FUNCTION_LIMIT) return true;
+  return error_set(error, "--pool can be given %d times at most", POOL_FUNCTION_LIMIT / 2);
+}
+
+// The factor that a decimal prefix stands for, or 0 if the letter is none.
+static double factor_of_prefix(char letter) {
+  switch (letter) {
+  case 'k':
+  case 'K': return 1e3;
+  case 'M': return 1e6;
+  case 'G': return 1e9;
+  case 'T': return 1e12;
+  default: return 0;
+  }
 }
 
 bool parse_size(struct options *options, const char *value, struct error *error) {
-  static const char units[] = "kMGT";
   char *unit;
   double bytes = strtod(value, &unit);
   unit += strspn(unit, " ");
-  const char *power = *unit ? strchr(units, *unit == 'K' ? 'k' : *unit) : NULL;
-  for (const char *step = units; power && step <= power; step++) bytes *= 1000;
-  unit += power != NULL;
+  double factor = factor_of_prefix(*unit);
+  if (factor > 0) {
+    bytes *= factor;
+    unit++;
+  }
   bool is_size = (!*unit || !strcmp(unit, "B")) && bytes >= 1 && bytes < 1e18;
-  options->size_limit = is_size ? (uint64_t)bytes : 0;
-  return is_size || error_set(error, "--max-size takes a size such as 500M or 2GB, not '%s'", value);
+  if (!is_size) return error_set(error, "--max-size takes a size such as 500M or 2GB, not '%s'", value);
+  options->size_limit = (uint64_t)bytes;
+  return true;
 }
 
 static bool parse_count(const char *value, long most, unsigned *count) {
@@ -116,11 +140,11 @@ static bool parse_count(const char *value, long most, unsigned *count) {
 
 bool parse_jobs(struct options *options, const char *value, struct error *error) {
   enum { MOST_JOBS = 10000 };
-  return parse_count(value, MOST_JOBS, &options->jobs) ||
-         error_set(error, "--jobs takes a whole number from 1 to %d, not '%s'", MOST_JOBS, value);
+  if (parse_count(value, MOST_JOBS, &options->jobs)) return true;
+  return error_set(error, "--jobs takes a whole number from 1 to %d, not '%s'", MOST_JOBS, value);
 }
 
 bool parse_timeout(struct options *options, const char *value, struct error *error) {
-  return parse_count(value, LONGEST_TIMEOUT, &options->timeout) ||
-         error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
+  if (parse_count(value, LONGEST_TIMEOUT, &options->timeout)) return true;
+  return error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
 }

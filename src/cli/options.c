@@ -13,6 +13,7 @@
 enum { DEFAULT_TIMEOUT = 30 };
 enum { LONG_OPTION = 256 }; // getopt_long returns this plus the option's id
 
+// Stores one option. getopt_long has left its value, if it has one, in `optarg`.
 static bool apply(struct options *options, enum option_id option, struct error *error) {
   switch (option) {
   case OPTION_OUTPUT: options->output = optarg; break;
@@ -40,6 +41,7 @@ static bool apply(struct options *options, enum option_id option, struct error *
   case OPTION_SARIF: options->files[FILE_SARIF] = optarg; break;
   case OPTION_JUNIT: options->files[FILE_JUNIT] = optarg; break;
   case OPTION_MARKDOWN: options->files[FILE_MARKDOWN] = optarg; break;
+  case OPTION_LOG: options->files[FILE_LOG] = optarg; break;
   case OPTION_SHOW_NOTES: options->show_notes = true; break;
   case OPTION_SHOW_ARGUMENTS: options->show_arguments = true; break;
   case OPTION_FORCE: options->force = true; break;
@@ -65,26 +67,26 @@ static bool check_validate(const struct options *options, struct error *error) {
   if (options->init) return true;
   if (!operands[0])
     return error_set(error, "no validation file; gputally validate --init writes one to start from");
-  return (options->output && *options->output) || options->dry_run ||
-         error_set(error, "validate needs a folder for its results: --output DIR");
+  bool has_output = options->output && *options->output;
+  if (!has_output && !options->dry_run)
+    return error_set(error, "validate needs a folder for its results: --output DIR");
+  return true;
 }
 
 static bool check_operands(const struct options *options, struct error *error) {
-  char *const *operands = options->operands;
-  switch (options->command) {
-  case COMMAND_RUN:
-    return operands[0] || error_set(error, "no program to run; try: gputally ./app, or gputally --help");
-  case COMMAND_REPORT:
-    return operands[0] ||
-           error_set(error, "no recording to report on; name the folder that was given to --output");
-  case COMMAND_DIFF:
-    return (operands[0] && operands[1] && !operands[2]) ||
-           error_set(error, "diff takes two recordings or JSON reports: the old, then the new");
-  case COMMAND_VALIDATE: return check_validate(options, error);
-  default: return true;
-  }
+  size_t count = 0;
+  while (options->operands[count]) count++;
+  if (options->command == COMMAND_RUN && !count)
+    return error_set(error, "no program to run; try: gputally ./app, or gputally --help");
+  if (options->command == COMMAND_REPORT && !count)
+    return error_set(error, "no recording to report on; name the folder that was given to --output");
+  if (options->command == COMMAND_DIFF && count != 2)
+    return error_set(error, "diff takes two recordings or JSON reports: the old, then the new");
+  if (options->command == COMMAND_VALIDATE) return check_validate(options, error);
+  return true;
 }
 
+// Explains that the option belongs to other commands than this one. Always false.
 static bool refuse_misplaced(const struct option_row *row, enum command command, struct error *error) {
   if (command == COMMAND_VALIDATE)
     return error_set(error, "--%s does not apply to validate, whose file says what to run and check",
@@ -92,7 +94,8 @@ static bool refuse_misplaced(const struct option_row *row, enum command command,
   struct words takers = {0};
   for (int i = 0; i < NAMED_COMMAND_COUNT; i++)
     if (option_suits(row, i)) words_add(&takers, text_copy(command_rows[i].name));
-  char *listed = words_listed(&takers, takers.count), *name = text_format("--%s", row->name);
+  char *listed = words_listed(&takers, takers.count);
+  char *name = text_format("--%s", row->name);
   char *message =
       text_format("%s applies to gputally %s only, not to %s", name, listed, command_rows[command].name);
   if (command == COMMAND_RUN && foreign_option_explain(name, NULL, error))
@@ -107,17 +110,19 @@ static bool refuse_misplaced(const struct option_row *row, enum command command,
   return false;
 }
 
-// The row of what getopt_long returned, or NULL.
+// The option for a code that getopt_long returned, or NULL if there is none. `written` is the user's word.
 static const struct option_row *row_of(int code, const char *written) {
   for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++)
     if (row->letter == code) return row;
   if (code < LONG_OPTION) return NULL;
   // An abbreviation that works today would become ambiguous when an option is added.
   const struct option_row *row = &option_rows[code - LONG_OPTION];
-  return strcspn(written, "=") == strlen("--") + strlen(row->name) ? row : NULL;
+  bool is_abbreviated = strcspn(written, "=") != strlen("--") + strlen(row->name);
+  return is_abbreviated ? NULL : row;
 }
 
-// `next` is the word after it, or NULL.
+// Explains why getopt_long did not accept the word `written`. `next` is the word after it, or NULL. Always
+// false.
 static bool refuse_unknown(int code, const char *written, const char *next, struct error *error) {
   bool is_letter = code == '?' && optopt > 0 && optopt < LONG_OPTION;
   char letter[] = {'-', (char)optopt, '\0'};
@@ -129,48 +134,68 @@ static bool refuse_unknown(int code, const char *written, const char *next, stru
   return error_set(error, "unknown option %s; gputally --help lists them", written);
 }
 
-// Scripts pass this default to every command that reports, and it changes nothing.
-static bool is_harmless(const struct option_row *row, enum command command) {
-  return row == &option_rows[OPTION_API_ERRORS] && command != COMMAND_VALIDATE && !strcmp(optarg, "driver");
-}
-
 // As in "--json --quiet", where the file's name was forgotten or came from an empty variable.
 static bool takes_option_for_file(const struct option_row *row, const char *written) {
   bool names_file = row->offer == OFFER_FILE || row->offer == OFFER_FOLDER;
   return names_file && !strchr(written, '=') && optarg[0] == '-' && optarg[1];
 }
 
+// Fills in all but the last entry, which must be zero.
+static void list_long_options(struct option *long_options) {
+  for (int id = 0; id < OPTION_COUNT; id++) {
+    const struct option_row *row = &option_rows[id];
+    long_options[id] = (struct option){
+        .name = row->name, .has_arg = row->value ? required_argument : no_argument, .val = LONG_OPTION + id};
+  }
+}
+
+// The word of the option that getopt_long has just read. If its value was a word of its own, that came after
+// it.
+static char **word_just_read(char **argv) {
+  bool has_separate_value = optarg == argv[optind - 1];
+  return &argv[has_separate_value ? optind - 2 : optind - 1];
+}
+
+// Deals with the option for which getopt_long has just returned `code`. The first option that belongs to
+// another command is left in `*misplaced`: it is refused only at the end, since a later --help makes it no
+// mistake.
+static bool read_option(struct options *options, enum command command, int code, char **word,
+                        const struct option_row **misplaced, struct error *error) {
+  const struct option_row *row = row_of(code, word[0]);
+  if (!row) return refuse_unknown(code, word[0], word[1], error);
+  if (takes_option_for_file(row, word[0]))
+    return error_set(error, "--%s needs a name, and %s is an option; for a file of that name write ./%s",
+                     row->name, optarg, optarg);
+  if (option_suits(row, command) || option_is_harmless(row, optarg, command))
+    return apply(options, row - option_rows, error);
+  if (!*misplaced) *misplaced = row;
+  return true;
+}
+
+// This reads on after a mistake, since even then the command must know its inputs and outputs. The error is
+// that of the first mistake.
 static bool read_options(struct options *options, int argc, char **argv, struct error *error) {
   struct option long_options[OPTION_COUNT + 1] = {0};
-  for (int i = 0; i < OPTION_COUNT; i++)
-    long_options[i] = (struct option){
-        option_rows[i].name, option_rows[i].value ? required_argument : no_argument, NULL, LONG_OPTION + i};
+  list_long_options(long_options);
   enum command command = options->command;
   // The program's own options must stay its own, but the other commands' may come anywhere.
   const char *short_options = command == COMMAND_RUN ? "+:o:h" : ":o:h";
   const struct option_row *misplaced = NULL;
-  // It reads on after a mistake, since even then the command must know its inputs and outputs.
   bool is_good = true;
   struct error later_error;
-  opterr = optind = 0;
-  for (int code; (code = getopt_long(argc, argv, short_options, long_options, NULL)) != -1;) {
-    int at = optind - (optarg == argv[optind - 1] ? 2 : 1);
-    const struct option_row *row = row_of(code, argv[at]);
+  opterr = 0; // we print the errors
+  optind = 0; // getopt_long starts afresh, as a validation parses several command lines
+  for (;;) {
+    int code = getopt_long(argc, argv, short_options, long_options, NULL);
+    if (code == -1) break;
     struct error *its_error = is_good ? error : &later_error;
-    if (!row)
-      is_good &= refuse_unknown(code, argv[at], argv[at + 1], its_error);
-    else if (takes_option_for_file(row, argv[at]))
-      is_good &=
-          error_set(its_error, "--%s needs a name, and %s is an option; for a file of that name write ./%s",
-                    row->name, optarg, optarg);
-    else if (option_suits(row, command) || is_harmless(row, command))
-      is_good &= apply(options, row - option_rows, its_error);
-    else if (!misplaced)
-      misplaced = row;
+    if (!read_option(options, command, code, word_just_read(argv), &misplaced, its_error)) is_good = false;
   }
   options->operands = argv + optind;
-  return is_good &&
-         (!misplaced || options->command != command || refuse_misplaced(misplaced, command, error));
+  if (!is_good) return false;
+  bool only_describes_itself = options->command != command; // after --help or --version
+  if (misplaced && !only_describes_itself) return refuse_misplaced(misplaced, command, error);
+  return true;
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error) {
@@ -181,18 +206,23 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     options->operands = argv + 2;
     return true;
   }
-  if (command_named(first, &options->command)) argc--, argv++;
+  if (command_named(first, &options->command)) {
+    argc--;
+    argv++;
+  }
   if (!read_options(options, argc, argv, error)) return false;
   *LIST_ADD(options->wrappers) = NULL;
-  if (options->command == COMMAND_DOCTOR && !options->timeout) options->timeout = DEFAULT_TIMEOUT;
-  options->show_notes |= options->command == COMMAND_DOCTOR;
+  if (options->command == COMMAND_DOCTOR) {
+    if (!options->timeout) options->timeout = DEFAULT_TIMEOUT;
+    options->show_notes = true;
+  }
   return check_operands(options, error);
 }
 
 size_t options_count_standard_output(const struct options *options) {
   size_t count = 0;
   for (enum output_file file = 0; file < FILE_COUNT; file++)
-    count += options->files[file] && !strcmp(options->files[file], "-");
+    if (options->files[file] && !strcmp(options->files[file], "-")) count++;
   return count;
 }
 

@@ -13,7 +13,8 @@ enum command {
   COMMAND_VALIDATE,
   COMMAND_HELP,
   COMMAND_VERSION,
-  COMMAND_COMPLETE
+  COMMAND_COMPLETE,
+  COMMAND_COUNT
 };
 
 // What is written besides the text report.
@@ -25,18 +26,20 @@ enum output_file {
   FILE_MARKDOWN,
   FILE_TRACE,
   FILE_SUPPRESSIONS,
+  FILE_LOG,
   FILE_COUNT
 };
 
 struct options {
   enum command command;
-  char **operands; // the program and its arguments, the recordings, or what to examine; ends with NULL
-  const char *output, *baseline;
+  char **operands;    // the program and its arguments, the recordings, or what to examine; ends with NULL
+  const char *output; // the folder of -o, or NULL
+  const char *baseline;
   const char *files[FILE_COUNT]; // NULL where none was asked for; "-" is standard output
   LIST(const char *) suppressions;
   LIST(const char *) wrappers; // ends with NULL
   struct failing failing;
-  uint32_t run_options;
+  uint32_t run_options;                  // a set of enum run_options
   char *kernel_filter;                   // globs, each ended by a line break; or NULL
   char *hidden_symbols, *steps, *scopes; // likewise
   LIST(struct pool_function) pool_functions;

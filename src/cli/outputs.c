@@ -1,12 +1,15 @@
 #include "cli/outputs.h"
 
 #include "analyse/findings/suppressions.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/inputs.h"
 #include "format/rank.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,18 +31,24 @@ static const struct {
     [FILE_MARKDOWN] = {"Markdown report", "###gputally:*"},
     [FILE_TRACE] = {"trace",
                     "{\"displayTimeUnit\":\"ns\",\"traceEvents\":\\[@({\"ph\":\"?\",\"name\":|\\]})*"},
+    [FILE_LOG] = {"log", "\\[+([0-9])*\\]gputallylog:*"},
 };
+// How a JSON, Markdown or JUnit report opens if it has errors.
 static const char failing_opening[] =
     "@({\"schema\":+([0-9]),\"verdict\":\"errors\"|###gputally:[1-9]|<*failures=\"[1-9])*";
 static const char comparison_opening[] = "{\"schema\":+([0-9]),\"changes\":*";
 
+// Whether the file's first bytes match the glob, once all but printable ASCII characters are left out.
 static bool opens_like(const char *path, const char *glob) {
   FILE *in = fopen(path, "re");
   if (!in) return false;
   char opening[OPENING_BYTES + 1] = "";
   size_t length = 0;
-  for (int byte, read = 0; read < OPENING_BYTES && (byte = getc(in)) > 0; read++)
+  for (int i = 0; i < OPENING_BYTES; i++) {
+    int byte = getc(in);
+    if (byte == EOF || byte == '\0') break;
     if (byte > ' ' && byte < 0x7F) opening[length++] = (char)byte;
+  }
   fclose(in);
   return !fnmatch(glob, opening, FNM_EXTMATCH);
 }
@@ -49,20 +58,22 @@ static bool is_comparison(const struct options *options, enum output_file which)
 }
 
 static bool is_earlier_report(const struct options *options, enum output_file which) {
-  return opens_like(options->files[which],
-                    is_comparison(options, which) ? comparison_opening : kinds[which].opening);
+  const char *opening = is_comparison(options, which) ? comparison_opening : kinds[which].opening;
+  return opens_like(options->files[which], opening);
 }
 
 // Rules are added to those that the file has, so it must be a file of rules. It may be an input too.
 static bool may_add_rules(const char *path, struct error *error) {
   struct suppressions rules = {0};
   struct error cause;
-  bool may = suppressions_read(&rules, path, &cause) ||
-             error_set(error, "--gen-suppressions adds only to a file of rules: %s", cause.message);
+  bool has_rules = suppressions_read(&rules, path, &cause);
   suppressions_free(&rules);
-  return may;
+  if (!has_rules)
+    return error_set(error, "--gen-suppressions adds only to a file of rules: %s", cause.message);
+  return true;
 }
 
+// Whether the output may take the place of whatever is at its path now.
 static bool may_replace(const struct options *options, enum output_file which, struct error *error) {
   const char *path = options->files[which];
   struct stat status;
@@ -72,40 +83,51 @@ static bool may_replace(const struct options *options, enum output_file which, s
   if (which == FILE_SUPPRESSIONS) return may_add_rules(path, error);
 
   const char *input = inputs_role_of(options, path);
+  const char *written = which == FILE_LOG ? "the log" : "a report";
   if (input)
-    return error_set(error, "will not write a report over %s, which is %s; name another file", path, input);
+    return error_set(error, "will not write %s over %s, which is %s; name another file", written, path,
+                     input);
   if (options->force || !status.st_size || is_earlier_report(options, which)) return true;
   return error_set(error,
                    "will not replace %s, which is not an earlier %s; name another file, or add --force", path,
                    is_comparison(options, which) ? "JSON comparison" : kinds[which].noun);
 }
 
-// The folder of --output is made later.
+// Whether the file exists or can be made. The folder of --output counts as there, since it is made later.
 static bool can_create(const struct options *options, const char *path, struct error *error) {
   if (whole_file_is_stream(path) || !access(path, F_OK)) return true;
   if (options->output && text_starts_with(path, options->output)) return true;
   char *target = whole_file_target(path);
   char *folder = target ? text_folder(target) : NULL;
-  bool can = (folder && !access(folder, W_OK | X_OK)) ||
-             error_set(error, "cannot write %s: %s", path, strerror(errno));
+  bool is_writable = folder && !access(folder, W_OK | X_OK);
+  if (!is_writable) error_set(error, "cannot write %s: %s", path, strerror(errno));
   free(folder);
   free(target);
-  return can;
+  return is_writable;
 }
 
 static bool share_a_file(const char *path, const char *other) {
   if (!strcmp(path, "/dev/null") || !strcmp(other, "/dev/null")) return false;
   if (!strcmp(path, other)) return true;
   if (whole_file_is_stream(path) || whole_file_is_stream(other)) return false;
-  char *target = whole_file_target(path), *other_target = whole_file_target(other);
+  char *target = whole_file_target(path);
+  char *other_target = whole_file_target(other);
   bool share = target && other_target && !strcmp(target, other_target);
   free(target);
   free(other_target);
   return share;
 }
 
+// Each process opens the log by its name. The name of a stream would mean another one there, such as the
+// program's own output.
+static bool check_log(const char *path, struct error *error) {
+  if (!path || !strcmp(path, "/dev/null") || !whole_file_is_stream(path)) return true;
+  return error_set(error, "--log takes a file, which every process adds to, and %s is a stream", path);
+}
+
 bool outputs_check(const struct outputs *outputs, struct error *error) {
   const struct options *options = outputs->options;
+  if (!check_log(options->files[FILE_LOG], error)) return false;
   for (enum output_file which = 0; which < FILE_COUNT; which++) {
     const char *path = options->files[which];
     if (!path) continue;
@@ -117,10 +139,12 @@ bool outputs_check(const struct outputs *outputs, struct error *error) {
   return true;
 }
 
-// A rank that starts late may find the errors that its job's other ranks have reported, and be ended before
+// Whether the earlier output may have come from another rank of this job, and so must stay. All ranks add to
+// one log. And a rank that starts late may find the errors that the others have reported, and be ended before
 // it can report them again.
-static bool may_be_this_jobs_failure(const char *path) {
-  return rank_of_environment().count > 1 && opens_like(path, failing_opening);
+static bool may_be_this_jobs(const struct options *options, enum output_file which) {
+  if (rank_of_environment().count <= 1) return false;
+  return which == FILE_LOG || opens_like(options->files[which], failing_opening);
 }
 
 void outputs_clear(struct outputs *outputs) {
@@ -130,13 +154,53 @@ void outputs_clear(struct outputs *outputs) {
     struct stat status;
     if (!path || which == FILE_SUPPRESSIONS || whole_file_is_stream(path) || stat(path, &status)) continue;
     if (access(path, W_OK) || !is_earlier_report(options, which) || inputs_role_of(options, path)) continue;
-    if (may_be_this_jobs_failure(path)) continue;
+    if (may_be_this_jobs(options, which)) continue;
     outputs->modes[which] = status.st_mode & ACCESSPERMS;
     char *target = whole_file_target(path);
     // A file that is mounted into a container cannot be removed, but it can be emptied.
     if (target && unlink(target) && truncate(target, 0)) outputs->modes[which] = 0;
     free(target);
   }
+}
+
+// Whether the log's file holds something that the new log replaces, as it does after --force.
+static bool must_empty_log(const struct options *options, int file) {
+  struct stat status;
+  if (fstat(file, &status) || !status.st_size) return false;
+  return !(may_be_this_jobs(options, FILE_LOG) && is_earlier_report(options, FILE_LOG));
+}
+
+static bool create_log(const struct outputs *outputs, const char *target, struct error *error) {
+  const struct options *options = outputs->options;
+  const char *path = options->files[FILE_LOG];
+  if (!may_replace(options, FILE_LOG, error)) return false;
+  int file = open(target, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+  bool is_ready = file >= 0 && !(must_empty_log(options, file) && ftruncate(file, 0));
+  if (!is_ready) error_set(error, "cannot write %s: %s", path, strerror(errno));
+  if (is_ready && outputs->modes[FILE_LOG]) fchmod(file, outputs->modes[FILE_LOG]);
+  if (file >= 0) close(file);
+  if (!is_ready) return false;
+
+  // Only now that the file exists can it turn out to be one that the program is told to write.
+  if (!inputs_role_of(options, path)) return true;
+  may_replace(options, FILE_LOG, error);
+  unlink(target);
+  return false;
+}
+
+bool outputs_start_log(const struct outputs *outputs, struct error *error) {
+  static char target_of_log[PATH_MAX];
+  const char *path = outputs->options->files[FILE_LOG];
+  if (!path || whole_file_is_stream(path)) return true; // outputs_check lets only /dev/null through
+  char *target = whole_file_target(path);
+  if (!target) return error_set(error, "cannot write %s: %s", path, strerror(errno));
+  bool is_created = create_log(outputs, target, error);
+  snprintf(target_of_log, sizeof target_of_log, "%s", target);
+  free(target);
+  if (!is_created) return false;
+  log_path = target_of_log;
+  LOG("gputally log: version " GPUTALLY_VERSION); // by this line a later run knows the file for a log
+  return true;
 }
 
 struct whole_file outputs_begin(const struct outputs *outputs, enum output_file which) {

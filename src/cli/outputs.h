@@ -17,6 +17,11 @@ bool outputs_check(const struct outputs *outputs, struct error *error);
 // own.
 void outputs_clear(struct outputs *outputs);
 
+// Creates the file of --log, if there is to be one, and has LOG write to it. Unlike the other outputs it
+// grows a line at a time, so that it also tells of a run that crashes or hangs.
+bool outputs_start_log(const struct outputs *outputs, struct error *error);
+
+// Any other output is written between these two, and appears whole or not at all.
 struct whole_file outputs_begin(const struct outputs *outputs, enum output_file which);
 
 // Looks at what is in the way once more, since the program may have put a file of its own there.

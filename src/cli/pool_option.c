@@ -9,8 +9,8 @@
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 enum { MOST_ARGUMENTS = 6 };
 
-// A C name, or any overload of a C++ one. The last part of a class template's name is followed by its
-// arguments.
+// A glob for the function's symbols: its C name, or the mangled name of any C++ overload. In a mangled name
+// each part has its length in front, "K" marks a const method, and "I...E" holds a template's arguments.
 static char *glob_for(const char *name) {
   if (!strstr(name, "::")) return text_format("@(%s|_Z%zu%s*)", name, strlen(name), name);
   char *glob = text_copy("_ZN?(K)");
@@ -23,23 +23,34 @@ static char *glob_for(const char *name) {
   return glob;
 }
 
+static bool is_word(const char *text, size_t length, const char *word) {
+  return length == strlen(word) && text_starts_with(text, word);
+}
+
+// Reads a list such as "(_, &block, size)" at `*in`, and moves past it. Any other name than these three
+// stands for an argument that does not matter.
 static bool read_arguments(const char **in, struct pool_function *function) {
   if (function->allocates) function->block = POOL_RESULT;
-  for (int index = 0; **in != ')'; index++) {
-    *in += 1 + strspn(*in + 1, " ");
-    size_t length = strspn(*in, NAME_LETTERS "&");
-    if (length == strlen("size") && text_starts_with(*in, "size")) function->size = index;
-    bool is_indirect = length == strlen("&block") && text_starts_with(*in, "&block");
-    if (is_indirect || (!function->allocates && length == strlen("block") && text_starts_with(*in, "block")))
+  const char *at = *in;
+  for (int index = 0; *at != ')'; index++) {
+    at++; // past the bracket or the comma
+    at += strspn(at, " ");
+    size_t length = strspn(at, NAME_LETTERS "&");
+    if (is_word(at, length, "size")) function->size = index;
+    if (is_word(at, length, "block") && !function->allocates) function->block = index;
+    if (is_word(at, length, "&block")) {
       function->block = index;
-    function->is_indirect |= is_indirect;
-    *in += length + strspn(*in + length, " ");
-    if (!length || index == MOST_ARGUMENTS || (**in != ',' && **in != ')')) return false;
+      function->is_indirect = true;
+    }
+    at += length;
+    at += strspn(at, " ");
+    if (!length || index == MOST_ARGUMENTS || (*at != ',' && *at != ')')) return false;
   }
-  ++*in;
+  *in = at + 1;
   return function->allocates ? function->size >= 0 : function->block >= 0;
 }
 
+// Reads a name at `*in`, and its list of arguments if it has one, and moves past them.
 static bool read_function(const char **in, struct pool_function *function, bool allocates) {
   *function = (struct pool_function){.allocates = allocates, .size = POOL_UNKNOWN, .block = POOL_UNKNOWN};
   *in += strspn(*in, " ");
@@ -61,14 +72,20 @@ static bool is_the_heap(const char *name) {
          !strcmp(name, "mmap") || !strcmp(name, "munmap");
 }
 
+static bool read_pair(const char *in, struct pool_function pair[2]) {
+  if (!read_function(&in, &pair[0], true) || *in != ',') return false;
+  in++;
+  return read_function(&in, &pair[1], false) && !*in;
+}
+
 bool pool_option_parse(const char *value, struct pool_function pair[2], struct error *error) {
-  const char *in = value;
-  if (!read_function(&in, &pair[0], true) || *in++ != ',' || !read_function(&in, &pair[1], false) || *in)
+  if (!read_pair(value, pair))
     return error_set(
         error,
         "--pool takes two functions, such as pool_alloc,pool_free or Pool::allocate,Pool::release, "
         "or with their arguments 'get(_,&block,size),put(_,block)'; not '%s'",
         value);
-  return (!is_the_heap(pair[0].name) && !is_the_heap(pair[1].name)) ||
-         error_set(error, "--pool is for a pool of the program's own, not for the C library's heap");
+  if (is_the_heap(pair[0].name) || is_the_heap(pair[1].name))
+    return error_set(error, "--pool is for a pool of the program's own, not for the C library's heap");
+  return true;
 }

@@ -1,12 +1,11 @@
 #include "cli/progress.h"
 
 #include "base/clock.h"
+#include "cli/files.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { TICK_NANOSECONDS = 200 * 1000 * 1000, SECOND = 1000 * 1000 * 1000 };
@@ -19,7 +18,8 @@ static struct {
   _Atomic(const char *) activity;
 } progress;
 
-static bool is_stopped(void) {
+// Waits for one tick, or until progress_end is called. Returns whether it was.
+static bool await_stop(void) {
   struct timespec until;
   clock_gettime(CLOCK_REALTIME, &until);
   until.tv_sec += (until.tv_nsec + TICK_NANOSECONDS) / SECOND;
@@ -27,9 +27,11 @@ static bool is_stopped(void) {
   return !sem_timedwait(&progress.stop, &until);
 }
 
+// The thread that rewrites the line on each tick.
 static void *show(void *unused) {
   bool is_shown = false;
-  for (double start = clock_seconds(); !is_stopped();) {
+  double start = clock_seconds();
+  while (!await_stop()) {
     double seconds = clock_seconds() - start;
     const char *activity = progress.activity;
     if (seconds < 1) continue;
@@ -45,8 +47,7 @@ static void *show(void *unused) {
 }
 
 void progress_begin(const struct reading_progress *reading) {
-  const char *terminal = getenv("TERM");
-  if (progress.is_on || !isatty(STDERR_FILENO) || (terminal && !strcmp(terminal, "dumb"))) return;
+  if (progress.is_on || !files_is_capable_terminal(STDERR_FILENO)) return;
   progress.reading = reading;
   progress.activity = NULL;
   progress.is_on = !sem_init(&progress.stop, 0, 0) && !pthread_create(&progress.thread, NULL, show, NULL);

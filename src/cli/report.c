@@ -11,7 +11,7 @@ bool read_recordings(char *const *paths, const struct words *runs, struct histor
   bool good = true;
   for (char *const *path = paths; *path; path++) {
     if (kept_read(*path, runs, &progress, history, error)) continue;
-    history_add_gap(history, (struct gap){GAP_UNREADABLE, .what = error->message});
+    history_add_gap(history, (struct gap){.reason = GAP_UNREADABLE, .what = error->message});
     good = false;
   }
   progress_end();
@@ -22,10 +22,14 @@ int report_on_recordings(struct request *request, char *const *paths, const stru
   struct history history = {0};
   struct error error;
   trace_file_begin(&request->trace, &request->outputs, 0, &history);
-  bool good = read_recordings(paths, runs, &history, &error);
-  int status = good || history.processes.count ? conclude(request, &history, text, good ? NULL : &error)
-                                               : complain(&error);
-  trace_file_end(&request->trace, NULL, &error);
+  int status;
+  if (read_recordings(paths, runs, &history, &error))
+    status = conclude(request, &history, text, NULL);
+  else if (history.processes.count)
+    status = conclude(request, &history, text, &error); // on the part that could be read
+  else
+    status = complain(&error);
+  trace_file_end(&request->trace, NULL, &error); // drops the trace if no report has ended it
   history_free(&history);
   return status;
 }

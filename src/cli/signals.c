@@ -13,10 +13,11 @@
 
 enum { WITNESS_PATIENCE_NS = 5 * 1000 * 1000, GRACE_SECONDS = 1, GRACE_STEP_NS = 10 * 1000 * 1000 };
 
-// Those that came while the program ran.
+// The signals that came while the program ran.
 static sigset_t seen_signals;
 
-// Job control's signals are not among them: they stop us together with the program, as the shell expects.
+// The signals that are passed on to the program, and SIGCHLD. Job control's are not among them: they stop
+// gputally together with the program, as the shell expects.
 static sigset_t relayed_signals(void) {
   static const int numbers[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1,
                                 SIGUSR2, SIGALRM, SIGPIPE, SIGURG,  SIGWINCH, SIGXCPU};
@@ -27,7 +28,7 @@ static sigset_t relayed_signals(void) {
   return set;
 }
 
-static sigset_t only(int number) {
+static sigset_t set_of(int number) {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, number);
@@ -47,90 +48,106 @@ void signals_hand_back(const struct inherited_signals *inherited) {
   sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
 }
 
-// A signal does not say whether it went to the whole process group, and so to the program already. An idle
-// child in the group can tell. It sheds our name, so that `pkill gputally` passes it by.
-static _Noreturn void be_witness(int line) {
+// A signal does not say whether it went to the whole process group, and so to the program already. The
+// witness, an idle child in the group, can tell: it is sent a signal's number, and answers whether it got
+// that signal too. It drops our name, so that `pkill gputally` does not reach it.
+static _Noreturn void be_witness(int connection) {
   prctl(PR_SET_NAME, "signal-witness");
   memset(program_invocation_name, ' ', strlen(program_invocation_name));
-  for (int number; read(line, &number, sizeof number) == sizeof number;) {
-    sigset_t one = only(number);
-    bool got_it = sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = WITNESS_PATIENCE_NS}) == number;
-    if (write(line, &got_it, sizeof got_it) < 0) break;
+  int number;
+  while (read(connection, &number, sizeof number) == sizeof number) {
+    sigset_t asked = set_of(number);
+    bool got_it = sigtimedwait(&asked, NULL, &(struct timespec){.tv_nsec = WITNESS_PATIENCE_NS}) == number;
+    if (write(connection, &got_it, sizeof got_it) < 0) break;
   }
   _exit(0);
 }
 
-static bool went_to_group(int line, int number) {
+static bool witness_got(int connection, int number) {
+  if (send(connection, &number, sizeof number, MSG_NOSIGNAL) <= 0) return false;
   bool got_it = false;
-  return send(line, &number, sizeof number, MSG_NOSIGNAL) > 0 && read(line, &got_it, sizeof got_it) > 0 &&
-         got_it;
+  return read(connection, &got_it, sizeof got_it) > 0 && got_it;
+}
+
+// The kernel sends a terminal's signals to the whole group. But an alarm that was set before gputally
+// started, and the hang-up for a session's leader, come to gputally alone.
+static bool is_from_kernel_to_us_alone(const siginfo_t *signal) {
+  if (signal->si_code != SI_KERNEL) return false;
+  return signal->si_signo == SIGALRM || (signal->si_signo == SIGHUP && getsid(0) == getpid());
+}
+
+static bool has_reached_program(const siginfo_t *signal, pid_t program, int witness_connection) {
+  // The witness is asked in any case, so that its copy of the signal is not left waiting for the next
+  // question.
+  bool went_to_group = witness_got(witness_connection, signal->si_signo) || signal->si_code == SI_KERNEL;
+  return went_to_group && getpgid(program) == getpgrp() && !is_from_kernel_to_us_alone(signal);
 }
 
 int signals_await_program(pid_t program) {
   sigset_t relayed = relayed_signals();
-  int status, line[2] = {-1, -1};
-  pid_t witness = socketpair(AF_UNIX, SOCK_STREAM, 0, line) ? -1 : fork();
-  if (!witness) {
-    close(line[0]);
-    be_witness(line[1]);
+  int connection[2] = {-1, -1};
+  pid_t witness = socketpair(AF_UNIX, SOCK_STREAM, 0, connection) ? -1 : fork();
+  if (witness == 0) {
+    close(connection[0]);
+    be_witness(connection[1]);
   }
-  close(line[1]);
+  close(connection[1]);
+
+  int status;
   while (waitpid(program, &status, WNOHANG) != program) {
     siginfo_t signal;
     if (sigwaitinfo(&relayed, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
     sigaddset(&seen_signals, signal.si_signo);
-    bool already_there = (went_to_group(line[0], signal.si_signo) || signal.si_code == SI_KERNEL) &&
-                         getpgid(program) == getpgrp();
-    // An alarm that was set before we started, and a hang-up for the leader, come from the kernel to us
-    // alone.
-    if (signal.si_code == SI_KERNEL &&
-        (signal.si_signo == SIGALRM || (signal.si_signo == SIGHUP && getsid(0) == getpid())))
-      already_there = false;
-    if (!already_there && signal.si_pid != program) kill(program, signal.si_signo);
+    if (!has_reached_program(&signal, program, connection[0]) && signal.si_pid != program)
+      kill(program, signal.si_signo);
   }
   if (WIFSIGNALED(status)) sigaddset(&seen_signals, WTERMSIG(status));
-  close(line[0]);
+  close(connection[0]);
   if (witness > 0) waitpid(witness, NULL, 0);
   return status;
 }
 
-// Under nohup, or in a script's background, some of these were ignored before we started.
+// Whether the signal asks gputally to end. It does not if it was ignored from the start, as under nohup or in
+// a script's background.
 static bool asks_to_end(int number) {
+  if (number != SIGINT && number != SIGTERM && number != SIGHUP && number != SIGQUIT) return false;
   struct sigaction action;
-  return (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) &&
-         !sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN;
+  return !sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN;
 }
 
 // Whatever ended the program must not end its report, but a further signal does. Launchers and batch systems
 // repeat theirs, so an analysis that is nearly done gets a moment to finish.
 int signals_await_analyst(pid_t analyst, int *request) {
+  // Discard the repeats of signals that were meant for the program.
   while (sigtimedwait(&seen_signals, NULL, &(struct timespec){0}) > 0) continue;
   sigset_t relayed = relayed_signals();
   int status;
   double deadline = 0;
   *request = 0;
   while (waitpid(analyst, &status, WNOHANG) != analyst) {
-    int number = *request ? sigtimedwait(&relayed, NULL, &(struct timespec){.tv_nsec = GRACE_STEP_NS})
-                          : sigwaitinfo(&relayed, NULL);
-    if (!*request && asks_to_end(number)) {
+    if (*request) {
+      sigtimedwait(&relayed, NULL, &(struct timespec){.tv_nsec = GRACE_STEP_NS});
+    } else {
+      int number = sigwaitinfo(&relayed, NULL);
+      if (!asks_to_end(number)) continue;
       *request = number;
       deadline = clock_seconds() + (number == SIGINT ? 0 : GRACE_SECONDS);
     }
-    if (*request && clock_seconds() >= deadline) kill(analyst, SIGKILL);
+    if (clock_seconds() >= deadline) kill(analyst, SIGKILL);
   }
   return status;
 }
 
 void signals_die_by(int number) {
-  sigset_t set = only(number);
+  sigset_t set = set_of(number);
   signal(number, SIG_DFL);
   sigprocmask(SIG_UNBLOCK, &set, NULL);
   raise(number);
-  _exit(EXIT_BY_SIGNAL + number); // the first process of a container is deaf to its own signals
+  _exit(EXIT_BY_SIGNAL + number); // a container's first process survives its own signals
 }
 
 void signals_defer_write_failures(void) {
-  sigset_t set = only(SIGPIPE);
+  sigset_t set = set_of(SIGPIPE);
   sigaddset(&set, SIGXFSZ);
   sigprocmask(SIG_BLOCK, &set, NULL);
 }

@@ -9,6 +9,7 @@ void trace_file_begin(struct trace_file *trace, const struct outputs *outputs, u
   history->watcher = trace_watcher(trace->trace);
 }
 
+// Why the trace has no calls and kernels, or NULL if it has them.
 static const char *what_is_missing(const struct history *history) {
   bool is_profiled = false;
   LIST_EACH (process, history->processes) {
@@ -30,6 +31,7 @@ bool trace_file_end(struct trace_file *trace, const struct report *report, struc
   }
   if (!outputs_commit(ended.outputs, FILE_TRACE, &ended.file, error)) return false;
   const char *missing = what_is_missing(report->findings->history);
-  return !missing ||
-         error_set(error, "the trace in %s lacks calls and kernels: %s", ended.file.path, missing);
+  if (missing)
+    return error_set(error, "the trace in %s lacks calls and kernels: %s", ended.file.path, missing);
+  return true;
 }

@@ -44,7 +44,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/inject/record/*.c src/inject/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/record.c src/format/control.c
-            src/runtimes/calls.c src/runtimes/cuda/cuda_symbols.c src/runtimes/foreign_runtimes.c src/format/private_folder.c
+            src/runtimes/calls.c src/runtimes/cuda/cuda_symbols.c src/runtimes/runtimes.c src/format/private_folder.c
             src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c src/base/invariant.c src/base/log.c)
 set_source_files_properties(src/inject/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/inject/record/python/follow_cupy.py)
@@ -89,7 +89,7 @@ set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPEN
 
 # The kernel checker, which the recorder loads under --kernels.
 file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/inject/kernels/host/*.c src/inject/kernels/shadow/*.c
-  src/format/private_folder.c)
+  src/runtimes/runtimes.c src/format/private_folder.c)
 list(FILTER CHECKER_SOURCES EXCLUDE REGEX "/manifest.c$")
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})

@@ -1,20 +1,15 @@
 #include "runtimes/calls.h"
 
-#define TEXT(word) #word
-#define TEXT_OF(macro) TEXT(macro)
-#define JOIN(a, b) a##b
-#define JOINED(a, macro) JOIN(a, macro)
-
 const struct api api_table[API_COUNT] = {
 #define ENTRY(symbol, declared_as, word_count, handle_type, handler, hook, call_traits, ...)                 \
   {.name = #symbol,                                                                                          \
    .row = API_##symbol,                                                                                      \
    .traits = (call_traits),                                                                                  \
-   .runtime = JOINED(RUNTIME_, RUNTIME),                                                                     \
+   .runtime = THIS_RUNTIME_NUMBER,                                                                           \
    .type = TYPE_##handle_type,                                                                               \
    .words = (word_count),                                                                                    \
    .operands = {__VA_ARGS__},                                                                                \
-   .runtime_name = TEXT_OF(RUNTIME),                                                                         \
+   .runtime_name = THIS_RUNTIME_ID,                                                                          \
    .type_name = TYPE_##handle_type == TYPE_NO_HANDLE ? "" : #handle_type},
 #include "runtimes/table.def"
 };

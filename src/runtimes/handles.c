@@ -22,8 +22,7 @@ enum {
 const struct handle_type handle_types[TYPE_COUNT] = {
 #define HANDLE(type, family, resource, noun, release, traits)                                                \
   {#type, #family, resource, noun, release, traits},
-#include "format/handles.def"
-#undef HANDLE
+#include "runtimes/table.def"
 };
 
 const struct handle_type *handle_type_named(const char *name) {

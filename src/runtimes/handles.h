@@ -1,4 +1,7 @@
-// The types of thing that a program can acquire, from format/handles.def.
+// The types of thing that a program can acquire, from the HANDLE rows in each runtime's folder.
+//
+// Recordings store a type's name, so that can never change. Types of one family share a set of handle values,
+// and any of the family's release calls frees them.
 #pragma once
 
 #include <stdbool.h>
@@ -23,15 +26,18 @@ enum trait {
 
 enum handle_type_id {
 #define HANDLE(type, ...) TYPE_##type,
-#include "format/handles.def"
-#undef HANDLE
+#include "runtimes/table.def"
   TYPE_COUNT,
   TYPE_NO_HANDLE = TYPE_COUNT, // for a call that deals with none
 };
 
 struct handle_type {
-  const char *name, *family_name, *resource, *noun, *release;
-  unsigned traits;
+  const char *name;
+  const char *family_name;
+  const char *resource; // its name in JSON reports
+  const char *noun;     // what users call it
+  const char *release;  // how to release it
+  unsigned traits;      // rows give them without TRAIT_
 };
 
 extern const struct handle_type handle_types[TYPE_COUNT];

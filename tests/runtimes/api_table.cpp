@@ -1,6 +1,8 @@
 // Compiles the call table and the recorder's copies of CUDA's layouts against the toolkit's own headers.
 // It has nothing to run: test_api_table.py compiles it where there is a toolkit.
 #define __CUDA_API_VERSION_INTERNAL // declares every version of each function
+#include "runtimes/calls.h"         // before the WITHOUT_ macros are defined
+
 #include <cublasLt.h>
 #include <cublasXt.h>
 #include <cublas_v2.h>
@@ -33,7 +35,6 @@
 #define WITHOUT_RECENT_NCCL_CALLS
 #endif
 
-#include "runtimes/calls.h"
 #include "runtimes/cuda/cuda_abi.h"
 #include "runtimes/cufile/cufile_abi.h"
 
@@ -89,7 +90,8 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
     return named;                                                                                            \
   }()
 
-#define WITHOUT_UNDECLARED_CALLS
+#define WITHOUT_GRAPHICS_CALLS
+#define TABLE_ROWS "declared_runtimes.def"
 #define ENTRY(name, declared_as, words, type, handler, hook, traits, ...)                                    \
   static_assert(fits(static_cast<decltype(&declared_as)>(nullptr), words, OPERANDS(__VA_ARGS__)), #name);
 #include "runtimes/table.def"
@@ -175,7 +177,8 @@ EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
 EQUAL(ABI_NCCL_NO_COLOUR, NCCL_SPLIT_NOCOLOR);
 
 #define STATUS(code, class, name, meaning, hint) EQUAL(code, name);
-#include "runtimes/cuda/statuses.def"
+#define TABLE_ROWS "declared_runtimes.def"
+#include "runtimes/table.def"
 
 #ifndef WITHOUT_CUFILE_CALLS
 EQUAL(ABI_CUFILE_DESCRIPTOR, CU_FILE_HANDLE_TYPE_OPAQUE_FD);
@@ -192,7 +195,6 @@ SAME(abi_cufile_properties, direct_filesystems, CUfileDrvProps_t, nvfs.dstatusfl
 SAME(abi_cufile_piece, bytes, CUfileIOVec_t, len);
 static_assert(sizeof(abi_cufile_piece) == sizeof(CUfileIOVec_t));
 #endif
-#include "runtimes/cufile/cufile_statuses.def"
 #endif
 
 #if __has_include(<cupti_activity.h>)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit")
 def compile_table(*flags):
     includes = [flag for flag in cuda_flags()[0] if flag.startswith("-I")]
     includes.append(f"-I{WHEELS}/nvidia/cufile/include")
-    command = ["g++", "-std=c++20", "-w", "-fsyntax-only", f"-I{ROOT}/src", *includes, *flags]
+    command = ["g++", "-std=c++20", "-w", "-fsyntax-only", f"-I{ROOT}/src", f"-I{TESTS}/runtimes", *includes, *flags]
     done = subprocess.run([*command, TESTS / "runtimes/api_table.cpp"], capture_output=True, text=True)
     if "No such file" in done.stderr:
         pytest.skip("needs the headers of cuDNN and NCCL too")
@@ -32,7 +32,7 @@ def test_a_wrong_row_is_noticed():
 def test_every_release_call_of_the_driver_has_a_row():
     declared = set(re.findall(r"CUresult CUDAAPI (cu\w+)", (toolkit() / "include/cuda.h").read_text()))
     releasing = {name for name in declared if re.search("Destroy|Free|Release|Unload|Unregister|Unmap|Close", name)}
-    tables = "".join((ROOT / "src/runtimes/cuda" / name).read_text() for name in ("cuda.def", "cuda_recent.def"))
+    tables = "".join((ROOT / "src/runtimes/cuda" / name).read_text() for name in ("cuda_calls.def", "cuda_recent.def"))
     rows = set(re.findall(r"\((cu[A-Za-z0-9]+)", tables))
     owned_by_a_graph = {"cuGraphDestroyNode", "cuGraphReleaseUserObject", "cuGraphMemFreeNodeGetParams"}
     assert len(releasing) > 30

@@ -2,7 +2,7 @@
 #include "analyse/check/checks.h"
 #include "analyse/model/command_line.h"
 #include "base/text.h"
-#include "runtimes/foreign_runtimes.h"
+#include "runtimes/runtimes.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -35,24 +35,14 @@ static char *why_unfinished(const struct process_history *process) {
   }
 }
 
-// The pools that frameworks keep, and how to look inside one that is not followed.
-static const struct pool {
-  const char *keeper;
-  enum handle_type_id blocks;
-  const char *setting;
-} pools[] = {{"PyTorch", TYPE_TORCH_BLOCK, "PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
-             {"CuPy", TYPE_CUPY_BLOCK, "cupy.cuda.set_allocator(None)"},
-             {"JAX", TYPE_COUNT, "XLA_PYTHON_CLIENT_ALLOCATOR=platform"},
-             {"TensorFlow", TYPE_COUNT, "TF_GPU_ALLOCATOR=cuda_malloc_async"},
-             {NULL, TYPE_COUNT, NULL}};
-
+// A framework's pool hides leaks, unless its blocks were followed.
 static void add_closed_pool(struct findings *findings, const struct process_history *process,
                             const struct owner *keeper) {
-  const struct pool *pool = pools;
-  while (pool->keeper && strcmp(pool->keeper, keeper->name) != 0) pool++;
-  if (pool->blocks != TYPE_COUNT && (process->pools >> pool_of(&handle_types[pool->blocks]) & 1)) return;
+  const struct runtime_row *framework = &runtime_table[runtime_with_title(keeper->name)];
+  const char *block_type = framework->pool.block_type;
+  if (block_type && (process->pools >> pool_of(handle_type_named(block_type)) & 1)) return;
   char *why = text_copy("it keeps and reuses blocks without telling the driver");
-  if (pool->setting) text_append(&why, "; %s makes it ask for each one", pool->setting);
+  if (framework->pool.bypass) text_append(&why, "; %s makes it ask for each one", framework->pool.bypass);
   findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name), why);
 }
 
@@ -191,8 +181,10 @@ static const struct gap_row {
 };
 
 static void add_foreign_runtime(struct findings *findings, const char *path, const char *previous) {
-  const struct foreign_runtime *runtime = foreign_runtime_of(path, previous);
-  if (runtime) findings_add_unchecked(findings, text_copy(runtime->what), text_copy(runtime->why));
+  enum runtime runtime = runtime_foreign(path, previous);
+  if (runtime == RUNTIME_NONE) return;
+  const struct runtime_row *row = &runtime_table[runtime];
+  findings_add_unchecked(findings, text_copy(row->title), text_copy(row->why_unchecked));
 }
 
 static void add_module_gaps(struct findings *findings) {

@@ -2,6 +2,7 @@
 
 #include "analyse/symbols/names.h"
 #include "base/text.h"
+#include "runtimes/runtimes.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -18,22 +19,31 @@ enum subject {
 };
 
 #define RULE(owner, subject, glob)
-#define OWNER(id, name, conduct, runtime) OWNER_##id,
+#define LIBRARY_RULE(subject)
+#define OWNER(id, name, conduct) OWNER_##id,
 enum {
 #include "analyse/symbols/owners.def"
 };
 #undef OWNER
 
-#define OWNER(id, name, conduct, runtime) {name, CONDUCT_##conduct, runtime},
+#define OWNER(id, name, conduct) {name, CONDUCT_##conduct, ""},
 static const struct owner owners[] = {
 #include "analyse/symbols/owners.def"
 };
 #undef OWNER
 #undef RULE
+#undef LIBRARY_RULE
 
-#define OWNER(id, name, conduct, runtime)
+// Only the rows with RUNTIME_IS_LIBRARY are used.
+static const struct owner libraries[RUNTIME_COUNT] = {
+#define RUNTIME(id, title, ...) [RUNTIME_##id] = {title, CONDUCT_KEEPS, #id},
+#include "runtimes/table.def"
+};
+
+#define OWNER(id, name, conduct)
 #define RULE(owner, subject, glob) {&owners[OWNER_##owner], SUBJECT_##subject, glob},
-static const struct {
+#define LIBRARY_RULE(subject) {NULL, SUBJECT_##subject, NULL},
+static const struct rule {
   const struct owner *owner;
   enum subject subject;
   const char *glob;
@@ -41,10 +51,28 @@ static const struct {
 #include "analyse/symbols/owners.def"
 };
 
+static const struct owner *library_owner(enum subject subject, const char *name) {
+  enum runtime runtime = subject == SUBJECT_MODULE
+                             ? runtime_of_file(name, RUNTIME_IS_LIBRARY | RUNTIME_IS_OTHER_NVIDIA)
+                             : runtime_of_function(name, NULL);
+  if (runtime_has(runtime, RUNTIME_IS_LIBRARY)) return &libraries[runtime];
+  if (runtime_has(runtime, RUNTIME_IS_OTHER_NVIDIA) && subject == SUBJECT_MODULE)
+    return &owners[OWNER_NVIDIA];
+  return NULL;
+}
+
+// The owner that the rule gives for this subject, or NULL if it does not match.
+static const struct owner *apply_rule(const struct rule *rule, const char *subject) {
+  if (!rule->glob) return library_owner(rule->subject, subject);
+  return fnmatch(rule->glob, subject, FNM_EXTMATCH) ? NULL : rule->owner;
+}
+
 static const struct owner *first_match(const char *const subjects[SUBJECT_COUNT]) {
-  for (size_t i = 0; i < COUNT_OF(rules); i++)
-    if (subjects[rules[i].subject] && !fnmatch(rules[i].glob, subjects[rules[i].subject], FNM_EXTMATCH))
-      return rules[i].owner;
+  for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+    if (!subjects[rule->subject]) continue;
+    const struct owner *owner = apply_rule(rule, subjects[rule->subject]);
+    if (owner) return owner;
+  }
   return NULL;
 }
 

@@ -15,7 +15,7 @@ enum conduct {
 struct owner {
   const char *name;
   enum conduct conduct;
-  const char *runtime;
+  const char *runtime; // its id in runtimes.def if its handles are followed, or ""
 };
 
 // NULL for the user's own code.

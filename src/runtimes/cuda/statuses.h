@@ -1,4 +1,4 @@
-// What the error codes of CUDA and cuFile mean, from statuses.def and cufile_statuses.def.
+// What each runtime's error codes mean, from the STATUS rows in its folder.
 #pragma once
 
 #include <stdint.h>
@@ -20,8 +20,8 @@ struct status {
   const char *name, *meaning, *hint; // any may be NULL
 };
 
-// `runtime` is a recorded call's runtime. A code without a row gives a plain STATUS_ERROR.
-struct status status_of(const char *runtime, uint16_t code);
+// `runtime_id` is an id in runtimes.def. A code without a row gives a plain STATUS_ERROR.
+struct status status_of(const char *runtime_id, uint16_t code);
 
 // The code of the driver's error of this name, or 0.
 uint16_t status_named(const char *name);

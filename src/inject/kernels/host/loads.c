@@ -5,15 +5,9 @@
 #include "inject/kernels/host/kernels.h"
 
 #include <dlfcn.h>
-#include <fnmatch.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
-
-// Their PTX is a fall-back for future GPUs, not the code that runs, and compiling it would take many minutes.
-#define VENDOR_LIBRARIES                                                                                     \
-  "lib@(cublas|cufft|cudnn|cusparse|cusolver|curand|cutensor|cudss|nccl|npp|nvjpeg|nvinfer|nvshmem|nvcomp|"  \
-  "cufile)*"
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
@@ -145,7 +139,10 @@ static struct program *load_sources(const struct checked_call *call, struct buil
 static struct program *try_to_load(const struct checked_call *call, const void *image, size_t most,
                                    const char *path, const char *carrier) {
   static struct table carriers;
-  if (!fnmatch(VENDOR_LIBRARIES, text_file_name(carrier), FNM_EXTMATCH)) return unchecked(KERNEL_IS_NVIDIAS);
+  // A vendor library's PTX is a fall-back for future GPUs, not the code that runs, and compiling it would
+  // take many minutes.
+  if (runtime_of_file(carrier, RUNTIME_HAS_VENDOR_KERNELS) != RUNTIME_NONE)
+    return unchecked(KERNEL_IS_NVIDIAS);
   unsigned architecture = architecture_for(call);
   if (!architecture)
     return unchecked("the GPUs differ in architecture; choose among them with CUDA_VISIBLE_DEVICES");

@@ -29,14 +29,15 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   if (!call.real) {
     if (call.api->runtime != RUNTIME_OFFLOAD_CALLBACK)
       process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
-    return call.api->runtime >= RUNTIME_OPENACC ? 0 : CUDA_ERROR_NOT_FOUND;
+    return runtime_has(call.api->runtime, RUNTIME_IS_OFFLOAD) ? 0 : CUDA_ERROR_NOT_FOUND;
   }
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
     // An offload call inside another is the program's own, made from a task or a region that runs on the
     // host.
-    if (call.api->runtime < RUNTIME_OPENACC)
-      call.flags |= self.outer.runtime < RUNTIME_OPENACC ? EVENT_NESTED : EVENT_NESTED | EVENT_FOR_OFFLOAD;
+    if (!runtime_has(call.api->runtime, RUNTIME_IS_OFFLOAD))
+      call.flags |= !runtime_has(self.outer.runtime, RUNTIME_IS_OFFLOAD) ? EVENT_NESTED
+                                                                         : EVENT_NESTED | EVENT_FOR_OFFLOAD;
   }
   const struct control *control = process_control();
   if (!control) return call_real(&call);

@@ -70,7 +70,7 @@ static inline uint64_t call_real(struct call *call) {
 
 // The status in a real call's result: 0 for success, and for runtimes whose calls return none.
 static inline uint16_t call_status(const struct call *call, uint64_t result) {
-  return call->api->runtime >= RUNTIME_OPENACC ? 0 : (uint16_t)result;
+  return runtime_has(call->api->runtime, RUNTIME_IS_OFFLOAD) ? 0 : (uint16_t)result;
 }
 
 // Takes the stack now, which call_record otherwise does when it is first needed.

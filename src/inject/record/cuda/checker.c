@@ -89,8 +89,7 @@ static uint64_t run(struct call *call) {
 }
 
 void checker_attach(struct call *call) {
-  enum runtime runtime = call->api->runtime;
-  bool concerns_it = runtime == RUNTIME_CUDA || runtime == RUNTIME_NVRTC || runtime == RUNTIME_NVJITLINK;
+  bool concerns_it = runtime_has(call->api->runtime, RUNTIME_HAS_HOOKS);
   if (concerns_it && call->words <= CHECKED_MOST_WORDS && !load_failed && (the_checker || load()))
     call->hook = run;
 }

@@ -50,7 +50,8 @@ static void describe(const struct description *description, uint64_t *stack, con
 }
 
 void startup_record_lookup(const uint64_t *slot, const char *name, unsigned flags) {
-  if (call_in_progress(slot) && self.outer.runtime != RUNTIME_CUDA && self.outer.runtime < RUNTIME_OPENACC)
+  if (call_in_progress(slot) && self.outer.runtime != RUNTIME_CUDA &&
+      !runtime_has(self.outer.runtime, RUNTIME_IS_OFFLOAD))
     flags |= LOOKUP_IN_LIBRARY;
   struct lookup_description lookup = {.flags = flags, .return_address = *slot, .symbol = name};
   describe(DESCRIPTION(&lookup), flags & LOOKUP_FOUND ? NULL : &lookup.stack, slot, false);

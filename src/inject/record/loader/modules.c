@@ -4,7 +4,7 @@
 #include "inject/record/core/spool_writer.h"
 #include "inject/record/loader/exports.h"
 #include "inject/record/loader/objects.h"
-#include "runtimes/foreign_runtimes.h"
+#include "runtimes/runtimes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,8 +94,8 @@ static bool links_unseen_runtime(const struct dl_phdr_info *program) {
     if (entry->d_tag == DT_STRTAB) names = exports_dynamic_address(program->dlpi_addr, entry);
   for (const ElfW(Dyn) *entry = exports_dynamic_section(program); names && entry->d_tag != DT_NULL; entry++) {
     if (entry->d_tag != DT_NEEDED) continue;
-    const struct foreign_runtime *runtime = foreign_runtime_of(names + entry->d_un.d_val, "");
-    if (runtime && runtime->is_unseen) return true;
+    enum runtime runtime = runtime_foreign(names + entry->d_un.d_val, "");
+    if (runtime_has(runtime, RUNTIME_IS_UNSEEN)) return true;
   }
   return false;
 }
@@ -105,7 +105,7 @@ static bool note_if_foreign(const struct dl_phdr_info *object, void *argument) {
   bool is_program = !object->dlpi_name[0];
   if (is_program && links_unseen_runtime(object))
     process_note_gap(GAP_FOREIGN_PROGRAM, program_invocation_short_name, 0);
-  if (foreign_runtime_of(object->dlpi_name, *previous))
+  if (runtime_foreign(object->dlpi_name, *previous) != RUNTIME_NONE)
     process_note_gap(GAP_FOREIGN_RUNTIME, object->dlpi_name, 0);
   *previous = object->dlpi_name;
   return true;

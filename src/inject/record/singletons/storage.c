@@ -3,6 +3,7 @@
 #include "inject/record/core/own_memory.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/objects.h"
+#include "runtimes/runtimes.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -16,11 +17,10 @@ enum { MOST_SEGMENTS = 2048, SYMBOLS_AT_ONCE = 1024 };
 enum { MOST_BYTES_OF_A_SEGMENT = 16 << 20, MOST_BYTES_OF_A_VARIABLE = 64 << 10 };
 
 // The analysis would discard a find in these libraries, and some have a great deal of data.
-static const char *const runtimes[] = {
-    "libc.so",    "libcuda.so",    "libcudart", "libcublas",   "libcudnn",    "libcufft",
-    "libcufile",  "libcupti",      "libcurand", "libcusolver", "libcusparse", "libnccl",
-    "libnvidia-", "libnvJitLink",  "libnvrtc",  "libnvshmem",  "libtorch_",   "libc10",
-    "libpython",  "libtensorflow", "libstdc++", "libgomp",     "libgputally-"};
+// They are these, and the libraries in runtimes.def.
+static const char *const runtimes[] = {"libc.so",       "libcuda.so", "libcudart", "libcupti",
+                                       "libnvidia-",    "libtorch_",  "libc10",    "libpython",
+                                       "libtensorflow", "libstdc++",  "libgomp",   "libgputally-"};
 
 // Written under the loader's lock, and read without it.
 static struct storage segments[MOST_SEGMENTS];
@@ -31,7 +31,7 @@ static bool is_runtime(const struct dl_phdr_info *object) {
   const char *name = slash ? slash + 1 : object->dlpi_name;
   for (size_t i = 0; i < sizeof runtimes / sizeof *runtimes; i++)
     if (!strncmp(name, runtimes[i], strlen(runtimes[i]))) return true;
-  return false;
+  return runtime_of_file(name, RUNTIME_IS_LIBRARY | RUNTIME_IS_OTHER_NVIDIA) != RUNTIME_NONE;
 }
 
 static const ElfW(Phdr) * segment_of_type(const struct dl_phdr_info *object, uint32_t type) {

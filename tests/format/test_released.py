@@ -109,8 +109,25 @@ def test_the_validation_gives_the_summary_that_it_gave(tmp_path, output):
     assert [build["path"] for build in new["builds"]] != [build["path"] for build in old["builds"]]
 
 
-def test_the_validations_reports_can_be_compared(tmp_path):
-    """That release did not list what its suppressions hid, so what is gone cannot be called fixed."""
+@pytest.mark.parametrize(
+    ("first_word", "change"),
+    [
+        ("leak", "fixed"),
+        ("partial-*", "fixed"),
+        ("stale-mapping", "unseen"),
+        ("*", "unseen"),
+        ('"*-MAPPING"', "unseen"),
+        ("", "unseen"),
+    ],
+)
+def test_the_validations_reports_can_be_compared(tmp_path, first_word, change):
+    """That release did not list what a rule hid, so a finding of a kind that the rule matches cannot be called fixed."""
     sides = [f"results/cells/{build}/reco/small/leaks/report.json" for build in ("before", "after")]
+    after = json.loads((tmp_path / sides[1]).read_text())
+    hid_one, hid_none = after["suppressed"]
+    assert (hid_one["rule"].split()[0], hid_one["findings"], hid_none["findings"]) == ("leak", 1, 0)
+    hid_one["rule"] = hid_one["rule"].replace("leak", first_word, 1) if first_word else ""
+    hid_none["rule"] = "stale-mapping"
+    (tmp_path / sides[1]).write_text(json.dumps(after))
     outcome = gputally("diff", *sides, folder=tmp_path)
-    assert (outcome.status, changes_in(outcome.report)) == (0, {STALE: ("unseen", None), EVENTS: ("unchanged", None)})
+    assert (outcome.status, changes_in(outcome.report)) == (0, {STALE: (change, None), EVENTS: ("unchanged", None)})

@@ -5,9 +5,11 @@
 
 #include <stdlib.h>
 
+// Returns the finding for this trouble of this asker, which is known by its path, or else by its package.
 static struct finding *cause_of(struct findings *findings, enum kind kind, const struct circumstances *at,
                                 const char *what) {
-  const char *asker = !at->asker ? "" : at->asker->path ? at->asker->path : at->asker->package;
+  const char *asker = "";
+  if (at->asker) asker = at->asker->path ? at->asker->path : at->asker->package;
   return findings_add_cause(findings, kind, at->severity, text_format("%s %s", what, asker));
 }
 
@@ -16,7 +18,8 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
   struct finding *finding = cause_of(findings, KIND_DRIVER_MISMATCH, at, "runtime");
   if (finding->message) return finding;
   struct advice *advice = &finding->advice;
-  char *asker = phrase_library(at->asker), *driver = phrase_driver(at->driver);
+  char *asker = phrase_library(at->asker);
+  char *driver = phrase_driver(at->driver);
   char *why = text_format("%s was built with CUDA %u", asker, release / 1000);
   finding->message =
       text_format("%s, which needs %s, but gets %s", why, release_driver_phrase(release).text, driver);
@@ -29,7 +32,9 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
   if (has_own_driver_for(at->driver, release))
     advice_remedy(advice, text_copy(at->driver->change),
                   "use the machine's own driver, %s, which is new enough", at->driver->module_version);
-  remedy_older_build(advice, at->caller && at->caller->package ? at->caller : at->asker, at->driver->release);
+  // The user installed the package that calls the runtime, and the runtime only came along with it.
+  const struct library *to_replace = at->caller && at->caller->package ? at->caller : at->asker;
+  remedy_older_build(advice, to_replace, at->driver->release);
   remedy_newer_driver(advice, at->driver, release, why);
   free(why);
   free(driver);
@@ -39,7 +44,7 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
 
 static void tell_kernels(struct advice *advice, const struct circumstances *at) {
   if (at->asker && at->asker->gpu_code) advice_detail(advice, "it has code for %s", at->asker->gpu_code);
-  advice_field(advice, "gpu_code", at->asker ? at->asker->gpu_code : NULL);
+  if (at->asker) advice_field(advice, "gpu_code", at->asker->gpu_code);
   advice_field(advice, "gpu", at->gpu);
   tell_asker(advice, at);
 }
@@ -58,10 +63,10 @@ struct finding *cause_new_ptx(struct findings *findings, const struct circumstan
   if (finding->message) return finding;
   struct advice *advice = &finding->advice;
   unsigned release = at->asker ? at->asker->ptx_release : 0;
-  bool is_known = release && at->driver && release > at->driver->release;
+  bool knows_needed_release = release && at->driver && release > at->driver->release;
   char *asker = phrase_library(at->asker);
   finding->message = text_format("%s has kernels as PTX that is newer than the driver can compile", asker);
-  if (is_known)
+  if (knows_needed_release)
     text_append(&finding->message, ": it is from CUDA %s, and needs %s", release_name(release).text,
                 release_driver_phrase(release).text);
   advice_detail(advice,
@@ -73,7 +78,7 @@ struct finding *cause_new_ptx(struct findings *findings, const struct circumstan
   tell_outcome(advice, at);
   remedy_rebuild(advice, at);
   if (at->driver && at->driver->release) remedy_older_build(advice, at->asker, at->driver->release);
-  if (is_known)
+  if (knows_needed_release)
     remedy_newer_driver(advice, at->driver, release, "The present one cannot compile my program's PTX");
   else
     advice->request = text_copy("Please install a newer NVIDIA driver. The present one cannot compile my "

@@ -9,20 +9,21 @@
 #include "analyse/system/library.h"
 #include "analyse/system/packages.h"
 
+// What became of the program after it met the cause.
 enum outcome {
-  OUTCOME_FORESEEN,   // nothing has run
+  OUTCOME_FORESEEN,   // it has not run: `doctor` predicts the failure
   OUTCOME_NOT_LOGGED, // a log does not say
   OUTCOME_CARRIED_ON,
   OUTCOME_FAILED,
 };
 
-// Any pointer is NULL where that is not known.
+// What is known of the run or file in which a cause shows. Any pointer is NULL where that is not known.
 struct circumstances {
   enum severity severity;
   enum outcome outcome;
   const struct driver *driver;
-  const struct library *asker;           // what needed the driver
-  const struct library *caller;          // what used that
+  const struct library *asker;           // the library or program that asked the driver for something
+  const struct library *caller;          // the library that called the asker
   const struct environment *environment; // where to look for the caller, if that is not known
   const char *gpu;                       // "NVIDIA H100 (sm_90)"
   unsigned architecture;                 // the same GPU's, or 0
@@ -43,7 +44,8 @@ struct finding *cause_two_drivers(struct findings *findings, const struct circum
 // The asker was built for this release, which is of a later generation than the driver.
 struct finding *cause_new_runtime(struct findings *findings, const struct circumstances *at,
                                   unsigned release);
-// Of the asker's kernels.
+
+// The asker's kernels are PTX that is too new for the driver, or have no code for this GPU.
 struct finding *cause_new_ptx(struct findings *findings, const struct circumstances *at);
 struct finding *cause_no_kernel_image(struct findings *findings, const struct circumstances *at);
 

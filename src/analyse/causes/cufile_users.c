@@ -21,15 +21,23 @@ static const struct user *user_that_is(const struct library *caller) {
   return NULL;
 }
 
+// Returns the user's package in the active environment, or NULL.
 static const struct package *installed(const struct user *user, const struct circumstances *at) {
-  return at->environment ? environment_find(at->environment, user->package) : NULL;
+  if (!at->environment) return NULL;
+  return environment_find(at->environment, user->package);
+}
+
+// Whether the package that loads cuFile has to be guessed. A run sees who called it, so if a run names no
+// caller, then the program did that itself.
+static bool must_guess_caller(const struct circumstances *at) {
+  return !at->caller && at->outcome != OUTCOME_CARRIED_ON && at->outcome != OUTCOME_FAILED;
 }
 
 void tell_of_cufile(struct advice *advice, const struct circumstances *at) {
   advice_detail(advice,
                 "cuFile (GPUDirect Storage) is NVIDIA's library for moving files straight between disk "
                 "and GPU; it only adds speed, and data packages load it without being asked");
-  if (at->caller || at->outcome == OUTCOME_CARRIED_ON || at->outcome == OUTCOME_FAILED) return;
+  if (!must_guess_caller(at)) return;
   struct words here = {0}, known = {0};
   for (const struct user *user = users; user < users + COUNT_OF(users); user++) {
     const struct package *package = installed(user, at);
@@ -49,7 +57,7 @@ void tell_of_cufile(struct advice *advice, const struct circumstances *at) {
 }
 
 void remedy_without_cufile(struct advice *advice, const struct circumstances *at) {
-  if (at->caller || at->outcome == OUTCOME_CARRIED_ON || at->outcome == OUTCOME_FAILED) {
+  if (!must_guess_caller(at)) {
     const struct user *user = at->caller ? user_that_is(at->caller) : NULL;
     if (user && user->setting)
       advice_remedy(advice, text_format("export %s", user->setting),
@@ -61,7 +69,8 @@ void remedy_without_cufile(struct advice *advice, const struct circumstances *at
     if (user->setting) words_add(&names, text_copy(user->name));
     words_split(&settings, user->setting, " ");
   }
-  char *list = words_joined(&names, " or "), *all = words_joined(&settings, " ");
+  char *list = words_joined(&names, " or ");
+  char *all = words_joined(&settings, " ");
   advice_remedy(advice, text_format("export %s", all),
                 "if %s loads it, have them read files the ordinary way, without cuFile", list);
   free(all);

@@ -22,8 +22,8 @@ static void remedy_right_driver(struct advice *advice, const struct driver *driv
 
 static void explain_stub(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
-  finding->message = text_format("the driver library in use is the CUDA toolkit's stub%s%s",
-                                 driver->path ? ": " : "", driver->path ? driver->path : "");
+  finding->message = text_copy("the driver library in use is the CUDA toolkit's stub");
+  if (driver->path) text_append(&finding->message, ": %s", driver->path);
   advice_detail(advice, "a stub is only for linking against; every call to it fails");
   tell_choice(advice, driver);
   remedy_right_driver(advice, driver);
@@ -34,8 +34,9 @@ static void explain_stub(struct finding *finding, const struct driver *driver) {
 
 static void explain_mismatch(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
-  finding->message = text_format("the driver library%s%s does not match the kernel's NVIDIA module",
-                                 driver->path ? " " : "", driver->path ? driver->path : "");
+  finding->message = text_copy("the driver library");
+  if (driver->path) text_append(&finding->message, " %s", driver->path);
+  text_append(&finding->message, " does not match the kernel's NVIDIA module");
   if (driver->module_version) text_append(&finding->message, ", which is %s", driver->module_version);
   if (driver->flags & DRIVER_COMPAT)
     advice_detail(advice,
@@ -54,7 +55,8 @@ static void explain_mismatch(struct finding *finding, const struct driver *drive
                   driver->version ? driver->version : "see nvidia-smi");
 }
 
-// False if the kernel's side is in order, or nothing is known of it.
+// Explains a missing GPU, kernel module or device file, any of which makes cuInit fail with one of several
+// statuses. Returns false if all three are in order, or nothing is known of them.
 static bool explain_kernel_side(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
   if (!driver->path || (driver->flags & DRIVER_WSL)) return false;
@@ -132,21 +134,22 @@ static void explain_other(struct finding *finding, const struct driver *driver) 
     advice_remedy(&finding->advice, text_copy("nvidia-smi"), "see whether the GPU answers at all");
 }
 
+// How to explain each status that cuInit can fail with. The last row is for all others.
 static const struct start_failure {
   unsigned status;
   enum kind kind;
-  bool has_own_message;
+  bool has_own_message; // `explain` writes it; otherwise it only adds to the usual one
   void (*explain)(struct finding *finding, const struct driver *driver);
 } start_failures[] = {
-    {34, KIND_SETUP, true, explain_stub},
-    {100, KIND_SETUP, false, explain_visibility},
-    {101, KIND_SETUP, false, explain_visibility},
-    {304, KIND_SETUP, false, explain_refused},
-    {802, KIND_SETUP, false, explain_fabric},
-    {803, KIND_DRIVER_MISMATCH, true, explain_mismatch},
-    {804, KIND_DRIVER_MISMATCH, true, explain_mismatch},
-    {805, KIND_SETUP, false, explain_mps},
-    {999, KIND_SETUP, false, explain_unknown},
+    {34, KIND_SETUP, true, explain_stub},                // CUDA_ERROR_STUB_LIBRARY
+    {100, KIND_SETUP, false, explain_visibility},        // CUDA_ERROR_NO_DEVICE
+    {101, KIND_SETUP, false, explain_visibility},        // CUDA_ERROR_INVALID_DEVICE
+    {304, KIND_SETUP, false, explain_refused},           // CUDA_ERROR_OPERATING_SYSTEM
+    {802, KIND_SETUP, false, explain_fabric},            // CUDA_ERROR_SYSTEM_NOT_READY
+    {803, KIND_DRIVER_MISMATCH, true, explain_mismatch}, // CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+    {804, KIND_DRIVER_MISMATCH, true, explain_mismatch}, // CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+    {805, KIND_SETUP, false, explain_mps},               // CUDA_ERROR_MPS_CONNECTION_FAILED
+    {999, KIND_SETUP, false, explain_unknown},           // CUDA_ERROR_UNKNOWN
     {0, KIND_SETUP, false, explain_other},
 };
 
@@ -154,7 +157,8 @@ struct finding *cause_failed_start(struct findings *findings, const struct circu
                                    uint16_t status) {
   const struct start_failure *failure = start_failures;
   while (failure->status && failure->status != status) failure++;
-  const struct driver *driver = at->driver ? at->driver : &(struct driver){0};
+  const struct driver unknown_driver = {0};
+  const struct driver *driver = at->driver ? at->driver : &unknown_driver;
   struct finding *finding =
       findings_add_cause(findings, failure->kind, at->severity,
                          text_format("start %u %s", status, driver->path ? driver->path : ""));
@@ -181,9 +185,9 @@ struct finding *cause_no_driver(struct findings *findings, const struct circumst
   struct advice *advice = &finding->advice;
   const struct driver *driver = at->driver;
   bool has_no_gpu = driver && !driver->module_version && !driver->gpu_count && !(driver->flags & DRIVER_WSL);
-  finding->message = text_format("%sNVIDIA's driver library, libcuda.so.1, was not found%s",
-                                 is_cufile(at->asker) ? "cuFile could not start: " : "",
-                                 has_no_gpu ? "; this machine has no NVIDIA GPU" : "");
+  if (is_cufile(at->asker)) finding->message = text_copy("cuFile could not start: ");
+  text_append(&finding->message, "NVIDIA's driver library, libcuda.so.1, was not found");
+  if (has_no_gpu) text_append(&finding->message, "; this machine has no NVIDIA GPU");
   if (is_cufile(at->asker)) tell_of_cufile(advice, at);
   advice_detail(advice, "that library comes with the driver, not with the CUDA toolkit, conda or pip");
   tell_outcome(advice, at);

@@ -10,9 +10,8 @@ char *phrase_library(const struct library *library) {
   if (!library) return text_copy("the program");
   if (!library->path) return text_format("%s %s", library->package, library->package_version);
   const char *name = text_file_name(library->path);
-  return library->version && !text_ends_with(name, library->version)
-             ? text_format("%s (%s)", name, library->version)
-             : text_copy(name);
+  if (!library->version || text_ends_with(name, library->version)) return text_copy(name);
+  return text_format("%s (%s)", name, library->version);
 }
 
 char *phrase_driver(const struct driver *driver) {
@@ -20,9 +19,9 @@ char *phrase_driver(const struct driver *driver) {
   if (driver->flags & DRIVER_PRETENDED) return text_format("a driver for CUDA %s", release.text);
   if (driver->version && driver->release)
     return text_format("driver %s (CUDA %s)", driver->version, release.text);
-  return driver->version   ? text_format("driver %s", driver->version)
-         : driver->release ? text_format("a driver for CUDA %s", release.text)
-                           : text_copy("a driver of unknown version");
+  if (driver->version) return text_format("driver %s", driver->version);
+  if (driver->release) return text_format("a driver for CUDA %s", release.text);
+  return text_copy("a driver of unknown version");
 }
 
 bool is_cufile(const struct library *library) {
@@ -38,14 +37,15 @@ void tell_driver(struct advice *advice, const struct driver *driver) {
     advice_detail(advice, "in use is %s: %s", name, driver->path);
   advice_field(advice, "driver", driver->path);
   advice_field(advice, "driver_version", driver->version);
-  advice_field(advice, "driver_cuda", driver->release ? release_name(driver->release).text : NULL);
+  if (driver->release) advice_field(advice, "driver_cuda", release_name(driver->release).text);
   free(name);
 }
 
+// Returns the library's path, with the package that installed it if that is known.
 static char *origin_of(const struct library *library) {
-  return library->package ? text_format("%s, from the %s package %s %s", library->path, library->manager,
-                                        library->package, library->package_version)
-                          : text_copy(library->path);
+  if (!library->package) return text_copy(library->path);
+  return text_format("%s, from the %s package %s %s", library->path, library->manager, library->package,
+                     library->package_version);
 }
 
 void tell_asker(struct advice *advice, const struct circumstances *at) {

@@ -9,39 +9,49 @@
 
 enum { MOST_LISTED = 8, OLDEST_CUFILE_WHEEL = 11 };
 
-// cuFile took these up later than the release that brought them.
+// cuFile began to use these functions later than the release that brought them. `last_without` is its last
+// version that does not need the function.
 static const struct {
   const char *symbol, *last_without;
 } cufile_adoptions[] = {{"cuStreamWaitValue32_v2", "1.6"}, {"cuStreamWriteValue32_v2", "1.6"}};
 
+// Suggests a libcufile that works with a driver for `release`, by way of whatever installed the present one.
 static void remedy_older_cufile(struct advice *advice, const struct library *cufile, const char *symbol,
                                 unsigned release) {
   const char *version = release_cufile(release);
   for (size_t i = 0; i < COUNT_OF(cufile_adoptions); i++)
     if (version && !strcmp(symbol, cufile_adoptions[i].symbol)) version = cufile_adoptions[i].last_without;
   if (!version) return;
-  bool from_conda = !cufile->manager ? !strchr(cufile->path, '/') : !strcmp(cufile->manager, "conda");
-  bool has_wheel = cufile->manager && strtol(version + strlen("1."), NULL, 10) >= OLDEST_CUFILE_WHEEL;
-  char *command = from_conda  ? text_format("conda install -c conda-forge libcufile=%s", version)
-                  : has_wheel ? text_format("pip install 'nvidia-cufile-cu12==%s.*'", version)
-                              : text_format("conda create -p ./cufile -c conda-forge libcufile=%s && export "
-                                            "LD_PRELOAD=\"$PWD/cufile/lib/libcufile.so.0\"",
-                                            version);
+  // A library that is known by its name alone, as from a log, is taken to be conda's.
+  bool from_conda = cufile->manager ? !strcmp(cufile->manager, "conda") : !strchr(cufile->path, '/');
+  long minor_version = strtol(version + strlen("1."), NULL, 10);
+  char *command;
+  if (from_conda)
+    command = text_format("conda install -c conda-forge libcufile=%s", version);
+  else if (cufile->manager && minor_version >= OLDEST_CUFILE_WHEEL)
+    command = text_format("pip install 'nvidia-cufile-cu12==%s.*'", version);
+  else
+    command = text_format("conda create -p ./cufile -c conda-forge libcufile=%s && export "
+                          "LD_PRELOAD=\"$PWD/cufile/lib/libcufile.so.0\"",
+                          version);
   advice_remedy(advice, command, "use libcufile %s, which does not need it", version);
 }
 
-// Gives the release that has them all.
+// Lists the other functions of the same provider that the asker will miss, so that one upgrade mends them
+// all. Returns the release that has all that it needs.
 static unsigned tell_next_missing(struct advice *advice, const struct library *asker, const char *symbol) {
   struct words names = {0}, dated = {0};
-  words_split(&names, asker ? asker->missing : NULL, " ");
+  if (asker) words_split(&names, asker->missing, " ");
   unsigned newest = cuda_symbol_release(symbol);
   LIST_EACH (name, names) {
     unsigned release = cuda_symbol_release(*name);
     if (!strcmp(*name, symbol) || cuda_symbol_provider(*name) != cuda_symbol_provider(symbol)) continue;
     words_add(&advice->also_missing, text_copy(*name));
-    words_add(&dated,
-              release ? text_format("%s (CUDA %s)", *name, release_name(release).text) : text_copy(*name));
-    if (release > newest && !(is_cufile(asker) && cufile_can_do_without(*name))) newest = release;
+    char *entry = text_copy(*name);
+    if (release) text_append(&entry, " (CUDA %s)", release_name(release).text);
+    words_add(&dated, entry);
+    bool is_optional = is_cufile(asker) && cufile_can_do_without(*name);
+    if (release > newest && !is_optional) newest = release;
   }
   char *list = words_listed(&dated, MOST_LISTED);
   if (dated.count) advice_detail(advice, "next it will miss %s", list);
@@ -51,6 +61,7 @@ static unsigned tell_next_missing(struct advice *advice, const struct library *a
   return newest;
 }
 
+// Suggests what to do about a driver that is older than `release`. `why` ends the request for a newer one.
 static void remedy_for_driver(struct advice *advice, const struct circumstances *at, const char *symbol,
                               unsigned release, const char *why) {
   unsigned available = at->driver && at->driver->release ? at->driver->release : release_before(release);
@@ -70,19 +81,19 @@ static void remedy_for_driver(struct advice *advice, const struct circumstances 
 }
 
 static char *missing_message(const struct circumstances *at, const char *symbol, const char *asker) {
+  char *message = NULL;
+  if (is_cufile(at->asker))
+    message = text_format("cuFile %s not start: ", at->outcome == OUTCOME_FORESEEN ? "will" : "could");
+  text_append(&message, "%s needs %s", asker, symbol);
   unsigned release = cuda_symbol_release(symbol);
-  bool of_cufile = cuda_symbol_provider(symbol) == PROVIDER_CUFILE;
-  char *message = text_format("%s%s needs %s",
-                              !is_cufile(at->asker)             ? ""
-                              : at->outcome == OUTCOME_FORESEEN ? "cuFile will not start: "
-                                                                : "cuFile could not start: ",
-                              asker, symbol);
   if (release) text_append(&message, ", which came with CUDA %s", release_name(release).text);
-  if (release_driver(release) && release && !of_cufile)
-    text_append(&message, " and driver %u", release_driver(release));
+  if (cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
+    text_append(&message, "; this libcufile does not offer it");
+    return message;
+  }
+  if (release && release_driver(release)) text_append(&message, " and driver %u", release_driver(release));
   bool is_older = release && (!at->driver || at->driver->release < release);
-  text_append(&message, "; %s %s", of_cufile ? "this libcufile" : "this driver",
-              is_older && !of_cufile ? "is older" : "does not offer it");
+  text_append(&message, "; this driver %s", is_older ? "is older" : "does not offer it");
   return message;
 }
 
@@ -93,7 +104,8 @@ struct finding *cause_missing_symbol(struct findings *findings, const struct cir
                          text_format("%s %s", symbol, at->asker ? at->asker->path : ""));
   if (finding->message) return finding;
   struct advice *advice = &finding->advice;
-  char *asker = phrase_library(at->asker), *why = text_format("%s needs the function %s", asker, symbol);
+  char *asker = phrase_library(at->asker);
+  char *why = text_format("%s needs the function %s", asker, symbol);
   unsigned release = cuda_symbol_release(symbol);
   finding->message = missing_message(at, symbol, asker);
   advice_field(advice, "symbol", symbol);
@@ -128,7 +140,8 @@ struct finding *cause_missing_symbol(struct findings *findings, const struct cir
 
 // nvJitLink puts its release in its functions' names, as in __nvJitLinkAddData_12_4.
 static unsigned release_in_name(const char *symbol) {
-  char *dotted = text_copy(symbol), *minor = strrchr(dotted, '_');
+  char *dotted = text_copy(symbol);
+  char *minor = strrchr(dotted, '_');
   if (minor) *minor = '.';
   const char *major = strrchr(dotted, '_');
   unsigned release = major ? release_read(major + 1, NULL) : 0;
@@ -136,27 +149,33 @@ static unsigned release_in_name(const char *symbol) {
   return release;
 }
 
+// `release` is 0 if it is not known, or if the package's versions are not CUDA's.
 static void remedy_newer_library(struct advice *advice, const struct library *has, unsigned release) {
-  char *package = has->package ? text_quoted(has->package) : NULL, *command = NULL;
-  const char *install =
-      has->package && !strcmp(has->manager, "conda") ? "conda install" : "pip install --upgrade";
-  if (package && release)
-    command = text_format("%s %s'>=%s'", install, package, release_name(release).text);
-  else if (package)
+  char *command = NULL;
+  if (has->package) {
+    const char *install = !strcmp(has->manager, "conda") ? "conda install" : "pip install --upgrade";
+    char *package = text_quoted(has->package);
     command = text_format("%s %s", install, package);
-  advice_remedy(advice, command, "install a newer %s%s%s", text_file_name(has->path),
-                release ? ", from CUDA " : "", release ? release_name(release).text : "");
-  free(package);
+    if (release) text_append(&command, "'>=%s'", release_name(release).text);
+    free(package);
+  }
+  const char *name = text_file_name(has->path);
+  if (release)
+    advice_remedy(advice, command, "install a newer %s, from CUDA %s", name, release_name(release).text);
+  else
+    advice_remedy(advice, command, "install a newer %s", name);
 }
 
 void cause_old_library(struct finding *finding, const struct circumstances *at, const char *symbol,
                        const struct library *has, const struct library *would_do, char *change) {
   struct advice *advice = &finding->advice;
-  char *asker = phrase_library(at->asker), *old = phrase_library(has);
-  unsigned release = cuda_symbol_release(symbol) ? cuda_symbol_release(symbol) : release_in_name(symbol);
+  char *asker = phrase_library(at->asker);
+  char *old = phrase_library(has);
+  unsigned release = cuda_symbol_release(symbol);
+  if (!release) release = release_in_name(symbol);
   finding->message = text_format("%s needs %s, which the %s that it gets does not have", asker, symbol, old);
   advice_field(advice, "symbol", symbol);
-  advice_field(advice, "needs_cuda", release ? release_name(release).text : NULL);
+  if (release) advice_field(advice, "needs_cuda", release_name(release).text);
   advice_field(advice, "provider", has->path);
   if (release) advice_detail(advice, "that function came with CUDA %s", release_name(release).text);
   tell_asker(advice, at);

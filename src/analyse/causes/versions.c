@@ -14,6 +14,16 @@ static const struct {
   const char *index;
 } torch_builds[] = {{11, "cu118"}, {12, "cu126"}};
 
+// Packages such as cupy-cuda12x and cudf-cu12 have the major release in their names. Returns the name for
+// another one, or NULL if the package is not of that sort.
+static char *name_for_major(const char *package, unsigned major) {
+  int length = (int)strlen(package);
+  if (!fnmatch("*-cuda[0-9][0-9]x", package, 0)) return text_format("%.*s%ux", length - 3, package, major);
+  if (!fnmatch("*-cu[0-9][0-9]", package, 0)) return text_format("%.*s%u", length - 2, package, major);
+  return NULL;
+}
+
+// Returns the command that installs the package's build for this release, or NULL if none is known.
 static char *pip_command(const char *package, unsigned release) {
   unsigned major = release / 1000;
   for (size_t i = 0; i < COUNT_OF(torch_builds); i++)
@@ -22,17 +32,16 @@ static char *pip_command(const char *package, unsigned release) {
           "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/%s",
           torch_builds[i].index);
   if (text_starts_with(package, "jax")) return text_format("pip install 'jax[cuda%u]'", major);
-  char *old = text_quoted(package), *wanted = NULL, *command = NULL;
-  if (!fnmatch("*-cuda[0-9][0-9]x", package, 0))
-    wanted = text_format("%.*s%ux", (int)strlen(package) - 3, package, major);
-  else if (!fnmatch("*-cu[0-9][0-9]", package, 0))
-    wanted = text_format("%.*s%u", (int)strlen(package) - 2, package, major);
-  char *quoted = wanted ? text_quoted(wanted) : NULL;
-  if (wanted && strcmp(wanted, package) != 0)
-    command = text_format("pip uninstall %s && pip install %s", old, quoted);
-  free(quoted);
+  char *wanted = name_for_major(package, major);
+  char *command = NULL;
+  if (wanted && strcmp(wanted, package) != 0) {
+    char *old = text_quoted(package);
+    char *new = text_quoted(wanted);
+    command = text_format("pip uninstall %s && pip install %s", old, new);
+    free(new);
+    free(old);
+  }
   free(wanted);
-  free(old);
   return command;
 }
 
@@ -57,7 +66,7 @@ bool has_own_driver_for(const struct driver *driver, unsigned release) {
          release_of_driver(driver->module_version) >= release;
 }
 
-// NVIDIA supports it on data-centre GPUs only.
+// Whether a forward-compatibility package may help. NVIDIA supports those on data-centre GPUs only.
 static bool may_use_compat(const struct driver *driver) {
   return driver && driver->gpus && !(driver->flags & (DRIVER_WSL | DRIVER_COMPAT | DRIVER_PRETENDED)) &&
          fnmatch("*@(GeForce|RTX|Quadro|TITAN)*", driver->gpus, FNM_EXTMATCH);
@@ -79,7 +88,8 @@ void remedy_newer_driver(struct advice *advice, const struct driver *driver, uns
     text_append(&advice->request, " in place of %s", driver->version);
   text_append(&advice->request, ". %s.", why);
   advice_field(advice, "needs_cuda", name.text);
-  char *series = release_driver(release) ? text_format("%u", release_driver(release)) : NULL;
+  if (!release_driver(release)) return;
+  char *series = text_format("%u", release_driver(release));
   advice_field(advice, "needs_driver", series);
   free(series);
 }

@@ -263,7 +263,7 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     if (!fact->in_kernel || precedes_overflow(process, fact)) continue;
     enum kind kind = rows[fact->key.variant].kind;
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
-    findings_add(findings, kind, kind_is_always_note(kind) ? SEVERITY_NOTE : SEVERITY_ERROR, fact,
+    findings_add(findings, kind, kind_has(kind, IS_ALWAYS_NOTE) ? SEVERITY_NOTE : SEVERITY_ERROR, fact,
                  rows[fact->key.variant].explain);
   }
 }

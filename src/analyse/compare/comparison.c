@@ -4,10 +4,14 @@
 #include "analyse/compare/visibility.h"
 #include "analyse/compare/worsening.h"
 #include "analyse/compare/wrappers.h"
+#include "analyse/findings/suppressions.h"
+#include "base/invariant.h"
 #include "base/json/fields.h"
 #include "base/text.h"
 
 #include <stdlib.h>
+
+bool change_is_bad(enum change change) { return change == CHANGE_NEW || change == CHANGE_WORSE; }
 
 bool change_is_gone(enum change change) {
   return change == CHANGE_FIXED || change == CHANGE_UNSEEN || change == CHANGE_SUPPRESSED;
@@ -20,11 +24,14 @@ char *comparison_doubt(const struct comparison *comparison) {
   return text_format("in the new run, %s", field_text(comparison->later, "program_failure"));
 }
 
-// The report of release 0.1.0 says how many findings each rule hid, but not which.
-static bool hides_unlisted_findings(const json_t *report) {
+// Whether a suppression may have hidden the finding without the report's listing it. A report of release
+// 0.1.0 says how many findings each rule hid, but not which, so any rule for the finding's kind may have.
+static bool may_be_hidden_unlisted(const json_t *report, const json_t *finding) {
   if (json_object_get(report, "suppressed_findings")) return false;
+  const char *kind = field_text(finding, "kind");
   FIELD_EACH (rule, report, "suppressed")
-    if (field_count(rule, "findings")) return true;
+    if (field_count(rule, "findings") && suppressions_rule_covers_kind(field_text(rule, "rule"), kind))
+      return true;
   return false;
 }
 
@@ -42,20 +49,21 @@ static bool *find_suppressed(const json_t *report, json_t *findings) {
   return is_suppressed;
 }
 
-// A finding is fixed only if the new run would have shown it.
+// Adds the findings that only the earlier report has. One is fixed only if the new run would have shown it.
 static void add_gone(struct comparison *comparison, json_t *gone) {
   bool *is_suppressed = find_suppressed(comparison->later, gone);
-  bool may_be_suppressed = hides_unlisted_findings(comparison->later);
   size_t index;
   json_t *finding;
   json_array_foreach (gone, index, finding) {
-    struct difference difference = {CHANGE_SUPPRESSED, finding, index, NULL};
+    struct difference difference = {.finding = finding, .index = index};
     if (is_suppressed[index]) {
+      difference.change = CHANGE_SUPPRESSED;
       difference.why = text_copy("it is still there, and a suppression hides it");
+    } else if (may_be_hidden_unlisted(comparison->later, finding)) {
+      difference.change = CHANGE_UNSEEN;
+      difference.why = text_copy("a suppression may hide it");
     } else {
-      difference.why = may_be_suppressed
-                           ? text_copy("a suppression may hide it")
-                           : visibility_why_unseen(comparison->earlier, comparison->later, finding);
+      difference.why = visibility_why_unseen(comparison->earlier, comparison->later, finding);
       difference.change = difference.why ? CHANGE_UNSEEN : CHANGE_FIXED;
     }
     *LIST_ADD(comparison->all) = difference;
@@ -63,72 +71,104 @@ static void add_gone(struct comparison *comparison, json_t *gone) {
   free(is_suppressed);
 }
 
-static int in_order(const void *left, const void *right) {
-  const struct difference *a = left, *b = right;
-  return a->change != b->change ? (int)a->change - (int)b->change
-                                : (a->index > b->index) - (a->index < b->index);
+static int in_listing_order(const void *left, const void *right) {
+  static const int position[] = {[CHANGE_NEW] = 1,    [CHANGE_WORSE] = 2,      [CHANGE_FIXED] = 3,
+                                 [CHANGE_UNSEEN] = 4, [CHANGE_SUPPRESSED] = 5, [CHANGE_UNCHANGED] = 6};
+  const struct difference *a = left;
+  const struct difference *b = right;
+  if (a->change != b->change) return position[a->change] - position[b->change];
+  return (a->index > b->index) - (a->index < b->index);
 }
 
-// `unpaired` and `is_matched` are as for wrappers_find_earlier.
-static struct difference difference_of(const struct comparison *comparison, json_t *finding, long pair,
-                                       const struct unpaired *unpaired, bool *is_matched) {
-  json_t *match =
-      pair < 0 ? wrappers_find_earlier(unpaired, is_matched, finding)
-               : json_incref(json_array_get(json_object_get(comparison->earlier, "findings"), (size_t)pair));
-  if (!match) return (struct difference){CHANGE_NEW, .finding = finding};
-  if (pair >= 0) is_matched[pair] = true;
-  json_t *alike = pair < 0 ? wrappers_unwrapped(finding) : json_incref(finding);
-  char *why =
-      worsening_of(match, alike, field_count(json_object_get(comparison->later, "checked"), "threads"));
-  json_decref(alike);
-  json_decref(match);
-  return (struct difference){why ? CHANGE_WORSE : CHANGE_UNCHANGED, finding, .why = why};
+// Compares two findings that are the same one. The caller fills in which finding that is.
+static struct difference worse_or_unchanged(const struct comparison *comparison, const json_t *earlier,
+                                            const json_t *later) {
+  uint64_t threads = field_count(json_object_get(comparison->later, "checked"), "threads");
+  char *why = worsening_of(earlier, later, threads);
+  return (struct difference){.change = why ? CHANGE_WORSE : CHANGE_UNCHANGED, .why = why};
+}
+
+// A finding that has no pair is new, unless it has only moved into or out of a wrapper.
+static struct difference difference_of_unpaired(const struct comparison *comparison, json_t *finding,
+                                                const struct unpaired *unpaired, bool *is_matched) {
+  json_t *earlier = wrappers_find_earlier(unpaired, is_matched, finding);
+  if (!earlier) return (struct difference){.change = CHANGE_NEW};
+  json_t *later = wrappers_unwrapped(finding);
+  struct difference difference = worse_or_unchanged(comparison, earlier, later);
+  json_decref(later);
+  json_decref(earlier);
+  return difference;
+}
+
+static bool is_compared(const json_t *finding, bool with_notes) {
+  return with_notes || !field_is(finding, "severity", "note");
+}
+
+// Adds the later report's findings. Sets `is_matched` for each earlier finding that accounts for one of them.
+static void add_present(struct comparison *comparison, bool with_notes, bool *is_matched) {
+  const json_t *earlier_findings = json_object_get(comparison->earlier, "findings");
+  long *pairs = matching_find(comparison->earlier, comparison->later);
+  bool *is_paired = memory_zeroed(json_array_size(earlier_findings) + 1);
+  FIELD_EACH (finding, comparison->later, "findings") {
+    long pair = pairs[finding_index];
+    if (pair < 0) continue;
+    ASSERT(!is_paired[pair]);
+    is_paired[pair] = true;
+  }
+  struct unpaired unpaired = wrappers_index(comparison->earlier, is_paired);
+
+  FIELD_EACH (finding, comparison->later, "findings") {
+    if (!is_compared(finding, with_notes)) continue;
+    long pair = pairs[finding_index];
+    struct difference difference;
+    if (pair >= 0) {
+      is_matched[pair] = true;
+      difference = worse_or_unchanged(comparison, json_array_get(earlier_findings, (size_t)pair), finding);
+    } else {
+      difference = difference_of_unpaired(comparison, finding, &unpaired, is_matched);
+    }
+    difference.finding = finding;
+    difference.index = finding_index;
+    *LIST_ADD(comparison->all) = difference;
+  }
+  wrappers_index_free(&unpaired);
+  free(is_paired);
+  free(pairs);
 }
 
 struct comparison comparison_make(json_t *earlier, json_t *later, bool with_notes) {
-  struct comparison comparison = {json_incref(earlier), json_incref(later), {0}};
-  size_t count = json_array_size(json_object_get(earlier, "findings"));
-  bool *is_matched = memory_zeroed(count + 1), *is_paired = memory_zeroed(count + 1);
-  long *matches = matching_find(earlier, later);
-  FIELD_EACH (finding, later, "findings")
-    if (matches[finding_index] >= 0) is_paired[matches[finding_index]] = true;
-  struct unpaired unpaired = wrappers_index(earlier, is_paired);
-  FIELD_EACH (finding, later, "findings") {
-    if (field_is(finding, "severity", "note") && !with_notes) continue;
-    struct difference *difference = LIST_ADD(comparison.all);
-    *difference = difference_of(&comparison, finding, matches[finding_index], &unpaired, is_matched);
-    difference->index = finding_index;
-  }
+  struct comparison comparison = {.earlier = json_incref(earlier), .later = json_incref(later)};
+  bool *is_matched = memory_zeroed(json_array_size(json_object_get(earlier, "findings")) + 1);
+  add_present(&comparison, with_notes, is_matched);
   json_t *gone = json_array();
   FIELD_EACH (finding, earlier, "findings")
-    if (!is_matched[finding_index] && (with_notes || !field_is(finding, "severity", "note")))
-      json_array_append(gone, finding);
+    if (!is_matched[finding_index] && is_compared(finding, with_notes)) json_array_append(gone, finding);
   add_gone(&comparison, gone);
   json_decref(gone);
-  free(matches);
-  wrappers_index_free(&unpaired);
-  free(is_paired);
   free(is_matched);
-  LIST_SORT(comparison.all, in_order);
+  LIST_SORT(comparison.all, in_listing_order);
   return comparison;
 }
 
 size_t comparison_count(const struct comparison *comparison, enum change change) {
   size_t count = 0;
-  LIST_EACH (difference, comparison->all) count += difference->change == change;
+  LIST_EACH (difference, comparison->all)
+    if (difference->change == change) count++;
   return count;
 }
 
+// finding_counts for a finding of a JSON report. A kind from a later release counts by its severity alone.
+static bool counts(const json_t *object, struct failing failing) {
+  struct finding finding = {.severity = severity_named(field_text(object, "severity"))};
+  if (json_is_object(json_object_get(object, "growth"))) finding.rate.count = 1; // any rate makes it grow
+  if (!kind_named(field_text(object, "kind"), &finding.kind))
+    return failing.severities & severity_bit(finding.severity);
+  return finding_counts(&finding, failing);
+}
+
 static bool has_failures(const struct comparison *comparison, struct failing failing) {
-  LIST_EACH (difference, comparison->all) {
-    const json_t *object = difference->finding;
-    struct finding finding = {.severity = severity_named(field_text(object, "severity")),
-                              .rate.count = json_is_object(json_object_get(object, "growth"))};
-    bool is_known = kind_named(field_text(object, "kind"), &finding.kind);
-    if ((difference->change == CHANGE_NEW || difference->change == CHANGE_WORSE) &&
-        (is_known ? finding_counts(&finding, failing) : failing.severities >> finding.severity & 1))
-      return true;
-  }
+  LIST_EACH (difference, comparison->all)
+    if (change_is_bad(difference->change) && counts(difference->finding, failing)) return true;
   return false;
 }
 
@@ -138,9 +178,10 @@ struct evidence comparison_evidence(const struct comparison *comparison, struct 
   if (visibility_newly_fails(comparison->earlier, later)) shortfalls |= shortfall_bit(SHORTFALL_CUT_SHORT);
   bool checks_kernels =
       json_is_number(json_object_get(json_object_get(later, "checked"), "checked_launches"));
-  if ((failing.kinds & KINDS_OF_KERNEL_CHECKS) && !checks_kernels)
+  if ((failing.kinds & kinds_with(NEEDS_KERNEL_CHECKS)) && !checks_kernels)
     shortfalls |= shortfall_bit(SHORTFALL_CHECK);
-  // That events were lost was the run's trouble. To a comparison, the run is one that was cut short.
+  // Lost events made the run itself exit with 125. A comparison has had no such trouble, so it treats the run
+  // as one that was cut short.
   if (shortfalls & shortfall_bit(SHORTFALL_EVENTS_LOST)) shortfalls = shortfall_bit(SHORTFALL_CUT_SHORT);
   return (struct evidence){.has_failures = has_failures(comparison, failing), .shortfalls = shortfalls};
 }

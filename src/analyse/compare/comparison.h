@@ -9,18 +9,21 @@ struct difference {
   enum change change;
   json_t *finding; // the later report's, unless it is gone
   size_t index;    // of `finding` in the later report, or among those that are gone
-  char *why;       // it is worse, or cannot be called fixed
+  char *why;       // why it is worse, or cannot be called fixed; otherwise NULL
 };
 
 // It holds a reference to each report.
 struct comparison {
   json_t *earlier, *later;
-  LIST(struct difference) all; // in the order of enum change
+  LIST(struct difference) all; // new ones first, then worse, fixed, unseen, suppressed and unchanged
 };
 
 // Notes count only `with_notes`.
 struct comparison comparison_make(json_t *earlier, json_t *later, bool with_notes);
 size_t comparison_count(const struct comparison *comparison, enum change change);
+
+// Whether the finding is new or worse.
+bool change_is_bad(enum change change);
 
 // Whether the later run lacks the finding, for whatever reason.
 bool change_is_gone(enum change change);

@@ -1,5 +1,6 @@
-// Line numbers and addresses only give an order. Findings are paired in rounds, the strictest first, so that
-// an edit may change any one of what else describes them.
+// Findings are paired in rounds, the strictest first. Each later round ignores one trait, so an edit may
+// change any one of them. Line numbers and addresses are never compared: they only order findings that are
+// alike.
 #include "analyse/compare/matching.h"
 
 #include "analyse/findings/identity.h"
@@ -12,7 +13,14 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { FUNCTION = 1, FILE_NAME = 2, SOURCE = 4, SIZE = 8, IF_NO_SOURCE = 16 };
+// What a round compares, besides the kind and the resource.
+enum {
+  FUNCTION = 1,
+  FILE_NAME = 2,
+  SOURCE = 4,        // the text of the line
+  SIZE = 8,          // the mean size of an occurrence
+  IF_NO_SOURCE = 16, // the round applies only if one side has no text for the line
+};
 static const unsigned rounds[] = {
     FUNCTION | FILE_NAME | SOURCE | SIZE,
     FUNCTION | FILE_NAME | SOURCE, // the size changed
@@ -28,23 +36,25 @@ struct entry {
   char *function, *source;
   const char *file;
   uint64_t size, position;
-  struct entry *match, *next; // the latter, among the unmatched with the same traits
+  struct entry *match; // in the other report
+  struct entry *next;  // among the unmatched entries with the same traits
 };
 typedef LIST(struct entry) entry_list;
 
-// Without its spaces, or a comment at its end.
-static char *essence(const char *line) {
-  char *text = text_copy(line), *out = text;
+// Returns a line of source without its spaces, and without a comment at its end.
+static char *code_of_line(const char *line) {
+  char *text = text_copy(line);
+  char *out = text;
   for (const char *in = line; *in && !text_starts_with(in, "//") && !text_starts_with(in, "/*"); in++)
     if (!isspace((unsigned char)*in)) *out++ = *in;
   *out = '\0';
   return text;
 }
 
-// Lambdas are numbered by their place among their neighbours.
+// Returns the function's name without the numbers of lambdas, which change when a neighbour is added.
 static char *function_of(const json_t *location) {
   char *name = names_bare(field_text(location, "function"));
-  for (char *mark = name; (mark = strchr(mark, '#'));) {
+  for (char *mark = strchr(name, '#'); mark; mark = strchr(mark, '#')) {
     mark++;
     const char *rest = mark + strspn(mark, "0123456789");
     memmove(mark, rest, strlen(rest) + 1);
@@ -52,28 +62,40 @@ static char *function_of(const json_t *location) {
   return name;
 }
 
+// A finding about start-up is known by what is missing or failed, wherever that came to light.
+static char *cause_of(const json_t *finding) {
+  if (*field_text(finding, "symbol")) return text_copy(field_text(finding, "symbol"));
+  if (*field_text(finding, "status")) return text_copy(field_text(finding, "status"));
+  return identity_of_message(field_text(finding, "message"));
+}
+
 static struct entry entry_of(const json_t *finding, size_t index) {
-  const json_t *at = json_object_get(finding, "location");
-  uint64_t count = field_count(finding, "count");
-  if (json_object_get(finding, "remedies")) { // it is about start-up
-    const char *cause =
-        *field_text(finding, "symbol") ? field_text(finding, "symbol") : field_text(finding, "status");
-    return (struct entry){(long)index, finding,
-                          *cause ? text_copy(cause) : identity_of_message(field_text(finding, "message")),
-                          text_copy(""), .file = ""};
+  struct entry entry = {.index = (long)index, .finding = finding};
+  bool is_about_start_up = json_object_get(finding, "remedies") != NULL;
+  if (is_about_start_up) {
+    entry.function = cause_of(finding);
+    entry.source = text_copy("");
+    entry.file = "";
+    return entry;
   }
-  bool has_file = *field_text(at, "file");
-  return (struct entry){(long)index,
-                        finding,
-                        function_of(at),
-                        essence(field_text(finding, "source")),
-                        text_file_name(field_text(at, has_file ? "file" : "module")),
-                        count ? field_count(finding, "bytes") / count : 0,
-                        .position = field_count(at, has_file ? "line" : "offset")};
+  const json_t *location = json_object_get(finding, "location");
+  entry.function = function_of(location);
+  entry.source = code_of_line(field_text(finding, "source"));
+  if (*field_text(location, "file")) {
+    entry.file = text_file_name(field_text(location, "file"));
+    entry.position = field_count(location, "line");
+  } else {
+    entry.file = text_file_name(field_text(location, "module"));
+    entry.position = field_count(location, "offset");
+  }
+  uint64_t count = field_count(finding, "count");
+  if (count) entry.size = field_count(finding, "bytes") / count;
+  return entry;
 }
 
 static int by_position(const void *left, const void *right) {
-  const struct entry *a = left, *b = right;
+  const struct entry *a = left;
+  const struct entry *b = right;
   if (a->position != b->position) return a->position < b->position ? -1 : 1;
   return (a->index > b->index) - (a->index < b->index);
 }
@@ -85,28 +107,36 @@ static entry_list entries_of(const json_t *report) {
   return entries;
 }
 
-// NULL if the entry takes no part in this round.
+// Returns the slot that all entries with these traits share, or NULL if the entry takes no part in the round.
 static void **slot_of(struct table *table, const struct entry *entry, unsigned traits) {
   if (entry->match || ((traits & SOURCE) && !*entry->source)) return NULL;
-  char *key = text_format("%s\n%s\n%s\n%s\n%s\n%llu", field_text(entry->finding, "kind"),
-                          field_text(entry->finding, "resource"), traits & FUNCTION ? entry->function : "",
-                          traits & FILE_NAME ? entry->file : "", traits & SOURCE ? entry->source : "",
-                          traits & SIZE ? (unsigned long long)entry->size : 0);
+  char *key =
+      text_format("%s\n%s", field_text(entry->finding, "kind"), field_text(entry->finding, "resource"));
+  if (traits & FUNCTION) text_append(&key, "\n%s", entry->function);
+  if (traits & FILE_NAME) text_append(&key, "\n%s", entry->file);
+  if (traits & SOURCE) text_append(&key, "\n%s", entry->source);
+  if (traits & SIZE) text_append(&key, "\n%llu", (unsigned long long)entry->size);
   void **slot = table_slot(table, key, strlen(key));
   free(key);
   return slot;
 }
 
+// One round. The earlier entries wait in a queue for each key, and each later one takes the first of its
+// queue.
 static void pair(entry_list *earlier, entry_list *later, unsigned traits) {
   struct table waiting = {0};
-  for (size_t i = earlier->count; i--;) {
-    void **slot = slot_of(&waiting, &earlier->items[i], traits);
-    if (slot) earlier->items[i].next = *slot, *slot = &earlier->items[i];
+  for (size_t i = earlier->count; i > 0; i--) {
+    struct entry *entry = &earlier->items[i - 1];
+    void **slot = slot_of(&waiting, entry, traits);
+    if (!slot) continue;
+    entry->next = *slot;
+    *slot = entry;
   }
   LIST_EACH (entry, *later) {
     void **slot = slot_of(&waiting, entry, traits);
-    struct entry *first = slot ? *slot : NULL;
-    if (!first || ((traits & IF_NO_SOURCE) && *entry->source && *first->source)) continue;
+    if (!slot || !*slot) continue;
+    struct entry *first = *slot;
+    if ((traits & IF_NO_SOURCE) && *entry->source && *first->source) continue;
     *slot = first->next;
     first->match = entry;
     entry->match = first;
@@ -114,7 +144,7 @@ static void pair(entry_list *earlier, entry_list *later, unsigned traits) {
   table_free(&waiting, NULL);
 }
 
-static void release(entry_list *entries) {
+static void free_entries(entry_list *entries) {
   LIST_EACH (entry, *entries) {
     free(entry->function);
     free(entry->source);
@@ -123,11 +153,12 @@ static void release(entry_list *entries) {
 }
 
 long *matching_find(const json_t *earlier, const json_t *later) {
-  entry_list old = entries_of(earlier), new = entries_of(later);
+  entry_list old = entries_of(earlier);
+  entry_list new = entries_of(later);
   for (size_t i = 0; i < COUNT_OF(rounds); i++) pair(&old, &new, rounds[i]);
   long *matches = memory_zeroed((new.count + 1) * sizeof *matches);
   LIST_EACH (entry, new) matches[entry->index] = entry->match ? entry->match->index : -1;
-  release(&old);
-  release(&new);
+  free_entries(&old);
+  free_entries(&new);
   return matches;
 }

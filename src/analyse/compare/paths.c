@@ -20,13 +20,14 @@ static const struct {
 
 static bool is_scheduler(const json_t *frame) {
   char *function = names_bare(field_text(frame, "function"));
-  bool is = false;
-  for (size_t i = 0; !is && i < COUNT_OF(schedulers); i++)
-    is = !fnmatch(schedulers[i].glob,
-                  strcmp(schedulers[i].field, "function") ? field_text(frame, schedulers[i].field) : function,
-                  FNM_EXTMATCH);
+  bool matches = false;
+  for (size_t i = 0; !matches && i < COUNT_OF(schedulers); i++) {
+    const char *field = schedulers[i].field;
+    const char *text = !strcmp(field, "function") ? function : field_text(frame, field);
+    matches = !fnmatch(schedulers[i].glob, text, FNM_EXTMATCH);
+  }
   free(function);
-  return is;
+  return matches;
 }
 
 // The main thread's stack begins in the program or the loader, and any other's in the C library.
@@ -39,24 +40,28 @@ static bool is_at(const json_t *frame, const json_t *location) {
          field_count(frame, "offset") == field_count(location, "offset");
 }
 
+// Adds a call path, which is made of the frames that come after the location in its stack.
 static void add_path(struct paths *paths, const json_t *object, const json_t *location) {
   struct path *path = LIST_ADD(paths->all);
-  bool is_above = false;
+  const json_t *outermost = NULL;
+  bool is_past_location = false;
   FIELD_EACH (frame, object, "stack") {
-    bool is_user = json_is_true(json_object_get(frame, "user"));
-    if (is_above && is_scheduler(frame)) {
+    outermost = frame;
+    if (!is_past_location) {
+      is_past_location = is_at(frame, location);
+      continue;
+    }
+    if (is_scheduler(frame)) {
       paths->is_scheduled = true;
       return;
     }
+    if (!json_is_true(json_object_get(frame, "user"))) continue;
     char *function = names_bare(field_text(frame, "function"));
-    // A lambda's name depends on its neighbours, and on whether it was inlined.
-    if (is_above && is_user && *function && !text_ends_with(function, "operator()"))
-      words_add(&path->callers, text_copy(function));
+    // A lambda is left out, because its name depends on its neighbours and on whether it was inlined.
+    if (*function && !text_ends_with(function, "operator()")) words_add(&path->callers, text_copy(function));
     free(function);
-    is_above |= is_at(frame, location);
-    if (frame_index + 1 == json_array_size(json_object_get(object, "stack")))
-      paths->is_scheduled |= begins_a_thread(frame);
   }
+  if (outermost && begins_a_thread(outermost)) paths->is_scheduled = true;
 }
 
 struct paths paths_of(const json_t *finding) {
@@ -100,18 +105,25 @@ static void mark_shared(struct paths *paths, const struct paths *others) {
   table_free(&keys, NULL);
 }
 
-// A path that is gone may be the same as a new one with fewer or more frames: a tail call leaves none.
+// A path that is gone may be the same as a new one with fewer or more frames, because a tail call leaves
+// none.
+static bool may_be_same(const struct path *a, const struct path *b) {
+  return holds_all(&a->callers, &b->callers) || holds_all(&b->callers, &a->callers);
+}
+
 const struct path *paths_find_new(struct paths *earlier, struct paths *later) {
   if (!earlier->all.count) return NULL;
   mark_shared(earlier, later);
   mark_shared(later, earlier);
-  struct path *first_gone = earlier->all.items, *end = first_gone + earlier->all.count;
+  struct path *first_gone = earlier->all.items;
+  const struct path *end = first_gone + earlier->all.count;
   LIST_EACH (new, later->all) {
     while (first_gone < end && first_gone->is_shared) first_gone++;
-    for (struct path *old = first_gone; old < end && !new->is_shared; old++)
-      if (!old->is_shared &&
-          (holds_all(&old->callers, &new->callers) || holds_all(&new->callers, &old->callers)))
-        old->is_shared = new->is_shared = true;
+    for (struct path *old = first_gone; old < end && !new->is_shared; old++) {
+      if (old->is_shared || !may_be_same(old, new)) continue;
+      old->is_shared = true;
+      new->is_shared = true;
+    }
     if (!new->is_shared) return new;
   }
   return NULL;

@@ -12,11 +12,12 @@ struct path {
 
 struct paths {
   LIST(struct path) all; // in the finding's order
-  bool is_scheduled;
+  bool is_scheduled;     // it happens in worker threads or tasks, so how often may differ from run to run
 };
 
 struct paths paths_of(const json_t *finding);
 char *path_key(const struct path *path); // equal for paths that are the same; released with free()
-// NULL if there is none.
+
+// Returns the first of the later paths that the earlier finding did not have, or NULL.
 const struct path *paths_find_new(struct paths *earlier, struct paths *later);
 void paths_free(struct paths *paths);

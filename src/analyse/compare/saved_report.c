@@ -9,7 +9,7 @@
 
 enum { REPORT_LIMIT = 1000 * 1000 * 1000, SCHEMA = 1 };
 
-static bool check(const json_t *report, const char *path, struct error *error) {
+static bool is_usable(const json_t *report, const char *path, struct error *error) {
   if (field_count(report, "schema") > SCHEMA)
     return error_set(error, "%s has schema %llu, and this gputally reads schema %d; use a newer gputally",
                      path, (unsigned long long)field_count(report, "schema"), SCHEMA);
@@ -23,13 +23,13 @@ static bool check(const json_t *report, const char *path, struct error *error) {
 
 // Release 0.1.0 wrote no list of shortfalls, but other fields show the main ones.
 static void add_shortfalls(json_t *report) {
-  const json_t *inside = json_object_get(json_object_get(report, "checked"), "checked_launches");
+  const json_t *checked_launches = json_object_get(json_object_get(report, "checked"), "checked_launches");
   bool is_cut_short = json_is_false(json_object_get(report, "complete"));
   const bool applies[SHORTFALL_COUNT] = {
       [SHORTFALL_CUT_SHORT] = is_cut_short,
       [SHORTFALL_NO_ACTIVITY] = !is_cut_short && field_is(report, "verdict", "unchecked"),
       [SHORTFALL_RANKS] = field_count(report, "missing_ranks") > 0,
-      [SHORTFALL_KERNELS] = json_is_integer(inside) && !json_integer_value(inside)};
+      [SHORTFALL_KERNELS] = json_is_integer(checked_launches) && !json_integer_value(checked_launches)};
   json_t *names = json_array();
   for (enum shortfall shortfall = 0; shortfall < SHORTFALL_COUNT; shortfall++)
     if (applies[shortfall]) json_array_append_new(names, json_string(shortfall_name(shortfall)));
@@ -49,7 +49,7 @@ json_t *saved_report_read(const char *path, struct error *error) {
   else if (!report)
     error_set(error, "%s:%d: neither a recording nor a JSON report: %s", path, fault.line, fault.text);
   free(text);
-  if (!report || !check(report, path, error)) {
+  if (!report || !is_usable(report, path, error)) {
     json_decref(report);
     return NULL;
   }

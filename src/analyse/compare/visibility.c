@@ -5,6 +5,7 @@
 #include "base/json/fields.h"
 #include "base/text.h"
 
+// Whether the object's list `name` has this text.
 static bool lists(const json_t *object, const char *name, const char *text) {
   FIELD_EACH (item, object, name)
     if (json_is_string(item) && !strcmp(json_string_value(item), text)) return true;
@@ -13,12 +14,13 @@ static bool lists(const json_t *object, const char *name, const char *text) {
 
 unsigned visibility_shortfalls(const json_t *report) {
   unsigned shortfalls = 0;
-  for (enum shortfall shortfall = SHORTFALL_NONE + 1; shortfall < SHORTFALL_COUNT; shortfall++)
-    if (lists(report, "shortfalls", shortfall_name(shortfall))) shortfalls |= shortfall_bit(shortfall);
+  for (enum shortfall shortfall = 0; shortfall < SHORTFALL_COUNT; shortfall++)
+    if (shortfall != SHORTFALL_NONE && lists(report, "shortfalls", shortfall_name(shortfall)))
+      shortfalls |= shortfall_bit(shortfall);
   // A later release may know more reasons than this one.
-  if (!shortfalls && (json_array_size(json_object_get(report, "shortfalls")) ||
-                      field_is(report, "verdict", verdict_name(VERDICT_UNCHECKED))))
-    return shortfall_bit(SHORTFALL_CHECK);
+  bool claims_one = json_array_size(json_object_get(report, "shortfalls")) ||
+                    field_is(report, "verdict", verdict_name(VERDICT_UNCHECKED));
+  if (!shortfalls && claims_one) return shortfall_bit(SHORTFALL_CHECK);
   return shortfalls;
 }
 
@@ -36,10 +38,14 @@ static bool lists_unchecked(const json_t *report, const char *what) {
   return false;
 }
 
-static bool needs_kernel_checks(const json_t *finding) {
+static bool has_trait(const json_t *finding, enum kind_trait trait) {
   enum kind kind;
-  return json_is_object(json_object_get(finding, "kernel")) ||
-         (kind_named(field_text(finding, "kind"), &kind) && (KINDS_OF_KERNEL_CHECKS >> kind & 1));
+  return kind_named(field_text(finding, "kind"), &kind) && kind_has(kind, trait);
+}
+
+// Some kinds, such as out-of-bounds, are found both in calls and inside kernels.
+static bool needs_kernel_checks(const json_t *finding) {
+  return json_is_object(json_object_get(finding, "kernel")) || has_trait(finding, NEEDS_KERNEL_CHECKS);
 }
 
 static bool looked_inside_kernel(const json_t *report, const json_t *finding) {
@@ -62,7 +68,7 @@ static bool was_left_in_scope(const json_t *finding) {
 // Growth is judged over many steps or launches, so a much shorter run may miss it.
 static bool is_too_short(const json_t *earlier, const json_t *later, const json_t *finding) {
   const char *work = field_is(json_object_get(finding, "growth"), "per", "step") ? "steps" : "launches";
-  return field_is(finding, "kind", "growth") && checked(later, work) < checked(earlier, work) / 2;
+  return has_trait(finding, NEEDS_LONG_RUN) && checked(later, work) < checked(earlier, work) / 2;
 }
 
 // The file name of a process's program, if it made recorded calls; otherwise NULL. Released with free().
@@ -81,9 +87,11 @@ static struct words active_programs(const json_t *report) {
   return programs;
 }
 
-// A program that the earlier run did not have may be the finding's own under a new name.
+// Whether this program used a GPU in the earlier run only. If the later run has a program that the earlier
+// one lacks, that may be the same one under a new name, so the answer is no.
 static bool left_program_out(const json_t *earlier, const json_t *later, const char *program) {
-  struct words before = active_programs(earlier), now = active_programs(later);
+  struct words before = active_programs(earlier);
+  struct words now = active_programs(later);
   bool is_left_out = words_has(&before, program) && !words_has(&now, program);
   LIST_EACH (name, now)
     if (!words_has(&before, *name)) is_left_out = false;
@@ -92,6 +100,7 @@ static bool left_program_out(const json_t *earlier, const json_t *later, const c
   return is_left_out;
 }
 
+// Returns which option or check the later run lacked to show the finding, or NULL.
 static char *why_check_was_off(const json_t *earlier, const json_t *later, const json_t *finding) {
   if (needs_kernel_checks(finding) && !looked_inside_kernel(later, finding))
     return text_copy("the new run did not look inside its kernel");

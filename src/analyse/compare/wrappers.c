@@ -4,7 +4,7 @@
 #include "base/json/fields.h"
 #include "base/text.h"
 
-static json_t *innermost(const json_t *finding) {
+static json_t *innermost_user_frame(const json_t *finding) {
   FIELD_EACH (frame, finding, "stack")
     if (json_is_true(json_object_get(frame, "user"))) return frame;
   return NULL;
@@ -12,11 +12,12 @@ static json_t *innermost(const json_t *finding) {
 
 json_t *wrappers_unwrapped(json_t *finding) {
   json_t *copy = json_copy(finding);
-  json_object_set(copy, "location", innermost(finding));
+  json_object_set(copy, "location", innermost_user_frame(finding));
   json_object_del(copy, "ranks");
   return copy;
 }
 
+// Adds one of a call path's numbers to the same field of `sum`.
 static void add(json_t *sum, const json_t *path, const char *name) {
   uint64_t total = field_count(sum, name) + field_count(path, name);
   json_object_set_new(sum, name, json_integer((json_int_t)total));
@@ -43,9 +44,10 @@ static char *function_key(const json_t *frame) {
 // unknown.
 static struct words keys_of(json_t *finding) {
   struct words keys = {0};
-  char *inner = function_key(innermost(finding));
+  char *inner = function_key(innermost_user_frame(finding));
   json_t *unwrapped = wrappers_unwrapped(finding);
-  struct paths paths = *inner ? paths_of(unwrapped) : (struct paths){0};
+  struct paths paths = {0};
+  if (*inner) paths = paths_of(unwrapped);
   LIST_EACH (path, paths.all) {
     char *callers = path_key(path);
     *LIST_ADD(keys) = text_format("%s\n%s\n%s\n%s", field_text(finding, "kind"),
@@ -97,6 +99,7 @@ static void free_groups(void *value) {
 
 void wrappers_index_free(struct unpaired *unpaired) { table_free(&unpaired->by_path, free_groups); }
 
+// Adds a group's call paths to the finding `sum`, and marks the findings that they come from as matched.
 static void take_group(json_t *sum, const struct unpaired *unpaired, const struct path_group *group,
                        bool *is_matched) {
   LIST_EACH (each, group->paths) {
@@ -107,7 +110,7 @@ static void take_group(json_t *sum, const struct unpaired *unpaired, const struc
     add(sum, path, "count");
     add(sum, path, "bytes");
     json_object_set(sum, "severity", json_object_get(old, "severity"));
-    json_object_set(sum, "location", innermost(old));
+    json_object_set(sum, "location", innermost_user_frame(old));
   }
 }
 
@@ -118,9 +121,9 @@ json_t *wrappers_find_earlier(const struct unpaired *unpaired, bool *is_matched,
   struct table seen = {0};
   LIST_EACH (key, keys) {
     const group_list *groups = table_get(&unpaired->by_path, *key, strlen(*key));
-    void **is_seen = table_slot(&seen, *key, strlen(*key));
-    if (!groups || *is_seen) continue;
-    *is_seen = key;
+    bool is_repeat = table_count_up(&seen, *key, strlen(*key)) > 1;
+    if (!groups || is_repeat) continue;
+    // A finding in the same function has not moved across a wrapper, so it is another finding.
     LIST_EACH (group, *groups)
       if (!*function || strcmp(group->function, function) != 0) take_group(sum, unpaired, group, is_matched);
   }

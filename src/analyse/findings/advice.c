@@ -28,12 +28,13 @@ void advice_field(struct advice *advice, const char *name, const char *text) {
 
 char *advice_hint(const struct advice *advice) {
   char *hint = NULL;
+  const char *separator = "";
   LIST_EACH (remedy, advice->remedies) {
-    text_append(&hint, "%s%s", hint ? "; or " : "", remedy->text);
+    text_append(&hint, "%s%s", separator, remedy->text);
     if (remedy->command) text_append(&hint, " (%s)", remedy->command);
+    separator = "; or ";
   }
-  if (advice->request)
-    text_append(&hint, "%sask the administrator: %s", hint ? "; or " : "", advice->request);
+  if (advice->request) text_append(&hint, "%sask the administrator: %s", separator, advice->request);
   return hint;
 }
 
@@ -45,8 +46,12 @@ void advice_free(struct advice *advice) {
   LIST_EACH (field, advice->fields) free(field->text);
   words_free(&advice->details);
   words_free(&advice->also_missing);
-  void *blocks[] = {advice->file,           advice->inference,    advice->remedies.items,
-                    advice->request,        advice->fields.items, advice->sighting.sample,
-                    advice->sighting.first, advice->sighting.last};
-  for (size_t i = 0; i < COUNT_OF(blocks); i++) free(blocks[i]);
+  free(advice->file);
+  free(advice->inference);
+  free(advice->remedies.items);
+  free(advice->request);
+  free(advice->fields.items);
+  free(advice->sighting.sample);
+  free(advice->sighting.first);
+  free(advice->sighting.last);
 }

@@ -17,9 +17,10 @@ struct field {
 
 // Where a log shows the cause.
 struct sighting {
-  uint64_t line, lines, processes; // the first line, and how many of each
-  char *sample;                    // that line
-  char *first, *last;              // times, or NULL
+  uint64_t line;             // the first line that shows it
+  uint64_t lines, processes; // how many show it
+  char *sample;              // the text of that first line
+  char *first, *last;        // the log's times for the first and last such line, or NULL
 };
 
 struct advice {

@@ -1,48 +1,24 @@
 #include "analyse/findings/findings.h"
 
 #include "analyse/findings/ranks.h"
+#include "base/invariant.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
-  const char *name;
-  bool always_note;
-  const char *summary;
-} kinds[] = {
-#define KIND(id, ...) {__VA_ARGS__},
-#include "analyse/findings/kinds.def"
-#undef KIND
-};
-
-const char *kind_name(enum kind kind) { return kinds[kind].name; }
-const char *kind_summary(enum kind kind) { return kinds[kind].summary; }
-bool kind_is_always_note(enum kind kind) { return kinds[kind].always_note; }
-
-bool kind_named(const char *name, enum kind *kind) {
-  for (*kind = 0; *kind < KIND_COUNT; ++*kind)
-    if (!strcmp(name, kinds[*kind].name)) return true;
-  return false;
-}
-
-const char *severity_name(enum severity severity) {
-  return (const char *[]){"note", "warning", "error"}[severity];
-}
-
-enum severity severity_named(const char *name) {
-  return !strcmp(name, "note") ? SEVERITY_NOTE : !strcmp(name, "warning") ? SEVERITY_WARNING : SEVERITY_ERROR;
-}
-
 bool finding_counts(const struct finding *finding, struct failing failing) {
   if (finding->change == CHANGE_UNCHANGED) return false;
-  bool is_enough = finding->severity > SEVERITY_NOTE || kind_is_always_note(finding->kind);
-  unsigned its_kinds = 1u << finding->kind | (finding_grows(finding) ? 1u << KIND_GROWTH : 0);
-  return (failing.severities >> finding->severity & 1) || (is_enough && (failing.kinds & its_kinds));
+  if (failing.severities & severity_bit(finding->severity)) return true;
+  // Naming a kind does not make its notes count, unless the kind has nothing but notes.
+  if (finding->severity == SEVERITY_NOTE && !kind_has(finding->kind, IS_ALWAYS_NOTE)) return false;
+  if (finding_grows(finding) && (failing.kinds & kind_bit(KIND_GROWTH))) return true;
+  return failing.kinds & kind_bit(finding->kind);
 }
 
+// Facts with the same key make one finding. It is hashed as bytes, so it must have no padding.
 struct finding_key {
-  struct place place;
+  struct place line;
   const struct owner *keeper;
   uint32_t kind, severity;
   char resource[32];
@@ -50,8 +26,8 @@ struct finding_key {
 
 static struct finding_key key_of(enum kind kind, enum severity severity, const struct handle_type *type,
                                  const struct site *site) {
-  struct finding_key key = {place_of_site(site), kind == KIND_RETAINED ? site->keeper : NULL, kind, severity,
-                            ""};
+  struct finding_key key = {.line = place_of_site(site), .kind = kind, .severity = severity};
+  if (kind_has(kind, IS_PER_KEEPER)) key.keeper = site->keeper;
   if (type) memcpy(key.resource, type->resource, strnlen(type->resource, sizeof key.resource));
   return key;
 }
@@ -59,7 +35,7 @@ static struct finding_key key_of(enum kind kind, enum severity severity, const s
 struct finding *findings_find(const struct findings *findings, enum kind kind, enum severity severity,
                               const struct handle_type *type, const struct stack *stack) {
   struct finding_key key = key_of(kind, severity, type, sites_of(&findings->sites, stack));
-  struct finding *finding = table_get(&findings->by_place, &key, sizeof key);
+  struct finding *finding = table_get(&findings->by_line, &key, sizeof key);
   return finding ? finding : table_get(&findings->redirected, &key, sizeof key);
 }
 
@@ -71,20 +47,22 @@ void findings_redirect(struct findings *findings, struct finding *finding, const
 }
 
 struct finding *findings_fatal(const struct findings *findings, const struct process_history *process) {
-  return table_get(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t));
+  uintptr_t key = (uintptr_t)process;
+  return table_get(&findings->fatal_by_process, &key, sizeof key);
 }
 
 void findings_set_fatal(struct findings *findings, const struct process_history *process,
                         struct finding *finding) {
-  *table_slot(&findings->redirected, &(uintptr_t){(uintptr_t)process}, sizeof(uintptr_t)) = finding;
+  uintptr_t key = (uintptr_t)process;
+  *table_slot(&findings->fatal_by_process, &key, sizeof key) = finding;
 }
 
 // Two stacks are one call path if their user frames are the same source lines.
 static void add_path(struct finding *finding, const struct site *site, const struct fact *fact) {
-  struct place *places = memory_zeroed((site->user.count + 1) * sizeof *places);
-  for (size_t i = 0; i < site->user.count; i++) places[i] = place_of_frame(site->user.items[i]);
-  size_t number = table_number(&finding->numbers.paths, places, site->user.count * sizeof *places);
-  free(places);
+  struct place *lines = memory_zeroed((site->user.count + 1) * sizeof *lines);
+  for (size_t i = 0; i < site->user.count; i++) lines[i] = place_of_frame(site->user.items[i]);
+  size_t number = table_number(&finding->numbers.paths, lines, site->user.count * sizeof *lines);
+  free(lines);
   if (number == finding->paths.count) LIST_ADD(finding->paths)->site = site;
   finding->paths.items[number].count += fact->count;
   finding->paths.items[number].bytes += fact->bytes;
@@ -92,8 +70,10 @@ static void add_path(struct finding *finding, const struct site *site, const str
 
 static void add_variable(struct finding *finding, const struct variable *variable) {
   const char *name = variable->name ? variable->name : variable->symbol->frames.items->function;
-  if (name && table_number(&finding->numbers.variables, &name, sizeof name) == finding->variables.count)
-    *LIST_ADD(finding->variables) = name;
+  if (!name) return;
+  size_t number =
+      table_number(&finding->numbers.variables, &name, sizeof name); // equal names share a pointer
+  if (number == finding->variables.count) *LIST_ADD(finding->variables) = name;
 }
 
 // The location of a returned frame is the function that owned the variable, wherever the mapping was made.
@@ -103,15 +83,16 @@ static const struct frame *returned_frame(const struct stack *stack, const struc
   return &address->frames.items[address->frames.count - 1];
 }
 
+// Adds a remark to the finding's related entry for that line and role, which is made if it is new.
 static void relate_at(struct finding *finding, const struct site *site, const struct frame *location,
                       struct remark remark) {
   struct {
-    struct place place;
+    struct place line;
     uint64_t role;
   } key = {place_of_site(site), remark.role};
   size_t number = table_number(&finding->numbers.related, &key, sizeof key);
   if (number == finding->related.count)
-    *LIST_ADD(finding->related) = (struct related){remark.role, site, location, 0, 0};
+    *LIST_ADD(finding->related) = (struct related){.role = remark.role, .site = site, .location = location};
   finding->related.items[number].count += remark.count;
   finding->related.items[number].bytes += remark.bytes;
 }
@@ -143,12 +124,16 @@ void findings_attach(const struct findings *findings, struct finding *finding, c
                 *remark);
 }
 
+// Returns the finding in a table's slot, after making one if the slot is empty.
 static struct finding *finding_in(struct findings *findings, void **slot, enum kind kind,
                                   enum severity severity) {
   if (*slot) return *slot;
-  struct finding *finding = *slot = NEW(struct finding);
+  ASSERT(severity == SEVERITY_NOTE || !kind_has(kind, IS_ALWAYS_NOTE));
+  struct finding *finding = NEW(struct finding);
   *finding = (struct finding){.kind = kind, .severity = severity, .order = findings->all.count};
-  return *LIST_ADD(findings->all) = finding;
+  *LIST_ADD(findings->all) = finding;
+  *slot = finding;
+  return finding;
 }
 
 struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
@@ -156,7 +141,7 @@ struct finding *findings_add(struct findings *findings, enum kind kind, enum sev
   struct finding_key key =
       key_of(kind, severity, fact->key.type, sites_of(&findings->sites, fact->key.stack));
   struct finding *finding =
-      finding_in(findings, table_slot(&findings->by_place, &key, sizeof key), kind, severity);
+      finding_in(findings, table_slot(&findings->by_line, &key, sizeof key), kind, severity);
   if (!finding->explain) finding->explain = explain;
   findings_attach(findings, finding, fact);
   return finding;
@@ -166,7 +151,7 @@ struct finding *findings_add_cause(struct findings *findings, enum kind kind, en
                                    char *identity) {
   struct finding *finding =
       finding_in(findings, table_slot(&findings->by_cause, identity, strlen(identity)), kind, severity);
-  if (severity > finding->severity) finding->severity = severity;
+  if (severity_is_worse(severity, finding->severity)) finding->severity = severity;
   free(identity);
   return finding;
 }
@@ -208,53 +193,72 @@ void findings_observe(struct findings *findings, const char *subject, const char
 
 static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
 
+static int ascending(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
+
+// Findings are ordered by severity, then by how fast they grow, then as their kinds' rows are in kinds.def,
+// and then by size.
 static int worst_first(const void *left, const void *right) {
-  const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
-  if (a->severity != b->severity) return descending(a->severity, b->severity);
-  if (finding_grows(a) != finding_grows(b)) return finding_grows(a) ? -1 : 1;
+  const struct finding *a = *(struct finding *const *)left;
+  const struct finding *b = *(struct finding *const *)right;
+  if (a->severity != b->severity) return severity_is_worse(a->severity, b->severity) ? -1 : 1;
+  if (finding_grows(a) != finding_grows(b)) return descending(finding_grows(a), finding_grows(b));
   if (a->rate.bytes != b->rate.bytes) return a->rate.bytes > b->rate.bytes ? -1 : 1;
   if (a->rate.count != b->rate.count) return a->rate.count > b->rate.count ? -1 : 1;
-  if (a->kind != b->kind) return descending(b->kind, a->kind);
+  if (a->kind != b->kind) return ascending(a->kind, b->kind);
   if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
-  return a->count != b->count ? descending(a->count, b->count) : descending(b->order, a->order);
+  if (a->count != b->count) return descending(a->count, b->count);
+  return ascending(a->order, b->order);
 }
 
 static int commonest_first(const void *left, const void *right) {
-  const struct call_path *a = left, *b = right;
-  return a->count != b->count ? descending(a->count, b->count)
-                              : descending(b->site->stack->number, a->site->stack->number);
+  const struct call_path *a = left;
+  const struct call_path *b = right;
+  if (a->count != b->count) return descending(a->count, b->count);
+  return ascending(a->site->stack->number, b->site->stack->number);
 }
 
+// Roles are shown in the order of their rows in roles.def.
 static int by_role_then_size(const void *left, const void *right) {
-  const struct related *a = left, *b = right;
-  if (a->role != b->role) return descending(b->role, a->role);
-  return a->bytes != b->bytes ? descending(a->bytes, b->bytes)
-                              : descending(b->site->stack->number, a->site->stack->number);
+  const struct related *a = left;
+  const struct related *b = right;
+  if (a->role != b->role) return ascending(a->role, b->role);
+  if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
+  return ascending(a->site->stack->number, b->site->stack->number);
+}
+
+// Puts a finding's lists in order and writes its words, now that its totals are known.
+static void conclude(struct finding *finding) {
+  ASSERT(!finding->fact == !finding->paths.count);
+  LIST_SORT(finding->paths, commonest_first);
+  LIST_SORT(finding->related, by_role_then_size);
+  if (finding->explain)
+    finding->explain(finding);
+  else
+    finding->hint = advice_hint(&finding->advice);
+  ASSERT(finding->message);
+  if (!finding->count) finding->count = 1;
+  const char *separator = ": ";
+  LIST_EACH (name, finding->variables) {
+    text_append(&finding->message, "%s%s", separator, *name);
+    separator = ", ";
+  }
 }
 
 void findings_conclude(struct findings *findings) {
-  LIST_EACH (finding, findings->all) {
-    LIST_SORT((*finding)->paths, commonest_first);
-    LIST_SORT((*finding)->related, by_role_then_size);
-    if ((*finding)->explain)
-      (*finding)->explain(*finding);
-    else
-      (*finding)->hint = advice_hint(&(*finding)->advice);
-    if (!(*finding)->count) (*finding)->count = 1;
-    LIST_EACH (name, (*finding)->variables)
-      text_append(&(*finding)->message, "%s%s", name == (*finding)->variables.items ? ": " : ", ", *name);
-  }
+  LIST_EACH (finding, findings->all) conclude(*finding);
   ranks_conclude(findings);
   if (!findings->saw_activity) findings->shortfalls |= shortfall_bit(SHORTFALL_NO_ACTIVITY);
   LIST_SORT(findings->all, worst_first);
-  table_free(&findings->by_place, NULL);
+  table_free(&findings->by_line, NULL);
   table_free(&findings->redirected, NULL);
+  table_free(&findings->fatal_by_process, NULL);
   table_free(&findings->by_cause, NULL);
 }
 
 size_t findings_count(const struct findings *findings, enum severity severity) {
   size_t count = 0;
-  LIST_EACH (finding, findings->all) count += (*finding)->severity == severity;
+  LIST_EACH (finding, findings->all)
+    if ((*finding)->severity == severity) count++;
   return count;
 }
 

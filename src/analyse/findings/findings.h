@@ -4,23 +4,9 @@
 #pragma once
 
 #include "analyse/findings/advice.h"
+#include "analyse/findings/kinds.h"
 #include "analyse/findings/sites.h"
 #include "analyse/findings/verdict.h"
-
-enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR };
-
-enum kind {
-#define KIND(id, ...) KIND_##id,
-#include "analyse/findings/kinds.def"
-#undef KIND
-  KIND_COUNT
-};
-
-// A bit for each kind that nothing but --kernels finds.
-enum {
-  KINDS_OF_KERNEL_CHECKS = 1 << KIND_MISALIGNED_ACCESS | 1 << KIND_UNINITIALIZED_READ |
-                           1 << KIND_BARRIER_MISUSE | 1 << KIND_UNUSED_MEMORY
-};
 
 // One way in which the program came to a finding's location.
 struct call_path {
@@ -28,6 +14,7 @@ struct call_path {
   uint64_t count, bytes;
 };
 
+// Another line that has a part in a finding, such as where the allocation was released.
 struct related {
   enum role role;
   const struct site *site;
@@ -35,13 +22,13 @@ struct related {
   uint64_t count, bytes;
 };
 
-// For each launch or step. All zero if it does not grow.
+// How fast a finding grows with each launch or step. It is all zero if the finding does not grow.
 struct rate {
   double count, bytes;
   enum clock clock;
 };
 
-// Against a baseline. One that is gone is unseen if the new run could not have shown it.
+// How a finding compares with a baseline. One that is gone is unseen if the new run could not have shown it.
 enum change {
   CHANGE_NOT_COMPARED,
   CHANGE_NEW,
@@ -52,6 +39,7 @@ enum change {
   CHANGE_UNCHANGED
 };
 
+// How much of a finding is on one rank of a parallel job.
 struct rank_share {
   uint32_t rank;
   bool stands_out;
@@ -73,19 +61,21 @@ struct finding {
     struct table paths, related, variables;
   } numbers;               // where each entry is in those three lists, until findings_conclude sorts them
   const struct fact *fact; // the first of its causes; NULL for one that no call shows
-  void (*explain)(struct finding *finding); // writes the message and the hint, once the totals are known
-  struct advice advice;                     // of a finding from findings_add_cause, which has no `explain`
-  struct rate rate, rate_so_far;
-  const struct process_history *rate_process; // that the latter is of
+  void (*explain)(struct finding *finding);   // writes the message and the hint, once the totals are known
+  struct advice advice;                       // of a finding from findings_add_cause, which has no `explain`
+  struct rate rate;                           // of the process in which it grows fastest
+  struct rate rate_so_far;                    // the sum of the facts' rates in `rate_process`
+  const struct process_history *rate_process; // the last process that added a rate
   const struct process_history *process;      // of `fact`
   rank_list ranks;
   char *where; // on which ranks, in words; or NULL
   enum change change;
   const char *worsening; // how, if it is worse
-  size_t order;
-  bool may_be_late; // of a leak: a release after the CUDA runtime unloaded would have gone unseen
+  size_t order;          // in which the findings were made; it breaks ties in sorting
+  bool may_be_late;      // of a leak: a release after the CUDA runtime unloaded would have gone unseen
 };
 
+// Something that the run did not check, and the reason.
 struct unchecked {
   char *what, *why;
   enum shortfall shortfall; // SHORTFALL_NONE if the run may pass all the same
@@ -103,7 +93,8 @@ struct findings {
   const struct history *history;
   const struct process_history *process; // that is being checked
   struct sites sites;
-  struct table by_place, redirected, by_cause;
+  // These find the finding to add to. findings_conclude empties them.
+  struct table by_line, redirected, by_cause, fatal_by_process;
   struct facts inferred;             // by the checks, from what symbols show
   LIST(struct finding *) all;        // worst first, after findings_conclude
   LIST(struct finding *) suppressed; // taken out of `all`
@@ -117,14 +108,7 @@ struct findings {
   bool saw_activity;
 };
 
-const char *kind_name(enum kind kind);
-const char *kind_summary(enum kind kind);
-bool kind_named(const char *name, enum kind *kind);
-bool kind_is_always_note(enum kind kind);
-const char *severity_name(enum severity severity);
-enum severity severity_named(const char *name); // an error if it is unknown
-
-// Adds the fact's occurrences, and its remarks, to the finding of this kind and severity at the fact's place.
+// Adds the fact's occurrences, and its remarks, to the finding of this kind and severity at the fact's line.
 struct finding *findings_add(struct findings *findings, enum kind kind, enum severity severity,
                              const struct fact *fact, void (*explain)(struct finding *));
 
@@ -161,8 +145,8 @@ void findings_set_fatal(struct findings *findings, const struct process_history 
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark);
 const struct related *finding_related(const struct finding *finding, enum role role);
 
-// Lists something as unchecked, and takes over both strings. A repeat is dropped. The entry stays in its
-// place until the next is added.
+// Lists something as unchecked, and takes over both strings. A repeat is dropped. The pointer is valid
+// until the next entry is added.
 struct unchecked *findings_add_unchecked(struct findings *findings, char *what, char *why);
 
 // The same, for something so large that the run cannot pass without it.

@@ -10,19 +10,25 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+// A finding while it is being numbered among those with the same hash.
 struct entry {
-  uint64_t hash, position;
-  size_t index;
+  uint64_t hash;
+  uint64_t position; // its line, or its offset if it has no line
+  size_t index;      // in the list of findings
 };
 
+// Any word with a slash or a digit in it is dropped, with the space after it.
 char *identity_of_message(const char *message) {
-  char *form = text_copy(message), *out = form;
-  for (const char *in = form; *in;) {
-    size_t length = strcspn(in, " ") + (in[strcspn(in, " ")] == ' ');
-    if (strcspn(in, "/0123456789") >= length) out = (char *)memmove(out, in, length) + length;
-    in += length;
+  char *form = memory_zeroed(strlen(message) + 1);
+  char *out = form;
+  const char *word = message;
+  while (*word) {
+    size_t length = strcspn(word, " ");
+    if (word[length]) length++;
+    bool may_vary = strcspn(word, "/0123456789") < length;
+    if (!may_vary) out = mempcpy(out, word, length);
+    word += length;
   }
-  *out = '\0';
   return form;
 }
 
@@ -33,32 +39,28 @@ static char *cause_of(const struct finding *finding) {
   return identity_of_message(finding->message);
 }
 
-static char *place_of(const struct frame *at) {
+static char *function_and_file(const struct frame *at) {
   if (!at) return text_copy("");
-  char *function = at->function ? names_bare(at->function) : NULL;
-  char *place = text_format("%s\n%s", function ? function : "",
-                            text_file_name(at->file ? at->file : at->address->module->path));
-  free(function);
-  return place;
+  char *text = at->function ? names_bare(at->function) : text_copy("");
+  text_append(&text, "\n%s", text_file_name(at->file ? at->file : at->address->module->path));
+  return text;
 }
 
 static struct entry entry_for(const struct finding *finding, size_t index) {
   const struct frame *at = finding->location;
-  char *subject = finding->explain ? place_of(at) : cause_of(finding);
+  char *subject = finding->explain ? function_and_file(at) : cause_of(finding);
   char *text = text_format("%s\n%s\n%s", kind_name(finding->kind), finding->resource ? finding->resource : "",
                            subject);
-  struct entry entry = {XXH64(text, strlen(text), 0),
-                        !at        ? 0
-                        : at->file ? at->line
-                                   : at->address->offset,
-                        index};
+  struct entry entry = {.hash = XXH64(text, strlen(text), 0), .index = index};
+  if (at) entry.position = at->file ? at->line : at->address->offset;
   free(text);
   free(subject);
   return entry;
 }
 
 static int in_order(const void *left, const void *right) {
-  const struct entry *a = left, *b = right;
+  const struct entry *a = left;
+  const struct entry *b = right;
   if (a->hash != b->hash) return a->hash < b->hash ? -1 : 1;
   if (a->position != b->position) return a->position < b->position ? -1 : 1;
   return (a->index > b->index) - (a->index < b->index);
@@ -72,7 +74,9 @@ struct fingerprint *identity_fingerprints(const struct findings *findings) {
   struct fingerprint *fingerprints = memory_zeroed((entries.count + 1) * sizeof *fingerprints);
   unsigned number = 0;
   LIST_EACH (entry, entries) {
-    number = entry > entries.items && entry[-1].hash == entry->hash ? number + 1 : 1;
+    bool repeats_hash = entry > entries.items && entry[-1].hash == entry->hash;
+    if (!repeats_hash) number = 0;
+    number++;
     snprintf(fingerprints[entry->index].text, sizeof fingerprints->text, "%016llx:%u",
              (unsigned long long)entry->hash, number);
   }

@@ -1,4 +1,4 @@
-// Tells a finding again in another run: after a rebuild, with its line moved, from another checkout folder.
+// Recognises a finding in another run: after a rebuild, with its line moved, or from another checkout folder.
 #pragma once
 
 #include "analyse/findings/findings.h"

@@ -10,8 +10,11 @@
 // A glob that does not start with a slash may match any tail of the path, so rules hold in every checkout.
 static bool path_matches(const char *glob, const char *path) {
   if (!strncmp(glob, "./", 2)) glob += 2;
-  for (; path; path = strchr(path, '/') ? strchr(path, '/') + 1 : NULL)
+  while (path) {
     if (!fnmatch(glob, path, 0)) return true;
+    path = strchr(path, '/');
+    if (path) path++;
+  }
   return false;
 }
 
@@ -24,29 +27,45 @@ static bool function_matches(const char *glob, const struct frame *frame) {
   return matches;
 }
 
-static bool every_path_is_under(const char *glob, const struct finding *finding) {
-  LIST_EACH (path, finding->paths) {
-    bool under = false;
-    LIST_EACH (frame, path->site->frames)
-      under = under || function_matches(glob, *frame) ||
-              path_matches(glob, (*frame)->address->module->path) || path_matches(glob, (*frame)->file);
-    if (!under) return false;
+static bool is_under(const char *glob, const struct site *site) {
+  LIST_EACH (each, site->frames) {
+    const struct frame *frame = *each;
+    if (function_matches(glob, frame) || path_matches(glob, frame->address->module->path) ||
+        path_matches(glob, frame->file))
+      return true;
   }
-  return finding->paths.count;
+  return false;
+}
+
+// A rule that covers only some of a finding's call paths must not hide the others.
+static bool every_path_is_under(const char *glob, const struct finding *finding) {
+  LIST_EACH (path, finding->paths)
+    if (!is_under(glob, path->site)) return false;
+  return finding->paths.count > 0;
+}
+
+static bool field_matches(enum suppression_field field, const char *glob, const struct finding *finding) {
+  const struct frame *at = finding->location;
+  switch (field) {
+  case FIELD_RESOURCE: return finding->resource && !fnmatch(glob, finding->resource, FNM_CASEFOLD);
+  case FIELD_FUNCTION: return at && function_matches(glob, at);
+  case FIELD_FILE: return path_matches(glob, at ? at->file : finding->advice.file);
+  case FIELD_MODULE: return at && path_matches(glob, at->address->module->path);
+  case FIELD_UNDER: return every_path_is_under(glob, finding);
+  case FIELD_COUNT: break;
+  }
+  return false;
 }
 
 static bool matches(const struct suppression *rule, const struct finding *finding) {
-  const char *const *globs = rule->globs;
-  const struct frame *at = finding->location;
-  return !fnmatch(rule->kind, kind_name(finding->kind), FNM_CASEFOLD) &&
-         (!globs[FIELD_RESOURCE] ||
-          (finding->resource && !fnmatch(globs[FIELD_RESOURCE], finding->resource, FNM_CASEFOLD))) &&
-         (!globs[FIELD_FILE] || path_matches(globs[FIELD_FILE], at ? at->file : finding->advice.file)) &&
-         (!globs[FIELD_MODULE] || (at && path_matches(globs[FIELD_MODULE], at->address->module->path))) &&
-         (!globs[FIELD_FUNCTION] || (at && function_matches(globs[FIELD_FUNCTION], at))) &&
-         (!globs[FIELD_UNDER] || every_path_is_under(globs[FIELD_UNDER], finding));
+  if (!kind_glob_matches(rule->kind, kind_name(finding->kind))) return false;
+  for (enum suppression_field field = 0; field < FIELD_COUNT; field++)
+    if (rule->globs[field] && !field_matches(field, rule->globs[field], finding)) return false;
+  return true;
 }
 
+// A piece of a glob that has no wildcard. A rule can match only a finding that has all of its literals, so
+// each rule is indexed by its rarest one.
 struct literal {
   const char *text;
   size_t length;
@@ -60,8 +79,7 @@ static void add_literals(literal_list *literals, const char *glob) {
     size_t length = strcspn(glob, "*?[\\");
     if (length) *LIST_ADD(*literals) = (struct literal){glob, length};
     glob += length;
-    const char *last_bracket = *glob == '[' ? strrchr(glob, ']') : NULL;
-    if (last_bracket) glob = last_bracket;
+    if (*glob == '[' && strchr(glob, ']')) glob = strrchr(glob, ']');
     if (*glob) glob++;
   }
 }
@@ -72,13 +90,13 @@ static void find_literals(literal_list *literals, const struct suppression *rule
     if (rule->globs[field]) add_literals(literals, rule->globs[field]);
 }
 
-// The one that the fewest rules share, and of those the longest. It is empty for a rule that has only
-// wildcards.
+// Returns the literal that the fewest rules share, and of those the longest. It is empty for a rule that has
+// only wildcards.
 static struct literal rarest(const literal_list *literals, const struct table *uses) {
   struct literal best = {"", 0};
-  uintptr_t fewest = UINTPTR_MAX;
+  size_t fewest = SIZE_MAX;
   LIST_EACH (literal, *literals) {
-    uintptr_t count = (uintptr_t)table_get(uses, literal->text, literal->length);
+    size_t count = table_count_of(uses, literal->text, literal->length);
     if (count > fewest || (count == fewest && literal->length <= best.length)) continue;
     best = *literal;
     fewest = count;
@@ -92,10 +110,7 @@ struct rule_index rule_index_make(const struct suppressions *suppressions) {
   literal_list literals = {0};
   LIST_EACH (rule, suppressions->rules) {
     find_literals(&literals, rule);
-    LIST_EACH (literal, literals) {
-      void **count = table_slot(&uses, literal->text, literal->length);
-      *count = (void *)((uintptr_t)*count + 1);
-    }
+    LIST_EACH (literal, literals) table_count_up(&uses, literal->text, literal->length);
   }
   LIST_EACH (rule, suppressions->rules) {
     find_literals(&literals, rule);
@@ -139,13 +154,14 @@ static void search_frame(struct rule_search *search, const struct frame *frame) 
 // `under` must hold on every call path, so the first one is enough to find the rules worth trying.
 struct suppression *rule_index_first_match(const struct rule_index *index, const struct finding *finding) {
   if (!index->fragments.all.count) return NULL;
-  struct rule_search search = {index, finding, SIZE_MAX};
+  struct rule_search search = {.index = index, .finding = finding, .first = SIZE_MAX};
   search_text(&search, finding->resource ? finding->resource : "");
   search_text(&search, finding->advice.file);
   if (finding->location) search_frame(&search, finding->location);
   if (index->looks_at_stacks && finding->paths.count)
     LIST_EACH (frame, finding->paths.items->site->frames) search_frame(&search, *frame);
-  return search.first == SIZE_MAX ? NULL : &index->suppressions->rules.items[search.first];
+  if (search.first == SIZE_MAX) return NULL;
+  return &index->suppressions->rules.items[search.first];
 }
 
 void rule_index_free(struct rule_index *index) { fragments_free(&index->fragments); }

@@ -8,8 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Stands for "no owner" in the cache below, where NULL means that the frame has not been looked up yet.
 static const struct owner the_user;
 
+// owner_of_frame with a cache, because it tries every rule and stacks share most of their frames.
 static const struct owner *remembered_owner(struct table *owners, const struct frame *frame) {
   uintptr_t key = (uintptr_t)frame;
   void **slot = table_slot(owners, &key, sizeof key);
@@ -25,11 +27,13 @@ static const struct owner *remembered_owner(struct table *owners, const struct f
 static bool is_host_side_of_kernel(const struct frame *frame, const struct frame *stub) {
   if (!frame->function || !stub->function) return false;
   char *bare = names_bare(frame->function);
-  const char *colon = strrchr(bare, ':'), *name = colon ? colon + 1 : bare;
-  char *mangled = text_format("%zu%s", strlen(name), name),
-       *wrapped = text_format("__wrapper__device_stub_%s", name);
+  const char *colon = strrchr(bare, ':');
+  const char *name = colon ? colon + 1 : bare;
+  char *mangled = text_format("%zu%s", strlen(name), name);
+  char *wrapped = text_format("__wrapper__device_stub_%s", name); // the stub of a template
   const char *at = strstr(stub->function, wrapped);
-  bool found = strstr(stub->function, mangled) || (at && strchr("<(", at[strlen(wrapped)]));
+  bool is_template_stub = at && strchr("<(", at[strlen(wrapped)]);
+  bool found = is_template_stub || strstr(stub->function, mangled);
   free(wrapped);
   free(mangled);
   free(bare);
@@ -40,9 +44,10 @@ static bool is_host_side_of_kernel(const struct frame *frame, const struct frame
 // module and without source lines, are its own too, whatever they are called.
 static void claim_inner_frames(const struct site *site, const struct owner **owners) {
   for (size_t i = site->frames.count; i-- > 1;) {
-    const struct frame *outer = site->frames.items[i], *inner = site->frames.items[i - 1];
-    if (owners[i] && owners[i]->conduct != CONDUCT_PASSES_ON && !owners[i - 1] && !outer->file &&
-        !inner->file && outer->address->module == inner->address->module)
+    if (!owners[i] || owners[i]->conduct == CONDUCT_PASSES_ON || owners[i - 1]) continue;
+    const struct frame *outer = site->frames.items[i];
+    const struct frame *inner = site->frames.items[i - 1];
+    if (!outer->file && !inner->file && outer->address->module == inner->address->module)
       owners[i - 1] = owners[i];
   }
 }
@@ -65,6 +70,8 @@ static const struct handle_type *type_created_by(const char *function) {
   return &handle_types[api->type];
 }
 
+// Records what follows from a frame of this owner between the recorded call and the user's innermost frame.
+// It is called for each such frame, from the inside out.
 static void note_owner_beneath_user(struct site *site, const struct owner *owner, const struct frame *frame) {
   site->through_cudart |= owner->conduct == CONDUCT_KEEPS_CODE;
   site->is_for_library |= owner->conduct == CONDUCT_KEEPS;
@@ -73,48 +80,61 @@ static void note_owner_beneath_user(struct site *site, const struct owner *owner
   if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
   site->keeper = owner;
   site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
-  site->created = site->keeper_is_linked_in && frame->function ? type_created_by(frame->function) : NULL;
+  site->created = NULL;
+  if (site->keeper_is_linked_in && frame->function) site->created = type_created_by(frame->function);
 }
 
 // The recording does not say which function freed host memory, so this stands for any.
 static const char any_free[] = "free";
 
 static bool is_callee(const char *name, const char *callee) {
-  return !strcmp(name, callee) ||
-         (callee == any_free &&
-          (!strcmp(name, "realloc") || !strcmp(name, "munmap") || text_starts_with(name, "operator delete")));
+  if (!strcmp(name, callee)) return true;
+  if (callee != any_free) return false;
+  return !strcmp(name, "realloc") || !strcmp(name, "munmap") || text_starts_with(name, "operator delete");
 }
 
-// The jump by which the function called at `caller` went on to `callee`, if there is just one that can have.
+// Returns the tail call by which the function that `caller` called went on to `callee`. Returns NULL unless
+// exactly one can have been it.
 static const struct address *tail_call_to(const struct address *caller, const char *callee) {
   const struct address *found = NULL;
   LIST_EACH (call, caller->tail_calls) {
     if (!is_callee(call->callee, callee)) continue;
-    const char *jumper = call->address->frames.count
-                             ? call->address->frames.items[call->address->frames.count - 1].function
-                             : NULL;
-    if (found || !jumper || !strcmp(jumper, callee)) return NULL;
-    found = call->address;
+    const struct address *jump = call->address;
+    if (found || !jump->frames.count) return NULL;
+    const char *jumping_function = jump->frames.items[jump->frames.count - 1].function;
+    if (!jumping_function || !strcmp(jumping_function, callee)) return NULL;
+    found = jump;
   }
   return found;
+}
+
+// Lists the stack's frames, and puts back those that tail calls left out. `callee` is the function that its
+// innermost address called, or NULL if that is not known.
+static void add_frames(struct site *site, const char *callee) {
+  for (size_t i = 0; i < site->stack->depth; i++) {
+    const struct address *address = site->stack->addresses[i];
+    const struct address *jump = callee ? tail_call_to(address, callee) : NULL;
+    if (jump)
+      LIST_EACH (frame, jump->frames) *LIST_ADD(site->frames) = frame;
+    LIST_EACH (frame, address->frames) {
+      *LIST_ADD(site->frames) = frame;
+      callee = frame->function;
+    }
+  }
 }
 
 static void build_site(struct site *site, const struct stack *stack, const struct history *history,
                        struct table *known_owners) {
   const struct stack_use *use = history_find_use(history, stack);
   site->stack = stack;
-  const char *callee = use                                                   ? use->call->name
-                       : history_event_of(history, stack) == EVENT_HOST_FREE ? any_free
-                                                                             : NULL;
-  for (size_t i = 0; i < stack->depth; i++) {
-    const struct address *jump = callee ? tail_call_to(stack->addresses[i], callee) : NULL;
-    if (jump)
-      LIST_EACH (frame, jump->frames) *LIST_ADD(site->frames) = frame;
-    LIST_EACH (frame, stack->addresses[i]->frames) {
-      *LIST_ADD(site->frames) = frame;
-      callee = frame->function;
-    }
-  }
+  const char *callee = NULL;
+  if (use)
+    callee = use->call->name;
+  else if (history_event_of(history, stack) == EVENT_HOST_FREE)
+    callee = any_free;
+  add_frames(site, callee);
+
+  // Each frame's owner, which is NULL for the user's frames.
   const struct owner **owners = memory_zeroed(site->frames.count * sizeof(const struct owner *));
   for (size_t i = 0; i < site->frames.count; i++)
     owners[i] = remembered_owner(known_owners, site->frames.items[i]);
@@ -151,7 +171,10 @@ void sites_free(struct sites *sites) {
 }
 
 const struct frame *site_location(const struct site *site) {
-  if (site->user.count) return site->user.items[site->wrappers];
+  if (site->user.count) {
+    ASSERT(site->wrappers < site->user.count);
+    return site->user.items[site->wrappers];
+  }
   LIST_EACH (frame, site->frames) {
     const struct owner *owner = owner_of_frame(*frame);
     if (owner && owner->conduct >= CONDUCT_KEEPS) return *frame;
@@ -160,10 +183,13 @@ const struct frame *site_location(const struct site *site) {
 }
 
 struct place place_of_frame(const struct frame *frame) {
-  return frame->file ? (struct place){frame->file, frame->line} : (struct place){frame->address, 0};
+  if (!frame->file) return (struct place){.where = frame->address};
+  return (struct place){.where = frame->file, .line = frame->line};
 }
 
+// All that a library does with none of the user's frames on the stack counts as one line.
 struct place place_of_site(const struct site *site) {
-  if (!site->user.count) return (struct place){site->keeper ? (const void *)site->keeper : site->stack, 0};
-  return place_of_frame(site_location(site));
+  if (site->user.count) return place_of_frame(site_location(site));
+  if (site->keeper) return (struct place){.where = site->keeper};
+  return (struct place){.where = site->stack};
 }

@@ -3,6 +3,7 @@
 
 #include "analyse/model/history.h"
 #include "analyse/symbols/owners.h"
+#include "base/invariant.h"
 
 struct site {
   const struct stack *stack;
@@ -13,8 +14,9 @@ struct site {
   bool keeper_is_linked_in;          // statically, so its own interface cannot be intercepted
   const struct handle_type *created; // the handle that such a library was creating, or NULL
   bool is_for_library; // a library, or a framework's own set-up, is among the owners beneath the user
-  bool raises_errors;
-  bool through_cudart, in_python;
+  bool raises_errors;  // the call was made by bindings that turn a failure into an exception
+  bool through_cudart; // the CUDA runtime made the call, so modules and contexts are its own
+  bool in_python;
 };
 
 struct sites {
@@ -26,6 +28,7 @@ void sites_build(struct sites *sites, const struct history *history, const char 
 void sites_free(struct sites *sites);
 
 static inline const struct site *sites_of(const struct sites *sites, const struct stack *stack) {
+  ASSERT(stack->number < sites->by_stack.count);
   return &sites->by_stack.items[stack->number];
 }
 
@@ -34,7 +37,7 @@ const struct frame *site_location(const struct site *site);
 
 // Equal for two frames that are the same source line, or the same instruction where there is no line.
 struct place {
-  const void *where;
+  const void *where; // only compared: the file's name, or whatever stands in for it
   uint64_t line;
 };
 struct place place_of_frame(const struct frame *frame);

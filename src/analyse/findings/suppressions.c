@@ -7,7 +7,6 @@
 #include "base/whole_file.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +16,21 @@
 
 enum { FILE_LIMIT = 16 * 1000 * 1000 };
 
-static const char *const field_names[FIELD_COUNT] = {"resource", "function", "file", "module", "under"};
+static const char *const field_names[FIELD_COUNT] = {
+    [FIELD_RESOURCE] = "resource", [FIELD_FUNCTION] = "function", [FIELD_FILE] = "file",
+    [FIELD_MODULE] = "module",     [FIELD_UNDER] = "under",
+};
 
-// Counts the no-break space too, which text pasted from a web page is full of.
+#define NO_BREAK_SPACE "\xC2\xA0"
+#define LEFT_QUOTE "\xE2\x80\x9C"
+#define RIGHT_QUOTE "\xE2\x80\x9D"
+
+// Returns the length of the blank that the text begins with, or 0. The no-break space counts too, because
+// text that is pasted from a web page is full of them.
 static size_t blank_length(const char *text) {
-  return *text == ' ' || *text == '\t' ? 1 : !strncmp(text, "\xC2\xA0", 2) ? 2 : 0;
+  if (*text == ' ' || *text == '\t') return 1;
+  if (text_starts_with(text, NO_BREAK_SPACE)) return strlen(NO_BREAK_SPACE);
+  return 0;
 }
 
 static char *skip_blanks(char *text) {
@@ -29,15 +38,20 @@ static char *skip_blanks(char *text) {
   return text;
 }
 
-// A word processor's curly quotes count too.
+// Returns the length of the quote that the text begins with, or 0. A word processor's curly quotes count too.
 static size_t quote_length(const char *text) {
-  return *text == '"' ? 1 : !strncmp(text, "\xE2\x80\x9C", 3) || !strncmp(text, "\xE2\x80\x9D", 3) ? 3 : 0;
+  if (*text == '"') return 1;
+  if (text_starts_with(text, LEFT_QUOTE)) return strlen(LEFT_QUOTE);
+  if (text_starts_with(text, RIGHT_QUOTE)) return strlen(RIGHT_QUOTE);
+  return 0;
 }
 
 // Cuts the next word off `*rest`, without its quotes. Backslashes stay, for the glob. NULL if a quote is
 // open.
 static char *take_word(char **rest) {
-  char *word = *rest, *in = word, *out = word;
+  char *word = *rest;
+  char *in = word;
+  char *out = word;
   bool quoted = false;
   while (*in && (quoted || !blank_length(in))) {
     if (quote_length(in)) {
@@ -55,17 +69,27 @@ static char *take_word(char **rest) {
 
 static bool names_a_kind(const char *glob) {
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-    if (!fnmatch(glob, kind_name(kind), FNM_CASEFOLD)) return true;
+    if (kind_glob_matches(glob, kind_name(kind))) return true;
   return false;
 }
 
+bool suppressions_rule_covers_kind(const char *text, const char *kind) {
+  char *copy = text_copy(text);
+  char *rest = skip_blanks(copy);
+  const char *glob = take_word(&rest);
+  bool covers = !glob || !*glob || kind_glob_matches(glob, kind);
+  free(copy);
+  return covers;
+}
+
+// Adds one word to a rule. The first is the kind, and each later one is FIELD=GLOB.
 static bool parse_word(struct suppressions *suppressions, struct suppression *rule, char *word,
                        struct error *error) {
   if (!word) return error_set(error, "%s:%zu: a quote is not closed", rule->path, rule->line);
   if (!rule->kind) {
     rule->kind = table_text(&suppressions->texts, word);
-    return names_a_kind(word) ||
-           error_set(error,
+    if (names_a_kind(word)) return true;
+    return error_set(error,
                      "%s:%zu: '%s' is not a kind of finding; a rule looks like: leak function=make_cache",
                      rule->path, rule->line, word);
   }
@@ -86,13 +110,15 @@ static bool parse_word(struct suppressions *suppressions, struct suppression *ru
 }
 
 bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *error) {
-  char *content = text_file_read(path, FILE_LIMIT, error), *rest = content;
-  bool good = content;
+  char *content = text_file_read(path, FILE_LIMIT, error);
+  char *rest = content;
+  bool good = content != NULL;
   for (size_t number = 1; good && rest; number++) {
     char *line = skip_blanks(strsep(&rest, "\n"));
     if (!*line || *line == '#') continue;
     struct suppression *rule = LIST_ADD(suppressions->rules);
-    *rule = (struct suppression){table_text(&suppressions->texts, path), number,
+    *rule = (struct suppression){.path = table_text(&suppressions->texts, path),
+                                 .line = number,
                                  .text = table_text(&suppressions->texts, line)};
     while (good && *line && *line != '#') good = parse_word(suppressions, rule, take_word(&line), error);
   }
@@ -123,16 +149,18 @@ static void append_field(char **rule, enum suppression_field field, const char *
   const char *quote = strchr(text, ' ') ? "\"" : "";
   text_append(rule, " %s=%s", field_names[field], quote);
   for (; *text; text++) {
-    bool plain = *text >= ' ' && *text < 0x7F;
-    text_append(rule, "%s%c", strchr("*?[]\\\"", *text) ? "\\" : "", plain ? *text : '?');
+    if (strchr("*?[]\\\"", *text)) text_append(rule, "\\");
+    bool is_printable = *text >= ' ' && *text < 0x7F;
+    text_append(rule, "%c", is_printable ? *text : '?');
   }
   text_append(rule, "%s", quote);
 }
 
+// Returns a rule that hides this finding. It names no line and no folder, so that it outlasts edits.
 static char *rule_for(const struct finding *finding) {
   const struct frame *at = finding->location;
-  char *rule = text_format("%s", kind_name(finding->kind)),
-       *function = at && at->function ? names_bare(at->function) : NULL;
+  char *rule = text_copy(kind_name(finding->kind));
+  char *function = at && at->function ? names_bare(at->function) : NULL;
   if (finding->resource) append_field(&rule, FIELD_RESOURCE, finding->resource);
   if (function && *function) append_field(&rule, FIELD_FUNCTION, function);
   if (at && at->file)
@@ -152,7 +180,9 @@ static void put_new_rules(FILE *out, const char *old, const struct findings *fin
   struct rule_index index = rule_index_make(existing);
   LIST_EACH (finding, findings->all) {
     if ((*finding)->severity == SEVERITY_NOTE || rule_index_first_match(&index, *finding)) continue;
-    char *rule = rule_for(*finding), *comment = text_escaped((*finding)->message, true);
+    char *rule = rule_for(*finding);
+    char *comment = text_escaped((*finding)->message, true);
+    // Findings in one function give the same rule. Only a new text makes the table of texts grow.
     size_t known = existing->texts.count;
     table_text(&existing->texts, rule);
     if (existing->texts.count > known) fprintf(out, "# %s\n%s\n", comment, rule);
@@ -162,8 +192,8 @@ static void put_new_rules(FILE *out, const char *old, const struct findings *fin
   rule_index_free(&index);
 }
 
-// Runs that share the file all keep their rules this way. Half a rule would hide too much, so after a failure
-// the file is cut back to the length that it had.
+// Appends to the file, so that runs which share it all keep their rules. Half a rule would hide too much, so
+// after a failure the file is cut back to the length that it had.
 static bool append_rules(const char *path, const char *old, const struct findings *findings,
                          struct suppressions *existing, struct error *error) {
   FILE *out = fopen(path, "ae");
@@ -173,8 +203,9 @@ static bool append_rules(const char *path, const char *old, const struct finding
   bool has_failed = ferror(out);
   if (!fclose(out) && !has_failed) return true;
   int cause = errno;
-  return error_set(error, "cannot write %s: %s%s", path, strerror(cause),
-                   truncate(path, length) ? "; its last rule may be cut short" : "");
+  if (truncate(path, length))
+    return error_set(error, "cannot write %s: %s; its last rule may be cut short", path, strerror(cause));
+  return error_set(error, "cannot write %s: %s", path, strerror(cause));
 }
 
 static bool rewrite_rules(const char *path, const char *old, const struct findings *findings,
@@ -195,7 +226,8 @@ bool suppressions_generate(const struct findings *findings, const char *path, st
   char *old = exists ? text_file_read(path, FILE_LIMIT, error) : text_copy("");
   bool good = old && (!*old || suppressions_read(&existing, path, error));
   // Appending would mix encodings, so a file that reading changed is written again as UTF-8.
-  if (good && (is_stream || (exists && (size_t)status.st_size != strlen(old))))
+  bool was_converted = good && exists && (size_t)status.st_size != strlen(old);
+  if (good && (is_stream || was_converted))
     good = rewrite_rules(path, old, findings, &existing, error);
   else if (good)
     good = append_rules(path, old, findings, &existing, error);

@@ -23,6 +23,10 @@ struct suppressions {
 
 bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *error);
 
+// Whether the rule with this text can match findings of this kind, whatever its fields are. A rule that
+// cannot be read is taken to match every kind.
+bool suppressions_rule_covers_kind(const char *text, const char *kind);
+
 // Removes the findings that a rule matches. The first rule that does is credited.
 void suppressions_apply(struct suppressions *suppressions, struct findings *findings);
 

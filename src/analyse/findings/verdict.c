@@ -11,6 +11,7 @@ static const struct {
 const char *shortfall_name(enum shortfall shortfall) { return shortfalls[shortfall].name; }
 const char *shortfall_sentence(enum shortfall shortfall) { return shortfalls[shortfall].sentence; }
 
+// The rows of shortfalls.def are in order of gravity.
 enum shortfall shortfall_gravest(unsigned set) {
   for (enum shortfall shortfall = 0; shortfall < SHORTFALL_COUNT; shortfall++)
     if (set & shortfall_bit(shortfall)) return shortfall;

@@ -8,10 +8,16 @@
 
 enum { MOST_LAYERS = 8 };
 
-enum request { REQUEST_NONE, REQUEST_MEMORY, REQUEST_HANDLE, REQUEST_ON_BUFFER };
+// What a recorded call asks for. Each has its own signs of a wrapper.
+enum request {
+  REQUEST_NONE,
+  REQUEST_MEMORY,    // it allocates
+  REQUEST_HANDLE,    // it creates a stream, an event or the like
+  REQUEST_ON_BUFFER, // it releases, copies or maps what its caller names
+};
 
 // What all the stacks through one function show, for one kind of request.
-struct evidence {
+struct function_usage {
   struct table line_by_caller;
   bool several_requests; // one caller reached two of its lines, so it has work of its own
   bool sizes_differ, some_released;
@@ -23,9 +29,8 @@ static enum request request_of(const struct stack_use *use) {
   bool acquires =
       use->event == EVENT_ACQUIRE || use->event == EVENT_PLAN_ACQUIRE || use->event == EVENT_FAILURE;
   if (!acquires) return REQUEST_ON_BUFFER;
-  return handle_has(use->call->type, TRAIT_MEMORY) ? REQUEST_MEMORY
-         : use->call->type                         ? REQUEST_HANDLE
-                                                   : REQUEST_NONE;
+  if (!use->call->type) return REQUEST_NONE;
+  return handle_has(use->call->type, TRAIT_MEMORY) ? REQUEST_MEMORY : REQUEST_HANDLE;
 }
 
 static bool has_caller(const struct site *site) { return site->wrappers + 1 < site->user.count; }
@@ -50,91 +55,104 @@ static void skip_announcer(struct site *site, const struct stack_use *use) {
   if (!use || use->call->type != &handle_types[TYPE_ANNOUNCED_BLOCK] || site->wrappers || !has_caller(site))
     return;
   uint32_t shape = site_location(site)->shape;
-  uint32_t of_a_pool = use->event == EVENT_ACQUIRE
-                           ? SHAPE_GIVES_HANDLE | SHAPE_GIVES_OBJECT
-                           : SHAPE_TAKES_OPAQUE | SHAPE_TAKES_ARRAY | SHAPE_GIVES_OBJECT;
-  site->wrappers = !(shape & SHAPE_MAIN) && (!(shape & SHAPE_KNOWN) || (shape & of_a_pool));
+  if (shape & SHAPE_MAIN) return;
+  uint32_t signs_of_a_pool = SHAPE_TAKES_OPAQUE | SHAPE_TAKES_ARRAY | SHAPE_GIVES_OBJECT;
+  if (use->event == EVENT_ACQUIRE) signs_of_a_pool = SHAPE_GIVES_HANDLE | SHAPE_GIVES_OBJECT;
+  if (!(shape & SHAPE_KNOWN) || (shape & signs_of_a_pool)) site->wrappers = 1;
 }
 
-// The instances of a template are one wrapper.
-static struct evidence *evidence_for(struct table *functions, const struct site *site,
-                                     const struct stack_use *use) {
+// Returns the entry for the function at the site's location, or NULL if that cannot be a wrapper.
+static struct function_usage *usage_for(struct table *functions, const struct site *site,
+                                        const struct stack_use *use) {
+  enum request request = request_of(use);
+  if (request == REQUEST_NONE || !has_caller(site)) return NULL;
   const struct frame *frame = site_location(site);
+  if (!frame->function) return NULL;
   // A line of a script that makes a tensor is doing work of its own, whoever calls it.
-  bool is_frameworks_caller = has_caller(site) && frame->address->module->is_script && site->keeper;
-  if (!has_caller(site) || !frame->function || is_frameworks_caller || request_of(use) == REQUEST_NONE)
-    return NULL;
+  if (frame->address->module->is_script && site->keeper) return NULL;
+
+  // The name is taken without template arguments, so that the instances of a template are one wrapper.
   char *bare = names_bare(frame->function);
-  uintptr_t key[] = {(uintptr_t)table_text(functions, bare), (uintptr_t)frame->file, request_of(use),
-                     request_of(use) == REQUEST_ON_BUFFER ? use->event : 0};
+  const char *name = table_text(functions, bare);
   free(bare);
+  uintptr_t event = request == REQUEST_ON_BUFFER ? use->event : 0;
+  uintptr_t key[] = {(uintptr_t)name, (uintptr_t)frame->file, request, event};
   void **slot = table_slot(functions, key, sizeof key);
-  return *slot ? *slot : (*slot = NEW(struct evidence));
+  if (!*slot) *slot = NEW(struct function_usage);
+  return *slot;
 }
 
-static void gather(struct evidence *evidence, const struct site *site, const struct stack_use *use) {
+// Adds what one more stack shows of the function.
+static void gather(struct function_usage *usage, const struct site *site, const struct stack_use *use) {
   const struct frame *frame = site_location(site);
   struct place caller = place_of_frame(site->user.items[site->wrappers + 1]);
-  if (!evidence->line_by_caller.count) evidence->first_bytes = use->first_bytes;
+  if (!usage->line_by_caller.count) usage->first_bytes = use->first_bytes;
   const struct frame **earlier =
-      (const struct frame **)table_slot(&evidence->line_by_caller, &caller, sizeof caller);
+      (const struct frame **)table_slot(&usage->line_by_caller, &caller, sizeof caller);
   if (use->event != EVENT_FAILURE) { // a failed attempt and its retry are one request
-    evidence->several_requests |= *earlier && !place_equals(place_of_frame(*earlier), place_of_frame(frame));
+    usage->several_requests |= *earlier && !place_equals(place_of_frame(*earlier), place_of_frame(frame));
     *earlier = frame;
   }
-  evidence->sizes_differ |= use->first_bytes != evidence->first_bytes;
-  evidence->some_released |= use->released > 0;
+  usage->sizes_differ |= use->first_bytes != usage->first_bytes;
+  usage->some_released |= use->released > 0;
 }
 
-static bool only_passes_on(const struct frame *frame, enum request request, const struct evidence *evidence) {
+// Whether the function looks as if it only passes its caller's request on. Without debug information there is
+// no signature to go by, and only what was seen in the run counts.
+static bool only_passes_on(const struct frame *frame, enum request request,
+                           const struct function_usage *usage) {
   uint32_t shape = frame->shape;
-  if (!(shape & SHAPE_KNOWN))
-    return request == REQUEST_HANDLE ? evidence->some_released : evidence->sizes_differ;
+  if (!(shape & SHAPE_KNOWN)) return request == REQUEST_HANDLE ? usage->some_released : usage->sizes_differ;
   if (shape & SHAPE_LONG) return false;
   bool generic = strchr(frame->function, '<');
   if (request == REQUEST_ON_BUFFER)
     return (shape & SHAPE_TAKES_OPAQUE) ||
            ((shape & SHAPE_SHORT) && (generic || (shape & SHAPE_TAKES_ARRAY)));
   // A class that never releases is at fault itself. One that does is a wrapper, and its user forgot it.
-  bool gives = (shape & SHAPE_GIVES_HANDLE) || ((shape & SHAPE_GIVES_OBJECT) && evidence->some_released);
+  bool gives = (shape & SHAPE_GIVES_HANDLE) || ((shape & SHAPE_GIVES_OBJECT) && usage->some_released);
   return gives &&
-         (request == REQUEST_HANDLE || (shape & SHAPE_TAKES_INTEGER) || (generic && evidence->sizes_differ));
+         (request == REQUEST_HANDLE || (shape & SHAPE_TAKES_INTEGER) || (generic && usage->sizes_differ));
 }
 
-static void free_evidence(void *value) {
-  table_free(&((struct evidence *)value)->line_by_caller, NULL);
+static void free_usage(void *value) {
+  table_free(&((struct function_usage *)value)->line_by_caller, NULL);
   free(value);
 }
 
+// Moves each site's location one frame outwards if it is in a wrapper. Returns whether any moved.
 static bool skip_one_layer(struct sites *sites, const struct history *history) {
   struct table functions = {0};
-  struct evidence **evidence = memory_zeroed(sites->by_stack.count * sizeof(struct evidence *));
+  struct function_usage **usage_by_stack =
+      memory_zeroed(sites->by_stack.count * sizeof(struct function_usage *));
   LIST_EACH (site, sites->by_stack) {
-    evidence[site->stack->number] = evidence_for(&functions, site, history_find_use(history, site->stack));
-    if (evidence[site->stack->number])
-      gather(evidence[site->stack->number], site, history_find_use(history, site->stack));
+    const struct stack_use *use = history_find_use(history, site->stack);
+    struct function_usage *usage = usage_for(&functions, site, use);
+    if (usage) gather(usage, site, use);
+    usage_by_stack[site->stack->number] = usage;
   }
   bool moved = false;
   LIST_EACH (site, sites->by_stack) {
-    const struct evidence *seen = evidence[site->stack->number];
-    if (!seen || seen->line_by_caller.count < 2 || seen->several_requests ||
-        !only_passes_on(site_location(site), request_of(history_find_use(history, site->stack)), seen))
-      continue;
+    const struct function_usage *usage = usage_by_stack[site->stack->number];
+    if (!usage || usage->line_by_caller.count < 2 || usage->several_requests) continue;
+    enum request request = request_of(history_find_use(history, site->stack));
+    if (!only_passes_on(site_location(site), request, usage)) continue;
     site->wrappers++;
     moved = true;
   }
-  free(evidence);
-  table_free(&functions, free_evidence);
+  free(usage_by_stack);
+  table_free(&functions, free_usage);
   return moved;
 }
 
 void wrappers_look_through(struct sites *sites, const struct history *history, const char *const *globs) {
   LIST_EACH (site, sites->by_stack) skip_named(site, globs);
   LIST_EACH (site, sites->by_stack) skip_announcer(site, history_find_use(history, site->stack));
-  for (int layer = 0; layer < MOST_LAYERS && skip_one_layer(sites, history); layer++) continue;
+  for (int layer = 0; layer < MOST_LAYERS; layer++)
+    if (!skip_one_layer(sites, history)) break;
   // What a runtime did inside one of the user's calls is at that call's location.
   LIST_EACH (site, sites->by_stack) {
-    const struct site *outer = site->stack->outer ? sites_of(sites, site->stack->outer) : NULL;
-    if (outer && outer->user.count == site->user.count) site->wrappers = outer->wrappers;
+    if (!site->stack->outer) continue;
+    const struct site *outer = sites_of(sites, site->stack->outer);
+    if (outer->user.count == site->user.count) site->wrappers = outer->wrappers;
   }
 }

@@ -11,6 +11,8 @@ const char *changes_word(enum change change); // "new", "worse", ...
 char *changes_counts(const struct comparison *comparison);
 // "Peak memory: 2.0 MB, was 1.0 MB (+100%). Time: ...", or NULL.
 char *changes_costs(const struct comparison *comparison);
+// Both of those in one line.
+char *changes_summary(const struct comparison *comparison);
 // "model.c:41 in set_up_cells", of a JSON location; NULL if that is empty.
 char *changes_place(const json_t *location);
 

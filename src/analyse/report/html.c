@@ -1,6 +1,7 @@
 // The report for a browser. Its script, in page/, makes it from the data that this gathers.
 #include "analyse/report/changes.h"
 #include "analyse/report/html_data.h"
+#include "analyse/report/json_fields.h"
 #include "analyse/report/outcome.h"
 #include "analyse/report/page.h"
 #include "analyse/report/profile.h"
@@ -13,28 +14,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A frame is given as its location, its function, and that function's bare name.
 json_t *html_frame(struct html_data *data, const struct frame *frame) {
   if (!frame) return json_null();
-  size_t index = table_number(&data->frame_numbers, &(uintptr_t){(uintptr_t)frame}, sizeof(uintptr_t));
+  uintptr_t key = (uintptr_t)frame;
+  size_t index = table_number(&data->frame_numbers, &key, sizeof key);
   if (index < json_array_size(data->frames)) return number(index);
   struct frame nameless = *frame;
   nameless.function = NULL;
-  json_array_append_new(data->frames,
-                        json_pack("[ooo]", taken_string(wording_place(data->report, &nameless)),
-                                  string(frame->function),
-                                  taken_string(frame->function ? names_bare(frame->function) : NULL)));
+  char *location = wording_place(data->report, &nameless);
+  char *bare_name = frame->function ? names_bare(frame->function) : NULL;
+  json_array_append_new(data->frames, json_pack("[ooo]", taken_string(location), string(frame->function),
+                                                taken_string(bare_name)));
   return number(index);
 }
 
 // A stack is a list of frames, innermost first. One that is not the user's is given as -1 - index.
 json_t *html_stack(struct html_data *data, const struct site *site) {
-  size_t index = table_number(&data->stack_numbers, &site->stack->number, sizeof site->stack->number),
-         next_user = 0;
+  size_t index = table_number(&data->stack_numbers, &site->stack->number, sizeof site->stack->number);
   if (index < json_array_size(data->stacks)) return number(index);
+  size_t next_user = 0;
   json_t *frames = json_array();
   LIST_EACH (frame, site->frames) {
     bool is_user = next_user < site->user.count && site->user.items[next_user] == *frame;
-    next_user += is_user;
+    if (is_user) next_user++;
     json_t *entry = html_frame(data, *frame);
     if (!is_user) json_integer_set(entry, -1 - json_integer_value(entry));
     json_array_append_new(frames, entry);
@@ -50,33 +53,33 @@ static json_t *unchecked(const struct findings *findings) {
   return list;
 }
 
-static void add_fact(json_t *facts, const char *name, char *text) {
-  if (text) json_array_append_new(facts, json_pack("[oo]", string(name), taken_string(text)));
+static void add_row(json_t *rows, const char *name, char *text) {
+  if (text) json_array_append_new(rows, json_pack("[oo]", string(name), taken_string(text)));
 }
 
-static json_t *facts(const struct report *report) {
+// The rows of the table under the page's title.
+static json_t *overview(const struct report *report) {
   const struct findings *findings = report->findings;
   json_t *list = json_array();
-  if (report->comparison) add_fact(list, "Against the baseline", changes_counts(report->comparison));
-  if (report->comparison) add_fact(list, "Its cost", changes_costs(report->comparison));
-  LIST_EACH (outlier, findings->outliers) add_fact(list, "Outlier", text_copy(*outlier));
-  LIST_EACH (rule, report->suppressions->rules)
-    add_fact(list, "Suppressed",
-             text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
-                         rule->line, rule->text));
+  if (report->comparison) {
+    add_row(list, "Against the baseline", changes_counts(report->comparison));
+    add_row(list, "Its cost", changes_costs(report->comparison));
+  }
+  LIST_EACH (outlier, findings->outliers) add_row(list, "Outlier", text_copy(*outlier));
+  LIST_EACH (rule, report->suppressions->rules) add_row(list, "Suppressed", wording_suppression(rule));
   LIST_EACH (observation, findings->observed)
-    add_fact(list, observation->name, text_format("%s: %s", observation->subject, observation->text));
+    add_row(list, observation->name, text_format("%s: %s", observation->subject, observation->text));
   return list;
 }
 
 static json_t *fixed(const struct comparison *comparison) {
   json_t *list = json_array();
-  for (size_t i = 0; comparison && i < comparison->all.count; i++) {
-    const struct difference *difference = &comparison->all.items[i];
-    if (difference->change == CHANGE_FIXED)
-      json_array_append_new(
-          list, json_pack("[O?o]", json_object_get(difference->finding, "message"),
-                          taken_string(changes_place(json_object_get(difference->finding, "location")))));
+  if (!comparison) return list;
+  LIST_EACH (difference, comparison->all) {
+    if (difference->change != CHANGE_FIXED) continue;
+    json_t *message = json_object_get(difference->finding, "message");
+    char *location = changes_place(json_object_get(difference->finding, "location"));
+    json_array_append_new(list, json_pack("[O?o]", message, taken_string(location)));
   }
   return list;
 }
@@ -99,15 +102,30 @@ static const char *look(const struct report *report) {
 
 void report_html(const struct report *report, FILE *out) {
   const struct findings *findings = report->findings;
-  struct html_data data = {report, json_array(), json_array(), .sources = json_array()};
-  json_t *root = json_pack(
-      "{ss so ss so so so sb so so so so so so so so so}", "version", report->version, "command",
-      taken_string(command(report)), "look", look(report), "headline", taken_string(outcome_headline(report)),
-      "checked", taken_string(wording_checked(report)), "elapsed", number(history_elapsed(findings->history)),
-      "showNotes", report->show_notes, "facts", facts(report), "unchecked", unchecked(findings), "fixed",
-      fixed(report->comparison), "findings", html_findings(&data), "memory", html_memory(&data), "profile",
-      profile_is_wanted(report) || findings->history->costs.waste.count ? profile_json(report) : json_null(),
-      "frames", data.frames, "stacks", data.stacks, "sources", data.sources);
+  struct html_data data = {
+      .report = report, .frames = json_array(), .stacks = json_array(), .sources = json_array()};
+  // These two fill in the lists of frames, stacks and sources.
+  json_t *memory = html_memory(&data);
+  json_t *list = html_findings(&data);
+  bool has_profile = profile_is_wanted(report) || findings->history->costs.waste.count;
+
+  json_t *root = json_object();
+  set_field(root, "version", string(report->version));
+  set_field(root, "command", taken_string(command(report)));
+  set_field(root, "look", string(look(report)));
+  set_field(root, "headline", taken_string(outcome_headline(report)));
+  set_field(root, "checked", taken_string(wording_checked(report)));
+  set_field(root, "elapsed", number(history_elapsed(findings->history)));
+  set_field(root, "showNotes", json_boolean(report->show_notes));
+  set_field(root, "facts", overview(report));
+  set_field(root, "unchecked", unchecked(findings));
+  set_field(root, "fixed", fixed(report->comparison));
+  set_field(root, "findings", list);
+  set_field(root, "memory", memory);
+  set_field(root, "profile", has_profile ? profile_json(report) : json_null());
+  set_field(root, "frames", data.frames);
+  set_field(root, "stacks", data.stacks);
+  set_field(root, "sources", data.sources);
   page_write(out, "gputally report", root, page_report_script);
   table_free(&data.frame_numbers, NULL);
   table_free(&data.stack_numbers, NULL);

@@ -1,6 +1,7 @@
 #include "analyse/report/html_data.h"
 
 #include "analyse/report/changes.h"
+#include "analyse/report/json_fields.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
 #include "base/text.h"
@@ -9,7 +10,8 @@
 
 enum { MOST_PATHS = 20, MOST_RELATED = 30 };
 
-// Adds the lines round it to its file's.
+// Adds the source lines round a frame to its file's entry in `sources`. Returns that entry's index and the
+// frame's line, or null if the source is not known.
 static json_t *excerpt(struct html_data *data, const struct frame *frame) {
   if (!frame || !wording_source(data->report, frame, frame->line)) return json_null();
   size_t index = table_number(&data->source_numbers, &frame->file, sizeof frame->file);
@@ -24,15 +26,19 @@ static json_t *excerpt(struct html_data *data, const struct frame *frame) {
   return json_pack("[oo]", number(index), number(frame->line));
 }
 
+// Returns the two ranges of host memory that the page draws for a finding about mappings, or null.
 static json_t *overlap(const struct finding *finding) {
   const struct fact *fact = finding->fact;
   if (!fact || (finding->kind != KIND_STALE_MAPPING && finding->kind != KIND_PARTIAL_MAPPING))
     return json_null();
   const struct overlap *known = &fact->overlap;
   if (!known->bytes && finding->kind == KIND_PARTIAL_MAPPING) return json_null();
-  return json_pack("{so so sI}", "earlier",
-                   number(known->bytes ? known->earlier_bytes : fact->bytes / fact->count), "later",
-                   number(known->bytes), "offset", (json_int_t)known->offset);
+  uint64_t earlier_bytes = known->bytes ? known->earlier_bytes : fact->bytes / fact->count;
+  json_t *object = json_object();
+  set_field(object, "earlier", number(earlier_bytes));
+  set_field(object, "later", number(known->bytes));
+  set_field(object, "offset", json_integer((json_int_t)known->offset));
+  return object;
 }
 
 static json_t *remedies(const struct advice *advice) {
@@ -56,26 +62,52 @@ static json_t *details(const struct finding *finding) {
   return list;
 }
 
+static json_t *related_list(struct html_data *data, const struct finding *finding) {
+  json_t *list = json_array();
+  for (size_t i = 0; i < finding->related.count && i < MOST_RELATED; i++) {
+    const struct related *related = &finding->related.items[i];
+    json_t *sentence = taken_string(wording_related(data->report, related));
+    json_array_append_new(list, json_pack("[ooo]", sentence, html_stack(data, related->site),
+                                          excerpt(data, related->location)));
+  }
+  return list;
+}
+
+static json_t *path_list(struct html_data *data, const struct finding *finding) {
+  json_t *list = json_array();
+  for (size_t i = 0; i < finding->paths.count && i < MOST_PATHS; i++) {
+    const struct call_path *path = &finding->paths.items[i];
+    json_array_append_new(list, json_pack("[oo]", html_stack(data, path->site), number(path->count)));
+  }
+  return list;
+}
+
 static json_t *finding_object(struct html_data *data, const struct finding *finding) {
-  json_t *paths = json_array(), *related = json_array();
-  for (const struct call_path *path = finding->paths.items;
-       json_array_size(paths) < finding->paths.count && json_array_size(paths) < MOST_PATHS; path++)
-    json_array_append_new(paths, json_pack("[oo]", html_stack(data, path->site), number(path->count)));
-  for (const struct related *place = finding->related.items;
-       json_array_size(related) < finding->related.count && json_array_size(related) < MOST_RELATED; place++)
-    json_array_append_new(related, json_pack("[ooo]", taken_string(wording_related(data->report, place)),
-                                             html_stack(data, place->site), excerpt(data, place->location)));
-  char *place =
+  json_t *paths = path_list(data, finding);
+  json_t *related = related_list(data, finding);
+  size_t left_out =
+      finding->paths.count - json_array_size(paths) + finding->related.count - json_array_size(related);
+  char *location =
       finding->location ? wording_place(data->report, finding->location) : text_copy(finding->advice.file);
-  return json_pack("{ss ss ss* so so so so so so so so so so so}", "kind", kind_name(finding->kind),
-                   "severity", severity_name(finding->severity), "change",
-                   finding->change ? changes_word(finding->change) : NULL, "message",
-                   string(finding->message), "place", taken_string(place), "count", number(finding->count),
-                   "excerpt", excerpt(data, finding->location), "paths", paths, "related", related, "more",
-                   number(finding->paths.count + finding->related.count - json_array_size(paths) -
-                          json_array_size(related)),
-                   "details", details(finding), "hint", string(finding->explain ? finding->hint : NULL),
-                   "remedies", remedies(&finding->advice), "overlap", overlap(finding));
+
+  json_t *object = json_object();
+  set_field(object, "kind", string(kind_name(finding->kind)));
+  set_field(object, "severity", string(severity_name(finding->severity)));
+  if (finding->change != CHANGE_NOT_COMPARED)
+    set_field(object, "change", string(changes_word(finding->change)));
+  set_field(object, "message", string(finding->message));
+  set_field(object, "place", taken_string(location));
+  set_field(object, "count", number(finding->count));
+  set_field(object, "excerpt", excerpt(data, finding->location));
+  set_field(object, "paths", paths);
+  set_field(object, "related", related);
+  set_field(object, "more", number(left_out));
+  set_field(object, "details", details(finding));
+  set_field(object, "hint",
+            string(finding->explain ? finding->hint : NULL)); // any other only repeats the remedies
+  set_field(object, "remedies", remedies(&finding->advice));
+  set_field(object, "overlap", overlap(finding));
+  return object;
 }
 
 json_t *html_findings(struct html_data *data) {

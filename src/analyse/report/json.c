@@ -1,5 +1,6 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "analyse/report/changes.h"
+#include "analyse/report/json_fields.h"
 #include "analyse/report/location_json.h"
 #include "analyse/report/memory.h"
 #include "analyse/report/outcome.h"
@@ -18,9 +19,9 @@ static json_t *stack(const struct report *report, const struct site *site) {
   size_t next_user = 0;
   LIST_EACH (frame, site->frames) {
     bool is_user = next_user < site->user.count && site->user.items[next_user] == *frame;
-    next_user += is_user;
+    if (is_user) next_user++;
     json_t *entry = location_json(report, *frame);
-    json_object_set_new(entry, "user", json_boolean(is_user));
+    set_field(entry, "user", json_boolean(is_user));
     json_array_append_new(frames, entry);
   }
   return frames;
@@ -30,18 +31,32 @@ static json_t *triple(const uint64_t at[3]) {
   return json_pack("[ooo]", number(at[0]), number(at[1]), number(at[2]));
 }
 
-// Of the first occurrence.
+// Says where in its kernel the finding's first occurrence was. It is null for a finding outside kernels.
 static json_t *kernel_object(const struct in_kernel *details) {
   if (!details || !*details->kernel) return json_null();
   const struct kernel_fault *fault = &details->fault;
-  bool has_thread = fault->kind != FAULT_GUARD_BROKEN, has_offset = fault->block || *details->variable;
-  return json_pack("{so so so so so}", "name", taken_string(names_readable(details->kernel)), "thread",
-                   has_thread ? triple(fault->thread) : json_null(), "block",
-                   has_thread ? triple(fault->thread_block) : json_null(), "offset",
-                   has_offset ? json_integer((json_int_t)fault->offset) : json_null(), "size",
-                   has_offset ? number(fault->extent) : json_null());
+  bool has_thread = fault->kind != FAULT_GUARD_BROKEN;
+  bool has_offset = fault->block || *details->variable;
+  json_t *object = json_object();
+  set_field(object, "name", taken_string(names_readable(details->kernel)));
+  set_field(object, "thread", has_thread ? triple(fault->thread) : json_null());
+  set_field(object, "block", has_thread ? triple(fault->thread_block) : json_null());
+  set_field(object, "offset", has_offset ? json_integer((json_int_t)fault->offset) : json_null());
+  set_field(object, "size", number_or_null(has_offset, fault->extent));
+  return object;
 }
 
+static json_t *log_object(const struct sighting *seen) {
+  json_t *object = json_object();
+  set_field(object, "sample", string(seen->sample));
+  set_field(object, "lines", number(seen->lines));
+  set_field(object, "processes", number(seen->processes));
+  set_field(object, "first", string(seen->first));
+  set_field(object, "last", string(seen->last));
+  return object;
+}
+
+// Adds the fields that only findings about start-up have.
 static void add_advice(const struct report *report, json_t *object, const struct finding *finding) {
   const struct advice *advice = &finding->advice;
   const struct sighting *seen = &advice->sighting;
@@ -49,82 +64,116 @@ static void add_advice(const struct report *report, json_t *object, const struct
   LIST_EACH (remedy, advice->remedies)
     json_array_append_new(
         remedies, json_pack("{so so}", "text", string(remedy->text), "command", string(remedy->command)));
-  json_object_set_new(object, "details", strings(&advice->details));
-  json_object_set_new(object, "inferred", string(advice->inference));
-  json_object_set_new(object, "remedies", remedies);
-  json_object_set_new(object, "administrator", string(advice->request));
+  set_field(object, "details", strings(&advice->details));
+  set_field(object, "inferred", string(advice->inference));
+  set_field(object, "remedies", remedies);
+  set_field(object, "administrator", string(advice->request));
   if (finding->kind == KIND_MISSING_SYMBOL) {
-    json_object_set_new(object, "needs_cuda", json_null());
-    json_object_set_new(object, "also_missing", strings(&advice->also_missing));
+    set_field(object, "needs_cuda", json_null());
+    set_field(object, "also_missing", strings(&advice->also_missing));
   }
-  LIST_EACH (field, advice->fields) json_object_set_new(object, field->name, string(field->text));
-  if (!finding->location && advice->file)
-    json_object_set_new(object, "location",
-                        json_pack("{so so}", "file", string(wording_path(report, advice->file)), "line",
-                                  seen->line ? number(seen->line) : json_null()));
-  if (seen->sample)
-    json_object_set_new(object, "log",
-                        json_pack("{so so so so so}", "sample", string(seen->sample), "lines",
-                                  number(seen->lines), "processes", number(seen->processes), "first",
-                                  string(seen->first), "last", string(seen->last)));
+  LIST_EACH (field, advice->fields) set_field(object, field->name, string(field->text));
+  if (!finding->location && advice->file) {
+    json_t *location = json_object();
+    set_field(location, "file", string(wording_path(report, advice->file)));
+    set_field(location, "line", number_or_null(seen->line != 0, seen->line));
+    set_field(object, "location", location);
+  }
+  if (seen->sample) set_field(object, "log", log_object(seen));
 }
 
 static json_t *ranks(const struct finding *finding) {
   json_t *list = json_array();
-  LIST_EACH (share, finding->ranks)
-    json_array_append_new(list, json_pack("{so so so sb}", "rank", number(share->rank), "count",
-                                          number(share->count), "bytes", number(share->bytes), "stands_out",
-                                          share->stands_out));
+  LIST_EACH (share, finding->ranks) {
+    json_t *object = json_object();
+    set_field(object, "rank", number(share->rank));
+    set_field(object, "count", number(share->count));
+    set_field(object, "bytes", number(share->bytes));
+    set_field(object, "stands_out", json_boolean(share->stands_out));
+    json_array_append_new(list, object);
+  }
   return list;
 }
 
+static json_t *path_list(const struct report *report, const struct finding *finding) {
+  json_t *list = json_array();
+  LIST_EACH (path, finding->paths) {
+    json_t *object = json_object();
+    set_field(object, "count", number(path->count));
+    set_field(object, "bytes", number(path->bytes));
+    set_field(object, "stack", stack(report, path->site));
+    json_array_append_new(list, object);
+  }
+  return list;
+}
+
+static json_t *related_list(const struct report *report, const struct finding *finding) {
+  json_t *list = json_array();
+  LIST_EACH (related, finding->related) {
+    json_t *object = json_object();
+    set_field(object, "role", string(wording_role(related->role)));
+    set_field(object, "message", taken_string(wording_related(report, related)));
+    set_field(object, "count", number(related->count));
+    set_field(object, "bytes", number(related->bytes));
+    set_field(object, "location", location_json(report, related->location));
+    set_field(object, "stack", stack(report, related->site));
+    json_array_append_new(list, object);
+  }
+  return list;
+}
+
+static json_t *growth_object(const struct finding *finding) {
+  if (!finding_grows(finding)) return json_null();
+  json_t *object = json_object();
+  set_field(object, "count", real(finding->rate.count));
+  set_field(object, "bytes", real(finding->rate.bytes));
+  set_field(object, "per", string(finding->rate.clock == CLOCK_STEPS ? "step" : "launch"));
+  return object;
+}
+
 static json_t *finding_object(const struct report *report, const struct finding *finding) {
-  json_t *paths = json_array(), *related = json_array(), *variables = json_array();
+  const struct fact *fact = finding->fact;
+  const struct frame *location = finding->location;
+  json_t *variables = json_array();
   LIST_EACH (name, finding->variables) json_array_append_new(variables, string(*name));
-  LIST_EACH (path, finding->paths)
-    json_array_append_new(paths, json_pack("{so so so}", "count", number(path->count), "bytes",
-                                           number(path->bytes), "stack", stack(report, path->site)));
-  LIST_EACH (place, finding->related)
-    json_array_append_new(related, json_pack("{ss so so so so so}", "role", wording_role(place->role),
-                                             "message", taken_string(wording_related(report, place)), "count",
-                                             number(place->count), "bytes", number(place->bytes), "location",
-                                             location_json(report, place->location), "stack",
-                                             stack(report, place->site)));
-  json_t *object = json_pack(
-      "{ss ss so so so so so so so so so so so}", "kind", kind_name(finding->kind), "severity",
-      severity_name(finding->severity), "resource", string(finding->resource), "count",
-      number(finding->count), "bytes", number(finding->bytes), "message", string(finding->message), "hint",
-      string(finding->hint ? finding->hint : ""), "location", location_json(report, finding->location),
-      "stack", finding->fact ? stack(report, finding->paths.items->site) : json_array(), "paths", paths,
-      "related", related, "variables", variables, "kernel",
-      kernel_object(finding->fact ? finding->fact->in_kernel : NULL));
-  const struct rate *rate = &finding->rate;
-  json_object_set_new(object, "growth",
-                      !finding_grows(finding)
-                          ? json_null()
-                          : json_pack("{sf sf ss}", "count", rate->count, "bytes", rate->bytes, "per",
-                                      rate->clock == CLOCK_STEPS ? "step" : "launch"));
-  const struct frame *at = finding->location;
-  json_object_set_new(object, "source", string(wording_source(report, at, at ? at->line : 0)));
-  json_object_set_new(object, "ranks", ranks(finding));
+
+  json_t *object = json_object();
+  set_field(object, "kind", string(kind_name(finding->kind)));
+  set_field(object, "severity", string(severity_name(finding->severity)));
+  set_field(object, "resource", string(finding->resource));
+  set_field(object, "count", number(finding->count));
+  set_field(object, "bytes", number(finding->bytes));
+  set_field(object, "message", string(finding->message));
+  set_field(object, "hint", string(finding->hint ? finding->hint : ""));
+  set_field(object, "location", location_json(report, location));
+  set_field(object, "stack", fact ? stack(report, finding->paths.items->site) : json_array());
+  set_field(object, "paths", path_list(report, finding));
+  set_field(object, "related", related_list(report, finding));
+  set_field(object, "variables", variables);
+  set_field(object, "kernel", fact ? kernel_object(fact->in_kernel) : json_null());
+  set_field(object, "growth", growth_object(finding));
+  set_field(object, "source",
+            location ? string(wording_source(report, location, location->line)) : json_null());
+  set_field(object, "ranks", ranks(finding));
   if (!finding->explain) add_advice(report, object, finding);
   return object;
 }
 
+// Returns the counts of what was checked. A call that several libraries provide is counted once, by its name.
 static json_t *checked(const struct history *history) {
   const struct tally *tally = &history->tally;
   json_t *calls = json_object();
   LIST_EACH (each, history->calls) {
     char *name = text_escaped((*each)->name, false);
     uint64_t count = (*each)->calls + (uint64_t)json_integer_value(json_object_get(calls, name));
-    if (count) json_object_set_new(calls, name, number(count));
+    if (count) set_field(calls, name, number(count));
     free(name);
   }
   json_t *counts = json_object();
   for (const struct tally_field *field = tally_fields; field->name; field++)
-    json_object_set_new(counts, field->name, number(*tally_count(tally, field)));
-  if (!history->checks_kernels) json_object_set_new(counts, "checked_launches", json_null());
-  json_object_set_new(counts, "calls", calls);
+    set_field(counts, field->name, number(*tally_count(tally, field)));
+  if (!history->checks_kernels) set_field(counts, "checked_launches", json_null());
+  set_field(counts, "calls", calls);
   return counts;
 }
 
@@ -133,14 +182,27 @@ static json_t *seconds(uint64_t nanoseconds) {
 }
 
 static json_t *process_object(const struct report *report, const struct process_history *process) {
-  static const char *const endings[ENDING_LIMIT] = {"unknown", "exit",          "exec",       "exit-in-call",
-                                                    "signal",  "still-running", "events-lost"};
-  return json_pack("{so so ss si so so so so so so}", "pid", number(process->pid), "command",
-                   taken_string(wording_command(report, process)), "ending", endings[process->ending], "code",
-                   process->code, "events", number(process->events), "memory", memory_pools_json(process),
-                   "rank", process->rank.count ? number(process->rank.number) : json_null(), "host",
-                   string(*process->host ? process->host : NULL), "seconds", seconds(process->elapsed),
-                   "peak_bytes", number(memory_total(&process->peak)));
+  static const char *const endings[ENDING_LIMIT] = {
+      [ENDING_UNKNOWN] = "unknown",
+      [ENDING_EXIT] = "exit",
+      [ENDING_EXEC] = "exec",
+      [ENDING_EXIT_IN_CALL] = "exit-in-call",
+      [ENDING_SIGNAL] = "signal",
+      [ENDING_STILL_RUNNING] = "still-running",
+      [ENDING_EVENTS_LOST] = "events-lost",
+  };
+  json_t *object = json_object();
+  set_field(object, "pid", number(process->pid));
+  set_field(object, "command", taken_string(wording_command(report, process)));
+  set_field(object, "ending", string(endings[process->ending]));
+  set_field(object, "code", json_integer(process->code));
+  set_field(object, "events", number(process->events));
+  set_field(object, "memory", memory_pools_json(process));
+  set_field(object, "rank", number_or_null(process->rank.count != 0, process->rank.number));
+  set_field(object, "host", *process->host ? string(process->host) : json_null());
+  set_field(object, "seconds", seconds(process->elapsed));
+  set_field(object, "peak_bytes", number(memory_total(&process->peak)));
+  return object;
 }
 
 static json_t *processes(const struct report *report) {
@@ -150,15 +212,17 @@ static json_t *processes(const struct report *report) {
   return list;
 }
 
+// Returns, for each module that looked functions up by name, those that it found and those that it missed.
 static json_t *lookups(const struct report *report) {
-  json_t *list = json_array(), *by_path = json_object();
+  json_t *list = json_array();
+  json_t *by_path = json_object();
   LIST_EACH (lookup, report->findings->history->lookups) {
     char *path = text_escaped(lookup->asker ? wording_path(report, lookup->asker->path) : "", false);
     json_t *entry = json_object_get(by_path, path);
     if (!entry) {
       entry = json_pack("{ss s[] s[]}", "module", path, "found", "missing");
       json_array_append(list, entry);
-      json_object_set_new(by_path, path, entry);
+      set_field(by_path, path, entry);
     }
     json_array_append_new(json_object_get(entry, lookup->found ? "found" : "missing"),
                           string(lookup->symbol));
@@ -184,7 +248,8 @@ static bool sees_runtime_errors(const struct history *history) {
 
 // The options that showed the program another machine than it ran on.
 static json_t *simulated(const struct history *history) {
-  bool older_driver = false, hidden_symbols = false;
+  bool older_driver = false;
+  bool hidden_symbols = false;
   LIST_EACH (process, history->processes) {
     const struct startup *startup = &(*process)->startup;
     older_driver |= startup->pretended != 0;
@@ -200,9 +265,13 @@ static json_t *simulated(const struct history *history) {
 static json_t *unchecked_object(const struct unchecked *entry) {
   json_t *hides = json_array();
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-    if (entry->hides >> kind & 1) json_array_append_new(hides, json_string(kind_name(kind)));
-  return json_pack("{so so ss? so}", "what", string(entry->what), "why", string(entry->why), "shortfall",
-                   shortfall_name(entry->shortfall), "hides", hides);
+    if (entry->hides & kind_bit(kind)) json_array_append_new(hides, json_string(kind_name(kind)));
+  json_t *object = json_object();
+  set_field(object, "what", string(entry->what));
+  set_field(object, "why", string(entry->why));
+  set_field(object, "shortfall", string(shortfall_name(entry->shortfall)));
+  set_field(object, "hides", hides);
+  return object;
 }
 
 static json_t *shortfall_names(unsigned shortfalls) {
@@ -213,34 +282,49 @@ static json_t *shortfall_names(unsigned shortfalls) {
   return names;
 }
 
+static json_t *rule_object(const struct suppression *rule) {
+  json_t *object = json_object();
+  set_field(object, "file", string(rule->path));
+  set_field(object, "line", number(rule->line));
+  set_field(object, "rule", string(rule->text));
+  set_field(object, "findings", number(rule->findings));
+  set_field(object, "count", number(rule->occurrences));
+  return object;
+}
+
 json_t *report_json_document(const struct report *report) {
   const struct findings *findings = report->findings;
-  json_t *list = json_array(), *hidden = json_array(), *unchecked = json_array(), *suppressed = json_array();
-  LIST_EACH (finding, findings->all) json_array_append_new(list, finding_object(report, *finding));
+  json_t *shown = json_array();
+  LIST_EACH (finding, findings->all) json_array_append_new(shown, finding_object(report, *finding));
+  json_t *hidden = json_array();
   LIST_EACH (finding, findings->suppressed) json_array_append_new(hidden, finding_object(report, *finding));
+  json_t *unchecked = json_array();
   LIST_EACH (entry, findings->unchecked) json_array_append_new(unchecked, unchecked_object(entry));
-  LIST_EACH (rule, report->suppressions->rules)
-    json_array_append_new(suppressed, json_pack("{so so so so so}", "file", string(rule->path), "line",
-                                                number(rule->line), "rule", string(rule->text), "findings",
-                                                number(rule->findings), "count", number(rule->occurrences)));
-  json_t *root = json_pack("{si ss sb sb so so so so so so so so}", "schema", SCHEMA, "verdict",
-                           verdict_name(verdict_of(outcome_evidence(report))), "passed",
-                           outcome_is_pass(report), "complete", findings_are_complete(findings), "shortfalls",
-                           shortfall_names(findings->shortfalls), "program_failure",
-                           taken_string(outcome_program_failure(report)), "findings", list, "unchecked",
-                           unchecked, "suppressed", suppressed, "suppressed_findings", hidden, "checked",
-                           checked(findings->history), "processes", processes(report));
-  if (!root) memory_exhausted();
-  json_object_set_new(root, "lookups", lookups(report));
-  if (findings->summary) json_object_set_new(root, "observed", observed(findings));
-  json_object_set_new(root, "peak", memory_peak_json(report));
-  json_object_set_new(root, "seconds", seconds(history_elapsed(findings->history)));
-  json_object_set_new(root, "missing_ranks", number(findings->missing_ranks));
-  json_object_set_new(root, "api_errors",
-                      json_string(sees_runtime_errors(findings->history) ? "all" : "driver"));
-  json_object_set_new(root, "simulated", simulated(findings->history));
-  json_object_set_new(root, "outliers", strings(&findings->outliers));
-  json_object_set_new(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
+  json_t *rules = json_array();
+  LIST_EACH (rule, report->suppressions->rules) json_array_append_new(rules, rule_object(rule));
+
+  json_t *root = json_object();
+  set_field(root, "schema", number(SCHEMA));
+  set_field(root, "verdict", string(verdict_name(verdict_of(outcome_evidence(report)))));
+  set_field(root, "passed", json_boolean(outcome_is_pass(report)));
+  set_field(root, "complete", json_boolean(findings_are_complete(findings)));
+  set_field(root, "shortfalls", shortfall_names(findings->shortfalls));
+  set_field(root, "program_failure", taken_string(outcome_program_failure(report)));
+  set_field(root, "findings", shown);
+  set_field(root, "unchecked", unchecked);
+  set_field(root, "suppressed", rules);
+  set_field(root, "suppressed_findings", hidden);
+  set_field(root, "checked", checked(findings->history));
+  set_field(root, "processes", processes(report));
+  set_field(root, "lookups", lookups(report));
+  if (findings->summary) set_field(root, "observed", observed(findings));
+  set_field(root, "peak", memory_peak_json(report));
+  set_field(root, "seconds", seconds(history_elapsed(findings->history)));
+  set_field(root, "missing_ranks", number(findings->missing_ranks));
+  set_field(root, "api_errors", json_string(sees_runtime_errors(findings->history) ? "all" : "driver"));
+  set_field(root, "simulated", simulated(findings->history));
+  set_field(root, "outliers", strings(&findings->outliers));
+  set_field(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
   if (report->comparison) json_object_update_new(root, changes_json(report->comparison));
   return root;
 }

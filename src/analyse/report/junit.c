@@ -7,79 +7,115 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct suite {
-  FILE *cases;
-  size_t tests, failures, errors, skipped;
+enum test_result { TEST_PASSED, TEST_FAILED, TEST_ERROR, TEST_SKIPPED, TEST_RESULT_COUNT };
+
+// The element that holds a test's text.
+static const char *const elements[TEST_RESULT_COUNT] = {
+    [TEST_PASSED] = "system-out",
+    [TEST_FAILED] = "failure",
+    [TEST_ERROR] = "error",
+    [TEST_SKIPPED] = "skipped",
 };
 
-// XML 1.0 has no way to write most control characters, U+FFFE or U+FFFF.
+struct test_case {
+  const char *class, *name;
+  enum test_result result;
+  const char *message; // not shown for a test that passed
+  const char *body;
+};
+
+// The cases are gathered in memory, because the suite's opening tag has their counts.
+struct suite {
+  FILE *cases;
+  size_t tests;
+  size_t results[TEST_RESULT_COUNT];
+  struct table name_counts;
+};
+
+// XML 1.0 has no way to write most control characters, U+FFFE or U+FFFF, so their bytes are spelled out.
 static void put_escaped(FILE *out, const char *text) {
   char *valid = text_escaped(text, false);
   for (const char *in = valid; *in; in++) {
     unsigned char byte = (unsigned char)*in;
-    if (text_starts_with(in, "\xEF\xBF\xBE") || text_starts_with(in, "\xEF\xBF\xBF"))
-      fprintf(out, "\\xef\\xbf\\x%02x", (unsigned char)*(in += 2));
-    else if (strchr("<>&\"\t\n", byte))
+    if (text_starts_with(in, "\xEF\xBF\xBE") || text_starts_with(in, "\xEF\xBF\xBF")) {
+      in += 2;
+      fprintf(out, "\\xef\\xbf\\x%02x", (unsigned char)*in);
+    } else if (strchr("<>&\"\t\n", byte)) {
       fprintf(out, "&#%u;", byte);
-    else
-      fprintf(out, byte < ' ' ? "\\x%02x" : "%c", byte);
+    } else if (byte < ' ') {
+      fprintf(out, "\\x%02x", byte);
+    } else {
+      fputc(byte, out);
+    }
   }
   free(valid);
 }
 
-// `outcome` is "failure", "error", "skipped", or NULL for a test that passed.
-static void put_case(struct suite *suite, const char *class, const char *name, const char *outcome,
-                     const char *message, const char *body) {
+static void put_case(struct suite *suite, struct test_case test) {
   FILE *out = suite->cases;
-  fprintf(out, "  <testcase classname=\"gputally.%s\" name=\"", class);
-  put_escaped(out, name);
-  fprintf(out, "\"><%s", outcome ? outcome : "system-out");
-  if (outcome) {
+  fprintf(out, "  <testcase classname=\"gputally.%s\" name=\"", test.class);
+  put_escaped(out, test.name);
+  fprintf(out, "\"><%s", elements[test.result]);
+  if (test.result != TEST_PASSED) {
     fputs(" message=\"", out);
-    put_escaped(out, message);
+    put_escaped(out, test.message);
     fputc('"', out);
-    ++*(*outcome == 'f' ? &suite->failures : *outcome == 'e' ? &suite->errors : &suite->skipped);
   }
   fputc('>', out);
-  put_escaped(out, body);
-  fprintf(out, "</%s></testcase>\n", outcome ? outcome : "system-out");
+  put_escaped(out, test.body);
+  fprintf(out, "</%s></testcase>\n", elements[test.result]);
   suite->tests++;
+  suite->results[test.result]++;
 }
 
-// Dashboards merge tests of one name.
-static char *unique(struct table *names, char *name) {
-  char **count = (char **)table_slot(names, name, strlen(name));
-  *count = (char *)((uintptr_t)*count + 1);
-  if ((uintptr_t)*count > 1) text_append(&name, " (%zu)", (size_t)(uintptr_t)*count);
+// Numbers a name that was used before, because dashboards merge tests of one name. Takes over `name`.
+static char *unique(struct suite *suite, char *name) {
+  size_t count = table_count_up(&suite->name_counts, name, strlen(name));
+  if (count > 1) text_append(&name, " (%zu)", count);
   return name;
 }
 
-static void put_cases(const struct report *report, struct suite *suite) {
-  const struct findings *findings = report->findings;
-  char *summary = wording_summary(report);
+static void put_run(const struct report *report, struct suite *suite) {
   struct evidence coverage = outcome_evidence(report);
   coverage.has_failures = false; // each finding has a test of its own
-  put_case(suite, "run", "was checked", verdict_exit_status(coverage) ? "error" : NULL, summary, summary);
+  enum test_result result = verdict_exit_status(coverage) ? TEST_ERROR : TEST_PASSED;
+  char *summary = wording_summary(report);
+  put_case(suite,
+           (struct test_case){
+               .class = "run", .name = "was checked", .result = result, .message = summary, .body = summary});
   free(summary);
+
   char *failure = outcome_program_failure(report);
-  if (failure) put_case(suite, "run", "the program succeeded", "failure", failure, failure);
+  if (!failure) return;
+  put_case(suite, (struct test_case){.class = "run",
+                                     .name = "the program succeeded",
+                                     .result = TEST_FAILED,
+                                     .message = failure,
+                                     .body = failure});
   free(failure);
-  struct table names = {0};
-  LIST_EACH (each, findings->all) {
-    const struct finding *finding = *each;
-    bool fails = finding_counts(finding, report->failing);
-    if (!fails && !wording_is_listed(report, finding)) continue;
-    char *name = unique(&names, wording_title(report, finding)), *text = report_finding_text(report, finding);
-    put_case(suite, kind_name(finding->kind), name, fails ? "failure" : NULL, finding->message, text);
-    free(text);
-    free(name);
-  }
-  LIST_EACH (entry, findings->unchecked) {
-    char *name = unique(&names, text_copy(entry->what));
-    put_case(suite, "unchecked", name, "skipped", entry->why, "");
-    free(name);
-  }
-  table_free(&names, NULL);
+}
+
+static void put_finding(const struct report *report, struct suite *suite, const struct finding *finding) {
+  bool fails = finding_counts(finding, report->failing);
+  if (!fails && !wording_is_listed(report, finding)) return;
+  char *name = unique(suite, wording_title(report, finding));
+  char *text = report_finding_text(report, finding);
+  put_case(suite, (struct test_case){.class = kind_name(finding->kind),
+                                     .name = name,
+                                     .result = fails ? TEST_FAILED : TEST_PASSED,
+                                     .message = finding->message,
+                                     .body = text});
+  free(text);
+  free(name);
+}
+
+static void put_unchecked(struct suite *suite, const struct unchecked *entry) {
+  char *name = unique(suite, text_copy(entry->what));
+  put_case(
+      suite,
+      (struct test_case){
+          .class = "unchecked", .name = name, .result = TEST_SKIPPED, .message = entry->why, .body = ""});
+  free(name);
 }
 
 void report_junit(const struct report *given, FILE *out) {
@@ -89,12 +125,16 @@ void report_junit(const struct report *given, FILE *out) {
   size_t bytes;
   struct suite suite = {.cases = open_memstream(&cases, &bytes)};
   if (!suite.cases) memory_exhausted();
-  put_cases(&report, &suite);
+  put_run(&report, &suite);
+  LIST_EACH (finding, report.findings->all) put_finding(&report, &suite, *finding);
+  LIST_EACH (entry, report.findings->unchecked) put_unchecked(&suite, entry);
+  table_free(&suite.name_counts, NULL);
   if (fclose(suite.cases)) memory_exhausted();
   fprintf(out,
           "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
           " <testsuite name=\"gputally\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n"
           "%s </testsuite>\n</testsuites>\n",
-          suite.tests, suite.failures, suite.errors, suite.skipped, cases);
+          suite.tests, suite.results[TEST_FAILED], suite.results[TEST_ERROR], suite.results[TEST_SKIPPED],
+          cases);
   free(cases);
 }

@@ -11,7 +11,7 @@
 enum { UNCHECKED_BYTES = 10000 };
 
 static void put_findings(const struct report *report, FILE *out) {
-  struct markdown_blocks blocks = {out, .room = MARKDOWN_ROOM};
+  struct markdown_blocks blocks = {.out = out, .room = MARKDOWN_ROOM};
   LIST_EACH (finding, report->findings->all)
     if (wording_is_listed(report, *finding) && (*finding)->change != CHANGE_UNCHANGED)
       markdown_add_block(&blocks, report_finding_text(report, *finding));
@@ -23,8 +23,8 @@ static void put_unchecked(const struct findings *findings, FILE *out) {
   char *list = text_copy("");
   size_t shown = 0;
   for (; shown < findings->unchecked.count && strlen(list) < UNCHECKED_BYTES / 2; shown++) {
-    char *line =
-        text_format("%s: %s", findings->unchecked.items[shown].what, findings->unchecked.items[shown].why);
+    const struct unchecked *entry = &findings->unchecked.items[shown];
+    char *line = text_format("%s: %s", entry->what, entry->why);
     char *safe = text_escaped(line, true);
     text_append(&list, "%s\n", safe);
     free(safe);
@@ -44,9 +44,11 @@ void report_markdown(const struct report *given, FILE *out) {
   char *headline = outcome_headline(&report);
   fprintf(out, "### gputally: %s\n", headline);
   free(headline);
-  char *changes = report.comparison ? changes_counts(report.comparison) : NULL;
-  if (changes) fprintf(out, "\nAgainst the baseline: %s\n", changes);
-  free(changes);
+  if (report.comparison) {
+    char *changes = changes_counts(report.comparison);
+    fprintf(out, "\nAgainst the baseline: %s\n", changes);
+    free(changes);
+  }
   char *summary = wording_summary(&report);
   markdown_put_block(out, text_escaped(summary, true));
   free(summary);

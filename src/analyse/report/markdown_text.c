@@ -8,19 +8,28 @@
 
 enum { LONGEST_ENTRY = 8000, LONGEST_CODE = 300 };
 
-// More backticks than the text has in a row, and at least `least`.
+// Returns a row of at least `least` backticks that is longer than any in the text, which so cannot close it.
 static char *fence_for(const char *text, size_t least) {
-  for (const char *in = text; (in = strchr(in, '`')); in += strspn(in, "`"))
-    if (strspn(in, "`") >= least) least = strspn(in, "`") + 1;
-  return memset(memory_zeroed(least + 1), '`', least);
+  size_t length = least;
+  const char *row = strchr(text, '`');
+  while (row) {
+    size_t row_length = strspn(row, "`");
+    if (row_length >= length) length = row_length + 1;
+    row = strchr(row + row_length, '`');
+  }
+  return memset(memory_zeroed(length + 1), '`', length);
 }
 
 void markdown_put_code(FILE *out, const char *text, bool is_in_table) {
-  char *safe = text_escaped(*text ? text : " ", true), *cut = text_shortened(safe, LONGEST_CODE),
-       *fence = fence_for(cut, 1);
-  const char *padding = fence[1] ? " " : "";
+  char *safe = text_escaped(*text ? text : " ", true);
+  char *cut = text_shortened(safe, LONGEST_CODE);
+  char *fence = fence_for(cut, 1);
+  const char *padding = strchr(cut, '`') ? " " : ""; // keeps the text's own backticks apart from the fence
   fprintf(out, "%s%s", fence, padding);
-  for (const char *in = cut; *in; in++) fprintf(out, *in == '|' && is_in_table ? "\\%c" : "%c", *in);
+  for (const char *in = cut; *in; in++) {
+    if (*in == '|' && is_in_table) fputc('\\', out);
+    fputc(*in, out);
+  }
   fprintf(out, "%s%s", padding, fence);
   free(fence);
   free(cut);
@@ -30,7 +39,7 @@ void markdown_put_code(FILE *out, const char *text, bool is_in_table) {
 size_t markdown_put_block(FILE *out, char *text) {
   size_t length = strlen(text);
   if (length > LONGEST_ENTRY) length = LONGEST_ENTRY;
-  while (length && (text[length] & 0xC0) == 0x80) length--;
+  while (length && (text[length] & 0xC0) == 0x80) length--; // back to the start of a UTF-8 character
   while (length && text[length - 1] == '\n') length--;
   text[length] = '\0';
   char *fence = fence_for(text, 3);

@@ -1,5 +1,6 @@
 #include "analyse/report/memory.h"
 
+#include "analyse/report/json_fields.h"
 #include "analyse/report/location_json.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
@@ -10,12 +11,14 @@
 enum { MOST_PROCESSES = 4, MOST_LINES_IN_A_PROFILE = 8, MOST_LINES_IN_JSON = 100 };
 
 const struct process_history *memory_highest(const struct history *history) {
-  const struct process_history *process = history->storied.count ? history->storied.items[0] : NULL;
-  return process && memory_total(&process->peak) ? process : NULL;
+  if (!history->storied.count) return NULL;
+  const struct process_history *process = history->storied.items[0];
+  return memory_total(&process->peak) ? process : NULL;
 }
 
 static int largest_first(const void *left, const void *right) {
-  const struct holding_line *a = left, *b = right;
+  const struct holding_line *a = left;
+  const struct holding_line *b = right;
   if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
   return (a->site > b->site) - (a->site < b->site);
 }
@@ -26,8 +29,8 @@ holding_lines memory_at_peak(const struct findings *findings, const struct proce
   LIST_EACH (holder, process->story->holders) {
     if (!holder->at_peak) continue;
     const struct site *site = sites_of(&findings->sites, holder->stack);
-    struct place place = place_of_site(site);
-    size_t index = table_number(&numbers, &place, sizeof place);
+    struct place line = place_of_site(site);
+    size_t index = table_number(&numbers, &line, sizeof line);
     if (index >= lines.count) LIST_ADD(lines)->site = site;
     lines.items[index].bytes += holder->at_peak;
   }
@@ -47,10 +50,14 @@ static char *sentence(const struct memory_use *use, unsigned pools) {
   return text;
 }
 
+// The process is named only if several held memory.
 static void put_heading(struct printer *printer, const struct process_history *process, const char *when) {
-  size_t holding = printer->report->findings->history->storied.count;
+  if (printer->report->findings->history->storied.count <= 1) {
+    put(printer, DIM, "memory %s: ", when);
+    return;
+  }
   char *name = wording_process(process);
-  put(printer, DIM, "memory%s%s %s: ", holding > 1 ? " of " : "", holding > 1 ? name : "", when);
+  put(printer, DIM, "memory of %s %s: ", name, when);
   free(name);
 }
 
@@ -59,19 +66,20 @@ static void put_holders(struct printer *printer, const struct process_history *p
   size_t most = printer->report->shows_profile ? MOST_LINES_IN_A_PROFILE : 1;
   for (size_t i = 0; i < lines.count && i < most; i++) {
     put(printer, NULL, "  %s held by ", text_bytes(lines.items[i].bytes).text);
-    char *place = wording_holder(printer->report, lines.items[i].site);
+    char *holder = wording_holder(printer->report, lines.items[i].site);
     if (i + 1 == most && lines.count > most)
-      text_append(&place, ", and less by %s", text_count(lines.count - most, "other line").text);
-    put_line(printer, NULL, "", place);
+      text_append(&holder, ", and less by %s", text_count(lines.count - most, "other line").text);
+    put_line(printer, NULL, "", holder);
   }
   free(lines.items);
 }
 
 static void put_process(struct printer *printer, const struct process_history *process, bool is_highest) {
   put_heading(printer, process, "at its peak");
-  put_line(printer, NULL, "",
-           process->pools ? sentence(&process->peak, process->pools)
-                          : text_copy(text_bytes(memory_total(&process->peak)).text));
+  if (process->pools)
+    put_line(printer, NULL, "", sentence(&process->peak, process->pools));
+  else
+    put_line(printer, NULL, "", text_copy(text_bytes(memory_total(&process->peak)).text));
   if (is_highest) put_holders(printer, process);
   if (!process->pools || history_ended_normally(process)) return;
   put_heading(printer, process, "where the recording stops");
@@ -81,34 +89,52 @@ static void put_process(struct printer *printer, const struct process_history *p
 void memory_put(struct printer *printer) {
   const struct history *history = printer->report->findings->history;
   const struct process_history *highest = memory_highest(history);
-  if (highest) put_process(printer, highest, true);
-  size_t shown = highest != NULL;
-  LIST_EACH (process, history->processes)
-    if (*process != highest && (*process)->pools && shown++ < MOST_PROCESSES)
-      put_process(printer, *process, false);
+  size_t shown = 0;
+  if (highest) {
+    put_process(printer, highest, true);
+    shown++;
+  }
+  LIST_EACH (process, history->processes) {
+    if (shown == MOST_PROCESSES) break;
+    if (*process == highest || !(*process)->pools) continue;
+    put_process(printer, *process, false);
+    shown++;
+  }
 }
 
 json_t *memory_peak_json(const struct report *report) {
   const struct process_history *process = memory_highest(report->findings->history);
-  holding_lines lines = process ? memory_at_peak(report->findings, process) : (holding_lines){0};
+  if (!process) return json_pack("{si sn s[]}", "bytes", 0, "pid", "holders");
+  holding_lines lines = memory_at_peak(report->findings, process);
   json_t *holders = json_array();
-  for (size_t i = 0; i < lines.count && i < MOST_LINES_IN_JSON; i++)
-    json_array_append_new(holders, json_pack("{so so}", "bytes", number(lines.items[i].bytes), "location",
-                                             location_json(report, site_location(lines.items[i].site))));
+  for (size_t i = 0; i < lines.count && i < MOST_LINES_IN_JSON; i++) {
+    json_t *location = location_json(report, site_location(lines.items[i].site));
+    json_array_append_new(holders,
+                          json_pack("{so so}", "bytes", number(lines.items[i].bytes), "location", location));
+  }
   free(lines.items);
-  return json_pack("{so so so}", "bytes", number(process ? memory_total(&process->peak) : 0), "pid",
-                   process ? number(process->pid) : json_null(), "holders", holders);
+  json_t *peak = json_object();
+  set_field(peak, "bytes", number(memory_total(&process->peak)));
+  set_field(peak, "pid", number(process->pid));
+  set_field(peak, "holders", holders);
+  return peak;
 }
 
 static json_t *use_json(const struct memory_use *use, unsigned pools) {
   json_t *list = json_array();
-  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
-    if (pools >> pool & 1)
-      json_array_append_new(list,
-                            json_pack("{ss so so}", "name", pool_name(pool), "in_use",
-                                      number(use->in_use[pool]), "cached", number(memory_cached(use, pool))));
-  return json_pack("{so so so}", "total", number(memory_total(use)), "outside", number(use->outside), "pools",
-                   list);
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++) {
+    if (!(pools >> pool & 1)) continue;
+    json_t *entry = json_object();
+    set_field(entry, "name", string(pool_name(pool)));
+    set_field(entry, "in_use", number(use->in_use[pool]));
+    set_field(entry, "cached", number(memory_cached(use, pool)));
+    json_array_append_new(list, entry);
+  }
+  json_t *object = json_object();
+  set_field(object, "total", number(memory_total(use)));
+  set_field(object, "outside", number(use->outside));
+  set_field(object, "pools", list);
+  return object;
 }
 
 json_t *memory_pools_json(const struct process_history *process) {

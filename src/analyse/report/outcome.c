@@ -8,7 +8,8 @@
 
 static size_t count_failures(const struct report *report) {
   size_t count = 0;
-  LIST_EACH (finding, report->findings->all) count += finding_counts(*finding, report->failing);
+  LIST_EACH (finding, report->findings->all)
+    if (finding_counts(*finding, report->failing)) count++;
   return count;
 }
 

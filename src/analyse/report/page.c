@@ -6,18 +6,21 @@
 
 extern const char page_template[], page_style[], page_shared_script[];
 
-// Inside a script element only "<" has a meaning, and in JSON it occurs only in strings.
+// Writes a piece of the page's JSON so that it cannot end its script element. Only "<" has a meaning there,
+// and in JSON that occurs only in strings, where it can be escaped.
 static int put_data(const char *piece, size_t bytes, void *out) {
-  for (const char *end = piece + bytes, *bracket; piece < end; piece = bracket + 1) {
-    bracket = memchr(piece, '<', (size_t)(end - piece));
-    fwrite(piece, 1, (size_t)((bracket ? bracket : end) - piece), out);
-    if (!bracket) break;
+  const char *end = piece + bytes;
+  for (const char *bracket = memchr(piece, '<', bytes); bracket;
+       bracket = memchr(piece, '<', (size_t)(end - piece))) {
+    fwrite(piece, 1, (size_t)(bracket - piece), out);
     fputs("\\u003c", out);
+    piece = bracket + 1;
   }
+  fwrite(piece, 1, (size_t)(end - piece), out);
   return 0;
 }
 
-// The template marks its gaps as @NAME@.
+// Copies the template, and fills in each gap that it marks as @NAME@.
 void page_write(FILE *out, const char *title, json_t *data, const char *script) {
   if (!data) memory_exhausted();
   const struct {

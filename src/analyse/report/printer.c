@@ -29,7 +29,7 @@ void put_line(struct printer *printer, const char *colour, const char *label, ch
 }
 
 struct printer *printer_to_string(struct string_printer *string, const struct report *report) {
-  string->printer = (struct printer){report, open_memstream(&string->text, &string->bytes), false};
+  string->printer = (struct printer){.report = report, .out = open_memstream(&string->text, &string->bytes)};
   if (!string->printer.out) memory_exhausted();
   return &string->printer;
 }

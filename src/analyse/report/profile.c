@@ -20,12 +20,19 @@ static char *name_of(const struct report *report, const struct cost_key *key) {
   return wording_place(report, site_location(sites_of(&report->findings->sites, key->stack)));
 }
 
-static int dearest_first(const void *left, const void *right) {
-  const struct profile_row *a = left, *b = right;
-  return a->cost.total != b->cost.total ? (a->cost.total > b->cost.total ? -1 : 1) : strcmp(a->name, b->name);
+static int longest_first(const void *left, const void *right) {
+  const struct profile_row *a = left;
+  const struct profile_row *b = right;
+  if (a->cost.total != b->cost.total) return a->cost.total > b->cost.total ? -1 : 1;
+  return strcmp(a->name, b->name);
 }
 
-// A call that only queues a copy says nothing of its speed.
+// The time of a call that only queues its work says nothing of how fast the bytes move.
+static bool only_queues(const char *name) {
+  return strcasestr(name, "async") || strstr(name, "Memset") || strstr(name, "Submit");
+}
+
+// Fills one of the tables with the costs of one kind. Costs that are shown under one name share a row.
 static void fill_table(const struct report *report, struct profile *profile, enum profile_table table,
                        enum cost_kind kind) {
   struct table numbers = {0};
@@ -43,14 +50,13 @@ static void fill_table(const struct report *report, struct profile *profile, enu
   LIST_EACH (row, profile->tables[table]) {
     if (!row->cost.total) continue;
     row->share = (double)row->cost.total / total;
-    if (!strcasestr(row->name, "async") && !strstr(row->name, "Memset") && !strstr(row->name, "Submit"))
-      row->bandwidth = (double)row->cost.bytes * 1e9 / (double)row->cost.total;
+    if (!only_queues(row->name)) row->bandwidth = (double)row->cost.bytes * 1e9 / (double)row->cost.total;
   }
-  LIST_SORT(profile->tables[table], dearest_first);
+  LIST_SORT(profile->tables[table], longest_first);
 }
 
 static const struct {
-  const char *deed, *hint;
+  const char *description, *hint;
 } wastes[WASTE_KIND_COUNT] = {
     [WASTE_ALLOCATION] =
         {"memory is acquired and released in a loop",
@@ -62,40 +68,49 @@ static const struct {
 };
 
 static int most_bytes_first(const void *left, const void *right) {
-  const struct profile_waste *a = left, *b = right;
-  return a->bytes != b->bytes ? (a->bytes > b->bytes ? -1 : 1) : (a->site > b->site) - (a->site < b->site);
+  const struct profile_waste *a = left;
+  const struct profile_waste *b = right;
+  if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
+  return (a->site > b->site) - (a->site < b->site);
 }
 
+static void explain_waste(struct profile_waste *waste) {
+  bool is_allocation = waste->kind == WASTE_ALLOCATION;
+  struct phrase count = text_count(waste->count, is_allocation ? "time" : "repeat");
+  waste->message = text_format("%s: %s, %s in all", wastes[waste->kind].description, count.text,
+                               text_bytes(waste->bytes).text);
+  waste->hint = wastes[waste->kind].hint;
+  if (is_allocation && waste->site->keeper)
+    waste->hint = "a library does so during this call; reuse its handle, plan or workspace";
+}
+
+// Adds up the needless repeats of each kind by the user's line.
 static void find_waste(const struct findings *findings, struct profile *profile) {
   struct table numbers = {0};
   LIST_EACH (each, findings->history->costs.waste) {
     const struct waste *waste = *each;
     const struct site *site = sites_of(&findings->sites, waste->key.stack);
     if (!site->user.count) continue; // the user can do nothing about it
-    struct place place = place_of_site(site);
-    size_t index = table_number(&numbers, (uint64_t[]){(uintptr_t)place.where, place.line, waste->key.kind},
-                                3 * sizeof(uint64_t));
+    struct place line = place_of_site(site);
+    uint64_t key[] = {(uintptr_t)line.where, line.line, waste->key.kind};
+    size_t index = table_number(&numbers, key, sizeof key);
     if (index >= profile->waste.count)
-      *LIST_ADD(profile->waste) = (struct profile_waste){(enum waste_kind)waste->key.kind, .site = site};
+      *LIST_ADD(profile->waste) =
+          (struct profile_waste){.kind = (enum waste_kind)waste->key.kind, .site = site};
     profile->waste.items[index].count += waste->count;
     profile->waste.items[index].bytes += waste->bytes;
   }
   table_free(&numbers, NULL);
-  LIST_EACH (waste, profile->waste) {
-    waste->message =
-        text_format("%s: %s, %s in all", wastes[waste->kind].deed,
-                    text_count(waste->count, waste->kind == WASTE_ALLOCATION ? "time" : "repeat").text,
-                    text_bytes(waste->bytes).text);
-    waste->hint = waste->site->keeper && waste->kind == WASTE_ALLOCATION
-                      ? "a library does so during this call; reuse its handle, plan or workspace"
-                      : wastes[waste->kind].hint;
-  }
+  LIST_EACH (waste, profile->waste) explain_waste(waste);
   LIST_SORT(profile->waste, most_bytes_first);
 }
 
+// Says what the times leave out, so that they are not taken for more than they are.
 static void add_notes(const struct history *history, struct profile *profile) {
-  bool was_profiled = false, has_cupti = true;
-  uint64_t kernels = 0, launches = 0;
+  bool was_profiled = false;
+  bool has_cupti = true;
+  uint64_t kernels = 0;
+  uint64_t launches = 0;
   LIST_EACH (process, history->processes) was_profiled |= (*process)->is_profiled;
   LIST_EACH (gap, history->gaps) has_cupti &= gap->reason != GAP_NO_DEVICE_TIMES;
   LIST_EACH (cost, history->costs.all) {
@@ -104,11 +119,13 @@ static void add_notes(const struct history *history, struct profile *profile) {
         !strstr((*cost)->key.name, "HostFunc"))
       launches += (*cost)->count;
   }
-  const char *note = !was_profiled               ? "nothing was timed: that takes a run with --profile"
-                     : profile->has_device_times ? NULL
-                     : has_cupti ? "these are times on the host, as no work was timed on a device"
-                                 : "these are times on the host, as CUPTI could not be used: a launch counts "
-                                   "only until it is queued";
+  const char *note = NULL;
+  if (!was_profiled)
+    note = "nothing was timed: that takes a run with --profile";
+  else if (!profile->has_device_times && has_cupti)
+    note = "these are times on the host, as no work was timed on a device";
+  else if (!profile->has_device_times)
+    note = "these are times on the host, as CUPTI could not be used: a launch counts only until it is queued";
   words_add(&profile->notes, text_copy(note));
   if (profile->has_device_times && !has_cupti)
     words_add(&profile->notes, text_copy("the times on the device cover only a part of the run"));

@@ -26,7 +26,7 @@ enum profile_table { TABLE_KERNELS, TABLE_COPIES, TABLE_CALLS, TABLE_COUNT };
 
 struct profile {
   bool has_device_times;
-  LIST(struct profile_row) tables[TABLE_COUNT]; // the dearest first
+  LIST(struct profile_row) tables[TABLE_COUNT]; // the longest total first
   LIST(struct profile_waste) waste;
   struct words notes;
 };

@@ -1,4 +1,5 @@
 // The profile as text and as JSON.
+#include "analyse/report/json_fields.h"
 #include "analyse/report/location_json.h"
 #include "analyse/report/profile.h"
 #include "analyse/report/wording.h"
@@ -60,30 +61,48 @@ static json_t *table_json(const struct profile *profile, enum profile_table tabl
   json_t *rows = json_array();
   LIST_EACH (row, profile->tables[table]) {
     const struct cost *cost = &row->cost;
-    json_array_append_new(rows, json_pack("{so sf so so so so so so so}", "name", string(row->name), "share",
-                                          row->share, "count", number(cost->count), "total_ns",
-                                          number(cost->total), "mean_ns", number(cost->total / cost->count),
-                                          "least_ns", number(cost->least), "most_ns", number(cost->most),
-                                          "bytes", number(cost->bytes), "bytes_per_second",
-                                          row->bandwidth > 0 ? json_real(row->bandwidth) : json_null()));
+    json_t *object = json_object();
+    set_field(object, "name", string(row->name));
+    set_field(object, "share", real(row->share));
+    set_field(object, "count", number(cost->count));
+    set_field(object, "total_ns", number(cost->total));
+    set_field(object, "mean_ns", number(cost->total / cost->count));
+    set_field(object, "least_ns", number(cost->least));
+    set_field(object, "most_ns", number(cost->most));
+    set_field(object, "bytes", number(cost->bytes));
+    set_field(object, "bytes_per_second", row->bandwidth > 0 ? real(row->bandwidth) : json_null());
+    json_array_append_new(rows, object);
   }
   return rows;
 }
 
+static json_t *waste_json(const struct report *report, const struct profile_waste *waste) {
+  static const char *const kinds[WASTE_KIND_COUNT] = {
+      [WASTE_ALLOCATION] = "allocation-in-loop",
+      [WASTE_MAPPING] = "repeated-mapping",
+      [WASTE_COPY] = "repeated-copy",
+  };
+  json_t *object = json_object();
+  set_field(object, "kind", string(kinds[waste->kind]));
+  set_field(object, "count", number(waste->count));
+  set_field(object, "bytes", number(waste->bytes));
+  set_field(object, "message", string(waste->message));
+  set_field(object, "hint", string(waste->hint));
+  set_field(object, "location", location_json(report, site_location(waste->site)));
+  return object;
+}
+
 json_t *profile_json(const struct report *report) {
-  static const char *const kinds[WASTE_KIND_COUNT] = {"allocation-in-loop", "repeated-mapping",
-                                                      "repeated-copy"};
   struct profile profile = profile_make(report);
   json_t *waste = json_array();
-  LIST_EACH (each, profile.waste)
-    json_array_append_new(waste, json_pack("{ss so so ss ss so}", "kind", kinds[each->kind], "count",
-                                           number(each->count), "bytes", number(each->bytes), "message",
-                                           each->message, "hint", each->hint, "location",
-                                           location_json(report, site_location(each->site))));
-  json_t *object =
-      json_pack("{sb so so so so so}", "device_times", profile.has_device_times, "kernels",
-                table_json(&profile, TABLE_KERNELS), "copies", table_json(&profile, TABLE_COPIES), "calls",
-                table_json(&profile, TABLE_CALLS), "waste", waste, "notes", strings(&profile.notes));
+  LIST_EACH (each, profile.waste) json_array_append_new(waste, waste_json(report, each));
+  json_t *object = json_object();
+  set_field(object, "device_times", json_boolean(profile.has_device_times));
+  set_field(object, "kernels", table_json(&profile, TABLE_KERNELS));
+  set_field(object, "copies", table_json(&profile, TABLE_COPIES));
+  set_field(object, "calls", table_json(&profile, TABLE_CALLS));
+  set_field(object, "waste", waste);
+  set_field(object, "notes", strings(&profile.notes));
   profile_free(&profile);
   return object;
 }

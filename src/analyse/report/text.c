@@ -10,17 +10,21 @@
 #include <string.h>
 
 enum { MOST_CALLERS = 3, MOST_BARE_CALLERS = 8, MOST_OF_A_ROLE = 5, MOST_PATHS = 3, MOST_OF_A_REASON = 8 };
-enum { MOST_HELD = 10 };
+enum { MOST_PREVIEWED = 10 };
 
-static const char *const severity_colours[] = {CYAN, YELLOW, RED};
+static const char *const severity_colours[] = {
+    [SEVERITY_NOTE] = CYAN, [SEVERITY_WARNING] = YELLOW, [SEVERITY_ERROR] = RED};
 
 static void put_source_line(struct printer *printer, const struct frame *frame) {
-  const char *line = frame ? wording_source(printer->report, frame, frame->line) : NULL;
+  if (!frame) return;
+  const char *line = wording_source(printer->report, frame, frame->line);
   if (!line) return;
   put(printer, BLUE, "%5u | ", frame->line);
   put_line(printer, NULL, "", text_copy(line));
 }
 
+// Prints the user's frames that lead to the site's location. A stripped program gets more of them, because
+// each says less. With `stays_in_kernel`, only the calls that were inlined in the kernel are printed.
 static void put_callers(struct printer *printer, const struct site *site, bool stays_in_kernel,
                         const char *label) {
   size_t most = site->user.count && site->user.items[0]->function ? MOST_CALLERS : MOST_BARE_CALLERS;
@@ -33,7 +37,7 @@ static void put_callers(struct printer *printer, const struct site *site, bool s
 
 static void put_paths(struct printer *printer, const struct finding *finding) {
   const struct site *site = finding->paths.items->site;
-  // The rest of such a path is the launch, which has a line of its own.
+  // Beyond a kernel's own frames a path has only the launch, which is printed as a related line.
   bool in_kernel = finding->fact->in_kernel && finding->fact->in_kernel->fault.site && finding->location &&
                    finding->location->address == site->stack->addresses[0];
   if (site->wrappers)
@@ -46,63 +50,70 @@ static void put_paths(struct printer *printer, const struct finding *finding) {
              text_format("%s", text_count(finding->paths.count - MOST_PATHS, "more call path").text));
 }
 
+// The list is in order of role.
 static void put_related(struct printer *printer, const struct finding *finding) {
   size_t of_this_role = 0;
   LIST_EACH (related, finding->related) {
-    of_this_role =
-        related > finding->related.items && related[-1].role == related->role ? of_this_role + 1 : 1;
-    bool is_shown = related->role == ROLE_LAUNCHED && related->location == finding->location;
-    if (of_this_role <= MOST_OF_A_ROLE && !is_shown)
+    bool continues_role = related > finding->related.items && related[-1].role == related->role;
+    if (!continues_role) of_this_role = 0;
+    of_this_role++;
+    bool repeats_location = related->role == ROLE_LAUNCHED && related->location == finding->location;
+    if (of_this_role <= MOST_OF_A_ROLE && !repeats_location)
       put_line(printer, NULL, "  ", wording_related(printer->report, related));
     if (of_this_role == MOST_OF_A_ROLE + 1)
-      put_line(printer, NULL, "  ", text_format("and more; --json lists them"));
+      put_line(printer, NULL, "  ", text_copy("and more; --json lists them"));
   }
 }
 
 static void put_hints(struct printer *printer, const struct finding *finding) {
   if (finding->hint) put_line(printer, GREEN, "  help: ", text_copy(finding->hint));
+  if (finding->severity == SEVERITY_NOTE || !finding->location || finding->location->file) return;
+  // If none of the user's frames is on the stack, then the call was compiled as a jump.
   const char *flag = finding->paths.items->site->user.count ? "-g" : "-g -fno-optimize-sibling-calls";
-  if (finding->severity > SEVERITY_NOTE && finding->location && !finding->location->file)
-    put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
+  put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
 }
 
 static void put_remedies(struct printer *printer, const struct advice *advice) {
   if (advice->inference) put_line(printer, DIM, "  inferred: ", text_copy(advice->inference));
+  const char *label = "  help: ";
   LIST_EACH (remedy, advice->remedies) {
-    put_line(printer, GREEN,
-             remedy == advice->remedies.items ? "  help: " : "    or: ", text_copy(remedy->text));
+    put_line(printer, GREEN, label, text_copy(remedy->text));
+    label = "    or: ";
     if (!remedy->command) continue;
     put(printer, BOLD, "          %s", remedy->command);
     end_line(printer);
   }
   if (!advice->request) return;
-  put_line(printer, GREEN, advice->remedies.count ? "    or: " : "  help: ",
-           text_copy("send this to the machine's administrator"));
+  put_line(printer, GREEN, label, text_copy("send this to the machine's administrator"));
   put_line(printer, NULL, "          ", text_format("\"%s\"", advice->request));
 }
 
 static void put_file(struct printer *printer, const struct advice *advice) {
   const struct sighting *seen = &advice->sighting;
-  char *place = text_copy(wording_path(printer->report, advice->file));
-  if (seen->line) text_append(&place, ":%llu", (unsigned long long)seen->line);
-  put_line(printer, BLUE, "  --> ", place);
+  char *where = text_copy(wording_path(printer->report, advice->file));
+  if (seen->line) text_append(&where, ":%llu", (unsigned long long)seen->line);
+  put_line(printer, BLUE, "  --> ", where);
   if (!seen->sample) return;
   put(printer, BLUE, "%5llu | ", (unsigned long long)seen->line);
   put_line(printer, NULL, "", text_copy(seen->sample));
   if (seen->first || seen->lines > 1) put_line(printer, DIM, "  ", wording_sighting(seen));
 }
 
-static void put_finding(struct printer *printer, const struct finding *finding) {
-  put(printer, severity_colours[finding->severity],
-      "%s%s%s: ", finding->change ? changes_word(finding->change) : "", finding->change ? " " : "",
-      severity_name(finding->severity));
+static void put_headline(struct printer *printer, const struct finding *finding) {
+  const char *colour = severity_colours[finding->severity];
+  if (finding->change == CHANGE_NOT_COMPARED)
+    put(printer, colour, "%s: ", severity_name(finding->severity));
+  else
+    put(printer, colour, "%s %s: ", changes_word(finding->change), severity_name(finding->severity));
   put(printer, BOLD, "%s", finding->message);
-  bool counts_itself =
-      finding->kind == KIND_LEAK || finding->kind == KIND_GROWTH || kind_is_always_note(finding->kind);
-  if (finding->count > 1 && !counts_itself)
+  if (finding->count > 1 && !kind_has(finding->kind, STATES_ITS_COUNT))
     put(printer, BOLD, " (%s)", text_count(finding->count, "time").text);
   put(printer, NULL, " [%s]", kind_name(finding->kind));
   end_line(printer);
+}
+
+static void put_finding(struct printer *printer, const struct finding *finding) {
+  put_headline(printer, finding);
   const struct advice *advice = &finding->advice;
   if (finding->fact) {
     put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
@@ -115,7 +126,10 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   if (finding->worsening) put_line(printer, NULL, "  ", text_copy(finding->worsening));
   LIST_EACH (detail, advice->details) put_line(printer, NULL, "  ", text_copy(*detail));
   put_related(printer, finding);
-  finding->explain ? put_hints(printer, finding) : put_remedies(printer, advice);
+  if (finding->explain)
+    put_hints(printer, finding);
+  else
+    put_remedies(printer, advice);
   end_line(printer);
 }
 
@@ -123,7 +137,8 @@ static void put_observed(struct printer *printer) {
   const char *subject = NULL;
   LIST_EACH (observation, printer->report->findings->observed) {
     if (!subject || strcmp(subject, observation->subject) != 0) {
-      put(printer, BOLD, "%s", subject = observation->subject);
+      subject = observation->subject;
+      put(printer, BOLD, "%s", subject);
       end_line(printer);
     }
     put(printer, DIM, "  %-20s", observation->name);
@@ -132,19 +147,20 @@ static void put_observed(struct printer *printer) {
   if (subject) end_line(printer);
 }
 
-// A framework has hundreds of kernels that go unchecked for one reason.
-static void put_unchecked_entries(struct printer *printer, bool shortfalls) {
-  struct table counts = {0};
+// Prints either the entries that keep the run from passing, or the others. Only a few are printed for each
+// reason, because a framework has hundreds of kernels that go unchecked for the same one.
+static void put_unchecked_entries(struct printer *printer, bool wants_shortfalls) {
+  struct table reasons = {0};
   LIST_EACH (entry, printer->report->findings->unchecked) {
-    if ((entry->shortfall != SHORTFALL_NONE) != shortfalls) continue;
-    char **count = (char **)table_slot(&counts, entry->why, strlen(entry->why));
-    *count = (char *)((uintptr_t)*count + 1);
-    if ((uintptr_t)*count <= MOST_OF_A_REASON)
+    bool is_shortfall = entry->shortfall != SHORTFALL_NONE;
+    if (is_shortfall != wants_shortfalls) continue;
+    size_t count = table_count_up(&reasons, entry->why, strlen(entry->why));
+    if (count <= MOST_OF_A_REASON)
       put_line(printer, YELLOW, "unchecked: ", text_format("%s: %s", entry->what, entry->why));
-    if ((uintptr_t)*count == MOST_OF_A_REASON + 1)
-      put_line(printer, YELLOW, "unchecked: ", text_format("more for that reason; --json lists them"));
+    else if (count == MOST_OF_A_REASON + 1)
+      put_line(printer, YELLOW, "unchecked: ", text_copy("more for that reason; --json lists them"));
   }
-  table_free(&counts, NULL);
+  table_free(&reasons, NULL);
 }
 
 // What keeps the run from passing comes last, next to the summary.
@@ -161,7 +177,8 @@ static const char *summary_colour(const struct report *report) {
 
 static void put_summary(struct printer *printer) {
   const struct findings *findings = printer->report->findings;
-  size_t errors = findings_count(findings, SEVERITY_ERROR), notes = findings_count(findings, SEVERITY_NOTE);
+  size_t errors = findings_count(findings, SEVERITY_ERROR);
+  size_t notes = findings_count(findings, SEVERITY_NOTE);
   put(printer, summary_colour(printer->report), "gputally: %s, %s", text_count(errors, "error").text,
       text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
   if (notes)
@@ -170,28 +187,33 @@ static void put_summary(struct printer *printer) {
   put_line(printer, NULL, ". ", wording_checked(printer->report));
 }
 
-// A job that is still running holds memory from hundreds of places.
+// Of the notes that are shown unasked, only the largest are printed: a job that is still running holds memory
+// from hundreds of lines.
 static void put_findings(struct printer *printer) {
-  size_t held = 0;
-  LIST_EACH (finding, printer->report->findings->all)
-    if ((*finding)->change != CHANGE_UNCHANGED &&
-        (wording_is_listed(printer->report, *finding) ||
-         ((*finding)->kind == KIND_STILL_HELD && held++ < MOST_HELD)))
-      put_finding(printer, *finding);
-  if (held > MOST_HELD)
-    put_line(printer, DIM, "and ",
-             text_format("%s; --show-notes lists them", text_count(held - MOST_HELD, "smaller place").text));
+  size_t previewed = 0;
+  LIST_EACH (each, printer->report->findings->all) {
+    const struct finding *finding = *each;
+    if (finding->change == CHANGE_UNCHANGED) continue;
+    if (wording_is_listed(printer->report, finding)) {
+      put_finding(printer, finding);
+    } else if (kind_has(finding->kind, IS_PREVIEWED)) {
+      previewed++;
+      if (previewed <= MOST_PREVIEWED) put_finding(printer, finding);
+    }
+  }
+  if (previewed <= MOST_PREVIEWED) return;
+  struct phrase rest = text_count(previewed - MOST_PREVIEWED, "smaller place");
+  put_line(printer, DIM, "and ", text_format("%s; --show-notes lists them", rest.text));
 }
 
-static void put_baseline(struct printer *printer, const struct comparison *comparison) {
-  char *text = changes_counts(comparison), *costs = changes_costs(comparison);
-  if (costs) text_append(&text, " %s", costs);
-  free(costs);
-  put_line(printer, BOLD, "against the baseline: ", text);
+static void put_gone(struct printer *printer, const struct comparison *comparison) {
+  LIST_EACH (difference, comparison->all)
+    if (change_is_gone(difference->change)) changes_put_difference(printer, difference);
 }
 
 void report_findings(const struct report *report, FILE *out) {
-  put_findings(&(struct printer){report, out, report->colour});
+  struct printer printer = {.report = report, .out = out, .colour = report->colour};
+  put_findings(&printer);
 }
 
 char *report_finding_text(const struct report *report, const struct finding *finding) {
@@ -201,22 +223,18 @@ char *report_finding_text(const struct report *report, const struct finding *fin
 }
 
 void report_text(const struct report *report, FILE *out) {
-  struct printer printer = {report, out, report->colour};
+  struct printer printer = {.report = report, .out = out, .colour = report->colour};
   const struct comparison *comparison = report->comparison;
   put_observed(&printer);
   put_findings(&printer);
-  for (size_t i = 0; comparison && i < comparison->all.count; i++)
-    if (change_is_gone(comparison->all.items[i].change))
-      changes_put_difference(&printer, &comparison->all.items[i]);
+  if (comparison) put_gone(&printer, comparison);
   if (report->shows_profile) profile_put(&printer);
   memory_put(&printer);
   LIST_EACH (outlier, report->findings->outliers)
     put_line(&printer, YELLOW, "outlier: ", text_copy(*outlier));
   LIST_EACH (rule, report->suppressions->rules)
-    put_line(&printer, DIM, "suppressed: ",
-             text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path,
-                         rule->line, rule->text));
+    put_line(&printer, DIM, "suppressed: ", wording_suppression(rule));
   put_unchecked(&printer);
   put_summary(&printer);
-  if (comparison) put_baseline(&printer, comparison);
+  if (comparison) put_line(&printer, BOLD, "against the baseline: ", changes_summary(comparison));
 }

@@ -2,6 +2,7 @@
 
 #include "analyse/model/command_line.h"
 #include "analyse/report/outcome.h"
+#include "base/invariant.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -18,60 +19,78 @@ static const struct {
 const char *wording_role(enum role role) { return roles[role].name; }
 
 const char *wording_path(const struct report *report, const char *path) {
-  size_t length = report->folder ? strlen(report->folder) : 0;
-  return length && !strncmp(path, report->folder, length) && path[length] == '/' ? path + length + 1 : path;
+  if (!report->folder || !*report->folder || !text_starts_with(path, report->folder)) return path;
+  const char *rest = path + strlen(report->folder);
+  return *rest == '/' ? rest + 1 : path;
 }
 
 char *wording_place(const struct report *report, const struct frame *frame) {
-  if (!frame) return text_format("an unknown place");
+  if (!frame) return text_copy("an unknown place");
   const struct address *address = frame->address;
-  char *place = frame->file ? text_format("%s:%u", wording_path(report, frame->file), frame->line)
-                            : text_format("%s+0x%llx", text_file_name(address->module->path),
-                                          (unsigned long long)address->offset);
-  if (frame->function) text_append(&place, " in %s", frame->function);
-  return place;
+  char *text;
+  if (frame->file)
+    text = text_format("%s:%u", wording_path(report, frame->file), frame->line);
+  else
+    text =
+        text_format("%s+0x%llx", text_file_name(address->module->path), (unsigned long long)address->offset);
+  if (frame->function) text_append(&text, " in %s", frame->function);
+  return text;
 }
 
 char *wording_holder(const struct report *report, const struct site *site) {
-  return !site->user.count && site->keeper ? text_format("%s itself", site->keeper->name)
-                                           : wording_place(report, site_location(site));
+  if (!site->user.count && site->keeper) return text_format("%s itself", site->keeper->name);
+  return wording_place(report, site_location(site));
 }
 
 const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line) {
-  return frame && frame->file ? sources_line(report->findings->history->sources, frame->file, line) : NULL;
+  if (!frame || !frame->file) return NULL;
+  return sources_line(report->findings->history->sources, frame->file, line);
 }
 
 char *wording_process(const struct process_history *process) {
-  return process->rank.count ? text_format("rank %u", process->rank.number)
-                             : text_format("process %llu", (unsigned long long)process->pid);
+  if (process->rank.count) return text_format("rank %u", process->rank.number);
+  return text_format("process %llu", (unsigned long long)process->pid);
 }
 
 char *wording_command(const struct report *report, const struct process_history *process) {
-  return report->show_arguments ? command_line_shown(process->command)
-                                : command_line_program(process->command);
+  if (report->show_arguments) return command_line_shown(process->command);
+  return command_line_program(process->command);
+}
+
+// Returns the text for one of the placeholders that roles.def describes.
+static char *placeholder_text(const struct report *report, const struct related *related, char letter) {
+  const struct frame *location = related->location;
+  switch (letter) {
+  case 'F':
+    if (location && location->function) return text_copy(location->function);
+    return wording_place(report, location);
+  case 'B': return text_copy(text_bytes(related->bytes).text);
+  case 'E': return text_copy(text_bytes(related->bytes / related->count).text);
+  case 'N':
+    if (related->count <= 1) return text_copy("");
+    return text_format(" (%s)", text_count(related->count, "time").text);
+  default: ASSERT(letter == 'P'); return wording_place(report, location);
+  }
 }
 
 char *wording_related(const struct report *report, const struct related *related) {
-  char *sentence = NULL, *place = wording_place(report, related->location);
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
   bool closes_cufile = related->role == ROLE_CONTEXT_ENDED && use && use->call->is_cufile;
-  for (const char *in = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence; *in;) {
-    size_t plain = strcspn(in, "$");
-    text_append(&sentence, "%.*s", (int)plain, in);
-    in += plain;
-    if (!*in) break;
-    if (in[1] == 'P') text_append(&sentence, "%s", place);
-    if (in[1] == 'F')
-      text_append(&sentence, "%s",
-                  related->location && related->location->function ? related->location->function : place);
-    if (in[1] == 'B') text_append(&sentence, "%s", text_bytes(related->bytes).text);
-    if (in[1] == 'E') text_append(&sentence, "%s", text_bytes(related->bytes / related->count).text);
-    if (in[1] == 'N' && related->count > 1)
-      text_append(&sentence, " (%s)", text_count(related->count, "time").text);
-    in += 2;
+  const char *rest = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence;
+  char *sentence = NULL;
+  for (const char *mark = strchr(rest, '$'); mark; mark = strchr(rest, '$')) {
+    char *text = placeholder_text(report, related, mark[1]);
+    text_append(&sentence, "%.*s%s", (int)(mark - rest), rest, text);
+    free(text);
+    rest = mark + strlen("$P");
   }
-  free(place);
+  text_append(&sentence, "%s", rest);
   return sentence;
+}
+
+char *wording_suppression(const struct suppression *rule) {
+  return text_format("%s by %s:%zu (%s)", text_count(rule->findings, "finding").text, rule->path, rule->line,
+                     rule->text);
 }
 
 char *wording_sighting(const struct sighting *seen) {
@@ -84,9 +103,8 @@ char *wording_sighting(const struct sighting *seen) {
   return sentence;
 }
 
-static char *what_was_checked(const struct findings *findings) {
-  if (findings->summary) return text_copy(findings->summary);
-  const struct tally *tally = &findings->history->tally;
+// Returns "3 allocations, 2 handles and 1 kernel launch" or the like.
+static char *listed_counts(const struct tally *tally) {
   const struct {
     uint64_t count;
     const char *noun;
@@ -98,21 +116,24 @@ static char *what_was_checked(const struct findings *findings) {
                {tally->launches, "kernel launch"},
                {tally->steps, "step"},
                {tally->scopes, "scope"}};
-  size_t left = 0, processes = 0;
-  for (size_t i = 0; i < COUNT_OF(parts); i++) left += parts[i].count > 0;
-  LIST_EACH (process, findings->history->processes) processes += (*process)->events > 0;
-  if (!findings->saw_activity)
-    return text_format("Nothing was checked: no GPU or offload activity was seen.");
-  char *sentence = text_format("Checked%s", left ? "" : " the calls");
-  for (size_t i = 0; i < COUNT_OF(parts); i++) {
-    if (!parts[i].count) continue;
-    left--;
-    text_append(&sentence, " %s%s", text_count(parts[i].count, parts[i].noun).text,
-                left > 1 ? ","
-                : left   ? " and"
-                         : "");
-  }
-  text_append(&sentence, " in %s.", text_count(processes, "process").text);
+  struct words counts = {0};
+  for (size_t i = 0; i < COUNT_OF(parts); i++)
+    if (parts[i].count) words_add(&counts, text_copy(text_count(parts[i].count, parts[i].noun).text));
+  char *list = counts.count ? words_listed(&counts, COUNT_OF(parts)) : text_copy("the calls");
+  words_free(&counts);
+  return list;
+}
+
+static char *what_was_checked(const struct findings *findings) {
+  if (findings->summary) return text_copy(findings->summary);
+  if (!findings->saw_activity) return text_copy("Nothing was checked: no GPU or offload activity was seen.");
+  const struct tally *tally = &findings->history->tally;
+  size_t processes = 0;
+  LIST_EACH (process, findings->history->processes)
+    if ((*process)->events) processes++;
+  char *counts = listed_counts(tally);
+  char *sentence = text_format("Checked %s in %s.", counts, text_count(processes, "process").text);
+  free(counts);
   if (findings->history->checks_kernels && tally->launches) {
     uint64_t inside = tally->checked_launches < tally->launches ? tally->checked_launches : tally->launches;
     text_append(&sentence, " Looked inside %s (%llu%%).", text_count(inside, "kernel launch").text,
@@ -144,9 +165,10 @@ char *wording_summary(const struct report *report) {
 
 char *wording_title(const struct report *report, const struct finding *finding) {
   if (!finding->location) return text_copy(finding->message);
-  char *place = wording_place(report, finding->location);
-  char *title = text_format("%s%s%s at %s", kind_name(finding->kind), finding->resource ? " of " : "",
-                            finding->resource ? finding->resource : "", place);
-  free(place);
+  char *title = text_copy(kind_name(finding->kind));
+  if (finding->resource) text_append(&title, " of %s", finding->resource);
+  char *location = wording_place(report, finding->location);
+  text_append(&title, " at %s", location);
+  free(location);
   return title;
 }

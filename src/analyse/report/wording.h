@@ -1,9 +1,10 @@
-// The words for places and related places that all reports share. Strings that are not const are released
-// with free(), and hold users' text unescaped.
+// The words for locations, processes and totals that all reports share. Strings that are not const are
+// released with free(), and hold users' text unescaped.
 #pragma once
 
 #include "analyse/report/reports.h"
 
+// The path relative to the report's folder, if it lies under that. It points into `path`.
 const char *wording_path(const struct report *report, const char *path);
 
 // "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
@@ -24,7 +25,10 @@ char *wording_command(const struct report *report, const struct process_history 
 const char *wording_role(enum role role);
 char *wording_related(const struct report *report, const struct related *related);
 
-// "60 lines from 20 processes, from 2024-04-19 13:02:21.588 to 2024-05-08 09:01:55.025"
+// "2 findings by known.supp:3 (leak function=make_cache)"
+char *wording_suppression(const struct suppression *rule);
+
+// "60 lines of 20 processes, from 2024-04-19 13:02:21.588 to 2024-05-08 09:01:55.025"
 char *wording_sighting(const struct sighting *seen);
 
 // "Checked 194 mappings and 12 kernel launches in 1 process."
@@ -39,5 +43,5 @@ char *wording_title(const struct report *report, const struct finding *finding);
 
 // Whether the reports for CI list it.
 static inline bool wording_is_listed(const struct report *report, const struct finding *finding) {
-  return finding->severity > SEVERITY_NOTE || report->show_notes;
+  return finding->severity != SEVERITY_NOTE || report->show_notes;
 }

@@ -1,13 +1,15 @@
 #include "analyse/check/checks.h"
 
 #include "analyse/symbols/names.h"
+#include "base/invariant.h"
 #include "base/text.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-// Leaks come after the faults that they may be a consequence of.
+// The checks, in the order in which they run. A later one may hang its facts under an earlier one's finding,
+// so leaks come after the faults that can cause them.
 static check *const checks[] = {check_startup,  check_kernels,  check_transfers, check_cufile,
                                 check_releases, check_failures, check_mappings,  check_leaks,
                                 check_growth,   check_coverage};
@@ -15,8 +17,12 @@ static check *const checks[] = {check_startup,  check_kernels,  check_transfers,
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs) {
   *findings = (struct findings){.history = history};
   sites_build(&findings->sites, history, wrapper_globs);
-  for (size_t i = 0; i < COUNT_OF(checks); i++)
-    LIST_EACH (process, history->processes) checks[i](findings, findings->process = *process);
+  for (size_t i = 0; i < COUNT_OF(checks); i++) {
+    LIST_EACH (process, history->processes) {
+      findings->process = *process;
+      checks[i](findings, *process);
+    }
+  }
   findings->process = NULL;
   check_gaps(findings);
   findings_conclude(findings);
@@ -24,8 +30,8 @@ void checks_run(struct findings *findings, const struct history *history, const 
 
 const struct owner *check_keeper(const struct findings *findings, const struct fact *fact) {
   // No library maps or allocates through an offload runtime for itself: it does so for the user.
-  return handle_has(fact->key.type, TRAIT_OFFLOAD) ? NULL
-                                                   : sites_of(&findings->sites, fact->key.stack)->keeper;
+  if (handle_has(fact->key.type, TRAIT_OFFLOAD)) return NULL;
+  return sites_of(&findings->sites, fact->key.stack)->keeper;
 }
 
 bool check_is_unfollowed(const struct findings *findings, const struct fact *fact) {
@@ -33,6 +39,11 @@ bool check_is_unfollowed(const struct findings *findings, const struct fact *fac
   LIST_EACH (gap, findings->history->gaps)
     if (gap->reason == GAP_NAMED_POOL) return true;
   return false;
+}
+
+const char *check_counted_noun(const struct handle_type *type) {
+  if (!handle_has(type, TRAIT_MEMORY)) return type->noun;
+  return strstr(type->resource, "mapping") ? "mapping" : "block";
 }
 
 char *check_amount(const struct handle_type *type, uint64_t count, uint64_t bytes) {
@@ -43,9 +54,7 @@ char *check_amount(const struct handle_type *type, uint64_t count, uint64_t byte
     return amount;
   }
   amount = text_format("%s of %s", text_bytes(bytes).text, type->noun);
-  if (count > 1)
-    text_append(&amount, " in %s",
-                text_count(count, strstr(type->resource, "mapping") ? "mapping" : "block").text);
+  if (count > 1) text_append(&amount, " in %s", text_count(count, check_counted_noun(type)).text);
   return amount;
 }
 
@@ -87,19 +96,29 @@ const char *check_release_advice(const struct fact *fact) {
   return is_openacc && directive_name(fact->key.call) ? "exit data" : fact->key.type->release;
 }
 
-char *check_call_name(const struct finding *finding) {
-  if (directive_name(finding->fact->key.call))
-    return text_format("%s", directive_name(finding->fact->key.call));
-  const struct site *site = finding->paths.items->site;
-  char *name = text_format("%s", finding->fact->key.call->name);
+static bool is_cudart_function(const struct frame *frame) {
+  if (!frame->function || !text_starts_with(frame->function, "cuda")) return false;
+  const struct owner *owner = owner_of_frame(frame);
+  return owner && owner->conduct == CONDUCT_KEEPS_CODE;
+}
+
+// Returns the frame of the CUDA runtime's function that the user called, which is its outermost one below the
+// user's code. Returns NULL if the user called the driver, or a library.
+static const struct frame *cudart_entry_point(const struct site *site) {
+  if (site->keeper) return NULL;
+  const struct frame *entry_point = NULL;
   LIST_EACH (frame, site->frames) {
-    const struct owner *owner = site->keeper ? NULL : owner_of_frame(*frame);
     if (site->user.count && *frame == site->user.items[0]) break;
-    if (!owner || owner->conduct != CONDUCT_KEEPS_CODE || !(*frame)->function ||
-        strncmp((*frame)->function, "cuda", 4) != 0)
-      continue;
-    free(name);
-    name = names_bare((*frame)->function);
+    if (is_cudart_function(*frame)) entry_point = *frame;
   }
-  return check_unversioned(name);
+  return entry_point;
+}
+
+char *check_call_name(const struct finding *finding) {
+  ASSERT(finding->fact);
+  const struct call_kind *call = finding->fact->key.call;
+  const char *directive = directive_name(call);
+  if (directive) return text_copy(directive);
+  const struct frame *entry_point = cudart_entry_point(finding->paths.items->site);
+  return check_unversioned(entry_point ? names_bare(entry_point->function) : text_copy(call->name));
 }

@@ -8,12 +8,14 @@ static bool is_buffer(const struct fact *fact) { return fact->key.type == &handl
 
 static void explain_stale(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  finding->message = is_buffer(fact)
-                         ? text_format("%s of memory was freed while still registered with cuFile",
-                                       text_bytes(fact->bytes / fact->count).text)
-                         : text_copy("a file was closed while still registered with cuFile");
-  finding->hint =
-      text_format("call %s before %s it", fact->key.type->release, is_buffer(fact) ? "freeing" : "closing");
+  if (is_buffer(fact)) {
+    finding->message = text_format("%s of memory was freed while still registered with cuFile",
+                                   text_bytes(fact->bytes / fact->count).text);
+    finding->hint = text_format("call %s before freeing it", fact->key.type->release);
+  } else {
+    finding->message = text_copy("a file was closed while still registered with cuFile");
+    finding->hint = text_format("call %s before closing it", fact->key.type->release);
+  }
 }
 
 static void explain_twice(struct finding *finding) {
@@ -26,8 +28,9 @@ static void explain_twice(struct finding *finding) {
 
 static void explain_past_range(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  uint64_t offset = fact->details.range.offset, length = fact->details.range.bytes,
-           size = fact->details.range.allocation_bytes;
+  uint64_t offset = fact->details.range.offset;
+  uint64_t length = fact->details.range.bytes;
+  uint64_t size = fact->details.range.allocation_bytes;
   finding->message = text_format("%s %s %s at offset %llu of a buffer of which %s is registered with cuFile",
                                  fact->key.call->name, fact->details.range.is_write ? "fills" : "takes",
                                  text_bytes(length).text, (unsigned long long)offset, text_bytes(size).text);

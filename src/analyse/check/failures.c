@@ -6,33 +6,32 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { INVALID_VALUE = 1 }; // CUDA_ERROR_INVALID_VALUE
+
 static struct status status_of_fact(const struct fact *fact) {
   return status_of(fact->key.call->runtime, fact->key.result);
 }
 
-static bool is_launch(const struct fact *fact) {
-  return !strncmp(fact->key.call->name, "cuLaunch", strlen("cuLaunch"));
-}
+static bool is_launch(const struct fact *fact) { return text_starts_with(fact->key.call->name, "cuLaunch"); }
 
-static void write_hint(struct finding *finding, struct status status) {
+static char *hint_for(const struct finding *finding, struct status status) {
   const struct fact *fact = finding->fact;
-  const struct owner *keeper = finding->paths.items->site->keeper;
-  if (finding->severity == SEVERITY_NOTE && fact->recovered)
-    finding->hint = text_format("nothing to do: a later attempt succeeded");
-  else if (finding->severity == SEVERITY_NOTE && keeper)
-    finding->hint = text_format("nothing to do: %s made the call, and deals with the result", keeper->name);
-  else if (finding->severity == SEVERITY_NOTE && status.class != STATUS_UNLOADED)
-    finding->hint = text_format("nothing to do if the program expects this answer");
-  else if (status.class == STATUS_OUT_OF_MEMORY)
-    finding->hint = text_format("%s", fact->details.failure.bytes_held >= fact->details.failure.bytes_asked
-                                          ? "release what is no longer needed, or ask for less"
-                                          : "check the size, and what other processes hold (nvidia-smi)");
-  else if (is_launch(fact) && status.code == 1)
-    finding->hint =
-        text_format("check the grid size, the block size (1024 threads at most) and the shared memory");
-  else
-    finding->hint =
-        text_format("%s", status.hint ? status.hint : "check the call's arguments, and test what it returns");
+  if (finding->severity == SEVERITY_NOTE) {
+    const struct owner *keeper = finding->paths.items->site->keeper;
+    if (fact->recovered) return text_copy("nothing to do: a later attempt succeeded");
+    if (keeper)
+      return text_format("nothing to do: %s made the call, and deals with the result", keeper->name);
+    if (status.class != STATUS_UNLOADED) return text_copy("nothing to do if the program expects this answer");
+  }
+  if (status.class == STATUS_OUT_OF_MEMORY) {
+    if (fact->details.failure.bytes_held >= fact->details.failure.bytes_asked)
+      return text_copy("release what is no longer needed, or ask for less");
+    return text_copy("check the size, and what other processes hold (nvidia-smi)");
+  }
+  if (is_launch(fact) && status.code == INVALID_VALUE)
+    return text_copy("check the grid size, the block size (1024 threads at most) and the shared memory");
+  if (status.hint) return text_copy(status.hint);
+  return text_copy("check the call's arguments, and test what it returns");
 }
 
 static void explain_failure(struct finding *finding) {
@@ -50,7 +49,7 @@ static void explain_failure(struct finding *finding) {
   if (fact->details.failure.bytes_held)
     text_append(&finding->message, "; the process held %s",
                 text_bytes(fact->details.failure.bytes_held).text);
-  write_hint(finding, status);
+  finding->hint = hint_for(finding, status);
   free(call);
 }
 
@@ -71,15 +70,21 @@ static void explain_end_in_call(struct finding *finding) {
   free(call);
 }
 
+// Whether the failure stands: no retry made it good, and the call was neither a runtime's own, inside another
+// call, nor a probe.
+static bool is_unanswered(const struct fact *fact) {
+  return fact->recovered < fact->count && !fact->key.flags;
+}
+
+// Whether a failed call is an error in the user's program, and not something that its caller expects.
 static bool is_users_failure(const struct findings *findings, const struct fact *fact) {
   enum status_class class = status_of_fact(fact).class;
-  if (class == STATUS_STICKY) return true;
-  if (fact->recovered >= fact->count || fact->key.flags || check_keeper(findings, fact) ||
-      sites_of(&findings->sites, fact->key.stack)->raises_errors)
-    return false;
+  if (class == STATUS_STICKY) return true; // the context is lost, whoever made the call
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  if (!is_unanswered(fact) || check_keeper(findings, fact) || site->raises_errors) return false;
   // cudart finds out by failing that it has no context yet, then makes one and calls again.
-  bool is_start_up = class == STATUS_NOT_READY && sites_of(&findings->sites, fact->key.stack)->through_cudart;
-  return class != STATUS_HARMLESS && class != STATUS_UNLOADED && !is_start_up;
+  if (class == STATUS_NOT_READY && site->through_cudart) return false;
+  return class != STATUS_HARMLESS && class != STATUS_UNLOADED;
 }
 
 // The failure that made the process give up, if one did.
@@ -91,8 +96,7 @@ static const struct fact *fatal_failure(const struct findings *findings,
     if ((*fact)->key.kind != FACT_FAILED) continue;
     // A framework passes these on, and a program that then fails did so for that reason.
     enum status_class class = status_of_fact(*fact).class;
-    bool passed_on = (class == STATUS_OUT_OF_MEMORY || class == STATUS_UNFIT_CODE) &&
-                     (*fact)->recovered < (*fact)->count && !(*fact)->key.flags;
+    bool passed_on = (class == STATUS_OUT_OF_MEMORY || class == STATUS_UNFIT_CODE) && is_unanswered(*fact);
     if (passed_on || is_users_failure(findings, *fact)) fatal = *fact;
   }
   return fatal;
@@ -105,27 +109,43 @@ static bool has_explanation(const struct process_history *process) {
   return false;
 }
 
+// `fatal` is the failure that made the process give up, or NULL.
+static void add_failure(struct findings *findings, const struct process_history *process,
+                        const struct fact *fact, const struct fact *fatal) {
+  enum status_class class = status_of_fact(fact).class;
+  // After a kernel has trapped, every call fails. Those failures hang under the kernel's finding.
+  struct finding *trap =
+      class == STATUS_STICKY ? check_kernel_trap(findings, process, fact->key.result) : NULL;
+  if (trap) {
+    findings_relate(findings, trap,
+                    (struct remark){.role = ROLE_FOLLOWED, .stack = fact->key.stack, .count = fact->count});
+    return;
+  }
+  struct finding *finding;
+  if (fact != fatal && !is_users_failure(findings, fact))
+    finding = findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_failure);
+  else if (class == STATUS_UNFIT_CODE)
+    finding = check_unfit_code(findings, process, fact, fatal != NULL);
+  else
+    finding = findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_failure);
+  if (fact == fatal) findings_set_fatal(findings, process, finding);
+}
+
 void check_failures(struct findings *findings, const struct process_history *process) {
   const struct fact *fatal = fatal_failure(findings, process);
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
-    bool is_trap = fact->key.kind == FACT_FAILED && status_of_fact(fact).class == STATUS_STICKY;
-    struct finding *trap = is_trap ? check_kernel_trap(findings, process, fact->key.result) : NULL;
-    if (trap) {
-      findings_relate(findings, trap, (struct remark){ROLE_FOLLOWED, fact->key.stack, fact->count, 0});
-    } else if (fact->key.kind == FACT_FAILED) {
-      bool is_error = fact == fatal || is_users_failure(findings, fact);
-      struct finding *finding =
-          is_error && status_of_fact(fact).class == STATUS_UNFIT_CODE
-              ? check_unfit_code(findings, process, fact, fatal)
-              : findings_add(findings, KIND_API_ERROR, is_error ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
-                             explain_failure);
-      if (fact == fatal) findings_set_fatal(findings, process, finding);
-    } else if (fact->key.kind == FACT_LATE_RELEASE && !check_keeper(findings, fact)) {
-      findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
-    } else if (fact->key.kind == FACT_ENDED_IN_CALL && !has_explanation(process) &&
-               !findings_fatal(findings, process)) {
-      findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_end_in_call);
+    switch (fact->key.kind) {
+    case FACT_FAILED: add_failure(findings, process, fact, fatal); break;
+    case FACT_LATE_RELEASE:
+      if (!check_keeper(findings, fact))
+        findings_add(findings, KIND_API_ERROR, SEVERITY_NOTE, fact, explain_late_release);
+      break;
+    case FACT_ENDED_IN_CALL: // it is reported only if no other finding says why
+      if (!has_explanation(process) && !findings_fatal(findings, process))
+        findings_add(findings, KIND_API_ERROR, SEVERITY_ERROR, fact, explain_end_in_call);
+      break;
+    default: break;
     }
   }
 }

@@ -6,46 +6,67 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Returns "2.5" for a small number, but "3" for one that is nearly whole, and "12" for a large one.
 static char *rounded(double number) {
-  return text_format(number < 9.95 && fabs(number - round(number)) >= 0.05 ? "%.1f" : "%.0f", number);
+  bool needs_decimal = number < 9.95 && fabs(number - round(number)) >= 0.05;
+  return text_format("%.*f", needs_decimal ? 1 : 0, number);
+}
+
+// Appends a number and its noun, in the plural unless `is_one`.
+static void append_counted(char **text, const char *number, bool is_one, const char *noun) {
+  struct phrase counted = text_count(is_one ? 1 : 2, noun); // only its noun is wanted
+  text_append(text, "%s%s", number, strchr(counted.text, ' '));
 }
 
 char *check_rate(const struct finding *finding) {
   const struct rate *rate = &finding->rate;
-  const struct handle_type *type = finding->fact->key.type;
   const char *unit = rate->clock == CLOCK_STEPS ? "step" : "launch";
-  const char *noun = !handle_has(type, TRAIT_MEMORY)     ? type->noun
-                     : strstr(type->resource, "mapping") ? "mapping"
-                                                         : "block";
   if (rate->count <= 0) return text_format("+%s a %s", text_bytes((uint64_t)ceil(rate->bytes)).text, unit);
+
+  // A slow rate reads "+1 block (4 kB) every 20 steps", and any other "+3 blocks (12 kB) a step".
   bool is_slow = rate->count < 0.95;
-  char *count = rounded(is_slow ? 1 : rate->count), *period = rounded(1 / rate->count);
-  char *text = text_format("+%s%s", count, text_count(strcmp(count, "1") ? 2 : 1, noun).text + 1);
-  if (rate->bytes > 0)
-    text_append(&text, " (%s)", text_bytes((uint64_t)round(rate->bytes / (is_slow ? rate->count : 1))).text);
-  is_slow ? text_append(&text, " every %s%s", period, text_count(2, unit).text + 1)
-          : text_append(&text, " a %s", unit);
+  double count = rate->count;
+  double bytes = rate->bytes;
+  if (is_slow) {
+    count = 1;
+    bytes /= rate->count;
+  }
+  char *text = text_copy("+");
+  char *number = rounded(count);
+  append_counted(&text, number, !strcmp(number, "1"), check_counted_noun(finding->fact->key.type));
+  free(number);
+  if (bytes > 0) text_append(&text, " (%s)", text_bytes((uint64_t)round(bytes)).text);
+  if (!is_slow) {
+    text_append(&text, " a %s", unit);
+    return text;
+  }
+  char *period = rounded(1 / rate->count);
+  text_append(&text, " every ");
+  append_counted(&text, period, false, unit);
   free(period);
-  free(count);
   return text;
 }
 
-static void explain(struct finding *finding) {
-  const struct handle_type *type = finding->fact->key.type;
+static char *hint_for(const struct finding *finding) {
   const struct site *site = finding->paths.items->site;
-  char *rate = check_rate(finding), *amount = check_amount(type, finding->count, finding->bytes);
+  if (site->keeper && site->in_python)
+    return text_copy("something keeps what this line makes, such as a list of results; keep a number "
+                     "or a host copy instead");
+  if (site->keeper && !handle_has(finding->fact->key.type, TRAIT_POOLED | TRAIT_OFFLOAD))
+    return text_format(
+        "%s acquires it during this call; look for an object or a cache that is added to each time",
+        site->keeper->name);
+  const char *unit = finding->rate.clock == CLOCK_STEPS ? "step" : "round";
+  const char *mark = site->in_python ? "gputally.keep" : "gputally_keep";
+  return text_format("release it in each %s, or reuse it; if it is meant to grow, mark it with %s", unit,
+                     mark);
+}
+
+static void explain(struct finding *finding) {
+  char *rate = check_rate(finding);
+  char *amount = check_amount(finding->fact->key.type, finding->count, finding->bytes);
   finding->message = text_format("what this line holds keeps growing: %s, to %s", rate, amount);
-  bool is_object = site->in_python && site->keeper;
-  finding->hint =
-      is_object ? text_copy("something keeps what this line makes, such as a list of results; keep a number "
-                            "or a host copy instead")
-      : site->keeper && !handle_has(type, TRAIT_POOLED | TRAIT_OFFLOAD)
-          ? text_format(
-                "%s acquires it during this call; look for an object or a cache that is added to each time",
-                site->keeper->name)
-          : text_format("release it in each %s, or reuse it; if it is meant to grow, mark it with %s",
-                        finding->rate.clock == CLOCK_STEPS ? "step" : "round",
-                        site->in_python ? "gputally.keep" : "gputally_keep");
+  finding->hint = hint_for(finding);
   free(amount);
   free(rate);
 }
@@ -62,7 +83,8 @@ static struct finding *leak_at(const struct findings *findings, const struct fac
   return leak ? leak : findings_find(findings, KIND_LEAK, SEVERITY_WARNING, fact->key.type, fact->key.stack);
 }
 
-// A line's stacks add up. Of several processes, such as MPI ranks, the fastest speaks for all.
+// Within a process, the rates of a line's stacks add up. Of several processes, such as MPI ranks, the finding
+// shows the one that grows fastest.
 static void add_rate(struct finding *finding, const struct process_history *process,
                      const struct fact *fact) {
   if (finding->rate_process != process) finding->rate_so_far = (struct rate){0};
@@ -76,7 +98,10 @@ static void add_rate(struct finding *finding, const struct process_history *proc
 
 bool check_grows(const struct findings *findings, const struct process_history *process,
                  const struct fact *fact) {
-  struct fact_key key = {fact->key.stack, fact->key.call, fact->key.type, FACT_GROWTH,
+  struct fact_key key = {.stack = fact->key.stack,
+                         .call = fact->key.call,
+                         .type = fact->key.type,
+                         .kind = FACT_GROWTH,
                          .flags = fact->key.flags};
   return table_get(&process->facts.by_key, &key, sizeof key) && !is_expected(findings, fact);
 }
@@ -85,8 +110,9 @@ void check_growth(struct findings *findings, const struct process_history *proce
   LIST_EACH (fact, process->facts.all) {
     if ((*fact)->key.kind != FACT_GROWTH || !(*fact)->details.growth.work || is_expected(findings, *fact))
       continue;
-    struct finding *leak = leak_at(findings, *fact);
-    add_rate(leak ? leak : findings_add(findings, KIND_GROWTH, SEVERITY_WARNING, *fact, explain), process,
-             *fact);
+    // Growth that ends as a leak is one fault, so the leak gets the rate.
+    struct finding *finding = leak_at(findings, *fact);
+    if (!finding) finding = findings_add(findings, KIND_GROWTH, SEVERITY_WARNING, *fact, explain);
+    add_rate(finding, process, *fact);
   }
 }

@@ -33,7 +33,7 @@ static const struct frame *launching_frame(const struct site *site) {
     const struct frame *frame = *each;
     if (row_matching(ROW_LAUNCHER, frame->address->module->path)) continue;
     const struct owner *owner = owner_of_frame(frame);
-    if (owner && owner->conduct >= CONDUCT_KEEPS) return frame;
+    if (owner && owner_keeps_resources(owner)) return frame;
     LIST_EACH (users, site->user)
       if (*users == frame) return frame;
   }

@@ -1,7 +1,9 @@
-// leak, retained and still-held: who is answerable for what a process had at its end.
+// leak, retained and still-held: what a process or a scope held at its end, and whether that is the user's
+// fault or a library's own affair.
 #include "analyse/check/checks.h"
 #include "analyse/check/mappings.h"
 #include "analyse/check/singletons.h"
+#include "base/invariant.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -13,38 +15,55 @@ static void add_hint_on_late_release(struct finding *finding) {
                 ". If a static destructor does, it ran after the runtime unloaded; --api-errors all tells");
 }
 
+static bool is_mapping(const struct fact *fact) { return !strcmp(fact->key.type->resource, "mapping"); }
+
+static char *leak_message(const struct finding *finding) {
+  const struct fact *fact = finding->fact;
+  char *message = check_amount(fact->key.type, finding->count, finding->bytes);
+  const char *was = check_was(fact->key.type, finding->count);
+  const char *released = is_mapping(fact) ? "unmapped" : "released";
+  if (fact->key.kind != FACT_LEFT_IN_SCOPE)
+    text_append(&message, " %s never %s", was, released);
+  else if (!fact->name)
+    text_append(&message, " %s not %s by the end of its scope", was, released);
+  else if (finding->paths.count > 1)
+    text_append(&message, " %s not %s by the end of scopes such as \"%s\"", was, released, fact->name);
+  else
+    text_append(&message, " %s not %s by the end of the scope \"%s\"", was, released, fact->name);
+
+  uint64_t references = is_mapping(fact) ? fact->details.mapping.references : fact->details.held.references;
+  if (references > 1) text_append(&message, " (%s left)", text_count(references, "reference").text);
+  if (finding_grows(finding)) {
+    char *rate = check_rate(finding);
+    text_append(&message, "; it grows by %s", rate);
+    free(rate);
+  }
+  return message;
+}
+
+static const char *when_to_release(const struct finding *finding) {
+  bool context_ended = finding_related(finding, ROLE_CONTEXT_ENDED) != NULL;
+  if (context_ended && handle_has(finding->fact->key.type, TRAIT_CUFILE)) return "before cuFileDriverClose";
+  if (finding->fact->key.kind == FACT_LEFT_IN_SCOPE) return "before the scope ends";
+  if (context_ended) return "before the context ends";
+  return "when it is no longer needed";
+}
+
 static void explain_leak(struct finding *finding) {
   const struct fact *fact = finding->fact;
   const struct handle_type *type = fact->key.type;
-  bool is_mapping = !strcmp(type->resource, "mapping"), swept = finding_related(finding, ROLE_CONTEXT_ENDED);
-  char *amount = check_amount(type, finding->count, finding->bytes);
-  bool in_scope = fact->key.kind == FACT_LEFT_IN_SCOPE;
-  finding->message = text_format("%s %s %s %s", amount, check_was(type, finding->count),
-                                 in_scope ? "not" : "never", is_mapping ? "unmapped" : "released");
-  free(amount);
-  if (in_scope && fact->name)
-    text_append(&finding->message, " by the end of %s \"%s\"",
-                finding->paths.count > 1 ? "scopes such as" : "the scope", fact->name);
-  if (in_scope && !fact->name) text_append(&finding->message, " by the end of its scope");
-  uint64_t references = is_mapping ? fact->details.mapping.references : fact->details.held.references;
-  if (references > 1) text_append(&finding->message, " (%s left)", text_count(references, "reference").text);
-  char *rate = finding_grows(finding) ? check_rate(finding) : NULL;
-  if (rate) text_append(&finding->message, "; it grows by %s", rate);
-  free(rate);
+  finding->message = leak_message(finding);
   if (handle_has(type, TRAIT_POOLED) && finding->paths.items->site->keeper) {
     finding->hint =
         text_copy("drop the last reference to what this line makes; if it is meant to last, mark it as kept");
     return;
   }
   if (finding->severity == SEVERITY_NOTE) {
-    finding->hint = text_format("nothing to do if this happens once: it lasts as long as the program");
+    finding->hint = text_copy("nothing to do if this happens once: it lasts as long as the program");
     return;
   }
-  finding->hint = text_format("%s %s %s", is_mapping ? "unmap it with" : "call", check_release_advice(fact),
-                              swept && handle_has(type, TRAIT_CUFILE) ? "before cuFileDriverClose"
-                              : in_scope                              ? "before the scope ends"
-                              : swept                                 ? "before the context ends"
-                                                                      : "when it is no longer needed");
+  const char *verb = is_mapping(fact) ? "unmap it with" : "call";
+  finding->hint = text_format("%s %s %s", verb, check_release_advice(fact), when_to_release(finding));
   if (handle_has(type, TRAIT_COUNTED)) text_append(&finding->hint, ", once for each reference");
   add_hint_on_late_release(finding);
 }
@@ -68,23 +87,26 @@ static void explain_retained(struct finding *finding) {
   const struct fact *fact = finding->fact;
   bool by_cudart = finding->paths.items->site->through_cudart || fact->key.kind == FACT_LOADED_BY_CUDART;
   char *amount = check_amount(fact->key.type, finding->count, finding->bytes);
-  bool is_meant = fact->key.variant == STANDING_KEPT;
-  finding->message = text_format("%s keeps %s %s",
-                                 is_meant    ? "the program"
-                                 : keeper    ? keeper->name
-                                 : by_cudart ? "the CUDA runtime"
-                                             : "the program",
-                                 amount, is_meant ? "on purpose" : "to the end");
+  if (fact->key.variant == STANDING_KEPT)
+    finding->message = text_format("the program keeps %s on purpose", amount);
+  else if (keeper)
+    finding->message = text_format("%s keeps %s to the end", keeper->name, amount);
+  else if (by_cudart)
+    finding->message = text_format("the CUDA runtime keeps %s to the end", amount);
+  else
+    finding->message = text_format("the program keeps %s to the end", amount);
   free(amount);
 }
 
 static void explain_still_held(struct finding *finding) {
   char *amount = check_amount(finding->fact->key.type, finding->count, finding->bytes);
-  bool is_shown = finding->fact->key.kind == FACT_SHOWN_IN_SCOPE;
-  finding->message = text_format("%s %s %s", amount, check_was(finding->fact->key.type, finding->count),
-                                 is_shown ? "left behind" : "still held where the recording stops");
-  if (!is_shown)
-    finding->hint = text_format("the process did not get to its end, so this may or may not be a leak");
+  const char *was = check_was(finding->fact->key.type, finding->count);
+  if (finding->fact->key.kind == FACT_SHOWN_IN_SCOPE) {
+    finding->message = text_format("%s %s left behind", amount, was);
+  } else {
+    finding->message = text_format("%s %s still held where the recording stops", amount, was);
+    finding->hint = text_copy("the process did not get to its end, so this may or may not be a leak");
+  }
   free(amount);
 }
 
@@ -106,12 +128,13 @@ static bool is_code_or_context(const struct handle_type *type) {
   return !strcmp(type->resource, "module") || !strcmp(type->resource, "context");
 }
 
+// Whether the resource is kept on purpose or by a library, so that it is no leak of the user's.
 static bool is_retained(const struct findings *findings, const struct fact *fact) {
   const struct handle_type *type = fact->key.type;
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
   if (standing_of(fact) == STANDING_KEPT) return true;
-  // A framework's block is one of the user's objects, which may live to the end of the process, but of
-  // nothing less.
+  // A block from a framework's pool is one of the user's objects, such as a tensor. Those may live until the
+  // process exits, but one that outlasts a scope is the user's leak.
   if (handle_has(type, TRAIT_POOLED) && (is_of_scope(fact) || fact->key.kind == FACT_HELD_AT_DEATH))
     return site->is_for_library;
   if (is_of_scope(fact) && type == &handle_types[TYPE_CODE_LIBRARY] && site->through_cudart) return true;
@@ -121,10 +144,6 @@ static bool is_retained(const struct findings *findings, const struct fact *fact
   // cudart's own libraries are known by their wrapper; one that it loads without is the user's.
   return (fact->key.flags & EVENT_NESTED) ||
          (site->through_cudart && is_code_or_context(type) && type != &handle_types[TYPE_CODE_LIBRARY]);
-}
-
-static struct remark remark_on(enum role role, const struct fact *fact) {
-  return (struct remark){role, fact->key.stack, fact->count, fact->bytes};
 }
 
 // cuFile closes itself at exit, and closing it ends its registrations.
@@ -143,28 +162,42 @@ static struct finding *add_singleton(struct findings *findings, const struct fac
   return finding;
 }
 
-static struct finding *add_users(struct findings *findings, const struct singletons *singletons,
-                                 const struct fact *fact, struct finding *fatal) {
+// Leaks that lose nothing while the program runs, or that something else cleans up, are less than errors.
+static enum severity severity_of_leak(const struct fact *fact) {
+  if (fact->key.kind == FACT_LEAKED_STATIC) return SEVERITY_NOTE;
+  if (is_mapping(fact) || is_ended_by_cufile(fact)) return SEVERITY_WARNING;
+  return SEVERITY_ERROR;
+}
+
+// Returns the finding that this leak only follows from, or NULL, and sets the role that it has there. `fatal`
+// is the finding that made the process give up, or NULL.
+static struct finding *cause_of_leak(const struct findings *findings, const struct fact *fact,
+                                     struct finding *fatal, enum role *role) {
+  *role = ROLE_LEFT_BEHIND;
+  if (fatal) return fatal;
+  if (is_mapping(fact)) {
+    struct finding *stale = mappings_covering_finding(findings, fact, role);
+    if (stale) return stale;
+  }
+  if (!fact->parent || fact->parent == fact->key.stack) return NULL;
+  *role = ROLE_MEMBER;
+  return findings_find(findings, KIND_LEAK, severity_of_leak(fact), fact->key.type, fact->parent);
+}
+
+// Reports a resource that the user's own code left, and returns the finding that it went into.
+static struct finding *add_user_leak(struct findings *findings, const struct singletons *singletons,
+                                     const struct fact *fact, struct finding *fatal) {
   if (fact->key.kind == FACT_LEFT_IN_SCOPE)
     return findings_add(findings, KIND_LEAK, SEVERITY_ERROR, fact, explain_leak);
   if (fact->key.kind == FACT_HELD_AT_DEATH || fact->key.kind == FACT_SHOWN_IN_SCOPE)
     return findings_add(findings, KIND_STILL_HELD, SEVERITY_NOTE, fact, explain_still_held);
-  bool is_mapping = !strcmp(fact->key.type->resource, "mapping");
-  enum role role = ROLE_LEFT_BEHIND;
-  struct finding *cause = fatal        ? fatal
-                          : is_mapping ? mappings_covering_finding(findings, fact, &role)
-                                       : NULL;
-  enum severity severity = fact->key.kind == FACT_LEAKED_STATIC     ? SEVERITY_NOTE
-                           : is_mapping || is_ended_by_cufile(fact) ? SEVERITY_WARNING
-                                                                    : SEVERITY_ERROR;
-  if (!cause && fact->parent && fact->parent != fact->key.stack) {
-    cause = findings_find(findings, KIND_LEAK, severity, fact->key.type, fact->parent);
-    role = ROLE_MEMBER;
-  }
+  enum role role;
+  struct finding *cause = cause_of_leak(findings, fact, fatal, &role);
   if (cause) {
-    findings_relate(findings, cause, remark_on(role, fact));
+    findings_relate(findings, cause, check_remark_on(role, fact));
     return cause;
   }
+  enum severity severity = severity_of_leak(fact);
   const struct address *variable = singletons_variable(singletons, findings, fact);
   if (variable && severity == SEVERITY_ERROR) return add_singleton(findings, fact, variable);
   return findings_add(findings, KIND_LEAK, severity, fact, explain_leak);
@@ -175,26 +208,28 @@ struct user_leak {
   const struct fact *fact;
   struct finding *finding;
 };
-typedef LIST(struct user_leak) holder_list;
+typedef LIST(struct user_leak) user_leak_list;
 
-// What a library acquired inside a create call is that handle's. Memory that it took later, as a workspace,
-// is taken to be a leaked handle's too if there is one.
-static const struct user_leak *holder_of(const struct findings *findings, const holder_list *holders,
+// Returns the user's leaked handle that a library's resource belongs to, or NULL. What a library acquired
+// inside a create call is that handle's. Memory that it took later, as a workspace, is taken to belong to any
+// leaked handle of that library.
+static const struct user_leak *holder_of(const struct findings *findings, const user_leak_list *leaks,
                                          const struct fact *fact) {
-  const struct owner *keeper = check_keeper(findings, fact);
-  const struct stack *outer = fact->key.stack->outer;
   if (is_code_or_context(fact->key.type)) return NULL;
-  LIST_EACH (holder, *holders)
-    if (is_of_scope(holder->fact) == is_of_scope(fact) &&
-        (outer ? holder->fact->key.stack == outer
-               : keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE) &&
-                     !strcmp(keeper->runtime, holder->fact->key.call->runtime)))
-      return holder;
+  const struct owner *keeper = check_keeper(findings, fact);
+  const struct stack *outer_call = fact->key.stack->outer;
+  bool may_be_workspace = !outer_call && keeper && handle_has(fact->key.type, TRAIT_ON_DEVICE);
+  LIST_EACH (leak, *leaks) {
+    if (is_of_scope(leak->fact) != is_of_scope(fact)) continue;
+    if (outer_call && leak->fact->key.stack == outer_call) return leak;
+    if (may_be_workspace && !strcmp(keeper->runtime, leak->fact->key.call->runtime)) return leak;
+  }
   return NULL;
 }
 
 // A library that is linked in statically creates handles unseen, but what is left from a create call shows
-// that one was never destroyed. Each handle holds at least one of every such thing.
+// that one was never destroyed. Each handle holds at least one of every such thing, so the number of handles
+// is the smallest count among those facts.
 static void add_inferred_handle(struct findings *findings, const struct fact *fact,
                                 const struct handle_type *type) {
   struct finding *finding = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, type, fact->key.stack);
@@ -209,6 +244,7 @@ static void add_inferred_handle(struct findings *findings, const struct fact *fa
   }
   uint64_t bytes = handle_has(fact->key.type, TRAIT_ON_DEVICE) ? fact->bytes : 0;
   uint64_t excess = fact->count < handle->count ? handle->count - fact->count : 0;
+  ASSERT(finding->count >= excess);
   handle->count -= excess;
   finding->count -= excess;
   finding->paths.items->count -= excess;
@@ -218,9 +254,10 @@ static void add_inferred_handle(struct findings *findings, const struct fact *fa
   finding->ranks.items[finding->ranks.count - 1].bytes += bytes;
 }
 
-static void add_librarys(struct findings *findings, const struct process_history *process,
-                         const holder_list *holders, const struct fact *fact) {
-  const struct user_leak *holder = holder_of(findings, holders, fact);
+// Reports a resource that is not the user's own. It is a note, unless it shows or belongs to a leaked handle.
+static void add_retained(struct findings *findings, const struct process_history *process,
+                         const user_leak_list *leaks, const struct fact *fact) {
+  const struct user_leak *holder = holder_of(findings, leaks, fact);
   const struct handle_type *created = sites_of(&findings->sites, fact->key.stack)->created;
   if (created && fact->key.kind == FACT_LEAKED && standing_of(fact) != STANDING_KEPT &&
       !is_code_or_context(fact->key.type)) {
@@ -232,33 +269,34 @@ static void add_librarys(struct findings *findings, const struct process_history
              !handle_has(holder->fact->key.type, TRAIT_MEMORY) &&
              handle_has(fact->key.type, TRAIT_ON_DEVICE)) {
     holder->finding->bytes += fact->bytes;
-    findings_relate(findings, holder->finding, remark_on(ROLE_INSIDE, fact));
+    findings_relate(findings, holder->finding, check_remark_on(ROLE_INSIDE, fact));
   }
 }
 
 static int by_first_use(const void *left, const void *right) {
-  const struct fact_key *a = &((const struct user_leak *)left)->fact->key,
-                        *b = &((const struct user_leak *)right)->fact->key;
-  return a->stack != b->stack ? (a->stack->number > b->stack->number ? 1 : -1) : (int)a->kind - (int)b->kind;
+  const struct fact_key *a = &((const struct user_leak *)left)->fact->key;
+  const struct fact_key *b = &((const struct user_leak *)right)->fact->key;
+  if (a->stack != b->stack) return a->stack->number > b->stack->number ? 1 : -1;
+  return (int)a->kind - (int)b->kind; // any fixed order will do, so that reports are repeatable
 }
 
 void check_leaks(struct findings *findings, const struct process_history *process) {
   struct finding *fatal = findings_fatal(findings, process);
-  holder_list holders = {0};
+  user_leak_list leaks = {0};
   LIST_EACH (fact, process->facts.all)
     if (is_held(findings, *fact) && !is_retained(findings, *fact) &&
         standing_of(*fact) != STANDING_LEFT_IN_SCOPE)
-      LIST_ADD(holders)->fact = *fact;
-  LIST_SORT(holders, by_first_use); // parents before their members
+      LIST_ADD(leaks)->fact = *fact;
+  LIST_SORT(leaks, by_first_use); // parents before their members
   struct singletons singletons = {0};
-  LIST_EACH (holder, holders) singletons_add_leak(&singletons, findings, holder->fact);
-  LIST_EACH (holder, holders) {
-    holder->finding = add_users(findings, &singletons, holder->fact, fatal);
-    holder->finding->may_be_late |= !process->sees_runtime_errors;
+  LIST_EACH (leak, leaks) singletons_add_leak(&singletons, findings, leak->fact);
+  LIST_EACH (leak, leaks) {
+    leak->finding = add_user_leak(findings, &singletons, leak->fact, fatal);
+    leak->finding->may_be_late |= !process->sees_runtime_errors;
   }
   LIST_EACH (fact, process->facts.all)
     if (is_held(findings, *fact) && is_retained(findings, *fact))
-      add_librarys(findings, process, &holders, *fact);
+      add_retained(findings, process, &leaks, *fact);
   singletons_free(&singletons);
-  free(holders.items);
+  free(leaks.items);
 }

@@ -10,30 +10,31 @@
 // Without symbols, main is known only by how few frames the start-up code puts outside it.
 enum { FRAMES_AROUND_MAIN = 4 };
 
+// For each way in which host memory can go away: what happened, and when to unmap it instead.
+static const struct host_free_wording {
+  const char *happened, *when;
+} host_free_wordings[HOST_FREE_LIMIT] = {
+    [FREED_BY_FREE] = {"was freed", "before freeing it"},
+    [FREED_BY_REALLOC] = {"was moved by realloc", "before realloc, and map it again afterwards"},
+    [FREED_BY_MUNMAP] = {"was unmapped by munmap", "before munmap"},
+    [FREED_BY_RETURN] = {"went out of scope", "before the function returns"},
+};
+
 static void explain_stale(struct finding *finding) {
-  static const char *const fates[HOST_FREE_LIMIT] = {[FREED_BY_FREE] = "was freed",
-                                                     [FREED_BY_REALLOC] = "was moved by realloc",
-                                                     [FREED_BY_MUNMAP] = "was unmapped by munmap",
-                                                     [FREED_BY_RETURN] = "went out of scope"};
-  static const char *const moments[HOST_FREE_LIMIT] = {[FREED_BY_FREE] = "before freeing it",
-                                                       [FREED_BY_REALLOC] =
-                                                           "before realloc, and map it again afterwards",
-                                                       [FREED_BY_MUNMAP] = "before munmap",
-                                                       [FREED_BY_RETURN] = "before the function returns"};
   const struct fact *fact = finding->fact;
+  const struct host_free_wording *wording = &host_free_wordings[fact->key.variant];
   finding->message = text_format("%s of host memory %s while still mapped on the device",
-                                 text_bytes(finding->bytes).text, fates[fact->key.variant]);
+                                 text_bytes(finding->bytes).text, wording->happened);
   if (finding_related(finding, ROLE_UNMAPPED_LATE))
-    finding->hint = text_format("swap the two: unmap it %s", moments[fact->key.variant]);
+    finding->hint = text_format("swap the two: unmap it %s", wording->when);
   else if (fact->details.mapping.mode & MAPPING_SCOPED)
-    finding->hint = text_format("end the region %s", moments[fact->key.variant]);
+    finding->hint = text_format("end the region %s", wording->when);
   else if (finding_related(finding, ROLE_MAPPED_AGAIN))
     finding->hint = text_format(
         "it was mapped more often than unmapped (%s left); unmap it once for each, or finalize it, %s",
-        text_count(fact->details.mapping.references, "reference").text, moments[fact->key.variant]);
+        text_count(fact->details.mapping.references, "reference").text, wording->when);
   else
-    finding->hint =
-        text_format("unmap it with %s %s", check_release_advice(fact), moments[fact->key.variant]);
+    finding->hint = text_format("unmap it with %s %s", check_release_advice(fact), wording->when);
   if (finding->severity != SEVERITY_ERROR)
     text_append(&finding->hint, ". If a directive does, we did not see it");
 }
@@ -47,10 +48,10 @@ static void explain_partial(struct finding *finding) {
       "%s at [%#llx, %#llx) overlap the mapping of %s at [%#llx, %#llx) without fitting inside it",
       text_bytes(partial->bytes).text, start, start + partial->bytes, text_bytes(partial->earlier_bytes).text,
       earlier, earlier + partial->earlier_bytes);
-  finding->hint =
-      text_format("%s", finding_related(finding, ROLE_POINTER_MAPPED)
-                            ? "map the structure before its members"
-                            : "map the whole range the first time, or unmap the earlier one first");
+  if (finding_related(finding, ROLE_POINTER_MAPPED))
+    finding->hint = text_copy("map the structure before its members");
+  else
+    finding->hint = text_copy("map the whole range the first time, or unmap the earlier one first");
 }
 
 static void explain_mapped_twice(struct finding *finding) {
@@ -79,12 +80,14 @@ static void explain_absent(struct finding *finding) {
     finding->message = text_format(
         "%s uses a structure with an attached pointer whose target is no longer on the device", call);
     finding->hint = text_format("keep the target mapped, or detach the pointer before unmapping it");
+  } else if (fact->details.absent.bytes_present) {
+    finding->message = text_format("%s needs %s on the device, but only a part is mapped", call,
+                                   text_bytes(fact->bytes / fact->count).text);
+    finding->hint = text_copy("map the whole range first, and keep it mapped until after this");
   } else {
-    finding->message =
-        text_format("%s needs %s on the device, but %s", call, text_bytes(fact->bytes / fact->count).text,
-                    fact->details.absent.bytes_present ? "only a part is mapped" : "it is not mapped");
-    finding->hint = text_format("map %s first, and keep it mapped until after this",
-                                fact->details.absent.bytes_present ? "the whole range" : "it");
+    finding->message = text_format("%s needs %s on the device, but it is not mapped", call,
+                                   text_bytes(fact->bytes / fact->count).text);
+    finding->hint = text_copy("map it first, and keep it mapped until after this");
   }
   free(call);
 }
@@ -107,8 +110,8 @@ struct finding *mappings_covering_finding(const struct findings *findings, const
                                           enum role *role) {
   const struct handle_type *type = fact->key.type;
   *role = ROLE_MEMBER;
-  struct finding *parent =
-      fact->parent ? findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->parent) : NULL;
+  struct finding *parent = NULL;
+  if (fact->parent) parent = findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->parent);
   if (parent || fact->key.kind == FACT_STALE) return parent;
   *role = ROLE_STILL_MAPPED;
   return findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->key.stack);
@@ -116,11 +119,13 @@ struct finding *mappings_covering_finding(const struct findings *findings, const
 
 // A structure is mapped before its members, so in that order every parent is dealt with before them.
 static int by_first_mapping(const void *left, const void *right) {
-  size_t a = (*(struct fact *const *)left)->key.stack->number,
-         b = (*(struct fact *const *)right)->key.stack->number;
+  size_t a = (*(struct fact *const *)left)->key.stack->number;
+  size_t b = (*(struct fact *const *)right)->key.stack->number;
   return (a > b) - (a < b);
 }
 
+// Reports each stale mapping. A member of a structure that is stale itself hangs under the structure's
+// finding, unless both were mapped by one line.
 static void add_stale(struct findings *findings, const struct process_history *process) {
   LIST(const struct fact *) stale = {0};
   LIST_EACH (fact, process->facts.all)
@@ -130,36 +135,47 @@ static void add_stale(struct findings *findings, const struct process_history *p
     const struct fact *fact = *each;
     enum role role;
     struct finding *parent = mappings_covering_finding(findings, fact, &role);
-    if (!parent || place_equals(place_of_site(parent->paths.items->site),
-                                place_of_site(sites_of(&findings->sites, fact->key.stack)))) {
+    struct line_key line = site_line_key(sites_of(&findings->sites, fact->key.stack));
+    if (!parent || line_key_equals(site_line_key(parent->paths.items->site), line)) {
       // Unless the runtime reports its mappings, an exit data directive may have removed this one unseen.
       bool doubtful = (fact->details.mapping.mode & MAPPING_UNSEEN_DIRECTIVES) && !process->hears_reports;
       findings_add(findings, KIND_STALE_MAPPING, doubtful ? SEVERITY_WARNING : SEVERITY_ERROR, fact,
                    explain_stale);
       continue;
     }
-    findings_relate(findings, parent, (struct remark){role, fact->key.stack, fact->count, fact->bytes});
+    findings_relate(findings, parent, check_remark_on(role, fact));
     findings_redirect(findings, parent, fact->key.type, fact->key.stack);
   }
   free(stale.items);
+}
+
+// By the specification, attaching what is absent does nothing. But libgomp ends the program for it.
+static enum severity severity_of_absent_attach(const struct fact *fact) {
+  return text_starts_with(fact->key.call->provider, "libgomp") ? SEVERITY_ERROR : SEVERITY_NOTE;
 }
 
 void check_mappings(struct findings *findings, const struct process_history *process) {
   add_stale(findings, process);
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
-    enum fact_kind kind = fact->key.kind;
-    if (kind == FACT_PARTIAL || kind == FACT_MAPPED_TWICE)
-      findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact,
-                   kind == FACT_PARTIAL ? explain_partial : explain_mapped_twice);
-    // By the specification such an attach does nothing, but libgomp ends the program.
-    bool fatal =
-        kind != FACT_ABSENT_FOR_ATTACH || !strncmp(fact->key.call->provider, "libgomp", strlen("libgomp"));
-    if (kind == FACT_ABSENT || kind == FACT_ABSENT_FOR_ATTACH || kind == FACT_DECLARED_ARRAY_ABSENT)
-      findings_add(findings, KIND_ABSENT_MAPPING, fatal ? SEVERITY_ERROR : SEVERITY_NOTE, fact,
-                   explain_absent);
-    // The construct may not follow that pointer.
-    if (kind == FACT_DANGLING_POINTER)
+    switch (fact->key.kind) {
+    case FACT_PARTIAL:
+      findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, explain_partial);
+      break;
+    case FACT_MAPPED_TWICE:
+      findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, explain_mapped_twice);
+      break;
+    case FACT_ABSENT:
+    case FACT_DECLARED_ARRAY_ABSENT:
+      findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_ERROR, fact, explain_absent);
+      break;
+    case FACT_ABSENT_FOR_ATTACH:
+      findings_add(findings, KIND_ABSENT_MAPPING, severity_of_absent_attach(fact), fact, explain_absent);
+      break;
+    case FACT_DANGLING_POINTER: // only a warning, because the construct may never follow that pointer
       findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_WARNING, fact, explain_absent);
+      break;
+    default: break;
+    }
   }
 }

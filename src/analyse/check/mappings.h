@@ -7,6 +7,7 @@
 // includes main's variables, although the model saw main return.
 bool mappings_fact_is_leak(const struct fact *fact);
 
-// The finding that already covers this mapping: the stale ones from its own place, or its parent's. Or NULL.
+// Returns the stale-mapping finding that already covers this mapping, which is its parent structure's or its
+// own line's, or NULL. It sets the role that the mapping has there.
 struct finding *mappings_covering_finding(const struct findings *findings, const struct fact *fact,
                                           enum role *role);

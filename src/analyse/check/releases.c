@@ -1,4 +1,4 @@
-// bad-release.
+// bad-release: something is released twice, by the wrong call, or without having been acquired.
 #include "analyse/check/checks.h"
 #include "base/text.h"
 

@@ -10,6 +10,8 @@ static bool has_linked_in_runtime(const struct site *site, const struct module *
   return site->through_cudart && innermost && innermost->address->module == module;
 }
 
+// Whether a variable that holds a handle is the user's. One without a name is, unless it may be a static CUDA
+// runtime's.
 static bool is_users_variable(const struct site *site, const struct address *variable, unsigned flags) {
   if (!variable || !owner_may_be_user(variable->module)) return false;
   const char *name = variable->frames.count ? variable->frames.items->function : NULL;
@@ -23,11 +25,20 @@ static bool is_made_once(const struct fact *found) {
   return made == 1 || ((found->key.variant & FOUND_IN_THREAD_LOCAL) && made == found->count);
 }
 
+// Returns the user's variable that held a leaked resource at exit, or NULL. It is also NULL if the leak's
+// call was made more than once.
 static const struct address *variable_holding(const struct findings *findings, const struct fact *leak) {
   if (leak->key.kind != FACT_LEAKED) return NULL;
   const struct site *site = sites_of(&findings->sites, leak->key.stack);
-  for (uint8_t flags = FOUND_FLAG_COMBINATIONS; flags--;) { // where the call stored it comes first
-    struct fact_key key = {leak->key.stack, leak->key.call, leak->key.type, FACT_IN_VARIABLE,
+  // Each combination of flags has a fact of its own. The highest are tried first, so that the variable in
+  // which
+  // the call stored the handle is preferred to a copy.
+  for (int combination = FOUND_FLAG_COMBINATIONS - 1; combination >= 0; combination--) {
+    uint8_t flags = (uint8_t)combination;
+    struct fact_key key = {.stack = leak->key.stack,
+                           .call = leak->key.call,
+                           .type = leak->key.type,
+                           .kind = FACT_IN_VARIABLE,
                            .variant = flags};
     const struct fact *found = table_get(&findings->process->facts.by_key, &key, sizeof key);
     if (!found || !is_made_once(found)) continue;
@@ -38,25 +49,23 @@ static const struct address *variable_holding(const struct findings *findings, c
 }
 
 struct location_key {
-  struct place place;
+  struct line_key line;
   const struct handle_type *type;
 };
 
 static struct location_key location_of(const struct findings *findings, const struct fact *leak) {
-  return (struct location_key){place_of_site(sites_of(&findings->sites, leak->key.stack)), leak->key.type};
+  return (struct location_key){site_line_key(sites_of(&findings->sites, leak->key.stack)), leak->key.type};
 }
 
 // The compiler may unroll a loop into calls that have different stacks but the same source lines.
 static bool is_first_of_its_path(struct singletons *singletons, const struct site *site,
                                  const struct fact *leak) {
-  LIST(struct place) path = {0};
-  *LIST_ADD(path) = (struct place){leak->key.type, 0};
-  LIST_EACH (frame, site->user) *LIST_ADD(path) = place_of_frame(*frame);
-  void **slot = table_slot(&singletons->by_path, path.items, path.count * sizeof *path.items);
+  LIST(struct line_key) path = {0};
+  *LIST_ADD(path) = (struct line_key){leak->key.type, 0};
+  LIST_EACH (frame, site->user) *LIST_ADD(path) = frame_line_key(*frame);
+  size_t count = table_count_up(&singletons->by_path, path.items, path.count * sizeof *path.items);
   free(path.items);
-  bool is_first = !*slot;
-  *slot = (void *)leak;
-  return is_first;
+  return count == 1;
 }
 
 void singletons_add_leak(struct singletons *singletons, const struct findings *findings,
@@ -71,7 +80,8 @@ void singletons_add_leak(struct singletons *singletons, const struct findings *f
 const struct address *singletons_variable(const struct singletons *singletons,
                                           const struct findings *findings, const struct fact *leak) {
   struct location_key key = location_of(findings, leak);
-  return table_get(&singletons->lost_at, &key, sizeof key) ? NULL : variable_holding(findings, leak);
+  if (table_get(&singletons->lost_at, &key, sizeof key)) return NULL;
+  return variable_holding(findings, leak);
 }
 
 void singletons_free(struct singletons *singletons) {

@@ -1,11 +1,11 @@
-// Tells the leaks that are singletons: made once, and still in one of the program's variables at exit.
+// Finds the leaks that are singletons: made once, and still in one of the program's variables at exit.
 #pragma once
 
 #include "analyse/findings/findings.h"
 
 // Those of one process. It starts zeroed, and is given every leak before it is asked about any.
 struct singletons {
-  struct table by_path; // the leaks that were found in a variable, by the source lines of their calls
+  struct table by_path; // counts the leaks that were found in a variable, by the source lines of their calls
   struct table lost_at; // the locations of all other leaks
 };
 

@@ -11,14 +11,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The first library on the stack, other than `inner`, that is worth naming; one that passes `test` if there
-// is that.
+// Returns the innermost library on the stack that is worth naming, other than `inner`. If `test` is not NULL,
+// the library must pass it too.
 static const struct library *library_on(const struct startup *startup, const struct stack *stack,
                                         const struct library *inner, bool (*test)(const struct library *)) {
   for (size_t i = 0; i < stack->depth; i++) {
     const struct module *module = stack->addresses[i]->module;
-    const struct library *library =
-        owner_is_more_than_plumbing(module) ? startup_library(startup, module) : NULL;
+    if (!owner_is_more_than_plumbing(module)) continue;
+    const struct library *library = startup_library(startup, module);
     if (library && library != inner && (!test || test(library))) return library;
   }
   return NULL;
@@ -32,12 +32,15 @@ static struct circumstances circumstances_of(const struct findings *findings,
                                              const struct setback *setback) {
   const struct startup *startup = &process->startup;
   const struct stack *stack = setback->fact->key.stack;
+  // It is taken to be fatal if the process failed, and did no more work with the GPU after it.
   bool was_fatal = history_failed(process) && startup->last_work <= setback->at;
-  struct circumstances at = {
-      was_fatal && !only_tries(sites_of(&findings->sites, stack)) ? SEVERITY_ERROR : SEVERITY_WARNING,
-      was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON, .driver = startup_driver(startup, setback->driver),
-      .asker = startup_library(startup, setback->asker)};
+  bool is_error = was_fatal && !only_tries(sites_of(&findings->sites, stack));
+  struct circumstances at = {.severity = is_error ? SEVERITY_ERROR : SEVERITY_WARNING,
+                             .outcome = was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON,
+                             .driver = startup_driver(startup, setback->driver),
+                             .asker = startup_library(startup, setback->asker)};
   at.caller = library_on(startup, stack, at.asker, NULL);
+  // The user's own program is not worth naming as the caller.
   if (at.caller && !at.caller->package && !strstr(text_file_name(at.caller->path), ".so")) at.caller = NULL;
   return at;
 }
@@ -45,12 +48,13 @@ static struct circumstances circumstances_of(const struct findings *findings,
 static bool lacks(const struct library *library, const char *symbol) {
   struct words missing = {0};
   words_split(&missing, library ? library->missing : NULL, " ");
-  bool does = words_has(&missing, symbol);
+  bool is_missing = words_has(&missing, symbol);
   words_free(&missing);
-  return does;
+  return is_missing;
 }
 
-// Scripts and frameworks ask what there is, and then choose; that they fail later proves little.
+// Makes the finding with `cause`, but as a warning if a script or a framework made the call. Those ask what
+// there is and then choose, so that they failed later does not prove that this was why.
 static struct finding *with_doubt(struct findings *findings, const struct setback *setback,
                                   struct circumstances *at,
                                   struct finding *(*cause)(struct findings *, const struct circumstances *,
@@ -59,10 +63,13 @@ static struct finding *with_doubt(struct findings *findings, const struct setbac
   bool is_doubtful = at->severity == SEVERITY_ERROR && (site->keeper || site->in_python);
   if (is_doubtful) at->severity = SEVERITY_WARNING;
   struct finding *finding = cause(findings, at, setback);
-  if (!finding->advice.inference && (is_doubtful || setback->symbol))
+  if (finding->advice.inference) return finding;
+  if (is_doubtful)
     finding->advice.inference =
-        text_copy(is_doubtful ? "this is why it failed, unless it can do without; its own message will tell"
-                              : "this is why it failed, as it did nothing with the GPU after this look-up");
+        text_copy("this is why it failed, unless it can do without; its own message will tell");
+  else if (setback->symbol)
+    finding->advice.inference =
+        text_copy("this is why it failed, as it did nothing with the GPU after this look-up");
   return finding;
 }
 
@@ -115,7 +122,23 @@ static bool has_setback(const struct startup *startup, enum setback_kind kind) {
   return false;
 }
 
-// NULL for a setback that turns out to be none.
+// Two copies are not reported if the driver failed to start, because that finding names both.
+static struct finding *judge_two_drivers(struct findings *findings, struct circumstances *at,
+                                         const struct process_history *process) {
+  const struct driver *second = at->driver;
+  at->driver = startup_driver(&process->startup, NULL);
+  at->severity = history_failed(process) ? SEVERITY_ERROR : SEVERITY_WARNING;
+  bool differ = second && second->path && at->driver->path && strcmp(second->path, at->driver->path) != 0;
+  if (!differ || has_setback(&process->startup, SETBACK_INIT)) return NULL;
+  return cause_two_drivers(findings, at, second);
+}
+
+// Whether the asker has a CUDA runtime of a later major release than the driver supports.
+static bool has_newer_runtime(const struct circumstances *at) {
+  return at->asker && at->driver && at->driver->release && at->asker->runtime > at->driver->release;
+}
+
+// Returns the finding for something that got in the way of starting, or NULL if it turned out not to matter.
 static struct finding *judge(struct findings *findings, const struct process_history *process,
                              const struct setback *setback) {
   const struct startup *startup = &process->startup;
@@ -123,23 +146,16 @@ static struct finding *judge(struct findings *findings, const struct process_his
   switch (setback->kind) {
   case SETBACK_SYMBOL: return cause_missing_symbol(findings, &at, setback->symbol, setback->is_hidden);
   case SETBACK_LAST_SYMBOL:
-    return findings_fatal(findings, process) ? NULL : judge_last_symbol(findings, &at, setback);
+    if (findings_fatal(findings, process)) return NULL;
+    return judge_last_symbol(findings, &at, setback);
   case SETBACK_INIT: return judge_init(findings, &at, startup, setback);
   case SETBACK_NEVER_INIT:
-    return at.asker && at.driver && at.driver->release && at.asker->runtime > at.driver->release
-               ? cause_new_runtime(findings, &at, at.asker->runtime)
-               : NULL;
+    if (!has_newer_runtime(&at)) return NULL;
+    return cause_new_runtime(findings, &at, at.asker->runtime);
   case SETBACK_NO_DRIVER:
-    return at.severity == SEVERITY_ERROR && at.driver && !at.driver->path
-               ? with_doubt(findings, setback, &at, no_start)
-               : NULL;
-  case SETBACK_TWO_DRIVERS: {
-    const struct driver *second = at.driver;
-    at.driver = startup_driver(startup, NULL);
-    at.severity = history_failed(process) ? SEVERITY_ERROR : SEVERITY_WARNING;
-    bool differ = second && second->path && at.driver->path && strcmp(second->path, at.driver->path) != 0;
-    return differ && !has_setback(startup, SETBACK_INIT) ? cause_two_drivers(findings, &at, second) : NULL;
-  }
+    if (at.severity != SEVERITY_ERROR || !at.driver || at.driver->path) return NULL;
+    return with_doubt(findings, setback, &at, no_start);
+  case SETBACK_TWO_DRIVERS: return judge_two_drivers(findings, &at, process);
   default: return note_fallback(findings);
   }
 }
@@ -150,7 +166,8 @@ static bool was_called(const struct history *history, const char *name) {
   return false;
 }
 
-// The loader has bound these already, so they cannot be hidden, and the run does not show what would happen.
+// Reports a function that --driver or --hide-symbol should have hidden, but that the library links to. The
+// loader has bound it already, so the run does not show what would happen without it.
 static void add_linked(struct findings *findings, const struct startup *startup,
                        const struct surveyed_library *surveyed) {
   struct words missing = {0};
@@ -159,8 +176,9 @@ static void add_linked(struct findings *findings, const struct startup *startup,
   LIST_EACH (name, missing)
     if (!called && was_called(findings->history, *name)) called = *name;
   bool binds_now = surveyed->flags & LIBRARY_BINDS_NOW;
-  struct circumstances at = {called || binds_now ? SEVERITY_ERROR : SEVERITY_WARNING,
-                             .driver = startup_driver(startup, NULL), .asker = &surveyed->library};
+  struct circumstances at = {.severity = called || binds_now ? SEVERITY_ERROR : SEVERITY_WARNING,
+                             .driver = startup_driver(startup, NULL),
+                             .asker = &surveyed->library};
   if (missing.count) {
     const char *name = called ? called : missing.items[0];
     bool is_too_new = startup->pretended && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
@@ -181,7 +199,8 @@ static bool was_asked_for(const struct history *history, const char *glob) {
   return false;
 }
 
-static void add_limits_of_pretence(struct findings *findings, const struct startup *startup) {
+// Lists what --driver and --hide-symbol were asked to simulate and could not.
+static void add_simulation_gaps(struct findings *findings, const struct startup *startup) {
   struct phrase wanted = release_name(startup->pretended);
   if (startup->release && startup->release < startup->pretended)
     findings_add_shortfall(findings, SHORTFALL_CHECK, text_format("a driver for CUDA %s", wanted.text),
@@ -211,7 +230,7 @@ void check_startup(struct findings *findings, const struct process_history *proc
   }
   LIST_EACH (surveyed, startup->libraries)
     if (surveyed->flags & LIBRARY_LINKS_MISSING) add_linked(findings, startup, surveyed);
-  add_limits_of_pretence(findings, startup);
+  add_simulation_gaps(findings, startup);
 }
 
 static bool has_kernels(const struct library *library) { return library->gpu_code; }
@@ -221,16 +240,17 @@ struct finding *check_unfit_code(struct findings *findings, const struct process
   const struct startup *startup = &process->startup;
   // Code that does not come through the CUDA runtime was made or read as the program ran.
   bool is_built_in = sites_of(&findings->sites, fact->key.stack)->through_cudart;
-  struct circumstances at = {SEVERITY_ERROR, was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON,
+  struct circumstances at = {.severity = SEVERITY_ERROR,
+                             .outcome = was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON,
                              .driver = startup_driver(startup, NULL),
-                             .asker =
-                                 is_built_in ? library_on(startup, fact->key.stack, NULL, has_kernels) : NULL,
                              .architecture = (unsigned)fact->details.failure.architecture};
+  if (is_built_in) at.asker = library_on(startup, fact->key.stack, NULL, has_kernels);
   const char *model = at.driver && at.driver->gpus ? at.driver->gpus : "this GPU";
-  char *gpu = at.architecture ? text_format("%s (sm_%u)", model, at.architecture) : text_copy(model);
+  char *gpu = text_copy(model);
+  if (at.architecture) text_append(&gpu, " (sm_%u)", at.architecture);
   at.gpu = gpu;
   bool is_ptx = fact->key.result == status_named("CUDA_ERROR_UNSUPPORTED_PTX_VERSION");
-  struct finding *finding = (is_ptx ? cause_new_ptx : cause_no_kernel_image)(findings, &at);
+  struct finding *finding = is_ptx ? cause_new_ptx(findings, &at) : cause_no_kernel_image(findings, &at);
   findings_attach(findings, finding, fact);
   free(gpu);
   return finding;

@@ -10,8 +10,9 @@ static const char *verb_of(const struct fact *fact) {
 
 static void explain_overrun(struct finding *finding) {
   const struct fact *fact = finding->fact;
-  uint64_t offset = fact->details.range.offset, length = fact->details.range.bytes,
-           size = fact->details.range.allocation_bytes;
+  uint64_t offset = fact->details.range.offset;
+  uint64_t length = fact->details.range.bytes;
+  uint64_t size = fact->details.range.allocation_bytes;
   char *call = check_call_name(finding);
   finding->message = text_format("%s %s %s at offset %llu of a block of %s, which is %s past its end", call,
                                  verb_of(fact), text_bytes(length).text, (unsigned long long)offset,

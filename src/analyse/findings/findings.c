@@ -18,7 +18,7 @@ bool finding_counts(const struct finding *finding, struct failing failing) {
 
 // Facts with the same key make one finding. It is hashed as bytes, so it must have no padding.
 struct finding_key {
-  struct place line;
+  struct line_key line;
   const struct owner *keeper;
   uint32_t kind, severity;
   char resource[32];
@@ -26,7 +26,7 @@ struct finding_key {
 
 static struct finding_key key_of(enum kind kind, enum severity severity, const struct handle_type *type,
                                  const struct site *site) {
-  struct finding_key key = {.line = place_of_site(site), .kind = kind, .severity = severity};
+  struct finding_key key = {.line = site_line_key(site), .kind = kind, .severity = severity};
   if (kind_has(kind, IS_PER_KEEPER)) key.keeper = site->keeper;
   if (type) memcpy(key.resource, type->resource, strnlen(type->resource, sizeof key.resource));
   return key;
@@ -59,8 +59,8 @@ void findings_set_fatal(struct findings *findings, const struct process_history 
 
 // Two stacks are one call path if their user frames are the same source lines.
 static void add_path(struct finding *finding, const struct site *site, const struct fact *fact) {
-  struct place *lines = memory_zeroed((site->user.count + 1) * sizeof *lines);
-  for (size_t i = 0; i < site->user.count; i++) lines[i] = place_of_frame(site->user.items[i]);
+  struct line_key *lines = memory_zeroed((site->user.count + 1) * sizeof *lines);
+  for (size_t i = 0; i < site->user.count; i++) lines[i] = frame_line_key(site->user.items[i]);
   size_t number = table_number(&finding->numbers.paths, lines, site->user.count * sizeof *lines);
   free(lines);
   if (number == finding->paths.count) LIST_ADD(finding->paths)->site = site;
@@ -87,9 +87,9 @@ static const struct frame *returned_frame(const struct stack *stack, const struc
 static void relate_at(struct finding *finding, const struct site *site, const struct frame *location,
                       struct remark remark) {
   struct {
-    struct place line;
+    struct line_key line;
     uint64_t role;
-  } key = {place_of_site(site), remark.role};
+  } key = {site_line_key(site), remark.role};
   size_t number = table_number(&finding->numbers.related, &key, sizeof key);
   if (number == finding->related.count)
     *LIST_ADD(finding->related) = (struct related){.role = remark.role, .site = site, .location = location};

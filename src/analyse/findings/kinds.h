@@ -32,7 +32,6 @@ bool kind_glob_matches(const char *glob, const char *name);
 _Static_assert(KIND_COUNT <= 31, "sets of kinds need a wider type");
 static inline unsigned kind_bit(enum kind kind) { return 1u << kind; }
 unsigned kinds_with(enum kind_trait trait);
-#define KINDS_OF_KERNEL_CHECKS kinds_with(NEEDS_KERNEL_CHECKS)
 
 enum severity { SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ERROR };
 

@@ -77,7 +77,7 @@ static void note_owner_beneath_user(struct site *site, const struct owner *owner
   site->is_for_library |= owner->conduct == CONDUCT_KEEPS;
   site->raises_errors |= owner_raises_errors(owner);
   // The outermost keeper is the one that the user called. The interpreter only counts if there is no other.
-  if (owner->conduct < CONDUCT_KEEPS || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
+  if (!owner_keeps_resources(owner) || (site->keeper && owner->conduct == CONDUCT_INTERPRETS)) return;
   site->keeper = owner;
   site->keeper_is_linked_in = owner->runtime[0] && owner_may_be_user(frame->address->module);
   site->created = NULL;
@@ -177,19 +177,19 @@ const struct frame *site_location(const struct site *site) {
   }
   LIST_EACH (frame, site->frames) {
     const struct owner *owner = owner_of_frame(*frame);
-    if (owner && owner->conduct >= CONDUCT_KEEPS) return *frame;
+    if (owner && owner_keeps_resources(owner)) return *frame;
   }
   return site->frames.count ? site->frames.items[0] : NULL;
 }
 
-struct place place_of_frame(const struct frame *frame) {
-  if (!frame->file) return (struct place){.where = frame->address};
-  return (struct place){.where = frame->file, .line = frame->line};
+struct line_key frame_line_key(const struct frame *frame) {
+  if (!frame->file) return (struct line_key){.where = frame->address};
+  return (struct line_key){.where = frame->file, .line = frame->line};
 }
 
 // All that a library does with none of the user's frames on the stack counts as one line.
-struct place place_of_site(const struct site *site) {
-  if (site->user.count) return place_of_frame(site_location(site));
-  if (site->keeper) return (struct place){.where = site->keeper};
-  return (struct place){.where = site->stack};
+struct line_key site_line_key(const struct site *site) {
+  if (site->user.count) return frame_line_key(site_location(site));
+  if (site->keeper) return (struct line_key){.where = site->keeper};
+  return (struct line_key){.where = site->stack};
 }

@@ -35,13 +35,14 @@ static inline const struct site *sites_of(const struct sites *sites, const struc
 // The user's line; failing that, the frame that says most. NULL if the stack is empty.
 const struct frame *site_location(const struct site *site);
 
-// Equal for two frames that are the same source line, or the same instruction where there is no line.
-struct place {
+// Identifies a line in a table. It is equal for two frames that are the same source line, or the same
+// instruction where there is no line.
+struct line_key {
   const void *where; // only compared: the file's name, or whatever stands in for it
   uint64_t line;
 };
-struct place place_of_frame(const struct frame *frame);
-struct place place_of_site(const struct site *site);
-static inline bool place_equals(struct place a, struct place b) {
+struct line_key frame_line_key(const struct frame *frame);
+struct line_key site_line_key(const struct site *site);
+static inline bool line_key_equals(struct line_key a, struct line_key b) {
   return a.where == b.where && a.line == b.line;
 }

@@ -85,12 +85,12 @@ static struct function_usage *usage_for(struct table *functions, const struct si
 // Adds what one more stack shows of the function.
 static void gather(struct function_usage *usage, const struct site *site, const struct stack_use *use) {
   const struct frame *frame = site_location(site);
-  struct place caller = place_of_frame(site->user.items[site->wrappers + 1]);
+  struct line_key caller = frame_line_key(site->user.items[site->wrappers + 1]);
   if (!usage->line_by_caller.count) usage->first_bytes = use->first_bytes;
   const struct frame **earlier =
       (const struct frame **)table_slot(&usage->line_by_caller, &caller, sizeof caller);
   if (use->event != EVENT_FAILURE) { // a failed attempt and its retry are one request
-    usage->several_requests |= *earlier && !place_equals(place_of_frame(*earlier), place_of_frame(frame));
+    usage->several_requests |= *earlier && !line_key_equals(frame_line_key(*earlier), frame_line_key(frame));
     *earlier = frame;
   }
   usage->sizes_differ |= use->first_bytes != usage->first_bytes;

@@ -22,7 +22,7 @@ json_t *html_frame(struct html_data *data, const struct frame *frame) {
   if (index < json_array_size(data->frames)) return number(index);
   struct frame nameless = *frame;
   nameless.function = NULL;
-  char *location = wording_place(data->report, &nameless);
+  char *location = wording_location(data->report, &nameless);
   char *bare_name = frame->function ? names_bare(frame->function) : NULL;
   json_array_append_new(data->frames, json_pack("[ooo]", taken_string(location), string(frame->function),
                                                 taken_string(bare_name)));

@@ -88,7 +88,7 @@ static json_t *finding_object(struct html_data *data, const struct finding *find
   size_t left_out =
       finding->paths.count - json_array_size(paths) + finding->related.count - json_array_size(related);
   char *location =
-      finding->location ? wording_place(data->report, finding->location) : text_copy(finding->advice.file);
+      finding->location ? wording_location(data->report, finding->location) : text_copy(finding->advice.file);
 
   json_t *object = json_object();
   set_field(object, "kind", string(kind_name(finding->kind)));

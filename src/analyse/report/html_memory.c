@@ -37,7 +37,7 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
   for (size_t i = 0; i < timeline->count; i++)
     LIST_EACH (share, timeline->columns[i]->shares) {
       const struct site *site = sites_of(&report->findings->sites, share->stack);
-      struct place line = place_of_site(site);
+      struct line_key line = site_line_key(site);
       size_t index = table_number(&lines, &line, sizeof line);
       if (index >= all.count) LIST_ADD(all)->site = site;
       struct series *series = &all.items[index];

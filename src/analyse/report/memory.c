@@ -29,7 +29,7 @@ holding_lines memory_at_peak(const struct findings *findings, const struct proce
   LIST_EACH (holder, process->story->holders) {
     if (!holder->at_peak) continue;
     const struct site *site = sites_of(&findings->sites, holder->stack);
-    struct place line = place_of_site(site);
+    struct line_key line = site_line_key(site);
     size_t index = table_number(&numbers, &line, sizeof line);
     if (index >= lines.count) LIST_ADD(lines)->site = site;
     lines.items[index].bytes += holder->at_peak;

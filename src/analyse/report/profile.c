@@ -17,7 +17,7 @@ bool profile_is_wanted(const struct report *report) {
 static char *name_of(const struct report *report, const struct cost_key *key) {
   if (key->kind == COST_KERNEL) return names_readable(key->name);
   if (key->kind != COST_CONSTRUCT) return check_unversioned(text_copy(key->name));
-  return wording_place(report, site_location(sites_of(&report->findings->sites, key->stack)));
+  return wording_location(report, site_location(sites_of(&report->findings->sites, key->stack)));
 }
 
 static int longest_first(const void *left, const void *right) {
@@ -91,7 +91,7 @@ static void find_waste(const struct findings *findings, struct profile *profile)
     const struct waste *waste = *each;
     const struct site *site = sites_of(&findings->sites, waste->key.stack);
     if (!site->user.count) continue; // the user can do nothing about it
-    struct place line = place_of_site(site);
+    struct line_key line = site_line_key(site);
     uint64_t key[] = {(uintptr_t)line.where, line.line, waste->key.kind};
     size_t index = table_number(&numbers, key, sizeof key);
     if (index >= profile->waste.count)

@@ -46,7 +46,7 @@ void profile_put(struct printer *printer) {
   for (size_t i = 0; i < profile.waste.count && i < MOST_WASTE; i++) {
     const struct profile_waste *waste = &profile.waste.items[i];
     put_line(printer, CYAN, "waste: ", text_copy(waste->message));
-    put_line(printer, BLUE, "  --> ", wording_place(printer->report, site_location(waste->site)));
+    put_line(printer, BLUE, "  --> ", wording_location(printer->report, site_location(waste->site)));
     put_line(printer, GREEN, "  help: ", text_copy(waste->hint));
     end_line(printer);
   }

@@ -30,7 +30,7 @@ static void put_callers(struct printer *printer, const struct site *site, bool s
   size_t most = site->user.count && site->user.items[0]->function ? MOST_CALLERS : MOST_BARE_CALLERS;
   for (size_t i = site->wrappers + 1; i < site->user.count && i <= site->wrappers + most; i++) {
     if (stays_in_kernel && site->user.items[i]->address != site->stack->addresses[0]) break;
-    put_line(printer, DIM, label, wording_place(printer->report, site->user.items[i]));
+    put_line(printer, DIM, label, wording_location(printer->report, site->user.items[i]));
     label = "         from ";
   }
 }
@@ -42,7 +42,7 @@ static void put_paths(struct printer *printer, const struct finding *finding) {
                    finding->location->address == site->stack->addresses[0];
   if (site->wrappers)
     put_line(printer, DIM, "      through ",
-             wording_place(printer->report, site->user.items[site->wrappers - 1]));
+             wording_location(printer->report, site->user.items[site->wrappers - 1]));
   for (size_t i = 0; i < finding->paths.count && i < MOST_PATHS; i++)
     put_callers(printer, finding->paths.items[i].site, in_kernel, i ? "    also from " : "  called from ");
   if (finding->paths.count > MOST_PATHS && !in_kernel)
@@ -116,7 +116,7 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   put_headline(printer, finding);
   const struct advice *advice = &finding->advice;
   if (finding->fact) {
-    put_line(printer, BLUE, "  --> ", wording_place(printer->report, finding->location));
+    put_line(printer, BLUE, "  --> ", wording_location(printer->report, finding->location));
     put_source_line(printer, finding->location);
     put_paths(printer, finding);
   } else if (advice->file) {

@@ -24,7 +24,7 @@ const char *wording_path(const struct report *report, const char *path) {
   return *rest == '/' ? rest + 1 : path;
 }
 
-char *wording_place(const struct report *report, const struct frame *frame) {
+char *wording_location(const struct report *report, const struct frame *frame) {
   if (!frame) return text_copy("an unknown place");
   const struct address *address = frame->address;
   char *text;
@@ -39,7 +39,7 @@ char *wording_place(const struct report *report, const struct frame *frame) {
 
 char *wording_holder(const struct report *report, const struct site *site) {
   if (!site->user.count && site->keeper) return text_format("%s itself", site->keeper->name);
-  return wording_place(report, site_location(site));
+  return wording_location(report, site_location(site));
 }
 
 const char *wording_source(const struct report *report, const struct frame *frame, uint64_t line) {
@@ -63,13 +63,13 @@ static char *placeholder_text(const struct report *report, const struct related 
   switch (letter) {
   case 'F':
     if (location && location->function) return text_copy(location->function);
-    return wording_place(report, location);
+    return wording_location(report, location);
   case 'B': return text_copy(text_bytes(related->bytes).text);
   case 'E': return text_copy(text_bytes(related->bytes / related->count).text);
   case 'N':
     if (related->count <= 1) return text_copy("");
     return text_format(" (%s)", text_count(related->count, "time").text);
-  default: ASSERT(letter == 'P'); return wording_place(report, location);
+  default: ASSERT(letter == 'P'); return wording_location(report, location);
   }
 }
 
@@ -167,7 +167,7 @@ char *wording_title(const struct report *report, const struct finding *finding) 
   if (!finding->location) return text_copy(finding->message);
   char *title = text_copy(kind_name(finding->kind));
   if (finding->resource) text_append(&title, " of %s", finding->resource);
-  char *location = wording_place(report, finding->location);
+  char *location = wording_location(report, finding->location);
   text_append(&title, " at %s", location);
   free(location);
   return title;

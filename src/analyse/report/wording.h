@@ -8,7 +8,7 @@
 const char *wording_path(const struct report *report, const char *path);
 
 // "model.c:41 in set_up_cells", or "app+0x11f3" where there is no line.
-char *wording_place(const struct report *report, const struct frame *frame);
+char *wording_location(const struct report *report, const struct frame *frame);
 
 // Its location; or "PyTorch itself" for a library's stack that has none of the user's lines.
 char *wording_holder(const struct report *report, const struct site *site);

@@ -94,6 +94,14 @@ const struct owner *owner_of_variable(const char *name) {
   return first_match((const char *[SUBJECT_COUNT]){[SUBJECT_VARIABLE] = name});
 }
 
+bool owner_keeps_resources(const struct owner *owner) {
+  return owner->conduct == CONDUCT_KEEPS || owner_pools_memory(owner);
+}
+
+bool owner_pools_memory(const struct owner *owner) {
+  return owner->conduct == CONDUCT_POOLS || owner->conduct == CONDUCT_INTERPRETS;
+}
+
 bool owner_raises_errors(const struct owner *owner) { return owner == &owners[OWNER_BINDINGS]; }
 
 bool owner_is_launch_stub(const struct owner *owner) { return owner == &owners[OWNER_STUB]; }
@@ -109,7 +117,7 @@ bool owner_is_more_than_plumbing(const struct module *module) {
   const struct owner *owner =
       first_match((const char *[SUBJECT_COUNT]){[SUBJECT_MODULE] = text_file_name(module->path)});
   if (module->is_script || text_starts_with(text_file_name(module->path), "_ctypes.")) return false;
-  return *module->path && (!owner || (owner->conduct >= CONDUCT_KEEPS && owner != &owners[OWNER_PYTHON]));
+  return *module->path && (!owner || (owner_keeps_resources(owner) && owner != &owners[OWNER_PYTHON]));
 }
 
 bool owner_only_tries_gpu(const struct owner *owner) {

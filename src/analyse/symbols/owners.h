@@ -18,6 +18,11 @@ struct owner {
   const char *runtime; // its id in runtimes.def if its handles are followed, or ""
 };
 
+// Whether what is acquired beneath the owner's frames is its own, and not its caller's.
+bool owner_keeps_resources(const struct owner *owner);
+// Whether it hands its memory on in pieces, without telling the driver.
+bool owner_pools_memory(const struct owner *owner);
+
 // NULL for the user's own code.
 const struct owner *owner_of_frame(const struct frame *frame);
 // The same for a variable in a module that may be the user's.

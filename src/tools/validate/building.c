@@ -9,8 +9,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-static void make(const struct runner *runner, const struct build *build, const struct values *values,
-                 bool show_arguments, json_t *result) {
+// Checks out the build's revisions, if it has any, and runs its steps until one fails.
+static void make_build(const struct runner *runner, const struct build *build, const struct values *values,
+                       bool show_arguments, json_t *result) {
   struct error error;
   bool conflicts = false;
   if (build->repository && !git_make_tree(runner, build, &conflicts, &error)) {
@@ -42,7 +43,7 @@ bool work_on_build(const struct matrix *matrix, const struct tree *tree) {
   struct runner runner = runner_make(tree->path, folder, build->timeout, &values);
   runner_add_variables(&runner, &build->environment, &values);
   json_t *result = result_new();
-  make(&runner, build, &values, matrix->show_arguments, result);
+  make_build(&runner, build, &values, matrix->show_arguments, result);
   if (!result_ran(result)) {
     struct privacy privacy = {.shows_arguments = matrix->show_arguments};
     LIST_EACH (step, build->steps) privacy_add_command(&privacy, &step->command, &values);

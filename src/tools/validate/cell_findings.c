@@ -2,22 +2,28 @@
 
 #include "base/json/fields.h"
 
-const char *const kernel_parts[] = {"bounds", "initialisation", "barriers", NULL};
+enum kernel_part { PART_BOUNDS, PART_INITIALISATION, PART_BARRIERS };
 
+const char *const kernel_parts[] = {
+    [PART_BOUNDS] = "bounds", [PART_INITIALISATION] = "initialisation", [PART_BARRIERS] = "barriers", NULL};
+
+// The entry of kernel_parts that a finding counts towards, or NULL.
 static const char *part_of(const json_t *finding) {
   static const struct {
     const char *kind;
-    size_t part;
-  } kinds[] = {{"out-of-bounds", 0},
-               {"use-after-free", 0},
-               {"misaligned-access", 0},
-               {"uninitialized-read", 1},
-               {"barrier-misuse", 2}};
+    enum kernel_part part;
+  } kinds[] = {{"out-of-bounds", PART_BOUNDS},
+               {"use-after-free", PART_BOUNDS},
+               {"misaligned-access", PART_BOUNDS},
+               {"uninitialized-read", PART_INITIALISATION},
+               {"barrier-misuse", PART_BARRIERS}};
   for (size_t i = 0; i < COUNT_OF(kinds); i++)
     if (field_is(finding, "kind", kinds[i].kind)) return kernel_parts[kinds[i].part];
   return NULL;
 }
 
+// Whether a finding belongs to this cell. A leaks cell has all that its run found. A kernels cell leaves to
+// the leaks cell, if there is one, what can be found without looking inside kernels.
 static bool is_own(const struct cell *cell, const json_t *finding) {
   if (cell->check->kind != CHECK_KERNELS) return cell->check->kind == CHECK_LEAKS;
   bool needs_kernels =

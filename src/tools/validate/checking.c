@@ -23,10 +23,27 @@ static void run_steps(struct attempt *attempt, const arguments *prefix) {
     if (result_ran(attempt->result)) attempt_note(attempt, step, attempt_step(attempt, step, prefix));
 }
 
-// A checker may exit with a status of its own for the errors that it counted.
+// Runs one step under another checker, and returns the counts of errors that it printed. A checker may exit
+// with a status of its own for those errors, which is then no crash.
+static struct log_matches run_checker_step(struct attempt *attempt, const struct step *step,
+                                           const arguments *prefix) {
+  const char *log = attempt->runner.log;
+  struct command_end ending = attempt_step(attempt, step, prefix);
+  struct log_matches found = {0};
+  if (step->is_checked) found = log_search(log, attempt->output_start, attempt->cell->check->pattern);
+  bool has_failed = log_search(log, attempt->output_start, program_failed).count;
+  if (ending.kind == ENDED_WITH_STATUS && found.sum > 0 && !has_failed)
+    json_object_set_new(attempt->result, "exit_status", json_integer(ending.code));
+  else
+    attempt_note(attempt, step, ending);
+  if (has_failed && result_ran(attempt->result))
+    result_set(attempt->result, STATUS_CRASHED, NULL, text_copy("the checker says that the program failed"));
+  return found;
+}
+
+// Runs the steps under another checker, and adds up the errors that it counts.
 static void run_checker(struct attempt *attempt) {
   const struct check *check = attempt->cell->check;
-  const char *log = attempt->runner.log;
   arguments prefix = {0};
   command_add_to(&prefix, &check->checker, &attempt->values);
   // Otherwise Valgrind would check a script's shell, and not its programs.
@@ -36,24 +53,16 @@ static void run_checker(struct attempt *attempt) {
   bool lacks_a_count = false;
   LIST_EACH (step, attempt->cell->workflow->steps) {
     if (!result_ran(attempt->result)) break;
-    struct command_end ending = attempt_step(attempt, step, &prefix);
-    struct log_matches found =
-        step->is_checked ? log_search(log, attempt->output_start, check->pattern) : (struct log_matches){0};
-    bool has_failed = log_search(log, attempt->output_start, program_failed).count;
-    if (ending.kind != ENDED_WITH_STATUS || found.sum <= 0 || has_failed)
-      attempt_note(attempt, step, ending);
-    else
-      json_object_set_new(attempt->result, "exit_status", json_integer(ending.code));
-    lacks_a_count |= step->is_checked && (!found.count || found.has_unread);
-    if (has_failed && result_ran(attempt->result))
-      result_set(attempt->result, STATUS_CRASHED, NULL,
-                 text_copy("the checker says that the program failed"));
+    struct log_matches found = run_checker_step(attempt, step, &prefix);
+    if (step->is_checked && (!found.count || found.has_unread)) lacks_a_count = true;
     all.count += found.count;
     all.sum += found.sum;
   }
   arguments_free(&prefix);
-  json_object_set_new(attempt->result, "errors",
-                      number(all.sum > 0 && all.sum < 1e18 ? (uint64_t)all.sum : 0));
+
+  uint64_t errors = 0;
+  if (all.sum > 0 && all.sum < 1e18) errors = (uint64_t)all.sum;
+  json_object_set_new(attempt->result, "errors", number(errors));
   if (!result_ran(attempt->result)) return;
   static const char lacking[] = "the checker printed no count for one of the steps";
   if (all.count && lacks_a_count) json_object_set_new(attempt->result, "shortfall", json_string(lacking));
@@ -66,7 +75,8 @@ static void run_checker(struct attempt *attempt) {
     result_set(attempt->result, STATUS_PARTLY_CHECKED, NULL, text_copy(lacking));
 }
 
-// "WHAT: WHY" of the first thing that went unchecked, after `text`.
+// Returns `text`, followed by the report's first unchecked item whose name begins with `start`, and the
+// reason for it.
 static char *with_first_gap(const char *text, const json_t *report, const char *start) {
   FIELD_EACH (gap, report, "unchecked")
     if (text_starts_with(field_text(gap, "what"), start))
@@ -74,8 +84,11 @@ static char *with_first_gap(const char *text, const json_t *report, const char *
   return text_copy(text);
 }
 
+// Copies from the report into the result the figures that the summary shows.
 static void copy_figures(const struct cell *cell, const json_t *report, json_t *result) {
-  json_t *checked = json_object_get(report, "checked"), *gaps = json_array(), *parts = json_object();
+  json_t *checked = json_object_get(report, "checked");
+  json_t *gaps = json_array();
+  json_t *parts = json_object();
   FIELD_EACH (gap, report, "unchecked")
     if (gap_index < MOST_UNCHECKED) json_array_append(gaps, gap);
   json_object_update_new(
@@ -102,14 +115,17 @@ static char *describe_shortfall(const json_t *report) {
   return with_first_gap(sentence, report, "");
 }
 
+// Sets the status of a cell whose steps all ended well. It passes only if the report has no errors, and all
+// was checked.
 static void judge_report(const struct cell *cell, const json_t *report, json_t *result) {
-  uint64_t launches = field_count(result, "launches"), checked = field_count(result, "checked_launches");
-  unsigned void_run = shortfall_bit(SHORTFALL_NO_ACTIVITY) | shortfall_bit(SHORTFALL_EVENTS_LOST);
+  uint64_t launches = field_count(result, "launches");
+  uint64_t checked = field_count(result, "checked_launches");
+  unsigned nothing_checked = shortfall_bit(SHORTFALL_NO_ACTIVITY) | shortfall_bit(SHORTFALL_EVENTS_LOST);
   char *shortfall = describe_shortfall(report);
   json_object_set_new(result, "shortfall", string(shortfall));
   if (field_count(result, "errors"))
     result_set(result, STATUS_FAILED, NULL, NULL);
-  else if (visibility_shortfalls(report) & void_run)
+  else if (visibility_shortfalls(report) & nothing_checked)
     result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING, text_copy(shortfall));
   else if (cell->check->kind == CHECK_KERNELS && !checked)
     result_set(result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
@@ -123,7 +139,8 @@ static void judge_report(const struct cell *cell, const json_t *report, json_t *
   free(shortfall);
 }
 
-// A workflow that does not say that it needs a GPU may still fail for the lack of one.
+// Whether the run failed for the lack of a GPU, which can happen to a workflow that does not say that it
+// needs one.
 static bool lacked_gpu(const struct attempt *attempt, const json_t *report) {
   if (attempt->seat.gpus || attempt->cell->workflow->launcher.words.count ||
       field_count(json_object_get(report, "checked"), "launches"))
@@ -133,11 +150,18 @@ static bool lacked_gpu(const struct attempt *attempt, const json_t *report) {
   return false;
 }
 
+// The option of `gputally run` that turns a check on, or NULL if it needs none.
+static const char *option_for(enum check_kind kind) {
+  switch (kind) {
+  case CHECK_KERNELS: return "--kernels";
+  case CHECK_PROFILE: return "--profile";
+  default: return NULL;
+  }
+}
+
+// Runs the steps under gputally, all into one recording, and judges the report on it.
 static void run_recorded(struct attempt *attempt) {
-  enum check_kind kind = attempt->cell->check->kind;
-  arguments prefix = attempt_recorder(attempt, kind == CHECK_KERNELS   ? "--kernels"
-                                               : kind == CHECK_PROFILE ? "--profile"
-                                                                       : NULL);
+  arguments prefix = attempt_recorder(attempt, option_for(attempt->cell->check->kind));
   run_steps(attempt, &prefix);
   arguments_free(&prefix);
   json_t *report = attempt_report(attempt, true);

@@ -12,40 +12,60 @@ static const struct {
                     [PLACE_OUT] = {"out", "GPUTALLY_OUT"},
                     [PLACE_HERE] = {"here", "GPUTALLY_HERE"}};
 
-// The length of the "{name}" at `in`, or 0. The shell's ${name} is none.
+// The length of the "{name}" at `in`, or 0. The shell's ${name} is not a placeholder.
 static size_t braced_length(const char *text, const char *in) {
   if (*in != '{' || (in > text && in[-1] == '$')) return 0;
   size_t letters = strspn(in + 1, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_");
-  return letters && in[letters + 1] == '}' ? letters + 2 : 0;
+  if (!letters || in[letters + 1] != '}') return 0;
+  return letters + 2;
 }
 
 // The length of the "{{name}}" at `in`, which stands for a literal "{name}"; or 0.
 static size_t escaped_length(const char *text, const char *in) {
-  size_t inner = *in == '{' ? braced_length(text, in + 1) : 0;
-  return inner && in[inner + 1] == '}' ? inner + 2 : 0;
+  if (*in != '{') return 0;
+  size_t inner = braced_length(text, in + 1);
+  if (!inner || in[inner + 1] != '}') return 0;
+  return inner + 2;
 }
 
+// The placeholder whose name is in the braces at `in`, which take `length` bytes; or PLACE_COUNT.
 static enum placeholder placeholder_at(const char *in, size_t length) {
-  enum placeholder place = 0;
-  while (place < PLACE_COUNT && !(strlen(placeholders[place].name) + 2 == length &&
-                                  text_starts_with(in + 1, placeholders[place].name)))
-    place++;
-  return place;
+  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++) {
+    const char *name = placeholders[placeholder].name;
+    if (strlen(name) + 2 == length && text_starts_with(in + 1, name)) return placeholder;
+  }
+  return PLACE_COUNT;
+}
+
+// Checks that the "{name}" at `in` is a placeholder, and has a value where it is used.
+static void check_placeholder(struct reader *reader, const struct node *node, const char *in, int length,
+                              unsigned allowed) {
+  enum placeholder placeholder = placeholder_at(in, (size_t)length);
+  if (placeholder == PLACE_COUNT) {
+    setting_fail(reader, node,
+                 "%.*s is none of {build}, {dataset}, {out} and {here}; to keep its braces, write {%.*s}",
+                 length, in, length, in);
+    return;
+  }
+  if (allowed & (1u << placeholder)) return;
+  bool is_in_workflow = allowed & (1u << PLACE_OUT);
+  if (is_in_workflow)
+    setting_fail(reader, node, "%.*s has no value as there are no data sets; add them under 'datasets'",
+                 length, in);
+  else
+    setting_fail(reader, node, "%.*s has no value in a build, which has {build} and {here}", length, in);
 }
 
 const char *command_read_text(struct reader *reader, const struct node *node, unsigned allowed) {
   const char *text = setting_text(reader, node);
-  for (const char *in = text; in && *in; in += escaped_length(text, in) ? escaped_length(text, in) : 1) {
-    int length = (int)braced_length(text, in);
-    enum placeholder place = placeholder_at(in, (size_t)length);
-    if (length && place == PLACE_COUNT)
-      setting_fail(reader, node,
-                   "%.*s is none of {build}, {dataset}, {out} and {here}; to keep its braces, write {%.*s}",
-                   length, in, length, in);
-    else if (length && !(allowed >> place & 1))
-      setting_fail(reader, node, "%.*s has no value %s", length, in,
-                   allowed >> PLACE_OUT & 1 ? "as there are no data sets; add them under 'datasets'"
-                                            : "in a build, which has {build} and {here}");
+  if (!text) return NULL;
+  for (const char *in = text; *in; in++) {
+    size_t escaped = escaped_length(text, in);
+    size_t length = braced_length(text, in);
+    if (escaped)
+      in += escaped - 1;
+    else if (length)
+      check_placeholder(reader, node, in, (int)length, allowed);
   }
   return text;
 }
@@ -59,10 +79,14 @@ void command_read(struct reader *reader, const struct node *node, unsigned allow
     return;
   }
   LIST_EACH (item, node->items) *LIST_ADD(command->words) = command_read_text(reader, item, allowed);
-  const char *program = command->words.count ? *command->words.items : NULL;
-  if (!program || !*program) setting_fail(reader, node, "the command is empty");
-  if (program && strchr(program, ' ') &&
-      (strstr(program, " -") || !memchr(program, '/', strcspn(program, " "))))
+  const char *program = NULL;
+  if (command->words.count) program = command->words.items[0];
+  if (!program || !*program) {
+    setting_fail(reader, node, "the command is empty");
+    return;
+  }
+  // A path may have spaces. A space before an option, or before any slash, shows a whole command line.
+  if (strchr(program, ' ') && (strstr(program, " -") || !memchr(program, '/', strcspn(program, " "))))
     setting_fail(reader, node,
                  "a list is one program and its arguments, a word each; for a shell command, leave out the "
                  "brackets, and for several, use 'steps'");
@@ -75,74 +99,90 @@ void command_read_prefix(struct reader *reader, const struct node *node, unsigne
   if (strpbrk(command->script, "'\"\\$|&;<>"))
     setting_fail(reader, node, "no shell reads %s; write it as a list, with a word in each item", node->key);
   char *line = text_copy(command->script);
-  for (char *rest = line, *word; (word = strsep(&rest, " \t\n"));)
+  for (char *rest = line; rest;) {
+    const char *word = strsep(&rest, " \t\n");
     if (*word) *LIST_ADD(command->words) = table_text(reader->texts, word);
+  }
   free(line);
   command->script = NULL;
 }
 
-bool command_text_uses(const char *text, enum placeholder place) {
+bool command_text_uses(const char *text, enum placeholder placeholder) {
   for (const char *in = text; *in; in++)
-    if (placeholder_at(in, braced_length(text, in)) == place) return true;
-  return strstr(text, placeholders[place].variable);
+    if (placeholder_at(in, braced_length(text, in)) == placeholder) return true;
+  return strstr(text, placeholders[placeholder].variable);
 }
 
-bool command_uses(const struct invocation *command, enum placeholder place) {
-  bool uses = command->script && command_text_uses(command->script, place);
-  LIST_EACH (word, command->words) uses |= command_text_uses(*word, place);
+bool command_uses(const struct invocation *command, enum placeholder placeholder) {
+  bool uses = command->script && command_text_uses(command->script, placeholder);
+  LIST_EACH (word, command->words) uses |= command_text_uses(*word, placeholder);
   return uses;
 }
 
 // Where in a shell script a character stands: the quote that is open at each level of $( ).
 struct quoting {
-  char open[64];
+  char open[64]; // a quote, '#' in a comment, or 0
   size_t depth;
   bool is_escaped;
 };
 
-static void follow(struct quoting *quoting, const char *text, const char *in) {
-  char *open = &quoting->open[quoting->depth], before = (char)(in > text ? in[-1] : ' ');
-  if (quoting->is_escaped)
+// Moves the quoting past the character at `in`.
+static void follow_quoting(struct quoting *quoting, const char *text, const char *in) {
+  char *open = &quoting->open[quoting->depth];
+  char before = ' ';
+  if (in > text) before = in[-1];
+  if (quoting->is_escaped) {
     quoting->is_escaped = false;
-  else if (*open == '\'' || *open == '#')
-    *open = (char)(*in == (*open == '#' ? '\n' : '\'') ? 0 : *open);
-  else if (*in == '\\')
+  } else if (*open == '\'') {
+    if (*in == '\'') *open = 0;
+  } else if (*open == '#') {
+    if (*in == '\n') *open = 0;
+  } else if (*in == '\\') {
     quoting->is_escaped = true;
-  else if (*in == '"')
+  } else if (*in == '"') {
     *open = *open ? 0 : '"';
-  else if (*in == '(' && (!*open || before == '$') && quoting->depth + 1 < sizeof quoting->open)
-    quoting->open[++quoting->depth] = 0;
-  else if (*in == ')' && !*open && quoting->depth)
+  } else if (*in == '(' && (!*open || before == '$') && quoting->depth + 1 < sizeof quoting->open) {
+    quoting->depth++;
+    quoting->open[quoting->depth] = 0;
+  } else if (*in == ')' && !*open && quoting->depth) {
     quoting->depth--;
-  else if (!*open && (*in == '\'' || (*in == '#' && strchr(" \t\n;", before))))
+  } else if (!*open && (*in == '\'' || (*in == '#' && strchr(" \t\n;", before)))) {
     *open = *in;
+  }
 }
 
-// With `values`, they are put in as they are. Without, the shell is told to take them from its variables,
-// so that nothing in them is ever read as syntax.
+// Adds a reference to a variable, which the shell expands to one word whichever quote is open.
+static void append_variable(char **script, const char *variable, const struct quoting *quoting) {
+  switch (quoting->open[quoting->depth]) {
+  case '"': text_append(script, "${%s}", variable); break;
+  case '\'': text_append(script, "'\"${%s}\"'", variable); break;
+  default: text_append(script, "\"${%s}\"", variable); break;
+  }
+}
+
+// Replaces the placeholders in a text. With `values`, they are put in as they are. Without, the text is a
+// script, and the shell takes them from its variables, so that nothing in them is ever read as syntax.
 static char *substitute(const char *text, const struct values *values) {
   char *out = text_copy("");
   struct quoting quoting = {0};
   for (const char *in = text; *in;) {
-    size_t length = braced_length(text, in), escaped = escaped_length(text, in);
-    enum placeholder place = placeholder_at(in, length);
-    char open = quoting.open[quoting.depth];
+    size_t length = braced_length(text, in);
+    size_t escaped = escaped_length(text, in);
+    enum placeholder placeholder = placeholder_at(in, length);
     if (escaped) {
       text_append(&out, "%.*s", (int)escaped - 2, in + 1);
-    } else if (place == PLACE_COUNT) {
-      follow(&quoting, text, in);
+      in += escaped;
+    } else if (placeholder == PLACE_COUNT) {
+      follow_quoting(&quoting, text, in);
       text_append(&out, "%c", *in);
-      length = 1;
-    } else if (values) {
-      text_append(&out, "%s", values->of[place] ? values->of[place] : "");
+      in++;
     } else {
-      text_append(&out,
-                  open == '"'    ? "${%s}"
-                  : open == '\'' ? "'\"${%s}\"'"
-                                 : "\"${%s}\"",
-                  placeholders[place].variable);
+      if (!values)
+        append_variable(&out, placeholders[placeholder].variable, &quoting);
+      else if (values->of[placeholder])
+        text_append(&out, "%s", values->of[placeholder]);
+      in += length;
     }
-    in += escaped ? escaped : length;
   }
   return out;
 }
@@ -158,14 +198,15 @@ void command_add_to(arguments *argv, const struct invocation *command, const str
 }
 
 void command_add_variables(arguments *settings, const struct values *values) {
-  for (enum placeholder place = 0; place < PLACE_COUNT; place++)
-    if (values->of[place])
-      *LIST_ADD(*settings) = text_format("%s=%s", placeholders[place].variable, values->of[place]);
+  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++)
+    if (values->of[placeholder])
+      *LIST_ADD(*settings) =
+          text_format("%s=%s", placeholders[placeholder].variable, values->of[placeholder]);
 }
 
 bool command_is_placeholder_variable(const char *setting) {
-  for (enum placeholder place = 0; place < PLACE_COUNT; place++) {
-    const char *name = placeholders[place].variable;
+  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++) {
+    const char *name = placeholders[placeholder].variable;
     if (text_starts_with(setting, name) && setting[strlen(name)] == '=') return true;
   }
   return false;
@@ -174,7 +215,8 @@ bool command_is_placeholder_variable(const char *setting) {
 char *command_shown(const struct invocation *command, const struct values *values) {
   char *text = substitute(command->script ? command->script : "", values);
   LIST_EACH (word, command->words) {
-    char *filled = substitute(*word, values), *quoted = text_quoted(filled);
+    char *filled = substitute(*word, values);
+    char *quoted = text_quoted(filled);
     text_append(&text, "%s%s", *text ? " " : "", quoted);
     free(quoted);
     free(filled);

@@ -5,7 +5,8 @@
 
 enum placeholder { PLACE_BUILD, PLACE_DATASET, PLACE_OUT, PLACE_HERE, PLACE_COUNT };
 
-// Absolute paths, but for a data set that is a plain value. NULL where there is none.
+// What the placeholders stand for: absolute paths, but for a data set that is a plain value. NULL where there
+// is none.
 struct values {
   const char *of[PLACE_COUNT];
 };
@@ -19,19 +20,21 @@ struct invocation {
 // A list of strings that it owns, and that may repeat.
 typedef LIST(char *) arguments;
 
-// `allowed` has a bit for each placeholder that has a value there.
+// Reads a script or a list of words. `allowed` has a bit for each placeholder that has a value there.
 void command_read(struct reader *reader, const struct node *node, unsigned allowed,
                   struct invocation *command);
-// For words that go before another command. Those written as one line are parted at its spaces.
+// Reads words that go before another command. Those written as one line are split at its spaces.
 void command_read_prefix(struct reader *reader, const struct node *node, unsigned allowed,
                          struct invocation *command);
+// Reads a single value, and checks its placeholders.
 const char *command_read_text(struct reader *reader, const struct node *node, unsigned allowed);
 
-// Whether it has the placeholder, or its variable.
-bool command_text_uses(const char *text, enum placeholder place);
-bool command_uses(const struct invocation *command, enum placeholder place);
+// Whether the text or command has the placeholder, or its variable.
+bool command_text_uses(const char *text, enum placeholder placeholder);
+bool command_uses(const struct invocation *command, enum placeholder placeholder);
 
-// A script gets its values from the variables that command_add_variables adds as NAME=VALUE.
+// Adds the command's words. A script gets its values from the variables that command_add_variables adds as
+// NAME=VALUE.
 void command_add_to(arguments *argv, const struct invocation *command, const struct values *values);
 void command_add_variables(arguments *settings, const struct values *values);
 bool command_is_placeholder_variable(const char *setting); // one of those

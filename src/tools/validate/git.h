@@ -15,5 +15,5 @@ char *git_branches(const char *repository);
 bool git_make_tree(const struct runner *runner, const struct build *build, bool *conflicts,
                    struct error *error);
 
-// Those that would lead git to the user's repository, as they do in a hook. The list ends with NULL.
+// The variables that would lead git to the user's repository, as they do in a hook. The list ends with NULL.
 extern const char *const git_variables[];

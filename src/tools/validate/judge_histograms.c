@@ -10,42 +10,43 @@
 
 enum { MOST_NAMED = 8, MOST_POINTS = 150000 };
 
-struct court {
+struct histogram_judge {
   struct judgement *judgement;
   struct histograms *sets; // by cell; only one data set's are held at a time
-  double tested_sets;      // among which the chance of a false alarm is shared
+  double tested_sets; // how many comparisons use a statistical test; they share the chance of a false alarm
 };
 
-static struct histograms *set_of(const struct court *court, const struct cell *cell) {
-  return &court->sets[cell - court->judgement->matrix->cells.items];
+static struct histograms *set_of(const struct histogram_judge *judge, const struct cell *cell) {
+  return &judge->sets[cell - judge->judgement->matrix->cells.items];
 }
 
-static void read_set(const struct court *court, const struct cell *cell) {
-  char *out = matrix_path(court->judgement->matrix, cell->folder, "out");
+// Reads the histograms that a cell wrote. If that fails, the cell counts as not run.
+static void read_set(const struct histogram_judge *judge, const struct cell *cell) {
+  char *out = matrix_path(judge->judgement->matrix, cell->folder, "out");
   struct error error;
   if (histograms_read(out, &cell->workflow->histograms.files, cell->workflow->histograms.mark,
-                      set_of(court, cell), &error))
+                      set_of(judge, cell), &error))
     json_object_set_new(cell->result, "brief",
-                        json_string(text_count(histograms_count(set_of(court, cell)), "histogram").text));
+                        json_string(text_count(histograms_count(set_of(judge, cell)), "histogram").text));
   else
     result_set(cell->result, STATUS_DID_NOT_RUN, CAUSE_NO_OUTPUT, text_copy(error.message));
   free(out);
 }
 
-static struct contrast contrast_of(const struct court *court, const struct cell *first,
+static struct contrast contrast_of(const struct histogram_judge *judge, const struct cell *first,
                                    const struct cell *second, struct criteria criteria) {
-  if (criteria.test != TEST_BINS && court->tested_sets > 1) criteria.significance /= court->tested_sets;
+  if (criteria.test != TEST_BINS && judge->tested_sets > 1) criteria.significance /= judge->tested_sets;
   criteria.ignored = second->workflow->histograms.criteria.ignored;
-  return contrast_make(set_of(court, first), set_of(court, second), &criteria);
+  return contrast_make(set_of(judge, first), set_of(judge, second), &criteria);
 }
 
+// One histogram's entry in the summary. `*points` counts the bins that have been plotted, so that the page
+// stays small.
 static json_t *match_json(const struct match *match, size_t *points) {
-  static const char *const likenesses[] = {"missing", "changed", "untested", "added", "agrees", "identical"};
-  static const char *const tests[] = {"bins", "chi2", "ks"};
   const struct test_result *test = &match->test;
   json_t *object =
-      json_pack("{so ss so so ss}", "name", string(match->title), "result", likenesses[match->likeness],
-                "why", string(match->why), "distance", real(match->distance), "test", tests[test->test]);
+      json_pack("{so ss so so ss}", "name", string(match->title), "result", likeness_name(match->likeness),
+                "why", string(match->why), "distance", real(match->distance), "test", test_names[test->test]);
   if (test->test != TEST_BINS)
     json_object_update_new(object, json_pack("{so so so}", "statistic", real(test->statistic), "freedom",
                                              real(test->freedom), "p", real(test->chance)));
@@ -53,120 +54,150 @@ static json_t *match_json(const struct match *match, size_t *points) {
   return object;
 }
 
-// The last build's come first.
-static void list_contrast(const struct court *court, const struct cell *first, const struct cell *second,
-                          const struct contrast *contrast) {
-  json_t *entry = judgement_place(second), *list = json_array();
-  size_t points = 0, place = 0;
+// Adds a comparison to the summary's list, in which those of the last build come first.
+static void list_contrast(const struct histogram_judge *judge, const struct cell *first,
+                          const struct cell *second, const struct contrast *contrast) {
+  json_t *entry = judgement_place(second);
+  json_t *list = json_array();
+  size_t points = 0;
   LIST_EACH (match, contrast->matches) json_array_append_new(list, match_json(match, &points));
   json_object_del(entry, "check");
   json_object_update_new(entry, json_pack("{so s{so so} so}", "build", string(second->tree->build->name),
                                           "against", "build", string(first->tree->build->name), "workflow",
                                           string(first->workflow->name), "histograms", list));
-  json_t *all = court->judgement->histograms;
-  while (place < json_array_size(all) &&
-         (!judgement_counts(court->judgement, second) ||
-          json_equal(json_object_get(json_array_get(all, place), "build"), json_object_get(entry, "build"))))
-    place++;
-  json_array_insert_new(all, place, entry);
+  json_t *all = judge->judgement->histograms;
+  if (!judgement_counts(judge->judgement, second)) {
+    json_array_append_new(all, entry);
+    return;
+  }
+  const json_t *build = json_object_get(entry, "build");
+  size_t index = 0;
+  while (json_equal(json_object_get(json_array_get(all, index), "build"), build)) index++;
+  json_array_insert_new(all, index, entry);
 }
 
-// Those from `least` to `most`, but for the ones whose titles are in `known`, or with `wants_known` only
-// those.
+// Picks matches by their agreement, and by whether their titles are in a table.
 struct selection {
-  enum likeness least, most;
-  const struct table *known;
-  bool wants_known;
+  bool likenesses[LIKENESS_COUNT];
+  const struct table *known; // may be NULL
+  bool wants_known;          // only those in `known`, as opposed to only the others
 };
 
-// Gives how many there were. `title` follows their number, and `peer` is the other workflow's name or NULL.
-static size_t state_matches(const struct court *court, const struct cell *cell,
+static bool is_selected(const struct selection *selection, const struct match *match) {
+  bool is_known = selection->known && table_get(selection->known, match->title, strlen(match->title));
+  return selection->likenesses[match->likeness] && is_known == selection->wants_known;
+}
+
+static void append_match(char **detail, const struct match *match, const char *peer) {
+  text_append(detail, "%s", match->title);
+  if (match->why)
+    text_append(detail, ": %s", match->why);
+  else if (match->likeness == LIKENESS_MISSING && !peer)
+    text_append(detail, ": it is no longer written");
+  text_append(detail, "\n");
+}
+
+// Makes one statement about the selected histograms, if there are any, and returns their number. `title`
+// follows that number. `peer` is the other workflow's name, or NULL for a comparison between builds.
+static size_t state_matches(const struct histogram_judge *judge, const struct cell *cell,
                             const struct contrast *contrast, struct selection selection, enum effect effect,
                             const char *title, const char *peer) {
-  char *detail = peer ? text_format("against %s\n", peer) : text_copy("");
+  char *detail = NULL;
+  if (peer) detail = text_format("against %s\n", peer);
+  bool names_them = effect != EFFECT_AGREED;
   size_t count = 0;
   LIST_EACH (match, contrast->matches) {
-    bool is_known = selection.known && table_get(selection.known, match->title, strlen(match->title));
-    if (match->likeness < selection.least || match->likeness > selection.most ||
-        is_known != selection.wants_known || count++ >= MOST_NAMED)
-      continue;
-    const char *why = match->why                                     ? match->why
-                      : match->likeness == LIKENESS_MISSING && !peer ? "it is no longer written"
-                                                                     : NULL;
-    if (effect != EFFECT_AGREED)
-      text_append(&detail, "%s%s%s\n", match->title, why ? ": " : "", why ? why : "");
+    if (!is_selected(&selection, match)) continue;
+    count++;
+    if (names_them && count <= MOST_NAMED) append_match(&detail, match, peer);
   }
-  if (count > MOST_NAMED && effect != EFFECT_AGREED)
-    text_append(&detail, "and %zu more\n", count - MOST_NAMED);
-  if (count)
-    judgement_state(
-        court->judgement, cell,
-        (struct statement){
-            effect,
-            text_format("%zu of %s %s", count, text_count(contrast->matches.count, "histogram").text, title),
-            text_copy(*detail ? detail : NULL), NULL});
-  free(detail);
+  if (!count) {
+    free(detail);
+    return 0;
+  }
+  if (names_them && count > MOST_NAMED) text_append(&detail, "and %zu more\n", count - MOST_NAMED);
+  char *whole_title =
+      text_format("%zu of %s %s", count, text_count(contrast->matches.count, "histogram").text, title);
+  judgement_state(judge->judgement, cell,
+                  (struct statement){.effect = effect, .title = whole_title, .detail = detail});
   return count;
 }
 
-static struct selection only(enum likeness likeness) {
-  return (struct selection){likeness, likeness, NULL, false};
+static struct selection either(enum likeness one, enum likeness other) {
+  struct selection selection = {0};
+  selection.likenesses[one] = true;
+  selection.likenesses[other] = true;
+  return selection;
 }
 
-static void state_rest(const struct court *court, const struct cell *cell, const struct contrast *contrast,
-                       const char *peer) {
+static struct selection only(enum likeness likeness) { return either(likeness, likeness); }
+
+// States the histograms that could not be tested, and those that agree. An untested one leaves the validation
+// unchecked, unless it only has too few entries, which can hide little, and others were compared.
+static void state_rest(const struct histogram_judge *judge, const struct cell *cell,
+                       const struct contrast *contrast, const char *peer) {
   const size_t *counts = contrast->counts;
   size_t compared = counts[LIKENESS_CHANGED] + counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL];
-  bool may_pass = compared; // few entries can hide little
+  bool may_pass = compared > 0;
   LIST_EACH (match, contrast->matches)
-    may_pass &= match->likeness != LIKENESS_UNTESTED || match->test.is_sparse;
-  state_matches(court, cell, contrast, only(LIKENESS_UNTESTED),
-                may_pass ? EFFECT_PARTIAL : judgement_gap(cell), "could not be tested", peer);
-  if (!compared && !counts[LIKENESS_UNTESTED] && (peer || !counts[LIKENESS_MISSING]))
-    judgement_state(court->judgement, cell,
-                    (struct statement){judgement_gap(cell), text_copy("No histogram is on both sides"),
-                                       peer ? text_format("against %s", peer) : NULL, NULL});
-  const char *title = counts[LIKENESS_AGREES]
-                          ? (peer ? "in agreement between workflows" : "in agreement with the build before")
-                          : (peer ? "identical between workflows" : "identical to the build before");
-  state_matches(court, cell, contrast, (struct selection){LIKENESS_AGREES, LIKENESS_IDENTICAL, NULL, false},
-                EFFECT_AGREED, title, peer);
+    if (match->likeness == LIKENESS_UNTESTED && !match->test.is_sparse) may_pass = false;
+  enum effect effect = may_pass ? EFFECT_PARTIAL : judgement_gap(cell);
+  state_matches(judge, cell, contrast, only(LIKENESS_UNTESTED), effect, "could not be tested", peer);
+
+  if (!compared && !counts[LIKENESS_UNTESTED] && (peer || !counts[LIKENESS_MISSING])) {
+    struct statement statement = {.effect = judgement_gap(cell),
+                                  .title = text_copy("No histogram is on both sides")};
+    if (peer) statement.detail = text_format("against %s", peer);
+    judgement_state(judge->judgement, cell, statement);
+  }
+
+  const char *title;
+  if (counts[LIKENESS_AGREES])
+    title = peer ? "in agreement between workflows" : "in agreement with the build before";
+  else
+    title = peer ? "identical between workflows" : "identical to the build before";
+  state_matches(judge, cell, contrast, either(LIKENESS_AGREES, LIKENESS_IDENTICAL), EFFECT_AGREED, title,
+                peer);
 }
 
-static enum effect effect_of_change(const struct cell *cell) {
-  return cell->check->only_warns ? EFFECT_CHANGED : EFFECT_BROKEN;
-}
-
+// Sets the cell's status, and its text for the table of marks, from its comparison with the build before.
 static void set_status(const struct cell *cell, const struct contrast *contrast) {
   const size_t *counts = contrast->counts;
+  size_t all = contrast->matches.count;
   size_t changed = counts[LIKENESS_MISSING] + counts[LIKENESS_CHANGED];
-  char *brief = changed ? text_format("%zu of %zu changed", changed, contrast->matches.count)
-                : counts[LIKENESS_UNTESTED]
-                    ? text_format("%zu of %zu untested", counts[LIKENESS_UNTESTED], contrast->matches.count)
-                : counts[LIKENESS_AGREES]
-                    ? text_format("%zu in agreement", counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL])
-                    : text_format("%zu identical", counts[LIKENESS_IDENTICAL]);
-  json_object_update_new(cell->result,
-                         json_pack("{so so}", "brief", taken_string(brief), "errors", number(changed)));
-  if (changed || counts[LIKENESS_UNTESTED] || !contrast->matches.count)
-    result_set(cell->result, changed ? STATUS_FAILED : STATUS_PARTLY_CHECKED, NULL, NULL);
+  char *brief;
+  if (changed)
+    brief = text_format("%zu of %zu changed", changed, all);
+  else if (counts[LIKENESS_UNTESTED])
+    brief = text_format("%zu of %zu untested", counts[LIKENESS_UNTESTED], all);
+  else if (counts[LIKENESS_AGREES])
+    brief = text_format("%zu in agreement", counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL]);
+  else
+    brief = text_format("%zu identical", counts[LIKENESS_IDENTICAL]);
+  json_object_set_new(cell->result, "brief", taken_string(brief));
+  json_object_set_new(cell->result, "errors", number(changed));
+  if (changed)
+    result_set(cell->result, STATUS_FAILED, NULL, NULL);
+  else if (counts[LIKENESS_UNTESTED] || !all)
+    result_set(cell->result, STATUS_PARTLY_CHECKED, NULL, NULL);
 }
 
-static void compare_builds(const struct court *court, const struct cell *cell) {
-  const struct cell *earlier = judgement_baseline(court->judgement, cell);
+static void compare_builds(const struct histogram_judge *judge, const struct cell *cell) {
+  const struct cell *earlier = judgement_baseline(judge->judgement, cell);
   if (!earlier) return;
-  struct contrast contrast = contrast_of(court, earlier, cell, cell->workflow->histograms.criteria);
-  list_contrast(court, earlier, cell, &contrast);
+  struct contrast contrast = contrast_of(judge, earlier, cell, cell->workflow->histograms.criteria);
+  list_contrast(judge, earlier, cell, &contrast);
   set_status(cell, &contrast);
-  if (judgement_counts(court->judgement, cell)) {
-    state_matches(court, cell, &contrast, (struct selection){LIKENESS_MISSING, LIKENESS_CHANGED, NULL, false},
-                  effect_of_change(cell), "changed", NULL);
-    state_matches(court, cell, &contrast, only(LIKENESS_ADDED), EFFECT_CHANGED, "added", NULL);
-    state_rest(court, cell, &contrast, NULL);
+  if (judgement_counts(judge->judgement, cell)) {
+    state_matches(judge, cell, &contrast, either(LIKENESS_MISSING, LIKENESS_CHANGED),
+                  judgement_worsening(cell), "changed", NULL);
+    state_matches(judge, cell, &contrast, only(LIKENESS_ADDED), EFFECT_CHANGED, "added", NULL);
+    state_rest(judge, cell, &contrast, NULL);
   }
   contrast_free(&contrast);
 }
 
+// The peer workflow's histogram cell for the same build and data set, or NULL.
 static const struct cell *find_peer(const struct matrix *matrix, const struct cell *cell,
                                     const struct peer *peer) {
   LIST_EACH (other, matrix->cells)
@@ -176,24 +207,26 @@ static const struct cell *find_peer(const struct matrix *matrix, const struct ce
   return NULL;
 }
 
-// Whether it is compared with another workflow, whichever of the two asks for that.
+// Whether the cell is compared with another workflow, whichever of the two asks for that.
 static bool has_peer(const struct matrix *matrix, const struct cell *cell) {
-  LIST_EACH (other, matrix->cells)
+  LIST_EACH (other, matrix->cells) {
+    if (other->check->kind != CHECK_HISTOGRAMS) continue;
     LIST_EACH (peer, other->workflow->histograms.peers) {
-      const struct cell *found =
-          other->check->kind == CHECK_HISTOGRAMS ? find_peer(matrix, other, peer) : NULL;
+      const struct cell *found = find_peer(matrix, other, peer);
       if (found && (found == cell || other == cell)) return true;
     }
+  }
   return false;
 }
 
-// The titles of those that differed between the two workflows in the build before.
-static struct table earlier_differences(const struct court *court, const struct cell *cell,
+// The titles of the histograms that differed between the two workflows in the build before.
+static struct table earlier_differences(const struct histogram_judge *judge, const struct cell *cell,
                                         const struct peer *peer) {
-  const struct cell *other = cell->earlier ? find_peer(court->judgement->matrix, cell->earlier, peer) : NULL;
   struct table titles = {0};
-  if (!other || !result_ran(other->result) || !result_ran(cell->earlier->result)) return titles;
-  struct contrast contrast = contrast_of(court, other, cell->earlier, peer->criteria);
+  if (!cell_ran_before(cell)) return titles;
+  const struct cell *other = find_peer(judge->judgement->matrix, cell->earlier, peer);
+  if (!other || !result_ran(other->result)) return titles;
+  struct contrast contrast = contrast_of(judge, other, cell->earlier, peer->criteria);
   LIST_EACH (match, contrast.matches)
     if (match->likeness == LIKENESS_CHANGED)
       *table_slot(&titles, match->title, strlen(match->title)) = cell->result;
@@ -201,34 +234,40 @@ static struct table earlier_differences(const struct court *court, const struct 
   return titles;
 }
 
-// A histogram that only one of two workflows writes is no fault.
-static void compare_workflows(const struct court *court, const struct cell *cell, const struct peer *peer) {
-  const struct cell *other = find_peer(court->judgement->matrix, cell, peer);
+// Compares a cell with another workflow in the same build. Only a difference that the build before did not
+// have is a fault. A histogram that only one of the two writes is none.
+static void compare_workflows(const struct histogram_judge *judge, const struct cell *cell,
+                              const struct peer *peer) {
+  const struct cell *other = find_peer(judge->judgement->matrix, cell, peer);
   if (!other) return;
   if (!result_ran(other->result)) {
     enum effect effect = other->workflow->is_optional ? EFFECT_PARTIAL : judgement_gap(cell);
-    judgement_state(court->judgement, cell,
-                    (struct statement){effect, text_copy("Not compared with a workflow that did not run"),
-                                       text_copy(peer->name), NULL});
+    judgement_state(judge->judgement, cell,
+                    (struct statement){.effect = effect,
+                                       .title = text_copy("Not compared with a workflow that did not run"),
+                                       .detail = text_copy(peer->name)});
     return;
   }
-  struct contrast contrast = contrast_of(court, other, cell, peer->criteria);
-  struct table known = earlier_differences(court, cell, peer);
-  list_contrast(court, other, cell, &contrast);
-  struct selection changed = {LIKENESS_CHANGED, LIKENESS_CHANGED, &known, false},
-                   mended = {LIKENESS_AGREES, LIKENESS_IDENTICAL, &known, true};
-  size_t apart = state_matches(court, cell, &contrast, changed, effect_of_change(cell),
+  struct contrast contrast = contrast_of(judge, other, cell, peer->criteria);
+  struct table known = earlier_differences(judge, cell, peer);
+  list_contrast(judge, other, cell, &contrast);
+  struct selection changed = only(LIKENESS_CHANGED);
+  changed.known = &known;
+  struct selection no_longer_apart = either(LIKENESS_AGREES, LIKENESS_IDENTICAL);
+  no_longer_apart.known = &known;
+  no_longer_apart.wants_known = true;
+  size_t apart = state_matches(judge, cell, &contrast, changed, judgement_worsening(cell),
                                "newly apart between workflows", peer->name);
   changed.wants_known = true;
-  state_matches(court, cell, &contrast, changed, EFFECT_STANDING, "apart between workflows on both sides",
+  state_matches(judge, cell, &contrast, changed, EFFECT_STANDING, "apart between workflows on both sides",
                 peer->name);
-  state_matches(court, cell, &contrast, mended, EFFECT_FIXED, "no longer apart between workflows",
+  state_matches(judge, cell, &contrast, no_longer_apart, EFFECT_FIXED, "no longer apart between workflows",
                 peer->name);
-  state_matches(court, cell, &contrast, only(LIKENESS_MISSING), EFFECT_PARTIAL,
+  state_matches(judge, cell, &contrast, only(LIKENESS_MISSING), EFFECT_PARTIAL,
                 "written by the other workflow alone", peer->name);
-  state_matches(court, cell, &contrast, only(LIKENESS_ADDED), EFFECT_PARTIAL,
+  state_matches(judge, cell, &contrast, only(LIKENESS_ADDED), EFFECT_PARTIAL,
                 "written by this workflow alone", peer->name);
-  state_rest(court, cell, &contrast, peer->name);
+  state_rest(judge, cell, &contrast, peer->name);
   if (apart && result_status(cell->result) != STATUS_FAILED) {
     result_set(cell->result, STATUS_FAILED, NULL, NULL);
     json_object_update_new(cell->result,
@@ -244,24 +283,38 @@ static bool has_histograms(const struct cell *cell, const struct dataset *datase
   return cell->check->kind == CHECK_HISTOGRAMS && cell->dataset == dataset && result_ran(cell->result);
 }
 
+static double count_tested_sets(const struct judgement *judgement) {
+  double count = 0;
+  LIST_EACH (cell, judgement->matrix->cells) {
+    if (!has_histograms(cell, cell->dataset) || !judgement_counts(judgement, cell)) continue;
+    if (cell->earlier && cell->workflow->histograms.criteria.test != TEST_BINS) count++;
+    LIST_EACH (peer, cell->workflow->histograms.peers)
+      if (peer->criteria.test != TEST_BINS) count++;
+  }
+  return count;
+}
+
+// Reads, compares and releases the histograms of one data set.
+static void judge_dataset(const struct histogram_judge *judge, const struct dataset *dataset) {
+  const struct matrix *matrix = judge->judgement->matrix;
+  LIST_EACH (cell, matrix->cells)
+    if (has_histograms(cell, dataset)) read_set(judge, cell);
+  LIST_EACH (cell, matrix->cells) {
+    if (!has_histograms(cell, dataset)) continue;
+    // A cell that is compared with another workflow needs no earlier build.
+    if (cell->earlier || !has_peer(matrix, cell)) compare_builds(judge, cell);
+    if (!judgement_counts(judge->judgement, cell)) continue;
+    LIST_EACH (peer, cell->workflow->histograms.peers) compare_workflows(judge, cell, peer);
+  }
+  LIST_EACH (cell, matrix->cells) histograms_free(set_of(judge, cell));
+}
+
 void judge_histograms(struct judgement *judgement) {
   const struct matrix *matrix = judgement->matrix;
-  struct court court = {judgement, memory_zeroed((matrix->cells.count + 1) * sizeof *court.sets), 0};
-  LIST_EACH (cell, matrix->cells) {
-    if (!has_histograms(cell, cell->dataset) || !judgement_counts(judgement, cell)) continue;
-    court.tested_sets += cell->earlier && cell->workflow->histograms.criteria.test != TEST_BINS;
-    LIST_EACH (peer, cell->workflow->histograms.peers) court.tested_sets += peer->criteria.test != TEST_BINS;
-  }
-  LIST_EACH (dataset, matrix->plan->datasets) {
-    LIST_EACH (cell, matrix->cells)
-      if (has_histograms(cell, dataset)) read_set(&court, cell);
-    LIST_EACH (cell, matrix->cells) {
-      if (!has_histograms(cell, dataset)) continue;
-      if (cell->earlier || !has_peer(matrix, cell)) compare_builds(&court, cell);
-      LIST_EACH (peer, cell->workflow->histograms.peers)
-        if (judgement_counts(judgement, cell)) compare_workflows(&court, cell, peer);
-    }
-    LIST_EACH (cell, matrix->cells) histograms_free(set_of(&court, cell));
-  }
-  free(court.sets);
+  struct histogram_judge judge = {.judgement = judgement,
+                                  .sets =
+                                      memory_zeroed((matrix->cells.count + 1) * sizeof(struct histograms)),
+                                  .tested_sets = count_tested_sets(judgement)};
+  LIST_EACH (dataset, matrix->plan->datasets) judge_dataset(&judge, dataset);
+  free(judge.sets);
 }

@@ -9,24 +9,31 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const double CHANCE = 0.05, PEAK_MARGIN = 0.05;
+static const double CHANCE = 0.05;      // of an interval missing the true value
+static const double PEAK_MARGIN = 0.05; // by which peak memory may change without a statement
 
 struct interval {
   double middle, low, high;
 };
 
-// Of the geometric mean of `rates`, each divided by its round's in `others` if there are those.
+// The confidence interval of the geometric mean of `rates`. If `others` is not NULL, each rate is first
+// divided by that of the same round there. The sums are Welford's.
 static struct interval interval_of(const json_t *rates, const json_t *others, double chance) {
-  double mean = 0, squares = 0, count = 0;
+  double mean = 0;
+  double squares = 0;
+  double count = 0;
   for (size_t i = 0; i < json_array_size(rates); i++) {
-    double value = log(json_number_value(json_array_get(rates, i)) /
-                       (others ? json_number_value(json_array_get(others, i)) : 1));
+    double rate = json_number_value(json_array_get(rates, i));
+    if (others) rate /= json_number_value(json_array_get(others, i));
+    double value = log(rate);
     double step = value - mean;
-    mean += step / ++count;
+    count++;
+    mean += step / count;
     squares += step * (value - mean);
   }
-  double reach = student_bound(chance, count - 1) * sqrt(squares / (count - 1) / count);
-  return (struct interval){exp(mean), exp(mean - reach), exp(mean + reach)};
+  double half_width = student_bound(chance, count - 1) * sqrt(squares / (count - 1) / count);
+  return (struct interval){
+      .middle = exp(mean), .low = exp(mean - half_width), .high = exp(mean + half_width)};
 }
 
 static json_t *interval_json(struct interval interval) {
@@ -36,33 +43,48 @@ static json_t *interval_json(struct interval interval) {
 
 static double percent(double ratio) { return 100 * (ratio - 1); }
 
+enum speed { SPEED_SLOWER, SPEED_FASTER, SPEED_SUSPECT, SPEED_NOISY, SPEED_SAME };
+
+static const struct {
+  const char *change; // as summary.json has it
+  const char *title;
+  enum effect effect;
+} speeds[] = {
+    [SPEED_SLOWER] = {"slower", "Slower", EFFECT_BROKEN},
+    [SPEED_FASTER] = {"faster", "Faster", EFFECT_FIXED},
+    [SPEED_SUSPECT] = {"unclear", "Perhaps slower, which more repeats would settle", EFFECT_CHANGED},
+    [SPEED_NOISY] = {"unclear", "Too noisy to rule out a fall", EFFECT_PARTIAL},
+    [SPEED_SAME] = {"unclear", "No clear change", EFFECT_AGREED},
+};
+
+// A build is slower or faster only if the whole interval of its ratio is beyond the tolerance.
+static enum speed speed_of(struct interval ratio, double tolerance) {
+  if (ratio.high < 1 - tolerance) return SPEED_SLOWER;
+  if (ratio.low > 1 + tolerance) return SPEED_FASTER;
+  if (ratio.middle < 1 - tolerance && ratio.high < 1) return SPEED_SUSPECT;
+  if (ratio.low < 1 - tolerance) return SPEED_NOISY;
+  return SPEED_SAME;
+}
+
+// Compares a cell's rates with those of the build before, and adds the outcome to its `entry` in the summary.
 static void compare(struct judgement *judgement, const struct cell *cell, double chance, json_t *entry) {
   struct interval ratio = interval_of(json_object_get(cell->result, "rates"),
                                       json_object_get(cell->earlier->result, "rates"), chance);
-  double floor = 1 - cell->check->tolerance, ceiling = 1 + cell->check->tolerance;
-  bool is_slower = ratio.high < floor;
-  bool is_faster = ratio.low > ceiling;
-  bool is_suspect = ratio.middle < floor && ratio.high < 1, is_noisy = ratio.low < floor;
+  enum speed speed = speed_of(ratio, cell->check->tolerance);
   json_object_set_new(entry, "ratio", interval_json(ratio));
-  json_object_set_new(entry, "change", json_string(is_slower ? "slower" : is_faster ? "faster" : "unclear"));
+  json_object_set_new(entry, "change", json_string(speeds[speed].change));
   char *brief = text_copy(field_text(cell->result, "brief"));
-  if (is_slower || is_faster) text_append(&brief, " (%+.0f%%)", percent(ratio.middle));
+  if (speed == SPEED_SLOWER || speed == SPEED_FASTER)
+    text_append(&brief, " (%+.0f%%)", percent(ratio.middle));
   json_object_set_new(cell->result, "brief", taken_string(brief));
-  if (is_slower) result_set(cell->result, STATUS_FAILED, NULL, NULL);
+  if (speed == SPEED_SLOWER) result_set(cell->result, STATUS_FAILED, NULL, NULL);
   if (!judgement_counts(judgement, cell)) return;
-  enum effect effect = is_slower && !cell->check->only_warns ? EFFECT_BROKEN
-                       : is_suspect                          ? EFFECT_CHANGED
-                       : is_faster                           ? EFFECT_FIXED
-                       : is_noisy                            ? EFFECT_PARTIAL
-                                                             : EFFECT_AGREED;
-  char *title = text_format("%s: throughput %+.1f%%, between %+.1f%% and %+.1f%%",
-                            is_slower    ? "Slower"
-                            : is_faster  ? "Faster"
-                            : is_suspect ? "Perhaps slower, which more repeats would settle"
-                            : is_noisy   ? "Too noisy to rule out a fall"
-                                         : "No clear change",
+
+  enum effect effect = speeds[speed].effect;
+  if (effect == EFFECT_BROKEN) effect = judgement_worsening(cell);
+  char *title = text_format("%s: throughput %+.1f%%, between %+.1f%% and %+.1f%%", speeds[speed].title,
                             percent(ratio.middle), percent(ratio.low), percent(ratio.high));
-  judgement_state(judgement, cell, (struct statement){effect, .title = title});
+  judgement_state(judgement, cell, (struct statement){.effect = effect, .title = title});
 }
 
 static struct phrase rate_text(double rate, const char *unit) {
@@ -71,14 +93,18 @@ static struct phrase rate_text(double rate, const char *unit) {
   return phrase;
 }
 
+// Adds the cell's mean rate and its peaks to its result, compares it with the build before, and returns its
+// entry for the summary.
 static json_t *judge_cell(struct judgement *judgement, const struct cell *cell, double chance) {
-  json_t *result = cell->result, *rates = json_object_get(result, "rates");
+  json_t *result = cell->result;
+  json_t *rates = json_object_get(result, "rates");
   struct interval rate = interval_of(rates, NULL, CHANCE);
-  uint64_t least = UINT64_MAX, most = 0;
+  uint64_t least = UINT64_MAX;
+  uint64_t most = 0;
   FIELD_EACH (peak, result, "peaks") {
     uint64_t bytes = (uint64_t)json_integer_value(peak);
-    least = bytes < least ? bytes : least;
-    most = bytes > most ? bytes : most;
+    if (bytes < least) least = bytes;
+    if (bytes > most) most = bytes;
   }
   json_object_update_new(result, json_pack("{ss so so}", "brief",
                                            rate_text(rate.middle, field_text(result, "unit")).text,
@@ -91,6 +117,7 @@ static json_t *judge_cell(struct judgement *judgement, const struct cell *cell, 
 
 void judge_throughput(struct judgement *judgement) {
   const struct matrix *matrix = judgement->matrix;
+  // The rows share the chance of a false alarm.
   double rows = 0;
   LIST_EACH (cell, matrix->cells) rows += cell->check->kind == CHECK_THROUGHPUT && !cell->earlier;
   LIST_EACH (first, matrix->cells) {
@@ -106,21 +133,22 @@ void judge_throughput(struct judgement *judgement) {
   }
 }
 
+// The lowest peak among a cell's repeats. A cell that ran once has only one.
 static double least_peak(const json_t *result) {
-  return (double)field_count(result,
-                             json_object_get(result, "least_peak_bytes") ? "least_peak_bytes" : "peak_bytes");
+  if (json_object_get(result, "least_peak_bytes")) return (double)field_count(result, "least_peak_bytes");
+  return (double)field_count(result, "peak_bytes");
 }
 
 // A peak that varies between repeats has changed only if the two ranges are apart.
 void judge_peak(struct judgement *judgement, const struct cell *cell) {
-  if (!cell->earlier || !result_ran(cell->result) || !result_ran(cell->earlier->result)) return;
-  uint64_t now = field_count(cell->result, "peak_bytes"),
-           before = field_count(cell->earlier->result, "peak_bytes");
-  if (least_peak(cell->result) <= (1 + PEAK_MARGIN) * (double)before &&
-      (double)now >= (1 - PEAK_MARGIN) * least_peak(cell->earlier->result))
-    return;
-  char *title = text_format("Peak memory %s to %s, from %s", now > before ? "rose" : "fell",
+  if (!result_ran(cell->result) || !cell_ran_before(cell)) return;
+  uint64_t now = field_count(cell->result, "peak_bytes");
+  uint64_t before = field_count(cell->earlier->result, "peak_bytes");
+  bool has_risen = least_peak(cell->result) > (1 + PEAK_MARGIN) * (double)before;
+  bool has_fallen = (double)now < (1 - PEAK_MARGIN) * least_peak(cell->earlier->result);
+  if (!has_risen && !has_fallen) return;
+  char *title = text_format("Peak memory %s to %s, from %s", has_risen ? "rose" : "fell",
                             text_bytes(now).text, text_bytes(before).text);
-  judgement_state(judgement, cell,
-                  (struct statement){now > before ? EFFECT_CHANGED : EFFECT_FIXED, .title = title});
+  enum effect effect = has_risen ? EFFECT_CHANGED : EFFECT_FIXED;
+  judgement_state(judgement, cell, (struct statement){.effect = effect, .title = title});
 }

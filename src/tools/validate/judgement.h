@@ -4,7 +4,7 @@
 
 #include "tools/validate/matrix.h"
 
-// In the order in which they are shown. The first that fails or leaves unchecked decides the verdict.
+// What a statement means for the verdict.
 enum effect {
   EFFECT_BROKEN, // fails it
   EFFECT_FIXED,
@@ -16,15 +16,17 @@ enum effect {
   EFFECT_COUNT
 };
 const char *effect_name(enum effect effect);
+extern const enum effect effects_in_order[EFFECT_COUNT]; // as they are shown
 
 // The lists are those of summary.json.
 struct judgement {
   struct matrix *matrix;
   json_t *statements[EFFECT_COUNT], *changes, *histograms, *throughput;
   size_t leading[EFFECT_COUNT]; // how many statements are of errors and crashes, which come before results
-  struct table said;
+  struct table stated;          // the statements so far, by their keys
 };
 
+// One thing that the summary says about the last build.
 struct statement {
   enum effect effect;
   char *title;  // in gputally's words alone
@@ -35,13 +37,17 @@ struct statement {
 // Takes over the statement's strings. `cell` may be NULL.
 void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement);
 
-bool judgement_counts(const struct judgement *judgement, const struct cell *cell); // it is of the last build
-enum effect judgement_gap(const struct cell *cell); // of what the cell could not check
+// Whether the cell is of the last build, the only one that statements are made about.
+bool judgement_counts(const struct judgement *judgement, const struct cell *cell);
+// The effect of something that the cell could not check: none on the verdict if its workflow is optional.
+enum effect judgement_gap(const struct cell *cell);
+// The effect of a change for the worse: it fails the validation, unless the check only warns.
+enum effect judgement_worsening(const struct cell *cell);
 
 // The cell of an earlier build whose results it can be compared with. Where there is none, that is stated.
 const struct cell *judgement_baseline(struct judgement *judgement, const struct cell *cell);
 
-// "dataset", "workflow" and "check".
+// A new object with the cell's "dataset", "workflow" and "check".
 json_t *judgement_place(const struct cell *cell);
 
 // These may set any cell's status, and its `brief` for the table of marks, so they come first.

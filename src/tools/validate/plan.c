@@ -6,56 +6,79 @@
 #include <string.h>
 #include <sys/stat.h>
 
+// The placeholders that have a value in a build's commands.
 enum { IN_A_BUILD = 1 << PLACE_BUILD | 1 << PLACE_HERE };
+
+// Reads one item of a list of steps: a command, or a map with 'run' and 'checked'.
+static void read_listed_step(struct reader *reader, const struct node *item, unsigned allowed,
+                             struct step *step) {
+  step->is_checked = true;
+  if (item->kind != NODE_MAP) {
+    command_read(reader, item, allowed, &step->command);
+    return;
+  }
+  const struct node *map = setting_map(reader, item, "run checked");
+  if (!map) return;
+  if (!node_get(map, "run")) setting_fail(reader, map, "this step needs 'run', its command");
+  step->is_checked = setting_flag(reader, node_get(map, "checked"), true);
+  command_read(reader, node_get(map, "run"), allowed, &step->command);
+}
 
 void plan_read_steps(struct reader *reader, const struct node *node, bool is_list, unsigned allowed,
                      steps *list) {
   if (!node) return;
-  is_list |= node->kind == NODE_LIST && node->items.count && node->items.items->kind == NODE_LIST;
-  struct nodes items = is_list ? setting_list(reader, node) : (struct nodes){node, 1};
-  LIST_EACH (item, items) {
-    const struct node *map =
-        is_list && item->kind == NODE_MAP ? setting_map(reader, item, "run checked") : NULL;
-    if (map && !node_get(map, "run")) setting_fail(reader, map, "this step needs 'run', its command");
-    struct step *step = LIST_ADD(*list);
-    step->is_checked = setting_flag(reader, node_get(map, "checked"), true);
-    command_read(reader, map ? node_get(map, "run") : item, allowed, &step->command);
+  // A list of lists can only be several commands.
+  bool has_lists = node->kind == NODE_LIST && node->items.count && node->items.items->kind == NODE_LIST;
+  if (is_list || has_lists) {
+    struct nodes items = setting_list(reader, node);
+    LIST_EACH (item, items) read_listed_step(reader, item, allowed, LIST_ADD(*list));
+    return;
   }
+  struct step *step = LIST_ADD(*list);
+  step->is_checked = true;
+  command_read(reader, node, allowed, &step->command);
 }
 
 void plan_read_variables(struct reader *reader, const struct node *node, unsigned allowed, variables *list) {
   if (!setting_map(reader, node, NULL)) return;
   LIST_EACH (item, node->items) {
     if (!*item->key || strchr(item->key, '=')) setting_fail(reader, item, "write a variable as NAME: value");
-    *LIST_ADD(*list) = (struct assignment){
-        item->key, item->kind == NODE_EMPTY ? "" : command_read_text(reader, item, allowed)};
+    struct assignment variable = {.name = item->key, .value = ""};
+    if (item->kind != NODE_EMPTY) variable.value = command_read_text(reader, item, allowed);
+    *LIST_ADD(*list) = variable;
   }
 }
 
+// Resolves a revision to its commit now, so that a branch that moves meanwhile does not change the
+// validation.
 static void add_revision(struct reader *reader, const struct node *node, struct build *build) {
   const char *name = setting_text(reader, node);
   if (!name) return;
-  char *commit = git_resolve(build->repository, name),
-       *branches = commit ? NULL : git_branches(build->repository);
-  if (commit)
-    *LIST_ADD(build->revisions) = (struct revision){name, table_text(reader->texts, commit)};
-  else
+  char *commit = git_resolve(build->repository, name);
+  if (!commit) {
+    char *branches = git_branches(build->repository);
     setting_fail(reader, node,
                  "the repository has no revision '%s'; fetch it, or take one of its branches: %s", name,
                  branches);
-  free(branches);
+    free(branches);
+    return;
+  }
+  *LIST_ADD(build->revisions) = (struct revision){name, table_text(reader->texts, commit)};
   free(commit);
 }
 
+// Reads a build's 'git', 'merge' and 'repository'.
 static void read_revisions(struct reader *reader, const struct node *map, struct build *build) {
-  const struct node *git = node_get(map, "git"), *merge = node_get(map, "merge"),
-                    *named = node_get(map, "repository");
+  const struct node *git = node_get(map, "git");
+  const struct node *merge = node_get(map, "merge");
+  const struct node *named = node_get(map, "repository");
   if (!git && (merge || named))
     setting_fail(reader, merge ? merge : named, "this needs 'git' beside it, the revision to begin from");
   if (git && build->path)
     setting_fail(reader, git,
                  "a build has 'path' or 'git', not both; 'repository' says where the revision is");
-  const char *folder = named ? setting_path(reader, named) : reader->folder;
+  const char *folder = reader->folder;
+  if (named) folder = setting_path(reader, named);
   if (!git || reader->failed) return;
   struct error cause;
   char *repository = git_find(folder, &cause);
@@ -72,11 +95,11 @@ static void read_revisions(struct reader *reader, const struct node *map, struct
 }
 
 static void read_build(struct reader *reader, const struct node *node, struct build *build) {
-  const struct node *map =
-      node->kind == NODE_TEXT
-          ? NULL
-          : setting_map(reader, node, "path git merge repository build steps env timeout");
-  *build = (struct build){node->key, node, .path = setting_path(reader, map ? node_get(map, "path") : node)};
+  const struct node *map = NULL;
+  if (node->kind != NODE_TEXT)
+    map = setting_map(reader, node, "path git merge repository build steps env timeout");
+  *build = (struct build){.name = node->key, .node = node};
+  build->path = setting_path(reader, setting_main(node, map, "path"));
   struct stat status;
   if (build->path && (stat(build->path, &status) || !S_ISDIR(status.st_mode)))
     setting_fail(reader, node, "%s is not a folder; name the one that holds the program", build->path);
@@ -91,18 +114,25 @@ static void read_build(struct reader *reader, const struct node *node, struct bu
     setting_fail(reader, node, "the build '%s' needs 'path', 'git' or 'build'", build->name);
 }
 
+// Reads a data set: a path, or a map that has a path or a plain value. A URL is taken as a plain value.
 static void read_dataset(struct reader *reader, const struct node *node, struct dataset *dataset) {
-  const struct node *map = node->kind == NODE_MAP ? setting_map(reader, node, "path value events") : NULL;
-  const struct node *path = map ? node_get(map, "path") : node, *value = node_get(map, "value");
+  const struct node *map = setting_if_map(reader, node, "path value events");
+  const struct node *path = setting_main(node, map, "path");
+  const struct node *value = node_get(map, "value");
   if (!path == !value)
     setting_fail(reader, node, "the data set '%s' needs either 'path' or 'value'", node->key);
   if (path && path->text && strstr(path->text, "://")) value = path;
-  *dataset = (struct dataset){node->key, value ? setting_text(reader, value) : setting_path(reader, path),
-                              node, setting_number(reader, node_get(map, "events"), 0)};
+  *dataset = (struct dataset){.name = node->key, .node = node};
+  if (value)
+    dataset->value = setting_text(reader, value);
+  else
+    dataset->value = setting_path(reader, path);
+  dataset->events = setting_number(reader, node_get(map, "events"), 0);
 }
 
-static const struct node *section(struct reader *reader, const struct node *root, const char *name,
-                                  const char *example) {
+// Returns a top-level map, or NULL. One that has an `example` is required.
+static const struct node *read_section(struct reader *reader, const struct node *root, const char *name,
+                                       const char *example) {
   const struct node *map = setting_map(reader, node_get(root, name), NULL);
   if (example && (!map || !map->items.count))
     return setting_fail(
@@ -116,32 +146,38 @@ bool plan_read(const char *path, struct plan *plan, struct error *error) {
   *plan = (struct plan){0};
   plan->path = table_text(&plan->texts, path);
   if (!yaml_file_read(path, &plan->root, error)) return false;
-  char *given = text_folder(path), *folder = realpath(given, NULL);
+  char *given = text_folder(path);
+  char *folder = realpath(given, NULL);
   plan->folder = table_text(&plan->texts, folder ? folder : given);
   free(folder);
   free(given);
-  struct reader reader = {path, plan->folder, &plan->texts, error, false};
+  struct reader reader = {.path = path, .folder = plan->folder, .texts = &plan->texts, .error = error};
   const struct node *root = &plan->root;
   if (root->kind != NODE_EMPTY)
     setting_map(&reader, root, "builds datasets workflows env launcher timeout jobs");
-  const struct node *builds = section(&reader, root, "builds", "old: {path: build}"),
-                    *datasets = section(&reader, root, "datasets", NULL);
+  const struct node *builds = read_section(&reader, root, "builds", "old: {path: build}");
+  const struct node *datasets = read_section(&reader, root, "datasets", NULL);
   for (size_t i = 0; builds && i < builds->items.count; i++)
     read_build(&reader, &builds->items.items[i], LIST_ADD(plan->builds));
   for (size_t i = 0; datasets && i < datasets->items.count; i++)
     read_dataset(&reader, &datasets->items.items[i], LIST_ADD(plan->datasets));
+  // A nameless data set spares all later code the case of having none.
   if (!plan->datasets.count) LIST_ADD(plan->datasets)->name = NULL;
   plan->jobs = setting_count(&reader, node_get(root, "jobs"), 1, 0);
-  const struct node *workflows = section(&reader, root, "workflows", "main: {run: [\"{build}/app\"]}");
+  const struct node *workflows = read_section(&reader, root, "workflows", "main: {run: [\"{build}/app\"]}");
   if (workflows) plan_read_workflows(&reader, workflows, plan);
   return !reader.failed;
 }
 
+// Whether `path`, which may be NULL, is `folder` or lies under it once links are followed.
 static bool is_within(const char *path, const char *folder) {
-  char *real = path ? realpath(path, NULL) : NULL;
-  bool is = real && text_starts_with(real, folder) && strchr("/", real[strlen(folder)]);
-  free(real);
-  return is;
+  if (!path) return false;
+  char *resolved = realpath(path, NULL);
+  if (!resolved) return false;
+  size_t length = strlen(folder);
+  bool lies_within = text_starts_with(resolved, folder) && (resolved[length] == '/' || !resolved[length]);
+  free(resolved);
+  return lies_within;
 }
 
 bool plan_has_input_in(const struct plan *plan, const char *path) {

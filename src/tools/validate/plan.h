@@ -4,12 +4,14 @@
 #include "tools/validate/command.h"
 #include "tools/validate/histograms/contrast.h"
 
+// One command of a build or a workflow.
 struct step {
   struct invocation command;
   bool is_checked; // as opposed to only preparing or converting
 };
 typedef LIST(struct step) steps;
 
+// An environment variable that the file sets.
 struct assignment {
   const char *name, *value; // the value has placeholders
 };
@@ -19,6 +21,7 @@ struct revision {
   const char *name, *commit;
 };
 
+// One version of the program: a folder that exists, or the way to make one.
 struct build {
   const char *name;
   const struct node *node;
@@ -45,13 +48,14 @@ enum check_kind {
   CHECK_THROUGHPUT
 };
 
+// One way in which a workflow is run and judged.
 struct check {
   enum check_kind kind;
   const char *name;
   struct invocation checker; // goes before each step
   const char *pattern;       // finds the checker's count of errors, or the program's own rate; may be NULL
   double tolerance;          // of that count, or of throughput
-  bool only_warns;           // of a change
+  bool only_warns;           // a change for the worse does not fail the validation
 };
 
 // Another workflow, whose histograms should agree.
@@ -60,6 +64,7 @@ struct peer {
   struct criteria criteria; // without `ignored`
 };
 
+// The commands that exercise a build, and what they are checked for.
 struct workflow {
   const char *name;
   const struct node *node;
@@ -72,13 +77,13 @@ struct workflow {
   arguments options; // for gputally run
   struct words suppressions, wrappers;
   double timeout;
-  unsigned gpus; // that it cannot do without
+  unsigned gpus; // how many it needs
   bool is_optional;
   struct {
     struct words files;
     LIST(struct peer) peers;
     struct criteria criteria;
-    char mark;
+    char mark; // '.' or ',', or 0 to find it out
   } histograms;
   struct {
     double events;
@@ -86,7 +91,7 @@ struct workflow {
   } throughput;
 };
 
-// Its strings last until plan_free.
+// A whole validation file. It owns all the strings in it, until plan_free.
 struct plan {
   struct node root;
   struct table texts;
@@ -97,7 +102,8 @@ struct plan {
   unsigned jobs; // 0 unless it was given
 };
 
-// It finds every mistake that can be found without running anything. The caller frees the plan in any case.
+// Reads the file, and finds every mistake that can be found without running anything. The caller frees the
+// plan in any case.
 bool plan_read(const char *path, struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
 

@@ -3,12 +3,12 @@
 
 #include "tools/validate/plan.h"
 
-// One command, or a list of them.
+// Reads one command, or with `is_list` a list of them. `allowed` is as for command_read.
 void plan_read_steps(struct reader *reader, const struct node *node, bool is_list, unsigned allowed,
                      steps *list);
 void plan_read_variables(struct reader *reader, const struct node *node, unsigned allowed, variables *list);
 
-// After the builds and data sets.
+// The plan must have its builds and data sets already.
 void plan_read_workflows(struct reader *reader, const struct node *node, struct plan *plan);
 
 // `allowed` is as for command_read.

@@ -25,7 +25,8 @@ char *workflow_folder(const struct workflow *workflow, const struct values *valu
   return folder;
 }
 
-// They must be keys of `section`.
+// Reads a name or a list of names, each of which must be a key of `section`. `what` says in an error what
+// they are names of.
 static void read_names(struct reader *reader, const struct node *node, const char *what,
                        const struct node *section, struct words *names) {
   struct words known = {0};
@@ -44,6 +45,8 @@ static void read_names(struct reader *reader, const struct node *node, const cha
   words_free(&known);
 }
 
+// Reads the paths of suppression files. Each is parsed now, so that a mistake in one is found before anything
+// runs.
 static void read_suppressions(struct reader *reader, const struct node *node, struct words *paths) {
   struct nodes list = setting_list(reader, node);
   LIST_EACH (item, list) {
@@ -56,38 +59,57 @@ static void read_suppressions(struct reader *reader, const struct node *node, st
   }
 }
 
-// Only options that shape a run: the validation itself chooses the checks and the reports.
+// The options of `gputally run` that a workflow may give. The validation itself chooses checks and reports.
+static const char *const run_options[] = {
+    "--pretend-device", "--repair",   "--api-errors", "--kernel-filter", "--step",   "--scope",
+    "--pool",           "--max-size", "--driver",     "--hide-symbol",   "--wrapper"};
+
+static bool takes_a_value(const char *option) {
+  return strcmp(option, "--pretend-device") != 0 && strcmp(option, "--repair") != 0;
+}
+
+// Reads 'options', whose values may follow an '=' or be the next item. --wrapper is kept apart, because it is
+// given when the report is made.
 static void read_options(struct reader *reader, const struct node *node, struct workflow *workflow) {
-  static const char known[] = "--pretend-device --repair --api-errors --kernel-filter --step --scope --pool "
-                              "--max-size --driver --hide-symbol --wrapper";
-  enum { FIRST_WITH_VALUE = 2, WRAPPER = 10 };
   struct nodes list = setting_list(reader, node);
   for (size_t i = 0; !reader->failed && i < list.count; i++) {
     const struct node *item = &list.items[i];
     const char *word = setting_text(reader, item);
     if (!word) return;
-    const char *value = strchr(word, '=') ? strchr(word, '=') + 1 : NULL;
     char *name = text_format("%.*s", (int)strcspn(word, "="), word);
-    unsigned option =
-        setting_choice(reader, &(struct node){NODE_TEXT, item->line, "option", name, {0}}, known);
-    if (option >= FIRST_WITH_VALUE && !value && i + 1 < list.count)
-      value = setting_text(reader, &list.items[++i]);
-    if (option >= FIRST_WITH_VALUE && !value) setting_fail(reader, item, "%s needs a value", name);
-    if (option == WRAPPER)
-      words_add(&workflow->wrappers, text_copy(value));
-    else
-      *LIST_ADD(workflow->options) = text_format("%s%s%s", name, value ? "=" : "", value ? value : "");
+    struct node named = {.kind = NODE_TEXT, .line = item->line, .key = "option", .text = name};
+    const char *option = run_options[SETTING_CHOICE(reader, &named, run_options)];
     free(name);
+
+    const char *value = strchr(word, '=');
+    if (value) {
+      value++;
+    } else if (takes_a_value(option) && i + 1 < list.count) {
+      i++;
+      value = setting_text(reader, &list.items[i]);
+    }
+    if (takes_a_value(option) && !value) setting_fail(reader, item, "%s needs a value", option);
+
+    if (!strcmp(option, "--wrapper"))
+      words_add(&workflow->wrappers, text_copy(value));
+    else if (value)
+      *LIST_ADD(workflow->options) = text_format("%s=%s", option, value);
+    else
+      *LIST_ADD(workflow->options) = text_copy(option);
   }
 }
 
+// Reads 'gpu', which is a number, or true for one.
 static unsigned read_gpus(struct reader *reader, const struct node *node) {
-  return node && node->text && strchr("0123456789", *node->text) ? setting_count(reader, node, 0, 0)
-                                                                 : setting_flag(reader, node, false);
+  if (node && node->text && strchr("0123456789", *node->text)) return setting_count(reader, node, 0, 0);
+  return setting_flag(reader, node, false);
 }
 
+// A workflow's setting, or else the one that the top of the file gives for all workflows.
 static const struct node *own_or_common(const struct node *map, const struct plan *plan, const char *key) {
-  return node_get(map, key) ? node_get(map, key) : node_get(&plan->root, key);
+  const struct node *own = node_get(map, key);
+  if (own) return own;
+  return node_get(&plan->root, key);
 }
 
 static void read_workflow(struct reader *reader, const struct node *node, const struct plan *plan,
@@ -97,7 +119,8 @@ static void read_workflow(struct reader *reader, const struct node *node, const 
                                        "run steps checks histograms throughput compare_with timeout env "
                                        "folder suppressions options gpu optional builds datasets launcher");
   if (!map) return;
-  unsigned allowed = plan->datasets.items->name ? ~0u : ~(1u << PLACE_DATASET);
+  unsigned allowed = ~0u;
+  if (!plan->datasets.items->name) allowed &= ~(1u << PLACE_DATASET);
   if (!node_get(map, "run") == !node_get(map, "steps"))
     setting_fail(reader, node,
                  "the workflow '%s' needs either 'run' or 'steps', as in run: [\"{build}/app\"]", node->key);
@@ -113,8 +136,9 @@ static void read_workflow(struct reader *reader, const struct node *node, const 
 
   plan_read_variables(reader, node_get(&plan->root, "env"), allowed, &workflow->environment);
   plan_read_variables(reader, node_get(map, "env"), allowed, &workflow->environment);
-  workflow->folder =
-      node_get(map, "folder") ? command_read_text(reader, node_get(map, "folder"), allowed) : "{here}";
+  workflow->folder = "{here}";
+  if (node_get(map, "folder")) workflow->folder = command_read_text(reader, node_get(map, "folder"), allowed);
+  // An empty list turns the common launcher off for this workflow.
   const struct node *launcher = own_or_common(map, plan, "launcher");
   if (launcher && (launcher->kind != NODE_LIST || launcher->items.count))
     command_read_prefix(reader, launcher, allowed, &workflow->launcher);
@@ -125,12 +149,13 @@ static void read_workflow(struct reader *reader, const struct node *node, const 
   workflow->is_optional = setting_flag(reader, node_get(map, "optional"), false);
 }
 
+// Checks that each workflow named in 'compare_with' exists, and can be compared with this one.
 static void check_peers(struct reader *reader, const struct plan *plan, const struct workflow *workflow) {
   const struct node *node = node_get(workflow->node, "compare_with");
   LIST_EACH (named, workflow->histograms.peers) {
     struct words names = {0};
-    read_names(reader, &(struct node){NODE_TEXT, node->line, node->key, (char *)named->name, {0}}, "workflow",
-               node_get(&plan->root, "workflows"), &names);
+    struct node name = {.kind = NODE_TEXT, .line = node->line, .key = node->key, .text = (char *)named->name};
+    read_names(reader, &name, "workflow", node_get(&plan->root, "workflows"), &names);
     words_free(&names);
     const struct workflow *peer = find_workflow(plan, named->name);
     if (!peer || peer == workflow) {

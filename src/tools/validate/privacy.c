@@ -21,30 +21,35 @@ static void hide(struct privacy *privacy, const char *text, size_t length, const
       (struct private_text){text_format("%.*s", (int)length, text), text_copy(stand_in)};
 }
 
-// A program may print a URL's password or token without the URL.
+// Hides each part of a URL that is not shown, as a program may print a password or token without the URL.
 static void hide_url_parts(struct privacy *privacy, const char *text) {
-  char *public = text_copy(text), *copy = text_copy(text);
+  char *public = text_copy(text);
+  char *copy = text_copy(text);
   secrets_strip_urls(public);
-  for (char *rest = copy, *part; (part = strsep(&rest, ":/@?&=#"));)
+  for (char *rest = copy; rest;) {
+    const char *part = strsep(&rest, ":/@?&=#");
     if (!strstr(public, part)) hide(privacy, part, strlen(part), "[private]");
+  }
   free(copy);
   free(public);
 }
 
-// Also the pieces of it that look like a token, as in "Authorization: Bearer 9f8e7d6c".
+// Hides a value, and also the pieces of it that look like a token, as in "Authorization: Bearer 9f8e7d6c".
 static void hide_value(struct privacy *privacy, const char *value, const char *stand_in) {
   hide(privacy, value, strlen(value), stand_in);
   if (strstr(value, "://")) return;
-  for (const char *piece = value; *piece; piece += *piece != '\0') {
+  for (const char *piece = value; *piece;) {
     size_t length = strcspn(piece, " \t\n:=,;\"'");
     bool has_digit = strcspn(piece, "0123456789") < length;
     if (length >= SHORTEST_INSIDE_A_WORD && has_digit && *piece != '/')
       hide(privacy, piece, length, stand_in);
     piece += length;
+    if (*piece) piece++;
   }
 }
 
-// The names of files are in findings and compilers' messages anyway, which are of no use without them.
+// Whether the text is the path of a file. Paths are not hidden, because findings and compilers' messages are
+// of no use without them.
 static bool names_a_file(const char *text, const struct values *values) {
   const enum placeholder folders[] = {PLACE_BUILD, PLACE_HERE, PLACE_OUT};
   bool names_one = *text == '/' && !access(text, F_OK);
@@ -61,9 +66,11 @@ static bool is_assignment(const char *word) {
   return *word != '=' && word[strspn(word, NAME_LETTERS)] == '=';
 }
 
-// An option's name is no secret, but what is joined to it may be: --token=VALUE, -pVALUE.
+// Hides an argument's value. An option's name is no secret, but what is joined to it may be: --token=VALUE,
+// -pVALUE.
 static void add_argument(struct privacy *privacy, const char *word, const struct values *values) {
-  const char *equals = strchr(word, '='), *value = word;
+  const char *equals = strchr(word, '=');
+  const char *value = word;
   if (equals && (*word == '-' || is_assignment(word)))
     value = equals + 1;
   else if (text_starts_with(word, "--"))
@@ -73,13 +80,15 @@ static void add_argument(struct privacy *privacy, const char *word, const struct
   if (!names_a_file(value, values)) hide_value(privacy, value, ARGUMENT);
 }
 
+// The index of the program among a command's words, after any NAME=VALUE; or their count if there is none.
 static size_t find_program(const arguments *words) {
   size_t index = 0;
   while (index < words->count && is_assignment(words->items[index])) index++;
   return index;
 }
 
-// What echo and printf are given is a message for the log, unless it has the form of a setting.
+// Hides what is private in one simple command. What echo and printf are given is a message for the log, and
+// stays unless it has the form of a setting.
 static void add_words(struct privacy *privacy, const arguments *words, const struct values *values) {
   size_t program = find_program(words);
   const char *name = program < words->count ? text_file_name(words->items[program]) : "";
@@ -101,6 +110,7 @@ static bool runs_a_script(const arguments *words) {
   return *option == '-' && text_ends_with(option, "c");
 }
 
+// Splits an invocation into its simple commands, with the placeholders filled in.
 static command_list commands_of(const struct invocation *command, const struct values *values) {
   command_list commands = {0};
   if (command->script) script_words_add(&commands, command->script);
@@ -120,6 +130,7 @@ static command_list commands_of(const struct invocation *command, const struct v
 void privacy_add_command(struct privacy *privacy, const struct invocation *command,
                          const struct values *values) {
   command_list commands = commands_of(command, values);
+  // The list grows while it is walked, as a command may run another script.
   for (size_t i = 0; i < commands.count; i++) {
     if (runs_a_script(&commands.items[i])) script_words_add(&commands, commands.items[i].items[2]);
     add_words(privacy, &commands.items[i], values);
@@ -130,6 +141,7 @@ void privacy_add_command(struct privacy *privacy, const struct invocation *comma
   if (dataset && !privacy->shows_arguments) add_argument(privacy, dataset, values);
 }
 
+// Replaces the value of a NAME=VALUE by $NAME, unless it is short or the path of a file.
 static void add_variable(struct privacy *privacy, const char *setting, size_t shortest) {
   const char *equals = strchr(setting, '=');
   if (!equals || strlen(equals + 1) < shortest) return;
@@ -147,7 +159,8 @@ void privacy_add_variables(struct privacy *privacy, const arguments *settings) {
   for (char **setting = environ; *setting; setting++) add_variable(privacy, *setting, SHORTEST_INHERITED);
 }
 
-// The longest that stands at `at`, or NULL.
+// The longest private text that stands at `at`, or NULL. A short one does not count inside a word, unless it
+// follows an option as in -pVALUE.
 static const struct private_text *find_at(const struct privacy *privacy, const char *text, const char *at) {
   const struct private_text *longest = NULL;
   LIST_EACH (each, privacy->hidden) {
@@ -171,7 +184,8 @@ char *privacy_apply(const struct privacy *privacy, const char *text) {
       continue;
     }
     text_append(&result, "%.*s%s", (int)(at - copied), copied, found->stand_in);
-    copied = at += strlen(found->text);
+    at += strlen(found->text);
+    copied = at;
   }
   text_append(&result, "%s", copied);
   secrets_strip_urls(result);
@@ -186,6 +200,7 @@ void privacy_free(struct privacy *privacy) {
   free(privacy->hidden.items);
 }
 
+// The name of the first program that an invocation runs, followed by "..." if it has more commands.
 static char *name_first_program(const struct invocation *command, const struct values *values) {
   command_list commands = commands_of(command, values);
   char *name = NULL;

@@ -3,11 +3,14 @@
 #include "base/json/fields.h"
 #include "base/json/values.h"
 
-const char *status_name(enum status status) {
-  static const char *const names[] = {"passed",  "partly-checked", "failed",
-                                      "crashed", "timed-out",      "did-not-run"};
-  return names[status];
-}
+static const struct {
+  const char *name;
+  bool ran; // to its end, so that its findings and output can be judged
+} statuses[STATUS_COUNT] = {
+    [STATUS_PASSED] = {"passed", true},        [STATUS_PARTLY_CHECKED] = {"partly-checked", true},
+    [STATUS_FAILED] = {"failed", true},        [STATUS_CRASHED] = {"crashed", false},
+    [STATUS_TIMED_OUT] = {"timed-out", false}, [STATUS_DID_NOT_RUN] = {"did-not-run", false},
+};
 
 json_t *result_new(void) {
   json_t *result = json_pack("{sn si}", "status", "errors", 0);
@@ -16,29 +19,32 @@ json_t *result_new(void) {
 }
 
 void result_set(json_t *result, enum status status, const char *cause, char *why) {
-  json_object_set_new(result, "status", json_string(status_name(status)));
+  json_object_set_new(result, "status", json_string(statuses[status].name));
   json_object_set_new(result, "cause", string(cause));
   json_object_set_new(result, "why", taken_string(why));
 }
 
 enum status result_status(const json_t *result) {
-  enum status status = STATUS_PASSED;
-  while (status < STATUS_DID_NOT_RUN && !field_is(result, "status", status_name(status))) status++;
-  return status;
+  for (enum status status = 0; status < STATUS_COUNT; status++)
+    if (field_is(result, "status", statuses[status].name)) return status;
+  return STATUS_DID_NOT_RUN;
 }
 
-bool result_ran(const json_t *result) { return result_status(result) < STATUS_CRASHED; }
+bool result_ran(const json_t *result) { return statuses[result_status(result)].ran; }
 
 const char *result_mishap(const json_t *result) {
-  enum status status = result_status(result);
-  return status == STATUS_CRASHED     ? "crashed"
-         : status == STATUS_TIMED_OUT ? "timed out"
-                                      : field_text(result, "cause");
+  switch (result_status(result)) {
+  case STATUS_CRASHED: return "crashed";
+  case STATUS_TIMED_OUT: return "timed out";
+  default: return field_text(result, "cause");
+  }
 }
 
 double result_share(const json_t *result) {
-  uint64_t all = field_count(result, "launches"), checked = field_count(result, "checked_launches");
-  return checked < all ? (double)checked / (double)all : 1;
+  uint64_t all = field_count(result, "launches");
+  uint64_t checked = field_count(result, "checked_launches");
+  if (checked >= all) return 1;
+  return (double)checked / (double)all;
 }
 
 struct phrase share_text(double share) {

@@ -5,14 +5,15 @@
 
 #include <jansson.h>
 
-// Those before STATUS_CRASHED mean that it ran.
+// The first three mean that it ran; result_ran says so.
 enum status {
   STATUS_PASSED,
   STATUS_PARTLY_CHECKED,
   STATUS_FAILED,
   STATUS_CRASHED,
   STATUS_TIMED_OUT,
-  STATUS_DID_NOT_RUN
+  STATUS_DID_NOT_RUN,
+  STATUS_COUNT
 };
 
 // Why it did not run.
@@ -30,10 +31,9 @@ json_t *result_new(void); // one that passed
 void result_set(json_t *result, enum status status, const char *cause, char *why);
 
 enum status result_status(const json_t *result);
-const char *status_name(enum status status);
 bool result_ran(const json_t *result);
 const char *result_mishap(const json_t *result); // of one that did not run: "crashed", "no GPU"
 
-// Of its kernel launches that were checked; 1 for other checks.
+// The share of its kernel launches that were checked; 1 for other checks.
 double result_share(const json_t *result);
 struct phrase share_text(double share); // "100%" only for all

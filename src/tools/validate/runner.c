@@ -1,6 +1,7 @@
 #include "tools/validate/runner.h"
 
 #include "base/clock.h"
+#include "base/invariant.h"
 #include "base/text.h"
 #include "tools/validate/git.h"
 
@@ -18,12 +19,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// A launcher needs a moment to end its job on other machines.
-enum { GRACE_SECONDS = 5, SWEEP_SECONDS = 5, NOT_RUN = 126, NOT_FOUND = 127, BY_SIGNAL = 128 };
+enum {
+  GRACE_SECONDS = 5, // between SIGTERM and SIGKILL, for a launcher to end its job on other machines
+  SWEEP_SECONDS = 5, // for killed processes to go
+};
+
+// Exit statuses, as shells use them.
+enum { NOT_RUN = 126, NOT_FOUND = 127, BY_SIGNAL = 128 };
 
 static int stamp_file = -1;
 
-static sigset_t awaited(void) {
+static sigset_t awaited_signals(void) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
@@ -34,68 +40,90 @@ static sigset_t awaited(void) {
 void runner_become_worker(int parent, int stamp) {
   sigset_t all;
   sigfillset(&all);
+  // Signals are only taken in await_child, where the worker can end its commands in an orderly way.
   sigprocmask(SIG_BLOCK, &all, NULL);
   stamp_file = stamp;
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (getppid() != parent) _exit(1);
+  if (getppid() != parent) _exit(1); // it died before the line above
   for (const char *const *name = git_variables; *name; name++) unsetenv(*name);
 }
 
+// The parent of a process, by its name in /proc; or 0. Its stat file begins "PID (NAME) STATE PARENT", and
+// NAME may have any characters.
 static pid_t parent_of(const char *process) {
-  char path[300], line[1024] = "";
+  char path[300];
   snprintf(path, sizeof path, "/proc/%s/stat", process);
   int file = open(path, O_RDONLY | O_CLOEXEC);
-  const char *name_end = file >= 0 && read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
-  if (file >= 0) close(file);
-  return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+  if (file < 0) return 0;
+  char line[1024] = "";
+  ssize_t length = read(file, line, sizeof line - 1);
+  close(file);
+  const char *name_end = strrchr(line, ')');
+  size_t skipped = strlen(") S ");
+  if (length <= 0 || !name_end || strlen(name_end) <= skipped) return 0;
+  return (pid_t)strtol(name_end + skipped, NULL, 10);
 }
 
-// False once this process has no children.
-static bool reap(void) {
-  pid_t pid;
-  while ((pid = waitpid(-1, NULL, WNOHANG)) > 0) continue;
-  return pid == 0;
-}
-
-// Orphans come to this process, even those that began a session of their own. One that is stuck in a driver
-// may never die, so there is a limit.
-static void sweep(void) {
-  for (double deadline = clock_seconds() + SWEEP_SECONDS; reap() && clock_seconds() < deadline;
-       usleep(2000)) {
-    DIR *processes = opendir("/proc");
-    for (struct dirent *entry; processes && (entry = readdir(processes));)
-      if (isdigit((unsigned char)*entry->d_name) && parent_of(entry->d_name) == getpid())
-        kill((pid_t)strtol(entry->d_name, NULL, 10), SIGKILL);
-    if (processes) closedir(processes);
+// Collects the children that have ended. Returns whether any are left.
+static bool reap_children(void) {
+  while (true) {
+    pid_t pid = waitpid(-1, NULL, WNOHANG);
+    if (pid <= 0) return pid == 0;
   }
 }
 
-enum wait { HAS_ENDED, IS_LATE, IS_CANCELLED };
+static void kill_children(void) {
+  DIR *processes = opendir("/proc");
+  if (!processes) return;
+  for (const struct dirent *entry = readdir(processes); entry; entry = readdir(processes))
+    if (isdigit((unsigned char)*entry->d_name) && parent_of(entry->d_name) == getpid())
+      kill((pid_t)strtol(entry->d_name, NULL, 10), SIGKILL);
+  closedir(processes);
+}
 
-static enum wait await(pid_t pid, double deadline, int *status) {
-  sigset_t signals = awaited();
-  for (;;) {
-    for (pid_t ended; (ended = waitpid(-1, status, WNOHANG)) > 0;)
-      if (ended == pid) return HAS_ENDED;
+// Kills all that this worker has started. As it is a subreaper, orphans become its children, even those that
+// began a session of their own. One that is stuck in a driver may never die, so there is a time limit.
+static void kill_descendants(void) {
+  double deadline = clock_seconds() + SWEEP_SECONDS;
+  while (reap_children() && clock_seconds() < deadline) {
+    kill_children();
+    usleep(2000);
+  }
+}
+
+enum wait_outcome { HAS_ENDED, IS_LATE, IS_CANCELLED };
+
+// Waits until the child ends, the deadline passes, or this worker gets SIGTERM.
+static enum wait_outcome await_child(pid_t pid, double deadline, int *status) {
+  sigset_t signals = awaited_signals();
+  while (true) {
+    pid_t ended = waitpid(-1, status, WNOHANG);
+    if (ended == pid) return HAS_ENDED;
+    if (ended > 0) continue; // an orphan
     double left = fmin(deadline - clock_seconds(), 1);
     if (left <= 0) return IS_LATE;
-    if (sigtimedwait(&signals, NULL, &(struct timespec){0, (long)(left * 999e6)}) == SIGTERM)
-      return IS_CANCELLED;
+    struct timespec limit = {.tv_nsec = (long)(left * 999e6)}; // it must be under a second
+    if (sigtimedwait(&signals, NULL, &limit) == SIGTERM) return IS_CANCELLED;
   }
 }
 
-static _Noreturn void give_up(void) {
-  sweep();
+// Ends the worker after SIGTERM. The stamp's time tells a resumed validation until when its own commands were
+// writing files.
+static _Noreturn void exit_as_cancelled(void) {
+  kill_descendants();
   futimens(stamp_file, NULL);
   _exit(1);
 }
 
-static _Noreturn void become(const struct runner *runner, const arguments *argv) {
+// Turns a child that has just been forked into the command, in a process group of its own, with its output
+// going to the log.
+static _Noreturn void become_command(const struct runner *runner, const arguments *argv) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  int log = open(runner->log, O_WRONLY | O_CREAT | O_APPEND, 0666), nothing = open("/dev/null", O_RDONLY);
+  int log = open(runner->log, O_WRONLY | O_CREAT | O_APPEND, 0666);
+  int nothing = open("/dev/null", O_RDONLY);
   if (log < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0 ||
       dup2(nothing, STDIN_FILENO) < 0)
     _exit(NOT_RUN);
@@ -119,29 +147,32 @@ static _Noreturn void become(const struct runner *runner, const arguments *argv)
   _exit(cause == ENOENT ? NOT_FOUND : NOT_RUN);
 }
 
-// gputally, shells and launchers pass a signal on as a status above 128.
+// How a command ended, from its wait status. gputally, shells and launchers pass a signal on as a status
+// above 128.
 static struct command_end ending_of(int status) {
   int code = WIFSIGNALED(status) ? BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+  if (!code) return (struct command_end){ENDED_WELL, 0};
   if (code > BY_SIGNAL && code <= BY_SIGNAL + SIGSYS)
     return (struct command_end){ENDED_BY_SIGNAL, code - BY_SIGNAL};
-  return (struct command_end){code ? ENDED_WITH_STATUS : ENDED_WELL, code};
+  return (struct command_end){ENDED_WITH_STATUS, code};
 }
 
 struct command_end runner_run(const struct runner *runner, const arguments *argv) {
+  ASSERT(argv->count > 0);
   pid_t pid = fork();
-  if (!pid) become(runner, argv);
+  if (!pid) become_command(runner, argv);
   if (pid < 0) {
     runner_note(runner, "cannot start %s: %s", *argv->items, strerror(errno));
     return (struct command_end){ENDED_WITH_STATUS, NOT_RUN};
   }
-  setpgid(pid, pid);
+  setpgid(pid, pid); // the child does this too, as either may come first
   int status;
-  enum wait outcome = await(pid, runner->began + runner->seconds, &status);
+  enum wait_outcome outcome = await_child(pid, runner->began + runner->seconds, &status);
   if (outcome == HAS_ENDED) return ending_of(status);
   kill(-pid, SIGTERM);
-  if (await(pid, clock_seconds() + GRACE_SECONDS, &status) == IS_CANCELLED || outcome == IS_CANCELLED)
-    give_up();
-  sweep();
+  enum wait_outcome after_grace = await_child(pid, clock_seconds() + GRACE_SECONDS, &status);
+  if (outcome == IS_CANCELLED || after_grace == IS_CANCELLED) exit_as_cancelled();
+  kill_descendants();
   return (struct command_end){ENDED_BY_TIMEOUT, 0};
 }
 
@@ -158,40 +189,61 @@ void runner_note(const struct runner *runner, const char *format, ...) {
 
 struct runner runner_make(const char *folder, const char *log_folder, double seconds,
                           const struct values *values) {
-  struct runner runner = {folder, {0}, text_format("%s/log.txt", log_folder), seconds, clock_seconds()};
+  struct runner runner = {.folder = folder,
+                          .log = text_path_in(log_folder, "log.txt"),
+                          .seconds = seconds,
+                          .began = clock_seconds()};
   command_add_variables(&runner.settings, values);
   return runner;
 }
 
+// The value that a command would get for this variable, or NULL. The latest setting prevails.
 static const char *look_up(const struct runner *runner, const char *name) {
-  for (size_t i = runner->settings.count; i-- > 0;)
-    if (text_starts_with(runner->settings.items[i], name) && runner->settings.items[i][strlen(name)] == '=')
-      return runner->settings.items[i] + strlen(name) + 1;
+  size_t length = strlen(name);
+  for (size_t i = runner->settings.count; i-- > 0;) {
+    const char *setting = runner->settings.items[i];
+    if (text_starts_with(setting, name) && setting[length] == '=') return setting + length + 1;
+  }
   return getenv(name);
 }
 
-// A search path that is extended but was not set must not end in ':', which means the current folder.
+// If "$NAME" or "${NAME}" stands at `*in`, moves past it and returns the name, to be released with free().
+static char *take_variable_name(const char **in) {
+  if (**in != '$') return NULL;
+  const char *name = *in + 1;
+  bool is_braced = *name == '{';
+  if (is_braced) name++;
+  size_t letters = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+  if (!letters || (is_braced && name[letters] != '}')) return NULL;
+  *in = name + letters + is_braced;
+  return text_format("%.*s", (int)letters, name);
+}
+
+// Adds a value to `*setting`, with its variables and placeholders replaced. A variable that is not set takes
+// a
+// ':' beside it away too, because an empty entry in a search path means the current folder.
 static void add_expanded(char **setting, const struct runner *runner, const char *in,
                          const struct values *values) {
   while (*in) {
-    bool is_braced = *in == '$' && in[1] == '{';
-    size_t letters = *in == '$' ? strspn(in + 1 + is_braced,
-                                         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_")
-                                : 0;
-    bool is_variable = letters && (!is_braced || in[2 + letters] == '}');
-    size_t length = is_variable ? 1 + letters + 2 * (size_t)is_braced : 1 + strcspn(in + 1, "$");
-    char *piece =
-        text_format("%.*s", (int)(is_variable ? letters : length), in + (is_variable ? 1 + is_braced : 0));
-    char *value = is_variable ? text_copy(look_up(runner, piece)) : command_fill(piece, values);
+    char *name = take_variable_name(&in);
+    if (!name) {
+      size_t length = 1 + strcspn(in + 1, "$");
+      char *piece = text_format("%.*s", (int)length, in);
+      char *filled = command_fill(piece, values);
+      text_append(setting, "%s", filled);
+      free(filled);
+      free(piece);
+      in += length;
+      continue;
+    }
+    const char *value = look_up(runner, name);
     if (value)
       text_append(setting, "%s", value);
     else if (text_ends_with(*setting, ":"))
       (*setting)[strlen(*setting) - 1] = '\0';
-    else
-      length += in[length] == ':';
-    free(value);
-    free(piece);
-    in += length;
+    else if (*in == ':')
+      in++;
+    free(name);
   }
 }
 
@@ -207,14 +259,16 @@ void runner_add_variables(struct runner *runner, const variables *list, const st
 }
 
 void runner_free(struct runner *runner) {
-  sweep();
+  kill_descendants();
   arguments_free(&runner->settings);
   free(runner->log);
 }
 
 char *command_end_text(struct command_end ending, const struct runner *runner) {
-  return ending.kind == ENDED_BY_TIMEOUT ? text_format("was stopped after %g s", runner->seconds)
-         : ending.kind == ENDED_BY_SIGNAL
-             ? text_format("was ended by signal %d (%s)", ending.code, strsignal(ending.code))
-             : text_format("exited with status %d", ending.code);
+  switch (ending.kind) {
+  case ENDED_BY_TIMEOUT: return text_format("was stopped after %g s", runner->seconds);
+  case ENDED_BY_SIGNAL:
+    return text_format("was ended by signal %d (%s)", ending.code, strsignal(ending.code));
+  default: return text_format("exited with status %d", ending.code);
+  }
 }

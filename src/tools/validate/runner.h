@@ -6,7 +6,7 @@
 struct runner {
   const char *folder;
   arguments settings; // NAME=VALUE, over this process's environment
-  char *log;          // added to
+  char *log;          // the path of the file that output is added to
   double seconds;     // that all its commands may take together
   double began;
 };
@@ -16,11 +16,11 @@ struct command_end {
   int code; // the status or the signal
 };
 
-// Makes this process a worker: one that outlives neither its parent, nor lets its own descendants do so. On
+// Makes this process a worker, which does not outlive its parent, and whose descendants do not outlive it. On
 // SIGTERM it ends them, touches the file `stamp`, and exits, the next time that it waits for a command.
 void runner_become_worker(int parent, int stamp);
 
-// Its clock starts now. The log is "log.txt" in `log_folder`.
+// Makes a runner, whose time limit starts now. The log is "log.txt" in `log_folder`.
 struct runner runner_make(const char *folder, const char *log_folder, double seconds,
                           const struct values *values);
 // "$NAME" and "${NAME}" in a value stand for that variable.
@@ -29,6 +29,7 @@ void runner_add_variable(struct runner *runner, const struct assignment *variabl
 void runner_add_variables(struct runner *runner, const variables *list, const struct values *values);
 
 struct command_end runner_run(const struct runner *runner, const arguments *argv);
+// Adds a line to the log.
 void runner_note(const struct runner *runner, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // Also ends whatever its commands left running.

@@ -1,6 +1,7 @@
 #include "tools/validate/schedule.h"
 
 #include "analyse/system/probe.h"
+#include "base/invariant.h"
 #include "base/text.h"
 #include "tools/validate/work.h"
 
@@ -15,7 +16,7 @@
 
 enum { PROBE_SECONDS = 60 };
 
-// A tree, or else `count` cells.
+// What one worker does: make a tree, or else run `count` cells.
 struct task {
   struct tree *tree;
   struct cell *cells;
@@ -27,175 +28,226 @@ struct worker {
   struct task task;
 };
 
-struct crew {
+// The worker processes. Each has a slot, and the slot decides its GPU.
+struct pool {
   struct schedule *schedule;
   LIST(struct worker) workers;
   size_t busy;
-  bool has_given_size;
+  bool has_given_size;  // the user said how many cells may run at once
   struct words devices; // as CUDA_VISIBLE_DEVICES names them
-  char *why_none;
-  sigset_t signals;
+  char *why_none;       // why `devices` is empty
+  sigset_t signals;     // blocked, and waited for
   struct error *error;
   bool is_stopping;
 };
 
-static void find_gpus(struct crew *crew) {
+// Lists the GPUs that work. If CUDA_VISIBLE_DEVICES is set, they keep the names that it gives them, so that
+// no cell gets a GPU that the user has hidden.
+static void find_gpus(struct pool *pool) {
   struct probe probe;
-  probe_run(&probe, crew->schedule->probe, PROBE_SECONDS);
+  probe_run(&probe, pool->schedule->probe, PROBE_SECONDS);
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
   for (size_t i = 0; i < probe.gpus.count; i++) {
     size_t length = visible ? strcspn(visible, ",") : 0;
-    words_add(&crew->devices, length ? text_format("%.*s", (int)length, visible) : text_format("%zu", i));
-    if (visible) visible += length + (visible[length] == ',');
+    if (length)
+      words_add(&pool->devices, text_format("%.*s", (int)length, visible));
+    else
+      words_add(&pool->devices, text_format("%zu", i));
+    if (visible) visible += length;
+    if (visible && *visible == ',') visible++;
   }
-  crew->why_none = probe.mishap    ? text_format("the NVIDIA driver %s", probe.mishap)
-                   : probe.refusal ? text_copy("this machine has no NVIDIA driver")
-                                   : text_copy("the NVIDIA driver finds no GPU; gputally doctor says why");
+  if (probe.mishap)
+    pool->why_none = text_format("the NVIDIA driver %s", probe.mishap);
+  else if (probe.refusal)
+    pool->why_none = text_copy("this machine has no NVIDIA driver");
+  else
+    pool->why_none = text_copy("the NVIDIA driver finds no GPU; gputally doctor says why");
   probe_free(&probe);
 }
 
-static void stop(struct crew *crew) {
-  crew->is_stopping = true;
-  LIST_EACH (worker, crew->workers)
+static void stop_workers(struct pool *pool) {
+  pool->is_stopping = true;
+  LIST_EACH (worker, pool->workers)
     if (worker->pid) kill(worker->pid, SIGTERM);
 }
 
-static void take_result(struct crew *crew, const char *folder, json_t **result) {
+// Loads the result that a worker wrote. If there is none, the whole validation stops.
+static void take_result(struct pool *pool, const char *folder, json_t **result) {
   json_decref(*result);
-  *result = store_load(crew->schedule->matrix, folder);
-  if (*result || crew->is_stopping) return;
-  error_set(crew->error, "no result could be written in %s/%s; is the disk full?",
-            crew->schedule->matrix->output, folder);
-  stop(crew);
+  *result = store_load(pool->schedule->matrix, folder);
+  if (*result || pool->is_stopping) return;
+  error_set(pool->error, "no result could be written in %s/%s; is the disk full?",
+            pool->schedule->matrix->output, folder);
+  stop_workers(pool);
 }
 
-static void finish(struct crew *crew, struct task task) {
-  struct schedule *schedule = crew->schedule;
-  if (task.tree) take_result(crew, task.tree->folder, &task.tree->result);
-  if (task.tree && task.tree->result) schedule->tell(schedule, task.tree, NULL);
+static void finish_task(struct pool *pool, struct task task) {
+  struct schedule *schedule = pool->schedule;
+  if (task.tree) take_result(pool, task.tree->folder, &task.tree->result);
+  if (task.tree && task.tree->result) schedule->report_progress(schedule, task.tree, NULL);
   for (struct cell *cell = task.cells; cell && cell < task.cells + task.count; cell++) {
-    take_result(crew, cell->folder, &cell->result);
-    schedule->finished += cell->result != NULL;
-    if (cell->result) schedule->tell(schedule, NULL, cell);
+    take_result(pool, cell->folder, &cell->result);
+    if (!cell->result) continue;
+    schedule->finished++;
+    schedule->report_progress(schedule, NULL, cell);
   }
 }
 
-static void wait_until(struct crew *crew, size_t most_busy) {
-  while (crew->busy > (crew->is_stopping ? 0 : most_busy)) {
-    int signal = sigtimedwait(&crew->signals, NULL, &(struct timespec){.tv_sec = 1});
-    if (signal > 0 && signal != SIGCHLD && !crew->is_stopping) {
-      crew->schedule->signal = signal;
-      stop(crew);
+// Waits until at most `most_busy` workers are left, or none if the validation is stopping. It takes the
+// results of those that end.
+static void wait_until(struct pool *pool, size_t most_busy) {
+  while (pool->busy > (pool->is_stopping ? 0 : most_busy)) {
+    int signal = sigtimedwait(&pool->signals, NULL, &(struct timespec){.tv_sec = 1});
+    if (signal > 0 && signal != SIGCHLD && !pool->is_stopping) {
+      pool->schedule->signal = signal;
+      stop_workers(pool);
     }
-    LIST_EACH (worker, crew->workers) {
+    LIST_EACH (worker, pool->workers) {
       if (!worker->pid || !waitpid(worker->pid, NULL, WNOHANG)) continue;
       worker->pid = 0;
-      crew->busy--;
-      finish(crew, worker->task);
+      pool->busy--;
+      finish_task(pool, worker->task);
     }
-    store_note_work(crew->schedule->store);
+    store_note_work(pool->schedule->store);
   }
 }
 
 static bool work(const struct matrix *matrix, struct task task, struct seat seat) {
   if (task.tree) return work_on_build(matrix, task.tree);
-  return task.cells->check->kind == CHECK_THROUGHPUT
-             ? work_on_throughput(matrix, task.cells, task.count, seat)
-             : work_on_cell(matrix, task.cells, seat);
+  if (task.cells->check->kind == CHECK_THROUGHPUT)
+    return work_on_throughput(matrix, task.cells, task.count, seat);
+  return work_on_cell(matrix, task.cells, seat);
 }
 
-// A build uses every core, and a timing must not be disturbed. How much a launcher takes is not known.
-static bool runs_alone(const struct crew *crew, struct task task) {
+// Whether nothing may run beside the task. A build uses every core, and a timing must not be disturbed. How
+// much a launcher takes is not known, so it runs alone unless the user has given a number of jobs.
+static bool runs_alone(const struct pool *pool, struct task task) {
   if (task.tree) return true;
   const struct workflow *workflow = task.cells->workflow;
-  return task.cells->check->kind == CHECK_THROUGHPUT ||
-         (workflow->launcher.words.count ? !crew->has_given_size : workflow->gpus > 1);
+  if (task.cells->check->kind == CHECK_THROUGHPUT) return true;
+  if (workflow->launcher.words.count) return !pool->has_given_size;
+  return workflow->gpus > 1;
 }
 
-static void start(struct crew *crew, struct task task) {
-  struct schedule *schedule = crew->schedule;
-  bool is_alone = runs_alone(crew, task);
-  wait_until(crew, is_alone ? 0 : crew->workers.count - 1);
-  if (crew->is_stopping) return;
-  size_t place = 0;
-  while (crew->workers.items[place].pid) place++;
-  struct seat seat = {NULL, (unsigned)crew->devices.count, crew->why_none};
-  if (task.cells && seat.gpus && task.cells->workflow->gpus <= 1 &&
-      !task.cells->workflow->launcher.words.count)
-    seat.visible = crew->devices.items[place % seat.gpus];
-  schedule->tell(schedule, task.tree, task.cells);
-  fflush(NULL);
-  pid_t parent = getpid(), pid = fork();
+// A cell that needs at most one GPU gets that of its slot. Any other task sees them all.
+static struct seat allot_gpus(const struct pool *pool, struct task task, size_t slot) {
+  struct seat seat = {.gpus = (unsigned)pool->devices.count, .why_none = pool->why_none};
+  if (task.tree || !seat.gpus) return seat;
+  const struct workflow *workflow = task.cells->workflow;
+  if (workflow->gpus <= 1 && !workflow->launcher.words.count)
+    seat.visible = pool->devices.items[slot % seat.gpus];
+  return seat;
+}
+
+// Waits for room, and forks a worker for the task.
+static void start_task(struct pool *pool, struct task task) {
+  struct schedule *schedule = pool->schedule;
+  bool is_alone = runs_alone(pool, task);
+  wait_until(pool, is_alone ? 0 : pool->workers.count - 1);
+  if (pool->is_stopping) return;
+  ASSERT(pool->busy < pool->workers.count);
+  size_t slot = 0;
+  while (pool->workers.items[slot].pid) slot++;
+  struct seat seat = allot_gpus(pool, task, slot);
+  schedule->report_progress(schedule, task.tree, task.cells);
+  fflush(NULL); // or the worker would inherit what is buffered
+  pid_t parent = getpid();
+  pid_t pid = fork();
   if (!pid) {
     runner_become_worker(parent, schedule->store->marker);
     _exit(!work(schedule->matrix, task, seat));
   }
   if (pid < 0) {
-    error_set(crew->error, "cannot start a worker: %s", strerror(errno));
-    stop(crew);
+    error_set(pool->error, "cannot start a worker: %s", strerror(errno));
+    stop_workers(pool);
     return;
   }
-  crew->workers.items[place] = (struct worker){pid, task};
-  crew->busy++;
-  if (is_alone) wait_until(crew, 0);
+  pool->workers.items[slot] = (struct worker){pid, task};
+  pool->busy++;
+  if (is_alone) wait_until(pool, 0);
 }
 
-// Timings of different hours cannot be compared, so their row is kept whole or not at all.
-static void recall(struct schedule *schedule) {
+// Drops the results of a row unless each of its cells has one.
+static void keep_whole_or_nothing(struct cell *row, size_t length) {
+  bool is_whole = true;
+  for (size_t i = 0; i < length; i++)
+    if (!row[i].result) is_whole = false;
+  if (is_whole) return;
+  for (size_t i = 0; i < length; i++) {
+    json_decref(row[i].result);
+    row[i].result = NULL;
+  }
+}
+
+// Takes up the results that an interrupted validation left. Timings from different hours cannot be compared,
+// so a row of those is kept whole or not at all.
+static void recall_results(struct schedule *schedule) {
   struct matrix *matrix = schedule->matrix;
   LIST_EACH (tree, matrix->trees) store_recall_tree(schedule->store, tree);
   LIST_EACH (cell, matrix->cells) store_recall_cell(schedule->store, cell);
-  LIST_EACH (first, matrix->cells) {
-    if (first->check->kind != CHECK_THROUGHPUT || first->earlier) continue;
-    struct cell *end = first + matrix_row_length(matrix, first), *cell = first;
-    while (cell < end && cell->result) cell++;
-    for (struct cell *each = first; cell < end && each < end; each++) {
-      json_decref(each->result);
-      each->result = NULL;
-    }
-  }
-  LIST_EACH (cell, matrix->cells) schedule->finished += cell->result != NULL;
+  LIST_EACH (cell, matrix->cells)
+    if (cell->check->kind == CHECK_THROUGHPUT && !cell->earlier)
+      keep_whole_or_nothing(cell, matrix_row_length(matrix, cell));
+  LIST_EACH (cell, matrix->cells)
+    if (cell->result) schedule->finished++;
 }
 
-static void run_tasks(struct crew *crew) {
-  struct matrix *matrix = crew->schedule->matrix;
+// Runs all that has no result yet: the builds, then the checks, and last the timings, a row at a time.
+static void run_tasks(struct pool *pool) {
+  struct matrix *matrix = pool->schedule->matrix;
   LIST_EACH (tree, matrix->trees)
-    if (!tree->result) start(crew, (struct task){.tree = tree});
+    if (!tree->result) start_task(pool, (struct task){.tree = tree});
   LIST_EACH (cell, matrix->cells)
-    if (!cell->result && cell->check->kind != CHECK_THROUGHPUT) start(crew, (struct task){NULL, cell, 1});
+    if (!cell->result && cell->check->kind != CHECK_THROUGHPUT)
+      start_task(pool, (struct task){.cells = cell, .count = 1});
   LIST_EACH (cell, matrix->cells)
     if (!cell->result && cell->check->kind == CHECK_THROUGHPUT && !cell->earlier)
-      start(crew, (struct task){NULL, cell, matrix_row_length(matrix, cell)});
-  wait_until(crew, 0);
+      start_task(pool, (struct task){.cells = cell, .count = matrix_row_length(matrix, cell)});
+  wait_until(pool, 0);
 }
 
-static size_t count_cores(void) {
+// How many workers may run at once: as the user says, or else one for each GPU, or else one for each core.
+static size_t count_slots(const struct pool *pool) {
+  if (pool->schedule->jobs) return pool->schedule->jobs;
+  if (pool->devices.count) return pool->devices.count;
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+  if (sched_getaffinity(0, sizeof cores, &cores)) return 1;
+  return (size_t)CPU_COUNT(&cores);
+}
+
+// SIGCHLD, and the signals that stop a validation. One that is ignored, as under nohup, stays so.
+static sigset_t signals_to_await(void) {
+  static const int stopping[] = {SIGINT, SIGTERM, SIGHUP};
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  for (size_t i = 0; i < COUNT_OF(stopping); i++) {
+    struct sigaction action;
+    if (!sigaction(stopping[i], NULL, &action) && action.sa_handler != SIG_IGN)
+      sigaddset(&signals, stopping[i]);
+  }
+  return signals;
 }
 
 bool schedule_run(struct schedule *schedule, struct error *error) {
-  struct crew crew = {schedule, .has_given_size = schedule->jobs, .error = error};
-  recall(schedule);
-  find_gpus(&crew);
-  size_t size = schedule->jobs ? schedule->jobs : crew.devices.count ? crew.devices.count : count_cores();
-  do LIST_ADD(crew.workers)->pid = 0;
-  while (crew.workers.count < size);
-  // One that is ignored, as under nohup, stays so.
-  static const int stopping[] = {SIGINT, SIGTERM, SIGHUP};
+  struct pool pool = {.schedule = schedule, .has_given_size = schedule->jobs, .error = error};
+  recall_results(schedule);
+  find_gpus(&pool);
+  size_t slots = count_slots(&pool);
+  do {
+    LIST_ADD(pool.workers)->pid = 0;
+  } while (pool.workers.count < slots);
+
+  signal(SIGCHLD, SIG_DFL); // if it were ignored, ended workers could not be waited for
+  pool.signals = signals_to_await();
   sigset_t before;
-  struct sigaction action;
-  sigemptyset(&crew.signals);
-  sigaddset(&crew.signals, SIGCHLD);
-  signal(SIGCHLD, SIG_DFL);
-  for (size_t i = 0; i < COUNT_OF(stopping); i++)
-    if (!sigaction(stopping[i], NULL, &action) && action.sa_handler != SIG_IGN)
-      sigaddset(&crew.signals, stopping[i]);
-  sigprocmask(SIG_BLOCK, &crew.signals, &before);
-  run_tasks(&crew);
+  sigprocmask(SIG_BLOCK, &pool.signals, &before);
+  run_tasks(&pool);
   sigprocmask(SIG_SETMASK, &before, NULL);
-  free(crew.workers.items);
-  words_free(&crew.devices);
-  free(crew.why_none);
-  return !crew.is_stopping;
+
+  ASSERT(pool.busy == 0);
+  free(pool.workers.items);
+  words_free(&pool.devices);
+  free(pool.why_none);
+  return !pool.is_stopping;
 }

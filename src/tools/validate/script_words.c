@@ -8,26 +8,29 @@
 #define BETWEEN_COMMANDS "\n;&|()`"
 #define BETWEEN_WORDS " \t<>" BETWEEN_COMMANDS
 
-// Moves `*rest` past the word.
+// Returns the next word without its quotes and backslashes, and moves `*rest` past it.
 static char *take_word(const char **rest) {
   const char *in = *rest;
-  char *word = memory_zeroed(strlen(in) + 1), *out = word, quote = 0;
+  char *word = memory_zeroed(strlen(in) + 1);
+  char *out = word;
+  char quote = 0;
   for (; *in && (quote || !strchr(BETWEEN_WORDS, *in)); in++) {
-    if (*in == quote)
+    if (*in == quote) {
       quote = 0;
-    else if (!quote && (*in == '"' || *in == '\''))
+    } else if (!quote && (*in == '"' || *in == '\'')) {
       quote = *in;
-    else if (*in == '\\' && in[1] && quote != '\'')
-      *out++ = *++in;
-    else
+    } else {
+      if (*in == '\\' && in[1] && quote != '\'') in++;
       *out++ = *in;
+    }
   }
   *rest = in;
   return memory_resize(word, (size_t)(out - word) + 1);
 }
 
 void script_words_add(command_list *commands, const char *script) {
-  bool begins_command = true, in_document = false;
+  bool begins_command = true;
+  bool in_document = false;
   for (const char *in = script; *in;) {
     in_document |= text_starts_with(in, "<<");
     if (text_starts_with(in, "\\\n")) {

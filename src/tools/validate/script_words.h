@@ -1,4 +1,5 @@
 // Cuts a shell script into its simple commands, well enough to tell programs from their arguments.
+// wordexp() cannot serve, as it refuses the operators between commands and expands variables.
 #pragma once
 
 #include "tools/validate/command.h"

@@ -17,6 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// This file marks a folder as a validation's. It is empty once the validation has finished.
 #define MARKER ".gputally-validation"
 #define UNFINISHED "unfinished\n"
 
@@ -26,15 +27,19 @@ static const char *const folders[] = {"trees", "cells"};
 
 void store_remove(const char *path) {
   FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
-  for (FTSENT *entry; tree && (entry = fts_read(tree));)
+  if (!tree) return;
+  // A folder comes twice. Before its contents it is made writable, and after them it is removed.
+  for (const FTSENT *entry = fts_read(tree); entry; entry = fts_read(tree)) {
     if (entry->fts_info == FTS_D)
       chmod(entry->fts_path, 0700);
     else
       remove(entry->fts_path);
-  if (tree) fts_close(tree);
+  }
+  fts_close(tree);
 }
 
-// A validation makes no links, so one that is there leads to something of the user's.
+// Whether one of the validation's own folders may be cleared. A validation makes no links, so a link leads to
+// something of the user's.
 static bool may_clear(const struct matrix *matrix, const char *path, bool has_marker, struct error *error) {
   struct stat status;
   if (lstat(path, &status)) return true;
@@ -57,45 +62,59 @@ static bool may_use(const struct matrix *matrix, bool has_marker, struct error *
   return good;
 }
 
-// A filesystem that has no locks goes without.
+// False if another validation holds the lock. A filesystem that has no locks goes without.
+static bool try_lock(int marker) { return !flock(marker, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK; }
+
 static bool lock(int marker) {
-  for (double deadline = clock_seconds() + LOCK_SECONDS;
-       flock(marker, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; usleep(50000))
+  double deadline = clock_seconds() + LOCK_SECONDS;
+  while (!try_lock(marker)) {
     if (clock_seconds() > deadline) return false;
+    usleep(50000);
+  }
   return true;
 }
 
-bool store_open(struct store *store, const struct matrix *matrix, bool may_resume, struct error *error) {
-  *store = (struct store){matrix, .marker = -1};
+// Opens or creates the marker, if the folder may be used. Returns its descriptor, or -1.
+static int open_marker(const struct matrix *matrix, struct error *error) {
   char *path = matrix_path(matrix, MARKER, "");
-  bool is_usable = may_use(matrix, !access(path, F_OK), error);
-  if (is_usable) store->marker = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-  if (is_usable && store->marker < 0)
-    error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+  int marker = -1;
+  if (may_use(matrix, !access(path, F_OK), error)) {
+    marker = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (marker < 0) error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+  }
   free(path);
+  return marker;
+}
+
+bool store_open(struct store *store, const struct matrix *matrix, bool may_resume, struct error *error) {
+  *store = (struct store){.matrix = matrix, .marker = open_marker(matrix, error)};
   if (store->marker < 0) return false;
   if (!lock(store->marker)) return error_set(error, "another validation is at work in %s", matrix->output);
   struct stat status = {0};
   fstat(store->marker, &status);
   store->is_resumed = may_resume && status.st_size;
   store->stopped = status.st_mtim;
+
   if (!summary_files_withdraw(matrix->output, matrix->plan, error)) return false;
   for (size_t i = 0; i < COUNT_OF(folders); i++) {
-    path = matrix_path(matrix, folders[i], "");
+    char *path = matrix_path(matrix, folders[i], "");
     bool is_kept = store->is_resumed && !lstat(path, &status) && S_ISDIR(status.st_mode);
     if (!is_kept) store_remove(path);
     free(path);
   }
-  // Its time stays until the kept results are judged, in case this process is interrupted too.
-  return store->is_resumed || pwrite(store->marker, UNFINISHED, strlen(UNFINISHED), 0) > 0 ||
-         error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+  // A resumed validation leaves the marker's time until the kept results are judged, in case it is
+  // interrupted too.
+  if (store->is_resumed) return true;
+  if (pwrite(store->marker, UNFINISHED, strlen(UNFINISHED), 0) <= 0)
+    return error_set(error, "cannot write in %s: %s", matrix->output, strerror(errno));
+  return true;
 }
 
 bool store_withdraw(const char *output, const struct plan *plan, struct error *error) {
-  char *path = text_format("%s/" MARKER, output);
+  char *path = text_path_in(output, MARKER);
   int marker = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
   free(path);
-  bool is_busy = marker >= 0 && flock(marker, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  bool is_busy = marker >= 0 && !try_lock(marker);
   bool good = is_busy || summary_files_withdraw(output, plan, error);
   if (marker >= 0) close(marker);
   return good;
@@ -109,35 +128,44 @@ void store_close(struct store *store, bool is_finished) {
   close(store->marker);
 }
 
-// Whether something there was changed after that time.
+static bool is_later(struct timespec a, struct timespec b) {
+  if (a.tv_sec != b.tv_sec) return a.tv_sec > b.tv_sec;
+  return a.tv_nsec > b.tv_nsec;
+}
+
+// Whether the file, or one under the folder, has changed since that time. git's own files and the output
+// folder do not count. `path` may be NULL, or a data set's plain value.
 static bool has_changed(const struct store *store, const char *path, struct timespec since) {
-  FTS *tree = path && *path == '/'
-                  ? fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)
-                  : NULL;
+  if (!path || *path != '/') return false;
+  FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+  if (!tree) return false;
   bool changed = false;
-  for (FTSENT *entry; !changed && tree && (entry = fts_read(tree));) {
-    if (entry->fts_info == FTS_D &&
-        (!strcmp(entry->fts_name, ".git") || !strcmp(entry->fts_path, store->matrix->output)))
-      fts_set(tree, entry, FTS_SKIP);
-    if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL) continue;
-    struct timespec time = entry->fts_statp->st_ctim;
-    changed = time.tv_sec != since.tv_sec ? time.tv_sec > since.tv_sec : time.tv_nsec > since.tv_nsec;
+  while (!changed) {
+    FTSENT *entry = fts_read(tree);
+    if (!entry) break;
+    bool is_skipped = !strcmp(entry->fts_name, ".git") || !strcmp(entry->fts_path, store->matrix->output);
+    if (entry->fts_info == FTS_D && is_skipped) fts_set(tree, entry, FTS_SKIP);
+    if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
+      changed = is_later(entry->fts_statp->st_ctim, since);
   }
-  if (tree) fts_close(tree);
+  fts_close(tree);
   return changed;
 }
 
-// The words of a script that may name files that it reads.
+// Adds the words of a script that may name files that it reads. What follows a '>' is written, and so is left
+// out.
 static void add_script_words(const char *script, arguments *words) {
   static const char breaks[] = " \t\n;&|<>()=\"'";
   for (const char *in = script; *in;) {
-    size_t gap = strspn(in, breaks), length = strcspn(in + gap, breaks);
+    size_t gap = strspn(in, breaks);
+    size_t length = strcspn(in + gap, breaks);
     if (length && !memchr(in, '>', gap)) *LIST_ADD(*words) = text_format("%.*s", (int)length, in + gap);
     in += gap + length;
   }
 }
 
-// Such as a program, a script or a configuration.
+// Whether a file that the workflow's commands name has changed, such as a program, a script or a
+// configuration.
 static bool has_named_file_changed(const struct store *store, const struct workflow *workflow,
                                    const struct values *values, struct timespec since) {
   arguments words = {0};
@@ -164,19 +192,22 @@ static json_t *key_json(uint64_t digest) {
   return taken_string(text_format("%016llx", (unsigned long long)digest));
 }
 
+// A digest of all the settings that a build's result depends on. A kept result holds only if it has this key.
 static json_t *tree_key(const struct matrix *matrix, const struct tree *tree) {
-  uint64_t digest = node_digest(
-      tree->build->node,
-      text_digest(tree->path, text_digest(matrix->version, text_digest(matrix->plan->folder, 0))));
+  uint64_t digest = text_digest(matrix->plan->folder, 0);
+  digest = text_digest(matrix->version, digest);
+  digest = text_digest(tree->path, digest);
+  digest = node_digest(tree->build->node, digest);
   LIST_EACH (revision, tree->build->revisions) digest = text_digest(revision->commit, digest);
   return key_json(digest + matrix->show_arguments); // logs and reports depend on it
 }
 
+// The same for a cell. It includes when its build was made, so a new build makes its cells run again.
 static json_t *cell_key(const struct matrix *matrix, const struct cell *cell) {
   static const char *const common[] = {"env", "launcher", "timeout"};
-  uint64_t digest =
-      node_digest(cell->workflow->node,
-                  node_digest(cell->dataset->node, text_digest(field_text(cell->tree->result, "made"), 0)));
+  uint64_t digest = text_digest(field_text(cell->tree->result, "made"), 0);
+  digest = node_digest(cell->dataset->node, digest);
+  digest = node_digest(cell->workflow->node, digest);
   for (size_t i = 0; i < COUNT_OF(common); i++)
     digest = node_digest(node_get(&matrix->plan->root, common[i]), digest);
   return key_json(digest);
@@ -189,16 +220,20 @@ json_t *store_load(const struct matrix *matrix, const char *folder) {
   return result;
 }
 
-// Takes over `key`. What no longer holds is removed at once, as a later run could not tell any more.
+// Whether a signal comes from outside the program, as when a scheduler ends the whole job.
+static bool is_from_outside(uint64_t signal) {
+  return signal == SIGTERM || signal == SIGKILL || signal == SIGINT || signal == SIGHUP;
+}
+
+// Returns the kept result if it still holds, and takes over `key`. One that does not is removed at once,
+// because a later run could no longer tell.
 static json_t *recall(const struct store *store, const char *folder, json_t *key, bool is_stale) {
   json_t *result = store_load(store->matrix, folder);
-  bool holds = result && !is_stale && json_equal(json_object_get(result, "key"), key);
-  // Such signals come from outside, as when a scheduler ends the whole job.
-  uint64_t signal = field_count(result, "signal");
-  holds &= result_status(result) != STATUS_DID_NOT_RUN && signal != SIGTERM && signal != SIGKILL &&
-           signal != SIGINT && signal != SIGHUP;
+  bool is_current = result && !is_stale && json_equal(json_object_get(result, "key"), key);
+  bool is_worth_a_retry =
+      result_status(result) == STATUS_DID_NOT_RUN || is_from_outside(field_count(result, "signal"));
   json_decref(key);
-  if (holds) return result;
+  if (is_current && !is_worth_a_retry) return result;
   char *path = matrix_path(store->matrix, folder, "result.json");
   unlink(path);
   free(path);
@@ -210,9 +245,11 @@ static json_t *recall(const struct store *store, const char *folder, json_t *key
 void store_recall_tree(const struct store *store, struct tree *tree) {
   if (!store->is_resumed) return;
   const struct build *build = tree->build;
-  const char *sources = build->repository ? NULL : build->path ? tree->path : store->matrix->plan->folder;
-  tree->result = recall(store, tree->folder, tree_key(store->matrix, tree),
-                        has_changed(store, sources, store->stopped) || access(tree->path, F_OK));
+  // A build from git has its commits in its key. For any other, the files must be looked at.
+  const char *sources = NULL;
+  if (!build->repository) sources = build->path ? tree->path : store->matrix->plan->folder;
+  bool is_stale = has_changed(store, sources, store->stopped) || access(tree->path, F_OK);
+  tree->result = recall(store, tree->folder, tree_key(store->matrix, tree), is_stale);
 }
 
 void store_recall_cell(const struct store *store, struct cell *cell) {
@@ -238,8 +275,11 @@ bool store_make_empty(const struct matrix *matrix, const char *folder) {
   return good;
 }
 
+// Writes a result with its key, which it takes over. The file is renamed into place, so an interruption never
+// leaves half of one.
 static bool keep(const struct matrix *matrix, const char *folder, json_t *result, json_t *key) {
-  char *path = matrix_path(matrix, folder, "result.json"), *partial = text_format("%s.partial", path);
+  char *path = matrix_path(matrix, folder, "result.json");
+  char *partial = text_format("%s.partial", path);
   json_object_set_new(result, "key", key);
   bool good = !json_dump_file(result, partial, JSON_INDENT(1)) && !rename(partial, path);
   free(partial);

@@ -5,7 +5,7 @@
 
 struct store {
   const struct matrix *matrix;
-  int marker; // locked for as long as this process or a worker lives
+  int marker; // an open file in the folder, locked for as long as this process or a worker lives
   bool is_resumed;
   struct timespec stopped; // when the interrupted validation was last at work
 };
@@ -14,14 +14,16 @@ struct store {
 bool store_open(struct store *store, const struct matrix *matrix, bool may_resume, struct error *error);
 // For a validation that failed: removes the summaries in its output folder, unless another is at work there.
 bool store_withdraw(const char *output, const struct plan *plan, struct error *error);
+// Sets the marker's time, which tells a resumed validation when this one stopped.
 void store_note_work(const struct store *store);
 void store_close(struct store *store, bool is_finished);
 
-// Give it the result that was kept, if that still holds. A cell's tree must have its result.
+// These give the tree or cell the result that was kept, if that still holds. A cell's tree must have its
+// result.
 void store_recall_tree(const struct store *store, struct tree *tree);
 void store_recall_cell(const struct store *store, struct cell *cell);
 
-// For workers. Each folder is within the output folder.
+// These are for workers. Each folder is within the output folder.
 bool store_make_empty(const struct matrix *matrix, const char *folder);
 bool store_keep_tree(const struct matrix *matrix, const struct tree *tree, json_t *result);
 bool store_keep_cell(const struct matrix *matrix, const struct cell *cell, json_t *result);

@@ -1,6 +1,7 @@
 #include "tools/validate/summary.h"
 
 #include "analyse/report/page.h"
+#include "base/invariant.h"
 #include "base/json/fields.h"
 #include "base/json/values.h"
 #include "base/text.h"
@@ -10,28 +11,32 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SCHEMA = 1, MOST_PLACES = 6 };
+enum { SCHEMA = 1, MOST_LISTED = 6 };
 
 extern const char validation_page_script[];
 
-// Those of its files that exist, by their paths from the output folder.
-static json_t *files_json(const struct matrix *matrix, const char *folder, const struct tree *unbuilt) {
-  static const char *const files[][2] = {
+// The reports and the log that exist in a cell's or a build's folder, by their paths from the output folder.
+static json_t *files_json(const struct matrix *matrix, const char *folder) {
+  static const struct {
+    const char *key, *name;
+  } files[] = {
       {"report", "report.html"}, {"json", "report.json"}, {"trace", "trace.json"}, {"log", "log.txt"}};
   json_t *found = json_object();
   for (size_t i = 0; i < COUNT_OF(files); i++) {
-    char *path = matrix_path(matrix, unbuilt ? unbuilt->folder : folder, files[i][1]);
+    char *path = matrix_path(matrix, folder, files[i].name);
     if (!access(path, F_OK))
-      json_object_set_new(found, files[i][0], json_string(path + strlen(matrix->output) + 1));
+      json_object_set_new(found, files[i].key, json_string(path + strlen(matrix->output) + 1));
     free(path);
   }
   return found;
 }
 
+// Adds a result's fields to `object`, but for those that only serve resuming and judging. Takes over `files`.
 static json_t *with_result(json_t *object, json_t *result, json_t *files) {
-  static const char *const private[] = {"key", "made", "brief", "least_peak_bytes", "rates", "peaks", "unit"};
+  static const char *const internal[] = {"key",   "made",  "brief", "least_peak_bytes",
+                                         "rates", "peaks", "unit"};
   json_object_update(object, result);
-  for (size_t i = 0; i < COUNT_OF(private); i++) json_object_del(object, private[i]);
+  for (size_t i = 0; i < COUNT_OF(internal); i++) json_object_del(object, internal[i]);
   json_object_set_new(object, "files", files);
   return object;
 }
@@ -45,7 +50,7 @@ static json_t *builds_json(const struct matrix *matrix) {
                                                  string(revision->commit)));
     json_t *object = json_pack("{so so so}", "name", string(tree->build->name), "path", string(tree->path),
                                "revisions", revisions);
-    json_array_append_new(list, with_result(object, tree->result, files_json(matrix, tree->folder, NULL)));
+    json_array_append_new(list, with_result(object, tree->result, files_json(matrix, tree->folder)));
   }
   return list;
 }
@@ -55,9 +60,9 @@ static json_t *cells_json(const struct matrix *matrix) {
   LIST_EACH (cell, matrix->cells) {
     json_t *object = json_pack("{so}", "build", string(cell->tree->build->name));
     json_object_update_new(object, judgement_place(cell));
-    json_array_append_new(list, with_result(object, cell->result,
-                                            files_json(matrix, cell->folder,
-                                                       result_ran(cell->tree->result) ? NULL : cell->tree)));
+    // If its build failed, the build's log is the one to read.
+    const char *folder = result_ran(cell->tree->result) ? cell->folder : cell->tree->folder;
+    json_array_append_new(list, with_result(object, cell->result, files_json(matrix, folder)));
   }
   return list;
 }
@@ -68,25 +73,35 @@ static void judge(struct judgement *judgement) {
   judge_throughput(judgement);
   LIST_EACH (cell, judgement->matrix->cells) {
     if (!judgement_counts(judgement, cell)) continue;
-    enum check_kind kind = cell->check->kind;
     judge_running(judgement, cell);
-    if (kind == CHECK_LEAKS || kind == CHECK_KERNELS) judge_findings(judgement, cell);
-    if (kind == CHECK_COMMAND) judge_count(judgement, cell);
-    if (kind == CHECK_PROFILE || kind == CHECK_THROUGHPUT) judge_peak(judgement, cell);
+    switch (cell->check->kind) {
+    case CHECK_LEAKS:
+    case CHECK_KERNELS: judge_findings(judgement, cell); break;
+    case CHECK_COMMAND: judge_count(judgement, cell); break;
+    case CHECK_PROFILE:
+    case CHECK_THROUGHPUT: judge_peak(judgement, cell); break;
+    case CHECK_HISTOGRAMS: break;
+    }
   }
   judge_last_build(judgement);
 }
 
+// One line that counts the statements, and the checks that ran.
 static char *headline(const struct judgement *judgement) {
   size_t counts[EFFECT_COUNT];
   for (enum effect effect = 0; effect < EFFECT_COUNT; effect++)
     counts[effect] = json_array_size(judgement->statements[effect]);
-  char *text = counts[EFFECT_BROKEN] ? text_format("%zu broken", counts[EFFECT_BROKEN])
-                                     : text_copy("Nothing found broken");
+  char *text;
+  if (counts[EFFECT_BROKEN])
+    text = text_format("%zu broken", counts[EFFECT_BROKEN]);
+  else
+    text = text_copy("Nothing found broken");
   if (counts[EFFECT_FIXED]) text_append(&text, ", %zu fixed", counts[EFFECT_FIXED]);
   if (counts[EFFECT_CHANGED]) text_append(&text, ", %zu changed", counts[EFFECT_CHANGED]);
   if (counts[EFFECT_STANDING]) text_append(&text, ", %zu wrong on both sides", counts[EFFECT_STANDING]);
-  size_t cells = 0, ran = 0, partly = 0;
+  size_t cells = 0;
+  size_t ran = 0;
+  size_t partly = 0;
   LIST_EACH (cell, judgement->matrix->cells) {
     if (!judgement_counts(judgement, cell)) continue;
     cells++;
@@ -99,26 +114,35 @@ static char *headline(const struct judgement *judgement) {
   return text;
 }
 
+static const char *verdict_of(const struct judgement *judgement) {
+  if (json_array_size(judgement->statements[EFFECT_BROKEN])) return "failed";
+  if (json_array_size(judgement->statements[EFFECT_UNCHECKED])) return "unchecked";
+  return "passed";
+}
+
 json_t *summary_make(struct matrix *matrix) {
-  struct judgement judgement = {matrix, .changes = json_array(), .histograms = json_array(),
-                                .throughput = json_array()};
+  LIST_EACH (cell, matrix->cells) ASSERT(cell->result && cell->tree->result);
+  struct judgement judgement = {
+      .matrix = matrix, .changes = json_array(), .histograms = json_array(), .throughput = json_array()};
   for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) judgement.statements[effect] = json_array();
   judge(&judgement);
-  const char *verdict = json_array_size(judgement.statements[EFFECT_BROKEN])      ? "failed"
-                        : json_array_size(judgement.statements[EFFECT_UNCHECKED]) ? "unchecked"
-                                                                                  : "passed";
+
   json_t *statements = json_array();
-  json_t *summary =
-      json_pack("{si ss so so so so so so so so}", "schema", SCHEMA, "verdict", verdict, "headline",
-                taken_string(headline(&judgement)), "statements", statements, "builds", builds_json(matrix),
-                "cells", cells_json(matrix), "changes", judgement.changes, "histograms", judgement.histograms,
-                "throughput", judgement.throughput, "rows", marks_json(matrix));
+  for (size_t i = 0; i < EFFECT_COUNT; i++)
+    json_array_extend(statements, judgement.statements[effects_in_order[i]]);
+  json_t *summary = json_pack("{si ss}", "schema", SCHEMA, "verdict", verdict_of(&judgement));
   if (!summary) memory_exhausted();
-  for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) {
-    json_array_extend(statements, judgement.statements[effect]);
-    json_decref(judgement.statements[effect]);
-  }
-  table_free(&judgement.said, NULL);
+  json_object_set_new(summary, "headline", taken_string(headline(&judgement)));
+  json_object_set_new(summary, "statements", statements);
+  json_object_set_new(summary, "builds", builds_json(matrix));
+  json_object_set_new(summary, "cells", cells_json(matrix));
+  json_object_set_new(summary, "changes", judgement.changes);
+  json_object_set_new(summary, "histograms", judgement.histograms);
+  json_object_set_new(summary, "throughput", judgement.throughput);
+  json_object_set_new(summary, "rows", marks_json(matrix));
+
+  for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) json_decref(judgement.statements[effect]);
+  table_free(&judgement.stated, NULL);
   return summary;
 }
 
@@ -138,13 +162,14 @@ void summary_write_json(const json_t *summary, FILE *out) {
 
 char *summary_where(const json_t *statement) {
   char *text = text_copy("");
-  FIELD_EACH (place, statement, "where") {
-    if (place_index >= MOST_PLACES) continue;
-    text_append(&text, "%s%s", place_index ? "; " : "", field_text(place, "place"));
-    FIELD_EACH (check, place, "checks")
+  FIELD_EACH (entry, statement, "where") {
+    if (entry_index >= MOST_LISTED) continue;
+    if (entry_index) text_append(&text, "; ");
+    text_append(&text, "%s", field_text(entry, "place"));
+    FIELD_EACH (check, entry, "checks")
       text_append(&text, "%s%s", check_index ? ", " : ": ", json_string_value(check));
   }
   size_t count = json_array_size(json_object_get(statement, "where"));
-  if (count > MOST_PLACES) text_append(&text, "; and %zu more", count - MOST_PLACES);
+  if (count > MOST_LISTED) text_append(&text, "; and %zu more", count - MOST_LISTED);
   return text;
 }

@@ -20,9 +20,11 @@ static const struct summary_file {
     {"index.html", "<!doctype html>*<title>gputally validation</title>*", summary_write_page},
 };
 
+// What stands where a summary is to be written.
 enum occupant { OCCUPANT_NONE, OCCUPANT_EARLIER, OCCUPANT_OTHER, OCCUPANT_FOLDER, OCCUPANT_INPUT };
 
-// Links are followed. An empty file or a device holds nothing that could be lost.
+// Finds what is at a summary's path, following links. An empty file or a device holds nothing that could be
+// lost.
 static enum occupant occupant_of(const char *path, const struct summary_file *file, const struct plan *plan) {
   struct stat status;
   if (stat(path, &status)) return OCCUPANT_NONE;
@@ -32,10 +34,11 @@ static enum occupant occupant_of(const char *path, const struct summary_file *fi
   if (!status.st_size) return OCCUPANT_NONE;
   char beginning[1024] = "";
   FILE *in = fopen(path, "re");
-  bool is_earlier =
-      in && fread(beginning, 1, sizeof beginning - 1, in) && !fnmatch(file->beginning, beginning, 0);
-  if (in) fclose(in);
-  return is_earlier ? OCCUPANT_EARLIER : OCCUPANT_OTHER;
+  if (!in) return OCCUPANT_OTHER;
+  size_t length = fread(beginning, 1, sizeof beginning - 1, in);
+  fclose(in);
+  if (length && !fnmatch(file->beginning, beginning, 0)) return OCCUPANT_EARLIER;
+  return OCCUPANT_OTHER;
 }
 
 static bool may_replace(const struct matrix *matrix, const struct summary_file *file, const char *path,
@@ -46,11 +49,10 @@ static bool may_replace(const struct matrix *matrix, const struct summary_file *
         error, "%s is an input of this validation, and would be replaced; choose another --output", path);
   case OCCUPANT_FOLDER: return error_set(error, "%s is a folder; choose another --output", path);
   case OCCUPANT_OTHER:
-    return matrix->force ||
-           error_set(
-               error,
-               "%s is not from a validation, and would be replaced; choose another --output, or give --force",
-               path);
+    if (matrix->force) return true;
+    return error_set(
+        error, "%s is not from a validation, and would be replaced; choose another --output, or give --force",
+        path);
   default: return true;
   }
 }
@@ -79,8 +81,10 @@ bool summary_files_check(const struct matrix *matrix, struct error *error) {
 bool summary_files_withdraw(const char *output, const struct plan *plan, struct error *error) {
   bool good = true;
   for (size_t i = 0; i < COUNT_OF(files); i++) {
-    char *path = text_format("%s/%s", output, files[i].name);
-    char *target = occupant_of(path, &files[i], plan) == OCCUPANT_EARLIER ? whole_file_target(path) : NULL;
+    char *path = text_path_in(output, files[i].name);
+    char *target = NULL;
+    if (occupant_of(path, &files[i], plan) == OCCUPANT_EARLIER) target = whole_file_target(path);
+    // A file that cannot be removed may still be emptied.
     if (target && unlink(target) && truncate(target, 0))
       good = error_set(error, "cannot remove the earlier %s: %s", path, strerror(errno));
     free(target);

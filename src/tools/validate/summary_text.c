@@ -3,6 +3,7 @@
 #include "base/json/fields.h"
 #include "base/text.h"
 #include "tools/validate/judgement.h"
+#include "tools/validate/lines.h"
 #include "tools/validate/marks.h"
 #include "tools/validate/summary.h"
 
@@ -19,44 +20,52 @@ enum {
 
 static const struct {
   const char *heading, *sign, *colour;
+  bool is_minor; // it is folded in a comment, and left out on a terminal
 } sections[EFFECT_COUNT] = {
-    [EFFECT_BROKEN] = {"Broken", SIGN_BAD, RED},
-    [EFFECT_FIXED] = {"Fixed", SIGN_GOOD, GREEN},
-    [EFFECT_CHANGED] = {"Changed", SIGN_DOUBTFUL, YELLOW},
-    [EFFECT_UNCHECKED] = {"Not checked", SIGN_DOUBTFUL, YELLOW},
-    [EFFECT_PARTIAL] = {"Left out, without effect on the verdict", SIGN_DOUBTFUL, YELLOW},
-    [EFFECT_STANDING] = {"Wrong on both sides", SIGN_DOUBTFUL, DIM},
-    [EFFECT_AGREED] = {"As before", SIGN_GOOD, DIM}};
+    [EFFECT_BROKEN] = {"Broken", SIGN_BAD, RED, false},
+    [EFFECT_FIXED] = {"Fixed", SIGN_GOOD, GREEN, false},
+    [EFFECT_CHANGED] = {"Changed", SIGN_DOUBTFUL, YELLOW, false},
+    [EFFECT_UNCHECKED] = {"Not checked", SIGN_DOUBTFUL, YELLOW, false},
+    [EFFECT_PARTIAL] = {"Left out, without effect on the verdict", SIGN_DOUBTFUL, YELLOW, false},
+    [EFFECT_STANDING] = {"Wrong on both sides", SIGN_DOUBTFUL, DIM, true},
+    [EFFECT_AGREED] = {"As before", SIGN_GOOD, DIM, true}};
 
+// The section whose sign and colour the verdict is shown in.
 static enum effect effect_of_verdict(const json_t *summary) {
-  return field_is(summary, "verdict", "failed")   ? EFFECT_BROKEN
-         : field_is(summary, "verdict", "passed") ? EFFECT_FIXED
-                                                  : EFFECT_UNCHECKED;
+  if (field_is(summary, "verdict", "failed")) return EFFECT_BROKEN;
+  if (field_is(summary, "verdict", "passed")) return EFFECT_FIXED;
+  return EFFECT_UNCHECKED;
 }
 
 static void put_detail(struct printer *printer, const char *indent, const json_t *statement) {
   char *detail = text_shortened(field_text(statement, "detail"), LONGEST_DETAIL);
-  for (size_t length = strlen(detail); length && detail[--length] == '\n';) detail[length] = '\0';
-  for (char *rest = *detail ? detail : NULL, *line; (line = strsep(&rest, "\n"));)
-    put_line(printer, NULL, indent, text_copy(line));
+  lines_trim_end(detail);
+  if (*detail) {
+    for (char *rest = detail; rest;) put_line(printer, NULL, indent, text_copy(strsep(&rest, "\n")));
+  }
   free(detail);
 }
 
-void summary_write_text(const json_t *summary, struct printer *printer) {
-  for (enum effect effect = 0; effect < EFFECT_STANDING; effect++) {
-    size_t count = 0;
-    FIELD_EACH (statement, summary, "statements") {
-      if (!field_is(statement, "effect", effect_name(effect)) || count++ >= MOST_ON_TERMINAL) continue;
-      char *where = summary_where(statement);
-      put(printer, sections[effect].colour, "%s", field_text(statement, "title"));
-      put_line(printer, NULL, "", *where ? text_format(" (%s)", where) : text_copy(""));
-      put_detail(printer, "  ", statement);
-      end_line(printer);
-      free(where);
-    }
-    if (count > MOST_ON_TERMINAL)
-      put_line(printer, DIM, "and ", text_format("%zu more", count - MOST_ON_TERMINAL));
+static void put_terminal_section(const json_t *summary, enum effect effect, struct printer *printer) {
+  size_t count = 0;
+  FIELD_EACH (statement, summary, "statements") {
+    if (!field_is(statement, "effect", effect_name(effect))) continue;
+    count++;
+    if (count > MOST_ON_TERMINAL) continue;
+    char *where = summary_where(statement);
+    put(printer, sections[effect].colour, "%s", field_text(statement, "title"));
+    put_line(printer, NULL, "", *where ? text_format(" (%s)", where) : text_copy(""));
+    put_detail(printer, "  ", statement);
+    end_line(printer);
+    free(where);
   }
+  if (count > MOST_ON_TERMINAL)
+    put_line(printer, DIM, "and ", text_format("%zu more", count - MOST_ON_TERMINAL));
+}
+
+void summary_write_text(const json_t *summary, struct printer *printer) {
+  for (size_t i = 0; i < EFFECT_COUNT; i++)
+    if (!sections[effects_in_order[i]].is_minor) put_terminal_section(summary, effects_in_order[i], printer);
   put(printer, sections[effect_of_verdict(summary)].colour, "gputally: %s.", field_text(summary, "verdict"));
   put_line(printer, NULL, " ", text_copy(field_text(summary, "headline")));
 }
@@ -65,8 +74,11 @@ static char *statement_markdown(const json_t *statement, enum effect effect) {
   struct string_printer text, detail;
   FILE *out = printer_to_string(&text, NULL)->out;
   char *where = summary_where(statement);
-  fprintf(out, "\n%s **%s**%s", sections[effect].sign, field_text(statement, "title"), *where ? " in " : "");
-  if (*where) markdown_put_code(out, where, false);
+  fprintf(out, "\n%s **%s**", sections[effect].sign, field_text(statement, "title"));
+  if (*where) {
+    fputs(" in ", out);
+    markdown_put_code(out, where, false);
+  }
   fputc('\n', out);
   free(where);
   if (*field_text(statement, "detail")) {
@@ -76,27 +88,33 @@ static char *statement_markdown(const json_t *statement, enum effect effect) {
   return printer_text(&text);
 }
 
-// It leaves some room for each later section.
-static void put_section(const json_t *summary, enum effect effect, size_t *room, FILE *out) {
-  size_t count = 0, left_out = 0, reserved = (size_t)(EFFECT_COUNT - 1 - effect) * 2 * SECTION_BYTES;
-  bool is_folded = effect >= EFFECT_STANDING;
-  FIELD_EACH (statement, summary, "statements") count += field_is(statement, "effect", effect_name(effect));
+// Writes the statements of one effect, as far as they fit in `*room` without touching its last `reserved`
+// bytes.
+static void put_section(const json_t *summary, enum effect effect, size_t *room, size_t reserved, FILE *out) {
+  size_t count = 0;
+  FIELD_EACH (statement, summary, "statements")
+    if (field_is(statement, "effect", effect_name(effect))) count++;
   if (!count) return;
-  fprintf(out, is_folded ? "\n<details><summary>%s (%zu)</summary>\n" : "\n### %s (%zu)\n",
-          sections[effect].heading, count);
+  if (sections[effect].is_minor)
+    fprintf(out, "\n<details><summary>%s (%zu)</summary>\n", sections[effect].heading, count);
+  else
+    fprintf(out, "\n### %s (%zu)\n", sections[effect].heading, count);
+
+  size_t left_out = count;
   FIELD_EACH (statement, summary, "statements") {
     if (!field_is(statement, "effect", effect_name(effect))) continue;
-    char *text = left_out ? NULL : statement_markdown(statement, effect);
-    if (text && strlen(text) + reserved <= *room) {
+    char *text = statement_markdown(statement, effect);
+    bool fits = strlen(text) + reserved <= *room;
+    if (fits) {
       fputs(text, out);
       *room -= strlen(text);
-    } else {
-      left_out++;
+      left_out--;
     }
     free(text);
+    if (!fits) break;
   }
   if (left_out) fprintf(out, "\nAnd %zu more, which `index.html` lists.\n", left_out);
-  if (is_folded) fputs("\n</details>\n", out);
+  if (sections[effect].is_minor) fputs("\n</details>\n", out);
 }
 
 static char *row_markdown(const json_t *row) {
@@ -133,10 +151,13 @@ static char *heading_markdown(const json_t *summary) {
   return printer_text(&text);
 }
 
-// Where it is too long, the rows in which all is well go first.
+// Writes the table of marks. If it is too long, the rows in which all is well are left out first.
 static void put_table(const json_t *summary, FILE *out) {
   char *heading = heading_markdown(summary);
-  size_t whole = strlen(heading), used = whole, good = 0, others = 0;
+  size_t whole = strlen(heading);
+  size_t used = whole;
+  size_t good_left_out = 0;
+  size_t others_left_out = 0;
   FIELD_EACH (row, summary, "rows") {
     char *text = row_markdown(row);
     whole += strlen(text);
@@ -146,19 +167,23 @@ static void put_table(const json_t *summary, FILE *out) {
   free(heading);
   FIELD_EACH (row, summary, "rows") {
     char *text = row_markdown(row);
-    if (whole > TABLE_BYTES && is_all_good(row))
-      good++;
-    else if ((used += strlen(text)) > TABLE_BYTES)
-      others++;
-    else
-      fputs(text, out);
+    if (whole > TABLE_BYTES && is_all_good(row)) {
+      good_left_out++;
+    } else {
+      used += strlen(text);
+      if (used > TABLE_BYTES)
+        others_left_out++;
+      else
+        fputs(text, out);
+    }
     free(text);
   }
-  if (good + others)
+  if (good_left_out + others_left_out)
     fprintf(out, "\n`index.html` has %s, of which %zu passed in every build.\n",
-            text_count(good + others, "more row").text, good);
+            text_count(good_left_out + others_left_out, "more row").text, good_left_out);
 }
 
+// Writes a build's name, and the first few of its commits.
 static void put_build(const json_t *build, FILE *out) {
   const json_t *revisions = json_object_get(build, "revisions");
   markdown_put_code(out, field_text(build, "name"), false);
@@ -169,7 +194,8 @@ static void put_build(const json_t *build, FILE *out) {
 
 void summary_write_markdown(const json_t *summary, FILE *out) {
   const json_t *builds = json_object_get(summary, "builds");
-  size_t count = json_array_size(builds), room = STATEMENT_BYTES;
+  size_t count = json_array_size(builds);
+  size_t room = STATEMENT_BYTES;
   fprintf(out, "## %s GPU validation: %s\n\n", sections[effect_of_verdict(summary)].sign,
           field_text(summary, "verdict"));
   put_build(json_array_get(builds, count - 1), out);
@@ -178,8 +204,10 @@ void summary_write_markdown(const json_t *summary, FILE *out) {
     put_build(json_array_get(builds, count - 2), out);
   }
   fprintf(out, ". %s\n", field_text(summary, "headline"));
-  for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) {
+  for (size_t i = 0; i < EFFECT_COUNT; i++) {
+    enum effect effect = effects_in_order[i];
     if (effect == EFFECT_STANDING) put_table(summary, out);
-    put_section(summary, effect, &room, out);
+    size_t later_sections = EFFECT_COUNT - 1 - i;
+    put_section(summary, effect, &room, later_sections * 2 * SECTION_BYTES, out);
   }
 }

@@ -1,14 +1,14 @@
-// What a worker does. Each keeps its results in the store, and is false if it could not.
+// What a worker process does. Each function keeps its results in the store, and is false if it could not.
 #pragma once
 
 #include "tools/validate/matrix.h"
 #include "tools/validate/runner.h"
 
-// The GPUs that a cell has.
+// The GPUs that a cell may use.
 struct seat {
-  const char *visible; // for CUDA_VISIBLE_DEVICES; NULL to leave that as it is
-  unsigned gpus;       // on this machine
-  const char *why_none;
+  const char *visible;  // for CUDA_VISIBLE_DEVICES; NULL to leave that as it is
+  unsigned gpus;        // on this machine
+  const char *why_none; // for a cell that needs one, if there are none
 };
 
 bool work_on_build(const struct matrix *matrix, const struct tree *tree);

@@ -1,4 +1,4 @@
-// What each column of a sheet holds, going by its heading, its place and its cells.
+// What each column of a sheet holds, going by its heading, its position and its cells.
 #pragma once
 
 #include "tools/validate/histograms/histogram.h"
@@ -13,14 +13,15 @@ struct axis_columns {
 
 // The columns of one histogram, or of one for each name.
 struct series {
-  size_t value, error, variance, total; // each but the first may be NO_COLUMN
-  char *name;                           // empty for the main one
-  bool is_text;                         // its cells are compared as text
-  bool is_remark;                       // and only if both sides have the column
+  size_t value;
+  size_t error, variance, total; // each may be NO_COLUMN
+  char *name;                    // empty for the main one
+  bool is_text;                  // its cells are compared as text
+  bool is_remark;                // and only if both sides have the column
 };
 
 struct columns {
-  LIST(size_t) names;
+  LIST(size_t) names; // the columns whose cells tell histograms apart
   LIST(struct axis_columns) axes;
   LIST(struct series) series; // the first is not text
 };

@@ -1,5 +1,6 @@
 #include "tools/validate/histograms/contrast.h"
 
+#include "base/invariant.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "tools/validate/histograms/align.h"
@@ -11,6 +12,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const struct {
+  const char *name;
+  int rank; // the lowest is listed first
+} likenesses[LIKENESS_COUNT] = {
+    [LIKENESS_MISSING] = {"missing", 0},   [LIKENESS_CHANGED] = {"changed", 1},
+    [LIKENESS_UNTESTED] = {"untested", 2}, [LIKENESS_ADDED] = {"added", 3},
+    [LIKENESS_AGREES] = {"agrees", 4},     [LIKENESS_IDENTICAL] = {"identical", 5},
+};
+
+const char *likeness_name(enum likeness likeness) { return likenesses[likeness].name; }
+
 static bool is_equal(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
 
 bool criteria_allow(const struct criteria *criteria, double a, double b) {
@@ -19,29 +31,37 @@ bool criteria_allow(const struct criteria *criteria, double a, double b) {
                             difference <= criteria->absolute + criteria->relative * fmax(fabs(a), fabs(b)));
 }
 
-// A negative variance is wrong, but two of them may still differ.
+// A bin's standard error. It keeps the sign of a negative variance, which is wrong but must still be
+// compared.
 static double error_of(struct bin bin) { return copysign(sqrt(fabs(bin.variance)), bin.variance); }
 
-// What two bins are compared by: value, entries, and the error where both sides state one.
-static void measures_of(const struct histogram pair[2], int side, size_t index, double measures[3]) {
+// The numbers by which two bins are compared.
+enum { MEASURE_VALUE, MEASURE_ENTRIES, MEASURE_ERROR, MEASURE_COUNT };
+
+// Fills in the measures of one side's bin. The error counts only if both sides state one, and the mean of an
+// empty bin does not count.
+static void measures_of(const struct histogram pair[2], int side, size_t index,
+                        double measures[MEASURE_COUNT]) {
   struct bin bin = pair[side].bins[index];
   bool has_errors = pair->content == CONTENT_COUNTS && pair[0].has_variances && pair[1].has_variances;
-  measures[0] = pair->content == CONTENT_MEANS && bin.entries == 0 ? 0 : bin.value;
-  measures[1] = bin.entries;
-  measures[2] = has_errors ? error_of(bin) : 0;
+  bool is_empty_mean = pair->content == CONTENT_MEANS && bin.entries == 0;
+  measures[MEASURE_VALUE] = is_empty_mean ? 0 : bin.value;
+  measures[MEASURE_ENTRIES] = bin.entries;
+  measures[MEASURE_ERROR] = has_errors ? error_of(bin) : 0;
 }
 
 static char *describe_bin(const struct histogram *histogram, size_t index, bool with_error) {
   struct bin bin = histogram->bins[index];
-  return histogram->content != CONTENT_COUNTS ? text_format("%.10g of %.10g", bin.value, bin.entries)
-         : with_error                         ? text_format("%.10g +- %.10g", bin.value, error_of(bin))
-                                              : text_format("%.12g", bin.value);
+  if (histogram->content != CONTENT_COUNTS) return text_format("%.10g of %.10g", bin.value, bin.entries);
+  if (with_error) return text_format("%.10g +- %.10g", bin.value, error_of(bin));
+  return text_format("%.12g", bin.value);
 }
 
 static char *describe_worst(const struct histogram pair[2], size_t beyond, size_t worst) {
   bool with_error = is_equal(pair[0].bins[worst].value, pair[1].bins[worst].value);
-  char *name = histogram_bin_name(pair, worst), *first = describe_bin(&pair[0], worst, with_error),
-       *second = describe_bin(&pair[1], worst, with_error);
+  char *name = histogram_bin_name(pair, worst);
+  char *first = describe_bin(&pair[0], worst, with_error);
+  char *second = describe_bin(&pair[1], worst, with_error);
   char *text =
       text_format("%zu of %s differ%s, most at %s: %s against %s", beyond,
                   text_count(pair->bin_count, "bin").text, beyond == 1 ? "s" : "", name, second, first);
@@ -51,44 +71,72 @@ static char *describe_worst(const struct histogram pair[2], size_t beyond, size_
   return text;
 }
 
-// Gives whether a bin is finite on one side only.
+// Compares two aligned histograms bin by bin, and fills in the match. Returns whether a bin is finite on one
+// side only, which no statistical test can excuse.
 static bool compare_bins(const struct histogram pair[2], const struct criteria *criteria,
                          struct match *match) {
-  size_t beyond = 0, worst = 0;
-  double largest = -1, apart = 0, size = 0;
-  bool is_identical = true, is_broken = false;
+  size_t beyond = 0; // how many bins differ by more than the tolerance
+  size_t worst = 0;
+  double worst_difference = -1;
+  double total_difference = 0;
+  double total_size = 0;
+  bool is_identical = true;
+  bool is_broken = false;
   for (size_t i = 0; i < pair->bin_count; i++) {
-    double a[3], b[3], difference = 0;
+    double a[MEASURE_COUNT];
+    double b[MEASURE_COUNT];
     measures_of(pair, 0, i, a);
     measures_of(pair, 1, i, b);
+    double difference = 0;
     bool is_beyond = false;
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < MEASURE_COUNT; k++) {
       is_identical &= is_equal(a[k], b[k]);
       is_beyond |= !criteria_allow(criteria, a[k], b[k]);
-      if (!is_equal(a[k], b[k])) difference += isfinite(a[k] - b[k]) ? fabs(a[k] - b[k]) : INFINITY;
-      if (isfinite(a[k] - b[k])) size += fabs(a[k]) + fabs(b[k]);
+      if (isfinite(a[k] - b[k])) {
+        difference += fabs(a[k] - b[k]);
+        total_size += fabs(a[k]) + fabs(b[k]);
+      } else if (!is_equal(a[k], b[k])) {
+        difference = INFINITY;
+      }
     }
-    is_broken |= isfinite(a[0]) != isfinite(b[0]);
-    apart += difference;
-    beyond += is_beyond;
-    if (is_beyond && difference > largest) largest = difference, worst = i;
+    is_broken |= isfinite(a[MEASURE_VALUE]) != isfinite(b[MEASURE_VALUE]);
+    total_difference += difference;
+    if (!is_beyond) continue;
+    beyond++;
+    if (difference > worst_difference) {
+      worst_difference = difference;
+      worst = i;
+    }
   }
-  match->distance = is_identical ? 0 : fmin(1, apart / size);
-  match->likeness = is_identical ? LIKENESS_IDENTICAL : beyond ? LIKENESS_CHANGED : LIKENESS_AGREES;
-  if (beyond) match->why = describe_worst(pair, beyond, worst);
+
+  match->likeness = LIKENESS_IDENTICAL;
+  if (is_identical) return is_broken;
+  match->distance = fmin(1, total_difference / total_size);
+  match->likeness = LIKENESS_AGREES;
+  if (beyond) {
+    match->likeness = LIKENESS_CHANGED;
+    match->why = describe_worst(pair, beyond, worst);
+  }
   return is_broken;
 }
 
+// Makes a statistical test of two histograms whose bins differ. They count as agreeing until
+// pick_significant has seen the whole set.
 static void test_samples(const struct histogram pair[2], enum test wanted, struct match *match) {
-  const struct test_result *test = &match->test;
   match->test = samples_test(pair, wanted);
-  match->likeness = test->obstacle ? LIKENESS_UNTESTED : LIKENESS_AGREES;
+  const struct test_result *test = &match->test;
   free(match->why);
-  match->why = test->obstacle ? text_copy(test->obstacle)
-               : test->test == TEST_KOLMOGOROV
-                   ? text_format("Kolmogorov-Smirnov distance %.3g, p = %.2g", test->statistic, test->chance)
-                   : text_format("chi-square %.1f for %.0f degrees of freedom, p = %.2g", test->statistic,
-                                 test->freedom, test->chance);
+  if (test->obstacle) {
+    match->likeness = LIKENESS_UNTESTED;
+    match->why = text_copy(test->obstacle);
+    return;
+  }
+  match->likeness = LIKENESS_AGREES;
+  if (test->test == TEST_KOLMOGOROV)
+    match->why = text_format("Kolmogorov-Smirnov distance %.3g, p = %.2g", test->statistic, test->chance);
+  else
+    match->why = text_format("chi-square %.1f for %.0f degrees of freedom, p = %.2g", test->statistic,
+                             test->freedom, test->chance);
 }
 
 static void compare_aligned(struct match *match, const struct histogram pair[2],
@@ -96,9 +144,10 @@ static void compare_aligned(struct match *match, const struct histogram pair[2],
   bool is_broken = compare_bins(pair, criteria, match);
   if (match->likeness == LIKENESS_CHANGED) {
     if (!is_broken && criteria->test != TEST_BINS) test_samples(pair, criteria->test, match);
-  } else if (match->first->lost && match->second->lost) {
+  } else if (match->first->not_finite && match->second->not_finite) {
     match->likeness = LIKENESS_UNTESTED;
-    match->why = text_format("all its %s are NaN, infinite or empty on both sides", match->second->lost);
+    match->why =
+        text_format("all its %s are NaN, infinite or empty on both sides", match->second->not_finite);
   }
 }
 
@@ -107,7 +156,8 @@ static const char *unit_name(const struct histogram *histogram) {
 }
 
 static void compare(struct match *match, const struct criteria *criteria) {
-  const struct histogram *first = match->first, *second = match->second;
+  const struct histogram *first = match->first;
+  const struct histogram *second = match->second;
   if (first->content == CONTENT_TEXT && second->content == CONTENT_TEXT) {
     passages_compare(match, criteria);
     return;
@@ -126,29 +176,37 @@ static void compare(struct match *match, const struct criteria *criteria) {
   histogram_free(&pair[1]);
 }
 
+// The p-value of the match's test, or 0 if none was made.
 static double chance_of(const struct match *match) {
-  return match->test.test == TEST_BINS ? 0 : match->test.chance;
+  if (match->test.test == TEST_BINS) return 0;
+  return match->test.chance;
 }
 
 static int worst_first(const void *left, const void *right) {
-  const struct match *a = left, *b = right;
-  if (a->likeness != b->likeness) return (int)a->likeness - (int)b->likeness;
-  if (chance_of(a) != chance_of(b)) return chance_of(a) < chance_of(b) ? -1 : 1;
-  return a->distance != b->distance ? (a->distance < b->distance ? 1 : -1) : strverscmp(a->title, b->title);
+  const struct match *a = left;
+  const struct match *b = right;
+  if (a->likeness != b->likeness) return likenesses[a->likeness].rank - likenesses[b->likeness].rank;
+  if (chance_of(a) < chance_of(b)) return -1;
+  if (chance_of(a) != chance_of(b)) return 1;
+  if (a->distance < b->distance) return 1;
+  if (a->distance != b->distance) return -1;
+  return strverscmp(a->title, b->title);
 }
 
-// Holm's method. The tested ones come in order of their chances.
+// Marks as changed the tested matches that are significant by Holm's method, which bounds the chance of any
+// false alarm in the set. They must be in rising order of their p-values.
 static void pick_significant(struct contrast *contrast, double significance) {
   size_t left = 0;
   LIST_EACH (match, contrast->matches) left += match->test.test != TEST_BINS;
   LIST_EACH (match, contrast->matches) {
     if (match->test.test == TEST_BINS) continue;
-    if (match->test.chance * (double)left-- > significance) return;
+    if (match->test.chance * (double)left > significance) return;
+    left--;
     match->likeness = LIKENESS_CHANGED;
   }
 }
 
-// The one file that has its histograms, or NULL.
+// The name of the file that has all of the set's histograms, or NULL if there are several.
 static const char *only_file(const struct histograms *set) {
   const char *file = NULL;
   LIST_EACH (histogram, set->all) {
@@ -168,7 +226,8 @@ static bool is_ignored(const struct histogram *histogram, const char *title,
   return false;
 }
 
-// The case of a column's heading does not matter.
+// The text by which histograms are paired. It leaves out the name of `nameless_file`, and the case of a
+// column's heading.
 static char *key_of(const struct histogram *histogram, const char *name, const char *nameless_file) {
   bool is_by_name = nameless_file && !strcmp(nameless_file, histogram->file);
   char *key = text_format("%s\n%s", is_by_name ? "" : histogram->file, name);
@@ -178,7 +237,8 @@ static char *key_of(const struct histogram *histogram, const char *name, const c
   return key;
 }
 
-// A table's only column goes by its heading where the other side has more columns.
+// Picks a histogram's key by what the other side has. A table's only column has no name of its own, but goes
+// by its heading where the other side has more columns.
 static char *choose_key(const struct histogram *histogram, const char *nameless_file,
                         const struct table *others) {
   char *key = key_of(histogram, histogram->full_name ? histogram->full_name : histogram->name, nameless_file);
@@ -187,41 +247,62 @@ static char *choose_key(const struct histogram *histogram, const char *nameless_
   return key_of(histogram, histogram->name, nameless_file);
 }
 
-// Where each side has one file, its name does not matter: cpu.csv is compared with gpu.csv.
+// Puts a histogram into the first match for its key that lacks one of its side. There can be several, as two
+// columns may have one heading. `numbers` gives each key the index of its match.
+static void add_to_match(struct contrast *contrast, struct table *numbers, const char *key, const char *title,
+                         int side, const struct histogram *histogram) {
+  char *unique = text_copy(key);
+  while (true) {
+    size_t index = table_number(numbers, unique, strlen(unique));
+    if (index >= contrast->matches.count) LIST_ADD(contrast->matches)->title = text_copy(title);
+    struct match *match = &contrast->matches.items[index];
+    const struct histogram **slot = side ? &match->second : &match->first;
+    if (!*slot) {
+      *slot = histogram;
+      break;
+    }
+    text_append(&unique, "'");
+  }
+  free(unique);
+}
+
+// Makes a match for each histogram that is not ignored. Where each side has only one file, that file's name
+// does not matter: cpu.csv is compared with gpu.csv.
 static void pair_up(struct contrast *contrast, const struct histograms *const sets[2],
                     const struct criteria *criteria) {
   const char *nameless[] = {only_file(sets[0]), only_file(sets[1])};
-  if (!nameless[0] || !nameless[1]) nameless[0] = nameless[1] = NULL;
-  struct table numbers = {0}, keys[2] = {0};
-  for (int side = 0; side < 2; side++)
+  if (!nameless[0] || !nameless[1]) {
+    nameless[0] = NULL;
+    nameless[1] = NULL;
+  }
+  struct table keys[2] = {0};
+  for (int side = 0; side < 2; side++) {
     LIST_EACH (histogram, sets[side]->all) {
       char *key = key_of(histogram, histogram->name, nameless[side]);
       *table_slot(&keys[side], key, strlen(key)) = histogram;
       free(key);
     }
-  for (int side = 1; side >= 0; side--)
+  }
+
+  // The second side goes first, so that a match has its title.
+  struct table numbers = {0};
+  for (int side = 1; side >= 0; side--) {
     LIST_EACH (histogram, sets[side]->all) {
-      char *title = histogram_title(histogram), *key = choose_key(histogram, nameless[side], &keys[!side]);
-      while (!is_ignored(histogram, title, criteria)) {
-        size_t number = table_number(&numbers, key, strlen(key));
-        if (number >= contrast->matches.count) LIST_ADD(contrast->matches)->title = text_copy(title);
-        struct match *match = &contrast->matches.items[number];
-        const struct histogram **place = side ? &match->second : &match->first;
-        if (!*place) {
-          *place = histogram;
-          break;
-        }
-        text_append(&key, "'"); // two columns may have one heading
-      }
+      char *title = histogram_title(histogram);
+      char *key = choose_key(histogram, nameless[side], &keys[!side]);
+      if (!is_ignored(histogram, title, criteria))
+        add_to_match(contrast, &numbers, key, title, side, histogram);
       free(key);
       free(title);
     }
+  }
   table_free(&numbers, NULL);
   table_free(&keys[0], NULL);
   table_free(&keys[1], NULL);
 }
 
-// ROOT and boost-histogram may store variances that only repeat the counts. A table's column was asked for.
+// Whether the variances say anything. ROOT and boost-histogram may store ones that only repeat the counts,
+// whereas a table has such a column on purpose.
 static bool has_own_uncertainties(const struct histogram *histogram) {
   if (!histogram->has_variances || histogram->heading) return histogram->has_variances;
   for (const struct bin *bin = histogram->bins; bin < histogram->bins + histogram->bin_count; bin++)
@@ -231,9 +312,10 @@ static bool has_own_uncertainties(const struct histogram *histogram) {
 
 // Uncertainties that only one side has are missing or added, as a histogram would be.
 static void add_lone_uncertainties(struct contrast *contrast, const struct criteria *criteria) {
-  for (size_t i = 0, count = contrast->matches.count; i < count; i++) {
-    const struct histogram *first = contrast->matches.items[i].first,
-                           *second = contrast->matches.items[i].second;
+  size_t count = contrast->matches.count; // the list grows
+  for (size_t i = 0; i < count; i++) {
+    const struct histogram *first = contrast->matches.items[i].first;
+    const struct histogram *second = contrast->matches.items[i].second;
     if (!first || !second || first->content != second->content ||
         first->has_variances == second->has_variances)
       continue;
@@ -247,10 +329,13 @@ static void add_lone_uncertainties(struct contrast *contrast, const struct crite
   }
 }
 
+// Text is listed only if it has changed, or if one side lacks text that is not optional.
 static bool is_worth_listing(const struct match *match) {
   const struct histogram *either = match->first ? match->first : match->second;
+  ASSERT(either);
   if (either->content != CONTENT_TEXT) return true;
-  return match->first && match->second ? match->likeness != LIKENESS_IDENTICAL : !either->is_optional;
+  if (match->first && match->second) return match->likeness != LIKENESS_IDENTICAL;
+  return !either->is_optional;
 }
 
 static void drop_unchanged_text(struct contrast *contrast) {

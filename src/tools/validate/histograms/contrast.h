@@ -13,7 +13,7 @@ struct criteria {
 
 bool criteria_allow(const struct criteria *criteria, double a, double b); // by its tolerance
 
-// Worst first.
+// How a histogram of the second set compares with that of the first.
 enum likeness {
   LIKENESS_MISSING,
   LIKENESS_CHANGED,
@@ -23,17 +23,20 @@ enum likeness {
   LIKENESS_IDENTICAL,
   LIKENESS_COUNT
 };
+const char *likeness_name(enum likeness likeness); // as summary.json has it
 
+// A histogram of each set, paired by name.
 struct match {
-  const struct histogram *first,
-      *second; // either may be NULL; both are for uncertainties that one side lacks
+  // Either may be NULL. Both are if the match stands for uncertainties that only one side has.
+  const struct histogram *first;
+  const struct histogram *second;
   enum likeness likeness;
   char *title, *why;
   double distance;         // the share of their contents in which they differ, from 0 to 1
   struct test_result test; // TEST_BINS if none was made
 };
 
-// It points into both sets.
+// The matches point into both sets, which must outlive them.
 struct contrast {
   LIST(struct match) matches; // worst first; text that is the same on both sides is left out
   size_t counts[LIKENESS_COUNT];

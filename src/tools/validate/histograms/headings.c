@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// The headings that have each meaning, as heading_key gives them, with a space on either side of each.
 static const char *const keys[HEADING_COUNT] = {
     [HEADING_NAME] = " histogram histo hist name histogramname plot ",
     [HEADING_PLACE] = " bin bins index binindex binnumber centre center bincentre bincenter mid ",
@@ -20,7 +21,9 @@ static const char *const keys[HEADING_COUNT] = {
 };
 
 char *heading_key(const char *heading) {
-  char *key = text_copy(heading), *out = key;
+  char *key = text_copy(heading);
+  char *out = key;
+  // A bracket begins a unit, as in "pt [GeV]".
   for (const char *in = heading; *in && *in != '[' && *in != '('; in++)
     if (isalnum((unsigned char)*in) || *in & 0x80) *out++ = (char)tolower((unsigned char)*in);
   *out = '\0';
@@ -28,10 +31,11 @@ char *heading_key(const char *heading) {
 }
 
 enum heading heading_meaning(const char *heading) {
-  char *key = heading_key(heading), *spaced = text_format(" %s ", key);
+  char *key = heading_key(heading);
+  char *spaced = text_format(" %s ", key);
   enum heading meaning = HEADING_UNKNOWN;
-  for (enum heading each = HEADING_NAME; each < HEADING_COUNT; each++)
-    if (strstr(keys[each], spaced)) meaning = each;
+  for (enum heading each = 0; each < HEADING_COUNT; each++)
+    if (keys[each] && strstr(keys[each], spaced)) meaning = each;
   free(spaced);
   free(key);
   return meaning;

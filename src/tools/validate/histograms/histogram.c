@@ -1,11 +1,13 @@
 #include "tools/validate/histograms/histogram.h"
 
+#include "base/invariant.h"
 #include "base/text.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 bool histogram_make_bins(struct histogram *histogram) {
+  // The product is a double, so that huge axes cannot make it wrap round.
   double count = 1;
   for (size_t i = 0; i < histogram->axis_count; i++) count *= (double)histogram->axes[i].spans.count;
   if (count > MOST_BINS) return false;
@@ -15,13 +17,19 @@ bool histogram_make_bins(struct histogram *histogram) {
 }
 
 void histogram_locate(const struct histogram *histogram, size_t bin, size_t positions[MOST_AXES]) {
-  for (size_t i = histogram->axis_count; i-- > 0; bin /= histogram->axes[i].spans.count)
-    positions[i] = bin % histogram->axes[i].spans.count;
+  ASSERT(bin < histogram->bin_count);
+  for (size_t i = histogram->axis_count; i-- > 0;) {
+    size_t size = histogram->axes[i].spans.count;
+    positions[i] = bin % size;
+    bin /= size;
+  }
 }
 
 double histogram_height(enum content content, struct bin bin) {
   if (content == CONTENT_COUNTS) return bin.value;
-  return bin.entries == 0 ? NAN : content == CONTENT_EFFICIENCY ? bin.value / bin.entries : bin.value;
+  if (bin.entries == 0) return NAN;
+  if (content == CONTENT_EFFICIENCY) return bin.value / bin.entries;
+  return bin.value;
 }
 
 size_t histograms_count(const struct histograms *histograms) {
@@ -31,15 +39,16 @@ size_t histograms_count(const struct histograms *histograms) {
 }
 
 char *histogram_title(const struct histogram *histogram) {
-  return text_format("%s%s%s", histogram->file, *histogram->name ? ": " : "", histogram->name);
+  if (!*histogram->name) return text_format("%s", histogram->file);
+  return text_format("%s: %s", histogram->file, histogram->name);
 }
 
 static char *span_name(const struct span *span) {
-  return span->label               ? text_copy(span->label)
-         : span->low == -INFINITY  ? text_copy("underflow")
-         : span->high == INFINITY  ? text_copy("overflow")
-         : span->low == span->high ? text_format("%g", span->low)
-                                   : text_format("%g to %g", span->low, span->high);
+  if (span->label) return text_copy(span->label);
+  if (span->low == -INFINITY) return text_copy("underflow");
+  if (span->high == INFINITY) return text_copy("overflow");
+  if (span->low == span->high) return text_format("%g", span->low);
+  return text_format("%g to %g", span->low, span->high);
 }
 
 char *histogram_bin_name(const struct histogram *histogram, size_t bin) {
@@ -61,7 +70,7 @@ void histogram_free(struct histogram *histogram) {
     free(axis->title);
   }
   LIST_EACH (passage, histogram->passages) {
-    free(passage->place);
+    free(passage->where);
     free(passage->text);
   }
   free(histogram->passages.items);

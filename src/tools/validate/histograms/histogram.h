@@ -6,7 +6,7 @@
 
 enum { MOST_AXES = 8, MOST_BINS = 20 * 1000 * 1000 };
 
-// A bin's place on one axis. Under- and overflow reach to infinity. Where only a centre is known, both ends
+// A bin's extent on one axis. Under- and overflow reach to infinity. Where only a centre is known, both ends
 // are that.
 struct span {
   double low, high;
@@ -23,12 +23,13 @@ enum content {
   CONTENT_COUNTS,     // `value` is the sum of weights, and `variance` that of their squares
   CONTENT_EFFICIENCY, // `value` of `entries` passed
   CONTENT_MEANS,      // `value` is the mean of `entries`, and `variance` that of the mean
-  CONTENT_TEXT,       // what was not understood as a histogram; it has passages, and no bins
+  CONTENT_TEXT,       // what was not understood as a histogram; it has text values, and no bins
 };
 
 // A cell, or a value in JSON, that is compared as text.
 struct passage {
-  char *place, *text; // the place may be empty
+  char *where; // the name of its bin, or its path in a JSON file; may be empty
+  char *text;
   double number;
   bool is_number;
   bool is_sum; // of bins, which are compared themselves
@@ -48,13 +49,13 @@ struct histogram {
   bool has_variances; // as opposed to taking them from the counts
   struct axis axes[MOST_AXES];
   size_t axis_count, bin_count;
-  struct bin *bins; // the last axis runs fastest
-  char *unit;       // that follows each value, as in "3ms"; may be NULL
-  const char *lost; // "contents" or "uncertainties", if no bin has a finite number for them; else NULL
+  struct bin *bins;       // the last axis runs fastest
+  char *unit;             // that follows each value, as in "3ms"; may be NULL
+  const char *not_finite; // "contents" or "uncertainties", if no bin has a finite number for them; else NULL
 
   LIST(struct passage) passages;
   bool is_optional;   // a title, a remark or the like, which is compared only if both sides have it
-  bool is_other_file; // a file in a folder that is not read; its one passage is a digest
+  bool is_other_file; // a file in a folder that is not read; its one text value is a digest
 };
 
 struct histograms {
@@ -64,7 +65,7 @@ struct histograms {
 // Makes empty bins for the axes. False if they would be more than MOST_BINS.
 bool histogram_make_bins(struct histogram *histogram);
 
-// A bin's position on each axis.
+// Fills in the position on each axis of the bin that has this index in `bins`.
 void histogram_locate(const struct histogram *histogram, size_t bin, size_t positions[MOST_AXES]);
 
 // What is drawn of a bin: its count, efficiency or mean. NaN if it has none.

@@ -6,35 +6,41 @@
 #include <stdlib.h>
 
 char *json_text_path(const char *outer, const char *inner) {
-  return text_format("%s%s%s", outer, *outer ? "/" : "", inner);
+  if (!*outer) return text_copy(inner);
+  return text_format("%s/%s", outer, inner);
 }
 
-static void add_value(struct histogram *histogram, const char *place, json_t *value);
+static void add_value(struct histogram *histogram, const char *where, json_t *value);
 
-static void add_inner(struct histogram *histogram, const char *place, const char *key, json_t *value) {
-  char *path = json_text_path(place, key);
+static void add_inner(struct histogram *histogram, const char *where, const char *key, json_t *value) {
+  char *path = json_text_path(where, key);
   add_value(histogram, path, value);
   free(path);
 }
 
-static void add_value(struct histogram *histogram, const char *place, json_t *value) {
+// Adds each string, number and other leaf under `value`, with its path. An empty list or object is a leaf.
+static void add_value(struct histogram *histogram, const char *where, json_t *value) {
   if (json_array_size(value)) {
     for (size_t i = 0; i < json_array_size(value); i++) {
       char *index = text_format("%zu", i);
-      add_inner(histogram, place, index, json_array_get(value, i));
+      add_inner(histogram, where, index, json_array_get(value, i));
       free(index);
     }
   } else if (json_object_size(value)) {
-    for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
-      add_inner(histogram, place, json_object_iter_key(member), json_object_iter_value(member));
+    const char *key;
+    json_t *member;
+    json_object_foreach(value, key, member) { add_inner(histogram, where, key, member); }
   } else if (json_is_string(value)) {
-    passages_add(histogram, text_copy(place), json_string_value(value), '.');
+    passages_add(histogram, text_copy(where), json_string_value(value), '.');
   } else {
-    char *text = json_is_number(value) ? text_format("%.15g", json_number_value(value))
-                                       : json_dumps(value, JSON_ENCODE_ANY);
+    char *text;
+    if (json_is_number(value))
+      text = text_format("%.15g", json_number_value(value));
+    else
+      text = json_dumps(value, JSON_ENCODE_ANY);
     if (!text) memory_exhausted();
-    struct passage *passage = passages_add(histogram, text_copy(place), text, '.');
-    passage->number = json_number_value(value);
+    struct passage *passage = passages_add(histogram, text_copy(where), text, '.');
+    passage->number = json_number_value(value); // the text is rounded
     free(text);
   }
 }

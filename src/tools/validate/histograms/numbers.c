@@ -10,6 +10,9 @@
 enum { LONGEST = 400 };
 #define DIGITS "0123456789"
 
+// Stands for the decimal mark of a number such as 1,234, whose one mark may as well group thousands.
+enum { UNCLEAR_MARK = '?' };
+
 // Narrows the text to the number inside NumPy's, CuPy's or PyTorch's form of a scalar, such as np.int64(3).
 static void unwrap(const char **start, const char **end) {
   static const char *const openings[] = {"np.float", "np.int", "np.uint", "np.longdouble", "array", "tensor"};
@@ -20,28 +23,43 @@ static void unwrap(const char **start, const char **end) {
     bracket += strspn(bracket, DIGITS);
     if (*bracket != '(' || bracket >= *end) return;
     *start = bracket + 1;
-    --*end;
+    *end -= 1;
     return;
   }
 }
 
-// To ASCII, with ' for each kind of space that groups digits.
-static bool simplify(const char *text, char out[LONGEST]) {
+// Copies one character as ASCII, and returns how many bytes of `in` it took.
+static size_t simplify_character(const char *in, char *out) {
   static const struct {
     const char *written;
     char meant;
-  } signs[] = {{"\xE2\x88\x92", '-'},  {"\xE2\x80\xAF", '\''}, {"\xE2\x80\x89", '\''},
-               {"\xE2\x80\x99", '\''}, {"\xC2\xA0", '\''},     {" ", '\''}};
+  } signs[] = {
+      {"\xE2\x88\x92", '-'},  // minus sign
+      {"\xE2\x80\xAF", '\''}, // narrow no-break space
+      {"\xE2\x80\x89", '\''}, // thin space
+      {"\xE2\x80\x99", '\''}, // curly apostrophe
+      {"\xC2\xA0", '\''},     // no-break space
+      {" ", '\''},
+  };
+  *out = *in;
+  if (*in != ' ' && !(*in & 0x80)) return 1;
+  for (size_t i = 0; i < COUNT_OF(signs); i++) {
+    if (!text_starts_with(in, signs[i].written)) continue;
+    *out = signs[i].meant;
+    return strlen(signs[i].written);
+  }
+  return 1;
+}
+
+// Copies a number as ASCII, with ' for each kind of space that groups digits. False if it is empty or too
+// long.
+static bool simplify(const char *text, char out[LONGEST]) {
   size_t length = 0;
   const char *end = text + strlen(text);
   unwrap(&text, &end);
   for (const char *in = text; in < end; length++) {
     if (length == LONGEST - 1) return false;
-    size_t sign = *in == ' ' || *in & 0x80 ? 0 : COUNT_OF(signs);
-    while (sign < COUNT_OF(signs) && !text_starts_with(in, signs[sign].written)) sign++;
-    bool is_sign = sign < COUNT_OF(signs);
-    out[length] = (char)(is_sign ? signs[sign].meant : *in);
-    in += is_sign ? strlen(signs[sign].written) : 1;
+    in += simplify_character(in, &out[length]);
   }
   out[length] = '\0';
   return length > 0;
@@ -49,20 +67,27 @@ static bool simplify(const char *text, char out[LONGEST]) {
 
 static char other_mark(char mark) { return mark == '.' ? ',' : '.'; }
 
-// '?' if it has one mark, which may as well group thousands.
+// The decimal mark that the number itself shows: '.', ',' or UNCLEAR_MARK; or 0 if it has neither character.
 static char own_mark(const char *text) {
-  const char *first = strpbrk(text, ".,"), *last = first;
+  const char *first = strpbrk(text, ".,");
   if (!first) return 0;
-  for (const char *in = first; (in = strpbrk(in + 1, ".,"));) last = in;
-  if (first != last) return (char)(*first == *last ? other_mark(*last) : *last);
+  const char *last = first;
+  for (const char *in = first; in; in = strpbrk(in + 1, ".,")) last = in;
+  if (first != last) {
+    // A character that comes twice groups thousands. Of two different ones, the later is the decimal mark.
+    if (*first == *last) return other_mark(*last);
+    return *last;
+  }
   const char *start = text + strspn(text, "+-(");
-  bool may_group = first > start && first - start <= 3 && *start != '0' && strspn(first + 1, DIGITS) == 3 &&
-                   tolower((unsigned char)first[4]) != 'e';
-  return (char)(may_group ? '?' : *first);
+  bool follows_a_group = first > start && first - start <= 3 && *start != '0';
+  bool leads_a_group = strspn(first + 1, DIGITS) == 3 && tolower((unsigned char)first[4]) != 'e';
+  if (follows_a_group && leads_a_group) return UNCLEAR_MARK;
+  return *first;
 }
 
-static bool parse(const char *text, char mark, double *number) {
-  char plain[LONGEST], *out = plain, *end;
+// Rewrites a simplified number as strtod reads it. False if a separator stands where it groups no thousands,
+// or if the number is hexadecimal.
+static bool to_c_form(const char *text, char mark, char *out) {
   bool is_past_mark = false;
   for (const char *in = text; *in; in++) {
     bool is_separator = *in == '\'' || *in == other_mark(mark);
@@ -70,24 +95,49 @@ static bool parse(const char *text, char mark, double *number) {
                   strspn(in + 1, DIGITS) == 3;
     if (groups || (*in == '\'' && in[1] == '%')) continue;
     if (is_separator || *in == 'x' || *in == 'X') return false;
-    is_past_mark |= *in == mark;
-    *out++ = (char)(*in == mark ? '.' : *in == 'D' ? 'E' : *in); // D is Fortran's exponent
+    char next = *in;
+    if (next == mark) {
+      is_past_mark = true;
+      next = '.';
+    } else if (next == 'D') {
+      next = 'E'; // D is Fortran's exponent
+    }
+    *out++ = next;
   }
   *out = '\0';
+  return true;
+}
+
+// Reads a simplified number whose decimal mark is known. Spreadsheets put negative numbers in brackets.
+static bool parse(const char *text, char mark, double *number) {
+  char plain[LONGEST];
+  if (!to_c_form(text, mark, plain)) return false;
   bool is_bracketed = *plain == '(';
-  *number = strtod(plain + is_bracketed, &end);
-  if (end == plain + is_bracketed) return false;
-  if (*end == '%') *number /= 100, end++;
-  if (is_bracketed) *number = -*number;
-  return !strcmp(end, is_bracketed ? ")" : "");
+  const char *start = plain + is_bracketed;
+  char *end;
+  *number = strtod(start, &end);
+  if (end == start) return false;
+  if (*end == '%') {
+    *number /= 100;
+    end++;
+  }
+  if (!is_bracketed) return !*end;
+  *number = -*number;
+  return !strcmp(end, ")");
 }
 
 enum reading numbers_read(const char *text, char mark, double *number) {
   char simple[LONGEST];
   if (!simplify(text, simple)) return NOT_A_NUMBER;
   char own = own_mark(simple);
-  if (!parse(simple, (char)(own && own != '?' ? own : mark ? mark : '.'), number)) return NOT_A_NUMBER;
-  return own == '?' && !mark ? AMBIGUOUS : A_NUMBER;
+  char chosen = '.';
+  if (own && own != UNCLEAR_MARK)
+    chosen = own;
+  else if (mark)
+    chosen = mark;
+  if (!parse(simple, chosen, number)) return NOT_A_NUMBER;
+  if (own == UNCLEAR_MARK && !mark) return AMBIGUOUS;
+  return A_NUMBER;
 }
 
 char numbers_mark(const char *text) {
@@ -95,10 +145,11 @@ char numbers_mark(const char *text) {
   double number;
   if (!strpbrk(text, ".,") || !simplify(text, simple)) return 0;
   char own = own_mark(simple);
-  return (char)(own != '?' && parse(simple, own, &number) ? own : 0);
+  if (own == UNCLEAR_MARK || !parse(simple, own, &number)) return 0;
+  return own;
 }
 
-// The text from `start` to `end`, without the spaces round it.
+// Reads the number from `start` to `end`, without the spaces round it.
 static enum reading read_part(const char *start, const char *end, char mark, double *number) {
   while (start < end && *start == ' ') start++;
   while (start < end && end[-1] == ' ') end--;
@@ -108,9 +159,10 @@ static enum reading read_part(const char *start, const char *end, char mark, dou
   return reading;
 }
 
-// A unit follows a digit, and begins with a letter, a micro sign or a degree sign.
+// Returns where the unit begins, or the end of the text. A unit follows a digit, and begins with a letter, a
+// micro sign or a degree sign.
 static const char *find_unit(const char *text) {
-  for (const char *in = text; *(in += strcspn(in, DIGITS));) {
+  for (const char *in = strpbrk(text, DIGITS); in; in = strpbrk(in, DIGITS)) {
     in += strspn(in, DIGITS);
     bool is_exponent = *in && strchr("eED", *in) && isdigit((unsigned char)in[1 + strspn(in + 1, "+-")]);
     const char *unit = in + strspn(in, " ");
@@ -133,7 +185,8 @@ enum reading numbers_read_quantity(const char *text, char mark, struct quantity 
     quantity->has_error = true;
     reading = read_part(text, sign, mark, &quantity->value);
     enum reading of_error = read_part(sign + strlen(plus_minus[i]), quantity->unit, mark, &quantity->error);
-    return of_error == A_NUMBER || reading == NOT_A_NUMBER ? reading : of_error;
+    if (reading == NOT_A_NUMBER || of_error == A_NUMBER) return reading;
+    return of_error;
   }
   return read_part(text, quantity->unit, mark, &quantity->value);
 }

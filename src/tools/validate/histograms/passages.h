@@ -3,14 +3,15 @@
 
 #include "tools/validate/histograms/contrast.h"
 
-// Adds a CONTENT_TEXT histogram without passages. It lasts until the next histogram is added.
+// Adds a CONTENT_TEXT histogram that has no values yet. The pointer is valid until the next histogram is
+// added.
 struct histogram *passages_begin(struct histograms *histograms, const char *name);
 
-// Takes over `place`. `mark` is the decimal mark by which the text may be a number, or 0.
-struct passage *passages_add(struct histogram *histogram, char *place, const char *text, char mark);
+// Adds a value, and takes over `where`. `mark` is the decimal mark by which the text may be a number, or 0.
+struct passage *passages_add(struct histogram *histogram, char *where, const char *text, char mark);
 
-// For passages that have places of their own, and may come in any order.
+// Sorts the values by `where`, so that the order in which they were written does not matter.
 void passages_sort(struct histogram *histogram);
 
-// Sets the match's likeness, distance and reason.
+// Sets the match's agreement, distance and reason.
 void passages_compare(struct match *match, const struct criteria *criteria);

@@ -13,8 +13,9 @@ struct view {
   size_t first, end, merged, count;
 };
 
+// Chooses how to draw an axis in at most `most` bins.
 static struct view view_of(const struct axis *axis, size_t most) {
-  struct view view = {0, axis->spans.count, 1, 0};
+  struct view view = {.end = axis->spans.count, .merged = 1};
   while (view.first < view.end && isinf(axis->spans.items[view.first].low)) view.first++;
   while (view.first < view.end && isinf(axis->spans.items[view.end - 1].high)) view.end--;
   if (view.end - view.first > most) view.merged = (view.end - view.first + most - 1) / most;
@@ -22,52 +23,70 @@ static struct view view_of(const struct axis *axis, size_t most) {
   return view;
 }
 
-// A centre's bin reaches halfway to its nearest neighbour.
+// How far a bin is drawn beyond its edges. One that has only a centre reaches halfway to its nearest
+// neighbour.
 static double half_width(const struct axis *axis, struct view view, size_t index) {
   const struct span *span = &axis->spans.items[index];
   if (span->low != span->high) return 0;
-  double gap = fmin(index > view.first ? span->low - span[-1].low : INFINITY,
-                    index + 1 < view.end ? span[1].low - span->low : INFINITY);
-  return isfinite(gap) ? gap / 2 : 0.5;
+  double gap = INFINITY;
+  if (index > view.first) gap = span->low - span[-1].low;
+  if (index + 1 < view.end) gap = fmin(gap, span[1].low - span->low);
+  if (!isfinite(gap)) return 0.5;
+  return gap / 2;
 }
 
 static json_t *axis_json(const struct axis *axis, struct view view) {
-  json_t *lows = json_array(), *highs = json_array(), *labels = json_array();
+  json_t *lows = json_array();
+  json_t *highs = json_array();
+  json_t *labels = json_array();
   for (size_t first = view.first; first < view.end; first += view.merged) {
-    size_t last = (first + view.merged < view.end ? first + view.merged : view.end) - 1;
+    size_t last = first + view.merged - 1;
+    if (last >= view.end) last = view.end - 1;
     const struct span *spans = axis->spans.items;
-    if (spans->label) json_array_append_new(labels, string(spans[first].label));
-    json_array_append_new(
-        lows, real(spans->label ? (double)first : spans[first].low - half_width(axis, view, first)));
-    json_array_append_new(
-        highs, real(spans->label ? (double)last + 1 : spans[last].high + half_width(axis, view, last)));
+    if (spans->label) {
+      // Each category is one unit wide.
+      json_array_append_new(labels, string(spans[first].label));
+      json_array_append_new(lows, real((double)first));
+      json_array_append_new(highs, real((double)last + 1));
+    } else {
+      json_array_append_new(lows, real(spans[first].low - half_width(axis, view, first)));
+      json_array_append_new(highs, real(spans[last].high + half_width(axis, view, last)));
+    }
   }
   return json_pack("{so so so so so}", "title", string(axis->title), "lows", lows, "highs", highs, "labels",
                    labels, "merged", number(view.merged));
 }
 
-// Means are summed with their entries as weights.
+// Adds a bin to the sum that is drawn for it. Means are summed with their entries as weights. A whole number
+// without a stated variance is taken for a Poisson count.
 static void merge(const struct histogram *histogram, struct bin *sum, struct bin bin) {
-  double weight = histogram->content == CONTENT_MEANS ? bin.entries : 1;
+  double weight = 1;
+  if (histogram->content == CONTENT_MEANS) weight = bin.entries;
   if (weight == 0) return;
+  double variance = 0;
+  if (histogram->has_variances)
+    variance = bin.variance;
+  else if (bin.value == floor(bin.value))
+    variance = fabs(bin.value);
   sum->value += bin.value * weight;
-  sum->variance += (histogram->has_variances        ? bin.variance
-                    : bin.value == floor(bin.value) ? fabs(bin.value)
-                                                    : 0) *
-                   weight * weight;
+  sum->variance += variance * weight * weight;
   sum->entries += bin.entries;
 }
 
 static double error_of(enum content content, struct bin sum, double height) {
   if (content == CONTENT_EFFICIENCY) return sqrt(height * (1 - height) / sum.entries);
-  return sqrt(sum.variance) / (content == CONTENT_MEANS ? sum.entries : 1);
+  if (content == CONTENT_MEANS) return sqrt(sum.variance) / sum.entries;
+  return sqrt(sum.variance);
 }
 
+// The heights of one histogram's drawn bins, their errors in 1D, and how much lies outside them.
 static json_t *side_json(const struct histogram *histogram, const struct view views[2], size_t axes) {
   size_t count = views[0].count * views[1].count;
-  struct bin *sums = memory_zeroed((count + 1) * sizeof *sums), outside = {0};
+  struct bin *sums = memory_zeroed((count + 1) * sizeof *sums);
+  struct bin outside = {0};
   for (size_t i = 0; i < histogram->bin_count; i++) {
-    size_t positions[MOST_AXES] = {0}, target = 0;
+    size_t positions[MOST_AXES] = {0};
+    size_t target = 0;
     histogram_locate(histogram, i, positions);
     bool is_drawn = true;
     for (size_t axis = 0; axis < axes; axis++) {
@@ -76,7 +95,8 @@ static json_t *side_json(const struct histogram *histogram, const struct view vi
     }
     merge(histogram, is_drawn ? &sums[target] : &outside, histogram->bins[i]);
   }
-  json_t *heights = json_array(), *errors = json_array();
+  json_t *heights = json_array();
+  json_t *errors = json_array();
   for (struct bin *sum = sums; sum < sums + count; sum++) {
     if (histogram->content == CONTENT_MEANS) sum->value /= sum->entries;
     double height = histogram_height(histogram->content, *sum);
@@ -89,10 +109,16 @@ static json_t *side_json(const struct histogram *histogram, const struct view vi
 }
 
 static json_t *pair_json(const struct histogram pair[2], const struct match *match, size_t *points) {
-  static const char *const contents[] = {"counts", "efficiency", "means"};
+  static const char *const contents[] = {
+      [CONTENT_COUNTS] = "counts", [CONTENT_EFFICIENCY] = "efficiency", [CONTENT_MEANS] = "means"};
   size_t axes = pair->axis_count > 1 ? 2 : 1;
   struct view views[2] = {{0}, {.merged = 1, .count = 1}};
-  for (size_t i = 0; i < axes; i++) views[i] = view_of(&pair->axes[i], axes == 1 ? MOST_IN_1D : MOST_IN_2D);
+  if (axes == 1) {
+    views[0] = view_of(&pair->axes[0], MOST_IN_1D);
+  } else {
+    views[0] = view_of(&pair->axes[0], MOST_IN_2D);
+    views[1] = view_of(&pair->axes[1], MOST_IN_2D);
+  }
   if (!views[0].count || !views[1].count) return json_null();
   *points += views[0].count * views[1].count;
   json_t *list = json_array();
@@ -107,8 +133,11 @@ json_t *plot_json(const struct match *match, size_t *points) {
   const struct histogram *either = match->first ? match->first : match->second;
   if (!either || either->content == CONTENT_TEXT) return json_null();
   struct histogram pair[2] = {0};
-  const char *misfit = align(either, match->second ? match->second : match->first, pair);
-  json_t *plot = misfit ? json_null() : pair_json(pair, match, points);
+  // A histogram that only one side has is aligned with itself.
+  const struct histogram *other = match->second ? match->second : match->first;
+  const char *misfit = align(either, other, pair);
+  json_t *plot = json_null();
+  if (!misfit) plot = pair_json(pair, match, points);
   histogram_free(&pair[0]);
   histogram_free(&pair[1]);
   return plot;

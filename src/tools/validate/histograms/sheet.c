@@ -1,3 +1,5 @@
+// Tells the header and the data from titles, units, comments and footers. No standard says how these look, so
+// each rule here goes by what some common writer does.
 #include "tools/validate/histograms/sheet.h"
 
 #include "tools/validate/histograms/cells.h"
@@ -19,7 +21,8 @@ const char *sheet_cell(const struct sheet *sheet, const struct row *row, size_t 
 bool sheet_is_number(const char *cell) { return numbers_read(cell, '.', &(double){0}) != NOT_A_NUMBER; }
 
 bool sheet_has_numbers_in(const struct sheet *sheet, size_t column) {
-  size_t filled = 0, numbers = 0;
+  size_t filled = 0;
+  size_t numbers = 0;
   LIST_EACH (row, sheet->rows) {
     filled += *sheet_cell(sheet, row, column) != '\0';
     numbers += sheet_is_number(sheet_cell(sheet, row, column));
@@ -27,7 +30,8 @@ bool sheet_has_numbers_in(const struct sheet *sheet, size_t column) {
   return filled && 2 * numbers >= filled;
 }
 
-// A heading such as "10GeV" is no number while the table has plain ones.
+// Whether a cell makes its row look like data. A heading such as "10GeV" does not, as long as the table has
+// plain numbers.
 static bool counts_as_number(const struct sheet *sheet, const char *cell) {
   struct quantity quantity;
   return numbers_read_quantity(cell, '.', &quantity) != NOT_A_NUMBER &&
@@ -43,7 +47,8 @@ static size_t count_numbers(const struct sheet *sheet, const struct row *row) {
 
 // Whether most rows with numbers begin with a name.
 static bool has_named_rows(const struct sheet *sheet) {
-  size_t rows = 0, named = 0;
+  size_t rows = 0;
+  size_t named = 0;
   LIST_EACH (row, sheet->rows) {
     if (!count_numbers(sheet, row)) continue;
     rows++;
@@ -52,22 +57,29 @@ static bool has_named_rows(const struct sheet *sheet) {
   return 2 * named > rows || !rows;
 }
 
-// That of the later rows with numbers, which are past any title.
+// The number of cells that most rows with numbers have, by Boyer and Moore's majority vote; 0 if there are no
+// such rows. Without a majority it favours the later rows, which are past any title.
 static size_t usual_width(const struct sheet *sheet) {
-  size_t width = 0, votes = 0;
+  size_t width = 0;
+  size_t votes = 0;
   LIST_EACH (row, sheet->rows) {
     if (!count_numbers(sheet, row)) continue;
     if (!votes) width = row->count;
-    votes += row->count == width ? 1 : -1;
+    if (row->count == width)
+      votes++;
+    else
+      votes--;
   }
   return width;
 }
 
 static int by_line(const void *left, const void *right) {
-  const struct row *a = left, *b = right;
+  const struct row *a = left;
+  const struct row *b = right;
   return (a->line > b->line) - (a->line < b->line);
 }
 
+// Turns a comment into a row, by removing its '#'. That may have been a cell of its own.
 static struct row without_hash(struct sheet *sheet, struct row comment) {
   char **first = &sheet->cells.items[comment.first];
   *first += 1 + strspn(*first + 1, " \t");
@@ -78,34 +90,49 @@ static struct row without_hash(struct sheet *sheet, struct row comment) {
   return comment;
 }
 
-// Rows may be named "#2", or "#eta" as ROOT writes Greek letters. NumPy and gnuplot put the header in a
-// comment. Any other comment that has a row's form is set aside.
+// The last comment before the first row that has no numbers; or NULL. NumPy and gnuplot put the header there.
+static const struct row *find_header_comment(const struct sheet *sheet, const row_list *comments,
+                                             unsigned first_line) {
+  const struct row *header = NULL;
+  LIST_EACH (comment, *comments)
+    if (comment->line < first_line && !count_numbers(sheet, comment)) header = comment;
+  return header;
+}
+
+// Decides what each line that begins with '#' is. Rows may be named "#2", or "#eta" as ROOT writes Greek
+// letters, or begin with a spreadsheet's "#N/A". Any other comment that has a row's form is set aside.
 static void sort_out_comments(struct sheet *sheet, const row_list *comments) {
   if (!comments->count) return;
   size_t width = usual_width(sheet);
   bool has_names = has_named_rows(sheet);
-  unsigned first_line = sheet->rows.count ? sheet->rows.items->line : UINT32_MAX;
-  struct row *header = NULL;
-  LIST_EACH (comment, *comments)
-    if (comment->line < first_line && !count_numbers(sheet, comment)) header = comment;
-  unsigned top = header ? header->line : 0; // comments before this line are about the whole file
-  if (sheet->rows.count && !count_numbers(sheet, sheet->rows.items)) top = first_line;
+  unsigned first_line = UINT32_MAX;
+  if (sheet->rows.count) first_line = sheet->rows.items->line;
+  const struct row *header = find_header_comment(sheet, comments, first_line);
+
+  // The comments before the header's line are about the whole file.
+  unsigned header_line = 0;
+  if (sheet->rows.count && !count_numbers(sheet, sheet->rows.items))
+    header_line = first_line;
+  else if (header)
+    header_line = header->line;
+
   LIST_EACH (comment, *comments) {
-    if (comment->line < top || comment->count < width || !count_numbers(sheet, comment)) continue;
+    if (comment->line < header_line || comment->count < width || !count_numbers(sheet, comment)) continue;
     const char *first = sheet_cell(sheet, comment, 0);
     bool is_name = first[1] && !isblank((unsigned char)first[1]) && first[1] != '#';
     bool is_spreadsheet_error = !fnmatch("#@(N/A|+([A-Z/0])[?!])", first, FNM_EXTMATCH);
-    if ((is_spreadsheet_error || (has_names && is_name)) &&
-        (!width || comment->count == width || comment->line > first_line))
+    bool is_among_rows = comment->line > first_line;
+    bool begins_like_a_row = is_spreadsheet_error || (has_names && is_name);
+    if (begins_like_a_row && (!width || comment->count == width || is_among_rows))
       *LIST_ADD(sheet->rows) = *comment;
-    else if ((first[1] && comment->line > first_line) || (is_name && comment->count == width))
+    else if ((first[1] && is_among_rows) || (is_name && comment->count == width))
       *LIST_ADD(sheet->asides[ASIDE_COMMENTS]) = *comment;
   }
   if (header) sheet->header = without_hash(sheet, *header);
   LIST_SORT(sheet->rows, by_line);
 }
 
-// A row under the header that has only units, such as "[cm]" or "GeV".
+// Whether this is the row under the header, and has only units, such as "[cm]" or "GeV".
 static bool is_units(const struct sheet *sheet, const struct row *row, bool has_names) {
   enum { LONGEST_UNIT = 4 };
   if (row == sheet->rows.items || sheet->header.line != row[-1].line || count_numbers(sheet, row))
@@ -118,6 +145,7 @@ static bool is_units(const struct sheet *sheet, const struct row *row, bool has_
   return true;
 }
 
+// Whether a cell of the row is a heading for the bins' contents, such as "count".
 static bool names_contents(const struct sheet *sheet, const struct row *row) {
   for (size_t column = 0; column < row->count; column++) {
     enum heading meaning = heading_meaning(sheet_cell(sheet, row, column));
@@ -126,28 +154,32 @@ static bool names_contents(const struct sheet *sheet, const struct row *row) {
   return false;
 }
 
-// Gives the first row of data. Rows before the header are a title. One that could be data is never passed
-// over.
+// Sets the sheet's header, and returns the index of the first row of data. The rows before the header are a
+// title. A row that could be data is never skipped.
 static size_t find_data(struct sheet *sheet, size_t width, bool has_names) {
-  size_t doubtful = SIZE_MAX; // the first under the header: data, unless another header follows
+  // The first row under the header that could be data. It is data unless another header follows.
+  size_t candidate = SIZE_MAX;
   for (size_t i = 0; i < sheet->rows.count && i < MOST_TITLE_ROWS; i++) {
     const struct row *row = &sheet->rows.items[i];
     size_t numbers = count_numbers(sheet, row);
     bool has_header = sheet->header.count >= width;
     if (is_units(sheet, row, has_names)) continue;
-    // Such as "barrel,failed" under "layer,count".
+    // A row of data may have a word for its number, as "barrel,failed" has under "layer,count".
     bool lacks_its_number = has_names && sheet->header.count == width &&
                             names_contents(sheet, &sheet->header) && !names_contents(sheet, row);
     if (!numbers && row->count >= width && !(has_header && lacks_its_number)) {
       sheet->header = *row;
-      doubtful = SIZE_MAX;
+      candidate = SIZE_MAX;
       continue;
     }
-    if (has_header && doubtful == SIZE_MAX && (numbers || (has_names && row->has_delimiter))) doubtful = i;
-    if (numbers && (row->count >= width || numbers == row->count || (has_header && row->count > 2)))
-      return has_header ? doubtful : i;
+    bool could_be_data = numbers || (has_names && row->has_delimiter);
+    if (has_header && candidate == SIZE_MAX && could_be_data) candidate = i;
+    bool is_data =
+        numbers && (row->count >= width || numbers == row->count || (has_header && row->count > 2));
+    if (is_data) return has_header ? candidate : i;
   }
-  return doubtful == SIZE_MAX ? 0 : doubtful;
+  if (candidate == SIZE_MAX) return 0;
+  return candidate;
 }
 
 static bool is_same_row(const struct sheet *sheet, const struct row *a, const struct row *b) {
@@ -156,7 +188,8 @@ static bool is_same_row(const struct sheet *sheet, const struct row *a, const st
   return a->count == b->count;
 }
 
-// A title is kept only where it has a number or a row's width. Others say who wrote the file and when.
+// Sets aside the rows before the data, which begins at the index `first`. A title is kept only if it has a
+// number or is as wide as a row. Other titles say who wrote the file and when, which differs from run to run.
 static void set_top_aside(struct sheet *sheet, size_t first) {
   for (const struct row *row = sheet->rows.items; row < sheet->rows.items + first; row++) {
     if (sheet->header.count && row->line > sheet->header.line)
@@ -171,7 +204,8 @@ static void set_top_aside(struct sheet *sheet, size_t first) {
   if (last->line + 1 == sheet->header.line && last->count >= sheet->width) *LIST_ADD(*title) = sheet->header;
 }
 
-// Among named rows, "endcap," is one whose value is missing.
+// Whether a row at the end is a remark. Among named rows, "endcap," is not one: it is a bin whose value is
+// missing.
 static bool is_footer(const struct sheet *sheet, const struct row *row, bool has_names) {
   if (sheet->width == 1 || row->count != 1 || count_numbers(sheet, row)) return false;
   bool stands_apart = row > sheet->rows.items && row->line > row[-1].line + 1;
@@ -185,26 +219,37 @@ static void keep_data(struct sheet *sheet, size_t first, bool has_names) {
   for (size_t i = first; i < sheet->rows.count; i++)
     if (!is_same_row(sheet, &sheet->rows.items[i], &sheet->header))
       sheet->rows.items[kept++] = sheet->rows.items[i];
-  while (kept && is_footer(sheet, &sheet->rows.items[kept - 1], has_names))
-    *LIST_ADD(sheet->asides[ASIDE_FOOTER]) = sheet->rows.items[--kept];
+  while (kept && is_footer(sheet, &sheet->rows.items[kept - 1], has_names)) {
+    kept--;
+    *LIST_ADD(sheet->asides[ASIDE_FOOTER]) = sheet->rows.items[kept];
+  }
   sheet->rows.count = kept;
 }
 
-// Whether a column has both 12 and 1.234.
+// Whether a column has numbers both with and without a point, such as 12 and 1.234.
 static bool mixes_points(const struct sheet *sheet) {
   for (size_t column = 0; column < sheet->width; column++) {
-    bool has[2] = {false, false};
-    LIST_EACH (row, sheet->rows)
-      has[strchr(sheet_cell(sheet, row, column), '.') != NULL] |=
-          sheet_is_number(sheet_cell(sheet, row, column));
-    if (has[0] && has[1]) return true;
+    bool with_point = false;
+    bool without_point = false;
+    LIST_EACH (row, sheet->rows) {
+      const char *cell = sheet_cell(sheet, row, column);
+      if (!sheet_is_number(cell)) continue;
+      if (strchr(cell, '.'))
+        with_point = true;
+      else
+        without_point = true;
+    }
+    if (with_point && without_point) return true;
   }
   return false;
 }
 
-// Programs mean a fraction by 1.234. Spreadsheets that part cells by semicolons or tabs may mean thousands.
+// The decimal mark that the cells show, or 0 if it is unclear. Programs mean a fraction by 1.234, but
+// spreadsheets that separate cells by semicolons or tabs may mean thousands.
 static char find_mark(const struct sheet *sheet, char delimiter) {
-  bool has_point = false, has_comma = false, has_any_comma = false;
+  bool has_point = false;
+  bool has_comma = false;
+  bool has_any_comma = false;
   LIST_EACH (row, sheet->rows)
     for (size_t column = 0; column < row->count; column++) {
       const char *cell = sheet_cell(sheet, row, column);
@@ -213,26 +258,34 @@ static char find_mark(const struct sheet *sheet, char delimiter) {
       has_comma |= mark == ',';
       has_any_comma |= strchr(cell, ',') && sheet_is_number(cell);
     }
-  if (has_point != has_comma) return has_point ? '.' : ',';
-  return delimiter == ';' || has_any_comma || (delimiter == '\t' && mixes_points(sheet)) ? 0 : '.';
+  if (has_point && !has_comma) return '.';
+  if (has_comma && !has_point) return ',';
+  if (delimiter == ';' || has_any_comma) return 0;
+  if (delimiter == '\t' && mixes_points(sheet)) return 0;
+  return '.';
 }
 
-static bool is_count(const char *cell, size_t count) {
+static bool holds_index(const char *cell, size_t count) {
   char *end;
   return strtoul(cell, &end, 10) == count && end > cell && !*end;
 }
 
-// pandas heads nameless columns with 0, 1 and so on, and by default numbers the rows too.
+// Removes what pandas adds to a bare array: a header of 0, 1 and so on, and by default a first column of row
+// numbers.
 static void drop_numbering(struct sheet *sheet) {
   const struct row *first = sheet->rows.items;
   bool is_numbered = sheet->rows.count > 1 && !*sheet_cell(sheet, first, 0);
   for (size_t i = 1; is_numbered && i < first->count; i++)
-    is_numbered = is_count(sheet_cell(sheet, first, i), i - 1);
+    is_numbered = holds_index(sheet_cell(sheet, first, i), i - 1);
   if (!is_numbered) return;
-  memmove(sheet->rows.items, first + 1, --sheet->rows.count * sizeof *first);
+  sheet->rows.count--;
+  memmove(sheet->rows.items, first + 1, sheet->rows.count * sizeof *first);
   LIST_EACH (row, sheet->rows)
-    if (row->count < 2 || !is_count(sheet_cell(sheet, row, 0), (size_t)(row - sheet->rows.items))) return;
-  LIST_EACH (row, sheet->rows) row->first++, row->count--;
+    if (row->count < 2 || !holds_index(sheet_cell(sheet, row, 0), (size_t)(row - sheet->rows.items))) return;
+  LIST_EACH (row, sheet->rows) {
+    row->first++;
+    row->count--;
+  }
 }
 
 bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error) {
@@ -248,19 +301,23 @@ bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error)
   if (!is_cut) return false;
   drop_numbering(sheet);
   size_t width = usual_width(sheet);
-  if (!width) return error_set(error, sheet->rows.count ? "it has no rows with numbers" : "it is empty");
+  if (!sheet->rows.count) return error_set(error, "it is empty");
+  if (!width) return error_set(error, "it has no rows with numbers");
   bool has_names = has_named_rows(sheet);
   size_t first = find_data(sheet, width, has_names);
+  // A comment before the rows is their header only if it has a cell for each column.
   bool is_remark = sheet->header.line < sheet->rows.items->line && sheet->header.count != width;
   if (is_remark) sheet->header = (struct row){0};
-  sheet->width = sheet->header.count ? sheet->header.count : width;
+  sheet->width = sheet->header.count;
+  if (!sheet->width) sheet->width = width;
   keep_data(sheet, first, has_names);
   LIST_EACH (row, sheet->rows)
     if (row->count > sheet->width)
       return error_set(error, "line %u has %zu cells where the %s %zu; quote a cell that holds the delimiter",
                        row->line, row->count, sheet->header.count ? "header has" : "others have",
                        sheet->width);
-  sheet->mark = (char)(mark ? mark : find_mark(sheet, delimiter));
+  sheet->mark = mark;
+  if (!mark) sheet->mark = find_mark(sheet, delimiter);
   return true;
 }
 

@@ -6,19 +6,21 @@
 
 struct row {
   unsigned line;
-  size_t first, count; // in the sheet's cells, less empty ones at the end
+  size_t first; // the index of its first cell in the sheet's cells
+  size_t count; // of its cells, without empty ones at the end
   bool has_delimiter;
 };
 typedef LIST(struct row) row_list;
 
-// Rows that are no data by their place or form, but that could hold results.
+// The kinds of rows that are set aside: their position or form shows that they are not bins. They could still
+// hold results, so they are compared as text.
 enum aside { ASIDE_TITLE, ASIDE_UNITS, ASIDE_COMMENTS, ASIDE_FOOTER, ASIDE_COUNT };
 
 struct sheet {
   LIST(char *) cells; // they point into the text
   row_list rows, asides[ASIDE_COUNT];
-  struct row header; // without cells if there is none
-  size_t width;
+  struct row header;        // without cells if there is none
+  size_t width;             // the number of columns
   bool has_only_quantities; // no cell is a plain number, so those such as "3ms" count as numbers
   char mark;                // the decimal mark, or 0 if nothing shows it
 };

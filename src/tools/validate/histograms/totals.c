@@ -8,8 +8,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-// A row is told from a bin named "total" loosely, as its cells may be rounded. Its cells are trusted
-// strictly.
+// Relative tolerances. The loose one tells a row of totals from a bin that is named "total", and allows for
+// rounded cells. The strict one decides that a cell only repeats the bins, and so need not be compared.
 static const double LOOSELY = 1e-3, STRICTLY = 1e-12;
 
 struct sum {
@@ -29,14 +29,16 @@ static bool says_total(const char *cell) {
 static double number_in(const struct sheet *sheet, const struct row *row, size_t column) {
   struct quantity quantity;
   bool is_number = numbers_read_quantity(sheet_cell(sheet, row, column), sheet->mark, &quantity) == A_NUMBER;
-  return is_number ? quantity.value : NAN;
+  if (!is_number) return NAN;
+  return quantity.value;
 }
 
 static bool is_near(double a, double b, double share) { return fabs(a - b) <= share * fabs(b); }
 
-// Uncertainties add in quadrature.
+// Whether the number is the column's total or subtotal. Uncertainties add in quadrature.
 static bool is_sum(const struct sums *sums, size_t column, double number) {
-  struct sum all = sums->all[column], recent = sums->recent[column];
+  struct sum all = sums->all[column];
+  struct sum recent = sums->recent[column];
   return is_near(number, all.plain, STRICTLY) || is_near(number, recent.plain, STRICTLY) ||
          is_near(number, sqrt(all.squares), STRICTLY) || is_near(number, sqrt(recent.squares), STRICTLY);
 }
@@ -49,7 +51,8 @@ static bool is_marked(const struct sheet *sheet, const struct columns *columns, 
   return has_word;
 }
 
-// A spreadsheet's last row may add up the bins' numbers too.
+// Whether the row gives a position on an axis. In the last row that may be the sum of the bins' numbers,
+// which a spreadsheet adds up with the rest.
 static bool is_in_a_bin(const struct sheet *sheet, const struct columns *columns, const struct row *row,
                         const struct sums *sums) {
   bool is_last = row == &sheet->rows.items[sheet->rows.count - 1];
@@ -62,7 +65,8 @@ static bool is_in_a_bin(const struct sheet *sheet, const struct columns *columns
   return false;
 }
 
-// Among bins that have labels, only its value tells a row of totals from one more bin.
+// Whether the row's contents are the sum of those before it. Among bins that have labels, nothing else tells
+// a row of totals from one more bin.
 static bool adds_up(const struct sheet *sheet, const struct columns *columns, const struct row *row,
                     const struct sums *sums) {
   size_t contents = columns->series.items->value;
@@ -83,6 +87,7 @@ static void add_row(const struct sheet *sheet, const struct row *row, struct sum
   }
 }
 
+// Keeps the cells of a row of totals, so that a wrong total is noticed.
 static void keep_as_text(const struct sheet *sheet, const struct columns *columns, const struct row *row,
                          const struct sums *sums, struct histogram *totals) {
   LIST_EACH (series, columns->series) {
@@ -97,8 +102,8 @@ void totals_take(struct sheet *sheet, const struct columns *columns, struct hist
   bool has_any = false;
   LIST_EACH (row, sheet->rows) has_any = has_any || is_marked(sheet, columns, row);
   if (!has_any) return;
-  struct sums sums = {memory_zeroed(sheet->width * sizeof(struct sum)),
-                      memory_zeroed(sheet->width * sizeof(struct sum)), 0};
+  struct sums sums = {.all = memory_zeroed(sheet->width * sizeof(struct sum)),
+                      .recent = memory_zeroed(sheet->width * sizeof(struct sum))};
   bool has_numbered_bins = sheet_has_numbers_in(sheet, columns->axes.items->low);
   struct histogram *totals = NULL;
   size_t kept = 0;

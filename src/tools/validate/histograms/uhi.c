@@ -10,38 +10,60 @@
 
 enum { NEWEST_SCHEMA = 1 };
 
-// Python writes NaN and Infinity bare, which JSON does not allow.
-static char *with_specials_quoted(const char *text) {
+// The length of the NaN, Infinity or -Infinity at `in`, or 0.
+static size_t special_length(const char *in) {
   static const char *const specials[] = {"NaN", "Infinity", "-Infinity"};
-  char *quoted = memory_zeroed(2 * strlen(text) + 1), *out = quoted;
+  for (size_t i = 0; i < COUNT_OF(specials); i++)
+    if (*in == *specials[i] && text_starts_with(in, specials[i])) return strlen(specials[i]);
+  return 0;
+}
+
+// A copy of the text with NaN and Infinity in quotes. Python writes them bare, which jansson refuses.
+static char *with_specials_quoted(const char *text) {
+  char *quoted = memory_zeroed(2 * strlen(text) + 1);
+  char *out = quoted;
   bool in_string = false;
   for (const char *in = text; *in;) {
-    size_t special = in_string || !strchr("NI-", *in) ? COUNT_OF(specials) : 0;
-    while (special < COUNT_OF(specials) && !text_starts_with(in, specials[special])) special++;
-    if (special < COUNT_OF(specials)) {
-      out = stpcpy(stpcpy(stpcpy(out, "\""), specials[special]), "\"");
-      in += strlen(specials[special]);
+    size_t special = in_string ? 0 : special_length(in);
+    if (special) {
+      *out++ = '"';
+      out = mempcpy(out, in, special);
+      *out++ = '"';
+      in += special;
       continue;
     }
-    in_string ^= *in == '"';
+    if (*in == '"') in_string = !in_string;
     if (*in == '\\' && in[1]) *out++ = *in++;
     *out++ = *in++;
   }
   return quoted;
 }
 
+// Reads a number, a string that holds one, or null, which stands for NaN.
 static bool read_number(const json_t *value, double *number) {
   const char *text = json_string_value(value);
-  char *end = NULL;
-  *number = text ? strtod(text, &end) : json_is_null(value) ? NAN : json_number_value(value);
-  return text ? end != text && !*end : json_is_null(value) || json_is_number(value);
+  if (text) {
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && !*end;
+  }
+  if (json_is_null(value)) {
+    *number = NAN;
+    return true;
+  }
+  *number = json_number_value(value);
+  return json_is_number(value);
 }
 
+// Reads the bins of a regular or a variable axis, with its underflow and overflow. False unless the edges
+// rise.
 static bool read_edges(const json_t *object, struct axis *axis) {
   const json_t *edges = json_object_get(object, "edges");
   bool is_regular = field_is(object, "type", "regular");
   size_t count = is_regular ? field_count(object, "bins") + 1 : json_array_size(edges);
-  double lower = 0, upper = 0, low = -INFINITY;
+  double lower = 0;
+  double upper = 0;
+  double low = -INFINITY;
   if (is_regular && !(read_number(json_object_get(object, "lower"), &lower) &&
                       read_number(json_object_get(object, "upper"), &upper)))
     return false;
@@ -51,17 +73,18 @@ static bool read_edges(const json_t *object, struct axis *axis) {
     if (!is_regular && !read_number(json_array_get(edges, i), &high)) return false;
     if (!(high >= low)) return false;
     if (i || json_is_true(json_object_get(object, "underflow")))
-      *LIST_ADD(axis->spans) = (struct span){low, high, NULL};
+      *LIST_ADD(axis->spans) = (struct span){.low = low, .high = high};
     low = high;
   }
   if (json_is_true(json_object_get(object, "overflow")))
-    *LIST_ADD(axis->spans) = (struct span){low, INFINITY, NULL};
+    *LIST_ADD(axis->spans) = (struct span){.low = low, .high = INFINITY};
   return true;
 }
 
 static bool read_axis(const json_t *object, struct axis *axis) {
   const json_t *metadata = json_object_get(object, "metadata");
-  const char *title = field_text(metadata, *field_text(metadata, "label") ? "label" : "name");
+  const char *title = field_text(metadata, "label");
+  if (!*title) title = field_text(metadata, "name");
   if (*title) axis->title = text_copy(title);
   if (field_is(object, "type", "regular") || field_is(object, "type", "variable"))
     return read_edges(object, axis);
@@ -71,47 +94,56 @@ static bool read_axis(const json_t *object, struct axis *axis) {
     return true;
   }
   FIELD_EACH (category, object, "categories") {
-    if (!json_is_string(category) && !json_is_number(category)) return false;
-    LIST_ADD(axis->spans)->label = json_is_string(category)
-                                       ? text_copy(json_string_value(category))
-                                       : text_format("%.17g", json_number_value(category));
+    if (json_is_string(category))
+      LIST_ADD(axis->spans)->label = text_copy(json_string_value(category));
+    else if (json_is_number(category))
+      LIST_ADD(axis->spans)->label = text_format("%.17g", json_number_value(category));
+    else
+      return false;
   }
   if (json_is_true(json_object_get(object, "flow"))) LIST_ADD(axis->spans)->label = text_copy("(other)");
   return text_starts_with(field_text(object, "type"), "category_");
 }
 
-#define VALUE offsetof(struct bin, value)
-#define VARIANCE offsetof(struct bin, variance)
-#define ENTRIES offsetof(struct bin, entries)
-#define SQUARES sizeof(struct bin) // the sum of squared weights, which no bin keeps
+// Where the numbers of a storage's array go.
+enum bin_field {
+  FIELD_VALUE,
+  FIELD_VARIANCE,
+  FIELD_ENTRIES,
+  FIELD_SQUARES, // the sum of squared weights, which turns the sum of weights into effective entries
+};
 
 static const struct storage {
   const char *type;
   enum content content;
   struct array {
     const char *name;
-    size_t field;
+    enum bin_field field;
   } arrays[4];
 } storages[] = {
-    {"int", CONTENT_COUNTS, {{"values", VALUE}}},
-    {"double", CONTENT_COUNTS, {{"values", VALUE}}},
-    {"weighted", CONTENT_COUNTS, {{"values", VALUE}, {"variances", VARIANCE}}},
-    {"mean", CONTENT_MEANS, {{"values", VALUE}, {"variances", VARIANCE}, {"counts", ENTRIES}}},
+    {"int", CONTENT_COUNTS, {{"values", FIELD_VALUE}}},
+    {"double", CONTENT_COUNTS, {{"values", FIELD_VALUE}}},
+    {"weighted", CONTENT_COUNTS, {{"values", FIELD_VALUE}, {"variances", FIELD_VARIANCE}}},
+    {"mean",
+     CONTENT_MEANS,
+     {{"values", FIELD_VALUE}, {"variances", FIELD_VARIANCE}, {"counts", FIELD_ENTRIES}}},
     {"weighted_mean",
      CONTENT_MEANS,
-     {{"values", VALUE},
-      {"variances", VARIANCE},
-      {"sum_of_weights", ENTRIES},
-      {"sum_of_weights_squared", SQUARES}}},
-    {"efficiency", CONTENT_EFFICIENCY, {{"passed", VALUE}, {"total", ENTRIES}}},
+     {{"values", FIELD_VALUE},
+      {"variances", FIELD_VARIANCE},
+      {"sum_of_weights", FIELD_ENTRIES},
+      {"sum_of_weights_squared", FIELD_SQUARES}}},
+    {"efficiency", CONTENT_EFFICIENCY, {{"passed", FIELD_VALUE}, {"total", FIELD_ENTRIES}}},
 };
 
 struct filling {
   struct histogram *histogram;
   const json_t *index; // of a sparse storage; else NULL
-  size_t field, count;
+  enum bin_field field;
+  size_t count; // of the numbers read so far
 };
 
+// Finds the bin of the next number in a sparse storage, whose index has a list of positions for each axis.
 static bool find_sparse_bin(const struct filling *filling, size_t *bin) {
   *bin = 0;
   for (size_t i = 0; i < filling->histogram->axis_count; i++) {
@@ -124,6 +156,7 @@ static bool find_sparse_bin(const struct filling *filling, size_t *bin) {
   return true;
 }
 
+// Puts the numbers of an array into the bins, in order, however deeply its lists are nested.
 static bool fill(struct filling *filling, const json_t *value) {
   if (json_is_array(value)) {
     for (size_t i = 0; i < json_array_size(value); i++)
@@ -136,33 +169,45 @@ static bool fill(struct filling *filling, const json_t *value) {
       position >= filling->histogram->bin_count)
     return false;
   struct bin *bin = &filling->histogram->bins[position];
-  if (filling->field == SQUARES)
-    bin->entries = number > 0 ? bin->entries * bin->entries / number : 0;
-  else
-    *(double *)((char *)bin + filling->field) = number;
+  switch (filling->field) {
+  case FIELD_VALUE: bin->value = number; break;
+  case FIELD_VARIANCE: bin->variance = number; break;
+  case FIELD_ENTRIES: bin->entries = number; break;
+  case FIELD_SQUARES: bin->entries = number > 0 ? bin->entries * bin->entries / number : 0; break;
+  }
   filling->count++;
   return true;
 }
 
+static const struct storage *find_storage(const json_t *object) {
+  for (size_t i = 0; i < COUNT_OF(storages); i++)
+    if (field_is(object, "type", storages[i].type)) return &storages[i];
+  return NULL;
+}
+
+// Fills the bins. A storage that has nothing but its type is that of an empty histogram.
 static bool read_storage(const json_t *object, struct histogram *histogram, struct error *error) {
-  const struct storage *storage = storages;
-  while (!field_is(object, "type", storage->type))
-    if (++storage == storages + COUNT_OF(storages))
-      return error_set(error, "its storage is of the unknown type '%s'", field_text(object, "type"));
+  const struct storage *storage = find_storage(object);
+  if (!storage)
+    return error_set(error, "its storage is of the unknown type '%s'", field_text(object, "type"));
   histogram->content = storage->content;
-  histogram->has_variances = storage->arrays[1].field == VARIANCE;
+  if (storage->arrays[1].name) histogram->has_variances = storage->arrays[1].field == FIELD_VARIANCE;
+  if (json_object_size(object) == 1) return true;
+
   const json_t *index = json_object_get(object, "index");
-  size_t expected = index ? json_array_size(json_array_get(index, 0)) : histogram->bin_count;
-  for (size_t i = 0; json_object_size(object) > 1 && i < COUNT_OF(storage->arrays) && storage->arrays[i].name;
-       i++) {
-    struct filling filling = {histogram, index, storage->arrays[i].field, 0};
-    if (!fill(&filling, json_object_get(object, storage->arrays[i].name)) || filling.count != expected)
-      return error_set(error, "its '%s' are not %s that fit its axes", storage->arrays[i].name,
+  size_t expected = histogram->bin_count;
+  if (index) expected = json_array_size(json_array_get(index, 0));
+  for (size_t i = 0; i < COUNT_OF(storage->arrays) && storage->arrays[i].name; i++) {
+    const struct array *array = &storage->arrays[i];
+    struct filling filling = {.histogram = histogram, .index = index, .field = array->field};
+    if (!fill(&filling, json_object_get(object, array->name)) || filling.count != expected)
+      return error_set(error, "its '%s' are not %s that fit its axes", array->name,
                        text_count(expected, "number").text);
   }
+  if (storage->content != CONTENT_MEANS) return true;
+  // UHI stores the variance of the entries, and a bin has that of their mean.
   for (struct bin *bin = histogram->bins; bin < histogram->bins + histogram->bin_count; bin++)
-    if (storage->content == CONTENT_MEANS)
-      bin->variance = bin->entries > 1 ? bin->variance / bin->entries : 0;
+    bin->variance = bin->entries > 1 ? bin->variance / bin->entries : 0;
   return true;
 }
 
@@ -176,9 +221,12 @@ static bool is_in_range(const struct histogram *histogram, size_t bin) {
   return true;
 }
 
-// Empty under- and overflow bins do not make up for NaN in all the others. A profile's empty bin has no mean.
-static void note_what_is_lost(struct histogram *histogram) {
-  bool has_bins = false, has_contents = false, has_variances = histogram->content != CONTENT_COUNTS;
+// Notes if no bin has finite contents or uncertainties. Under- and overflow do not count, as they are 0 even
+// when all others are NaN. Nor does a profile's empty bin, which has no mean.
+static void note_if_not_finite(struct histogram *histogram) {
+  bool has_bins = false;
+  bool has_contents = false;
+  bool has_variances = histogram->content != CONTENT_COUNTS;
   for (size_t i = 0; i < histogram->bin_count && !(has_contents && has_variances); i++) {
     struct bin bin = histogram->bins[i];
     if (!is_in_range(histogram, i) || (histogram->content == CONTENT_MEANS && bin.entries == 0)) continue;
@@ -186,8 +234,8 @@ static void note_what_is_lost(struct histogram *histogram) {
     has_contents |= isfinite(bin.value) && isfinite(bin.entries);
     has_variances |= isfinite(bin.variance);
   }
-  if (has_bins && !has_variances) histogram->lost = "uncertainties";
-  if (has_bins && !has_contents) histogram->lost = "contents";
+  if (has_bins && !has_variances) histogram->not_finite = "uncertainties";
+  if (has_bins && !has_contents) histogram->not_finite = "contents";
 }
 
 static bool read_histogram(const json_t *object, struct histogram *histogram, struct error *error) {
@@ -201,7 +249,7 @@ static bool read_histogram(const json_t *object, struct histogram *histogram, st
   if (!histogram_make_bins(histogram))
     return error_set(error, "it has more than %s", text_count(MOST_BINS, "bin").text);
   if (!read_storage(json_object_get(object, "storage"), histogram, error)) return false;
-  note_what_is_lost(histogram);
+  note_if_not_finite(histogram);
   return true;
 }
 
@@ -213,41 +261,48 @@ static bool holds_histogram(json_t *value) {
   if (is_histogram(value)) return true;
   for (size_t i = 0; i < json_array_size(value); i++)
     if (holds_histogram(json_array_get(value, i))) return true;
-  for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
-    if (holds_histogram(json_object_iter_value(member))) return true;
+  const char *key;
+  json_t *member;
+  json_object_foreach(value, key, member) {
+    if (holds_histogram(member)) return true;
+  }
   return false;
 }
 
-static bool search(json_t *value, const char *name, struct histograms *histograms, struct error *error);
+static bool read_value(json_t *value, const char *name, struct histograms *histograms, struct error *error);
 
-static bool search_inner(json_t *value, const char *name, const char *key, struct histograms *histograms,
-                         struct error *error) {
+static bool read_member(json_t *value, const char *name, const char *key, struct histograms *histograms,
+                        struct error *error) {
   char *path = json_text_path(name, key);
-  bool good = search(value, path, histograms, error);
+  bool good = read_value(value, path, histograms, error);
   free(path);
   return good;
 }
 
-// Each member of an object gets a name of its own, so that `ignore` can single it out.
-static bool search(json_t *value, const char *name, struct histograms *histograms, struct error *error) {
+// Adds the histograms under a JSON value, and the rest as text. Each member of an object gets a name of its
+// own, so that `ignore` can single it out.
+static bool read_value(json_t *value, const char *name, struct histograms *histograms, struct error *error) {
   if (is_histogram(value)) {
     struct histogram *histogram = LIST_ADD(histograms->all);
     struct error cause;
     histogram->name = text_copy(name);
-    return read_histogram(value, histogram, &cause) ||
-           error_set(error, "%s%s%s", name, *name ? ": " : "", cause.message);
+    if (read_histogram(value, histogram, &cause)) return true;
+    if (!*name) return error_set(error, "%s", cause.message);
+    return error_set(error, "%s: %s", name, cause.message);
   }
   if (!json_object_size(value) && !holds_histogram(value)) {
     json_text_add(histograms, name, value);
     return true;
   }
+  const char *key;
+  json_t *member;
+  json_object_foreach(value, key, member) {
+    if (!read_member(member, name, key, histograms, error)) return false;
+  }
   bool good = true;
-  for (void *member = json_object_iter(value); good && member; member = json_object_iter_next(value, member))
-    good =
-        search_inner(json_object_iter_value(member), name, json_object_iter_key(member), histograms, error);
   for (size_t i = 0; good && i < json_array_size(value); i++) {
     char *index = text_format("%zu", i);
-    good = search_inner(json_array_get(value, i), name, index, histograms, error);
+    good = read_member(json_array_get(value, i), name, index, histograms, error);
     free(index);
   }
   return good;
@@ -255,13 +310,14 @@ static bool search(json_t *value, const char *name, struct histograms *histogram
 
 bool uhi_read(const char *text, struct histograms *histograms, struct error *error) {
   char *quoted = with_specials_quoted(text);
-  json_error_t trouble;
-  json_t *root = json_loads(quoted, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &trouble);
+  json_error_t syntax_error;
+  json_t *root = json_loads(quoted, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &syntax_error);
   free(quoted);
-  if (!root && json_error_code(&trouble) == json_error_stack_overflow)
-    return error_set(error, "line %d is nested over %d levels deep", trouble.line, JSON_PARSER_MAX_DEPTH);
-  if (!root) return error_set(error, "line %d is not valid JSON: %s", trouble.line, trouble.text);
-  bool good = search(root, "", histograms, error);
+  if (!root && json_error_code(&syntax_error) == json_error_stack_overflow)
+    return error_set(error, "line %d is nested over %d levels deep", syntax_error.line,
+                     JSON_PARSER_MAX_DEPTH);
+  if (!root) return error_set(error, "line %d is not valid JSON: %s", syntax_error.line, syntax_error.text);
+  bool good = read_value(root, "", histograms, error);
   json_decref(root);
   return good;
 }

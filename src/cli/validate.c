@@ -58,14 +58,14 @@ static void show_build(struct printer *printer, const struct matrix *matrix, con
     text_append(&text, "%s%s (%.10s)", revision == build->revisions.items ? "" : " + ", revision->name,
                 revision->commit);
   put_line(printer, BOLD, "build ", text);
-  struct values values = {{[PLACE_BUILD] = tree->path, [PLACE_HERE] = matrix->plan->folder}};
+  struct values values = {{[PLACEHOLDER_BUILD] = tree->path, [PLACEHOLDER_HERE] = matrix->plan->folder}};
   show_steps(printer, &build->steps, &values);
 }
 
 // `first` is the first cell in the workflow's row of the matrix.
 static void show_workflow(struct printer *printer, const struct matrix *matrix, const struct cell *first) {
   const struct workflow *workflow = first->workflow;
-  char *text = cell_place(first);
+  char *text = cell_title(first);
   LIST_EACH (check, workflow->checks)
     text_append(&text, "%s%s", check == workflow->checks.items ? ": " : ", ", check->name);
   for (size_t i = 0; i < matrix_row_length(matrix, first); i++)
@@ -74,7 +74,7 @@ static void show_workflow(struct printer *printer, const struct matrix *matrix, 
   if (workflow->is_optional) text_append(&text, "; optional");
   put_line(printer, BOLD, "run ", text);
   struct values values = cell_values(matrix, first, "{out}");
-  values.of[PLACE_BUILD] = "{build}";
+  values.of[PLACEHOLDER_BUILD] = "{build}";
   if (workflow->launcher.words.count)
     put_line(printer, DIM, "  through ", command_shown(&workflow->launcher, &values));
   show_steps(printer, &workflow->steps, &values);
@@ -103,14 +103,14 @@ static void show_progress(const struct schedule *schedule, const struct tree *tr
   if (tree && tree->result && !result_ran(tree->result))
     put_line(&printer, RED, "  ", text_copy(field_text(tree->result, "why")));
   if (!cell || (!cell->result && !printer.colour)) return;
-  char *place = cell_place(cell);
+  char *title = cell_title(cell);
   char *text = cell->result ? marks_text(cell, NULL) : text_copy("running");
   if (printer.colour) fputs("\r\033[K", stderr);
   put(&printer, DIM, "[%zu/%zu] ", schedule->finished, schedule->matrix->cells.count);
-  put(&printer, NULL, "%s, %s, %s: %s", cell->tree->build->name, place, cell->check->name, text);
+  put(&printer, NULL, "%s, %s, %s: %s", cell->tree->build->name, title, cell->check->name, text);
   if (cell->result) end_line(&printer);
   free(text);
-  free(place);
+  free(title);
 }
 
 static void keep_quiet(const struct schedule *schedule, const struct tree *tree, const struct cell *cell) {
@@ -151,7 +151,7 @@ static int run_matrix(const struct options *options, struct matrix *matrix) {
                               .store = &store,
                               .probe = probe,
                               .jobs = options->jobs ? options->jobs : matrix->plan->jobs,
-                              .tell = options->quiet ? keep_quiet : show_progress};
+                              .report_progress = options->quiet ? keep_quiet : show_progress};
   bool is_open = store_open(&store, matrix, !options->fresh, &error);
   if (is_open && store.is_resumed && !options->quiet)
     fputs("gputally: resuming an interrupted validation; --fresh starts again\n", stderr);

@@ -65,10 +65,10 @@ void read_histograms(struct input input) {
   struct histograms sets[2] = {0};
   bool good = read_set(input, &sets[0]) && read_set(second, &sets[1]);
   for (enum test test = TEST_BINS; good && test <= TEST_KOLMOGOROV; test++) {
-    struct contrast contrast =
-        contrast_make(&sets[0], &sets[1], &(struct criteria){test, .significance = 0.01});
-    LIST_EACH (match, contrast.matches) json_decref(plot_json(match, &(size_t){0}));
-    contrast_free(&contrast);
+    struct set_comparison comparison =
+        set_comparison_make(&sets[0], &sets[1], &(struct criteria){test, .significance = 0.01});
+    LIST_EACH (match, comparison.matches) json_decref(plot_json(match, &(size_t){0}));
+    set_comparison_free(&comparison);
   }
   histograms_free(&sets[0]);
   histograms_free(&sets[1]);

@@ -19,25 +19,25 @@ enum { REPORT_SECONDS = 3600, GPUTALLY_FAILED = 125, NOT_FOUND = 127 };
 static void find_obstacle(const struct attempt *attempt) {
   const struct workflow *workflow = attempt->cell->workflow;
   const json_t *built = attempt->cell->tree->result;
-  struct seat seat = attempt->seat;
+  struct gpu_allotment allotment = attempt->allotment;
   if (!result_ran(built)) {
     result_set(attempt->result, STATUS_DID_NOT_RUN, field_text(built, "cause"),
                text_copy(field_text(built, "why")));
     json_object_set(attempt->result, "log_tail", json_object_get(built, "log_tail"));
-  } else if (workflow->gpus > seat.gpus && !workflow->launcher.words.count) {
-    if (seat.gpus)
+  } else if (workflow->gpus > allotment.gpus && !workflow->launcher.words.count) {
+    if (allotment.gpus)
       result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_FEW_GPUS,
-                 text_format("it needs %u GPUs, and this machine has %u", workflow->gpus, seat.gpus));
+                 text_format("it needs %u GPUs, and this machine has %u", workflow->gpus, allotment.gpus));
     else
-      result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NO_GPU, text_copy(seat.why_none));
+      result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NO_GPU, text_copy(allotment.why_none));
   }
 }
 
 void attempt_begin(struct attempt *attempt, const struct matrix *matrix, const struct cell *cell,
-                   struct seat seat, json_t *result) {
+                   struct gpu_allotment allotment, json_t *result) {
   *attempt = (struct attempt){.matrix = matrix,
                               .cell = cell,
-                              .seat = seat,
+                              .allotment = allotment,
                               .result = result,
                               .folder = matrix_path(matrix, cell->folder, ""),
                               .out = matrix_path(matrix, cell->folder, "out")};
@@ -45,8 +45,8 @@ void attempt_begin(struct attempt *attempt, const struct matrix *matrix, const s
   attempt->working_folder = workflow_folder(cell->workflow, &attempt->values);
   attempt->runner =
       runner_make(attempt->working_folder, attempt->folder, cell->workflow->timeout, &attempt->values);
-  if (seat.visible)
-    *LIST_ADD(attempt->runner.settings) = text_format("CUDA_VISIBLE_DEVICES=%s", seat.visible);
+  if (allotment.visible)
+    *LIST_ADD(attempt->runner.settings) = text_format("CUDA_VISIBLE_DEVICES=%s", allotment.visible);
   runner_add_variables(&attempt->runner, &cell->tree->build->environment, &attempt->values);
   runner_add_variables(&attempt->runner, &cell->workflow->environment, &attempt->values);
   find_obstacle(attempt);

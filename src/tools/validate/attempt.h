@@ -6,7 +6,7 @@
 struct attempt {
   const struct matrix *matrix;
   const struct cell *cell;
-  struct seat seat;
+  struct gpu_allotment allotment;
   json_t *result; // not its own
   char *folder, *out, *working_folder;
   struct values values;
@@ -16,7 +16,7 @@ struct attempt {
 
 // Prepares the run, and empties {out}. Where the cell cannot run at all, the result then says why.
 void attempt_begin(struct attempt *attempt, const struct matrix *matrix, const struct cell *cell,
-                   struct seat seat, json_t *result);
+                   struct gpu_allotment allotment, json_t *result);
 
 // Runs one step. `prefix` goes before a step that is checked, and after the launcher.
 struct command_end attempt_step(struct attempt *attempt, const struct step *step, const arguments *prefix);

@@ -39,7 +39,7 @@ bool work_on_build(const struct matrix *matrix, const struct tree *tree) {
   const struct build *build = tree->build;
   if (!store_make_empty(matrix, tree->folder) || (!build->path && mkdir(tree->path, 0777))) return false;
   char *folder = matrix_path(matrix, tree->folder, "");
-  struct values values = {{[PLACE_BUILD] = tree->path, [PLACE_HERE] = matrix->plan->folder}};
+  struct values values = {{[PLACEHOLDER_BUILD] = tree->path, [PLACEHOLDER_HERE] = matrix->plan->folder}};
   struct runner runner = runner_make(tree->path, folder, build->timeout, &values);
   runner_add_variables(&runner, &build->environment, &values);
   json_t *result = result_new();

@@ -142,7 +142,7 @@ static void judge_report(const struct cell *cell, const json_t *report, json_t *
 // Whether the run failed for the lack of a GPU, which can happen to a workflow that does not say that it
 // needs one.
 static bool lacked_gpu(const struct attempt *attempt, const json_t *report) {
-  if (attempt->seat.gpus || attempt->cell->workflow->launcher.words.count ||
+  if (attempt->allotment.gpus || attempt->cell->workflow->launcher.words.count ||
       field_count(json_object_get(report, "checked"), "launches"))
     return false;
   FIELD_EACH (finding, report, "findings")
@@ -169,7 +169,7 @@ static void run_recorded(struct attempt *attempt) {
     result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NOTHING,
                text_copy("its recording could not be read"));
   if (lacked_gpu(attempt, report)) {
-    result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NO_GPU, text_copy(attempt->seat.why_none));
+    result_set(attempt->result, STATUS_DID_NOT_RUN, CAUSE_NO_GPU, text_copy(attempt->allotment.why_none));
   } else if (report) {
     cell_keep_own_findings(attempt->cell, report);
     copy_figures(attempt->cell, report, attempt->result);
@@ -178,11 +178,11 @@ static void run_recorded(struct attempt *attempt) {
   json_decref(report);
 }
 
-bool work_on_cell(const struct matrix *matrix, const struct cell *cell, struct seat seat) {
+bool work_on_cell(const struct matrix *matrix, const struct cell *cell, struct gpu_allotment allotment) {
   if (!store_make_empty(matrix, cell->folder)) return false;
   json_t *result = result_new();
   struct attempt attempt;
-  attempt_begin(&attempt, matrix, cell, seat, result);
+  attempt_begin(&attempt, matrix, cell, allotment, result);
   if (cell->check->kind == CHECK_COMMAND)
     run_checker(&attempt);
   else if (cell->check->kind == CHECK_HISTOGRAMS)

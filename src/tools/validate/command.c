@@ -7,10 +7,10 @@
 
 static const struct {
   const char *name, *variable;
-} placeholders[] = {[PLACE_BUILD] = {"build", "GPUTALLY_BUILD"},
-                    [PLACE_DATASET] = {"dataset", "GPUTALLY_DATASET"},
-                    [PLACE_OUT] = {"out", "GPUTALLY_OUT"},
-                    [PLACE_HERE] = {"here", "GPUTALLY_HERE"}};
+} placeholders[] = {[PLACEHOLDER_BUILD] = {"build", "GPUTALLY_BUILD"},
+                    [PLACEHOLDER_DATASET] = {"dataset", "GPUTALLY_DATASET"},
+                    [PLACEHOLDER_OUT] = {"out", "GPUTALLY_OUT"},
+                    [PLACEHOLDER_HERE] = {"here", "GPUTALLY_HERE"}};
 
 // The length of the "{name}" at `in`, or 0. The shell's ${name} is not a placeholder.
 static size_t braced_length(const char *text, const char *in) {
@@ -30,25 +30,25 @@ static size_t escaped_length(const char *text, const char *in) {
 
 // The placeholder whose name is in the braces at `in`, which take `length` bytes; or PLACE_COUNT.
 static enum placeholder placeholder_at(const char *in, size_t length) {
-  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++) {
+  for (enum placeholder placeholder = 0; placeholder < PLACEHOLDER_COUNT; placeholder++) {
     const char *name = placeholders[placeholder].name;
     if (strlen(name) + 2 == length && text_starts_with(in + 1, name)) return placeholder;
   }
-  return PLACE_COUNT;
+  return PLACEHOLDER_COUNT;
 }
 
 // Checks that the "{name}" at `in` is a placeholder, and has a value where it is used.
 static void check_placeholder(struct reader *reader, const struct node *node, const char *in, int length,
                               unsigned allowed) {
   enum placeholder placeholder = placeholder_at(in, (size_t)length);
-  if (placeholder == PLACE_COUNT) {
+  if (placeholder == PLACEHOLDER_COUNT) {
     setting_fail(reader, node,
                  "%.*s is none of {build}, {dataset}, {out} and {here}; to keep its braces, write {%.*s}",
                  length, in, length, in);
     return;
   }
   if (allowed & (1u << placeholder)) return;
-  bool is_in_workflow = allowed & (1u << PLACE_OUT);
+  bool is_in_workflow = allowed & (1u << PLACEHOLDER_OUT);
   if (is_in_workflow)
     setting_fail(reader, node, "%.*s has no value as there are no data sets; add them under 'datasets'",
                  length, in);
@@ -172,7 +172,7 @@ static char *substitute(const char *text, const struct values *values) {
     if (escaped) {
       text_append(&out, "%.*s", (int)escaped - 2, in + 1);
       in += escaped;
-    } else if (placeholder == PLACE_COUNT) {
+    } else if (placeholder == PLACEHOLDER_COUNT) {
       follow_quoting(&quoting, text, in);
       text_append(&out, "%c", *in);
       in++;
@@ -198,14 +198,14 @@ void command_add_to(arguments *argv, const struct invocation *command, const str
 }
 
 void command_add_variables(arguments *settings, const struct values *values) {
-  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++)
+  for (enum placeholder placeholder = 0; placeholder < PLACEHOLDER_COUNT; placeholder++)
     if (values->of[placeholder])
       *LIST_ADD(*settings) =
           text_format("%s=%s", placeholders[placeholder].variable, values->of[placeholder]);
 }
 
 bool command_is_placeholder_variable(const char *setting) {
-  for (enum placeholder placeholder = 0; placeholder < PLACE_COUNT; placeholder++) {
+  for (enum placeholder placeholder = 0; placeholder < PLACEHOLDER_COUNT; placeholder++) {
     const char *name = placeholders[placeholder].variable;
     if (text_starts_with(setting, name) && setting[strlen(name)] == '=') return true;
   }

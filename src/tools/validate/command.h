@@ -3,12 +3,18 @@
 
 #include "tools/validate/settings.h"
 
-enum placeholder { PLACE_BUILD, PLACE_DATASET, PLACE_OUT, PLACE_HERE, PLACE_COUNT };
+enum placeholder {
+  PLACEHOLDER_BUILD,
+  PLACEHOLDER_DATASET,
+  PLACEHOLDER_OUT,
+  PLACEHOLDER_HERE,
+  PLACEHOLDER_COUNT
+};
 
 // What the placeholders stand for: absolute paths, but for a data set that is a plain value. NULL where there
 // is none.
 struct values {
-  const char *of[PLACE_COUNT];
+  const char *of[PLACEHOLDER_COUNT];
 };
 
 // Either a script for sh, or a program and its arguments. They point into the file's nodes.

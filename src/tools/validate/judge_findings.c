@@ -29,7 +29,7 @@ static json_t *read_report(const struct matrix *matrix, const struct cell *cell)
 }
 
 static void add_change(struct judgement *judgement, const struct cell *cell, struct difference difference) {
-  json_t *entry = judgement_place(cell);
+  json_t *entry = judgement_cell_json(cell);
   json_object_update_new(entry, changes_entry(&difference));
   json_array_append_new(judgement->changes, entry);
 }

@@ -24,7 +24,7 @@ static struct histograms *set_of(const struct histogram_judge *judge, const stru
 static void read_set(const struct histogram_judge *judge, const struct cell *cell) {
   char *out = matrix_path(judge->judgement->matrix, cell->folder, "out");
   struct error error;
-  if (histograms_read(out, &cell->workflow->histograms.files, cell->workflow->histograms.mark,
+  if (histograms_read(out, &cell->workflow->histograms.files, cell->workflow->histograms.decimal_mark,
                       set_of(judge, cell), &error))
     json_object_set_new(cell->result, "brief",
                         json_string(text_count(histograms_count(set_of(judge, cell)), "histogram").text));
@@ -33,11 +33,11 @@ static void read_set(const struct histogram_judge *judge, const struct cell *cel
   free(out);
 }
 
-static struct contrast contrast_of(const struct histogram_judge *judge, const struct cell *first,
-                                   const struct cell *second, struct criteria criteria) {
+static struct set_comparison compare_sets(const struct histogram_judge *judge, const struct cell *first,
+                                          const struct cell *second, struct criteria criteria) {
   if (criteria.test != TEST_BINS && judge->tested_sets > 1) criteria.significance /= judge->tested_sets;
   criteria.ignored = second->workflow->histograms.criteria.ignored;
-  return contrast_make(set_of(judge, first), set_of(judge, second), &criteria);
+  return set_comparison_make(set_of(judge, first), set_of(judge, second), &criteria);
 }
 
 // One histogram's entry in the summary. `*points` counts the bins that have been plotted, so that the page
@@ -45,7 +45,7 @@ static struct contrast contrast_of(const struct histogram_judge *judge, const st
 static json_t *match_json(const struct match *match, size_t *points) {
   const struct test_result *test = &match->test;
   json_t *object =
-      json_pack("{so ss so so ss}", "name", string(match->title), "result", likeness_name(match->likeness),
+      json_pack("{so ss so so ss}", "name", string(match->title), "result", agreement_name(match->agreement),
                 "why", string(match->why), "distance", real(match->distance), "test", test_names[test->test]);
   if (test->test != TEST_BINS)
     json_object_update_new(object, json_pack("{so so so}", "statistic", real(test->statistic), "freedom",
@@ -55,18 +55,18 @@ static json_t *match_json(const struct match *match, size_t *points) {
 }
 
 // Adds a comparison to the summary's list, in which those of the last build come first.
-static void list_contrast(const struct histogram_judge *judge, const struct cell *first,
-                          const struct cell *second, const struct contrast *contrast) {
-  json_t *entry = judgement_place(second);
+static void list_comparison(const struct histogram_judge *judge, const struct cell *first,
+                            const struct cell *second, const struct set_comparison *comparison) {
+  json_t *entry = judgement_cell_json(second);
   json_t *list = json_array();
   size_t points = 0;
-  LIST_EACH (match, contrast->matches) json_array_append_new(list, match_json(match, &points));
+  LIST_EACH (match, comparison->matches) json_array_append_new(list, match_json(match, &points));
   json_object_del(entry, "check");
   json_object_update_new(entry, json_pack("{so s{so so} so}", "build", string(second->tree->build->name),
                                           "against", "build", string(first->tree->build->name), "workflow",
                                           string(first->workflow->name), "histograms", list));
   json_t *all = judge->judgement->histograms;
-  if (!judgement_counts(judge->judgement, second)) {
+  if (!judgement_is_about(judge->judgement, second)) {
     json_array_append_new(all, entry);
     return;
   }
@@ -78,21 +78,21 @@ static void list_contrast(const struct histogram_judge *judge, const struct cell
 
 // Picks matches by their agreement, and by whether their titles are in a table.
 struct selection {
-  bool likenesses[LIKENESS_COUNT];
+  bool agreements[AGREEMENT_COUNT];
   const struct table *known; // may be NULL
   bool wants_known;          // only those in `known`, as opposed to only the others
 };
 
 static bool is_selected(const struct selection *selection, const struct match *match) {
   bool is_known = selection->known && table_get(selection->known, match->title, strlen(match->title));
-  return selection->likenesses[match->likeness] && is_known == selection->wants_known;
+  return selection->agreements[match->agreement] && is_known == selection->wants_known;
 }
 
 static void append_match(char **detail, const struct match *match, const char *peer) {
   text_append(detail, "%s", match->title);
   if (match->why)
     text_append(detail, ": %s", match->why);
-  else if (match->likeness == LIKENESS_MISSING && !peer)
+  else if (match->agreement == AGREEMENT_MISSING && !peer)
     text_append(detail, ": it is no longer written");
   text_append(detail, "\n");
 }
@@ -100,13 +100,13 @@ static void append_match(char **detail, const struct match *match, const char *p
 // Makes one statement about the selected histograms, if there are any, and returns their number. `title`
 // follows that number. `peer` is the other workflow's name, or NULL for a comparison between builds.
 static size_t state_matches(const struct histogram_judge *judge, const struct cell *cell,
-                            const struct contrast *contrast, struct selection selection, enum effect effect,
-                            const char *title, const char *peer) {
+                            const struct set_comparison *comparison, struct selection selection,
+                            enum effect effect, const char *title, const char *peer) {
   char *detail = NULL;
   if (peer) detail = text_format("against %s\n", peer);
   bool names_them = effect != EFFECT_AGREED;
   size_t count = 0;
-  LIST_EACH (match, contrast->matches) {
+  LIST_EACH (match, comparison->matches) {
     if (!is_selected(&selection, match)) continue;
     count++;
     if (names_them && count <= MOST_NAMED) append_match(&detail, match, peer);
@@ -117,34 +117,34 @@ static size_t state_matches(const struct histogram_judge *judge, const struct ce
   }
   if (names_them && count > MOST_NAMED) text_append(&detail, "and %zu more\n", count - MOST_NAMED);
   char *whole_title =
-      text_format("%zu of %s %s", count, text_count(contrast->matches.count, "histogram").text, title);
+      text_format("%zu of %s %s", count, text_count(comparison->matches.count, "histogram").text, title);
   judgement_state(judge->judgement, cell,
                   (struct statement){.effect = effect, .title = whole_title, .detail = detail});
   return count;
 }
 
-static struct selection either(enum likeness one, enum likeness other) {
+static struct selection either(enum agreement one, enum agreement other) {
   struct selection selection = {0};
-  selection.likenesses[one] = true;
-  selection.likenesses[other] = true;
+  selection.agreements[one] = true;
+  selection.agreements[other] = true;
   return selection;
 }
 
-static struct selection only(enum likeness likeness) { return either(likeness, likeness); }
+static struct selection only(enum agreement agreement) { return either(agreement, agreement); }
 
 // States the histograms that could not be tested, and those that agree. An untested one leaves the validation
 // unchecked, unless it only has too few entries, which can hide little, and others were compared.
 static void state_rest(const struct histogram_judge *judge, const struct cell *cell,
-                       const struct contrast *contrast, const char *peer) {
-  const size_t *counts = contrast->counts;
-  size_t compared = counts[LIKENESS_CHANGED] + counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL];
+                       const struct set_comparison *comparison, const char *peer) {
+  const size_t *counts = comparison->counts;
+  size_t compared = counts[AGREEMENT_CHANGED] + counts[AGREEMENT_AGREES] + counts[AGREEMENT_IDENTICAL];
   bool may_pass = compared > 0;
-  LIST_EACH (match, contrast->matches)
-    if (match->likeness == LIKENESS_UNTESTED && !match->test.is_sparse) may_pass = false;
+  LIST_EACH (match, comparison->matches)
+    if (match->agreement == AGREEMENT_UNTESTED && !match->test.is_sparse) may_pass = false;
   enum effect effect = may_pass ? EFFECT_PARTIAL : judgement_gap(cell);
-  state_matches(judge, cell, contrast, only(LIKENESS_UNTESTED), effect, "could not be tested", peer);
+  state_matches(judge, cell, comparison, only(AGREEMENT_UNTESTED), effect, "could not be tested", peer);
 
-  if (!compared && !counts[LIKENESS_UNTESTED] && (peer || !counts[LIKENESS_MISSING])) {
+  if (!compared && !counts[AGREEMENT_UNTESTED] && (peer || !counts[AGREEMENT_MISSING])) {
     struct statement statement = {.effect = judgement_gap(cell),
                                   .title = text_copy("No histogram is on both sides")};
     if (peer) statement.detail = text_format("against %s", peer);
@@ -152,49 +152,49 @@ static void state_rest(const struct histogram_judge *judge, const struct cell *c
   }
 
   const char *title;
-  if (counts[LIKENESS_AGREES])
+  if (counts[AGREEMENT_AGREES])
     title = peer ? "in agreement between workflows" : "in agreement with the build before";
   else
     title = peer ? "identical between workflows" : "identical to the build before";
-  state_matches(judge, cell, contrast, either(LIKENESS_AGREES, LIKENESS_IDENTICAL), EFFECT_AGREED, title,
+  state_matches(judge, cell, comparison, either(AGREEMENT_AGREES, AGREEMENT_IDENTICAL), EFFECT_AGREED, title,
                 peer);
 }
 
 // Sets the cell's status, and its text for the table of marks, from its comparison with the build before.
-static void set_status(const struct cell *cell, const struct contrast *contrast) {
-  const size_t *counts = contrast->counts;
-  size_t all = contrast->matches.count;
-  size_t changed = counts[LIKENESS_MISSING] + counts[LIKENESS_CHANGED];
+static void set_status(const struct cell *cell, const struct set_comparison *comparison) {
+  const size_t *counts = comparison->counts;
+  size_t all = comparison->matches.count;
+  size_t changed = counts[AGREEMENT_MISSING] + counts[AGREEMENT_CHANGED];
   char *brief;
   if (changed)
     brief = text_format("%zu of %zu changed", changed, all);
-  else if (counts[LIKENESS_UNTESTED])
-    brief = text_format("%zu of %zu untested", counts[LIKENESS_UNTESTED], all);
-  else if (counts[LIKENESS_AGREES])
-    brief = text_format("%zu in agreement", counts[LIKENESS_AGREES] + counts[LIKENESS_IDENTICAL]);
+  else if (counts[AGREEMENT_UNTESTED])
+    brief = text_format("%zu of %zu untested", counts[AGREEMENT_UNTESTED], all);
+  else if (counts[AGREEMENT_AGREES])
+    brief = text_format("%zu in agreement", counts[AGREEMENT_AGREES] + counts[AGREEMENT_IDENTICAL]);
   else
-    brief = text_format("%zu identical", counts[LIKENESS_IDENTICAL]);
+    brief = text_format("%zu identical", counts[AGREEMENT_IDENTICAL]);
   json_object_set_new(cell->result, "brief", taken_string(brief));
   json_object_set_new(cell->result, "errors", number(changed));
   if (changed)
     result_set(cell->result, STATUS_FAILED, NULL, NULL);
-  else if (counts[LIKENESS_UNTESTED] || !all)
+  else if (counts[AGREEMENT_UNTESTED] || !all)
     result_set(cell->result, STATUS_PARTLY_CHECKED, NULL, NULL);
 }
 
 static void compare_builds(const struct histogram_judge *judge, const struct cell *cell) {
   const struct cell *earlier = judgement_baseline(judge->judgement, cell);
   if (!earlier) return;
-  struct contrast contrast = contrast_of(judge, earlier, cell, cell->workflow->histograms.criteria);
-  list_contrast(judge, earlier, cell, &contrast);
-  set_status(cell, &contrast);
-  if (judgement_counts(judge->judgement, cell)) {
-    state_matches(judge, cell, &contrast, either(LIKENESS_MISSING, LIKENESS_CHANGED),
+  struct set_comparison comparison = compare_sets(judge, earlier, cell, cell->workflow->histograms.criteria);
+  list_comparison(judge, earlier, cell, &comparison);
+  set_status(cell, &comparison);
+  if (judgement_is_about(judge->judgement, cell)) {
+    state_matches(judge, cell, &comparison, either(AGREEMENT_MISSING, AGREEMENT_CHANGED),
                   judgement_worsening(cell), "changed", NULL);
-    state_matches(judge, cell, &contrast, only(LIKENESS_ADDED), EFFECT_CHANGED, "added", NULL);
-    state_rest(judge, cell, &contrast, NULL);
+    state_matches(judge, cell, &comparison, only(AGREEMENT_ADDED), EFFECT_CHANGED, "added", NULL);
+    state_rest(judge, cell, &comparison, NULL);
   }
-  contrast_free(&contrast);
+  set_comparison_free(&comparison);
 }
 
 // The peer workflow's histogram cell for the same build and data set, or NULL.
@@ -226,11 +226,11 @@ static struct table earlier_differences(const struct histogram_judge *judge, con
   if (!cell_ran_before(cell)) return titles;
   const struct cell *other = find_peer(judge->judgement->matrix, cell->earlier, peer);
   if (!other || !result_ran(other->result)) return titles;
-  struct contrast contrast = contrast_of(judge, other, cell->earlier, peer->criteria);
-  LIST_EACH (match, contrast.matches)
-    if (match->likeness == LIKENESS_CHANGED)
+  struct set_comparison comparison = compare_sets(judge, other, cell->earlier, peer->criteria);
+  LIST_EACH (match, comparison.matches)
+    if (match->agreement == AGREEMENT_CHANGED)
       *table_slot(&titles, match->title, strlen(match->title)) = cell->result;
-  contrast_free(&contrast);
+  set_comparison_free(&comparison);
   return titles;
 }
 
@@ -248,26 +248,26 @@ static void compare_workflows(const struct histogram_judge *judge, const struct 
                                        .detail = text_copy(peer->name)});
     return;
   }
-  struct contrast contrast = contrast_of(judge, other, cell, peer->criteria);
+  struct set_comparison comparison = compare_sets(judge, other, cell, peer->criteria);
   struct table known = earlier_differences(judge, cell, peer);
-  list_contrast(judge, other, cell, &contrast);
-  struct selection changed = only(LIKENESS_CHANGED);
+  list_comparison(judge, other, cell, &comparison);
+  struct selection changed = only(AGREEMENT_CHANGED);
   changed.known = &known;
-  struct selection no_longer_apart = either(LIKENESS_AGREES, LIKENESS_IDENTICAL);
+  struct selection no_longer_apart = either(AGREEMENT_AGREES, AGREEMENT_IDENTICAL);
   no_longer_apart.known = &known;
   no_longer_apart.wants_known = true;
-  size_t apart = state_matches(judge, cell, &contrast, changed, judgement_worsening(cell),
+  size_t apart = state_matches(judge, cell, &comparison, changed, judgement_worsening(cell),
                                "newly apart between workflows", peer->name);
   changed.wants_known = true;
-  state_matches(judge, cell, &contrast, changed, EFFECT_STANDING, "apart between workflows on both sides",
+  state_matches(judge, cell, &comparison, changed, EFFECT_STANDING, "apart between workflows on both sides",
                 peer->name);
-  state_matches(judge, cell, &contrast, no_longer_apart, EFFECT_FIXED, "no longer apart between workflows",
+  state_matches(judge, cell, &comparison, no_longer_apart, EFFECT_FIXED, "no longer apart between workflows",
                 peer->name);
-  state_matches(judge, cell, &contrast, only(LIKENESS_MISSING), EFFECT_PARTIAL,
+  state_matches(judge, cell, &comparison, only(AGREEMENT_MISSING), EFFECT_PARTIAL,
                 "written by the other workflow alone", peer->name);
-  state_matches(judge, cell, &contrast, only(LIKENESS_ADDED), EFFECT_PARTIAL,
+  state_matches(judge, cell, &comparison, only(AGREEMENT_ADDED), EFFECT_PARTIAL,
                 "written by this workflow alone", peer->name);
-  state_rest(judge, cell, &contrast, peer->name);
+  state_rest(judge, cell, &comparison, peer->name);
   if (apart && result_status(cell->result) != STATUS_FAILED) {
     result_set(cell->result, STATUS_FAILED, NULL, NULL);
     json_object_update_new(cell->result,
@@ -276,7 +276,7 @@ static void compare_workflows(const struct histogram_judge *judge, const struct 
                                      "errors", number(apart)));
   }
   table_free(&known, NULL);
-  contrast_free(&contrast);
+  set_comparison_free(&comparison);
 }
 
 static bool has_histograms(const struct cell *cell, const struct dataset *dataset) {
@@ -286,7 +286,7 @@ static bool has_histograms(const struct cell *cell, const struct dataset *datase
 static double count_tested_sets(const struct judgement *judgement) {
   double count = 0;
   LIST_EACH (cell, judgement->matrix->cells) {
-    if (!has_histograms(cell, cell->dataset) || !judgement_counts(judgement, cell)) continue;
+    if (!has_histograms(cell, cell->dataset) || !judgement_is_about(judgement, cell)) continue;
     if (cell->earlier && cell->workflow->histograms.criteria.test != TEST_BINS) count++;
     LIST_EACH (peer, cell->workflow->histograms.peers)
       if (peer->criteria.test != TEST_BINS) count++;
@@ -303,7 +303,7 @@ static void judge_dataset(const struct histogram_judge *judge, const struct data
     if (!has_histograms(cell, dataset)) continue;
     // A cell that is compared with another workflow needs no earlier build.
     if (cell->earlier || !has_peer(matrix, cell)) compare_builds(judge, cell);
-    if (!judgement_counts(judge->judgement, cell)) continue;
+    if (!judgement_is_about(judge->judgement, cell)) continue;
     LIST_EACH (peer, cell->workflow->histograms.peers) compare_workflows(judge, cell, peer);
   }
   LIST_EACH (cell, matrix->cells) histograms_free(set_of(judge, cell));

@@ -12,7 +12,7 @@ static struct statement not_running(enum effect effect, const char *title, const
   char *detail = text_copy(why);
   if (*tail) text_append(&detail, "\n\n%s", tail);
   return (struct statement){.effect = effect,
-                            .title = text_format("%s: %s", title, result_mishap(result)),
+                            .title = text_format("%s: %s", title, result_failure(result)),
                             .detail = detail,
                             .key = text_copy(why)};
 }

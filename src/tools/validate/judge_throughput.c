@@ -78,7 +78,7 @@ static void compare(struct judgement *judgement, const struct cell *cell, double
     text_append(&brief, " (%+.0f%%)", percent(ratio.middle));
   json_object_set_new(cell->result, "brief", taken_string(brief));
   if (speed == SPEED_SLOWER) result_set(cell->result, STATUS_FAILED, NULL, NULL);
-  if (!judgement_counts(judgement, cell)) return;
+  if (!judgement_is_about(judgement, cell)) return;
 
   enum effect effect = speeds[speed].effect;
   if (effect == EFFECT_BROKEN) effect = judgement_worsening(cell);
@@ -125,7 +125,7 @@ void judge_throughput(struct judgement *judgement) {
     json_t *builds = json_array();
     for (const struct cell *cell = first; cell < first + matrix_row_length(matrix, first); cell++)
       if (result_ran(cell->result)) json_array_append_new(builds, judge_cell(judgement, cell, CHANCE / rows));
-    json_t *row = judgement_place(first);
+    json_t *row = judgement_cell_json(first);
     json_object_update_new(row,
                            json_pack("{ss so}", "unit", field_text(first->result, "unit"), "builds", builds));
     if (json_array_size(builds)) json_array_append(judgement->throughput, row);

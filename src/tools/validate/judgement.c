@@ -26,7 +26,7 @@ static json_t *last_item(const json_t *array) { return json_array_get(array, jso
 // Adds the cell to those that the statement is about, which are grouped by workflow and data set.
 static void add_to_where(json_t *statement, const struct cell *cell) {
   json_t *where = json_object_get(statement, "where");
-  json_t *name = taken_string(cell_place(cell));
+  json_t *name = taken_string(cell_title(cell));
   json_t *check = string(cell->check->name);
   if (!json_equal(json_object_get(last_item(where), "place"), name))
     json_array_append_new(where, json_pack("{sO s[]}", "place", name, "checks"));
@@ -41,7 +41,7 @@ static void add_to_where(json_t *statement, const struct cell *cell) {
 static void note_other_detail(json_t *statement, const struct cell *cell, const char *detail) {
   const char *shown = field_text(statement, "detail");
   const char *first = field_text(json_array_get(json_object_get(statement, "where"), 0), "place");
-  char *title = cell_place(cell);
+  char *title = cell_title(cell);
   char *note = text_format("(This is from %s. Elsewhere it differs.)", first);
   bool differs = detail && *first && strcmp(first, title) != 0 && !text_starts_with(shown, detail);
   if (differs && !text_ends_with(shown, note)) {
@@ -88,7 +88,7 @@ void judgement_state(struct judgement *judgement, const struct cell *cell, struc
   free(statement.key);
 }
 
-bool judgement_counts(const struct judgement *judgement, const struct cell *cell) {
+bool judgement_is_about(const struct judgement *judgement, const struct cell *cell) {
   return cell->tree == matrix_last_tree(judgement->matrix);
 }
 
@@ -104,14 +104,14 @@ const struct cell *judgement_baseline(struct judgement *judgement, const struct 
   if (cell_ran_before(cell)) return cell->earlier;
   const char *why =
       cell->earlier ? "it did not run in the build before" : "no earlier build has this workflow";
-  if (judgement_counts(judgement, cell))
+  if (judgement_is_about(judgement, cell))
     judgement_state(
         judgement, cell,
         (struct statement){.effect = judgement_gap(cell), .title = text_format("Not compared, as %s", why)});
   return NULL;
 }
 
-json_t *judgement_place(const struct cell *cell) {
+json_t *judgement_cell_json(const struct cell *cell) {
   return json_pack("{so so so}", "dataset", string(cell->dataset->name), "workflow",
                    string(cell->workflow->name), "check", string(cell->check->name));
 }

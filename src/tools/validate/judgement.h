@@ -38,7 +38,7 @@ struct statement {
 void judgement_state(struct judgement *judgement, const struct cell *cell, struct statement statement);
 
 // Whether the cell is of the last build, the only one that statements are made about.
-bool judgement_counts(const struct judgement *judgement, const struct cell *cell);
+bool judgement_is_about(const struct judgement *judgement, const struct cell *cell);
 // The effect of something that the cell could not check: none on the verdict if its workflow is optional.
 enum effect judgement_gap(const struct cell *cell);
 // The effect of a change for the worse: it fails the validation, unless the check only warns.
@@ -48,7 +48,7 @@ enum effect judgement_worsening(const struct cell *cell);
 const struct cell *judgement_baseline(struct judgement *judgement, const struct cell *cell);
 
 // A new object with the cell's "dataset", "workflow" and "check".
-json_t *judgement_place(const struct cell *cell);
+json_t *judgement_cell_json(const struct cell *cell);
 
 // These may set any cell's status, and its `brief` for the table of marks, so they come first.
 void judge_exit_statuses(struct judgement *judgement);

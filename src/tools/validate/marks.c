@@ -28,8 +28,8 @@ char *marks_text(const struct cell *cell, const char *part) {
   const json_t *result = cell->result;
   enum check_kind kind = cell->check->kind;
   if (result_status(result) == STATUS_DID_NOT_RUN)
-    return text_format("did not run: %s", result_mishap(result));
-  if (!result_ran(result)) return text_copy(result_mishap(result));
+    return text_format("did not run: %s", result_failure(result));
+  if (!result_ran(result)) return text_copy(result_failure(result));
   if (kind == CHECK_HISTOGRAMS || kind == CHECK_THROUGHPUT) {
     const char *brief = field_text(result, "brief"); // it is set once the cell has been judged
     return text_copy(*brief ? brief : "ran");
@@ -78,7 +78,7 @@ static json_t *row_json(const struct matrix *matrix, const struct cell *first, c
       json_array_append_new(marks, json_null());
     }
   }
-  return json_pack("{so so so}", "place", taken_string(cell_place(first)), "check",
+  return json_pack("{so so so}", "place", taken_string(cell_title(first)), "check",
                    string(part ? part : first->check->name), "marks", marks);
 }
 

@@ -79,10 +79,10 @@ bool cell_ignores_its_build(const struct cell *cell) {
   const struct workflow *workflow = cell->workflow;
   if (!cell->earlier || cell->tree->build->environment.count || cell->earlier->tree->build->environment.count)
     return false;
-  bool uses =
-      command_text_uses(workflow->folder, PLACE_BUILD) || command_uses(&workflow->launcher, PLACE_BUILD);
-  LIST_EACH (step, workflow->steps) uses |= command_uses(&step->command, PLACE_BUILD);
-  LIST_EACH (variable, workflow->environment) uses |= command_text_uses(variable->value, PLACE_BUILD);
+  bool uses = command_text_uses(workflow->folder, PLACEHOLDER_BUILD) ||
+              command_uses(&workflow->launcher, PLACEHOLDER_BUILD);
+  LIST_EACH (step, workflow->steps) uses |= command_uses(&step->command, PLACEHOLDER_BUILD);
+  LIST_EACH (variable, workflow->environment) uses |= command_text_uses(variable->value, PLACEHOLDER_BUILD);
   return !uses;
 }
 
@@ -109,16 +109,16 @@ char *matrix_path(const struct matrix *matrix, const char *folder, const char *n
   return text_format("%s/%s/%s", matrix->output, folder, name);
 }
 
-char *cell_place(const struct cell *cell) {
+char *cell_title(const struct cell *cell) {
   if (!cell->dataset->name) return text_copy(cell->workflow->name);
   return text_format("%s on %s", cell->workflow->name, cell->dataset->name);
 }
 
 struct values cell_values(const struct matrix *matrix, const struct cell *cell, const char *out) {
-  return (struct values){{[PLACE_BUILD] = cell->tree->path,
-                          [PLACE_DATASET] = cell->dataset->value,
-                          [PLACE_OUT] = out,
-                          [PLACE_HERE] = matrix->plan->folder}};
+  return (struct values){{[PLACEHOLDER_BUILD] = cell->tree->path,
+                          [PLACEHOLDER_DATASET] = cell->dataset->value,
+                          [PLACEHOLDER_OUT] = out,
+                          [PLACEHOLDER_HERE] = matrix->plan->folder}};
 }
 
 void matrix_free(struct matrix *matrix) {

@@ -59,7 +59,7 @@ bool cell_has_stopped_running(const struct cell *cell);
 
 // These are released with free().
 char *matrix_path(const struct matrix *matrix, const char *folder, const char *name);
-char *cell_place(const struct cell *cell); // "gpu on ttbar"
+char *cell_title(const struct cell *cell); // "gpu on ttbar"
 
 // The values of the cell's placeholders. `out` must outlive them.
 struct values cell_values(const struct matrix *matrix, const struct cell *cell, const char *out);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 // The placeholders that have a value in a build's commands.
-enum { IN_A_BUILD = 1 << PLACE_BUILD | 1 << PLACE_HERE };
+enum { IN_A_BUILD = 1 << PLACEHOLDER_BUILD | 1 << PLACEHOLDER_HERE };
 
 // Reads one item of a list of steps: a command, or a map with 'run' and 'checked'.
 static void read_listed_step(struct reader *reader, const struct node *item, unsigned allowed,

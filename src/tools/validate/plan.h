@@ -83,7 +83,7 @@ struct workflow {
     struct words files;
     LIST(struct peer) peers;
     struct criteria criteria;
-    char mark; // '.' or ',', or 0 to find it out
+    char decimal_mark; // '.' or ',', or 0 to find it out
   } histograms;
   struct {
     double events;

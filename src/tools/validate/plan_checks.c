@@ -109,7 +109,7 @@ static void read_histograms(struct reader *reader, const struct node *node, stru
   if (node_get(map, "decimal")) {
     static const char *const marks[] = {".", ","};
     unsigned chosen = SETTING_CHOICE(reader, node_get(map, "decimal"), marks);
-    workflow->histograms.mark = *marks[chosen];
+    workflow->histograms.decimal_mark = *marks[chosen];
   }
   add_check(reader, node, workflow,
             (struct check){.kind = CHECK_HISTOGRAMS, .only_warns = read_only_warns(reader, map)});

@@ -20,7 +20,7 @@ bool workflow_includes(const struct workflow *workflow, const struct build *buil
 
 char *workflow_folder(const struct workflow *workflow, const struct values *values) {
   char *named = command_fill(workflow->folder, values);
-  char *folder = text_path_in(values->of[PLACE_HERE], named);
+  char *folder = text_path_in(values->of[PLACEHOLDER_HERE], named);
   free(named);
   return folder;
 }
@@ -120,7 +120,7 @@ static void read_workflow(struct reader *reader, const struct node *node, const 
                                        "folder suppressions options gpu optional builds datasets launcher");
   if (!map) return;
   unsigned allowed = ~0u;
-  if (!plan->datasets.items->name) allowed &= ~(1u << PLACE_DATASET);
+  if (!plan->datasets.items->name) allowed &= ~(1u << PLACEHOLDER_DATASET);
   if (!node_get(map, "run") == !node_get(map, "steps"))
     setting_fail(reader, node,
                  "the workflow '%s' needs either 'run' or 'steps', as in run: [\"{build}/app\"]", node->key);

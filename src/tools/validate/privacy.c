@@ -51,7 +51,7 @@ static void hide_value(struct privacy *privacy, const char *value, const char *s
 // Whether the text is the path of a file. Paths are not hidden, because findings and compilers' messages are
 // of no use without them.
 static bool names_a_file(const char *text, const struct values *values) {
-  const enum placeholder folders[] = {PLACE_BUILD, PLACE_HERE, PLACE_OUT};
+  const enum placeholder folders[] = {PLACEHOLDER_BUILD, PLACEHOLDER_HERE, PLACEHOLDER_OUT};
   bool names_one = *text == '/' && !access(text, F_OK);
   for (size_t i = 0; !names_one && i < COUNT_OF(folders); i++) {
     if (!values->of[folders[i]]) continue;
@@ -136,7 +136,7 @@ void privacy_add_command(struct privacy *privacy, const struct invocation *comma
     add_words(privacy, &commands.items[i], values);
   }
   command_list_free(&commands);
-  const char *dataset = values->of[PLACE_DATASET];
+  const char *dataset = values->of[PLACEHOLDER_DATASET];
   if (dataset) hide_url_parts(privacy, dataset);
   if (dataset && !privacy->shows_arguments) add_argument(privacy, dataset, values);
 }

@@ -32,7 +32,7 @@ enum status result_status(const json_t *result) {
 
 bool result_ran(const json_t *result) { return statuses[result_status(result)].ran; }
 
-const char *result_mishap(const json_t *result) {
+const char *result_failure(const json_t *result) {
   switch (result_status(result)) {
   case STATUS_CRASHED: return "crashed";
   case STATUS_TIMED_OUT: return "timed out";

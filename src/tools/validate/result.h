@@ -32,7 +32,7 @@ void result_set(json_t *result, enum status status, const char *cause, char *why
 
 enum status result_status(const json_t *result);
 bool result_ran(const json_t *result);
-const char *result_mishap(const json_t *result); // of one that did not run: "crashed", "no GPU"
+const char *result_failure(const json_t *result); // of one that did not run: "crashed", "no GPU"
 
 // The share of its kernel launches that were checked; 1 for other checks.
 double result_share(const json_t *result);

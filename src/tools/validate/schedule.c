@@ -112,11 +112,11 @@ static void wait_until(struct pool *pool, size_t most_busy) {
   }
 }
 
-static bool work(const struct matrix *matrix, struct task task, struct seat seat) {
+static bool work(const struct matrix *matrix, struct task task, struct gpu_allotment allotment) {
   if (task.tree) return work_on_build(matrix, task.tree);
   if (task.cells->check->kind == CHECK_THROUGHPUT)
-    return work_on_throughput(matrix, task.cells, task.count, seat);
-  return work_on_cell(matrix, task.cells, seat);
+    return work_on_throughput(matrix, task.cells, task.count, allotment);
+  return work_on_cell(matrix, task.cells, allotment);
 }
 
 // Whether nothing may run beside the task. A build uses every core, and a timing must not be disturbed. How
@@ -130,13 +130,13 @@ static bool runs_alone(const struct pool *pool, struct task task) {
 }
 
 // A cell that needs at most one GPU gets that of its slot. Any other task sees them all.
-static struct seat allot_gpus(const struct pool *pool, struct task task, size_t slot) {
-  struct seat seat = {.gpus = (unsigned)pool->devices.count, .why_none = pool->why_none};
-  if (task.tree || !seat.gpus) return seat;
+static struct gpu_allotment allot_gpus(const struct pool *pool, struct task task, size_t slot) {
+  struct gpu_allotment allotment = {.gpus = (unsigned)pool->devices.count, .why_none = pool->why_none};
+  if (task.tree || !allotment.gpus) return allotment;
   const struct workflow *workflow = task.cells->workflow;
   if (workflow->gpus <= 1 && !workflow->launcher.words.count)
-    seat.visible = pool->devices.items[slot % seat.gpus];
-  return seat;
+    allotment.visible = pool->devices.items[slot % allotment.gpus];
+  return allotment;
 }
 
 // Waits for room, and forks a worker for the task.
@@ -148,14 +148,14 @@ static void start_task(struct pool *pool, struct task task) {
   ASSERT(pool->busy < pool->workers.count);
   size_t slot = 0;
   while (pool->workers.items[slot].pid) slot++;
-  struct seat seat = allot_gpus(pool, task, slot);
+  struct gpu_allotment allotment = allot_gpus(pool, task, slot);
   schedule->report_progress(schedule, task.tree, task.cells);
   fflush(NULL); // or the worker would inherit what is buffered
   pid_t parent = getpid();
   pid_t pid = fork();
   if (!pid) {
     runner_become_worker(parent, schedule->store->marker);
-    _exit(!work(schedule->matrix, task, seat));
+    _exit(!work(schedule->matrix, task, allotment));
   }
   if (pid < 0) {
     error_set(pool->error, "cannot start a worker: %s", strerror(errno));

@@ -59,7 +59,7 @@ static json_t *cells_json(const struct matrix *matrix) {
   json_t *list = json_array();
   LIST_EACH (cell, matrix->cells) {
     json_t *object = json_pack("{so}", "build", string(cell->tree->build->name));
-    json_object_update_new(object, judgement_place(cell));
+    json_object_update_new(object, judgement_cell_json(cell));
     // If its build failed, the build's log is the one to read.
     const char *folder = result_ran(cell->tree->result) ? cell->folder : cell->tree->folder;
     json_array_append_new(list, with_result(object, cell->result, files_json(matrix, folder)));
@@ -72,7 +72,7 @@ static void judge(struct judgement *judgement) {
   judge_histograms(judgement);
   judge_throughput(judgement);
   LIST_EACH (cell, judgement->matrix->cells) {
-    if (!judgement_counts(judgement, cell)) continue;
+    if (!judgement_is_about(judgement, cell)) continue;
     judge_running(judgement, cell);
     switch (cell->check->kind) {
     case CHECK_LEAKS:
@@ -103,7 +103,7 @@ static char *headline(const struct judgement *judgement) {
   size_t ran = 0;
   size_t partly = 0;
   LIST_EACH (cell, judgement->matrix->cells) {
-    if (!judgement_counts(judgement, cell)) continue;
+    if (!judgement_is_about(judgement, cell)) continue;
     cells++;
     ran += result_ran(cell->result);
     partly += result_status(cell->result) == STATUS_PARTLY_CHECKED;

@@ -53,11 +53,11 @@ static double rate_of(const struct cell *cell, const struct measurement *measure
 }
 
 // Runs the cell's steps once. Unless it is a warm-up, the rate and the peak are added to the result.
-static void measure(const struct matrix *matrix, const struct cell *cell, struct seat seat, bool is_warm_up,
-                    json_t *result) {
+static void measure(const struct matrix *matrix, const struct cell *cell, struct gpu_allotment allotment,
+                    bool is_warm_up, json_t *result) {
   struct attempt attempt;
   struct measurement measurement = {0};
-  attempt_begin(&attempt, matrix, cell, seat, result);
+  attempt_begin(&attempt, matrix, cell, allotment, result);
   LIST_EACH (step, cell->workflow->steps)
     if (result_ran(result)) measure_step(&attempt, step, &measurement);
   const char *pattern = cell->check->pattern;
@@ -80,7 +80,7 @@ static void measure(const struct matrix *matrix, const struct cell *cell, struct
 }
 
 bool work_on_throughput(const struct matrix *matrix, const struct cell *cells, size_t count,
-                        struct seat seat) {
+                        struct gpu_allotment allotment) {
   const char *unit = cells->check->pattern || events_of(cells) > 0 ? "events/s" : "runs/s";
   json_t *results = json_array();
   bool good = true;
@@ -98,7 +98,7 @@ bool work_on_throughput(const struct matrix *matrix, const struct cell *cells, s
       // Every other round runs backwards, so that no build always goes first.
       size_t i = round % 2 ? count - 1 - turn : turn;
       json_t *result = json_array_get(results, i);
-      if (result_ran(result)) measure(matrix, &cells[i], seat, round < warm_ups, result);
+      if (result_ran(result)) measure(matrix, &cells[i], allotment, round < warm_ups, result);
     }
   }
   for (size_t i = 0; good && i < count; i++)

@@ -50,7 +50,7 @@ static struct column describe(const struct sheet *sheet, size_t index) {
   column.is_numeric = sheet_has_numbers_in(sheet, index);
   column.is_measured = column.is_numeric || has_quantities(sheet, index);
   // pandas writes NaN as an empty cell, so an empty column counts if it could have held results.
-  bool holds_no_results = !*heading || column.heading == HEADING_NAME || column.heading == HEADING_PLACE ||
+  bool holds_no_results = !*heading || column.heading == HEADING_NAME || column.heading == HEADING_BIN ||
                           column.heading == HEADING_REMARK;
   column.is_taken = column.is_empty && holds_no_results;
   return column;
@@ -74,7 +74,7 @@ static bool is_unknown(const struct column *column) {
 }
 
 static bool could_be_axis(const struct column *column) {
-  return is_unknown(column) || (column->heading == HEADING_PLACE && !column->is_taken);
+  return is_unknown(column) || (column->heading == HEADING_BIN && !column->is_taken);
 }
 
 static char *heading_of(const struct survey *survey, size_t index) {
@@ -132,7 +132,7 @@ static bool is_matrix(const struct sheet *sheet) {
   double before = 0;
   double number;
   LIST_EACH (row, sheet->rows) {
-    if (numbers_read(sheet_cell(sheet, row, 0), sheet->mark, &number) == NOT_A_NUMBER) return false;
+    if (numbers_read(sheet_cell(sheet, row, 0), sheet->decimal_mark, &number) == NOT_A_NUMBER) return false;
     if (row > sheet->rows.items) {
       rises &= number > before;
       falls &= number < before;
@@ -171,13 +171,13 @@ static bool begins_with_row_numbers(const struct survey *survey, size_t values) 
 static bool is_axis(const struct survey *survey, size_t index, size_t values) {
   const struct column *column = &survey->all[index];
   bool is_first = !survey->found->axes.count;
-  if (column->heading == HEADING_PLACE) return true;
+  if (column->heading == HEADING_BIN) return true;
   if (values != NO_COLUMN)
     return index < values && (column->is_numeric || (is_first && count_possible_axes(survey, values) == 1));
   if (!is_first) return false;
   size_t left = count_possible_axes(survey, survey->sheet->width) +
                 (find_heading(survey, HEADING_MEASURE) != NO_COLUMN);
-  return left > 1 && (column->is_numeric || left == 2 || find_heading(survey, HEADING_PLACE) == NO_COLUMN);
+  return left > 1 && (column->is_numeric || left == 2 || find_heading(survey, HEADING_BIN) == NO_COLUMN);
 }
 
 // Finds pairs of edges first, and then columns of centres or labels.
@@ -193,7 +193,7 @@ static void find_axes(struct survey *survey) {
   if (begins_with_row_numbers(survey, values)) survey->all->is_taken = true;
   for (size_t i = 0; i < sheet->width; i++) {
     struct column *column = &survey->all[i];
-    bool is_bin_column = column->heading == HEADING_PLACE;
+    bool is_bin_column = column->heading == HEADING_BIN;
     if (is_bin_column && has_edges) continue;
     if (!could_be_axis(column) || !is_axis(survey, i, values)) continue;
     bool has_title = !is_bin_column && *column->key;
@@ -234,13 +234,13 @@ static void find_series(struct survey *survey) {
     bool is_unknown_before_main =
         column->heading == HEADING_UNKNOWN && main_column != NO_COLUMN && i < main_column;
     bool is_unused_axis = is_unknown_before_main && column->is_empty;
-    bool repeats_edges = column->heading == HEADING_PLACE && column->is_numeric;
+    bool repeats_edges = column->heading == HEADING_BIN && column->is_numeric;
     if (column->is_taken || is_unused_axis || repeats_edges) continue;
     bool is_before_contents = !found->series.count || i < found->series.items->value;
     bool is_label = is_unknown_before_main && !column->is_numeric;
     bool is_text = !column->is_measured || is_label;
     bool may_name =
-        !found->series.count || (column->heading != HEADING_PLACE && column->heading != HEADING_MEASURE);
+        !found->series.count || (column->heading != HEADING_BIN && column->heading != HEADING_MEASURE);
     if (column->heading == HEADING_NAME || (is_text && is_before_contents && may_name)) {
       *LIST_ADD(found->names) = i;
       continue;
@@ -248,7 +248,7 @@ static void find_series(struct survey *survey) {
     struct series *series = LIST_ADD(found->series);
     *series = series_in(i, heading_of(survey, i));
     series->is_text = is_text;
-    series->is_remark = is_text && (column->heading == HEADING_REMARK || column->heading == HEADING_PLACE);
+    series->is_remark = is_text && (column->heading == HEADING_REMARK || column->heading == HEADING_BIN);
   }
 }
 

@@ -15,13 +15,13 @@
 static const struct {
   const char *name;
   int rank; // the lowest is listed first
-} likenesses[LIKENESS_COUNT] = {
-    [LIKENESS_MISSING] = {"missing", 0},   [LIKENESS_CHANGED] = {"changed", 1},
-    [LIKENESS_UNTESTED] = {"untested", 2}, [LIKENESS_ADDED] = {"added", 3},
-    [LIKENESS_AGREES] = {"agrees", 4},     [LIKENESS_IDENTICAL] = {"identical", 5},
+} agreements[AGREEMENT_COUNT] = {
+    [AGREEMENT_MISSING] = {"missing", 0},   [AGREEMENT_CHANGED] = {"changed", 1},
+    [AGREEMENT_UNTESTED] = {"untested", 2}, [AGREEMENT_ADDED] = {"added", 3},
+    [AGREEMENT_AGREES] = {"agrees", 4},     [AGREEMENT_IDENTICAL] = {"identical", 5},
 };
 
-const char *likeness_name(enum likeness likeness) { return likenesses[likeness].name; }
+const char *agreement_name(enum agreement agreement) { return agreements[agreement].name; }
 
 static bool is_equal(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
 
@@ -109,12 +109,12 @@ static bool compare_bins(const struct histogram pair[2], const struct criteria *
     }
   }
 
-  match->likeness = LIKENESS_IDENTICAL;
+  match->agreement = AGREEMENT_IDENTICAL;
   if (is_identical) return is_broken;
   match->distance = fmin(1, total_difference / total_size);
-  match->likeness = LIKENESS_AGREES;
+  match->agreement = AGREEMENT_AGREES;
   if (beyond) {
-    match->likeness = LIKENESS_CHANGED;
+    match->agreement = AGREEMENT_CHANGED;
     match->why = describe_worst(pair, beyond, worst);
   }
   return is_broken;
@@ -127,11 +127,11 @@ static void test_samples(const struct histogram pair[2], enum test wanted, struc
   const struct test_result *test = &match->test;
   free(match->why);
   if (test->obstacle) {
-    match->likeness = LIKENESS_UNTESTED;
+    match->agreement = AGREEMENT_UNTESTED;
     match->why = text_copy(test->obstacle);
     return;
   }
-  match->likeness = LIKENESS_AGREES;
+  match->agreement = AGREEMENT_AGREES;
   if (test->test == TEST_KOLMOGOROV)
     match->why = text_format("Kolmogorov-Smirnov distance %.3g, p = %.2g", test->statistic, test->chance);
   else
@@ -142,10 +142,10 @@ static void test_samples(const struct histogram pair[2], enum test wanted, struc
 static void compare_aligned(struct match *match, const struct histogram pair[2],
                             const struct criteria *criteria) {
   bool is_broken = compare_bins(pair, criteria, match);
-  if (match->likeness == LIKENESS_CHANGED) {
+  if (match->agreement == AGREEMENT_CHANGED) {
     if (!is_broken && criteria->test != TEST_BINS) test_samples(pair, criteria->test, match);
   } else if (match->first->not_finite && match->second->not_finite) {
-    match->likeness = LIKENESS_UNTESTED;
+    match->agreement = AGREEMENT_UNTESTED;
     match->why =
         text_format("all its %s are NaN, infinite or empty on both sides", match->second->not_finite);
   }
@@ -159,7 +159,7 @@ static void compare(struct match *match, const struct criteria *criteria) {
   const struct histogram *first = match->first;
   const struct histogram *second = match->second;
   if (first->content == CONTENT_TEXT && second->content == CONTENT_TEXT) {
-    passages_compare(match, criteria);
+    text_values_compare(match, criteria);
     return;
   }
   struct histogram pair[2] = {0};
@@ -167,7 +167,7 @@ static void compare(struct match *match, const struct criteria *criteria) {
   if (!match->why && first->unit && second->unit && strcmp(first->unit, second->unit) != 0)
     match->why = text_format("its cells have %s against %s", unit_name(second), unit_name(first));
   if (match->why) {
-    match->likeness = LIKENESS_CHANGED;
+    match->agreement = AGREEMENT_CHANGED;
     match->distance = 1;
   } else {
     compare_aligned(match, pair, criteria);
@@ -185,7 +185,7 @@ static double chance_of(const struct match *match) {
 static int worst_first(const void *left, const void *right) {
   const struct match *a = left;
   const struct match *b = right;
-  if (a->likeness != b->likeness) return likenesses[a->likeness].rank - likenesses[b->likeness].rank;
+  if (a->agreement != b->agreement) return agreements[a->agreement].rank - agreements[b->agreement].rank;
   if (chance_of(a) < chance_of(b)) return -1;
   if (chance_of(a) != chance_of(b)) return 1;
   if (a->distance < b->distance) return 1;
@@ -195,14 +195,14 @@ static int worst_first(const void *left, const void *right) {
 
 // Marks as changed the tested matches that are significant by Holm's method, which bounds the chance of any
 // false alarm in the set. They must be in rising order of their p-values.
-static void pick_significant(struct contrast *contrast, double significance) {
+static void pick_significant(struct set_comparison *comparison, double significance) {
   size_t left = 0;
-  LIST_EACH (match, contrast->matches) left += match->test.test != TEST_BINS;
-  LIST_EACH (match, contrast->matches) {
+  LIST_EACH (match, comparison->matches) left += match->test.test != TEST_BINS;
+  LIST_EACH (match, comparison->matches) {
     if (match->test.test == TEST_BINS) continue;
     if (match->test.chance * (double)left > significance) return;
     left--;
-    match->likeness = LIKENESS_CHANGED;
+    match->agreement = AGREEMENT_CHANGED;
   }
 }
 
@@ -249,13 +249,13 @@ static char *choose_key(const struct histogram *histogram, const char *nameless_
 
 // Puts a histogram into the first match for its key that lacks one of its side. There can be several, as two
 // columns may have one heading. `numbers` gives each key the index of its match.
-static void add_to_match(struct contrast *contrast, struct table *numbers, const char *key, const char *title,
-                         int side, const struct histogram *histogram) {
+static void add_to_match(struct set_comparison *comparison, struct table *numbers, const char *key,
+                         const char *title, int side, const struct histogram *histogram) {
   char *unique = text_copy(key);
   while (true) {
     size_t index = table_number(numbers, unique, strlen(unique));
-    if (index >= contrast->matches.count) LIST_ADD(contrast->matches)->title = text_copy(title);
-    struct match *match = &contrast->matches.items[index];
+    if (index >= comparison->matches.count) LIST_ADD(comparison->matches)->title = text_copy(title);
+    struct match *match = &comparison->matches.items[index];
     const struct histogram **slot = side ? &match->second : &match->first;
     if (!*slot) {
       *slot = histogram;
@@ -268,7 +268,7 @@ static void add_to_match(struct contrast *contrast, struct table *numbers, const
 
 // Makes a match for each histogram that is not ignored. Where each side has only one file, that file's name
 // does not matter: cpu.csv is compared with gpu.csv.
-static void pair_up(struct contrast *contrast, const struct histograms *const sets[2],
+static void pair_up(struct set_comparison *comparison, const struct histograms *const sets[2],
                     const struct criteria *criteria) {
   const char *nameless[] = {only_file(sets[0]), only_file(sets[1])};
   if (!nameless[0] || !nameless[1]) {
@@ -291,7 +291,7 @@ static void pair_up(struct contrast *contrast, const struct histograms *const se
       char *title = histogram_title(histogram);
       char *key = choose_key(histogram, nameless[side], &keys[!side]);
       if (!is_ignored(histogram, title, criteria))
-        add_to_match(contrast, &numbers, key, title, side, histogram);
+        add_to_match(comparison, &numbers, key, title, side, histogram);
       free(key);
       free(title);
     }
@@ -311,21 +311,21 @@ static bool has_own_uncertainties(const struct histogram *histogram) {
 }
 
 // Uncertainties that only one side has are missing or added, as a histogram would be.
-static void add_lone_uncertainties(struct contrast *contrast, const struct criteria *criteria) {
-  size_t count = contrast->matches.count; // the list grows
+static void add_lone_uncertainties(struct set_comparison *comparison, const struct criteria *criteria) {
+  size_t count = comparison->matches.count; // the list grows
   for (size_t i = 0; i < count; i++) {
-    const struct histogram *first = contrast->matches.items[i].first;
-    const struct histogram *second = contrast->matches.items[i].second;
+    const struct histogram *first = comparison->matches.items[i].first;
+    const struct histogram *second = comparison->matches.items[i].second;
     if (!first || !second || first->content != second->content ||
         first->has_variances == second->has_variances)
       continue;
     if (!has_own_uncertainties(first) && !has_own_uncertainties(second)) continue;
-    char *title = text_format("%s (uncertainties)", contrast->matches.items[i].title);
+    char *title = text_format("%s (uncertainties)", comparison->matches.items[i].title);
     if (is_ignored(second, title, criteria))
       free(title);
     else
-      *LIST_ADD(contrast->matches) = (struct match){
-          .likeness = first->has_variances ? LIKENESS_MISSING : LIKENESS_ADDED, .title = title};
+      *LIST_ADD(comparison->matches) = (struct match){
+          .agreement = first->has_variances ? AGREEMENT_MISSING : AGREEMENT_ADDED, .title = title};
   }
 }
 
@@ -334,43 +334,43 @@ static bool is_worth_listing(const struct match *match) {
   const struct histogram *either = match->first ? match->first : match->second;
   ASSERT(either);
   if (either->content != CONTENT_TEXT) return true;
-  if (match->first && match->second) return match->likeness != LIKENESS_IDENTICAL;
+  if (match->first && match->second) return match->agreement != AGREEMENT_IDENTICAL;
   return !either->is_optional;
 }
 
-static void drop_unchanged_text(struct contrast *contrast) {
-  struct contrast kept = {0};
-  LIST_EACH (match, contrast->matches) {
+static void drop_unchanged_text(struct set_comparison *comparison) {
+  struct set_comparison kept = {0};
+  LIST_EACH (match, comparison->matches) {
     if (is_worth_listing(match))
       *LIST_ADD(kept.matches) = *match;
     else
       free(match->title);
   }
-  free(contrast->matches.items);
-  contrast->matches = kept.matches;
+  free(comparison->matches.items);
+  comparison->matches = kept.matches;
 }
 
-struct contrast contrast_make(const struct histograms *first, const struct histograms *second,
-                              const struct criteria *criteria) {
-  struct contrast contrast = {0};
-  pair_up(&contrast, (const struct histograms *[]){first, second}, criteria);
-  LIST_EACH (match, contrast.matches) {
-    match->likeness = match->first ? LIKENESS_MISSING : LIKENESS_ADDED;
+struct set_comparison set_comparison_make(const struct histograms *first, const struct histograms *second,
+                                          const struct criteria *criteria) {
+  struct set_comparison comparison = {0};
+  pair_up(&comparison, (const struct histograms *[]){first, second}, criteria);
+  LIST_EACH (match, comparison.matches) {
+    match->agreement = match->first ? AGREEMENT_MISSING : AGREEMENT_ADDED;
     if (match->first && match->second) compare(match, criteria);
   }
-  drop_unchanged_text(&contrast);
-  add_lone_uncertainties(&contrast, criteria);
-  LIST_SORT(contrast.matches, worst_first);
-  pick_significant(&contrast, criteria->significance);
-  LIST_SORT(contrast.matches, worst_first);
-  LIST_EACH (match, contrast.matches) contrast.counts[match->likeness]++;
-  return contrast;
+  drop_unchanged_text(&comparison);
+  add_lone_uncertainties(&comparison, criteria);
+  LIST_SORT(comparison.matches, worst_first);
+  pick_significant(&comparison, criteria->significance);
+  LIST_SORT(comparison.matches, worst_first);
+  LIST_EACH (match, comparison.matches) comparison.counts[match->agreement]++;
+  return comparison;
 }
 
-void contrast_free(struct contrast *contrast) {
-  LIST_EACH (match, contrast->matches) {
+void set_comparison_free(struct set_comparison *comparison) {
+  LIST_EACH (match, comparison->matches) {
     free(match->title);
     free(match->why);
   }
-  free(contrast->matches.items);
+  free(comparison->matches.items);
 }

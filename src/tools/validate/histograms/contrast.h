@@ -14,34 +14,34 @@ struct criteria {
 bool criteria_allow(const struct criteria *criteria, double a, double b); // by its tolerance
 
 // How a histogram of the second set compares with that of the first.
-enum likeness {
-  LIKENESS_MISSING,
-  LIKENESS_CHANGED,
-  LIKENESS_UNTESTED,
-  LIKENESS_ADDED,
-  LIKENESS_AGREES,
-  LIKENESS_IDENTICAL,
-  LIKENESS_COUNT
+enum agreement {
+  AGREEMENT_MISSING,
+  AGREEMENT_CHANGED,
+  AGREEMENT_UNTESTED,
+  AGREEMENT_ADDED,
+  AGREEMENT_AGREES,
+  AGREEMENT_IDENTICAL,
+  AGREEMENT_COUNT
 };
-const char *likeness_name(enum likeness likeness); // as summary.json has it
+const char *agreement_name(enum agreement agreement); // as summary.json has it
 
 // A histogram of each set, paired by name.
 struct match {
   // Either may be NULL. Both are if the match stands for uncertainties that only one side has.
   const struct histogram *first;
   const struct histogram *second;
-  enum likeness likeness;
+  enum agreement agreement;
   char *title, *why;
   double distance;         // the share of their contents in which they differ, from 0 to 1
   struct test_result test; // TEST_BINS if none was made
 };
 
 // The matches point into both sets, which must outlive them.
-struct contrast {
+struct set_comparison {
   LIST(struct match) matches; // worst first; text that is the same on both sides is left out
-  size_t counts[LIKENESS_COUNT];
+  size_t counts[AGREEMENT_COUNT];
 };
 
-struct contrast contrast_make(const struct histograms *first, const struct histograms *second,
-                              const struct criteria *criteria);
-void contrast_free(struct contrast *contrast);
+struct set_comparison set_comparison_make(const struct histograms *first, const struct histograms *second,
+                                          const struct criteria *criteria);
+void set_comparison_free(struct set_comparison *comparison);

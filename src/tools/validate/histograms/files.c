@@ -74,7 +74,8 @@ static char *convert_root_file(const char *path, struct error *error) {
 }
 
 // Reads a file as what its content shows it to be, since users name files freely.
-static bool read_by_format(const char *path, char mark, struct histograms *histograms, struct error *error) {
+static bool read_by_format(const char *path, char decimal_mark, struct histograms *histograms,
+                           struct error *error) {
   if (begins_with(path, "PK\3\4", 4))
     return error_set(error, "it is a zip archive or a workbook; save it as CSV or UHI JSON");
   bool is_root = begins_with(path, "root\0", 5);
@@ -85,7 +86,7 @@ static bool read_by_format(const char *path, char mark, struct histograms *histo
   if (is_json)
     good = uhi_read(text, histograms, error);
   else
-    good = rows_read(text, mark, histograms, error);
+    good = rows_read(text, decimal_mark, histograms, error);
   free(text);
   return good;
 }
@@ -104,10 +105,10 @@ static bool add_other_file(const char *path, struct histograms *histograms, stru
   bool good = !ferror(file);
   if (!good) error_set(error, "cannot read it: %s", strerror(errno));
   fclose(file);
-  struct histogram *other = passages_begin(histograms, "");
+  struct histogram *other = text_values_begin(histograms, "");
   char *text = text_format("digest %llx", digest);
   other->is_other_file = true;
-  passages_add(other, text_copy(""), text, 0);
+  text_values_add(other, text_copy(""), text, 0);
   free(text);
   return good;
 }
@@ -115,7 +116,7 @@ static bool add_other_file(const char *path, struct histograms *histograms, stru
 // The state of one call of histograms_read.
 struct collector {
   size_t folder_length; // this much of each path is left out of the file's name
-  char mark;
+  char decimal_mark;
   // The files that have been read, as patterns may overlap. The value is not NULL if the file has a
   // histogram.
   struct table seen;
@@ -138,7 +139,7 @@ static bool read_file(struct collector *collector, const char *path, bool is_oth
   if (is_new && is_other)
     good = add_other_file(path, collector->histograms, &cause);
   else if (is_new)
-    good = read_by_format(path, collector->mark, collector->histograms, &cause);
+    good = read_by_format(path, collector->decimal_mark, collector->histograms, &cause);
 
   for (size_t i = first; i < collector->histograms->all.count; i++) {
     struct histogram *histogram = &collector->histograms->all.items[i];
@@ -177,10 +178,12 @@ static bool read_tree(struct collector *collector, char *path) {
   return good;
 }
 
-bool histograms_read(const char *folder, const struct words *patterns, char mark,
+bool histograms_read(const char *folder, const struct words *patterns, char decimal_mark,
                      struct histograms *histograms, struct error *error) {
-  struct collector collector = {
-      .folder_length = strlen(folder), .mark = mark, .histograms = histograms, .error = error};
+  struct collector collector = {.folder_length = strlen(folder),
+                                .decimal_mark = decimal_mark,
+                                .histograms = histograms,
+                                .error = error};
   bool good = true;
   for (size_t i = 0; good && i < patterns->count; i++) {
     struct words paths = {0};

@@ -9,7 +9,7 @@
 // The headings that have each meaning, as heading_key gives them, with a space on either side of each.
 static const char *const keys[HEADING_COUNT] = {
     [HEADING_NAME] = " histogram histo hist name histogramname plot ",
-    [HEADING_PLACE] = " bin bins index binindex binnumber centre center bincentre bincenter mid ",
+    [HEADING_BIN] = " bin bins index binindex binnumber centre center bincentre bincenter mid ",
     [HEADING_VALUE] =
         " count counts value values content contents bincontent entries n sumw weight frequency events ",
     [HEADING_ERROR] = " error errors err binerror sigma uncertainty ",

@@ -3,8 +3,8 @@
 
 enum heading {
   HEADING_UNKNOWN,
-  HEADING_NAME,  // of a histogram
-  HEADING_PLACE, // a bin's number or centre
+  HEADING_NAME, // of a histogram
+  HEADING_BIN,  // a bin's number or centre
   HEADING_VALUE,
   HEADING_ERROR,
   HEADING_VARIANCE,

@@ -69,11 +69,11 @@ void histogram_free(struct histogram *histogram) {
     free(axis->spans.items);
     free(axis->title);
   }
-  LIST_EACH (passage, histogram->passages) {
-    free(passage->where);
-    free(passage->text);
+  LIST_EACH (text_value, histogram->text_values) {
+    free(text_value->where);
+    free(text_value->text);
   }
-  free(histogram->passages.items);
+  free(histogram->text_values.items);
   free(histogram->unit);
   free(histogram->heading);
   free(histogram->file);

@@ -27,7 +27,7 @@ enum content {
 };
 
 // A cell, or a value in JSON, that is compared as text.
-struct passage {
+struct text_value {
   char *where; // the name of its bin, or its path in a JSON file; may be empty
   char *text;
   double number;
@@ -53,7 +53,7 @@ struct histogram {
   char *unit;             // that follows each value, as in "3ms"; may be NULL
   const char *not_finite; // "contents" or "uncertainties", if no bin has a finite number for them; else NULL
 
-  LIST(struct passage) passages;
+  LIST(struct text_value) text_values;
   bool is_optional;   // a title, a remark or the like, which is compared only if both sides have it
   bool is_other_file; // a file in a folder that is not read; its one text value is a digest
 };

@@ -31,7 +31,7 @@ static void add_value(struct histogram *histogram, const char *where, json_t *va
     json_t *member;
     json_object_foreach(value, key, member) { add_inner(histogram, where, key, member); }
   } else if (json_is_string(value)) {
-    passages_add(histogram, text_copy(where), json_string_value(value), '.');
+    text_values_add(histogram, text_copy(where), json_string_value(value), '.');
   } else {
     char *text;
     if (json_is_number(value))
@@ -39,14 +39,14 @@ static void add_value(struct histogram *histogram, const char *where, json_t *va
     else
       text = json_dumps(value, JSON_ENCODE_ANY);
     if (!text) memory_exhausted();
-    struct passage *passage = passages_add(histogram, text_copy(where), text, '.');
-    passage->number = json_number_value(value); // the text is rounded
+    struct text_value *text_value = text_values_add(histogram, text_copy(where), text, '.');
+    text_value->number = json_number_value(value); // the text is rounded
     free(text);
   }
 }
 
 void json_text_add(struct histograms *histograms, const char *name, json_t *value) {
-  struct histogram *histogram = passages_begin(histograms, name);
+  struct histogram *histogram = text_values_begin(histograms, name);
   add_value(histogram, "", value);
-  passages_sort(histogram);
+  text_values_sort(histogram);
 }

@@ -5,13 +5,15 @@
 
 // Adds a CONTENT_TEXT histogram that has no values yet. The pointer is valid until the next histogram is
 // added.
-struct histogram *passages_begin(struct histograms *histograms, const char *name);
+struct histogram *text_values_begin(struct histograms *histograms, const char *name);
 
-// Adds a value, and takes over `where`. `mark` is the decimal mark by which the text may be a number, or 0.
-struct passage *passages_add(struct histogram *histogram, char *where, const char *text, char mark);
+// Adds a value, and takes over `where`. `decimal_mark` is the decimal mark by which the text may be a number,
+// or 0.
+struct text_value *text_values_add(struct histogram *histogram, char *where, const char *text,
+                                   char decimal_mark);
 
 // Sorts the values by `where`, so that the order in which they were written does not matter.
-void passages_sort(struct histogram *histogram);
+void text_values_sort(struct histogram *histogram);
 
 // Sets the match's agreement, distance and reason.
-void passages_compare(struct match *match, const struct criteria *criteria);
+void text_values_compare(struct match *match, const struct criteria *criteria);

@@ -41,8 +41,9 @@ static bool check_reading(const struct table_reader *reader, const struct row *r
 
 static bool read_number(const struct table_reader *reader, const struct row *row, size_t column,
                         double *number) {
-  return check_reading(reader, row, column,
-                       numbers_read(sheet_cell(&reader->sheet, row, column), reader->sheet.mark, number));
+  return check_reading(
+      reader, row, column,
+      numbers_read(sheet_cell(&reader->sheet, row, column), reader->sheet.decimal_mark, number));
 }
 
 // The edge that a cell stands for if it says "underflow" or "overflow", and otherwise 0.
@@ -150,7 +151,7 @@ static bool read_quantity(const struct table_reader *reader, const struct row *r
   if (column == NO_COLUMN) return true;
   quantity->value = NAN;
   if (!*cell) return true;
-  if (!check_reading(reader, row, column, numbers_read_quantity(cell, reader->sheet.mark, quantity)))
+  if (!check_reading(reader, row, column, numbers_read_quantity(cell, reader->sheet.decimal_mark, quantity)))
     return false;
   if (!isfinite(quantity->value)) return true;
   if (!histogram->unit) histogram->unit = text_copy(quantity->unit);
@@ -208,14 +209,14 @@ static bool fill_bins(const struct table_reader *reader, const struct group *gro
                        "the contents, and head one 'histogram' to tell histograms apart",
                        row->line, lines[bins[i]]);
     else if (series->is_text)
-      passages_add(histogram, histogram_bin_name(histogram, bins[i]),
-                   sheet_cell(&reader->sheet, row, series->value), reader->sheet.mark);
+      text_values_add(histogram, histogram_bin_name(histogram, bins[i]),
+                      sheet_cell(&reader->sheet, row, series->value), reader->sheet.decimal_mark);
     else
       good = read_bin(reader, row, series, histogram, &histogram->bins[bins[i]]);
     lines[bins[i]] = row->line;
   }
   free(lines);
-  passages_sort(histogram);
+  text_values_sort(histogram);
   note_if_not_finite(group, bins, histogram);
   return good;
 }
@@ -268,11 +269,11 @@ static void add_asides(const struct sheet *sheet, struct histograms *histograms)
                                                  [ASIDE_FOOTER] = "(footer)"};
   for (enum aside aside = 0; aside < ASIDE_COUNT; aside++) {
     if (!sheet->asides[aside].count) continue;
-    struct histogram *text = passages_begin(histograms, names[aside]);
+    struct histogram *text = text_values_begin(histograms, names[aside]);
     text->is_optional = true;
     LIST_EACH (row, sheet->asides[aside])
       for (size_t column = 0; column < row->count; column++)
-        passages_add(text, text_copy(""), sheet_cell(sheet, row, column), sheet->mark);
+        text_values_add(text, text_copy(""), sheet_cell(sheet, row, column), sheet->decimal_mark);
   }
 }
 
@@ -301,10 +302,10 @@ static bool read_groups(const struct table_reader *reader, struct histograms *hi
   return good;
 }
 
-bool rows_read(char *text, char mark, struct histograms *histograms, struct error *error) {
+bool rows_read(char *text, char decimal_mark, struct histograms *histograms, struct error *error) {
   struct table_reader reader = {.error = error};
-  bool good =
-      sheet_read(text, mark, &reader.sheet, error) && columns_find(&reader.sheet, &reader.columns, error);
+  bool good = sheet_read(text, decimal_mark, &reader.sheet, error) &&
+              columns_find(&reader.sheet, &reader.columns, error);
   if (good) {
     add_asides(&reader.sheet, histograms);
     totals_take(&reader.sheet, &reader.columns, histograms);

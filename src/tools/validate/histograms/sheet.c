@@ -253,9 +253,9 @@ static char find_mark(const struct sheet *sheet, char delimiter) {
   LIST_EACH (row, sheet->rows)
     for (size_t column = 0; column < row->count; column++) {
       const char *cell = sheet_cell(sheet, row, column);
-      char mark = numbers_mark(cell);
-      has_point |= mark == '.';
-      has_comma |= mark == ',';
+      char decimal_mark = numbers_mark(cell);
+      has_point |= decimal_mark == '.';
+      has_comma |= decimal_mark == ',';
       has_any_comma |= strchr(cell, ',') && sheet_is_number(cell);
     }
   if (has_point && !has_comma) return '.';
@@ -288,7 +288,7 @@ static void drop_numbering(struct sheet *sheet) {
   }
 }
 
-bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error) {
+bool sheet_read(char *text, char decimal_mark, struct sheet *sheet, struct error *error) {
   *sheet = (struct sheet){0};
   char delimiter;
   row_list comments = {0};
@@ -316,8 +316,8 @@ bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error)
       return error_set(error, "line %u has %zu cells where the %s %zu; quote a cell that holds the delimiter",
                        row->line, row->count, sheet->header.count ? "header has" : "others have",
                        sheet->width);
-  sheet->mark = mark;
-  if (!mark) sheet->mark = find_mark(sheet, delimiter);
+  sheet->decimal_mark = decimal_mark;
+  if (!decimal_mark) sheet->decimal_mark = find_mark(sheet, delimiter);
   return true;
 }
 

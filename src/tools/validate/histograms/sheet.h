@@ -22,11 +22,12 @@ struct sheet {
   struct row header;        // without cells if there is none
   size_t width;             // the number of columns
   bool has_only_quantities; // no cell is a plain number, so those such as "3ms" count as numbers
-  char mark;                // the decimal mark, or 0 if nothing shows it
+  char decimal_mark;        // the decimal mark, or 0 if nothing shows it
 };
 
-// It changes `text`, which must outlive the sheet. `mark` is the decimal mark that the user gave, or 0.
-bool sheet_read(char *text, char mark, struct sheet *sheet, struct error *error);
+// It changes `text`, which must outlive the sheet. `decimal_mark` is the decimal mark that the user gave, or
+// 0.
+bool sheet_read(char *text, char decimal_mark, struct sheet *sheet, struct error *error);
 const char *sheet_cell(const struct sheet *sheet, const struct row *row, size_t column); // "" past its end
 bool sheet_is_number(const char *cell);
 bool sheet_has_numbers_in(const struct sheet *sheet, size_t column); // in half its filled cells or more

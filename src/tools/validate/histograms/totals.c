@@ -28,7 +28,8 @@ static bool says_total(const char *cell) {
 
 static double number_in(const struct sheet *sheet, const struct row *row, size_t column) {
   struct quantity quantity;
-  bool is_number = numbers_read_quantity(sheet_cell(sheet, row, column), sheet->mark, &quantity) == A_NUMBER;
+  bool is_number =
+      numbers_read_quantity(sheet_cell(sheet, row, column), sheet->decimal_mark, &quantity) == A_NUMBER;
   if (!is_number) return NAN;
   return quantity.value;
 }
@@ -93,8 +94,9 @@ static void keep_as_text(const struct sheet *sheet, const struct columns *column
   LIST_EACH (series, columns->series) {
     const char *cell = sheet_cell(sheet, row, series->value);
     if (!*cell) continue;
-    struct passage *passage = passages_add(totals, text_copy(series->name), cell, sheet->mark);
-    passage->is_sum = is_sum(sums, series->value, number_in(sheet, row, series->value));
+    struct text_value *text_value =
+        text_values_add(totals, text_copy(series->name), cell, sheet->decimal_mark);
+    text_value->is_sum = is_sum(sums, series->value, number_in(sheet, row, series->value));
   }
 }
 
@@ -118,7 +120,7 @@ void totals_take(struct sheet *sheet, const struct columns *columns, struct hist
       sheet->rows.items[kept++] = *row;
       continue;
     }
-    if (!totals) totals = passages_begin(histograms, "(totals)");
+    if (!totals) totals = text_values_begin(histograms, "(totals)");
     totals->is_optional = true;
     keep_as_text(sheet, columns, row, &sums, totals);
     for (size_t column = 0; column < sheet->width; column++) sums.recent[column] = (struct sum){0};

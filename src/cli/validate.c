@@ -7,10 +7,10 @@
 #include "cli/files.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
-#include "tools/validate/marks.h"
-#include "tools/validate/schedule.h"
-#include "tools/validate/summary.h"
-#include "tools/validate/summary_files.h"
+#include "tools/validate/run/schedule.h"
+#include "tools/validate/summary/files.h"
+#include "tools/validate/summary/marks.h"
+#include "tools/validate/summary/summary.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 #include "tools/doctor/doctor.h"
 #include "tools/validate/histograms/files.h"
 #include "tools/validate/histograms/plot.h"
-#include "tools/validate/plan.h"
+#include "tools/validate/plan/plan.h"
 
 // A refusal has its reason.
 static bool is_read(bool good, const struct error *error) {

@@ -2,7 +2,7 @@
 // and in one build. A row is the cells that differ in their build alone.
 #pragma once
 
-#include "tools/validate/plan.h"
+#include "tools/validate/plan/plan.h"
 #include "tools/validate/result.h"
 
 // The folder tree of one build, made or to be made.

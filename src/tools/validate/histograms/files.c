@@ -4,8 +4,8 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/text_file.h"
-#include "tools/validate/histograms/passages.h"
-#include "tools/validate/histograms/rows.h"
+#include "tools/validate/histograms/tables/rows.h"
+#include "tools/validate/histograms/text_values.h"
 #include "tools/validate/histograms/uhi.h"
 #include "tools/validate/lines.h"
 

@@ -1,7 +1,7 @@
 #include "tools/validate/histograms/json_text.h"
 
 #include "base/text.h"
-#include "tools/validate/histograms/passages.h"
+#include "tools/validate/histograms/text_values.h"
 
 #include <stdlib.h>
 

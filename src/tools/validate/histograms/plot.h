@@ -1,7 +1,7 @@
 // What a page needs to draw two histograms over each other.
 #pragma once
 
-#include "tools/validate/histograms/contrast.h"
+#include "tools/validate/histograms/comparison.h"
 
 #include <jansson.h>
 

@@ -10,9 +10,16 @@ const struct environment *doctor_environment(struct doctor *doctor) {
   return &doctor->environment;
 }
 
+void doctor_apply_pretended(const struct doctor *doctor, struct driver *driver) {
+  if (!doctor->pretended) return;
+  driver->release = doctor->pretended;
+  driver->flags |= DRIVER_PRETENDED;
+}
+
 const struct driver *doctor_driver(struct doctor *doctor) {
   if (doctor->has_driver) return &doctor->driver;
   doctor->has_driver = true;
+  // The probe has no search path of its own, so it stands for an ordinary program.
   struct error error;
   struct choices choices = {0};
   struct binary *helper = binary_open(doctor->probe_helper, &error);
@@ -26,17 +33,16 @@ const struct driver *doctor_driver(struct doctor *doctor) {
 
   probe_run(&doctor->probe, doctor->probe_helper, doctor->seconds);
   if (doctor->probe.release) doctor->driver.release = doctor->probe.release;
-  if (doctor->pretended) {
-    doctor->driver.release = doctor->pretended;
-    doctor->driver.flags |= DRIVER_PRETENDED;
-  }
+  doctor_apply_pretended(doctor, &doctor->driver);
   return &doctor->driver;
 }
 
 void doctor_conclude(struct doctor *doctor) {
   char *list = words_listed(&doctor->examined, 5);
-  doctor->findings->summary =
-      doctor->examined.count ? text_format("Examined %s.", list) : text_copy("Nothing was examined.");
+  if (doctor->examined.count)
+    doctor->findings->summary = text_format("Examined %s.", list);
+  else
+    doctor->findings->summary = text_copy("Nothing was examined.");
   if (doctor->is_undecided && !findings_count(doctor->findings, SEVERITY_ERROR))
     text_append(&doctor->findings->summary, " That is not enough to call it sound.");
   doctor->findings->saw_activity = doctor->examined.count && !doctor->is_undecided;

@@ -14,7 +14,7 @@
 // The packages that bring a CUDA runtime, the ones that users ask for by name first.
 static const struct {
   const char *glob;
-  const char *mark; // what the major release follows, in "NAME VERSION"
+  const char *prefix; // the release follows this, in "NAME VERSION"
 } runtimes[] = {
     {"torch *+cu*", "+cu"},
     {"cupy-cuda*x *", "-cuda"},
@@ -23,34 +23,45 @@ static const struct {
     {"@(cuda-version|cudatoolkit|pytorch-cuda|cuda-cudart|nvidia-cuda-runtime?(-cu[0-9][0-9])) [1-9]*", " "},
 };
 
-// 0 if the package does not match the row.
+// The CUDA release that a package is for, in the form 12040; or 0 if it does not match that row of
+// `runtimes`.
 static unsigned release_by_row(const struct package *package, size_t row) {
+  const char *prefix = runtimes[row].prefix;
   char *text = text_format("%s %s", package->name, package->version);
-  const char *at = fnmatch(runtimes[row].glob, text, FNM_EXTMATCH) ? NULL : strstr(text, runtimes[row].mark);
-  unsigned number = at ? (unsigned)strtoul(at + strlen(runtimes[row].mark), NULL, 10) : 0;
-  unsigned release = at && *at == ' ' ? release_read(package->version, NULL)
-                     : number >= 100  ? number / 10 * 1000 + number % 10 * 10
-                                      : number * 1000;
+  const char *at = NULL;
+  if (!fnmatch(runtimes[row].glob, text, FNM_EXTMATCH)) at = strstr(text, prefix);
+  unsigned release = 0;
+  if (at && *at == ' ') {
+    release = release_read(package->version, NULL); // the package's own version is the release
+  } else if (at) {
+    // "cu124" means 12.4, and "cu12" means 12.
+    unsigned number = (unsigned)strtoul(at + strlen(prefix), NULL, 10);
+    if (number >= 100)
+      release = number / 10 * 1000 + number % 10 * 10;
+    else
+      release = number * 1000;
+  }
   free(text);
   return release;
 }
 
+// A package that brings a CUDA runtime, and that runtime's release.
 struct use {
   const struct package *package;
   unsigned release;
 };
 
+// Reports a package that is for a newer major release than the driver supports.
 static void add_too_new(struct doctor *doctor, const struct use *use, enum severity severity) {
-  // These do not say in their names which CUDA they are for, but bring NVIDIA's wheels with them.
+  // PyTorch and TensorFlow need not say in their names which CUDA they are for, but they bring NVIDIA's
+  // wheels. They are what the user installed, so they are named instead of those.
   const struct package *user = environment_find(&doctor->environment, "@(torch|tensorflow)");
-  const struct package *package =
-      user && text_starts_with(use->package->name, "nvidia-") ? user : use->package;
+  const struct package *package = use->package;
+  if (user && text_starts_with(package->name, "nvidia-")) package = user;
   struct library asker = {
       .package = package->name, .package_version = package->version, .manager = (char *)package->manager};
-  struct finding *finding = cause_new_runtime(
-      doctor->findings,
-      &(struct circumstances){.severity = severity, .driver = &doctor->driver, .asker = &asker},
-      use->release / 1000 * 1000);
+  struct circumstances at = {.severity = severity, .driver = &doctor->driver, .asker = &asker};
+  struct finding *finding = cause_new_runtime(doctor->findings, &at, use->release / 1000 * 1000);
   if (!finding->advice.file) finding->advice.file = text_copy(doctor->environment.prefix);
 }
 
@@ -66,6 +77,8 @@ static void note_newer_minor(struct doctor *doctor, const struct use *use) {
   free(driver);
 }
 
+// Compares the environment's runtimes with the driver's release, `available`, which is 0 if that is not
+// known. One that is too new is only a warning if another fits, as the program may use that one.
 static void check_runtimes(struct doctor *doctor, const struct environment *environment, unsigned available) {
   LIST(struct use) uses = {0};
   struct words names = {0};
@@ -83,8 +96,9 @@ static void check_runtimes(struct doctor *doctor, const struct environment *envi
   uint64_t reported = 0; // a bit for each major release
   LIST_EACH (use, uses) {
     unsigned major = use->release / 1000;
-    if (!available || use->release <= available || reported >> major % 64 & 1) continue;
-    reported |= 1ull << major % 64;
+    uint64_t bit = 1ull << (major % 64);
+    if (!available || use->release <= available || (reported & bit)) continue;
+    reported |= bit;
     if (major > available / 1000)
       add_too_new(doctor, use, one_fits ? SEVERITY_WARNING : SEVERITY_ERROR);
     else
@@ -119,6 +133,7 @@ static void check_cusparse(struct doctor *doctor, const char *path) {
   linkage_close(&linkage);
 }
 
+// Calls `check` for each library of the environment whose name matches.
 static void check_each(struct doctor *doctor, const char *pattern,
                        void (*check)(struct doctor *, const char *)) {
   struct words paths = {0};

@@ -3,6 +3,7 @@
 #include "analyse/causes/phrases.h"
 #include "analyse/system/copies.h"
 #include "analyse/system/releases.h"
+#include "base/invariant.h"
 #include "base/text.h"
 #include "runtimes/cuda/cuda_symbols.h"
 
@@ -16,9 +17,12 @@ void linkage_open(struct linkage *linkage, struct doctor *doctor, struct binary 
   struct error error;
   linkage->is_resolved = loader_resolve(root, search_here(), NULL, &linkage->choices, &error);
   LIST_EACH (choice, linkage->choices.all) {
-    struct binary *binary = choice->path && linkage->is_resolved ? binary_open(choice->path, &error) : NULL;
-    if (binary) *LIST_ADD(linkage->files) = (struct loaded){binary, choice};
-    if (choice->path && !binary) linkage->is_resolved = false;
+    if (!choice->path || !linkage->is_resolved) continue;
+    struct binary *binary = binary_open(choice->path, &error);
+    if (binary)
+      *LIST_ADD(linkage->files) = (struct loaded){binary, choice};
+    else
+      linkage->is_resolved = false;
   }
   if (linkage->is_resolved) return;
   findings_add_unchecked(doctor->findings, text_format("the libraries of %s", root->path),
@@ -32,22 +36,31 @@ void linkage_close(struct linkage *linkage) {
   choices_free(&linkage->choices);
 }
 
+const struct binary *linkage_root(const struct linkage *linkage) {
+  ASSERT(linkage->files.count > 0);
+  return linkage->files.items[0].binary;
+}
+
 static bool is_from_driver(const char *name) {
   return text_starts_with(name, "libcuda.so") || text_starts_with(name, "libnvidia-");
 }
 
-static const struct binary *needer_of(const struct linkage *linkage, const char *name) {
+// The first file that names this library among those that it needs; or else the root.
+static const struct binary *find_dependent(const struct linkage *linkage, const char *name) {
   LIST_EACH (file, linkage->files)
     LIST_EACH (needed, file->binary->needed)
       if (!strcmp(*needed, name)) return file->binary;
-  return linkage->files.items->binary;
+  return linkage_root(linkage);
 }
 
-static void tell_other_releases(struct advice *advice, const struct choice *choice, const char *near) {
+// Says if the machine has a missing library under another version number, which users often take for the
+// right one.
+static void note_other_releases(struct advice *advice, const struct choice *choice, const char *near) {
   const char *suffix = strstr(choice->name, ".so.");
-  char *any = text_format("%.*s.so.*", (int)(suffix ? suffix - choice->name : 0), choice->name);
+  if (!suffix) return;
+  char *any = text_format("%.*s.so.*", (int)(suffix - choice->name), choice->name);
   struct words copies = {0};
-  if (suffix) copies_find(any, search_here(), near, &copies);
+  copies_find(any, search_here(), near, &copies);
   char *list = words_listed(&copies, 3);
   if (copies.count)
     advice_detail(advice, "this machine has it only from other releases, which will not do: %s", list);
@@ -56,8 +69,10 @@ static void tell_other_releases(struct advice *advice, const struct choice *choi
   free(any);
 }
 
+// Reports a library that the loader does not find, with a copy that would do if the machine has one.
 static void add_not_found(const struct linkage *linkage, struct doctor *doctor, const struct choice *choice) {
-  const struct binary *needer = needer_of(linkage, choice->name);
+  const struct binary *dependent = find_dependent(linkage, choice->name);
+  // With --driver, the program is meant for a machine that has the driver's libraries.
   if (doctor->pretended && is_from_driver(choice->name) && !text_ends_with(choice->name, ".so")) return;
   if (text_starts_with(choice->name, "libcuda.so.1")) {
     cause_no_driver(doctor->findings,
@@ -68,15 +83,15 @@ static void add_not_found(const struct linkage *linkage, struct doctor *doctor, 
                                                text_format("library %s", choice->name));
   if (finding->message) return;
   struct advice *advice = &finding->advice;
-  finding->message =
-      text_format("%s needs %s, which the loader does not find", text_file_name(needer->path), choice->name);
-  advice->file = text_copy(needer->path);
+  finding->message = text_format("%s needs %s, which the loader does not find",
+                                 text_file_name(dependent->path), choice->name);
+  advice->file = text_copy(dependent->path);
   advice_field(advice, "library", choice->name);
-  if (!linkage->files.items->binary->has_interpreter)
+  if (!linkage_root(linkage)->has_interpreter)
     advice_detail(advice,
                   "this does no harm if the program has loaded it already, as Python packages often do");
   struct words copies = {0};
-  copies_find(choice->name, search_here(), needer->path, &copies);
+  copies_find(choice->name, search_here(), dependent->path, &copies);
   if (copies.count) {
     advice_field(advice, "would_do", copies.items[0]);
     advice_remedy(advice, choice_change(choice, search_here(), copies.items[0]), "have the loader take %s",
@@ -84,25 +99,28 @@ static void add_not_found(const struct linkage *linkage, struct doctor *doctor, 
   } else if (is_from_driver(choice->name)) {
     advice_remedy(advice, NULL, "it comes with NVIDIA's driver: run it on a machine that has one");
   } else {
-    tell_other_releases(advice, choice, needer->path);
+    note_other_releases(advice, choice, dependent->path);
     advice_remedy(advice, NULL,
                   "install it, or load the module that has it, and name its folder in LD_LIBRARY_PATH");
   }
   words_free(&copies);
 }
 
-static bool is_home(const char *name, const struct import *import) {
+// Whether the library of this name is the one that should define the import. A versioned import names its
+// library. For any other, the symbol's prefix does.
+static bool provides(const char *name, const struct import *import) {
+  if (import->library) return !strcmp(name, import->library);
   char *glob = text_format("lib%s?(-*|_*).so*", binary_home_of(import->name));
-  bool is =
-      import->library ? !strcmp(name, import->library) : !fnmatch(glob, text_file_name(name), FNM_EXTMATCH);
+  bool matches = !fnmatch(glob, text_file_name(name), FNM_EXTMATCH);
   free(glob);
-  return is;
+  return matches;
 }
 
-static const struct loaded *home_of(const struct linkage *linkage, const struct import *import) {
+// The loaded library that should define the import, or NULL.
+static const struct loaded *provider_of(const struct linkage *linkage, const struct import *import) {
   LIST_EACH (file, linkage->files)
-    if (file->choice && (is_home(file->choice->name, import) ||
-                         (file->binary->soname && is_home(file->binary->soname, import))))
+    if (file->choice && (provides(file->choice->name, import) ||
+                         (file->binary->soname && provides(file->binary->soname, import))))
       return file;
   return NULL;
 }
@@ -113,42 +131,57 @@ static bool is_satisfied(const struct linkage *linkage, const struct import *imp
   return false;
 }
 
-// The first copy that has all that `user` wants of the library; or NULL.
-static struct binary *copy_that_would_do(const struct binary *user, const struct loaded *home) {
-  const char *name = home->binary->soname ? home->binary->soname : text_file_name(home->choice->name);
+// Whether `copy` defines all that `user` imports from the library of this name.
+static bool has_all_imports(const struct binary *copy, const struct binary *user, const char *name) {
+  LIST_EACH (import, user->imports)
+    if (provides(name, import) && !binary_exports(copy, import->name, import->version)) return false;
+  return true;
+}
+
+// Opens the first copy of a library on this machine that has all that `user` needs of it; or returns NULL.
+static struct binary *copy_that_would_do(const struct binary *user, const struct loaded *provider) {
+  const char *name = provider->binary->soname;
+  if (!name) name = text_file_name(provider->choice->name);
   struct words copies = {0};
   copies_find(name, search_here(), user->path, &copies);
   struct binary *found = NULL;
   for (size_t i = 0; !found && i < copies.count; i++) {
-    bool has_all = (found = binary_open(copies.items[i], &(struct error){0})) && found->is_native;
-    LIST_EACH (import, user->imports)
-      has_all = has_all && (!is_home(name, import) || binary_exports(found, import->name, import->version));
-    if (has_all) break;
-    binary_close(found);
-    found = NULL;
+    struct binary *copy = binary_open(copies.items[i], &(struct error){0});
+    if (copy && copy->is_native && has_all_imports(copy, user, name))
+      found = copy;
+    else
+      binary_close(copy);
   }
   words_free(&copies);
   return found;
 }
 
+// Reports that the library which the loader picks lacks a symbol. Further symbols that it lacks join the same
+// finding.
 static void add_too_old(struct doctor *doctor, const struct binary *user, const struct import *import,
-                        const struct loaded *home) {
+                        const struct loaded *provider) {
   struct finding *finding = findings_add_cause(doctor->findings, KIND_MISSING_SYMBOL, SEVERITY_ERROR,
-                                               text_format("old %s", home->binary->path));
+                                               text_format("old %s", provider->binary->path));
   if (finding->message) {
     words_add(&finding->advice.also_missing, text_copy(import->name));
     return;
   }
-  struct library asker, has, other = {0};
-  struct binary *better = copy_that_would_do(user, home);
+  struct library asker;
+  struct library has;
   library_describe(&asker, user->path, user);
-  library_describe(&has, home->binary->path, home->binary);
-  if (better) library_describe(&other, better->path, better);
-  cause_old_library(finding, &(struct circumstances){.asker = &asker}, import->name, &has,
-                    better ? &other : NULL,
-                    better ? choice_change(home->choice, search_here(), better->path) : NULL);
-  char *reason = choice_reason(home->choice);
-  advice_detail(&finding->advice, "it gets %s, because %s", home->binary->path, reason);
+  library_describe(&has, provider->binary->path, provider->binary);
+  struct circumstances at = {.asker = &asker};
+  struct binary *better = copy_that_would_do(user, provider);
+  struct library other = {0};
+  if (better) {
+    library_describe(&other, better->path, better);
+    char *change = choice_change(provider->choice, search_here(), better->path);
+    cause_old_library(finding, &at, import->name, &has, &other, change);
+  } else {
+    cause_old_library(finding, &at, import->name, &has, NULL, NULL);
+  }
+  char *reason = choice_reason(provider->choice);
+  advice_detail(&finding->advice, "it gets %s, because %s", provider->binary->path, reason);
   advice_field(&finding->advice, "chosen_by", reason);
   finding->advice.file = text_copy(user->path);
   free(reason);
@@ -158,19 +191,41 @@ static void add_too_old(struct doctor *doctor, const struct binary *user, const 
   library_free(&other);
 }
 
+// Suggests LD_PRELOAD, if the machine has a copy of lib`provider` that defines the symbol.
+static void suggest_preload(struct advice *advice, const struct binary *user, const char *provider,
+                            const char *symbol) {
+  struct words copies = {0};
+  char *name = text_format("lib%s.so.*", provider);
+  copies_find(name, search_here(), user->path, &copies);
+  LIST_EACH (copy, copies) {
+    struct binary *binary = binary_open(*copy, &(struct error){0});
+    bool would_do = binary && binary_exports(binary, symbol, NULL);
+    binary_close(binary);
+    if (!would_do) continue;
+    advice_field(advice, "would_do", *copy);
+    struct choice preloaded = {.name = "", .chooser = CHOSEN_BY_PRELOAD};
+    advice_remedy(advice, choice_change(&preloaded, search_here(), *copy),
+                  "without rebuilding, load that library first");
+    break;
+  }
+  free(name);
+  words_free(&copies);
+}
+
+// Reports a symbol whose library is not on the file's link line at all.
 static void add_not_linked(const struct linkage *linkage, struct doctor *doctor, const struct binary *user,
                            const struct import *import) {
-  const char *home = binary_home_of(import->name);
-  bool is_program = linkage->files.items->binary->has_interpreter;
+  const char *provider = binary_home_of(import->name);
+  bool is_program = linkage_root(linkage)->has_interpreter;
   struct finding *finding = findings_add_cause(doctor->findings, KIND_MISSING_SYMBOL, SEVERITY_ERROR,
-                                               text_format("unlinked %s %s", home, user->path));
+                                               text_format("unlinked %s %s", provider, user->path));
   struct advice *advice = &finding->advice;
   if (finding->message) {
     words_add(&advice->also_missing, text_copy(import->name));
     return;
   }
-  finding->message =
-      text_format("%s uses %s, but is not linked with lib%s", text_file_name(user->path), import->name, home);
+  finding->message = text_format("%s uses %s, but is not linked with lib%s", text_file_name(user->path),
+                                 import->name, provider);
   advice->file = text_copy(user->path);
   unsigned release = cuda_symbol_release(import->name);
   advice_field(advice, "symbol", import->name);
@@ -178,47 +233,36 @@ static void add_not_linked(const struct linkage *linkage, struct doctor *doctor,
   advice_field(advice, "library", user->path);
   advice_detail(advice, "the loader will report an undefined symbol%s",
                 is_program ? "" : ", unless the program that loads it is itself linked with that library");
-  advice_remedy(advice, NULL, "add -l%s to its link line, after its object files", home);
-  struct words copies = {0};
-  char *name = text_format("lib%s.so.*", home);
-  copies_find(name, search_here(), user->path, &copies);
-  LIST_EACH (copy, copies) {
-    struct binary *binary = binary_open(*copy, &(struct error){0});
-    bool would_do = binary && binary_exports(binary, import->name, NULL) && advice->remedies.count == 1;
-    binary_close(binary);
-    if (!would_do) continue;
-    advice_field(advice, "would_do", *copy);
-    advice_remedy(
-        advice,
-        choice_change(&(struct choice){.name = "", .chooser = CHOSEN_BY_PRELOAD}, search_here(), *copy),
-        "without rebuilding, load that library first");
-  }
-  free(name);
-  words_free(&copies);
+  advice_remedy(advice, NULL, "add -l%s to its link line, after its object files", provider);
+  suggest_preload(advice, user, provider, import->name);
 }
 
 void linkage_check_versions(const struct linkage *linkage, struct doctor *doctor) {
-  LIST_EACH (file, linkage->files)
+  LIST_EACH (file, linkage->files) {
     LIST_EACH (import, file->binary->imports) {
-      const struct loaded *home = is_satisfied(linkage, import) ? NULL : home_of(linkage, import);
-      if (home && !is_from_driver(text_file_name(home->choice->name)))
-        add_too_old(doctor, file->binary, import, home);
+      if (is_satisfied(linkage, import)) continue;
+      const struct loaded *provider = provider_of(linkage, import);
+      if (provider && !is_from_driver(text_file_name(provider->choice->name)))
+        add_too_old(doctor, file->binary, import, provider);
     }
+  }
 }
 
 void linkage_check(const struct linkage *linkage, struct doctor *doctor) {
   if (!linkage->is_resolved) return;
   bool has_all = true;
   LIST_EACH (choice, linkage->choices.all) {
-    if (!choice->path) add_not_found(linkage, doctor, choice);
-    has_all = has_all && choice->path;
+    if (choice->path) continue;
+    add_not_found(linkage, doctor, choice);
+    has_all = false;
   }
   linkage_check_versions(linkage, doctor);
+  if (!has_all) return; // a library that is missing may be the one that defines a symbol
   LIST_EACH (file, linkage->files)
     LIST_EACH (import, file->binary->imports) {
       // Any library may give its functions names that start with "cu" and a capital.
       bool is_cuda = strcmp(binary_home_of(import->name), "cuda") != 0 || cuda_symbol_release(import->name);
-      if (has_all && is_cuda && !is_satisfied(linkage, import) && !home_of(linkage, import))
+      if (is_cuda && !is_satisfied(linkage, import) && !provider_of(linkage, import))
         add_not_linked(linkage, doctor, file->binary, import);
     }
 }

@@ -3,6 +3,7 @@
 
 #include "tools/doctor/doctor.h"
 
+// One file of a linkage, and how the loader came to choose it.
 struct loaded {
   struct binary *binary;
   const struct choice *choice; // NULL for the root
@@ -18,9 +19,10 @@ struct linkage {
 // Takes over `root`. Says in the findings if its libraries cannot be listed.
 void linkage_open(struct linkage *linkage, struct doctor *doctor, struct binary *root);
 void linkage_close(struct linkage *linkage);
+const struct binary *linkage_root(const struct linkage *linkage);
 
-// Libraries that are not found, and symbols that none of those found has. Symbols of the driver and NVML that
-// are only too new are left to the caller.
+// Adds findings for libraries that are not found, and for symbols that no library has. Symbols of the driver
+// and NVML that are only too new are left to the caller.
 void linkage_check(const struct linkage *linkage, struct doctor *doctor);
-// Only for the symbols of libraries that were found.
+// Adds findings only for libraries that were found, but are too old to have a symbol.
 void linkage_check_versions(const struct linkage *linkage, struct doctor *doctor);

@@ -3,6 +3,7 @@
 
 #include "tools/doctor/log_lines.h"
 
+// LEVEL_CHATTER is cuFile's INFO, DEBUG and TRACE.
 enum log_level { LEVEL_CHATTER, LEVEL_NOTICE, LEVEL_WARNING, LEVEL_ERROR };
 
 struct log_entry {
@@ -15,7 +16,8 @@ struct log_entry {
   bool is_loose; // it has no header: its text is a whole line, and may be anything
 };
 
-// Calls `visit` for each entry in the line. One that has lost its header, or never had one, is loose.
+// Calls `visit` for each entry in the line. One that has lost its header, or never had one, is marked
+// `is_loose`.
 void log_entries_split(const struct log_line *line, void (*visit)(struct log_entry *entry, void *context),
                        void *context);
 

@@ -6,7 +6,11 @@
 
 #include <string.h>
 
-enum { SHORTEST_START = 8, KEY_COUNT = 1 << 12, FARTHEST_SKIP = 256 };
+enum {
+  SHORTEST_START = 8, // a message that is cut shorter than this could be anything
+  KEY_COUNT = 1 << 12,
+  FARTHEST_SKIP = 256, // bytes that a '*' may stand for
+};
 
 static const struct {
   enum log_family family;
@@ -33,32 +37,45 @@ enum severity log_severity_of(enum log_cause cause) { return causes[cause].sever
 bool log_word_is_identity(enum log_cause cause) { return causes[cause].word_is_identity; }
 
 bool log_word_is_whole(const struct log_match *match) {
-  return match->rule->cause == LOG_MISSING_SYMBOL
-             ? cuda_symbol_release(match->word)
-             : match->rule->cause != LOG_FAILED_INIT || status_named(match->word);
+  switch (match->rule->cause) {
+  case LOG_MISSING_SYMBOL: return cuda_symbol_release(match->word) != 0;
+  case LOG_FAILED_INIT: return status_named(match->word) != 0;
+  default: return true;
+  }
 }
 
+// A hash of the text's first six bytes.
 static unsigned key_of(const char *text) {
   unsigned key = 0;
   for (size_t i = 0; i < 6 && text[i]; i++) key = key * 31 + (unsigned char)text[i];
   return key % KEY_COUNT;
 }
 
-// The rules are chained by how they begin, in their own order. Both give NULL at the end.
+// A log may have millions of lines, so each is tried only against the rules that begin like it. Those are
+// chained in the order of log_messages.def, and each chain ends with NULL.
+static const struct log_rule *first_by_key[KEY_COUNT];
 static const struct log_rule *following[COUNT_OF(rules)];
+
 static const struct log_rule *next_candidate(const struct log_rule *rule) { return following[rule - rules]; }
 
-static const struct log_rule *first_candidate(const char *text) {
-  static const struct log_rule *by_key[KEY_COUNT];
-  static bool is_ready;
-  for (size_t i = COUNT_OF(rules); !is_ready && i--;) {
-    following[i] = by_key[key_of(rules[i].pattern)];
-    by_key[key_of(rules[i].pattern)] = &rules[i];
+static void chain_rules(void) {
+  for (size_t i = COUNT_OF(rules); i-- > 0;) {
+    unsigned key = key_of(rules[i].pattern);
+    following[i] = first_by_key[key];
+    first_by_key[key] = &rules[i];
   }
-  is_ready = true;
-  return by_key[key_of(text)];
 }
 
+static const struct log_rule *first_candidate(const char *text) {
+  static bool is_chained;
+  if (!is_chained) {
+    chain_rules();
+    is_chained = true;
+  }
+  return first_by_key[key_of(text)];
+}
+
+// Copies the name, number or path at `text`, without a full stop after it. False if there is none.
 static bool take_word(const char *text, char *word) {
   size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-%");
   if (length >= LOG_WORD_LIMIT) length = LOG_WORD_LIMIT - 1;
@@ -68,12 +85,15 @@ static bool take_word(const char *text, char *word) {
   return length;
 }
 
+// Whether the text begins as the pattern says. `word` gets what a '$' stood for, which ends the pattern.
 static bool matches(const char *pattern, const char *text, char *word) {
   for (; *pattern; pattern++, text++) {
     if (*pattern == '$') return take_word(text, word);
     if (*pattern == '*') {
-      size_t length = strcspn(++pattern, "*$");
-      if (!(text = memmem(text, strnlen(text, FARTHEST_SKIP), pattern, length))) return false;
+      pattern++;
+      size_t length = strcspn(pattern, "*$");
+      text = memmem(text, strnlen(text, FARTHEST_SKIP), pattern, length);
+      if (!text) return false;
     }
     if (*pattern != *text) return false;
   }

@@ -3,6 +3,7 @@
 
 #include "analyse/findings/findings.h"
 
+// Lines of one family that a process writes close together are one event.
 enum log_family {
   FAMILY_START,
   FAMILY_MODE,
@@ -30,7 +31,7 @@ enum log_cause {
 struct log_rule {
   const char *pattern;
   enum log_cause cause;
-  bool begins;
+  bool begins; // a new event
 };
 
 enum { LOG_WORD_LIMIT = 96 };
@@ -41,14 +42,15 @@ struct log_match {
 
 enum log_family log_family_of(enum log_cause cause);
 enum severity log_severity_of(enum log_cause cause);
-bool log_word_is_identity(enum log_cause cause); // each word is a cause of its own
+// Whether each word makes a cause of its own, as the name of a missing symbol does.
+bool log_word_is_identity(enum log_cause cause);
 
-// False if its word is the name of a function or an error, and no known one.
+// False if the match's word should name a function or an error, but is not a known one.
 bool log_word_is_whole(const struct log_match *match);
 
-// At the start of the message. False if no rule matches.
+// Finds the rule that matches at the start of the message. False if no rule matches.
 bool log_match(const char *message, struct log_match *match);
-// For a message that is cut short, if only one cause's messages begin so.
+// The same for a message that is cut short, if only one cause's messages begin so.
 bool log_match_start(const char *message, struct log_match *match);
-// At any word of a line that has no header.
+// The same at any word of a line that has no header.
 bool log_match_anywhere(const char *line, struct log_match *match);

@@ -10,8 +10,11 @@
 
 #define MACHINE "this machine"
 
+// Lists the copies of libcuda that the loader does not pick, since a changed search path could make it pick
+// one.
 static void observe_copies(struct findings *findings, const struct driver *driver) {
-  struct words copies = {0}, others = {0};
+  struct words copies = {0};
+  struct words others = {0};
   copies_find("libcuda.so.1", search_here(), NULL, &copies);
   LIST_EACH (copy, copies) {
     if (driver->path && same_file(*copy, driver->path)) continue;
@@ -24,19 +27,29 @@ static void observe_copies(struct findings *findings, const struct driver *drive
   words_free(&copies);
 }
 
+static char *describe_gpus(const struct driver *driver, const struct probe *probe) {
+  char *text = NULL;
+  for (size_t i = 0; i < probe->gpus.count; i++) {
+    if (i) text_append(&text, ", ");
+    text_append(&text, "%zu: %s (sm_%u)", i, probe->gpus.items[i].name, probe->gpus.items[i].architecture);
+  }
+  if (text) return text;
+  if (!driver->gpu_count) return text_copy("none");
+  text = text_format("%s, which CUDA cannot use", text_count(driver->gpu_count, "NVIDIA GPU").text);
+  if (driver->gpus) text_append(&text, ": %s", driver->gpus);
+  return text;
+}
+
+static const char *describe_module(const struct driver *driver) {
+  if (driver->module_version) return driver->module_version;
+  if (driver->flags & DRIVER_WSL) return "Windows has it, as this is WSL";
+  return "not loaded";
+}
+
+// Adds the facts about the machine that the report shows whether or not anything is wrong.
 static void observe(struct findings *findings, const struct driver *driver, const struct probe *probe) {
-  char *gpus = NULL;
-  LIST_EACH (gpu, probe->gpus)
-    text_append(&gpus, "%s%zu: %s (sm_%u)", gpus ? ", " : "", (size_t)(gpu - probe->gpus.items), gpu->name,
-                gpu->architecture);
-  if (!gpus && driver->gpu_count)
-    gpus = text_format("%s, which CUDA cannot use%s%s", text_count(driver->gpu_count, "NVIDIA GPU").text,
-                       driver->gpus ? ": " : "", driver->gpus ? driver->gpus : "");
-  findings_observe(findings, MACHINE, "GPUs", gpus ? gpus : text_copy("none"));
-  findings_observe(findings, MACHINE, "kernel module",
-                   text_copy(driver->module_version       ? driver->module_version
-                             : driver->flags & DRIVER_WSL ? "Windows has it, as this is WSL"
-                                                          : "not loaded"));
+  findings_observe(findings, MACHINE, "GPUs", describe_gpus(driver, probe));
+  findings_observe(findings, MACHINE, "kernel module", text_copy(describe_module(driver)));
   findings_observe(findings, MACHINE, "driver library", text_copy(driver->path ? driver->path : "not found"));
   if (driver->path) findings_observe(findings, MACHINE, "chosen because", text_copy(driver->reason));
   if (driver->release) findings_observe(findings, MACHINE, "driver", phrase_driver(driver));
@@ -45,18 +58,18 @@ static void observe(struct findings *findings, const struct driver *driver, cons
     findings_observe(findings, MACHINE, "CUDA_VISIBLE_DEVICES", text_format("\"%s\"", driver->visible));
 }
 
-static void tell_broken_driver(struct advice *advice, const struct driver *driver) {
+static void describe_broken_driver(struct advice *advice, const struct driver *driver) {
   tell_driver(advice, driver);
   if (driver->reason) advice_detail(advice, "the loader chose it because %s", driver->reason);
   if (driver->change)
     advice_remedy(advice, text_copy(driver->change), "let the loader find the machine's own driver");
 }
 
-static void add_mishap(struct doctor *doctor, const struct driver *driver, const char *mishap) {
+static void add_hang_or_crash(struct doctor *doctor, const struct driver *driver, const char *mishap) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("mishap"));
   finding->message = text_format("a program that only starts the CUDA driver %s", mishap);
-  tell_broken_driver(&finding->advice, driver);
+  describe_broken_driver(&finding->advice, driver);
   if (text_starts_with(mishap, "hung"))
     advice_remedy(&finding->advice, text_format("gputally doctor --timeout %u", doctor->seconds * 4),
                   "a machine with many GPUs may only be slow to start them; wait longer");
@@ -66,11 +79,11 @@ static void add_mishap(struct doctor *doctor, const struct driver *driver, const
                   mishap);
 }
 
-static void add_refusal(struct doctor *doctor, const struct driver *driver, const char *refusal) {
+static void add_unusable_library(struct doctor *doctor, const struct driver *driver, const char *refusal) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("refusal"));
   finding->message = text_format("the driver library cannot be used: %s", refusal);
-  tell_broken_driver(&finding->advice, driver);
+  describe_broken_driver(&finding->advice, driver);
   if (!driver->change)
     finding->advice.request =
         text_format("Please reinstall NVIDIA's driver. Its libcuda.so.1 is broken: %s.", refusal);
@@ -84,6 +97,7 @@ static void note_compat(struct doctor *doctor, const struct driver *driver) {
   advice_detail(&finding->advice, "it will stop working if the machine's own driver becomes newer than it");
 }
 
+// Whether nothing shows an NVIDIA GPU here. Under WSL there is no kernel module to show one.
 static bool has_no_gpu(const struct driver *driver, const struct probe *probe) {
   return !driver->module_version && !driver->gpu_count && !(driver->flags & DRIVER_WSL) && !probe->gpus.count;
 }
@@ -95,17 +109,20 @@ bool doctor_judge_driver(struct doctor *doctor) {
   uint16_t no_device = status_named("CUDA_ERROR_NO_DEVICE");
   bool is_absent = !driver->path && probe->refusal && strstr(probe->refusal, "No such file");
   bool finds_none = probe->answered && (probe->status == no_device || (!probe->status && !probe->gpus.count));
+  // A driver that is absent or finds nothing is no fault on a machine without a GPU, such as a login node.
   if (doctor->has_judged_driver || (has_no_gpu(driver, probe) && (is_absent || finds_none)))
     return probe->gpus.count;
   doctor->has_judged_driver = true;
   if (probe->mishap)
-    add_mishap(doctor, driver, probe->mishap);
+    add_hang_or_crash(doctor, driver, probe->mishap);
   else if (is_absent)
     cause_no_driver(doctor->findings, &at);
   else if (probe->refusal)
-    add_refusal(doctor, driver, probe->refusal);
-  else if (probe->status || finds_none)
-    cause_failed_start(doctor->findings, &at, finds_none ? no_device : (uint16_t)probe->status);
+    add_unusable_library(doctor, driver, probe->refusal);
+  else if (finds_none)
+    cause_failed_start(doctor->findings, &at, no_device);
+  else if (probe->status)
+    cause_failed_start(doctor->findings, &at, (uint16_t)probe->status);
   else if (driver->flags & DRIVER_COMPAT)
     note_compat(doctor, driver);
   return probe->gpus.count;

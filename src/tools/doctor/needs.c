@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+// Raises the need to `release`, if that is higher, with the reason "FILE VERB WHAT".
 static void raise_to(struct need *need, unsigned release, const struct binary *binary, const char *verb,
                      const char *what) {
   if (release <= need->release) return;
@@ -26,7 +27,8 @@ void needs_add(struct need *need, const struct binary *binary) {
 }
 
 void needs_check(struct findings *findings, const struct binary *binary, const struct circumstances *at) {
-  struct words wanted = {0}, missing = {0};
+  struct words wanted = {0};
+  struct words missing = {0};
   library_requirements(binary, &wanted);
   driver_find_missing(at->driver, &wanted, &missing);
   unsigned runtime = library_runtime(binary);
@@ -34,13 +36,17 @@ void needs_check(struct findings *findings, const struct binary *binary, const s
   if (missing.count || is_too_new) {
     struct library asker;
     library_describe(&asker, binary->path, binary);
+    // The file may look up more symbols by name as it runs. Those are searched for only once one is missing.
     if (missing.count) library_lookups(binary, missing.items[0], &wanted);
     driver_find_missing(at->driver, &wanted, &missing);
     asker.missing = words_joined(&missing, " ");
     struct circumstances here = *at;
     here.asker = &asker;
-    struct finding *finding = is_too_new ? cause_new_runtime(findings, &here, runtime)
-                                         : cause_missing_symbol(findings, &here, missing.items[0], false);
+    struct finding *finding;
+    if (is_too_new)
+      finding = cause_new_runtime(findings, &here, runtime);
+    else
+      finding = cause_missing_symbol(findings, &here, missing.items[0], false);
     if (!finding->advice.file) finding->advice.file = text_copy(binary->path);
     library_free(&asker);
   }

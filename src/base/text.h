@@ -28,6 +28,9 @@ char *text_shortened(const char *text, size_t bytes);
 // but the tab, and each mark that reorders text. URLs lose their credentials and queries.
 char *text_escaped(const char *text, bool for_terminal);
 
+// `text`, or `fallback` if that is NULL. Neither is copied.
+static inline const char *text_or(const char *text, const char *fallback) { return text ? text : fallback; }
+
 bool text_ends_with(const char *text, const char *ending);
 const char *text_file_name(const char *path); // points into `path`
 

@@ -9,7 +9,7 @@
 static struct finding *cause_of(struct findings *findings, enum kind kind, const struct circumstances *at,
                                 const char *what) {
   const char *asker = "";
-  if (at->asker) asker = at->asker->path ? at->asker->path : at->asker->package;
+  if (at->asker) asker = text_or(at->asker->path, at->asker->package);
   return findings_add_cause(findings, kind, at->severity, text_format("%s %s", what, asker));
 }
 
@@ -26,9 +26,9 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
   advice_detail(advice,
                 "CUDA's runtime reports this as \"CUDA driver version is insufficient\", and frameworks as "
                 "finding no GPU");
-  tell_asker(advice, at);
-  tell_driver(advice, at->driver);
-  tell_outcome(advice, at);
+  detail_asker(advice, at);
+  detail_driver(advice, at->driver);
+  detail_outcome(advice, at);
   if (has_own_driver_for(at->driver, release))
     advice_remedy(advice, text_copy(at->driver->change),
                   "use the machine's own driver, %s, which is new enough", at->driver->module_version);
@@ -42,11 +42,11 @@ struct finding *cause_new_runtime(struct findings *findings, const struct circum
   return finding;
 }
 
-static void tell_kernels(struct advice *advice, const struct circumstances *at) {
+static void detail_kernels(struct advice *advice, const struct circumstances *at) {
   if (at->asker && at->asker->gpu_code) advice_detail(advice, "it has code for %s", at->asker->gpu_code);
   if (at->asker) advice_field(advice, "gpu_code", at->asker->gpu_code);
   advice_field(advice, "gpu", at->gpu);
-  tell_asker(advice, at);
+  detail_asker(advice, at);
 }
 
 static void remedy_rebuild(struct advice *advice, const struct circumstances *at) {
@@ -72,10 +72,10 @@ struct finding *cause_new_ptx(struct findings *findings, const struct circumstan
   advice_detail(advice,
                 "PTX is the portable form of a kernel, which the driver compiles when there is no machine "
                 "code for %s",
-                at->gpu ? at->gpu : "the GPU");
-  tell_kernels(advice, at);
-  tell_driver(advice, at->driver);
-  tell_outcome(advice, at);
+                text_or(at->gpu, "the GPU"));
+  detail_kernels(advice, at);
+  detail_driver(advice, at->driver);
+  detail_outcome(advice, at);
   remedy_rebuild(advice, at);
   if (at->driver && at->driver->release) remedy_older_build(advice, at->asker, at->driver->release);
   if (knows_needed_release)
@@ -91,11 +91,11 @@ struct finding *cause_no_kernel_image(struct findings *findings, const struct ci
   struct finding *finding = cause_of(findings, KIND_SETUP, at, "image");
   if (finding->message) return finding;
   char *asker = phrase_library(at->asker);
-  finding->message = text_format("%s has no kernel image for %s", asker, at->gpu ? at->gpu : "this GPU");
+  finding->message = text_format("%s has no kernel image for %s", asker, text_or(at->gpu, "this GPU"));
   advice_detail(&finding->advice,
                 "machine code runs on one generation of GPUs, and PTX on its own and later ones");
-  tell_kernels(&finding->advice, at);
-  tell_outcome(&finding->advice, at);
+  detail_kernels(&finding->advice, at);
+  detail_outcome(&finding->advice, at);
   remedy_rebuild(&finding->advice, at);
   free(asker);
   return finding;

@@ -33,12 +33,13 @@ static bool must_guess_caller(const struct circumstances *at) {
   return !at->caller && at->outcome != OUTCOME_CARRIED_ON && at->outcome != OUTCOME_FAILED;
 }
 
-void tell_of_cufile(struct advice *advice, const struct circumstances *at) {
+void detail_cufile(struct advice *advice, const struct circumstances *at) {
   advice_detail(advice,
                 "cuFile (GPUDirect Storage) is NVIDIA's library for moving files straight between disk "
                 "and GPU; it only adds speed, and data packages load it without being asked");
   if (!must_guess_caller(at)) return;
-  struct words here = {0}, known = {0};
+  struct words here = {0};
+  struct words known = {0};
   for (const struct user *user = users; user < users + COUNT_OF(users); user++) {
     const struct package *package = installed(user, at);
     if (package) words_add(&here, text_format("%s %s", package->name, package->version));
@@ -58,13 +59,15 @@ void tell_of_cufile(struct advice *advice, const struct circumstances *at) {
 
 void remedy_without_cufile(struct advice *advice, const struct circumstances *at) {
   if (!must_guess_caller(at)) {
-    const struct user *user = at->caller ? user_that_is(at->caller) : NULL;
+    if (!at->caller) return;
+    const struct user *user = user_that_is(at->caller);
     if (user && user->setting)
       advice_remedy(advice, text_format("export %s", user->setting),
                     "have %s read files the ordinary way, without cuFile", user->name);
     return;
   }
-  struct words names = {0}, settings = {0};
+  struct words names = {0};
+  struct words settings = {0};
   for (const struct user *user = users; user < users + COUNT_OF(users); user++) {
     if (user->setting) words_add(&names, text_copy(user->name));
     words_split(&settings, user->setting, " ");

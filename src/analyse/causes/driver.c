@@ -9,7 +9,7 @@
 #define CONTAINER_REMEDY                                                                                     \
   "start the container with access to the GPU: docker run --gpus all, or apptainer run --nv"
 
-static void tell_choice(struct advice *advice, const struct driver *driver) {
+static void detail_choice(struct advice *advice, const struct driver *driver) {
   if (driver->reason) advice_detail(advice, "the loader chose it because %s", driver->reason);
   advice_field(advice, "driver", driver->path);
   advice_field(advice, "chosen_by", driver->reason);
@@ -25,13 +25,14 @@ static void explain_stub(struct finding *finding, const struct driver *driver) {
   finding->message = text_copy("the driver library in use is the CUDA toolkit's stub");
   if (driver->path) text_append(&finding->message, ": %s", driver->path);
   advice_detail(advice, "a stub is only for linking against; every call to it fails");
-  tell_choice(advice, driver);
+  detail_choice(advice, driver);
   remedy_right_driver(advice, driver);
   if (!driver->change)
     advice_remedy(advice, NULL,
                   "keep the stubs folder out of LD_LIBRARY_PATH and the RPATH; link with -L alone");
 }
 
+// libcuda must have the kernel module's version. If no copy that has is found, the module is the stale one.
 static void explain_mismatch(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
   finding->message = text_copy("the driver library");
@@ -42,7 +43,7 @@ static void explain_mismatch(struct finding *finding, const struct driver *drive
     advice_detail(advice,
                   "it is a forward-compatibility copy, which works only over certain older modules, and "
                   "only with data-centre GPUs");
-  tell_choice(advice, driver);
+  detail_choice(advice, driver);
   advice_field(advice, "driver_version", driver->version);
   advice_field(advice, "module_version", driver->module_version);
   remedy_right_driver(advice, driver);
@@ -51,8 +52,8 @@ static void explain_mismatch(struct finding *finding, const struct driver *drive
   advice->request =
       text_format("Please restart this machine, or reload its NVIDIA kernel module: the module (%s) "
                   "and libcuda (%s) are of different versions, so CUDA does not start.",
-                  driver->module_version ? driver->module_version : "see /proc/driver/nvidia/version",
-                  driver->version ? driver->version : "see nvidia-smi");
+                  text_or(driver->module_version, "see /proc/driver/nvidia/version"),
+                  text_or(driver->version, "see nvidia-smi"));
 }
 
 // Explains a missing GPU, kernel module or device file, any of which makes cuInit fail with one of several
@@ -70,9 +71,10 @@ static bool explain_kernel_side(struct finding *finding, const struct driver *dr
                   "may need rebuilding, and under Secure Boot, signing.");
   } else if (driver->device_trouble) {
     text_append(&finding->message, "; %s", driver->device_trouble);
-    advice_remedy(advice, NULL,
-                  driver->flags & DRIVER_CONTAINER ? CONTAINER_REMEDY
-                                                   : "on a cluster, ask the scheduler for a GPU");
+    if (driver->flags & DRIVER_CONTAINER)
+      advice_remedy(advice, NULL, CONTAINER_REMEDY);
+    else
+      advice_remedy(advice, NULL, "on a cluster, ask the scheduler for a GPU");
     advice->request = text_format("CUDA does not start for me, as %s. Please create the device files "
                                   "(nvidia-modprobe -u -c 0) and give me access to them.",
                                   driver->device_trouble);
@@ -80,6 +82,7 @@ static bool explain_kernel_side(struct finding *finding, const struct driver *dr
   return !driver->module_version || driver->device_trouble;
 }
 
+// The driver sees no GPU. If the kernel's side is in order, CUDA_VISIBLE_DEVICES is the likely cause.
 static void explain_visibility(struct finding *finding, const struct driver *driver) {
   struct advice *advice = &finding->advice;
   if (explain_kernel_side(finding, driver)) return;
@@ -159,22 +162,20 @@ struct finding *cause_failed_start(struct findings *findings, const struct circu
   while (failure->status && failure->status != status) failure++;
   const struct driver unknown_driver = {0};
   const struct driver *driver = at->driver ? at->driver : &unknown_driver;
-  struct finding *finding =
-      findings_add_cause(findings, failure->kind, at->severity,
-                         text_format("start %u %s", status, driver->path ? driver->path : ""));
+  struct finding *finding = findings_add_cause(findings, failure->kind, at->severity,
+                                               text_format("start %u %s", status, text_or(driver->path, "")));
   if (finding->message) return finding;
   struct status meaning = status_of("CUDA", status);
   char *name = meaning.name ? text_copy(meaning.name) : text_format("error %u", status);
   if (!failure->has_own_message)
-    finding->message =
-        text_format("the CUDA driver did not start: %s", meaning.meaning ? meaning.meaning : name);
-  if (is_cufile(at->asker)) tell_of_cufile(&finding->advice, at);
+    finding->message = text_format("the CUDA driver did not start: %s", text_or(meaning.meaning, name));
+  if (is_cufile(at->asker)) detail_cufile(&finding->advice, at);
   if (is_cufile(at->asker) && at->outcome == OUTCOME_NOT_LOGGED)
     advice_detail(&finding->advice, "cuFile only ran into this: without the driver, nothing can use the GPU");
   failure->explain(finding, driver);
   advice_detail(&finding->advice, "the driver's word for it is %s", name);
   advice_field(&finding->advice, "status", name);
-  tell_outcome(&finding->advice, at);
+  detail_outcome(&finding->advice, at);
   free(name);
   return finding;
 }
@@ -188,9 +189,9 @@ struct finding *cause_no_driver(struct findings *findings, const struct circumst
   if (is_cufile(at->asker)) finding->message = text_copy("cuFile could not start: ");
   text_append(&finding->message, "NVIDIA's driver library, libcuda.so.1, was not found");
   if (has_no_gpu) text_append(&finding->message, "; this machine has no NVIDIA GPU");
-  if (is_cufile(at->asker)) tell_of_cufile(advice, at);
+  if (is_cufile(at->asker)) detail_cufile(advice, at);
   advice_detail(advice, "that library comes with the driver, not with the CUDA toolkit, conda or pip");
-  tell_outcome(advice, at);
+  detail_outcome(advice, at);
   if (!driver)
     advice->inference =
         text_copy("it ran where there is no GPU, such as a cluster's login node, or in a container "

@@ -28,7 +28,7 @@ bool is_cufile(const struct library *library) {
   return library && library->path && text_starts_with(text_file_name(library->path), "libcufile");
 }
 
-void tell_driver(struct advice *advice, const struct driver *driver) {
+void detail_driver(struct advice *advice, const struct driver *driver) {
   if (!driver || !driver->path) return;
   char *name = phrase_driver(driver);
   if (driver->flags & DRIVER_PRETENDED)
@@ -48,7 +48,7 @@ static char *origin_of(const struct library *library) {
                      library->package_version);
 }
 
-void tell_asker(struct advice *advice, const struct circumstances *at) {
+void detail_asker(struct advice *advice, const struct circumstances *at) {
   if (at->asker && at->asker->path && strchr(at->asker->path, '/')) {
     char *origin = origin_of(at->asker);
     if (at->asker->package || strstr(text_file_name(at->asker->path), ".so"))
@@ -68,7 +68,7 @@ void tell_asker(struct advice *advice, const struct circumstances *at) {
   free(origin);
 }
 
-void tell_outcome(struct advice *advice, const struct circumstances *at) {
+void detail_outcome(struct advice *advice, const struct circumstances *at) {
   static const struct {
     const char *name, *sentence;
   } outcomes[] = {

@@ -8,10 +8,10 @@ char *phrase_driver(const struct driver *driver);    // "driver 470.57.02 (CUDA 
 bool is_cufile(const struct library *library);
 
 // Each adds details, and fields for the JSON report.
-void tell_driver(struct advice *advice, const struct driver *driver);
-void tell_asker(struct advice *advice, const struct circumstances *at);
-void tell_outcome(struct advice *advice, const struct circumstances *at);
-void tell_of_cufile(struct advice *advice, const struct circumstances *at); // what it is, and who uses it
+void detail_driver(struct advice *advice, const struct driver *driver);
+void detail_asker(struct advice *advice, const struct circumstances *at);
+void detail_outcome(struct advice *advice, const struct circumstances *at);
+void detail_cufile(struct advice *advice, const struct circumstances *at); // what it is, and who uses it
 
 // Whether the machine's own driver is new enough, and only shadowed. `driver` may be NULL.
 bool has_own_driver_for(const struct driver *driver, unsigned release);

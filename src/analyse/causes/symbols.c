@@ -39,8 +39,9 @@ static void remedy_older_cufile(struct advice *advice, const struct library *cuf
 
 // Lists the other functions of the same provider that the asker will miss, so that one upgrade mends them
 // all. Returns the release that has all that it needs.
-static unsigned tell_next_missing(struct advice *advice, const struct library *asker, const char *symbol) {
-  struct words names = {0}, dated = {0};
+static unsigned detail_next_missing(struct advice *advice, const struct library *asker, const char *symbol) {
+  struct words names = {0};
+  struct words dated = {0};
   if (asker) words_split(&names, asker->missing, " ");
   unsigned newest = cuda_symbol_release(symbol);
   LIST_EACH (name, names) {
@@ -64,7 +65,9 @@ static unsigned tell_next_missing(struct advice *advice, const struct library *a
 // Suggests what to do about a driver that is older than `release`. `why` ends the request for a newer one.
 static void remedy_for_driver(struct advice *advice, const struct circumstances *at, const char *symbol,
                               unsigned release, const char *why) {
-  unsigned available = at->driver && at->driver->release ? at->driver->release : release_before(release);
+  // If the driver's own release is not known, the best guess is the one just before that which it lacks.
+  unsigned available = release_before(release);
+  if (at->driver && at->driver->release) available = at->driver->release;
   if (at->driver && has_own_driver_for(at->driver, release)) {
     advice_remedy(advice, text_copy(at->driver->change), "use the machine's own driver, %s, which has it",
                   at->driver->module_version);
@@ -109,12 +112,12 @@ struct finding *cause_missing_symbol(struct findings *findings, const struct cir
   unsigned release = cuda_symbol_release(symbol);
   finding->message = missing_message(at, symbol, asker);
   advice_field(advice, "symbol", symbol);
-  if (is_cufile(at->asker)) tell_of_cufile(advice, at);
-  tell_asker(advice, at);
-  if (cuda_symbol_provider(symbol) != PROVIDER_CUFILE) tell_driver(advice, at->driver);
+  if (is_cufile(at->asker)) detail_cufile(advice, at);
+  detail_asker(advice, at);
+  if (cuda_symbol_provider(symbol) != PROVIDER_CUFILE) detail_driver(advice, at->driver);
   if (is_hidden) advice_detail(advice, "--hide-symbol hid it");
-  tell_outcome(advice, at);
-  unsigned newest = tell_next_missing(advice, at->asker, symbol);
+  detail_outcome(advice, at);
+  unsigned newest = detail_next_missing(advice, at->asker, symbol);
   if (!release && cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
     advice_remedy(advice, NULL, "use a libcufile that has it");
   } else if (!release) {
@@ -125,8 +128,7 @@ struct finding *cause_missing_symbol(struct findings *findings, const struct cir
     advice->request = text_format("Please install the newest NVIDIA driver. %s.", why);
   } else if (cuda_symbol_provider(symbol) == PROVIDER_CUFILE) {
     const char *version = release_cufile(newest);
-    advice_remedy(advice,
-                  text_format("conda install -c conda-forge 'libcufile>=%s'", version ? version : "1"),
+    advice_remedy(advice, text_format("conda install -c conda-forge 'libcufile>=%s'", text_or(version, "1")),
                   "use the libcufile of CUDA %s or later", release_name(newest).text);
     advice_field(advice, "needs_cuda", release_name(release).text);
   } else {
@@ -178,7 +180,7 @@ void cause_old_library(struct finding *finding, const struct circumstances *at, 
   if (release) advice_field(advice, "needs_cuda", release_name(release).text);
   advice_field(advice, "provider", has->path);
   if (release) advice_detail(advice, "that function came with CUDA %s", release_name(release).text);
-  tell_asker(advice, at);
+  detail_asker(advice, at);
   if (would_do) {
     advice_field(advice, "would_do", would_do->path);
     advice_remedy(advice, change, "have the loader take %s, which has it", would_do->path);

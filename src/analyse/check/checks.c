@@ -93,7 +93,8 @@ const char *check_release_advice(const struct fact *fact) {
   if (strcmp(fact->key.type->resource, "mapping") != 0) return fact->key.type->release;
   if (fact_mapping_mode(fact) & MAPPING_ASSOCIATED)
     return is_openacc ? "acc_unmap_data" : "omp_target_disassociate_ptr";
-  return is_openacc && directive_name(fact->key.call) ? "exit data" : fact->key.type->release;
+  if (is_openacc && directive_name(fact->key.call)) return "exit data";
+  return fact->key.type->release;
 }
 
 static bool is_cudart_function(const struct frame *frame) {

@@ -28,11 +28,11 @@ static char *why_unfinished(const struct process_history *process) {
   switch (process->ending) {
   case ENDING_SIGNAL:
     return text_format("it was ended by signal %d (%s)", process->code, strsignal(process->code));
-  case ENDING_EXIT_IN_CALL: return text_format("it exited from inside a runtime's call");
-  case ENDING_STILL_RUNNING: return text_format("it was still running");
+  case ENDING_EXIT_IN_CALL: return text_copy("it exited from inside a runtime's call");
+  case ENDING_STILL_RUNNING: return text_copy("it was still running");
   case ENDING_EVENTS_LOST:
     return text_format("its recording stopped early: %s", check_loss_cause(process->code));
-  default: return text_format("it ended without exiting, most likely by a signal");
+  default: return text_copy("it ended without exiting, most likely by a signal");
   }
 }
 
@@ -47,6 +47,7 @@ static void add_closed_pool(struct findings *findings, const struct process_hist
   findings_add_unchecked(findings, text_format("leaks inside the memory that %s holds", keeper->name), why);
 }
 
+// On the host, a runtime calls all data present, so a program that forgot to map some cannot be caught.
 static void add_unknowable_presence(struct findings *findings, const struct fact *fact,
                                     const struct frame *location) {
   char *what;
@@ -67,18 +68,18 @@ static void add_blind_spot(struct findings *findings, const struct process_histo
   const struct site *site = sites_of(&findings->sites, fact->key.stack);
   const struct owner *keeper = check_keeper(findings, fact);
   if (fact->key.kind == FACT_INHERITED)
-    findings_add_unchecked(findings, text_format("what a forked child did with its parent's resources"),
-                           text_format("each process is checked on its own"));
+    findings_add_unchecked(findings, text_copy("what a forked child did with its parent's resources"),
+                           text_copy("each process is checked on its own"));
   else if (fact->key.kind == FACT_DISAGREEMENT)
     findings_add_unchecked(
         findings, text_format("a mapping that %s asked about", fact->key.call->name),
-        text_format("the runtime said that it is absent although it was made, so it was no longer followed"));
+        text_copy("the runtime said that it is absent although it was made, so it was no longer followed"));
   else if (fact->key.kind == FACT_UNKNOWABLE_PRESENCE)
     add_unknowable_presence(findings, fact, site_location(site));
   else if (keeper && site->keeper_is_linked_in)
     findings_add_unchecked(
         findings, text_format("handles of %s that hold nothing from their creation", keeper->name),
-        text_format("it is linked statically, so its create and destroy calls cannot be seen"));
+        text_copy("it is linked statically, so its create and destroy calls cannot be seen"));
   else if (keeper && owner_pools_memory(keeper) && handle_has(fact->key.type, TRAIT_ON_DEVICE))
     add_closed_pool(findings, process, keeper);
 }
@@ -96,6 +97,7 @@ static bool was_cut_short(const struct process_history *process) {
   }
 }
 
+// A process that did not get to its end had no chance to release anything, so the run cannot pass.
 static void add_cut_short(struct findings *findings, const struct process_history *process) {
   bool lost_events = process->ending == ENDING_EVENTS_LOST;
   const char *part = lost_events || process->ending == ENDING_STILL_RUNNING ? "the rest of" : "leaks in";

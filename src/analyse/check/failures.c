@@ -37,7 +37,7 @@ static char *hint_for(const struct finding *finding, struct status status) {
 static void explain_failure(struct finding *finding) {
   const struct fact *fact = finding->fact;
   struct status status = status_of_fact(fact);
-  char *call = is_launch(fact) ? text_format("a kernel launch") : check_call_name(finding);
+  char *call = is_launch(fact) ? text_copy("a kernel launch") : check_call_name(finding);
   finding->message = text_format("%s failed", call);
   if (fact->details.failure.bytes_asked)
     text_append(&finding->message, " for %s", text_bytes(fact->details.failure.bytes_asked).text);
@@ -56,7 +56,7 @@ static void explain_failure(struct finding *finding) {
 static void explain_late_release(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("%s came after the CUDA runtime had shut down, and did nothing", call);
-  finding->hint = text_format(
+  finding->hint = text_copy(
       "this is not a leak; to be rid of it, release before main returns, not in a static destructor");
   free(call);
 }
@@ -64,7 +64,7 @@ static void explain_late_release(struct finding *finding) {
 static void explain_end_in_call(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("the program was ended from inside %s", call);
-  finding->hint = text_format("the runtime's own message is in the program's output");
+  finding->hint = text_copy("the runtime's own message is in the program's output");
   if (!strcmp(finding->fact->key.call->runtime, "OPENACC"))
     text_append(&finding->hint, "; if it is that there is no device, try --pretend-device");
   free(call);

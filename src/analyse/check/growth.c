@@ -80,7 +80,8 @@ static bool is_expected(const struct findings *findings, const struct fact *fact
 
 static struct finding *leak_at(const struct findings *findings, const struct fact *fact) {
   struct finding *leak = findings_find(findings, KIND_LEAK, SEVERITY_ERROR, fact->key.type, fact->key.stack);
-  return leak ? leak : findings_find(findings, KIND_LEAK, SEVERITY_WARNING, fact->key.type, fact->key.stack);
+  if (leak) return leak;
+  return findings_find(findings, KIND_LEAK, SEVERITY_WARNING, fact->key.type, fact->key.stack);
 }
 
 // Within a process, the rates of a line's stacks add up. Of several processes, such as MPI ranks, the finding

@@ -4,6 +4,7 @@
 #include "analyse/check/mappings.h"
 #include "analyse/check/singletons.h"
 #include "base/invariant.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -115,7 +116,8 @@ static bool is_of_scope(const struct fact *fact) {
 }
 
 static enum standing standing_of(const struct fact *fact) {
-  return fact_kind_has(fact->key.kind, FACT_TRAIT_HELD_AT_END) ? fact->key.variant : STANDING_PLAIN;
+  if (!fact_kind_has(fact->key.kind, FACT_TRAIT_HELD_AT_END)) return STANDING_PLAIN;
+  return fact->key.variant;
 }
 
 static bool is_held(const struct findings *findings, const struct fact *fact) {
@@ -152,10 +154,11 @@ static bool is_ended_by_cufile(const struct fact *fact) {
          (handle_has(fact->key.type, TRAIT_CUFILE) && fact->remarks.count);
 }
 
+// Reports a leak that was made once and is still in a variable, as a warning that names the variable.
 static struct finding *add_singleton(struct findings *findings, const struct fact *fact,
                                      const struct address *variable) {
   struct finding *finding = findings_add(findings, KIND_LEAK, SEVERITY_WARNING, fact, explain_singleton);
-  const char *name = variable->frames.count ? variable->frames.items->function : NULL;
+  const char *name = address_variable_name(variable);
   LIST_EACH (earlier, finding->variables)
     if (*earlier == name) return finding;
   if (name) *LIST_ADD(finding->variables) = name;
@@ -276,7 +279,7 @@ static void add_retained(struct findings *findings, const struct process_history
 static int by_first_use(const void *left, const void *right) {
   const struct fact_key *a = &((const struct user_leak *)left)->fact->key;
   const struct fact_key *b = &((const struct user_leak *)right)->fact->key;
-  if (a->stack != b->stack) return a->stack->number > b->stack->number ? 1 : -1;
+  if (a->stack != b->stack) return order_ascending(a->stack->number, b->stack->number);
   return (int)a->kind - (int)b->kind; // any fixed order will do, so that reports are repeatable
 }
 

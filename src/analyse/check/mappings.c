@@ -2,6 +2,7 @@
 #include "analyse/check/mappings.h"
 
 #include "analyse/check/checks.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -58,7 +59,7 @@ static void explain_mapped_twice(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("%s is given %s of host memory that is already mapped", call,
                                  text_bytes(finding->bytes).text);
-  finding->hint = text_format("unmap the earlier mapping first");
+  finding->hint = text_copy("unmap the earlier mapping first");
   free(call);
 }
 
@@ -69,17 +70,17 @@ static void explain_absent(struct finding *finding) {
     finding->message =
         text_format("%s needs both the pointer and its target on the device, and one is not", call);
     finding->hint =
-        text_format("map the structure and the target before attaching, and detach before unmapping them");
+        text_copy("map the structure and the target before attaching, and detach before unmapping them");
   } else if (fact->key.kind == FACT_DECLARED_ARRAY_ABSENT) {
     finding->message = text_format(
         "%s needs an allocatable array that `declare create` should have put on the device", call);
     finding->hint =
-        text_format("the program is legal and the compiler is at fault: GCC maps only the descriptor; add "
-                    "`enter data create` after allocate, and `exit data delete` before deallocate");
+        text_copy("the program is legal and the compiler is at fault: GCC maps only the descriptor; add "
+                  "`enter data create` after allocate, and `exit data delete` before deallocate");
   } else if (fact->key.kind == FACT_DANGLING_POINTER) {
     finding->message = text_format(
         "%s uses a structure with an attached pointer whose target is no longer on the device", call);
-    finding->hint = text_format("keep the target mapped, or detach the pointer before unmapping it");
+    finding->hint = text_copy("keep the target mapped, or detach the pointer before unmapping it");
   } else if (fact->details.absent.bytes_present) {
     finding->message = text_format("%s needs %s on the device, but only a part is mapped", call,
                                    text_bytes(fact->bytes / fact->count).text);
@@ -121,7 +122,7 @@ struct finding *mappings_covering_finding(const struct findings *findings, const
 static int by_first_mapping(const void *left, const void *right) {
   size_t a = (*(struct fact *const *)left)->key.stack->number;
   size_t b = (*(struct fact *const *)right)->key.stack->number;
-  return (a > b) - (a < b);
+  return order_ascending(a, b);
 }
 
 // Reports each stale mapping. A member of a structure that is stale itself hangs under the structure's

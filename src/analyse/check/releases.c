@@ -12,14 +12,13 @@ static void explain(struct finding *finding) {
   switch (fact->key.kind) {
   case FACT_RELEASED_TWICE:
     finding->message = text_format("%s releases %s for the second time", call, thing);
-    finding->hint =
-        text_format("release it in one place only; a copied object or pointer is the usual cause");
+    finding->hint = text_copy("release it in one place only; a copied object or pointer is the usual cause");
     break;
   case FACT_INTERIOR_POINTER:
     finding->message = text_format("%s is given a pointer %s into a block of %s", call,
                                    text_bytes(fact->details.interior.offset).text,
                                    text_bytes(fact->details.interior.allocation_bytes).text);
-    finding->hint = text_format("pass the pointer that the allocation returned");
+    finding->hint = text_copy("pass the pointer that the allocation returned");
     break;
   case FACT_WRONG_RELEASE:
     finding->message = text_format("%s is the wrong call to release %s", call, thing);
@@ -27,16 +26,16 @@ static void explain(struct finding *finding) {
     break;
   case FACT_DEAD_CONTEXT:
     finding->message = text_format("%s releases %s after its context has ended", call, thing);
-    finding->hint = text_format("release it before the reset or shutdown; end its owner's scope first");
+    finding->hint = text_copy("release it before the reset or shutdown; end its owner's scope first");
     break;
   case FACT_NOTHING_TO_UNMAP:
     finding->message = text_format("%s does nothing, because the data is not mapped", call);
-    finding->hint = text_format("if results were to be copied back here, none were");
+    finding->hint = text_copy("if results were to be copied back here, none were");
     break;
   default:
     finding->message = text_format("%s is given something that was never acquired as %s%s", call,
                                    handle_has(type, TRAIT_MEMORY) ? "" : "a ", type->noun);
-    finding->hint = text_format("check that the variable was initialised, and which call it came from");
+    finding->hint = text_copy("check that the variable was initialised, and which call it came from");
   }
   free(thing);
   free(call);

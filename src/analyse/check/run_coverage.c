@@ -97,7 +97,7 @@ static void add_module_gaps(struct findings *findings) {
   LIST_EACH (module, findings->history->code.modules)
     if ((*module)->changed)
       findings_add_unchecked(findings, text_format("source lines in %s", (*module)->path),
-                             text_format("the file was changed or removed after it was loaded"));
+                             text_copy("the file was changed or removed after it was loaded"));
 }
 
 static enum shortfall shortfall_of(const struct history *history, const struct gap *gap) {
@@ -114,7 +114,8 @@ static char *subject_of(const struct gap *gap) {
   if (gap->reason != GAP_NOT_RECORDED) return text_copy(gap->what);
   // Of a long command line only the end was kept, which is all arguments.
   bool has_name = strlen(gap->what) < GAP_SUBJECT_BYTES && strcmp(gap->what, UNKNOWN_PROCESS) != 0;
-  return has_name ? command_line_program(gap->what) : text_copy(UNKNOWN_PROCESS);
+  if (!has_name) return text_copy(UNKNOWN_PROCESS);
+  return command_line_program(gap->what);
 }
 
 // A program with several back ends links runtimes that it need not use.
@@ -128,10 +129,11 @@ static bool was_seen_to_use_gpu(const struct history *history, const char *progr
   return was;
 }
 
+// Lists a gap in the words of its row, as a shortfall if it keeps the run from passing.
 static void add_gap(struct findings *findings, const struct gap *gap) {
   if (gap->reason == GAP_FOREIGN_PROGRAM && was_seen_to_use_gpu(findings->history, gap->what)) return;
   const struct gap_row *row = &gap_rows[gap->reason];
-  char *why = text_copy(row->reason ? row->reason : gap->what);
+  char *why = text_copy(text_or(row->reason, gap->what));
   if (gap->code) text_append(&why, ": %s", check_loss_cause(gap->code));
   enum shortfall shortfall = shortfall_of(findings->history, gap);
   if (shortfall != SHORTFALL_NONE) {

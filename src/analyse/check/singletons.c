@@ -6,15 +6,15 @@
 
 // A static CUDA runtime has its data among the program's, and remembers handles such as the last stream.
 static bool has_linked_in_runtime(const struct site *site, const struct module *module) {
-  const struct frame *innermost = site->frames.count ? site->frames.items[0] : NULL;
-  return site->through_cudart && innermost && innermost->address->module == module;
+  if (!site->through_cudart || !site->frames.count) return false;
+  return site->frames.items[0]->address->module == module;
 }
 
 // Whether a variable that holds a handle is the user's. One without a name is, unless it may be a static CUDA
 // runtime's.
 static bool is_users_variable(const struct site *site, const struct address *variable, unsigned flags) {
   if (!variable || !owner_may_be_user(variable->module)) return false;
-  const char *name = variable->frames.count ? variable->frames.items->function : NULL;
+  const char *name = address_variable_name(variable);
   if (name) return !owner_of_variable(name);
   return (flags & FOUND_WHERE_STORED) || !has_linked_in_runtime(site, variable->module);
 }

@@ -1,4 +1,4 @@
-// missing-symbol, driver-mismatch and setup in a run: which setbacks mattered, and how much.
+// missing-symbol, driver-mismatch and setup in a run: which troubles in starting mattered, and how much.
 #include "format/startup.h"
 #include "analyse/causes/causes.h"
 #include "analyse/check/checks.h"
@@ -27,6 +27,7 @@ static const struct library *library_on(const struct startup *startup, const str
 // MPI and the offload runtimes try the GPU whether or not the program wants it.
 static bool only_tries(const struct site *site) { return site->keeper && owner_only_tries_gpu(site->keeper); }
 
+// Gathers what is known of a trouble in starting: how much it mattered, and which files were involved.
 static struct circumstances circumstances_of(const struct findings *findings,
                                              const struct process_history *process,
                                              const struct setback *setback) {
@@ -47,7 +48,7 @@ static struct circumstances circumstances_of(const struct findings *findings,
 
 static bool lacks(const struct library *library, const char *symbol) {
   struct words missing = {0};
-  words_split(&missing, library ? library->missing : NULL, " ");
+  if (library) words_split(&missing, library->missing, " ");
   bool is_missing = words_has(&missing, symbol);
   words_free(&missing);
   return is_missing;
@@ -80,7 +81,8 @@ static struct finding *no_symbol(struct findings *findings, const struct circums
 
 static struct finding *no_start(struct findings *findings, const struct circumstances *at,
                                 const struct setback *setback) {
-  return setback->status ? cause_failed_start(findings, at, setback->status) : cause_no_driver(findings, at);
+  if (setback->status) return cause_failed_start(findings, at, setback->status);
+  return cause_no_driver(findings, at);
 }
 
 static struct finding *judge_last_symbol(struct findings *findings, struct circumstances *at,
@@ -92,6 +94,7 @@ static struct finding *judge_last_symbol(struct findings *findings, struct circu
   return with_doubt(findings, setback, at, no_symbol);
 }
 
+// cuInit failed. That there is no GPU is only a note if the program carried on, as many test for one.
 static struct finding *judge_init(struct findings *findings, struct circumstances *at,
                                   const struct startup *startup, const struct setback *setback) {
   bool finds_no_gpu = status_of("CUDA", setback->status).class == STATUS_HARMLESS;
@@ -104,6 +107,7 @@ static struct finding *judge_init(struct findings *findings, struct circumstance
   return finding;
 }
 
+// Returns the one note that cuFile works, but without its direct path.
 static struct finding *note_fallback(struct findings *findings) {
   struct finding *finding =
       findings_add_cause(findings, KIND_SETUP, SEVERITY_NOTE, text_copy("cuFile falls back"));

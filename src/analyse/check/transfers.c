@@ -17,8 +17,7 @@ static void explain_overrun(struct finding *finding) {
   finding->message = text_format("%s %s %s at offset %llu of a block of %s, which is %s past its end", call,
                                  verb_of(fact), text_bytes(length).text, (unsigned long long)offset,
                                  text_bytes(size).text, text_bytes(offset + length - size).text);
-  finding->hint =
-      text_format("compare this call's size and offset with the allocation's; sizes are in bytes");
+  finding->hint = text_copy("compare this call's size and offset with the allocation's; sizes are in bytes");
   free(call);
 }
 
@@ -27,7 +26,7 @@ static void explain_use_after_free(struct finding *finding) {
   finding->message =
       text_format("%s %s %s of %s that is already gone", call, verb_of(finding->fact),
                   text_bytes(finding->fact->details.range.bytes).text, finding->fact->key.type->noun);
-  finding->hint = text_format("release the block after its last use");
+  finding->hint = text_copy("release the block after its last use");
   free(call);
 }
 

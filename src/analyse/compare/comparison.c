@@ -7,6 +7,7 @@
 #include "analyse/findings/suppressions.h"
 #include "base/invariant.h"
 #include "base/json/fields.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -77,7 +78,7 @@ static int in_listing_order(const void *left, const void *right) {
   const struct difference *a = left;
   const struct difference *b = right;
   if (a->change != b->change) return position[a->change] - position[b->change];
-  return (a->index > b->index) - (a->index < b->index);
+  return order_ascending(a->index, b->index);
 }
 
 // Compares two findings that are the same one. The caller fills in which finding that is.

@@ -7,6 +7,7 @@
 #include "analyse/symbols/names.h"
 #include "base/json/fields.h"
 #include "base/memory.h"
+#include "base/order.h"
 #include "base/table.h"
 #include "base/text.h"
 
@@ -96,8 +97,8 @@ static struct entry entry_of(const json_t *finding, size_t index) {
 static int by_position(const void *left, const void *right) {
   const struct entry *a = left;
   const struct entry *b = right;
-  if (a->position != b->position) return a->position < b->position ? -1 : 1;
-  return (a->index > b->index) - (a->index < b->index);
+  if (a->position != b->position) return order_ascending(a->position, b->position);
+  return order_ascending((uint64_t)a->index, (uint64_t)b->index);
 }
 
 static entry_list entries_of(const json_t *report) {

@@ -9,6 +9,7 @@
 
 enum { REPORT_LIMIT = 1000 * 1000 * 1000, SCHEMA = 1 };
 
+// Whether the JSON has the few fields that a comparison cannot do without.
 static bool is_usable(const json_t *report, const char *path, struct error *error) {
   if (field_count(report, "schema") > SCHEMA)
     return error_set(error, "%s has schema %llu, and this gputally reads schema %d; use a newer gputally",

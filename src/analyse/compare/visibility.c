@@ -48,6 +48,7 @@ static bool needs_kernel_checks(const json_t *finding) {
   return json_is_object(json_object_get(finding, "kernel")) || has_trait(finding, NEEDS_KERNEL_CHECKS);
 }
 
+// Whether the run checked the finding's kernel. It does not list those that it checked, only the others.
 static bool looked_inside_kernel(const json_t *report, const json_t *finding) {
   if (!checked(report, "checked_launches")) return false;
   if (visibility_shortfalls(report) & shortfall_bit(SHORTFALL_KERNELS)) return false;

@@ -16,7 +16,8 @@ static uint64_t amount(const json_t *finding, const char *name) {
   uint64_t most = 0;
   FIELD_EACH (rank, finding, "ranks")
     if (field_count(rank, name) > most) most = field_count(rank, name);
-  return most ? most : field_count(finding, name);
+  if (most) return most;
+  return field_count(finding, name);
 }
 
 struct amounts {
@@ -46,6 +47,7 @@ static bool is_much_larger(struct amounts old, struct amounts new) {
   return new.bytes / new.count / 2 > old.bytes / old.count &&new.bytes / 2 > old.bytes;
 }
 
+// Says how the count or the size has risen, or returns NULL if neither has by enough to matter.
 static char *larger_amount(const json_t *earlier, const json_t *later, bool is_scheduled, uint64_t threads) {
   struct amounts old = amounts_of(earlier);
   struct amounts new = amounts_of(later);

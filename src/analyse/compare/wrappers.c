@@ -60,6 +60,7 @@ static struct words keys_of(json_t *finding) {
   return keys;
 }
 
+// Finds the group for a path's key and a function, or adds one.
 static struct path_group *group_of(struct unpaired *unpaired, const char *key, const char *function) {
   void **slot = table_slot(&unpaired->by_path, key, strlen(key));
   if (!*slot) *slot = NEW(group_list);

@@ -2,6 +2,7 @@
 
 #include "analyse/findings/ranks.h"
 #include "base/invariant.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -36,7 +37,8 @@ struct finding *findings_find(const struct findings *findings, enum kind kind, e
                               const struct handle_type *type, const struct stack *stack) {
   struct finding_key key = key_of(kind, severity, type, sites_of(&findings->sites, stack));
   struct finding *finding = table_get(&findings->by_line, &key, sizeof key);
-  return finding ? finding : table_get(&findings->redirected, &key, sizeof key);
+  if (finding) return finding;
+  return table_get(&findings->redirected, &key, sizeof key);
 }
 
 void findings_redirect(struct findings *findings, struct finding *finding, const struct handle_type *type,
@@ -69,7 +71,8 @@ static void add_path(struct finding *finding, const struct site *site, const str
 }
 
 static void add_variable(struct finding *finding, const struct variable *variable) {
-  const char *name = variable->name ? variable->name : variable->symbol->frames.items->function;
+  const char *name = variable->name;
+  if (!name) name = address_variable_name(variable->symbol);
   if (!name) return;
   size_t number =
       table_number(&finding->numbers.variables, &name, sizeof name); // equal names share a pointer
@@ -107,7 +110,7 @@ void findings_attach(const struct findings *findings, struct finding *finding, c
   if (!finding->fact) {
     finding->fact = fact;
     finding->process = findings->process;
-    finding->resource = fact->key.type ? fact->key.type->resource : NULL;
+    if (fact->key.type) finding->resource = fact->key.type->resource;
     finding->location = site_location(site);
   }
   finding->count += fact->count;
@@ -191,39 +194,35 @@ void findings_observe(struct findings *findings, const char *subject, const char
   *LIST_ADD(findings->observed) = (struct observation){text_copy(subject), name, text};
 }
 
-static int descending(uint64_t a, uint64_t b) { return (a < b) - (a > b); }
-
-static int ascending(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
-
 // Findings are ordered by severity, then by how fast they grow, then as their kinds' rows are in kinds.def,
 // and then by size.
 static int worst_first(const void *left, const void *right) {
   const struct finding *a = *(struct finding *const *)left;
   const struct finding *b = *(struct finding *const *)right;
   if (a->severity != b->severity) return severity_is_worse(a->severity, b->severity) ? -1 : 1;
-  if (finding_grows(a) != finding_grows(b)) return descending(finding_grows(a), finding_grows(b));
+  if (finding_grows(a) != finding_grows(b)) return order_descending(finding_grows(a), finding_grows(b));
   if (a->rate.bytes != b->rate.bytes) return a->rate.bytes > b->rate.bytes ? -1 : 1;
   if (a->rate.count != b->rate.count) return a->rate.count > b->rate.count ? -1 : 1;
-  if (a->kind != b->kind) return ascending(a->kind, b->kind);
-  if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
-  if (a->count != b->count) return descending(a->count, b->count);
-  return ascending(a->order, b->order);
+  if (a->kind != b->kind) return order_ascending(a->kind, b->kind);
+  if (a->bytes != b->bytes) return order_descending(a->bytes, b->bytes);
+  if (a->count != b->count) return order_descending(a->count, b->count);
+  return order_ascending(a->order, b->order);
 }
 
 static int commonest_first(const void *left, const void *right) {
   const struct call_path *a = left;
   const struct call_path *b = right;
-  if (a->count != b->count) return descending(a->count, b->count);
-  return ascending(a->site->stack->number, b->site->stack->number);
+  if (a->count != b->count) return order_descending(a->count, b->count);
+  return order_ascending(a->site->stack->number, b->site->stack->number);
 }
 
 // Roles are shown in the order of their rows in roles.def.
 static int by_role_then_size(const void *left, const void *right) {
   const struct related *a = left;
   const struct related *b = right;
-  if (a->role != b->role) return ascending(a->role, b->role);
-  if (a->bytes != b->bytes) return descending(a->bytes, b->bytes);
-  return ascending(a->site->stack->number, b->site->stack->number);
+  if (a->role != b->role) return order_ascending(a->role, b->role);
+  if (a->bytes != b->bytes) return order_descending(a->bytes, b->bytes);
+  return order_ascending(a->site->stack->number, b->site->stack->number);
 }
 
 // Puts a finding's lists in order and writes its words, now that its totals are known.

@@ -1,6 +1,7 @@
 #include "analyse/findings/identity.h"
 
 #include "analyse/symbols/names.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -42,15 +43,15 @@ static char *cause_of(const struct finding *finding) {
 static char *function_and_file(const struct frame *at) {
   if (!at) return text_copy("");
   char *text = at->function ? names_bare(at->function) : text_copy("");
-  text_append(&text, "\n%s", text_file_name(at->file ? at->file : at->address->module->path));
+  text_append(&text, "\n%s", text_file_name(text_or(at->file, at->address->module->path)));
   return text;
 }
 
+// Hashes what stays the same when a finding's line moves. Stored fingerprints depend on this text.
 static struct entry entry_for(const struct finding *finding, size_t index) {
   const struct frame *at = finding->location;
   char *subject = finding->explain ? function_and_file(at) : cause_of(finding);
-  char *text = text_format("%s\n%s\n%s", kind_name(finding->kind), finding->resource ? finding->resource : "",
-                           subject);
+  char *text = text_format("%s\n%s\n%s", kind_name(finding->kind), text_or(finding->resource, ""), subject);
   struct entry entry = {.hash = XXH64(text, strlen(text), 0), .index = index};
   if (at) entry.position = at->file ? at->line : at->address->offset;
   free(text);
@@ -61,9 +62,9 @@ static struct entry entry_for(const struct finding *finding, size_t index) {
 static int in_order(const void *left, const void *right) {
   const struct entry *a = left;
   const struct entry *b = right;
-  if (a->hash != b->hash) return a->hash < b->hash ? -1 : 1;
-  if (a->position != b->position) return a->position < b->position ? -1 : 1;
-  return (a->index > b->index) - (a->index < b->index);
+  if (a->hash != b->hash) return order_ascending(a->hash, b->hash);
+  if (a->position != b->position) return order_ascending(a->position, b->position);
+  return order_ascending(a->index, b->index);
 }
 
 struct fingerprint *identity_fingerprints(const struct findings *findings) {

@@ -18,6 +18,11 @@ enum kind_trait {
   STATES_ITS_COUNT = 1 << 3,    // its message says how many, so the text report adds no "(3 times)"
   IS_PREVIEWED = 1 << 4,        // the text report shows its largest notes even without --show-notes
   IS_PER_KEEPER = 1 << 5, // one line gets a separate finding for each library that keeps something there
+
+  // A kind that --kernels can find has one of these. A validation shows each as a check of its own.
+  IS_ABOUT_BOUNDS = 1 << 6,
+  IS_ABOUT_INITIALISATION = 1 << 7,
+  IS_ABOUT_BARRIERS = 1 << 8,
 };
 
 const char *kind_name(enum kind kind);

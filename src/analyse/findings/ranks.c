@@ -1,6 +1,7 @@
 #include "analyse/findings/ranks.h"
 
 #include "base/invariant.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@ void ranks_count_occurrences(struct finding *finding, struct rank rank, const st
 static int by_rank(const void *left, const void *right) {
   const struct rank_share *a = left;
   const struct rank_share *b = right;
-  return (a->rank > b->rank) - (a->rank < b->rank);
+  return order_ascending(a->rank, b->rank);
 }
 
 static uint64_t sum(uint64_t a, uint64_t b) { return a + b; }
@@ -62,7 +63,7 @@ static char *listed(const rank_list *ranks) {
 static int ascending(const void *left, const void *right) {
   uint64_t a = *(const uint64_t *)left;
   uint64_t b = *(const uint64_t *)right;
-  return (a > b) - (a < b);
+  return order_ascending(a, b);
 }
 
 // A quantity by which ranks are compared.

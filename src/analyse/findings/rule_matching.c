@@ -1,6 +1,7 @@
 #include "analyse/findings/rule_matching.h"
 
 #include "analyse/symbols/names.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 #include <stdint.h>
@@ -27,6 +28,7 @@ static bool function_matches(const char *glob, const struct frame *frame) {
   return matches;
 }
 
+// Whether any frame of the stack has a function, module or source file that matches.
 static bool is_under(const char *glob, const struct site *site) {
   LIST_EACH (each, site->frames) {
     const struct frame *frame = *each;
@@ -141,6 +143,7 @@ static void search_text(struct rule_search *search, const char *text) {
   if (text) fragments_search(&search->index->fragments, text, try_rules, search);
 }
 
+// Tries the rules whose literal occurs in any of the frame's names.
 static void search_frame(struct rule_search *search, const struct frame *frame) {
   search_text(search, frame->file);
   search_text(search, frame->address->module->path);
@@ -155,7 +158,7 @@ static void search_frame(struct rule_search *search, const struct frame *frame) 
 struct suppression *rule_index_first_match(const struct rule_index *index, const struct finding *finding) {
   if (!index->fragments.all.count) return NULL;
   struct rule_search search = {.index = index, .finding = finding, .first = SIZE_MAX};
-  search_text(&search, finding->resource ? finding->resource : "");
+  search_text(&search, text_or(finding->resource, ""));
   search_text(&search, finding->advice.file);
   if (finding->location) search_frame(&search, finding->location);
   if (index->looks_at_stacks && finding->paths.count)

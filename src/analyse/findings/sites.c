@@ -123,6 +123,7 @@ static void add_frames(struct site *site, const char *callee) {
   }
 }
 
+// Lists a stack's frames, and works out which are the user's and who made the call on their behalf.
 static void build_site(struct site *site, const struct stack *stack, const struct history *history,
                        struct table *known_owners) {
   const struct stack_use *use = history_find_use(history, stack);
@@ -179,7 +180,8 @@ const struct frame *site_location(const struct site *site) {
     const struct owner *owner = owner_of_frame(*frame);
     if (owner && owner_keeps_resources(owner)) return *frame;
   }
-  return site->frames.count ? site->frames.items[0] : NULL;
+  if (!site->frames.count) return NULL;
+  return site->frames.items[0];
 }
 
 struct line_key frame_line_key(const struct frame *frame) {

@@ -64,7 +64,8 @@ static char *take_word(char **rest) {
   }
   *rest = skip_blanks(in);
   *out = '\0';
-  return quoted ? NULL : word;
+  if (quoted) return NULL;
+  return word;
 }
 
 static bool names_a_kind(const char *glob) {
@@ -160,7 +161,7 @@ static void append_field(char **rule, enum suppression_field field, const char *
 static char *rule_for(const struct finding *finding) {
   const struct frame *at = finding->location;
   char *rule = text_copy(kind_name(finding->kind));
-  char *function = at && at->function ? names_bare(at->function) : NULL;
+  char *function = at ? names_bare(at->function) : NULL;
   if (finding->resource) append_field(&rule, FIELD_RESOURCE, finding->resource);
   if (function && *function) append_field(&rule, FIELD_FUNCTION, function);
   if (at && at->file)
@@ -208,6 +209,7 @@ static bool append_rules(const char *path, const char *old, const struct finding
   return error_set(error, "cannot write %s: %s", path, strerror(cause));
 }
 
+// Replaces the file with its old text and the new rules, whole or not at all.
 static bool rewrite_rules(const char *path, const char *old, const struct findings *findings,
                           struct suppressions *existing, struct error *error) {
   struct whole_file file = whole_file_begin(path);

@@ -53,7 +53,8 @@ static uint64_t peak_of(const json_t *report) {
 
 static uint64_t nanoseconds_of(const json_t *report) {
   double seconds = json_number_value(json_object_get(report, "seconds"));
-  return seconds > 0 && seconds < 1e9 ? (uint64_t)(seconds * 1e9) : 0;
+  if (seconds <= 0 || seconds >= 1e9) return 0; // an edited report may say anything
+  return (uint64_t)(seconds * 1e9);
 }
 
 // Appends a sentence on how a cost changed, if both reports have it.
@@ -77,7 +78,7 @@ char *changes_costs(const struct comparison *comparison) {
   return text;
 }
 
-char *changes_place(const json_t *location) {
+char *changes_location(const json_t *location) {
   const char *file = field_text(location, "file");
   const char *module = field_text(location, "module");
   const char *function = field_text(location, "function");
@@ -101,7 +102,7 @@ void changes_put_difference(struct printer *printer, const struct difference *di
   put(printer, style->colour, "%s %s: ", style->word, field_text(finding, "severity"));
   put(printer, is_bad ? BOLD : NULL, "%s", field_text(finding, "message"));
   put_line(printer, NULL, " ", text_format("[%s]", field_text(finding, "kind")));
-  char *where = changes_place(location);
+  char *where = changes_location(location);
   if (where) put_line(printer, BLUE, "  --> ", where);
   if (is_bad && *field_text(finding, "source")) {
     put(printer, BLUE, "%5llu | ", (unsigned long long)field_count(location, "line"));

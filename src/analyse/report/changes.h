@@ -14,7 +14,7 @@ char *changes_costs(const struct comparison *comparison);
 // Both of those in one line.
 char *changes_summary(const struct comparison *comparison);
 // "model.c:41 in set_up_cells", of a JSON location; NULL if that is empty.
-char *changes_place(const json_t *location);
+char *changes_location(const json_t *location);
 
 void changes_put_difference(struct printer *printer, const struct difference *difference);
 

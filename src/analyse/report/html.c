@@ -23,7 +23,7 @@ json_t *html_frame(struct html_data *data, const struct frame *frame) {
   struct frame nameless = *frame;
   nameless.function = NULL;
   char *location = wording_location(data->report, &nameless);
-  char *bare_name = frame->function ? names_bare(frame->function) : NULL;
+  char *bare_name = names_bare(frame->function);
   json_array_append_new(data->frames, json_pack("[ooo]", taken_string(location), string(frame->function),
                                                 taken_string(bare_name)));
   return number(index);
@@ -72,13 +72,14 @@ static json_t *overview(const struct report *report) {
   return list;
 }
 
+// Returns the message and location of each finding of the baseline that is fixed.
 static json_t *fixed(const struct comparison *comparison) {
   json_t *list = json_array();
   if (!comparison) return list;
   LIST_EACH (difference, comparison->all) {
     if (difference->change != CHANGE_FIXED) continue;
     json_t *message = json_object_get(difference->finding, "message");
-    char *location = changes_place(json_object_get(difference->finding, "location"));
+    char *location = changes_location(json_object_get(difference->finding, "location"));
     json_array_append_new(list, json_pack("[O?o]", message, taken_string(location)));
   }
   return list;
@@ -89,7 +90,8 @@ static char *command(const struct report *report) {
   const struct history *history = report->findings->history;
   LIST_EACH (process, history->processes)
     if ((*process)->events && *(*process)->command) return wording_command(report, *process);
-  return history->processes.count ? wording_command(report, history->processes.items[0]) : NULL;
+  if (!history->processes.count) return NULL;
+  return wording_command(report, history->processes.items[0]);
 }
 
 // The class that gives the page's title its colour.
@@ -97,7 +99,8 @@ static const char *look(const struct report *report) {
   struct evidence evidence = outcome_evidence(report);
   if (evidence.has_failures) return verdict_name(VERDICT_ERRORS);
   bool only_program_failed = verdict_of(evidence) == VERDICT_CLEAN && !outcome_is_pass(report);
-  return verdict_name(only_program_failed ? VERDICT_UNCHECKED : verdict_of(evidence));
+  if (only_program_failed) return verdict_name(VERDICT_UNCHECKED);
+  return verdict_name(verdict_of(evidence));
 }
 
 void report_html(const struct report *report, FILE *out) {

@@ -51,6 +51,7 @@ static json_t *remedies(const struct advice *advice) {
   return list;
 }
 
+// Returns the lines that the page shows under a finding's message.
 static json_t *details(const struct finding *finding) {
   const struct advice *advice = &finding->advice;
   json_t *list = strings(&advice->details);

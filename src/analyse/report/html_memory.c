@@ -4,6 +4,7 @@
 #include "analyse/report/reports.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -20,8 +21,8 @@ struct series {
 static int highest_first(const void *left, const void *right) {
   const struct series *a = left;
   const struct series *b = right;
-  if (a->highest != b->highest) return a->highest > b->highest ? -1 : 1;
-  return (a->site > b->site) - (a->site < b->site);
+  if (a->highest != b->highest) return order_descending(a->highest, b->highest);
+  return order_ascending((uintptr_t)a->site, (uintptr_t)b->site);
 }
 
 static json_t *numbers(const uint64_t *values, size_t count) {
@@ -56,6 +57,7 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
   return list;
 }
 
+// Returns what the page needs to draw one process's memory over time, and its table of holders.
 static json_t *process_object(struct html_data *data, const struct process_history *process) {
   const struct timeline *timeline = &process->story->timeline;
   uint64_t totals[TIMELINE_COLUMNS], cached[TIMELINE_COLUMNS];

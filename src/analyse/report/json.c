@@ -14,6 +14,7 @@
 
 enum { SCHEMA = 1 };
 
+// Returns every frame, innermost first. The user's frames are in the same order, so one pass marks them.
 static json_t *stack(const struct report *report, const struct site *site) {
   json_t *frames = json_array();
   size_t next_user = 0;
@@ -144,7 +145,7 @@ static json_t *finding_object(const struct report *report, const struct finding 
   set_field(object, "count", number(finding->count));
   set_field(object, "bytes", number(finding->bytes));
   set_field(object, "message", string(finding->message));
-  set_field(object, "hint", string(finding->hint ? finding->hint : ""));
+  set_field(object, "hint", string(text_or(finding->hint, "")));
   set_field(object, "location", location_json(report, location));
   set_field(object, "stack", fact ? stack(report, finding->paths.items->site) : json_array());
   set_field(object, "paths", path_list(report, finding));
@@ -178,7 +179,8 @@ static json_t *checked(const struct history *history) {
 }
 
 static json_t *seconds(uint64_t nanoseconds) {
-  return nanoseconds ? json_real((double)nanoseconds / 1e9) : json_null();
+  if (!nanoseconds) return json_null(); // not measured
+  return json_real((double)nanoseconds / 1e9);
 }
 
 static json_t *process_object(const struct report *report, const struct process_history *process) {

@@ -75,6 +75,7 @@ static char *unique(struct suite *suite, char *name) {
   return name;
 }
 
+// Writes the test for the run as a whole, and a failed one if the program itself failed.
 static void put_run(const struct report *report, struct suite *suite) {
   struct evidence coverage = outcome_evidence(report);
   coverage.has_failures = false; // each finding has a test of its own
@@ -95,6 +96,7 @@ static void put_run(const struct report *report, struct suite *suite) {
   free(failure);
 }
 
+// A finding that does not count by --fail-on is a test that passed, so that its text can still be read.
 static void put_finding(const struct report *report, struct suite *suite, const struct finding *finding) {
   bool fails = finding_counts(finding, report->failing);
   if (!fails && !wording_is_listed(report, finding)) return;

@@ -18,6 +18,7 @@ static void put_findings(const struct report *report, FILE *out) {
   markdown_end_blocks(&blocks, "more finding", "`--json`");
 }
 
+// Lists what went unchecked, as far as there is room in a comment.
 static void put_unchecked(const struct findings *findings, FILE *out) {
   if (!findings->unchecked.count) return;
   char *list = text_copy("");

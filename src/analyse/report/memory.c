@@ -4,6 +4,7 @@
 #include "analyse/report/location_json.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -19,8 +20,8 @@ const struct process_history *memory_highest(const struct history *history) {
 static int largest_first(const void *left, const void *right) {
   const struct holding_line *a = left;
   const struct holding_line *b = right;
-  if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
-  return (a->site > b->site) - (a->site < b->site);
+  if (a->bytes != b->bytes) return order_descending(a->bytes, b->bytes);
+  return order_ascending((uintptr_t)a->site, (uintptr_t)b->site);
 }
 
 holding_lines memory_at_peak(const struct findings *findings, const struct process_history *process) {
@@ -61,6 +62,7 @@ static void put_heading(struct printer *printer, const struct process_history *p
   free(name);
 }
 
+// Prints the lines that held the most at the peak: just the first, unless a profile was asked for.
 static void put_holders(struct printer *printer, const struct process_history *process) {
   holding_lines lines = memory_at_peak(printer->report->findings, process);
   size_t most = printer->report->shows_profile ? MOST_LINES_IN_A_PROFILE : 1;
@@ -74,6 +76,7 @@ static void put_holders(struct printer *printer, const struct process_history *p
   free(lines.items);
 }
 
+// For a process with pools that was cut short, its last state is printed too: it may have run out of memory.
 static void put_process(struct printer *printer, const struct process_history *process, bool is_highest) {
   put_heading(printer, process, "at its peak");
   if (process->pools)

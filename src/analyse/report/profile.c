@@ -3,6 +3,7 @@
 #include "analyse/check/checks.h"
 #include "analyse/report/wording.h"
 #include "analyse/symbols/names.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ static char *name_of(const struct report *report, const struct cost_key *key) {
 static int longest_first(const void *left, const void *right) {
   const struct profile_row *a = left;
   const struct profile_row *b = right;
-  if (a->cost.total != b->cost.total) return a->cost.total > b->cost.total ? -1 : 1;
+  if (a->cost.total != b->cost.total) return order_descending(a->cost.total, b->cost.total);
   return strcmp(a->name, b->name);
 }
 
@@ -70,8 +71,8 @@ static const struct {
 static int most_bytes_first(const void *left, const void *right) {
   const struct profile_waste *a = left;
   const struct profile_waste *b = right;
-  if (a->bytes != b->bytes) return a->bytes > b->bytes ? -1 : 1;
-  return (a->site > b->site) - (a->site < b->site);
+  if (a->bytes != b->bytes) return order_descending(a->bytes, b->bytes);
+  return order_ascending((uintptr_t)a->site, (uintptr_t)b->site);
 }
 
 static void explain_waste(struct profile_waste *waste) {

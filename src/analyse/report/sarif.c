@@ -42,7 +42,7 @@ static json_t *uri_of(const char *path) {
 // Returns a location object for a file. `line` is 0 if there is none.
 static json_t *file_location(const struct report *report, const char *file, uint64_t line) {
   char *real = realpath(file, NULL);
-  const char *path = wording_path(report, real ? real : file);
+  const char *path = wording_path(report, text_or(real, file));
   json_t *artifact = json_pack("{so}", "uri", uri_of(path));
   if (*path != '/') set_field(artifact, "uriBaseId", json_string("SRCROOT"));
   free(real);
@@ -127,8 +127,8 @@ static json_t *invocation(const struct report *report) {
   json_t *notes = json_array();
   LIST_EACH (entry, findings->unchecked) {
     char *text = text_format("unchecked: %s: %s", entry->what, entry->why);
-    json_array_append_new(notes, json_pack("{ss so}", "level", entry->shortfall ? "error" : "warning",
-                                           "message", message(text)));
+    const char *level = entry->shortfall == SHORTFALL_NONE ? "warning" : "error";
+    json_array_append_new(notes, json_pack("{ss so}", "level", level, "message", message(text)));
     free(text);
   }
   char *summary = wording_checked(report);

@@ -35,6 +35,7 @@ static void put_callers(struct printer *printer, const struct site *site, bool s
   }
 }
 
+// Prints the wrapper that was looked through, if any, and the callers on the commonest call paths.
 static void put_paths(struct printer *printer, const struct finding *finding) {
   const struct site *site = finding->paths.items->site;
   // Beyond a kernel's own frames a path has only the launch, which is printed as a related line.
@@ -73,6 +74,7 @@ static void put_hints(struct printer *printer, const struct finding *finding) {
   put_line(printer, GREEN, "  help: ", text_format("build with %s to see the source line", flag));
 }
 
+// Prints the remedies as alternatives, with the request to an administrator last.
 static void put_remedies(struct printer *printer, const struct advice *advice) {
   if (advice->inference) put_line(printer, DIM, "  inferred: ", text_copy(advice->inference));
   const char *label = "  help: ";
@@ -88,6 +90,7 @@ static void put_remedies(struct printer *printer, const struct advice *advice) {
   put_line(printer, NULL, "          ", text_format("\"%s\"", advice->request));
 }
 
+// Prints the location of a finding that is about a file or a line of a log, and has no stack.
 static void put_file(struct printer *printer, const struct advice *advice) {
   const struct sighting *seen = &advice->sighting;
   char *where = text_copy(wording_path(printer->report, advice->file));
@@ -133,6 +136,7 @@ static void put_finding(struct printer *printer, const struct finding *finding) 
   end_line(printer);
 }
 
+// Prints what `doctor` saw, under a heading for each subject.
 static void put_observed(struct printer *printer) {
   const char *subject = NULL;
   LIST_EACH (observation, printer->report->findings->observed) {

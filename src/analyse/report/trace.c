@@ -60,6 +60,9 @@ static const char *quoted_name(struct trace *trace, enum timing_kind kind, const
   return *slot;
 }
 
+// The clocks of a GPU and of the host may disagree a little, so a difference can come out negative.
+static uint64_t time_between(uint64_t start, uint64_t end) { return end > start ? end - start : 0; }
+
 static void put_microseconds(struct trace *trace, const char *field, uint64_t time) {
   fprintf(trace->out, ",\"%s\":%llu.%03u", field, (unsigned long long)(time / 1000), (unsigned)(time % 1000));
 }
@@ -74,7 +77,7 @@ static void begin_event(struct trace *trace, char phase, const char *quoted, uin
   trace->events++;
   fprintf(trace->out, "\n{\"ph\":\"%c\",\"name\":%s,\"pid\":%llu,\"tid\":%zu", phase, quoted,
           (unsigned long long)process, lane);
-  if (phase != 'M') put_microseconds(trace, "ts", time > trace->origin ? time - trace->origin : 0);
+  if (phase != 'M') put_microseconds(trace, "ts", time_between(trace->origin, time));
 }
 
 // Takes over `name`.
@@ -109,7 +112,7 @@ static size_t number_of_lane(struct trace *trace, struct lane lane) {
 static void put_slice(struct trace *trace, struct lane lane, const char *category, const char *quoted,
                       const struct timing *timing) {
   begin_event(trace, 'X', quoted, lane.process, number_of_lane(trace, lane), timing->start);
-  put_microseconds(trace, "dur", timing->end > timing->start ? timing->end - timing->start : 0);
+  put_microseconds(trace, "dur", time_between(timing->start, timing->end));
   fprintf(trace->out, ",\"cat\":\"%s\"", category);
   if (timing->bytes) fprintf(trace->out, ",\"args\":{\"bytes\":%llu}", (unsigned long long)timing->bytes);
   fputc('}', trace->out);
@@ -169,6 +172,7 @@ static void give_up_on_ranges(struct trace *trace, size_t count) {
     memmove(trace->open.items, trace->open.items + count, trace->open.count * sizeof *trace->open.items);
 }
 
+// Writes a timing as the replay comes to it. A range has to wait for its end.
 static void on_timing(void *context, const struct process_history *process, const struct timing *timing,
                       const char *name) {
   static const char *const categories[] = {
@@ -208,6 +212,7 @@ struct trace *trace_begin(FILE *out, uint64_t origin) {
 
 const struct watcher *trace_watcher(const struct trace *trace) { return &trace->watcher; }
 
+// Marks the time of a finding's first occurrence, or the end of its process if that is not known.
 static void put_finding(struct trace *trace, const struct report *report, const struct finding *finding) {
   const struct process_history *process = finding->process;
   char *title = quote(wording_title(report, finding));
@@ -220,6 +225,7 @@ static void put_finding(struct trace *trace, const struct report *report, const 
   free(title);
 }
 
+// Adds what is known only after the replay: the findings, and the processes' names.
 static void put_report(struct trace *trace, const struct report *report) {
   LIST_EACH (finding, report->findings->all)
     if ((*finding)->process && (*finding)->process->last_time && wording_is_listed(report, *finding))

@@ -26,6 +26,7 @@ struct module *code_module(struct code *code, const char *path, const char *buil
   return module;
 }
 
+// Returns the one shared copy of an address, which is made if it is new.
 static struct address *intern_address(struct code *code, struct address wanted) {
   uint64_t key[] = {(uintptr_t)wanted.module, wanted.offset, wanted.is_variable, wanted.depth};
   void **slot = table_slot(&code->addresses_by_offset, key, sizeof key);
@@ -59,6 +60,7 @@ struct address *code_script_address(struct code *code, const char *file, const c
   return address;
 }
 
+// Returns the one shared copy of a stack, which is made if it is new.
 static struct stack *intern_stack(struct code *code, struct address *const *addresses, size_t depth) {
   ASSERT(depth <= MERGED_STACK_MAX_DEPTH);
   size_t bytes = depth * sizeof(struct address *);
@@ -96,7 +98,8 @@ struct stack *code_stack(struct code *code, struct address *const *addresses, si
 }
 
 static const char *intern_unless_empty(struct code *code, const char *text) {
-  return text && *text ? table_text(&code->texts, text) : NULL;
+  if (!text || !*text) return NULL;
+  return table_text(&code->texts, text);
 }
 
 void code_add_frame(struct code *code, struct address *address, const char *function, const char *file,

@@ -58,6 +58,13 @@ static inline bool address_is_thread_local(const struct address *variable) {
   return variable->offset & THREAD_LOCAL_BIT;
 }
 
+// NULL if the variable has no symbol, or has not been symbolised.
+static inline const char *address_variable_name(const struct address *variable) {
+  if (!variable->frames.count) return NULL;
+  return variable->frames.items[0].function;
+}
+
+// The call instructions that led to a recorded call, innermost first. `number` is its index in `stacks`.
 struct stack {
   size_t number, depth;
   const struct stack *outer; // for a call that a runtime made inside a recorded call: that call's stack

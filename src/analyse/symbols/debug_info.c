@@ -5,6 +5,7 @@
 #include "analyse/symbols/shape.h"
 #include "analyse/symbols/tail_calls.h"
 #include "base/invariant.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #include <dwarf.h>
@@ -26,8 +27,8 @@ struct walk {
 int query_compare(const void *left, const void *right) {
   const struct address *a = ((const struct query *)left)->address;
   const struct address *b = ((const struct query *)right)->address;
-  if (a->module != b->module) return (uintptr_t)a->module < (uintptr_t)b->module ? -1 : 1;
-  return (a->offset > b->offset) - (a->offset < b->offset);
+  if (a->module != b->module) return order_ascending((uintptr_t)a->module, (uintptr_t)b->module);
+  return order_ascending(a->offset, b->offset);
 }
 
 size_t query_first_at(const struct query *queries, size_t count, uint64_t offset) {
@@ -115,9 +116,7 @@ static char *function_name(Dwarf_Die *scope, const char *symbol) {
   if (is_fortran_module_symbol(linkage_name)) return names_readable(linkage_name);
   // A template's arguments may contain a dot, which names_readable would take for the ending of a clone.
   if (source_name && strchr(source_name, '<')) return text_copy(source_name);
-  if (source_name) return names_readable(source_name);
-  if (symbol) return names_readable(symbol);
-  return NULL;
+  return names_readable(text_or(source_name, symbol));
 }
 
 // Makes a source file's path absolute. Links are followed only if the path needs tidying, so that it
@@ -202,6 +201,7 @@ struct source_line {
   int line;
 };
 
+// Looks an address up in the unit's line table. A line that the runtime stated wins over the table's.
 static struct source_line line_of_address(const struct walk *walk, const struct address *address,
                                           Dwarf_Die *unit) {
   Dwarf_Line *row = dwarf_getsrc_die(unit, address->offset - walk->bias);

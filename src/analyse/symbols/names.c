@@ -18,6 +18,7 @@ static char *demangle_fortran(const char *name) {
 }
 
 char *names_readable(const char *symbol) {
+  if (!symbol) return NULL;
   // "step.constprop.0", "step._omp_fn.1", "step.cold", "step@VERSION" and, in PTX, "step$1" are all step.
   size_t length = *symbol ? 1 + strcspn(symbol + 1, ".@$") : 0;
   char *name = text_format("%.*s", (int)length, symbol);
@@ -37,6 +38,7 @@ static size_t operator_length(const char *name) {
 }
 
 char *names_bare(const char *function) {
+  if (!function) return NULL;
   static const char anonymous[] = "(anonymous namespace)::";
   char *bare = memory_zeroed(strlen(function) + 1);
   char *out = bare;

@@ -1,4 +1,5 @@
-// Function names as their authors wrote them. Returned pointers are released with free().
+// Function names as their authors wrote them. Returned pointers are released with free(). Each function
+// returns NULL for NULL.
 #pragma once
 
 // From a linker's name: demangled, and without the endings that compilers add to clones and outlined parts.

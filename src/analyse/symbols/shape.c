@@ -83,6 +83,7 @@ static enum value value_of(Dwarf_Die die) {
   return value;
 }
 
+// Returns the enum shape flags that follow from a function's result and parameters.
 static uint32_t signature_shape(Dwarf_Die *function) {
   // An inlined or cloned function may have lost parameters. Its abstract origin has them all.
   Dwarf_Die origin = *function;

@@ -37,6 +37,7 @@ static void shorten_in_place(char *line) {
   memcpy(line + length, "...", sizeof "...");
 }
 
+// Reads the file once. Only a regular file is opened, because a pipe of that name would block.
 static void read_lines(struct source *source, const char *path) {
   struct stat status;
   source->was_read = true;

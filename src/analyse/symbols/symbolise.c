@@ -63,7 +63,7 @@ static int no_debug_file(Dwfl_Module *file, void **data, const char *name, Dwarf
 static void finish_query(struct code *code, struct query *query) {
   struct address *address = query->address;
   if (!address->frames.count) {
-    char *function = query->symbol ? names_readable(query->symbol) : NULL;
+    char *function = names_readable(query->symbol);
     code_add_frame(code, address, function, NULL, 0, 0);
     free(function);
   }

@@ -2,6 +2,7 @@
 
 #include "analyse/symbols/names.h"
 #include "base/invariant.h"
+#include "base/text.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -31,7 +32,7 @@ static bool read_site(Dwarf_Die *die, Dwarf_Addr *call, Dwarf_Die *callee) {
 static const char *symbol_of(Dwarf_Die *function) {
   Dwarf_Attribute attribute;
   const char *name = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
-  return name ? name : dwarf_diename(function);
+  return text_or(name, dwarf_diename(function));
 }
 
 void tail_calls_note_site(Dwarf_Die *die, Dwarf_Addr bias, struct query *queries, size_t count) {

@@ -43,6 +43,7 @@ static bool fits_module(const char *path, const char *module_version) {
   return fits || (machine_is_wsl() && strstr(path, "/wsl/"));
 }
 
+// Whether the file's folder is in LD_LIBRARY_PATH.
 static bool is_on_path(const char *path, struct search_paths search) {
   struct words folders = {0};
   words_split(&folders, search.library_path, ":;");
@@ -56,7 +57,8 @@ static bool is_on_path(const char *path, struct search_paths search) {
 
 // Returns a shell command after which the loader picks the libcuda that fits the kernel module, or NULL.
 // Dropping the wrong one's folder is the tidier change, but is enough only if the right one comes next.
-static char *change_for(const struct driver *driver, const struct choice *choice, struct search_paths search) {
+static char *change_for(const struct driver *driver, const struct choice *choice,
+                        struct search_paths search) {
   struct words copies = {0};
   copies_find("libcuda.so.1", search, NULL, &copies);
   const char *right = NULL;

@@ -1,6 +1,7 @@
 #include "analyse/system/gpu_code.h"
 
 #include "analyse/system/releases.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "base/words.h"
 
@@ -22,8 +23,8 @@ static const struct {
 static int compare_kinds(const void *left, const void *right) {
   const struct fatbin_code *a = left;
   const struct fatbin_code *b = right;
-  if (a->ptx_version != b->ptx_version) return a->ptx_version < b->ptx_version ? -1 : 1;
-  if (a->architecture != b->architecture) return a->architecture < b->architecture ? -1 : 1;
+  if (a->ptx_version != b->ptx_version) return order_ascending(a->ptx_version, b->ptx_version);
+  if (a->architecture != b->architecture) return order_ascending(a->architecture, b->architecture);
   return reaches[a->reach].order - reaches[b->reach].order;
 }
 
@@ -57,9 +58,12 @@ char *gpu_code_listed(const struct gpu_code *code) {
   struct words names = {0};
   LIST_EACH (kind, code->kinds) {
     const char *suffix = reaches[kind->reach].suffix;
-unsigned ptx = kind->ptx_version;
-if (ptx) words_add(&names, text_format("PTX %u.%u for compute_%u%s", ptx / 10, ptx % 10, kind->architecture, suffix));
-else words_add(&names, text_format("sm_%u%s", kind->architecture, suffix));
+    unsigned ptx = kind->ptx_version;
+    if (ptx)
+      words_add(&names,
+                text_format("PTX %u.%u for compute_%u%s", ptx / 10, ptx % 10, kind->architecture, suffix));
+    else
+      words_add(&names, text_format("sm_%u%s", kind->architecture, suffix));
   }
   char *list = names.count ? words_listed(&names, 40) : NULL;
   words_free(&names);

@@ -110,8 +110,9 @@ unsigned library_runtime(const struct binary *binary) {
 // "1.15.1" from libcufile.so.1.15.1; but the number in libcufile.so.0 is no version.
 static char *version_in_name(const char *path) {
   char *real = realpath(path, NULL);
-  const char *suffix = strstr(text_file_name(real ? real : path), ".so.");
-  char *version = suffix && strchr(suffix + strlen(".so."), '.') ? text_copy(suffix + strlen(".so.")) : NULL;
+  const char *suffix = strstr(text_file_name(text_or(real, path)), ".so.");
+  char *version = NULL;
+  if (suffix && strchr(suffix + strlen(".so."), '.')) version = text_copy(suffix + strlen(".so."));
   free(real);
   return version;
 }

@@ -111,8 +111,6 @@ static void explain_failure(const struct child *loader, const char *complaint, s
     error_set(error, "the loader (" PROCESSOR_LOADER ") failed on it");
 }
 
-static const char *or_empty(const char *text) { return text ? text : ""; }
-
 bool loader_resolve(const struct binary *binary, struct search_paths search, const char *also,
                     struct choices *choices, struct error *error) {
   *choices = (struct choices){0};
@@ -121,10 +119,10 @@ bool loader_resolve(const struct binary *binary, struct search_paths search, con
   if (!binary->is_dynamic || (!binary->needed.count && !also)) return true;
   // $ORIGIN is the folder of a program's real file, but of the link by which a library was opened.
   char *file = binary->has_interpreter ? realpath(binary->path, NULL) : text_path_in(".", binary->path);
-  char *library_path = text_format("LD_LIBRARY_PATH=%s", or_empty(search.library_path));
-  char *preload = text_format("%s:%s", or_empty(search.preload), or_empty(also));
+  char *library_path = text_format("LD_LIBRARY_PATH=%s", text_or(search.library_path, ""));
+  char *preload = text_format("%s:%s", text_or(search.preload, ""), text_or(also, ""));
   // The system's loader is run, and never the file's own interpreter, which could be any program.
-  const char *command[] = {PROCESSOR_LOADER, "--preload", preload, or_empty(file), NULL};
+  const char *command[] = {PROCESSOR_LOADER, "--preload", preload, text_or(file, ""), NULL};
   const char *settings[] = {"LD_TRACE_LOADED_OBJECTS=1",
                             "LD_DEBUG=libs",
                             library_path,
@@ -239,7 +237,9 @@ static char *export_listed(const char *name, const struct words *entries) {
 static char *changed_setting(const char *name, const char *value, const char *unwanted, const char *first,
                              const char *library) {
   const char *separators = strcmp(name, "LD_PRELOAD") ? ":;" : ": ";
-  struct words old = {0}, kept = {0}, dropped = {0};
+  struct words old = {0};
+  struct words kept = {0};
+  struct words dropped = {0};
   words_split(&old, value, separators);
   words_add(&kept, text_copy(first));
   bool keeps_others = false;
@@ -264,7 +264,7 @@ static char *changed_setting(const char *name, const char *value, const char *un
 }
 
 char *choice_change(const struct choice *choice, struct search_paths search, const char *wanted) {
-  const char *library = wanted ? wanted : choice->path;
+  const char *library = text_or(wanted, choice->path);
   char *folder = text_folder(library);
   char *command = NULL;
   // An RPATH and a full path both win over LD_LIBRARY_PATH. Only a preloaded library comes before them.

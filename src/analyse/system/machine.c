@@ -14,7 +14,7 @@ enum { FILE_LIMIT = 16 << 20 };
 
 char *machine_path(const char *path) {
   const char *root = getenv("GPUTALLY_SYSROOT");
-  return text_format("%s%s", root ? root : "", path);
+  return text_format("%s%s", text_or(root, ""), path);
 }
 
 // On failure, errno has the cause.
@@ -117,7 +117,8 @@ char *machine_device_trouble(void) {
   bool has_one = devices.count;
   words_free(&devices);
   free(root);
-  return has_one ? NULL : text_copy("no GPU has a device file, such as /dev/nvidia0");
+  if (has_one) return NULL;
+  return text_copy("no GPU has a device file, such as /dev/nvidia0");
 }
 
 // Undoes, in place, the octal escapes of /proc/self/mountinfo, which writes a space as \040.

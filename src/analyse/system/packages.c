@@ -26,9 +26,12 @@ static bool read_name(const char *path, struct package *package) {
     return false;
   }
   *version++ = '\0';
-  for (char *letter = name; *letter; letter++)
-    *letter = (char)(*letter == '_' ? '-' : tolower((unsigned char)*letter));
-  *package = (struct package){name, text_copy(version), is_conda ? "conda" : "pip"};
+  for (char *letter = name; *letter; letter++) {
+    *letter = (char)tolower((unsigned char)*letter);
+    if (*letter == '_') *letter = '-';
+  }
+  *package =
+      (struct package){.name = name, .version = text_copy(version), .manager = is_conda ? "conda" : "pip"};
   return true;
 }
 
@@ -101,6 +104,7 @@ static char *prefix_of_python(const char *python) {
   return prefix;
 }
 
+// Returns the prefix of the first such program in an absolute folder of PATH, or NULL.
 static char *prefix_on_path(const char *program) {
   struct words folders = {0};
   words_split(&folders, getenv("PATH"), ":");
@@ -114,6 +118,7 @@ static char *prefix_on_path(const char *program) {
   return prefix;
 }
 
+// Reads the start of a file in /proc/PID, and ends it with a zero byte. Returns its length, or 0.
 static size_t read_process_file(long pid, const char *name, char *content, size_t room) {
   char *path = text_format("/proc/%ld/%s", pid, name);
   FILE *file = fopen(path, "re");
@@ -144,6 +149,7 @@ static char *prefix_of_notebook(void) {
   return NULL;
 }
 
+// Sets the prefix from the most trustworthy source that gives one.
 static void find_active(struct environment *environment) {
   static const char *const variables[] = {"VIRTUAL_ENV", "CONDA_PREFIX"};
   environment->source = "the notebook's kernel";
@@ -190,7 +196,8 @@ void environment_read_active(struct environment *environment) {
   *environment = (struct environment){0};
   find_active(environment);
   if (!environment->prefix) return;
-  struct words records = {0}, sites = {0};
+  struct words records = {0};
+  struct words sites = {0};
   ask_python(environment, &sites);
   words_glob(&records, environment->prefix, "conda-meta/*.json");
   if (records.count) words_glob(&environment->library_folders, environment->prefix, "lib");

@@ -56,11 +56,13 @@ struct phrase release_driver_phrase(unsigned release) {
 }
 
 unsigned release_of_driver(const char *version) {
-  unsigned long series = version ? strtoul(version, NULL, 10) : 0;
+  if (!version) return 0;
+  unsigned long series = strtoul(version, NULL, 10);
+  if (series >= NEXT_DRIVER) return 0;
   unsigned release = 0;
   for (size_t i = 0; i < COUNT_OF(releases) && releases[i].driver <= series; i++)
     release = releases[i].number;
-  return series < NEXT_DRIVER ? release : 0;
+  return release;
 }
 
 unsigned release_of_ptx(unsigned version) {

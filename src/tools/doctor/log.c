@@ -72,12 +72,12 @@ static struct finding *explain_by_row(struct findings *findings, const struct ci
   enum log_family family = log_family_of(group->cause);
   bool stopped_cufile = row->kind != KIND_API_ERROR && at->severity == SEVERITY_ERROR &&
                         (family == FAMILY_START || family == FAMILY_FILE);
-  if (stopped_cufile) tell_of_cufile(advice, at);
+  if (stopped_cufile) detail_cufile(advice, at);
   if (row->meaning) advice_detail(advice, "%s", row->meaning);
   if (family == FAMILY_ABORT) {
     LIST_EACH (name, group->words) advice_detail(advice, "it names the variable %s", *name);
   }
-  if (stopped_cufile) tell_outcome(advice, at);
+  if (stopped_cufile) detail_outcome(advice, at);
   advice->inference = text_copy(row->inference);
   advice_remedy(advice, text_copy(row->command), "%s", row->remedy);
   if (stopped_cufile) remedy_without_cufile(advice, at);

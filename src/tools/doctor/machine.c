@@ -59,7 +59,7 @@ static void observe(struct findings *findings, const struct driver *driver, cons
 }
 
 static void describe_broken_driver(struct advice *advice, const struct driver *driver) {
-  tell_driver(advice, driver);
+  detail_driver(advice, driver);
   if (driver->reason) advice_detail(advice, "the loader chose it because %s", driver->reason);
   if (driver->change)
     advice_remedy(advice, text_copy(driver->change), "let the loader find the machine's own driver");

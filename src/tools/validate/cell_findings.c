@@ -1,5 +1,6 @@
 #include "tools/validate/cell_findings.h"
 
+#include "analyse/findings/kinds.h"
 #include "base/json/fields.h"
 
 enum kernel_part { PART_BOUNDS, PART_INITIALISATION, PART_BARRIERS };
@@ -7,18 +8,16 @@ enum kernel_part { PART_BOUNDS, PART_INITIALISATION, PART_BARRIERS };
 const char *const kernel_parts[] = {
     [PART_BOUNDS] = "bounds", [PART_INITIALISATION] = "initialisation", [PART_BARRIERS] = "barriers", NULL};
 
+static bool has_trait(const json_t *finding, enum kind_trait trait) {
+  enum kind kind;
+  return kind_named(field_text(finding, "kind"), &kind) && kind_has(kind, trait);
+}
+
 // The entry of kernel_parts that a finding counts towards, or NULL.
 static const char *part_of(const json_t *finding) {
-  static const struct {
-    const char *kind;
-    enum kernel_part part;
-  } kinds[] = {{"out-of-bounds", PART_BOUNDS},
-               {"use-after-free", PART_BOUNDS},
-               {"misaligned-access", PART_BOUNDS},
-               {"uninitialized-read", PART_INITIALISATION},
-               {"barrier-misuse", PART_BARRIERS}};
-  for (size_t i = 0; i < COUNT_OF(kinds); i++)
-    if (field_is(finding, "kind", kinds[i].kind)) return kernel_parts[kinds[i].part];
+  if (has_trait(finding, IS_ABOUT_BOUNDS)) return kernel_parts[PART_BOUNDS];
+  if (has_trait(finding, IS_ABOUT_INITIALISATION)) return kernel_parts[PART_INITIALISATION];
+  if (has_trait(finding, IS_ABOUT_BARRIERS)) return kernel_parts[PART_BARRIERS];
   return NULL;
 }
 
@@ -27,7 +26,7 @@ static const char *part_of(const json_t *finding) {
 static bool is_own(const struct cell *cell, const json_t *finding) {
   if (cell->check->kind != CHECK_KERNELS) return cell->check->kind == CHECK_LEAKS;
   bool needs_kernels =
-      json_is_object(json_object_get(finding, "kernel")) || field_is(finding, "kind", "uninitialized-read");
+      json_is_object(json_object_get(finding, "kernel")) || has_trait(finding, NEEDS_KERNEL_CHECKS);
   return part_of(finding) && (needs_kernels || !workflow_find_check(cell->workflow, CHECK_LEAKS));
 }
 

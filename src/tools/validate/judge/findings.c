@@ -56,7 +56,7 @@ static void state_difference(struct judgement *judgement, const struct cell *cel
   add_change(judgement, cell, difference);
   struct string_printer text;
   changes_put_difference(printer_to_string(&text, NULL), &difference);
-  char *location = changes_place(json_object_get(finding, "location"));
+  char *location = changes_location(json_object_get(finding, "location"));
   char *key = text_format("%s %s", location ? location : field_text(finding, "message"),
                           field_text(finding, "resource"));
   const char *label = has_baseline ? titles[change] : "Found, with no whole run before to compare";

@@ -24,9 +24,11 @@ static uint64_t hash_of(const char *key, size_t bytes) {
   return hash;
 }
 
+// The slot that has this key, or the empty one where it would go. The table is never more than half full.
 static struct table_entry **find(const struct table *table, const void *key, size_t bytes, uint64_t hash) {
   for (uint64_t index = hash;; index++) {
-    struct table_entry **slot = &table->slots[index & (table->capacity - 1)], *entry = *slot;
+    struct table_entry **slot = &table->slots[index & (table->capacity - 1)];
+    const struct table_entry *entry = *slot;
     if (!entry || (entry->hash == hash && entry->bytes == bytes && !memcmp(entry->key, key, bytes)))
       return slot;
   }
@@ -62,10 +64,12 @@ void **table_slot(struct table *table, const void *key, size_t bytes) {
 }
 
 void *table_get(const struct table *table, const void *key, size_t bytes) {
-  struct table_entry *entry = table->capacity ? *find(table, key, bytes, hash_of(key, bytes)) : NULL;
+  if (!table->capacity) return NULL;
+  const struct table_entry *entry = *find(table, key, bytes, hash_of(key, bytes));
   return entry ? entry->value : NULL;
 }
 
+// The value holds the number plus one, so that it is not NULL.
 size_t table_number(struct table *table, const void *key, size_t bytes) {
   void **slot = table_slot(table, key, bytes);
   if (!*slot) *slot = (void *)table->count;

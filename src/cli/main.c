@@ -1,4 +1,3 @@
-#include "base/invariant.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -11,17 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-void memory_exhausted(void) {
-  fputs("gputally: error: out of memory\n", stderr);
-  _exit(EXIT_TROUBLE);
-}
-
-void invariant_report(const char *failure) {
-  LOG("internal error: %s", failure);
-  fprintf(stderr, "gputally: error: internal error at %s; please report it\n", failure);
-  _exit(EXIT_TROUBLE);
-}
 
 int complain(const struct error *error) {
   // A reader that has seen enough, as in `gputally report kept | head`, needs no message.

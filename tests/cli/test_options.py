@@ -90,3 +90,9 @@ def test_misplaced_option_is_explained(tmp_path, arguments, message):
 def test_report_accepts_the_default_for_api_errors(build, run, report):
     run("-o", "kept", build("programs/life.c"), "leak")
     assert report("--api-errors", "driver", "kept").kinds == ["leak"]
+
+
+@pytest.mark.parametrize("arguments", ["report --api-errors all kept", "validate --api-errors driver a.yaml"])
+def test_no_other_use_of_api_errors_is_harmless(tmp_path, arguments):
+    done = said(*arguments.split(), folder=tmp_path)
+    assert done.returncode == 125 and "--api-errors" in done.stderr

@@ -128,6 +128,19 @@ def test_no_summary_outlives_a_failed_start(tmp_path, mistake):
     assert (validate(tmp_path, broken).status, summaries_in(tmp_path)) == (125, [])
 
 
+@pytest.mark.parametrize("mistake", ["--jobs=0", "--unknown", "--kernels", "second.yaml"])
+def test_no_summary_outlives_a_usage_error(tmp_path, mistake):
+    assert validate(tmp_path, PASSING).status == 0
+    assert (validate(tmp_path, PASSING, mistake, "--dry-run").status, len(summaries_in(tmp_path))) == (125, 3)
+    assert (validate(tmp_path, PASSING, mistake).status, summaries_in(tmp_path)) == (125, [])
+
+
+def test_a_usage_error_keeps_a_summary_given_as_the_validation_file(tmp_path):
+    validate(tmp_path, PASSING)
+    assert validate(tmp_path, tmp_path / "results/summary.json", "--unknown").status == 125
+    assert summaries_in(tmp_path) == ["summary.json"]
+
+
 def test_a_summary_that_cannot_be_written(tmp_path):
     write_file(tmp_path, PASSING)
     limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 16; exec "$@"', "sh"]  # too little for the page alone

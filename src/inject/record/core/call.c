@@ -12,13 +12,28 @@
 #include "runtimes/cuda/cuda_abi.h"
 
 bool call_in_progress(const uint64_t *slot) {
-  // An exception or a longjmp can leave a call without our seeing it, so look for its frame on the stack.
+  // An exception or a longjmp can leave a call without our seeing it, so this checks that its frame is still
+  // on the stack: further out than ours, and with the same return address.
   const struct outer_call *outer = &self.outer;
   return outer->slot && slot < outer->slot && *outer->slot == outer->return_address;
 }
 
 void call_abandon(void) { self.outer.slot = NULL; }
 
+// The program calls a function that only the recorder exports. Returns what the call is to return.
+static __attribute__((cold)) uint64_t answer_undefined(const struct api *api) {
+  if (api->runtime != RUNTIME_OFFLOAD_CALLBACK) process_note_gap(GAP_UNDEFINED_FUNCTION, api->name, 0);
+  return runtime_has(api->runtime, RUNTIME_IS_OFFLOAD) ? 0 : CUDA_ERROR_NOT_FOUND;
+}
+
+// The event flags of a call that is made inside a call of another runtime.
+static uint8_t nesting_flags(enum runtime inner, enum runtime outer) {
+  // An offload call is the program's own even then: it comes from a task or a region that runs on the host.
+  if (runtime_has(inner, RUNTIME_IS_OFFLOAD)) return 0;
+  return runtime_has(outer, RUNTIME_IS_OFFLOAD) ? EVENT_NESTED | EVENT_FOR_OFFLOAD : EVENT_NESTED;
+}
+
+// Every intercepted call comes here from entry.S.
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   struct binding binding = binding_of_entry(entry, frame->return_address);
   struct call call = {.api = binding.api,
@@ -26,18 +41,10 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
                       .frame = frame,
                       .words = binding.api->words,
                       .flags = binding.flags};
-  if (!call.real) {
-    if (call.api->runtime != RUNTIME_OFFLOAD_CALLBACK)
-      process_note_gap(GAP_UNDEFINED_FUNCTION, call.api->name, 0);
-    return runtime_has(call.api->runtime, RUNTIME_IS_OFFLOAD) ? 0 : CUDA_ERROR_NOT_FOUND;
-  }
+  if (!call.real) return answer_undefined(call.api);
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
-    // An offload call inside another is the program's own, made from a task or a region that runs on the
-    // host.
-    if (!runtime_has(call.api->runtime, RUNTIME_IS_OFFLOAD))
-      call.flags |= !runtime_has(self.outer.runtime, RUNTIME_IS_OFFLOAD) ? EVENT_NESTED
-                                                                         : EVENT_NESTED | EVENT_FOR_OFFLOAD;
+    call.flags |= nesting_flags(call.api->runtime, self.outer.runtime);
   }
   const struct control *control = process_control();
   if (!control) return call_real(&call);
@@ -61,13 +68,14 @@ void call_take_stack(struct call *call) {
   spool_leave();
 }
 
+// Under --profile, notes what the event says of the call's work.
 static __attribute__((cold)) void tell_stopwatch(struct stopwatch *watch, enum record_type type,
                                                  const struct event *event) {
   if (type == EVENT_TRANSFER)
     watch->bytes +=
         event->transfer.bytes_written ? event->transfer.bytes_written : event->transfer.bytes_read;
   if (type == EVENT_FILE_READ || type == EVENT_FILE_WRITE) watch->bytes += event->file_io.bytes;
-  watch->computes |= type == EVENT_CONSTRUCT && event->construct.computes;
+  if (type == EVENT_CONSTRUCT && event->construct.computes) watch->computes = true;
 }
 
 struct spool_ticket call_record(struct call *call, enum record_type type, struct event *event) {
@@ -95,14 +103,15 @@ uint64_t call_record_around(struct call *call, enum record_type type, struct eve
   struct spool_ticket ticket = call_record(call, type, event);
   uint64_t result = call_real(call);
   uint16_t status = call_status(call, result);
-  self.failures += status != 0;
+  if (status) self.failures++;
   spool_finish_event(ticket, status);
   return result;
 }
 
 __attribute__((cold)) void call_record_failure(struct call *call, uint16_t status, uint64_t bytes) {
   self.failures++;
-  if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA) return; // polling
+  if (status == CUDA_ERROR_NOT_READY && call->api->runtime == RUNTIME_CUDA)
+    return; // the program is only polling
   struct event event = {.head.result = status,
                         .failure = {.bytes = bytes, .variable = call_destination(call)}};
   if (status == CUDA_ERROR_OUT_OF_MEMORY) event.failure.context = cuda_current_context(call);

@@ -14,7 +14,8 @@ size_t own_memory_read(int memory, uintptr_t address, void *buffer, size_t bytes
 }
 
 uint64_t own_memory_word(uintptr_t address) {
-  int saved = errno, cancel_state;
+  int saved = errno;
+  int cancel_state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   uint64_t word = 0;
   int memory = own_memory_open();

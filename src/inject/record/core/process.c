@@ -41,6 +41,7 @@ static void in_child(void) {
   loader_state_mend();
   objects_after_fork(true);
   spool_forget_after_fork();
+  LOG("forked from process %d", getppid());
 }
 
 static void note_exit(int status, const uint64_t *slot) {
@@ -49,11 +50,17 @@ static void note_exit(int status, const uint64_t *slot) {
   rank_marker_note_exit();
 }
 
-// Registered before the C library's own handler for destructors, so it runs after them. Recording goes on.
+// This is registered before the C library's own handler for destructors, so it runs after them. Calls that
+// come later still are recorded too.
 static void at_exit(int status, void *unused) {
   (void)unused;
   frame_watch_exit(RETURN_SLOT);
-  if (!is_forked) modules_note_foreign_runtimes(); // a child may have the loader's lock from a lost thread
+  // A forked child leaves the loader alone, since a thread that it did not inherit may hold the loader's
+  // lock.
+  if (!is_forked) {
+    modules_log_new();
+    modules_note_foreign_runtimes();
+  }
   singletons_search(!is_forked);
   note_exit(status, RETURN_SLOT);
 }
@@ -72,23 +79,41 @@ EXPORTED void quick_exit(int status) {
   __builtin_unreachable();
 }
 
-// A process may start after its run has ended, when anyone could have taken the folder's name.
-static struct control *map_control(void) {
+// The control file, opened; or -1. A process may start after its run has ended, when anyone could have taken
+// the folder's name, so the folder must be this user's own.
+static int open_control(void) {
   int folder = private_folder_open(run_folder);
-  if (folder < 0) return NULL;
+  if (folder < 0) return -1;
   int file = openat(folder, CONTROL_FILE_NAME, O_RDWR | O_CLOEXEC);
   close(folder);
+  return file;
+}
+
+// A launcher may pass the run's variables on to other machines, which can share the folder but not its pages.
+static bool is_on_another_machine(const struct control *mapped) {
+  char boot_id[sizeof mapped->boot_id];
+  control_read_boot_id(boot_id);
+  return boot_id[0] && mapped->boot_id[0] && strncmp(boot_id, mapped->boot_id, sizeof boot_id) != 0;
+}
+
+static struct control *map_control(void) {
+  int file = open_control();
   if (file < 0) return NULL;
-  flock(file, LOCK_SH | LOCK_NB); // the mapping keeps it, which tells the command that this process lives
+  flock(file,
+        LOCK_SH | LOCK_NB); // the mapping keeps the lock, which tells the command that this process lives
   struct control *mapped = MAP_FAILED;
   if (lseek(file, 0, SEEK_END) == sizeof *mapped)
     mapped = mmap(NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
-  if (mapped == MAP_FAILED) return NULL;
-  char boot_id[sizeof mapped->boot_id];
-  control_read_boot_id(boot_id);
-  bool elsewhere = boot_id[0] && mapped->boot_id[0] && strncmp(boot_id, mapped->boot_id, sizeof boot_id) != 0;
-  return mapped->version == FORMAT_VERSION && !elsewhere ? mapped : NULL;
+  if (mapped == MAP_FAILED || mapped->version != FORMAT_VERSION || is_on_another_machine(mapped)) return NULL;
+  return mapped;
+}
+
+static void start_log(const struct control *mapped) {
+  if (!mapped->log_path[0]) return;
+  memcpy(log_file, mapped->log_path, sizeof log_file - 1);
+  log_path = log_file;
+  LOG("the recorder is loaded; the parent is process %d", getppid());
 }
 
 static void join_run(void) {
@@ -102,8 +127,7 @@ static void join_run(void) {
     if (mapped) {
       control_stop_expecting(mapped, (uint32_t)getpid());
       on_exit(at_exit, NULL);
-      memcpy(log_file, mapped->log_path, sizeof log_file - 1);
-      if (log_file[0]) log_path = log_file;
+      start_log(mapped);
       if (has_stopped_checking) control_add_gap(mapped, GAP_INTERNAL_ERROR, first_failure, 0);
     }
     control = mapped;
@@ -151,6 +175,7 @@ __attribute__((constructor)) static void start(void) {
   (void)REAL(_exit); // looking it up later, in a signal handler or after vfork, would not be safe
   relocations_start();
   if (!control) return;
+  modules_log_new();
   modules_note_foreign_runtimes();
   python_look_for_interpreter();
 }

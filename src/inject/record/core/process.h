@@ -9,7 +9,7 @@ struct control *process_control(void);
 // Where the run keeps its spools. Valid once process_control has returned non-NULL.
 const char *process_run_folder(void);
 
-// Fills a zeroed buffer with the command line, its words parted by spaces.
+// Fills a zeroed buffer with the command line, each word ended by COMMAND_WORD_END.
 void process_read_command(char *command, size_t size);
 
 // Ends this process's recording for good after an internal error, and says so in the report. The program goes

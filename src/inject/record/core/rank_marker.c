@@ -13,7 +13,8 @@
 static pid_t first_process;
 static char running_name[64], exited_name[64];
 
-// After an exec, the marker that is there already may be this process's own.
+// Creates the rank's marker, and returns whether it is this process's. After an exec, it may be there
+// already.
 static bool take_marker(int folder) {
   char text[256];
   snprintf(text, sizeof text, "%d %s", getpid(), program_invocation_name);

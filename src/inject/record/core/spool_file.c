@@ -12,12 +12,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// The space is reserved first: a store into a hole on a full disk would raise SIGBUS. Sets errno on failure.
+// Maps a new part of the file. Its space is reserved first, since a store into a hole on a full disk would
+// raise SIGBUS. Sets errno on failure.
 static void *extend_and_map(int file, off_t offset, size_t bytes) {
   struct rlimit limit; // growing past it would raise SIGXFSZ
-  bool too_large = !getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + bytes > limit.rlim_cur;
-  int failure = too_large ? EFBIG : EINTR;
-  while (failure == EINTR) failure = posix_fallocate(file, offset, (off_t)bytes);
+  if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + bytes > limit.rlim_cur) {
+    errno = EFBIG;
+    return NULL;
+  }
+  int failure;
+  do failure = posix_fallocate(file, offset, (off_t)bytes);
+  while (failure == EINTR);
   errno = failure;
   if (failure) return NULL;
   void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
@@ -30,11 +35,14 @@ static void *extend_and_map(int file, off_t offset, size_t bytes) {
 // Not every file system works that way, so try it.
 static bool lock_outlives_descriptor(const char *path) {
   int file = open(path, O_RDWR | O_CLOEXEC);
-  bool held = file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
-  if (file >= 0) close(file);
+  if (file < 0) return false;
+  bool held = flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+  close(file);
   return held;
 }
 
+// The file gets its final name only when its header is whole, since the command reads it as soon as it has
+// that.
 struct spool_header *spool_file_create(struct spool_file *spool) {
   struct control *control = process_control();
   unsigned number = atomic_fetch_add(&control->spool_names, 1);
@@ -58,10 +66,10 @@ struct spool_header *spool_file_create(struct spool_file *spool) {
   return header;
 }
 
-char *spool_file_add_place(const struct spool_file *spool, size_t place) {
+char *spool_file_add_extent(const struct spool_file *spool, size_t number) {
   int file = open(spool->path, O_RDWR | O_CLOEXEC);
   if (file < 0) return NULL;
-  char *pages = extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + place * SEGMENT_BYTES), SEGMENT_BYTES);
+  char *pages = extend_and_map(file, (off_t)(SPOOL_HEADER_BYTES + number * SEGMENT_BYTES), SEGMENT_BYTES);
   int cause = errno;
   close(file);
   errno = cause;

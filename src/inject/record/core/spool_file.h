@@ -12,4 +12,5 @@ struct spool_file {
 };
 
 struct spool_header *spool_file_create(struct spool_file *spool);
-char *spool_file_add_place(const struct spool_file *spool, size_t place);
+// An extent is the room in the file for one segment. They are numbered from 0.
+char *spool_file_add_extent(const struct spool_file *spool, size_t number);

@@ -1,5 +1,7 @@
 #include "inject/record/core/stack.h"
 
+#include "base/invariant.h"
+#include "inject/record/core/hash.h"
 #include "inject/record/core/spool_writer.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/modules.h"
@@ -13,8 +15,16 @@
 
 enum { FIRST_CAPACITY = 4096, LAST_CAPACITY = 1 << 20, STEPS_PER_BRANCH = 8 };
 
-// A path is a list of steps: words of the stack, each with the value that it must have. Each frame gives its
-// pointer, if it keeps one, and its return address. Then comes {NULL, depth and id}, and then the frames.
+// The known stacks form a tree, whose pieces lie one after another in `steps`. Each piece, a path, has three
+// parts:
+//
+//   1. Its steps: words of the stack, each with the value that it must have. A frame gives a step for its
+//   frame
+//      pointer, if it keeps one, and a step for its return address.
+//   2. An end mark, whose slot is NULL and whose value holds the stack's depth and id.
+//   3. All the stack's frames, for those who need them once it is recognised.
+//
+// When a step does not match, `branches` says which path goes on from there with the value that was found.
 enum { LONGEST_PATH = 3 * STACK_MAX_DEPTH + 1, DEPTH_SHIFT = 32 };
 
 // Where a path leaves the others: at `from` (a step that did not match, or the innermost slot itself) the
@@ -30,6 +40,7 @@ uint32_t stack_new_id(void) {
   return ++count;
 }
 
+// The hash table of branches is never more than half full.
 static size_t branch_slots(size_t capacity) { return capacity / STEPS_PER_BRANCH * 2; }
 static size_t memory_bytes(size_t capacity) {
   return capacity * sizeof(struct stack_frame) + branch_slots(capacity) * sizeof(struct stack_branch);
@@ -38,26 +49,28 @@ static size_t memory_bytes(size_t capacity) {
 // The matching branch, or the empty one where it would go.
 static struct stack_branch *find_branch(const struct stack_memory *memory, const void *from, uint64_t found) {
   size_t mask = branch_slots(memory->capacity) - 1;
-  size_t index = (((uintptr_t)from * 31 + found) * 0x9E3779B97F4A7C15u) >> 40;
-  for (;; index++) {
+  for (size_t index = hash_index((uintptr_t)from * 31 + found);; index++) {
     struct stack_branch *branch = &memory->branches[index & mask];
     if (!branch->from || (branch->from == from && branch->found == found)) return branch;
   }
 }
 
+// Forgets all paths, and makes room for `capacity` steps. If there is no memory, every stack is unwound.
 static void start_afresh(struct stack_memory *memory, size_t capacity) {
   if (memory->steps) munmap(memory->steps, memory_bytes(memory->capacity));
   memory->steps = thread_map_pages(memory_bytes(capacity));
   memory->branches = memory->steps ? (struct stack_branch *)(memory->steps + capacity) : NULL;
   memory->capacity = capacity;
-  memory->step_count = memory->branch_count = 0;
+  memory->step_count = 0;
+  memory->branch_count = 0;
 }
 
 static struct stack_frame word_at(const uint64_t *slot) {
   return (struct stack_frame){.slot = slot, .return_address = return_address_in(slot)};
 }
 
-// The recorder's frames end below `slot`, and each of them has saved its caller's frame pointer.
+// What the frame pointer's register held when the program called the recorder. The recorder's frames end
+// below `slot`, and each of them has saved its caller's frame pointer, so this follows their chain.
 static uint64_t frame_pointer_at_entry(const uint64_t *slot) {
   const uint64_t *frame = __builtin_frame_address(0);
   while (*frame > (uintptr_t)frame && *frame < (uintptr_t)slot && *frame % sizeof *frame == 0)
@@ -77,29 +90,32 @@ struct unwinding {
 static const uint64_t *find_frame_pointer(struct unwinding *unwinding, struct stack_frame frame) {
   struct stack_memory *memory = unwinding->memory;
   const uint64_t *saved = unwinding->saved_register;
-  if (!memory->depth || !unwinding->regular || (uintptr_t)saved <= (uintptr_t)__builtin_frame_address(0) ||
-      saved >= frame.slot)
-    return NULL;
+  if (!memory->depth || !unwinding->regular) return NULL;
+  bool is_saved_on_stack = (uintptr_t)saved > (uintptr_t)__builtin_frame_address(0) && saved < frame.slot;
+  if (!is_saved_on_stack) return NULL;
   const uint64_t *pointer = (const uint64_t *)*saved;
-  if (pointer <= memory->frames[memory->depth - 1].slot || pointer >= frame.slot || *saved % sizeof *saved ||
-      return_address_in(pointer + 1) != frame.return_address)
+  bool points_into_frame = pointer > memory->frames[memory->depth - 1].slot && pointer < frame.slot;
+  bool is_aligned = *saved % sizeof *saved == 0;
+  if (!points_into_frame || !is_aligned || return_address_in(pointer + 1) != frame.return_address)
     return NULL;
   if (saved > unwinding->first_slot) return saved;
-  // One of our own frames saved it, and the next call will have others.
+  // One of the recorder's own frames saved it. Those differ from call to call, so the step compares a copy.
   if (*saved != memory->entry_frame_pointer) unwinding->regular = false;
   return &memory->entry_frame_pointer;
 }
 
+// The unwinder calls this for each frame, from the innermost.
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
   struct unwinding *unwinding = argument;
   struct stack_memory *memory = unwinding->memory;
   int interrupted = 0;
-  struct stack_frame frame = stack_frame_unwound(context, (const uint64_t *)_Unwind_GetCFA(context),
-                                                 _Unwind_GetIPInfo(context, &interrupted));
+  uint64_t address = _Unwind_GetIPInfo(context, &interrupted);
+  struct stack_frame frame = stack_frame_unwound(context, (const uint64_t *)_Unwind_GetCFA(context), address);
   if (!memory->depth && frame.slot != unwinding->first_slot) return _URC_NO_REASON; // still our own frames
   if (!frame.return_address) return _URC_END_OF_STACK;
   if (interrupted || return_address_in(frame.slot) != frame.return_address) unwinding->regular = false;
-  frame.return_address += interrupted != 0;
+  // Lines are looked up one byte before a return address, but a signal's frame has the instruction itself.
+  if (interrupted) frame.return_address++;
   memory->frame_pointers[memory->depth] = find_frame_pointer(unwinding, frame);
   // libgcc's context begins with the places where the registers are saved.
   unwinding->saved_register = ((const uint64_t *const *)context)[FRAME_POINTER_REGISTER];
@@ -119,51 +135,59 @@ static bool has_room(const struct stack_memory *memory) {
          memory->branch_count < memory->capacity / STEPS_PER_BRANCH;
 }
 
-// Adds the stack that was just unwound as a path that branches off at `from`, where it had `parting`.
-static void remember(struct stack_memory *memory, const void *from, struct stack_frame parting) {
-  struct stack_frame *first = memory->steps + memory->step_count, *step = first;
-  bool has_parted = false;
+// Adds the stack that was just unwound as a path that branches off at `from`, where it had `mismatch`.
+static void remember(struct stack_memory *memory, const void *from, struct stack_frame mismatch) {
+  ASSERT_OR_RETURN(has_room(memory));
+  struct stack_frame *first = memory->steps + memory->step_count;
+  struct stack_frame *step = first;
+  bool is_past_mismatch = false;
   for (size_t i = 0; i < memory->depth; i++) {
     const uint64_t *words[] = {memory->frame_pointers[i], memory->unwound[i].slot};
     for (size_t j = 0; j < sizeof words / sizeof *words; j++) {
-      if (has_parted && words[j]) *step++ = word_at(words[j]);
-      has_parted |= words[j] == parting.slot;
+      if (is_past_mismatch && words[j]) *step++ = word_at(words[j]);
+      if (words[j] == mismatch.slot) is_past_mismatch = true;
     }
   }
-  if (!has_parted) return;
+  if (!is_past_mismatch) return;
   memory->id = stack_new_id();
   *step++ = (struct stack_frame){.return_address = (uint64_t)memory->depth << DEPTH_SHIFT | memory->id};
   for (size_t i = 0; i < memory->depth; i++) *step++ = memory->unwound[i];
-  *find_branch(memory, from, parting.return_address) =
-      (struct stack_branch){from, parting.return_address, first};
+  *find_branch(memory, from, mismatch.return_address) =
+      (struct stack_branch){from, mismatch.return_address, first};
   memory->step_count = (size_t)(step - memory->steps);
   memory->branch_count++;
-  if (!has_room(memory)) start_afresh(memory, memory->capacity * (memory->capacity < LAST_CAPACITY ? 4 : 1));
+  if (has_room(memory)) return;
+  bool may_grow = memory->capacity < LAST_CAPACITY;
+  start_afresh(memory, may_grow ? 4 * memory->capacity : memory->capacity);
 }
 
-// Unwinds a stack that left the known paths at `parting`.
+// Unwinds a stack that left the known paths at `mismatch`.
 static __attribute__((noinline)) void learn(struct stack_memory *memory, const uint64_t *slot,
-                                            const void *from, struct stack_frame parting) {
+                                            const void *from, struct stack_frame mismatch) {
   int saved = errno;
-  struct unwinding unwinding = {memory, slot, .regular = true};
+  struct unwinding unwinding = {.memory = memory, .first_slot = slot, .regular = true};
   memory->frames = memory->unwound;
   memory->depth = 0;
   memory->frame_pointers[0] = NULL;
   objects_hold_off_fork();
   _Unwind_Backtrace(add_frame, &unwinding);
   objects_allow_fork();
-  if (!memory->depth) memory->unwound[memory->depth++] = word_at(slot);
+  if (!memory->depth) { // the unwinder got nowhere, but the caller is known in any case
+    memory->unwound[0] = word_at(slot);
+    memory->depth = 1;
+  }
   modules_describe_new();
 
   if (!memory->scratch_id) memory->scratch_id = stack_new_id();
   memory->id = memory->scratch_id;
-  if (memory->steps && unwinding.regular) remember(memory, from, parting);
+  if (memory->steps && unwinding.regular) remember(memory, from, mismatch);
   describe(memory);
   errno = saved;
 }
 
 uint64_t stack_validity(void) { return (uint64_t)spool_generation() << 32 | objects_unload_count(); }
 
+// Follows the known paths as far as they match the stack, and unwinds it only if none matches to its end.
 static void take_native(struct stack_memory *memory, const uint64_t *slot) {
   uint64_t validity = stack_validity();
   if (memory->validity != validity) {
@@ -173,9 +197,10 @@ static void take_native(struct stack_memory *memory, const uint64_t *slot) {
 
   memory->entry_frame_pointer = frame_pointer_at_entry(slot);
   const void *from = slot;
-  struct stack_frame parting = word_at(slot);
-  const struct stack_frame *step;
-  while (memory->steps && (step = find_branch(memory, from, parting.return_address)->rest)) {
+  struct stack_frame mismatch = word_at(slot);
+  while (memory->steps) {
+    const struct stack_frame *step = find_branch(memory, from, mismatch.return_address)->rest;
+    if (!step) break;
     // A slot is read only after all those inside it matched, so it lies in a live frame.
     while (step->slot && return_address_in(step->slot) == step->return_address) step++;
     if (!step->slot) {
@@ -185,9 +210,9 @@ static void take_native(struct stack_memory *memory, const uint64_t *slot) {
       return;
     }
     from = step;
-    parting = word_at(step->slot);
+    mismatch = word_at(step->slot);
   }
-  learn(memory, slot, from, parting);
+  learn(memory, slot, from, mismatch);
 }
 
 uint32_t stack_take(const uint64_t *slot) {

@@ -30,6 +30,7 @@ struct stack_memory {
 // Changes when what was remembered of the spool, or of addresses, no longer holds. Needs spool_enter.
 uint64_t stack_validity(void);
 
+// An id that no stack of this process has had yet.
 uint32_t stack_new_id(void);
 
 // The id of the stack whose innermost return address is at `slot`, or 0. Needs spool_enter. It has the

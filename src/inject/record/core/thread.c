@@ -18,11 +18,13 @@ void *thread_map_pages(size_t bytes) {
   return pages == MAP_FAILED ? NULL : pages;
 }
 
-static void give_back(void *workspace) {
+// Runs as a thread ends, and leaves its workspace to the next new thread.
+static void give_back(void *value) {
+  struct workspace *workspace = value;
   frame_watch_end_thread();
-  ((struct workspace *)workspace)->thread_locals.count = 0;
+  workspace->thread_locals.count = 0;
   self.workspace = NULL;
-  atomic_store(&((struct workspace *)workspace)->taken, false);
+  atomic_store(&workspace->taken, false);
 }
 
 static void create_key(void) { has_key = !pthread_key_create(&end_of_thread, give_back); }
@@ -31,16 +33,25 @@ struct workspace *thread_workspaces(void) {
   return workspaces;
 }
 
-struct workspace *thread_claim_workspace(void) {
+static struct workspace *take_unused_workspace(void) {
   struct workspace *workspace = atomic_load(&workspaces);
   while (workspace && atomic_exchange(&workspace->taken, true)) workspace = workspace->next;
-  if (!workspace) {
-    workspace = thread_map_pages(sizeof *workspace);
-    if (!workspace) return NULL;
-    workspace->taken = true;
-    workspace->next = atomic_load(&workspaces);
-    while (!atomic_compare_exchange_weak(&workspaces, &workspace->next, workspace)) continue;
-  }
+  return workspace;
+}
+
+static struct workspace *add_workspace(void) {
+  struct workspace *workspace = thread_map_pages(sizeof *workspace);
+  if (!workspace) return NULL;
+  workspace->taken = true;
+  workspace->next = atomic_load(&workspaces);
+  while (!atomic_compare_exchange_weak(&workspaces, &workspace->next, workspace)) continue;
+  return workspace;
+}
+
+struct workspace *thread_claim_workspace(void) {
+  struct workspace *workspace = take_unused_workspace();
+  if (!workspace) workspace = add_workspace();
+  if (!workspace) return NULL;
   self.workspace = workspace;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, create_key);

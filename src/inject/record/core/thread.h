@@ -9,7 +9,7 @@
 
 // The innermost intercepted call in progress.
 struct outer_call {
-  const uint64_t *slot;
+  const uint64_t *slot; // where its return address is on the stack; NULL if there is no such call
   uint64_t return_address;
   uint8_t runtime;
 };
@@ -22,8 +22,8 @@ struct known_name {
   uint32_t number;
 };
 
-// Too large for static thread-local storage, which comes out of each thread's stack. When a thread ends,
-// the next new thread takes its workspace over.
+// A thread's large tables. Static thread-local storage would take them out of each thread's stack. When a
+// thread ends, the next new thread takes its workspace over.
 struct workspace {
   _Atomic bool taken;
   struct workspace *next;
@@ -42,18 +42,19 @@ struct thread {
   struct workspace *workspace;
   struct outer_call outer;
   struct launch_counter *counter; // NULL if there is none to spare
-  uint32_t counter_generation;
-  uint32_t id;       // from 1, given at its first event
-  uint32_t failures; // how many intercepted calls have failed
-  uint32_t device;   // the selected OpenACC device plus 1, or 0 until it is first needed
+  uint32_t counter_generation;    // the spool_generation that `counter` belongs to
+  uint32_t id;                    // from 1, given at its first event
+  uint32_t failures;              // how many intercepted calls have failed
+  uint32_t device;                // the selected OpenACC device plus 1, or 0 until it is first needed
   uint32_t constructs, region_steps;
-  bool holds_loader_error;
+  bool holds_loader_error; // dlerror has yet to return the workspace's `loader_error`
   bool is_in_dlclose;
   bool busy; // inside the recorder, whose own calls must not be recorded
 };
 
 extern _Thread_local struct thread self __attribute__((tls_model("initial-exec")));
 
+// The slow part of thread_workspace.
 struct workspace *thread_claim_workspace(void);
 
 // The first in the list of all threads' workspaces, which may be walked without a lock.

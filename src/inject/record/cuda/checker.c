@@ -75,6 +75,7 @@ static const struct checker *load(void) {
     the_checker = start(&recorder);
   else if (!atomic_exchange(&load_failed, true))
     process_note_gap(GAP_NO_KERNEL_CHECKER, why ? why : path, 0);
+  if (start) LOG("has loaded the kernel checker");
   binding_end_lookups(saved);
   return the_checker;
 }

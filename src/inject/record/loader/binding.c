@@ -1,6 +1,8 @@
 #include "inject/record/loader/binding.h"
 
+#include "base/log.h"
 #include "inject/record/core/entry.h"
+#include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/loader_state.h"
 #include "inject/record/loader/objects.h"
@@ -10,7 +12,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-// Functions in the global scope, which are the same for every caller.
+// The real functions that are in the global scope, and so are the same for every caller. An entry is good
+// while `unloads` equals objects_unload_count().
 static struct {
   _Atomic(void *) real;
   _Atomic uint32_t unloads;
@@ -18,7 +21,7 @@ static struct {
 
 static struct {
   struct binding binding;
-  _Atomic bool ready;
+  _Atomic bool ready; // set once `binding` is whole
 } handouts[ENTRY_HANDOUT_COUNT];
 static _Atomic uint32_t handout_count;
 
@@ -37,6 +40,7 @@ bool binding_same_object(const void *a, const void *b) {
   return dladdr(a, &first) && dladdr(b, &second) && first.dli_fbase == second.dli_fbase;
 }
 
+// The recorder exports dlsym, so it finds the C library's through dlvsym, which it does not export.
 void *binding_dlsym(void) {
   void *function = atomic_load_explicit(&real_dlsym, memory_order_acquire); // stored after the others
   if (function) return function;
@@ -116,8 +120,9 @@ void binding_unpin_object(void *handle) {
   if (!loader_state_is_torn()) REAL(dlclose)(handle);
 }
 
-// A destructor's calls come while the loader is removing objects. Opening or closing one then makes it go
-// over its list again and abort, so look-ups read the objects' tables instead.
+// A library's destructor may make GPU calls while the loader is removing objects. Opening or closing an
+// object at that moment makes glibc go over its list again and abort. So during dlclose, look-ups pin
+// nothing, and read the objects' symbol tables themselves.
 EXPORTED int dlclose(void *handle) {
   binding_forget_error();
   bool was_in_dlclose = self.is_in_dlclose;
@@ -128,7 +133,7 @@ EXPORTED int dlclose(void *handle) {
   return result;
 }
 
-// Looks in an object and in the libraries it needs.
+// Looks for a function in the object at `path` and in the libraries that it needs. Ours does not count.
 static void *defined_under(const char *path, const char *name) {
   void *handle = binding_pin_object(path);
   if (!handle) return NULL;
@@ -137,16 +142,20 @@ static void *defined_under(const char *path, const char *name) {
   return binding_is_ours(function) ? NULL : function;
 }
 
+// Looks for a function that the caller's object can see although it is not in the global scope.
 static void *defined_for(const char *name, uint64_t caller) {
   if (self.is_in_dlclose) return objects_function((void *)caller, name);
   Dl_info object;
-  return dladdr((void *)caller, &object) ? defined_under(object.dli_fname, name) : NULL;
+  if (!dladdr((void *)caller, &object)) return NULL;
+  return defined_under(object.dli_fname, name);
 }
 
 void *binding_visible_to(const char *name, uint64_t caller) {
   void *function = binding_symbol(RTLD_NEXT, name);
   if (!function) function = defined_for(name, caller);
-  return function ? function : binding_symbol(RTLD_NEXT, name);
+  if (!function)
+    function = binding_symbol(RTLD_NEXT, name); // it fails again, which leaves its message in dlerror
+  return function;
 }
 
 bool binding_caller_defines(const char *name, uint64_t caller) {
@@ -154,26 +163,31 @@ bool binding_caller_defines(const char *name, uint64_t caller) {
   return function && binding_same_object(function, (void *)caller);
 }
 
+// This pins the library for good, so that the function stays valid.
+static void *look_up_sibling(const void *real, const char *name) {
+  int saved = binding_begin_lookups();
+  Dl_info object;
+  void *library = dladdr(real, &object) ? binding_pin_object(object.dli_fname) : NULL;
+  void *function = library ? binding_symbol(library, name) : NULL;
+  binding_end_lookups(saved);
+  return function;
+}
+
 void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name) {
-  static char missing;
+  static char missing; // its address in the cache says that there is no such function
   void *function = atomic_load_explicit(cache, memory_order_relaxed);
-  if (!function && self.is_in_dlclose) {
+  if (function) return function == &missing ? NULL : function;
+  if (self.is_in_dlclose) {
     function = objects_function(real, name);
     return function && binding_same_object(function, real) ? function : NULL;
   }
-  if (!function) {
-    int saved = binding_begin_lookups();
-    Dl_info object;
-    void *library = dladdr(real, &object) ? binding_pin_object(object.dli_fname) : NULL;
-    if (library) function = binding_symbol(library, name);
-    if (!function) function = &missing;
-    *cache = function;
-    binding_end_lookups(saved);
-  }
-  return function == &missing ? NULL : function;
+  function = look_up_sibling(real, name);
+  *cache = function ? function : &missing;
+  return function;
 }
 
-// A tail call hides the real caller, and a library may rely on another to have loaded the runtime.
+// The last resort is to look in every loaded object. A tail call hides the real caller, and a library may
+// rely on another to have loaded the runtime.
 static void *defined_anywhere(const char *name) {
   char path[1024];
   void *function = NULL;
@@ -182,10 +196,22 @@ static void *defined_anywhere(const char *name) {
   return function;
 }
 
-static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, uint32_t unloads) {
+static __attribute__((cold, noinline)) void log_binding(const char *name, const void *real, const char *how) {
+  char library[256];
+  objects_file_name_at(real, library, sizeof library);
+  LOG("intercepts %s of %s, %s", name, library, how);
+}
+
+// The thread's entry for this call site in its cache of local bindings, or NULL if it has no cache.
+static struct local_binding *local_binding_at(uint64_t caller) {
   struct workspace *workspace = thread_workspace();
-  struct local_binding *local =
-      workspace ? &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT] : NULL;
+  if (!workspace) return NULL;
+  return &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT];
+}
+
+// Finds the real function for an export that `globals` has no good entry for, and remembers it.
+static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, uint32_t unloads) {
+  struct local_binding *local = local_binding_at(caller);
   if (local && local->real && local->caller == caller && local->entry == entry && local->unloads == unloads)
     return local->real;
 
@@ -198,9 +224,12 @@ static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, 
   } else {
     real = defined_for(name, caller);
     if (!real && !self.is_in_dlclose) real = defined_anywhere(name);
-    if (local) *local = (struct local_binding){caller, entry, unloads, real};
+    if (local)
+      *local = (struct local_binding){.caller = caller, .entry = entry, .unloads = unloads, .real = real};
   }
   binding_end_lookups(saved);
+  // This may be the process's first call, and there is no log until it has joined the run.
+  if (real && process_control() && log_path) log_binding(name, real, "which the program links");
   return real;
 }
 
@@ -208,7 +237,8 @@ struct binding binding_of_entry(uint32_t entry, uint64_t caller) {
   if (entry >= API_COUNT) return handouts[entry - API_COUNT].binding;
   uint32_t unloads = objects_unload_count();
   void *real = globals[entry].unloads == unloads ? globals[entry].real : NULL;
-  return (struct binding){&api_table[entry], real ? real : resolve(entry, caller, unloads), 0};
+  if (!real) real = resolve(entry, caller, unloads);
+  return (struct binding){.api = &api_table[entry], .real = real};
 }
 
 static bool was_handed_out(uint32_t index, struct binding binding) {
@@ -217,16 +247,23 @@ static bool was_handed_out(uint32_t index, struct binding binding) {
          old->flags == binding.flags;
 }
 
+static void *handout_address(uint32_t index) {
+  return (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES);
+}
+
+// Two threads may each add the same binding, which does no harm.
 void *binding_hand_out(struct binding binding) {
-  uint32_t count = handout_count, index = 0;
-  while (index < count && index < ENTRY_HANDOUT_COUNT && !was_handed_out(index, binding)) index++;
-  if (index == count) {
-    index = handout_count++;
-    if (index < ENTRY_HANDOUT_COUNT) {
-      handouts[index].binding = binding;
-      handouts[index].ready = true;
-    }
+  uint32_t count = handout_count;
+  for (uint32_t index = 0; index < count && index < ENTRY_HANDOUT_COUNT; index++)
+    if (was_handed_out(index, binding)) return handout_address(index);
+
+  uint32_t index = count < ENTRY_HANDOUT_COUNT ? atomic_fetch_add(&handout_count, 1) : ENTRY_HANDOUT_COUNT;
+  if (index >= ENTRY_HANDOUT_COUNT) {
+    LOG("leaves out %s: all %d entry points for look-ups are in use", binding.api->name, ENTRY_HANDOUT_COUNT);
+    return binding.real;
   }
-  return index < ENTRY_HANDOUT_COUNT ? (void *)(entry_handouts + (size_t)index * ENTRY_HANDOUT_BYTES)
-                                     : binding.real;
+  handouts[index].binding = binding;
+  handouts[index].ready = true;
+  if (log_path) log_binding(binding.api->name, binding.real, "which the program looked up");
+  return handout_address(index);
 }

@@ -1,4 +1,7 @@
 // Finds the real function behind each of the recorder's entry points. For any thread.
+//
+// There are two kinds of entry point. An export has the function's own name, and the loader binds programs to
+// it. A handout is a nameless one that dlsym or cuGetProcAddress returns in place of the real function.
 #pragma once
 
 #include "inject/record/core/api.h"
@@ -49,11 +52,12 @@ void binding_fake_error(const void *function, const char *name);
 void binding_forget_error(void);
 
 // The loader's own functions, which the recorder must use in place of its exported ones.
-void *binding_dlsym(void);
-void *binding_free(void);                         // the next after ours
-void *binding_realloc(void *block, size_t bytes); // calls the next after ours
-void *binding_symbol(void *handle, const char *name);
-void *binding_pin_object(const char *path); // NULL unless it is loaded already
+void *binding_dlsym(void);                            // the function itself, to jump to
+void *binding_free(void);                             // the next after ours
+void *binding_realloc(void *block, size_t bytes);     // calls the next after ours
+void *binding_symbol(void *handle, const char *name); // calls dlsym
+// Keeps an object loaded until it is unpinned, and returns its handle. NULL unless it is loaded already.
+void *binding_pin_object(const char *path);
 void binding_unpin_object(void *handle);
 
 bool binding_is_ours(const void *function);

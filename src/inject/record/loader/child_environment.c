@@ -1,5 +1,6 @@
 #include "inject/record/loader/child_environment.h"
 
+#include "base/invariant.h"
 #include "format/private_folder.h"
 #include "inject/record/core/process.h"
 #include "inject/record/loader/binding.h"
@@ -54,11 +55,13 @@ static const char *value_in(char *const environment[], const char *name) {
   return value;
 }
 
+// Whether a search path, which may be NULL, has this folder. The loader takes both ':' and ';' as separators.
 static bool lists_folder(const char *list, const char *folder) {
   while (list && *list) {
     size_t length = strcspn(list, ":;");
     if (length == strlen(folder) && !memcmp(list, folder, length)) return true;
-    list += length + (list[length] != '\0');
+    list += length;
+    if (*list) list++;
   }
   return false;
 }
@@ -86,10 +89,12 @@ bool child_environment_is_inner_run(char *const environment[]) {
 }
 
 static void add_setting(struct settings *settings, const char *name, const char *ours, const char *theirs) {
-  settings->items[settings->count++] = (struct setting){name, ours, theirs && *theirs ? theirs : NULL};
+  ASSERT_OR_RETURN(settings->count < MOST_SETTINGS);
+  if (theirs && !*theirs) theirs = NULL;
+  settings->items[settings->count++] = (struct setting){.name = name, .ours = ours, .theirs = theirs};
 }
 
-// These are the settings that cli/launch.c gives to the program itself.
+// The settings that the environment lacks, of those that cli/launch.c gives to the program itself.
 static struct settings missing_from(char *const environment[]) {
   struct settings missing = {0};
   // With this, as under ldd, the loader only lists libraries, and the list should be the true one.
@@ -119,19 +124,20 @@ static struct settings missing_from(char *const environment[]) {
 }
 
 // A text that is being written, or only measured if `start` is NULL.
-struct text {
+struct text_writer {
   char *start;
   size_t length;
 };
 
-static void put_bytes(struct text *text, const char *bytes, size_t count) {
+static void put_bytes(struct text_writer *text, const char *bytes, size_t count) {
   if (text->start) memcpy(text->start + text->length, bytes, count);
   text->length += count;
 }
 
-static void put(struct text *text, const char *piece) { put_bytes(text, piece, strlen(piece)); }
+static void put(struct text_writer *text, const char *piece) { put_bytes(text, piece, strlen(piece)); }
 
-static void put_quoted(struct text *text, const char *piece) {
+// Writes the piece as one word of a shell command.
+static void put_quoted(struct text_writer *text, const char *piece) {
   put(text, "'");
   for (; *piece; piece++) {
     if (*piece == '\'')
@@ -142,8 +148,8 @@ static void put_quoted(struct text *text, const char *piece) {
   put(text, "'");
 }
 
-static void put_setting(struct text *text, const struct setting *setting,
-                        void (*put_value)(struct text *, const char *)) {
+static void put_setting(struct text_writer *text, const struct setting *setting,
+                        void (*put_value)(struct text_writer *, const char *)) {
   put(text, setting->name);
   put(text, "=");
   put_value(text, setting->ours);
@@ -162,9 +168,10 @@ static size_t pointer_bytes(char *const environment[]) {
 size_t child_environment_bytes(char *const environment[]) {
   struct settings missing = missing_from(environment);
   if (!missing.count) return 0;
-  struct text text = {0};
+  struct text_writer text = {0};
   for (size_t i = 0; i < missing.count; i++) put_setting(&text, &missing.items[i], put);
-  return pointer_bytes(environment) + text.length + missing.count;
+  size_t terminators = missing.count;
+  return pointer_bytes(environment) + text.length + terminators;
 }
 
 static bool is_replaced(const char *entry, const struct settings *settings) {
@@ -175,7 +182,7 @@ static bool is_replaced(const char *entry, const struct settings *settings) {
 
 char **child_environment_restore(char *const environment[], void *memory) {
   struct settings missing = missing_from(environment);
-  struct text text = {(char *)memory + pointer_bytes(environment), 0};
+  struct text_writer text = {.start = (char *)memory + pointer_bytes(environment)};
   char **next = memory;
   for (; environment && *environment; environment++)
     if (!is_replaced(*environment, &missing)) *next++ = *environment;
@@ -190,7 +197,7 @@ char **child_environment_restore(char *const environment[], void *memory) {
 
 size_t child_environment_wrap_command(char *const environment[], const char *command, char *start) {
   struct settings missing = missing_from(environment);
-  struct text text = {start, 0};
+  struct text_writer text = {.start = start};
   put(&text, "export");
   for (size_t i = 0; i < missing.count; i++) {
     put(&text, " ");

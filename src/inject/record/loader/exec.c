@@ -2,6 +2,7 @@
 // it a part of the run. If the recorder cannot be loaded into it even so, that is noted.
 //
 // These run after vfork too, so they do not use the allocator and look nothing up.
+#include "base/log.h"
 #include "format/unfollowed.h"
 #include "inject/record/core/entry.h"
 #include "inject/record/core/process.h"
@@ -37,8 +38,11 @@ static _Atomic(void *) real_execve, real_execvpe, real_fexecve, real_posix_spawn
 static execveat_function *next_execveat;                     // from glibc 2.34
 static spawn_function *next_pidfd_spawn, *next_pidfd_spawnp; // from glibc 2.39
 
+// A look-up after vfork would not be safe, so they are all made as the recorder is loaded.
 __attribute__((constructor)) static void look_up_early(void) {
-  (void)REAL(execve), (void)REAL(execvpe), (void)REAL(fexecve);
+  (void)REAL(execve);
+  (void)REAL(execvpe);
+  (void)REAL(fexecve);
   int saved = binding_begin_lookups();
   next_execveat = binding_symbol(RTLD_NEXT, "execveat");
   next_pidfd_spawn = binding_symbol(RTLD_NEXT, "pidfd_spawn");
@@ -47,8 +51,8 @@ __attribute__((constructor)) static void look_up_early(void) {
 }
 
 // A call that starts a program.
-struct start {
-  int (*call)(const struct start *start, char *const environment[]); // makes the real one
+struct start_call {
+  int (*call)(const struct start_call *start, char *const environment[]); // makes the real one
   const char *program;
   bool searches; // in PATH
   char *const *arguments;
@@ -59,19 +63,37 @@ struct start {
   const posix_spawnattr_t *attributes;
 };
 
-// The file that will run. A spawn's may not be found, as its actions can change the current folder.
-static bool find_file(const struct start *start, char path[PATH_MAX]) {
+// Finds the file that will run. For a spawn this can fail, since its actions may change the current folder.
+static bool find_file(const struct start_call *start, char path[PATH_MAX]) {
   if (!start->program) return false;
   if (start->descriptor == AT_FDCWD || start->program[0] == '/')
     return unfollowed_find_program(start->program, start->searches, path);
-  snprintf(path, PATH_MAX, "/proc/self/fd/%d%s%s", start->descriptor, start->program[0] ? "/" : "",
-           start->program);
+  if (start->program[0])
+    snprintf(path, PATH_MAX, "/proc/self/fd/%d/%s", start->descriptor, start->program);
+  else
+    snprintf(path, PATH_MAX, "/proc/self/fd/%d", start->descriptor);
   return !access(path, X_OK);
+}
+
+static const char *obstacle_in_words(enum gap_reason reason) {
+  switch (reason) {
+  case GAP_STATIC_PROGRAM: return "it is linked statically";
+  case GAP_PRIVILEGED_PROGRAM: return "it is setuid or setgid";
+  case GAP_OTHER_LOADER: return "it is built for another loader";
+  case GAP_INNER_RUN: return "it runs under a gputally of its own";
+  case GAP_OUT_OF_REACH: return "it cannot reach gputally's files";
+  default: return "its environment cannot be restored";
+  }
+}
+
+static void note_unfollowed(enum gap_reason reason, char path[PATH_MAX], char *const arguments[]) {
+  LOG("leaves out %s: %s", path, obstacle_in_words(reason));
+  unfollowed_note_program(process_control(), reason, path, arguments);
 }
 
 // Why the program will not be a part of the run even with its environment restored, or GAP_NONE. If there is
 // a reason, it is noted. This has a frame of its own, so that the path is off the stack during the real call.
-static __attribute__((noinline)) enum gap_reason review(const struct start *start,
+static __attribute__((noinline)) enum gap_reason review(const struct start_call *start,
                                                         char *const environment[]) {
   char path[PATH_MAX];
   bool is_found = find_file(start, path);
@@ -82,20 +104,24 @@ static __attribute__((noinline)) enum gap_reason review(const struct start *star
     reason = GAP_OUT_OF_REACH;
   else if (is_found)
     reason = unfollowed_obstacle(path);
-  if (reason && is_found) unfollowed_note_program(process_control(), reason, path, start->arguments);
+  if (is_found) LOG("starts %s", path);
+  if (reason && is_found) note_unfollowed(reason, path, start->arguments);
   return reason;
 }
 
-// The recorder's own munmap would record this as a loss of the program's memory.
+// Unmaps pages with the system call, because the recorder's own munmap would record it as the program's
+// doing.
 static void unmap(void *pages, size_t bytes) {
   int saved = errno;
   if (pages) syscall(SYS_munmap, pages, bytes);
   errno = saved;
 }
 
-// After vfork, an exec that succeeds leaves its pages in the parent. They share the thread's variables, so
-// the pages are remembered there and released at the thread's next start.
-static int call_with_large_environment(const struct start *start, char *const environment[], size_t bytes) {
+// An environment that is too large for the stack gets pages of its own. After vfork, an exec that succeeds
+// leaves those behind in the parent. Parent and child share the thread's variables, so the pages are
+// remembered there, and released when the thread next starts a program.
+static int call_with_large_environment(const struct start_call *start, char *const environment[],
+                                       size_t bytes) {
   static _Thread_local struct {
     void *pages;
     size_t bytes;
@@ -111,22 +137,25 @@ static int call_with_large_environment(const struct start *start, char *const en
   return result;
 }
 
-static int call_with_restored_environment(const struct start *start, char *const environment[]) {
+static int call_with_restored_environment(const struct start_call *start, char *const environment[]) {
   size_t bytes = child_environment_bytes(environment);
   if (!bytes) return start->call(start, environment);
+  LOG("puts back gputally's variables, which the program left out of its child's environment");
   if (bytes > LARGEST_STACK_ENVIRONMENT) return call_with_large_environment(start, environment, bytes);
   void *memory[bytes / sizeof(void *) + 1];
   return start->call(start, child_environment_restore(environment, memory));
 }
 
 // A static program gets the settings too, and hands them on to the programs that it starts.
-static int call_as_reviewed(const struct start *start, char *const environment[], enum gap_reason reason) {
+static int call_as_reviewed(const struct start_call *start, char *const environment[],
+                            enum gap_reason reason) {
   if (reason == GAP_NONE || reason == GAP_STATIC_PROGRAM)
     return call_with_restored_environment(start, environment);
   return start->call(start, environment);
 }
 
-static int replace_process(const struct start *start, char *const environment[]) {
+// Makes an exec. It returns only if that fails, and then takes back what it has announced.
+static int replace_process(const struct start_call *start, char *const environment[]) {
   struct control *control = process_control();
   if (!control) return start->call(start, environment);
   enum gap_reason reason = review(start, environment);
@@ -138,15 +167,16 @@ static int replace_process(const struct start *start, char *const environment[])
   return result;
 }
 
-static int call_execve(const struct start *start, char *const environment[]) {
-  return (start->searches ? REAL(execvpe) : REAL(execve))(start->program, start->arguments, environment);
+static int call_execve(const struct start_call *start, char *const environment[]) {
+  if (start->searches) return REAL(execvpe)(start->program, start->arguments, environment);
+  return REAL(execve)(start->program, start->arguments, environment);
 }
 
-static int call_fexecve(const struct start *start, char *const environment[]) {
+static int call_fexecve(const struct start_call *start, char *const environment[]) {
   return REAL(fexecve)(start->descriptor, start->arguments, environment);
 }
 
-static int call_execveat(const struct start *start, char *const environment[]) {
+static int call_execveat(const struct start_call *start, char *const environment[]) {
   if (next_execveat)
     return next_execveat(start->descriptor, start->program, start->arguments, environment, start->flags);
   return (int)syscall(SYS_execveat, start->descriptor, start->program, start->arguments, environment,
@@ -154,26 +184,31 @@ static int call_execveat(const struct start *start, char *const environment[]) {
 }
 
 EXPORTED int execve(const char *path, char *const argv[], char *const envp[]) {
-  return replace_process(&(struct start){call_execve, path, .arguments = argv, .descriptor = AT_FDCWD}, envp);
+  struct start_call start = {.call = call_execve, .program = path, .arguments = argv, .descriptor = AT_FDCWD};
+  return replace_process(&start, envp);
 }
 
 EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[]) {
-  return replace_process(
-      &(struct start){call_execve, file, .searches = true, .arguments = argv, .descriptor = AT_FDCWD}, envp);
+  struct start_call start = {
+      .call = call_execve, .program = file, .searches = true, .arguments = argv, .descriptor = AT_FDCWD};
+  return replace_process(&start, envp);
 }
 
 EXPORTED int fexecve(int fd, char *const argv[], char *const envp[]) {
-  return replace_process(&(struct start){call_fexecve, "", .arguments = argv, .descriptor = fd}, envp);
+  struct start_call start = {.call = call_fexecve, .program = "", .arguments = argv, .descriptor = fd};
+  return replace_process(&start, envp);
 }
 
 EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags) {
-  return replace_process(
-      &(struct start){call_execveat, path, .arguments = argv, .descriptor = fd, .flags = flags}, envp);
+  struct start_call start = {
+      .call = call_execveat, .program = path, .arguments = argv, .descriptor = fd, .flags = flags};
+  return replace_process(&start, envp);
 }
 
 EXPORTED int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
 EXPORTED int execvp(const char *file, char *const argv[]) { return execvpe(file, argv, environ); }
 
+// For execl and its kin: gathers the arguments up to their NULL into an array on the stack.
 static int exec_list(__typeof__(&execve) exec, const char *program, const char *first, va_list rest,
                      bool ends_with_environment) {
   size_t count = 1;
@@ -184,7 +219,8 @@ static int exec_list(__typeof__(&execve) exec, const char *program, const char *
   char *argv[count];
   argv[0] = (char *)first;
   for (size_t i = 1; i < count; i++) argv[i] = va_arg(rest, char *);
-  return exec(program, argv, ends_with_environment ? va_arg(rest, char **) : environ);
+  char **environment = ends_with_environment ? va_arg(rest, char **) : environ;
+  return exec(program, argv, environment);
 }
 
 #define EXEC_LIST(name, exec, ends_with_environment)                                                         \
@@ -199,23 +235,24 @@ EXEC_LIST(execl, execve, false)
 EXEC_LIST(execlp, execvpe, false)
 EXEC_LIST(execle, execve, true)
 
-static int call_spawn(const struct start *start, char *const environment[]) {
+static int call_spawn(const struct start_call *start, char *const environment[]) {
   return start->spawn(start->child, start->program, start->actions, start->attributes, start->arguments,
                       environment);
 }
 
-// A spawn's actions may have changed the folder that a relative path starts from. The child shows its file.
-static __attribute__((noinline)) enum gap_reason review_running(const struct start *start, pid_t child,
+// Reviews a spawned child again, because the spawn's actions may have changed the folder that a relative path
+// starts from. /proc shows which file really runs. `reason` is the result of the first review.
+static __attribute__((noinline)) enum gap_reason review_running(const struct start_call *start, pid_t child,
                                                                 enum gap_reason reason) {
-  if (!start->actions || start->program[0] == '/' || (start->searches && !strchr(start->program, '/')))
-    return reason;
+  bool is_from_path = start->searches && !strchr(start->program, '/');
+  if (!start->actions || start->program[0] == '/' || is_from_path) return reason;
   char link[32], path[PATH_MAX];
   snprintf(link, sizeof link, "/proc/%d/exe", child);
   ssize_t length = readlink(link, path, sizeof path - 1);
   if (length <= 0) return reason;
   path[length] = '\0';
   if (!reason) reason = unfollowed_obstacle(path);
-  if (reason) unfollowed_note_program(process_control(), reason, path, start->arguments);
+  if (reason) note_unfollowed(reason, path, start->arguments);
   return reason;
 }
 
@@ -227,15 +264,15 @@ static int spawn_by(spawn_function *spawn, bool searches, bool gives_pid, int *c
   if (!control) return spawn(child, program, actions, attributes, argv, envp);
   pid_t unwanted;
   if (!child && gives_pid) child = &unwanted;
-  struct start start = {call_spawn,
-                        program,
-                        searches,
-                        argv,
-                        AT_FDCWD,
-                        .spawn = spawn,
-                        .child = child,
-                        .actions = actions,
-                        .attributes = attributes};
+  struct start_call start = {.call = call_spawn,
+                             .program = program,
+                             .searches = searches,
+                             .arguments = argv,
+                             .descriptor = AT_FDCWD,
+                             .spawn = spawn,
+                             .child = child,
+                             .actions = actions,
+                             .attributes = attributes};
   int saved = errno;
   enum gap_reason reason = review(&start, envp);
   errno = saved;
@@ -247,7 +284,8 @@ static int spawn_by(spawn_function *spawn, bool searches, bool gives_pid, int *c
   return 0;
 }
 
-// ENOSYS is also what pidfd_spawn gives on a kernel that is too old for it.
+// An older C library has no pidfd_spawn. ENOSYS is also what pidfd_spawn gives on a kernel that is too old
+// for it.
 #define SPAWN(name, function, searches, gives_pid)                                                           \
   EXPORTED int name(int *child, const char *program, const posix_spawn_file_actions_t *actions,              \
                     const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) {           \
@@ -262,16 +300,17 @@ SPAWN(pidfd_spawnp, next_pidfd_spawnp, true, false)
 
 static __attribute__((noinline)) void note_shell(char *const arguments[]) {
   char path[PATH_MAX] = _PATH_BSHELL;
-  unfollowed_note_program(process_control(), GAP_SCRUBBED_ENVIRONMENT, path, arguments);
+  note_unfollowed(GAP_SCRUBBED_ENVIRONMENT, path, arguments);
 }
 
 // system and popen give `environ` to a shell through the C library's private posix_spawn. Other threads may
-// be reading that variable, so the command is changed in its place. NULL if it can stay as it is.
+// be reading that variable, so it is left alone, and the command is wrapped in one that exports the settings.
+// Returns that in `*bytes` of new pages, or NULL if the command can stay as it is.
 static char *wrap_command(const char *command, size_t *bytes) {
   if (!command || !process_control()) return NULL;
   int saved = errno;
   char *const arguments[] = {"sh", "-c", (char *)command, NULL};
-  struct start shell = {.program = _PATH_BSHELL, .arguments = arguments, .descriptor = AT_FDCWD};
+  struct start_call shell = {.program = _PATH_BSHELL, .arguments = arguments, .descriptor = AT_FDCWD};
   enum gap_reason reason = review(&shell, environ);
   char *wrapped = NULL;
   if ((reason == GAP_NONE || reason == GAP_STATIC_PROGRAM) && child_environment_bytes(environ)) {

@@ -8,9 +8,9 @@
 // What one observer has already been shown. Start it zeroed.
 enum { OBJECT_WATCH_SLOTS = 4096 };
 struct object_watch {
-  unsigned long long loads, unloads;
+  unsigned long long loads, unloads; // the loader's counts at the last walk
   size_t count;
-  const void *seen[OBJECT_WATCH_SLOTS];
+  const void *seen[OBJECT_WATCH_SLOTS]; // a hash table of the objects' program headers
 };
 
 // Shows `visit` the objects that `watch` has not seen; after an unload, that is all of them. The loader's

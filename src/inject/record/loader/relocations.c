@@ -1,11 +1,13 @@
 #include "inject/record/loader/relocations.h"
 
+#include "base/log.h"
 #include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/cuda/file_watch.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/exports.h"
 #include "inject/record/loader/loader_state.h"
+#include "inject/record/loader/modules.h"
 #include "inject/record/loader/objects.h"
 #include "inject/record/marks/named_pools.h"
 #include "inject/record/offload/host_memory.h"
@@ -18,44 +20,57 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+struct relocation_table {
+  const ElfW(Rela) * entries;
+  size_t count;
+};
+
+// What is needed of a loaded object to correct its references, once the loader's list is unlocked again.
 struct object {
-  char path[1024];
-  uintptr_t base, relro_start, relro_end;
+  char path[1024]; // empty for the program
+  uintptr_t base;
+  uintptr_t relro_start, relro_end; // the pages that the loader made read-only after relocating them
   const ElfW(Sym) * symbols;
   const char *names;
-  const ElfW(Rela) * tables[2];
-  size_t lengths[2];
+  struct relocation_table data, calls; // DT_RELA and DT_JMPREL
 };
 
 // One kind of correction. `wants` runs under the loader's lock; `replacement` may look symbols up.
 struct correction {
+  const char *purpose; // for the log
   bool (*wants)(const ElfW(Sym) * symbol, const char *name);
   void *(*replacement)(const char *name, void **slot);
-  bool includes_own; // an object's references to what it defines itself
-  bool only_recorder;
+  bool includes_own;  // an object's references to what it defines itself
+  bool only_recorder; // it leaves all other objects alone
   struct object_watch watch;
 };
 
-static void *sanitizer; // one of its functions
+static void *sanitizer; // one of the functions of the sanitizer that the program has, or NULL
 static _Atomic bool started, redirecting_deletes, redirecting_closes;
 
 static void read_dynamic_section(struct object *object, const ElfW(Dyn) * entry) {
   size_t relative = 0;
   for (; entry->d_tag != DT_NULL; entry++) {
     const void *address = exports_dynamic_address(object->base, entry);
-    if (entry->d_tag == DT_SYMTAB) object->symbols = address;
-    if (entry->d_tag == DT_STRTAB) object->names = address;
-    if (entry->d_tag == DT_RELA) object->tables[0] = address;
-    if (entry->d_tag == DT_JMPREL) object->tables[1] = address;
-    if (entry->d_tag == DT_RELASZ) object->lengths[0] = entry->d_un.d_val / sizeof(ElfW(Rela));
-    if (entry->d_tag == DT_PLTRELSZ) object->lengths[1] = entry->d_un.d_val / sizeof(ElfW(Rela));
-    if (entry->d_tag == DT_RELACOUNT) relative = entry->d_un.d_val;
+    switch (entry->d_tag) {
+    case DT_SYMTAB: object->symbols = address; break;
+    case DT_STRTAB: object->names = address; break;
+    case DT_RELA: object->data.entries = address; break;
+    case DT_JMPREL: object->calls.entries = address; break;
+    case DT_RELASZ: object->data.count = entry->d_un.d_val / sizeof(ElfW(Rela)); break;
+    case DT_PLTRELSZ: object->calls.count = entry->d_un.d_val / sizeof(ElfW(Rela)); break;
+    case DT_RELACOUNT: relative = entry->d_un.d_val; break;
+    default: break;
+    }
   }
-  if (object->tables[0] && relative <= object->lengths[0]) { // these come first, and name no symbol
-    object->tables[0] += relative;
-    object->lengths[0] -= relative;
+  // Relative relocations come first and name no symbol. A large library has millions, so they are skipped.
+  if (object->data.entries && relative <= object->data.count) {
+    object->data.entries += relative;
+    object->data.count -= relative;
   }
 }
+
+static uintptr_t page_start(uintptr_t address) { return address & ~((uintptr_t)getpagesize() - 1); }
 
 static void read_object(const struct dl_phdr_info *info, struct object *object) {
   *object = (struct object){.base = info->dlpi_addr};
@@ -63,76 +78,104 @@ static void read_object(const struct dl_phdr_info *info, struct object *object) 
   read_dynamic_section(object, exports_dynamic_section(info));
   for (size_t i = 0; i < info->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-    uintptr_t at = object->base + segment->p_vaddr, page = (uintptr_t)getpagesize();
-    if (segment->p_type == PT_GNU_RELRO) {
-      object->relro_start = at & ~(page - 1);
-      object->relro_end = (at + segment->p_memsz) & ~(page - 1);
-    }
+    if (segment->p_type != PT_GNU_RELRO) continue;
+    uintptr_t start = object->base + segment->p_vaddr;
+    object->relro_start = page_start(start);
+    object->relro_end = page_start(start + segment->p_memsz);
   }
 }
 
-static void store(const struct object *object, void **slot, void *value) {
-  uintptr_t page = (uintptr_t)getpagesize();
-  void *start = (void *)((uintptr_t)slot & ~(page - 1));
+// Changes an entry of the object's global offset table. False if its page cannot be made writable.
+static bool store(const struct object *object, void **slot, void *value) {
+  size_t page_bytes = (size_t)getpagesize();
+  void *page = (void *)page_start((uintptr_t)slot);
   bool read_only = (uintptr_t)slot >= object->relro_start && (uintptr_t)slot < object->relro_end;
-  if (read_only && mprotect(start, page, PROT_READ | PROT_WRITE)) return;
-  atomic_store_explicit((_Atomic(void *) *)slot, value, memory_order_release); // after what the hook reads
-  if (read_only) mprotect(start, page, PROT_READ);
+  if (read_only && mprotect(page, page_bytes, PROT_READ | PROT_WRITE)) return false;
+  // Release order, since another thread may call the hook at once and read what was set up for it.
+  atomic_store_explicit((_Atomic(void *) *)slot, value, memory_order_release);
+  if (read_only) mprotect(page, page_bytes, PROT_READ);
+  return true;
 }
 
-// Says whether the correction wants any of the object's references, and with `apply` makes it.
-static bool correct(const struct object *object, const struct correction *correction, bool apply) {
-  bool wanted = false;
-  for (size_t table = 0; table < 2; table++)
-    for (size_t i = 0; object->tables[table] && i < object->lengths[table]; i++) {
-      const ElfW(Rela) *relocation = &object->tables[table][i];
-      uint64_t type = ELF64_R_TYPE(relocation->r_info);
-      if (type != PROCESSOR_DATA_RELOCATION && type != PROCESSOR_CALL_RELOCATION) continue;
-      const ElfW(Sym) *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
-      const char *name = object->names + symbol->st_name;
-      if ((symbol->st_shndx != SHN_UNDEF && !correction->includes_own) || !correction->wants(symbol, name))
-        continue;
-      if (!apply) return true;
-      wanted = true;
-      void **slot = (void **)(object->base + relocation->r_offset);
-      void *value = correction->replacement(name, slot);
-      if (value != *slot) store(object, slot, value);
-    }
-  return wanted;
+// The name of the symbol that the relocation refers to, if the correction is for it; otherwise NULL.
+static const char *wanted_name(const struct object *object, const struct correction *correction,
+                               const ElfW(Rela) * relocation) {
+  uint64_t type = ELF64_R_TYPE(relocation->r_info);
+  if (type != PROCESSOR_DATA_RELOCATION && type != PROCESSOR_CALL_RELOCATION) return NULL;
+  const ElfW(Sym) *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
+  if (symbol->st_shndx != SHN_UNDEF && !correction->includes_own) return NULL;
+  const char *name = object->names + symbol->st_name;
+  return correction->wants(symbol, name) ? name : NULL;
 }
 
-struct search {
+static bool table_needs(const struct object *object, struct relocation_table table,
+                        const struct correction *correction) {
+  for (size_t i = 0; table.entries && i < table.count; i++)
+    if (wanted_name(object, correction, &table.entries[i])) return true;
+  return false;
+}
+
+static void correct_table(const struct object *object, struct relocation_table table,
+                          const struct correction *correction) {
+  const char *owner = object->path[0] ? object->path : "the program";
+  for (size_t i = 0; table.entries && i < table.count; i++) {
+    const char *name = wanted_name(object, correction, &table.entries[i]);
+    if (!name) continue;
+    void **slot = (void **)(object->base + table.entries[i].r_offset);
+    void *value = correction->replacement(name, slot);
+    if (value == *slot) continue;
+    if (store(object, slot, value))
+      LOG("patched the reference to %s in %s, %s", name, owner, correction->purpose);
+    else
+      LOG("could not patch the reference to %s in %s: its page cannot be made writable", name, owner);
+  }
+}
+
+struct correction_search {
   const struct correction *correction;
   struct object object;
   bool found;
 };
 
+// Stops at the first object that needs the correction. The objects after it are shown again on the next walk.
 static bool find_one(const struct dl_phdr_info *info, void *argument) {
-  struct search *search = argument;
+  struct correction_search *search = argument;
+  const struct correction *correction = search->correction;
+  struct object *object = &search->object;
   if (search->found) return false;
-  if (search->correction->only_recorder && !binding_is_ours(info->dlpi_phdr)) return true;
-  read_object(info, &search->object);
-  search->found = correct(&search->object, search->correction, false);
+  if (correction->only_recorder && !binding_is_ours(info->dlpi_phdr)) return true;
+  read_object(info, object);
+  search->found =
+      table_needs(object, object->data, correction) || table_needs(object, object->calls, correction);
   return true;
 }
 
+// Pinning the object waits for a dlopen that is still relocating it, and keeps a dlclose from removing it.
+// The program and the libraries that it started with need no pin. In a torn list and during dlclose, none may
+// be taken.
+static void correct_object(const struct object *object, const struct correction *correction) {
+  int saved = binding_begin_lookups();
+  bool goes_unpinned = !started || !object->path[0] || loader_state_is_torn() || self.is_in_dlclose;
+  void *pin = goes_unpinned ? NULL : binding_pin_object(object->path);
+  if (goes_unpinned || pin) {
+    correct_table(object, object->data, correction);
+    correct_table(object, object->calls, correction);
+  }
+  if (pin) binding_unpin_object(pin);
+  binding_end_lookups(saved);
+}
+
+// A correction looks symbols up, which it may not do during a walk. So each walk finds only one object.
 static void correct_new_objects(struct correction *correction) {
   static _Atomic bool running; // two threads must not change one page's protection
+  static struct correction_search search;
   if (atomic_exchange(&running, true)) return;
-  static struct search search;
+  search.correction = correction;
   do {
-    search.correction = correction;
     search.found = false;
     objects_visit_new(&correction->watch, find_one, &search);
-    if (!search.found) break;
-    // Pinning waits for a dlopen that is still relocating the object, and keeps a dlclose from removing it.
-    int saved = binding_begin_lookups();
-    bool permanent = !started || !search.object.path[0] || loader_state_is_torn() || self.is_in_dlclose;
-    void *pin = permanent ? NULL : binding_pin_object(search.object.path);
-    if (permanent || pin) correct(&search.object, correction, true);
-    if (pin) binding_unpin_object(pin);
-    binding_end_lookups(saved);
-  } while (true);
+    if (search.found) correct_object(&search.object, correction);
+  } while (search.found);
   running = false;
 }
 
@@ -168,19 +211,25 @@ static bool is_pool_function(const ElfW(Sym) * symbol, const char *name) {
   return ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT && named_pools_want(name);
 }
 
-// A program that takes a function's address has a stub of that name, which would lead back here.
-static void *pool_hook(const char *name, void **slot) {
-  void *real = binding_symbol(RTLD_DEFAULT, name);
+// A program that takes a function's address gets a stub of that name, whose symbol is undefined.
+static bool is_program_stub(const void *function) {
   Dl_info object;
   const ElfW(Sym) *symbol = NULL;
-  if (!real ||
-      (dladdr1(real, &object, (void **)&symbol, RTLD_DL_SYMENT) && symbol && symbol->st_shndx == SHN_UNDEF))
-    real = binding_visible_to(name, (uint64_t)slot);
-  return real && !binding_is_ours(real) ? named_pools_hook(name, real) : *slot;
+  return dladdr1(function, &object, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+         symbol->st_shndx == SHN_UNDEF;
+}
+
+static void *pool_hook(const char *name, void **slot) {
+  void *real = binding_symbol(RTLD_DEFAULT, name);
+  // The stub jumps through the reference that is being patched, and so would lead back to the hook.
+  if (!real || is_program_stub(real)) real = binding_visible_to(name, (uint64_t)slot);
+  if (!real || binding_is_ours(real)) return *slot;
+  return named_pools_hook(name, real);
 }
 
 // A sanitizer checks what is passed to the C library, but cannot see the recorder's own stores and locks, so
-// it would report races and uninitialised reads. It keeps the allocator, handlers and threads.
+// it would report races and uninitialised reads. Only the recorder's calls that
+// allocate, register handlers or concern threads still go through it.
 static bool is_private_use_of_libc(const ElfW(Sym) * symbol, const char *name) {
   return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && !strstr(name, "alloc") && !strstr(name, "exit") &&
          !strstr(name, "atfork") && !strstr(name, "pthread") && !strstr(name, "cxa");
@@ -189,16 +238,24 @@ static bool is_private_use_of_libc(const ElfW(Sym) * symbol, const char *name) {
 static void *past_sanitizer(const char *name, void **slot) {
   static void *libc;
   if (!libc) libc = binding_pin_object(LIBC_SO);
-  void *real = libc && binding_same_object(*slot, sanitizer) ? binding_symbol(libc, name) : NULL;
+  if (!libc || !binding_same_object(*slot, sanitizer)) return *slot;
+  void *real = binding_symbol(libc, name);
   return real ? real : *slot;
 }
 
-static struct correction own_calls = {
-    .wants = is_private_use_of_libc, .replacement = past_sanitizer, .only_recorder = true};
-static struct correction pools = {.wants = is_pool_function, .replacement = pool_hook, .includes_own = true};
-static struct correction closes = {.wants = is_close, .replacement = close_hook};
-static struct correction weak_references = {.wants = is_weak_api, .replacement = null_unless_defined};
-static struct correction deletes = {.wants = is_delete, .replacement = delete_hook};
+static struct correction own_calls = {.purpose = "to bypass the program's sanitizer",
+                                      .wants = is_private_use_of_libc,
+                                      .replacement = past_sanitizer,
+                                      .only_recorder = true};
+static struct correction pools = {
+    .purpose = "for --pool", .wants = is_pool_function, .replacement = pool_hook, .includes_own = true};
+static struct correction closes = {
+    .purpose = "to see cuFile's files being closed", .wants = is_close, .replacement = close_hook};
+static struct correction weak_references = {.purpose = "as it is weak and only the recorder defines it",
+                                            .wants = is_weak_api,
+                                            .replacement = null_unless_defined};
+static struct correction deletes = {
+    .purpose = "to see mapped memory being freed", .wants = is_delete, .replacement = delete_hook};
 
 static bool names_pools(void) { return process_control() && process_control()->pool_function_count; }
 
@@ -215,10 +272,12 @@ void relocations_start(void) {
 bool relocations_have_started(void) { return started; }
 
 void relocations_review(void) {
-  if (started) correct_new_objects(&weak_references);
-  if (started && redirecting_deletes) correct_new_objects(&deletes);
-  if (started && redirecting_closes) correct_new_objects(&closes);
-  if (started && names_pools()) correct_new_objects(&pools);
+  if (!started) return;
+  modules_log_new();
+  correct_new_objects(&weak_references);
+  if (redirecting_deletes) correct_new_objects(&deletes);
+  if (redirecting_closes) correct_new_objects(&closes);
+  if (names_pools()) correct_new_objects(&pools);
 }
 
 void relocations_redirect_deletes(void) {

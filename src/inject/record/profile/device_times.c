@@ -19,9 +19,11 @@ static int (*next_record)(uint8_t *buffer, size_t bytes, void **record);
 static int (*flush_all)(uint32_t flags);
 static int (*disable)(int kind);
 static const int kinds[] = {ACTIVITY_KERNEL, ACTIVITY_COPY, ACTIVITY_FILL, ACTIVITY_PEER_COPY};
-static _Atomic bool is_taken;
-static _Atomic pid_t owner; // 0 unless records are being made
+static _Atomic bool is_taken; // by a profiler of the program's own
+static _Atomic pid_t
+    owner; // the process for which CUPTI makes records, as a forked child inherits this; or 0
 
+// CUPTI calls this when it needs a buffer for records.
 static void give_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records) {
   *buffer = malloc(BUFFER_BYTES);
   *bytes = *buffer ? BUFFER_BYTES : 0;
@@ -30,30 +32,40 @@ static void give_buffer(uint8_t **buffer, size_t *bytes, size_t *most_records) {
 
 static void add(struct timing timing, uint32_t device, uint32_t stream, const char *name) {
   timing.lane = timing_device_lane(device, stream);
-  if (timing.start && timing.end >= timing.start) timings_add(timing, name); // else it had not finished
+  if (timing.start && timing.end >= timing.start) timings_add(timing, name); // otherwise it had not finished
 }
 
+static void add_kernel(const struct activity_kernel *kernel) {
+  struct timing timing = {.kind = TIMING_KERNEL, .start = kernel->start, .end = kernel->end};
+  add(timing, kernel->device, kernel->stream, kernel->name ? kernel->name : "");
+}
+
+static void add_transfer(const struct activity_transfer *transfer) {
+  struct timing timing = {
+      .kind = TIMING_FILL, .start = transfer->start, .end = transfer->end, .bytes = transfer->bytes};
+  if (transfer->kind != ACTIVITY_FILL) {
+    timing.kind = TIMING_COPY;
+    timing.direction = transfer->direction;
+  }
+  add(timing, transfer->device, transfer->stream, NULL);
+}
+
+// CUPTI calls this to hand a buffer back, with `bytes` of records in it.
 static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t bytes) {
-  (void)context, (void)stream, (void)size;
-  for (void *record = NULL; bytes && !next_record(buffer, bytes, &record);) {
-    const struct activity_kernel *kernel = record;
-    const struct activity_transfer *transfer = record;
-    bool is_fill = transfer->kind == ACTIVITY_FILL;
-    if (kernel->kind == ACTIVITY_KERNEL)
-      add((struct timing){TIMING_KERNEL, .start = kernel->start, .end = kernel->end}, kernel->device,
-          kernel->stream, kernel->name ? kernel->name : "");
-    else if (is_fill || transfer->kind == ACTIVITY_COPY || transfer->kind == ACTIVITY_PEER_COPY)
-      add((struct timing){.kind = is_fill ? TIMING_FILL : TIMING_COPY,
-                          .direction = is_fill ? 0 : transfer->direction,
-                          .start = transfer->start,
-                          .end = transfer->end,
-                          .bytes = transfer->bytes},
-          transfer->device, transfer->stream, NULL);
+  (void)context;
+  (void)stream;
+  (void)size;
+  void *record = NULL;
+  while (bytes && !next_record(buffer, bytes, &record)) {
+    uint32_t kind = *(const uint32_t *)record; // every record begins with it
+    if (kind == ACTIVITY_KERNEL) add_kernel(record);
+    if (kind == ACTIVITY_FILL || kind == ACTIVITY_COPY || kind == ACTIVITY_PEER_COPY) add_transfer(record);
   }
   free(buffer);
 }
 
-// What CUPTI asks of the driver meanwhile is not the program's doing.
+// Has CUPTI hand its buffers back. This poses as a call of the driver, so that what CUPTI asks of the driver
+// meanwhile is not recorded as the program's doing.
 static __attribute__((noinline)) void flush(uint32_t flags) {
   int saved = errno;
   struct outer_call outer = self.outer;
@@ -63,7 +75,8 @@ static __attribute__((noinline)) void flush(uint32_t flags) {
   errno = saved;
 }
 
-// Not if the program exits from inside a runtime's call, which may hold a lock that CUPTI needs.
+// Fetches the last records, unless the program exits from inside a driver call, which may hold a lock that
+// CUPTI needs.
 static void at_exit(void) {
   bool is_ours = owner == getpid();
   owner = 0;
@@ -76,7 +89,7 @@ void device_times_before(const struct call *call) {
   if (owner == getpid()) flush(0);
 }
 
-// CUPTI has one pair of callbacks, and the program comes first.
+// The program is starting a profiler of its own. CUPTI has only one pair of callbacks, so we give them up.
 uint64_t on_other_profiler(struct call *call) {
   is_taken = true;
   if (atomic_exchange(&owner, 0) == getpid()) {

@@ -3,6 +3,7 @@
 #include "inject/record/profile/same_data.h"
 
 #include "format/timing.h"
+#include "inject/record/core/hash.h"
 #include "inject/record/core/thread.h"
 
 #include <errno.h>
@@ -14,38 +15,57 @@
 
 enum { BUFFERS_REMEMBERED = 1024, ALWAYS_READ = 9, PIECE_BYTES = 1 << 18, LARGEST = 1 << 30 };
 
+// A range of host memory that one call stack has copied to the device.
 struct buffer {
-  _Atomic bool is_taken;
+  _Atomic bool is_taken; // a thread is using this entry
   bool has_changed;
   uint32_t stack;
-  uint64_t start, bytes, copies, digest;
+  uint64_t start, bytes;
+  uint64_t copies; // so far
+  uint64_t digest; // of its content when that was last read, or 0
 };
 
-// The kernel does the reading, as the driver also accepts a device's address for a host's. 0 on failure.
-static uint64_t digest_of(uint64_t start, uint64_t bytes) {
-  int saved = errno;
-  uint64_t *piece = thread_map_pages(PIECE_BYTES), digest = piece != NULL;
-  for (uint64_t done = 0; digest && done < bytes; done += PIECE_BYTES) {
+// The kernel does the reading, because the driver also accepts a device's address for a host's, and reading
+// that here would crash.
+static bool read_piece(uint64_t address, void *piece, size_t length) {
+  struct iovec to = {piece, length};
+  struct iovec from = {(void *)address, length};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)length;
+}
+
+static uint64_t digest_in_pieces(uint64_t start, uint64_t bytes, uint64_t *piece) {
+  uint64_t digest = 1;
+  for (uint64_t done = 0; done < bytes; done += PIECE_BYTES) {
     size_t length = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
-    struct iovec to = {piece, length}, from = {(void *)(start + done), length};
-    bool was_read = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)length;
-    for (size_t i = 0; i < (length + 7) / 8; i++)
-      digest = ((digest << 23 | digest >> 41) ^ piece[i]) * 0x9E3779B97F4A7C15u;
-    if (!was_read) digest = 0;
+    if (!read_piece(start + done, piece, length)) return 0;
+    for (size_t i = 0; i < (length + 7) / 8; i++) digest = hash_add_word(digest, piece[i]);
   }
-  if (piece) munmap(piece, PIECE_BYTES);
+  return digest;
+}
+
+// 0 if the memory cannot be read.
+static uint64_t digest_of(uint64_t start, uint64_t bytes) {
+  uint64_t *piece = thread_map_pages(PIECE_BYTES);
+  if (!piece) return 0;
+  int saved = errno;
+  uint64_t digest = digest_in_pieces(start, bytes, piece);
+  munmap(piece, PIECE_BYTES);
   errno = saved;
   return digest;
 }
 
+// Counts one more copy of the buffer, and says what same_data_flags says of it.
 static uint64_t compare(struct buffer *buffer) {
-  uint64_t copies = ++buffer->copies;
+  buffer->copies++;
+  uint64_t copies = buffer->copies;
   if (copies < 2 || buffer->has_changed) return 0;
-  if (copies > ALWAYS_READ && (copies & (copies - 1))) return TIMING_SAME_DATA;
+  bool is_power_of_two = !(copies & (copies - 1));
+  if (copies > ALWAYS_READ && !is_power_of_two) return TIMING_SAME_DATA;
   uint64_t earlier = buffer->digest;
   buffer->digest = digest_of(buffer->start, buffer->bytes);
   buffer->has_changed = !buffer->digest || (earlier && earlier != buffer->digest);
-  return buffer->has_changed ? TIMING_NEW_DATA : earlier ? TIMING_SAME_DATA : 0;
+  if (buffer->has_changed) return TIMING_NEW_DATA;
+  return earlier ? TIMING_SAME_DATA : 0;
 }
 
 uint64_t same_data_flags(const struct call *call, uint64_t bytes) {
@@ -53,11 +73,16 @@ uint64_t same_data_flags(const struct call *call, uint64_t bytes) {
   if (!api_has(call->api, CALL_SENDS_HOST_MEMORY) || (call->flags & EVENT_NESTED) || bytes > LARGEST)
     return 0;
   uint64_t start = call_argument(call, 1);
-  struct buffer *buffer = &buffers[((start ^ call->stack) * 0x9E3779B97F4A7C15u >> 40) % BUFFERS_REMEMBERED];
+  struct buffer *buffer = &buffers[hash_index(start ^ call->stack) % BUFFERS_REMEMBERED];
   if (atomic_exchange(&buffer->is_taken, true)) return 0;
   if (buffer->start != start || buffer->bytes != bytes || buffer->stack != call->stack) {
-    buffer->start = start, buffer->bytes = bytes, buffer->stack = call->stack;
-    buffer->copies = buffer->digest = 0, buffer->has_changed = false;
+    // The entry goes to this buffer, and the one that had it is forgotten.
+    buffer->start = start;
+    buffer->bytes = bytes;
+    buffer->stack = call->stack;
+    buffer->copies = 0;
+    buffer->digest = 0;
+    buffer->has_changed = false;
   }
   uint64_t flags = compare(buffer);
   buffer->is_taken = false;

@@ -8,16 +8,18 @@
 
 enum { NAMES_REMEMBERED = 4096 };
 
-// The number is a hash, kept clear of the numbers of variables' names.
+// Puts a kernel's name into the spool unless it is there, and returns its number. That is the name's FNV-1a
+// hash, with the top bit set to keep it apart from the numbers of variables' names.
 static uint64_t describe_name(const char *name) {
   static _Atomic uint64_t described[NAMES_REMEMBERED];
   uint64_t number = 0xCBF29CE484222325u;
   for (const char *in = name; *in; in++) number = (number ^ (unsigned char)*in) * 0x100000001B3u;
   number |= 1ull << 63;
   _Atomic uint64_t *slot = &described[(number >> 20) % NAMES_REMEMBERED];
-  if (*slot == number + spool_generation()) return number;
+  uint64_t mark = number + spool_generation(); // a forked child must describe it again
+  if (*slot == mark) return number;
   spool_add_description(DESCRIPTION(&(struct name_description){number, name}));
-  *slot = number + spool_generation();
+  *slot = mark;
   return number;
 }
 
@@ -33,6 +35,8 @@ void timings_add(struct timing timing, const char *name) {
   spool_leave();
 }
 
+// Stands in for the real function. A handler may call that several times, and is timed from the first to the
+// last.
 static uint64_t forward_timed(struct call *call) {
   struct stopwatch *watch = call->stopwatch;
   device_times_before(call);
@@ -51,16 +55,16 @@ uint64_t timings_run_call(struct call *call) {
   call->hook = forward_timed;
   uint64_t result = api_handler(call->api)(call);
   call->stopwatch = NULL;
-  if (!watch.start) return result; // we answered it ourselves
+  if (!watch.start) return result; // the handler answered without the real function
   bool succeeded = !call_status(call, result);
   struct timing timing = {.kind = TIMING_CALL,
                           .call = call_api_number(call),
                           .start = watch.start,
                           .end = watch.end,
                           .bytes = succeeded ? watch.bytes : 0,
-                          .stack = call->stack,
-                          .flags = (call->flags & EVENT_NESTED ? TIMING_NESTED : 0) |
-                                   (watch.computes ? TIMING_COMPUTES : 0)};
+                          .stack = call->stack};
+  if (call->flags & EVENT_NESTED) timing.flags |= TIMING_NESTED;
+  if (watch.computes) timing.flags |= TIMING_COMPUTES;
   if (timing.bytes) timing.flags |= same_data_flags(call, timing.bytes);
   if (!spool_enter()) return result;
   const struct api *api = call->api;

@@ -9,7 +9,7 @@ struct python_frame {
   const char *code;
   int32_t instruction; // in bytes
   uint64_t identity;   // of the two, even if the code's address is used again
-  uintptr_t anchor;    // a place on the C stack, within the interpreter's call that runs it
+  uintptr_t anchor;    // an address on the C stack, within the interpreter's call that runs it
 };
 
 // Looks for an interpreter in the process, unless it has found one. It uses the loader, and keeps errno.

@@ -4,13 +4,13 @@
 #include <stdint.h>
 
 struct python_layout {
-  int16_t minor;
+  int16_t minor; // the 12 of 3.12; all the rest are offsets, or -1 where that version has no such field
   int16_t state_frame, state_cframe;
   int16_t cframe_frame, cframe_previous; // the latter only where it is what ties frames to the C stack
   int16_t frame_previous, frame_code, frame_instruction;
   int16_t frame_owner; // in 3.11, the flag is_entry
   int16_t code_bytecode, code_file, code_name, code_first_line, code_line_table;
-  int16_t ascii_bytes, compact_bytes;
+  int16_t ascii_bytes, compact_bytes; // where a string's characters begin, for each of its two forms
 };
 
 enum {

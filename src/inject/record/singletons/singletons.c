@@ -1,6 +1,7 @@
 #include "inject/record/singletons/singletons.h"
 
 #include "format/variable_find.h"
+#include "inject/record/core/hash.h"
 #include "inject/record/core/own_memory.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/modules.h"
@@ -21,12 +22,14 @@ enum { MOST_FROM_UNNUMBERED_STACKS = 1024 };
 // chance. They count only in the variable that the call stored them in.
 enum { SMALLEST_DISTINCTIVE_HANDLE = 1 << 20 };
 
+// A handle that may be a singleton's.
 struct candidate {
   uint64_t handle, context;
   uintptr_t variable; // that the call stored it in, or 0
   uint16_t call;
-  uint8_t handle_bytes, finds;
-  _Atomic bool is_whole;
+  uint8_t handle_bytes;
+  uint8_t finds;         // how many other variables it has been found in
+  _Atomic bool is_whole; // set last, since the search may begin while another thread fills this in
 };
 
 // A forked child maps its own. Pages that are never written cost nothing.
@@ -39,11 +42,11 @@ struct candidates {
   struct candidate *by_handle[4 * MOST_CANDIDATES];
   size_t slot_count;
   uint64_t words[WORDS_AT_ONCE];
-  int memory;
+  int memory; // from own_memory_open
 };
 
 static _Atomic(struct candidates *) the_candidates;
-static _Atomic uint8_t stacks_seen[MOST_STACKS / 8];
+static _Atomic uint8_t stacks_seen[MOST_STACKS / 8]; // a bit for each stack's id
 
 static struct candidates *candidates_of_this_process(void) {
   struct candidates *known = the_candidates;
@@ -61,6 +64,7 @@ static bool is_unnumbered(uint32_t stack) {
   return self.workspace && stack == self.workspace->stacks.scratch_id;
 }
 
+// Whether no handle has come from this stack before. From now on, one has.
 static bool is_first_from(uint32_t stack) {
   const struct candidates *candidates = the_candidates;
   if (is_unnumbered(stack))
@@ -85,7 +89,7 @@ static struct acquire_event acquired_by(const struct event *event) {
 static __attribute__((cold)) void remember(const struct call *call, const struct event *event) {
   struct candidates *candidates = candidates_of_this_process();
   if (!candidates) return;
-  candidates->from_unnumbered_stacks += is_unnumbered(event->stack);
+  if (is_unnumbered(event->stack)) candidates->from_unnumbered_stacks++;
   size_t index = candidates->count++;
   if (index >= MOST_CANDIDATES) return;
   struct candidate *candidate = &candidates->all[index];
@@ -124,22 +128,26 @@ static void record_find(const struct candidate *candidate, const struct storage 
   spool_add_description(DESCRIPTION(&find));
 }
 
+// Looks whether the handle is still in the variable that its call stored it in.
 static void look_where_stored(const struct candidates *candidates, const struct candidate *candidate) {
-  const struct storage *storage = candidate->variable ? storage_holding(candidate->variable) : NULL;
+  if (!candidate->variable) return;
+  const struct storage *storage = storage_holding(candidate->variable);
+  if (!storage) return;
   uint64_t value = 0;
-  if (storage) own_memory_read(candidates->memory, candidate->variable, &value, candidate->handle_bytes);
-  if (storage && value == candidate->handle) record_find(candidate, storage, candidate->variable);
+  own_memory_read(candidates->memory, candidate->variable, &value, candidate->handle_bytes);
+  if (value == candidate->handle) record_find(candidate, storage, candidate->variable);
 }
 
 static size_t first_slot(const struct candidates *candidates, uint64_t handle) {
-  return (handle * 0x9E3779B97F4A7C15u >> 40) & (candidates->slot_count - 1);
+  return hash_index(handle) & (candidates->slot_count - 1);
 }
 
 static size_t next_slot(const struct candidates *candidates, size_t slot) {
   return (slot + 1) & (candidates->slot_count - 1);
 }
 
-// An address is given out again and again, and one search for it serves all who had it from the same call.
+// A runtime gives the same address out again and again. Of the candidates with one handle and one call only
+// the latest is kept, since a find names just those two.
 static void add_to_table(struct candidates *candidates, struct candidate *candidate) {
   size_t slot = first_slot(candidates, candidate->handle);
   for (; candidates->by_handle[slot]; slot = next_slot(candidates, slot)) {
@@ -149,6 +157,7 @@ static void add_to_table(struct candidates *candidates, struct candidate *candid
   candidates->by_handle[slot] = candidate;
 }
 
+// Records a find for each candidate whose handle is `word`, the content of `address`.
 static void look_at_word(struct candidates *candidates, const struct storage *storage, uintptr_t address,
                          uint64_t word) {
   for (size_t slot = first_slot(candidates, word); candidates->by_handle[slot];
@@ -161,12 +170,13 @@ static void look_at_word(struct candidates *candidates, const struct storage *st
   }
 }
 
+// Looks at each aligned word in a stretch of memory.
 static void look_through(const struct storage *storage, uintptr_t start, size_t bytes, void *context) {
   struct candidates *candidates = context;
   const size_t word_bytes = sizeof *candidates->words;
   uintptr_t end = start + bytes;
-  for (uintptr_t at = (start + word_bytes - 1) & ~(word_bytes - 1); at + word_bytes <= end;
-       at += sizeof candidates->words) {
+  uintptr_t first_word = (start + word_bytes - 1) & ~(word_bytes - 1);
+  for (uintptr_t at = first_word; at + word_bytes <= end; at += sizeof candidates->words) {
     size_t wanted = end - at < sizeof candidates->words ? end - at : sizeof candidates->words;
     size_t count = own_memory_read(candidates->memory, at, candidates->words, wanted) / word_bytes;
     for (size_t i = 0; i < count; i++)
@@ -191,7 +201,8 @@ void singletons_search(bool may_ask_loader) {
   struct candidates *candidates = the_candidates;
   if (!candidates || candidates->pid != getpid() || self.busy) return;
   if (atomic_exchange(&candidates->is_searched, true) || !spool_enter()) return;
-  int saved = errno, cancel_state;
+  int saved = errno;
+  int cancel_state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   if (may_ask_loader) {
     modules_describe_new();

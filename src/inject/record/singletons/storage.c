@@ -48,7 +48,7 @@ static struct storage storage_in(const struct dl_phdr_info *object, uintptr_t st
                           .path = object->dlpi_name};
 }
 
-// After a library is unloaded, the loader's whole list is shown again.
+// After a library is unloaded, the loader's whole list is shown again, so a segment may be here already.
 static void add_segment(struct storage segment) {
   size_t index = 0;
   while (index < segment_count && segments[index].start != segment.start) index++;
@@ -57,6 +57,7 @@ static void add_segment(struct storage segment) {
   if (index == segment_count) segment_count++;
 }
 
+// Adds the object's writable segments, less the part that becomes read-only after relocation.
 static bool add_globals(const struct dl_phdr_info *object, void *unused) {
   (void)unused;
   if (is_runtime(object)) return true;
@@ -64,7 +65,8 @@ static bool add_globals(const struct dl_phdr_info *object, void *unused) {
   for (size_t i = 0; i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) continue;
-    uintptr_t start = segment->p_vaddr, end = start + segment->p_memsz;
+    uintptr_t start = segment->p_vaddr;
+    uintptr_t end = start + segment->p_memsz;
     if (constants && constants->p_vaddr == start) start += constants->p_memsz;
     if (start < end) add_segment(storage_in(object, object->dlpi_addr + start, end - start));
   }
@@ -95,13 +97,14 @@ void storage_forget_other_threads(void) {
     if (workspace != self.workspace) workspace->thread_locals.count = 0;
 }
 
-struct visit {
+struct storage_walk {
   const struct storage *storage;
   storage_visitor *visit;
   void *context;
 };
 
-static void visit_ends(const struct visit *visit, uintptr_t start, size_t bytes, size_t most) {
+// Visits a range whole if it has at most `most` bytes, and otherwise only that much of its two ends.
+static void visit_ends(const struct storage_walk *visit, uintptr_t start, size_t bytes, size_t most) {
   if (bytes <= most) {
     visit->visit(visit->storage, start, bytes, visit->context);
     return;
@@ -110,9 +113,12 @@ static void visit_ends(const struct visit *visit, uintptr_t start, size_t bytes,
   visit->visit(visit->storage, start + bytes - most / 2, most / 2, visit->context);
 }
 
+// The loader may have freed the name, if the library was unloaded, so it is read in the way that cannot
+// crash.
 static int open_module(int memory, const struct storage *storage) {
   static char path[PATH_MAX];
-  path[own_memory_read(memory, (uintptr_t)storage->path, path, sizeof path - 1)] = '\0';
+  size_t length = own_memory_read(memory, (uintptr_t)storage->path, path, sizeof path - 1);
+  path[length] = '\0';
   return open(*path ? path : "/proc/thread-self/exe", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
@@ -127,16 +133,22 @@ static bool find_symbol_table(int file, ElfW(Shdr) * section) {
   return false;
 }
 
-static void visit_symbol(const struct visit *visit, const ElfW(Sym) * symbol) {
+static void visit_symbol(const struct storage_walk *visit, const ElfW(Sym) * symbol) {
   const struct storage *storage = visit->storage;
-  if (ELF64_ST_TYPE(symbol->st_info) != (storage->is_thread_local ? STT_TLS : STT_OBJECT)) return;
-  uintptr_t start = symbol->st_value + (storage->is_thread_local ? storage->start : storage->bias);
+  unsigned type = ELF64_ST_TYPE(symbol->st_info);
+  uintptr_t start;
+  if (storage->is_thread_local && type == STT_TLS)
+    start = storage->start + symbol->st_value;
+  else if (!storage->is_thread_local && type == STT_OBJECT)
+    start = storage->bias + symbol->st_value;
+  else
+    return;
   if (start - storage->start < storage->bytes)
     visit_ends(visit, start, symbol->st_size, MOST_BYTES_OF_A_VARIABLE);
 }
 
-// False if the module has no table of symbols.
-static bool visit_variables(int memory, const struct visit *visit) {
+// Visits each variable in the module's symbol table. False if it has no such table.
+static bool visit_variables(int memory, const struct storage_walk *visit) {
   static ElfW(Sym) symbols[SYMBOLS_AT_ONCE];
   int file = open_module(memory, visit->storage);
   if (file < 0) return false;
@@ -151,18 +163,18 @@ static bool visit_variables(int memory, const struct visit *visit) {
   return has_table;
 }
 
-static void visit_storage(int memory, const struct visit *visit) {
+static void visit_storage(int memory, const struct storage_walk *visit) {
   const struct storage *storage = visit->storage;
-  if (storage->bytes <= MOST_BYTES_OF_A_SEGMENT || !visit_variables(memory, visit))
-    visit_ends(visit, storage->start, storage->bytes, MOST_BYTES_OF_A_SEGMENT);
+  if (storage->bytes > MOST_BYTES_OF_A_SEGMENT && visit_variables(memory, visit)) return;
+  visit_ends(visit, storage->start, storage->bytes, MOST_BYTES_OF_A_SEGMENT);
 }
 
 void storage_visit(int memory, storage_visitor *visit, void *context) {
   for (size_t i = 0; i < segment_count; i++)
-    visit_storage(memory, &(struct visit){&segments[i], visit, context});
+    visit_storage(memory, &(struct storage_walk){&segments[i], visit, context});
   for (const struct workspace *workspace = thread_workspaces(); workspace; workspace = workspace->next)
     for (size_t i = 0; i < workspace->thread_locals.count; i++)
-      visit_storage(memory, &(struct visit){&workspace->thread_locals.modules[i], visit, context});
+      visit_storage(memory, &(struct storage_walk){&workspace->thread_locals.modules[i], visit, context});
 }
 
 static const struct storage *first_holding(const struct storage *list, size_t count, uintptr_t address) {

@@ -65,6 +65,7 @@ static void add_too_new(struct doctor *doctor, const struct use *use, enum sever
   if (!finding->advice.file) finding->advice.file = text_copy(doctor->environment.prefix);
 }
 
+// Within one major release a newer runtime mostly works with an older driver, so this is only a note.
 static void note_newer_minor(struct doctor *doctor, const struct use *use) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_DRIVER_MISMATCH, SEVERITY_NOTE, text_copy("minor"));

@@ -80,6 +80,7 @@ static struct log_group *group_of(struct grouper *grouper, enum log_cause cause,
   return group;
 }
 
+// Counts an entry towards a group's lines, times and processes.
 static void add_line(struct grouper *grouper, struct log_group *group, const struct log_entry *entry) {
   group->lines++;
   if (group->lines == 1) {
@@ -232,6 +233,7 @@ static void add_loose(struct grouper *grouper, const struct log_entry *entry) {
   add_known(grouper, entry, &match);
 }
 
+// Takes the log's next entry. One that may be incomplete is held until the next line has been seen.
 static void add_entry(struct log_entry *entry, void *context) {
   struct grouper *grouper = context;
   if (continue_held(grouper, entry)) return;

@@ -21,6 +21,7 @@ static bool is_cuda_library(const struct choice *choice) {
   return !fnmatch(CUDA_LIBRARIES, text_file_name(choice->name), FNM_EXTMATCH);
 }
 
+// Lists the CUDA libraries that the program gets, each with the setting that led the loader to it.
 static void observe_libraries(struct findings *findings, const struct linkage *linkage, const char *path) {
   LIST_EACH (choice, linkage->choices.all) {
     if (!choice->path || !is_cuda_library(choice)) continue;

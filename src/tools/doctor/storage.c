@@ -174,6 +174,8 @@ static void add_mount_finding(struct doctor *doctor, const char *path, const str
   LIST_EACH (obstacle, *obstacles) advice_detail(advice, "in the way of the direct path: %s", *obstacle);
 }
 
+// States whether the filesystem allows the direct path. cuFile may refuse a local one altogether if udev does
+// not know its device.
 static void judge_mount(struct doctor *doctor, const char *path, const struct mount *mount) {
   struct words obstacles = {0};
   add_obstacles(mount, &obstacles);

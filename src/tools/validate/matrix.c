@@ -24,6 +24,7 @@ static void add_folder(char **path, const char *name) {
   free(safe);
 }
 
+// A build that has no path of its own is made under the output folder.
 static void add_tree(struct matrix *matrix, const struct build *build) {
   struct tree *tree = LIST_ADD(matrix->trees);
   *tree = (struct tree){.build = build, .folder = text_copy("trees")};
@@ -36,6 +37,7 @@ static void add_tree(struct matrix *matrix, const struct build *build) {
   if (!tree->path) tree->path = text_copy(build->path);
 }
 
+// Adds a cell for each build that the workflow includes.
 static void add_row(struct matrix *matrix, const struct dataset *dataset, const struct workflow *workflow,
                     const struct check *check) {
   LIST_EACH (tree, matrix->trees) {

@@ -1,13 +1,11 @@
 #include "tools/validate/histograms/comparison.h"
 
 #include "base/invariant.h"
-#include "base/table.h"
 #include "base/text.h"
 #include "tools/validate/histograms/align.h"
+#include "tools/validate/histograms/pairing.h"
 #include "tools/validate/histograms/text_values.h"
 
-#include <ctype.h>
-#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +55,8 @@ static char *describe_bin(const struct histogram *histogram, size_t index, bool 
   return text_format("%.12g", bin.value);
 }
 
+// Says how many bins are beyond the tolerance, and gives the numbers of the worst. If its values are equal,
+// it is the errors that differ, and they are shown.
 static char *describe_worst(const struct histogram pair[2], size_t beyond, size_t worst) {
   bool with_error = is_equal(pair[0].bins[worst].value, pair[1].bins[worst].value);
   char *name = histogram_bin_name(pair, worst);
@@ -139,6 +139,8 @@ static void test_samples(const struct histogram pair[2], enum test wanted, struc
                              test->freedom, test->chance);
 }
 
+// A statistical test is made only if the bins differ. Histograms that are equal only in being all NaN do not
+// pass.
 static void compare_aligned(struct match *match, const struct histogram pair[2],
                             const struct criteria *criteria) {
   bool is_broken = compare_bins(pair, criteria, match);
@@ -155,6 +157,7 @@ static const char *unit_name(const struct histogram *histogram) {
   return *histogram->unit ? histogram->unit : "no unit";
 }
 
+// Fills in a match that has both sides. Histograms that cannot be put on the same bins have changed.
 static void compare(struct match *match, const struct criteria *criteria) {
   const struct histogram *first = match->first;
   const struct histogram *second = match->second;
@@ -182,6 +185,7 @@ static double chance_of(const struct match *match) {
   return match->test.chance;
 }
 
+// Orders matches by their agreement, then by p-value, then by distance, and last by title.
 static int worst_first(const void *left, const void *right) {
   const struct match *a = left;
   const struct match *b = right;
@@ -206,101 +210,6 @@ static void pick_significant(struct set_comparison *comparison, double significa
   }
 }
 
-// The name of the file that has all of the set's histograms, or NULL if there are several.
-static const char *only_file(const struct histograms *set) {
-  const char *file = NULL;
-  LIST_EACH (histogram, set->all) {
-    if (histogram->content == CONTENT_TEXT) continue;
-    if (file && strcmp(file, histogram->file) != 0) return NULL;
-    file = histogram->file;
-  }
-  return file;
-}
-
-static bool is_ignored(const struct histogram *histogram, const char *title,
-                       const struct criteria *criteria) {
-  LIST_EACH (glob, criteria->ignored)
-    if (!fnmatch(*glob, histogram->name, 0) || !fnmatch(*glob, histogram->file, 0) ||
-        !fnmatch(*glob, title, 0))
-      return true;
-  return false;
-}
-
-// The text by which histograms are paired. It leaves out the name of `nameless_file`, and the case of a
-// column's heading.
-static char *key_of(const struct histogram *histogram, const char *name, const char *nameless_file) {
-  bool is_by_name = nameless_file && !strcmp(nameless_file, histogram->file);
-  char *key = text_format("%s\n%s", is_by_name ? "" : histogram->file, name);
-  if (histogram->heading && text_ends_with(name, histogram->heading))
-    for (char *letter = key + strlen(key) - strlen(histogram->heading); *letter; letter++)
-      *letter = (char)tolower((unsigned char)*letter);
-  return key;
-}
-
-// Picks a histogram's key by what the other side has. A table's only column has no name of its own, but goes
-// by its heading where the other side has more columns.
-static char *choose_key(const struct histogram *histogram, const char *nameless_file,
-                        const struct table *others) {
-  char *key = key_of(histogram, histogram->full_name ? histogram->full_name : histogram->name, nameless_file);
-  if (table_get(others, key, strlen(key))) return key;
-  free(key);
-  return key_of(histogram, histogram->name, nameless_file);
-}
-
-// Puts a histogram into the first match for its key that lacks one of its side. There can be several, as two
-// columns may have one heading. `numbers` gives each key the index of its match.
-static void add_to_match(struct set_comparison *comparison, struct table *numbers, const char *key,
-                         const char *title, int side, const struct histogram *histogram) {
-  char *unique = text_copy(key);
-  while (true) {
-    size_t index = table_number(numbers, unique, strlen(unique));
-    if (index >= comparison->matches.count) LIST_ADD(comparison->matches)->title = text_copy(title);
-    struct match *match = &comparison->matches.items[index];
-    const struct histogram **slot = side ? &match->second : &match->first;
-    if (!*slot) {
-      *slot = histogram;
-      break;
-    }
-    text_append(&unique, "'");
-  }
-  free(unique);
-}
-
-// Makes a match for each histogram that is not ignored. Where each side has only one file, that file's name
-// does not matter: cpu.csv is compared with gpu.csv.
-static void pair_up(struct set_comparison *comparison, const struct histograms *const sets[2],
-                    const struct criteria *criteria) {
-  const char *nameless[] = {only_file(sets[0]), only_file(sets[1])};
-  if (!nameless[0] || !nameless[1]) {
-    nameless[0] = NULL;
-    nameless[1] = NULL;
-  }
-  struct table keys[2] = {0};
-  for (int side = 0; side < 2; side++) {
-    LIST_EACH (histogram, sets[side]->all) {
-      char *key = key_of(histogram, histogram->name, nameless[side]);
-      *table_slot(&keys[side], key, strlen(key)) = histogram;
-      free(key);
-    }
-  }
-
-  // The second side goes first, so that a match has its title.
-  struct table numbers = {0};
-  for (int side = 1; side >= 0; side--) {
-    LIST_EACH (histogram, sets[side]->all) {
-      char *title = histogram_title(histogram);
-      char *key = choose_key(histogram, nameless[side], &keys[!side]);
-      if (!is_ignored(histogram, title, criteria))
-        add_to_match(comparison, &numbers, key, title, side, histogram);
-      free(key);
-      free(title);
-    }
-  }
-  table_free(&numbers, NULL);
-  table_free(&keys[0], NULL);
-  table_free(&keys[1], NULL);
-}
-
 // Whether the variances say anything. ROOT and boost-histogram may store ones that only repeat the counts,
 // whereas a table has such a column on purpose.
 static bool has_own_uncertainties(const struct histogram *histogram) {
@@ -321,7 +230,7 @@ static void add_lone_uncertainties(struct set_comparison *comparison, const stru
       continue;
     if (!has_own_uncertainties(first) && !has_own_uncertainties(second)) continue;
     char *title = text_format("%s (uncertainties)", comparison->matches.items[i].title);
-    if (is_ignored(second, title, criteria))
+    if (pairing_ignores(second, title, criteria))
       free(title);
     else
       *LIST_ADD(comparison->matches) = (struct match){
@@ -353,13 +262,14 @@ static void drop_unchanged_text(struct set_comparison *comparison) {
 struct set_comparison set_comparison_make(const struct histograms *first, const struct histograms *second,
                                           const struct criteria *criteria) {
   struct set_comparison comparison = {0};
-  pair_up(&comparison, (const struct histograms *[]){first, second}, criteria);
+  pairing_make_matches(&comparison, (const struct histograms *[]){first, second}, criteria);
   LIST_EACH (match, comparison.matches) {
     match->agreement = match->first ? AGREEMENT_MISSING : AGREEMENT_ADDED;
     if (match->first && match->second) compare(match, criteria);
   }
   drop_unchanged_text(&comparison);
   add_lone_uncertainties(&comparison, criteria);
+  // Holm's method needs the order, and then changes it.
   LIST_SORT(comparison.matches, worst_first);
   pick_significant(&comparison, criteria->significance);
   LIST_SORT(comparison.matches, worst_first);

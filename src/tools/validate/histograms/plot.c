@@ -35,6 +35,7 @@ static double half_width(const struct axis *axis, struct view view, size_t index
   return gap / 2;
 }
 
+// The edges of the bins that are drawn, and for categories their labels.
 static json_t *axis_json(const struct axis *axis, struct view view) {
   json_t *lows = json_array();
   json_t *highs = json_array();
@@ -108,6 +109,7 @@ static json_t *side_json(const struct histogram *histogram, const struct view vi
                    real(histogram->content == CONTENT_COUNTS ? outside.value : outside.entries));
 }
 
+// The plot of two aligned histograms. A 1D plot counts as having a second axis with one bin.
 static json_t *pair_json(const struct histogram pair[2], const struct match *match, size_t *points) {
   static const char *const contents[] = {
       [CONTENT_COUNTS] = "counts", [CONTENT_EFFICIENCY] = "efficiency", [CONTENT_MEANS] = "means"};

@@ -81,6 +81,7 @@ static bool read_edges(const json_t *object, struct axis *axis) {
   return true;
 }
 
+// Reads an axis of any UHI type. False if the type is unknown, or the axis is not valid.
 static bool read_axis(const json_t *object, struct axis *axis) {
   const json_t *metadata = json_object_get(object, "metadata");
   const char *title = field_text(metadata, "label");
@@ -211,6 +212,7 @@ static bool read_storage(const json_t *object, struct histogram *histogram, stru
   return true;
 }
 
+// Whether a bin is no underflow or overflow on any axis.
 static bool is_in_range(const struct histogram *histogram, size_t bin) {
   size_t positions[MOST_AXES] = {0};
   histogram_locate(histogram, bin, positions);

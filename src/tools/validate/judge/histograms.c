@@ -182,6 +182,8 @@ static void set_status(const struct cell *cell, const struct set_comparison *com
     result_set(cell->result, STATUS_PARTLY_CHECKED, NULL, NULL);
 }
 
+// Compares a cell with the build before. Every build gets its plots and its mark, but statements are made
+// only about the last.
 static void compare_builds(const struct histogram_judge *judge, const struct cell *cell) {
   const struct cell *earlier = judgement_baseline(judge->judgement, cell);
   if (!earlier) return;
@@ -283,6 +285,7 @@ static bool has_histograms(const struct cell *cell, const struct dataset *datase
   return cell->check->kind == CHECK_HISTOGRAMS && cell->dataset == dataset && result_ran(cell->result);
 }
 
+// Counts the last build's comparisons that use a statistical test.
 static double count_tested_sets(const struct judgement *judgement) {
   double count = 0;
   LIST_EACH (cell, judgement->matrix->cells) {

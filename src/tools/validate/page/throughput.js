@@ -1,32 +1,72 @@
-// Each build's repeats as dots, with their mean and its interval.
-function throughputView(row, index) {
-  const builds = row.builds;
+// Each build's repeats as dots, with their mean and its interval. An interval's end is null where it is infinite.
+
+// One build's line of the chart, at the pixel row `y`.
+function throughputLine(build, x, y) {
+  const { mean, low, high } = build.rate;
+  const colour = build.change === "slower" ? "var(--error)" : "var(--s0)";
+  // The dots of later rounds stand lower, so that equal rates do not hide each other.
+  const dots = build.rates.map((rate, round) =>
+    svg("circle", { cx: x(rate), cy: y - 10 + (20 * round) / (build.rates.length - 1), r: 3, fill: "var(--s1)" }));
+  return [
+    svg("text", { x: x.from - 8, y: y + 4, "text-anchor": "end" }, clipped(build.build, Math.floor(x.from / 7.5))),
+    svg("rect", { x: x.from, y: y - 14, width: x(mean) - x.from, height: 28, fill: colour, opacity: 0.3 }),
+    svg("path", { d: `M${x(low)},${y - 6}v12m0,-6H${x(high ?? Infinity)}m0,-6v12`, stroke: "var(--text)", fill: "none" }),
+    dots,
+  ];
+}
+
+function throughputChart(row) {
+  const { builds } = row;
   const height = 44 * builds.length + 44;
-  const plot = chart(`Throughput of ${placeName(row)}`, height, (width) => {
-    const highest = Math.max(...builds.flatMap((build) => build.rates));
-    const reach = Math.min(2 * highest, Math.max(highest, ...builds.map((build) => build.rate.high ?? 0)));
-    const x = scale([0, reach * 1.05], [Math.min(130, width / 3), width - 20]);
-    const lines = builds.map((build, i) => {
-      const y = 44 * i + 26;
-      return [
-        svg("text", { x: x.from - 8, y: y + 4, "text-anchor": "end" }, clipped(build.build, Math.floor(x.from / 7.5))),
-        svg("rect", { x: x.from, y: y - 14, width: x(build.rate.mean) - x.from, height: 28, fill: build.change === "slower" ? "var(--error)" : "var(--s0)", opacity: 0.3 }),
-        svg("path", { d: `M${x(build.rate.low)},${y - 6}v12m0,-6H${x(build.rate.high ?? Infinity)}m0,-6v12`, stroke: "var(--text)", fill: "none" }),
-        build.rates.map((rate, round) => svg("circle", { cx: x(rate), cy: y - 10 + (20 * round) / (build.rates.length - 1), r: 3, fill: "var(--s1)" })),
-      ];
-    });
-    const grid = x.ticks.map((value) => svg("line", { class: "grid", x1: x(value), x2: x(value), y1: 4, y2: height - 40 }));
-    return [grid, lines, stops(x, height - 40), svg("text", { x: x.to, y: height - 8, "text-anchor": "end" }, row.unit)];
+  // A very wide interval is cut off, so that it does not squeeze the dots together.
+  const highestRate = Math.max(...builds.flatMap((build) => build.rates));
+  const highestEnd = Math.max(highestRate, ...builds.map((build) => build.rate.high ?? 0));
+  const limit = Math.min(2 * highestRate, highestEnd);
+  return chart(`Throughput of ${cellTitle(row)}`, height, (width) => {
+    const x = scale([0, limit * 1.05], [Math.min(130, width / 3), width - 20]);
+    return [
+      x.ticks.map((value) => svg("line", { class: "grid", x1: x(value), x2: x(value), y1: 4, y2: height - 40 })),
+      builds.map((build, i) => throughputLine(build, x, 44 * i + 26)),
+      horizontalTicks(x, height - 40),
+      svg("text", { x: x.to, y: height - 8, "text-anchor": "end" }, row.unit),
+    ];
   });
-  const percent = (ratio) => (ratio === null ? "any" : `${ratio < 1 ? "−" : "+"}${Math.abs(100 * (ratio - 1)).toFixed(1)}%`);
-  const rounded = (value) => (value === null ? "any" : shortNumber(+value.toPrecision(4)));
-  const range = (interval, show) => `${show(interval.mean)} (${show(interval.low)} to ${show(interval.high)})`;
-  const peak = (peaks) => [...new Set([Math.min(...peaks), Math.max(...peaks)].map(bytes))].join(" to ");
-  return html("div", { class: "card throughput", id: `throughput-${index}` }, html("h3", {}, placeName(row)), plot,
-    html("div", { class: "scroll" }, html("table", {},
-      html("thead", {}, html("tr", {}, ["Build", `${row.unit} (95% interval)`, "Against the build before", "Peak device memory"].map((name) => html("th", {}, name)))),
-      html("tbody", {}, builds.map((build) => html("tr", {},
-        html("td", {}, build.build), html("td", {}, range(build.rate, rounded)),
-        html("td", { class: { slower: "error", faster: "good" }[build.change] ?? false }, build.ratio && range(build.ratio, percent)),
-        html("td", {}, peak(build.peaks))))))));
+}
+
+function ratioText(ratio) {
+  const sign = ratio < 1 ? "−" : "+";
+  return `${sign}${Math.abs(100 * (ratio - 1)).toFixed(1)}%`;
+}
+
+const rateText = (rate) => shortNumber(Number(rate.toPrecision(4)));
+
+function intervalText(interval, toText) {
+  const show = (value) => (value === null ? "any" : toText(value));
+  return `${show(interval.mean)} (${show(interval.low)} to ${show(interval.high)})`;
+}
+
+function peaksText(peaks) {
+  const least = bytes(Math.min(...peaks));
+  const most = bytes(Math.max(...peaks));
+  return least === most ? least : `${least} to ${most}`;
+}
+
+function throughputTable(row) {
+  const headings = ["Build", `${row.unit} (95% interval)`, "Against the build before", "Peak device memory"];
+  const looks = { slower: "error", faster: "good" };
+  const lines = row.builds.map((build) => html("tr", {},
+    html("td", {}, build.build),
+    html("td", {}, intervalText(build.rate, rateText)),
+    html("td", { class: looks[build.change] ?? false }, build.ratio && intervalText(build.ratio, ratioText)),
+    html("td", {}, peaksText(build.peaks))));
+  return html("table", {},
+    html("thead", {}, html("tr", {}, headings.map((name) => html("th", {}, name)))),
+    html("tbody", {}, lines));
+}
+
+function throughputView(row, index) {
+  return html("div", { class: "card throughput", id: `throughput-${index}` },
+    html("h3", {}, cellTitle(row)),
+    throughputChart(row),
+    html("div", { class: "scroll" }, throughputTable(row)));
 }

@@ -1,5 +1,5 @@
-// Puts the validation's page together.
-function placeName({ workflow, dataset }) {
+// Puts the validation's page together from `data`, which is the summary of summary/summary.c.
+function cellTitle({ workflow, dataset }) {
   return dataset === null ? workflow : `${workflow} on ${dataset}`;
 }
 
@@ -21,17 +21,27 @@ function statementsSection(...effects) {
       detail && html("pre", {}, detail.trimEnd())));
 }
 
+// The index of the cell's comparison of histograms, or -1. A cell of the first build has none of its own, and gets the
+// one that compares another build against it.
+function comparisonOf(cell, isItsRow) {
+  const own = data.histograms.findIndex((entry) => isItsRow(entry) && entry.build === cell.build);
+  if (own >= 0) return own;
+  return data.histograms.findIndex((entry) => isItsRow(entry) && entry.against.build === cell.build);
+}
+
 function linksOf(cell) {
-  const isItsOwn = (entry) => entry.workflow === cell.workflow && entry.dataset === cell.dataset;
+  const isItsRow = (entry) => entry.workflow === cell.workflow && entry.dataset === cell.dataset;
   const { report, trace, log } = cell.files;
-  const comparison = data.histograms.findIndex((entry) => isItsOwn(entry) && (entry.build === cell.build || entry.against.build === cell.build));
-  const own = data.histograms.findIndex((entry) => isItsOwn(entry) && entry.build === cell.build);
-  const [plots, row] = [own < 0 ? comparison : own, data.throughput.findIndex(isItsOwn)];
+  const plots = comparisonOf(cell, isItsRow);
+  const row = data.throughput.findIndex(isItsRow);
   const link = (name, href, more = {}) => [" ", html("a", { href, ...more }, name)];
+  function unfoldPlots() {
+    document.getElementById(`comparison-${plots}`).open = true;
+  }
   return [
     report && (cell.check === "profile" ? link("profile", `${report}#profile`) : link("report", report)),
     trace && link("trace", trace, { download: true }),
-    cell.check === "histograms" && plots >= 0 && link("plots", `#comparison-${plots}`, { onclick: () => (document.getElementById(`comparison-${plots}`).open = true) }),
+    cell.check === "histograms" && plots >= 0 && link("plots", `#comparison-${plots}`, { onclick: unfoldPlots }),
     cell.check === "throughput" && row >= 0 && link("plot", `#throughput-${row}`),
     log && link("log", log),
   ];
@@ -42,24 +52,32 @@ function markView(mark) {
   const cell = data.cells[mark.cell];
   const gaps = (cell.unchecked ?? []).map(({ what, why }) => `unchecked: ${what}: ${why}`);
   const more = [cell.why, ...gaps, cell.log_tail].filter(Boolean).join("\n");
-  // Many machines have no font for the comment's signs.
+  // Many machines have no font for the emoji that the Markdown summary uses, so plain signs stand for them.
   const [look, sign] = { "\u2714": ["good", "✔"], "\u274c": ["error", "✘"], "\u26a0": ["warning", "⚠"] }[mark.sign[0]];
   return html("td", { class: "mark" }, html("span", { class: look }, `${sign} ${mark.text}`), html("div", {}, linksOf(cell)),
     more && fold({ class: "soft" }, cell.why ? "why" : "unchecked", () => html("pre", {}, more)));
 }
 
 function marksSection() {
-  const row = ({ place, check, marks }) => html("tr", {}, html("th", { scope: "row" }, place), html("td", {}, check), marks.map(markView));
+  const row = ({ place, check, marks }) =>
+    html("tr", {}, html("th", { scope: "row" }, place), html("td", {}, check), marks.map(markView));
+  const headings = ["Workflow", "Check", ...data.builds.map(({ name }) => name)];
   return html("div", { class: "card scroll", tabindex: 0 }, html("table", { class: "marks" },
-    html("thead", {}, html("tr", {}, ["Workflow", "Check", ...data.builds.map(({ name }) => name)].map((name) => html("th", {}, name)))),
+    html("thead", {}, html("tr", {}, headings.map((name) => html("th", {}, name)))),
     html("tbody", {}, data.rows.map(row))));
 }
 
+// A build's revisions, or else its folder.
+function sourceOf(build) {
+  if (build.revisions.length === 0) return build.path;
+  return build.revisions.map(({ name, commit }) => `${name} (${commit.slice(0, 10)})`).join(" + ");
+}
+
 function buildsSection() {
-  const source = (build) => build.revisions.map(({ name, commit }) => `${name} (${commit.slice(0, 10)})`).join(" + ") || build.path;
   return html("div", { class: "card" }, html("dl", {}, data.builds.map((build) => [
     html("dt", {}, build.name),
-    html("dd", {}, html("span", { class: "code" }, source(build)), " ", build.why && html("span", { class: "error" }, build.why, " "),
+    html("dd", {}, html("span", { class: "code" }, sourceOf(build)), " ",
+      build.why && html("span", { class: "error" }, build.why, " "),
       build.files.log && html("a", { href: build.files.log }, "log")),
   ])));
 }

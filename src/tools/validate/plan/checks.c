@@ -26,6 +26,7 @@ const struct check *workflow_find_check(const struct workflow *workflow, enum ch
   return NULL;
 }
 
+// A check's name is also that of its folder, so it must be unique within the workflow.
 static void add_check(struct reader *reader, const struct node *node, struct workflow *workflow,
                       struct check check) {
   if (!check.name) check.name = check_kind_name(check.kind);
@@ -84,6 +85,7 @@ static void read_peers(struct reader *reader, const struct node *node, struct wo
   }
 }
 
+// Reads 'histograms': a list of files, or a map that has 'files' and says how to compare them.
 static void read_histograms(struct reader *reader, const struct node *node, struct workflow *workflow) {
   const struct node *map =
       setting_if_map(reader, node, "files tolerance test significance ignore decimal on_change");

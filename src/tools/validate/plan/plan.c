@@ -94,6 +94,7 @@ static void read_revisions(struct reader *reader, const struct node *map, struct
   LIST_EACH (item, merged) add_revision(reader, item, build);
 }
 
+// Reads a build: the path of a folder, or a map that says where it is or how to make it.
 static void read_build(struct reader *reader, const struct node *node, struct build *build) {
   const struct node *map = NULL;
   if (node->kind != NODE_TEXT)

@@ -99,6 +99,8 @@ static bool convert_map(struct conversion *conversion, const yaml_node_t *from, 
   return good;
 }
 
+// Converts the libyaml node with this index. An alias is copied wherever it is used, so the depth and the
+// count are limited.
 static bool convert(struct conversion *conversion, int index, unsigned depth, struct node *node) {
   const yaml_node_t *from = yaml_document_get_node(&conversion->document, index);
   node->line = (unsigned)from->start_mark.line + 1;

@@ -81,6 +81,7 @@ static void take_result(struct pool *pool, const char *folder, json_t **result) 
   stop_workers(pool);
 }
 
+// Takes and shows the results of a task whose worker has ended.
 static void finish_task(struct pool *pool, struct task task) {
   struct schedule *schedule = pool->schedule;
   if (task.tree) take_result(pool, task.tree->folder, &task.tree->result);

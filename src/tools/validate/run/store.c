@@ -6,6 +6,7 @@
 #include "base/json/values.h"
 #include "base/text.h"
 #include "format/timing.h"
+#include "tools/validate/run/changed.h"
 #include "tools/validate/summary/files.h"
 
 #include <errno.h>
@@ -52,6 +53,7 @@ static bool may_clear(const struct matrix *matrix, const char *path, bool has_ma
       path);
 }
 
+// Whether all that a validation writes in the output folder may be replaced. It changes nothing.
 static bool may_use(const struct matrix *matrix, bool has_marker, struct error *error) {
   bool good = summary_files_check(matrix, error);
   for (size_t i = 0; good && i < COUNT_OF(folders); i++) {
@@ -128,66 +130,6 @@ void store_close(struct store *store, bool is_finished) {
   close(store->marker);
 }
 
-static bool is_later(struct timespec a, struct timespec b) {
-  if (a.tv_sec != b.tv_sec) return a.tv_sec > b.tv_sec;
-  return a.tv_nsec > b.tv_nsec;
-}
-
-// Whether the file, or one under the folder, has changed since that time. git's own files and the output
-// folder do not count. `path` may be NULL, or a data set's plain value.
-static bool has_changed(const struct store *store, const char *path, struct timespec since) {
-  if (!path || *path != '/') return false;
-  FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-  if (!tree) return false;
-  bool changed = false;
-  while (!changed) {
-    FTSENT *entry = fts_read(tree);
-    if (!entry) break;
-    bool is_skipped = !strcmp(entry->fts_name, ".git") || !strcmp(entry->fts_path, store->matrix->output);
-    if (entry->fts_info == FTS_D && is_skipped) fts_set(tree, entry, FTS_SKIP);
-    if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
-      changed = is_later(entry->fts_statp->st_ctim, since);
-  }
-  fts_close(tree);
-  return changed;
-}
-
-// Adds the words of a script that may name files that it reads. What follows a '>' is written, and so is left
-// out.
-static void add_script_words(const char *script, arguments *words) {
-  static const char breaks[] = " \t\n;&|<>()=\"'";
-  for (const char *in = script; *in;) {
-    size_t gap = strspn(in, breaks);
-    size_t length = strcspn(in + gap, breaks);
-    if (length && !memchr(in, '>', gap)) *LIST_ADD(*words) = text_format("%.*s", (int)length, in + gap);
-    in += gap + length;
-  }
-}
-
-// Whether a file that the workflow's commands name has changed, such as a program, a script or a
-// configuration.
-static bool has_named_file_changed(const struct store *store, const struct workflow *workflow,
-                                   const struct values *values, struct timespec since) {
-  arguments words = {0};
-  LIST_EACH (step, workflow->steps) {
-    LIST_EACH (word, step->command.words) *LIST_ADD(words) = text_copy(*word);
-    if (step->command.script) add_script_words(step->command.script, &words);
-  }
-  bool changed = false;
-  char *folder = workflow_folder(workflow, values);
-  LIST_EACH (word, words) {
-    char *filled = command_fill(*word, values);
-    char *path = text_path_in(folder, filled);
-    struct stat status;
-    changed |= !stat(path, &status) && S_ISREG(status.st_mode) && has_changed(store, path, since);
-    free(path);
-    free(filled);
-  }
-  free(folder);
-  arguments_free(&words);
-  return changed;
-}
-
 static json_t *key_json(uint64_t digest) {
   return taken_string(text_format("%016llx", (unsigned long long)digest));
 }
@@ -248,7 +190,7 @@ void store_recall_tree(const struct store *store, struct tree *tree) {
   // A build from git has its commits in its key. For any other, the files must be looked at.
   const char *sources = NULL;
   if (!build->repository) sources = build->path ? tree->path : store->matrix->plan->folder;
-  bool is_stale = has_changed(store, sources, store->stopped) || access(tree->path, F_OK);
+  bool is_stale = changed_under(store->matrix, sources, store->stopped) || access(tree->path, F_OK);
   tree->result = recall(store, tree->folder, tree_key(store->matrix, tree), is_stale);
 }
 
@@ -258,9 +200,10 @@ void store_recall_cell(const struct store *store, struct cell *cell) {
   char *kept = matrix_path(store->matrix, cell->folder, "result.json");
   struct stat finished = {0};
   bool is_stale = stat(kept, &finished) || !cell->tree->result ||
-                  has_changed(store, cell->dataset->value, finished.st_mtim) ||
-                  has_named_file_changed(store, cell->workflow, &values, finished.st_mtim);
-  LIST_EACH (path, cell->workflow->suppressions) is_stale |= has_changed(store, *path, finished.st_mtim);
+                  changed_under(store->matrix, cell->dataset->value, finished.st_mtim) ||
+                  changed_named_file(store->matrix, cell->workflow, &values, finished.st_mtim);
+  LIST_EACH (path, cell->workflow->suppressions)
+    is_stale |= changed_under(store->matrix, *path, finished.st_mtim);
   free(kept);
   cell->result = recall(store, cell->folder, cell_key(store->matrix, cell), is_stale);
 }

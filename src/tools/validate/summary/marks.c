@@ -42,6 +42,7 @@ char *marks_text(const struct cell *cell, const char *part) {
   return text;
 }
 
+// A cell that did not run is bad only if its build failed or it ran before. Otherwise it is doubtful.
 static const char *sign_of(const struct cell *cell, const char *part) {
   const json_t *result = cell->result;
   switch (result_status(result)) {
@@ -66,6 +67,7 @@ static json_t *mark_json(const struct matrix *matrix, const struct cell *cell, c
                    "cell", number(index));
 }
 
+// One row of the table, with a mark or null for each build.
 static json_t *row_json(const struct matrix *matrix, const struct cell *first, const char *part) {
   json_t *marks = json_array();
   const struct cell *cell = first;

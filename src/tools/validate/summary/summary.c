@@ -67,6 +67,7 @@ static json_t *cells_json(const struct matrix *matrix) {
   return list;
 }
 
+// Makes all statements. The first three judges come first, because they can change a cell's status.
 static void judge(struct judgement *judgement) {
   judge_exit_statuses(judgement);
   judge_histograms(judgement);

@@ -43,6 +43,7 @@ static bool has_quantities(const struct sheet *sheet, size_t index) {
   return true;
 }
 
+// Finds what a column's own heading and cells show, before any column has a role.
 static struct column describe(const struct sheet *sheet, size_t index) {
   const char *heading = sheet_cell(sheet, &sheet->header, index);
   struct column column = {.key = heading_key(heading), .heading = heading_meaning(heading), .is_empty = true};

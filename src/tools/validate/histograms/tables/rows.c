@@ -53,6 +53,7 @@ static double flow_of(const char *cell) {
   return 0;
 }
 
+// Reads a row's extent on one axis, from its two edges, its centre, or the word "underflow" or "overflow".
 static bool read_span(const struct table_reader *reader, const struct row *row,
                       const struct axis_columns *columns, struct span *span) {
   double flow = flow_of(sheet_cell(&reader->sheet, row, columns->low));
@@ -160,6 +161,8 @@ static bool read_quantity(const struct table_reader *reader, const struct row *r
                    row->line, column + 1, cell);
 }
 
+// Reads a row's contents. The uncertainty may have a column of its own, or follow a ± in the value's cell,
+// but not both.
 static bool read_bin(const struct table_reader *reader, const struct row *row, const struct series *series,
                      struct histogram *histogram, struct bin *bin) {
   size_t uncertainty_column = series->variance;
@@ -236,6 +239,7 @@ static bool is_only_series(const struct columns *columns, const struct series *s
   return true;
 }
 
+// Reads one series of one group. A table's only series needs no heading in its name.
 static bool read_histogram(const struct table_reader *reader, const struct group *group,
                            const struct series *series, struct histogram *histogram) {
   const char *separator = *group->name && *series->name ? "/" : "";

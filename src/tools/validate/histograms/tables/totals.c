@@ -76,6 +76,7 @@ static bool adds_up(const struct sheet *sheet, const struct columns *columns, co
                             is_near(number, sums->recent[contents].plain, LOOSELY));
 }
 
+// Adds an ordinary row's numbers to the running sums.
 static void add_row(const struct sheet *sheet, const struct row *row, struct sums *sums) {
   sums->rows++;
   for (size_t column = 0; column < row->count; column++) {

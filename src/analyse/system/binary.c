@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "processor.h"
+#include "runtimes/runtimes.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
@@ -12,38 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// The library that each prefix of a symbol belongs to. A prefix counts only if a capital letter follows it.
-static const struct {
-  const char *prefix, *library;
-} homes[] = {{"cuFile", "cufile"},
-             {"cu", "cuda"},
-             {"cuda", "cudart"},
-             {"__cuda", "cudart"},
-             {"cublasLt", "cublasLt"},
-             {"cublas", "cublas"},
-             {"cufft", "cufft"},
-             {"curand", "curand"},
-             {"cusparseLt", "cusparseLt"},
-             {"cusparse", "cusparse"},
-             {"cusolver", "cusolver"},
-             {"cudnn", "cudnn"},
-             {"cupti", "cupti"},
-             {"cutensor", "cutensor"},
-             {"nvml", "nvidia-ml"},
-             {"nvrtc", "nvrtc"},
-             {"nvJitLink", "nvJitLink"},
-             {"__nvJitLink", "nvJitLink"},
-             {"nccl", "nccl"},
-             {"nvjpeg", "nvjpeg"}};
-
 const char *binary_home_of(const char *symbol) {
-  for (size_t i = 0; i < COUNT_OF(homes); i++) {
-    const char *prefix = homes[i].prefix;
-    if (*symbol != *prefix) continue; // a short cut, since this is asked of every symbol of a file
-    if (text_starts_with(symbol, prefix) && isupper((unsigned char)symbol[strlen(prefix)]))
-      return homes[i].library;
-  }
-  return NULL;
+  const char *library = NULL;
+  runtime_of_function(symbol, &library);
+  return library;
 }
 
 static Elf_Data *section_of_type(Elf *elf, Elf64_Word type, GElf_Shdr *header) {

@@ -3,18 +3,14 @@
 #include "analyse/system/loader.h"
 #include "base/text.h"
 #include "format/gpu_traces.h"
+#include "runtimes/runtimes.h"
 
 #include <string.h>
 
 // Each list ends with NULL.
 static const char *const system_folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", NULL};
-static const char *const gpu_runtimes[] = {"libcuda.so",      "libcudart.so", "libcufile.so",
-                                           "libomptarget.so", "libacchost",   NULL};
 // These runtimes can offload, but programs that use only the host's threads link them too.
 static const char *const openmp_runtimes[] = {"libgomp", "libomp.so", "libomp-", "libiomp", NULL};
-static const char *const offload_functions[] = {"GOACC_",      "GOMP_target",  "omp_target_",  "__tgt_",
-                                                "acc_malloc",  "acc_copy",     "acc_create",   "acc_pcopy",
-                                                "acc_pcreate", "acc_present_", "acc_map_data", NULL};
 // These load GPU code only when a script asks for it.
 static const char *const interpreters[] = {"python", "libpython", "julia", "libjulia", NULL};
 
@@ -33,7 +29,7 @@ static bool links_gpu_functions(const struct binary *binary) {
   const char *names = binary_section(binary, ".dynstr", &bytes);
   if (!bytes || names[bytes - 1]) return false;
   for (const char *name = names; name < names + bytes; name += strlen(name) + 1)
-    if (starts_with_any(name, offload_functions) || starts_with_any(name, gpu_runtimes)) return true;
+    if (runtime_is_dynamic_name(name)) return true;
   return false;
 }
 

@@ -26,11 +26,13 @@ void generic_record_acquisition(struct call *call, uint64_t bytes) {
 }
 
 uint64_t on_acquire(struct call *call) {
-  uint64_t result = call_real(call), bytes = CALL_OPERAND(call, bytes);
+  uint64_t result = call_real(call);
+  uint64_t bytes = CALL_OPERAND(call, bytes);
   if (!call_failed(call, result, bytes)) generic_record_acquisition(call, bytes);
   return result;
 }
 
+// For a handle that does not belong to the thread's current context, such as a green context's stream.
 uint64_t on_acquire_without_context(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
@@ -58,10 +60,10 @@ uint64_t on_release_each(struct call *call) { return record_each(call, EVENT_REL
 
 uint64_t on_retain(struct call *call) {
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0))
-    call_record(call, EVENT_RETAIN,
-                &(struct event){.retain = {.handle = CALL_OPERAND(call, handle),
-                                           .references = CALL_OPERAND(call, references)}});
+  if (call_failed(call, result, 0)) return result;
+  struct event event = {
+      .retain = {.handle = CALL_OPERAND(call, handle), .references = CALL_OPERAND(call, references)}};
+  call_record(call, EVENT_RETAIN, &event);
   return result;
 }
 
@@ -72,17 +74,21 @@ uint64_t on_release(struct call *call) {
   return call_record_around(call, EVENT_RELEASE, &event);
 }
 
+// Each context numbers these handles by itself, so the handle alone does not say which one is meant.
 uint64_t on_release_in_context(struct call *call) {
   struct event event = {
       .release = {.handle = CALL_OPERAND(call, handle), .context = cuda_current_context(call)}};
   return call_record_around(call, EVENT_RELEASE, &event);
 }
 
+// Programs launch kernels by the million, so those are only counted. A graph gets an event of its own because
+// it may allocate, and a nested launch because it is not the program's own work.
 uint64_t on_launch(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
   uint64_t graph = CALL_OPERAND(call, handle);
-  if (graph || (call->flags & EVENT_NESTED) || !spool_count_launch(call_api_number(call)))
-    call_record(call, EVENT_WORK, &(struct event){.work = {.graph = graph, .launches = 1}});
+  bool may_be_counted = !graph && !(call->flags & EVENT_NESTED);
+  if (may_be_counted && spool_count_launch(call_api_number(call))) return result;
+  call_record(call, EVENT_WORK, &(struct event){.work = {.graph = graph, .launches = 1}});
   return result;
 }

@@ -1,115 +1,118 @@
-// The functions that rows of the call table name. Each comment lists the operands that the row must give.
+// The functions that the `handler` column of the table of calls names. A comment lists the operands and
+// traits that each one reads (runtimes/calls.h). A row may leave out those in brackets.
 #pragma once
 
-#include <stdint.h>
-
-struct call;
-typedef uint64_t handler(struct call *call);
+#include "inject/record/core/api.h"
 
 // generic.c
-handler on_call, on_probe, on_unrecorded; // none
-handler on_acquire;                       // handle, bytes
-handler on_acquire_without_context;       // handle
-handler on_acquire_each;                  // array of handles, count
-handler on_retain;                        // handle, references
-handler on_release;                       // handle, [bytes], [references]
-handler on_release_in_context;            // handle
-handler on_release_each;                  // array of handles, count
-handler on_launch;                        // [executable graph]
+call_handler on_call;                    // records only a failure
+call_handler on_probe;                   // the same, for a question to which failure is an ordinary answer
+call_handler on_unrecorded;              // records nothing
+call_handler on_acquire;                 // handle, [bytes]
+call_handler on_acquire_without_context; // handle
+call_handler on_acquire_each;            // handle (an array of them), count
+call_handler on_retain;                  // handle, references
+call_handler on_release;                 // handle, [bytes], [references]
+call_handler on_release_in_context;      // handle
+call_handler on_release_each;            // handle (an array of them), count
+call_handler on_launch;                  // [handle] (an executable graph)
 
-// cuda_start.c
-handler on_cuda_init;    // none
-handler on_cuda_version; // version
-handler on_cuda_lookup;  // function, [where to say why there is none]
+// cuda/cuda_start.c
+call_handler on_cuda_init;
+call_handler on_cuda_version; // answer
+call_handler on_cuda_lookup;  // handle (the function), [answer] (where to say why there is none)
 
-// cuda_driver.c
-handler on_context_create; // handle, context, device
-handler on_context_reset;  // device
-handler on_library_load;   // handle, code
-handler on_plan_destroy;   // handle
+// cuda/cuda_driver.c
+call_handler on_context_create; // handle, context, device
+call_handler on_context_reset;  // handle (a primary context goes by its device)
+call_handler on_library_load;   // handle, description (the code)
+call_handler on_plan_destroy;   // handle
 
-// nccl.c
-handler on_communicator;         // handle
-handler on_child_communicator;   // handle, parent, [colour]
-handler on_communicator_poll;    // handle, its state
-handler on_communicator_release; // handle
-handler on_nccl_group_end;       // none
+// cuda/nccl.c
+call_handler on_communicator;         // handle
+call_handler on_child_communicator;   // handle, parent, [flags] (the colour)
+call_handler on_communicator_poll;    // handle, answer (its state)
+call_handler on_communicator_release; // handle
+call_handler on_nccl_group_end;
 
-// cuda_memory.c
-handler on_pitched_allocation; // address, pitch, width, height
-handler on_imported_block;     // address
-handler on_external_buffer;    // address, description
-handler on_array_2d;           // handle, description
-handler on_array_3d;           // handle, description, levels
+// cuda/cuda_memory.c
+call_handler on_pitched_allocation; // handle, pitch, width, height
+call_handler on_imported_block;     // handle
+call_handler on_external_buffer;    // handle, description
+call_handler on_array_2d;           // handle, description
+call_handler on_array_3d;           // handle, description, count (of mipmap levels)
 
-// cuda_graphs.c
-handler on_ordered_allocation;   // address, bytes, stream
-handler on_ordered_free;         // address, NONE, NONE, stream
-handler on_capture_begin;        // [graph]
-handler on_graph_derived;        // handle, NONE, graph that it copies
-handler on_graph_update;         // executable graph, graph
-handler on_allocation_node;      // graph, parameters
-handler on_free_node;            // graph, address
-handler on_any_node;             // graph, parameters
-handler on_user_object;          // handle, NONE, references
-handler on_user_object_handover; // handle, NONE, references, flags
+// cuda/cuda_graphs.c
+call_handler on_ordered_allocation;   // handle, bytes, stream
+call_handler on_ordered_free;         // handle, stream
+call_handler on_capture_begin;        // [graph]
+call_handler on_graph_derived;        // handle, graph (that it copies)
+call_handler on_graph_update;         // handle, graph (that it copies)
+call_handler on_allocation_node;      // graph, description
+call_handler on_free_node;            // graph, handle
+call_handler on_any_node;             // graph, description
+call_handler on_user_object;          // handle, references
+call_handler on_user_object_handover; // handle, references, flags
 
-// transfers.c
-handler on_copy;                // to, from, bytes
-handler on_copy_2d, on_copy_3d; // description
-handler on_copy_batch;          // array of to, array of from, array of bytes, count
-handler on_fill;                // to, bytes in a unit, units in a row, pitch, rows
+// cuda/transfers.c
+call_handler on_copy;                // [to], [from], bytes
+call_handler on_copy_2d, on_copy_3d; // description
+call_handler on_copy_batch;          // to, from and bytes (arrays of them), count
+call_handler on_fill;                // to, unit, width, [pitch], height
 
-// cufile.c
-handler on_cufile_acquire, on_cufile_release; // [handle]
-handler on_cufile_destroy;                    // handle
-handler on_cufile_close;                      // none
-handler on_cufile_buffer;                     // address, bytes
-handler on_cufile_file;                       // handle, description
-handler on_cufile_io;        // file, buffer, whether it reads the file, bytes, offset in the buffer
-handler on_cufile_vector_io; // file, pieces, whether it reads the file, count
-handler on_cufile_queued_io; // file, buffer, whether it reads the file
-handler on_cufile_batch;     // requests, count
+// cuda/cufile.c
+call_handler on_cufile_acquire, on_cufile_release; // [handle]
+call_handler on_cufile_destroy;                    // handle
+call_handler on_cufile_close;
+call_handler on_cufile_buffer;    // handle, bytes
+call_handler on_cufile_file;      // handle, description
+call_handler on_cufile_io;        // file, handle (the buffer), bytes, offset, CALL_READS_FILE
+call_handler on_cufile_vector_io; // file, description (the pieces), count, CALL_READS_FILE
+call_handler on_cufile_queued_io; // file, handle (the buffer), CALL_READS_FILE
+call_handler on_cufile_batch;     // description (the requests), count
 
 // marks/marks.c
-handler on_torch_block; // address, signed size, device
+call_handler on_torch_block; // handle, bytes (negative for a release), device
 
 // profile/device_times.c
-handler on_other_profiler;
+call_handler on_other_profiler;
 
-// offload/routines.c. OpenMP's routines add their device as the last operand.
-handler on_offload_allocation;                   // bytes
-handler on_openmp_free;                          // address
-handler on_openmp_copy;                          // to, from, bytes, the two offsets
-handler on_openmp_fill;                          // to, bytes
-handler on_openmp_rectangle_copy;                // none
-handler on_map, on_unmap, on_require, on_detach; // host address, bytes, [mapping_mode]
-handler on_attach;                               // address of the pointer
-handler on_association;                          // host address, bytes (a constant where it ends)
-handler on_presence_query;                       // host address, bytes
-handler on_address_query;                        // host address
-handler on_select_device;                        // device, device type
-handler on_shutdown;                             // device type
+// offload/routines.c. A mapping's handle is its host address. Only OpenMP's routines name a device.
+call_handler on_offload_allocation;    // bytes, [device]
+call_handler on_openmp_free;           // handle, device
+call_handler on_openmp_copy;           // to, from, bytes, offset, from_offset, device, from_device
+call_handler on_openmp_fill;           // to, bytes, device
+call_handler on_openmp_rectangle_copy; // device, from_device
+call_handler on_map, on_unmap;         // handle, bytes, CALL_FINALIZES, CALL_ASSOCIATES
+call_handler on_require;               // handle, bytes
+call_handler on_attach;                // handle (the pointer's own address)
+call_handler on_detach;                // the same, bytes, CALL_FINALIZES
+call_handler on_association;           // handle, bytes, device, CALL_MAPS
+call_handler on_presence_query;        // handle, bytes, [device]
+call_handler on_address_query;         // handle, [device]
+call_handler on_select_device;         // device, device_type
+call_handler on_shutdown;              // device_type
 
 // offload/pretend.c
-handler on_device_control, on_device_number, on_device_count; // device type
-handler on_device_property;                                   // device, device type, [1 for a text]
-handler on_device_type, on_openmp_device_count;               // none
+call_handler on_device_control, on_device_number, on_device_count; // device_type
+call_handler on_device_property; // device_type, flags (the property), CALL_RETURNS_TEXT
+call_handler on_device_type, on_openmp_device_count;
 
-// offload/gomp.c: the count of clauses, which the three arrays follow
-handler on_gomp_compute, on_gomp_region_start, on_gomp_region_end, on_gomp_enter, on_gomp_exit,
-    on_gomp_update;
-handler on_gomp_enter_or_exit, on_gomp_declare;
-handler on_gomp_target_enter_or_exit; // and flags
-handler on_gomp_register;             // not those, but the version and the device code
+// offload/gomp.c. `count` is that of the clauses, and the next three arguments are their arrays.
+call_handler on_gomp_compute, on_gomp_region_start;       // count
+call_handler on_gomp_enter, on_gomp_exit, on_gomp_update; // count
+call_handler on_gomp_enter_or_exit, on_gomp_declare;      // count
+call_handler on_gomp_target_enter_or_exit;                // count, flags
+call_handler on_gomp_register;                            // flags (the version), description (the code)
+call_handler on_gomp_region_end;
 
 // offload/llvm.c
-handler on_llvm_data;                                     // the type of event
-handler on_llvm_kernel_before_15;                         // none
-handler on_llvm_kernel;                                   // arguments
-handler on_llvm_register;                                 // image
-handler on_llvm_requires;                                 // flags
-handler on_llvm_count_components, on_llvm_push_component; // none
+call_handler on_llvm_data;     // CALL_MAPS, CALL_UNMAPS
+call_handler on_llvm_kernel;   // description (its arguments)
+call_handler on_llvm_register; // description (the image)
+call_handler on_llvm_requires; // flags
+call_handler on_llvm_kernel_before_15;
+call_handler on_llvm_count_components, on_llvm_push_component;
 
 // offload/reports.c
-handler on_ompt_start; // none
+call_handler on_ompt_start;

@@ -12,17 +12,20 @@ uint64_t cuda_current_context(const struct call *call) {
   if (call->api->runtime != RUNTIME_CUDA) return 0;
   int (*get_current)(uint64_t *) = binding_sibling(call->real, &cache, "cuCtxGetCurrent");
   uint64_t context = 0;
-  return get_current && !get_current(&context) ? context : 0;
+  if (!get_current || get_current(&context)) return 0;
+  return context;
 }
 
 unsigned cuda_current_architecture(const struct call *call) {
-  static _Atomic(void *) caches[2];
-  int (*get_device)(int *) = binding_sibling(call->real, &caches[0], "cuCtxGetDevice");
-  int (*get)(int *, int, int) = binding_sibling(call->real, &caches[1], "cuDeviceGetAttribute");
+  static _Atomic(void *) device_cache, attribute_cache;
+  int (*get_device)(int *) = binding_sibling(call->real, &device_cache, "cuCtxGetDevice");
+  int (*get_attribute)(int *, int, int) =
+      binding_sibling(call->real, &attribute_cache, "cuDeviceGetAttribute");
   int device, major, minor;
-  bool is_known = get_device && get && !get_device(&device) && !get(&major, ABI_DEVICE_MAJOR, device) &&
-                  !get(&minor, ABI_DEVICE_MINOR, device);
-  return is_known ? (unsigned)(major * 10 + minor) : 0;
+  if (!get_device || !get_attribute || get_device(&device)) return 0;
+  if (get_attribute(&major, ABI_DEVICE_MAJOR, device)) return 0;
+  if (get_attribute(&minor, ABI_DEVICE_MINOR, device)) return 0;
+  return (unsigned)(major * 10 + minor);
 }
 
 uint64_t on_context_create(struct call *call) {
@@ -52,7 +55,9 @@ uint64_t on_library_load(struct call *call) {
   return result;
 }
 
+// Programs use 0 and -1 to stand for no cuFFT plan, so destroying either is no fault.
 uint64_t on_plan_destroy(struct call *call) {
-  uint32_t plan = (uint32_t)CALL_OPERAND(call, handle); // 0 and -1 stand for no plan
-  return plan && plan != UINT32_MAX ? on_release(call) : call_real(call);
+  uint32_t plan = (uint32_t)CALL_OPERAND(call, handle);
+  if (!plan || plan == UINT32_MAX) return call_real(call);
+  return on_release(call);
 }

@@ -14,29 +14,34 @@ static _Atomic bool capture_seen; // until then, stream-ordered calls need not a
 static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
   static _Atomic(void *) cache;
   if (!atomic_load_explicit(&capture_seen, memory_order_relaxed)) return 0;
-  if (!stream && !api_has(call->api, CALL_PER_THREAD_STREAM))
-    return 0; // the legacy stream cannot be captured
+  if (!stream) {
+    if (!api_has(call->api, CALL_PER_THREAD_STREAM)) return 0; // the legacy stream cannot be captured
+    stream = ABI_STREAM_PER_THREAD;
+  }
   int (*get_info)(uint64_t, int *, uint64_t *, uint64_t *, void *, void *) =
       binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
   int status = 0;
-  uint64_t graph = 0, id;
-  if (!get_info || get_info(stream ? stream : ABI_STREAM_PER_THREAD, &status, &id, &graph, NULL, NULL))
-    return 0;
+  uint64_t id;
+  uint64_t graph = 0;
+  if (!get_info || get_info(stream, &status, &id, &graph, NULL, NULL)) return 0;
   return status == ABI_CAPTURE_ACTIVE ? graph : 0;
 }
 
-static void plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle, uint64_t bytes) {
+// Records that each launch of the graph will allocate or free this memory.
+static void record_plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle,
+                        uint64_t bytes) {
   struct event event = {
       .plan = {.address = handle, .bytes = bytes, .context = cuda_current_context(call), .graph = graph}};
   call_record(call, type, &event);
 }
 
 uint64_t on_ordered_allocation(struct call *call) {
-  uint64_t result = call_real(call), bytes = CALL_OPERAND(call, bytes);
+  uint64_t result = call_real(call);
+  uint64_t bytes = CALL_OPERAND(call, bytes);
   if (call_failed(call, result, bytes)) return result;
   uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
   if (graph)
-    plan(call, EVENT_PLAN_ACQUIRE, graph, CALL_OPERAND(call, handle), bytes);
+    record_plan(call, EVENT_PLAN_ACQUIRE, graph, CALL_OPERAND(call, handle), bytes);
   else
     generic_record_acquisition(call, bytes);
   return result;
@@ -46,24 +51,29 @@ uint64_t on_ordered_free(struct call *call) {
   uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
   if (!graph) return on_release(call);
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0)) plan(call, EVENT_PLAN_RELEASE, graph, CALL_OPERAND(call, handle), 0);
+  if (!call_failed(call, result, 0))
+    record_plan(call, EVENT_PLAN_RELEASE, graph, CALL_OPERAND(call, handle), 0);
   return result;
 }
 
 // A capture into an existing graph hands that graph back at its end, and the caller gains nothing to destroy.
 uint64_t on_capture_begin(struct call *call) {
   capture_seen = true;
-  uint64_t result = call_real(call), graph = CALL_OPERAND(call, graph);
+  uint64_t result = call_real(call);
+  uint64_t graph = CALL_OPERAND(call, graph);
   if (!call_failed(call, result, 0) && graph)
     call_record(call, EVENT_BORROW, &(struct event){.borrow.graph = graph});
   return result;
 }
 
-static void copy_plan(struct call *call, uint64_t to, uint64_t from, bool adding) {
-  call_record(call, EVENT_PLAN_COPY,
-              &(struct event){.plan_copy = {.graph = to, .takes_ownership = adding, .source = from}});
+// Records that the graph `to` takes on the planned allocations and frees of `from`.
+static void copy_plan(struct call *call, uint64_t to, uint64_t from, bool takes_ownership) {
+  call_record(
+      call, EVENT_PLAN_COPY,
+      &(struct event){.plan_copy = {.graph = to, .takes_ownership = takes_ownership, .source = from}});
 }
 
+// A clone of a graph, or an executable graph, allocates and frees what the original does.
 uint64_t on_graph_derived(struct call *call) {
   uint64_t result = on_acquire(call);
   if (!call_status(call, result))
@@ -82,38 +92,42 @@ uint64_t on_allocation_node(struct call *call) {
   uint64_t result = call_real(call);
   const struct abi_allocation_node *node = CALL_POINTER(call, description);
   if (!call_failed(call, result, 0))
-    plan(call, EVENT_PLAN_ACQUIRE, CALL_OPERAND(call, graph), node->address, node->bytes);
+    record_plan(call, EVENT_PLAN_ACQUIRE, CALL_OPERAND(call, graph), node->address, node->bytes);
   return result;
 }
 
 uint64_t on_free_node(struct call *call) {
   uint64_t result = call_real(call);
   if (!call_failed(call, result, 0))
-    plan(call, EVENT_PLAN_RELEASE, CALL_OPERAND(call, graph), CALL_OPERAND(call, handle), 0);
+    record_plan(call, EVENT_PLAN_RELEASE, CALL_OPERAND(call, graph), CALL_OPERAND(call, handle), 0);
   return result;
 }
 
 uint64_t on_any_node(struct call *call) {
-  uint64_t result = call_real(call), graph = CALL_OPERAND(call, graph);
+  uint64_t result = call_real(call);
+  uint64_t graph = CALL_OPERAND(call, graph);
   const struct abi_node *node = CALL_POINTER(call, description);
   if (call_failed(call, result, 0)) return result;
   if (node->type == ABI_NODE_ALLOCATION)
-    plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);
-  if (node->type == ABI_NODE_FREE) plan(call, EVENT_PLAN_RELEASE, graph, node->freed, 0);
+    record_plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);
+  if (node->type == ABI_NODE_FREE) record_plan(call, EVENT_PLAN_RELEASE, graph, node->freed, 0);
   if (node->type == ABI_NODE_CHILD_GRAPH && node->child.ownership == ABI_CHILD_GRAPH_MOVED)
     copy_plan(call, graph, node->child.graph, true);
   return result;
 }
 
+// A user object may be created with several references. The acquisition accounts for the first.
 uint64_t on_user_object(struct call *call) {
-  uint64_t result = on_acquire(call), references = CALL_OPERAND(call, references);
-  if (!call_status(call, result) && references > 1)
-    call_record(
-        call, EVENT_RETAIN,
-        &(struct event){.retain = {.handle = CALL_OPERAND(call, handle), .references = references - 1}});
+  uint64_t result = on_acquire(call);
+  uint64_t references = CALL_OPERAND(call, references);
+  if (call_status(call, result) || references <= 1) return result;
+  struct event event = {.retain = {.handle = CALL_OPERAND(call, handle), .references = references - 1}};
+  call_record(call, EVENT_RETAIN, &event);
   return result;
 }
 
+// References that are moved to a graph are no longer the program's to release.
 uint64_t on_user_object_handover(struct call *call) {
-  return CALL_OPERAND(call, flags) & ABI_USER_OBJECT_MOVED ? on_release(call) : on_call(call);
+  if (CALL_OPERAND(call, flags) & ABI_USER_OBJECT_MOVED) return on_release(call);
+  return on_call(call);
 }

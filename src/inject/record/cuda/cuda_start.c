@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 
+// The outcome goes to the analysis of start-up, which explains why a driver does not start.
 uint64_t on_cuda_init(struct call *call) {
   uint64_t result = call_real(call);
   uint16_t status = call_status(call, result);
@@ -21,17 +22,20 @@ uint64_t on_cuda_init(struct call *call) {
   return result;
 }
 
+// Under --driver, the program is told of the older release that is being pretended.
 uint64_t on_cuda_version(struct call *call) {
   uint64_t result = call_real(call);
   uint16_t status = call_status(call, result);
-  uint32_t pretended = process_control()->driver_release, *version = (uint32_t *)call_argument(call, 0);
+  uint32_t *version = (uint32_t *)call_argument(call, 0);
+  uint32_t pretended = process_control()->driver_release;
   if (!status && version && pretended && pretended < *version) *version = pretended;
-  startup_record_step(&call->frame->return_address, START_VERSION, status,
-                      status ? 0 : CALL_OPERAND(call, answer), call->real);
+  uint64_t release = status ? 0 : CALL_OPERAND(call, answer);
+  startup_record_step(&call->frame->return_address, START_VERSION, status, release, call->real);
   return result;
 }
 
-// The first form of the call fails for an unknown name; the second succeeds, and says why it has no function.
+// Makes a look-up end as it would for an unknown name. The first version of cuGetProcAddress fails. The
+// second succeeds, and says why it has no function.
 static uint64_t deny(struct call *call, void **function) {
   *function = NULL;
   if (!CALL_HAS_OPERAND(call, answer)) return CUDA_ERROR_NOT_FOUND;
@@ -40,23 +44,33 @@ static uint64_t deny(struct call *call, void **function) {
   return 0;
 }
 
-// One name has several versions and a per-thread twin, so the function that came back chooses the row.
+// The name under which the driver exports this function, or NULL.
+static const char *exported_name_of(void *function) {
+  Dl_info symbol;
+  if (!dladdr(function, &symbol) || symbol.dli_saddr != function) return NULL;
+  return symbol.dli_sname;
+}
+
+// Replaces the function that cuGetProcAddress returns by one that is intercepted. One name has several
+// versions and a per-thread twin, so it is the function that came back which chooses the row.
 uint64_t on_cuda_lookup(struct call *call) {
   uint64_t result = call_real(call);
   const char *name = (const char *)call_argument(call, 0);
   void **function = (void **)call_destination(call);
   if (!name || !function) return result;
+
   unsigned flags = LOOKUP_BY_DRIVER;
-  Dl_info symbol;
   bool found = !call_status(call, result) && *function;
-  const char *exported =
-      found && dladdr(*function, &symbol) && symbol.dli_saddr == *function ? symbol.dli_sname : NULL;
+  const char *exported = found ? exported_name_of(*function) : NULL;
   if (found && (startup_hides(name, &flags) || (exported && startup_hides(exported, &flags)))) {
     result = deny(call, function);
     found = false;
   }
-  if (*name) startup_record_lookup(&call->frame->return_address, name, flags | (found ? LOOKUP_FOUND : 0));
-  struct binding binding = {found && exported ? api_named(exported) : NULL, *function, EVENT_LOOKED_UP};
+  if (found) flags |= LOOKUP_FOUND;
+  if (*name) startup_record_lookup(&call->frame->return_address, name, flags);
+  if (!found || !exported) return result;
+
+  struct binding binding = {.api = api_named(exported), .real = *function, .flags = EVENT_LOOKED_UP};
   if (binding.api && !binding_is_ours(*function))
     *function = shortcuts_choose(binding, binding_hand_out(binding));
   return result;

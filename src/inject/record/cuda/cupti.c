@@ -14,6 +14,7 @@
 enum { DOMAIN_RUNTIME_API = 2, SITE_ENTER = 0, FIRST_RUNTIME_ID = 2048 };
 _Static_assert((int)API_COUNT < (int)FIRST_RUNTIME_ID, "the runtime's calls are numbered after the table's");
 
+// The start of CUpti_CallbackData.
 struct callback_data {
   int site;
   const char *function;
@@ -43,6 +44,7 @@ static const struct {
     {"cudaIpcCloseMemHandle", "IPC_BLOCK"},
 };
 
+// The type of handle that this function of the CUDA runtime releases, or NULL.
 static const char *released_type(const char *function) {
   size_t length = strcspn(function, "_"); // without _ptsz or a version
   for (size_t i = 0; i < sizeof releases / sizeof *releases; i++)
@@ -50,8 +52,17 @@ static const char *released_type(const char *function) {
   return NULL;
 }
 
+// False for the functions that repeat an earlier call's error, or return something other than a status.
+static bool returns_own_status(const char *name) {
+  if (strstr(name, "LastError") || strstr(name, "CreateChannelDesc")) return false;
+  return strncmp(name, "cudaGetError", strlen("cudaGetError")) != 0;
+}
+
+// CUPTI calls this before and after each call of the CUDA runtime. It records the failures that the driver
+// did not see.
 static void on_runtime_call(void *unused, int domain, uint32_t id, const struct callback_data *data) {
-  (void)unused, (void)domain;
+  (void)unused;
+  (void)domain;
   if (data->site == SITE_ENTER) {
     *data->correlation = self.failures;
     return;
@@ -59,24 +70,26 @@ static void on_runtime_call(void *unused, int domain, uint32_t id, const struct 
   bool driver_failed = *data->correlation != self.failures; // then it is on record already
   if (!data->result || driver_failed || id >= API_ID_LIMIT - FIRST_RUNTIME_ID) return;
   const char *name = data->function;
-  // These repeat an earlier call's error, or return no status.
-  if (strstr(name, "LastError") || !strncmp(name, "cudaGetError", strlen("cudaGetError")) ||
-      strstr(name, "CreateChannelDesc"))
-    return;
-  if (!*data->result || *data->result == CUDA_ERROR_NOT_READY || !spool_enter()) return;
+  if (!returns_own_status(name)) return;
+  int status = *data->result;
+  if (!status || status == CUDA_ERROR_NOT_READY || !spool_enter()) return;
 
-  const char *type = *data->result == CUDA_ERROR_DEINITIALIZED ? released_type(name) : NULL;
-  struct event event = {.head = {.type = type ? EVENT_RELEASE : EVENT_FAILURE,
-                                 .flags = call_in_progress(RETURN_SLOT) ? EVENT_NESTED : 0,
-                                 .api = (uint16_t)(FIRST_RUNTIME_ID + id),
-                                 .result = (uint16_t)*data->result},
-                        .stack = stack_take(RETURN_SLOT),
-                        .release.handle = type ? data->parameters[0] : 0};
-  spool_describe_api(event.head.api, name, "CUDART", released_type(name) ? released_type(name) : "", NULL);
+  struct event event = {
+      .head = {.type = EVENT_FAILURE, .api = (uint16_t)(FIRST_RUNTIME_ID + id), .result = (uint16_t)status}};
+  if (call_in_progress(RETURN_SLOT)) event.head.flags = EVENT_NESTED;
+  event.stack = stack_take(RETURN_SLOT);
+  // A release after the runtime has shut down came too late, but it shows that the handle was not leaked.
+  const char *type = released_type(name);
+  if (type && status == CUDA_ERROR_DEINITIALIZED) {
+    event.head.type = EVENT_RELEASE;
+    event.release.handle = data->parameters[0];
+  }
+  spool_describe_api(event.head.api, name, runtime_table[RUNTIME_CUDART].id, type ? type : "", NULL);
   spool_add_event(&event);
   spool_leave();
 }
 
+// A copy that the program has loaded already comes before any other.
 static void *load_cupti(void) {
   static const char *const names[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so",
                                       "/usr/local/cuda/lib64/libcupti.so",
@@ -92,17 +105,21 @@ static void *load_cupti(void) {
   return library;
 }
 
-// Subscribing also tells whether another tool has CUPTI. A profile needs no more of the subscription, and
-// giving it up lets a profiler in the program start later.
+// Returns NULL, or why CUPTI cannot be used. Subscribing also tells whether another tool has CUPTI. A profile
+// needs no more of the subscription, and giving it up lets a profiler in the program start later.
 static const char *subscribe_to(void *library, bool wants_errors) {
+  const char *not_found = "libcupti was not found; name it in GPUTALLY_CUPTI";
+  const char *refused = "CUPTI refused; another profiler may be using it";
+  if (!library) return not_found;
+  int (*subscribe)(void **, void *, void *) = binding_symbol(library, "cuptiSubscribe");
+  int (*unsubscribe)(void *) = binding_symbol(library, "cuptiUnsubscribe");
+  int (*enable)(uint32_t, void *, int) = binding_symbol(library, "cuptiEnableDomain");
+  if (!subscribe || !unsubscribe || !enable) return not_found;
+
   void *subscriber;
-  int (*subscribe)(void **, void *, void *) = library ? binding_symbol(library, "cuptiSubscribe") : NULL;
-  int (*unsubscribe)(void *) = library ? binding_symbol(library, "cuptiUnsubscribe") : NULL;
-  int (*enable)(uint32_t, void *, int) = library ? binding_symbol(library, "cuptiEnableDomain") : NULL;
-  if (!subscribe || !unsubscribe || !enable) return "libcupti was not found; name it in GPUTALLY_CUPTI";
-  bool refused = subscribe(&subscriber, on_runtime_call, NULL) ||
-                 (wants_errors ? enable(1, subscriber, DOMAIN_RUNTIME_API) : unsubscribe(subscriber));
-  return refused ? "CUPTI refused; another profiler may be using it" : NULL;
+  if (subscribe(&subscriber, on_runtime_call, NULL)) return refused;
+  int status = wants_errors ? enable(1, subscriber, DOMAIN_RUNTIME_API) : unsubscribe(subscriber);
+  return status ? refused : NULL;
 }
 
 void cupti_start(void) {

@@ -13,10 +13,11 @@
 
 enum { DESCRIPTOR_LIMIT = 1 << 20 };
 
-static _Atomic uint64_t watched[DESCRIPTOR_LIMIT / 64];
+static _Atomic uint64_t watched[DESCRIPTOR_LIMIT / 64]; // a bit for each descriptor
 static _Atomic pid_t owner; // a child has copies of the descriptors, and closing those does no harm
 static _Atomic(void *) next_close, next_fclose;
 
+// Records the close of a watched descriptor, unless it is cuFile itself that closes it.
 static void notice_close(int descriptor, const uint64_t *slot) {
   if (descriptor < 0 || descriptor >= DESCRIPTOR_LIMIT) return;
   uint64_t bit = 1ull << descriptor % 64;
@@ -43,12 +44,12 @@ static int hook_fclose(FILE *file) {
 }
 
 void *file_watch_hook(const char *name) {
-  return next_close && !strcmp(name, "close")     ? (void *)hook_close
-         : next_fclose && !strcmp(name, "fclose") ? (void *)hook_fclose
-                                                  : NULL;
+  if (next_close && !strcmp(name, "close")) return (void *)hook_close;
+  if (next_fclose && !strcmp(name, "fclose")) return (void *)hook_fclose;
+  return NULL;
 }
 
-// If the program has one of its own, that must go on being called.
+// The C library's function of this name, or NULL if the program has its own, which must go on being called.
 static void *only_definition(const char *name) {
   void *next = binding_symbol(RTLD_NEXT, name);
   return next == binding_symbol(RTLD_DEFAULT, name) ? next : NULL;

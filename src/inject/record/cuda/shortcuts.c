@@ -13,15 +13,18 @@
 #define ARGUMENTS_11 ARGUMENTS_6, g, h, i, j, k
 #define CALL_WITH(words, function) ((uint32_t(*)(PARAMETERS_##words))(function))(ARGUMENTS_##words)
 
+// Each call that has a shortcut has one of these, and a function that calls the driver's directly.
 struct shortcut {
-  void *_Atomic general;
+  void *_Atomic general; // the entry point that goes through the recorder in full
   struct binding binding;
 };
 
+// Records a failure just as the call's handler would have.
 static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shortcut, const uint64_t *slot,
                                                      uint32_t result) {
   struct call call = call_without_arguments(shortcut->binding.api, shortcut->binding.real, slot);
-  call.flags = shortcut->binding.flags | (api_handler(call.api) == on_probe ? EVENT_PROBING : 0);
+  call.flags = shortcut->binding.flags;
+  if (api_handler(call.api) == on_probe) call.flags |= EVENT_PROBING;
   call_failed(&call, result, 0);
   return result;
 }
@@ -67,6 +70,7 @@ static const struct {
     SHORTCUTS(ROW, ROW)};
 
 void *shortcuts_choose(struct binding binding, void *general) {
+  // The kernel checker and the profile need to see every call.
   if (process_control()->options & (RUN_KERNELS | RUN_PROFILE) || general == binding.real) return general;
   for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
     if (rows[i].api != binding.api) continue;

@@ -14,11 +14,16 @@ enum { MOST_OF_A_STEP = 64 }; // a program may ask for the driver's version in a
 bool startup_hides(const char *name, unsigned *flags) {
   const struct control *control = process_control();
   if (!control) return false;
-  if (globs_match(control->hidden_symbols, name)) return *flags |= LOOKUP_HIDDEN;
+  if (globs_match(control->hidden_symbols, name)) {
+    *flags |= LOOKUP_HIDDEN;
+    return true;
+  }
+  // cuFile's functions come with its library, not with the driver.
   return control->driver_release && cuda_symbol_provider(name) != PROVIDER_CUFILE &&
          cuda_symbol_release(name) > control->driver_release;
 }
 
+// Records the settings that decide which driver and which devices the program finds.
 static void describe_surroundings(void) {
   const struct control *control = process_control();
   const char *visible_devices = getenv("CUDA_VISIBLE_DEVICES");
@@ -31,15 +36,17 @@ static void describe_surroundings(void) {
   spool_add_description(DESCRIPTION(&surroundings));
 }
 
-// Programs set CUDA_VISIBLE_DEVICES as they run, so what counts is its value when the driver starts.
+// Adds the description to the spool. If `stack` is not NULL, it is the field that receives the caller's
+// stack. Programs set CUDA_VISIBLE_DEVICES as they run, so the surroundings are described again when the
+// driver starts.
 static void describe(const struct description *description, uint64_t *stack, const uint64_t *slot,
                      bool starts_driver) {
   static _Atomic uint32_t described_in;
   if (self.busy || !process_control()) return;
   int saved = binding_begin_lookups();
   if (spool_enter()) {
-    if (atomic_exchange(&described_in, spool_generation()) != spool_generation() || starts_driver)
-      describe_surroundings();
+    bool is_new_spool = atomic_exchange(&described_in, spool_generation()) != spool_generation();
+    if (is_new_spool || starts_driver) describe_surroundings();
     spool_record_counted_launches();
     modules_describe_new();
     if (stack) *stack = stack_take(slot);
@@ -50,11 +57,14 @@ static void describe(const struct description *description, uint64_t *stack, con
 }
 
 void startup_record_lookup(const uint64_t *slot, const char *name, unsigned flags) {
-  if (call_in_progress(slot) && self.outer.runtime != RUNTIME_CUDA &&
-      !runtime_has(self.outer.runtime, RUNTIME_IS_OFFLOAD))
-    flags |= LOOKUP_IN_LIBRARY;
+  if (call_in_progress(slot)) {
+    enum runtime outer = self.outer.runtime;
+    if (outer != RUNTIME_CUDA && !runtime_has(outer, RUNTIME_IS_OFFLOAD)) flags |= LOOKUP_IN_LIBRARY;
+  }
   struct lookup_description lookup = {.flags = flags, .return_address = *slot, .symbol = name};
-  describe(DESCRIPTION(&lookup), flags & LOOKUP_FOUND ? NULL : &lookup.stack, slot, false);
+  // Only a look-up that fails can become a finding, so only that needs a stack.
+  uint64_t *stack = flags & LOOKUP_FOUND ? NULL : &lookup.stack;
+  describe(DESCRIPTION(&lookup), stack, slot, false);
 }
 
 void startup_record_step(const uint64_t *slot, enum start_step step, uint16_t status, uint64_t value,

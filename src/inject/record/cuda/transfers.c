@@ -19,6 +19,7 @@ static uint64_t record_transfer(struct call *call, struct span to, struct span f
   return call_record_around(call, EVENT_TRANSFER, &event);
 }
 
+// A side that the row leaves out has no address: it is an array, or host memory that is not checked.
 static struct span operand_span(const struct call *call, struct operand start, uint64_t bytes) {
   if (start.form == FORM_NONE) return (struct span){0};
   return (struct span){call_operand_value(call, start), bytes};
@@ -30,17 +31,21 @@ uint64_t on_copy(struct call *call) {
                          operand_span(call, call->api->operands.from, bytes));
 }
 
+// The span of a 2D fill runs from its first byte to its last, with the gaps between its rows.
 uint64_t on_fill(struct call *call) {
-  uint64_t row = CALL_OPERAND(call, unit) * CALL_OPERAND(call, width), rows = CALL_OPERAND(call, height);
-  uint64_t bytes = row && rows ? CALL_OPERAND(call, pitch) * (rows - 1) + row : 0;
-  return record_transfer(call, operand_span(call, call->api->operands.to, bytes), (struct span){0});
+  uint64_t row_bytes = CALL_OPERAND(call, unit) * CALL_OPERAND(call, width);
+  uint64_t rows = CALL_OPERAND(call, height);
+  struct span to = {.start = CALL_OPERAND(call, to)};
+  if (row_bytes && rows) to.bytes = CALL_OPERAND(call, pitch) * (rows - 1) + row_bytes;
+  return record_transfer(call, to, (struct span){0});
 }
 
+// The span of one side of a 3D copy, from its first byte to its last.
 static struct span box_span(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
-  if (side->memory == ABI_MEMORY_ARRAY || !copy->width || !copy->height || !copy->depth)
-    return (struct span){0};
-  return (struct span){copy_side_start(side),
-                       ((copy->depth - 1) * side->rows + copy->height - 1) * side->pitch + copy->width};
+  bool is_empty = !copy->width || !copy->height || !copy->depth;
+  if (side->memory == ABI_MEMORY_ARRAY || is_empty) return (struct span){0};
+  uint64_t last_row = (copy->depth - 1) * side->rows + copy->height - 1;
+  return (struct span){copy_side_start(side), last_row * side->pitch + copy->width};
 }
 
 static uint64_t record_box(struct call *call, const struct abi_copy_3d *copy) {
@@ -56,14 +61,17 @@ uint64_t on_copy_2d(struct call *call) {
 
 uint64_t on_copy_3d(struct call *call) {
   const struct abi_copy_3d *copy = CALL_POINTER(call, description);
-  return copy ? record_box(call, copy) : on_call(call);
+  if (!copy) return on_call(call);
+  return record_box(call, copy);
 }
 
 // The copies come first, so that the model can blame the batch's failure on the one that overran.
 uint64_t on_copy_batch(struct call *call) {
-  const uint64_t *to = CALL_POINTER(call, to), *from = CALL_POINTER(call, from);
+  const uint64_t *to = CALL_POINTER(call, to);
+  const uint64_t *from = CALL_POINTER(call, from);
   const uint64_t *bytes = CALL_POINTER(call, bytes);
-  for (uint64_t i = 0; to && from && bytes && i < CALL_OPERAND(call, count); i++) {
+  if (!to || !from || !bytes) return on_call(call);
+  for (uint64_t i = 0; i < CALL_OPERAND(call, count); i++) {
     struct event event = transfer((struct span){to[i], bytes[i]}, (struct span){from[i], bytes[i]});
     call_record(call, EVENT_TRANSFER, &event);
   }

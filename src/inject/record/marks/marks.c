@@ -1,36 +1,47 @@
 #include "inject/record/marks/marks.h"
 
+#include "base/invariant.h"
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/process.h"
 #include "inject/record/cuda/checker.h"
 
-enum { TORCH_DEVICE_CUDA = 1, CUPY_STEP_BYTES = 512 };
+enum { TORCH_DEVICE_CUDA = 1 };
+enum { CUPY_STEP_BYTES = 512 }; // CuPy rounds every block up to a multiple of this
 
-static bool record(const uint64_t *slot, int row, enum record_type type, struct event event) {
-  struct call call = call_without_arguments(&api_table[row], (void *)record, slot);
-  return process_control() && call_record(&call, type, &event).event;
+// Returns false if the mark could not be recorded.
+static bool record(const uint64_t *slot, enum record_type type, struct event event) {
+  if (!process_control()) return false;
+  struct call call = call_without_arguments(&api_table[API_gputally_mark], (void *)record, slot);
+  return call_record(&call, type, &event).event;
 }
 
-void mark_step(const uint64_t *slot) { record(slot, API_gputally_mark, EVENT_STEP, (struct event){0}); }
+void mark_step(const uint64_t *slot) { record(slot, EVENT_STEP, (struct event){0}); }
 
 void mark_keep(const uint64_t *slot, uint64_t address) {
-  record(slot, API_gputally_mark, EVENT_KEEP, (struct event){.keep.handle = address});
+  record(slot, EVENT_KEEP, (struct event){.keep.handle = address});
+}
+
+// A scope's name is numbered by its hash, or 0 if it is empty. The top bit keeps that clear of the numbers of
+// variables' names.
+static uint64_t number_of_name(const char *name) {
+  const uint64_t fnv_prime = 0x100000001B3u;
+  const uint64_t top_bit = UINT64_C(1) << 63;
+  uint64_t number = 0;
+  for (; name && *name; name++) number = (number ^ (unsigned char)*name) * fnv_prime | top_bit;
+  return number;
 }
 
 void mark_scope_begin(const uint64_t *slot, uint64_t token, const char *name) {
-  uint64_t number = 0; // of the name: its hash, kept clear of the numbers of variables' names
-  for (const char *in = name; in && *in; in++)
-    number = (number ^ (unsigned char)*in) * 0x100000001B3u | 1ull << 63;
+  uint64_t number = number_of_name(name);
   if (number && process_control() && spool_enter()) {
     spool_add_description(DESCRIPTION(&(struct name_description){number, name}));
     spool_leave();
   }
-  record(slot, API_gputally_mark, EVENT_SCOPE_BEGIN,
-         (struct event){.scope_begin = {.token = token, .name = number}});
+  record(slot, EVENT_SCOPE_BEGIN, (struct event){.scope_begin = {.token = token, .name = number}});
 }
 
 bool mark_scope_end(const uint64_t *slot, uint64_t token, enum scope_end how, uint32_t question) {
-  return record(slot, API_gputally_mark, EVENT_SCOPE_END,
+  return record(slot, EVENT_SCOPE_END,
                 (struct event){.scope_end = {.token = token, .how = how, .question = question}});
 }
 
@@ -40,7 +51,9 @@ static void record_pool_event(struct call *call, enum record_type type, uint64_t
   switch (type) {
   case EVENT_ACQUIRE: event.acquire = (struct acquire_event){.handle = address, .bytes = bytes}; break;
   case EVENT_RELEASE: event.release = (struct release_event){.handle = address}; break;
-  default: event.take_back = (struct take_back_event){.start = address, .bytes = bytes};
+  default:
+    ASSERT_OR_RETURN(type == EVENT_TAKE_BACK);
+    event.take_back = (struct take_back_event){.start = address, .bytes = bytes};
   }
   call_record(call, type, &event);
 }
@@ -56,12 +69,16 @@ void mark_block(const uint64_t *slot, int row, enum record_type type, uint64_t a
 
 // PyTorch's allocator tells its profiler of each block, with a negative size when it takes one back.
 uint64_t on_torch_block(struct call *call) {
-  int64_t bytes = (int64_t)CALL_OPERAND(call, bytes);
   uint64_t address = CALL_OPERAND(call, handle);
-  uint64_t acquired_bytes = bytes > 0 ? (uint64_t)bytes : 0;
-  if ((uint8_t)CALL_OPERAND(call, device) == TORCH_DEVICE_CUDA && bytes && address) {
-    record_pool_event(call, bytes > 0 ? EVENT_ACQUIRE : EVENT_TAKE_BACK, address, acquired_bytes);
-    checker_note_pool(call, bytes > 0, address, acquired_bytes);
+  int64_t bytes = (int64_t)CALL_OPERAND(call, bytes);
+  bool is_on_gpu = (uint8_t)CALL_OPERAND(call, device) == TORCH_DEVICE_CUDA; // the low byte of a c10::Device
+  if (!is_on_gpu || !address) return call_real(call);
+  if (bytes > 0) {
+    record_pool_event(call, EVENT_ACQUIRE, address, (uint64_t)bytes);
+    checker_note_pool(call, true, address, (uint64_t)bytes);
+  } else if (bytes < 0) {
+    record_pool_event(call, EVENT_TAKE_BACK, address, 0);
+    checker_note_pool(call, false, address, 0);
   }
   return call_real(call);
 }

@@ -89,9 +89,9 @@ bool address_set_may_hold(uintptr_t start, size_t bytes) {
   const struct region *region = atomic_load_explicit(&regions[start >> REGION_SHIFT], memory_order_acquire);
   if (!region) return false;
   uint64_t from_start = line_of(region, start) & bits_from(start >> GRAIN_SHIFT);
-  uint64_t through_last = line_of(region, last) & bits_through(last >> GRAIN_SHIFT);
+  uint64_t through_last = bits_through(last >> GRAIN_SHIFT);
   bool has_two_lines = (start ^ last) >> LINE_SHIFT;
-  if (has_two_lines) return from_start || through_last;
+  if (has_two_lines) return from_start || (line_of(region, last) & through_last);
   return from_start & through_last;
 }
 

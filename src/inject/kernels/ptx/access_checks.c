@@ -1,202 +1,228 @@
 #include "inject/kernels/ptx/access_checks.h"
 
+#include "base/invariant.h"
+#include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/blame.h"
 #include "inject/kernels/ptx/lookups.h"
+#include "inject/kernels/ptx/sites.h"
 #include "inject/kernels/shadow/protocol.h"
 
-// #aN is an access's address, #sN that of its shadow, and #vN the shadow, or whether a store is to be made.
-void access_checks_declare(struct writer *writer) {
-  writer_put(writer, ".reg .b64 #a<%d>, #s<%d>, #x, #y, #z, #use, #table;", MOST_HELD, MOST_HELD);
-  writer_put(writer, ".reg .b32 #v<%d>, #i, #j, #k, #low, #high, #pages, #offsets;", MOST_HELD);
+// Slot N is three registers. #aN is the address at which the access is to be made, and #sN that of its
+// shadow. #vN is the shadow's value, or else whether a store that could be skipped is to be made. The other
+// registers are scratch, which any check may overwrite.
+static void declare_registers(struct writer *writer) {
+  writer_put(writer, ".reg .b64 #a<%d>, #s<%d>, #x, #y, #z, #use, #table;", MOST_SLOTS, MOST_SLOTS);
+  writer_put(writer, ".reg .b32 #v<%d>, #i, #j, #k, #low, #high, #pages, #offsets;", MOST_SLOTS);
   writer_put(writer, ".reg .pred #p, #q, #bad, #neither;");
 }
 
-static uint32_t shadow_bytes(const struct access *access) {
-  return access->bytes < 4 ? 1 : access->bytes / 4;
-}
+const struct pass access_checks_pass = {.begin_function = declare_registers};
 
-// The access's usable bits in #vN. Its written bits are four places higher.
+// A byte of shadow describes four of memory.
+static uint32_t shadow_bytes(const struct access *access) { return (access->bytes + 3) / 4; }
+
+// The bits of #vN that say that the access's bytes may be used.
 static uint32_t usable_bits(const struct access *access) {
-  return access->bytes < 4 ? (1u << access->bytes) - 1 : (uint32_t)USABLE_BITS >> (32 - 2 * access->bytes);
+  if (access->bytes < 4) return (1u << access->bytes) - 1;
+  return (uint32_t)USABLE_BITS >> (32 - 8 * shadow_bytes(access));
 }
 
-// The loads are safe whatever the address, so they need no guard.
+// The bits that say that they have been written.
+static uint32_t written_bits(const struct access *access) { return usable_bits(access) << 4; }
+
+// Loads the shadow of #x into the check's slot. The loads are safe whatever the address, so they need no
+// guard.
 static void put_shadow_load(struct writer *writer, const struct check *check) {
-  const struct access *access = &check->access;
-  unsigned n = check->number;
+  const struct access *access = check->access;
+  unsigned slot = check->slot;
+  // This is the entry of the address's page in the table.
   writer_put(writer, "shr.u64 #y, #x, %d;", PAGE_SHIFT);
   writer_put(writer, "cvt.u32.u64 #i, #y;");
   writer_put(writer, "and.b32 #i, #i, #pages;");
   writer_put(writer, "mad.wide.u32 #y, #i, 8, #table;");
   writer_put(writer, "ld.global%s.v2.u32 {#j, #high}, [#y];", writer_read_only(writer));
+  // The offset within the page's shadow, aligned for the load, takes the place of the entry's tag.
   writer_put(writer, "and.b32 #k, #offsets, %d;", -(int)shadow_bytes(access));
   writer_put(writer, "shr.u32 #i, #low, 2;");
-  writer_put(writer, "xor.b32 #i, #i, #j;"); // these three put the offset in place of the tag
+  writer_put(writer, "xor.b32 #i, #i, #j;");
   writer_put(writer, "and.b32 #i, #i, #k;");
   writer_put(writer, "xor.b32 #j, #j, #i;");
-  writer_put(writer, "mov.b64 #s%u, {#j, #high};", n);
-  writer_put(writer, "ld.global.u%u #v%u, [#s%u];", 8 * shadow_bytes(access), n, n);
+  writer_put(writer, "mov.b64 #s%u, {#j, #high};", slot);
+  writer_put(writer, "ld.global.u%u #v%u, [#s%u];", 8 * shadow_bytes(access), slot, slot);
   if (access->bytes >= 4) return;
+  // The bits of a narrow access are brought down to the lowest place.
   writer_put(writer, "and.b32 #i, #low, 3;");
-  writer_put(writer, "shr.u32 #v%u, #v%u, #i;", n, n);
+  writer_put(writer, "shr.u32 #v%u, #v%u, #i;", slot, slot);
 }
 
+// A generic address that is not global passes the test of the shadow. If it is in shared memory, it is tested
+// against the size of that instead.
+static void put_generic_test(struct writer *writer, const struct check *check) {
+  writer_put(writer, "isspacep.global #q, #x;");
+  writer_put(writer, "selp.b32 #v%u, #v%u, -1, #q;", check->slot, check->slot);
+  writer_put(writer, "isspacep.shared #q, #x;");
+  writer_put(writer, "cvta.to.shared.u64 #y, #x;");
+  writer_put(writer, "cvt.u32.u64 #j, #y;");
+  writer_put(writer, "and.b32 #j, #j, %d;", SHARED_OFFSET_MASK);
+  addresses_put_bounds(writer, check->access);
+  writer_put(writer, "setp.ge.and.u32 #q, #j, #i, #q;");
+  writer_put(writer, "or.pred #p, #p, #q;");
+}
+
+// Adds to #p whether any of the bytes may not be used, or whether their value is used and none was written.
 static void put_shadow_test(struct writer *writer, const struct check *check) {
-  const struct access *access = &check->access;
-  unsigned n = check->number;
-  uint32_t usable = usable_bits(access);
+  const struct access *access = check->access;
+  unsigned slot = check->slot;
   put_shadow_load(writer, check);
-  if (access->statement->guard)
-    writer_put(writer, "selp.b32 #v%u, #v%u, -1, %.*s;", n, n, SLICE_FORMAT(access->statement->guard_text));
-  if (access->space == SPACE_GENERIC) {
-    writer_put(writer, "isspacep.global #q, #x;");
-    writer_put(writer, "selp.b32 #v%u, #v%u, -1, #q;", n, n);
-    writer_put(writer, "isspacep.shared #q, #x;");
-    writer_put(writer, "cvta.to.shared.u64 #y, #x;");
-    writer_put(writer, "cvt.u32.u64 #j, #y;");
-    writer_put(writer, "and.b32 #j, #j, %d;", SHARED_OFFSET_MASK);
-    addresses_put_bounds(writer, access);
-    writer_put(writer, "setp.ge.and.u32 #q, #j, #i, #q;");
-    writer_put(writer, "or.pred #p, #p, #q;");
-  }
-  writer_put(writer, "and.b32 #i, #v%u, %u;", n, usable);
-  writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", usable);
+  struct slice guard = access->statement->guard_text;
+  if (guard.length) // an access that is not made counts as written already, so that it marks nothing
+    writer_put(writer, "selp.b32 #v%u, #v%u, -1, %.*s;", slot, slot, SLICE_FORMAT(guard));
+  if (access->space == SPACE_GENERIC) put_generic_test(writer, check);
+  writer_put(writer, "and.b32 #i, #v%u, %u;", slot, usable_bits(access));
+  writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", usable_bits(access));
   if (!(access->how & HOW_USES)) return;
-  writer_put(writer, "and.b32 #i, #v%u, %u;", n, usable << 4);
+  writer_put(writer, "and.b32 #i, #v%u, %u;", slot, written_bits(access));
   writer_put(writer, "setp.eq.or.u32 #p, #i, 0, #p;");
 }
 
-static uint32_t blamed_root(const struct writer *writer, const struct check *check) {
-  return !writer->is_offload && roots_is_sure(&writer->roots, check->access.base) ? check->roots.first : 0;
-}
-
+// Adds to #p whether the access leaves the window from #start to #end.
 static void put_window_test(struct writer *writer, const struct access *access) {
   writer_put(writer, "setp.lt.or.u64 #p, #x, #start, #p;");
   writer_put(writer, "add.u64 #y, #x, %u;", access->needed_bytes);
   writer_put(writer, "setp.gt.or.u64 #p, #y, #end, #p;");
 }
 
+// Adds to #bad whether the span may be faulty, and fills the check's slot as for a right access.
 static void put_test(struct writer *writer, const struct check *check, struct span span) {
-  const struct access *access = &check->access;
+  const struct access *access = check->access;
   addresses_put(writer, access, span.first);
   addresses_put_misalignment(writer, access, span.first);
   writer_put(writer, "setp.ne.u32 #p, #i, 0;");
-  if (blamed_root(writer, check)) put_window_test(writer, access);
+  if (blame_root_of(writer->analysis, access)) put_window_test(writer, access);
   if (access->method == BY_SHADOW)
     put_shadow_test(writer, check);
   else
     addresses_put_bounds_test(writer, access, span.bytes, "p");
   writer_put_guard(writer, access->statement, "p");
   writer_put(writer, "or.pred #bad, #bad, #p;");
-  if (access->remedy == REMEDY_DIVERT) writer_put(writer, "mov.b64 #a%u, #x;", check->number);
-  if (access->remedy == REMEDY_SKIP) writer_put(writer, "mov.b32 #v%u, 1;", check->number);
+  if (access->containment == CONTAIN_BY_DIVERTING) writer_put(writer, "mov.b64 #a%u, #x;", check->slot);
+  if (access->containment == CONTAIN_BY_SKIPPING) writer_put(writer, "mov.b32 #v%u, 1;", check->slot);
 }
 
 static void put_tests(struct writer *writer, struct batch batch) {
-  uint32_t at_hand = 0;
   writer_put(writer, "ld.const.u64 #table, [%s + %d];", writer->state_name, STATE_TABLE);
   writer_put(writer, "ld.const.u32 #pages, [%s + %d];", writer->state_name, STATE_INDEX_MASK);
   writer_put(writer, "ld.const.u32 #offsets, [%s + %d];", writer->state_name, STATE_OFFSET_MASK);
   writer_put(writer, "mov.pred #bad, 0;");
-  for (const struct check *check = batch.checks; check < batch.checks + batch.count; check++) {
-    struct span span = check->access.is_proven ? (struct span){0} : addresses_span(batch, check, false);
-    uint32_t root = blamed_root(writer, check);
-    if (root && root != at_hand) lookups_put_bounds(writer, at_hand = root);
+  uint32_t current_root = 0; // the one whose bounds are in #start and #end
+  for (size_t i = 0; i < batch.count; i++) {
+    const struct check *check = &batch.checks[i];
+    uint32_t root = blame_root_of(writer->analysis, check->access);
+    if (root && root != current_root) {
+      lookups_put_bounds(writer, root);
+      current_root = root;
+    }
+    struct span span = batches_span(batch, check, SHARE_UNLESS_SLOTTED);
     if (span.bytes) put_test(writer, check, span);
   }
 }
 
 // Sets #k to how many bytes are really accessed.
 static void put_bytes(struct writer *writer, const struct access *access) {
-  const struct ptx_operand *shortened = access->shortened;
-  if (!shortened)
+  const struct ptx_operand *size = access->source_size;
+  if (!size) {
     writer_put(writer, "mov.u32 #k, %u;", access->needed_bytes);
-  else if (writer->unit->names.items[unit_name_in(writer->unit, shortened)].bits == 1)
-    writer_put(writer, "selp.u32 #k, 0, %u, %.*s;", access->bytes, SLICE_FORMAT(shortened->text));
+    return;
+  }
+  bool is_predicate = unit_name(writer->unit, unit_name_in(writer->unit, size))->bits == 1;
+  if (is_predicate)
+    writer_put(writer, "selp.u32 #k, 0, %u, %.*s;", access->bytes, SLICE_FORMAT(size->text));
   else
-    writer_put(writer, "min.u32 #k, %.*s, %u;", SLICE_FORMAT(shortened->text), access->bytes);
+    writer_put(writer, "min.u32 #k, %.*s, %u;", SLICE_FORMAT(size->text), access->bytes);
 }
 
-// Sets #y and #z to a helper's last two arguments, and gives `how` for it.
-static uint32_t put_arguments(struct writer *writer, const struct check *check) {
-  const struct access *access = &check->access;
-  uint32_t root = blamed_root(writer, check);
-  if (access->method != BY_SHADOW) {
-    addresses_put_bounds(writer, access);
-    writer_put(writer, "cvt.u64.u32 #z, #i;");
-  } else if (root) {
-    writer_put(writer, "mov.b64 #y, %.*s;", SLICE_FORMAT(writer->unit->names.items[root].text));
+// Starts the line of a call that has the access's guard. If the call is not made, the address stays as it is.
+static void put_call_start(struct writer *writer, const struct access *access) {
+  struct slice guard = access->statement->guard_text;
+  if (guard.length) {
+    writer_put(writer, "mov.b64 #use, #x;");
+    writer_put(writer, "@%.*s call (#use), ", SLICE_FORMAT(guard));
+  } else {
+    writer_put(writer, " call (#use), ");
+  }
+}
+
+static void put_shadow_call(struct writer *writer, const struct access *access, uint32_t site) {
+  uint32_t how = access->how;
+  uint32_t root = blame_root_of(writer->analysis, access);
+  if (root) {
+    writer_put(writer, "mov.b64 #y, %.*s;", SLICE_FORMAT(unit_name(writer->unit, root)->text));
+    if (roots_argument(writer->analysis, writer->function, root).is_known) how |= HOW_FROM_ARGUMENT;
   } else {
     writer_put(writer, "mov.b64 #y, 0;");
   }
-  bool is_argument = root && roots_argument(writer->unit, &writer->values, writer->function, root).is_known;
-  return access->how | (is_argument ? HOW_FROM_ARGUMENT : 0);
+  put_call_start(writer, access);
+  writer_append(writer, "__gputally_check, (%u, %u, #k, #x, #y);", site, how);
 }
 
+static void put_bounds_call(struct writer *writer, const struct access *access, uint32_t site) {
+  addresses_put_bounds(writer, access);
+  writer_put(writer, "cvt.u64.u32 #z, #i;");
+  put_call_start(writer, access);
+  writer_append(writer, "__gputally_check_within, (%u, %u, #k, #x, #y, #z);", site, access->how);
+}
+
+// The helper gives back, in #use, the address at which the access is to be made.
 static void put_call(struct writer *writer, const struct check *check) {
-  const struct access *access = &check->access;
-  struct slice guard = access->statement->guard_text;
-  struct slice variable = writer->unit->names.items[access->region.variable].text;
-  uint32_t site =
-      writer_add_site(writer, access->statement,
-                      (struct manifest_site){.variable = manifest_add_text(&writer->manifest, variable),
-                                             .bytes = access->needed_bytes,
-                                             .how = access->how});
+  const struct access *access = check->access;
+  uint32_t site = sites_add(writer, access->statement, sites_describe(writer, access));
   addresses_put(writer, access, access->address->number);
   put_bytes(writer, access);
-  uint32_t how = put_arguments(writer, check);
-  if (guard.length) writer_put(writer, "mov.b64 #use, #x;");
-  writer_put(writer, "%s%.*s call (#use), __gputally_check%s, (%u, %u, #k, #x, #y%s);",
-             guard.length ? "@" : "", SLICE_FORMAT(guard), access->method == BY_SHADOW ? "" : "_within", site,
-             how, access->method == BY_SHADOW ? "" : ", %gt_z");
-  if (access->remedy == REMEDY_DIVERT) writer_put(writer, "mov.b64 #a%u, #use;", check->number);
-  if (access->remedy == REMEDY_SKIP) writer_put(writer, "set.eq.u32.u64 #v%u, #use, #x;", check->number);
+  if (access->method == BY_SHADOW)
+    put_shadow_call(writer, access, site);
+  else
+    put_bounds_call(writer, access, site);
+  if (access->containment == CONTAIN_BY_DIVERTING) writer_put(writer, "mov.b64 #a%u, #use;", check->slot);
+  if (access->containment == CONTAIN_BY_SKIPPING)
+    writer_put(writer, "set.eq.u32.u64 #v%u, #use, #x;", check->slot);
 }
 
-// Neighbouring threads share a shadow byte when they write less than four bytes each, and so need an atomic.
+static void put_calls(struct writer *writer, struct batch batch) {
+  for (size_t i = 0; i < batch.count; i++)
+    if (!batch.checks[i].access->is_proven) put_call(writer, &batch.checks[i]);
+}
+
+// Marks the bytes of a store as written, unless they are so already.
 static void put_mark(struct writer *writer, const struct check *check) {
-  const struct access *access = &check->access;
-  unsigned n = check->number;
-  uint32_t written = usable_bits(access) << 4;
-  if (access->method != BY_SHADOW || !(access->how & HOW_WRITES) || access->remedy != REMEDY_DIVERT) return;
-  writer_put(writer, "and.b32 #i, #v%u, %u;", n, written);
+  const struct access *access = check->access;
+  if (access->method != BY_SHADOW || !(access->how & HOW_WRITES)) return;
+  if (access->containment != CONTAIN_BY_DIVERTING) return; // a bulk copy counts as an unseen write
+  unsigned slot = check->slot;
+  uint32_t written = written_bits(access);
+  writer_put(writer, "and.b32 #i, #v%u, %u;", slot, written);
   writer_put(writer, "setp.ne.u32 #p, #i, %u;", written);
   if (access->bytes >= 4) {
     writer_put(writer, "mov.b32 #i, -1;");
-    writer_put(writer, "@#p st.global.u%u [#s%u], #i;", 8 * shadow_bytes(access), n);
+    writer_put(writer, "@#p st.global.u%u [#s%u], #i;", 8 * shadow_bytes(access), slot);
     return;
   }
-  writer_put(writer, "cvt.u32.u64 #low, #a%u;", n);
+  // Neighbouring threads that write less than four bytes each share a byte of shadow. So the bits are moved
+  // to their place in the shadow's word, and set atomically.
+  writer_put(writer, "cvt.u32.u64 #low, #a%u;", slot);
   writer_put(writer, "and.b32 #i, #low, 12;");
   writer_put(writer, "and.b32 #j, #low, 3;");
   writer_put(writer, "mad.lo.u32 #i, #i, 2, #j;");
   writer_put(writer, "shl.b32 #i, %u, #i;", written);
-  writer_put(writer, "and.b64 #y, #s%u, -4;", n);
+  writer_put(writer, "and.b64 #y, #s%u, -4;", slot);
   writer_put(writer, "@#p red.global.or.b32 [#y], #i;");
 }
 
-static void put_calls(struct writer *writer, struct batch batch) {
-  for (const struct check *check = batch.checks; check < batch.checks + batch.count; check++)
-    if (!check->access.is_proven) put_call(writer, check);
-}
-
-static bool needs_shadow(struct batch batch) {
-  for (const struct check *check = batch.checks; check < batch.checks + batch.count; check++)
-    if (check->access.method == BY_SHADOW) return true;
-  return false;
-}
-
-void access_checks_write(struct writer *writer, struct batch batch, bool has_failed) {
-  const struct statement *near = batch.checks->access.statement;
-  enum frequency frequency = !has_failed ? USUALLY : needs_shadow(batch) ? ON_A_DETOUR : ON_A_FAULT;
-  if (has_failed) writer_put_frequency(writer, near, frequency);
-  if (frequency == ON_A_FAULT) {
-    put_calls(writer, batch);
-    return;
-  }
-  uint32_t label = writer->labels++;
+static void put_checks(struct writer *writer, struct batch batch, enum frequency frequency) {
+  const struct statement *near = batch.checks[0].access->statement;
+  uint32_t label = writer_new_label(writer);
   put_tests(writer, batch);
   writer_put(writer, "@!#bad bra $gt_right%u;", label);
-  writer_put_frequency(writer, near, ON_A_FAULT);
+  writer_put_frequency(writer, near, FREQUENCY_ON_FAULT);
   put_calls(writer, batch);
   writer_put(writer, "bra $gt_checked%u;", label);
   writer_put(writer, "$gt_right%u:", label);
@@ -206,22 +232,53 @@ void access_checks_write(struct writer *writer, struct batch batch, bool has_fai
   writer_put_frequency(writer, near, frequency);
 }
 
-void access_checks_write_instruction(struct writer *writer, struct batch batch) {
-  const struct statement *statement = batch.checks->access.statement;
-  const struct check *diverted = NULL;
-  const char *condition = NULL;
-  for (const struct check *check = batch.checks; check < batch.checks + batch.count; check++) {
-    if (check->access.remedy == REMEDY_DIVERT) diverted = check;
-    if (check->access.remedy != REMEDY_SKIP) continue;
-    writer_put(writer, "setp.ne.u32 #p, #v%u, 0;", check->number);
-    condition = "p";
+void access_checks_write(struct writer *writer, struct batch batch) {
+  ASSERT_OR_RETURN(batch.count > 0);
+  put_checks(writer, batch, FREQUENCY_USUAL);
+}
+
+static bool needs_shadow(struct batch batch) {
+  for (size_t i = 0; i < batch.count; i++)
+    if (batch.checks[i].access->method == BY_SHADOW) return true;
+  return false;
+}
+
+// A right access may fail the quick test against a window, but never that against a variable.
+void access_checks_write_detour(struct writer *writer, struct batch batch) {
+  ASSERT_OR_RETURN(batch.count > 0);
+  const struct statement *near = batch.checks[0].access->statement;
+  if (needs_shadow(batch)) {
+    writer_put_frequency(writer, near, FREQUENCY_ON_DETOUR);
+    put_checks(writer, batch, FREQUENCY_ON_DETOUR);
+  } else {
+    writer_put_frequency(writer, near, FREQUENCY_ON_FAULT);
+    put_calls(writer, batch);
   }
-  struct statement rest = condition ? writer_put_condition(writer, statement, condition) : *statement;
+}
+
+static const struct check *find_contained(struct batch batch, enum containment containment) {
+  for (size_t i = 0; i < batch.count; i++)
+    if (batch.checks[i].access->containment == containment) return &batch.checks[i];
+  return NULL;
+}
+
+// An instruction has at most one access of each containment: a copy diverts its source, and skips its target.
+void access_checks_write_contained(struct writer *writer, struct batch batch) {
+  struct statement instruction = *batch.checks[0].access->statement;
+  const struct check *skipped = find_contained(batch, CONTAIN_BY_SKIPPING);
+  if (skipped) {
+    writer_put(writer, "setp.ne.u32 #p, #v%u, 0;", skipped->slot);
+    instruction = writer_put_condition(writer, &instruction, "p");
+  }
+  const struct check *diverted = find_contained(batch, CONTAIN_BY_DIVERTING);
   if (!diverted) {
-    writer_copy(writer, &rest);
+    writer_copy(writer, &instruction);
     return;
   }
   char address[32];
-  snprintf(address, sizeof address, diverted->access.is_passed ? "%%gt_a%u" : "[%%gt_a%u]", diverted->number);
-  writer_copy_with(writer, &rest, diverted->access.address->text, address);
+  if (diverted->access->is_call_argument)
+    snprintf(address, sizeof address, "%%gt_a%u", diverted->slot);
+  else
+    snprintf(address, sizeof address, "[%%gt_a%u]", diverted->slot);
+  writer_copy_with(writer, &instruction, diverted->access->address->text, address);
 }

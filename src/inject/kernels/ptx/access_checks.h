@@ -1,13 +1,17 @@
-// Writes the thorough checks of a batch.
+// Writes the thorough checks of a batch, which test the shadow.
 //
-// Its tests have no branch between them, so their loads of the shadow overlap. If any fails, each access is
+// The tests have no branch between them, so their loads of the shadow overlap. If any fails, each access is
 // put to the helpers in turn, which decide, report, and mark what is written.
 #pragma once
 
-#include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/batches.h"
+#include "inject/kernels/ptx/passes.h"
 
-void access_checks_declare(struct writer *writer);
-// `has_failed` says that the quick checks have.
-void access_checks_write(struct writer *writer, struct batch batch, bool has_failed);
-// Writes the instruction that makes these accesses, with their remedies.
-void access_checks_write_instruction(struct writer *writer, struct batch batch);
+extern const struct pass access_checks_pass;
+
+// For a batch that can have no quick checks.
+void access_checks_write(struct writer *writer, struct batch batch);
+// For the way that a batch takes when its quick checks have failed.
+void access_checks_write_detour(struct writer *writer, struct batch batch);
+// After either, writes the instruction that makes these accesses, so that a faulty one does no harm.
+void access_checks_write_contained(struct writer *writer, struct batch batch);

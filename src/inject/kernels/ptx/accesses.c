@@ -1,181 +1,280 @@
 #include "inject/kernels/ptx/accesses.h"
 
+#include "base/invariant.h"
+#include "inject/kernels/ptx/analysis.h"
+#include "inject/kernels/ptx/calls.h"
+#include "inject/kernels/ptx/uses.h"
 #include "inject/kernels/shadow/protocol.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_BYTES = 16 };
+enum { MOST_ACCESS_BYTES = 16 };
 
+// Instructions that have an address but need no check. They access nothing, or the hardware bounds them.
+static const char HARMLESS_OPCODES[] = "mbarrier prefetch prefetchu applypriority discard createpolicy fence "
+                                       "tex tld4 txq suld sust sured suq";
+
+struct access_entry {
+  uint32_t first; // an index into the table's list
+  uint8_t count;
+  bool is_incomplete;
+  bool writes_unseen;
+};
+
+// The examination of one instruction.
 struct finder {
+  struct analysis *analysis;
   const struct unit *unit;
-  const struct values *values;
   const struct statement *statement;
-  struct accesses found;
+  struct access_entry *entry;
 };
 
 static enum space space_of(struct slice opcode) {
-  return slice_has(opcode, "global")                                 ? SPACE_GLOBAL
-         : slice_has(opcode, "shared shared::cta shared::cluster")   ? SPACE_SHARED
-         : slice_has(opcode, "local")                                ? SPACE_LOCAL
-         : slice_has(opcode, "const param param::entry param::func") ? SPACE_PRIVATE
-                                                                     : SPACE_GENERIC;
+  if (slice_has(opcode, "global")) return SPACE_GLOBAL;
+  if (slice_has(opcode, "shared shared::cta shared::cluster")) return SPACE_SHARED;
+  if (slice_has(opcode, "local")) return SPACE_LOCAL;
+  if (slice_has(opcode, "const param param::entry param::func")) return SPACE_PRIVATE;
+  return SPACE_GENERIC;
 }
 
-static void give_up(struct finder *finder, enum space space, uint32_t how) {
-  finder->found.incomplete = true;
-  finder->found.writes_unseen |= (how & HOW_WRITES) && space != SPACE_SHARED;
+static void note_unchecked(struct finder *finder, enum space space, uint32_t how) {
+  finder->entry->is_incomplete = true;
+  if ((how & HOW_WRITES) && space != SPACE_SHARED) finder->entry->writes_unseen = true;
 }
 
-static bool is_proven(const struct finder *finder, const struct access *access) {
-  struct fixed_address fixed = finder->values->fixed[access->base];
-  uint64_t offset = (uint64_t)fixed.offset + (uint64_t)access->address->number;
-  uint64_t within = offset - (uint64_t)access->region.offset;
-  return fixed.variable == access->region.variable && offset % access->bytes == 0 &&
-         within < access->region.bytes && within + access->needed_bytes <= access->region.bytes;
-}
-
-static void choose_method(const struct finder *finder, struct access *access, struct region region) {
-  const struct name *variable = &finder->unit->names.items[region.variable];
-  bool fits = access->space == variable->space || access->space == SPACE_GENERIC;
-  bool is_bounded = variable->is_dynamic || (region.bytes && region.bytes <= INT32_MAX);
-  bool has_region = region.variable && fits && is_bounded && !access->shortened && !access->length;
-  if (has_region) access->region = region;
-  access->is_proven = has_region && is_proven(finder, access);
-  access->method = has_region ? BY_VARIABLE : access->space == SPACE_SHARED ? BY_SIZE : BY_SHADOW;
-  enum space space = has_region ? variable->space : access->space;
-  access->how |= space == SPACE_SHARED ? HOW_SHARED : space == SPACE_LOCAL ? HOW_LOCAL : 0;
-}
-
-static enum remedy remedy_for(const struct access *access) {
-  if (access->is_proven || slice_has(access->statement->word, "bulk")) return REMEDY_NONE;
-  if (access->space != SPACE_SHARED && access->space != SPACE_LOCAL) return REMEDY_DIVERT;
-  return access->how & HOW_WRITES ? REMEDY_SKIP : access->space == SPACE_LOCAL ? REMEDY_DIVERT : REMEDY_NONE;
-}
-
+// Whether the checks can compute the access's address, and handle its size.
 static bool is_understood(const struct unit *unit, const struct access *access) {
-  const struct name *base = &unit->names.items[access->base];
+  const struct name *base = unit_name(unit, access->base);
   bool base_fits = base->space != SPACE_REGISTER || base->bits == 64 ||
                    (base->bits == 32 && access->space == SPACE_SHARED);
-  return access->address->is_address != access->is_passed && access->address->is_simple && base_fits &&
-         access->bytes && access->bytes <= MOST_BYTES && !(access->bytes & (access->bytes - 1));
+  bool expects_brackets = !access->is_call_argument;
+  bool form_fits = access->address->is_simple && access->address->is_address == expects_brackets;
+  bool size_fits = __builtin_popcount(access->bytes) == 1 && access->bytes <= MOST_ACCESS_BYTES;
+  return base_fits && form_fits && size_fits;
 }
 
-static void add(struct finder *finder, size_t operand, struct access access) {
+static uint32_t needed_bytes_of(const struct access *access) {
+  if (!statement_is(access->statement, "ld ldu")) return access->bytes;
+  uint32_t asked = statement_bytes_before_widening(access->statement);
+  return asked && asked < access->bytes ? asked : access->bytes;
+}
+
+// Whether the access is to the word round a narrower value, which is how that is updated atomically.
+static bool is_to_enclosing_word(const struct analysis *analysis, const struct access *access) {
+  return access->bytes == 4 && !access->address->number &&
+         analysis->values.roundings[access->base] == ROUNDING_DOWN;
+}
+
+static bool can_be_bounded_by(const struct unit *unit, const struct access *access, struct region region) {
+  if (!region.variable || access->source_size || access->bulk_length) return false;
+  const struct name *variable = unit_name(unit, region.variable);
+  bool can_reach = access->space == variable->space || access->space == SPACE_GENERIC;
+  bool has_size = variable->is_dynamic || (region.bytes && region.bytes <= INT32_MAX);
+  return can_reach && has_size;
+}
+
+static bool is_always_inside_region(const struct analysis *analysis, const struct access *access) {
+  struct fixed_address fixed = analysis->values.fixed[access->base];
+  if (fixed.variable != access->region.variable) return false;
+  uint64_t in_variable = (uint64_t)fixed.offset + (uint64_t)access->address->number;
+  uint64_t in_region = in_variable - (uint64_t)access->region.offset;
+  return in_variable % access->bytes == 0 && in_region < access->region.bytes &&
+         in_region + access->needed_bytes <= access->region.bytes;
+}
+
+static void choose_method(const struct analysis *analysis, struct access *access, struct region region) {
+  enum space space = access->space;
+  if (can_be_bounded_by(analysis->unit, access, region)) {
+    access->method = BY_VARIABLE;
+    access->region = region;
+    access->is_proven = is_always_inside_region(analysis, access);
+    space = unit_name(analysis->unit, region.variable)->space;
+  } else if (space == SPACE_SHARED) {
+    access->method = BY_SIZE;
+  } else {
+    access->method = BY_SHADOW;
+    access->roots = roots_of(analysis, access->base);
+  }
+  if (space == SPACE_SHARED) access->how |= HOW_SHARED;
+  if (space == SPACE_LOCAL) access->how |= HOW_LOCAL;
+}
+
+// An instruction for shared or local memory cannot reach the harmless addresses, which are global. So its
+// store is skipped, and its load of local memory is diverted to the array's start. A load of shared memory is
+// made all the same, since a way round it would slow down the right ones.
+static enum containment containment_of(const struct access *access) {
+  if (access->is_proven || slice_has(access->statement->word, "bulk")) return CONTAIN_NOTHING;
+  if (access->space != SPACE_SHARED && access->space != SPACE_LOCAL) return CONTAIN_BY_DIVERTING;
+  if (access->how & HOW_WRITES) return CONTAIN_BY_SKIPPING;
+  if (access->space == SPACE_LOCAL) return CONTAIN_BY_DIVERTING;
+  return CONTAIN_NOTHING;
+}
+
+// Completes an access, of which the caller knows the space, the size and the direction, and adds it if it can
+// be checked. `operand` is the index of its address.
+static void add_access(struct finder *finder, size_t operand, struct access access) {
+  const struct unit *unit = finder->unit;
   access.statement = finder->statement;
-  access.address = unit_operand(finder->unit, finder->statement, operand);
-  access.base = unit_name_in(finder->unit, access.address);
-  struct region region = values_region(finder->values, finder->unit, access.base);
-  enum space space = access.space ? access.space : finder->unit->names.items[region.variable].space;
+  access.address = unit_operand(unit, finder->statement, operand);
+  access.base = unit_name_in(unit, access.address);
+
+  struct region region = regions_of(finder->analysis, access.base);
+  enum space space = access.space;
+  if (space == SPACE_GENERIC) space = unit_name(unit, region.variable)->space;
   if (space == SPACE_PRIVATE) return;
-  if (!is_understood(finder->unit, &access)) {
-    if (space != SPACE_LOCAL) give_up(finder, access.space, access.how);
+  if (!is_understood(unit, &access)) {
+    if (space != SPACE_LOCAL) note_unchecked(finder, access.space, access.how);
     return;
   }
-  access.how |= (access.bytes - 1) | (access.space == SPACE_GENERIC ? HOW_GENERIC : 0);
-  uint32_t asked =
-      statement_is(finder->statement, "ld ldu") ? unit_bytes_before_widening(finder->statement) : 0;
-  access.needed_bytes = asked && asked < access.bytes ? asked : access.bytes;
-  if (access.bytes == 4 && !access.address->number && values_is_rounded_down(finder->values, access.base))
-    access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
-  choose_method(finder, &access, region);
+
+  ASSERT(access.bytes - 1 <= HOW_ALIGNMENT);
+  access.how |= access.bytes - 1;
+  if (access.space == SPACE_GENERIC) access.how |= HOW_GENERIC;
+  if (is_to_enclosing_word(finder->analysis, &access)) access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
+  access.needed_bytes = needed_bytes_of(&access);
+  choose_method(finder->analysis, &access, region);
+  // Local memory has no shadow, so only an access to a known array can be tested.
   if (space == SPACE_LOCAL && (access.method != BY_VARIABLE || access.is_proven)) return;
-  access.remedy = remedy_for(&access);
-  finder->found.items[finder->found.count++] = access;
+  access.containment = containment_of(&access);
+  *LIST_ADD(finder->analysis->accesses.all) = access;
+  finder->entry->count++;
 }
 
-static void add_plain(struct finder *finder, size_t operand, uint32_t how) {
+// Adds the access of a load, a store or an atomic update.
+static void add_plain_access(struct finder *finder, size_t operand, uint32_t how) {
   struct slice opcode = finder->statement->word;
-  if (slice_has(opcode, "shared::cluster async bulk mmio"))
-    give_up(finder, space_of(opcode), how);
-  else
-    add(finder, operand,
-        (struct access){.space = space_of(opcode), .bytes = slice_type_bits(opcode) / 8, .how = how});
+  if (slice_has(opcode, "shared::cluster async bulk mmio")) {
+    note_unchecked(finder, space_of(opcode), how);
+    return;
+  }
+  struct access access = {.space = space_of(opcode), .bytes = slice_type_bits(opcode) / 8, .how = how};
+  add_access(finder, operand, access);
 }
 
-// cp.async to, from, bytes[, how much to read][, cache policy]
+// The form is: cp.async to, from, bytes[, how much to read][, cache policy]
 static void add_small_copy(struct finder *finder) {
-  const struct statement *statement = finder->statement;
-  uint32_t bytes = (uint32_t)unit_operand(finder->unit, statement, 2)->number;
-  bool is_shortened = statement->operand_count > 3u + slice_has(statement->word, "L2::cache_hint");
-  add(finder, 1,
-      (struct access){.space = SPACE_GLOBAL,
-                      .bytes = bytes,
-                      .shortened = is_shortened ? unit_operand(finder->unit, statement, 3) : NULL});
-  add(finder, 0, (struct access){.space = SPACE_SHARED, .bytes = bytes, .how = HOW_WRITES});
+  const struct statement *copy = finder->statement;
+  uint32_t bytes = (uint32_t)unit_operand(finder->unit, copy, 2)->number;
+  uint32_t other_operands = slice_has(copy->word, "L2::cache_hint") ? 4 : 3;
+  struct access source = {.space = SPACE_GLOBAL, .bytes = bytes};
+  if (copy->operand_count > other_operands) source.source_size = unit_operand(finder->unit, copy, 3);
+  add_access(finder, 1, source);
+  add_access(finder, 0, (struct access){.space = SPACE_SHARED, .bytes = bytes, .how = HOW_WRITES});
 }
 
-// cp.async.bulk.TO.FROM to, from, bytes
+// The form is: cp.async.bulk.TO.FROM to, from, bytes
+//
+// Only the two ends of its global side are checked, so what it writes between them is not marked.
 static void add_bulk_copy(struct finder *finder) {
   struct slice opcode = finder->statement->word;
-  bool writes = slice_is(slice_qualifier(opcode, "global shared::cta shared::cluster"), "global");
-  struct access end = {.space = SPACE_GLOBAL, .bytes = MOST_BYTES, .how = writes ? HOW_WRITES : 0};
-  if (writes || slice_has(opcode, "tensor") || !slice_has(opcode, "global"))
-    give_up(finder, SPACE_GLOBAL, end.how);
-  if (slice_has(opcode, "tensor") || !slice_has(opcode, "global")) return;
-  add(finder, !writes, end);
-  end.length = unit_operand(finder->unit, finder->statement, 2);
-  add(finder, !writes, end);
+  bool writes_global = slice_is(slice_qualifier(opcode, "global shared::cta shared::cluster"), "global");
+  bool has_global_range = slice_has(opcode, "global") && !slice_has(opcode, "tensor");
+  uint32_t how = writes_global ? HOW_WRITES : 0;
+  if (writes_global || !has_global_range) note_unchecked(finder, SPACE_GLOBAL, how);
+  if (!has_global_range) return;
+
+  size_t operand = writes_global ? 0 : 1;
+  struct access end = {.space = SPACE_GLOBAL, .bytes = MOST_ACCESS_BYTES, .how = how};
+  add_access(finder, operand, end);
+  end.bulk_length = unit_operand(finder->unit, finder->statement, 2);
+  add_access(finder, operand, end);
 }
 
-// -G makes even atomicAdd(T *, T) a call, and its line a header's. This gives the size of T, or 0.
-static uint32_t bytes_of_atomic(const struct name *callee) {
-  const char *end = callee ? callee->text.text + callee->text.length : NULL;
-  if (!callee || !slice_contains(callee->text, "_INTERNAL_")) return 0;
-  static const char *const names[] = {"9atomicAdd", "9atomicSub", "9atomicMin",  "9atomicMax",
-                                      "9atomicAnd", "8atomicOr",  "9atomicXor",  "9atomicInc",
-                                      "9atomicDec", "9atomicCAS", "10atomicExch"};
-  for (size_t i = 0; i < COUNT_OF(names); i++) {
-    const char *found = memmem(callee->text.text, callee->text.length, names[i], strlen(names[i]));
-    const char *type = found ? found + strlen(names[i]) : end;
-    if (end - type > 3 && !memcmp(type, "EP", 2) && type[2] == type[3])
-      return strchr("ijf", type[2]) ? 4 : strchr("xyd", type[2]) ? 8 : 0;
+// The size of T, if this is the mangled name of one of CUDA's functions like atomicAdd(T *, T); otherwise 0.
+static uint32_t bytes_of_atomic_function(struct slice name) {
+  static const char *const functions[] = {"9atomicAdd", "9atomicSub", "9atomicMin",  "9atomicMax",
+                                          "9atomicAnd", "8atomicOr",  "9atomicXor",  "9atomicInc",
+                                          "9atomicDec", "9atomicCAS", "10atomicExch"};
+  if (!slice_contains(name, "_INTERNAL_")) return 0;
+  const char *end = name.text + name.length;
+  for (size_t i = 0; i < COUNT_OF(functions); i++) {
+    const char *found = memmem(name.text, name.length, functions[i], strlen(functions[i]));
+    if (!found) continue;
+    const char *parameters = found + strlen(functions[i]); // "EPii" for (int *, int)
+    if (end - parameters < 4 || memcmp(parameters, "EP", 2) != 0 || parameters[2] != parameters[3]) continue;
+    if (strchr("ijf", parameters[2])) return 4;
+    if (strchr("xyd", parameters[2])) return 8;
+    return 0;
   }
   return 0;
 }
 
-// So it is checked where its address is passed.
-static void add_passed_to_atomic(struct finder *finder) {
+// -G makes even atomicAdd a call, whose own access has a line in a header. To find the user's line, the
+// access is also checked where its address is passed.
+static void add_argument_of_atomic_function(struct finder *finder) {
+  if (!slice_is(unit_operand(finder->unit, finder->statement, 0)->text, "[param0+0]")) return;
   const struct statement *call = finder->statement;
-  if (!slice_is(unit_operand(finder->unit, call, 0)->text, "[param0+0]")) return;
   while (call->kind != STATEMENT_BRACE && !statement_is(call, "call")) call++;
-  const struct name *callee = call->kind == STATEMENT_BRACE ? NULL : unit_callee(finder->unit, call);
-  uint32_t bytes = bytes_of_atomic(callee);
-  if (!bytes) return;
+  const struct name *callee = calls_callee(finder->unit, call);
+  if (!callee) return;
+  struct access access = {
+      .bytes = bytes_of_atomic_function(callee->text), .how = HOW_WRITES, .is_call_argument = true};
+  if (!access.bytes) return;
   bool only_swaps = slice_contains(callee->text, "atomicExch") || slice_contains(callee->text, "atomicCAS");
-  add(finder, 1,
-      (struct access){.bytes = bytes, .how = HOW_WRITES | (only_swaps ? 0 : HOW_USES), .is_passed = true});
+  if (!only_swaps) access.how |= HOW_USES;
+  add_access(finder, 1, access);
 }
 
-static bool has_address(const struct finder *finder) {
-  for (size_t i = 0; i < finder->statement->operand_count; i++)
-    if (unit_operand(finder->unit, finder->statement, i)->is_address) return true;
+static bool has_address(const struct unit *unit, const struct statement *statement) {
+  for (size_t i = 0; i < statement->operand_count; i++)
+    if (unit_operand(unit, statement, i)->is_address) return true;
   return false;
 }
 
-struct accesses accesses_of(const struct unit *unit, const struct values *values,
-                            const struct statement *statement) {
-  struct finder finder = {.unit = unit, .values = values, .statement = statement};
+static void examine(struct finder *finder) {
+  const struct statement *statement = finder->statement;
   struct slice opcode = statement->word;
-  if (!has_address(&finder) || slice_has(opcode, "prefetch mbarrier")) return finder.found;
-  uint32_t uses = values_result_is_used(values, unit, statement) ? HOW_USES : 0;
+  if (!has_address(finder->unit, statement) || slice_has(opcode, "prefetch mbarrier")) return;
+  uint32_t uses = uses_result_is_used(finder->analysis, statement) ? HOW_USES : 0;
   if (statement_is(statement, "ld ldu"))
-    add_plain(&finder, 1, uses);
+    add_plain_access(finder, 1, uses);
   else if (statement_is(statement, "st") && slice_has(opcode, "param"))
-    add_passed_to_atomic(&finder);
+    add_argument_of_atomic_function(finder);
   else if (statement_is(statement, "st"))
-    add_plain(&finder, 0, HOW_WRITES);
+    add_plain_access(finder, 0, HOW_WRITES);
+  else if (statement_is(statement, "atom") && slice_has(opcode, "exch"))
+    add_plain_access(finder, 1, HOW_WRITES | uses);
   else if (statement_is(statement, "atom"))
-    add_plain(&finder, 1, HOW_WRITES | (slice_has(opcode, "exch") ? uses : HOW_USES));
+    add_plain_access(finder, 1, HOW_WRITES | HOW_USES);
   else if (statement_is(statement, "red"))
-    add_plain(&finder, 0, HOW_WRITES | HOW_USES);
+    add_plain_access(finder, 0, HOW_WRITES | HOW_USES);
+  else if (statement_is(statement, "cp") && slice_has(opcode, "bulk"))
+    add_bulk_copy(finder);
   else if (statement_is(statement, "cp"))
-    slice_has(opcode, "bulk") ? add_bulk_copy(&finder) : add_small_copy(&finder);
-  else if (statement_is(statement, "wmma"))
-    give_up(&finder, space_of(opcode), slice_has(opcode, "store") ? HOW_WRITES : 0);
+    add_small_copy(finder);
+  else if (statement_is(statement, "wmma") && !slice_has(opcode, "store"))
+    note_unchecked(finder, space_of(opcode), 0);
   else if (statement_is(statement, "ldmatrix stmatrix"))
-    give_up(&finder, SPACE_SHARED, 0);
-  else if (!statement_is(statement, "mbarrier prefetch prefetchu applypriority discard createpolicy fence "
-                                    "tex tld4 txq suld sust sured suq")) // the hardware bounds the last
-    give_up(&finder, space_of(opcode), HOW_WRITES);
-  return finder.found;
+    note_unchecked(finder, SPACE_SHARED, 0);
+  else if (!statement_is(statement, HARMLESS_OPCODES)) // wmma.store, and any that is new to us
+    note_unchecked(finder, space_of(opcode), HOW_WRITES);
+}
+
+void accesses_find(struct analysis *analysis) {
+  const struct unit *unit = analysis->unit;
+  struct access_table *table = &analysis->accesses;
+  table->by_statement = memory_zeroed(unit->statements.count * sizeof *table->by_statement);
+  for (size_t at = 0; at < unit->statements.count; at++) {
+    struct finder finder = {.analysis = analysis,
+                            .unit = unit,
+                            .statement = unit_statement(unit, at),
+                            .entry = &table->by_statement[at]};
+    finder.entry->first = (uint32_t)table->all.count;
+    examine(&finder);
+  }
+}
+
+void accesses_free(struct access_table *table) {
+  free(table->all.items);
+  free(table->by_statement);
+}
+
+struct accesses accesses_of(const struct analysis *analysis, const struct statement *statement) {
+  const struct access_table *table = &analysis->accesses;
+  struct access_entry entry = table->by_statement[unit_index_of(analysis->unit, statement)];
+  struct accesses accesses = {
+      .count = entry.count, .is_incomplete = entry.is_incomplete, .writes_unseen = entry.writes_unseen};
+  if (entry.count) accesses.items = &table->all.items[entry.first];
+  return accesses;
 }

@@ -1,42 +1,58 @@
-// The accesses to memory that an instruction makes, and how each can be checked.
+// The accesses to memory that each instruction makes, and how they can be checked.
 #pragma once
 
-#include "inject/kernels/ptx/values.h"
+#include "inject/kernels/ptx/regions.h"
+#include "inject/kernels/ptx/roots.h"
 
+// What an access is tested against.
 enum method {
-  BY_SHADOW,   // global or generic, into who knows what
-  BY_VARIABLE, // into the variable that its address is derived from
-  BY_SIZE,     // somewhere in the block's shared memory
+  BY_SHADOW,   // the shadow, as it is global or generic and its target is unknown
+  BY_VARIABLE, // the variable that its address is derived from
+  BY_SIZE,     // the size of the thread block's shared memory
 };
 
 // What keeps a faulty access from doing harm.
-enum remedy { REMEDY_NONE, REMEDY_DIVERT, REMEDY_SKIP };
+enum containment {
+  CONTAIN_NOTHING,
+  CONTAIN_BY_DIVERTING, // it is made at a harmless address
+  CONTAIN_BY_SKIPPING,
+};
 
 struct access {
   const struct statement *statement;
   const struct ptx_operand *address;
-  uint32_t base;        // the name in the address, or 0
-  struct region region; // for BY_VARIABLE
-  bool is_proven;       // it is at a fixed place inside that, and needs no test of its bounds
-  bool is_passed;       // its address is the argument of a call that makes it
-  enum space space;     // as the instruction gives it
-  enum method method;
-  enum remedy remedy;
-  uint32_t bytes, how;
+  uint32_t base;    // the name in the address, or 0
+  enum space space; // as the instruction gives it
+  uint32_t bytes;
   uint32_t needed_bytes; // fewer than `bytes` where the compiler has widened a load
+  uint32_t how;          // the HOW_ flags of protocol.h
+  enum method method;
+  enum containment containment;
+  struct root_pair roots; // for BY_SHADOW
+  struct region region;   // for BY_VARIABLE
+  bool is_proven;         // it is at a fixed offset inside that region, and needs no test
+  bool is_call_argument;  // the statement passes the address to a function, which makes the access
   // An asynchronous copy may read less than `bytes`: this operand is how much, or a predicate for nothing.
-  const struct ptx_operand *shortened;
+  const struct ptx_operand *source_size;
   // A bulk copy is checked at its two ends. For the far one, this operand is the copy's length.
-  const struct ptx_operand *length;
+  const struct ptx_operand *bulk_length;
 };
 
-enum { MOST_ACCESSES_OF_AN_INSTRUCTION = 2 };
+// Those of one instruction. A copy has two.
 struct accesses {
-  struct access items[MOST_ACCESSES_OF_AN_INSTRUCTION];
+  const struct access *items;
   size_t count;
-  bool incomplete;    // it also uses memory in a way that is not checked
+  bool is_incomplete; // it also uses memory in a way that is not checked
   bool writes_unseen; // and that may be a write to global memory
 };
 
-struct accesses accesses_of(const struct unit *unit, const struct values *values,
-                            const struct statement *statement);
+// Those of a unit. Only accesses.c looks inside.
+struct access_table {
+  LIST(struct access) all;
+  struct access_entry *by_statement;
+};
+
+void accesses_find(struct analysis *analysis);
+void accesses_free(struct access_table *table);
+
+struct accesses accesses_of(const struct analysis *analysis, const struct statement *statement);

@@ -1,7 +1,7 @@
-// Writes the body of the writer's function, with all its checks.
+// Writes the body of a function, with all its checks.
 #pragma once
 
-#include "inject/kernels/ptx/barriers.h"
 #include "inject/kernels/ptx/writer.h"
 
-void bodies_write(struct writer *writer, const struct barrier *barriers);
+// The function is the writer's, and its header has been written.
+void bodies_write(struct writer *writer);

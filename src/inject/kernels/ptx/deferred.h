@@ -4,13 +4,12 @@
 // thread only remembers its latest fault, and reports that as it leaves the function.
 #pragma once
 
-#include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/batches.h"
+#include "inject/kernels/ptx/passes.h"
 
-void deferred_begin_function(struct writer *writer);
-void deferred_write_start(struct writer *writer);
-// Before a statement at which a thread leaves.
-void deferred_write_at_exit(struct writer *writer, const struct statement *statement);
+extern const struct pass deferred_pass;
 
+// Whether the access is checked in this way.
 bool deferred_takes(const struct writer *writer, const struct access *access);
 // Writes the instruction of one of the batch's checks, after its test unless an earlier one covers it.
 void deferred_write_instruction(struct writer *writer, struct batch batch, const struct check *check);

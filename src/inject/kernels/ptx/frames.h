@@ -1,13 +1,14 @@
-// Tells apart the local arrays of a function, which LLVM and nvcc put in one variable, its frame.
-//
-// They take the address of each by adding a number to the register that holds the frame's, and never take
-// that of an element so. An array is therefore known to reach no further than the next such number.
+// Looks into the frame of each function: the one local variable in which LLVM and nvcc put all of its arrays,
+// and whose address they keep in the registers %SP and %SPL.
 #pragma once
 
-#include "inject/kernels/ptx/values.h"
+struct analysis;
 
-// Gives each register that holds such an address its size and origin. It needs the fixed addresses.
-void frames_find_arrays(struct values *values, const struct unit *unit);
-// -G keeps some pointers in the frame. Where one instruction stores there, and no array can reach, a load
-// gives back what it stored.
-void frames_find_saved(struct values *values, const struct unit *unit);
+// Tells the arrays apart. The compilers take the address of each by adding a number to the frame's register,
+// and never take that of an element so. An array therefore reaches no further than the next such number.
+// Each register that holds such an address gets its size and origin. This needs the fixed addresses.
+void frames_find_arrays(struct analysis *analysis);
+
+// Follows the pointers that -G keeps in the frame. Where only one instruction stores to a slot, and no array
+// can reach it, a load gives back the register that was stored.
+void frames_find_saved_registers(struct analysis *analysis);

@@ -1,46 +1,72 @@
 #include "inject/kernels/ptx/helpers.h"
 
+#include "base/invariant.h"
 #include "base/table.h"
-#include "base/text.h"
 #include "inject/kernels/ptx/embedded.h"
-#include "inject/kernels/ptx/unit.h"
 #include "inject/kernels/shadow/protocol.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define TEXT(word) #word
 #define TEXT_OF(macro) TEXT(macro)
-#define PREAMBLE ".version 6.2\n.target sm_35\n.address_size 64\n"
 
-static struct table private_names(const struct unit *unit) {
+static struct table registers_and_labels(const struct unit *helpers) {
   struct table names = {0};
-  LIST_EACH (name, unit->names)
+  LIST_EACH (name, helpers->names)
     if (name->space == SPACE_REGISTER) *table_slot(&names, name->text.text, name->text.length) = name;
-  LIST_EACH (statement, unit->statements)
+  LIST_EACH (statement, helpers->statements)
     if (statement->kind == STATEMENT_LABEL)
       *table_slot(&names, statement->word.text, statement->word.length) = statement;
   return names;
 }
 
-// Registers and labels get a prefix, because the assembler crashes if one is named like a kernel.
-char *helpers_text(const char *state_name) {
-  char *source = text_format(PREAMBLE "%s", embedded_helpers), *text = NULL;
-  struct unit unit;
-  struct error error;
-  unit_parse(&unit, (struct slice){source, strlen(source)}, &error);
-  struct table names = private_names(&unit);
-  const char *copied = source + strlen(PREAMBLE);
-  for (struct tokens tokens = tokens_begin((struct slice){copied, strlen(copied)}); !tokens_ended(&tokens);) {
+// Writes all that follows the helpers' own preamble. The state gets this unit's name for it. Registers and
+// labels get a prefix, because the assembler crashes if one is named like a kernel.
+static void put_helpers(struct writer *writer, const struct unit *helpers) {
+  struct table private_names = registers_and_labels(helpers);
+  const char *copied = unit_statement(helpers, helpers->preamble)->text.text;
+  struct tokens tokens = tokens_begin((struct slice){copied, strlen(copied)});
+  while (!tokens_ended(&tokens)) {
     struct slice word = tokens_next(&tokens);
-    bool is_state = slice_is(word, TEXT_OF(STATE_NAME));
-    if (!is_state && !table_get(&names, word.text, word.length)) continue;
-    text_append(&text, "%.*s%s", (int)(word.text - copied), copied, is_state ? state_name : "$gt_");
-    copied = word.text + (is_state ? word.length : 0);
+    struct slice before = slice_between(copied, word.text);
+    if (slice_is(word, TEXT_OF(STATE_NAME)))
+      fprintf(writer->out, "%.*s%s", SLICE_FORMAT(before), writer->state_name);
+    else if (table_get(&private_names, word.text, word.length))
+      fprintf(writer->out, "%.*s$gt_%.*s", SLICE_FORMAT(before), SLICE_FORMAT(word));
+    else
+      continue;
+    copied = slice_end(word);
   }
-  text_append(&text, "%s", copied);
-  table_free(&names, NULL);
-  unit_free(&unit);
-  free(source);
-  return text;
+  fputs(copied, writer->out);
+  table_free(&private_names, NULL);
+}
+
+// A function whose address is taken must follow the standard way of calling.
+static void put_addresses_of_helpers(struct writer *writer) {
+  writer_put(writer,
+             ".visible .global .u64 %s_calls[6] = {__gputally_check, __gputally_check_within, "
+             "__gputally_report_poison, __gputally_report, __gputally_announce_wait, __gputally_end_wait};",
+             writer->state_name);
+}
+
+// The first statement of a unit is always its .version.
+static void write_own_preamble(struct writer *writer, unsigned least_version) {
+  const struct unit *unit = writer->unit;
+  if (unit->version < least_version)
+    fprintf(writer->out, ".version %u.%u", least_version / 10, least_version % 10);
+  else
+    writer_copy(writer, unit_statement(unit, 0));
+  for (size_t at = 1; at < unit->preamble; at++) writer_copy(writer, unit_statement(unit, at));
+}
+
+void helpers_write_preamble(struct writer *writer, bool standard_calls) {
+  struct unit helpers;
+  struct error error;
+  bool is_parsed = unit_parse(&helpers, (struct slice){embedded_helpers, strlen(embedded_helpers)}, &error);
+  write_own_preamble(writer, helpers.version);
+  if (ASSERTED(is_parsed) && writer->unit->functions.count) {
+    put_helpers(writer, &helpers);
+    if (standard_calls) put_addresses_of_helpers(writer);
+  }
+  unit_free(&helpers);
 }

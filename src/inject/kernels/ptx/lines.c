@@ -3,70 +3,94 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A function, a file, a line and a column.
-static void **read_position(struct lines *lines, struct tokens *tokens, int64_t position[4]) {
-  for (size_t i = 1; i < 4; i++)
-    if (tokens->starts_line || !tokens_take_number(tokens, &position[i])) position[i] = 0;
-  return table_slot(&lines->by_position, position, 4 * sizeof *position);
+// The key of `by_position`. An `inlined_at` names its line by this, and means the latest one there.
+struct position {
+  int64_t function;
+  int64_t file;
+  int64_t line;
+  int64_t column;
+};
+
+// A .loc has no semicolon, so a number that is missing must not be taken from the next line.
+static int64_t read_number_on_line(struct tokens *tokens) {
+  int64_t number;
+  if (tokens_starts_line(tokens) || !tokens_take_number(tokens, &number)) return 0;
+  return number;
 }
 
+static struct position read_position(struct tokens *tokens, uint32_t function) {
+  struct position position = {.function = function};
+  position.file = read_number_on_line(tokens);
+  position.line = read_number_on_line(tokens);
+  position.column = read_number_on_line(tokens);
+  return position;
+}
+
+// The form is: .loc position[, function_name label[+offset]][, inlined_at position]
 uint32_t lines_read_position(struct lines *lines, struct tokens *tokens, uint32_t function) {
-  int64_t position[4] = {function};
-  void **latest = read_position(lines, tokens, position);
-  struct line line = {.file = position[1], .number = position[2], .function = function};
+  struct position position = read_position(tokens, function);
+  struct line line = {.file = position.file, .number = position.line, .function = function};
   while (tokens_take(tokens, ',')) {
     struct slice attribute = tokens_next(tokens);
     if (slice_is(attribute, "inlined_at")) {
-      line.inlined_at = (uint32_t)(uintptr_t)*read_position(lines, tokens, position);
+      struct position caller = read_position(tokens, function);
+      line.inlined_at = (uint32_t)(uintptr_t)table_get(&lines->by_position, &caller, sizeof caller);
     } else if (slice_is(attribute, "function_name")) {
       line.label = tokens_next(tokens);
       if (tokens_take(tokens, '+')) tokens_take_number(tokens, &line.label_offset);
     }
   }
-  if (!lines->all.count) (void)LIST_ADD(lines->all);
-  *latest = (void *)lines->all.count;
+  if (!lines->all.count) (void)LIST_ADD(lines->all); // line 0, which stands for none
+  size_t index = lines->all.count;
   *LIST_ADD(lines->all) = line;
-  return (uint32_t)(lines->all.count - 1);
+  *table_slot(&lines->by_position, &position, sizeof position) = (void *)index;
+  return (uint32_t)index;
 }
 
+// The form is: .file number "path"[, time, size]
 void lines_read_file(struct lines *lines, struct tokens *tokens) {
   int64_t file;
   if (!tokens_take_number(tokens, &file) || tokens->kind != TOKEN_STRING) return;
-  struct slice quoted = tokens_next(tokens);
   void **slot = table_slot(&lines->files, &file, sizeof file);
   if (!*slot) *slot = NEW(struct slice);
-  *(struct slice *)*slot = (struct slice){quoted.text + 1, quoted.length - 2};
-  while (tokens_take(tokens, ',')) tokens_next(tokens); // its time and size
+  struct slice *path = *slot;
+  *path = slice_inside(tokens_next(tokens));
+  while (tokens_take(tokens, ',')) tokens_next(tokens);
 }
 
 static void add_label(struct lines *lines, struct slice label) {
   *table_slot(&lines->labels, label.text, label.length) = (void *)(lines->strings.count + 1);
 }
 
+// Only .debug_str is kept. It has labels and lists of bytes, and its own name is a label for its start.
 bool lines_read_section(struct lines *lines, struct tokens *tokens) {
   struct slice section = tokens_next(tokens);
-  bool has_names = slice_is(section, ".debug_str");
-  if (has_names) add_label(lines, section);
+  bool is_kept = slice_is(section, ".debug_str");
+  if (is_kept) add_label(lines, section);
   if (!tokens_take(tokens, '{')) return false;
   while (!tokens_ended(tokens) && !tokens_at(tokens, '}')) {
     struct slice token = tokens_next(tokens);
+    if (!is_kept) continue;
+    if (tokens_at(tokens, ':')) add_label(lines, token);
     int64_t byte;
-    if (has_names && tokens_at(tokens, ':')) add_label(lines, token);
-    if (has_names && slice_number(token, &byte)) *LIST_ADD(lines->strings) = (char)byte;
+    if (slice_number(token, &byte)) *LIST_ADD(lines->strings) = (char)byte;
   }
   return tokens_take(tokens, '}');
 }
 
 struct slice lines_path(const struct lines *lines, const struct line *line) {
   const struct slice *path = table_get(&lines->files, &line->file, sizeof line->file);
-  return path ? *path : (struct slice){"", 0};
+  if (!path) return (struct slice){"", 0};
+  return *path;
 }
 
 struct slice lines_inlined_function(const struct lines *lines, const struct line *line) {
-  size_t label =
-      line->label.length ? (size_t)table_get(&lines->labels, line->label.text, line->label.length) : 0;
+  static const struct slice unknown = {"", 0};
+  if (!line->label.length) return unknown;
+  size_t label = (size_t)table_get(&lines->labels, line->label.text, line->label.length);
+  if (!label) return unknown;
   size_t start = label - 1 + (size_t)line->label_offset;
-  if (!label || start >= lines->strings.count) return (struct slice){"", 0};
+  if (start >= lines->strings.count) return unknown;
   const char *name = lines->strings.items + start;
   return (struct slice){name, strnlen(name, lines->strings.count - start)};
 }

@@ -4,14 +4,10 @@
 // The others are looked up for each batch.
 #pragma once
 
-#include "inject/kernels/ptx/writer.h"
+#include "inject/kernels/ptx/passes.h"
 
-// At the start of a function. It also tells the host, by the manifest, which windows a kernel needs.
-void lookups_begin(struct writer *writer);
-// Before its first instruction.
-void lookups_write_start(struct writer *writer);
-// For each statement, once it has been written.
-void lookups_write_after(struct writer *writer, const struct statement *statement);
+// It also tells the host, by the manifest, which windows a kernel needs.
+extern const struct pass lookups_pass;
 
 // Sets #start to the root, and #end to its ready end. If it has no window, that is below any address.
 // `is_loaded` says that every way here has loaded the root, which need not be so for one of two.

@@ -2,7 +2,11 @@
 // that no such branch passes over run at most once in a call of their function.
 #pragma once
 
-#include "inject/kernels/ptx/unit.h"
+#include "inject/kernels/ptx/analysis.h"
 
-// For each statement, how many labels before it are branched to from after it. Released with free().
-int *loops_depths(const struct unit *unit);
+// For each statement, counts the labels before it that are branched to from after it.
+void loops_find_depths(struct analysis *analysis);
+
+static inline int loops_depth(const struct analysis *analysis, const struct statement *statement) {
+  return analysis->loop_depths[unit_index_of(analysis->unit, statement)];
+}

@@ -1,104 +1,27 @@
 #include "inject/kernels/ptx/poison.h"
 
-#include "inject/kernels/ptx/barriers.h"
-#include "inject/kernels/ptx/fates.h"
-#include "inject/kernels/ptx/lanes.h"
+#include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/payloads.h"
+#include "inject/kernels/ptx/sites.h"
 #include "inject/kernels/shadow/protocol.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct poison {
-  bool functions_hide; // they may store what cannot be tested
-  bool judges_loads, follows_stores;
-  bool *matters; // by name (fates.h); NULL until the kernel has a load that can be judged
-  uint32_t line,
-      site; // of the loads that #seen stands for; the site counts from 1, and is 0 if there are none
-};
-
-// Code that was written for speed may load what it will throw away.
-static bool is_users_line(const struct unit *unit, uint32_t line) {
-  static const char *const libraries[] = {"/cub/",     "/thrust/", "/include/cuda/",     "/cccl/",
-                                          "/cutlass/", "/cute/",   "/cooperative_groups"};
-  struct slice path = {0};
-  for (; line; line = unit->lines.all.items[line].inlined_at) { // an intrinsic counts as its caller's
-    path = lines_path(&unit->lines, &unit->lines.all.items[line]);
-    if (!slice_contains(path, "_functions.h") && !slice_contains(path, "_intrinsics.h")) break;
-  }
-  for (size_t i = 0; path.length && i < COUNT_OF(libraries); i++)
-    if (slice_contains(path, libraries[i])) return false;
-  return path.length;
+// The threads fill a variable together, a word at a time. This sets #k to the thread's first offset, from its
+// index in the thread block, and #high to the step to its next, from the block's size.
+static void put_fill_steps(struct writer *writer) {
+  writer_put(writer,
+             "mov.u32 #k, %%tid.z; mov.u32 #i, %%ntid.y; mov.u32 #j, %%tid.y; mad.lo.u32 #k, #k, #i, #j;");
+  writer_put(writer, "mov.u32 #high, %%ntid.x; mov.u32 #j, %%tid.x; mad.lo.u32 #k, #k, #high, #j;");
+  writer_put(writer, "mov.u32 #j, %%ntid.z; mul.lo.u32 #i, #i, #j; mul.lo.u32 #high, #high, #i;");
+  writer_put(writer, "shl.b32 #k, #k, 2; shl.b32 #high, #high, 2;");
 }
 
-// A compiler may make a load from a fixed place before the test that guards it. Triton's use of its one
-// variable is the compiler's own.
-static bool can_be_judged(const struct writer *writer, const struct access *access) {
-  const struct unit *unit = writer->unit;
-  bool is_fixed = writer->values.fixed[access->base].variable;
-  return (access->how & HOW_SHARED) && !(access->how & HOW_PARTLY) &&
-         (statement_is(access->statement, "atom") || (statement_is(access->statement, "ld") && !is_fixed)) &&
-         !slice_is(unit->names.items[access->region.variable].text, "global_smem") &&
-         is_users_line(unit, access->statement->line) && lanes_loaded(unit, access->statement).count;
-}
-
-// An atomic update computes with what it finds, whatever becomes of its result.
-static bool lane_matters(const struct writer *writer, const struct statement *load, struct element lane) {
-  return lane.name && (writer->poison->matters[lane.name] ||
-                       (statement_is(load, "atom") && !slice_has(load->word, "exch")));
-}
-
-static bool is_judged(const struct writer *writer, const struct access *access) {
-  if (!can_be_judged(writer, access)) return false;
-  if (!writer->poison->matters)
-    writer->poison->matters = fates_find(writer->unit, &writer->values, writer->function);
-  struct lanes lanes = lanes_loaded(writer->unit, access->statement);
-  for (size_t i = 0; i < lanes.count; i++)
-    if (lane_matters(writer, access->statement, lanes.items[i])) return true;
-  return false;
-}
-
-static bool hides_stores(const struct writer *writer, const struct function *function) {
-  for (size_t at = function->header; at < function->end; at++)
-    if (lanes_are_hidden(writer->unit, &writer->values, &writer->unit->statements.items[at])) return true;
-  return false;
-}
-
-void poison_begin(struct writer *writer, bool linked) {
-  writer->poison = NEW(struct poison);
-  writer->poison->functions_hide = linked;
-  LIST_EACH (function, writer->unit->functions)
-    writer->poison->functions_hide |= !function->is_kernel && hides_stores(writer, function);
-}
-
-void poison_end(struct writer *writer) {
-  free(writer->poison->matters);
-  free(writer->poison);
-}
-
-void poison_begin_function(struct writer *writer) {
-  struct poison *poison = writer->poison;
-  const struct function *function = writer->function;
-  bool loads = false, stores = false, calls = false;
-  free(poison->matters);
-  poison->matters = NULL;
-  for (size_t at = function->header; at < function->end; at++) {
-    const struct statement *statement = &writer->unit->statements.items[at];
-    struct accesses accesses = accesses_of(writer->unit, &writer->values, statement);
-    calls |= statement_is(statement, "call") && !barriers_is_system_call(writer->unit, statement);
-    if (!accesses.count) continue;
-    loads |= function->is_kernel && is_judged(writer, accesses.items);
-    stores |= (accesses.items->how & HOW_WRITES) && lanes_may_be_shared(writer->unit, accesses.items);
-  }
-  poison->judges_loads =
-      loads && !writer->is_offload && !(calls && poison->functions_hide) && !hides_stores(writer, function);
-  poison->follows_stores = poison->judges_loads ||
-                           (!function->is_kernel && stores && !poison->functions_hide && !writer->is_offload);
-  if (poison->follows_stores) writer_put(writer, ".reg .b32 #poison; .reg .b16 #half; .reg .pred #seen;");
-}
-
-// #k is the thread's first offset in any variable, and #high the step to its next.
-static void fill_variable(struct writer *writer, const struct name *variable) {
-  uint32_t label = writer->labels++;
+// #i runs over the whole words of the variable, which end at #j.
+static void put_fill_loop(struct writer *writer, const struct name *variable) {
+  uint32_t label = writer_new_label(writer);
   writer_put(writer, "mov.u32 #i, %.*s;", SLICE_FORMAT(variable->text));
   if (variable->is_dynamic)
     writer_put(writer, "mov.u32 #j, %%dynamic_smem_size;");
@@ -111,107 +34,118 @@ static void fill_variable(struct writer *writer, const struct name *variable) {
   writer_put(writer, "add.u32 #i, #i, #high; setp.lt.u32 #p, #i, #j; @#p bra $gt_fill%u;", label);
 }
 
-static void fill_variables(struct writer *writer, const struct statement *first) {
+// A variable that is declared after the code has begun is out of sight where the fill is written.
+static bool can_be_filled(const struct name *name, const struct statement *first) {
+  bool is_in_sight = name->text.text <= first->text.text;
+  return name->space == SPACE_SHARED && is_in_sight && (name->is_dynamic || name->bytes);
+}
+
+// Fills each shared variable that the kernel mentions.
+static void put_fill(struct writer *writer, const struct statement *first) {
   const struct unit *unit = writer->unit;
   bool *is_filled = memory_zeroed(unit->names.count);
-  for (const struct statement *at = first; at < unit->statements.items + writer->function->end; at++) {
-    struct references sources = unit_sources(unit, at);
-    for (const uint32_t *source = sources.items; source < sources.items + sources.count; source++) {
-      const struct name *name = &unit->names.items[*source];
-      if (name->space != SPACE_SHARED || is_filled[*source] || name->text.text > first->text.text) continue;
-      is_filled[*source] = true;
-      if (name->is_dynamic || name->bytes) fill_variable(writer, name);
+  put_fill_steps(writer);
+  STATEMENT_EACH (statement, unit, writer->function) {
+    struct references sources = unit_sources(unit, statement);
+    for (size_t i = 0; i < sources.count; i++) {
+      uint32_t name = sources.items[i];
+      if (is_filled[name] || !can_be_filled(unit_name(unit, name), first)) continue;
+      put_fill_loop(writer, unit_name(unit, name));
+      is_filled[name] = true;
     }
   }
+  writer_put(writer, "bar.sync 0;");
   free(is_filled);
 }
 
-void poison_write_fill(struct writer *writer, const struct statement *first) {
-  if (writer->poison->follows_stores) writer_put(writer, "mov.b32 #poison, %u;", POISON_NOT_MET);
-  if (!writer->poison->judges_loads) return;
-  writer_put(writer,
-             "mov.u32 #k, %%tid.z; mov.u32 #i, %%ntid.y; mov.u32 #j, %%tid.y; mad.lo.u32 #k, #k, #i, #j;");
-  writer_put(writer, "mov.u32 #high, %%ntid.x; mov.u32 #j, %%tid.x; mad.lo.u32 #k, #k, #high, #j;");
-  writer_put(writer, "mov.u32 #j, %%ntid.z; mul.lo.u32 #i, #i, #j; mul.lo.u32 #high, #high, #i;");
-  writer_put(writer, "shl.b32 #k, #k, 2; shl.b32 #high, #high, 2;");
-  fill_variables(writer, first);
-  writer_put(writer, "bar.sync 0;");
+static void put_start(struct writer *writer, const struct statement *first) {
+  if (writer->poison.tests_stores) writer_put(writer, "mov.b32 #poison, %u;", POISON_NOT_MET);
+  if (writer->poison.tests_loads) put_fill(writer, first);
 }
 
-void poison_write_at_exit(struct writer *writer, const struct statement *statement) {
-  if (!writer->poison->follows_stores) return;
+static void put_report(struct writer *writer, const struct statement *leaving) {
+  if (!writer->poison.tests_stores) return;
+  uint32_t site = sites_add(writer, leaving, (struct manifest_site){0});
   writer_put(writer, "setp.ne.u32 #p, #poison, %u;", POISON_NOT_MET);
-  writer_put_guard(writer, statement, "p");
-  writer_put(writer, "@#p call __gputally_report_poison, (%u, #poison);",
-             writer_add_site(writer, statement, (struct manifest_site){0}));
+  writer_put_guard(writer, leaving, "p");
+  writer_put(writer, "@#p call __gputally_report_poison, (%u, #poison);", site);
 }
 
-void poison_end_stretch(struct writer *writer) {
-  if (writer->poison->site) writer_put(writer, "@#seen min.u32 #poison, #poison, %u;", writer->poison->site);
-  writer->poison->site = 0;
+// Takes what the latest loads have found into #poison. The lowest site stays, and so does a 0 from a store.
+static void close_site(struct writer *writer) {
+  struct poison_state *poison = &writer->poison;
+  if (poison->open_site) writer_put(writer, "@#seen min.u32 #poison, #poison, %u;", poison->open_site);
+  poison->open_site = 0;
 }
 
-// Adds to #q whether a 32-bit load could find the poison in what this register stores.
-static void put_stored_test(struct writer *writer, struct slice text, uint32_t register_bits, uint32_t bits) {
-  uint32_t mask = bits < 32 ? (1u << bits) - 1 : UINT32_MAX;
+// Adds to #q whether the low `bits` of a register are those of the poison. Of 64 bits, either half counts.
+static void put_value_test(struct writer *writer, struct slice value, uint32_t register_bits, uint32_t bits) {
   if (register_bits == 16)
-    writer_put(writer, "mov.b16 #half, %.*s; cvt.u32.u16 #i, #half;", SLICE_FORMAT(text));
-  if (register_bits == 32) writer_put(writer, "mov.b32 #i, %.*s;", SLICE_FORMAT(text));
-  if (register_bits == 64) writer_put(writer, "mov.b64 {#i, #j}, %.*s;", SLICE_FORMAT(text));
+    writer_put(writer, "mov.b16 #half, %.*s; cvt.u32.u16 #i, #half;", SLICE_FORMAT(value));
+  if (register_bits == 32) writer_put(writer, "mov.b32 #i, %.*s;", SLICE_FORMAT(value));
+  if (register_bits == 64) writer_put(writer, "mov.b64 {#i, #j}, %.*s;", SLICE_FORMAT(value));
+  uint32_t mask = payloads_mask(bits);
   if (bits < 32) writer_put(writer, "and.b32 #i, #i, %u;", mask);
   writer_put(writer, "setp.eq.or.u32 #q, #i, %u, #q;", POISON_WORD & mask);
   if (bits == 64) writer_put(writer, "setp.eq.or.u32 #q, #j, %u, #q;", POISON_WORD);
 }
 
-// Sets #k or #y to what an atomic update left, where that is neither its result nor its operand.
-static bool put_updated(struct writer *writer, const struct statement *update, struct lanes operand) {
-  struct slice operation = slice_qualifier(update->word, "add and or xor inc dec");
-  struct slice type = slice_qualifier(update->word, "u32 s32 f32 b32 u64 s64 f64 b64");
-  struct slice old = unit_operand(writer->unit, update, 0)->text;
-  if (slice_is_among(operation, "inc dec"))
-    writer_put(writer, "add.s32 #k, %.*s, %d;", SLICE_FORMAT(old), slice_is(operation, "inc") ? 1 : -1);
-  else if (operation.length)
-    writer_put(writer, "%.*s.%.*s #%s, %.*s, %.*s;", SLICE_FORMAT(operation), SLICE_FORMAT(type),
-               operand.bits == 64 ? "y" : "k", SLICE_FORMAT(old), SLICE_FORMAT(operand.items[0].text));
-  return operation.length;
+static void put_element_test(struct writer *writer, struct element element, uint32_t bits) {
+  put_value_test(writer, element.text, unit_name(writer->unit, element.name)->bits, bits);
 }
 
-static void follow_store(struct writer *writer, const struct statement *statement) {
-  struct lanes lanes = lanes_stored(writer->unit, statement);
-  poison_end_stretch(writer);
+// Works out and tests what an atomic update has left. Operations such as min and exch leave either the old
+// value or their operand, and both of those are tested anyway.
+static void put_update_test(struct writer *writer, const struct statement *update, struct payload operand) {
+  struct slice operation = slice_qualifier(update->word, "add and or xor inc dec");
+  if (!operation.length) return;
+  struct slice old = unit_operand(writer->unit, update, 0)->text;
+  const char *scratch = operand.bits == 64 ? "%gt_y" : "%gt_k";
+  if (slice_is(operation, "inc")) {
+    writer_put(writer, "add.s32 #k, %.*s, 1;", SLICE_FORMAT(old));
+  } else if (slice_is(operation, "dec")) {
+    writer_put(writer, "add.s32 #k, %.*s, -1;", SLICE_FORMAT(old));
+  } else {
+    struct slice type = slice_qualifier(update->word, "u32 s32 f32 b32 u64 s64 f64 b64");
+    writer_put(writer, "%.*s.%.*s %s, %.*s, %.*s;", SLICE_FORMAT(operation), SLICE_FORMAT(type), scratch,
+               SLICE_FORMAT(old), SLICE_FORMAT(operand.elements[0].text));
+  }
+  put_value_test(writer, (struct slice){scratch, strlen(scratch)}, operand.bits, operand.bits);
+}
+
+// A store of the poison turns POISON_NOT_MET into 0, and leaves the site of an earlier load as it is.
+static void put_store_test(struct writer *writer, const struct statement *store) {
+  struct payload payload = payloads_stored(writer->unit, store);
+  close_site(writer);
   writer_put(writer, "mov.pred #q, 0;");
-  for (const struct element *lane = lanes.items; lane < lanes.items + lanes.count; lane++)
-    if (lane->name)
-      put_stored_test(writer, lane->text, writer->unit->names.items[lane->name].bits, lanes.bits);
-  if (statement_is(statement, "atom") && put_updated(writer, statement, lanes))
-    put_stored_test(writer, (struct slice){lanes.bits == 64 ? "%gt_y" : "%gt_k", 5}, lanes.bits, lanes.bits);
-  writer_put_guard(writer, statement, "q");
+  for (size_t i = 0; i < payload.count; i++)
+    if (payload.elements[i].name) put_element_test(writer, payload.elements[i], payload.bits);
+  if (statement_is(store, "atom")) put_update_test(writer, store, payload);
+  writer_put_guard(writer, store, "q");
   writer_put(writer, "@#q and.b32 #poison, #poison, %u;", POISON_NOT_MET - 1);
 }
 
-// The loads of one line share a site, which names their variable if they have only one.
+// Takes the result of a load's test from #q into #seen. The loads of one line share a site, which names their
+// variable if they have only one.
 static void note_load(struct writer *writer, const struct access *access) {
-  struct poison *poison = writer->poison;
-  uint32_t variable =
-      manifest_add_text(&writer->manifest, writer->unit->names.items[access->region.variable].text);
+  struct poison_state *poison = &writer->poison;
+  struct manifest_site description = sites_describe(writer, access);
   writer_put_guard(writer, access->statement, "q");
-  if (poison->site && poison->line == access->statement->line) {
-    struct manifest_site *site = &writer->manifest.sites.items[poison->site - 1];
-    if (site->variable != variable) site->variable = 0;
+  if (poison->open_site && poison->open_line == access->statement->line) {
+    struct manifest_site *site = &writer->manifest.sites.items[poison->open_site - 1];
+    if (site->variable != description.variable) site->variable = 0;
     writer_put(writer, "or.pred #seen, #seen, #q;");
     return;
   }
-  poison_end_stretch(writer);
-  poison->line = access->statement->line;
-  poison->site =
-      1 + writer_add_site(writer, access->statement,
-                          (struct manifest_site){
-                              .variable = variable, .bytes = access->needed_bytes, .how = access->how});
+  close_site(writer);
+  poison->open_line = access->statement->line;
+  poison->open_site = 1 + sites_add(writer, access->statement, description);
   writer_put(writer, "mov.pred #seen, #q;");
 }
 
-// Any byte may rightly be the poison's, so a narrow load is judged by the whole word round it.
-static void judge_word(struct writer *writer, const struct access *access) {
+// Any byte may rightly be the poison's, so a narrow load is tested by the whole word round it. That is loaded
+// first, since the program's load may overwrite its own address.
+static void put_narrow_load_test(struct writer *writer, const struct access *access) {
   addresses_put(writer, access, access->address->number);
   writer_put(writer, "mov.pred #p, 0;");
   addresses_put_bounds_test(writer, access, access->needed_bytes, "p");
@@ -221,33 +155,38 @@ static void judge_word(struct writer *writer, const struct access *access) {
   note_load(writer, access);
 }
 
-static void judge_lanes(struct writer *writer, const struct access *access, struct lanes lanes) {
+static void put_wide_load_test(struct writer *writer, const struct access *access, struct payload payload) {
   writer_put(writer, "mov.pred #q, 0;");
-  for (size_t i = 0; i < lanes.count && i * lanes.bits / 8 < access->needed_bytes; i++) {
-    struct element lane = lanes.items[i];
-    uint32_t bits = writer->unit->names.items[lane.name].bits;
-    if (!lane_matters(writer, access->statement, lane)) continue;
-    if (lanes.bits == 64)
-      writer_put(writer, "setp.eq.or.b64 #q, %.*s, 0x%X%X, #q;", SLICE_FORMAT(lane.text), POISON_WORD,
+  for (size_t i = 0; i < payload.count && i * payload.bits / 8 < access->needed_bytes; i++) {
+    struct element element = payload.elements[i];
+    if (!poison_plan_tests_element(writer, access->statement, element)) continue;
+    if (payload.bits == 64)
+      writer_put(writer, "setp.eq.or.b64 #q, %.*s, 0x%X%X, #q;", SLICE_FORMAT(element.text), POISON_WORD,
                  POISON_WORD);
     else
-      put_stored_test(writer, lane.text, bits, lanes.bits);
+      put_element_test(writer, element, payload.bits);
   }
   note_load(writer, access);
 }
 
-void poison_write_before(struct writer *writer, const struct access *access) {
-  if (writer->poison->judges_loads && is_judged(writer, access) &&
-      lanes_loaded(writer->unit, access->statement).bits < 32)
-    judge_word(writer, access);
+static void put_tests_before(struct writer *writer, const struct access *access) {
+  if (poison_plan_tests_load(writer, access) && payloads_loaded(writer->unit, access->statement).bits < 32)
+    put_narrow_load_test(writer, access);
 }
 
-void poison_write_after(struct writer *writer, const struct access *access) {
-  if (!writer->poison->follows_stores) return;
-  struct lanes loaded = writer->poison->judges_loads && is_judged(writer, access)
-                            ? lanes_loaded(writer->unit, access->statement)
-                            : (struct lanes){0};
-  if (loaded.bits >= 32) judge_lanes(writer, access, loaded);
-  if ((access->how & HOW_WRITES) && lanes_may_be_shared(writer->unit, access))
-    follow_store(writer, access->statement);
+static void put_tests_after(struct writer *writer, const struct access *access) {
+  if (poison_plan_tests_load(writer, access)) {
+    struct payload loaded = payloads_loaded(writer->unit, access->statement);
+    if (loaded.bits >= 32) put_wide_load_test(writer, access, loaded);
+  }
+  if (writer->poison.tests_stores && payloads_may_store_to_shared(writer->unit, access))
+    put_store_test(writer, access->statement);
 }
+
+const struct pass poison_pass = {
+    .before_code = put_start,
+    .before_access = put_tests_before,
+    .after_access = put_tests_after,
+    .end_stretch = close_site,
+    .before_exit = put_report,
+};

@@ -2,7 +2,8 @@
 // inside the ready parts of their roots' windows? If so, the program's own code can run as it stands.
 #pragma once
 
-#include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/batches.h"
+#include "inject/kernels/ptx/writer.h"
 
 // Whether the batch can be tested so.
 bool quick_checks_apply(struct batch batch);

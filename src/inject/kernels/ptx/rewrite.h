@@ -1,4 +1,8 @@
 // Adds the checks to a text of PTX. docs/kernel-checks.md explains them.
+//
+// The text is parsed (unit.h) and analysed (analysis.h). Then it is written out again, with the helper
+// functions (helpers.h) at its start, the passes' code (passes.h) in each function, and the manifest at its
+// end.
 #pragma once
 
 #include "base/error.h"
@@ -12,12 +16,13 @@ struct rewrite_options {
   // The assembler's own way of calling our helpers is the cheaper, but it fails where a kernel keeps many
   // predicates. This makes it use the standard one, and leaves it all the registers that launch bounds allow.
   bool standard_calls;
-  // Both may be NULL. The second gives the most registers that the kernel may use and still launch as it did,
-  // or 0 if that is not known.
+  // Whether a kernel is to be checked. If this is NULL, all are.
   bool (*wants)(void *data, const char *kernel);
+  // The most registers that a kernel may use and still launch as it did, or 0 if that is not known. If this
+  // is NULL, no limits are set.
   unsigned (*register_limit)(void *data, const char *kernel);
   void *data;
 };
 
-// The new text, which ends with its manifest and is released with free(); NULL if it cannot be rewritten.
+// The new text, which is released with free(); NULL if it cannot be rewritten.
 char *rewrite_ptx(struct slice text, const struct rewrite_options *options, struct error *error);

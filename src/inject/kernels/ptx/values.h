@@ -1,8 +1,10 @@
-// What is known of each register without running the code: which variable it points into, and whether its
-// value is ever used. Order is ignored, so what holds for a register holds wherever it appears.
+// What is known of each register without running the code. The order of instructions is ignored, so what
+// holds for a register holds wherever it appears.
 #pragma once
 
 #include "inject/kernels/ptx/unit.h"
+
+struct analysis;
 
 // An address that is always the same. `variable` is 0 for any other value.
 struct fixed_address {
@@ -10,39 +12,32 @@ struct fixed_address {
   int64_t offset;
 };
 
-enum { MOST_ZERO_BITS = 4 };
-
-struct values {
-  const struct statement **definitions; // all by name: the instruction that sets it, if only one does
-  struct fixed_address *fixed;
-  uint32_t *array_bytes; // of a register that stands for a local array
-  uint32_t *saved;       // of a register that is loaded from the frame: the one whose value was put there
-  uint32_t *origins;
-  bool *used;
-  uint8_t *roundings;
-  uint8_t *zero_bits; // how many of the lowest are always 0, up to MOST_ZERO_BITS
+// To update a byte or two atomically, compilers round their address down to a word, in one step or in two.
+enum rounding {
+  ROUNDING_NONE,
+  ROUNDING_LOW_BITS, // the bits that are to be taken away
+  ROUNDING_DOWN,     // the address of the word
 };
 
-struct values values_analyse(const struct unit *unit);
+// Each array has an item for each name.
+struct values {
+  const struct statement **definitions; // the instruction that sets it, if only one does and it has no guard
+  struct fixed_address *fixed;
+  uint8_t *roundings;    // an enum rounding
+  uint8_t *zero_bits;    // how many of the lowest bits are always 0; alignments.h
+  uint32_t *array_bytes; // of a register that stands for a local array; frames.h
+  uint32_t *saved;       // of a register that is loaded from the frame: the one that was stored; frames.h
+  uint32_t *origins;     // regions.h
+  bool *is_used;         // uses.h
+};
+
+// Nothing is known until the passes have run.
+struct values values_make(const struct unit *unit);
 void values_free(struct values *values);
 
-// A variable, or one of the arrays that a compiler has put in a function's frame.
-struct region {
-  uint32_t variable; // 0 if there is none
-  int64_t offset;
-  uint64_t bytes; // 0 if that is not known here
-};
-// The one that every value of this register, or this variable's own name, is derived from.
-struct region values_region(const struct values *values, const struct unit *unit, uint32_t name);
+void values_find_definitions(struct analysis *analysis);
+void values_find_fixed_addresses(struct analysis *analysis);
+void values_find_roundings(struct analysis *analysis);
 
 // The number or register that an operand is always a copy of, or else that operand.
-const struct ptx_operand *values_source(const struct values *values, const struct unit *unit,
-                                        const struct ptx_operand *operand);
-
-// False if what the instruction loads is only ever moved, repacked or stored, here or in a function that it
-// is passed to, as a structure's padding is.
-bool values_result_is_used(const struct values *values, const struct unit *unit,
-                           const struct statement *load);
-
-// Whether the register is an address whose lowest bits were taken away, to reach the word round it.
-bool values_is_rounded_down(const struct values *values, uint32_t name);
+const struct ptx_operand *values_source(const struct analysis *analysis, const struct ptx_operand *operand);

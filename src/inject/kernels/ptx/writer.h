@@ -1,69 +1,90 @@
-// The state of a unit that is being rewritten. Private to the rewriter.
+// The state of a unit that is being rewritten, and the means to write its text. Private to the rewriter.
+//
+// Functions named `put` write lines of our own. Those named `write` may also copy the program's statements.
 #pragma once
 
-#include "inject/kernels/ptx/accesses.h"
-#include "inject/kernels/ptx/roots.h"
+#include "inject/kernels/ptx/analysis.h"
 #include "inject/kernels/shadow/manifest.h"
 
 enum { MOST_WAITING_PRODUCTS = 64, MOST_KEPT_ROOTS = 5 };
 
+// The multiplications that products.h has put off.
 struct waiting_products {
   const struct statement *items[MOST_WAITING_PRODUCTS];
   size_t count;
 };
 
-struct writer {
-  const struct unit *unit;
-  const struct function *function; // the one being written
-  struct values values;
-  struct roots roots;
-  bool is_offload; // its runtime lays out arrays and shared memory in ways of its own
-  const char *state_name;
-  FILE *out;
-  FILE *aside; // for code that seldom runs, which goes at the function's end; NULL within braces
-  struct manifest manifest;
-  uint32_t *places;                 // by line: its place in the manifest, or 0 until it is needed
-  const struct statement **callers; // by function: the call to it, if there is just one
-  uint32_t *marks, last_mark;       // by name, for stretches.c
-  uint32_t labels;
-  struct waiting_products products;     // for products.c
-  uint32_t kept_roots[MOST_KEPT_ROOTS]; // for lookups.c
-  size_t kept_root_count;
-  uint32_t root_at_hand; // for quick_checks.c
-  bool defers;           // for deferred.c
-  struct poison *poison; // for poison.c
+// The roots whose windows lookups.h keeps in registers.
+struct kept_roots {
+  uint32_t items[MOST_KEPT_ROOTS];
+  size_t count;
 };
 
-void writer_begin(struct writer *writer, const struct unit *unit, const char *state_name, bool linked,
-                  FILE *out);
+// What poison.h does in the function.
+struct poison_state {
+  bool tests_loads;
+  bool tests_stores;
+  bool *matters;      // by name (effects.h); NULL until it is needed
+  uint32_t open_site; // 1 plus the site of the loads that #seen stands for; 0 if there are none
+  uint32_t open_line; // the line of those loads
+};
+
+// The registers that some statements set and read, as stretches.c notes them.
+struct name_marks {
+  uint32_t *by_name;
+  uint32_t generation;
+};
+
+struct writer {
+  const struct analysis *analysis;
+  const struct unit *unit;
+  const char *state_name;
+  FILE *out;
+  struct manifest manifest;
+  uint32_t *locations; // by line: its number in the manifest, or 0 until it is needed
+  uint32_t label_count;
+  struct name_marks marks;
+
+  // The rest belongs to the function that is being written.
+  const struct function *function;
+  FILE *cold_out; // for code that seldom runs, which goes at the function's end; NULL within braces
+  struct waiting_products products;
+  struct kept_roots kept_roots;
+  struct poison_state poison;
+  bool defers_checks; // deferred.h
+};
+
+struct writer writer_begin(const struct analysis *analysis, const char *state_name, FILE *out);
+// Writes the manifest, and releases all but `out`.
 void writer_end(struct writer *writer);
 
 // Writes one line of our own. In the format, "#" stands for the start of our registers' names, "%%gt_".
 void writer_put(struct writer *writer, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// The same, but it continues the last line.
+void writer_append(struct writer *writer, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// Gives a number for our labels that is unique in the unit.
+uint32_t writer_new_label(struct writer *writer);
+// Adds the statement's guard, if it has one, to a predicate of ours.
+void writer_put_guard(struct writer *writer, const struct statement *statement, const char *predicate);
+
 void writer_copy(struct writer *writer, const struct statement *statement);
 // Copies the statement with `replacement` in place of `part` of it.
 void writer_copy_with(struct writer *writer, const struct statement *statement, struct slice part,
                       const char *replacement);
-
-// Adds the statement's guard, if it has one, to a predicate of ours.
-void writer_put_guard(struct writer *writer, const struct statement *statement, const char *predicate);
-// The same, then writes that predicate as a guard. Gives the rest of the statement, to be copied next.
+// Makes an instruction depend on a predicate of ours as well as on its own guard. Gives the rest of the
+// statement, from its opcode on, which must be copied next.
 struct statement writer_put_condition(struct writer *writer, const struct statement *statement,
                                       const char *predicate);
 
-// Tells the assembler how often the block that starts here runs, so that it spills registers in the rare
-// ones.
-enum frequency { ON_A_FAULT, ON_A_DETOUR, USUALLY };
+enum frequency {
+  FREQUENCY_ON_FAULT,
+  FREQUENCY_ON_DETOUR, // when the quick checks fail
+  FREQUENCY_USUAL,
+};
+
+// Tells the assembler how often the basic block that starts here runs, so that it spills registers in the
+// rare ones. The block is in the same loops as `near`.
 void writer_put_frequency(struct writer *writer, const struct statement *near, enum frequency frequency);
 
 // The qualifier for a load of what no kernel changes.
-static inline const char *writer_read_only(const struct writer *writer) {
-  return writer->unit->architecture >= 35 ? ".nc" : "";
-}
-
-static inline struct root_pair writer_roots_of(const struct writer *writer, const struct access *access) {
-  return access->method == BY_SHADOW ? roots_of(&writer->roots, access->base) : (struct root_pair){0};
-}
-
-// Adds a site at this statement's line to the manifest, and gives its number.
-uint32_t writer_add_site(struct writer *writer, const struct statement *statement, struct manifest_site site);
+const char *writer_read_only(const struct writer *writer);

@@ -3,8 +3,7 @@
 
 #include "base/text.h"
 #include "inject/kernels/host/filter.h"
-#include "inject/kernels/ptx/accesses.h"
-#include "inject/kernels/ptx/barriers.h"
+#include "inject/kernels/ptx/analysis.h"
 #include "inject/kernels/ptx/rewrite.h"
 #include "inject/kernels/shadow/manifest.h"
 #include "inject/kernels/shadow/protocol.h"
@@ -24,20 +23,22 @@ static char *kernel_of(const char *body) {
 
 static struct slice slice_from(const char *text) { return (struct slice){text, strlen(text)}; }
 
+// Its pointers are no longer valid.
 static struct access first_access(const char *body) {
   char *text = kernel_of(body);
   struct unit unit;
   struct error error;
   assert_true(unit_parse(&unit, slice_from(text), &error));
-  struct values values = values_analyse(&unit);
+  struct analysis analysis = analysis_make(&unit, false);
   struct accesses accesses = {0};
   LIST_EACH (statement, unit.statements)
-    if (!accesses.count) accesses = accesses_of(&unit, &values, statement);
+    if (!accesses.count) accesses = accesses_of(&analysis, statement);
   assert_true(accesses.count);
-  values_free(&values);
+  struct access first = accesses.items[0];
+  analysis_free(&analysis);
   unit_free(&unit);
   free(text);
-  return accesses.items[0];
+  return first;
 }
 
 // For each block barrier, its rounds, then "w" if it is watched.
@@ -46,15 +47,14 @@ static void assert_plan(const char *body, const char *expected) {
   struct unit unit;
   struct error error;
   assert_true(unit_parse(&unit, slice_from(text), &error));
-  struct values values = values_analyse(&unit);
-  struct barrier *barriers = barriers_plan(&unit, &values, false);
-  values_free(&values);
+  struct analysis analysis = analysis_make(&unit, false);
+  const struct barrier *barriers = analysis.barriers;
   for (size_t at = 0; at < unit.statements.count; at++)
     if (slice_is_among(unit.statements.items[at].word, "bar.sync barrier.sync"))
       text_append(&plan, "%u%s", barriers[at].rounds, barriers[at].is_watched ? "w" : "");
   assert_string_equal(plan, expected);
   free(plan);
-  free(barriers);
+  analysis_free(&analysis);
   unit_free(&unit);
   free(text);
 }
@@ -207,6 +207,63 @@ TEST(the_manifest_gives_back_each_check) {
   free(text);
 }
 
+static bool wants_none(void *data, const char *kernel) {
+  (void)data;
+  assert_string_equal(kernel, "k");
+  return false;
+}
+
+static unsigned limit_from_data(void *data, const char *kernel) {
+  assert_string_equal(kernel, "k");
+  return *(unsigned *)data;
+}
+
+// `rest` is what follows the kernel's parameters. Gives the register limit that was added to it, or 0.
+static unsigned limit_added(const char *rest, unsigned known_limit, struct rewrite_options options) {
+  char *text =
+      text_format(".version 8.0\n.target sm_90\n.address_size 64\n.func f() {}\n.entry k() %s", rest);
+  options.state_name = "state";
+  options.register_limit = limit_from_data;
+  options.data = &known_limit;
+  struct error error;
+  char *rewritten = rewrite_ptx(slice_from(text), &options, &error);
+  const char *added = strstr(rewritten, "\t.maxnreg ");
+  unsigned limit = added ? (unsigned)strtoul(added + strlen("\t.maxnreg "), NULL, 10) : 0;
+  free(rewritten);
+  free(text);
+  return limit;
+}
+
+TEST(a_kernel_gets_no_more_registers_than_let_it_launch) {
+  struct rewrite_options usual = {0};
+  struct rewrite_options standard = {.standard_calls = true};
+  struct rewrite_options unwanted = {.wants = wants_none};
+  assert_int_equal(limit_added("{}", 128, usual), 128);
+  assert_int_equal(limit_added("{}", 0, usual), 64);
+  assert_int_equal(limit_added(".maxnreg 32 {}", 128, usual), 0);
+  assert_int_equal(limit_added(".maxntid 64 {}", 128, usual), 128);
+  assert_int_equal(limit_added(".reqntid 64 {}", 0, usual), 0);
+  assert_int_equal(limit_added(".maxntid 64 {}", 128, standard), 0);
+  assert_int_equal(limit_added(".maxntid 64 { .reg .b32 a; mov.u32 a, %envreg1; }", 128, standard), 128);
+  assert_int_equal(limit_added("{}", 128, unwanted), 0);
+  assert_int_equal(limit_added("{ call f; }", 128, unwanted), 128);
+}
+
+TEST(a_kernel_that_is_not_wanted_stays_as_it_is) {
+  char *text = kernel_of("st.global.u32 [x], a;");
+  struct rewrite_options options = {.state_name = "state", .wants = wants_none};
+  struct error error;
+  char *rewritten = rewrite_ptx(slice_from(text), &options, &error);
+  assert_non_null(strstr(rewritten, strstr(text, ".entry k")));
+  struct manifest manifest;
+  assert_true(manifest_read(&manifest, rewritten));
+  assert_int_equal(manifest.kernels.count, 1);
+  assert_false(manifest.kernels.items[0].is_checked);
+  manifest_free(&manifest);
+  free(rewritten);
+  free(text);
+}
+
 TEST(a_filter_takes_names_as_users_know_them) {
   const char *kernel = "_ZN4reco4hits7clusterIfEEvPT_";
   assert_true(filter_matches("cluster\n", kernel));
@@ -231,6 +288,8 @@ int main(void) {
       cmocka_unit_test(a_mask_that_is_always_full_is_not_tested),
       cmocka_unit_test(only_barriers_with_rivals_are_checked),
       cmocka_unit_test(the_manifest_gives_back_each_check),
+      cmocka_unit_test(a_kernel_gets_no_more_registers_than_let_it_launch),
+      cmocka_unit_test(a_kernel_that_is_not_wanted_stays_as_it_is),
       cmocka_unit_test(a_filter_takes_names_as_users_know_them)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

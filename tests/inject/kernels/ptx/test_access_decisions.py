@@ -31,13 +31,22 @@ POINTERS = "ld.param.u64 x, [first]; ld.param.u64 y, [second]; "
         ("and.b64 y, x, -3; cvta.to.global.u64 z, y; ld.global.u32 a, [z];", ["4 partly"]),
         ("and.b64 y, x, 3; sub.s64 z, x, y; ld.global.u32 a, [z];", ["4 partly"]),
         ("and.b64 y, x, -4; ld.global.u32 a, [y+4]; ld.global.u16 h, [y];", ["4", "2"]),
+        ("cp.async.ca.shared.global [a], [table+32], 4;", ["table 4", "4 writes shared"]),
+        ("cp.async.ca.shared.global [a], [table+32], 4, b;", ["4", "4 writes shared"]),
+        ("cp.async.bulk.shared::cluster.global [a], [table+32], b, [c];", ["table 16", "16"]),
+        ('.pragma "used_bytes_mask 65535"; ld.global.u32 a, [x];', ["4"]),
+        (
+            ".reg .b64 %rd<3>; mov.u64 %rd1, table; st.global.u8 [%rd1+0b100000], h; st.global.u8 [%rd2], h;",
+            ["table 1 writes", "1 writes"],
+        ),
+        ("/* in sight only here */ { .reg .b64 x; mov.u64 x, table; } st.global.u8 [x+32], h;", ["1 writes"]),
         ("and.b64 y, x, -8; ld.global.u32 a, [y];", ["4"]),
     ],
 )
 def test_accesses_of_an_instruction(body, accesses):
     rewriting = rewrite_body(body)
     assert rewriting.accesses == accesses
-    assert rewriting.gaps == ("cp.async.bulk.global.shared::cta.bulk_group unseen" if "bulk" in body else "")
+    assert rewriting.gaps == ("cp.async.bulk.global.shared::cta.bulk_group unseen" if "bulk_group" in body else "")
 
 
 def test_a_cache_policy_is_not_a_length():
@@ -53,6 +62,8 @@ def test_a_cache_policy_is_not_a_length():
         ("st.global.v8.u32", "[x], {a, a, a, a, a, a, a, a}", True),
         ("st.global.u32", "[a], b", True),
         ("st.global.u32", "[x+2*2], b", True),
+        ("st.shared.u32", "[h], b", False),
+        ("cp.async.ca.shared.global", "[a], [x], 12", False),
         ("st.mmio.relaxed.sys.u32", "[x], b", True),
         ("st.shared::cluster.u32", "[a], b", False),
         ("st.async.weak.u32", "[x], b, [y]", True),
@@ -123,6 +134,11 @@ def test_gaps_of_linked_functions_hold_for_any_kernel(before, rows):
         (FRAME + "st.u64 [%SP+8], u; st.u64 [%SP+8], v; ld.u64 x, [%SP+8];", ""),
         (FRAME + "st.u64 [%SP+8], u; st.u32 [%SP+12], a; ld.u64 x, [%SP+8];", ""),
         (FRAME + "st.u64 [%SP+8], u; st.u32 [%SP+4], a; st.u32 [%SP+16], a; ld.u64 x, [%SP+8];", "table"),
+        (FRAME + "st.u64 [%SP+8], 0; ld.u64 x, [%SP+8];", ""),
+        (FRAME + "st.u32 [%SP+8], u; ld.u64 x, [%SP+8];", ""),
+        (FRAME + "st.u64 [%SP+8], u; ld.u32 x, [%SP+8];", ""),
+        (FRAME + "st.u64 [%SP+8], u; @p ld.u64 x, [%SP+8];", ""),
+        ("bra set; use: selp.b64 x, u, w, p; bra end; set: mov.u64 w, u; bra use; end:", "table"),
         ("selp.b64 x, u, v, p;", ""),
         ("selp.b64 x, u, z, p;", ""),
         ("add.u64 x, u, v;", ""),
@@ -227,6 +243,7 @@ def test_a_value_that_is_only_moved_need_not_have_been_written(then, is_used):
         ("_ZN_INTERNAL_9atomicCASEPiii", ["4 writes generic"]),
         ("_ZN_INTERNAL_9atomicCASEPttt", []),
         ("_ZN_INTERNAL_9atomicAddEPif", []),
+        ("_ZN_INTERNAL_9atomicAddERii", []),
         ("_ZN4mine9atomicAddEPii", []),
     ],
 )
@@ -243,6 +260,7 @@ def blamed_root(rewriting):
 
 
 DISTANCE_STORED = "sub.s64 u, y, x; st.shared.u64 [b], u; "
+LOOSE_BODY = ".reg .b64 x, u; ld.u64 x, [u]; neg.s64 u, x; st.u64 [u], u;"
 DISTANCE_LOADED = "ld.shared.u64 w, [c]; add.u64 v, x, w; "
 
 
@@ -264,6 +282,9 @@ DISTANCE_LOADED = "ld.shared.u64 w, [c]; add.u64 v, x, w; "
         ("not.b64 u, y; add.u64 v, x, u;", "0", True),
         (DISTANCE_STORED + DISTANCE_LOADED, "0", True),
         (DISTANCE_STORED + "mov.u64 v, x;", "x", True),
+        ("bra set; use: add.u64 w, x, u; cvta.global.u64 v, w; bra end; set: mov.u64 u, 4; bra use; end:", "x", True),
+        ("selp.b64 v, 0, x, p;", "0", False),
+        ("ld.shared.u32 v, [a];", "0", False),
         ("and.b64 v, x, 255;", "0", False),
         ("cvta.to.global.u64 u, x; cvta.to.global.u64 w, y; add.u64 v, u, w;", "0", False),
         ("cvta.to.global.u64 u, y; sub.u64 v, x, u;", "0", False),
@@ -288,6 +309,7 @@ def test_a_distance_that_a_function_stores_may_be_loaded_by_its_callers():
 
     assert root_after("call harmless;") == "x"
     assert root_after("call g;") == "0"
+    assert root_after("call outside;", ".extern .func outside(); .entry loose() {" + LOOSE_BODY + "}") == "x"
     assert root_after("call z, (), prototype;") == "0"
     assert root_after("call outside;", ".extern .func outside();") == "x"
     assert root_after("call outside;", ".extern .func outside();", "linked") == "0"
@@ -395,6 +417,9 @@ def test_a_deferred_test_covers_one_line_and_one_value_of_its_base(between, test
     [
         ("mul.f32 a, b, b;", True),
         ("mul.f64 u, v, v;", True),
+        ("mul.f32 a, b, b;\n.loc 1 2 1\n", True),
+        ("mul.f32 a, b, b; add.f32 d, a, a;", False),
+        ("mul.f32 a, b, b; call x;", False),
         ("mul.rn.f32 a, b, b;", False),
         ("@p mul.f32 a, b, b;", False),
         ("mul.f32 c, b, b;", False),  # the load sets its result again
@@ -402,7 +427,7 @@ def test_a_deferred_test_covers_one_line_and_one_value_of_its_base(between, test
 )
 def test_only_a_product_that_may_be_fused_waits(product, waits):
     code = rewrite_body(f"{product} membar.gl; ld.global.f32 c, [x]; ret;").code
-    assert (code.index(product) > code.index("ld.global.f32")) == waits
+    assert (code.index(product.partition(";")[0]) > code.index("ld.global.f32")) == waits
 
 
 def test_frequencies_grow_with_three_levels_of_loops():
@@ -423,3 +448,49 @@ def test_a_function_with_two_callers_has_no_one_call_site():
     twice = rewrite_body(".loc 1 7 1\ncall f, (x); call f, (y);", function)
     assert [row[3] for row in once.rows("p")] == [7, 2]
     assert [row[3] for row in twice.rows("p")] == [2]
+
+
+def test_only_so_many_products_wait():
+    products = "".join(f"mul.f32 %f{number}, b, b;" for number in range(65))
+    code = rewrite_body(f".reg .f32 %f<65>; {products} membar.gl; ret;").code
+    assert re.findall(r"%f64|membar|%f0", code) == ["%f64", "membar", "%f0"]
+
+
+def test_each_function_lists_its_own_roots():
+    function = ".func f(.param .u64 at) { .reg .b64 x; ld.param.u64 x, [at]; st.u32 [x], 0; }"
+    assert rewrite_body("ld.shared.u64 x, [a]; st.u32 [x], 0;", function).rows("r") == [[0, 0, 0, 0], [1, 0, 0, 0]]
+
+
+def test_each_frame_has_its_own_arrays():
+    function = f".func f() {{ .local .b8 frame[8]; .reg .b64 %SP, %SPL, x; {FRAME} add.u64 x, %SPL, 4; st.local.u8 [x+4], 0; }}"
+    rewriting = rewrite_body(FRAME + "add.u64 x, %SPL, 16; st.local.u8 [x+47], h;", function)
+    assert rewriting.accesses == ["frame 1 writes local"]
+    assert "mov.u32 %gt_i, 4;" in rewriting.whole
+
+
+def test_an_offset_that_is_not_a_multiple_is_tested():
+    code = rewrite_body("mov.u32 a, tile; mad.lo.u32 b, i, 8, a; st.shared.u64 [b+4], x;").code
+    assert "and.b32 #i, #low, 7;" in code
+
+
+@pytest.mark.parametrize(
+    ("between", "stays_together"),
+    [("ld.global.u32 b, [x];", True), ("st.global.u32 [x], b;", False), ("label: ld.global.u32 b, [x];", False)],
+)
+def test_no_check_parts_a_call_from_its_arguments_unless_it_must(between, stays_together):
+    body = f"{{ .param .b32 value; st.param.b32 [value], a; {between} call outside, (value); }}"
+    assert (rewrite_body(body, ".extern .func outside(.param .b32 value);").accesses == []) == stays_together
+
+
+def test_a_deferred_test_of_a_variable_covers_all_its_uses():
+    assert rewrite_body("ld.shared.u32 b, [dynamic];" * 49).accesses == ["dynamic 4 shared"]
+
+
+def test_a_deferred_test_ends_where_its_base_is_set():
+    loads = "ld.shared.u32 b, [a];" * 25
+    assert len(rewrite_body(loads + "ld.shared.u32 a, [tile];" + loads).accesses) == 2
+
+
+def test_a_load_of_a_parameter_stays_after_its_byte_mask():
+    body = '.pragma "used_bytes_mask 15"; ld.param.u64 x, [first]; st.u32 [x], 0;'
+    assert 'mask 15"; ld.param' in rewrite_body("membar.gl;" + body).code

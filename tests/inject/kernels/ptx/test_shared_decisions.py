@@ -28,6 +28,13 @@ def is_poisoned(body, before=FUNCTIONS, **options):
         ("st.shared.f32 [b], 0fA7A7A7A7;", False),
         ("st.shared.f32 [b], 0fa7a7a7a7;", False),
         ("st.shared.u64 [b], 0xA7A7A7A700000000;", False),
+        ("st.shared.u64 [b], 7;", True),
+        ("st.u32 [table], 0xA7A7A7A7;", True),
+        ("st.shared.u32 [b], h;", False),
+        (".reg .b8 byte; st.shared.u8 [b], byte;", False),
+        (".reg .v2 .b32 pair; st.shared.u32 [b], pair.x;", False),
+        (".reg .v2 .b32 pair; st.shared.v2.u32 [b], pair;", False),
+        ("atom.shared.add.v2.f32 {c, d}, [b], {a, a};", False),
         ("st.shared.b128 [b], quad;", False),
         ("st.shared::cluster.u32 [b], a;", False),
         ("atom.shared.cas.b32 d, [b], 1, 0xA7A7A7A7;", False),
@@ -64,6 +71,11 @@ def test_poison_needs_every_store_to_be_seen(other, is_seen):
         ("shfl.sync.down.b32 c, c, 1, 31, -1;" + USE, False),
         ("call (c), __shfl, (c);" + USE, False),
         ("and.b32 c, c, i;" + USE, False),
+        (".param .b32 t; .reg .b32 e; st.param.b32 [t], c; ld.param.b32 e, [t]; mov.b32 c, e;" + USE, True),
+        (".param .b32 value; st.param.b32 [value], c; call outside, (value);", False),
+        ("@p bra past; @q bra past; past:" + USE, True),
+        ("add.u32 d, c, 1; cvta.local.u64 y, frame; st.u32 [y], d;", False),
+        ("add.u32 d, c, 1; st.local.u32 [y], d;", False),
         ("brx.idx i, targets;" + USE, False),
         ("@p exit;" + USE, False),
     ],
@@ -76,8 +88,9 @@ def test_poison_is_for_loads_that_are_sure_to_matter(then, matters):
     ("path", "is_judged"),
     [("user.h", True), ("/usr/include/cub/block.cuh", False), ("/x/thrust/a.h", False), ("/x/cutlass/a.h", False)],
 )
-def test_loads_of_tuned_libraries_are_not_judged(path, is_judged):
-    files = f'.file 2 "{path}"\n.file 3 "/cccl/sm_20_atomic_functions.h"\n'
+@pytest.mark.parametrize("header", ["sm_20_atomic_functions.h", "sm_30_intrinsics.h"])
+def test_loads_of_tuned_libraries_are_not_judged(path, is_judged, header):
+    files = f'.file 2 "{path}"\n.file 3 "/cccl/{header}"\n'
     assert is_poisoned("\n.loc 2 5 1\n" + LOAD + USE, files) == is_judged
     assert is_poisoned("\n.loc 2 5 1\n.loc 3 9 1, inlined_at 2 5 1\n" + LOAD + USE, files) == is_judged
 
@@ -194,3 +207,20 @@ def test_rivals_that_wait_for_different_lanes_are_watched(body, watched):
 )
 def test_which_masks_are_tested(instruction, is_tested):
     assert ("%lanemask_eq" in rewrite_body(instruction).code) == is_tested
+
+
+def test_a_full_mask_is_watched_but_not_tested():
+    code = rewrite_body("@p bar.warp.sync -1; bar.sync 0;").code
+    assert code.count("__gputally_announce_wait") == 2
+    assert "%lanemask_eq" not in code
+
+
+def test_only_variables_in_sight_and_of_known_size_are_filled():
+    body = ADDRESS + LOAD + USE + ".shared .b8 late[4]; mov.u32 c2, late; mov.u32 c2, outside;"
+    code = rewrite_body(".reg .b32 c2;" + body, ".extern .shared .b8 outside[4];").code
+    assert re.findall(r"mov.u32 #i, (\w+);\s+mov.u32 #j", code) == ["tile"]
+
+
+def test_the_padding_of_a_widened_load_is_not_tested():
+    load = '.pragma "used_bytes_mask 15"; ld.shared.v2.u32 {c, d}, [b]; add.u32 c, c, d; st.global.u32 [x], c;'
+    assert re.findall(r"mov.b32 #i, (\w+);\s+setp.eq.or.u32 #q", rewrite_body(ADDRESS + load).code) == ["c"]

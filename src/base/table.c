@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct table_entry {
   void *value;
@@ -17,7 +18,7 @@ static uint64_t hash_of(const char *key, size_t bytes) {
   uint64_t hash = bytes;
   for (size_t at = 0; at < bytes; at += sizeof hash) {
     uint64_t word = 0;
-    memcpy(&word, key + at, bytes - at < sizeof word ? bytes - at : sizeof word);
+    memcpy(&word, key + at, MIN(bytes - at, sizeof word));
     hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
     hash ^= hash >> 32;
   }

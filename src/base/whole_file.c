@@ -91,7 +91,8 @@ struct whole_file whole_file_begin(const char *path) {
 
 // The functions below return 0 or an errno. This one closes `to`, which is -1 if it could not be opened.
 static int copy_and_close(FILE *content, int to) {
-  FILE *out = to < 0 ? NULL : fdopen(to, "w");
+  if (to < 0) return errno;
+  FILE *out = fdopen(to, "w");
   if (!out) return errno;
   char piece[1 << 16];
   rewind(content);
@@ -161,8 +162,12 @@ static int put_in_place(const struct whole_file *file) {
   if (!file->out) return file->cause;
   if (fflush(file->out)) return errno;
   // The errno of an earlier failure is gone, but a further write is likely to meet the same.
-  if (ferror(file->out)) return write(fileno(file->out), "", 1) < 0 ? errno : EIO;
-  return whole_file_is_stream(file->path) ? add_to_stream(file) : replace(file);
+  if (ferror(file->out)) {
+    if (write(fileno(file->out), "", 1) < 0) return errno;
+    return EIO;
+  }
+  if (whole_file_is_stream(file->path)) return add_to_stream(file);
+  return replace(file);
 }
 
 bool whole_file_commit(struct whole_file *file, struct error *error) {

@@ -10,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 // The device memory that the scope left behind. What a library set up for itself does not count.
@@ -38,8 +39,8 @@ static void write_answer(struct history *history, const struct question *questio
   checks_run(&findings, &view, answerer->options->wrappers.items);
   uint64_t left = bytes_left(&findings);
   // The rest of what is still held was set up by libraries for themselves, and is taken off the peak too.
-  uint64_t held_by_libraries = question->left > left ? question->left - left : 0;
-  uint64_t peak = question->peak > held_by_libraries ? question->peak - held_by_libraries : 0;
+  uint64_t held_by_libraries = question->left - MIN(left, question->left);
+  uint64_t peak = question->peak - MIN(held_by_libraries, question->peak);
   suppressions_hide(answerer->suppressions, &findings);
   size_t failing = 0;
   LIST_EACH (finding, findings.all) failing += finding_counts(*finding, answerer->options->failing);

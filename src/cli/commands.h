@@ -46,6 +46,9 @@ int conclude(struct request *request, struct history *history, FILE *text, const
 // The same, for findings that are concluded already.
 int deliver(struct request *request, struct findings *findings, FILE *text, const struct error *trouble);
 
+// Where the text report goes: standard output, unless another report takes that.
+FILE *text_report_stream(const struct options *options);
+
 // Prints the error and returns EXIT_TROUBLE.
 int complain(const struct error *error);
 // Prints the error and sets `*has_trouble`, for a command that can still do the rest of its work.

@@ -59,7 +59,7 @@ static int compare(const struct request *request, json_t *earlier, json_t *later
   struct comparison comparison = comparison_make(earlier, later, options->show_notes);
   struct evidence evidence = comparison_evidence(&comparison, options->failing);
   evidence.allows_unchecked = options->allow_unchecked;
-  FILE *text = options_count_standard_output(options) ? stderr : stdout;
+  FILE *text = text_report_stream(options);
   if (!options->quiet)
     changes_text(&comparison, &(struct printer){.out = text, .colour = files_want_colour(text)});
   struct error error;
@@ -73,7 +73,8 @@ static int compare(const struct request *request, json_t *earlier, json_t *later
 int command_diff(struct request *request) {
   struct error error;
   json_t *earlier = read_for_comparison(request, request->options->operands[0], &error);
-  json_t *later = earlier ? read_for_comparison(request, request->options->operands[1], &error) : NULL;
+  if (!earlier) return complain(&error);
+  json_t *later = read_for_comparison(request, request->options->operands[1], &error);
   int status = later ? compare(request, earlier, later) : complain(&error);
   json_decref(earlier);
   json_decref(later);

@@ -14,8 +14,9 @@
 // A bare name that is not in this folder may be a program on PATH.
 static char *find_operand(const char *operand) {
   bool is_here = !access(operand, F_OK) || !strcmp(operand, "-");
-  char *program = is_here ? NULL : inputs_find_program(operand);
-  if (program && binary_has_magic(program)) return program;
+  if (is_here) return text_copy(operand);
+  char *program = inputs_find_program(operand);
+  if (binary_has_magic(program)) return program;
   free(program);
   return text_copy(operand);
 }
@@ -74,10 +75,11 @@ int command_doctor(struct request *request) {
   bool has_nothing = !doctor.examined.count;
   doctor.is_undecided |= troubled;
   doctor_conclude(&doctor);
-  FILE *text = options_count_standard_output(options) ? stderr : stdout;
-  int status = has_nothing ? EXIT_TROUBLE : deliver(request, &findings, text, NULL);
+  int status = EXIT_TROUBLE;
+  if (!has_nothing) status = deliver(request, &findings, text_report_stream(options), NULL);
+  if (troubled && status != EXIT_FINDINGS) status = EXIT_TROUBLE;
   findings_free(&findings);
   free(helper);
   free(folder);
-  return troubled && status != EXIT_FINDINGS ? EXIT_TROUBLE : status;
+  return status;
 }

@@ -57,10 +57,12 @@ static bool is_program(const char *path, const char *name) {
 }
 
 static const char *role_in_run(char *const *operands, const char *path) {
+  if (!operands[0]) return NULL;
   if (is_program(path, operands[0])) return "the program";
   for (char *const *argument = operands + 1; *argument; argument++)
     if (is_same_file(path, *argument)) return "an argument of the program";
-  return is_same_file(path, "/dev/stdin") ? "the program's input" : NULL;
+  if (is_same_file(path, "/dev/stdin")) return "the program's input";
+  return NULL;
 }
 
 const char *inputs_role_of(const struct options *options, const char *path) {
@@ -68,7 +70,7 @@ const char *inputs_role_of(const struct options *options, const char *path) {
   LIST_EACH (rules, options->suppressions)
     if (is_same_file(path, *rules)) return "a file of suppressions";
   char *const *operands = options->operands;
-  if (options->command == COMMAND_RUN) return operands[0] ? role_in_run(operands, path) : NULL;
+  if (options->command == COMMAND_RUN) return role_in_run(operands, path);
 
   bool is_doctor = options->command == COMMAND_DOCTOR;
   if (is_doctor && !operands[0] && is_same_file(path, inputs_default_log()))

@@ -52,7 +52,8 @@ static char *find_recorder_folder(struct error *error) {
 // Puts `value` first in an environment variable that is a list with colons.
 static void prepend(const char *variable, const char *value) {
   const char *old = getenv(variable);
-  char *joined = old && *old ? text_format("%s:%s", value, old) : text_format("%s", value);
+  char *joined = text_format("%s", value);
+  if (old && *old) text_append(&joined, ":%s", old);
   setenv(variable, joined, true);
   free(joined);
 }
@@ -93,7 +94,8 @@ static _Noreturn void become_program(char **argv, pid_t supervisor, const struct
   signals_hand_back(signals);
   execvp(argv[0], argv);
   int cause = errno;
-  _exit(write(failure_pipe, &cause, sizeof cause) < 0 ? EXIT_TROUBLE : EXIT_CANNOT_RUN);
+  if (write(failure_pipe, &cause, sizeof cause) < 0) _exit(EXIT_TROUBLE);
+  _exit(EXIT_CANNOT_RUN);
 }
 
 // Waits until the child has become the program, which closes the pipe. Returns 0, or the errno of its exec.

@@ -11,6 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+FILE *text_report_stream(const struct options *options) {
+  return options_count_standard_output(options) ? stderr : stdout;
+}
+
 int complain(const struct error *error) {
   // A reader that has seen enough, as in `gputally report kept | head`, needs no message.
   if (signals_pipe_is_broken() && strstr(error->message, strerror(EPIPE))) return EXIT_TROUBLE;
@@ -29,7 +33,8 @@ void complain_and_go_on(const struct error *error, bool *has_trouble) {
 // Without --debuginfod, libdw must not see DEBUGINFOD_URLS while a baseline's recording is read. The program
 // is still to get the variable, so it is put back afterwards.
 static json_t *read_baseline(const struct request *request, struct error *error) {
-  char *servers = request->options->debuginfod ? NULL : text_copy(getenv("DEBUGINFOD_URLS"));
+  char *servers = NULL;
+  if (!request->options->debuginfod) servers = text_copy(getenv("DEBUGINFOD_URLS"));
   if (servers) setenv("DEBUGINFOD_URLS", "", true);
   json_t *baseline = read_for_comparison(request, request->options->baseline, error);
   if (servers) setenv("DEBUGINFOD_URLS", servers, true);
@@ -42,7 +47,8 @@ static int describe_self(const struct options *options) {
   if (options->command == COMMAND_VERSION) puts("gputally " GPUTALLY_VERSION);
   if (options->command == COMMAND_COMPLETE) completion_write(stdout, options->operands);
   struct error error;
-  return files_flush(stdout, &error) ? 0 : complain(&error);
+  if (!files_flush(stdout, &error)) return complain(&error);
+  return 0;
 }
 
 // Reads the files that the options name, and makes sure that the outputs can be written.

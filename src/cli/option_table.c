@@ -72,7 +72,8 @@ static void write_command(FILE *out, enum command command) {
 static void write_option(FILE *out, const struct option_row *row) {
   char *form = NULL;
   if (row->letter) text_append(&form, "-%c, ", row->letter);
-  text_append(&form, "--%s %s", row->name, row->value ? row->value : "");
+  text_append(&form, "--%s ", row->name);
+  if (row->value) text_append(&form, "%s", row->value);
   fprintf(out, "  %-23s  %s\n", form, row->help);
   free(form);
 }

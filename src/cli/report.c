@@ -36,6 +36,5 @@ int report_on_recordings(struct request *request, char *const *paths, const stru
 
 int command_report(struct request *request) {
   const struct options *options = request->options;
-  return report_on_recordings(request, options->operands, NULL,
-                              options_count_standard_output(options) ? stderr : stdout);
+  return report_on_recordings(request, options->operands, NULL, text_report_stream(options));
 }

@@ -156,7 +156,8 @@ static int final_status(struct endings endings) {
   if (program_signal) return EXIT_BY_SIGNAL + program_signal;
   if (WEXITSTATUS(endings.program)) return WEXITSTATUS(endings.program);
   if (WIFEXITED(endings.analyst)) return WEXITSTATUS(endings.analyst);
-  return endings.end_request ? EXIT_BY_SIGNAL + endings.end_request : EXIT_TROUBLE;
+  if (endings.end_request) return EXIT_BY_SIGNAL + endings.end_request;
+  return EXIT_TROUBLE;
 }
 
 // Waits for the program, sends its wait status to the analyst through `status_pipe`, and waits for the

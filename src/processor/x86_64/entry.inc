@@ -26,7 +26,7 @@ BEGIN(entry_forward)
 	.cfi_rel_offset %rbp, 0
 	mov %rsp, %rbp
 	.cfi_def_cfa_register %rbp
-	sub $6, %rdx
+	sub $6, %rdx			// how many of the words are on the stack
 	jle 2f
 	test $1, %dl
 	jz 1f
@@ -40,7 +40,7 @@ BEGIN(entry_forward)
 	mov 24(%r10), %rcx
 	mov 32(%r10), %r8
 	mov 40(%r10), %r9
-	xor %eax, %eax
+	xor %eax, %eax			// for a variadic function: no arguments in vector registers
 	call *%r11
 	leave
 	.cfi_def_cfa %rsp, 8
@@ -84,7 +84,7 @@ BEGIN(entry_forward_whole)
 	mov 24(%rbx), %rcx
 	mov 32(%rbx), %r8
 	mov 40(%rbx), %r9
-	mov $8, %eax
+	mov $8, %eax			// for a variadic function: all eight vector registers may hold arguments
 	call *%r11
 	movups %xmm0, -VECTORS(%rbx)
 	movups %xmm1, 16 - VECTORS(%rbx)

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 // The set is a bitmap with two levels, in these units of the address space:
 //
@@ -101,7 +102,7 @@ bool address_set_find(uintptr_t start, size_t bytes, bool remove) {
   bool found = false;
   for (uintptr_t at = start; at <= last; at = (at | REGION_MASK) + 1) {
     struct region *region = atomic_load_explicit(&regions[at >> REGION_SHIFT], memory_order_acquire);
-    uintptr_t end = last < (at | REGION_MASK) ? last : at | REGION_MASK;
+    uintptr_t end = MIN(last, at | REGION_MASK);
     if (region) found |= find_in_region(region, at & REGION_MASK, end & REGION_MASK, remove);
   }
   return found;

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unwind.h>
 
 enum { FIRST_CAPACITY = 4096, LAST_CAPACITY = 1 << 20, STEPS_PER_BRANCH = 8 };
@@ -157,8 +158,7 @@ static void remember(struct stack_memory *memory, const void *from, struct stack
   memory->step_count = (size_t)(step - memory->steps);
   memory->branch_count++;
   if (has_room(memory)) return;
-  bool may_grow = memory->capacity < LAST_CAPACITY;
-  start_afresh(memory, may_grow ? 4 * memory->capacity : memory->capacity);
+  start_afresh(memory, MIN(4 * memory->capacity, (size_t)LAST_CAPACITY));
 }
 
 // Unwinds a stack that left the known paths at `mismatch`.

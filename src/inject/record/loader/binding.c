@@ -113,7 +113,8 @@ EXPORTED char *dlerror(void) {
 }
 
 void *binding_pin_object(const char *path) {
-  return path[0] ? REAL(dlopen)(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+  if (!path[0]) return NULL; // the program itself
+  return REAL(dlopen)(path, RTLD_LAZY | RTLD_NOLOAD);
 }
 
 void binding_unpin_object(void *handle) {
@@ -176,7 +177,8 @@ static void *look_up_sibling(const void *real, const char *name) {
 void *binding_sibling(const void *real, _Atomic(void *) *cache, const char *name) {
   static char missing; // its address in the cache says that there is no such function
   void *function = atomic_load_explicit(cache, memory_order_relaxed);
-  if (function) return function == &missing ? NULL : function;
+  if (function == &missing) return NULL;
+  if (function) return function;
   if (self.is_in_dlclose) {
     function = objects_function(real, name);
     return function && binding_same_object(function, real) ? function : NULL;

@@ -86,5 +86,6 @@ void *exports_function(const struct dl_phdr_info *object, const char *name) {
   struct symbol_table table = table_of(object);
   if (!table.symbols || !table.names) return NULL;
   uint32_t index = table.gnu_hash ? index_by_gnu_hash(&table, name) : index_by_search(&table, name);
-  return index ? (void *)(object->dlpi_addr + table.symbols[index].st_value) : NULL;
+  if (!index) return NULL;
+  return (void *)(object->dlpi_addr + table.symbols[index].st_value);
 }

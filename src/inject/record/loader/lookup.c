@@ -23,9 +23,11 @@ static void *answer(void *symbol) { return symbol; }
 // What dlsym would return without the recorder. Our own export must not make the program believe that a
 // runtime is there.
 static void *find(void *handle, const char *name, uint64_t caller) {
-  void *real = handle == RTLD_NEXT ? NULL : binding_symbol(handle, name);
-  bool depends_on_caller = handle == RTLD_NEXT || binding_is_ours(real) || (!real && handle == RTLD_DEFAULT);
-  return depends_on_caller ? binding_visible_to(name, caller) : real;
+  if (handle == RTLD_NEXT) return binding_visible_to(name, caller);
+  void *real = binding_symbol(handle, name);
+  // RTLD_DEFAULT also searches the caller's own dependencies, which a look-up from the recorder does not.
+  if (binding_is_ours(real) || (!real && handle == RTLD_DEFAULT)) return binding_visible_to(name, caller);
+  return real;
 }
 
 // Has the intercepted dlsym return `symbol`.
@@ -63,7 +65,8 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
   bool is_driver_function = cuda_symbol_provider(name) != PROVIDER_NONE;
   if (!api && handle != RTLD_NEXT && relocations_have_started() && named_pools_want(name)) {
     void *real = find(handle, name, caller);
-    return reply(frame, real ? named_pools_hook(name, real) : NULL);
+    if (!real) return reply(frame, NULL);
+    return reply(frame, named_pools_hook(name, real));
   }
   if (!api && !is_driver_function) return binding_dlsym();
   // Another interposer is asking for what lies behind it, and only the loader knows that.

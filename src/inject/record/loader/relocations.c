@@ -184,7 +184,8 @@ static bool is_weak_api(const ElfW(Sym) * symbol, const char *name) {
 }
 
 static void *null_unless_defined(const char *name, void **slot) {
-  return binding_is_ours(*slot) && !binding_visible_to(name, (uint64_t)slot) ? NULL : *slot;
+  bool is_only_ours = binding_is_ours(*slot) && !binding_visible_to(name, (uint64_t)slot);
+  return is_only_ours ? NULL : *slot;
 }
 
 static bool is_delete(const ElfW(Sym) * symbol, const char *name) {

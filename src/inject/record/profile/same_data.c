@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -36,7 +37,7 @@ static bool read_piece(uint64_t address, void *piece, size_t length) {
 static uint64_t digest_in_pieces(uint64_t start, uint64_t bytes, uint64_t *piece) {
   uint64_t digest = 1;
   for (uint64_t done = 0; done < bytes; done += PIECE_BYTES) {
-    size_t length = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
+    size_t length = MIN(bytes - done, (uint64_t)PIECE_BYTES);
     if (!read_piece(start + done, piece, length)) return 0;
     for (size_t i = 0; i < (length + 7) / 8; i++) digest = hash_add_word(digest, piece[i]);
   }

@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { MOST_CANDIDATES = 1 << 16, MOST_STACKS = 1 << 22, MOST_FINDS_OF_A_HANDLE = 8, WORDS_AT_ONCE = 8192 };
@@ -111,7 +112,7 @@ void singletons_note(const struct call *call, const struct event *event) {
 
 static size_t count_of(const struct candidates *candidates) {
   size_t count = candidates->count;
-  return count < MOST_CANDIDATES ? count : MOST_CANDIDATES;
+  return MIN(count, (size_t)MOST_CANDIDATES);
 }
 
 static void record_find(const struct candidate *candidate, const struct storage *storage, uintptr_t address) {
@@ -177,7 +178,7 @@ static void look_through(const struct storage *storage, uintptr_t start, size_t 
   uintptr_t end = start + bytes;
   uintptr_t first_word = (start + word_bytes - 1) & ~(word_bytes - 1);
   for (uintptr_t at = first_word; at + word_bytes <= end; at += sizeof candidates->words) {
-    size_t wanted = end - at < sizeof candidates->words ? end - at : sizeof candidates->words;
+    size_t wanted = MIN(end - at, sizeof candidates->words);
     size_t count = own_memory_read(candidates->memory, at, candidates->words, wanted) / word_bytes;
     for (size_t i = 0; i < count; i++)
       if (candidates->words[i] >= SMALLEST_DISTINCTIVE_HANDLE)

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { MOST_SEGMENTS = 2048, SYMBOLS_AT_ONCE = 1024 };
@@ -155,7 +156,7 @@ static bool visit_variables(int memory, const struct storage_walk *visit) {
   ElfW(Shdr) table;
   bool has_table = find_symbol_table(file, &table);
   for (size_t done = 0; has_table && done < table.sh_size; done += sizeof symbols) {
-    size_t wanted = table.sh_size - done < sizeof symbols ? table.sh_size - done : sizeof symbols;
+    size_t wanted = MIN(table.sh_size - done, sizeof symbols);
     if (pread(file, symbols, wanted, (off_t)(table.sh_offset + done)) != (ssize_t)wanted) break;
     for (size_t i = 0; i < wanted / sizeof *symbols; i++) visit_symbol(visit, &symbols[i]);
   }

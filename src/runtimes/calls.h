@@ -39,9 +39,11 @@ struct operands {
   struct operand pitch, height;       // the bytes from one row to the next, and the number of rows
 
   struct operand stream; // a copy that names none is synchronous
-  struct operand context, device, device_type, graph;
-  struct operand parent; // the handle that a new one is derived from
-  struct operand file;   // cuFile's handle of a file
+  struct operand context, graph;
+  struct operand device, from_device; // for a copy, the devices of `to` and `from`
+  struct operand device_type;         // OpenACC's
+  struct operand parent;              // the handle that a new one is derived from
+  struct operand file;                // cuFile's handle of a file
 
   struct operand description; // points to a structure that has the details
   struct operand parameters;  // points to a kernel's parameters

@@ -39,6 +39,9 @@ struct runtime_export {
   const char *library; // "cublas" stands for libcublas
 };
 
+// Files are searched for traces in pieces, which overlap by this many bytes.
+enum { RUNTIME_LONGEST_TRACE = 32 };
+
 // A row leaves out the columns that it does not need. Each list ends with NULL, and may be NULL itself.
 struct runtime_row {
   const char *id;    // what recordings call it

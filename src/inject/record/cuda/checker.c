@@ -1,5 +1,6 @@
 #include "inject/record/cuda/checker.h"
 
+#include "base/invariant.h"
 #include "base/log.h"
 #include "inject/interface.h"
 #include "inject/record/core/call.h"
@@ -16,6 +17,8 @@ static _Atomic(void *) real_dlopen;
 static _Atomic(const struct checker *) the_checker;
 static _Atomic bool load_failed;
 
+// Makes the real call with the checker's copy of the arguments. The program's own frame is left as it was, so
+// that the recorder's handler still sees what the program asked for.
 static uint32_t forward(const struct checked_call *checked) {
   const struct call *call = checked->call;
   union {
@@ -32,7 +35,8 @@ static uint32_t stack_of(const struct checked_call *checked) {
   return checked->call->stack;
 }
 
-// The call's own events still count it, whichever come first.
+// Records a call site for the checker. The event is marked as a continuation, so that the call is counted by
+// its handler's own event, whichever of the two comes first.
 static void record(const struct checked_call *checked, struct event *event) {
   struct call *call = checked->call;
   uint8_t flags = call->flags;
@@ -52,7 +56,16 @@ static void *sibling(const struct checked_call *checked, const char *name) {
   return binding_sibling(checked->call->real, &cache, name);
 }
 
-// Threads may race to do this, since waiting for one another could deadlock with the loader's lock.
+// The checker lies in the same folder as the recorder.
+static void find_checker(char path[PATH_MAX]) {
+  Dl_info own;
+  const char *own_path = dladdr((void *)find_checker, &own) ? own.dli_fname : "";
+  const char *slash = strrchr(own_path, '/');
+  int folder_length = slash ? (int)(slash + 1 - own_path) : 0;
+  snprintf(path, PATH_MAX, "%.*s" CHECKER_FILE_NAME, folder_length, own_path);
+}
+
+// Threads may race to load the checker, since waiting for one another could deadlock with the loader's lock.
 static const struct checker *load(void) {
   static const struct recorder recorder = {.forward = forward,
                                            .stack_of = stack_of,
@@ -63,11 +76,8 @@ static const struct checker *load(void) {
                                            .log = log_line,
                                            .stop_checking = process_stop_checking};
   int saved = binding_begin_lookups();
-  Dl_info own;
-  char path[PATH_MAX] = CHECKER_FILE_NAME;
-  if (dladdr((void *)load, &own) && strrchr(own.dli_fname, '/'))
-    snprintf(path, sizeof path, "%.*s/" CHECKER_FILE_NAME, (int)(strrchr(own.dli_fname, '/') - own.dli_fname),
-             own.dli_fname);
+  char path[PATH_MAX];
+  find_checker(path);
   void *library = REAL(dlopen)(path, RTLD_NOW | RTLD_LOCAL);
   __typeof__(&gputally_checker) start = library ? binding_symbol(library, "gputally_checker") : NULL;
   const char *why = start ? NULL : dlerror();
@@ -80,6 +90,7 @@ static const struct checker *load(void) {
   return the_checker;
 }
 
+// Stands in for the real function while the call's handler runs.
 static uint64_t run(struct call *call) {
   struct checked_call checked = {.call = call, .api = call->api};
   for (size_t i = 0; i < call->words; i++) checked.arguments[i] = call_argument(call, i);
@@ -90,9 +101,9 @@ static uint64_t run(struct call *call) {
 }
 
 void checker_attach(struct call *call) {
-  bool concerns_it = runtime_has(call->api->runtime, RUNTIME_HAS_HOOKS);
-  if (concerns_it && call->words <= CHECKED_MOST_WORDS && !load_failed && (the_checker || load()))
-    call->hook = run;
+  if (!runtime_has(call->api->runtime, RUNTIME_HAS_HOOKS) || load_failed) return;
+  ASSERT_OR_RETURN(call->words <= CHECKED_MOST_WORDS);
+  if (the_checker || load()) call->hook = run;
 }
 
 void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes) {

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+// Finds the extent of this thread's stack. If that fails, no address counts as being on it.
 static void find_stack(struct frame_watch *watch) {
   int saved = errno;
   pthread_attr_t attributes;
@@ -21,7 +22,7 @@ static void find_stack(struct frame_watch *watch) {
   errno = saved;
 }
 
-// Not so on a coroutine's stack or a signal stack, where frames that seem gone may only be suspended.
+// False on a coroutine's stack or a signal stack, where frames that seem gone may only be suspended.
 static bool on_own_stack(const struct frame_watch *watch, const void *address) {
   return (uintptr_t)address >= watch->stack_start && (uintptr_t)address < watch->stack_end;
 }
@@ -39,14 +40,21 @@ void frame_watch_add(uintptr_t address) {
   uint32_t index = 0;
   while (stack_frame_end(&stack->frames[index + 1]) <= address) index++;
   struct stack_frame end = stack->frames[index + 1];
-  for (size_t i = 0; i < watch->count; i++)
-    if (watch->frames[i].slot == end.slot) {
-      if (address < watch->frames[i].start) watch->frames[i].start = address;
-      return;
-    }
-  if (watch->count < WATCHED_FRAME_LIMIT)
-    watch->frames[watch->count++] = (struct watched_frame){
-        address, stack_frame_end(&end), end.slot, end.return_address, stack->id, index};
+
+  // A frame is watched once, from the lowest of its variables that have been mapped.
+  for (size_t i = 0; i < watch->count; i++) {
+    struct watched_frame *frame = &watch->frames[i];
+    if (frame->slot != end.slot) continue;
+    if (address < frame->start) frame->start = address;
+    return;
+  }
+  if (watch->count == WATCHED_FRAME_LIMIT) return;
+  watch->frames[watch->count++] = (struct watched_frame){.start = address,
+                                                         .end = stack_frame_end(&end),
+                                                         .slot = end.slot,
+                                                         .return_address = end.return_address,
+                                                         .stack = stack->id,
+                                                         .index = index};
 }
 
 static void record_return(const struct watched_frame *frame) {
@@ -60,6 +68,7 @@ static void record_return(const struct watched_frame *frame) {
                                                 .how = FREED_BY_RETURN}});
 }
 
+// A frame is still there if its return address is still in the same slot of the stack.
 static bool is_live(const struct watched_frame *frame, const struct stack_memory *stack) {
   if (frame->slot > stack->frames[stack->depth - 1].slot) // beyond where the unwinder got to
     return return_address_in(frame->slot) == frame->return_address;
@@ -95,5 +104,7 @@ void frame_watch_end_thread(void) {
     for (size_t i = 0; i < watch->count; i++) record_return(&watch->frames[i]);
     spool_leave();
   }
-  watch->count = watch->stack_start = watch->stack_end = 0;
+  watch->count = 0;
+  watch->stack_start = 0;
+  watch->stack_end = 0;
 }

@@ -11,7 +11,7 @@ struct watched_frame {
   uintptr_t start, end;
   const uint64_t *slot; // where its return address is stored
   uint64_t return_address;
-  uint32_t stack, index; // a stack that it was part of, and its place there
+  uint32_t stack, index; // a stack that it was part of, and its index there
 };
 
 enum { WATCHED_FRAME_LIMIT = 128 };
@@ -27,5 +27,8 @@ void frame_watch_add(uintptr_t address);
 // Records the watched frames that are not in the stack just taken. Needs spool_enter.
 void frame_watch_judge(void);
 
+// Takes a stack at exit, and records the watched frames that are not in it.
 void frame_watch_exit(const uint64_t *slot);
+
+// Records every watched frame, since none outlives its thread.
 void frame_watch_end_thread(void);

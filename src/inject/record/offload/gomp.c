@@ -1,4 +1,5 @@
 // GCC's directives. Each passes libgomp three arrays: addresses, sizes and kinds.
+#include "base/invariant.h"
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/offload/declared.h"
@@ -31,6 +32,7 @@ enum {
   KIND_UNORDERED_STRUCT = 0x5c,
   KIND_FINALIZE_FROM = 0x82,
   KIND_FINALIZE_DETACH = 0xd1,
+  KIND_MASK = 0xff, // the upper byte is the item's alignment
   FLAG_FORCE = 0x80,
   FLAGS_SPECIAL = 0x7c,
   FLAGS_IMPLICIT = 0x60,
@@ -51,8 +53,10 @@ struct iterations {
   } each[];
 };
 
+// What a directive does with its clauses. A region maps them, and unmaps them again at its end.
 enum phase { PHASE_ENTER, PHASE_REGION, PHASE_EXIT, PHASE_UPDATE };
 
+// The items of one directive, as three parallel arrays.
 struct clauses {
   struct construct construct;
   bool is_openmp;
@@ -61,12 +65,17 @@ struct clauses {
   const uint16_t *kinds;
 };
 
+// An item's kind, without its alignment or the mark of an implicit mapping. Past the last item it is a kind
+// that maps nothing, so that callers can look ahead.
 static unsigned kind_at(const struct clauses *clauses, size_t i) {
-  unsigned kind = i < clauses->count ? clauses->kinds[i] & 0xff : KIND_FIRSTPRIVATE;
-  return (kind & FLAGS_SPECIAL) == FLAGS_IMPLICIT ? kind & ~(unsigned)FLAGS_IMPLICIT : kind;
+  if (i >= clauses->count) return KIND_FIRSTPRIVATE;
+  unsigned kind = clauses->kinds[i] & KIND_MASK;
+  if ((kind & FLAGS_SPECIAL) == FLAGS_IMPLICIT) kind &= ~(unsigned)FLAGS_IMPLICIT;
+  return kind;
 }
 
-static bool is_link(unsigned kind) {
+// Whether the item attaches or detaches a pointer.
+static bool is_attachment(unsigned kind) {
   return kind == KIND_ATTACH || kind == KIND_ATTACH_EMPTY || kind == KIND_DETACH ||
          kind == KIND_FINALIZE_DETACH;
 }
@@ -75,74 +84,88 @@ static bool is_struct(unsigned kind) { return kind == KIND_STRUCT || kind == KIN
 static bool names_no_range(unsigned kind) {
   return kind == KIND_POINTER || kind == KIND_ALWAYS_POINTER || kind == KIND_POINTER_TO_EMPTY ||
          kind == KIND_DEVICE_POINTER || kind == KIND_FIRSTPRIVATE || kind == KIND_FIRSTPRIVATE_VALUE ||
-         kind == KIND_USE_DEVICE_IF_PRESENT || is_link(kind) || is_struct(kind);
+         kind == KIND_USE_DEVICE_IF_PRESENT || is_attachment(kind) || is_struct(kind);
 }
 
 // The compiler maps a Fortran descriptor, or a structure's pointer, only to reach the array behind it.
 static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
   if (kind_at(clauses, i) == KIND_DESCRIPTOR) return true;
-  for (size_t j = i + 1; j < clauses->count; j++)
-    if (clauses->addresses[j] == clauses->addresses[i] &&
-        (kind_at(clauses, j) == KIND_DESCRIPTOR ||
-         (is_link(kind_at(clauses, j)) && clauses->sizes[i] == sizeof(void *))))
-      return true;
+  bool has_pointer_size = clauses->sizes[i] == sizeof(void *);
+  for (size_t later = i + 1; later < clauses->count; later++) {
+    if (clauses->addresses[later] != clauses->addresses[i]) continue;
+    unsigned kind = kind_at(clauses, later);
+    if (kind == KIND_DESCRIPTOR || (is_attachment(kind) && has_pointer_size)) return true;
+  }
   return false;
 }
 
+// Translates one of GCC's items into a range and a mapping mode.
 static struct item item_at(const struct clauses *clauses, size_t i, enum phase phase) {
   unsigned kind = kind_at(clauses, i);
-  struct item item = {clauses->addresses[i], clauses->sizes[i], 0, NULL};
+  struct item item = {.address = clauses->addresses[i], .bytes = clauses->sizes[i]};
   bool is_empty = kind == KIND_EMPTY_SECTION || kind == KIND_DELETE_EMPTY_SECTION;
   if (is_empty || kind == KIND_USE_DEVICE) item.bytes = 1;
   if (is_empty || kind == KIND_NO_CREATE) item.mode |= MAPPING_IF_PRESENT;
   if (kind == KIND_USE_DEVICE && clauses->is_openmp) item.mode |= MAPPING_IF_PRESENT;
   if (kind == KIND_PRESENT || (kind & FLAGS_PRESENT) == FLAGS_PRESENT) item.mode |= MAPPING_REQUIRED;
-  if (kind != (clauses->kinds[i] & 0xffu) || (clauses->is_openmp && phase == PHASE_EXIT))
-    item.mode |= MAPPING_IMPLICIT;
+  bool is_implicit = kind != (clauses->kinds[i] & (unsigned)KIND_MASK);
+  if (is_implicit || (clauses->is_openmp && phase == PHASE_EXIT)) item.mode |= MAPPING_IMPLICIT;
   if (only_leads_to_array(clauses, i)) item.mode |= MAPPING_DESCRIPTOR;
   if (kind_at(clauses, i + 1) == KIND_DESCRIPTOR && declared_holds(clauses->addresses[i + 1]))
     item.mode |= MAPPING_DECLARED_ARRAY;
-  if (phase == PHASE_EXIT &&
-      (kind == KIND_DELETE || kind == KIND_DELETE_EMPTY_SECTION || kind == KIND_FINALIZE_FROM))
-    item.mode |= MAPPING_FINALIZE;
+  bool deletes = kind == KIND_DELETE || kind == KIND_DELETE_EMPTY_SECTION || kind == KIND_FINALIZE_FROM;
+  if (phase == PHASE_EXIT && deletes) item.mode |= MAPPING_FINALIZE;
   if (phase == PHASE_UPDATE && !(kind & FLAG_FORCE)) item.mode |= MAPPING_IF_PRESENT;
   return item;
 }
 
-// In OpenMP the members of a structure that are mapped together share one count.
+// One item that spans the members of the structure at `i`, whose size is the number of members that follow
+// it. In OpenMP the members that are mapped together share one count.
 static struct item members_at(const struct clauses *clauses, size_t i) {
-  struct item all = {UINT64_MAX, 0, MAPPING_DESCRIPTOR, NULL};
+  struct item all = {.address = UINT64_MAX, .mode = MAPPING_DESCRIPTOR};
   uint64_t end = 0;
   for (size_t j = i + 1; j <= i + clauses->sizes[i] && j < clauses->count; j++) {
     if (clauses->addresses[j] < all.address) all.address = clauses->addresses[j];
     if (clauses->addresses[j] + clauses->sizes[j] > end) end = clauses->addresses[j] + clauses->sizes[j];
     if (!only_leads_to_array(clauses, j)) all.mode = 0;
   }
-  all.bytes = end > all.address ? end - all.address : 0;
+  if (end > all.address) all.bytes = end - all.address;
   return all;
 }
 
-static void add_links(const struct clauses *clauses, enum phase phase) {
+// The size of such an item is the distance from the pointer's value to the array section that is mapped.
+static void add_attachments(const struct clauses *clauses, enum phase phase) {
   for (size_t i = 0; i < clauses->count; i++) {
     unsigned kind = kind_at(clauses, i);
     const uint64_t *pointer = (const uint64_t *)clauses->addresses[i];
-    if (!is_link(kind) || !pointer) continue;
-    struct item item = {(uintptr_t)pointer, sizeof *pointer, clauses->is_openmp ? MAPPING_IF_PRESENT : 0,
-                        NULL};
+    if (!is_attachment(kind) || !pointer) continue;
+    struct item item = {.address = (uintptr_t)pointer, .bytes = sizeof *pointer};
+    if (clauses->is_openmp) item.mode |= MAPPING_IF_PRESENT;
     if (kind == KIND_FINALIZE_DETACH) item.mode |= MAPPING_FINALIZE;
+    if (phase == PHASE_EXIT) {
+      offload_add(&clauses->construct, EVENT_DETACH, item);
+      continue;
+    }
     if (phase == PHASE_REGION) regions_add(EVENT_DETACH, item);
-    if (phase != PHASE_EXIT) item.bytes = *pointer ? *pointer + clauses->sizes[i] : 0;
-    offload_add(&clauses->construct, phase == PHASE_EXIT ? EVENT_DETACH : EVENT_ATTACH, item);
+    item.target = *pointer ? *pointer + clauses->sizes[i] : 0;
+    offload_add(&clauses->construct, EVENT_ATTACH, item);
   }
 }
 
+// Records the items that map, unmap or update a range of memory.
 static void add_ranges(const struct clauses *clauses, enum phase phase) {
   for (size_t i = 0; i < clauses->count; i++) {
     unsigned kind = kind_at(clauses, i);
     bool whole_struct = is_struct(kind) && clauses->is_openmp && phase != PHASE_EXIT;
-    if (!whole_struct && names_no_range(kind)) continue;
-    struct item item = whole_struct ? members_at(clauses, i) : item_at(clauses, i, phase);
-    if (whole_struct) i += clauses->sizes[i];
+    struct item item;
+    if (whole_struct) {
+      item = members_at(clauses, i);
+      i += clauses->sizes[i];
+    } else if (names_no_range(kind)) {
+      continue;
+    } else {
+      item = item_at(clauses, i, phase);
+    }
     if (kind == KIND_USE_DEVICE || phase == PHASE_UPDATE) {
       if (!(item.mode & MAPPING_DESCRIPTOR)) offload_add(&clauses->construct, EVENT_REQUIRE, item);
       continue;
@@ -166,8 +189,10 @@ static const struct iterations *iterations_at(const struct clauses *clauses, siz
   return iterations && iterations->count < LOWEST_ADDRESS ? iterations : &none;
 }
 
+// Whether two items have no iterator, or have iterators of the same length.
 static bool repeat_alike(const struct iterations *a, const struct iterations *b) {
-  return a && b ? a->count == b->count : a == b;
+  if (!a || !b) return a == b;
+  return a->count == b->count;
 }
 
 typedef void add_function(const struct clauses *clauses, enum phase phase);
@@ -176,7 +201,9 @@ typedef void add_function(const struct clauses *clauses, enum phase phase);
 // in each iteration.
 enum { MOST_ITERATED_ITEMS = 16 };
 static void add_iterations(const struct clauses *items, enum phase phase, add_function *add) {
-  uint64_t addresses[MOST_ITERATED_ITEMS], sizes[MOST_ITERATED_ITEMS];
+  ASSERT_OR_RETURN(items->count <= MOST_ITERATED_ITEMS);
+  uint64_t addresses[MOST_ITERATED_ITEMS];
+  uint64_t sizes[MOST_ITERATED_ITEMS];
   struct clauses iteration = *items;
   iteration.addresses = addresses;
   iteration.sizes = sizes;
@@ -189,31 +216,41 @@ static void add_iterations(const struct clauses *items, enum phase phase, add_fu
   }
 }
 
+// The end of the run of items, from `first`, that repeat alike.
+static size_t end_of_run(const struct clauses *clauses, size_t first) {
+  const struct iterations *iterations = iterations_at(clauses, first);
+  size_t end = first + 1;
+  while (end < clauses->count && repeat_alike(iterations, iterations_at(clauses, end))) {
+    if (iterations && end - first == MOST_ITERATED_ITEMS) break;
+    end++;
+  }
+  return end;
+}
+
 // Gives `add` the items as if every iterator had been written out.
 static void add_expanded(const struct clauses *clauses, enum phase phase, add_function *add) {
-  for (size_t first = 0, end; first < clauses->count; first = end) {
-    const struct iterations *iterations = iterations_at(clauses, first);
-    for (end = first + 1; end < clauses->count && repeat_alike(iterations, iterations_at(clauses, end));
-         end++)
-      if (iterations && end - first == MOST_ITERATED_ITEMS) break;
+  size_t first = 0;
+  while (first < clauses->count) {
     struct clauses items = *clauses;
-    items.count = end - first;
+    items.count = end_of_run(clauses, first) - first;
     items.addresses += first;
     items.sizes += first;
     items.kinds += first;
-    if (iterations)
+    if (iterations_at(clauses, first))
       add_iterations(&items, phase, add);
     else
       add(&items, phase);
+    first += items.count;
   }
 }
 
+// A pointer is attached after its target has been mapped, and detached before that is unmapped.
 static void add_clauses(const struct clauses *clauses, enum phase phase) {
   bool maps = phase == PHASE_ENTER || phase == PHASE_REGION;
   if (maps) repair_before_mapping(&clauses->construct);
-  if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_links);
+  if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_attachments);
   add_expanded(clauses, phase, add_ranges);
-  if (maps) add_expanded(clauses, phase, add_links);
+  if (maps) add_expanded(clauses, phase, add_attachments);
 }
 
 // OpenACC's flags are passed inverted.
@@ -231,18 +268,18 @@ static struct clauses read_clauses(struct call *call, uint32_t mode) {
   if (!is_openmp && (mode & MAPPING_SCOPED)) mode |= MAPPING_STRUCTURED;
   // These may run the program's own code: its tasks, or the region itself.
   if (is_openmp || (mode & MAPPING_COMPUTES)) self.outer.runtime = RUNTIME_OFFLOAD_REGION;
-  return (struct clauses){offload_begin(call, device, mode),
-                          is_openmp,
-                          call_argument(call, at),
-                          (const uint64_t *)call_argument(call, at + 1),
-                          (const uint64_t *)call_argument(call, at + 2),
-                          (const uint16_t *)call_argument(call, at + 3)};
+  return (struct clauses){.construct = offload_begin(call, device, mode),
+                          .is_openmp = is_openmp,
+                          .count = call_argument(call, at),
+                          .addresses = (const uint64_t *)call_argument(call, at + 1),
+                          .sizes = (const uint64_t *)call_argument(call, at + 2),
+                          .kinds = (const uint16_t *)call_argument(call, at + 3)};
 }
 
 enum { FIXED_ARGUMENTS = 6 }; // a call of OpenACC's with more than these has a list of any length
 
 // OpenACC's data directives end with a count of queues to wait for, and then the queues.
-static uint64_t unstructured(struct call *call, enum phase phase) {
+static uint64_t run_data_directive(struct call *call, enum phase phase) {
   struct clauses clauses = read_clauses(call, 0);
   if (!clauses.is_openmp && call->words > FIXED_ARGUMENTS)
     call->words += (uint32_t)call_argument(call, call->words - 1);
@@ -250,19 +287,21 @@ static uint64_t unstructured(struct call *call, enum phase phase) {
   return offload_call(&clauses.construct, false);
 }
 
-uint64_t on_gomp_enter(struct call *call) { return unstructured(call, PHASE_ENTER); }
-uint64_t on_gomp_exit(struct call *call) { return unstructured(call, PHASE_EXIT); }
-uint64_t on_gomp_update(struct call *call) { return unstructured(call, PHASE_UPDATE); }
+uint64_t on_gomp_enter(struct call *call) { return run_data_directive(call, PHASE_ENTER); }
+uint64_t on_gomp_exit(struct call *call) { return run_data_directive(call, PHASE_EXIT); }
+uint64_t on_gomp_update(struct call *call) { return run_data_directive(call, PHASE_UPDATE); }
 
 uint64_t on_gomp_target_enter_or_exit(struct call *call) {
-  return unstructured(call, CALL_OPERAND(call, flags) & OPENMP_EXIT_DATA ? PHASE_EXIT : PHASE_ENTER);
+  if (CALL_OPERAND(call, flags) & OPENMP_EXIT_DATA) return on_gomp_exit(call);
+  return on_gomp_enter(call);
 }
 
-// Before GCC 12 both directives were one call, and so are the two ends of a function's `declare`.
+// Before GCC 12, `enter data` and `exit data` were one call, which only the kinds tell apart. So are the two
+// ends of a function's `declare`.
 uint64_t on_gomp_enter_or_exit(struct call *call) {
   const uint16_t *kinds = (const uint16_t *)call_argument(call, 4);
   for (size_t i = 0; i < call_argument(call, 1); i++) {
-    unsigned kind = kinds[i] & 0xff;
+    unsigned kind = kinds[i] & KIND_MASK;
     if (kind == KIND_RELEASE || kind == KIND_DELETE || kind == KIND_FROM || kind == KIND_FINALIZE_FROM ||
         kind == KIND_DETACH || kind == KIND_FINALIZE_DETACH)
       return on_gomp_exit(call);
@@ -270,9 +309,10 @@ uint64_t on_gomp_enter_or_exit(struct call *call) {
   return on_gomp_enter(call);
 }
 
+// `declare present` only requires its data, so it adds no reference.
 uint64_t on_gomp_declare(struct call *call) {
   const uint16_t *kinds = (const uint16_t *)call_argument(call, 4);
-  bool only_requires = call_argument(call, 1) && (kinds[0] & 0xff) == KIND_PRESENT;
+  bool only_requires = call_argument(call, 1) && (kinds[0] & KIND_MASK) == KIND_PRESENT;
   if (!only_requires) return on_gomp_enter_or_exit(call);
   struct clauses clauses = read_clauses(call, MAPPING_UNCOUNTED);
   add_clauses(&clauses, PHASE_ENTER);
@@ -300,11 +340,18 @@ uint64_t on_gomp_region_end(struct call *call) {
 static size_t count_launch_words(const struct call *call) {
   enum { TAG_DIMENSIONS = 1, TAG_ASYNC = 2, TAG_WAIT = 3, TAG_SHIFT = 28, OPERAND_MASK = 0xffff };
   size_t at = FIXED_ARGUMENTS;
-  for (uint32_t tag; (tag = (uint32_t)call_argument(call, at++));) {
+  for (;;) {
+    uint32_t tag = (uint32_t)call_argument(call, at++);
+    if (!tag) break;
     uint32_t operand = tag & OPERAND_MASK;
-    if (tag >> TAG_SHIFT == TAG_DIMENSIONS) at += (size_t)__builtin_popcount(operand);
-    if (tag >> TAG_SHIFT == TAG_ASYNC) at += operand == OPERAND_MASK;
-    if (tag >> TAG_SHIFT == TAG_WAIT) at += operand;
+    switch (tag >> TAG_SHIFT) {
+    case TAG_DIMENSIONS: at += (size_t)__builtin_popcount(operand); break; // a word for each dimension given
+    case TAG_WAIT: at += operand; break;                                   // a word for each queue
+    case TAG_ASYNC:
+      if (operand == OPERAND_MASK) at++; // the queue did not fit in the tag
+      break;
+    default: break;
+    }
   }
   return at;
 }

@@ -19,13 +19,14 @@
 
 static void find_then_free(void *block);
 
-static _Atomic bool watching;
+static _Atomic bool watching; // until something is mapped, frees are only passed on
 static _Atomic(void (*)(void *)) next_free = find_then_free;
 static _Atomic(void *) real_munmap, real_mremap;
 static size_t (*usable_size)(void *); // NULL if the allocator has none: then only a block's start is known
 
-static int (*sanitizer_owns)(const void *);
+static int (*sanitizer_owns)(const void *); // NULL unless the program has a sanitizer
 
+// Records that a range of host memory is going away. The recorder's own frees are left out.
 static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, const void *start,
                                       size_t bytes, uint8_t flags) {
   if (self.busy || !spool_enter()) return (struct spool_ticket){0};
@@ -48,9 +49,11 @@ static void finish_resize(struct spool_ticket ticket, size_t bytes_kept) {
   spool_finish_event(ticket, 0);
 }
 
-// A sanitizer must be left to find a bad free for itself, or it would blame our question.
+// The size of a heap allocation, or 1 if it is not known. A sanitizer is not asked about memory that is not
+// its own: it would blame the bad free on our question.
 static size_t size_of(void *block) {
-  return usable_size && (!sanitizer_owns || sanitizer_owns(block)) ? usable_size(block) : 1;
+  if (!usable_size || (sanitizer_owns && !sanitizer_owns(block))) return 1;
+  return usable_size(block);
 }
 
 static __attribute__((noinline)) void record_if_watched(void *block, size_t bytes, const uint64_t *slot) {
@@ -60,12 +63,14 @@ static __attribute__((noinline)) void record_if_watched(void *block, size_t byte
   record_end(slot, FREED_BY_FREE, block, bytes, 0);
 }
 
+// Every free passes through here, so it asks only a quick question, and leaves the rest out of line.
 static inline __attribute__((always_inline)) void notice_free(void *block, const uint64_t *slot) {
   if (!block) return;
   size_t bytes = size_of(block);
   if (address_set_may_hold((uintptr_t)block, bytes)) record_if_watched(block, bytes, slot);
 }
 
+// What next_free is until the allocator's own free has been looked up.
 static void find_then_free(void *block) {
   static _Thread_local bool finding __attribute__((tls_model("initial-exec")));
   if (finding) return; // dlsym frees its last error message, and there is nowhere to send that yet
@@ -75,10 +80,12 @@ static void find_then_free(void *block) {
   next_free(block);
 }
 
-// Before the program can have an error waiting in dlerror, which a look-up would clear.
+// Looks the real functions up before the program can have an error waiting in dlerror, which a look-up would
+// clear.
 __attribute__((constructor)) static void look_up_early(void) {
   next_free(NULL);
-  (void)REAL(munmap), (void)REAL(mremap);
+  (void)REAL(munmap);
+  (void)REAL(mremap);
 }
 
 static __attribute__((noinline, flatten)) void watched_free(void *block, const uint64_t *slot) {
@@ -94,6 +101,7 @@ EXPORTED void free(void *block) {
   watched_free(block, RETURN_SLOT);
 }
 
+// The event is written before the call, while no other thread can have the address, and corrected afterwards.
 EXPORTED void *realloc(void *block, size_t size) {
   if (!watching || !block) return binding_realloc(block, size);
   size_t bytes = size_of(block);
@@ -101,7 +109,12 @@ EXPORTED void *realloc(void *block, size_t size) {
   struct spool_ticket ticket = record_end(RETURN_SLOT, FREED_BY_REALLOC, block, bytes, EVENT_IN_CALL);
   uintptr_t old = (uintptr_t)block;
   void *resized = binding_realloc(block, size);
-  finish_resize(ticket, (uintptr_t)resized == old ? size : !resized && size ? bytes : 0);
+  size_t bytes_kept = 0;
+  if ((uintptr_t)resized == old)
+    bytes_kept = size;
+  else if (!resized && size)
+    bytes_kept = bytes; // it failed, and the allocation is as it was
+  finish_resize(ticket, bytes_kept);
   return resized;
 }
 
@@ -122,10 +135,16 @@ EXPORTED void *mremap(void *start, size_t bytes, size_t size, int flags, ...) {
   struct spool_ticket ticket = {0};
   if (watching) ticket = record_end(RETURN_SLOT, FREED_BY_REALLOC, start, bytes, EVENT_IN_CALL);
   void *resized = REAL(mremap)(start, bytes, size, flags, target);
-  finish_resize(ticket, resized == start ? size : resized == MAP_FAILED ? bytes : 0);
+  size_t bytes_kept = 0;
+  if (resized == start)
+    bytes_kept = size;
+  else if (resized == MAP_FAILED)
+    bytes_kept = bytes;
+  finish_resize(ticket, bytes_kept);
   return resized;
 }
 
+// jemalloc and tcmalloc have an operator delete that does not call free, so references to it are redirected.
 // Every form of operator delete takes the block and at most two more words.
 // clang-format off
 #define DELETES(X) \
@@ -143,7 +162,8 @@ DELETES(DEFINE_HOOK)
 
 static const struct {
   const char *name;
-  void (**real)(void *, size_t, size_t), (*hook)(void *, size_t, size_t);
+  void (**real)(void *, size_t, size_t);
+  void (*hook)(void *, size_t, size_t);
 } deletes[] = {
 #define ROW(name) {#name, &real##name, hook##name},
     DELETES(ROW)};
@@ -155,7 +175,8 @@ void *host_memory_delete_hook(const char *name) {
   return NULL;
 }
 
-// Such a free comes before ours. A program that merely takes its address has a stub that is not a definition.
+// A free that the program itself defines comes before ours. A program that merely takes the address of free
+// has a stub, which is not a definition.
 static bool program_defines_free(void) {
   void *first = binding_symbol(RTLD_DEFAULT, "free");
   Dl_info object;
@@ -164,7 +185,11 @@ static bool program_defines_free(void) {
          symbol->st_shndx != SHN_UNDEF;
 }
 
-static void on_sanitizer_malloc(const void *block, size_t bytes) { (void)block, (void)bytes; }
+static void on_sanitizer_malloc(const void *block, size_t bytes) {
+  (void)block;
+  (void)bytes;
+}
+
 static void on_sanitizer_free(const void *block) { notice_free((void *)block, RETURN_SLOT); }
 
 // Clang links its sanitizers, and their allocator, into the program. They offer to tell of each free.
@@ -175,6 +200,7 @@ static bool hook_into_sanitizer(void) {
   return install && usable_size && sanitizer_owns && install(on_sanitizer_malloc, on_sanitizer_free);
 }
 
+// Chooses how to learn the size of a freed allocation. Only the allocator that made it can be asked.
 static void find_sizes_of_blocks(void *allocator) {
   if (program_defines_free()) {
     if (hook_into_sanitizer()) return;

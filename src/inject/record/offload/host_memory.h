@@ -1,7 +1,7 @@
 // Records when host memory that was mapped to a device goes away: free, realloc, delete and munmap.
 //
 // The recorder does not count references. It remembers where mappings began, and records the end of any
-// block that held such a place; the model knows whether it was still mapped.
+// allocation that held such an address; the model knows whether it was still mapped.
 #pragma once
 
 #include <stdint.h>

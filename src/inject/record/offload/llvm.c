@@ -7,6 +7,7 @@
 
 #include <errno.h>
 
+// The bits of an item's map type.
 enum {
   TYPE_COPIES = 0x3,
   TYPE_DELETE = 0x8,
@@ -24,6 +25,7 @@ enum {
 typedef void mapper_function(void *collector, uint64_t base, uint64_t address, uint64_t bytes, uint64_t type,
                              const char *name);
 
+// One item of a directive, or one that a mapper makes of it.
 struct component {
   uint64_t base, address, bytes, type;
   const char *name;
@@ -38,15 +40,18 @@ struct clauses {
 };
 
 static void attach(const struct construct *construct, uint64_t pointer, uint64_t target) {
-  offload_add(construct, EVENT_ATTACH, (struct item){pointer, target, MAPPING_IF_PRESENT, NULL});
+  offload_add(construct, EVENT_ATTACH,
+              (struct item){.address = pointer, .target = target, .mode = MAPPING_IF_PRESENT});
 }
 
+// Translates one of LLVM's items into a range and a mapping mode, and records it.
 static void add_component(const struct construct *construct, enum record_type type, struct component part,
-                          bool only_leads_to_array) {
+                          bool is_descriptor) {
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
   if (type == EVENT_REQUIRE && !(part.type & TYPE_COPIES)) return; // the extent of the members that follow
-  struct item item = {part.address, part.bytes ? part.bytes : 1, only_leads_to_array ? MAPPING_DESCRIPTOR : 0,
-                      part.name};
+  struct item item = {.address = part.address, .bytes = part.bytes, .name = part.name};
+  if (!item.bytes) item.bytes = 1; // an empty section stands for whatever is mapped at its address
+  if (is_descriptor) item.mode |= MAPPING_DESCRIPTOR;
   bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);
   if (is_member) item.mode |= MAPPING_UNCOUNTED;
   if (part.type & TYPE_IMPLICIT) item.mode |= MAPPING_IMPLICIT;
@@ -69,23 +74,38 @@ struct collector {
 enum { COMPONENT_LIMIT = 1 << 22 };
 static _Thread_local struct collector *collecting __attribute__((tls_model("initial-exec")));
 
+// Whether a mapper is calling back with our collector, and not with the runtime's own.
+static bool is_for_collector(const struct call *call) {
+  return collecting && call_argument(call, 0) == (uintptr_t)collecting;
+}
+
 uint64_t on_llvm_count_components(struct call *call) {
-  return collecting && call_argument(call, 0) == (uintptr_t)collecting ? collecting->count : call_real(call);
+  if (!is_for_collector(call)) return call_real(call);
+  return collecting->count;
 }
 
 uint64_t on_llvm_push_component(struct call *call) {
-  if (!collecting || call_argument(call, 0) != (uintptr_t)collecting) return call_real(call);
-  if (collecting->count < COMPONENT_LIMIT)
-    collecting->parts[collecting->count++] =
-        (struct component){call_argument(call, 1), call_argument(call, 2), call_argument(call, 3),
-                           call_argument(call, 4), (const char *)call_argument(call, 5)};
-  else
+  if (!is_for_collector(call)) return call_real(call);
+  if (collecting->count == COMPONENT_LIMIT) {
     spool_stop(ENOMEM);
+    return 0;
+  }
+  collecting->parts[collecting->count++] = (struct component){.base = call_argument(call, 1),
+                                                              .address = call_argument(call, 2),
+                                                              .bytes = call_argument(call, 3),
+                                                              .type = call_argument(call, 4),
+                                                              .name = (const char *)call_argument(call, 5)};
   return 0;
 }
 
-// LLVM 19 never counts a mapper's first component, and so leaves it mapped. That is not the program's fault,
-// so here it counts as the specification says.
+// The index of the nth item to be dealt with. The runtime unmaps in reverse order.
+static size_t in_order(enum record_type type, size_t n, size_t count) {
+  return type == EVENT_UNMAP ? count - 1 - n : n;
+}
+
+// Runs an item's mapper, and records the components that it gives. LLVM 19 never counts a mapper's first
+// component, and so leaves it mapped. That is not the program's fault, so here it counts as the specification
+// says.
 static void add_mapped(const struct construct *construct, enum record_type type, struct component whole,
                        mapper_function *mapper) {
   struct workspace *workspace = thread_workspace();
@@ -99,36 +119,43 @@ static void add_mapped(const struct construct *construct, enum record_type type,
   collecting = &collector;
   mapper(&collector, whole.base, whole.address, whole.bytes, whole.type, whole.name);
   collecting = NULL;
-  for (size_t n = 0; n < collector.count; n++) {
-    size_t i = type == EVENT_UNMAP ? collector.count - 1 - n : n;
-    add_component(construct, type, collector.parts[i], false);
-  }
-  for (const struct component *part = collector.parts;
-       type == EVENT_MAP && part < collector.parts + collector.count; part++)
+
+  for (size_t n = 0; n < collector.count; n++)
+    add_component(construct, type, collector.parts[in_order(type, n, collector.count)], false);
+  if (type != EVENT_MAP) return;
+  for (const struct component *part = collector.parts; part < collector.parts + collector.count; part++)
     if (part->type & TYPE_ATTACH) attach(construct, part->base, part->address);
 }
 
-// The runtime unmaps in reverse order.
+// Whether the item is a pointer that is mapped only to reach the array in the next item.
+static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
+  if (clauses->sizes[i] != sizeof(void *) || i + 1 == clauses->count) return false;
+  return clauses->bases[i + 1] == clauses->addresses[i] && (clauses->types[i + 1] & TYPE_POINTER_AND_TARGET);
+}
+
 static void add_clauses(const struct construct *construct, enum record_type type,
                         const struct clauses *clauses) {
   if (offload_memory_is_shared(construct->call)) return;
   if (type == EVENT_MAP) repair_before_mapping(construct);
   for (size_t n = 0; n < clauses->count; n++) {
-    size_t i = type == EVENT_UNMAP ? clauses->count - 1 - n : n;
-    struct component part = {clauses->bases[i], clauses->addresses[i], clauses->sizes[i], clauses->types[i],
-                             clauses->names ? clauses->names[i] : NULL};
-    bool is_pointer = part.bytes == sizeof(void *) && i + 1 < clauses->count &&
-                      clauses->bases[i + 1] == part.address &&
-                      (clauses->types[i + 1] & TYPE_POINTER_AND_TARGET);
-    if (clauses->mappers && clauses->mappers[i] && !(part.type & (TYPE_LITERAL | TYPE_PRIVATE)))
+    size_t i = in_order(type, n, clauses->count);
+    struct component part = {.base = clauses->bases[i],
+                             .address = clauses->addresses[i],
+                             .bytes = clauses->sizes[i],
+                             .type = clauses->types[i]};
+    if (clauses->names) part.name = clauses->names[i];
+    bool has_mapper = clauses->mappers && clauses->mappers[i];
+    if (has_mapper && !(part.type & (TYPE_LITERAL | TYPE_PRIVATE)))
       add_mapped(construct, type, part, clauses->mappers[i]);
     else
-      add_component(construct, type, part, is_pointer);
+      add_component(construct, type, part, only_leads_to_array(clauses, i));
   }
-  for (size_t i = 0; type == EVENT_MAP && i < clauses->count; i++)
+  if (type != EVENT_MAP) return;
+  for (size_t i = 0; i < clauses->count; i++)
     if (clauses->types[i] & TYPE_ATTACH) attach(construct, clauses->bases[i], clauses->addresses[i]);
 }
 
+// Every directive's first two arguments are its position in the source and its device.
 static struct construct begin(struct call *call, uint32_t mode) {
   const struct {
     uint32_t flags[4];
@@ -140,15 +167,15 @@ static struct construct begin(struct call *call, uint32_t mode) {
   return construct;
 }
 
+// Reads clauses that are passed as arguments, of which number `first` is their count.
 static struct clauses clauses_from(const struct call *call, size_t first) {
-  return (struct clauses){0,
-                          (uint32_t)call_argument(call, first),
-                          (const void *)call_argument(call, first + 1),
-                          (const void *)call_argument(call, first + 2),
-                          (const void *)call_argument(call, first + 3),
-                          (const void *)call_argument(call, first + 4),
-                          (const void *)call_argument(call, first + 5),
-                          (const void *)call_argument(call, first + 6)};
+  return (struct clauses){.count = (uint32_t)call_argument(call, first),
+                          .bases = (const void *)call_argument(call, first + 1),
+                          .addresses = (const void *)call_argument(call, first + 2),
+                          .sizes = (const void *)call_argument(call, first + 3),
+                          .types = (const void *)call_argument(call, first + 4),
+                          .names = (const void *)call_argument(call, first + 5),
+                          .mappers = (const void *)call_argument(call, first + 6)};
 }
 
 uint64_t on_llvm_data(struct call *call) {
@@ -208,16 +235,20 @@ static void add_entry(struct call *call, struct entry entry) {
 
 uint64_t on_llvm_register(struct call *call) {
   const struct image *image = CALL_POINTER(call, description);
-  for (const char *at = image->entries; at < image->end;) {
+  const char *at = image->entries;
+  while (at < image->end) {
+    // An entry of LLVM 20 or later begins with a zero, where an older one has its address.
     const struct entry *entry = (const void *)at;
-    const struct entry_before_20 *old = (const void *)at;
-    bool is_new = !entry->zero && entry->version == 1;
-    add_entry(call, is_new ? *entry
-                           : (struct entry){.flags = old->flags,
-                                            .address = old->address,
-                                            .bytes = old->bytes,
-                                            .data = old->data});
-    at += is_new ? sizeof *entry : sizeof *old;
+    if (!entry->zero && entry->version == 1) {
+      add_entry(call, *entry);
+      at += sizeof *entry;
+    } else {
+      const struct entry_before_20 *old = (const void *)at;
+      add_entry(call,
+                (struct entry){
+                    .flags = old->flags, .address = old->address, .bytes = old->bytes, .data = old->data});
+      at += sizeof *old;
+    }
   }
   return call_real(call);
 }

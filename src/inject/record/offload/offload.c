@@ -18,43 +18,63 @@
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode) {
   declared_review(call);
   if (!declared_are_listed() && offload_is_libgomp(call)) mode |= MAPPING_GLOBALS_UNLISTED;
-  return (struct construct){call, device, ++self.constructs & MAPPING_NUMBER_MAX, mode};
+  self.constructs++;
+  return (struct construct){
+      .call = call, .device = device, .number = self.constructs & MAPPING_NUMBER_MAX, .mode = mode};
 }
 
-// The entry for a text that the spool does not have yet, or NULL. Needs spool_enter.
-static struct known_name *if_new(struct workspace *workspace, const char *text) {
-  static _Atomic uint32_t names;
-  struct known_name *known = &workspace->names[(uintptr_t)text % KNOWN_NAME_COUNT];
-  if (known->name == text && known->validity == stack_validity()) return NULL;
-  *known = (struct known_name){text, stack_validity(),
-                               known->name ? known->number : names++ % MAPPING_NUMBER_MAX + 1};
-  return known;
+// The thread remembers, by their addresses, the texts that it has described lately.
+static struct known_name *entry_for(struct workspace *workspace, const char *text) {
+  return &workspace->names[(uintptr_t)text % KNOWN_NAME_COUNT];
 }
 
-// LLVM's names read ";variable;file;line;column;;".
+// Remembers the text, and returns true if the spool does not have it yet. Needs spool_enter.
+static bool remember(struct known_name *known, const char *text) {
+  static _Atomic uint32_t name_count;
+  if (known->name == text && known->validity == stack_validity()) return false;
+  if (!known->name) known->number = name_count++ % MAPPING_NUMBER_MAX + 1; // an entry keeps its number
+  known->name = text;
+  known->validity = stack_validity();
+  return true;
+}
+
+// The number under which a variable's name is described, or 0. LLVM's names read
+// ";variable;file;line;column;;".
 static uint64_t name_number(const char *name) {
-  struct workspace *workspace = name ? thread_workspace() : NULL;
+  if (!name) return 0;
+  struct workspace *workspace = thread_workspace();
   if (!workspace || !spool_enter()) return 0;
-  const struct known_name *known = if_new(workspace, name);
-  if (known) {
+  struct known_name *known = entry_for(workspace, name);
+  if (remember(known, name)) {
     char variable[128] = "";
-    const char *start = name + (name[0] == ';');
+    const char *start = name[0] == ';' ? name + 1 : name;
     memcpy(variable, start, strnlen(start, sizeof variable - 1));
     variable[strcspn(variable, ";")] = '\0';
     spool_add_description(DESCRIPTION(&(struct name_description){known->number, variable}));
   }
   spool_leave();
-  return workspace->names[(uintptr_t)name % KNOWN_NAME_COUNT].number;
+  return known->number;
+}
+
+// The line in ";file;function;line;column;;", or 0.
+static uint64_t line_in(const char *position) {
+  if (!*position) return 0;
+  const char *after_file = strchr(position + 1, ';');
+  if (!after_file) return 0;
+  const char *after_function = strchr(after_file + 1, ';');
+  if (!after_function) return 0;
+  return strtoul(after_function + 1, NULL, 10);
 }
 
 void offload_state_line(const struct construct *construct, const char *position) {
-  struct workspace *workspace = position ? thread_workspace() : NULL;
+  if (!position) return;
+  struct workspace *workspace = thread_workspace();
   if (!workspace || !spool_enter()) return;
-  const char *field = if_new(workspace, position) ? position : NULL;
-  for (int i = 0; i < 2 && field && *field; i++) field = strchr(field + 1, ';');
-  struct line_description stated = {.return_address = construct->call->frame->return_address,
-                                    .line = field && *field ? strtoul(field + 1, NULL, 10) : 0};
-  if (stated.line) spool_add_description(DESCRIPTION(&stated));
+  if (remember(entry_for(workspace, position), position)) {
+    struct line_description stated = {.return_address = construct->call->frame->return_address,
+                                      .line = line_in(position)};
+    if (stated.line) spool_add_description(DESCRIPTION(&stated));
+  }
   spool_leave();
 }
 
@@ -84,8 +104,10 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (pretend_is_asked()) pretend_apply(type, &event);
-  if (type != EVENT_MAP || (event.mapping.mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT)))
-    return;
+
+  // A new mapping goes stale if its host memory is freed, or if the function whose variable it is returns.
+  bool maps_nothing_new = event.mapping.mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT);
+  if (type != EVENT_MAP || maps_nothing_new) return;
   host_memory_watch(item.address);
   if (construct->call->stack && !(event.mapping.mode & MAPPING_SCOPED)) frame_watch_add(item.address);
 }
@@ -99,9 +121,9 @@ uint64_t offload_call(const struct construct *construct, bool computes) {
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {
   if (!item.address || !item.bytes || construct->device == OFFLOAD_HOST) return real_answer;
   if (offload_memory_is_shared(construct->call)) return real_answer;
-  bool present = pretend_is_on(construct->call)
-                     ? pretend_is_present(construct->device, item.address, item.bytes)
-                     : real_answer;
+  bool present = real_answer;
+  if (pretend_is_on(construct->call))
+    present = pretend_is_present(construct->device, item.address, item.bytes);
   item.mode = present ? MAPPING_REQUIRED : 0;
   struct event event = event_of(construct, item);
   call_record(construct->call, EVENT_PRESENCE_QUERY, &event);
@@ -109,6 +131,7 @@ bool offload_answer(const struct construct *construct, struct item item, bool re
 }
 
 // libgomp starts each thread on the device that any thread selected last, or else on ACC_DEVICE_NUM.
+// A selection is a device's number plus one, so that 0 can mean none.
 static _Atomic uint32_t latest_selection;
 
 static uint32_t default_selection(void) {
@@ -136,10 +159,15 @@ uint32_t offload_openmp_device(const struct call *call, int32_t number) {
   int (*get_count)(void) = binding_sibling(call->real, &count_cache, "omp_get_num_devices");
   if (number == OPENMP_NO_DEVICE_CLAUSE || number == OPENMP_DEFAULT_DEVICE)
     number = get_default ? get_default() : 0;
-  int count = pretend_is_on(call) ? 1 : get_count ? get_count() : 0;
+  int count = 0;
+  if (pretend_is_on(call))
+    count = 1;
+  else if (get_count)
+    count = get_count();
   // The host is numbered after the devices. If there are none, 0 is the device that the program was written
   // for.
-  return number < 0 || (count && number >= count) ? OFFLOAD_HOST : (uint32_t)number;
+  bool is_host = number < 0 || (count && number >= count);
+  return is_host ? OFFLOAD_HOST : (uint32_t)number;
 }
 
 bool offload_is_libgomp(const struct call *call) {

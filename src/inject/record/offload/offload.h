@@ -5,6 +5,7 @@
 
 #include "inject/record/core/call.h"
 
+// One directive, or one call of a routine.
 struct construct {
   struct call *call;
   uint32_t device;
@@ -12,17 +13,25 @@ struct construct {
   uint32_t mode;   // the mapping_mode that all its items have
 };
 
+// One variable or array section of a construct.
 struct item {
-  uint64_t address, bytes; // for EVENT_ATTACH, `bytes` is the target's address
+  uint64_t address;
+  union {
+    uint64_t bytes;
+    uint64_t target; // for EVENT_ATTACH: where the pointer at `address` points
+  };
   uint32_t mode;
   const char *name; // the variable's, where the runtime gives it; it must stay at its address
 };
 
+// `mode` is added to that of each of its items.
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode);
+
+// Records an event for the item, unless it is empty or the construct runs on the host.
 void offload_add(const struct construct *construct, enum record_type type, struct item item);
 
-// Clang gives some of these calls no line, or the previous statement's, but passes
-// ";file;function;line;column;;".
+// Records the line of a directive. Clang's debug information gives some of these calls no line, or the
+// previous statement's, but the call is passed its position as ";file;function;line;column;;".
 void offload_state_line(const struct construct *construct, const char *position);
 
 // Makes the real call, with an event that stays marked if the runtime ends the program there.

@@ -8,31 +8,47 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { GRAIN = 8, PENDING_LIMIT = 1 << 20 };
+enum { GRAIN = 8 }; // the set of watched addresses knows each only to within this many bytes
+enum { PENDING_LIMIT = 1 << 20 };
 
+// The grains in which stale mappings may begin. The runtime frees memory during a repair, which adds to the
+// list, so the list has a lock of its own.
 static uintptr_t pending[PENDING_LIMIT];
 static _Atomic size_t pending_count;
 static atomic_flag list_is_busy = ATOMIC_FLAG_INIT;
-static pthread_mutex_t repairing =
-    PTHREAD_MUTEX_INITIALIZER; // no thread may map until the list is dealt with
+
+// No thread may map anything until the list has been dealt with.
+static pthread_mutex_t repairing = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_asked(void) { return process_control()->options & RUN_REPAIR; }
 
-// Adds `address`, or with 0 takes one out. The runtime frees memory while we repair, so this lock is its own.
-static uintptr_t exchange(uintptr_t address) {
+// This is called from inside free, so it spins and never sleeps on a mutex.
+static void lock_list(void) {
   while (atomic_flag_test_and_set(&list_is_busy)) sched_yield();
-  if (address && pending_count < PENDING_LIMIT) pending[pending_count++] = address;
-  if (!address && pending_count) address = pending[--pending_count];
+}
+
+static void add_pending(uintptr_t address) {
+  lock_list();
+  if (pending_count < PENDING_LIMIT) pending[pending_count++] = address;
+  atomic_flag_clear(&list_is_busy);
+}
+
+// Returns 0 if the list is empty.
+static uintptr_t take_pending(void) {
+  uintptr_t address = 0;
+  lock_list();
+  if (pending_count) address = pending[--pending_count];
   atomic_flag_clear(&list_is_busy);
   return address;
 }
 
+// The set can only say whether a range holds a watched address, so the range is halved down to single grains.
 void repair_note_loss(uintptr_t start, size_t bytes) {
   if (!is_asked() || !address_set_find(start, bytes, false)) return;
   uintptr_t middle = (start + bytes / 2) / GRAIN * GRAIN;
   if (middle <= start) middle = (start / GRAIN + 1) * GRAIN;
   if (middle >= start + bytes) {
-    exchange(start);
+    add_pending(start);
     return;
   }
   repair_note_loss(start, middle - start);
@@ -47,6 +63,7 @@ static void unmap_openacc(const struct call *call, void *address) {
   if (is_present && unmap && is_present(address, 1)) unmap(address, 1);
 }
 
+// OpenMP has no routine that unmaps, so this makes the call that `target exit data map(delete:)` compiles to.
 static void unmap_openmp(const struct construct *construct, void *address) {
   enum { GCC_DELETE = 0x07, GCC_EXIT_DATA = 2, LLVM_DELETE = 0x8 };
   static _Atomic(void *) gcc_cache, llvm_cache;
@@ -60,19 +77,25 @@ static void unmap_openmp(const struct construct *construct, void *address) {
     gcc((int)construct->device, 1, &address, &(size_t){1}, &(uint16_t){GCC_DELETE}, GCC_EXIT_DATA, NULL);
 }
 
+// Removes the mapping that holds this byte, if there is one.
+static void unmap_byte(const struct construct *construct, uintptr_t address) {
+  if (construct->call->api->runtime == RUNTIME_OPENACC)
+    unmap_openacc(construct->call, (void *)address);
+  else
+    unmap_openmp(construct, (void *)address);
+  if (!pretend_is_asked()) return;
+  struct event event = {
+      .mapping = {.address = address, .bytes = 1, .device = construct->device, .mode = MAPPING_FINALIZE}};
+  pretend_apply(EVENT_UNMAP, &event);
+}
+
 void repair_before_mapping(const struct construct *construct) {
   if (!is_asked() || construct->device == OFFLOAD_HOST) return;
   pthread_mutex_lock(&repairing);
-  // Only a mapping's grain is known, so each of its bytes is tried.
-  for (uintptr_t start; (start = exchange(0));)
-    for (uintptr_t address = start; address < (start / GRAIN + 1) * GRAIN; address++) {
-      if (construct->call->api->runtime == RUNTIME_OPENACC)
-        unmap_openacc(construct->call, (void *)address);
-      else
-        unmap_openmp(construct, (void *)address);
-      struct event event = {
-          .mapping = {.address = address, .bytes = 1, .device = construct->device, .mode = MAPPING_FINALIZE}};
-      if (pretend_is_asked()) pretend_apply(EVENT_UNMAP, &event);
-    }
+  for (uintptr_t start = take_pending(); start; start = take_pending()) {
+    // Only a mapping's grain is known, so each of its bytes is tried.
+    uintptr_t end = (start / GRAIN + 1) * GRAIN;
+    for (uintptr_t address = start; address < end; address++) unmap_byte(construct, address);
+  }
   pthread_mutex_unlock(&repairing);
 }

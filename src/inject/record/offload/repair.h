@@ -8,7 +8,8 @@
 
 struct construct;
 
-// Remembers the watched places in a range of host memory that is going away.
+// Remembers the watched addresses in a range of host memory that is going away.
 void repair_note_loss(uintptr_t start, size_t bytes);
 
+// Unmaps whatever is still mapped at those addresses.
 void repair_before_mapping(const struct construct *construct);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+// The short names by which rows give their traits.
 enum {
   MEMORY = TRAIT_MEMORY,
   ON_DEVICE = TRAIT_ON_DEVICE,
@@ -31,6 +32,7 @@ const struct handle_type *handle_type_named(const char *name) {
   return NULL;
 }
 
+// A family goes by the number of its first type.
 size_t handle_family(const struct handle_type *type) {
   size_t first = 0;
   while (strcmp(handle_types[first].family_name, type->family_name) != 0) first++;

@@ -70,6 +70,7 @@ enum {
   ABI_JIT_LINK_ANY = 10,
 };
 
+// CUDA_MEMCPY2D
 struct abi_copy_2d {
   struct abi_side_2d {
     size_t x, y;
@@ -80,6 +81,7 @@ struct abi_copy_2d {
   size_t width, height;
 };
 
+// CUDA_MEMCPY3D, and CUDA_MEMCPY3D_PEER
 struct abi_copy_3d {
   struct abi_side_3d {
     size_t x, y, z, level;
@@ -90,31 +92,37 @@ struct abi_copy_3d {
   size_t width, height, depth;
 };
 
+// CUDA_ARRAY_DESCRIPTOR
 struct abi_array_2d {
   size_t width, height;
   unsigned format, channels;
 };
 
+// CUDA_ARRAY3D_DESCRIPTOR
 struct abi_array_3d {
   size_t width, height, depth;
   unsigned format, channels, flags;
 };
 
+// The start of CUDA_EXTERNAL_MEMORY_BUFFER_DESC
 struct abi_external_buffer {
   uint64_t offset, size;
 };
 
+// CUDA_MEM_ALLOC_NODE_PARAMS
 struct abi_allocation_node {
   uint64_t pool_and_access[13];
   size_t bytes;
   uint64_t address;
 };
 
+// The start of CUlaunchConfig
 struct abi_launch {
   uint32_t grid_then_block[6], shared_bytes;
   uint64_t stream;
 };
 
+// The start of CUDA_KERNEL_NODE_PARAMS
 struct abi_kernel_node {
   uint64_t function;
   uint32_t grid_then_block[6], shared_bytes;
@@ -122,6 +130,7 @@ struct abi_kernel_node {
   uint64_t kernel; // not in the first version
 };
 
+// CUDA_MEMSET_NODE_PARAMS
 struct abi_fill_node {
   uint64_t to;
   size_t pitch;
@@ -129,6 +138,7 @@ struct abi_fill_node {
   size_t width, height;
 };
 
+// CUgraphNodeParams, whose `type` is an ABI_NODE_ constant
 struct abi_node {
   int type, reserved[3];
   union {

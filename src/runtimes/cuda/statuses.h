@@ -17,7 +17,10 @@ enum status_class {
 struct status {
   uint16_t code;
   enum status_class class;
-  const char *name, *meaning, *hint; // any may be NULL
+  // Any of these may be NULL.
+  const char *name; // as in the runtime's header
+  const char *meaning;
+  const char *hint; // what to do about it
 };
 
 // `runtime_id` is an id in runtimes.def. A code without a row gives a plain STATUS_ERROR.

@@ -152,6 +152,7 @@ static bool is_past(const struct doctor *doctor, const struct log_group *group, 
   return release && release <= doctor->driver.release;
 }
 
+// Makes a note of a cause that is_past has found to be gone.
 static struct finding *explain_past(struct doctor *doctor, const struct log_group *group) {
   bool is_symbol = group->cause == LOG_MISSING_SYMBOL;
   struct finding *finding =

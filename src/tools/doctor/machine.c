@@ -27,6 +27,7 @@ static void observe_copies(struct findings *findings, const struct driver *drive
   words_free(&copies);
 }
 
+// Lists the GPUs that CUDA can use, or else those that the kernel knows of.
 static char *describe_gpus(const struct driver *driver, const struct probe *probe) {
   char *text = NULL;
   for (size_t i = 0; i < probe->gpus.count; i++) {
@@ -65,6 +66,7 @@ static void describe_broken_driver(struct advice *advice, const struct driver *d
     advice_remedy(advice, text_copy(driver->change), "let the loader find the machine's own driver");
 }
 
+// Reports that the probe did not come to its end. `mishap` says how and where.
 static void add_hang_or_crash(struct doctor *doctor, const struct driver *driver, const char *mishap) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("mishap"));
@@ -79,6 +81,7 @@ static void add_hang_or_crash(struct doctor *doctor, const struct driver *driver
                   mishap);
 }
 
+// Reports that libcuda is there, but cannot be loaded or has no cuInit.
 static void add_unusable_library(struct doctor *doctor, const struct driver *driver, const char *refusal) {
   struct finding *finding =
       findings_add_cause(doctor->findings, KIND_SETUP, SEVERITY_ERROR, text_copy("refusal"));

@@ -34,6 +34,7 @@ static void add_change(struct judgement *judgement, const struct cell *cell, str
   json_array_append_new(judgement->changes, entry);
 }
 
+// A finding that is new or worse fails the validation only if it is an error.
 static enum effect effect_of(struct difference difference) {
   switch (difference.change) {
   case CHANGE_FIXED: return EFFECT_FIXED;

@@ -18,8 +18,6 @@ static const char *const check_names[] = {
     [CHECK_COMMAND] = "command", [CHECK_HISTOGRAMS] = "histograms", [CHECK_THROUGHPUT] = "throughput",
 };
 
-const char *check_kind_name(enum check_kind kind) { return check_names[kind]; }
-
 const struct check *workflow_find_check(const struct workflow *workflow, enum check_kind kind) {
   LIST_EACH (check, workflow->checks)
     if (check->kind == kind) return check;
@@ -29,7 +27,7 @@ const struct check *workflow_find_check(const struct workflow *workflow, enum ch
 // A check's name is also that of its folder, so it must be unique within the workflow.
 static void add_check(struct reader *reader, const struct node *node, struct workflow *workflow,
                       struct check check) {
-  if (!check.name) check.name = check_kind_name(check.kind);
+  if (!check.name) check.name = check_names[check.kind];
   LIST_EACH (earlier, workflow->checks)
     if (!strcmp(earlier->name, check.name))
       setting_fail(reader, node,

@@ -110,8 +110,6 @@ void plan_free(struct plan *plan);
 // Whether that file or folder is, or holds, something that the validation reads. Links are followed.
 bool plan_has_input_in(const struct plan *plan, const char *path);
 
-const char *check_kind_name(enum check_kind kind);
-
 const struct check *workflow_find_check(const struct workflow *workflow, enum check_kind kind); // or NULL
 bool workflow_includes(const struct workflow *workflow, const struct build *build,
                        const struct dataset *dataset);

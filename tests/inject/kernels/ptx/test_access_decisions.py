@@ -139,6 +139,7 @@ def test_gaps_of_linked_functions_hold_for_any_kernel(before, rows):
         (FRAME + "st.u64 [%SP+8], u; ld.u32 x, [%SP+8];", ""),
         (FRAME + "st.u64 [%SP+8], u; @p ld.u64 x, [%SP+8];", ""),
         ("bra set; use: selp.b64 x, u, w, p; bra end; set: mov.u64 w, u; bra use; end:", "table"),
+        ("mov.u64 x, u; again: mov.u64 x, w; mov.u64 w, y; mov.u64 y, v; @p bra again;", ""),
         ("selp.b64 x, u, v, p;", ""),
         ("selp.b64 x, u, z, p;", ""),
         ("add.u64 x, u, v;", ""),
@@ -223,6 +224,7 @@ def test_alignment_of_a_parameter_is_unknown():
         ("prmt.b32 b, c, d, a;", True),
         ("bfe.u32 b, c, a, 8;", True),
         ("cvt.rn.f32.u32 b, a;", True),
+        ("cvt.u64.u32 y, a; st.local.L2::cache_hint.u32 [z], b, y;", True),
         ("setp.eq.u32 p, a, 0;", True),
         ("again: add.u32 d, c, 1; mov.u32 c, b; mov.u32 b, a; @p bra again;", True),
         (".param .b32 value; st.param.b32 [value], a; call outside, (value);", True),
@@ -285,6 +287,8 @@ DISTANCE_LOADED = "ld.shared.u64 w, [c]; add.u64 v, x, w; "
         ("bra set; use: add.u64 w, x, u; cvta.global.u64 v, w; bra end; set: mov.u64 u, 4; bra use; end:", "x", True),
         ("selp.b64 v, 0, x, p;", "0", False),
         ("ld.shared.u32 v, [a];", "0", False),
+        ("cvt.u32.u64 a, x; cvt.u64.u32 u, a; add.u64 v, u, x;", "0", True),
+        ("again: add.u64 v, x, w; mov.u64 w, z; mov.u64 z, u; neg.s64 u, y; mov.u32 a, 0; @p bra again;", "0", True),
         ("and.b64 v, x, 255;", "0", False),
         ("cvta.to.global.u64 u, x; cvta.to.global.u64 w, y; add.u64 v, u, w;", "0", False),
         ("cvta.to.global.u64 u, y; sub.u64 v, x, u;", "0", False),
@@ -462,7 +466,8 @@ def test_each_function_lists_its_own_roots():
 
 
 def test_each_frame_has_its_own_arrays():
-    function = f".func f() {{ .local .b8 frame[8]; .reg .b64 %SP, %SPL, x; {FRAME} add.u64 x, %SPL, 4; st.local.u8 [x+4], 0; }}"
+    declarations = ".local .b8 frame[8]; .reg .b64 %SP, %SPL, x;"
+    function = f".func f() {{ {declarations} {FRAME} add.u64 x, %SPL, 4; st.local.u8 [x+4], 0; }}"
     rewriting = rewrite_body(FRAME + "add.u64 x, %SPL, 16; st.local.u8 [x+47], h;", function)
     assert rewriting.accesses == ["frame 1 writes local"]
     assert "mov.u32 %gt_i, 4;" in rewriting.whole

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "format/spool_reader.h"
+#include "format/spool.h"
 
 #define ARCHIVE_SUFFIX ".gtr"
 
@@ -20,8 +20,10 @@ bool archive_close(struct archive_writer *writer, uint64_t spool_position, struc
 
 struct archive_reader;
 
+// NULL if it is no recording, or one of a later version. In that case errno is FORMAT_TOO_NEW.
 struct archive_reader *archive_open(const char *path, struct error *error);
-// The next chunk's records; none at the end of the file, or at damage.
+// The next chunk's records, in today's format; none at the end of the file, or at damage. They last until the
+// next call.
 struct record_span archive_next(struct archive_reader *reader);
 // Where in the spool the chunks read so far end.
 uint64_t archive_spool_position(const struct archive_reader *reader);

@@ -10,10 +10,12 @@
 
 enum { NO_ROOM = UINT16_MAX };
 
-// Where the text is among the control file's, which is 0 for an empty one; or NO_ROOM.
+// Adds a text to the control file's, unless it is there already, and gives its offset or NO_ROOM. The first
+// byte is never written, so offset 0 is the empty text.
 static uint16_t store_text(struct control *control, const char *text) {
   if (!text || !*text) return 0;
-  size_t bytes = strlen(text) + 1, room = sizeof control->texts - 1;
+  size_t bytes = strlen(text) + 1;
+  size_t room = sizeof control->texts - 1;
   uint32_t used = atomic_load(&control->text_bytes);
   const char *earlier = memmem(control->texts + 1, used < room ? used : room, text, bytes);
   if (earlier) return (uint16_t)(earlier - control->texts);
@@ -24,6 +26,7 @@ static uint16_t store_text(struct control *control, const char *text) {
   return (uint16_t)(1 + used);
 }
 
+// Any process may add a gap at any time. A count above the limit says that some were lost.
 static void add_gap(struct control *control, enum gap_reason reason, const struct control_gap *details) {
   if (details->what == NO_ROOM || details->opener == NO_ROOM || details->library_path == NO_ROOM) {
     atomic_store(&control->gap_count, CONTROL_GAP_LIMIT + 1);
@@ -66,14 +69,17 @@ void control_read_boot_id(char boot_id[40]) {
   close(file);
 }
 
+// An arrival has the process's number in its high half, and the time in seconds in its low half.
+enum { ARRIVAL_PID_SHIFT = 32 };
+
 void control_expect(struct control *control, uint32_t pid) {
-  control->arrivals[pid % ARRIVAL_SLOTS] = (uint64_t)pid << 32 | (uint32_t)clock_seconds();
+  control->arrivals[pid % ARRIVAL_SLOTS] = (uint64_t)pid << ARRIVAL_PID_SHIFT | (uint32_t)clock_seconds();
 }
 
 void control_stop_expecting(struct control *control, uint32_t pid) {
   _Atomic uint64_t *slot = &control->arrivals[pid % ARRIVAL_SLOTS];
   uint64_t arrival = *slot;
-  if (arrival >> 32 == pid) atomic_compare_exchange_strong(slot, &arrival, 0);
+  if (arrival >> ARRIVAL_PID_SHIFT == pid) atomic_compare_exchange_strong(slot, &arrival, 0);
 }
 
 bool control_expects_any(struct control *control) {
@@ -81,8 +87,10 @@ bool control_expects_any(struct control *control) {
   for (size_t i = 0; i < ARRIVAL_SLOTS; i++) {
     uint64_t arrival = control->arrivals[i];
     if (!arrival || (uint32_t)clock_seconds() - (uint32_t)arrival > LONGEST_START_SECONDS) continue;
-    char path[32], first;
-    snprintf(path, sizeof path, "/proc/%u/exe", (uint32_t)(arrival >> 32)); // a zombie has none
+    char path[32];
+    char first;
+    snprintf(path, sizeof path, "/proc/%u/exe",
+             (uint32_t)(arrival >> ARRIVAL_PID_SHIFT)); // a zombie has none
     if (readlink(path, &first, 1) > 0) return true;
   }
   return false;

@@ -1,7 +1,7 @@
 // Descriptions: the records that say what the numbers and addresses in events mean, and that carry all that
 // is not an event. docs/recording-format.md is the reference.
 //
-// Each has a struct of 64-bit numbers, followed by texts or by a list of numbers. format/descriptions.def
+// Each has a struct of 64-bit numbers, followed by texts or by a list of numbers. EACH_DESCRIPTION
 // lists them. They are stored in users' files: a struct may gain numbers after its last number and texts
 // after its last text, but nothing may move. What an older record lacks reads as zero, or as empty.
 #pragma once
@@ -184,52 +184,88 @@ struct conflict_description {
   const char *kernel, *variable;
 };
 
-// A description of any type, for writing. It borrows its struct, in which a NULL text stands for an empty
-// one.
-enum { DESCRIPTION_MAX_STRINGS = 8 };
+// Every description. A row has its type; its struct; its member of `union any_description`; how many numbers
+// a record of that type has at least; and what follows the numbers, with the member at which that begins.
+// clang-format off
+#define EACH_DESCRIPTION(ROW)                                                                       \
+  ROW(PROCESS,            process_description,      process,        3, TEXTS,   command)            \
+  ROW(API,                api_description,          api,            1, TEXTS,   name)               \
+  ROW(MODULE,             module_description,       module,         3, TEXTS,   path)               \
+  ROW(STACK,              stack_description,        stack,          1, LIST,    frames)             \
+  ROW(SYMBOL,             symbol_description,       symbol,         4, TEXTS,   module_path)        \
+  ROW(GAP,                gap_description,          gap,            2, TEXTS,   what)               \
+  ROW(END,                end_description,          end,            2, NOTHING, )                   \
+  ROW(NAME,               name_description,         name,           1, TEXTS,   name)               \
+  ROW(LINE,               line_description,         line,           2, NOTHING, )                   \
+  ROW(TAIL_CALL,          tail_call_description,    tail_call,      2, TEXTS,   module_path)        \
+  ROW(KERNEL_FAULT,       kernel_fault_description, kernel_fault,  18, TEXTS,   module_path)        \
+  ROW(SCRIPT_FRAME,       script_frame_description, script_frame,   2, TEXTS,   file)               \
+  ROW(SOURCE,             source_description,       source,         1, TEXTS,   file)               \
+  ROW(STREAM,             stream_description,       stream,         5, NOTHING, )                   \
+  ROW(ACCESS,             access_description,       access,         8, NOTHING, )                   \
+  ROW(CONFLICT,           conflict_description,     conflict,      27, TEXTS,   module_path)        \
+  ROW(TIMING,             timing,                   timing,         8, NOTHING, )                   \
+  ROW(HANDLE_IN_VARIABLE, variable_find,            variable_find,  7, NOTHING, )                   \
+  ROW(SURROUNDINGS,       surroundings_description, surroundings,   2, TEXTS,   library_path)       \
+  ROW(LOOKUP,             lookup_description,       lookup,         3, TEXTS,   symbol)             \
+  ROW(START,              start_description,        start,          6, NOTHING, )                   \
+  ROW(DRIVER,             driver_description,       driver,         3, TEXTS,   module_path)        \
+  ROW(LIBRARY,            library_description,      library,        3, TEXTS,   path)               \
+  ROW(TOTALS,             totals_description,       totals,         5, NOTHING, )                   \
+  ROW(USE,                use_description,          use,            7, NOTHING, )                   \
+  ROW(FACT,               fact_description,         fact,          16, TEXTS,   kind)               \
+  ROW(VARIABLE,           variable_description,     variable,       2, TEXTS,   name)               \
+  ROW(STARTUP_PROBLEM,    problem_description,      problem,        6, TEXTS,   symbol)             \
+  ROW(REMARK,             remark_description,       remark,         3, TEXTS,   role)               \
+  ROW(COUNT,              count_description,        count,          1, TEXTS,   name)               \
+  ROW(CALL_COUNT,         call_count_description,   call_count,     2, NOTHING, )                   \
+  ROW(MEMORY_USE,         memory_use_description,   memory_use,     4, TEXTS,   pool)               \
+  ROW(HOLDER,             holder_description,       holder,         3, NOTHING, )                   \
+  ROW(COLUMN,             column_description,       column,         4, LIST,    shares)             \
+  ROW(COST,               cost_description,         cost,           7, TEXTS,   name)               \
+  ROW(WASTE,              waste_description,        waste,          5, NOTHING, )
+
+// A description of any type, for writing. It borrows its struct, in which a NULL text stands for an empty one.
 struct description {
   enum record_type type;
-  size_t number_count, string_count;
-  const uint64_t *numbers;
-  const char *strings[DESCRIPTION_MAX_STRINGS];
+  const void *fields;
 };
 
-// The description that a pointer to one of the structs stands for. The struct's type decides the record's.
-// clang-format off
-#define DESCRIPTION(...) (&(const struct description){DESCRIPTION_TYPE_OF(*(__VA_ARGS__)), SIZE_MAX, .numbers = (const void *)(__VA_ARGS__)})
+// Takes a pointer to one of the structs above, and gives a pointer to a struct description that lasts to the
+// end of the enclosing block. The compiler picks the record's type, so the two cannot disagree.
+#define DESCRIPTION(...) (&(const struct description){DESCRIPTION_TYPE_OF(*(__VA_ARGS__)), (__VA_ARGS__)})
 #define DESCRIPTION_TYPE_OF(...) _Generic((__VA_ARGS__) EACH_DESCRIPTION(DESCRIPTION_ASSOCIATION))
 #define DESCRIPTION_ASSOCIATION(type, tag, ...) , struct tag: DESCRIBE_##type
-
-// A row has the record's type, its struct, its member of `union any_description`, how many numbers every record
-// of that type has, and what follows the numbers.
-#define EACH_DESCRIPTION(ROW)                                                                                \
-  ROW(PROCESS,            process_description,      process,       3, TEXTS_FROM(command))                   \
-  ROW(API,                api_description,          api,           1, TEXTS_FROM(name))                      \
-  ROW(MODULE,             module_description,       module,        3, TEXTS_FROM(path))                      \
-  ROW(STACK,              stack_description,        stack,         1, NUMBER_LIST(frames))                   \
-  ROW(SYMBOL,             symbol_description,       symbol,        4, TEXTS_FROM(module_path))               \
-  ROW(GAP,                gap_description,          gap,           2, TEXTS_FROM(what))                      \
-  ROW(END,                end_description,          end,           2, NOTHING)                               \
-  ROW(NAME,               name_description,         name,          1, TEXTS_FROM(name))                      \
-  ROW(LINE,               line_description,         line,          2, NOTHING)                               \
-  ROW(TAIL_CALL,          tail_call_description,    tail_call,     2, TEXTS_FROM(module_path))               \
-  ROW(KERNEL_FAULT,       kernel_fault_description, kernel_fault, 18, TEXTS_FROM(module_path))               \
-  ROW(SCRIPT_FRAME,       script_frame_description, script_frame,  2, TEXTS_FROM(file))                      \
-  ROW(SOURCE,             source_description,       source,        1, TEXTS_FROM(file))                      \
-  ROW(STREAM,             stream_description,       stream,        5, NOTHING)                               \
-  ROW(ACCESS,             access_description,       access,        8, NOTHING)                               \
-  ROW(CONFLICT,           conflict_description,     conflict,     27, TEXTS_FROM(module_path))               \
-  ROW(TIMING,             timing,                   timing,        8, NOTHING)                               \
-  ROW(HANDLE_IN_VARIABLE, variable_find,            variable_find, 7, NOTHING)                               \
-  ROW(SURROUNDINGS,       surroundings_description, surroundings,  2, TEXTS_FROM(library_path))              \
-  ROW(LOOKUP,             lookup_description,       lookup,        3, TEXTS_FROM(symbol))                    \
-  ROW(START,              start_description,        start,         6, NOTHING)                               \
-  ROW(DRIVER,             driver_description,       driver,        3, TEXTS_FROM(module_path))               \
-  ROW(LIBRARY,            library_description,      library,       3, TEXTS_FROM(path))
 // clang-format on
 
 // The encoded length in bytes, at most RECORD_MAX_BYTES: overlong texts are cut.
 size_t description_size(const struct description *description);
 // Fills in the record's body and returns the head that goes in front of it.
 struct record_head description_encode(const struct description *description, void *record);
-bool description_decode(const struct record_head *record, struct description *description);
+
+// Room for the longest record.
+struct record_buffer {
+  struct record_head words[RECORD_MAX_BYTES / RECORD_WORD];
+};
+// Writes the whole record into the buffer.
+struct record_span description_to_record(const struct description *description, struct record_buffer *buffer);
+
+// A description that has been read. Its texts, which are never NULL, and its list point into the record.
+union any_description {
+#define DESCRIPTION_MEMBER(type, tag, member, ...) struct tag member;
+  EACH_DESCRIPTION(DESCRIPTION_MEMBER)
+#undef DESCRIPTION_MEMBER
+};
+
+bool description_type_is_known(uint8_t type);
+// Fills in the member for the record's type, which must be known. False if the record is malformed.
+bool description_decode(const struct record_head *record, union any_description *description);
+
+// A description's numbers and texts as they are stored, whatever its type. Texts that it lacks are empty.
+enum { DESCRIPTION_MAX_TEXTS = 8 };
+struct description_parts {
+  struct number_list numbers;
+  const char *texts[DESCRIPTION_MAX_TEXTS];
+};
+// False if the record is malformed.
+bool description_split(const struct record_head *record, struct description_parts *parts);

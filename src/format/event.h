@@ -274,7 +274,7 @@ struct stream_sync_event {
   uint64_t value; // of a stream memory operation or a semaphore
 };
 
-// The thread learns that the object is done. An event whose call failed or did not return orders nothing.
+// The thread has learnt that the object is done. It is recorded after a call that succeeded.
 struct host_wait_event {
   uint64_t kind; // an enum sync_kind
   uint64_t object;
@@ -315,9 +315,7 @@ struct event {
   uint32_t stack;  // the number of a DESCRIBE_STACK, or 0 where none was taken
   union {
     struct event_body body;
-    struct {
-      uint64_t handle, bytes, context, detail;
-    };
+
     EVENT_MEMBER(acquire);
     EVENT_MEMBER(retain);
     EVENT_MEMBER(release);
@@ -331,7 +329,7 @@ struct event {
     EVENT_MEMBER(plan); // EVENT_PLAN_ACQUIRE and EVENT_PLAN_RELEASE
     EVENT_MEMBER(plan_copy);
     EVENT_MEMBER(borrow);
-    EVENT_MEMBER(mapping); // from EVENT_MAP to EVENT_DETACH, and EVENT_PRESENCE_QUERY
+    EVENT_MEMBER(mapping);
     EVENT_MEMBER(construct);
     EVENT_MEMBER(shutdown);
     EVENT_MEMBER(host_free);

@@ -3,9 +3,7 @@
 // They are stored in users' files: add to them, never renumber.
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 // The kinds as recordings store them. No kind is 0.
 enum kernel_fault_kind {
@@ -45,12 +43,5 @@ struct kernel_fault {
   uint64_t acquired_at, released_at;
   uint64_t other, other_extent, other_acquired_at;
 };
-
-enum { FAULT_LEAST_NUMBERS = offsetof(struct kernel_fault, acquired_at) / sizeof(uint64_t) };
-static inline struct kernel_fault kernel_fault_of(const uint64_t *numbers, size_t count) {
-  struct kernel_fault fault = {0};
-  return *(struct kernel_fault *)memcpy(
-      &fault, numbers, count < sizeof fault / sizeof *numbers ? count * sizeof *numbers : sizeof fault);
-}
 
 enum { FAULT_MODULE_PATH, FAULT_MODULE_ID, FAULT_KERNEL_NAME, FAULT_VARIABLE_NAME, FAULT_STRING_COUNT };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+// Who sets a pair of variables. Slurm's reach processes that are no ranks, and need a second look.
 enum set_by { OTHERS, SLURM, SLURM_OR_HYDRA };
 
 // The innermost launchers come first: srun may start mpirun, and either may start torchrun. A batch script
@@ -51,7 +52,8 @@ static bool is_inherited(const struct launcher *launcher) {
 
 struct rank rank_of_environment(void) {
   for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
-    long number = rank_variable(launchers[i].number), count = rank_variable(launchers[i].count);
+    long number = rank_variable(launchers[i].number);
+    long count = rank_variable(launchers[i].count);
     if (number >= 0 && number < count && count > 1 && !is_inherited(&launchers[i]))
       return (struct rank){(uint32_t)number, (uint32_t)count};
   }

@@ -1,13 +1,21 @@
-// The records that a recording is made of. docs/recording-format.md is the reference.
+// What all the records of a recording have in common. format/event.h and format/description.h have the two
+// families of record, and docs/recording-format.md is the reference.
 //
 // The numbers in these enumerations are stored in users' files: add to them, never renumber.
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { FORMAT_VERSION = 1, RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_DEPTH = 128 };
+// format/migration.h turns the records of the earlier version into those of this one.
+enum { FORMAT_VERSION = 2, OLDEST_FORMAT_VERSION = 1 };
+
+// The errno that stands for a file or a record that only a later gputally can read.
+enum { FORMAT_TOO_NEW = EPROTONOSUPPORT };
+
+enum { RECORD_WORD = 8, RECORD_MAX_BYTES = 32768, STACK_MAX_DEPTH = 128 };
 
 // A stack may have a script's frames among its return addresses, which are told by their top bit.
 enum { MERGED_STACK_MAX_DEPTH = 256 };
@@ -15,7 +23,8 @@ enum { MERGED_STACK_MAX_DEPTH = 256 };
 
 enum record_type {
   RECORD_NONE = 0, // nothing has been written here
-  // Events: a struct event.
+
+  // Events
   EVENT_ACQUIRE = 1,
   EVENT_RETAIN = 2,
   EVENT_RELEASE = 3,
@@ -44,10 +53,17 @@ enum record_type {
   EVENT_SCOPE_BEGIN = 26,
   EVENT_SCOPE_END = 27,
   EVENT_KEEP = 28,
-  EVENT_TAKE_BACK = 29,   // by a pool, of a block or of a range; it needs no stack, as it cannot be wrong
-  EVENT_LATE_HANDLE = 30, // of something that was acquired under a placeholder
+  EVENT_TAKE_BACK = 29, // it needs no stack, as it cannot be wrong
+  EVENT_LATE_HANDLE = 30,
+  EVENT_ENQUEUE = 31,
+  EVENT_SIGNAL = 32,
+  EVENT_STREAM_WAIT = 33,
+  EVENT_HOST_WAIT = 34,
+  EVENT_HOST_FUNCTION = 35,
+  EVENT_CAPTURE = 36,
   EVENT_TYPE_LIMIT,
-  // Descriptions: numbers, then strings.
+
+  // Descriptions
   DESCRIBE_PROCESS = 128,
   DESCRIBE_API = 129,
   DESCRIBE_MODULE = 130,
@@ -59,47 +75,69 @@ enum record_type {
   DESCRIBE_LINE = 136,
   DESCRIBE_TAIL_CALL = 137,
   DESCRIBE_KERNEL_FAULT = 138,
-  DESCRIBE_SURROUNDINGS = 139, // format/startup.h has the numbers of these five
+  DESCRIBE_SURROUNDINGS = 139,
   DESCRIBE_LOOKUP = 140,
   DESCRIBE_START = 141,
   DESCRIBE_DRIVER = 142,
   DESCRIBE_LIBRARY = 143,
   DESCRIBE_SCRIPT_FRAME = 144,
-  DESCRIBE_TOTALS = 145, // from here to DESCRIBE_WASTE they make up a summary; see analyse/collect/summary.c
+  DESCRIBE_TOTALS = 145,
   DESCRIBE_USE = 146,
   DESCRIBE_FACT = 147,
   DESCRIBE_VARIABLE = 148,
-  DESCRIBE_SETBACK = 149,
+  DESCRIBE_STARTUP_PROBLEM = 149,
   DESCRIBE_REMARK = 150,
-  DESCRIBE_AMOUNT = 151,
+  DESCRIBE_COUNT = 151,
   DESCRIBE_HOLDER = 152,
   DESCRIBE_COLUMN = 153,
   DESCRIBE_COST = 154,
   DESCRIBE_WASTE = 155,
-  DESCRIBE_TIMING = 156, // format/timing.h; no part of a summary
+  DESCRIBE_TIMING = 156,
   DESCRIBE_SOURCE = 157,
-  DESCRIBE_HANDLE_IN_VARIABLE = 158, // format/variable_find.h
-  DESCRIPTION_TYPE_LIMIT,
+  DESCRIBE_HANDLE_IN_VARIABLE = 158,
   DESCRIBE_STREAM = 159,
   DESCRIBE_ACCESS = 160,
   DESCRIBE_CONFLICT = 161,
+  DESCRIBE_CALL_COUNT = 162,
+  DESCRIBE_MEMORY_USE = 163,
+
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet
 };
 
-// In the flags of any record: a reader that does not know its type may skip it, and still call the run
-// checked.
+// The format gives events the types below this, including those that a later version adds.
+enum { FIRST_DESCRIPTION_TYPE = 128 };
+static inline bool record_is_event(uint8_t type) {
+  return type != RECORD_NONE && type < FIRST_DESCRIPTION_TYPE;
+}
+
+// In the flags of any record: a reader that has no use for its type may skip it, and still call the run
+// checked. Without this flag, such a reader must stop there, as its findings could be false or incomplete.
 enum { RECORD_SKIPPABLE = 128 };
 
 struct record_head {
   uint8_t type;
   uint8_t flags;
   uint16_t words; // the whole record's length
-  uint16_t api;
-  uint16_t result; // in an event, what the call returned; in a description, how many numbers follow
+  uint16_t api;   // in an event: the number of the DESCRIBE_API of its call
+  union {
+    uint16_t result;       // in an event: what the call returned
+    uint16_t number_count; // in a description: how many numbers follow
+  };
+};
+_Static_assert(sizeof(struct record_head) == RECORD_WORD, "a head is stored with one write");
+
+static inline size_t record_bytes(const struct record_head *head) {
+  return (size_t)head->words * RECORD_WORD;
+}
+
+// Whole records that lie one after another. They are borrowed.
+struct record_span {
+  const void *start;
+  size_t bytes;
 };
 
-// The numbers at the end of a description that has any amount of them.
+// The numbers at the end of a description that may have any amount of them.
 struct number_list {
   const uint64_t *items;
   size_t count;

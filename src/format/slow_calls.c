@@ -1,5 +1,7 @@
 #include "format/slow_calls.h"
 
+#include "base/invariant.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,42 +15,48 @@ static size_t page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 static size_t mapped_bytes(void) { return 2 * page_bytes(); }
 
 static struct record_span span_of(const struct timed_event *event) {
-  return (struct record_span){event, (size_t)event->event.head.words * RECORD_WORD};
+  return (struct record_span){event, record_bytes(&event->event.head)};
 }
 
 struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header *header, int file,
-                                  size_t place, size_t offset) {
-  if (calls->open.count == MOST_SLOW_CALLS || place >= SEGMENT_LIMIT) return (struct record_span){0};
-  size_t in_file = SPOOL_HEADER_BYTES + place * SEGMENT_BYTES + offset, in_page = in_file % page_bytes();
+                                  size_t slot, size_t offset) {
+  if (calls->open.count == MOST_SLOW_CALLS || slot >= SEGMENT_LIMIT) return (struct record_span){0};
+  size_t in_file = SPOOL_HEADER_BYTES + slot * SEGMENT_BYTES + offset;
+  size_t in_page = in_file % page_bytes();
   char *page = mmap(NULL, mapped_bytes(), PROT_READ, MAP_SHARED, file, (off_t)(in_file - in_page));
   if (page == MAP_FAILED) return (struct record_span){0};
-  struct slow_call call = {.place = place, .page = page, .record = page + in_page};
+  struct slow_call call = {.slot = slot, .page = page, .record = page + in_page};
   struct record_head head = spool_head_at(call.record);
-  size_t bytes = (size_t)head.words * RECORD_WORD;
+  size_t bytes = record_bytes(&head);
   bool is_whole =
       bytes >= sizeof call.event.event && bytes <= sizeof call.event && bytes <= SEGMENT_BYTES - offset;
   if (!is_whole || !(head.flags & EVENT_IN_CALL)) { // it may have returned just now
     munmap(page, mapped_bytes());
     return (struct record_span){0};
   }
+
+  // It is passed on as if the call had succeeded.
   memcpy(&call.event, call.record, bytes);
   head.flags &= (uint8_t)~EVENT_IN_CALL;
   head.result = 0;
   call.event.event.head = head;
   *LIST_ADD(calls->open) = call;
-  spool_pin(header, place, true);
+  spool_pin(header, slot, true);
   calls->latest = call.event;
   return span_of(&calls->latest);
 }
 
+// Forgets the call, and lets the writer have its segment unless another call is open in it.
 static void close_call(struct slow_calls *calls, struct spool_header *header, size_t index) {
+  ASSERT(index < calls->open.count);
   struct slow_call *call = &calls->open.items[index];
-  size_t place = call->place;
+  size_t slot = call->slot;
   munmap(call->page, mapped_bytes());
-  memmove(call, call + 1, (--calls->open.count - index) * sizeof *call);
+  calls->open.count--;
+  memmove(call, call + 1, (calls->open.count - index) * sizeof *call);
   LIST_EACH (other, calls->open)
-    if (other->place == place) return;
-  spool_pin(header, place, false);
+    if (other->slot == slot) return;
+  spool_pin(header, slot, false);
 }
 
 // What the call did is on record already. So this event does nothing: it is a copy of no bytes that failed,

@@ -1,17 +1,17 @@
 // Calls that a spool's reader has gone past although they have not returned, so that one thread's long call
 // does not hold up the analysis of the others.
 //
-// Such a call's event keeps its place, and is passed on as a success. If the call then fails, or the process
-// ends inside it, a further event says so. Until then its segment is pinned, as the result will be written
-// there.
+// Such a call's event stays where it is in the order of events, and is passed on as a success. If the call
+// then fails, or the process ends inside it, a further event says so. Until then its segment is pinned, as
+// the result will be written there.
 #pragma once
 
 #include "base/memory.h"
-#include "format/spool_reader.h"
+#include "format/spool.h"
 
 struct slow_call {
   struct timed_event event;
-  size_t place;       // of its segment
+  size_t slot;        // of its segment
   void *page;         // a mapping of its own, which outlasts the reader's
   const char *record; // in that
 };
@@ -22,10 +22,10 @@ struct slow_calls {
   struct timed_event latest; // what the last span points to
 };
 
-// Takes on the event at `offset` in the segment at `place`, and gives what to pass on for it. Nothing if it
+// Takes on the event at `offset` in the segment at `slot`, and gives what to pass on for it. Nothing if it
 // has to be waited for after all.
 struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header *header, int file,
-                                  size_t place, size_t offset);
+                                  size_t slot, size_t offset);
 
 // The event for one call that has failed since, or with `to_the_end` also for one that never returned.
 struct record_span slow_calls_next_outcome(struct slow_calls *calls, struct spool_header *header,

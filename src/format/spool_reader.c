@@ -1,7 +1,9 @@
 #include "format/spool_reader.h"
 
 #include "base/clock.h"
+#include "base/invariant.h"
 #include "base/memory.h"
+#include "format/migration.h"
 #include "format/slow_calls.h"
 
 #include <errno.h>
@@ -13,43 +15,67 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// A backlog can be gigabytes, and what stays mapped counts as our memory. So only this many of the file's
+// slots stay mapped, and those beyond them take turns at one more mapping.
+enum { SLOTS_KEPT_MAPPED = 256 };
+
 struct spool_reader {
-  int file, loss;
+  int file;
+  int loss; // the errno that stopped the reading, or 0
   bool recycling;
+  uint32_t version;
   struct spool_header *header;
   uint64_t position;
   const char *segment; // the one that holds `position`, or NULL
   uint64_t segment_number;
-  LIST(void *) places; // mapped on first use
+  void *mappings[SLOTS_KEPT_MAPPED + 1]; // by slot; each is made on first use
   uint64_t waiting_at; // the position of the last call that had not returned when it was reached
   double waiting_since;
   struct slow_calls slow_calls;
+  struct migration migration;
 };
+
+// NULL, with errno set, if the file cannot be mapped or is no spool.
+static struct spool_header *map_header(int file, bool is_writable) {
+  errno = EBADMSG;
+  if (lseek(file, 0, SEEK_END) < SPOOL_HEADER_BYTES) return NULL;
+  int protection = is_writable ? PROT_READ | PROT_WRITE : PROT_READ;
+  struct spool_header *header = mmap(NULL, SPOOL_HEADER_BYTES, protection, MAP_SHARED, file, 0);
+  if (header == MAP_FAILED) return NULL;
+  if (!memcmp(header->magic, SPOOL_MAGIC, MAGIC_BYTES)) return header;
+  munmap(header, SPOOL_HEADER_BYTES);
+  errno = EBADMSG;
+  return NULL;
+}
 
 struct spool_reader *spool_reader_open(const char *path, uint64_t position, bool recycling,
                                        struct error *error) {
   int file = open(path, (recycling ? O_RDWR : O_RDONLY) | O_CLOEXEC);
-  struct spool_header *header = MAP_FAILED;
-  if (file >= 0) errno = EBADMSG;
-  if (file >= 0 && lseek(file, 0, SEEK_END) >= SPOOL_HEADER_BYTES)
-    header = mmap(NULL, SPOOL_HEADER_BYTES, PROT_READ | (recycling ? PROT_WRITE : 0), MAP_SHARED, file, 0);
-  if (header != MAP_FAILED && !memcmp(header->magic, SPOOL_MAGIC, MAGIC_BYTES) &&
-      header->version == FORMAT_VERSION) {
-    struct spool_reader *reader = NEW(struct spool_reader);
-    *reader =
-        (struct spool_reader){.file = file, .recycling = recycling, .header = header, .position = position};
-    return reader;
+  struct spool_header *header = file >= 0 ? map_header(file, recycling) : NULL;
+  if (!header) {
+    int cause = errno;
+    error_set(error, "cannot read %s: %s", path, cause == EBADMSG ? "it is not a spool" : strerror(cause));
+    if (file >= 0) close(file);
+    errno = cause;
+    return NULL;
   }
-  error_set(error, "cannot read %s: %s", path, errno == EBADMSG ? "it is not a spool" : strerror(errno));
-  if (header != MAP_FAILED) munmap(header, SPOOL_HEADER_BYTES);
-  if (file >= 0) close(file);
+  struct spool_reader *reader = NEW(struct spool_reader);
+  reader->file = file;
+  reader->recycling = recycling;
+  reader->version = header->version;
+  reader->header = header;
+  reader->position = position;
+  if (migration_can_read(reader->version, path, error)) return reader;
+  int cause = errno;
+  spool_reader_close(reader);
+  errno = cause;
   return NULL;
 }
 
 void spool_reader_close(struct spool_reader *reader) {
-  LIST_EACH (place, reader->places)
-    if (*place) munmap(*place, SEGMENT_BYTES);
-  free(reader->places.items);
+  for (size_t i = 0; i < COUNT_OF(reader->mappings); i++)
+    if (reader->mappings[i]) munmap(reader->mappings[i], SEGMENT_BYTES);
+  migration_free(&reader->migration);
   slow_calls_free(&reader->slow_calls);
   munmap(reader->header, SPOOL_HEADER_BYTES);
   close(reader->file);
@@ -63,51 +89,65 @@ int spool_reader_loss(const struct spool_reader *reader) {
 }
 
 bool spool_reader_writer_lives(const struct spool_reader *reader) {
+  // Where the file system has no locks, the process's number is all that there is to go by.
   if (!reader->header->locked) return !kill((pid_t)reader->header->pid, 0) || errno == EPERM;
   if (flock(reader->file, LOCK_EX | LOCK_NB)) return errno == EWOULDBLOCK;
   flock(reader->file, LOCK_UN);
   return false;
 }
 
+// The index, in the file, of the slot that holds this segment.
+static size_t slot_of(const struct spool_reader *reader, uint64_t segment_number) {
+  return reader->header->place[segment_number % SEGMENT_LIMIT];
+}
+
+// NULL, with the loss noted, on failure. The program can write over the header, so that is not trusted.
+static void *map_segment(struct spool_reader *reader, uint64_t number, size_t slot) {
+  off_t offset = (off_t)(SPOOL_HEADER_BYTES + slot * SEGMENT_BYTES);
+  bool is_in_file = lseek(reader->file, 0, SEEK_END) >= offset + SEGMENT_BYTES;
+  if (!is_in_file || number >= reader->header->segments_read + SEGMENT_LIMIT) {
+    reader->loss = EBADMSG;
+    return NULL;
+  }
+  void *pages = mmap(NULL, SEGMENT_BYTES, PROT_READ, MAP_SHARED | MAP_POPULATE, reader->file, offset);
+  if (pages != MAP_FAILED) return pages;
+  reader->loss = errno;
+  return NULL;
+}
+
+// Makes `segment` the one that holds the position. False if the writer has not begun it, or on failure.
 static bool enter_segment(struct spool_reader *reader) {
   uint64_t number = reader->position / SEGMENT_BYTES;
   if (reader->segment && reader->segment_number == number) return true;
   if (number >= reader->header->segments_open) return false;
-  size_t place = reader->header->place[number % SEGMENT_LIMIT];
-  // A backlog can be gigabytes, and what stays mapped counts as our memory.
-  enum { PLACES_KEPT = 256 };
-  while (reader->places.count <= PLACES_KEPT) (void)LIST_ADD(reader->places);
-  void **mapped = &reader->places.items[place < PLACES_KEPT ? place : PLACES_KEPT];
-  if (*mapped && place >= PLACES_KEPT) munmap(*mapped, SEGMENT_BYTES), *mapped = NULL;
-  if (!*mapped) {
-    off_t offset = (off_t)(SPOOL_HEADER_BYTES + place * SEGMENT_BYTES);
-    void *pages = MAP_FAILED;
-    errno = EBADMSG;
-    if (lseek(reader->file, 0, SEEK_END) >= offset + SEGMENT_BYTES &&
-        number < reader->header->segments_read + SEGMENT_LIMIT)
-      pages = mmap(NULL, SEGMENT_BYTES, PROT_READ, MAP_SHARED | MAP_POPULATE, reader->file, offset);
-    if (pages == MAP_FAILED) reader->loss = errno;
-    *mapped = pages == MAP_FAILED ? NULL : pages;
+  size_t slot = slot_of(reader, number);
+  bool is_kept = slot < SLOTS_KEPT_MAPPED;
+  void **mapping = &reader->mappings[is_kept ? slot : SLOTS_KEPT_MAPPED];
+  if (*mapping && !is_kept) {
+    munmap(*mapping, SEGMENT_BYTES);
+    *mapping = NULL;
   }
-  reader->segment = *mapped;
+  if (!*mapping) *mapping = map_segment(reader, number, slot);
+  reader->segment = *mapping;
   reader->segment_number = number;
   return reader->segment;
 }
 
-// Whether another thread has recorded something after the reader's position, in its segment.
+// Whether another thread has recorded something after this event. A full segment counts as a yes.
 static bool others_are_waiting(const struct spool_reader *reader, const struct event *open) {
   const char *end = reader->segment + SEGMENT_BYTES;
-  for (const char *at = (const char *)open; at + sizeof *open <= end;) {
-    struct record_head head = spool_head_at(at);
+  const char *record = (const char *)open;
+  while (record + sizeof *open <= end) {
+    struct record_head head = spool_head_at(record);
     if (!head.words) return false;
-    if (head.type < EVENT_TYPE_LIMIT && ((const struct event *)at)->thread != open->thread) return true;
-    at += (size_t)head.words * RECORD_WORD;
+    if (record_is_event(head.type) && ((const struct event *)record)->thread != open->thread) return true;
+    record += record_bytes(&head);
   }
   return true;
 }
 
 // Whether to stop waiting for the call at the reader's position. A result says what a release or a copy did
-// wrong, so those are worth a longer wait. A construct has none.
+// wrong, so those are worth a longer wait. A construct has no result.
 static bool has_waited_enough(struct spool_reader *reader, const struct event *open) {
   enum { CONSTRUCT_BACKLOG = 4, RESULT_BACKLOG = 128 }; // in segments
   const double longest_wait = 0.1;                      // seconds
@@ -118,53 +158,78 @@ static bool has_waited_enough(struct spool_reader *reader, const struct event *o
     reader->waiting_since = clock_seconds();
   }
   uint64_t backlog = reader->header->segments_open - reader->segment_number;
-  if (backlog > (open->head.type == EVENT_CONSTRUCT ? CONSTRUCT_BACKLOG : RESULT_BACKLOG)) return true;
+  uint64_t longest_backlog = open->head.type == EVENT_CONSTRUCT ? CONSTRUCT_BACKLOG : RESULT_BACKLOG;
+  if (backlog > longest_backlog) return true;
   return clock_seconds() - reader->waiting_since > longest_wait && others_are_waiting(reader, open);
 }
 
+// Goes past the call at the reader's position, which has not returned, or gives nothing while it is worth
+// waiting for.
 static struct record_span pass_slow_call(struct spool_reader *reader) {
   size_t offset = reader->position % SEGMENT_BYTES;
   if (!has_waited_enough(reader, (const struct event *)(reader->segment + offset)))
     return (struct record_span){0};
-  size_t place = reader->header->place[reader->segment_number % SEGMENT_LIMIT];
-  struct record_span event = slow_calls_add(&reader->slow_calls, reader->header, reader->file, place, offset);
+  size_t slot = slot_of(reader, reader->segment_number);
+  struct record_span event = slow_calls_add(&reader->slow_calls, reader->header, reader->file, slot, offset);
   reader->position += event.bytes;
   return event;
 }
 
-struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_end) {
+// The finished records from the reader's position on, within its segment. `next` receives the last head that
+// was looked at, which says why the span ends if it is empty.
+static struct record_span find_finished(struct spool_reader *reader, bool to_the_end,
+                                        struct record_head *next) {
+  const char *start = reader->segment + reader->position % SEGMENT_BYTES;
+  const char *end = reader->segment + SEGMENT_BYTES;
+  const char *record = start;
+  struct record_head head = {0};
+  for (; record < end; record += record_bytes(&head)) {
+    head = spool_head_at(record);
+    if (head.type == RECORD_NONE || head.type == RECORD_UNWRITTEN) break;
+    if (!head.words || head.words > (end - record) / RECORD_WORD) {
+      reader->loss = EBADMSG; // the program wrote over its own recording
+      break;
+    }
+    if ((head.flags & EVENT_IN_CALL) && !to_the_end) break;
+  }
+  *next = head;
+  return (struct record_span){start, (size_t)(record - start)};
+}
+
+// Steps over space that a thread reserved before it was killed. Until the thread stores a length, that space
+// is all zeros.
+static void skip_unwritten(struct spool_reader *reader, struct record_head head) {
+  size_t bytes = head.type == RECORD_UNWRITTEN && head.words ? record_bytes(&head) : RECORD_WORD;
+  size_t room = SEGMENT_BYTES - reader->position % SEGMENT_BYTES;
+  reader->position += bytes < room ? bytes : room;
+}
+
+// As spool_reader_next, in the spool's own version of the format.
+static struct record_span read_next(struct spool_reader *reader, bool to_the_end) {
   while (!reader->loss && enter_segment(reader)) {
     if (!reader->recycling && reader->segment_number < reader->header->segments_read) {
       reader->loss = ESTALE; // the run's own reader has moved on, and the writer may be using it again
       break;
     }
-    const char *start = reader->segment + reader->position % SEGMENT_BYTES, *at = start;
-    const char *end = reader->segment + SEGMENT_BYTES;
-    struct record_head head = {0};
-    for (; at < end; at += (size_t)head.words * RECORD_WORD) {
-      head = spool_head_at(at);
-      if (head.type == RECORD_NONE || head.type == RECORD_UNWRITTEN) break;
-      if (!head.words || head.words > (end - at) / RECORD_WORD) {
-        reader->loss = EBADMSG; // the program wrote over its own recording
-        break;
-      }
-      if ((head.flags & EVENT_IN_CALL) && !to_the_end) break;
-    }
+    struct record_head next;
+    struct record_span records = find_finished(reader, to_the_end, &next);
     // This comes after finding the records, so that a call's failure precedes what its thread did next.
     struct record_span outcome = slow_calls_next_outcome(&reader->slow_calls, reader->header, to_the_end);
     if (outcome.bytes) return outcome;
-    if (at == start && (head.flags & EVENT_IN_CALL) && !to_the_end && !reader->loss)
+    if (!records.bytes && (next.flags & EVENT_IN_CALL) && !to_the_end && !reader->loss)
       return pass_slow_call(reader);
-    reader->position += (size_t)(at - start);
-    if (at > start || !to_the_end) return (struct record_span){start, (size_t)(at - start)};
-    // A thread was killed after reserving this space. Until it stores a length, the space is all zeros.
-    size_t skip =
-        head.type == RECORD_UNWRITTEN && head.words ? (size_t)head.words * RECORD_WORD : RECORD_WORD;
-    reader->position += skip < (size_t)(end - at) ? skip : (size_t)(end - at);
+    reader->position += records.bytes;
+    if (records.bytes || !to_the_end) return records;
+    skip_unwritten(reader, next);
   }
   return slow_calls_next_outcome(&reader->slow_calls, reader->header, to_the_end);
 }
 
+struct record_span spool_reader_next(struct spool_reader *reader, bool to_the_end) {
+  return migration_apply(&reader->migration, reader->version, read_next(reader, to_the_end));
+}
+
 void spool_reader_recycle(struct spool_reader *reader) {
+  ASSERT(reader->recycling); // any other reader has mapped the header read-only
   reader->header->segments_read = reader->position / SEGMENT_BYTES;
 }

@@ -32,7 +32,6 @@ enum start_step {
   START_INIT = 3,    // cuInit
   START_CUFILE_FALLS_BACK = 4,
 };
-enum { START_NUMBERS = 6 };
 
 struct start_description {
   uint64_t step; // an enum start_step

@@ -40,7 +40,6 @@ struct timing {
   uint64_t stack;
   uint64_t flags; // timing_flags
 };
-enum { TIMING_NUMBERS = sizeof(struct timing) / sizeof(uint64_t) };
 
 enum { LANE_DEVICE_SHIFT = 32 };
 static inline uint64_t timing_device_lane(uint32_t device, uint32_t stream) {

@@ -60,6 +60,8 @@ static bool gains_privileges(const char *path) {
   return statfs(path, &file_system) || !(file_system.f_flags & ST_NOSUID);
 }
 
+// A program takes a preloaded library only if it names a loader, and our library fits only glibc's 64-bit
+// one.
 static enum gap_reason obstacle_in_elf(int file, const char *path) {
   Elf64_Ehdr header;
   if (pread(file, &header, sizeof header, 0) != sizeof header) return GAP_NONE;
@@ -87,7 +89,9 @@ static enum gap_reason obstacle_in_file(const char *path, char interpreter[SCRIP
   interpreter[0] = '\0';
   if (is_read && !strncmp(start, "#!", 2)) {
     const char *name = start + 2 + strspn(start + 2, " \t");
-    *(char *)mempcpy(interpreter, name, strcspn(name, " \t\n")) = '\0';
+    size_t length = strcspn(name, " \t\n");
+    memcpy(interpreter, name, length);
+    interpreter[length] = '\0';
   } else if (gains_privileges(path)) {
     reason = GAP_PRIVILEGED_PROGRAM;
   } else if (is_read && !memcmp(start, ELFMAG, SELFMAG)) {
@@ -103,7 +107,8 @@ enum gap_reason unfollowed_obstacle(const char *path) {
   return interpreter[0] ? obstacle_in_file(interpreter, next) : reason;
 }
 
-// The analyst has another current folder and other descriptors. realpath would allocate.
+// Makes the path one that the analyst can use, which has another current folder and other descriptors.
+// realpath would allocate. False if there is no such file.
 static bool make_absolute(char path[PATH_MAX]) {
   int file = open(path, O_PATH | O_CLOEXEC);
   if (file < 0) return false;
@@ -115,7 +120,18 @@ static bool make_absolute(char path[PATH_MAX]) {
   return true;
 }
 
-// A static program is examined here, before it can be removed, and once only, since it may be large.
+// A hash that changes when the file does.
+static uint64_t identity_of(const struct stat *status) {
+  const uint64_t parts[] = {status->st_dev, status->st_ino, (uint64_t)status->st_size,
+                            (uint64_t)status->st_ctim.tv_sec, (uint64_t)status->st_ctim.tv_nsec};
+  uint64_t identity = 1;
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+    identity = (identity ^ parts[i]) * 0x9E3779B97F4A7C15u;
+  return identity;
+}
+
+// Whether the program, or a script's interpreter, is static and has no GPU code. It is examined here, before
+// it can be removed, and once only, since it may be large.
 static bool is_static_helper(struct control *control, const char *path) {
   char interpreter[SCRIPT_LINE_BYTES];
   if (obstacle_in_file(path, interpreter) != GAP_STATIC_PROGRAM && !interpreter[0]) return false;
@@ -123,11 +139,7 @@ static bool is_static_helper(struct control *control, const char *path) {
   const char *program = interpreter[0] ? interpreter : path;
   struct stat status;
   if (stat(program, &status)) return false;
-  const uint64_t parts[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                            (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
-  uint64_t identity = 1;
-  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-    identity = (identity ^ parts[i]) * 0x9E3779B97F4A7C15u;
+  uint64_t identity = identity_of(&status);
   _Atomic uint64_t *known = &control->static_helpers[(identity >> 32) % STATIC_HELPER_SLOTS];
   if (*known == identity) return true;
   if (gpu_traces_in_file(program)) return false;
@@ -146,8 +158,9 @@ static bool starts_other_programs(const char *path) {
       "sudo", "su",   "doas",  "runuser", "pkexec",  "setpriv", "sh",      "bash",   "dash",   "zsh",
       "env",  "nice", "nohup", "time",    "timeout", "numactl", "taskset", "setsid", "stdbuf", "chrt"};
   const char *slash = strrchr(path, '/');
+  const char *name = slash ? slash + 1 : path;
   for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
-    if (!strcmp(slash ? slash + 1 : path, launchers[i])) return true;
+    if (!strcmp(name, launchers[i])) return true;
   return false;
 }
 

@@ -1,6 +1,5 @@
-// The numbers of DESCRIBE_HANDLE_IN_VARIABLE: a handle that was found in a variable as the process exited.
-//
-// They are stored in users' files: add to them, never renumber.
+// The description of a handle that was found in a variable as the process exited. format/description.h has
+// the rules for changing it.
 #pragma once
 
 #include <stdint.h>
@@ -13,9 +12,8 @@ enum variable_find_flags {
 
 struct variable_find {
   uint64_t call, handle, context; // as in the event that acquired it
-  uint64_t flags;
-  uint64_t address; // of the variable
-  uint64_t module;  // an address in the module that defines it
-  uint64_t offset;  // of a thread-local variable, within its module's
+  uint64_t flags;                 // variable_find_flags
+  uint64_t address;               // of the variable
+  uint64_t module;                // an address in the module that defines it
+  uint64_t offset;                // of a thread-local variable, within its module's
 };
-enum { VARIABLE_FIND_NUMBERS = sizeof(struct variable_find) / sizeof(uint64_t) };

@@ -41,26 +41,27 @@ static uint64_t below(struct run *run, uint64_t limit) {
 }
 
 static void emit(struct run *run, uint8_t type, uint16_t api, struct event event) {
-  event.head = (struct record_head){type, 0, sizeof event / RECORD_WORD, api, 0};
+  event.head = (struct record_head){.type = type, .words = sizeof event / RECORD_WORD, .api = api};
   assert_true(replay_records(run->process, (struct record_span){&event, sizeof event}));
 }
 
-static void describe(struct run *run, struct description description) {
+static void describe(struct run *run, const struct description *description) {
   struct record_head record[64];
-  record[0] = description_encode(&description, record);
+  record[0] = description_encode(description, record);
   assert_true(
       replay_records(run->process, (struct record_span){record, (size_t)record->words * RECORD_WORD}));
 }
 
 static void take(struct run *run, block_list *list, uint32_t site, uint64_t bytes) {
   run->next_address += 1ull << 32;
+  *LIST_ADD(*list) = run->next_address;
   emit(run, EVENT_ACQUIRE, ALLOC,
-       (struct event){.stack = site, .handle = *LIST_ADD(*list) = run->next_address, .bytes = bytes});
+       (struct event){.stack = site, .acquire = {.handle = run->next_address, .bytes = bytes}});
 }
 
 static void shrink_to(struct run *run, block_list *list, size_t count) {
   while (list->count > count)
-    emit(run, EVENT_RELEASE, FREE, (struct event){.handle = list->items[--list->count]});
+    emit(run, EVENT_RELEASE, FREE, (struct event){.release.handle = list->items[--list->count]});
 }
 
 // A queue whose length wanders between 0 and `most`.
@@ -111,10 +112,12 @@ static void begin(struct run *run) {
                                         {"launch", "CUDA", ""},
                                         {"mark", "POOL", ""}};
   for (uint64_t api = ALLOC; api <= MARK; api++)
-    describe(run, (struct description){
-                      DESCRIBE_API, 1, 3, &api, {apis[api - 1][0], apis[api - 1][1], apis[api - 1][2]}});
+    describe(run, DESCRIPTION(&(struct api_description){.number = api,
+                                                        .name = apis[api - 1][0],
+                                                        .runtime = apis[api - 1][1],
+                                                        .handle_type = apis[api - 1][2]}));
   for (uint64_t site = 1; site <= SITES; site++)
-    describe(run, (struct description){DESCRIBE_STACK, 2, 0, (uint64_t[]){site, CODE_BASE + site + 1}, {0}});
+    describe(run, DESCRIPTION(&(struct stack_description){site, {&(uint64_t){CODE_BASE + site + 1}, 1}}));
 }
 
 // A bit for each site that is found to grow.
@@ -138,7 +141,7 @@ static unsigned simulate(uint64_t seed, enum pattern pattern) {
     wander(&run, &run.queue, QUEUE, 12);
     follow_pattern(&run, &plan, step);
     emit(&run, EVENT_WORK, LAUNCH,
-         (struct event){.bytes =
+         (struct event){.work.launches =
                             1 + below(&run, most_launches) + (below(&run, 200) ? 0 : 10 * most_launches)});
     shrink_to(&run, &scratch, 0);
   }
@@ -147,7 +150,7 @@ static unsigned simulate(uint64_t seed, enum pattern pattern) {
     shrink_to(&run, lists[i], 0);
     free(lists[i]->items);
   }
-  describe(&run, (struct description){DESCRIBE_END, 2, 0, (uint64_t[]){ENDING_EXIT, 0}, {0}});
+  describe(&run, DESCRIPTION(&(struct end_description){.ending = ENDING_EXIT}));
   const struct process_history *outcome = replay_judge(run.process);
   unsigned growing = 0;
   LIST_EACH (fact, outcome->facts.all) {

@@ -33,14 +33,15 @@ static void append(struct program *program, const void *record) {
   for (size_t i = 0; i < words->words; i++) *LIST_ADD(program->records) = words[i];
 }
 
-static void describe(struct program *program, struct description description) {
+static void describe(struct program *program, const struct description *description) {
   struct record_head record[64];
-  record[0] = description_encode(&description, record);
+  record[0] = description_encode(description, record);
   append(program, record);
 }
 
 static void emit(struct program *program, uint8_t type, uint16_t api, uint16_t result, struct event event) {
-  event.head = (struct record_head){type, 0, sizeof event / RECORD_WORD, api, result};
+  event.head =
+      (struct record_head){.type = type, .words = sizeof event / RECORD_WORD, .api = api, .result = result};
   append(program, &event);
 }
 
@@ -55,13 +56,13 @@ static void begin(struct program *program) {
                                                [UPDATE] = {"update", "OPENACC", "ACC_MAPPING"}};
   for (uint64_t api = 1; api < API_END; api++)
     describe(program,
-             (struct description){DESCRIBE_API, 1, 3, &api, {apis[api][0], apis[api][1], apis[api][2]}});
-  describe(program, (struct description){
-                        DESCRIBE_MODULE, 3, 1, (uint64_t[]){CODE_BASE, CODE_BASE + 64, CODE_BASE}, {"app"}});
+             DESCRIPTION(&(struct api_description){
+                 .number = api, .name = apis[api][0], .runtime = apis[api][1], .handle_type = apis[api][2]}));
+  describe(program, DESCRIPTION(&(struct module_description){
+                        .start = CODE_BASE, .end = CODE_BASE + 64, .load_bias = CODE_BASE, .path = "app"}));
   for (uint64_t site = 1; site <= SITES; site++)
-    describe(program,
-             (struct description){DESCRIBE_STACK, 2, 0, (uint64_t[]){site, CODE_BASE + site + 1}, {0}});
-  emit(program, EVENT_ACQUIRE, RETAIN_CONTEXT, 0, (struct event){.context = CONTEXT});
+    describe(program, DESCRIPTION(&(struct stack_description){site, {&(uint64_t){CODE_BASE + site + 1}, 1}}));
+  emit(program, EVENT_ACQUIRE, RETAIN_CONTEXT, 0, (struct event){.acquire.context = CONTEXT});
 }
 
 static void count_if_leaked(struct program *program, const struct block *block) {
@@ -72,14 +73,15 @@ static void count_if_leaked(struct program *program, const struct block *block) 
 static void device_step(struct program *program, uint32_t site) {
   uint64_t index = random_below(&program->seed, BLOCKS), choice = random_below(&program->seed, 100);
   struct block *block = &program->blocks[index];
-  struct event event = {.stack = site, .handle = DEVICE_BASE + index * STRIDE};
+  uint64_t address = DEVICE_BASE + index * STRIDE;
+  struct event event = {.stack = site};
   if (choice < 40 && block->state != LIVE) {
     count_if_leaked(program, block);
     *block = (struct block){LIVE, site, 2 + random_below(&program->seed, 100), false};
-    event.bytes = block->bytes, event.context = CONTEXT;
+    event.acquire = (struct acquire_event){.handle = address, .bytes = block->bytes, .context = CONTEXT};
     emit(program, EVENT_ACQUIRE, ALLOC, 0, event);
   } else if (choice < 45 && block->state == LIVE) {
-    event.handle++;
+    event.release.handle = address + 1;
     program->expected[FACT_INTERIOR_POINTER][site]++;
     block->excused = true;
     emit(program, EVENT_RELEASE, FREE, REFUSED, event);
@@ -87,13 +89,15 @@ static void device_step(struct program *program, uint32_t site) {
     static const enum fact_kind faults[] = {
         [UNUSED] = FACT_NEVER_ACQUIRED, [FREED] = FACT_RELEASED_TWICE, [SWEPT] = FACT_DEAD_CONTEXT};
     if (block->state != LIVE) program->expected[faults[block->state]][site]++;
+    event.release.handle = address;
     emit(program, EVENT_RELEASE, FREE, block->state == LIVE ? 0 : REFUSED, event);
     if (block->state != UNUSED) block->state = FREED;
   } else if (choice < 98 && block->state != UNUSED) {
     uint64_t offset = random_below(&program->seed, block->bytes);
-    event.handle += offset, event.bytes = 1 + random_below(&program->seed, block->bytes);
+    uint64_t bytes = 1 + random_below(&program->seed, block->bytes);
+    event.transfer = (struct transfer_event){.destination = address + offset, .bytes_written = bytes};
     if (block->state != LIVE) program->expected[FACT_USED_AFTER_FREE][site]++;
-    if (block->state == LIVE && offset + event.bytes > block->bytes) program->expected[FACT_OVERRUN][site]++;
+    if (block->state == LIVE && offset + bytes > block->bytes) program->expected[FACT_OVERRUN][site]++;
     emit(program, EVENT_TRANSFER, FILL, block->state == LIVE ? 0 : REFUSED, event);
   } else if (choice == 99) {
     for (block = program->blocks; block < program->blocks + BLOCKS; block++)
@@ -117,7 +121,7 @@ static void host_step(struct program *program, uint32_t site) {
   for (int at = start; at < end; at++) any |= host[at].end != 0, troubled |= host[at].troubled;
   struct byte *first = &host[host[start].start];
   struct event event = {
-      .stack = site, .handle = HOST_BASE + (uint64_t)start, .bytes = (uint64_t)(end - start)};
+      .stack = site, .mapping = {.address = HOST_BASE + (uint64_t)start, .bytes = (uint64_t)(end - start)}};
   if (choice < 40) {
     if (whole) first->references++;
     if (any && !whole) program->expected[FACT_PARTIAL][site]++;
@@ -128,9 +132,9 @@ static void host_step(struct program *program, uint32_t site) {
         host[at] = (struct byte){start, end, 1, site, host[at].troubled};
     emit(program, EVENT_MAP, COPYIN, 0, event);
   } else if (choice < 75 && (whole || (!any && !troubled))) {
-    event.detail = choice < 50 ? MAPPING_FINALIZE : 0;
+    event.mapping.mode = choice < 50 ? MAPPING_FINALIZE : 0;
     if (!whole) program->expected[FACT_NOTHING_TO_UNMAP][site]++;
-    if (whole && (event.detail || !--first->references)) unmap(program, *first, false);
+    if (whole && (event.mapping.mode || !--first->references)) unmap(program, *first, false);
     emit(program, EVENT_UNMAP, DELETE, 0, event);
   } else if (choice >= 75 && choice < 95 && (whole || !troubled)) {
     if (!whole) program->expected[FACT_ABSENT][site]++;
@@ -141,7 +145,8 @@ static void host_step(struct program *program, uint32_t site) {
         program->expected[FACT_STALE][host[at].site]++;
         unmap(program, host[at], true);
       }
-    emit(program, EVENT_HOST_FREE, 0, 0, event);
+    struct host_free_event freed = {.address = event.mapping.address, .bytes = event.mapping.bytes};
+    emit(program, EVENT_HOST_FREE, 0, 0, (struct event){.stack = site, .host_free = freed});
   }
 }
 
@@ -156,7 +161,7 @@ static struct program *generate(uint64_t seed) {
   for (int at = 0; at < HOST_BYTES; at++)
     if (program->host[at].end && program->host[at].start == at)
       program->expected[FACT_LEAKED][program->host[at].site]++;
-  describe(program, (struct description){DESCRIBE_END, 2, 0, (uint64_t[]){ENDING_EXIT, 0}, {0}});
+  describe(program, DESCRIPTION(&(struct end_description){.ending = ENDING_EXIT}));
   return program;
 }
 

@@ -6,6 +6,7 @@
 #include "analyse/report/trace.h"
 #include "analyse/symbols/owners.h"
 #include "analyse/symbols/symbolise.h"
+#include "format/migration.h"
 #include "readers.h"
 
 #include <string.h>
@@ -30,14 +31,23 @@ static void conclude(struct history *history, struct trace *trace, bool is_damag
   history_free(history);
 }
 
-void read_records(struct input input) {
+static void replay(struct record_span records) {
   struct history history;
   struct trace *trace = begin(&history);
   struct process *process = replay_begin(&history);
-  bool is_whole = replay_records(process, (struct record_span){input.data, input.bytes});
+  bool is_whole = replay_records(process, records);
   replay_judge(process);
   replay_free(process);
   conclude(&history, trace, !is_whole);
+}
+
+// The input is read as each version of the format.
+void read_records(struct input input) {
+  for (uint32_t version = OLDEST_FORMAT_VERSION; version <= FORMAT_VERSION; version++) {
+    struct migration migration = {0};
+    replay(migration_apply(&migration, version, (struct record_span){input.data, input.bytes}));
+    migration_free(&migration);
+  }
 }
 
 static void read_kept(const char *path) {
@@ -60,7 +70,7 @@ void read_spool(struct input input) {
   if (input.bytes >= sizeof last) memcpy(last, input.data + input.bytes - sizeof last, sizeof last);
   memset(&spool, 0, sizeof spool);
   spool.header = (struct spool_header){SPOOL_MAGIC,
-                                       FORMAT_VERSION,
+                                       FORMAT_VERSION - last[1] % 2,
                                        .locked = true,
                                        .ending = last[0] ^ ENDING_EXIT,
                                        .code = last[1],
@@ -121,8 +131,8 @@ size_t mutate_records(uint8_t *data, size_t bytes, size_t room, uint64_t seed) {
     memcpy(record, copy, added);
     return bytes + added;
   }
-  case 3: record->type = (uint8_t)((record->type & DESCRIBE_PROCESS) + random_below(&seed, 32)); break;
-  case 4: record->flags ^= (uint8_t)(1 << random_below(&seed, 6)); break;
+  case 3: record->type = (uint8_t)((record->type & DESCRIBE_PROCESS) + random_below(&seed, 40)); break;
+  case 4: record->flags ^= (uint8_t)(1 << random_below(&seed, 8)); break;
   case 5: record->api = other->api; break;
   case 6: record->result = (uint16_t)any_number(record->result, &seed); break;
   case 7: *field = ((uint64_t *)other)[1 + random_below(&seed, other->words - 1u)]; break;

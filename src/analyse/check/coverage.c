@@ -16,6 +16,7 @@ const char *check_loss_cause(int code) {
   case ENOBUFS: return "the analysis fell too far behind the program";
   case EINTR: return "a signal handler used the GPU in the middle of another recorded call";
   case EBADMSG: return "the recording is damaged";
+  case FORMAT_TOO_NEW: return "the recording has records that only a newer gputally can read";
   case ENODATA: return "the recording is cut off";
   case ESTALE: return "the recording moved on while it was being read";
   case ENOTRECOVERABLE: return "gputally had an internal error";

@@ -3,6 +3,7 @@
 
 #include "analyse/model/replay.h"
 #include "format/archive.h"
+#include "format/spool_reader.h"
 
 struct feed {
   struct history *history;
@@ -10,14 +11,16 @@ struct feed {
   struct spool_reader *spool;     // may be NULL
   struct archive_writer *archive; // may be NULL
   struct archive_writer *summary; // in its place, for feed_finish to write a summary to
-  bool recycling;
-  bool is_program;  // gputally started this process itself
+  bool recycling;  // it follows a run that this command started, so the files that the process used are still
+                   // there
+  bool is_program; // gputally started this process itself
   uint64_t elapsed; // for the record of its end, or 0
 };
 
 // Passes on at most about `budget` bytes of what the spool holds, and says how many it did.
 size_t feed_drain(struct feed *feed, bool to_the_end, size_t budget);
 
+// Passes on a record that the analysis itself adds.
 void feed_describe(struct feed *feed, const struct description *description);
 
 // How the process ended, as far as its spool tells.

@@ -13,7 +13,8 @@ static char *text_at(const struct control *control, size_t offset) {
 }
 
 static bool may_use_gpu(const struct control *control, const struct control_gap *gap) {
-  char *what = text_at(control, gap->what), *opener = text_at(control, gap->opener);
+  char *what = text_at(control, gap->what);
+  char *opener = text_at(control, gap->opener);
   char *library_path = text_at(control, gap->library_path);
   bool may = gap->reason == GAP_PRIVATE_BINDING ? gpu_use_by_library(what, opener, library_path)
                                                 : gpu_use_by_program(what, library_path);
@@ -31,21 +32,22 @@ void gaps_examine_new(struct gap_review *review, const struct control *control) 
   }
 }
 
-static void describe(struct feed *feed, struct gap gap) {
-  uint64_t numbers[] = {gap.reason, (uint64_t)gap.code, gap.may_use_gpu};
-  feed_describe(feed, &(struct description){DESCRIBE_GAP, COUNT_OF(numbers), 1, numbers, {gap.what}});
-}
-
 void gaps_describe(struct gap_review *review, const struct control *control, struct feed *feed) {
   gaps_examine_new(review, control);
   for (uint32_t i = 0; i < control->gap_count && i < CONTROL_GAP_LIMIT; i++) {
     const struct control_gap *gap = &control->gaps[i];
     if (!gap->reason || review->findings[i] == GAP_WITHOUT_GPU_CODE) continue;
     char *what = text_at(control, gap->what);
-    describe(feed, (struct gap){gap->reason, gap->code, what, .may_use_gpu = gap->is_file});
+    struct gap_description described = {
+        .reason = gap->reason, .error = (uint64_t)gap->code, .may_use_gpu = gap->is_file, .what = what};
+    feed_describe(feed, DESCRIPTION(&described));
     free(what);
   }
   if (control->gap_count <= CONTROL_GAP_LIMIT) return;
-  describe(feed, (struct gap){GAP_TOO_MANY, .what = "", .may_use_gpu = true});
-  if (control->unrecorded) describe(feed, (struct gap){GAP_NOT_RECORDED, ENOSPC, .what = UNKNOWN_PROCESS});
+
+  // Some gaps found no room. If one of those was a process that could not record, that must still be said.
+  struct gap_description overflow = {.reason = GAP_TOO_MANY, .may_use_gpu = true};
+  feed_describe(feed, DESCRIPTION(&overflow));
+  struct gap_description unrecorded = {.reason = GAP_NOT_RECORDED, .error = ENOSPC, .what = UNKNOWN_PROCESS};
+  if (control->unrecorded) feed_describe(feed, DESCRIPTION(&unrecorded));
 }

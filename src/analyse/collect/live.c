@@ -15,10 +15,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TURN_BYTES = 8 * SEGMENT_BYTES, LONGEST_NAP_MS = 16, GRACE_MS = 2000, GRACE_STEP_MS = 5 };
+// Processes take turns at being read, so that a busy one cannot hold up the others.
+enum { TURN_BYTES = 8 * SEGMENT_BYTES, LONGEST_NAP_MS = 16 };
+// How long the program's children may outlive it, and how often they are looked for in that time.
+enum { GRACE_MS = 2000, GRACE_STEP_MS = 5 };
 
 struct followed {
-  unsigned number;
+  unsigned number; // its spool's
   struct feed feed;
   struct compaction compaction;
 };
@@ -27,20 +30,22 @@ struct follower {
   const struct live_run *run;
   struct history *history;
   struct error *error;
-  bool kept_all, program_ended;
-  int status;
-  uint64_t ended;
-  uint32_t spools_seen;
-  struct table opened; // the numbers of the spools met so far
+  bool kept_all; // no recording has failed to be written
+  bool program_ended;
+  int status;           // the program's wait status
+  uint64_t ended;       // when it ended, by clock_steady
+  uint32_t spools_seen; // the control file's count at the last look
+  struct table opened;  // the numbers of the spools met so far
   LIST(struct followed) processes;
   struct gap_review gaps;
 };
 
 static struct followed *follow(struct follower *follower, unsigned number) {
   struct followed *process = LIST_ADD(follower->processes);
-  *process = (struct followed){number,
-                               {follower->history, replay_begin(follower->history), .recycling = true},
-                               {.limit = follower->run->size_limit}};
+  *process = (struct followed){
+      .number = number,
+      .feed = {.history = follower->history, .process = replay_begin(follower->history), .recycling = true},
+      .compaction = {.limit = follower->run->size_limit}};
   if (follower->run->folder->output) {
     process->compaction.path = run_folder_archive_path(follower->run->folder->path, number);
     process->feed.archive = archive_create(process->compaction.path, follower->error);
@@ -81,19 +86,22 @@ static bool is_program(const struct follower *follower, const struct followed *p
 }
 
 static void finish(struct follower *follower, struct followed *process, struct process_end end) {
-  process->feed.elapsed = (follower->program_ended ? follower->ended : clock_steady()) - follower->run->began;
+  uint64_t ended = follower->program_ended ? follower->ended : clock_steady();
+  process->feed.elapsed = ended - follower->run->began;
   follower->kept_all &= compaction_finish(&process->compaction, &process->feed, end, follower->error);
   char *path = run_folder_spool_path(follower->run->folder->path, process->number);
   unlink(path);
   free(path);
 }
 
-// One turn for each process. Returns how many bytes were read.
+// Gives each process a turn, and finishes those that have ended; with `giving_up`, also the children that
+// have not. Returns how many bytes were read.
 static size_t take_turns(struct follower *follower, bool giving_up) {
   if (follower->program_ended || follower->spools_seen != follower->run->folder->control->spools_ready)
     find_new_spools(follower);
   gaps_examine_new(&follower->gaps, follower->run->folder->control);
-  size_t total = 0, kept = 0;
+  size_t total = 0;
+  size_t kept = 0;
   LIST_EACH (process, follower->processes) {
     size_t bytes = feed_drain(&process->feed, false, TURN_BYTES);
     total += bytes;
@@ -110,6 +118,7 @@ static size_t take_turns(struct follower *follower, bool giving_up) {
   return total;
 }
 
+// Sleeps for that long, or until the program's status arrives.
 static void await_news(struct follower *follower, int milliseconds) {
   struct pollfd news = {.fd = follower->run->news, .events = POLLIN};
   if (poll(&news, 1, milliseconds) <= 0) return;
@@ -140,9 +149,11 @@ static void await_children(struct follower *follower) {
   if (!quiet_looks && !children_left(follower)) control_add_gap(folder->control, GAP_OUTLIVED, "", 0);
 }
 
+// An option that never applied to anything leaves unchecked what the user asked for.
 static void note_unused_options(struct control *control) {
   for (uint32_t i = 0; i < control->pool_function_count && i < POOL_FUNCTION_LIMIT; i++) {
     const struct pool_function *function = &control->pool_functions[i];
+    // A program need not ever release a block.
     bool is_only_unused = !function->allocates && function->was_found && !function->was_called;
     if (!function->was_followed && !is_only_unused)
       control_add_gap(control, GAP_NAMED_POOL, function->name, 0);
@@ -155,9 +166,9 @@ static void note_unused_options(struct control *control) {
 static struct followed *add_idle_process(struct follower *follower, uint64_t pid, struct rank rank,
                                          const char *command) {
   struct followed *process = follow(follower, follower->run->folder->control->spool_names++);
-  uint64_t numbers[] = {pid, 0, 0, rank.number, rank.count};
-  feed_describe(&process->feed,
-                &(struct description){DESCRIBE_PROCESS, COUNT_OF(numbers), 1, numbers, {command}});
+  struct process_description described = {
+      .pid = pid, .rank = rank.number, .rank_count = rank.count, .command = command};
+  feed_describe(&process->feed, DESCRIPTION(&described));
   return process;
 }
 
@@ -173,12 +184,16 @@ static void add_idle_ranks(struct follower *follower) {
   free(ranks.items);
 }
 
+static struct process_end end_by_wait_status(int status) {
+  if (WIFSIGNALED(status)) return (struct process_end){ENDING_SIGNAL, WTERMSIG(status)};
+  return (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
+}
+
+// Finishes the program's own process, which is the only one left, and gives it the gaps of the whole run.
 static void finish_program(struct follower *follower) {
   struct control *control = follower->run->folder->control;
-  int status = follower->status;
   note_unused_options(control);
-  struct process_end end = WIFSIGNALED(status) ? (struct process_end){ENDING_SIGNAL, WTERMSIG(status)}
-                                               : (struct process_end){ENDING_EXIT, WEXITSTATUS(status)};
+  struct process_end end = end_by_wait_status(follower->status);
   if (!follower->processes.count) // it recorded nothing itself, as with a shell
     add_idle_process(follower, (uint64_t)follower->run->program, rank_of_environment(),
                      follower->run->command);
@@ -188,6 +203,7 @@ static void finish_program(struct follower *follower) {
       feed_drain(&process->feed, true, SIZE_MAX);
       own = feed_spool_end(&process->feed, false);
     }
+    // The wait status shows neither of these.
     bool knows_better =
         own.ending == ENDING_EVENTS_LOST || (own.ending == ENDING_EXIT_IN_CALL && end.ending == ENDING_EXIT);
     gaps_describe(&follower->gaps, control, &process->feed);
@@ -196,11 +212,18 @@ static void finish_program(struct follower *follower) {
   }
 }
 
+// The reader naps ever longer while little comes, and briefly again as soon as much does.
+static int next_nap(int nap, size_t bytes_read) {
+  if (bytes_read >= SEGMENT_BYTES / 4) return 1;
+  return nap < LONGEST_NAP_MS ? nap * 2 : nap;
+}
+
 bool live_follow(struct live_run *run, struct history *history, struct error *error) {
   struct follower follower = {.run = run, .history = history, .error = error, .kept_all = true};
-  for (int nap = 1; !follower.program_ended;) {
+  int nap = 1;
+  while (!follower.program_ended) {
     size_t bytes = take_turns(&follower, false);
-    nap = bytes >= SEGMENT_BYTES / 4 ? 1 : nap < LONGEST_NAP_MS ? nap * 2 : nap;
+    nap = next_nap(nap, bytes);
     await_news(&follower, bytes >= TURN_BYTES ? 0 : nap);
   }
   await_children(&follower);

@@ -9,9 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// False unless the name is that of the marker of a rank that has exited.
 static bool read_marker(DIR *folder, const char *name, struct idle_rank *marker) {
   if (sscanf(name, RANK_EXITED_NAME, &marker->rank.number, &marker->rank.count) != 2) return false;
-  char text[sizeof marker->program] = "", *after_pid;
+  char text[sizeof marker->program] = "";
+  char *after_pid;
   if (readlinkat(dirfd(folder), name, text, sizeof text - 1) < 0) return false;
   marker->pid = strtoull(text, &after_pid, 10);
   if (*after_pid != ' ') return false;
@@ -32,19 +34,21 @@ static int by_rank(const void *left, const void *right) {
 }
 
 idle_rank_list rank_markers_find_idle(const char *run_folder, const struct history *history) {
+  idle_rank_list idle = {0};
+  DIR *folder = run_folder_list(run_folder);
+  if (!folder) return idle;
+
   struct table recorded = {0};
   LIST_EACH (process, history->processes)
     if ((*process)->events || history_ended_normally(*process))
       *table_slot(&recorded, &(*process)->rank, sizeof(struct rank)) = *process;
 
-  idle_rank_list idle = {0};
-  DIR *folder = run_folder_list(run_folder);
-  for (struct dirent *entry; folder && (entry = readdir(folder));) {
+  for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
     struct idle_rank marker;
     if (!read_marker(folder, entry->d_name, &marker) || has_unfinished_process(folder, marker.rank)) continue;
     if (!table_get(&recorded, &marker.rank, sizeof marker.rank)) *LIST_ADD(idle) = marker;
   }
-  if (folder) closedir(folder);
+  closedir(folder);
   table_free(&recorded, NULL);
   LIST_SORT(idle, by_rank);
   return idle;

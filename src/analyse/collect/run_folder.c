@@ -15,16 +15,19 @@
 #include <unistd.h>
 
 void run_folder_make_all(const char *path) {
-  char *partial = text_format("%s", path);
-  for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
-    *slash = '\0';
+  char *partial = text_copy(path);
+  for (char *next = partial; *next; next++) {
+    if (*next != '/' || next == partial) continue;
+    *next = '\0';
     mkdir(partial, 0777);
-    *slash = '/';
+    *next = '/';
   }
   free(partial);
   mkdir(path, 0777);
 }
 
+// NULL, with errno set, on failure. Its space is reserved now, so that writing to it cannot raise a signal
+// later.
 static struct control *create_control(const char *folder, uint32_t options) {
   char *path = text_format("%s/" CONTROL_FILE_NAME, folder);
   int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -43,23 +46,29 @@ static struct control *create_control(const char *folder, uint32_t options) {
   return control;
 }
 
+static const char *temporary_folder(void) {
+  const char *folder = getenv("TMPDIR");
+  return folder && *folder ? folder : "/tmp";
+}
+
 bool run_folder_create(struct run_folder *folder, const char *output, uint32_t options, struct error *error) {
-  const char *temporary = getenv("TMPDIR"), *parent = output                    ? output
-                                                      : temporary && *temporary ? temporary
-                                                                                : "/tmp";
+  *folder = (struct run_folder){0};
+  const char *parent = output ? output : temporary_folder();
   if (output) run_folder_make_all(output);
   char *absolute = realpath(parent, NULL); // the program may change folder
-  *folder =
-      (struct run_folder){.path = absolute ? text_format("%s/" RUN_FOLDER_PREFIX "XXXXXX", absolute) : NULL};
-  bool made = folder->path && mkdtemp(folder->path);
-  if (made) folder->control = create_control(folder->path, options);
-  if (!folder->control)
-    error_set(error, "cannot record in %s: %s%s", parent, strerror(errno),
-              output ? "" : "; set TMPDIR to another folder");
-  if (output && folder->control) folder->output = text_format("%s", absolute);
+  if (absolute) folder->path = text_format("%s/" RUN_FOLDER_PREFIX "XXXXXX", absolute);
+  bool is_made = folder->path && mkdtemp(folder->path);
+  if (is_made) folder->control = create_control(folder->path, options);
+  if (folder->control) {
+    if (output) folder->output = text_copy(absolute);
+    free(absolute);
+    return true;
+  }
+
+  const char *advice = output ? "" : "; set TMPDIR to another folder";
+  error_set(error, "cannot record in %s: %s%s", parent, strerror(errno), advice);
   free(absolute);
-  if (folder->control) return true;
-  if (made)
+  if (is_made)
     run_folder_remove(folder);
   else
     free(folder->path);
@@ -68,22 +77,26 @@ bool run_folder_create(struct run_folder *folder, const char *output, uint32_t o
 
 DIR *run_folder_list(const char *path) {
   int folder = private_folder_open(path);
-  DIR *listing = folder < 0 ? NULL : fdopendir(folder);
-  if (folder >= 0 && !listing) memory_exhausted();
+  if (folder < 0) return NULL;
+  DIR *listing = fdopendir(folder);
+  if (!listing) memory_exhausted();
   return listing;
 }
 
 void run_folder_remove(struct run_folder *folder) {
   DIR *listing = run_folder_list(folder->path);
-  for (struct dirent *entry; listing && (entry = readdir(listing));)
-    unlinkat(dirfd(listing), entry->d_name, 0);
-  if (listing) closedir(listing);
+  if (listing) {
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+      unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+  }
   rmdir(folder->path);
   if (folder->control) munmap(folder->control, sizeof *folder->control);
   free(folder->path);
   free(folder->output);
 }
 
+// Each process of the run holds a shared lock on the control file.
 bool run_folder_is_in_use(const struct run_folder *folder) {
   char *path = text_format("%s/" CONTROL_FILE_NAME, folder->path);
   int file = open(path, O_RDWR | O_CLOEXEC);
@@ -97,6 +110,7 @@ char *run_folder_spool_path(const char *live, unsigned number) {
   return text_format("%s/%u" SPOOL_SUFFIX, live, number);
 }
 
+// It lies beside the live folder, and is named after that: gputally-live-RUN/3.spool is kept as RUN-3.gtr.
 char *run_folder_archive_path(const char *live, unsigned number) {
   const char *name = text_file_name(live);
   return text_format("%.*s%s-%u" ARCHIVE_SUFFIX, (int)(name - live), live, name + strlen(RUN_FOLDER_PREFIX),

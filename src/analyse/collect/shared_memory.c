@@ -25,7 +25,7 @@ void shared_memory_review(struct feed *feed, const struct process_history *proce
     break;
   }
   table_free(&tried, NULL);
-  if (found)
-    feed_describe(feed,
-                  &(struct description){DESCRIBE_GAP, 2, 1, (uint64_t[]){GAP_SHARED_MEMORY, 0}, {found}});
+  if (!found) return;
+  struct gap_description gap = {.reason = GAP_SHARED_MEMORY, .what = found};
+  feed_describe(feed, DESCRIPTION(&gap));
 }

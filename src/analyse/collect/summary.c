@@ -2,265 +2,333 @@
 
 #include "analyse/collect/kept_symbols.h"
 #include "analyse/model/process.h"
-#include "analyse/model/summaries.h"
-#include "analyse/model/summary_costs.h"
-#include "format/startup.h"
+#include "base/invariant.h"
 
-#include <string.h>
-
-// Stacks are written as in any recording, with each module at an address made up for it.
+// Stacks are written as in any recording, with each module at an address that is made up for it.
 #define MODULE_SPAN (UINT64_C(1) << 44)
 #define FIRST_BASE (UINT64_C(1) << 48)
 
 struct writer {
   const struct process *process;
   struct archive_writer *archive;
-  struct rangemap bases, addresses, stacks, calls; // by the address of each that has been written
+  // What has been written already, each by its address in our own memory.
+  struct rangemap bases, addresses, stacks, calls;
 };
 
-static const char *or_empty(const char *text) { return text ? text : ""; }
+// ---- Modules, calls and stacks. Each is written when it is first referred to.
 
-static void put(struct writer *writer, struct description description) {
-  archive_describe(writer->archive, &description);
-}
-
+// The address that the summary has the module at, or 0 for none.
 static uint64_t base_of(struct writer *writer, const struct module *module) {
   if (!module || !*module->path) return 0;
   uint64_t base = (uintptr_t)rangemap_get(&writer->bases, (uintptr_t)module);
   if (base) return base;
   base = FIRST_BASE + writer->bases.count * MODULE_SPAN;
   rangemap_put(&writer->bases, (uintptr_t)module, (void *)base);
-  put(writer, (struct description){DESCRIBE_MODULE,
-                                   3,
-                                   2,
-                                   (uint64_t[]){base, base + MODULE_SPAN, base},
-                                   {module->path, module->build_id}});
+  struct module_description described = {.start = base,
+                                         .end = base + MODULE_SPAN,
+                                         .load_bias = base,
+                                         .path = module->path,
+                                         .build_id = module->build_id};
+  archive_describe(writer->archive, DESCRIPTION(&described));
   return base;
 }
 
-static uint64_t number_of_address(struct writer *writer, struct address *address) {
+// What stands for the address in a stack: a script frame's number, or a return address.
+static uint64_t frame_of(struct writer *writer, struct address *address) {
   bool is_script = address->module->is_script;
-  uint64_t number = is_script ? (uintptr_t)address | SCRIPT_FRAME_BIT
-                              : base_of(writer, address->module) + address->offset + 1;
-  if (rangemap_put(&writer->addresses, (uintptr_t)address, address)) return number;
-  if (is_script)
-    put(writer, (struct description){DESCRIBE_SCRIPT_FRAME,
-                                     2,
-                                     2,
-                                     (uint64_t[]){number, address->frames.items->line},
-                                     {address->module->path, or_empty(address->frames.items->function)}});
-  if (address->stated_line)
-    put(writer, (struct description){DESCRIBE_LINE, 2, 0, (uint64_t[]){number, address->stated_line}, {0}});
+  uint64_t frame = is_script ? (uintptr_t)address | SCRIPT_FRAME_BIT
+                             : base_of(writer, address->module) + address->offset + 1;
+  bool was_written = rangemap_put(&writer->addresses, (uintptr_t)address, address);
+  if (was_written) return frame;
+  if (is_script) {
+    const struct frame *source = address->frames.items;
+    struct script_frame_description described = {
+        .number = frame, .line = source->line, .file = address->module->path, .function = source->function};
+    archive_describe(writer->archive, DESCRIPTION(&described));
+  }
+  if (address->stated_line) {
+    struct line_description stated = {.return_address = frame, .line = address->stated_line};
+    archive_describe(writer->archive, DESCRIPTION(&stated));
+  }
   kept_symbols_add(address, writer->archive);
+  return frame;
+}
+
+// 0 for NULL.
+static uint64_t number_of_call(struct writer *writer, const struct call_kind *call) {
+  if (!call) return 0;
+  uint64_t number = (uintptr_t)rangemap_get(&writer->calls, (uintptr_t)call);
+  if (number) return number;
+  number = writer->calls.count + 1;
+  rangemap_put(&writer->calls, (uintptr_t)call, (void *)number);
+  struct api_description api = {
+      .number = number, .name = call->name, .runtime = call->runtime, .provider = call->provider};
+  if (call->type) api.handle_type = call->type->name;
+  archive_describe(writer->archive, DESCRIPTION(&api));
   return number;
 }
 
-static uint64_t number_of_call(struct writer *writer, const struct call_kind *call) {
-  uint64_t id = call ? (uintptr_t)rangemap_get(&writer->calls, (uintptr_t)call) : 0;
-  if (id || !call) return id;
-  id = writer->calls.count + 1;
-  rangemap_put(&writer->calls, (uintptr_t)call, (void *)id);
-  put(writer,
-      (struct description){DESCRIBE_API,
-                           1,
-                           4,
-                           &id,
-                           {call->name, call->runtime, call->type ? call->type->name : "", call->provider}});
-  return id;
-}
-
+// Writes the stack without its use, and gives its number.
 static uint64_t put_frames(struct writer *writer, const struct stack *stack) {
-  uint64_t numbers[1 + MERGED_STACK_MAX_DEPTH] = {stack->number + 1};
-  for (size_t i = 0; i < stack->depth; i++) numbers[1 + i] = number_of_address(writer, stack->addresses[i]);
-  put(writer, (struct description){DESCRIBE_STACK, 1 + stack->depth, 0, numbers, {0}});
-  return numbers[0];
+  uint64_t frames[MERGED_STACK_MAX_DEPTH];
+  ASSERT(stack->depth <= COUNT_OF(frames));
+  for (size_t i = 0; i < stack->depth; i++) frames[i] = frame_of(writer, stack->addresses[i]);
+  struct stack_description described = {.number = stack->number + 1, .frames = {frames, stack->depth}};
+  archive_describe(writer->archive, DESCRIPTION(&described));
+  return described.number;
 }
 
+// 0 for NULL.
 static uint64_t number_of_stack(struct writer *writer, const struct stack *stack) {
   if (!stack) return 0;
-  if (rangemap_put(&writer->stacks, (uintptr_t)stack, (void *)stack)) return stack->number + 1;
-  const struct stack_use *use = history_find_use(writer->process->history, stack);
-  static const struct stack_use none;
-  if (!use) use = &none;
-  uint64_t numbers[SUMMARY_USE] = {put_frames(writer, stack),
-                                   stack->outer ? put_frames(writer, stack->outer) : 0,
-                                   number_of_call(writer, use->call),
-                                   history_event_of(writer->process->history, stack),
-                                   use->looked_up,
-                                   use->released,
-                                   use->first_bytes};
-  put(writer, (struct description){DESCRIBE_USE, SUMMARY_USE, 0, numbers, {0}});
-  return numbers[0];
+  bool was_written = rangemap_put(&writer->stacks, (uintptr_t)stack, (void *)stack);
+  if (was_written) return stack->number + 1;
+
+  const struct history *history = writer->process->history;
+  struct use_description described = {.stack = put_frames(writer, stack),
+                                      .event_type = history_event_of(history, stack)};
+  if (stack->outer) described.outer_stack = put_frames(writer, stack->outer);
+  const struct stack_use *use = history_find_use(history, stack);
+  if (use) {
+    described.call = number_of_call(writer, use->call);
+    described.was_looked_up = use->looked_up;
+    described.releases = use->released;
+    described.first_bytes = use->first_bytes;
+  }
+  archive_describe(writer->archive, DESCRIPTION(&described));
+  return described.stack;
+}
+
+// ---- Facts
+
+static void put_remark(struct writer *writer, const struct remark *remark) {
+  struct remark_description described = {.stack = number_of_stack(writer, remark->stack),
+                                         .count = remark->count,
+                                         .bytes = remark->bytes,
+                                         .role = role_names[remark->role]};
+  archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
 static void put_variable(struct writer *writer, const struct variable *variable) {
-  const struct address *symbol = variable->name ? NULL : variable->symbol;
-  put(writer, (struct description){DESCRIBE_VARIABLE,
-                                   2,
-                                   3,
-                                   (uint64_t[]){symbol ? symbol->offset : 0, symbol ? symbol->depth : 0},
-                                   {or_empty(variable->name), symbol ? symbol->module->path : "",
-                                    symbol ? symbol->module->build_id : ""}});
-  if (symbol) kept_symbols_add(symbol, writer->archive);
+  if (variable->name) {
+    archive_describe(writer->archive, DESCRIPTION(&(struct variable_description){.name = variable->name}));
+    return;
+  }
+  const struct address *symbol = variable->symbol;
+  ASSERT(symbol); // a fact keeps no variable that has neither
+  struct variable_description described = {.offset = symbol->offset,
+                                           .depth = symbol->depth,
+                                           .module_path = symbol->module->path,
+                                           .build_id = symbol->module->build_id};
+  archive_describe(writer->archive, DESCRIPTION(&described));
+  kept_symbols_add(symbol, writer->archive);
 }
 
 static void put_setback(struct writer *writer, const struct setback *setback) {
-  uint64_t numbers[SUMMARY_SETBACK] = {setback->kind,
-                                       setback->status,
-                                       setback->is_hidden,
-                                       setback->at,
-                                       base_of(writer, setback->asker),
-                                       base_of(writer, setback->driver)};
-  put(writer,
-      (struct description){DESCRIBE_SETBACK, SUMMARY_SETBACK, 1, numbers, {or_empty(setback->symbol)}});
+  struct problem_description described = {.kind = setback->kind,
+                                          .status = setback->status,
+                                          .is_hidden = setback->is_hidden,
+                                          .events_before = setback->at,
+                                          .symbol = setback->symbol};
+  described.address_in_asker = base_of(writer, setback->asker);
+  described.address_in_driver = base_of(writer, setback->driver);
+  archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
 static void put_fact(struct writer *writer, const struct fact *fact) {
   const struct fact_key *key = &fact->key;
-  const struct in_kernel *kernel = fact->in_kernel;
-  uint64_t numbers[SUMMARY_FACT + sizeof(struct kernel_fault) / RECORD_WORD] = {
-      number_of_stack(writer, key->stack),
-      number_of_call(writer, key->call),
-      key->result,
-      key->flags,
-      key->variant,
-      fact->count,
-      fact->bytes,
-      fact->recovered,
-      number_of_stack(writer, fact->parent)};
-  memcpy(numbers + SUMMARY_FACT - COUNT_OF(fact->numbers), fact->numbers, sizeof fact->numbers);
-  if (kernel) memcpy(numbers + SUMMARY_FACT, &kernel->fault, sizeof kernel->fault);
-  if (!kernel) memcpy(numbers + SUMMARY_FACT, &fact->overlap, sizeof fact->overlap);
-  put(writer, (struct description){
-                  DESCRIBE_FACT,
-                  kernel ? COUNT_OF(numbers) : SUMMARY_FACT + sizeof fact->overlap / RECORD_WORD,
-                  5,
-                  numbers,
-                  {fact_kind_names[key->kind], key->type ? key->type->name : "", or_empty(fact->name),
-                   kernel ? kernel->kernel : "", kernel ? kernel->variable : ""}});
-  LIST_EACH (remark, fact->remarks)
-    put(writer, (struct description){
-                    DESCRIBE_REMARK,
-                    SUMMARY_REMARK,
-                    1,
-                    (uint64_t[]){number_of_stack(writer, remark->stack), remark->count, remark->bytes},
-                    {role_names[remark->role]}});
+  struct fact_description described = {.result = key->result,
+                                       .flags = key->flags,
+                                       .variant = key->variant,
+                                       .count = fact->count,
+                                       .bytes = fact->bytes,
+                                       .recovered = fact->recovered,
+                                       .overlap = fact->overlap,
+                                       .details = fact->details,
+                                       .kind = fact_kind_names[key->kind],
+                                       .scope = fact->name};
+  // These write records of their own, and C leaves the order within an initialiser open.
+  described.stack = number_of_stack(writer, key->stack);
+  described.call = number_of_call(writer, key->call);
+  described.parent_stack = number_of_stack(writer, fact->parent);
+  if (key->type) described.handle_type = key->type->name;
+  if (fact->in_kernel) {
+    described.fault = fact->in_kernel->fault;
+    described.kernel = fact->in_kernel->kernel;
+    described.variable = fact->in_kernel->variable;
+  }
+  archive_describe(writer->archive, DESCRIPTION(&described));
+
+  LIST_EACH (remark, fact->remarks) put_remark(writer, remark);
   LIST_EACH (variable, fact->variables) put_variable(writer, variable);
   LIST_EACH (setback, writer->process->outcome->startup.setbacks)
     if (setback->fact == fact) put_setback(writer, setback);
 }
 
-static void put_amount(struct writer *writer, const char *name, size_t count, const uint64_t *numbers) {
-  put(writer, (struct description){DESCRIBE_AMOUNT, count, 1, numbers, {name}});
+// ---- Counts, memory and time
+
+static void put_counts(struct writer *writer) {
+  const struct tally *tally = &writer->process->outcome->tally;
+  for (const struct tally_field *field = tally_fields; field->name; field++) {
+    struct count_description counted = {.count = *tally_count(tally, field), .name = field->name};
+    archive_describe(writer->archive, DESCRIPTION(&counted));
+  }
+  LIST_EACH (call, writer->process->calls) {
+    if (!call->count) continue;
+    struct call_count_description counted = {.call = number_of_call(writer, call->kind),
+                                             .count = call->count};
+    archive_describe(writer->archive, DESCRIPTION(&counted));
+  }
 }
 
-static void put_amounts(struct writer *writer) {
-  struct process_history *outcome = writer->process->outcome;
-  const struct memory_use *peak = &outcome->peak, *last = &outcome->last;
-  for (const struct tally_field *field = tally_fields; field->name; field++)
-    put_amount(writer, field->name, 1, tally_count(&outcome->tally, field));
-  LIST_EACH (call, writer->process->calls)
-    if (call->count)
-      put_amount(writer, "call", 2, (uint64_t[]){number_of_call(writer, call->kind), call->count});
-  put_amount(writer, "outside", 2, (uint64_t[]){peak->outside, last->outside});
-  for (unsigned pool = 0; pool < POOL_COUNT; pool++)
-    if (outcome->pools >> pool & 1)
-      put_amount(
-          writer, handle_types[TYPE_TORCH_BLOCK + pool].name, 4,
-          (uint64_t[]){peak->in_use[pool], last->in_use[pool], peak->reserved[pool], last->reserved[pool]});
+static void put_memory_use(struct writer *writer) {
+  const struct process_history *outcome = writer->process->outcome;
+  struct memory_use_description outside = {.in_use_at_peak = outcome->peak.outside,
+                                           .in_use_at_end = outcome->last.outside};
+  archive_describe(writer->archive, DESCRIPTION(&outside));
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++) {
+    if (!(outcome->pools & 1u << pool)) continue;
+    struct memory_use_description use = {.in_use_at_peak = outcome->peak.in_use[pool],
+                                         .in_use_at_end = outcome->last.in_use[pool],
+                                         .reserved_at_peak = outcome->peak.reserved[pool],
+                                         .reserved_at_end = outcome->last.reserved[pool],
+                                         .pool = handle_types[pool_block_types[pool]].name};
+    archive_describe(writer->archive, DESCRIPTION(&use));
+  }
+}
+
+static void put_column(struct writer *writer, const struct timeline *timeline, const struct column *column) {
+  struct stored_share shares[COLUMN_MOST_SHARES];
+  _Static_assert(sizeof shares + sizeof(struct column_description) <= RECORD_MAX_BYTES,
+                 "a column fits in a record");
+  ASSERT(column->shares.count <= COUNT_OF(shares));
+  for (size_t i = 0; i < column->shares.count; i++) {
+    const struct share *share = &column->shares.items[i];
+    shares[i] = (struct stored_share){.stack = number_of_stack(writer, share->stack), .bytes = share->bytes};
+  }
+  struct column_description described = {
+      .timeline_start = timeline->start,
+      .timeline_shift = timeline->shift,
+      .total = column->total,
+      .cached = column->cached,
+      .shares = {(const uint64_t *)shares, column->shares.count * STORED_SHARE_NUMBERS}};
+  archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
 static void put_story(struct writer *writer, const struct memory_story *story) {
-  LIST_EACH (holder, story->holders)
-    put(writer, (struct description){
-                    DESCRIBE_HOLDER,
-                    SUMMARY_HOLDER,
-                    0,
-                    (uint64_t[]){number_of_stack(writer, holder->stack), holder->at_peak, holder->at_end},
-                    {0}});
-  const struct timeline *timeline = &story->timeline;
-  for (struct column *const *column = timeline->columns; column < timeline->columns + timeline->count;
-       column++) {
-    uint64_t numbers[SUMMARY_COLUMN + 2 * COLUMN_MOST_SHARES] = {timeline->start, timeline->shift,
-                                                                 (*column)->total, (*column)->cached};
-    size_t count = SUMMARY_COLUMN;
-    LIST_EACH (share, (*column)->shares) {
-      numbers[count++] = number_of_stack(writer, share->stack);
-      numbers[count++] = share->bytes;
-    }
-    put(writer, (struct description){DESCRIBE_COLUMN, count, 0, numbers, {0}});
+  LIST_EACH (holder, story->holders) {
+    struct holder_description described = {.stack = number_of_stack(writer, holder->stack),
+                                           .bytes_at_peak = holder->at_peak,
+                                           .bytes_at_end = holder->at_end};
+    archive_describe(writer->archive, DESCRIPTION(&described));
   }
+  for (size_t i = 0; i < story->timeline.count; i++)
+    put_column(writer, &story->timeline, story->timeline.columns[i]);
 }
 
-static void put_costs(struct writer *writer) {
-  LIST_EACH (each, writer->process->costs.all) {
-    const struct cost *cost = *each;
-    uint64_t numbers[SUMMARY_COST] = {cost->key.kind, number_of_stack(writer, cost->key.stack),
-                                      cost->count,    cost->total,
-                                      cost->least,    cost->most,
-                                      cost->bytes};
-    put(writer, (struct description){DESCRIBE_COST, SUMMARY_COST, 1, numbers, {cost->key.name}});
-  }
-  LIST_EACH (each, writer->process->costs.waste) {
-    const struct waste *waste = *each;
-    uint64_t numbers[SUMMARY_WASTE] = {waste->key.kind, number_of_stack(writer, waste->key.stack),
-                                       waste->count, waste->bytes, waste->is_needed};
-    put(writer, (struct description){DESCRIBE_WASTE, SUMMARY_WASTE, 0, numbers, {0}});
-  }
+static void put_cost(struct writer *writer, const struct cost *cost) {
+  struct cost_description described = {.kind = cost->key.kind,
+                                       .stack = number_of_stack(writer, cost->key.stack),
+                                       .count = cost->count,
+                                       .total = cost->total,
+                                       .least = cost->least,
+                                       .most = cost->most,
+                                       .bytes = cost->bytes,
+                                       .name = cost->key.name};
+  archive_describe(writer->archive, DESCRIPTION(&described));
+}
+
+static void put_waste(struct writer *writer, const struct waste *waste) {
+  struct waste_description described = {.kind = waste->key.kind,
+                                        .stack = number_of_stack(writer, waste->key.stack),
+                                        .count = waste->count,
+                                        .bytes = waste->bytes,
+                                        .is_needed = waste->is_needed};
+  archive_describe(writer->archive, DESCRIPTION(&described));
+}
+
+// ---- The process and its surroundings
+
+static uint64_t flags_of(const struct process *process) {
+  uint64_t flags = 0;
+  if (process->outcome->sees_runtime_errors) flags |= PROCESS_ALL_API_ERRORS;
+  if (process->outcome->is_timed) flags |= PROCESS_IS_TIMED;
+  if (process->outcome->is_profiled) flags |= PROCESS_IS_PROFILED;
+  if (process->history->checks_kernels) flags |= PROCESS_CHECKS_KERNELS;
+  if (process->history->pretends_device) flags |= PROCESS_PRETENDS_DEVICE;
+  return flags;
+}
+
+static void put_process(struct writer *writer) {
+  const struct process_history *outcome = writer->process->outcome;
+  struct process_description process = {.pid = outcome->pid,
+                                        .flags = flags_of(writer->process),
+                                        .rank = outcome->rank.number,
+                                        .rank_count = outcome->rank.count,
+                                        .command = outcome->command,
+                                        .host = outcome->host};
+  archive_describe(writer->archive, DESCRIPTION(&process));
+  struct totals_description totals = {.events = outcome->events,
+                                      .used_gpu = outcome->used_gpu,
+                                      .hears_reports = outcome->hears_reports,
+                                      .last_work = outcome->startup.last_work,
+                                      .driver_release = outcome->startup.release};
+  archive_describe(writer->archive, DESCRIPTION(&totals));
 }
 
 static void put_surroundings(struct writer *writer) {
-  const struct history *history = writer->process->history;
   const struct startup *startup = &writer->process->outcome->startup;
   LIST_EACH (module, startup->modules) base_of(writer, *module);
-  put(writer, (struct description){DESCRIBE_SURROUNDINGS,
-                                   2,
-                                   4,
-                                   (uint64_t[]){startup->pretended, startup->visible != NULL},
-                                   {or_empty(startup->library_path), or_empty(startup->preload),
-                                    or_empty(startup->visible), or_empty(startup->hidden)}});
-  LIST_EACH (lookup, history->lookups)
-    if (rangemap_get(&writer->bases, (uintptr_t)lookup->asker))
-      put(writer, (struct description){
-                      DESCRIBE_LOOKUP,
-                      3,
-                      1,
-                      (uint64_t[]){lookup->found ? LOOKUP_FOUND : 0, base_of(writer, lookup->asker) + 1, 0},
-                      {lookup->symbol}});
-  LIST_EACH (gap, history->gaps) {
-    uint64_t numbers[] = {gap->reason, (uint64_t)gap->code, gap->may_use_gpu,
-                          number_of_stack(writer, gap->launch)};
-    put(writer, (struct description){DESCRIBE_GAP, COUNT_OF(numbers), 2, numbers, {gap->what, gap->why}});
+  struct surroundings_description surroundings = {.pretended_release = startup->pretended,
+                                                  .has_visible_devices = startup->visible != NULL,
+                                                  .library_path = startup->library_path,
+                                                  .preload = startup->preload,
+                                                  .visible_devices = startup->visible,
+                                                  .hidden_symbols = startup->hidden};
+  archive_describe(writer->archive, DESCRIPTION(&surroundings));
+
+  // The history has every process's look-ups. Those made by this one's modules are kept.
+  LIST_EACH (lookup, writer->process->history->lookups) {
+    if (!rangemap_get(&writer->bases, (uintptr_t)lookup->asker)) continue;
+    struct lookup_description described = {.flags = lookup->found ? LOOKUP_FOUND : 0,
+                                           .return_address = base_of(writer, lookup->asker) + 1,
+                                           .symbol = lookup->symbol};
+    archive_describe(writer->archive, DESCRIPTION(&described));
   }
+}
+
+static void put_gap(struct writer *writer, const struct gap *gap) {
+  struct gap_description described = {.reason = gap->reason,
+                                      .error = (uint64_t)gap->code,
+                                      .may_use_gpu = gap->may_use_gpu,
+                                      .launch_stack = number_of_stack(writer, gap->launch),
+                                      .what = gap->what,
+                                      .why = gap->why};
+  archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
 void summary_write(const struct process *process, struct archive_writer *archive) {
   struct writer writer = {.process = process, .archive = archive};
   const struct process_history *outcome = process->outcome;
-  uint64_t flags = (outcome->sees_runtime_errors ? PROCESS_ALL_API_ERRORS : 0) |
-                   (process->history->checks_kernels ? PROCESS_CHECKS_KERNELS : 0) |
-                   (process->history->pretends_device ? PROCESS_PRETENDS_DEVICE : 0) |
-                   (outcome->is_timed ? PROCESS_IS_TIMED : 0) |
-                   (outcome->is_profiled ? PROCESS_IS_PROFILED : 0);
-  uint64_t numbers[] = {outcome->pid, 0, flags, outcome->rank.number, outcome->rank.count};
-  put(&writer, (struct description){
-                   DESCRIBE_PROCESS, COUNT_OF(numbers), 2, numbers, {outcome->command, outcome->host}});
-  uint64_t totals[SUMMARY_TOTALS] = {outcome->events, outcome->used_gpu, outcome->hears_reports,
-                                     outcome->startup.last_work, outcome->startup.release};
-  put(&writer, (struct description){DESCRIBE_TOTALS, SUMMARY_TOTALS, 0, totals, {0}});
+  put_process(&writer);
   put_surroundings(&writer);
-  put_amounts(&writer);
-  RANGEMAP_EACH (entry, &process->stacks)
-    number_of_stack(&writer, entry.value); // they tell wrappers from other code
+  LIST_EACH (gap, process->history->gaps) put_gap(&writer, gap);
+  put_counts(&writer);
+  put_memory_use(&writer);
+  // Stacks that no fact names are kept too, since the checks tell wrappers from other code by them.
+  RANGEMAP_EACH (entry, &process->stacks) number_of_stack(&writer, entry.value);
   LIST_EACH (fact, outcome->facts.all) put_fact(&writer, *fact);
   if (outcome->story) put_story(&writer, outcome->story);
-  put_costs(&writer);
-  put(&writer, (struct description){DESCRIBE_END,
-                                    4,
-                                    0,
-                                    (uint64_t[]){outcome->ending, (uint64_t)outcome->code, outcome->elapsed,
-                                                 outcome->is_program},
-                                    {0}});
-  struct rangemap *maps[] = {&writer.bases, &writer.addresses, &writer.stacks, &writer.calls};
-  for (size_t i = 0; i < COUNT_OF(maps); i++) rangemap_free(maps[i], NULL);
+  LIST_EACH (cost, process->costs.all) put_cost(&writer, *cost);
+  LIST_EACH (waste, process->costs.waste) put_waste(&writer, *waste);
+  struct end_description end = {.ending = outcome->ending,
+                                .code = (uint64_t)outcome->code,
+                                .elapsed = outcome->elapsed,
+                                .is_program = outcome->is_program};
+  archive_describe(archive, DESCRIPTION(&end));
+
+  rangemap_free(&writer.bases, NULL);
+  rangemap_free(&writer.addresses, NULL);
+  rangemap_free(&writer.stacks, NULL);
+  rangemap_free(&writer.calls, NULL);
 }

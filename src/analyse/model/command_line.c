@@ -9,11 +9,10 @@
 #include <string.h>
 
 char *command_line_program(const char *recorded) {
-  // Release 0.1.0 joined the words with spaces.
-  const char *separator = strstr(recorded, COMMAND_WORD_END) ? COMMAND_WORD_END : " ";
+
   char *copy = text_copy(recorded);
   LIST(char *) words = {0};
-  for (char *rest = copy; rest && *rest;) *LIST_ADD(words) = strsep(&rest, separator);
+  for (char *rest = copy; rest && *rest;) *LIST_ADD(words) = strsep(&rest, COMMAND_WORD_END);
   *LIST_ADD(words) = NULL;
   char *program = secrets_program_name(words.items);
   free(words.items);
@@ -23,6 +22,7 @@ char *command_line_program(const char *recorded) {
 
 char *command_line_shown(const char *recorded) {
   char *shown = text_copy(recorded);
-  for (char *end; (end = strstr(shown, COMMAND_WORD_END));) *end = end[1] ? ' ' : '\0';
+  for (char *next = shown; *next; next++)
+    if (*next == COMMAND_WORD_END[0]) *next = next[1] ? ' ' : '\0';
   return shown;
 }

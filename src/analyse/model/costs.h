@@ -2,8 +2,7 @@
 #pragma once
 
 #include "analyse/symbols/code.h"
-#include "format/description.h"
-#include "format/event.h"
+
 #include "format/timing.h"
 #include "runtimes/handles.h"
 
@@ -44,7 +43,7 @@ void cost_add(struct cost *sum, const struct cost *more);
 void costs_add(struct costs *costs, struct cost cost);
 struct waste *costs_add_waste(struct costs *costs, struct waste waste);
 
-bool costs_learn_timing(struct process *process, const struct description *description);
+bool costs_learn_timing(struct process *process, const struct timing *recorded);
 void costs_note_mapping(struct costs *costs, const struct stack *stack, uint64_t start, uint64_t bytes);
 // Once for each stack, at the end: how much of this type it gave back, and the most that it held at once.
 void costs_note_allocations(struct costs *costs, const struct stack *stack, const struct handle_type *type,

@@ -4,8 +4,8 @@
 #include "analyse/model/facts.h"
 #include "base/rangemap.h"
 
+struct action;
 struct process;
-struct step;
 
 struct cufile {
   struct rangemap files;        // by descriptor plus 1: the handle
@@ -16,8 +16,10 @@ struct cufile {
 };
 
 // For any event of a cuFile call. False if the ordinary rules for resources must go on with it.
-bool cufile_apply(struct process *process, const struct step *step);
+bool cufile_apply(struct process *process, const struct action *action);
 
-void cufile_file_closed(struct process *process, const struct step *step);
+void cufile_check_io(struct process *process, const struct action *action);
+void cufile_file_closed(struct process *process, const struct action *action);
+// The range was freed at `stack`, so any registration that overlaps it is stale.
 void cufile_lose_memory(struct process *process, const struct stack *stack, uint64_t start, uint64_t bytes);
 void cufile_free(struct cufile *cufile);

@@ -1,188 +1,176 @@
 #include "analyse/model/descriptions.h"
 
-#include "base/text.h"
-
 #include "analyse/model/kernel_faults.h"
 #include "analyse/model/process.h"
 #include "analyse/model/singletons.h"
 #include "analyse/model/summaries.h"
 #include "analyse/model/summary_costs.h"
 #include "analyse/symbols/names.h"
-#include "format/startup.h"
-#include "format/variable_find.h"
+#include "base/invariant.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool learn_process(struct process *process, const struct description *description) {
-  process->outcome->pid = description->numbers[0];
-  process->inherits = description->numbers[2] & PROCESS_INHERITS;
-  process->outcome->sees_runtime_errors = description->numbers[2] & PROCESS_ALL_API_ERRORS;
-  process->history->checks_kernels |= description->numbers[2] & PROCESS_CHECKS_KERNELS;
-  process->outcome->command = table_text(&process->history->code.texts, description->strings[0]);
-  process->history->pretends_device |= description->numbers[2] & PROCESS_PRETENDS_DEVICE;
-  process->outcome->host = table_text(&process->history->code.texts, description->strings[1]);
-  process->outcome->is_timed = description->numbers[2] & PROCESS_IS_TIMED;
-  process->outcome->is_profiled = description->numbers[2] & PROCESS_IS_PROFILED;
-  const uint64_t *rank = description->numbers + 3;
-  if (description->number_count >= 5 && rank[0] < rank[1] && rank[1] <= RANK_LIMIT)
-    process->outcome->rank = (struct rank){(uint32_t)rank[0], (uint32_t)rank[1]};
+static bool learn_process(struct process *process, const struct process_description *described) {
+  struct process_history *outcome = process->outcome;
+  outcome->pid = described->pid;
+  outcome->command = process_keep_text(process, described->command);
+  outcome->host = process_keep_text(process, described->host);
+  if (described->rank < described->rank_count && described->rank_count <= RANK_LIMIT)
+    outcome->rank = (struct rank){(uint32_t)described->rank, (uint32_t)described->rank_count};
+
+  uint64_t flags = described->flags;
+  process->inherits = flags & PROCESS_INHERITS;
+  outcome->sees_runtime_errors = flags & PROCESS_ALL_API_ERRORS;
+  outcome->is_timed = flags & PROCESS_IS_TIMED;
+  outcome->is_profiled = flags & PROCESS_IS_PROFILED;
+  if (flags & PROCESS_CHECKS_KERNELS) process->history->checks_kernels = true;
+  if (flags & PROCESS_PRETENDS_DEVICE) process->history->pretends_device = true;
   return true;
 }
 
-static bool learn_source(struct process *process, const struct description *description) {
-  sources_keep(process->history->sources, description->strings[0], description->numbers[0],
-               description->strings[1]);
+static bool learn_source(struct process *process, const struct source_description *source) {
+  sources_keep(process->history->sources, source->file, source->line, source->text);
   return true;
 }
 
-static bool learn_api(struct process *process, const struct description *description) {
-  const char *const *strings = description->strings;
-  uint64_t id = description->numbers[0];
-  if (!id || id > UINT16_MAX) return false;
-  while (process->calls.count <= id) (void)LIST_ADD(process->calls);
-  process->calls.items[id].kind =
-      history_call(process->history, strings[0], strings[1], strings[2], strings[3]);
-  return process->calls.items[id].kind;
+static bool learn_api(struct process *process, const struct api_description *api) {
+  if (!api->number || api->number > UINT16_MAX) return false;
+  struct call_kind *call =
+      history_call(process->history, api->name, api->runtime, api->handle_type, api->provider);
+  if (!call) return process_needs_later_version(process);
+  while (process->calls.count <= api->number) (void)LIST_ADD(process->calls);
+  process->calls.items[api->number].kind = call;
+  return true;
 }
 
-static bool learn_module(struct process *process, const struct description *description) {
-  uint64_t start = description->numbers[0], end = description->numbers[1];
-  for (struct rangemap_entry old;
-       (old = rangemap_at_or_above(&process->modules, start)).value && old.key < end;)
+// The modules that began in this range have been unloaded.
+static void forget_modules(struct process *process, uint64_t start, uint64_t end) {
+  for (;;) {
+    struct rangemap_entry old = rangemap_at_or_above(&process->modules, start);
+    if (!old.value || old.key >= end) return;
     free(rangemap_remove(&process->modules, old.key));
+  }
+}
+
+static bool learn_module(struct process *process, const struct module_description *described) {
+  forget_modules(process, described->start, described->end);
+  struct module *module = code_module(&process->history->code, described->path, described->build_id);
   struct loaded_module *loaded = NEW(struct loaded_module);
-  *loaded = (struct loaded_module){
-      end, description->numbers[2],
-      code_module(&process->history->code, description->strings[0], description->strings[1])};
-  free(rangemap_put(&process->modules, start, loaded));
-  LIST_EACH (earlier, process->outcome->startup.modules)
-    if (*earlier == loaded->module) return true;
-  *LIST_ADD(process->outcome->startup.modules) = loaded->module;
+  *loaded = (struct loaded_module){.end = described->end, .bias = described->load_bias, .module = module};
+  free(rangemap_put(&process->modules, described->start, loaded));
+
+  struct startup *startup = &process->outcome->startup;
+  LIST_EACH (earlier, startup->modules)
+    if (*earlier == module) return true;
+  *LIST_ADD(startup->modules) = module;
   return true;
 }
 
+// The address of the call itself, since its return address may be on the next line.
 static struct address *call_before(struct process *process, uint64_t return_address) {
   struct code *code = &process->history->code;
-  uint64_t call = return_address - 1; // the return address may be on the next line
+  uint64_t call = return_address - 1;
   const struct loaded_module *loaded = process_module_at(process, call);
-  return loaded ? code_address(code, loaded->module, call - loaded->bias)
-                : code_address(code, code_module(code, "", ""), call);
+  if (!loaded) return code_address(code, code_module(code, "", ""), call);
+  return code_address(code, loaded->module, call - loaded->bias);
 }
 
-static bool learn_line(struct process *process, const struct description *description) {
-  call_before(process, description->numbers[0])->stated_line = (uint32_t)description->numbers[1];
+static bool learn_line(struct process *process, const struct line_description *stated) {
+  call_before(process, stated->return_address)->stated_line = (uint32_t)stated->line;
   return true;
 }
 
-// A line of 0 is that of a frame that the interpreter added for itself.
-static bool learn_script_frame(struct process *process, const struct description *description) {
-  uint64_t id = description->numbers[0], line = description->numbers[1];
-  const char *file = *description->strings[0] ? description->strings[0] : "<unknown>";
-  if (line && line <= UINT32_MAX)
-    rangemap_put(&process->script_frames, id,
-                 code_script_address(&process->history->code, file, description->strings[1], (uint32_t)line));
+// A frame that has no line is the interpreter's own, and stacks leave it out.
+static bool learn_script_frame(struct process *process, const struct script_frame_description *frame) {
+  if (!frame->line || frame->line > UINT32_MAX) return true;
+  const char *file = *frame->file ? frame->file : "<unknown>";
+  struct address *address =
+      code_script_address(&process->history->code, file, frame->function, (uint32_t)frame->line);
+  rangemap_put(&process->script_frames, frame->number, address);
   return true;
 }
 
-// Where there are a script's frames, the interpreter's own say nothing, and change as it warms up.
-static bool learn_stack(struct process *process, const struct description *description) {
-  struct code *code = &process->history->code;
+static bool has_script_frame(struct number_list frames) {
+  for (size_t i = 0; i < frames.count; i++)
+    if (frames.items[i] & SCRIPT_FRAME_BIT) return true;
+  return false;
+}
+
+// NULL for a frame that is left out. Where there are a script's frames, the interpreter's native ones say
+// nothing, and change as it warms up.
+static struct address *address_of_frame(struct process *process, uint64_t frame, bool has_script) {
+  if (frame & SCRIPT_FRAME_BIT) return rangemap_get(&process->script_frames, frame);
+  if (has_script) {
+    const struct module *module = process_module_holding(process, frame - 1);
+    if (module && module->is_interpreter) return NULL;
+  }
+  return call_before(process, frame);
+}
+
+static bool learn_stack(struct process *process, const struct stack_description *stack) {
+  if (stack->frames.count > MERGED_STACK_MAX_DEPTH) return false;
+  bool has_script = has_script_frame(stack->frames);
   struct address *addresses[MERGED_STACK_MAX_DEPTH];
-  const uint64_t *frames = description->numbers + 1;
-  size_t given = description->number_count - 1, depth = 0;
-  uint64_t id = description->numbers[0];
-  if (given > MERGED_STACK_MAX_DEPTH) return false;
-  bool has_script = false;
-  for (size_t i = 0; i < given; i++) has_script |= (frames[i] & SCRIPT_FRAME_BIT) != 0;
-  for (size_t i = 0; i < given; i++) {
-    const struct loaded_module *loaded = has_script ? process_module_at(process, frames[i] - 1) : NULL;
-    struct address *address = frames[i] & SCRIPT_FRAME_BIT ? rangemap_get(&process->script_frames, frames[i])
-                              : loaded && loaded->module->is_interpreter ? NULL
-                                                                         : call_before(process, frames[i]);
+  size_t depth = 0;
+  for (size_t i = 0; i < stack->frames.count; i++) {
+    struct address *address = address_of_frame(process, stack->frames.items[i], has_script);
     if (address) addresses[depth++] = address;
   }
-  rangemap_put(&process->stacks, id, code_stack(code, addresses, depth));
-  process->recent_stacks[id % COUNT_OF(process->recent_stacks)].id = 0;
+  rangemap_put(&process->stacks, stack->number, code_stack(&process->history->code, addresses, depth));
+  process->recent_stacks[stack->number % COUNT_OF(process->recent_stacks)].number = 0;
   return true;
 }
 
-static bool learn_symbol(struct process *process, const struct description *description) {
+static bool learn_symbol(struct process *process, const struct symbol_description *symbol) {
   struct code *code = &process->history->code;
-  const char *const *strings = description->strings;
-  const uint64_t *numbers = description->numbers;
-  struct module *module = code_module(code, strings[0], strings[1]);
-  bool is_variable = description->number_count > 4;
-  struct address *address = is_variable ? code_variable(code, module, numbers[0], numbers[4])
-                                        : code_address(code, module, numbers[0]);
-  if (numbers[1] != address->frames.count) return true; // it has been given already
+  struct module *module = code_module(code, symbol->module_path, symbol->build_id);
+  struct address *address = symbol->is_variable ? code_variable(code, module, symbol->offset, symbol->depth)
+                                                : code_address(code, module, symbol->offset);
+  if (symbol->index != address->frames.count) return true; // it has been given already
+
   // The kernel checker leaves names as the linker has them.
-  char *readable =
-      !strncmp(strings[2], "_Z", 2) || strstr(strings[2], "$_omp_fn") ? names_readable(strings[2]) : NULL;
-  code_add_frame(code, address, readable ? readable : strings[2], strings[3], (uint32_t)numbers[2],
-                 (uint32_t)numbers[3]);
+  bool is_mangled = text_starts_with(symbol->name, "_Z") || strstr(symbol->name, "$_omp_fn");
+  char *readable = is_mangled ? names_readable(symbol->name) : NULL;
+  code_add_frame(code, address, readable ? readable : symbol->name, symbol->file, (uint32_t)symbol->line,
+                 (uint32_t)symbol->shape);
   free(readable);
   return true;
 }
 
-static bool learn_tail_call(struct process *process, const struct description *description) {
+static bool learn_tail_call(struct process *process, const struct tail_call_description *jump) {
   struct code *code = &process->history->code;
-  struct module *module = code_module(code, description->strings[0], description->strings[1]);
-  code_add_tail_call(code, code_address(code, module, description->numbers[0]), description->strings[2],
-                     description->numbers[1]);
+  struct module *module = code_module(code, jump->module_path, jump->build_id);
+  code_add_tail_call(code, code_address(code, module, jump->call_offset), jump->target, jump->jump_offset);
   return true;
 }
 
-static bool learn_name(struct process *process, const struct description *description) {
-  const char *name = table_text(&process->history->code.texts, description->strings[0]);
+static bool learn_name(struct process *process, const struct name_description *named) {
+  const char *name = process_keep_text(process, named->name);
   if (*name && strcmp(name, "unknown") != 0) // LLVM's word for none
-    rangemap_put(&process->names, description->numbers[0], (void *)name);
+    rangemap_put(&process->names, named->number, (void *)name);
   else
-    rangemap_remove(&process->names, description->numbers[0]);
+    rangemap_remove(&process->names, named->number);
   return true;
 }
 
-// Version 0.1 did not look inside what it could not follow, and the file may be gone or changed by now. The
-// system's own static and setuid tools, such as ldconfig and sudo, have no GPU code. Anything else may.
-static bool unexamined_may_use_gpu(const struct gap *gap) {
-  static const char *const system_folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"};
-  switch (gap->reason) {
-  case GAP_STATIC_PROGRAM:
-  case GAP_PRIVILEGED_PROGRAM:
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
-      if (text_starts_with(gap->what, system_folders[i])) return false;
-    return true;
-  case GAP_SCRUBBED_ENVIRONMENT:
-    return strcmp(text_file_name(gap->what), "ldconfig") != 0; // Python runs it so
-  case GAP_OUT_OF_REACH:
-  case GAP_INNER_RUN:
-  case GAP_PRIVATE_BINDING:
-  case GAP_TOO_MANY: return true;
-  default: return false;
-  }
-}
-
-// A summary names the stack, and one of the first release has none. Otherwise its place has just been
-// recorded.
-static const struct stack *launch_of_kernel_gap(const struct process *process,
-                                                const struct description *description) {
-  if (description->number_count > 3) return rangemap_get(&process->stacks, description->numbers[3]);
-  return process->latest_place;
-}
-
-static bool learn_gap(struct process *process, const struct description *description) {
-  uint64_t reason = description->numbers[0];
-  if (!reason || reason >= GAP_REASON_LIMIT) return false;
-  struct gap gap = {.reason = (enum gap_reason)reason,
-                    .code = (int)description->numbers[1],
-                    .what = description->strings[0],
-                    .why = description->strings[1]};
-  gap.may_use_gpu = description->number_count > 2 ? description->numbers[2] : unexamined_may_use_gpu(&gap);
-  if (reason == GAP_KERNEL) gap.launch = launch_of_kernel_gap(process, description);
-  process->outcome->has_kernel_gap |= reason == GAP_KERNEL || reason == GAP_IN_KERNELS;
+static bool learn_gap(struct process *process, const struct gap_description *described) {
+  if (described->reason == GAP_NONE) return false;
+  if (described->reason >= GAP_REASON_LIMIT) return process_needs_later_version(process);
+  struct gap gap = {.reason = (enum gap_reason)described->reason,
+                    .code = (int)described->error,
+                    .what = described->what,
+                    .why = described->why,
+                    .may_use_gpu = described->may_use_gpu};
+  if (gap.reason == GAP_KERNEL)
+    gap.launch =
+        described->launch_stack ? process_stack(process, described->launch_stack) : process->latest_call_site;
+  if (gap.reason == GAP_KERNEL || gap.reason == GAP_IN_KERNELS) process->outcome->has_kernel_gap = true;
   history_add_gap(process->history, gap);
-  // It names a source file if it was found after the mappings were recorded. A summary lists every process's
-  // gaps.
+
+  // This gap names a source file if it was found only after the mappings had been recorded, and their faults
+  // are then none. A summary lists every process's gaps, so there it says nothing about this process.
   if (gap.reason == GAP_SHARED_MEMORY && *gap.what && !process->outcome->is_summary) {
     process->shares_memory = true;
     facts_withdraw(&process->outcome->facts, &handle_types[TYPE_OMP_MAPPING]);
@@ -190,60 +178,70 @@ static bool learn_gap(struct process *process, const struct description *descrip
   return true;
 }
 
-static bool learn_end(struct process *process, const struct description *description) {
-  if (description->numbers[0] >= ENDING_LIMIT) return false;
-  process->outcome->ending = (enum ending)description->numbers[0];
-  process->outcome->code = (int)description->numbers[1];
-  if (description->number_count > 2) process->outcome->elapsed = description->numbers[2];
-  if (description->number_count > 3) process->outcome->is_program = description->numbers[3];
-  return process->ended = true;
+static bool learn_end(struct process *process, const struct end_description *end) {
+  if (end->ending >= ENDING_LIMIT) return false;
+  struct process_history *outcome = process->outcome;
+  outcome->ending = (enum ending)end->ending;
+  outcome->code = (int)end->code;
+  // A second end record only corrects the ending of an unfinished summary.
+  if (!process->ended) {
+    outcome->elapsed = end->elapsed;
+    outcome->is_program = end->is_program;
+  }
+  process->ended = true;
+  return true;
 }
 
-static const struct {
-  enum record_type type;
-  size_t least_numbers;
-  bool (*learn)(struct process *, const struct description *);
-} description_handlers[] = {
-    {DESCRIBE_TIMING, TIMING_NUMBERS, costs_learn_timing},
-    {DESCRIBE_PROCESS, 3, learn_process},
-    {DESCRIBE_API, 1, learn_api},
-    {DESCRIBE_MODULE, 3, learn_module},
-    {DESCRIBE_STACK, 1, learn_stack},
-    {DESCRIBE_SYMBOL, 4, learn_symbol},
-    {DESCRIBE_GAP, 2, learn_gap},
-    {DESCRIBE_END, 2, learn_end},
-    {DESCRIBE_NAME, 1, learn_name},
-    {DESCRIBE_LINE, 2, learn_line},
-    {DESCRIBE_TAIL_CALL, 2, learn_tail_call},
-    {DESCRIBE_KERNEL_FAULT, FAULT_LEAST_NUMBERS, kernel_faults_learn},
-    {DESCRIBE_SURROUNDINGS, 2, startup_learn_surroundings},
-    {DESCRIBE_LOOKUP, 3, startup_learn_lookup},
-    {DESCRIBE_START, START_NUMBERS, startup_learn_step},
-    {DESCRIBE_DRIVER, 3, startup_learn_driver},
-    {DESCRIBE_LIBRARY, 3, startup_learn_library},
-    {DESCRIBE_SCRIPT_FRAME, 2, learn_script_frame},
-    {DESCRIBE_TOTALS, SUMMARY_TOTALS, summaries_learn_totals},
-    {DESCRIBE_USE, SUMMARY_USE, summaries_learn_use},
-    {DESCRIBE_FACT, SUMMARY_FACT, summaries_learn_fact},
-    {DESCRIBE_VARIABLE, 2, summaries_learn_variable},
-    {DESCRIBE_SETBACK, SUMMARY_SETBACK, summaries_learn_setback},
-    {DESCRIBE_REMARK, SUMMARY_REMARK, summaries_learn_remark},
-    {DESCRIBE_AMOUNT, 1, summaries_learn_amount},
-    {DESCRIBE_HOLDER, SUMMARY_HOLDER, summary_costs_learn_holder},
-    {DESCRIBE_COLUMN, SUMMARY_COLUMN, summary_costs_learn_column},
-    {DESCRIBE_COST, SUMMARY_COST, summary_costs_learn_cost},
-    {DESCRIBE_WASTE, SUMMARY_WASTE, summary_costs_learn_waste},
-    {DESCRIBE_SOURCE, 1, learn_source},
-    {DESCRIBE_HANDLE_IN_VARIABLE, VARIABLE_FIND_NUMBERS, singletons_learn_find},
-};
+// Each type that the model uses, its member of `union any_description`, and the function that takes it in.
+#define EACH_LEARNER(ROW)                                                                                    \
+  ROW(PROCESS, process, learn_process)                                                                       \
+  ROW(API, api, learn_api)                                                                                   \
+  ROW(MODULE, module, learn_module)                                                                          \
+  ROW(STACK, stack, learn_stack)                                                                             \
+  ROW(SYMBOL, symbol, learn_symbol)                                                                          \
+  ROW(GAP, gap, learn_gap)                                                                                   \
+  ROW(END, end, learn_end)                                                                                   \
+  ROW(NAME, name, learn_name)                                                                                \
+  ROW(LINE, line, learn_line)                                                                                \
+  ROW(TAIL_CALL, tail_call, learn_tail_call)                                                                 \
+  ROW(SCRIPT_FRAME, script_frame, learn_script_frame)                                                        \
+  ROW(SOURCE, source, learn_source)                                                                          \
+  ROW(KERNEL_FAULT, kernel_fault, kernel_faults_learn)                                                       \
+  ROW(TIMING, timing, costs_learn_timing)                                                                    \
+  ROW(HANDLE_IN_VARIABLE, variable_find, singletons_learn_find)                                              \
+  ROW(SURROUNDINGS, surroundings, startup_learn_surroundings)                                                \
+  ROW(LOOKUP, lookup, startup_learn_lookup)                                                                  \
+  ROW(START, start, startup_learn_step)                                                                      \
+  ROW(DRIVER, driver, startup_learn_driver)                                                                  \
+  ROW(LIBRARY, library, startup_learn_library)                                                               \
+  ROW(TOTALS, totals, summaries_learn_totals)                                                                \
+  ROW(USE, use, summaries_learn_use)                                                                         \
+  ROW(FACT, fact, summaries_learn_fact)                                                                      \
+  ROW(VARIABLE, variable, summaries_learn_variable)                                                          \
+  ROW(STARTUP_PROBLEM, problem, summaries_learn_problem)                                                     \
+  ROW(REMARK, remark, summaries_learn_remark)                                                                \
+  ROW(COUNT, count, summaries_learn_count)                                                                   \
+  ROW(CALL_COUNT, call_count, summaries_learn_call_count)                                                    \
+  ROW(MEMORY_USE, memory_use, summary_costs_learn_memory_use)                                                \
+  ROW(HOLDER, holder, summary_costs_learn_holder)                                                            \
+  ROW(COLUMN, column, summary_costs_learn_column)                                                            \
+  ROW(COST, cost, summary_costs_learn_cost)                                                                  \
+  ROW(WASTE, waste, summary_costs_learn_waste)
+
+#define HAS_LEARNER(type, member, learn) [DESCRIBE_##type] = true,
+static const bool has_learner[UINT8_MAX + 1] = {EACH_LEARNER(HAS_LEARNER)};
+
+bool descriptions_can_learn(uint8_t type) { return has_learner[type]; }
+
+#define CALL_LEARNER(type, member, learn)                                                                    \
+  case DESCRIBE_##type: return learn(process, &description.member);
 
 bool descriptions_learn(struct process *process, const struct record_head *record) {
-  struct description description;
-  for (size_t i = 0; i < COUNT_OF(description_handlers); i++)
-    if (description_handlers[i].type == record->type)
-      return description_decode(record, &description) &&
-             description.number_count >= description_handlers[i].least_numbers &&
-             description_handlers[i].learn(process, &description);
-  return record->type >=
-         DESCRIPTION_TYPE_LIMIT; // padding, or a later version's addition that changes no finding
+  ASSERT(description_type_is_known(record->type));
+  union any_description description;
+  if (!description_decode(record, &description)) return false;
+  switch (record->type) {
+    EACH_LEARNER(CALL_LEARNER)
+  default: return false;
+  }
 }

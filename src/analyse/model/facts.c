@@ -1,5 +1,7 @@
 #include "analyse/model/facts.h"
 
+#include "base/invariant.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,6 +39,7 @@ const char *const role_names[ROLE_COUNT] = {
 #undef ROLE
 };
 
+// It gives `count` if the name is not among them.
 static size_t index_of(const char *name, const char *const *names, size_t count) {
   size_t index = 0;
   while (index < count && strcmp(name, names[index]) != 0) index++;
@@ -49,10 +52,13 @@ enum fact_kind fact_kind_named(const char *name) {
 enum role role_named(const char *name) { return (enum role)index_of(name, role_names, ROLE_COUNT); }
 
 struct fact *facts_add(struct facts *facts, struct fact_key key, uint64_t bytes) {
+  ASSERT(key.stack && key.kind < FACT_KIND_COUNT);
   void **slot = table_slot(&facts->by_key, &key, sizeof key);
   struct fact *fact = *slot;
   if (!fact) {
-    *LIST_ADD(facts->all) = *slot = fact = NEW(struct fact);
+    fact = NEW(struct fact);
+    *slot = fact;
+    *LIST_ADD(facts->all) = fact;
     fact->key = key;
     fact->time = facts->time;
   }
@@ -92,8 +98,9 @@ void fact_name(struct fact *fact, struct variable variable) {
 void remarks_add(remark_list *remarks, struct remark remark) {
   size_t of_this_role = 0;
   LIST_EACH (earlier, *remarks) {
-    of_this_role += earlier->role == remark.role;
-    if (earlier->role == remark.role && earlier->stack == remark.stack) {
+    if (earlier->role != remark.role) continue;
+    of_this_role++;
+    if (earlier->stack == remark.stack) {
       earlier->count += remark.count;
       earlier->bytes += remark.bytes;
       return;

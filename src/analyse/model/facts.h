@@ -36,7 +36,7 @@ enum fact_trait {
 // Whether the kind has any of these traits.
 bool fact_kind_has(enum fact_kind kind, unsigned traits);
 
-// How another place bears on a fact.
+// How another stack bears on a fact.
 enum role {
 #define ROLE(id, ...) ROLE_##id,
 #include "analyse/model/roles.def"
@@ -52,6 +52,7 @@ enum role role_named(const char *name);
 // What is already known of something that is still held at the end. Summaries store it.
 enum standing { STANDING_PLAIN, STANDING_LEFT_IN_SCOPE, STANDING_KEPT };
 
+// Another stack that bears on a fact, such as where its resource was acquired.
 struct remark {
   enum role role;
   const struct stack *stack;
@@ -59,7 +60,7 @@ struct remark {
 };
 typedef LIST(struct remark) remark_list;
 
-// A variable's name from the runtime, or else the place to find one. Both may be NULL.
+// A variable's name from the runtime, or else the address whose symbol names it. Both may be NULL.
 struct variable {
   const char *name;
   const struct address *symbol;
@@ -70,34 +71,26 @@ struct fact_key {
   const struct stack *stack;
   const struct call_kind *call;
   const struct handle_type *type;
-  uint16_t kind;   // an enum fact_kind
-  uint16_t result; // the call's
-  uint8_t flags;   // EVENT_NESTED and EVENT_PROBING
-  uint8_t variant;
+  uint16_t kind;    // an enum fact_kind
+  uint16_t result;  // the call's
+  uint8_t flags;    // EVENT_NESTED and EVENT_PROBING
+  uint8_t variant;  // fact_kinds.def says what this is for each kind
   uint16_t process; // its number, in a fact that a check infers and keeps apart for each process; otherwise 0
 };
 _Static_assert(sizeof(struct fact_key) == 32, "no padding");
 
+// What the kernel checker said of a fault.
 struct in_kernel {
   struct kernel_fault fault;
   const char *kernel, *variable; // as the linker has them, or empty
 };
 
-// A mapping that was made over an earlier one. It is all zero where there is none.
-struct overlap {
-  int64_t offset; // from the earlier's start
-  uint64_t bytes, earlier_bytes;
-};
-
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
-  uint64_t recovered; // of a failure: how many times a retry then succeeded
-  union {
-    uint64_t numbers[4];
-    union fact_details details;
-  };                           // of the first occurrence
-  struct overlap overlap;      // likewise
+  uint64_t recovered;          // of a failure: how many times a retry then succeeded
+  union fact_details details;  // fact_kinds.def says which member applies
+  struct overlap overlap;      // of the first occurrence that had one
   const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
   const char *name;            // of the scope, at the first occurrence; or NULL
@@ -107,6 +100,7 @@ struct fact {
   LIST(struct variable) variables;
 };
 
+// It starts zeroed.
 struct facts {
   struct table by_key;
   LIST(struct fact *) all; // in order of first occurrence

@@ -28,26 +28,34 @@ struct call_kind *history_call(struct history *history, const char *name, const 
   const struct handle_type *known = handle_type_named(type);
   if (type[0] && !known) return NULL;
   struct table *texts = &history->code.texts;
-  const void *key[] = {table_text(texts, name), table_text(texts, runtime), table_text(texts, provider),
-                       known};
+  struct call_kind call = {.name = table_text(texts, name),
+                           .runtime = table_text(texts, runtime),
+                           .provider = table_text(texts, provider),
+                           .type = known,
+                           .family = known ? handle_family(known) : 0,
+                           .is_cufile = !strcmp(runtime, "CUFILE")};
+  const void *key[] = {call.name, call.runtime, call.provider, call.type};
   void **slot = table_slot(&history->calls_by_name, key, sizeof key);
-  if (!*slot) {
-    struct call_kind *call = *slot = NEW(struct call_kind);
-    *call = (struct call_kind){
-        key[0], key[1], key[2], known, known ? handle_family(known) : 0, !strcmp(runtime, "CUFILE"), 0};
-    *LIST_ADD(history->calls) = call;
-  }
-  return *slot;
+  if (*slot) return *slot;
+  struct call_kind *added = NEW(struct call_kind);
+  *added = call;
+  *LIST_ADD(history->calls) = added;
+  *slot = added;
+  return added;
 }
 
 void history_keep_story(struct history *history, struct process_history *process) {
   if (!process->story) return;
-  struct process_history **at = LIST_ADD(history->storied);
-  for (; at > history->storied.items && memory_total(&at[-1]->peak) < memory_total(&process->peak); at--)
-    *at = at[-1];
-  *at = process;
+  // The list stays sorted, with the highest peak first.
+  struct process_history **entry = LIST_ADD(history->storied);
+  while (entry > history->storied.items && memory_total(&entry[-1]->peak) < memory_total(&process->peak)) {
+    *entry = entry[-1];
+    entry--;
+  }
+  *entry = process;
   if (history->storied.count <= MOST_STORIES) return;
-  struct process_history *lowest = history->storied.items[--history->storied.count];
+  history->storied.count--;
+  struct process_history *lowest = history->storied.items[history->storied.count];
   memory_story_free(lowest->story);
   lowest->story = NULL;
 }

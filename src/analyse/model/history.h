@@ -19,11 +19,12 @@ struct stack_use {
   uint64_t first_bytes;
 };
 
+// How much was checked.
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
   uint64_t checked_launches, pool_blocks, steps, scopes, threads;
-  uint64_t presence_queries,
-      presence_agreements; // the program's questions, and the answers that our table shares
+  uint64_t presence_queries;    // the program's questions whether data is present
+  uint64_t presence_agreements; // the runtime's answers to them that the model shares
 };
 
 // By the names that reports and summaries give them. The last has none.
@@ -50,7 +51,7 @@ struct process_history {
   int code; // the exit status, the signal, or the errno that lost events
   bool used_gpu, sees_runtime_errors;
   bool has_kernel_gap; // the kernel checker said why it did not look inside something
-  bool hears_reports;  // an offload runtime told of its own mappings
+  bool hears_reports;  // an offload runtime reported its own mappings
   struct facts facts;
   struct startup startup;
   struct tally tally;
@@ -59,7 +60,7 @@ struct process_history {
   struct memory_story *story; // NULL if it held no memory, or if too many others held more
 };
 
-// Is told of timed processes as they are replayed.
+// Callbacks that follow timed processes as they are replayed, for writing a trace.
 struct watcher {
   void (*on_timing)(void *context, const struct process_history *process, const struct timing *timing,
                     const char *name);
@@ -67,6 +68,7 @@ struct watcher {
   void *context;
 };
 
+// Something that went unchecked.
 struct gap {
   enum gap_reason reason;
   int code;
@@ -84,11 +86,11 @@ struct history {
   LIST(struct stack_use) uses; // by stack number; it may be shorter than the list of stacks
   LIST(struct process_history *) processes;
   LIST(struct gap) gaps;
-  struct table gap_numbers;    // their places in that list
+  struct table gap_numbers;    // their indexes in that list
   LIST(struct lookup) lookups; // no two alike
   struct table lookups_seen;
   struct tally tally; // of the processes that have been judged
-  // NULL unless the processes are live, and may be waiting.
+  // Answers a process that waits for a scope's findings. NULL unless the processes are live.
   void (*answer)(struct history *history, const struct question *question, void *context);
   void *answer_context;
   const struct watcher *watcher; // may be NULL
@@ -115,9 +117,9 @@ static inline struct stack_use *history_use(struct history *history, const struc
 // NULL if the stack made no recorded call.
 static inline const struct stack_use *history_find_use(const struct history *history,
                                                        const struct stack *stack) {
-  return stack->number < history->uses.count && history->uses.items[stack->number].call
-             ? &history->uses.items[stack->number]
-             : NULL;
+  if (stack->number >= history->uses.count) return NULL;
+  const struct stack_use *use = &history->uses.items[stack->number];
+  return use->call ? use : NULL;
 }
 
 // The enum record_type of what the stack did, which for a free of host memory is known without a call.

@@ -9,10 +9,12 @@ void holders_open_account(struct holders *holders, struct account *account, cons
   *LIST_ADD(holders->accounts) = account;
 }
 
+// An account that has saved nothing for the moment has not changed since.
 static uint64_t bytes_at(const struct holders *holders, const struct account *account, enum moment moment) {
   return account->saved_at[moment] == holders->moments[moment] ? account->saved[moment] : account->bytes;
 }
 
+// A new column that shows the highest moment of the present stretch.
 static struct column *highest_column(const struct holders *holders) {
   struct column *column = NEW(struct column);
   *column = (struct column){.total = holders->highest_total, .cached = holders->highest_cached};
@@ -24,6 +26,7 @@ static struct column *highest_column(const struct holders *holders) {
   return column;
 }
 
+// Ends the stretches that lie before this position, or at the first change begins the timeline.
 void holders_advance(struct holders *holders, uint64_t position) {
   if (holders->story) {
     struct column *highest = highest_column(holders);
@@ -45,8 +48,9 @@ struct memory_story *holders_finish(struct holders *holders, uint64_t time) {
   timeline_add(&story->timeline, highest_column(holders));
   LIST_EACH (each, holders->accounts) {
     const struct account *account = *each;
-    struct holder holder = {account->stack, bytes_at(holders, account, MOMENT_PEAK),
-                            account->bytes + account->swept};
+    struct holder holder = {.stack = account->stack,
+                            .at_peak = bytes_at(holders, account, MOMENT_PEAK),
+                            .at_end = account->bytes + account->ended_with_context};
     if (holder.at_peak || holder.at_end) *LIST_ADD(story->holders) = holder;
   }
   holders->story = NULL;

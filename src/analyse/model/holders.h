@@ -6,13 +6,16 @@
 
 #include "analyse/model/timeline.h"
 
+// The highest moment of the whole process, and that of the timeline's present column.
 enum moment { MOMENT_PEAK, MOMENT_COLUMN, MOMENT_COUNT };
 
 // One stack's memory, apart from what it acquires for a pool.
 struct account {
   const struct stack *stack; // NULL until it is first changed
-  uint64_t bytes, swept;     // the latter was still held when its context ended
-  uint64_t saved[MOMENT_COUNT], saved_at[MOMENT_COUNT];
+  uint64_t bytes;
+  uint64_t ended_with_context;     // it was still held when its context ended
+  uint64_t saved[MOMENT_COUNT];    // what `bytes` was at each moment, if it has changed since
+  uint64_t saved_at[MOMENT_COUNT]; // the number of the moment that this was saved for
 };
 
 struct holder {
@@ -29,18 +32,22 @@ struct memory_story {
 // It starts zeroed.
 struct holders {
   LIST(struct account *) accounts;
-  uint64_t moments[MOMENT_COUNT];
-  uint64_t changes, next_position;
-  uint64_t total, cached, highest_total, highest_cached; // now, and in this stretch
+  uint64_t moments[MOMENT_COUNT];         // the present number of each
+  uint64_t changes;                       // so far; they stand in for time in a process that is not timed
+  uint64_t next_position;                 // at which the timeline's present stretch ends
+  uint64_t total, cached;                 // now
+  uint64_t highest_total, highest_cached; // in the present stretch
   struct memory_story *story;
 };
 
+// For the inline functions below.
 void holders_open_account(struct holders *holders, struct account *account, const struct stack *stack);
 void holders_advance(struct holders *holders, uint64_t position);
 
 // Call it before each change. `time` is 0 if the process is not timed.
 static inline void holders_tick(struct holders *holders, uint64_t time) {
-  uint64_t position = time ? time : ++holders->changes;
+  if (!time) holders->changes++;
+  uint64_t position = time ? time : holders->changes;
   if (position >= holders->next_position) holders_advance(holders, position);
 }
 

@@ -4,84 +4,116 @@
 
 #include <stdlib.h>
 
-// Each of the checker's places is the step at which it was first seen, less its event.
-void kernel_faults_note_place(struct process *process, const struct step *step) {
-  process->outcome->tally.checked_launches += step->event->bytes;
-  if (!step->event->handle) return;
-  process->latest_place = step->stack;
-  struct step *place = NEW(struct step);
-  *place = (struct step){NULL, step->call, step->stack};
-  free(rangemap_put(&process->places, step->event->handle, place));
+// A call and its stack, to which the kernel checker has given a number.
+struct call_site {
+  const struct call_kind *call;
+  const struct stack *stack;
+};
+
+void kernel_faults_note_call_site(struct process *process, const struct action *action) {
+  const struct call_site_event *noted = &action->event->call_site;
+  process->outcome->tally.checked_launches += noted->checked_launches;
+  if (!noted->number) return;
+  process->latest_call_site = action->stack;
+  struct call_site *site = NEW(struct call_site);
+  *site = (struct call_site){action->call, action->stack};
+  free(rangemap_put(&process->call_sites, noted->number, site));
 }
 
-// The release of a block is recorded before the call waits for the kernels that were using it.
-static struct grave drivers_block(const struct process *process, uint64_t start) {
-  const struct resource *live = start ? resources_block_near(&process->resources, start, false) : NULL;
-  if (live && live->handle == start)
-    return (struct grave){live->call, live->stack, NULL, live->handle, live->bytes};
-  const struct grave *grave = start ? resources_grave_of(&process->resources, start) : NULL;
-  return grave ? *grave : (struct grave){0};
+// The driver's allocation that starts at this address. It may be among the released ones, since a release is
+// recorded before the call waits for the kernels that were using it. Its `call` is NULL if there is none.
+static struct lifetime drivers_allocation(const struct process *process, uint64_t start) {
+  if (!start) return (struct lifetime){0};
+  const struct resource *live = resources_block_near(&process->resources, start, false);
+  if (live && live->handle == start) {
+    struct lifetime allocation = resource_lifetime(live);
+    allocation.released_at = NULL;
+    return allocation;
+  }
+  const struct lifetime *released = resources_last_released(&process->resources, start);
+  return released ? *released : (struct lifetime){0};
 }
 
-// A pool's block may have been given out again before its fault is read, so the fault names its places.
-static struct grave block_of(const struct process *process, uint64_t start, uint64_t bytes,
-                             uint64_t acquired_at, uint64_t released_at) {
-  const struct step *acquired = rangemap_get(&process->places, acquired_at);
-  const struct step *released = rangemap_get(&process->places, released_at);
-  return acquired ? (struct grave){acquired->call, acquired->stack, released ? released->stack : NULL, start,
-                                   bytes}
-                  : drivers_block(process, start);
+// A pool's block may have been given out again before its fault is read, so the fault names its call sites.
+static struct lifetime allocation_of(const struct process *process, uint64_t start, uint64_t bytes,
+                                     uint64_t acquired_at, uint64_t released_at) {
+  const struct call_site *acquired = rangemap_get(&process->call_sites, acquired_at);
+  if (!acquired) return drivers_allocation(process, start);
+  const struct call_site *released = rangemap_get(&process->call_sites, released_at);
+  return (struct lifetime){.call = acquired->call,
+                           .acquired_at = acquired->stack,
+                           .released_at = released ? released->stack : NULL,
+                           .handle = start,
+                           .bytes = bytes};
 }
 
 // The kernel's own frames, then those of its launch. The deepest launch loses its outermost frame to them.
-static const struct stack *stack_of(struct code *code, const struct description *description, uint64_t site,
+static const struct stack *stack_of(struct code *code, const struct kernel_fault_description *described,
                                     const struct stack *launch) {
   struct address *addresses[MERGED_STACK_MAX_DEPTH];
-  struct module *module =
-      code_module(code, description->strings[FAULT_MODULE_PATH], description->strings[FAULT_MODULE_ID]);
+  struct module *module = code_module(code, described->module_path, described->module_id);
   size_t depth = 0;
-  if (site) addresses[depth++] = code_address(code, module, site);
+  if (described->fault.site) addresses[depth++] = code_address(code, module, described->fault.site);
   for (size_t i = 0; i < launch->depth && depth < COUNT_OF(addresses); i++)
     addresses[depth++] = launch->addresses[i];
   return code_stack(code, addresses, depth);
 }
 
 static void add_remarks(const struct process *process, struct fact *fact, const struct kernel_fault *fault,
-                        struct grave block) {
-  if (block.call && fact->key.stack != block.acquired_at)
-    fact_remark(fact, ROLE_ACQUIRED, block.acquired_at, block.bytes);
-  struct grave other = block_of(process, fault->other, fault->other_extent, fault->other_acquired_at, 0);
+                        struct lifetime allocation) {
+  if (allocation.call && fact->key.stack != allocation.acquired_at)
+    fact_remark(fact, ROLE_ACQUIRED, allocation.acquired_at, allocation.bytes);
+  struct lifetime other =
+      allocation_of(process, fault->other, fault->other_extent, fault->other_acquired_at, 0);
   if (other.call) fact_remark(fact, ROLE_OTHER_BLOCK, other.acquired_at, other.bytes);
-  if (block.released_at && fault->kind == FAULT_FREED_BLOCK)
-    fact_remark(fact, ROLE_RELEASED, block.released_at, 0);
-  for (size_t i = 0; i < FAULT_MOST_LAUNCHES && fault->kind != FAULT_UNWRITTEN_COPY; i++) {
-    const struct step *place = rangemap_get(&process->places, fault->launches[i]);
-    if (place) fact_remark(fact, fault->launches[1] ? ROLE_MAYBE_LAUNCHED : ROLE_LAUNCHED, place->stack, 0);
+  if (allocation.released_at && fault->kind == FAULT_FREED_BLOCK)
+    fact_remark(fact, ROLE_RELEASED, allocation.released_at, 0);
+
+  if (fault->kind == FAULT_UNWRITTEN_COPY) return; // its call site is the copy, where it is located already
+  bool is_ambiguous = fault->launches[1];
+  for (size_t i = 0; i < FAULT_MOST_LAUNCHES; i++) {
+    const struct call_site *launch = rangemap_get(&process->call_sites, fault->launches[i]);
+    if (launch) fact_remark(fact, is_ambiguous ? ROLE_MAYBE_LAUNCHED : ROLE_LAUNCHED, launch->stack, 0);
   }
 }
 
-bool kernel_faults_learn(struct process *process, const struct description *description) {
-  struct code *code = &process->history->code;
-  struct kernel_fault fault = kernel_fault_of(description->numbers, description->number_count);
-  if (!fault.kind || fault.kind >= FAULT_KIND_LIMIT || !fault.count) return false;
-  struct grave block = block_of(process, fault.block, fault.extent, fault.acquired_at, fault.released_at);
-  if (fault.kind == FAULT_UNUSED && !block.call) return true;
-  const struct step *launch = rangemap_get(&process->places, fault.launches[0]);
-  const struct stack *origin = launch                      ? launch->stack
-                               : block.call && !fault.site ? block.acquired_at
-                                                           : process->no_stack;
-  struct fact_key key = {stack_of(code, description, fault.site, origin), launch ? launch->call : block.call,
-                         block.call ? block.call->type : NULL, FACT_IN_KERNEL,
-                         .variant = (uint8_t)fault.kind};
-  struct fact *fact = facts_add(&process->outcome->facts, key, fault.bytes * fault.count);
-  fact->count += fault.count - 1;
+// A fault is located in its kernel, under the launch. One that belongs to no kernel or launch, such as memory
+// that was never used, is located where its allocation was acquired.
+static struct fact_key key_of(struct process *process, const struct kernel_fault_description *described,
+                              struct lifetime allocation) {
+  const struct kernel_fault *fault = &described->fault;
+  struct fact_key key = {.call = allocation.call, .kind = FACT_IN_KERNEL, .variant = (uint8_t)fault->kind};
+  if (allocation.call) key.type = allocation.call->type;
+  const struct stack *origin = process->no_stack;
+  const struct call_site *launch = rangemap_get(&process->call_sites, fault->launches[0]);
+  if (launch) {
+    key.call = launch->call;
+    origin = launch->stack;
+  } else if (allocation.call && !fault->site) {
+    origin = allocation.acquired_at;
+  }
+  key.stack = stack_of(&process->history->code, described, origin);
+  return key;
+}
+
+bool kernel_faults_learn(struct process *process, const struct kernel_fault_description *described) {
+  const struct kernel_fault *fault = &described->fault;
+  if (!fault->kind || !fault->count) return false;
+  if (fault->kind >= FAULT_KIND_LIMIT) return process_needs_later_version(process);
+  struct lifetime allocation =
+      allocation_of(process, fault->block, fault->extent, fault->acquired_at, fault->released_at);
+  if (fault->kind == FAULT_UNUSED && !allocation.call) return true;
+
+  struct fact_key key = key_of(process, described, allocation);
+  struct fact *fact = facts_add(&process->outcome->facts, key, fault->bytes * fault->count);
+  fact->count += fault->count - 1;
   if (!fact->in_kernel) {
     fact->in_kernel = NEW(struct in_kernel);
-    *fact->in_kernel =
-        (struct in_kernel){fault, table_text(&code->texts, description->strings[FAULT_KERNEL_NAME]),
-                           table_text(&code->texts, description->strings[FAULT_VARIABLE_NAME])};
+    *fact->in_kernel = (struct in_kernel){.fault = *fault,
+                                          .kernel = process_keep_text(process, described->kernel),
+                                          .variable = process_keep_text(process, described->variable)};
   }
-  fact->in_kernel->fault.flags |= fault.flags & FAULT_WAS_FATAL;
-  add_remarks(process, fact, &fault, block);
+  fact->in_kernel->fault.flags |= fault->flags & FAULT_WAS_FATAL;
+  add_remarks(process, fact, fault, allocation);
   return true;
 }

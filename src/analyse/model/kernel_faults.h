@@ -1,11 +1,10 @@
-// What the kernel checker recorded: the places that launch kernels, and the faults found in them.
+// What the kernel checker recorded: the calls that launch kernels, and the faults found in them.
 #pragma once
 
 #include "format/description.h"
-#include "format/event.h"
 
+struct action;
 struct process;
-struct step;
 
-void kernel_faults_note_place(struct process *process, const struct step *step);
-bool kernel_faults_learn(struct process *process, const struct description *description);
+void kernel_faults_note_call_site(struct process *process, const struct action *action);
+bool kernel_faults_learn(struct process *process, const struct kernel_fault_description *described);

@@ -3,11 +3,10 @@
 
 #include "analyse/model/facts.h"
 #include "base/rangemap.h"
-#include "format/description.h"
 #include "format/event.h"
 
+struct action;
 struct process;
-struct step;
 
 struct pointer_use {
   struct present_table *table;
@@ -21,13 +20,13 @@ struct mappings {
   LIST(struct pointer_use) uses; // of dangling pointers, by constructs that are about to run
 };
 
-void mappings_map(struct process *process, const struct step *step);
-void mappings_unmap(struct process *process, const struct step *step);
-void mappings_require(struct process *process, const struct step *step);
-void mappings_construct(struct process *process, const struct step *step);
-void mappings_compare(struct process *process, const struct step *step);
-void mappings_shut_down(struct process *process, const struct step *step);
-void mappings_host_free(struct process *process, const struct step *step);
+void mappings_map(struct process *process, const struct action *action);
+void mappings_unmap(struct process *process, const struct action *action);
+void mappings_require(struct process *process, const struct action *action);
+void mappings_construct(struct process *process, const struct action *action);
+void mappings_compare(struct process *process, const struct action *action);
+void mappings_shut_down(struct process *process, const struct action *action);
+void mappings_host_free(struct process *process, const struct action *action);
 
 // Whether this host address is or was mapped, or was said to be, on any device.
 bool mappings_know_address(const struct process *process, uint64_t address);
@@ -37,13 +36,14 @@ struct host_loss {
   const struct stack *stack;
   uint64_t start, bytes;
   enum host_free how;
-  uint64_t frame; // for FREED_BY_RETURN: the function's place in the stack, and its thread
+  uint64_t frame; // for FREED_BY_RETURN: the function's index in the stack, and its thread
   uint32_t thread;
   bool reaches_top; // of that frame
 };
 void mappings_lose_host_memory(struct process *process, const struct host_loss *loss);
 
-// Makes facts of what is still mapped, and releases the state.
-struct holding *mappings_holding_at(const struct process *process, uint64_t address); // or NULL
+// Of the mapping that holds this host address, on any device; or NULL.
+struct holding *mappings_holding_at(const struct process *process, uint64_t address);
 
+// Makes facts of what is still mapped, and releases the state.
 void mappings_finish(struct process *process);

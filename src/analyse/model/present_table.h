@@ -5,8 +5,8 @@
 #include "analyse/model/spans.h"
 #include "format/presence.h"
 
+struct action;
 struct process;
-struct step;
 
 struct mapping {
   struct span span;
@@ -23,26 +23,35 @@ struct mapping {
   struct holding holding;
 };
 
-// A range whose trouble is already known, so that what follows from it is not reported again.
-struct ghost {
+// A range that the table does not have, for a reason that is already known. What follows from that reason is
+// not reported again.
+struct explained_range {
   struct span span;
-  struct fact
-      *cause; // a stale, partial or missing mapping; NULL where the runtime only claimed that it is present
+  // A stale, partial or missing mapping. NULL where the runtime claimed that the range is present although
+  // nothing had mapped it, as it does when there is no device.
+  struct fact *cause;
 };
 
 struct present_table {
-  struct rangemap live, ghosts; // spans
-  struct rangemap attachments;  // by the pointer's address
-  struct rangemap dangling;     // those of them whose target has been unmapped
+  struct rangemap live;        // spans of struct mapping
+  struct rangemap explained;   // spans of struct explained_range
+  struct rangemap attachments; // by the pointer's address
+  struct rangemap dangling;    // those of them whose target has been unmapped
 };
 
-struct present_table *present_table_of(struct process *process, const struct step *step);
+// The table of the device that a mapping event names.
+struct present_table *present_table_of(struct process *process, const struct action *action);
 void present_table_clear(struct present_table *table);
 
 void present_table_remove(struct present_table *table, struct mapping *mapping);
-void present_table_add_ghost(struct present_table *table, struct span span, struct fact *cause);
-static inline bool ghost_is_stale(const struct ghost *ghost) {
-  return ghost && ghost->cause && ghost->cause->key.kind == FACT_STALE;
+
+// It takes the place of any that it overlaps.
+void present_table_explain(struct present_table *table, struct span span, struct fact *cause);
+void present_table_forget_explained(struct present_table *table, struct explained_range *range);
+
+// Whether the range, which may be NULL, has a cause of this kind.
+static inline bool explained_by(const struct explained_range *range, enum fact_kind kind) {
+  return range && range->cause && range->cause->key.kind == kind;
 }
 
 // Whether the runtime claimed that some of the span is present although nothing had mapped it.
@@ -52,15 +61,16 @@ bool present_table_was_misled(const struct present_table *table, struct span spa
 bool present_table_is_declared(const struct process *process, struct span span);
 
 // The span is not in our table. True if that is no news, or cannot be held against the program. `role` is
-// how the step bears on a stale mapping there.
-bool present_table_explains_absence(struct process *process, const struct step *step, struct span span,
+// how the action bears on a stale mapping there: ROLE_USED_STALE or ROLE_UNMAPPED_LATE.
+bool present_table_explains_absence(struct process *process, const struct action *action, struct span span,
                                     enum role role);
 
-// The mapping that holds the whole span. If there is none, and the step needs one, that is a fact of this
+// The mapping that holds the whole span. If there is none, and the action needs one, that is a fact of this
 // kind.
-struct mapping *present_table_require(struct process *process, const struct step *step, struct span span,
+struct mapping *present_table_require(struct process *process, const struct action *action, struct span span,
                                       enum fact_kind kind);
 
-// Names the variable at `address` in the fact, if the runtime or the module's symbols can.
+// Names the variable at `address` in the fact. `name` is the runtime's, or NULL to leave it to the symbols.
 void present_table_name(struct process *process, struct fact *fact, const char *name, uint64_t address);
-const char *present_table_name_of(const struct process *process, const struct step *step);
+// The name that the runtime gave a mapping event's variable, or NULL.
+const char *present_table_name_of(const struct process *process, const struct action *action);

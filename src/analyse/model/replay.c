@@ -4,61 +4,72 @@
 #include "analyse/model/descriptions.h"
 #include "analyse/model/kernel_faults.h"
 #include "analyse/model/process.h"
+#include "analyse/model/releases.h"
 #include "analyse/model/transfers.h"
+#include "base/invariant.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 
-static void ignore(struct process *process, const struct step *step) { (void)process, (void)step; }
-
-static void lose_host_memory(struct process *process, const struct step *step) {
-  mappings_host_free(process, step);
-  if (!(step->event->head.flags & EVENT_IN_CALL))
-    cufile_lose_memory(process, step->stack, step->event->handle, step->event->bytes);
+// Host memory may be mapped to a device, or registered with cuFile.
+static void free_host_memory(struct process *process, const struct action *action) {
+  const struct event *event = action->event;
+  if (event->head.flags & EVENT_IN_CALL) return; // the process ended before the range was known
+  mappings_host_free(process, action);
+  cufile_lose_memory(process, action->stack, event->host_free.address, event->host_free.bytes);
 }
 
-// What an event does to the model, and whether its call must name a type of handle.
-static const struct {
-  void (*apply)(struct process *, const struct step *);
-  bool typed;
-} event_handlers[EVENT_TYPE_LIMIT] = {
-    [EVENT_ACQUIRE] = {resources_acquire, true},
-    [EVENT_RETAIN] = {resources_retain, true},
-    [EVENT_RELEASE] = {resources_release, true},
-    [EVENT_RESET] = {resources_reset, true},
-    [EVENT_TRANSFER] = {transfers_check, false},
-    [EVENT_WORK] = {graphs_launch, false},
-    [EVENT_FAILURE] = {failures_record, false},
-    [EVENT_PLAN_ACQUIRE] = {graphs_plan, true},
-    [EVENT_PLAN_RELEASE] = {graphs_plan, true},
-    [EVENT_PLAN_COPY] = {graphs_copy_plan, false},
-    [EVENT_BORROW] = {graphs_borrow, false},
-    [EVENT_MAP] = {mappings_map, true},
-    [EVENT_UNMAP] = {mappings_unmap, true},
-    [EVENT_REQUIRE] = {mappings_require, true},
-    [EVENT_ATTACH] = {attachments_attach, true},
-    [EVENT_DETACH] = {attachments_detach, true},
-    [EVENT_HOST_FREE] = {lose_host_memory, false},
-    [EVENT_SHUTDOWN] = {mappings_shut_down, true},
-    [EVENT_PRESENCE_QUERY] = {mappings_compare, true},
-    [EVENT_CONSTRUCT] = {mappings_construct, false},
-    [EVENT_CALL_SITE] = {kernel_faults_note_place, false},
-    [EVENT_FILE_READ] = {ignore, false}, // cufile_apply takes these
-    [EVENT_FILE_WRITE] = {ignore, false},
-    [EVENT_FILE_CLOSE] = {cufile_file_closed, false},
-    [EVENT_STEP] = {holdings_count_step, false},
-    [EVENT_SCOPE_BEGIN] = {scopes_begin, false},
-    [EVENT_SCOPE_END] = {scopes_end, false},
-    [EVENT_KEEP] = {scopes_keep, false},
-    [EVENT_TAKE_BACK] = {resources_take_back, true},
-    [EVENT_LATE_HANDLE] = {resources_name_late, true},
+enum event_trait {
+  NEEDS_HANDLE_TYPE = 1, // its call must name a type of handle
+  NEEDS_NO_CALL = 2,
+  IS_MARK = 4,    // the program's own annotation, which is no call of a runtime
+  ONLY_NOTES = 8, // it does not count as a call that succeeded
+  CLEARS_UP = 16, // a program that failed to start may still do this
+};
+
+// What each type of event does to the model. A type with no row is one that this version has no use for.
+static const struct event_rule {
+  void (*apply)(struct process *, const struct action *);
+  unsigned traits;
+} event_rules[FIRST_DESCRIPTION_TYPE] = {
+    [EVENT_ACQUIRE] = {resources_acquire, NEEDS_HANDLE_TYPE},
+    [EVENT_RETAIN] = {resources_retain, NEEDS_HANDLE_TYPE},
+    [EVENT_RELEASE] = {releases_apply, NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_RESET] = {resources_reset, NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_TRANSFER] = {transfers_check, 0},
+    [EVENT_WORK] = {graphs_launch, 0},
+    [EVENT_FAILURE] = {failures_record, 0},
+    [EVENT_PLAN_ACQUIRE] = {graphs_plan, NEEDS_HANDLE_TYPE},
+    [EVENT_PLAN_RELEASE] = {graphs_plan, NEEDS_HANDLE_TYPE},
+    [EVENT_PLAN_COPY] = {graphs_copy_plan, 0},
+    [EVENT_BORROW] = {graphs_borrow, 0},
+    [EVENT_MAP] = {mappings_map, NEEDS_HANDLE_TYPE},
+    [EVENT_UNMAP] = {mappings_unmap, NEEDS_HANDLE_TYPE},
+    [EVENT_REQUIRE] = {mappings_require, NEEDS_HANDLE_TYPE},
+    [EVENT_ATTACH] = {attachments_attach, NEEDS_HANDLE_TYPE},
+    [EVENT_DETACH] = {attachments_detach, NEEDS_HANDLE_TYPE},
+    [EVENT_HOST_FREE] = {free_host_memory, NEEDS_NO_CALL},
+    [EVENT_SHUTDOWN] = {mappings_shut_down, NEEDS_HANDLE_TYPE},
+    [EVENT_PRESENCE_QUERY] = {mappings_compare, NEEDS_HANDLE_TYPE | ONLY_NOTES},
+    [EVENT_CONSTRUCT] = {mappings_construct, 0},
+    [EVENT_CALL_SITE] = {kernel_faults_note_call_site, ONLY_NOTES},
+    [EVENT_FILE_READ] = {cufile_check_io, 0},
+    [EVENT_FILE_WRITE] = {cufile_check_io, 0},
+    [EVENT_FILE_CLOSE] = {cufile_file_closed, NEEDS_NO_CALL},
+    [EVENT_STEP] = {holdings_count_step, IS_MARK},
+    [EVENT_SCOPE_BEGIN] = {scopes_begin, IS_MARK},
+    [EVENT_SCOPE_END] = {scopes_end, IS_MARK},
+    [EVENT_KEEP] = {scopes_keep, IS_MARK},
+    [EVENT_TAKE_BACK] = {resources_take_back, NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_LATE_HANDLE] = {resources_name_late, NEEDS_HANDLE_TYPE},
 };
 
 struct process *replay_begin(struct history *history) {
   struct process *process = NEW(struct process);
   process->history = history;
   process->outcome = NEW(struct process_history);
+  // Until an end record says otherwise, the recording counts as cut off.
   *process->outcome = (struct process_history){.command = "",
                                                .host = "",
                                                .number = ++history->processes_begun,
@@ -70,75 +81,130 @@ struct process *replay_begin(struct history *history) {
   return process;
 }
 
-static const struct stack *stack_numbered(struct process *process, uint32_t id) {
-  if (!id) return process->no_stack;
-  size_t slot = id % COUNT_OF(process->recent_stacks);
-  if (process->recent_stacks[slot].id != id) {
-    process->recent_stacks[slot].id = id;
-    process->recent_stacks[slot].stack = rangemap_get(&process->stacks, id);
+// As process_stack, through the cache.
+static const struct stack *stack_numbered(struct process *process, uint32_t number) {
+  if (!number) return process->no_stack;
+  struct recent_stack *recent = &process->recent_stacks[number % COUNT_OF(process->recent_stacks)];
+  if (recent->number != number)
+    *recent = (struct recent_stack){number, rangemap_get(&process->stacks, number)};
+  return recent->stack;
+}
+
+// The size that the call was given. The checks tell a wrapper by its asking for different sizes.
+static uint64_t bytes_asked(const struct event *event) {
+  switch (event->head.type) {
+  case EVENT_ACQUIRE: return event->acquire.bytes;
+  case EVENT_RELEASE: return event->release.bytes;
+  case EVENT_FAILURE: return event->failure.bytes;
+  case EVENT_TRANSFER: return event->transfer.bytes_written;
+  case EVENT_WORK: return event->work.launches;
+  case EVENT_PLAN_ACQUIRE: return event->plan.bytes;
+  case EVENT_FILE_READ:
+  case EVENT_FILE_WRITE: return event->file_io.bytes;
+  case EVENT_MAP:
+  case EVENT_UNMAP:
+  case EVENT_REQUIRE:
+  case EVENT_ATTACH: // it has no size, but a wrapper is given different targets
+  case EVENT_DETACH:
+  case EVENT_PRESENCE_QUERY: return event->mapping.bytes;
+  default: return 0;
   }
-  return process->recent_stacks[slot].stack;
 }
 
-static void count_call(struct process *process, const struct step *step) {
-  const struct event *event = step->event;
-  bool only_declares = event->head.type == EVENT_MAP && (event->detail & MAPPING_PERMANENT);
-  struct stack_use *use = history_use(process->history, step->stack);
-  if (!use->call && event->stack && !only_declares)
-    *use = (struct stack_use){step->call, event->head.type, event->head.flags & EVENT_LOOKED_UP,
-                              use->released, event->bytes};
+// A global's `declare` directive is recorded as a mapping, though the program made no call for it.
+static bool only_declares(const struct event *event) {
+  return event->head.type == EVENT_MAP && (event->mapping.mode & MAPPING_PERMANENT);
+}
+
+// Notes the first thing that was done from the action's stack.
+static void note_use(struct history *history, const struct action *action) {
+  const struct event *event = action->event;
+  struct stack_use *use = history_use(history, action->stack);
+  if (use->call || !event->stack || only_declares(event)) return;
+  use->call = action->call;
+  use->event = event->head.type;
+  use->looked_up = event->head.flags & EVENT_LOOKED_UP;
+  use->first_bytes = bytes_asked(event);
+}
+
+static bool shows_gpu_use(const struct event *event) {
+  if (event->head.type == EVENT_CONSTRUCT) return event->construct.computes;
+  return event->head.type != EVENT_SHUTDOWN;
+}
+
+static void count_call(struct process *process, const struct action *action, unsigned traits) {
+  const struct event *event = action->event;
+  note_use(process->history, action);
   if (event->head.flags & EVENT_IN_CALL)
-    process->unreturned =
-        (struct fact_key){step->stack, step->call, step->call->type, .kind = FACT_ENDED_IN_CALL};
-  if (event->head.result || event->head.type == EVENT_CALL_SITE || event->head.type == EVENT_PRESENCE_QUERY ||
-      only_declares)
-    return;
-  uint64_t count = event->head.type == EVENT_WORK ? event->bytes : !(event->head.flags & EVENT_CONTINUED);
-  step->call->calls += count;
+    process->unreturned = (struct fact_key){
+        .stack = action->stack, .call = action->call, .type = action->call->type, .kind = FACT_ENDED_IN_CALL};
+  if (event->head.result || (traits & ONLY_NOTES) || only_declares(event)) return;
+
+  bool begins_call = !(event->head.flags & EVENT_CONTINUED);
+  uint64_t count = event->head.type == EVENT_WORK ? event->work.launches : begins_call;
+  action->call->calls += count;
   process->calls.items[event->head.api].count += count;
-  if (event->head.type != EVENT_RELEASE && event->head.type != EVENT_RESET &&
-      event->head.type != EVENT_TAKE_BACK && !step->call->is_cufile)
+  if (!(traits & CLEARS_UP) && !action->call->is_cufile)
     process->outcome->startup.last_work = process->outcome->events;
-  process->outcome->used_gpu |=
-      event->head.type != EVENT_SHUTDOWN && (event->head.type != EVENT_CONSTRUCT || event->detail);
+  process->outcome->used_gpu |= shows_gpu_use(event);
 }
 
-static bool replay_event(struct process *process, const struct event *event) {
-  if (event->head.words < sizeof *event / RECORD_WORD) return false;
-  struct step step = {
-      event, event->head.api < process->calls.count ? process->calls.items[event->head.api].kind : NULL,
-      stack_numbered(process, event->stack)};
-  if (!step.stack ||
-      (!step.call && event->head.type != EVENT_HOST_FREE && event->head.type != EVENT_FILE_CLOSE))
-    return false;
-  if (event_handlers[event->head.type].typed && !(step.call && step.call->type)) return false;
-  process->outcome->events++;
-  if (event->thread > process->outcome->tally.threads) process->outcome->tally.threads = event->thread;
-  if (process->outcome->is_timed && event->head.words >= sizeof(struct timed_event) / RECORD_WORD)
+static void count_event(struct process *process, const struct action *action, unsigned traits) {
+  const struct event *event = action->event;
+  struct process_history *outcome = process->outcome;
+  outcome->events++;
+  if (event->thread > outcome->tally.threads) outcome->tally.threads = event->thread;
+  if (outcome->is_timed && record_bytes(&event->head) >= sizeof(struct timed_event))
     process_note_time(process, ((const struct timed_event *)event)->time);
-  bool is_mark = event->head.type >= EVENT_STEP && event->head.type <= EVENT_KEEP;
-  if (step.call && !is_mark) count_call(process, &step);
-  if (event->head.type == EVENT_HOST_FREE && event->stack && event->detail != FREED_BY_RETURN &&
-      !history_find_use(process->history, step.stack))
-    history_use(process->history, step.stack)->event = EVENT_HOST_FREE;
-  if (step.call && event->head.result && startup_absorbs(process, &step)) return true;
-  if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &step);
-  if (step.call && step.call->is_cufile && cufile_apply(process, &step)) return true;
-  event_handlers[event->head.type].apply(process, &step);
+  if (action->call && !(traits & IS_MARK)) count_call(process, action, traits);
+
+  // A free has no recorded call, but the checks still need to know that its stack freed something.
+  bool frees = event->head.type == EVENT_HOST_FREE && event->host_free.how != FREED_BY_RETURN;
+  if (frees && event->stack && !history_find_use(process->history, action->stack))
+    history_use(process->history, action->stack)->event = EVENT_HOST_FREE;
+}
+
+// False if the event makes no sense.
+static bool replay_event(struct process *process, const struct event *event) {
+  if (record_bytes(&event->head) < sizeof *event) return false;
+  const struct event_rule *rule = &event_rules[event->head.type];
+  struct action action = {event, process_call(process, event->head.api),
+                          stack_numbered(process, event->stack)};
+  if (!action.stack || (!action.call && !(rule->traits & NEEDS_NO_CALL))) return false;
+  if ((rule->traits & NEEDS_HANDLE_TYPE) && !action.call->type) return false;
+
+  count_event(process, &action, rule->traits);
+  if (action.call && event->head.result && startup_explains_failure(process, &action)) return true;
+  if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &action);
+  if (action.call && action.call->is_cufile && cufile_apply(process, &action)) return true;
+  rule->apply(process, &action);
   return true;
 }
 
+// False if the replay must stop at this record.
+static bool replay_record(struct process *process, const struct record_head *record) {
+  if (record_is_event(record->type) && event_rules[record->type].apply)
+    return replay_event(process, (const struct event *)record);
+  if (descriptions_can_learn(record->type)) return descriptions_learn(process, record);
+  if (record->type == RECORD_NONE || record->type == RECORD_UNWRITTEN) return false;
+  if (record->type == RECORD_PADDING || (record->flags & RECORD_SKIPPABLE)) return true;
+  return process_needs_later_version(process);
+}
+
 bool replay_records(struct process *process, struct record_span records) {
-  const struct record_head *record = records.start, *end = record + records.bytes / RECORD_WORD;
-  while (record < end && !process->damaged) {
-    size_t words = record->words;
-    bool is_event = record->type != RECORD_NONE && record->type < EVENT_TYPE_LIMIT;
-    process->damaged = !words || words > (size_t)(end - record) ||
-                       !(is_event ? replay_event(process, (const struct event *)record)
-                                  : descriptions_learn(process, record));
-    if (!process->damaged) record += words;
+  if (process->loss) return false;
+  const struct record_head *record = records.start;
+  const struct record_head *end = record + records.bytes / RECORD_WORD;
+  while (record < end) {
+    size_t words = record->words; // read once, since a spool's writer could change it
+    bool is_whole = words && words <= (size_t)(end - record);
+    if (!is_whole || !replay_record(process, record)) {
+      if (!process->loss) process->loss = EBADMSG;
+      return false;
+    }
+    record += words;
   }
-  return !process->damaged;
+  return true;
 }
 
 bool replay_is_unfinished_summary(const struct process *process) {
@@ -152,9 +218,11 @@ void replay_each_address(const struct process *process, void (*visit)(const stru
   struct rangemap seen = {0};
   RANGEMAP_EACH (entry, &process->stacks) {
     const struct stack *stack = entry.value;
-    for (size_t i = 0; i < stack->depth; i++)
-      if (!rangemap_put(&seen, (uintptr_t)stack->addresses[i], stack->addresses[i]))
-        visit(stack->addresses[i], data);
+    for (size_t i = 0; i < stack->depth; i++) {
+      struct address *address = stack->addresses[i];
+      bool was_seen = rangemap_put(&seen, (uintptr_t)address, address);
+      if (!was_seen) visit(address, data);
+    }
   }
   rangemap_free(&seen, NULL);
   LIST_EACH (fact, process->outcome->facts.all)
@@ -162,21 +230,28 @@ void replay_each_address(const struct process *process, void (*visit)(const stru
       if (variable->symbol) visit(variable->symbol, data);
 }
 
+// Offload runtimes report an error by exiting or aborting inside the call.
+static bool runtime_gave_up(const struct process_history *outcome) {
+  if (outcome->ending == ENDING_EXIT_IN_CALL) return outcome->code != 0;
+  return outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT;
+}
+
 const struct process_history *replay_judge(struct process *process) {
+  ASSERT(!process->holdings.is_judged); // judging uses up the model
   struct process_history *outcome = process->outcome;
-  if (process->damaged) {
+  if (process->loss) {
     outcome->ending = ENDING_EVENTS_LOST;
-    outcome->code = EBADMSG;
+    outcome->code = process->loss;
   }
-  bool gave_up = (outcome->ending == ENDING_EXIT_IN_CALL && outcome->code) ||
-                 (outcome->ending == ENDING_SIGNAL && outcome->code == SIGABRT);
-  if (gave_up && process->unreturned.call) facts_add(&outcome->facts, process->unreturned, 0);
+  if (runtime_gave_up(outcome) && process->unreturned.call)
+    facts_add(&outcome->facts, process->unreturned, 0);
   holdings_judge(process);
   scopes_judge(process);
   startup_finish(process);
   resources_finish(process);
   mappings_finish(process);
   if (process->shares_memory) facts_withdraw(&outcome->facts, &handle_types[TYPE_OMP_MAPPING]);
+
   for (const struct tally_field *field = tally_fields; field->name; field++)
     *tally_count(&process->history->tally, field) += *tally_count(&outcome->tally, field);
   costs_merge(&process->history->costs, &process->costs);
@@ -195,7 +270,7 @@ void replay_free(struct process *process) {
   failures_free(&process->failures);
   rangemap_free(&process->modules, free);
   rangemap_free(&process->stacks, NULL);
-  rangemap_free(&process->places, free);
+  rangemap_free(&process->call_sites, free);
   rangemap_free(&process->names, NULL);
   free(process->calls.items);
   free(process);

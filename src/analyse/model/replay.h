@@ -2,13 +2,14 @@
 #pragma once
 
 #include "analyse/model/history.h"
-#include "format/spool_reader.h"
+#include "format/record.h"
 
 struct process;
 
 struct process *replay_begin(struct history *history);
 
-// False at the first record that makes no sense. From then on records are ignored, and count as lost.
+// False at the first record that makes no sense, or that needs a later version. From then on records are
+// ignored, and count as lost.
 bool replay_records(struct process *process, struct record_span records);
 
 // Whether the record that ends a recording has come.

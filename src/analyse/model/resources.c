@@ -1,11 +1,13 @@
 #include "analyse/model/resources.h"
 
 #include "analyse/model/process.h"
-#include "analyse/model/releases.h"
+#include "base/invariant.h"
 
 #include <stdlib.h>
 
-// Texture and surface objects are small numbers that each context counts from 1.
+// ---- The table of live resources
+
+// Texture and surface objects are small numbers that each context counts from 1, so their key has both.
 static uint64_t key_of(const struct handle_type *type, uint64_t handle, uint64_t context) {
   return handle_has(type, TRAIT_PER_CONTEXT) ? handle ^ context << 20 : handle;
 }
@@ -14,110 +16,111 @@ static struct rangemap *family_of(struct resources *resources, const struct call
   return &resources->live[call->family];
 }
 
+struct resource *resources_find(struct process *process, const struct call_kind *call, uint64_t handle,
+                                uint64_t context) {
+  return rangemap_get(family_of(&process->resources, call), key_of(call->type, handle, context));
+}
+
+// For a resource that is no longer in the table.
 static void discard(struct resources *resources, struct resource *resource) {
   holdings_remove(&resource->holding);
-  resources->swept_count -= resource->swept_at != NULL;
+  if (resource->context_ended_at) {
+    ASSERT(resources->without_context > 0);
+    resources->without_context--;
+  }
   resource->next_spare = resources->spares;
   resources->spares = resource;
 }
 
 static void take_out(struct resources *resources, struct resource *resource) {
-  rangemap_remove(family_of(resources, resource->call),
-                  key_of(resource->call->type, resource->handle, resource->context));
-  if (resource->beneath)
-    rangemap_put(family_of(resources, resource->call), resource->handle, resource->beneath);
+  struct rangemap *family = family_of(resources, resource->call);
+  rangemap_remove(family, key_of(resource->call->type, resource->handle, resource->context));
+  if (resource->beneath) rangemap_put(family, resource->handle, resource->beneath);
   discard(resources, resource);
 }
 
+// Makes a fact of a resource that the program has not released, and now never will.
 static void report_held(struct process *process, const struct resource *resource) {
   if (resource->excused) return;
   const struct handle_type *type = resource->call->type;
-  bool judged = resource->swept_at || history_ended_normally(process->outcome);
+  bool had_its_chance = resource->context_ended_at || history_ended_normally(process->outcome);
+
   // After a kernel fault every release fails, and cudart no longer passes them on.
   struct fact *fault = process->failures.kernel_fault;
-  if (fault && judged && !handle_has(type, TRAIT_OFFLOAD)) {
+  if (fault && had_its_chance && !handle_has(type, TRAIT_OFFLOAD)) {
     if (handle_has(type, TRAIT_MEMORY))
       fact_remark(fault, ROLE_LEFT_BEHIND, resource->stack, resource->bytes);
     return;
   }
-  enum fact_kind kind = resource->loaded_by_cudart ? FACT_LOADED_BY_CUDART
-                        : judged                   ? FACT_LEAKED
-                                                   : FACT_HELD_AT_DEATH;
-  struct fact_key key = {resource->stack,
-                         resource->call,
-                         type,
-                         kind,
-                         0,
-                         resource->flags & EVENT_NESTED,
-                         .variant = resource->holding.standing};
+
+  struct fact_key key = resource_fact_key(resource);
+  key.kind = had_its_chance ? FACT_LEAKED : FACT_HELD_AT_DEATH;
+  if (resource->loaded_by_cudart) key.kind = FACT_LOADED_BY_CUDART;
+  key.variant = resource->holding.standing;
   struct fact *fact = facts_add(&process->outcome->facts, key, resource->bytes);
-  if (resource->swept_at) fact_remark(fact, ROLE_CONTEXT_ENDED, resource->swept_at, resource->bytes);
-  if (resource->references > fact->numbers[0]) fact->numbers[0] = resource->references;
+  if (resource->context_ended_at)
+    fact_remark(fact, ROLE_CONTEXT_ENDED, resource->context_ended_at, resource->bytes);
+  if (resource->references > fact->details.held.references)
+    fact->details.held.references = resource->references;
 }
 
-// A new block shows that the swept ones under it are gone for good.
-static void evict_swept(struct process *process, struct rangemap *family, uint64_t start, uint64_t bytes) {
-  struct resource *old = rangemap_at_or_below(family, start + bytes - 1).value;
-  for (; old && old->swept_at && old->handle + old->bytes > start;
-       old = rangemap_at_or_below(family, start + bytes - 1).value) {
+// ---- Acquiring
+
+// A new allocation shows that those under it whose context has ended are gone for good.
+static void evict_overlapped(struct process *process, struct rangemap *family, uint64_t start,
+                             uint64_t bytes) {
+  for (;;) {
+    struct resource *old = rangemap_at_or_below(family, start + bytes - 1).value;
+    if (!old || !old->context_ended_at || old->handle + old->bytes <= start) return;
     report_held(process, old);
     take_out(&process->resources, old);
   }
 }
 
-static bool holds(const struct resource *block, uint64_t address) {
-  return block && !block->swept_at && address - block->handle < block->bytes;
-}
-
-// The memory that a pool carves this address from. An offload runtime's block may itself be a CUDA block.
-static struct resource *block_around(const struct resources *resources, uint64_t address) {
+// The allocation that a pool carves this address from. An offload runtime's may itself be one of CUDA's.
+static struct resource *allocation_around(const struct resources *resources, uint64_t address) {
   static const enum handle_type_id families[] = {TYPE_ACC_BLOCK, TYPE_OMP_BLOCK, TYPE_DEVICE_BLOCK};
   for (size_t i = 0; i < COUNT_OF(families); i++) {
-    struct resource *block = rangemap_at_or_below(&resources->live[families[i]], address).value;
-    if (holds(block, address)) return block;
+    struct resource *allocation = rangemap_at_or_below(&resources->live[families[i]], address).value;
+    if (resource_holds(allocation, address)) return allocation;
   }
   return NULL;
+}
+
+// The runtime gave out a handle that was live. Unless the two can exist together, the old one was released in
+// some way that we do not see.
+static void replace(struct process *process, struct resource *old, struct resource *added) {
+  const struct handle_type *type = added->call->type;
+  if (old->context_ended_at) report_held(process, old);
+  bool is_inside = type == &handle_types[TYPE_ANNOUNCED_BLOCK] && added->bytes < old->bytes;
+  if (is_inside) old->is_arena = true;
+  if (is_inside || handle_has(type, TRAIT_SHARED)) {
+    added->beneath = old;
+  } else {
+    added->beneath = old->beneath;
+    discard(&process->resources, old);
+  }
 }
 
 void resources_add(struct process *process, const struct resource *resource) {
   struct resources *resources = &process->resources;
   struct rangemap *family = family_of(resources, resource->call);
   const struct handle_type *type = resource->call->type;
-  if (resources->swept_count && resource->bytes && handle_has(type, TRAIT_BOUNDED))
-    evict_swept(process, family, resource->handle, resource->bytes);
+  if (resources->without_context && resource->bytes && handle_has(type, TRAIT_BOUNDED))
+    evict_overlapped(process, family, resource->handle, resource->bytes);
+
   struct resource *added = resources->spares ? resources->spares : NEW(struct resource);
   resources->spares = added->next_spare;
   *added = *resource;
-  // The runtime gave out a live handle again, so it was released in some way that we do not see.
   struct resource *old = rangemap_put(family, key_of(type, resource->handle, resource->context), added);
-  if (old && old->swept_at) report_held(process, old);
-  bool is_inside = old && type == &handle_types[TYPE_ANNOUNCED_BLOCK] && resource->bytes < old->bytes;
-  if (is_inside) old->is_arena = true;
-  added->beneath = old;
-  if (old && !is_inside && !handle_has(type, TRAIT_SHARED)) {
-    added->beneath = old->beneath;
-    discard(resources, old);
+  if (old) replace(process, old, added);
+
+  if (handle_has(type, TRAIT_POOLED)) {
+    struct resource *memory = allocation_around(resources, resource->handle);
+    if (memory) holdings_give_to_pool(process, &memory->holding, pool_of(type));
   }
-  struct resource *memory = handle_has(type, TRAIT_POOLED) ? block_around(resources, resource->handle) : NULL;
-  if (memory) holdings_give_to_pool(process, &memory->holding, pool_of(type));
-  struct fact_key key = {resource->stack, resource->call, type, .flags = resource->flags & EVENT_NESTED};
-  holdings_add(process, &added->holding, key, resource->bytes, resource->flags, resource->thread);
-}
-
-struct resource *resources_find(struct process *process, const struct call_kind *call, uint64_t handle,
-                                uint64_t context) {
-  return rangemap_get(family_of(&process->resources, call), key_of(call->type, handle, context));
-}
-
-static struct resource *find(struct process *process, const struct step *step) {
-  return resources_find(process, step->call, step->event->handle, step->event->context);
-}
-
-// For these types, an acquisition's `detail` means something else.
-static uint64_t receiving_variable(const struct handle_type *type, const struct event *event) {
-  bool has_other_detail =
-      handle_has(type, TRAIT_IS_CONTEXT | TRAIT_CUFILE) || type == &handle_types[TYPE_CODE_LIBRARY];
-  return has_other_detail ? 0 : event->detail;
+  holdings_add(process, &added->holding, resource_fact_key(resource), resource->bytes, resource->flags,
+               resource->thread);
 }
 
 static void count_acquisition(struct tally *tally, const struct handle_type *type) {
@@ -133,165 +136,118 @@ static void count_acquisition(struct tally *tally, const struct handle_type *typ
     tally->other_handles++;
 }
 
-void resources_acquire(struct process *process, const struct step *step) {
-  const struct event *event = step->event;
-  const struct handle_type *type = step->call->type;
-  if (type == &handle_types[TYPE_GRAPH] && graphs_return_borrowed(&process->graphs, event->handle)) return;
+void resources_acquire(struct process *process, const struct action *action) {
+  const struct event *event = action->event;
+  const struct acquire_event *acquired = &event->acquire;
+  const struct handle_type *type = action->call->type;
+  if (type == &handle_types[TYPE_GRAPH] && graphs_return_borrowed(&process->graphs, acquired->handle)) return;
   if (process->failures.pending.count && !handle_has(type, TRAIT_POOLED))
-    failures_notice_success(process, step);
-  if (handle_has(type, TRAIT_IS_CONTEXT))
-    rangemap_put(&process->resources.devices, event->context,
-                 (void *)(uintptr_t)((uint32_t)event->detail + 1ull));
-  struct resource *held = handle_has(type, TRAIT_COUNTED) ? find(process, step) : NULL;
-  if (held && !held->swept_at) {
-    held->references++;
-    return;
+    failures_notice_success(process, action);
+  if (handle_has(type, TRAIT_IS_CONTEXT)) {
+    uintptr_t device_plus_one = (uintptr_t)(uint32_t)acquired->device + 1;
+    rangemap_put(&process->resources.devices, acquired->context, (void *)device_plus_one);
   }
+  if (handle_has(type, TRAIT_COUNTED)) {
+    struct resource *held = resources_find(process, action->call, acquired->handle, acquired->context);
+    if (held && !held->context_ended_at) {
+      held->references++;
+      return;
+    }
+  }
+
   if (!(event->head.flags & EVENT_FOR_OFFLOAD)) count_acquisition(&process->outcome->tally, type);
-  resources_add(process, &(struct resource){.call = step->call,
-                                            .stack = step->stack,
-                                            .handle = event->handle,
-                                            .bytes = event->bytes,
-                                            .context = event->context,
-                                            .references = 1,
-                                            .variable = receiving_variable(type, event),
-                                            .thread = event->thread,
-                                            .flags = event->head.flags,
-                                            .loaded_by_cudart = type == &handle_types[TYPE_CODE_LIBRARY] &&
-                                                                event->detail == 1});
+  struct resource resource = {.call = action->call,
+                              .stack = action->stack,
+                              .handle = acquired->handle,
+                              .bytes = acquired->bytes,
+                              .context = acquired->context,
+                              .references = 1,
+                              .thread = event->thread,
+                              .flags = event->head.flags};
+  if (type == &handle_types[TYPE_CODE_LIBRARY])
+    resource.loaded_by_cudart = acquired->is_loaded_by_cudart == 1;
+  else if (!handle_has(type, TRAIT_IS_CONTEXT | TRAIT_CUFILE))
+    resource.variable = acquired->variable;
+  resources_add(process, &resource);
 }
 
-void resources_name_late(struct process *process, const struct step *step) {
-  struct resources *resources = &process->resources;
-  struct rangemap *family = family_of(resources, step->call);
-  uint64_t handle = step->event->handle, placeholder = step->event->detail;
-  struct resource *resource = placeholder & PLACEHOLDER_HANDLE_BIT ? rangemap_get(family, placeholder) : NULL;
+void resources_name_late(struct process *process, const struct action *action) {
+  const struct late_handle_event *late = &action->event->late_handle;
+  if (!(late->placeholder & PLACEHOLDER_HANDLE_BIT)) return;
+  struct rangemap *family = family_of(&process->resources, action->call);
+  struct resource *resource = rangemap_get(family, late->placeholder);
   if (!resource || resource->beneath) return;
-  if (!handle) {
-    take_out(resources, resource); // its set-up failed
-  } else if (!rangemap_get(family, handle)) {
-    rangemap_remove(family, placeholder);
-    resource->handle = handle;
+  if (!late->handle) {
+    take_out(&process->resources, resource); // its set-up failed
+  } else if (!rangemap_get(family, late->handle)) {
+    rangemap_remove(family, late->placeholder);
+    resource->handle = late->handle;
     resource->came_late = true;
-    rangemap_put(family, handle, resource);
+    rangemap_put(family, late->handle, resource);
   }
 }
 
-void resources_retain(struct process *process, const struct step *step) {
-  struct resource *resource = find(process, step);
-  if (resource) resource->references += step->event->detail;
+void resources_retain(struct process *process, const struct action *action) {
+  const struct retain_event *retained = &action->event->retain;
+  struct resource *resource = resources_find(process, action->call, retained->handle, 0);
+  if (resource) resource->references += retained->references;
 }
 
-static struct grave *grave_for(const struct resources *resources, uint64_t handle) {
-  return &resources->graves[(handle * 0x9E3779B97F4A7C15u >> 40) % GRAVE_COUNT];
+// ---- Releasing
+
+static struct lifetime *released_slot(const struct resources *resources, uint64_t handle) {
+  return &resources->released[(handle * 0x9E3779B97F4A7C15u >> 40) % RELEASES_REMEMBERED];
 }
 
-const struct grave *resources_grave_of(const struct resources *resources, uint64_t handle) {
-  const struct grave *grave = resources->graves ? grave_for(resources, handle) : NULL;
-  return grave && grave->call && grave->handle == handle ? grave : NULL;
-}
-
-void resources_sweep(struct process *process, const struct stack *stack, uint64_t context, bool offload) {
+void resources_end_context(struct process *process, const struct stack *stack, uint64_t context,
+                           bool offload) {
+  unsigned goes_with_context = offload ? TRAIT_OFFLOAD : TRAIT_IN_CONTEXT;
   for (size_t family = 0; family < TYPE_COUNT; family++)
     RANGEMAP_EACH (entry, &process->resources.live[family]) {
       struct resource *resource = entry.value;
-      if (resource->swept_at || resource->context != context ||
-          !handle_has(resource->call->type, offload ? TRAIT_OFFLOAD : TRAIT_IN_CONTEXT))
-        continue;
-      resource->swept_at = stack;
-      holdings_sweep(&resource->holding);
-      process->resources.swept_count++;
+      if (resource->context_ended_at || resource->context != context) continue;
+      if (!handle_has(resource->call->type, goes_with_context)) continue;
+      resource->context_ended_at = stack;
+      holdings_end_with_context(&resource->holding);
+      process->resources.without_context++;
     }
 }
 
 void resources_retire(struct process *process, struct resource *resource, const struct stack *stack) {
   struct resources *resources = &process->resources;
   const struct handle_type *type = resource->call->type;
-  if (!resources->graves) resources->graves = memory_zeroed(GRAVE_COUNT * sizeof *resources->graves);
-  *grave_for(resources, resource->handle) =
-      (struct grave){resource->call, resource->stack, stack, resource->handle, resource->bytes};
+  if (!resources->released)
+    resources->released = memory_zeroed(RELEASES_REMEMBERED * sizeof *resources->released);
+  struct lifetime *lifetime = released_slot(resources, resource->handle);
+  *lifetime = resource_lifetime(resource);
+  lifetime->released_at = stack;
   history_use(process->history, resource->stack)->released++;
+
   if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context)
-    resources_sweep(process, stack, resource->context, false);
+    resources_end_context(process, stack, resource->context, false);
   if (handle_has(type, TRAIT_PLANS)) graphs_forget(&process->graphs, resource->handle);
-  if (process->cufile.longest_buffer && (handle_has(type, TRAIT_BOUNDED | TRAIT_BY_RANGE)))
+  if (process->cufile.longest_buffer && handle_has(type, TRAIT_BOUNDED | TRAIT_BY_RANGE))
     cufile_lose_memory(process, stack, resource->handle, resource->bytes);
-  if (type == &handle_types[TYPE_PINNED_BLOCK] || type == &handle_types[TYPE_MANAGED_BLOCK])
-    mappings_lose_host_memory(
-        process, &(struct host_loss){stack, resource->handle, resource->bytes, FREED_BY_FREE, 0, 0, false});
+  // These two are host memory as well, which a directive may have mapped.
+  if (type == &handle_types[TYPE_PINNED_BLOCK] || type == &handle_types[TYPE_MANAGED_BLOCK]) {
+    struct host_loss loss = {
+        .stack = stack, .start = resource->handle, .bytes = resource->bytes, .how = FREED_BY_FREE};
+    mappings_lose_host_memory(process, &loss);
+  }
   take_out(resources, resource);
 }
 
-static void release_range(struct process *process, const struct step *step) {
-  struct rangemap *family = family_of(&process->resources, step->call);
-  uint64_t start = step->event->handle;
-  for (struct rangemap_entry next;
-       (next = rangemap_at_or_above(family, start)).value && next.key - start < step->event->bytes;)
-    resources_retire(process, next.value, step->stack);
-}
-
-// NCCL accepted a communicator that is not known by that handle. So it is one whose handle was never read, or
-// else one whose handle was read from a variable that the program had already put to another use.
-static struct resource *unnamed_communicator(const struct rangemap *family) {
-  struct resource *unread = rangemap_at_or_above(family, PLACEHOLDER_HANDLE_BIT).value;
-  if (unread) return unread;
-  RANGEMAP_EACH (entry, family)
-    if (((struct resource *)entry.value)->came_late) return entry.value;
-  return NULL;
-}
-
-static const struct module *calling_module(const struct stack *stack) {
-  return stack->depth ? stack->addresses[0]->module : NULL;
-}
-
-// Of those that share a handle, a release is for the latest that its own module made. That is moved to the
-// top.
-static struct resource *choose_among_sharers(struct rangemap *family, struct resource *top,
-                                             const struct stack *release) {
-  struct resource **link = &top;
-  while (*link && calling_module((*link)->stack) != calling_module(release)) link = &(*link)->beneath;
-  struct resource *chosen = *link;
-  if (!chosen || chosen == top) return top;
-  *link = chosen->beneath;
-  chosen->beneath = top;
-  rangemap_put(family, chosen->handle, chosen);
-  return chosen;
-}
-
-static struct resource *find_released(struct process *process, const struct step *step) {
-  const struct event *event = step->event;
-  struct rangemap *family = family_of(&process->resources, step->call);
-  struct resource *resource = find(process, step);
-  if (resource && handle_has(step->call->type, TRAIT_SHARED))
-    return choose_among_sharers(family, resource, step->stack);
-  if (resource || step->call->type != &handle_types[TYPE_NCCL_COMMUNICATOR]) return resource;
-  bool was_accepted = event->handle && !event->head.result && !(event->head.flags & EVENT_IN_CALL);
-  return was_accepted ? unnamed_communicator(family) : NULL;
-}
-
-void resources_release(struct process *process, const struct step *step) {
-  const struct event *event = step->event;
-  struct resource *resource = find_released(process, step);
-  if (!resource || resource->swept_at || event->head.result) {
-    const struct grave *grave = resources_grave_of(&process->resources, event->handle);
-    releases_diagnose(process, step, resource,
-                      grave && grave->call->family == step->call->family ? grave : NULL);
-  } else if (handle_has(step->call->type, TRAIT_BY_RANGE)) {
-    release_range(process, step);
-  } else if (resource->references > (event->detail ? event->detail : 1)) {
-    resource->references -= event->detail ? event->detail : 1;
-  } else {
-    resources_retire(process, resource, step->stack);
-  }
-}
-
-void resources_take_back(struct process *process, const struct step *step) {
-  struct rangemap *family = family_of(&process->resources, step->call);
-  uint64_t start = step->event->handle, bytes = step->event->bytes ? step->event->bytes : 1;
-  for (uint64_t from = start; from >= start;) {
+void resources_take_back(struct process *process, const struct action *action) {
+  const struct take_back_event *taken = &action->event->take_back;
+  struct rangemap *family = family_of(&process->resources, action->call);
+  uint64_t start = taken->start;
+  uint64_t bytes = taken->bytes ? taken->bytes : 1;
+  uint64_t from = start;
+  while (from >= start) { // it wraps round at the end of the address space
     struct resource *block = rangemap_at_or_above(family, from).value;
     if (!block || block->handle - start >= bytes) break;
-    if (block->is_arena && block->handle == start && block->bytes >= bytes) { // it is what is being cleared
+    bool is_being_cleared = block->is_arena && block->handle == start && block->bytes >= bytes;
+    if (is_being_cleared) { // an arena outlasts the blocks in it
       from = start + 1;
       continue;
     }
@@ -300,50 +256,66 @@ void resources_take_back(struct process *process, const struct step *step) {
   }
 }
 
-void resources_reset(struct process *process, const struct step *step) {
-  const struct resource *primary = find(process, step);
-  if (step->event->head.result)
-    failures_record(process, step);
-  else if (primary && primary->context)
-    resources_sweep(process, step->stack, primary->context, false);
+void resources_reset(struct process *process, const struct action *action) {
+  if (action->event->head.result) {
+    failures_record(process, action);
+    return;
+  }
+  const struct resource *primary = resources_find(process, action->call, action->event->reset.device, 0);
+  if (primary && primary->context) resources_end_context(process, action->stack, primary->context, false);
 }
 
-static bool is_block(const struct handle_type *type, bool offload) {
+// ---- Finding allocations by address
+
+static bool is_allocation(const struct handle_type *type, bool offload) {
   return handle_has(type, TRAIT_BOUNDED) && handle_has(type, TRAIT_OFFLOAD) == offload;
 }
 
 struct resource *resources_block_near(const struct resources *resources, uint64_t address, bool offload) {
   struct resource *nearest = NULL;
   for (size_t family = 0; family < TYPE_COUNT; family++) {
-    if (!is_block(&handle_types[family], offload)) continue;
-    struct resource *block = rangemap_at_or_below(&resources->live[family], address).value;
-    if (!block) continue;
-    if (!block->swept_at && address - block->handle < block->bytes) return block;
-    if (!nearest || block->handle > nearest->handle) nearest = block;
+    if (!is_allocation(&handle_types[family], offload)) continue;
+    struct resource *below = rangemap_at_or_below(&resources->live[family], address).value;
+    if (!below) continue;
+    if (resource_holds(below, address)) return below;
+    if (!nearest || below->handle > nearest->handle) nearest = below;
   }
   return nearest;
 }
 
-// A pool's first block has the address of the pool's memory, and is what the program means.
+// A pool's first block has the address of the pool's memory, and is what the program means. So pools come
+// first.
 struct holding *resources_holding_at(const struct resources *resources, uint64_t address) {
-  for (size_t family = TYPE_TORCH_BLOCK; family < TYPE_TORCH_BLOCK + POOL_COUNT; family++) {
-    struct resource *block = rangemap_at_or_below(&resources->live[family], address).value;
-    if (holds(block, address)) return &block->holding;
+  for (unsigned pool = 0; pool < POOL_COUNT; pool++) {
+    struct resource *block = rangemap_at_or_below(&resources->live[pool_block_types[pool]], address).value;
+    if (resource_holds(block, address)) return &block->holding;
   }
-  struct resource *found = block_around(resources, address);
+  struct resource *found = allocation_around(resources, address);
   for (size_t family = 0; !found && family < TYPE_COUNT; family++)
     found = rangemap_get(&resources->live[family], address);
   return found ? &found->holding : NULL;
 }
 
-const struct grave *resources_grave_at(const struct resources *resources, uint64_t address, bool offload) {
-  if (!resources->graves) return NULL;
-  const struct grave *grave = resources_grave_of(resources, address);
-  if (grave && is_block(grave->call->type, offload)) return grave;
-  for (grave = resources->graves; grave < resources->graves + GRAVE_COUNT; grave++)
-    if (address - grave->handle < grave->bytes && is_block(grave->call->type, offload)) return grave;
+const struct lifetime *resources_last_released(const struct resources *resources, uint64_t handle) {
+  if (!resources->released) return NULL;
+  const struct lifetime *released = released_slot(resources, handle);
+  return released->call && released->handle == handle ? released : NULL;
+}
+
+const struct lifetime *resources_released_around(const struct resources *resources, uint64_t address,
+                                                 bool offload) {
+  if (!resources->released) return NULL;
+  const struct lifetime *exact = resources_last_released(resources, address);
+  if (exact && is_allocation(exact->call->type, offload)) return exact;
+  for (size_t i = 0; i < RELEASES_REMEMBERED; i++) {
+    const struct lifetime *released = &resources->released[i];
+    if (address - released->handle < released->bytes && is_allocation(released->call->type, offload))
+      return released;
+  }
   return NULL;
 }
+
+// ---- The end of the process
 
 void resources_finish(struct process *process) {
   struct resources *resources = &process->resources;
@@ -355,9 +327,12 @@ void resources_finish(struct process *process) {
       }
     rangemap_free(&resources->live[family], NULL);
   }
-  for (struct resource *spare; (spare = resources->spares); free(spare))
+  while (resources->spares) {
+    struct resource *spare = resources->spares;
     resources->spares = spare->next_spare;
+    free(spare);
+  }
   rangemap_free(&resources->devices, NULL);
   rangemap_free(&resources->dangling, NULL);
-  free(resources->graves);
+  free(resources->released);
 }

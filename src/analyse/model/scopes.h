@@ -4,22 +4,24 @@
 #include "analyse/model/holdings.h"
 #include "base/rangemap.h"
 
+struct action;
 struct history;
 struct process_history;
 
 struct scope {
-  const char *name;      // or NULL
-  uint64_t token, clock; // the latter is that of the process's facts when it began
+  const char *name; // or NULL
+  uint64_t token;
+  uint64_t clock; // that of the process's facts when it began
   uint32_t thread;
-  uint64_t needed_at_start, most_needed;
-  struct holding *newest;
+  uint64_t needed_at_start, most_needed; // of the whole process's device memory
+  struct holding *newest;                // the first in the list of what it holds
 };
 
 struct scopes {
   LIST(struct scope *) open; // in the order in which they began
   struct rangemap threads;   // those that have had one judged
-  // The need after the latest acquisition, which is not believed yet: that may turn out to be a pool's new
-  // memory.
+  // The memory that was needed after the latest acquisition. It does not count yet, since that acquisition
+  // may turn out to be a pool's new memory.
   uint64_t pending_need;
 };
 
@@ -31,9 +33,9 @@ struct question {
   uint64_t left;                       // how much of that it still holds
 };
 
-void scopes_begin(struct process *process, const struct step *step);
-void scopes_end(struct process *process, const struct step *step);
-void scopes_keep(struct process *process, const struct step *step);
+void scopes_begin(struct process *process, const struct action *action);
+void scopes_end(struct process *process, const struct action *action);
+void scopes_keep(struct process *process, const struct action *action);
 
 // For holdings.c.
 void scopes_adopt(struct process *process, struct holding *holding, uint32_t thread);

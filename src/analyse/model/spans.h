@@ -25,3 +25,16 @@ static inline void *spans_overlapping(const struct rangemap *spans, struct span 
   member = rangemap_at_or_above(spans, span.start).value;
   return member && member->start < span.end ? member : NULL;
 }
+
+// The lowest member that shares a byte with `*rest`, or NULL. `*rest` becomes what lies above that member.
+static inline void *spans_next(const struct rangemap *spans, struct span *rest) {
+  struct span *member = spans_overlapping(spans, *rest);
+  if (member) rest->start = member->end;
+  return member;
+}
+
+// Each member that shares a byte with `range`, from the lowest. The body may remove the member.
+#define SPANS_EACH(type, member, spans, range)                                                               \
+  for (struct span member##_rest = (range), *member##_once = &member##_rest; member##_once;                  \
+       member##_once = NULL)                                                                                 \
+    for (type *member = spans_next(spans, &member##_rest); member; member = spans_next(spans, &member##_rest))

@@ -2,46 +2,53 @@
 
 #include "analyse/model/process.h"
 #include "base/text.h"
-#include "format/startup.h"
-#include "runtimes/cuda/statuses.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SETBACKS = 200, MOST_SUSPICIONS = 256, STUB_STATUS = 34 };
+enum { MOST_SETBACKS = 200, MOST_SUSPECTED = 256 };
+_Static_assert(MOST_SETBACKS <= UINT8_MAX, "the variant of a fact holds its index");
+
+// What the toolkit's stub of libcuda returns from every function.
+enum { STUB_STATUS = 34 };
 
 bool module_is_driver(const struct module *module) {
   return text_starts_with(text_file_name(module->path), "libcuda.so");
 }
 
-static const struct module *module_at(const struct process *process, uint64_t address) {
-  const struct loaded_module *loaded = process_module_at(process, address);
-  return loaded ? loaded->module : NULL;
+static const struct module *calling_module(const struct process *process, uint64_t return_address) {
+  return process_module_holding(process, return_address - 1);
 }
 
-// NULL if there are too many.
+// Adds an occurrence, and gives its fact; or NULL if there are too many different ones. `call` may be NULL.
 static struct fact *add_setback(struct process *process, struct setback setback, const struct stack *stack,
                                 const struct call_kind *call) {
   struct startup *startup = &process->outcome->startup;
-  struct setback *same = NULL;
-  LIST_EACH (earlier, startup->setbacks)
-    if (earlier->kind == setback.kind && earlier->symbol == setback.symbol &&
-        earlier->status == setback.status && earlier->fact->key.stack == stack &&
-        earlier->fact->key.call == call)
-      same = earlier;
-  if (!same && startup->setbacks.count == MOST_SETBACKS) return NULL;
-  if (!same) same = LIST_ADD(startup->setbacks);
-  *same = setback;
-  struct fact_key key = {stack, call, .kind = FACT_SETBACK,
-                         .variant = (uint8_t)(same - startup->setbacks.items)};
-  return same->fact = facts_add(&process->outcome->facts, key, 0);
+  struct setback *entry = NULL;
+  LIST_EACH (earlier, startup->setbacks) {
+    bool is_alike = earlier->kind == setback.kind && earlier->symbol == setback.symbol &&
+                    earlier->status == setback.status;
+    if (is_alike && earlier->fact->key.stack == stack && earlier->fact->key.call == call) entry = earlier;
+  }
+  if (!entry) {
+    if (startup->setbacks.count >= MOST_SETBACKS) return NULL;
+    entry = LIST_ADD(startup->setbacks);
+  }
+  struct fact_key key = {.stack = stack,
+                         .call = call,
+                         .kind = FACT_SETBACK,
+                         .variant = (uint8_t)(entry - startup->setbacks.items)};
+  *entry = setback;
+  entry->fact = facts_add(&process->outcome->facts, key, 0);
+  return entry->fact;
 }
 
+// ---- Look-ups of functions
+
 static void add_lookup(struct history *history, struct lookup lookup) {
-  const void *key[] = {lookup.symbol, lookup.asker, lookup.found ? history : NULL};
-  void **slot = table_slot(&history->lookups_seen, key, sizeof key);
-  if (!*slot) *LIST_ADD(history->lookups) = lookup;
-  *slot = history;
+  uintptr_t key[] = {(uintptr_t)lookup.symbol, (uintptr_t)lookup.asker, lookup.found};
+  bool is_new = table_number(&history->lookups_seen, key, sizeof key) == history->lookups.count;
+  if (is_new) *LIST_ADD(history->lookups) = lookup;
 }
 
 // Having found cuMemAlloc, a caller can do without cuMemAlloc_v2, and the other way round.
@@ -50,33 +57,44 @@ static bool are_forms_of_one_function(const char *a, const char *b) {
   return length == strcspn(b, "_") && !strncmp(a, b, length);
 }
 
-static void forget_misses(struct startup_watch *watch, const char *found, uint64_t last_work) {
+// Forgets the failed look-ups that did no harm: the process has done work since, or has now found another
+// form of the function. `found` may be NULL.
+static void forget_harmless_misses(struct process *process, const char *found) {
+  struct startup_watch *watch = &process->startup;
   size_t kept = 0;
-  LIST_EACH (miss, watch->misses)
-    if (miss->setback.at >= last_work && !(found && are_forms_of_one_function(found, miss->setback.symbol)))
-      watch->misses.items[kept++] = *miss;
+  LIST_EACH (miss, watch->misses) {
+    bool has_worked_since = miss->setback.at < process->outcome->startup.last_work;
+    bool has_other_form = found && are_forms_of_one_function(found, miss->setback.symbol);
+    if (!has_worked_since && !has_other_form) watch->misses.items[kept++] = *miss;
+  }
   watch->misses.count = kept;
 }
 
-bool startup_learn_lookup(struct process *process, const struct description *description) {
+bool startup_learn_lookup(struct process *process, const struct lookup_description *described) {
   struct startup_watch *watch = &process->startup;
-  uint64_t flags = description->numbers[0];
-  struct lookup lookup = {table_text(&process->history->code.texts, description->strings[0]),
-                          module_at(process, description->numbers[1] - 1), flags & LOOKUP_FOUND};
-  const struct stack *stack = process_stack(process, description->numbers[2]);
+  const struct stack *stack = process_stack(process, described->stack);
   if (!stack) return false;
+  uint64_t flags = described->flags;
+  struct lookup lookup = {.symbol = process_keep_text(process, described->symbol),
+                          .asker = calling_module(process, described->return_address),
+                          .found = flags & LOOKUP_FOUND};
   add_lookup(process->history, lookup);
-  forget_misses(watch, lookup.found ? lookup.symbol : NULL, process->outcome->startup.last_work);
+  forget_harmless_misses(process, lookup.found ? lookup.symbol : NULL);
   watch->last_miss_stopped_library =
       !lookup.found && (flags & LOOKUP_IN_LIBRARY) && !(flags & LOOKUP_BY_DRIVER);
   if (lookup.found) return true;
-  if (watch->misses.count == MOST_SUSPICIONS) watch->misses.count--;
-  *LIST_ADD(watch->misses) =
-      (struct suspicion){{SETBACK_LAST_SYMBOL, .symbol = lookup.symbol, .asker = lookup.asker,
-                          .is_hidden = flags & LOOKUP_HIDDEN, .at = process->outcome->events},
-                         stack};
+
+  if (watch->misses.count == MOST_SUSPECTED) watch->misses.count--; // the latest matters most
+  struct setback setback = {.kind = SETBACK_LAST_SYMBOL,
+                            .symbol = lookup.symbol,
+                            .asker = lookup.asker,
+                            .is_hidden = flags & LOOKUP_HIDDEN,
+                            .at = process->outcome->events};
+  *LIST_ADD(watch->misses) = (struct suspected_setback){setback, stack};
   return true;
 }
+
+// ---- Starting the driver
 
 static void forget_queries(struct startup_watch *watch, const struct module *asker) {
   size_t kept = 0;
@@ -89,8 +107,8 @@ static void learn_init(struct process *process, struct setback setback, const st
   struct startup_watch *watch = &process->startup;
   forget_queries(watch, setback.asker);
   watch->misses.count = 0;
-  setback.kind = SETBACK_INIT;
   if (setback.status) {
+    setback.kind = SETBACK_INIT;
     watch->cause = add_setback(process, setback, stack, NULL);
     watch->cause_runtime = NULL;
     return;
@@ -99,70 +117,104 @@ static void learn_init(struct process *process, struct setback setback, const st
   watch->has_started = true;
 }
 
-bool startup_learn_step(struct process *process, const struct description *description) {
+// A module that asks for the version, and does not go on to start the driver, may have found it too old.
+static void learn_version(struct process *process, struct setback setback, const struct stack *stack,
+                          uint64_t release) {
   struct startup_watch *watch = &process->startup;
-  const uint64_t *numbers = description->numbers;
-  const struct stack *stack = process_stack(process, numbers[5]);
+  process->outcome->startup.release = (unsigned)release;
+  forget_queries(watch, setback.asker);
+  setback.kind = SETBACK_NEVER_INIT;
+  if (watch->queries.count < MOST_SUSPECTED)
+    *LIST_ADD(watch->queries) = (struct suspected_setback){setback, stack};
+}
+
+bool startup_learn_step(struct process *process, const struct start_description *start) {
+  struct startup_watch *watch = &process->startup;
+  const struct stack *stack = process_stack(process, start->stack);
   if (!stack) return false;
-  struct setback setback = {.asker = module_at(process, numbers[3] - 1),
-                            .driver = module_at(process, numbers[4]),
-                            .status = (uint16_t)numbers[1],
+  struct setback setback = {.asker = calling_module(process, start->return_address),
+                            .driver = process_module_holding(process, start->function),
+                            .status = (uint16_t)start->status,
                             .at = process->outcome->events};
   watch->last_miss_stopped_library = false;
-  if (numbers[0] == START_OPEN) {
-    watch->last_open = stack;
-  } else if (numbers[0] == START_INIT || (numbers[0] == START_VERSION && setback.status == STUB_STATUS)) {
-    learn_init(process, setback, stack);
-  } else if (numbers[0] == START_VERSION && !setback.status) {
-    process->outcome->startup.release = (unsigned)numbers[2];
-    forget_queries(watch, setback.asker);
-    setback.kind = SETBACK_NEVER_INIT;
-    if (watch->queries.count < MOST_SUSPICIONS)
-      *LIST_ADD(watch->queries) = (struct suspicion){setback, stack};
-  } else if (numbers[0] == START_CUFILE_FALLS_BACK) {
+  switch (start->step) {
+  case START_OPEN: watch->last_open = stack; break;
+  case START_INIT: learn_init(process, setback, stack); break;
+  case START_VERSION:
+    // With the stub, a runtime gives up before it gets to cuInit.
+    if (setback.status == STUB_STATUS) learn_init(process, setback, stack);
+    if (!setback.status) learn_version(process, setback, stack, start->release);
+    break;
+  case START_CUFILE_FALLS_BACK:
     add_setback(process, (struct setback){.kind = SETBACK_CUFILE_FALLS_BACK}, stack, NULL);
+    break;
+  default: break;
   }
   return true;
 }
 
-bool startup_absorbs(struct process *process, const struct step *step) {
+// ---- Failures that follow
+
+// A library's call has failed just after a look-up inside it did. That is the cause of the library's
+// failures.
+static bool blame_last_miss(struct process *process, const struct action *action) {
   struct startup_watch *watch = &process->startup;
-  const char *runtime = step->call->runtime;
-  if (watch->last_miss_stopped_library && watch->misses.count && !text_starts_with(runtime, "CUDA")) {
-    struct setback setback = watch->misses.items[watch->misses.count - 1].setback;
-    setback.kind = SETBACK_SYMBOL;
-    setback.at = process->outcome->events;
-    watch->misses.count = 0;
-    watch->last_miss_stopped_library = false;
-    watch->cause = add_setback(process, setback, step->stack, step->call);
-    watch->cause_runtime = runtime;
-    return watch->cause;
-  }
-  if (!watch->cause || (watch->cause_runtime ? watch->cause_runtime != runtime : watch->has_started))
-    return false;
-  if (!(step->event->head.flags & (EVENT_NESTED | EVENT_PROBING)))
-    fact_remark(watch->cause, ROLE_FOLLOWED, step->stack, 0);
+  struct setback setback = watch->misses.items[watch->misses.count - 1].setback;
+  setback.kind = SETBACK_SYMBOL;
+  setback.at = process->outcome->events;
+  watch->misses.count = 0;
+  watch->last_miss_stopped_library = false;
+  watch->cause = add_setback(process, setback, action->stack, action->call);
+  watch->cause_runtime = action->call->runtime;
+  return watch->cause;
+}
+
+bool startup_explains_failure(struct process *process, const struct action *action) {
+  struct startup_watch *watch = &process->startup;
+  const char *runtime = action->call->runtime;
+  if (watch->last_miss_stopped_library && watch->misses.count && !text_starts_with(runtime, "CUDA"))
+    return blame_last_miss(process, action);
+  if (!watch->cause) return false;
+  bool is_stopped = watch->cause_runtime ? watch->cause_runtime == runtime : !watch->has_started;
+  if (!is_stopped) return false;
+  if (!(action->event->head.flags & (EVENT_NESTED | EVENT_PROBING)))
+    fact_remark(watch->cause, ROLE_FOLLOWED, action->stack, 0);
   return true;
 }
 
-void startup_notice_success(struct process *process, const struct step *step) {
-  if (process->startup.cause_runtime == step->call->runtime) process->startup.cause = NULL;
+void startup_notice_success(struct process *process, const struct action *action) {
+  if (process->startup.cause_runtime == action->call->runtime) process->startup.cause = NULL;
+}
+
+// ---- The end of the process
+
+// A process should have loaded exactly one driver, if it asked for any.
+static void judge_drivers(struct process *process) {
+  const struct stack *last_open = process->startup.last_open;
+  size_t count = 0;
+  const struct module *latest = NULL;
+  LIST_EACH (module, process->outcome->startup.modules) {
+    if (!module_is_driver(*module)) continue;
+    count++;
+    latest = *module;
+  }
+  if (count > 1) {
+    const struct stack *stack = last_open ? last_open : process->no_stack;
+    add_setback(process, (struct setback){.kind = SETBACK_TWO_DRIVERS, .driver = latest}, stack, NULL);
+  } else if (!count && last_open) {
+    add_setback(process, (struct setback){.kind = SETBACK_NO_DRIVER}, last_open, NULL);
+  }
 }
 
 void startup_finish(struct process *process) {
   struct startup_watch *watch = &process->startup;
-  const struct startup *startup = &process->outcome->startup;
-  const struct module *first = NULL, *second = NULL;
-  LIST_EACH (module, startup->modules)
-    if (module_is_driver(*module)) *(first ? &second : &first) = *module;
-  if (process->outcome->is_summary) watch->misses.count = 0;
-  if (!process->outcome->is_summary && (second || (watch->last_open && !first)))
-    add_setback(process, (struct setback){second ? SETBACK_TWO_DRIVERS : SETBACK_NO_DRIVER, .driver = second},
-                watch->last_open ? watch->last_open : process->no_stack, NULL);
+  bool is_judged_already = process->outcome->is_summary;
+  if (!is_judged_already) judge_drivers(process);
   LIST_EACH (query, watch->queries) add_setback(process, query->setback, query->stack, NULL);
-  forget_misses(watch, NULL, startup->last_work);
-  LIST_EACH (miss, watch->misses)
-    if (history_failed(process->outcome)) add_setback(process, miss->setback, miss->stack, NULL);
+  if (!is_judged_already && history_failed(process->outcome)) {
+    forget_harmless_misses(process, NULL);
+    LIST_EACH (miss, watch->misses) add_setback(process, miss->setback, miss->stack, NULL);
+  }
   free(watch->misses.items);
   free(watch->queries.items);
   *watch = (struct startup_watch){0};

@@ -5,10 +5,9 @@
 #include "analyse/system/driver.h"
 #include "analyse/system/library.h"
 #include "format/description.h"
-#include "format/event.h"
 
+struct action;
 struct process;
-struct step;
 
 // Summaries store these: add to them, never renumber.
 enum setback_kind {
@@ -19,6 +18,7 @@ enum setback_kind {
   SETBACK_NO_DRIVER,
   SETBACK_TWO_DRIVERS,
   SETBACK_CUFILE_FALLS_BACK,
+  SETBACK_KIND_COUNT
 };
 
 // Its fact has the stack, the count, and the failures that followed.
@@ -50,8 +50,11 @@ struct surveyed_library {
 
 // What outlasts the replay. Its plain strings belong to the history.
 struct startup {
-  const char *library_path, *preload, *visible, *hidden; // NULL where unset
-  unsigned pretended, release;                           // as --driver gave it, and as the program was told
+  const char *library_path, *preload,
+      *visible;       // LD_LIBRARY_PATH, LD_PRELOAD and CUDA_VISIBLE_DEVICES, or NULL
+  const char *hidden; // the globs of --hide-symbol, or NULL
+  unsigned pretended; // the release that --driver gave, or 0
+  unsigned release;   // the one that the program was told, or 0
   LIST(struct setback) setbacks;
   LIST(const struct module *) modules; // the program first
   uint64_t last_work;                  // the number of the last event that was more than clearing up
@@ -61,31 +64,32 @@ struct startup {
 };
 
 // A setback, if nothing comes to show otherwise.
-struct suspicion {
+struct suspected_setback {
   struct setback setback; // without a fact
   const struct stack *stack;
 };
 
 // What only the replay needs.
 struct startup_watch {
-  LIST(struct suspicion) misses;  // since the process last got anywhere
-  LIST(struct suspicion) queries; // for the driver's version
-  bool last_miss_stopped_library, has_started;
-  const struct stack *last_open;
-  struct fact *cause;        // of the failures that come now
-  const char *cause_runtime; // if it stops only that library
+  LIST(struct suspected_setback) misses;  // since the process last got anywhere
+  LIST(struct suspected_setback) queries; // for the driver's version
+  bool last_miss_stopped_library;         // it was inside a library's call, which may now fail for it
+  bool has_started;                       // cuInit has succeeded
+  const struct stack *last_open;          // the last that asked dlopen for the driver
+  struct fact *cause;                     // of the failures that come now
+  const char *cause_runtime;              // if it stops only that library
 };
 
-bool startup_learn_surroundings(struct process *process, const struct description *description);
-bool startup_learn_lookup(struct process *process, const struct description *description);
-bool startup_learn_step(struct process *process, const struct description *description);
-bool startup_learn_driver(struct process *process, const struct description *description);
-bool startup_learn_library(struct process *process, const struct description *description);
+bool startup_learn_surroundings(struct process *process, const struct surroundings_description *described);
+bool startup_learn_lookup(struct process *process, const struct lookup_description *described);
+bool startup_learn_step(struct process *process, const struct start_description *start);
+bool startup_learn_driver(struct process *process, const struct driver_description *described);
+bool startup_learn_library(struct process *process, const struct library_description *described);
 
 // For a failed call: true if it failed because something had not started, which it is then put down to.
-bool startup_absorbs(struct process *process, const struct step *step);
+bool startup_explains_failure(struct process *process, const struct action *action);
 // For a successful acquisition while there is a `cause`.
-void startup_notice_success(struct process *process, const struct step *step);
+void startup_notice_success(struct process *process, const struct action *action);
 
 void startup_finish(struct process *process);
 void startup_free(struct startup *startup);

@@ -4,142 +4,133 @@
 
 #include <string.h>
 
-static const char *kept(struct process *process, const char *text) {
-  return *text ? table_text(&process->history->code.texts, text) : NULL;
-}
-
-static struct call_kind *call_numbered(const struct process *process, uint64_t id) {
-  return id < process->calls.count ? process->calls.items[id].kind : NULL;
-}
-
 static struct fact *latest_fact(const struct process *process) {
   const struct facts *facts = &process->outcome->facts;
   return facts->all.count ? facts->all.items[facts->all.count - 1] : NULL;
 }
 
-bool summaries_learn_totals(struct process *process, const struct description *description) {
+bool summaries_learn_totals(struct process *process, const struct totals_description *totals) {
   struct process_history *outcome = process->outcome;
-  const uint64_t *numbers = description->numbers;
   outcome->is_summary = true;
-  outcome->events = numbers[0];
-  outcome->used_gpu = numbers[1];
-  outcome->hears_reports = numbers[2];
-  outcome->startup.last_work = numbers[3];
-  outcome->startup.release = (unsigned)numbers[4];
+  outcome->events = totals->events;
+  outcome->used_gpu = totals->used_gpu;
+  outcome->hears_reports = totals->hears_reports;
+  outcome->startup.last_work = totals->last_work;
+  outcome->startup.release = (unsigned)totals->driver_release;
   return true;
 }
 
-// The first string says what is counted. A count of a later version's is skipped.
-bool summaries_learn_amount(struct process *process, const struct description *description) {
-  struct process_history *outcome = process->outcome;
-  const uint64_t *numbers = description->numbers;
-  const char *name = description->strings[0];
+// A count that only a later version has is skipped.
+bool summaries_learn_count(struct process *process, const struct count_description *counted) {
   for (const struct tally_field *field = tally_fields; field->name; field++)
-    if (!strcmp(name, field->name)) *tally_count(&outcome->tally, field) = numbers[0];
-  if (description->number_count < 2) return true;
-  if (!strcmp(name, "call") && call_numbered(process, numbers[0]))
-    call_numbered(process, numbers[0])->calls += numbers[1];
-  if (!strcmp(name, "outside")) outcome->peak.outside = numbers[0], outcome->last.outside = numbers[1];
-  unsigned pool = pool_of(handle_type_named(name));
-  if (pool == NO_POOL || description->number_count < 4) return true;
-  outcome->pools |= 1u << pool;
-  outcome->peak.in_use[pool] = numbers[0], outcome->last.in_use[pool] = numbers[1];
-  outcome->peak.reserved[pool] = numbers[2], outcome->last.reserved[pool] = numbers[3];
+    if (!strcmp(counted->name, field->name)) *tally_count(&process->outcome->tally, field) = counted->count;
   return true;
 }
 
-bool summaries_learn_use(struct process *process, const struct description *description) {
-  const uint64_t *numbers = description->numbers;
-  struct stack *stack = rangemap_get(&process->stacks, numbers[0]);
-  const struct stack *outer = rangemap_get(&process->stacks, numbers[1]);
+bool summaries_learn_call_count(struct process *process, const struct call_count_description *counted) {
+  struct call_kind *call = process_call(process, counted->call);
+  if (call) call->calls += counted->count;
+  return true;
+}
+
+bool summaries_learn_use(struct process *process, const struct use_description *described) {
+  struct stack *stack = rangemap_get(&process->stacks, described->stack);
+  const struct stack *outer = rangemap_get(&process->stacks, described->outer_stack);
   if (!stack || (outer && outer->depth > stack->depth)) return false;
   if (outer) stack->outer = outer;
-  if (call_numbered(process, numbers[2]))
-    *history_use(process->history, stack) = (struct stack_use){
-        call_numbered(process, numbers[2]), (uint8_t)numbers[3], numbers[4], numbers[5], numbers[6]};
-  else if (numbers[3] == EVENT_HOST_FREE && !history_find_use(process->history, stack))
+
+  const struct call_kind *call = process_call(process, described->call);
+  if (call)
+    *history_use(process->history, stack) = (struct stack_use){.call = call,
+                                                               .event = (uint8_t)described->event_type,
+                                                               .looked_up = described->was_looked_up,
+                                                               .released = described->releases,
+                                                               .first_bytes = described->first_bytes};
+  else if (described->event_type == EVENT_HOST_FREE && !history_find_use(process->history, stack))
     history_use(process->history, stack)->event = EVENT_HOST_FREE;
   return true;
 }
 
-// The checks rely on what each kind of fact has.
-static bool is_whole(const struct fact_key *key, bool has_kernel) {
-  if (!key->stack || (key->kind == FACT_IN_KERNEL) != has_kernel) return false;
-  if (key->kind == FACT_IN_KERNEL) return key->variant && key->variant < FAULT_KIND_LIMIT;
-  if (key->kind == FACT_STALE && key->variant >= HOST_FREE_LIMIT) return false;
-  bool may_lack_type = key->kind == FACT_FAILED || key->kind == FACT_ENDED_IN_CALL;
-  return key->kind == FACT_SETBACK || (key->call && (key->type || may_lack_type));
+// Whether the key has all that the checks rely on for its kind of fact.
+static bool is_whole(const struct fact_key *key) {
+  if (!key->stack) return false;
+  switch (key->kind) {
+  case FACT_IN_KERNEL: return key->variant && key->variant < FAULT_KIND_LIMIT;
+  case FACT_SETBACK: return true;
+  case FACT_FAILED:
+  case FACT_ENDED_IN_CALL: return key->call;
+  case FACT_STALE: return key->call && key->type && key->variant < HOST_FREE_LIMIT;
+  default: return key->call && key->type;
+  }
 }
 
-bool summaries_learn_fact(struct process *process, const struct description *description) {
-  const uint64_t *numbers = description->numbers;
-  const char *const *strings = description->strings;
-  struct fact_key key = {process_stack(process, numbers[0]),
-                         call_numbered(process, numbers[1]),
-                         handle_type_named(strings[1]),
-                         fact_kind_named(strings[0]),
-                         (uint16_t)numbers[2],
-                         (uint8_t)numbers[3],
-                         .variant = (uint8_t)numbers[4]};
-  bool has_kernel = description->number_count >= SUMMARY_FACT + FAULT_LEAST_NUMBERS;
-  if (key.kind == FACT_KIND_COUNT || !is_whole(&key, has_kernel) || !numbers[5]) return false;
-  struct fact *fact = facts_add(&process->outcome->facts, key, numbers[6]);
-  fact->count += numbers[5] - 1;
-  fact->recovered = numbers[7];
-  fact->parent = rangemap_get(&process->stacks, numbers[8]);
-  memcpy(fact->numbers, numbers + 9, sizeof fact->numbers);
-  fact->name = kept(process, strings[2]);
-  if (!has_kernel && description->number_count >= SUMMARY_FACT + sizeof fact->overlap / RECORD_WORD)
-    memcpy(&fact->overlap, numbers + SUMMARY_FACT, sizeof fact->overlap);
-  if (!has_kernel || fact->in_kernel) return true;
-  struct table *texts = &process->history->code.texts;
+bool summaries_learn_fact(struct process *process, const struct fact_description *described) {
+  struct fact_key key = {.stack = process_stack(process, described->stack),
+                         .call = process_call(process, described->call),
+                         .type = handle_type_named(described->handle_type),
+                         .kind = fact_kind_named(described->kind),
+                         .result = (uint16_t)described->result,
+                         .flags = (uint8_t)described->flags,
+                         .variant = (uint8_t)described->variant};
+  if (key.kind == FACT_KIND_COUNT) return process_needs_later_version(process);
+  if (!is_whole(&key) || !described->count) return false;
+
+  struct fact *fact = facts_add(&process->outcome->facts, key, described->bytes);
+  fact->count += described->count - 1;
+  fact->recovered = described->recovered;
+  fact->parent = rangemap_get(&process->stacks, described->parent_stack);
+  fact->details = described->details;
+  fact->overlap = described->overlap;
+  fact->name = process_keep_optional_text(process, described->scope);
+  if (key.kind != FACT_IN_KERNEL || fact->in_kernel) return true;
+
   fact->in_kernel = NEW(struct in_kernel);
-  *fact->in_kernel =
-      (struct in_kernel){.kernel = table_text(texts, strings[3]), .variable = table_text(texts, strings[4])};
-  fact->in_kernel->fault = kernel_fault_of(numbers + SUMMARY_FACT, description->number_count - SUMMARY_FACT);
-  fact->in_kernel->fault.kind = key.variant;
+  *fact->in_kernel = (struct in_kernel){.fault = described->fault,
+                                        .kernel = process_keep_text(process, described->kernel),
+                                        .variable = process_keep_text(process, described->variable)};
+  fact->in_kernel->fault.kind = key.variant; // which has been checked
   return true;
 }
 
-bool summaries_learn_remark(struct process *process, const struct description *description) {
-  struct remark remark = {role_named(description->strings[0]),
-                          process_stack(process, description->numbers[0]), description->numbers[1],
-                          description->numbers[2]};
-  if (!latest_fact(process) || !remark.stack || !remark.count) return false;
-  if (remark.role < ROLE_COUNT) remarks_add(&latest_fact(process)->remarks, remark);
-  return true;
-}
-
-bool summaries_learn_variable(struct process *process, const struct description *description) {
-  struct code *code = &process->history->code;
-  const char *const *strings = description->strings;
-  if (!latest_fact(process)) return false;
-  struct variable variable = {kept(process, strings[0]), NULL};
-  if (!variable.name)
-    variable.symbol = code_variable(code, code_module(code, strings[1], strings[2]), description->numbers[0],
-                                    description->numbers[1]);
-  fact_name(latest_fact(process), variable);
-  return true;
-}
-
-bool summaries_learn_setback(struct process *process, const struct description *description) {
-  const uint64_t *numbers = description->numbers;
+// A role that only a later version has is skipped.
+bool summaries_learn_remark(struct process *process, const struct remark_description *described) {
   struct fact *fact = latest_fact(process);
-  struct startup *startup = &process->outcome->startup;
-  const struct loaded_module *asker = process_module_at(process, numbers[4]),
-                             *driver = process_module_at(process, numbers[5]);
-  const char *symbol = kept(process, description->strings[0]);
-  bool needs_symbol = numbers[0] == SETBACK_SYMBOL || numbers[0] == SETBACK_LAST_SYMBOL;
-  if (!fact || fact->key.kind != FACT_SETBACK || numbers[0] > SETBACK_CUFILE_FALLS_BACK ||
-      (needs_symbol && !symbol))
-    return false;
-  *LIST_ADD(startup->setbacks) = (struct setback){(enum setback_kind)numbers[0],
-                                                  fact,
-                                                  symbol,
-                                                  asker ? asker->module : NULL,
-                                                  driver ? driver->module : NULL,
-                                                  (uint16_t)numbers[1],
-                                                  numbers[2],
-                                                  numbers[3]};
+  struct remark remark = {.role = role_named(described->role),
+                          .stack = process_stack(process, described->stack),
+                          .count = described->count,
+                          .bytes = described->bytes};
+  if (!fact || !remark.stack || !remark.count) return false;
+  if (remark.role != ROLE_COUNT) remarks_add(&fact->remarks, remark);
+  return true;
+}
+
+bool summaries_learn_variable(struct process *process, const struct variable_description *described) {
+  struct fact *fact = latest_fact(process);
+  if (!fact) return false;
+  struct variable variable = {.name = process_keep_optional_text(process, described->name)};
+  if (!variable.name) {
+    struct code *code = &process->history->code;
+    struct module *module = code_module(code, described->module_path, described->build_id);
+    variable.symbol = code_variable(code, module, described->offset, described->depth);
+  }
+  fact_name(fact, variable);
+  return true;
+}
+
+bool summaries_learn_problem(struct process *process, const struct problem_description *described) {
+  struct fact *fact = latest_fact(process);
+  if (!fact || fact->key.kind != FACT_SETBACK) return false;
+  if (described->kind >= SETBACK_KIND_COUNT) return process_needs_later_version(process);
+  struct setback setback = {.kind = (enum setback_kind)described->kind,
+                            .fact = fact,
+                            .symbol = process_keep_optional_text(process, described->symbol),
+                            .asker = process_module_holding(process, described->address_in_asker),
+                            .driver = process_module_holding(process, described->address_in_driver),
+                            .status = (uint16_t)described->status,
+                            .is_hidden = described->is_hidden,
+                            .at = described->events_before};
+  bool needs_symbol = setback.kind == SETBACK_SYMBOL || setback.kind == SETBACK_LAST_SYMBOL;
+  if (needs_symbol && !setback.symbol) return false;
+  *LIST_ADD(process->outcome->startup.setbacks) = setback;
   return true;
 }

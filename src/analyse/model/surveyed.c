@@ -5,44 +5,54 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *kept(struct process *process, const char *text) {
-  return *text ? table_text(&process->history->code.texts, text) : NULL;
-}
-
-bool startup_learn_surroundings(struct process *process, const struct description *description) {
+bool startup_learn_surroundings(struct process *process, const struct surroundings_description *described) {
   struct startup *startup = &process->outcome->startup;
-  startup->pretended = (unsigned)description->numbers[0];
-  startup->library_path = kept(process, description->strings[0]);
-  startup->preload = kept(process, description->strings[1]);
+  startup->pretended = (unsigned)described->pretended_release;
+  startup->library_path = process_keep_optional_text(process, described->library_path);
+  startup->preload = process_keep_optional_text(process, described->preload);
+  // An empty CUDA_VISIBLE_DEVICES hides every GPU, so it differs from none.
   startup->visible =
-      description->numbers[1] ? table_text(&process->history->code.texts, description->strings[2]) : NULL;
-  startup->hidden = kept(process, description->strings[3]);
+      described->has_visible_devices ? process_keep_text(process, described->visible_devices) : NULL;
+  startup->hidden = process_keep_optional_text(process, described->hidden_symbols);
   return true;
 }
 
-static char *owned(const char *text) { return *text ? text_copy(text) : NULL; }
+static char *copy_unless_empty(const char *text) { return *text ? text_copy(text) : NULL; }
 
-bool startup_learn_driver(struct process *process, const struct description *description) {
+bool startup_learn_driver(struct process *process, const struct driver_description *described) {
   struct startup *startup = &process->outcome->startup;
-  const char *const *strings = description->strings;
-  const uint64_t *numbers = description->numbers;
-  *LIST_ADD(startup->drivers) = (struct surveyed_driver){
-      table_text(&process->history->code.texts, strings[0]),
-      {owned(strings[1]), owned(strings[2]), owned(strings[3]), owned(strings[4]), owned(strings[5]),
-       text_copy(startup->visible), owned(strings[6]), owned(strings[7]), (unsigned)numbers[0],
-       (unsigned)numbers[1], (unsigned)numbers[2]}};
+  struct surveyed_driver *surveyed = LIST_ADD(startup->drivers);
+  surveyed->path = process_keep_text(process, described->module_path);
+  surveyed->driver = (struct driver){.path = copy_unless_empty(described->path),
+                                     .reason = copy_unless_empty(described->reason),
+                                     .change = copy_unless_empty(described->change),
+                                     .version = copy_unless_empty(described->version),
+                                     .module_version = copy_unless_empty(described->module_version),
+                                     .visible = text_copy(startup->visible),
+                                     .device_trouble = copy_unless_empty(described->device_trouble),
+                                     .gpus = copy_unless_empty(described->gpus),
+                                     .release = (unsigned)described->release,
+                                     .gpu_count = (unsigned)described->gpu_count,
+                                     .flags = (unsigned)described->flags};
   return true;
 }
 
-bool startup_learn_library(struct process *process, const struct description *description) {
-  const char *const *strings = description->strings;
-  const uint64_t *numbers = description->numbers;
-  bool has_package = *strings[2] && *strings[3] && *strings[4];
-  *LIST_ADD(process->outcome->startup.libraries) = (struct surveyed_library){
-      {text_copy(strings[0]), owned(strings[1]), has_package ? owned(strings[2]) : NULL,
-       has_package ? owned(strings[3]) : NULL, has_package ? owned(strings[4]) : NULL, owned(strings[5]),
-       owned(strings[6]), (unsigned)numbers[0], (unsigned)numbers[1]},
-      (unsigned)numbers[2]};
+bool startup_learn_library(struct process *process, const struct library_description *described) {
+  struct surveyed_library *surveyed = LIST_ADD(process->outcome->startup.libraries);
+  surveyed->flags = (unsigned)described->flags;
+  struct library *library = &surveyed->library;
+  *library = (struct library){.path = text_copy(described->path),
+                              .version = copy_unless_empty(described->version),
+                              .gpu_code = copy_unless_empty(described->gpu_code),
+                              .missing = copy_unless_empty(described->missing),
+                              .runtime = (unsigned)described->runtime,
+                              .ptx_release = (unsigned)described->ptx_release};
+  // Those who word a finding expect all three of these, or none.
+  if (*described->package && *described->package_version && *described->manager) {
+    library->package = text_copy(described->package);
+    library->package_version = text_copy(described->package_version);
+    library->manager = text_copy(described->manager);
+  }
   return true;
 }
 

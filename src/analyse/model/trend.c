@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-enum { FEWEST_STRETCHES = 8, BLOCKS = 8, FEWEST_TROUGHS = 5 };
+enum { FEWEST_STRETCHES = 8, FEWEST_TROUGHS = 5 };
 
 static uint64_t lower(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static uint64_t higher(uint64_t a, uint64_t b) { return a > b ? a : b; }
@@ -15,27 +15,38 @@ static size_t stretches_begun(const struct trend *trend) {
   return trend->end > trend->start ? (size_t)((trend->end - 1 - trend->start) >> trend->shift) + 1 : 0;
 }
 
-void trend_advance(struct trend *trend, uint64_t work, struct level level) {
-  if (work <= trend->end) return;
-  for (; (work - 1 - trend->start) >> trend->shift >= TREND_STRETCHES; trend->shift++)
-    for (size_t i = 0, begun = stretches_begun(trend); i < begun; i++)
-      trend->lowest[i / 2] = i % 2 ? lower_level(trend->lowest[i / 2], trend->lowest[i]) : trend->lowest[i];
-  size_t begun = stretches_begun(trend), first = (size_t)((trend->end - trend->start) >> trend->shift);
-  trend->end = work;
-  trend->latest = level;
-  for (size_t i = first, end = stretches_begun(trend); i < end; i++)
-    trend->lowest[i] = i < begun ? lower_level(trend->lowest[i], level) : level;
+// Joins each pair of neighbours into one stretch.
+static void double_stretches(struct trend *trend) {
+  size_t begun = stretches_begun(trend);
+  for (size_t i = 0; i < begun; i += 2) {
+    trend->lowest[i / 2] = trend->lowest[i];
+    if (i + 1 < begun) trend->lowest[i / 2] = lower_level(trend->lowest[i], trend->lowest[i + 1]);
+  }
+  trend->shift++;
 }
 
+void trend_advance(struct trend *trend, uint64_t work, struct level level) {
+  if (work <= trend->end) return;
+  while ((work - 1 - trend->start) >> trend->shift >= TREND_STRETCHES) double_stretches(trend);
+  size_t begun_before = stretches_begun(trend);
+  size_t first = (size_t)((trend->end - trend->start) >> trend->shift);
+  trend->end = work;
+  trend->latest = level;
+  size_t begun = stretches_begun(trend);
+  for (size_t i = first; i < begun; i++)
+    trend->lowest[i] = i < begun_before ? lower_level(trend->lowest[i], level) : level;
+}
+
+// A trend's counts, or its bytes, by stretch.
 struct curve {
   size_t length;
   uint64_t lowest[TREND_STRETCHES];
-  uint64_t kept[TREND_STRETCHES]; // the lowest from there on
-  uint64_t largest_fall;
+  uint64_t kept[TREND_STRETCHES]; // the lowest from there on, which is what was never given back
+  uint64_t largest_fall;          // how noisy it is: the most that was given back after any stretch
 };
 
 // Two stretches between which the curve is taken to grow. They are equal if it does not.
-struct reach {
+struct interval {
   size_t from, to;
 };
 
@@ -49,100 +60,141 @@ static struct curve curve_of(const struct trend *trend, size_t length, bool of_b
   return curve;
 }
 
-static size_t rises_in(const struct curve *curve, struct reach reach) {
+// How much more is kept at one stretch than at an earlier one.
+static uint64_t gain(const struct curve *curve, size_t from, size_t to) {
+  return curve->kept[to] - curve->kept[from];
+}
+
+static size_t rises_in(const struct curve *curve, struct interval interval) {
   size_t rises = 0;
-  for (size_t i = reach.from; i < reach.to; i++) rises += curve->kept[i + 1] > curve->kept[i];
+  for (size_t i = interval.from; i < interval.to; i++)
+    if (gain(curve, i, i + 1)) rises++;
   return rises;
 }
 
-// A burst is over after one third, and a cache has slowed or stopped by the last.
-static bool rises_throughout(const struct curve *curve, struct reach reach) {
-  size_t length = reach.to - reach.from, third = length / 3, idle = 0;
-  uint64_t first = curve->kept[reach.from + third] - curve->kept[reach.from];
-  uint64_t middle = curve->kept[reach.to - third] - curve->kept[reach.from + third];
-  uint64_t last = curve->kept[reach.to] - curve->kept[reach.to - third];
-  while (idle < length && curve->kept[reach.to - idle - 1] == curve->kept[reach.to]) idle++;
-  // With few rises, chance alone makes one third slower than another.
-  double slowest = rises_in(curve, reach) * 10 >= length * 9 ? 0.5 : 0.3;
-  return first && middle && (double)last >= slowest * (double)first &&
-         idle * rises_in(curve, reach) <= 5 * length && idle <= 1 + length / 5;
+static bool stands_out_from_noise(const struct curve *curve, struct interval interval) {
+  return gain(curve, interval.from, interval.to) > 4 * curve->largest_fall;
 }
 
-static bool climbs_block_by_block(const struct curve *curve, struct reach reach) {
-  size_t length = reach.to + 1 - reach.from;
+// Whether it rises in each third of the interval, and up to its end. A burst is over after one third, and a
+// cache has slowed or stopped by the last.
+static bool rises_throughout(const struct curve *curve, struct interval interval) {
+  size_t length = interval.to - interval.from;
+  size_t third = length / 3;
+  uint64_t first = gain(curve, interval.from, interval.from + third);
+  uint64_t middle = gain(curve, interval.from + third, interval.to - third);
+  uint64_t last = gain(curve, interval.to - third, interval.to);
+  size_t rises = rises_in(curve, interval);
+  // With few rises, chance alone makes one third slower than another.
+  bool rises_almost_everywhere = rises * 10 >= length * 9;
+  double slowest = rises_almost_everywhere ? 0.5 : 0.3;
+  if (!first || !middle || (double)last < slowest * (double)first) return false;
+
+  // It may be level at the end for five times its usual pause between rises, but for only a fifth of the
+  // interval.
+  size_t idle = 0;
+  while (idle < length && !gain(curve, interval.to - idle - 1, interval.to)) idle++;
+  return idle * rises <= 5 * length && idle <= 1 + length / 5;
+}
+
+// Whether each eighth of the interval has a higher low than the one before. That shows growth under heavy
+// noise.
+static bool climbs_in_every_eighth(const struct curve *curve, struct interval interval) {
+  enum { PARTS = 8 };
+  size_t length = interval.to + 1 - interval.from;
   uint64_t previous = 0;
-  for (size_t block = 0; block < BLOCKS; block++) {
+  for (size_t part = 0; part < PARTS; part++) {
     uint64_t lowest = UINT64_MAX;
-    for (size_t i = length * block / BLOCKS; i < length * (block + 1) / BLOCKS; i++)
-      lowest = lower(lowest, curve->lowest[reach.from + i]);
-    if (lowest == UINT64_MAX || (block && lowest <= previous)) return false;
+    for (size_t i = length * part / PARTS; i < length * (part + 1) / PARTS; i++)
+      lowest = lower(lowest, curve->lowest[interval.from + i]);
+    if (lowest == UINT64_MAX || (part && lowest <= previous)) return false;
     previous = lowest;
   }
   return true;
 }
 
-// A saw-tooth grows if it empties less each time. Its last tooth is unfinished, and says nothing.
-static struct reach rising_troughs(const struct curve *curve) {
-  struct reach reach = {0};
+static bool is_trough(const struct curve *curve, size_t i) {
+  bool has_fallen = curve->lowest[i] < curve->lowest[i - 1];
+  return has_fallen && (i + 1 == curve->length || curve->lowest[i] <= curve->lowest[i + 1]);
+}
+
+// A saw-tooth grows if it empties less each time. This gives the interval from its first trough to its last,
+// since the tooth after that is unfinished and says nothing.
+static struct interval rising_troughs(const struct curve *curve) {
+  struct interval interval = {0};
   size_t count = 0;
-  uint64_t first_rise = 0, last_rise = 0;
+  uint64_t first_rise = 0;
+  uint64_t last_rise = 0;
   for (size_t i = 1; i < curve->length; i++) {
-    bool is_trough = curve->lowest[i] < curve->lowest[i - 1] &&
-                     (i + 1 == curve->length || curve->lowest[i] <= curve->lowest[i + 1]);
-    if (!is_trough) continue;
-    if (count && curve->lowest[i] <= curve->lowest[reach.to]) return (struct reach){0};
-    last_rise = curve->lowest[i] - curve->lowest[reach.to];
-    if (!count++) reach.from = i;
+    if (!is_trough(curve, i)) continue;
+    if (count && curve->lowest[i] <= curve->lowest[interval.to]) return (struct interval){0};
+    last_rise = curve->lowest[i] - curve->lowest[interval.to];
+    count++;
+    if (count == 1) interval.from = i;
     if (count == 2) first_rise = last_rise;
-    reach.to = i;
+    interval.to = i;
   }
-  bool spans_the_run =
-      2 * (reach.to - reach.from) >= curve->length && 3 * (curve->length - reach.to) <= curve->length;
-  return count >= FEWEST_TROUGHS && spans_the_run && 2 * last_rise >= first_rise ? reach : (struct reach){0};
+  bool spans_half_the_run = 2 * (interval.to - interval.from) >= curve->length;
+  bool reaches_last_third = 3 * (curve->length - interval.to) <= curve->length;
+  bool keeps_its_pace = 2 * last_rise >= first_rise;
+  if (count >= FEWEST_TROUGHS && spans_half_the_run && reaches_last_third && keeps_its_pace) return interval;
+  return (struct interval){0};
+}
+
+// Whether it rose steadily in the second quarter, and less in the whole second half. A cache that fills does
+// that.
+static bool is_slowing(const struct curve *curve) {
+  size_t quarter = curve->length / 4;
+  size_t three_eighths = curve->length * 3 / 8;
+  size_t half = curve->length / 2;
+  bool rose_steadily = gain(curve, quarter, three_eighths) && gain(curve, three_eighths, half);
+  return rose_steadily && gain(curve, half, curve->length - 1) < gain(curve, quarter, half);
 }
 
 // The first quarter is left to warming up; or the first half, if the rise is steady after that.
-static struct reach growing_reach(const struct curve *curve) {
-  for (size_t quarters = 1; quarters <= 2; quarters++) {
-    struct reach reach = {curve->length * quarters / 4, curve->length - 1};
-    bool stands_out = curve->kept[reach.to] - curve->kept[reach.from] > 4 * curve->largest_fall ||
-                      (quarters == 1 && climbs_block_by_block(curve, reach));
-    bool was_slowing = quarters == 2 && curve->kept[curve->length / 4] < curve->kept[curve->length * 3 / 8] &&
-                       curve->kept[curve->length * 3 / 8] < curve->kept[reach.from] &&
-                       !(curve->kept[reach.to] - curve->kept[reach.from] >=
-                         curve->kept[reach.from] - curve->kept[curve->length / 4]);
-    if (stands_out && !was_slowing && rises_throughout(curve, reach)) return reach;
-  }
+static struct interval growing_interval(const struct curve *curve) {
+  struct interval after_quarter = {curve->length / 4, curve->length - 1};
+  bool is_clear = stands_out_from_noise(curve, after_quarter) || climbs_in_every_eighth(curve, after_quarter);
+  if (is_clear && rises_throughout(curve, after_quarter)) return after_quarter;
+
+  struct interval after_half = {curve->length / 2, curve->length - 1};
+  if (stands_out_from_noise(curve, after_half) && !is_slowing(curve) && rises_throughout(curve, after_half))
+    return after_half;
   return rising_troughs(curve);
+}
+
+static bool is_higher(struct level a, struct level b) {
+  return a.count > b.count || (a.count == b.count && a.bytes > b.bytes);
 }
 
 // A little work may follow the clearing up at the end. That is left out, from the stretch in which it began.
 static size_t length_before_clearing(const struct trend *trend, size_t length) {
   size_t top = length - 1;
-  for (size_t i = length - 1; i + 3 + length / 10 >= length; i--)
-    if (trend->lowest[i].count > trend->lowest[top].count ||
-        (trend->lowest[i].count == trend->lowest[top].count &&
-         trend->lowest[i].bytes > trend->lowest[top].bytes))
-      top = i;
-  const struct level *last = &trend->lowest[length - 1], *highest = &trend->lowest[top];
-  return last->count < highest->count / 2 || last->bytes < highest->bytes / 2 ? top + 1 : length;
+  size_t longest_tail = 3 + length / 10;
+  for (size_t i = length - 1; i + longest_tail >= length; i--)
+    if (is_higher(trend->lowest[i], trend->lowest[top])) top = i;
+  struct level last = trend->lowest[length - 1];
+  struct level highest = trend->lowest[top];
+  bool was_cleared = last.count < highest.count / 2 || last.bytes < highest.bytes / 2;
+  return was_cleared ? top + 1 : length;
 }
 
 struct rise trend_judge(const struct trend *trend, unsigned least) {
   size_t length = (size_t)((trend->end - trend->start) >> trend->shift); // the last may be unfinished
   if (length < FEWEST_STRETCHES) return (struct rise){0};
   length = length_before_clearing(trend, length);
-  struct curve counts = curve_of(trend, length, false), bytes = curve_of(trend, length, true);
-  struct reach reach = growing_reach(&counts);
-  if (counts.kept[reach.to] - counts.kept[reach.from] < least) {
-    reach = growing_reach(&bytes);
-    // One block that is replaced by ever larger ones.
-    if (rises_in(&bytes, reach) < least ||
-        bytes.kept[reach.to] - bytes.kept[reach.from] <= 4 * bytes.largest_fall)
+  struct curve counts = curve_of(trend, length, false);
+  struct curve bytes = curve_of(trend, length, true);
+  struct interval interval = growing_interval(&counts);
+  if (gain(&counts, interval.from, interval.to) < least) {
+    // The count does not grow, but one allocation may be replaced by ever larger ones.
+    interval = growing_interval(&bytes);
+    if (rises_in(&bytes, interval) < least || !stands_out_from_noise(&bytes, interval))
       return (struct rise){0};
   }
-  return (struct rise){
-      {counts.kept[reach.to] - counts.kept[reach.from], bytes.kept[reach.to] - bytes.kept[reach.from]},
-      (uint64_t)(reach.to - reach.from) << trend->shift,
-      trend->latest.bytes > trend->lowest[length - 1].bytes ? trend->latest : trend->lowest[length - 1]};
+  struct level last = trend->lowest[length - 1];
+  return (struct rise){.by = {.count = gain(&counts, interval.from, interval.to),
+                              .bytes = gain(&bytes, interval.from, interval.to)},
+                       .over = (uint64_t)(interval.to - interval.from) << trend->shift,
+                       .to = trend->latest.bytes > last.bytes ? trend->latest : last};
 }

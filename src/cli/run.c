@@ -111,7 +111,7 @@ static void pass_on_options(const struct options *options, struct control *contr
   copy_setting(control->hidden_symbols, sizeof control->hidden_symbols, options->hidden_symbols);
   copy_setting(control->steps, sizeof control->steps, options->steps);
   copy_setting(control->scopes, sizeof control->scopes, options->scopes);
-  copy_setting(control->log_path, sizeof control->log_path, log_path);
+  control_set_log_path(control, log_path);
   control->driver_release = options->driver;
   ASSERT(options->pool_functions.count <= POOL_FUNCTION_LIMIT);
   LIST_EACH (function, options->pool_functions)

@@ -61,6 +61,15 @@ void control_add_file_gap(struct control *control, enum gap_reason reason, const
                                 .library_path = store_text(control, getenv("LD_LIBRARY_PATH"))});
 }
 
+void control_set_log_path(struct control *control, const char *path) {
+  control->log_path = store_text(control, path);
+}
+
+const char *control_log_path(const struct control *control) {
+  if (!control->log_path || control->log_path >= sizeof control->texts) return NULL;
+  return control->texts + control->log_path;
+}
+
 void control_read_boot_id(char boot_id[40]) {
   memset(boot_id, 0, 40);
   int file = open(BOOT_ID_PATH, O_RDONLY | O_CLOEXEC);

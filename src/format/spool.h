@@ -137,8 +137,8 @@ struct control {
   _Atomic uint64_t static_helpers[STATIC_HELPER_SLOTS]; // static programs that proved to have no GPU code
   char kernel_filter[KERNEL_FILTER_BYTES];              // globs, each ended by a line break
   char kernel_cache[4096];                              // a folder, or empty
-  char log_path[4096];                                  // the absolute path of --log, or empty
-  uint32_t driver_release;                              // what --driver says that the driver is, or 0
+  uint16_t log_path;       // where the absolute path of --log is in `texts`, or 0
+  uint32_t driver_release; // what --driver says that the driver is, or 0
   char hidden_symbols[GLOBS_BYTES], steps[GLOBS_BYTES], scopes[GLOBS_BYTES]; // globs, as in kernel_filter
   _Atomic bool saw_step, saw_scope;
   _Atomic uint32_t questions; // how many have been asked
@@ -153,6 +153,10 @@ void control_add_gap(struct control *control, enum gap_reason reason, const char
 // For format/unfollowed.c. `opener` is empty unless `file` is a name that dlopen searches for.
 void control_add_file_gap(struct control *control, enum gap_reason reason, const char *file,
                           const char *opener);
+// For the command, before the program starts, when there is room for any path. `path` may be NULL.
+void control_set_log_path(struct control *control, const char *path);
+// The path, which lies in the control file; or NULL if there is no log.
+const char *control_log_path(const struct control *control);
 void control_read_boot_id(char boot_id[40]);
 
 // From its exec until the recorder has been loaded again, a process holds no lock that shows it to live.

@@ -29,7 +29,7 @@
 static _Atomic(struct control *) control;
 static char run_folder[PATH_MAX];
 static bool is_forked;
-static char log_file[sizeof control->log_path]; // a copy, since the program can write over the control file
+static char log_file[PATH_MAX]; // a copy, since the program can write over the control file
 static _Atomic bool has_stopped_checking;
 static char first_failure[GAP_SUBJECT_BYTES];
 static _Atomic(void *) real__exit, real_quick_exit;
@@ -110,8 +110,9 @@ static struct control *map_control(void) {
 }
 
 static void start_log(const struct control *mapped) {
-  if (!mapped->log_path[0]) return;
-  memcpy(log_file, mapped->log_path, sizeof log_file - 1);
+  const char *path = control_log_path(mapped);
+  if (!path) return;
+  memcpy(log_file, path, strnlen(path, sizeof log_file - 1));
   log_path = log_file;
   LOG("the recorder is loaded; the parent is process %d", getppid());
 }

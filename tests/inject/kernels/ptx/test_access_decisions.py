@@ -289,6 +289,7 @@ DISTANCE_LOADED = "ld.shared.u64 w, [c]; add.u64 v, x, w; "
         ("ld.shared.u32 v, [a];", "0", False),
         ("cvt.u32.u64 a, x; cvt.u64.u32 u, a; add.u64 v, u, x;", "0", True),
         ("again: add.u64 v, x, w; mov.u64 w, z; mov.u64 z, u; neg.s64 u, y; mov.u32 a, 0; @p bra again;", "0", True),
+        ("mov.f64 v, x;", "0", False),
         ("and.b64 v, x, 255;", "0", False),
         ("cvta.to.global.u64 u, x; cvta.to.global.u64 w, y; add.u64 v, u, w;", "0", False),
         ("cvta.to.global.u64 u, y; sub.u64 v, x, u;", "0", False),
@@ -499,3 +500,12 @@ def test_a_deferred_test_ends_where_its_base_is_set():
 def test_a_load_of_a_parameter_stays_after_its_byte_mask():
     body = '.pragma "used_bytes_mask 15"; ld.param.u64 x, [first]; st.u32 [x], 0;'
     assert 'mask 15"; ld.param' in rewrite_body("membar.gl;" + body).code
+
+
+def test_a_use_is_followed_through_functions_that_are_defined_later():
+    before = ".func outer(.reg .b32 v, .reg .b32 w); .func inner(.reg .b32 v, .reg .b32 w);"
+    before += ".func load(.reg .b64 at) { .reg .b32 a, other; ld.global.u32 a, [at]; call outer, (a, other); }"
+    before += ".func outer(.reg .b32 v, .reg .b32 w) { .reg .b32 b; mov.b32 b, v; call inner, (b, w); }"
+    assert rewrite_body("", before + ".func inner(.reg .b32 v, .reg .b32 w) { add.u32 w, v, w; }").accesses == [
+        "4 uses"
+    ]

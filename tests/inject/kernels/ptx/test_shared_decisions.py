@@ -224,3 +224,7 @@ def test_only_variables_in_sight_and_of_known_size_are_filled():
 def test_the_padding_of_a_widened_load_is_not_tested():
     load = '.pragma "used_bytes_mask 15"; ld.shared.v2.u32 {c, d}, [b]; add.u32 c, c, d; st.global.u32 [x], c;'
     assert re.findall(r"mov.b32 #i, (\w+);\s+setp.eq.or.u32 #q", rewrite_body(ADDRESS + load).code) == ["c"]
+
+
+def test_an_element_that_is_discarded_does_not_matter():
+    assert not is_poisoned("ld.shared.v2.u32 {c, _}, [b];")

@@ -45,7 +45,7 @@ check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/inject/record/*.c src/inject/record/*.S)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/description.c src/format/control.c
             src/runtimes/calls.c src/runtimes/cuda/cuda_symbols.c src/runtimes/runtimes.c src/format/private_folder.c
-            src/format/gpu_traces.c src/format/rank.c src/format/unfollowed.c src/base/invariant.c src/base/log.c)
+            src/runtimes/gpu_traces.c src/format/rank.c src/runtimes/unfollowed.c src/base/invariant.c src/base/log.c)
 set_source_files_properties(src/inject/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/inject/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "format/unfollowed.h"
+#include "runtimes/unfollowed.h"
 
 #include <errno.h>
 #include <fcntl.h>

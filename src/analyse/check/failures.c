@@ -65,7 +65,7 @@ static void explain_end_in_call(struct finding *finding) {
   char *call = check_call_name(finding);
   finding->message = text_format("the program was ended from inside %s", call);
   finding->hint = text_copy("the runtime's own message is in the program's output");
-  if (!strcmp(finding->fact->key.call->runtime, "OPENACC"))
+  if (finding->fact->key.call->known_runtime == RUNTIME_OPENACC)
     text_append(&finding->hint, "; if it is that there is no device, try --pretend-device");
   free(call);
 }

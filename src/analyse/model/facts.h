@@ -8,6 +8,7 @@
 #include "format/kernel_fault.h"
 #include "format/summary.h"
 #include "runtimes/handles.h"
+#include "runtimes/runtimes.h"
 
 // A recorded function.
 struct call_kind {
@@ -15,8 +16,8 @@ struct call_kind {
   const char *provider;           // the file that defined it, or ""
   const struct handle_type *type; // of what it acquires or releases, or NULL
   size_t family;
-  bool is_cufile;
-  uint64_t calls; // that succeeded
+  enum runtime known_runtime; // RUNTIME_NONE if runtimes.def has no row for `runtime`
+  uint64_t calls;             // that succeeded
 };
 
 enum fact_kind {

@@ -108,8 +108,9 @@ static bool ends_wait(const struct pending_failure *pending, const struct action
   const struct event *event = action->event;
   if (pending->thread != event->thread) return false;
   if ((event->head.flags & EVENT_NESTED) && !(failed->flags & EVENT_NESTED)) return false;
-  bool any_memory_will_do =
-      handle_has(failed->type, TRAIT_MEMORY) && !failed->call->is_cufile && !action->call->is_cufile;
+  bool any_memory_will_do = handle_has(failed->type, TRAIT_MEMORY) &&
+                            failed->call->known_runtime != RUNTIME_CUFILE &&
+                            action->call->known_runtime != RUNTIME_CUFILE;
   if (any_memory_will_do) return handle_has(action->call->type, TRAIT_MEMORY);
   return failed->type == action->call->type;
 }

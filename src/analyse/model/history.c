@@ -33,7 +33,7 @@ struct call_kind *history_call(struct history *history, const char *name, const 
                            .provider = table_text(texts, provider),
                            .type = known,
                            .family = known ? handle_family(known) : 0,
-                           .is_cufile = !strcmp(runtime, "CUFILE")};
+                           .known_runtime = runtime_with_id(runtime)};
   const void *key[] = {call.name, call.runtime, call.provider, call.type};
   void **slot = table_slot(&history->calls_by_name, key, sizeof key);
   if (*slot) return *slot;

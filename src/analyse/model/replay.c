@@ -144,7 +144,7 @@ static void count_call(struct process *process, const struct action *action, uns
   uint64_t count = event->head.type == EVENT_WORK ? event->work.launches : begins_call;
   action->call->calls += count;
   process->calls.items[event->head.api].count += count;
-  if (!(traits & CLEARS_UP) && !action->call->is_cufile)
+  if (!(traits & CLEARS_UP) && action->call->known_runtime != RUNTIME_CUFILE)
     process->outcome->startup.last_work = process->outcome->events;
   process->outcome->used_gpu |= shows_gpu_use(event);
 }
@@ -176,7 +176,8 @@ static bool replay_event(struct process *process, const struct event *event) {
   count_event(process, &action, rule->traits);
   if (action.call && event->head.result && startup_explains_failure(process, &action)) return true;
   if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &action);
-  if (action.call && action.call->is_cufile && cufile_apply(process, &action)) return true;
+  if (action.call && action.call->known_runtime == RUNTIME_CUFILE && cufile_apply(process, &action))
+    return true;
   rule->apply(process, &action);
   return true;
 }

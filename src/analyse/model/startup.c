@@ -172,7 +172,8 @@ static bool blame_last_miss(struct process *process, const struct action *action
 bool startup_explains_failure(struct process *process, const struct action *action) {
   struct startup_watch *watch = &process->startup;
   const char *runtime = action->call->runtime;
-  if (watch->last_miss_stopped_library && watch->misses.count && !text_starts_with(runtime, "CUDA"))
+  if (watch->last_miss_stopped_library && watch->misses.count &&
+      !runtime_has(action->call->known_runtime, RUNTIME_IS_CUDA))
     return blame_last_miss(process, action);
   if (!watch->cause) return false;
   bool is_stopped = watch->cause_runtime ? watch->cause_runtime == runtime : !watch->has_started;

@@ -32,7 +32,7 @@ static struct fact *blame(struct process *process, enum fact_kind kind, const st
 // still that allocation, unless the address has since become another's: the driver's, or without a device, a
 // mapping's.
 static bool is_freed_openacc_memory(struct process *process, const struct action *action, struct side side) {
-  if (strcmp(action->call->runtime, "OPENACC") != 0) return false;
+  if (action->call->known_runtime != RUNTIME_OPENACC) return false;
   if (!resources_last_released(&process->resources, side.start)) return false;
   const struct resource *drivers = resources_block_near(&process->resources, side.start, false);
   if (drivers && side.start - drivers->handle < drivers->bytes) return false;
@@ -96,7 +96,7 @@ void transfers_check(struct process *process, const struct action *action) {
 
   struct side to = {event->transfer.destination, event->transfer.bytes_written, .is_written = true};
   struct side from = {event->transfer.source, event->transfer.bytes_read, .is_written = false};
-  bool offload = !text_starts_with(action->call->runtime, "CUDA");
+  bool offload = !runtime_has(action->call->known_runtime, RUNTIME_IS_CUDA);
   // Any other class of status has a cause that is not in the call's arguments.
   bool may_be_at_fault = !status || status_of(action->call->runtime, status).class == STATUS_ERROR;
   if (may_be_at_fault &&

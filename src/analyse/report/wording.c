@@ -75,7 +75,8 @@ static char *placeholder_text(const struct report *report, const struct related 
 
 char *wording_related(const struct report *report, const struct related *related) {
   const struct stack_use *use = history_find_use(report->findings->history, related->site->stack);
-  bool closes_cufile = related->role == ROLE_CONTEXT_ENDED && use && use->call->is_cufile;
+  bool closes_cufile =
+      related->role == ROLE_CONTEXT_ENDED && use && use->call->known_runtime == RUNTIME_CUFILE;
   const char *rest = closes_cufile ? "cuFile was closed at $P" : roles[related->role].sentence;
   char *sentence = NULL;
   for (const char *mark = strchr(rest, '$'); mark; mark = strchr(rest, '$')) {

@@ -2,7 +2,7 @@
 
 #include "analyse/system/loader.h"
 #include "base/text.h"
-#include "format/gpu_traces.h"
+#include "runtimes/gpu_traces.h"
 #include "runtimes/runtimes.h"
 
 #include <string.h>

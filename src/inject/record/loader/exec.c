@@ -3,13 +3,13 @@
 //
 // These run after vfork too, so they do not use the allocator and look nothing up.
 #include "base/log.h"
-#include "format/unfollowed.h"
 #include "inject/record/core/entry.h"
 #include "inject/record/core/process.h"
 #include "inject/record/core/spool_writer.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/child_environment.h"
+#include "runtimes/unfollowed.h"
 
 #include <dlfcn.h>
 #include <errno.h>

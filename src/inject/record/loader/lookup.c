@@ -1,7 +1,6 @@
 // Answers the program's dlsym for the calls in the table, records its search for the driver, and notices
 // libraries loaded beyond our reach.
 #include "base/log.h"
-#include "format/unfollowed.h"
 #include "inject/record/core/entry.h"
 #include "inject/record/core/process.h"
 #include "inject/record/cuda/startup.h"
@@ -11,6 +10,7 @@
 #include "inject/record/python/cupy.h"
 #include "inject/record/python/frames.h"
 #include "runtimes/cuda/cuda_symbols.h"
+#include "runtimes/unfollowed.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,6 +1,6 @@
-#include "format/unfollowed.h"
+#include "runtimes/unfollowed.h"
 
-#include "format/gpu_traces.h"
+#include "runtimes/gpu_traces.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -52,6 +52,9 @@ char *whole_file_target(const char *path) {
 bool whole_file_is_stream(const char *path) {
   struct stat status;
   if (!strcmp(path, "-")) return true;
+  // Everything that a step of a GitHub workflow runs adds to this one file.
+  const char *step_summary = getenv("GITHUB_STEP_SUMMARY");
+  if (step_summary && *step_summary && !strcmp(path, step_summary)) return true;
   if (stat(path, &status) || S_ISDIR(status.st_mode)) return false;
   char *target = whole_file_target(path);
   bool is_stream = !S_ISREG(status.st_mode) || (target && names_descriptor(target));
@@ -109,7 +112,8 @@ static int copy_and_close(FILE *content, int to) {
 
 static int add_to_stream(const struct whole_file *file) {
   if (strcmp(file->path, "-") != 0)
-    return copy_and_close(file->out, open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC));
+    return copy_and_close(file->out,
+                          open(file->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, DEFFILEMODE));
   if (fflush(stdout)) return errno;
   return copy_and_close(file->out, dup(STDOUT_FILENO));
 }

@@ -21,7 +21,8 @@ struct whole_file whole_file_begin(const char *path);
 bool whole_file_commit(struct whole_file *file, struct error *error);
 void whole_file_abandon(struct whole_file *file);
 
-// Whether writing to this path adds to a stream and replaces nothing: "-", a pipe, a device or /dev/fd/N.
+// Whether writing to this path adds to a stream and replaces nothing: "-", a pipe, a device, /dev/fd/N
+// or GitHub's step summary.
 bool whole_file_is_stream(const char *path);
 
 // The file that writing to `path` would replace or create: absolute, with its links followed, dangling ones

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/job.h"
 #include "cli/progress.h"
 
 #include <stdlib.h>
@@ -49,15 +50,17 @@ static void (*const writers[])(const struct report *, FILE *) = {[FILE_JSON] = r
                                                                  [FILE_MARKDOWN] = report_markdown};
 
 // Ranks that report apart may all name one file. A rank with no failure of its own to report leaves the file
-// to any rank that has written it since this one began.
-static bool is_another_ranks(const struct request *request, const struct report *report, const char *path) {
+// to any rank that has written it since this one began, and to the errors of one that was done before that.
+static bool is_another_ranks(const struct request *request, const struct report *report,
+                             enum output_file which) {
   if (!request->rank_began) return false;
   if (outcome_evidence(report).has_failures || history_failed_program(report->findings->history))
     return false;
   struct stat status;
-  if (stat(path, &status) || !S_ISREG(status.st_mode)) return false;
+  if (stat(request->options->files[which], &status) || !S_ISREG(status.st_mode)) return false;
   uint64_t written = (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
-  return written > request->rank_began;
+  if (written > request->rank_began) return true;
+  return written > job_launch_time() && outputs_shows_errors(&request->outputs, which);
 }
 
 static bool write_file(const struct request *request, const struct report *report, enum output_file which,
@@ -74,7 +77,7 @@ static bool write_files(struct request *request, const struct report *report) {
   struct error error;
   bool troubled = false;
   for (size_t file = 0; file < COUNT_OF(writers); file++) {
-    if (!writers[file] || !files[file] || is_another_ranks(request, report, files[file])) continue;
+    if (!writers[file] || !files[file] || is_another_ranks(request, report, file)) continue;
     if (!write_file(request, report, file, &error)) complain_and_go_on(&error, &troubled);
   }
   if (!trace_file_end(&request->trace, report, &error)) complain_and_go_on(&error, &troubled);

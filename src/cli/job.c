@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "cli/job_identity.h"
 #include "format/private_folder.h"
+#include "format/timing.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -219,4 +220,29 @@ void job_free(struct job *job) {
   free(job->folder);
   free(job->output);
   free(job->run);
+}
+
+// A number in /proc/PID/stat, by its position in proc(5); or 0.
+static uint64_t process_field(uint64_t pid, int position) {
+  char *path = text_format("/proc/%llu/stat", (unsigned long long)pid);
+  FILE *in = fopen(path, "re");
+  free(path);
+  char line[1024] = "";
+  if (!in) return 0;
+  // The second field is the program's name in brackets, which may itself hold spaces and brackets.
+  const char *field = fgets(line, sizeof line, in) ? strrchr(line, ')') : NULL;
+  fclose(in);
+  for (int passed = 2; field && passed < position; passed++) field = strchr(field + 1, ' ');
+  return field ? strtoull(field, NULL, 10) : 0;
+}
+
+// Launchers give each rank a process group of its own, so the launcher is the parent of that group's leader.
+// Where it cannot be found, this gives the time at which the machine started.
+uint64_t job_launch_time(void) {
+  enum { PARENT = 4, TICKS_AT_START = 22, SECOND = 1000 * 1000 * 1000 };
+  uint64_t launcher = process_field((uint64_t)getpgrp(), PARENT);
+  uint64_t since_boot = process_field(launcher, TICKS_AT_START) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+  struct timespec uptime;
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return timing_now() - ((uint64_t)uptime.tv_sec * SECOND + (uint64_t)uptime.tv_nsec) + since_boot;
 }

@@ -35,3 +35,6 @@ enum job_duty job_leave(struct job *job, bool failed, struct words *runs);
 
 // After the report. It lets a rank that failed exit first.
 void job_free(struct job *job);
+
+// When this rank's launcher started on this machine, by timing_now.
+uint64_t job_launch_time(void);

@@ -1,6 +1,7 @@
 #include "cli/outputs.h"
 
 #include "analyse/findings/suppressions.h"
+#include "analyse/report/markdown_text.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/inputs.h"
@@ -28,14 +29,18 @@ static const struct {
     [FILE_SARIF] = {"SARIF report",
                     "{\"version\":\"2.1.0\",\"runs\":\\[{\"tool\":{\"driver\":{\"name\":\"gputally\"*"},
     [FILE_JUNIT] = {"JUnit report", "<\\?xml*\\?><testsuites><testsuitename=\"gputally\"*"},
-    [FILE_MARKDOWN] = {"Markdown report", "###gputally:*"},
+    [FILE_MARKDOWN] = {"Markdown report",
+                       "###gputally:@(+([0-9,])@(error|new)|noerrors|notchecked|failedon)*"},
     [FILE_TRACE] = {"trace",
                     "{\"displayTimeUnit\":\"ns\",\"traceEvents\":\\[@({\"ph\":\"?\",\"name\":|\\]})*"},
     [FILE_LOG] = {"log", "\\[+([0-9])*\\]gputallylog:*"},
 };
-// How a JSON, Markdown or JUnit report opens if it has errors.
-static const char failing_opening[] =
-    "@({\"schema\":+([0-9]),\"verdict\":\"errors\"|###gputally:[1-9]|<*failures=\"[1-9])*";
+// What a report holds only if it has errors.
+static const char *const signs_of_errors[FILE_COUNT] = {[FILE_JSON] = "\"verdict\": \"errors\"",
+                                                        [FILE_HTML] = "\"look\":\"errors\"",
+                                                        [FILE_SARIF] = "\"ruleId\"",
+                                                        [FILE_JUNIT] = "<failure",
+                                                        [FILE_MARKDOWN] = "\nerror: "};
 static const char comparison_opening[] = "{\"schema\":+([0-9]),\"changes\":*";
 
 // Whether the file's first bytes match the glob, once all but printable ASCII characters are left out.
@@ -57,9 +62,39 @@ static bool is_comparison(const struct options *options, enum output_file which)
   return options->command == COMMAND_DIFF && which == FILE_JSON;
 }
 
+// What follows the first `wanted` in a report, or NULL if it has none. Released with free().
+static char *text_after(const char *path, const char *wanted) {
+  FILE *in = fopen(path, "re");
+  if (!in) return NULL;
+  char *content = NULL;
+  size_t room = 0;
+  const char *found = getdelim(&content, &room, '\0', in) > 0 ? strstr(content, wanted) : NULL;
+  char *rest = found ? text_copy(found + strlen(wanted)) : NULL;
+  free(content);
+  fclose(in);
+  return rest;
+}
+
+// People add notes of their own to a Markdown report.
+static bool has_added_text(const char *path) {
+  char *rest = text_after(path, "\n" MARKDOWN_END);
+  bool has_text = rest && rest[strspn(rest, " \t\r\n")];
+  free(rest);
+  return has_text;
+}
+
+bool outputs_shows_errors(const struct outputs *outputs, enum output_file which) {
+  char *rest =
+      signs_of_errors[which] ? text_after(outputs->options->files[which], signs_of_errors[which]) : NULL;
+  bool shows_errors = rest != NULL;
+  free(rest);
+  return shows_errors;
+}
+
 static bool is_earlier_report(const struct options *options, enum output_file which) {
   const char *opening = is_comparison(options, which) ? comparison_opening : kinds[which].opening;
-  return opens_like(options->files[which], opening);
+  if (!opens_like(options->files[which], opening)) return false;
+  return which != FILE_MARKDOWN || !has_added_text(options->files[which]);
 }
 
 // Rules are added to those that the file has, so it must be a file of rules. It may be an input too.
@@ -142,9 +177,9 @@ bool outputs_check(const struct outputs *outputs, struct error *error) {
 // Whether the earlier output may have come from another rank of this job, and so must stay. All ranks add to
 // one log. And a rank that starts late may find the errors that the others have reported, and be ended before
 // it can report them again.
-static bool may_be_this_jobs(const struct options *options, enum output_file which) {
+static bool may_be_this_jobs(const struct outputs *outputs, enum output_file which) {
   if (rank_of_environment().count <= 1) return false;
-  return which == FILE_LOG || opens_like(options->files[which], failing_opening);
+  return which == FILE_LOG || outputs_shows_errors(outputs, which);
 }
 
 void outputs_clear(struct outputs *outputs) {
@@ -154,7 +189,7 @@ void outputs_clear(struct outputs *outputs) {
     struct stat status;
     if (!path || which == FILE_SUPPRESSIONS || whole_file_is_stream(path) || stat(path, &status)) continue;
     if (access(path, W_OK) || !is_earlier_report(options, which) || inputs_role_of(options, path)) continue;
-    if (may_be_this_jobs(options, which)) continue;
+    if (may_be_this_jobs(outputs, which)) continue;
     outputs->modes[which] = status.st_mode & ACCESSPERMS;
     char *target = whole_file_target(path);
     // A file that is mounted into a container cannot be removed, but it can be emptied.
@@ -164,10 +199,10 @@ void outputs_clear(struct outputs *outputs) {
 }
 
 // Whether the log's file holds something that the new log replaces, as it does after --force.
-static bool must_empty_log(const struct options *options, int file) {
+static bool must_empty_log(const struct outputs *outputs, int file) {
   struct stat status;
   if (fstat(file, &status) || !status.st_size) return false;
-  return !(may_be_this_jobs(options, FILE_LOG) && is_earlier_report(options, FILE_LOG));
+  return !(may_be_this_jobs(outputs, FILE_LOG) && is_earlier_report(outputs->options, FILE_LOG));
 }
 
 static bool create_log(const struct outputs *outputs, const char *target, struct error *error) {
@@ -175,7 +210,7 @@ static bool create_log(const struct outputs *outputs, const char *target, struct
   const char *path = options->files[FILE_LOG];
   if (!may_replace(options, FILE_LOG, error)) return false;
   int file = open(target, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE);
-  bool is_ready = file >= 0 && !(must_empty_log(options, file) && ftruncate(file, 0));
+  bool is_ready = file >= 0 && !(must_empty_log(outputs, file) && ftruncate(file, 0));
   if (!is_ready) error_set(error, "cannot write %s: %s", path, strerror(errno));
   if (is_ready && outputs->modes[FILE_LOG]) fchmod(file, outputs->modes[FILE_LOG]);
   if (file >= 0) close(file);

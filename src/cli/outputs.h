@@ -22,6 +22,9 @@ void outputs_clear(struct outputs *outputs);
 bool outputs_start_log(const struct outputs *outputs, struct error *error);
 
 // Any other output is written between these two, and appears whole or not at all.
+// Whether the file that is there now is a report with errors.
+bool outputs_shows_errors(const struct outputs *outputs, enum output_file which);
+
 struct whole_file outputs_begin(const struct outputs *outputs, enum output_file which);
 
 // Looks at what is in the way once more, since the program may have put a file of its own there.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -99,6 +100,7 @@ GONE = {
     "suppressed": ("suppressed", 0, ["--suppressions", "rules"], "./other; ./app stale"),
     "cut short": ("unseen", 24, [], "./other; ./app killed; true"),
     "failed early": ("unseen", 24, [], "./other; ./app fails"),
+    "failed behind a pipe": ("unseen", 0, [], "./other; ./app fails | cat"),
     "not run": ("unseen", 0, [], "./other"),
 }
 
@@ -115,6 +117,24 @@ def test_a_finding_is_fixed_only_if_it_could_have_been_seen(build, run, tmp_path
     outcome = gputally("diff", "old.json", "new.json", folder=tmp_path)
     assert (outcome.status, [entry["change"] for entry in outcome.report["changes"]]) == (status, [change])
     assert outcome.output.startswith(f"{change} error: ")
+
+
+def test_a_finding_in_a_script_that_no_longer_runs_is_not_fixed(run, tmp_path):
+    start = "import ctypes; gomp = ctypes.CDLL('libgomp.so.1'); gomp.acc_malloc.restype = ctypes.c_void_p\n"
+    (tmp_path / "a.py").write_text(start + "for _ in 1, 2: gomp.acc_malloc(8)\n")
+    (tmp_path / "b.py").write_text(start + "gomp.acc_free(ctypes.c_void_p(gomp.acc_malloc(8)))\n")
+    for script in ("a", "b"):
+        run("-o", script, sys.executable, f"{script}.py")
+    (entry,) = gputally("diff", "a", "b", folder=tmp_path).report["changes"]
+    assert (entry["change"], entry["why"]) == ("unseen", "the new run did not run a.py")
+
+
+@pytest.mark.parametrize(("program", "status"), [("./solver", 24), ("/sbin/ldconfig", 0)])
+def test_a_report_of_the_first_release_that_lists_an_unfollowed_program(tmp_path, program, status):
+    entry = {"what": program, "why": "it is linked statically, so the recorder cannot be loaded into it"}
+    stored = {"schema": 1, "verdict": "clean", "complete": True, "findings": [], "unchecked": [entry]}
+    (tmp_path / "r.json").write_text(json.dumps(stored))
+    assert gputally("diff", "r.json", "r.json", folder=tmp_path).status == status
 
 
 def test_a_finding_of_a_simulated_device_is_not_fixed_without_it(app, run, tmp_path):

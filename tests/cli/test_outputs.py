@@ -50,6 +50,34 @@ def test_a_report_that_was_saved_again_is_still_a_report(tool, tmp_path):
     assert tool("--json", "r.json", "./app").returncode == 0
 
 
+def test_notes_in_a_markdown_file_are_spared(tool, tmp_path):
+    tool("--markdown", "r.md", "./app")
+    for content in ((tmp_path / "r.md").read_text() + "## My notes\n", "### gputally: what we learnt\n"):
+        (tmp_path / "r.md").write_text(content)
+        assert (tool("--markdown", "r.md", "./app").returncode, (tmp_path / "r.md").read_text()) == (125, content)
+
+
+def test_githubs_step_summary_is_added_to(tool, tmp_path):
+    summary = tmp_path / "summary"
+    summary.write_text("## Build\n")
+    for way in ("stale", "good"):
+        tool("--markdown", summary, "./app", way, env=os.environ | {"GITHUB_STEP_SUMMARY": str(summary)})
+    headings = [line for line in summary.read_text().splitlines() if line.startswith("#")]
+    assert headings == ["## Build", "### gputally: 1 error", "### gputally: no errors"]
+
+
+@pytest.mark.parametrize("option", FORMATS[:-1])
+def test_a_late_rank_spares_the_errors_of_its_own_job_only(tool, tmp_path, option):
+    def job(*ways):
+        """Its launcher starts each rank in a process group of its own, when the one before has ended."""
+        ranks = [f"RANK={rank} setsid -w {GPUTALLY} {option} out ./app {way}" for rank, way in ways]
+        subprocess.run(["sh", "-c", f"export WORLD_SIZE=2; {'; '.join(ranks)}; sleep 0.05"], cwd=tmp_path)
+        return "was freed while still mapped" in (tmp_path / "out").read_text()
+
+    assert job((0, "stale"), (1, "good"))
+    assert not job((0, "good"), (1, "good"))
+
+
 INPUTS = {
     "program": ("app", ["--html", "app", "./app"]),
     "program through a link": ("app", ["--html", "link", "./app"]),

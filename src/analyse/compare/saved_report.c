@@ -5,6 +5,7 @@
 #include "base/secrets.h"
 #include "base/text_file.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 
 enum { REPORT_LIMIT = 1000 * 1000 * 1000, SCHEMA = 1 };
@@ -22,6 +23,18 @@ static bool is_usable(const json_t *report, const char *path, struct error *erro
   return true;
 }
 
+// Release 0.1.0 did not look for GPU code in what it could not follow. The system's own tools have none.
+static bool lists_unfollowed_program(const json_t *report) {
+  static const char reasons[] =
+      "it @(is linked statically, so the recorder|is setuid|was started without LD_PRELOAD|could not "
+      "reach|ran under a gputally|was loaded with RTLD_DEEPBIND)*";
+  FIELD_EACH (entry, report, "unchecked")
+    if (!fnmatch(reasons, field_text(entry, "why"), FNM_EXTMATCH) &&
+        fnmatch("?(/usr)/?(s)bin/*", field_text(entry, "what"), FNM_EXTMATCH))
+      return true;
+  return false;
+}
+
 // Release 0.1.0 wrote no list of shortfalls, but other fields show the main ones.
 static void add_shortfalls(json_t *report) {
   const json_t *checked_launches = json_object_get(json_object_get(report, "checked"), "checked_launches");
@@ -29,6 +42,7 @@ static void add_shortfalls(json_t *report) {
   const bool applies[SHORTFALL_COUNT] = {
       [SHORTFALL_CUT_SHORT] = is_cut_short,
       [SHORTFALL_NO_ACTIVITY] = !is_cut_short && field_is(report, "verdict", "unchecked"),
+      [SHORTFALL_NOT_FOLLOWED] = lists_unfollowed_program(report),
       [SHORTFALL_RANKS] = field_count(report, "missing_ranks") > 0,
       [SHORTFALL_KERNELS] = json_is_integer(checked_launches) && !json_integer_value(checked_launches)};
   json_t *names = json_array();

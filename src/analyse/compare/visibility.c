@@ -101,6 +101,25 @@ static bool left_program_out(const json_t *earlier, const json_t *later, const c
   return is_left_out;
 }
 
+static bool runs_script(const json_t *report, const char *file) {
+  FIELD_EACH (process, report, "processes") {
+    const char *script = strchr(field_text(process, "command"), ' ');
+    if (script && !strcmp(text_file_name(script + 1), text_file_name(file))) return true;
+  }
+  return false;
+}
+
+// Whether a process of this program used a GPU and then failed, which a shell or a launcher may have hidden.
+static bool failed_in(const json_t *report, const char *program) {
+  bool failed = false;
+  FIELD_EACH (process, report, "processes") {
+    char *name = active_program(process);
+    if (name && !strcmp(name, program) && field_count(process, "code")) failed = true;
+    free(name);
+  }
+  return failed;
+}
+
 // Returns which option or check the later run lacked to show the finding, or NULL.
 static char *why_check_was_off(const json_t *earlier, const json_t *later, const json_t *finding) {
   if (needs_kernel_checks(finding) && !looked_inside_kernel(later, finding))
@@ -134,5 +153,10 @@ char *visibility_why_unseen(const json_t *earlier, const json_t *later, const js
   const char *program = text_file_name(field_text(json_object_get(finding, "location"), "module"));
   if (left_program_out(earlier, later, program))
     return text_format("the new run saw no GPU activity from %s", program);
+  if (failed_in(later, program) && !failed_in(earlier, program))
+    return text_format("in the new run, %s failed", program);
+  const char *file = field_text(json_object_get(finding, "location"), "file");
+  if (*file && runs_script(earlier, file) && !runs_script(later, file))
+    return text_format("the new run did not run %s", text_file_name(file));
   return why_check_was_off(earlier, later, finding);
 }

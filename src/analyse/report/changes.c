@@ -201,4 +201,5 @@ void changes_markdown(const struct comparison *comparison, FILE *out) {
     markdown_add_block(&blocks, printer_text(&text));
   }
   markdown_end_blocks(&blocks, "more change", "`--json`");
+  fputs("\n" MARKDOWN_END "\n\n", out);
 }

@@ -56,4 +56,5 @@ void report_markdown(const struct report *given, FILE *out) {
   put_findings(&report, out);
   if (hidden) fprintf(out, "\nSuppressions hid %s.\n", text_count(hidden, "finding").text);
   put_unchecked(findings, out);
+  fputs("\n" MARKDOWN_END "\n\n", out);
 }

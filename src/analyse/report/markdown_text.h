@@ -7,6 +7,9 @@
 // A comment on GitHub holds 65,536 characters. This is what a report's main list may take of them.
 enum { MARKDOWN_ROOM = 45000 };
 
+// The last line of a report. By it, a later run can tell whether the user has added text of their own.
+#define MARKDOWN_END "[//]: # (end of gputally's report)"
+
 // The text must be fit for a terminal. It is taken over, and cut if it is long. Gives how many bytes that
 // took.
 size_t markdown_put_block(FILE *out, char *text);

@@ -29,6 +29,21 @@ def blabber(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "script",
+    [
+        "set -x; false --out=$(cat private)",
+        "set -x; false --api-key $(cat private)",
+        """python3 -c 'import subprocess, sys; subprocess.run(["false", sys.argv[1]], check=True)' $(cat private)""",
+        "sh -c 'kill -ABRT $$' PRIVATE\nexit 1",
+    ],
+)
+def test_a_command_that_the_file_does_not_name_gives_nothing_away(tmp_path, script):
+    write_files(tmp_path, {"private": "PRIVATE", "wrapper": script})
+    done = validate(tmp_path, {"workflows": {"w": {"run": ["bash", "wrapper"]}}})
+    assert ("PRIVATE" in published(done), "[argument]" in published(done)) == (False, True)
+
+
+@pytest.mark.parametrize(
     "workflow",
     [
         {"run": ["./blabber", "--token=PRIVATE"]},

@@ -5,6 +5,7 @@
 #include "tools/validate/run/script_words.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -174,6 +175,33 @@ static const struct private_text *find_at(const struct privacy *privacy, const c
   return longest;
 }
 
+// How a log shows the arguments of commands that the validation file does not name, such as those of a
+// Makefile. The last group of each pattern is the private part.
+static const char *const argument_patterns[] = {
+    "(^|[ '\"])--?[a-z][a-z0-9_-]*=([^[ '\"\n][^ '\"\n]{3,})",
+    "--?[a-z_-]*(token|secret|passw|pw|key|auth|credential)[a-z_-]*[ '\",]+([^-[ '\"\n][^ '\"\n]{3,})",
+    "Command '\\[?'?[^ ']+'?,? (.+)$",               // Python's subprocess
+    ": line [0-9]+: +[0-9]+ [a-z ()]+  [^ ]+ (.+)$", // a shell, of a command that a signal ended
+};
+
+// Takes over `text`.
+static char *hide_matches(char *text, const char *pattern) {
+  enum { MOST_GROUPS = 4 };
+  regex_t compiled;
+  if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NEWLINE)) memory_exhausted();
+  char *result = text_copy("");
+  const char *rest = text;
+  for (regmatch_t groups[MOST_GROUPS]; !regexec(&compiled, rest, MOST_GROUPS, groups, 0);) {
+    regmatch_t private = groups[compiled.re_nsub];
+    text_append(&result, "%.*s" ARGUMENT, (int)private.rm_so, rest);
+    rest += private.rm_eo;
+  }
+  text_append(&result, "%s", rest);
+  regfree(&compiled);
+  free(text);
+  return result;
+}
+
 char *privacy_apply(const struct privacy *privacy, const char *text) {
   char *result = text_copy("");
   const char *copied = text;
@@ -189,6 +217,8 @@ char *privacy_apply(const struct privacy *privacy, const char *text) {
   }
   text_append(&result, "%s", copied);
   secrets_strip_urls(result);
+  for (size_t i = 0; !privacy->shows_arguments && i < COUNT_OF(argument_patterns); i++)
+    result = hide_matches(result, argument_patterns[i]);
   return result;
 }
 

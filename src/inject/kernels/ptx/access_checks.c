@@ -30,8 +30,8 @@ static uint32_t usable_bits(const struct access *access) {
 // The bits that say that they have been written.
 static uint32_t written_bits(const struct access *access) { return usable_bits(access) << 4; }
 
-// Loads the shadow of #x into the check's slot. The loads are safe whatever the address, so they need no
-// guard.
+// Loads the shadow of #x into the check's slot.
+// The loads are safe whatever the address, so they need no guard.
 static void put_shadow_load(struct writer *writer, const struct check *check) {
   const struct access *access = check->access;
   unsigned slot = check->slot;
@@ -152,6 +152,7 @@ static void put_call_start(struct writer *writer, const struct access *access) {
   }
 }
 
+// The helper also tests the access against its root's window, unless the root that it is given is 0.
 static void put_shadow_call(struct writer *writer, const struct access *access, uint32_t site) {
   uint32_t how = access->how;
   uint32_t root = blame_root_of(writer->analysis, access);
@@ -217,6 +218,8 @@ static void put_mark(struct writer *writer, const struct check *check) {
   writer_put(writer, "@#p red.global.or.b32 [#y], #i;");
 }
 
+// If no test fails, the stores are marked here.
+// Otherwise the helpers mark them, as they decide on each access.
 static void put_checks(struct writer *writer, struct batch batch, enum frequency frequency) {
   const struct statement *near = batch.checks[0].access->statement;
   uint32_t label = writer_new_label(writer);

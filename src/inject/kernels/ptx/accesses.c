@@ -66,6 +66,8 @@ static bool is_to_enclosing_word(const struct analysis *analysis, const struct a
          analysis->values.roundings[access->base] == ROUNDING_DOWN;
 }
 
+// The test against a region needs its size, which must fit a signed 32-bit number, and an access of a
+// fixed length.
 static bool can_be_bounded_by(const struct unit *unit, const struct access *access, struct region region) {
   if (!region.variable || access->source_size || access->bulk_length) return false;
   const struct name *variable = unit_name(unit, region.variable);
@@ -74,6 +76,7 @@ static bool can_be_bounded_by(const struct unit *unit, const struct access *acce
   return can_reach && has_size;
 }
 
+// An offset below the region wraps round to a large number, and so fails too.
 static bool is_always_inside_region(const struct analysis *analysis, const struct access *access) {
   struct fixed_address fixed = analysis->values.fixed[access->base];
   if (fixed.variable != access->region.variable) return false;
@@ -83,6 +86,8 @@ static bool is_always_inside_region(const struct analysis *analysis, const struc
          in_region + access->needed_bytes <= access->region.bytes;
 }
 
+// A test against a variable is preferred, since it needs no load. It also tells which space a generic
+// access is to.
 static void choose_method(const struct analysis *analysis, struct access *access, struct region region) {
   enum space space = access->space;
   if (can_be_bounded_by(analysis->unit, access, region)) {

@@ -8,6 +8,7 @@ static unsigned zeros_of_number(uint64_t number) {
   return (unsigned)__builtin_ctzll(number | 1u << MOST_ZERO_BITS);
 }
 
+// Nothing is known of an operand that is not simple, such as a special register.
 static unsigned zeros_of_operand(const struct analysis *analysis, const struct statement *statement,
                                  size_t index) {
   const struct ptx_operand *operand = unit_operand(analysis->unit, statement, index);
@@ -24,6 +25,7 @@ static bool is_plain_integer_arithmetic(const struct statement *statement) {
          !slice_has(statement->word, "hi sat cc f16 bf16 f32 f64 u16x2 s16x2 pack");
 }
 
+// A sum has as many zeros as the term with the fewest, and a product as many as its factors together.
 static unsigned zeros_of_result(const struct analysis *analysis, const struct statement *statement) {
   if (!is_plain_integer_arithmetic(statement)) return 0;
   unsigned first = zeros_of_operand(analysis, statement, 1);

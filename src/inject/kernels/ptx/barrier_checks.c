@@ -36,8 +36,8 @@ static void put_rounds(struct writer *writer, const struct statement *statement,
     writer_put(writer, "mov.pred #p, %d;", bit);
     writer_put(writer, "barrier.red.or.pred #q, 0, #p;");
     // When a warp's lanes meet from two barriers, all run the code of one. So even a result that tells
-    // nothing must be used, or the assembler leaves it out of that code. It is joined to a test that is never
-    // true.
+    // nothing must be used, or the assembler leaves it out of that code.
+    // It is joined to a test that is never true.
     bool tells_nothing = bit || !barrier.is_aligned;
     if (tells_nothing) writer_put(writer, "setp.eq.and.u32 #q, #offsets, 1, #q;");
     writer_put(writer, "or.pred #bad, #bad, #q;");
@@ -78,8 +78,8 @@ static void put_mask_test(struct writer *writer, const struct statement *stateme
   end_rare(writer, statement, label);
 }
 
-// A lane that comes without some of those that it waits for announces its wait. #use says whether it has done
-// so.
+// A lane that comes without some of those that it waits for announces its wait.
+// #use says whether it has done so.
 static void put_watch_start(struct writer *writer, const struct statement *statement, bool has_mask,
                             uint32_t site) {
   writer_put(writer, "activemask.b32 #i;");

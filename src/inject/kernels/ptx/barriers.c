@@ -62,6 +62,8 @@ bool barriers_mask_is_full(const struct analysis *analysis, const struct ptx_ope
   return !source->reference_count && (uint32_t)source->number == UINT32_MAX;
 }
 
+// A barrier of the whole thread block holds up a warp's lanes too,
+// so it can be a rival of the warp's own instructions.
 static enum role role_in_warp(const struct analysis *analysis, const struct statement *statement) {
   const struct ptx_operand *mask = barriers_mask_of(analysis->unit, statement);
   if (mask) return barriers_mask_is_full(analysis, mask) ? ROLE_ALL_WAIT : ROLE_SOME_WAIT;
@@ -187,6 +189,8 @@ static bool is_aligned(const struct statement *statement) {
   return statement_is(statement, "bar") || slice_has(statement->word, "aligned");
 }
 
+// Gives each aligned barrier the next code of its group, and then gives each group enough rounds to tell
+// its codes apart.
 static void plan_rounds(struct analysis *analysis, struct node *nodes) {
   const struct unit *unit = analysis->unit;
   find_groups(analysis, nodes, role_in_block);
@@ -220,6 +224,7 @@ static int64_t lanes_waited_for(const struct analysis *analysis, size_t at) {
   return (uint32_t)mask->number;
 }
 
+// All the members of a group are watched if any two could wait for different lanes.
 static void plan_watches(struct analysis *analysis, struct node *nodes) {
   size_t count = analysis->unit->statements.count;
   find_groups(analysis, nodes, role_in_warp);

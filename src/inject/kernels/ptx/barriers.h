@@ -4,8 +4,8 @@
 // both at once. Most have no rival, and need no check. Each of a group of rivals gets a code, and is replaced
 // by several rounds of a barrier, in each of which the threads compare one bit of their codes.
 //
-// Where rivals wait for different lanes of a warp, they could wait for ever. Those are watched for a
-// deadlock.
+// Where rivals wait for different lanes of a warp, they could wait for ever.
+// Those are watched for a deadlock.
 #pragma once
 
 #include "inject/kernels/ptx/unit.h"

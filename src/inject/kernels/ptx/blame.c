@@ -62,6 +62,8 @@ static bool negates_pointer(const struct analysis *analysis, const struct statem
   return statement_is(statement, "neg not") && roots_operand_may_be_pointer(analysis, statement, 1);
 }
 
+// A result has all its operands' taints. It is loose if a tainted operand is anything but the pointer that
+// is being offset.
 static unsigned taints_of_arithmetic(const struct analysis *analysis, const struct statement *statement,
                                      uint32_t result) {
   uint32_t bits = unit_name(analysis->unit, result)->bits;
@@ -88,6 +90,7 @@ static unsigned taints_of_result(const struct propagation *propagation, const st
   return taints_of_arithmetic(analysis, statement, result);
 }
 
+// Passing a value to a function counts as storing it.
 static bool stores_loose_value(const struct analysis *analysis, const struct statement *statement) {
   const struct unit *unit = analysis->unit;
   if (!statement_is(statement, "st atom red call")) return false;
@@ -137,6 +140,7 @@ static bool calls_loose_function(const struct unit *unit, const struct function 
   return false;
 }
 
+// A caller may load whatever its callees have stored.
 static void spread_to_callers(const struct unit *unit, bool *is_loose, bool unknown_is_loose) {
   bool changed = true;
   while (changed) {
@@ -167,8 +171,8 @@ void blame_find_taints(struct analysis *analysis) {
   }
   if (any_is_loose) spread_to_callers(unit, is_loose, unknown_is_loose);
 
-  // Then again, now that a kernel shares its memory with what it calls. A function is taken to share it with
-  // all.
+  // Then again, now that a kernel shares its memory with what it calls.
+  // A function is taken to share it with all.
   for (size_t i = 0; i < unit->functions.count; i++) {
     const struct function *function = &unit->functions.items[i];
     if (function->is_kernel)

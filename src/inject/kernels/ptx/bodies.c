@@ -58,8 +58,8 @@ static int change_of_depth(const struct statement *statement) {
   return slice_is(statement->word, "{") ? 1 : -1;
 }
 
-// Code within inner braces may use names that are out of sight at the function's end, so none of it can go to
-// `cold_out`.
+// Code within inner braces may use names that are out of sight at the function's end,
+// so none of it can go to `cold_out`.
 static void write_code(struct writer *writer, const struct statement *at, const struct statement *end,
                        FILE *cold_out) {
   int depth = 0;

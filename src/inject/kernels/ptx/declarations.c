@@ -83,8 +83,8 @@ static bool read_declarator(struct parser *parser, struct specifiers specifiers)
   bool is_family = tokens_at(tokens, '<');
   bool is_unsized = read_dimensions(tokens, &name.bytes);
   name.is_dynamic = name.space == SPACE_SHARED && specifiers.is_external && is_unsized;
-  // The linker may choose a larger definition, and a check may be written where an inner name is out of
-  // sight.
+  // The linker may choose a larger definition,
+  // and a check may be written where an inner name is out of sight.
   if (specifiers.is_external || specifiers.is_common || name.is_inner) name.bytes = 0;
   scopes_declare(&parser->scopes, name, is_family);
   skip_to(tokens, ",;)");

@@ -34,6 +34,8 @@ static void put_start(struct writer *writer, const struct statement *first) {
   if (writer->defers_checks) writer_put(writer, "mov.b32 #faulty, 0; mov.b32 #offset, 0;");
 }
 
+// The host works out the fault from the site and the offset. It is also sent the size of the dynamic
+// shared memory, which the manifest cannot give.
 static void put_report(struct writer *writer, const struct statement *leaving) {
   if (!writer->defers_checks) return;
   writer_put(writer, "setp.ne.u32 #p, #faulty, 0; sub.u32 #j, #faulty, 1; cvt.s64.s32 #x, #offset;");

@@ -60,6 +60,8 @@ static bool shows_work_in_warps(const struct unit *unit, const struct statement 
          calls_name_contains(unit, statement, "sync");
 }
 
+// A value in local memory may be a spilled variable that is never read again,
+// so storing it there proves nothing.
 static enum effect effect_of_storing(const struct walk *walk, const struct statement *store) {
   uint32_t base = unit_name_in(walk->unit, unit_operand(walk->unit, store, 0));
   if (slice_has(store->word, "param param::func")) return effect_of(walk, base);
@@ -85,6 +87,7 @@ static bool only_copies(const struct statement *statement) {
          (statement_is(statement, "cvt") && !slice_has(statement->word, "f16 bf16 f32 f64"));
 }
 
+// What this instruction is sure to do with an operand, given what is sure to become of its result.
 static enum effect effect_of_operand(const struct walk *walk, const struct statement *statement, size_t index,
                                      enum effect of_result) {
   if (unit_operand(walk->unit, statement, index)->is_address) {
@@ -137,6 +140,7 @@ static void step_over_instruction(struct walk *walk, const struct statement *sta
   }
 }
 
+// Turns the effects that hold after a statement into those that hold before it.
 static void step_over(struct walk *walk, const struct statement *statement) {
   if (statement->kind == STATEMENT_LABEL) {
     uint8_t *at_label = table_get(&walk->labels, statement->word.text, statement->word.length);

@@ -28,6 +28,7 @@ static int by_address(const void *left, const void *right) {
   return order;
 }
 
+// Whether the register is always the frame's register plus a number that lies inside the frame.
 static bool holds_array(const struct analysis *analysis, uint32_t name) {
   const struct statement *definition = analysis->values.definitions[name];
   if (!definition || !statement_is(definition, "add")) return false;

@@ -3,6 +3,7 @@
 #include "inject/kernels/ptx/analysis.h"
 #include "inject/kernels/ptx/calls.h"
 
+// The instruction that is named is the last unseen write, or else the first that is not checked.
 static void add_gaps(struct gaps *sum, struct gaps more) {
   if (more.writes_unseen || !sum->instruction.length) sum->instruction = more.instruction;
   sum->writes_unseen |= more.writes_unseen;

@@ -93,6 +93,7 @@ static uint64_t weight_of_use(const struct writer *writer, uint32_t root, const 
   return 1u << WEIGHT_BITS_OF_A_LOOP * MIN(loops, MOST_LOOPS_WEIGHED);
 }
 
+// All the loads of one argument count as one root.
 static void add_use(const struct writer *writer, weighted_roots *roots, uint32_t root,
                     const struct statement *use) {
   size_t index = 0;
@@ -140,8 +141,8 @@ static void add_root_to_manifest(struct writer *writer, uint32_t root) {
   *LIST_ADD(manifest->roots) = entry;
 }
 
-// In a short function registers are plenty, and an early look-up hides its delay, so even a light root is
-// kept.
+// In a short function registers are plenty, and an early look-up hides its delay,
+// so even a light root is kept.
 static void choose_kept_roots(struct writer *writer) {
   bool is_short = writer->function->end - writer->function->header < SHORT_FUNCTION_STATEMENTS;
   struct kept_roots kept = {0};
@@ -171,6 +172,7 @@ static void put_first_lookups(struct writer *writer, const struct statement *fir
   }
 }
 
+// A kept root that is loaded from memory is looked up each time that it is loaded.
 static void put_lookups_after_load(struct writer *writer, const struct statement *statement) {
   for (size_t i = 0; i < writer->kept_roots.count; i++) {
     uint32_t root = writer->kept_roots.items[i];

@@ -1,5 +1,5 @@
-// Parses a unit into statements. It knows PTX's grammar but not its instructions, so that new ones pass
-// through.
+// Parses a unit into statements. It knows PTX's grammar but not its instructions,
+// so that new ones pass through.
 #include "inject/kernels/ptx/parser.h"
 
 enum { MOST_TEXT_BYTES = 1 << 30 };

@@ -6,6 +6,8 @@
 
 _Static_assert(POISON_WORD == 0xA7A7A7A7, "literal_may_be_poison looks for its digits");
 
+// A register may be wider than what is loaded or stored.
+// Registers of 8 bits and parts of vectors are not tested.
 static bool is_testable_register(const struct unit *unit, struct element element, uint32_t bits) {
   const struct name *name = unit_name(unit, element.name);
   bool is_whole_register = name->space == SPACE_REGISTER && slice_equals(element.text, name->text);
@@ -71,6 +73,8 @@ static bool is_testable_update(const struct unit *unit, const struct statement *
   return result && result != operand.elements[0].name;
 }
 
+// Besides stores that cannot be tested, this counts instructions through which the hardware, another
+// thread block or unknown code may write.
 static bool is_hidden_store(const struct analysis *analysis, const struct statement *statement) {
   const struct unit *unit = analysis->unit;
   if (statement_is(statement, "call"))

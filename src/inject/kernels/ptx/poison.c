@@ -63,6 +63,8 @@ static void put_start(struct writer *writer, const struct statement *first) {
   if (writer->poison.tests_loads) put_fill(writer, first);
 }
 
+// The site of the exit is reported only by a thread that stored the poison. One that loaded it reports the
+// site of its load.
 static void put_report(struct writer *writer, const struct statement *leaving) {
   if (!writer->poison.tests_stores) return;
   uint32_t site = sites_add(writer, leaving, (struct manifest_site){0});
@@ -155,6 +157,7 @@ static void put_narrow_load_test(struct writer *writer, const struct access *acc
   note_load(writer, access);
 }
 
+// Tests the registers that a load has just set, less those that the compiler added by widening it.
 static void put_wide_load_test(struct writer *writer, const struct access *access, struct payload payload) {
   writer_put(writer, "mov.pred #q, 0;");
   for (size_t i = 0; i < payload.count && i * payload.bits / 8 < access->needed_bytes; i++) {

@@ -2,8 +2,8 @@
 //
 // A kernel first fills its shared variables with the poison, a word that programs hardly ever hold. Each
 // thread remembers the first line at which it loaded that word, and reports it as it ends. If instead it
-// stores the word without having loaded it, it reports that, and the host then believes none of the kernel's
-// loads.
+// stores the word without having loaded it, it reports that,
+// and the host then believes none of the kernel's loads.
 #pragma once
 
 #include "inject/kernels/ptx/passes.h"

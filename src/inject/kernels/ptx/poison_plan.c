@@ -50,6 +50,7 @@ bool poison_plan_tests_element(const struct writer *writer, const struct stateme
          (statement_is(load, "atom") && !slice_has(load->word, "exch"));
 }
 
+// Whether the access can be tested, and any of the values that it loads is sure to matter.
 static bool is_worth_testing(struct writer *writer, const struct access *access) {
   if (!can_be_tested(writer->analysis, access)) return false;
   if (!writer->poison.matters)

@@ -52,6 +52,7 @@ static void put_range_test(struct quick_checks *checks, const struct access *acc
     addresses_put_bounds_test(checks->writer, access, bytes, predicate);
 }
 
+// An access with a guard is tested in a predicate of its own, so that it fails only where it is made.
 static void put_test(struct quick_checks *checks, const struct access *access, struct span span) {
   struct writer *writer = checks->writer;
   addresses_put(writer, access, span.first);

@@ -14,6 +14,8 @@ static uint32_t either(uint32_t a, uint32_t b) {
   return ORIGIN_MIXED;
 }
 
+// An address plus an offset keeps its origin.
+// The sum of two addresses has no meaning that can be relied on.
 static uint32_t sum(uint32_t a, uint32_t b) {
   if (a == ORIGIN_UNSET || b == ORIGIN_UNSET) return ORIGIN_UNSET;
   if (a == ORIGIN_NONE) return b;
@@ -41,6 +43,7 @@ static bool subtracts_offset(const struct unit *unit, const struct statement *st
   return slice_type_bits(statement->word) < 64 || !unit_operand(unit, statement, 2)->reference_count;
 }
 
+// Copies, offsets and choices keep an origin. A loaded value has none, unless it was saved in the frame.
 static uint32_t origin_of_results(const struct analysis *analysis, const struct statement *statement,
                                   struct references results) {
   uint32_t saved = analysis->values.saved[results.items[0]];

@@ -19,8 +19,8 @@ static void add_kernel_to_manifest(struct writer *writer, uint32_t name, bool is
 }
 
 // The checks need registers, and a kernel that takes too many no longer launches. Launch bounds keep the size
-// of a thread block possible, but not how many fit at once, which matters to a kernel that synchronises its
-// grid.
+// of a thread block possible, but not how many fit at once,
+// which matters to a kernel that synchronises its grid.
 static void put_register_limit(struct writer *writer, const struct rewrite_options *options, const char *name,
                                bool synchronises_grid) {
   const struct function *kernel = writer->function;
@@ -47,6 +47,7 @@ static void copy_statements(struct writer *writer, size_t first, size_t end) {
   for (size_t at = first; at < end; at++) writer_copy(writer, unit_statement(writer->unit, at));
 }
 
+// All that lies between the functions' bodies is copied as it stands.
 static void write_unit(struct writer *writer, const struct rewrite_options *options) {
   const struct unit *unit = writer->unit;
   struct gaps gaps = writer->analysis->function_gaps;

@@ -1,8 +1,8 @@
 // Adds the checks to a text of PTX. docs/kernel-checks.md explains them.
 //
 // The text is parsed (unit.h) and analysed (analysis.h). Then it is written out again, with the helper
-// functions (helpers.h) at its start, the passes' code (passes.h) in each function, and the manifest at its
-// end.
+// functions (helpers.h) at its start, the passes' code (passes.h) in each function,
+// and the manifest at its end.
 #pragma once
 
 #include "base/error.h"

@@ -72,12 +72,14 @@ static struct provenance provenance_of_load(const struct analysis *analysis, uin
   return provenance;
 }
 
+// The sum of two pointers belongs to neither.
 static struct provenance provenance_of_sum(struct provenance base, struct provenance offset) {
   if (offset.score == SCORE_UNSET) return offset;
   if (offset.score == SCORE_POINTER) base.roots = (struct root_pair){0};
   return base;
 }
 
+// Only a 64-bit integer can be a pointer. A load starts a new root, and copies and offsets pass one on.
 static struct provenance provenance_of_result(const struct analysis *analysis,
                                               const struct statement *statement, uint32_t result) {
   if (unit_name(analysis->unit, result)->bits != 64 || slice_has(statement->word, "f64")) return NUMBER;

@@ -46,6 +46,7 @@ static struct slice without_last_digits(struct slice word) {
   return word;
 }
 
+// A member has its family's type, and a text and a number of its own.
 static uint32_t member_of(struct scopes *scopes, uint32_t family, int64_t index, struct slice text) {
   int64_t key[] = {family, index};
   void **slot = table_slot(&scopes->members, key, sizeof key);

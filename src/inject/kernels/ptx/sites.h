@@ -1,5 +1,5 @@
-// Adds sites to the manifest. A site is one check that can report a fault, and a kernel reports only its
-// number.
+// Adds sites to the manifest. A site is one check that can report a fault,
+// and a kernel reports only its number.
 #pragma once
 
 #include "inject/kernels/ptx/writer.h"

@@ -24,6 +24,7 @@ static void write_movers(struct writer *writer, const struct stretch *stretch) {
   }
 }
 
+// Writes an instruction that accesses memory. `access` is its first, or only, access.
 static void write_accessing(struct writer *writer, const struct stretch *stretch, const struct access *access,
                             enum form form) {
   const struct statement *statement = access->statement;

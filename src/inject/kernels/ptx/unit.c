@@ -25,6 +25,8 @@ struct references unit_names_in(const struct unit *unit, const struct ptx_operan
   return (struct references){unit->references.items + operand->first_reference, operand->reference_count};
 }
 
+// An instruction's first operand is its result, unless that is an address or a target. A call has its
+// results in brackets.
 static bool has_result(const struct unit *unit, const struct statement *statement) {
   const struct ptx_operand *first = unit_operand(unit, statement, 0);
   if (statement_is(statement, "call")) return first->text.length && first->text.text[0] == '(';

@@ -148,8 +148,8 @@ static inline bool statement_is(const struct statement *statement, const char *o
   return statement->kind == STATEMENT_INSTRUCTION && slice_is_among(slice_stem(statement->word), opcodes);
 }
 
-// With `.pragma "used_bytes_mask N"`, nvcc says that it has widened the next load, as from three floats to
-// four.
+// With `.pragma "used_bytes_mask N"`, nvcc says that it has widened the next load,
+// as from three floats to four.
 bool statement_is_byte_mask(const struct statement *statement);
 // How many of a load's first bytes the program asked for; 0 if it was not widened.
 uint32_t statement_bytes_before_widening(const struct statement *load);

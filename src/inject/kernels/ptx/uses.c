@@ -58,6 +58,7 @@ static bool propagate_to_arguments(struct analysis *analysis, const struct state
   return changed;
 }
 
+// An instruction uses its operands, unless it only moves them into a result that is itself not used.
 static bool propagate_to_operands(struct analysis *analysis, const struct statement *statement) {
   const struct unit *unit = analysis->unit;
   bool is_store = statement_is(statement, "st");

@@ -1,95 +1,297 @@
 // A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never
 // installed.
 //
-// It has 512 MiB of memory, which is the host's, and it compiles and runs nothing. It prints what it is asked
-// to load, and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes
-// a byte, as scribble(char *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it
-// logs that store as a fault, after the entry's "time", "early key" or "key".
-#include "../../src/format/kernel_fault.h"
-#include "../../src/inject/kernels/shadow/protocol.h"
+// It has 512 MiB of memory, which is the host's, and it compiles nothing. It prints what it is asked to load,
+// and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes a byte,
+// as scribble(char *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it logs
+// that store as a fault, after the entry's "time", "early key" or "key". The program's other kernels, and its
+// copies and fills, do nothing.
+//
+// The stand_in_ functions let a test read the shadow and log faults as a kernel would. With JOURNAL set, the
+// calls that matter to the device are written to that file, one to a line.
+#pragma GCC optimize("O1") // it paints the shadows of large allocations
+
+#include "shadow_kernels.h"
 
 #include <elf.h>
-#include <stdint.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, ILLEGAL_INSTRUCTION = 715 };
-enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21, MOST_BLOCKS = 256 };
-enum { MAJOR_VERSION = 75, MOST_THREADS = 0, INPUT_PTX = 1 };
-static char *arena, *fault_log, state[64], scribble, other;
-static int trap;
-static size_t used, available = DEVICE_BYTES, block_count;
-static struct {
-  void *start;
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_FOUND = 500, ILLEGAL_INSTRUCTION = 715 };
+enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21 };
+enum { SMALL_AREA_BYTES = 64 << 20 }; // small allocations lie together, at the start of the arena
+enum { MOST_ALLOCATIONS = 1 << 14, MOST_MODULES = 256, MOST_FUNCTIONS = 1024 };
+enum { MAJOR_VERSION = 75, MOST_THREADS = 0, INPUT_PTX = 1, MEMORY_TYPE = 2, RANGE_SIZE = 12 };
+enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
+enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
+
+struct allocation {
+  char *start;
   size_t bytes;
-} blocks[MOST_BLOCKS];
+  int type;
+};
+
+struct module {
+  uint64_t state[STATE_WORDS];
+  char *text;
+};
+
+struct function {
+  struct module *module;
+  char name[256];
+};
+
+static char *arena;
+static size_t small_end, large_end = SMALL_AREA_BYTES, available = DEVICE_BYTES;
+static struct allocation allocations[MOST_ALLOCATIONS];
+static struct module modules[MOST_MODULES], *checkers_module;
+static struct function functions[MOST_FUNCTIONS];
+static size_t allocation_count, module_count, function_count;
+static uint64_t capturing_stream;
+
+// Tests read and set these.
+bool stand_in_keeps_shadow; // whether the checker's own kernels do their work
+int stand_in_trap;          // what every wait then returns
+int stand_in_pushed_contexts, stand_in_capture_mode;
+
+__attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
+  static FILE *journal;
+  if (!journal && getenv("JOURNAL")) journal = fopen(getenv("JOURNAL"), "a");
+  if (!journal) return 0;
+  va_list arguments;
+  va_start(arguments, format);
+  vfprintf(journal, format, arguments);
+  va_end(arguments);
+  fputc('\n', journal);
+  fflush(journal);
+  return 0;
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SUCCEEDS(name)                                                                                       \
-  int name(void) { return 0; }
+  int name(void) { return note(#name); }
 #define GIVES(name, type, value)                                                                             \
-  int name(type *result) { return *result = (type)(value), 0; }
+  int name(type *result) {                                                                                   \
+    *result = (type)(value);                                                                                 \
+    return 0;                                                                                                \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format off
-SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2)
-SUCCEEDS(cuThreadExchangeStreamCaptureMode) SUCCEEDS(cuStreamSynchronize)
-SUCCEEDS(cuStreamIsCapturing) SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventQuery) SUCCEEDS(cuEventSynchronize)
-SUCCEEDS(cuEventDestroy_v2) SUCCEEDS(cuMemFreeHost)
-SUCCEEDS(cuMemHostGetDevicePointer_v2) SUCCEEDS(cuPointerGetAttribute)
+SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuMemHostRegister_v2)
+SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuEventDestroy_v2)
 SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkAddFile_v2) SUCCEEDS(cuLinkDestroy)
+SUCCEEDS(cuMemcpy) SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuMemcpyPeer) SUCCEEDS(cuMemcpyPeerAsync)
+SUCCEEDS(cuMemcpyHtoD_v2) SUCCEEDS(cuMemcpyHtoD_v2_ptds) SUCCEEDS(cuMemcpyDtoH_v2) SUCCEEDS(cuMemcpyDtoD_v2)
+SUCCEEDS(cuMemcpyDtoDAsync_v2) SUCCEEDS(cuMemcpyDtoA_v2) SUCCEEDS(cuMemcpyAtoD_v2)
+SUCCEEDS(cuMemcpy2D_v2) SUCCEEDS(cuMemcpy2DUnaligned_v2) SUCCEEDS(cuMemcpy2DAsync_v2)
+SUCCEEDS(cuMemcpy3D_v2) SUCCEEDS(cuMemcpy3DAsync_v2) SUCCEEDS(cuMemcpy3DPeer) SUCCEEDS(cuMemcpy3DPeerAsync)
+SUCCEEDS(cuMemcpyBatchAsync) SUCCEEDS(cuMemcpyBatchAsync_v2) SUCCEEDS(cuMemcpy3DBatchAsync_v2)
+SUCCEEDS(cuMemsetD8_v2) SUCCEEDS(cuMemsetD16_v2) SUCCEEDS(cuMemsetD32_v2)
+SUCCEEDS(cuMemsetD16Async) SUCCEEDS(cuMemsetD32Async)
+SUCCEEDS(cuMemsetD2D8_v2) SUCCEEDS(cuMemsetD2D16_v2) SUCCEEDS(cuMemsetD2D32_v2)
+SUCCEEDS(cuMemsetD2D8Async) SUCCEEDS(cuMemsetD2D16Async) SUCCEEDS(cuMemsetD2D32Async)
+SUCCEEDS(cuStreamWriteValue32_v2) SUCCEEDS(cuStreamWriteValue64_v2) SUCCEEDS(cuStreamBatchMemOp_v2)
+SUCCEEDS(cuGraphAddMemcpyNode) SUCCEEDS(cuGraphAddMemsetNode) SUCCEEDS(cuGraphAddKernelNode_v2)
+SUCCEEDS(cuGraphAddNode) SUCCEEDS(cuGraphLaunch) SUCCEEDS(cuLaunchKernelEx)
+SUCCEEDS(cuIpcGetMemHandle) SUCCEEDS(cuCtxEnablePeerAccess)
 GIVES(cuDriverGetVersion, int, 13000) GIVES(cuDeviceGetCount, int, 1) GIVES(cuCtxGetDevice, int, 0)
-GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, void *, &other)
-GIVES(cuCtxGetCurrent, void *, &other) GIVES(cuStreamCreateWithPriority, void *, &other)
-GIVES(cuEventCreate, void *, &other) GIVES(cuModuleGetGlobal_v2, void *, state)
-int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == MAJOR_VERSION ? 9 : 0, 0; }
-// clang-format on
+GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, uint64_t, CONTEXT)
+GIVES(cuCtxGetCurrent, uint64_t, CONTEXT) GIVES(cuStreamCreateWithPriority, uint64_t, CHECKERS_STREAM)
+GIVES(cuEventCreate, uint64_t, EVENT)
+    // clang-format on
 
-int cuCtxSynchronize(void) { return trap; }
-int cuMemHostRegister_v2(char *memory) { return fault_log = memory, 0; }
-
-int cuFuncGetAttribute(int *value, int attribute) {
-  return *value = attribute == MOST_THREADS ? 512 : 100, 0;
+    int cuDeviceGetAttribute(int *value, int attribute) {
+  *value = attribute == MAJOR_VERSION ? 9 : 0;
+  return 0;
 }
 
-int cuMemAlloc_v2(void **block, size_t bytes) {
-  size_t step = bytes < PAGE_BYTES / 2 ? 512 : PAGE_BYTES;
-  if (!arena) arena = aligned_alloc(PAGE_BYTES, ARENA_BYTES);
-  used = (used + step - 1) / step * step;
-  if (bytes > available || bytes > ARENA_BYTES - used || block_count == MOST_BLOCKS) return OUT_OF_MEMORY;
-  blocks[block_count].start = *block = arena + used;
-  blocks[block_count++].bytes = bytes;
-  used += bytes;
+// Contexts and streams
+
+int cuCtxPushCurrent_v2(void) {
+  __atomic_add_fetch(&stand_in_pushed_contexts, 1, __ATOMIC_SEQ_CST);
+  return note("push");
+}
+
+int cuCtxPopCurrent_v2(void) {
+  __atomic_sub_fetch(&stand_in_pushed_contexts, 1, __ATOMIC_SEQ_CST);
+  return note("pop");
+}
+
+int cuDevicePrimaryCtxReset_v2(void) {
+  allocation_count = 0;
+  available = DEVICE_BYTES;
+  small_end = 0; // so that addresses are used again
+  large_end = SMALL_AREA_BYTES;
+  return note("reset");
+}
+
+static size_t stack_limit = 1024;
+
+int cuCtxGetLimit(size_t *value) {
+  *value = stack_limit;
+  return 0;
+}
+
+int cuCtxSetLimit(int limit, size_t value) {
+  stack_limit = value;
+  return note("limit %d %zu", limit, value);
+}
+
+int cuCtxSynchronize(void) {
+  note("wait");
+  return stand_in_trap;
+}
+
+int cuEventQuery(void) { return stand_in_trap; }
+int cuStreamSynchronize(uint64_t stream) { return note("wait %#lx", stream); }
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+  *mode = __atomic_exchange_n(&stand_in_capture_mode, *mode, __ATOMIC_SEQ_CST);
+  return 0;
+}
+
+int cuStreamBeginCapture_v2(uint64_t stream) {
+  capturing_stream = stream;
+  return 0;
+}
+
+int cuStreamEndCapture(void) {
+  capturing_stream = 0;
+  return 0;
+}
+
+int cuStreamIsCapturing(uint64_t stream, int *status) {
+  *status = capturing_stream && stream == capturing_stream;
+  return 0;
+}
+
+// Memory
+
+static int allocate(void **start, size_t bytes, int type) {
+  if (!arena) { // at the same address in every run, so that journals can be compared
+    char *mapped = mmap((void *)0x2000000000, ARENA_BYTES + PAGE_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    arena = mapped + -(uintptr_t)mapped % PAGE_BYTES;
+  }
+  bool is_small = bytes < PAGE_BYTES / 2 && small_end + bytes < SMALL_AREA_BYTES;
+  size_t *end = is_small ? &small_end : &large_end;
+  size_t step = is_small ? 512 : PAGE_BYTES;
+  size_t offset = (*end + step - 1) / step * step;
+  if (bytes > available || bytes > ARENA_BYTES - offset || allocation_count == MOST_ALLOCATIONS)
+    return OUT_OF_MEMORY;
+  *start = arena + offset;
+  allocations[allocation_count++] = (struct allocation){*start, bytes, type};
+  *end = offset + bytes;
   available -= bytes;
+  return note("allocate %p %zu", *start, bytes);
+}
+
+static struct allocation *allocation_at(const char *address) {
+  for (struct allocation *each = allocations; each < allocations + allocation_count; each++)
+    if (address >= each->start && address < each->start + each->bytes) return each;
+  return NULL;
+}
+
+int cuMemAlloc_v2(void **start, size_t bytes) { return allocate(start, bytes, DEVICE_MEMORY); }
+int cuMemAllocAsync(void **start, size_t bytes) { return allocate(start, bytes, DEVICE_MEMORY); }
+int cuMemAllocManaged(void **start, size_t bytes) { return allocate(start, bytes, DEVICE_MEMORY); }
+int cuMemAllocHost_v2(void **start, size_t bytes) { return allocate(start, bytes, HOST_MEMORY); }
+
+int cuMemAllocPitch_v2(void **start, size_t *pitch, size_t width, size_t rows) {
+  *pitch = (width + 511) / 512 * 512;
+  return allocate(start, *pitch * rows, DEVICE_MEMORY);
+}
+
+static int release(char *start, int type) {
+  struct allocation *allocation = allocation_at(start);
+  if (!allocation || allocation->start != start || allocation->type != type) return INVALID_VALUE;
+  available += allocation->bytes;
+  *allocation = allocations[--allocation_count];
+  return note("free %p", (void *)start);
+}
+
+int cuMemFree_v2(char *start) { return release(start, DEVICE_MEMORY); }
+int cuMemFreeAsync(char *start) { return release(start, DEVICE_MEMORY); }
+int cuMemFreeHost(char *start) { return release(start, HOST_MEMORY); }
+
+int cuMemGetInfo_v2(size_t *left, size_t *total) {
+  *left = available;
+  *total = DEVICE_BYTES;
   return 0;
 }
 
-int cuMemFree_v2(void *block) {
-  for (size_t i = 0; i < block_count; i++)
-    if (blocks[i].start == block) {
-      available += blocks[i].bytes;
-      blocks[i] = blocks[--block_count];
-      return 0;
-    }
-  return INVALID_VALUE;
-}
-
-int cuMemGetInfo_v2(size_t *left, size_t *total) { return *left = available, *total = DEVICE_BYTES, 0; }
-
-int cuMemsetD8Async(void *to, int value, size_t bytes) { return memset(to, value, bytes), 0; }
-int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }
-int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }
-
-int cuModuleLoadDataEx(void **module, const char *image) {
-  const char *refused = getenv("REFUSE"), *limit = strstr(image, ".maxnreg");
-  *module = state + rand() % sizeof state; // NOLINT(cert-msc30-c,cert-msc50-cpp)
-  if (strstr(image, "gputally_paint")) return 0;
-  if (refused && strstr(image, refused)) return puts("refused"), INVALID_PTX;
-  printf("loaded %.*s\n", limit ? (int)strlen(".maxnreg 128") : 8, limit ? limit : "as it is");
+int cuMemGetAddressRange_v2(char **start, size_t *bytes, const char *address) {
+  const struct allocation *allocation = allocation_at(address);
+  if (!allocation) return NOT_FOUND;
+  *start = allocation->start;
+  *bytes = allocation->bytes;
   return 0;
 }
-int cuModuleLoadData(void **module, const char *image) { return cuModuleLoadDataEx(module, image); }
-int cuModuleLoad(void **module, const char *path) { return cuModuleLoadDataEx(module, path); }
+
+int cuPointerGetAttribute(void *value, int attribute, const char *address) {
+  const struct allocation *allocation = allocation_at(address);
+  if (!allocation) return INVALID_VALUE;
+  if (attribute == MEMORY_TYPE) *(int *)value = allocation->type;
+  if (attribute == RANGE_SIZE) *(size_t *)value = allocation->bytes;
+  return 0;
+}
+
+int cuPointerGetAttributes(unsigned count, const int *attributes, void **values, const char *address) {
+  for (unsigned i = 0; i < count; i++) cuPointerGetAttribute(values[i], attributes[i], address);
+  return 0;
+}
+
+int cuMemHostGetDevicePointer_v2(void **on_device, void *on_host) {
+  *on_device = on_host;
+  return 0;
+}
+
+int cuMemsetD8Async(void *to, int value, size_t bytes, uint64_t stream) {
+  memset(to, value, bytes);
+  return note("fill %#lx %p %d %zu", stream, to, value, bytes);
+}
+
+int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, uint64_t stream) {
+  memcpy(to, from, bytes);
+  return note("upload %#lx %p %zu", stream, allocation_at(to) ? (void *)to : NULL, bytes);
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uint64_t stream) {
+  memcpy(to, from, bytes);
+  return note("download %#lx %p %zu", stream, from, bytes);
+}
+
+// Code
+
+int cuModuleLoadDataEx(struct module **module, const char *image) {
+  const char *refused = getenv("REFUSE");
+  bool is_checkers = strstr(image, "gputally_paint");
+  if (!is_checkers && refused && strstr(image, refused)) {
+    puts("refused");
+    return INVALID_PTX;
+  }
+  *module = &modules[module_count++ % MOST_MODULES];
+  free((*module)->text);
+  **module = (struct module){.text = strdup(image)};
+  const char *limit = strstr(image, ".maxnreg");
+  if (is_checkers)
+    checkers_module = *module;
+  else if (limit)
+    printf("loaded %.*s\n", (int)strlen(".maxnreg 128"), limit);
+  else
+    puts("loaded as it is");
+  return note("load");
+}
+int cuModuleLoadData(struct module **module, const char *image) { return cuModuleLoadDataEx(module, image); }
+int cuModuleLoad(struct module **module, const char *path) { return cuModuleLoadDataEx(module, path); }
+
+int cuModuleGetGlobal_v2(void **address, size_t *bytes, struct module *module) {
+  *address = module->state;
+  if (bytes) *bytes = sizeof module->state;
+  return 0;
+}
 
 // A link gives a bare ELF header, which differs with the inputs.
 static Elf64_Ehdr linked;
@@ -97,7 +299,8 @@ static Elf64_Ehdr linked;
 int cuLinkCreate_v2(unsigned count, void *options, void *values, void **link) {
   (void)count, (void)options, (void)values;
   linked = (Elf64_Ehdr){{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64}, .e_shoff = sizeof linked};
-  return *link = &linked, 0;
+  *link = &linked;
+  return 0;
 }
 
 int cuLinkAddData_v2(Elf64_Ehdr *link, int type, const char *data, size_t bytes) {
@@ -107,39 +310,124 @@ int cuLinkAddData_v2(Elf64_Ehdr *link, int type, const char *data, size_t bytes)
 }
 
 int cuLinkComplete(void *link, void **cubin, size_t *bytes) {
-  return *cubin = link, *bytes = sizeof linked, 0;
+  *cubin = link;
+  *bytes = sizeof linked;
+  return 0;
 }
 
-int cuModuleGetFunction(void **function, void *module, const char *name) {
-  *function = strcmp(name, "scribble") ? &other : &scribble;
-  return module ? 0 : INVALID_VALUE;
+int cuModuleGetFunction(struct function **function, struct module *module, const char *name) {
+  if (!module) return INVALID_VALUE;
+  *function = &functions[function_count++ % MOST_FUNCTIONS];
+  (*function)->module = module;
+  snprintf((*function)->name, sizeof(*function)->name, "%s", name);
+  return 0;
 }
 
-int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *bytes) {
+static bool is_named(const struct function *function, const char *name) {
+  return !strcmp(function->name, name);
+}
+
+int cuFuncGetAttribute(int *value, int attribute) {
+  *value = attribute == MOST_THREADS ? 512 : 100;
+  return 0;
+}
+
+int cuFuncGetParamInfo(const struct function *function, size_t index, size_t *offset, size_t *bytes) {
   *offset = 8 * index;
   *bytes = 8;
-  return function == &scribble && index < 2 ? 0 : INVALID_VALUE;
+  return is_named(function, "scribble") && index < 2 ? 0 : INVALID_VALUE;
 }
 
-static void trap_while_logging(const char *address, const char *last_stored) {
-  uint32_t key;
-  memcpy(&key, state + STATE_FIRST_SITE, sizeof key);
-  key = key * 16 + FAULT_CODE_OUTSIDE_BLOCK;
-  memcpy(fault_log + ENTRY_ADDRESS, (const void *)&address, sizeof address);
-  if (strstr(last_stored, "key")) memcpy(fault_log + ENTRY_EARLY_KEY, &key, sizeof key);
-  if (!strcmp(last_stored, "key")) memcpy(fault_log + ENTRY_KEY, &key, sizeof key);
-  trap = ILLEGAL_INSTRUCTION;
+// Kernels
+
+static void trap_while_logging(uint64_t state, uint64_t address, const char *last_stored) {
+  uint64_t entry = *word_at(state + STATE_LOG);
+  uint32_t key = key_of(state, 0, FAULT_CODE_OUTSIDE_BLOCK);
+  *word_at(entry + ENTRY_ADDRESS) = address;
+  if (strstr(last_stored, "key")) *half_word_at(entry + ENTRY_EARLY_KEY) = key;
+  if (!strcmp(last_stored, "key")) *half_word_at(entry + ENTRY_KEY) = key;
+  stand_in_trap = ILLEGAL_INSTRUCTION;
 }
 
-int cuLaunchKernel(void *function, int a, int b, int c, int d, int e, int f, int g, void *stream,
-                   void **arguments) {
-  (void)a, (void)b, (void)c, (void)d, (void)e, (void)f, (void)g, (void)stream;
-  if (function != &scribble) return 0;
+static void scribble(const struct function *function, void **arguments) {
   char *address = *(char **)arguments[0] + *(long *)arguments[1];
   const char *last_stored = getenv("TRAP_AFTER");
   if (last_stored)
-    trap_while_logging(address, last_stored);
+    trap_while_logging((uint64_t)function->module->state, (uint64_t)address, last_stored);
   else
     *address = 0;
+}
+
+static void run_checkers_kernel(const struct function *function, unsigned grid_width, void **arguments) {
+  uint64_t state = (uint64_t)function->module->state;
+  if (is_named(function, "gputally_survey")) {
+    survey(state, arguments);
+  } else if (is_named(function, "gputally_change_windows")) {
+    for (uint64_t i = 0; i < grid_width; i++) {
+      uint64_t change = (uint64_t)arguments[0] + i * CHANGE_BYTES;
+      for (size_t at = 0; at < CHANGE_BYTES; at += 8) note("  %#lx", *word_at(change + at));
+      change_window(change);
+    }
+  } else {
+    struct job job = job_of(arguments);
+    note("  %#lx %lu %lu %lu %#lx %lu %#x %#x %u", job.start, job.width, job.pitch, job.rows, job.source,
+         job.source_pitch, job.clear, job.set, job.site);
+    if (is_named(function, "gputally_paint"))
+      paint(state, job);
+    else
+      find_unwritten(state, job);
+  }
+}
+
+int cuLaunchKernel(const struct function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   uint64_t stream, void **arguments) {
+  note("%s %#lx (%u %u %u) (%u %u %u) %u", function->name, stream, grid_x, grid_y, grid_z, block_x, block_y,
+       block_z, shared_bytes);
+  if (is_named(function, "scribble")) scribble(function, arguments);
+  if (function->module == checkers_module && stand_in_keeps_shadow)
+    run_checkers_kernel(function, grid_x, arguments);
   return 0;
+}
+
+// For tests
+
+// How large the driver's own allocation at this address is, or 0.
+size_t stand_in_real_size(const char *address) {
+  const struct allocation *allocation = allocation_at(address);
+  return allocation ? allocation->bytes : 0;
+}
+
+const char *stand_in_text(const struct function *function) { return function->module->text; }
+
+// A letter for each byte: 'w' if it is usable and written, 'u' if only usable, and '-' if not usable.
+void stand_in_read_shadow(uint64_t start, size_t bytes, char *letters) {
+  uint64_t state = (uint64_t)checkers_module->state;
+  for (size_t i = 0; i < bytes; i++) {
+    letters[i] = has_bit(state, start + i, WRITTEN) ? 'w' : 'u';
+    if (!has_bit(state, start + i, USABLE)) letters[i] = '-';
+  }
+}
+
+uint64_t stand_in_window(uint64_t key) { return window_of((uint64_t)checkers_module->state, key); }
+
+void stand_in_report(const struct function *function, uint32_t site, uint32_t code, uint64_t address,
+                     uint64_t extent, const uint32_t *thread) {
+  uint64_t state = (uint64_t)function->module->state;
+  report(state, key_of(state, site, code), address, extent, thread);
+}
+
+// Logs the first use of a page that is not the checker's.
+void stand_in_report_unknown_page(const struct function *function, uint32_t site, uint64_t address,
+                                  const uint32_t *thread) {
+  uint64_t state = (uint64_t)function->module->state;
+  uint64_t slot = (address >> PAGE_SHIFT) % STRAY_COUNT;
+  uint64_t entry = *word_at(state + STATE_LOG) + LOG_STRAYS + slot * ENTRY_BYTES;
+  write_entry(entry, key_of(state, site, FAULT_CODE_OUTSIDE_BLOCK), address, 0, thread);
+}
+
+// Whether the host has yet to look at the log.
+int stand_in_log_has_news(const struct function *function) {
+  uint64_t log = *word_at((uint64_t)function->module->state + STATE_LOG);
+  return (int)__atomic_load_n(half_word_at(log + LOG_HAS_NEWS), __ATOMIC_SEQ_CST);
 }

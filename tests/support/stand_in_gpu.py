@@ -1,0 +1,157 @@
+"""Drives the stand-in for the driver (stand_in/kernel_driver.c) from a program that runs under --kernels.
+
+The program can read the shadow and the windows as a kernel would see them, and log faults in a kernel's place.
+"""
+
+import ctypes
+import itertools
+import os
+import re
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+MIB = 1 << 20
+INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION = 1, 500, 700, 715
+LEGACY_STREAM, PER_THREAD_STREAM, CHECKERS_STREAM, STREAM, OTHER_STREAM = 1, 2, 0x200, 0x1000, 0x2000
+HOST, DEVICE = 1, 2
+NO_PTX = bytes.fromhex("50ed55ba010010000000000000000000")
+KERNELS = Path(__file__).resolve().parent.parent / "inject/kernels/host/kernels.ptx"
+
+# What kernels write to the log. They are repeated here, so that a change to format/faults.def is noticed.
+OUTSIDE_BLOCK, MISALIGNED, UNWRITTEN, OUTSIDE_VARIABLE, OUTSIDE_SHARED, OTHER_BARRIER, LANE_MISSING = range(1, 8)
+MASKS_DIFFER, THREAD_ENDED, DEADLOCK, OUTSIDE_WINDOW, UNWRITTEN_SHARED, POISON_STORED, DEFERRED = range(8, 15)
+
+
+class Window(NamedTuple):
+    """Addresses are from the window's key."""
+
+    start: int
+    end: int
+    ready_end: int
+    is_lasting: bool
+    serial: int
+
+
+def words(*values):
+    return (ctypes.c_uint64 * len(values))(*values)
+
+
+def packed(layout, *values):
+    return ctypes.create_string_buffer(struct.pack(layout, *values))
+
+
+def copy_2d(to, source, width, height, to_pitch, source_pitch, x=0, y=0):
+    return words(0, 0, DEVICE, 0, source, 0, source_pitch, x, y, DEVICE, 0, to, 0, to_pitch, width, height)
+
+
+def copy_3d(to, source, width, height, depth, pitch, rows):
+    sides = [(0, 0, 0, 0, DEVICE, 0, address, 0, 0, pitch, rows) for address in (source, to)]
+    return words(*sides[0], *sides[1], width, height, depth)
+
+
+class Gpu:
+    """A driver function is called by its name, as gpu.cuInit(0), and must succeed unless `gives` says otherwise."""
+
+    def __init__(self):
+        import gputally  # only the program has it on its path
+
+        self.driver = ctypes.CDLL(os.environ["STAND_IN"])
+        self.driver.stand_in_text.restype = ctypes.c_char_p
+        self.driver.stand_in_window.restype = self.driver.stand_in_real_size.restype = ctypes.c_uint64
+        ctypes.c_bool.in_dll(self.driver, "stand_in_keeps_shadow").value = True
+        self.buffer = ctypes.create_string_buffer(1 << 16)
+        self.host = ctypes.addressof(self.buffer)
+        self.journal_read = 0
+        self.modules = {}
+        self.cuInit(0)
+        self.cuDevicePrimaryCtxRetain(words(0), 0)
+        self.pool_alloc, self.pool_free = gputally.pool_alloc, gputally.pool_free
+
+    def call(self, name, *arguments):
+        wide = (ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments)
+        return getattr(self.driver, name)(*wide)
+
+    def __getattr__(self, name):
+        def checked(*arguments, gives=0):
+            result = self.call(name, *arguments)
+            assert result == gives, f"{name} gave {result}"
+
+        return checked
+
+    def result_of(self, name, *arguments):
+        result = words(0)
+        getattr(self, name)(result, *arguments)
+        return result[0]
+
+    def allocate(self, size, written=False):
+        start = self.result_of("cuMemAlloc_v2", size)
+        if written:
+            self.cuMemsetD8_v2(start, 0, size)
+            self.wait()
+        return start
+
+    def wait(self, gives=0):
+        self.cuCtxSynchronize(gives=gives)
+
+    def trap(self, status):
+        ctypes.c_int.in_dll(self.driver, "stand_in_trap").value = status
+
+    def kernel(self, name, image=None):
+        image = image or KERNELS.read_bytes()
+        if image not in self.modules:
+            self.modules[image] = self.result_of("cuModuleLoadData", image)
+        return self.result_of("cuModuleGetFunction", self.modules[image], name.encode())
+
+    def parameters(self, *values):
+        self.values = words(*values)
+        return words(*(ctypes.addressof(self.values) + 8 * index for index in range(len(values))))
+
+    def launch(self, kernel, pointer=0, number=0, stream=0, grid=4, threads=64):
+        self.cuLaunchKernel(kernel, grid, 1, 1, threads, 1, 1, 0, stream, self.parameters(pointer, number), 0)
+
+    def site(self, kernel, line):
+        """The number of the first site at that line of kernels.ptx, from the manifest."""
+        text = self.call("stand_in_text", kernel).decode()
+        lines = [int(each.split()[3]) for each in re.findall(r"^//p (.*)", text, re.M)]
+        locations = [int(each) for each in re.findall(r"^//s (\d+)", text, re.M)]
+        return locations.index(lines.index(line) + 1)
+
+    def fault(self, kernel, line, code, address=0, extent=0, times=1, grid=4, threads=64):
+        thread = packed("8I", 5, 0, 0, threads, 3, 1, 0, grid)
+        for _ in range(times):
+            self.call("stand_in_report", kernel, self.site(kernel, line), code, address, extent, thread)
+
+    def use_unknown_page(self, kernel, line, address):
+        thread = packed("8I", 5, 0, 0, 64, 3, 1, 0, 4)
+        self.call("stand_in_report_unknown_page", kernel, self.site(kernel, line), address, thread)
+
+    def shadow(self, start, size):
+        """Runs of bytes, as "4w 8u 2-": written, usable but unwritten, and not usable."""
+        letters = ctypes.create_string_buffer(size)
+        self.call("stand_in_read_shadow", start, size, letters)
+        return " ".join(f"{len(list(run))}{chr(letter)}" for letter, run in itertools.groupby(letters.raw))
+
+    def window(self, key):
+        """None if there is none, and "freed" for that of a pool's allocation that was given back."""
+        found, ready_end, start, end, serial, is_lasting = self.window_words(key)
+        if found != key:
+            return None
+        if start > end:
+            return "freed"
+        return Window(start - key, end - key, max(ready_end - key, 0), bool(is_lasting), serial)
+
+    def window_words(self, key):
+        return (ctypes.c_uint64 * 6).from_address(self.call("stand_in_window", key))[:]
+
+    def real_size(self, address):
+        return self.call("stand_in_real_size", address)
+
+    def new_calls(self, name):
+        """The arguments of the calls of this name that the driver has had since this was last asked."""
+        lines = Path(os.environ["JOURNAL"]).read_text().splitlines()
+        new, self.journal_read = lines[self.journal_read :], len(lines)
+        return [line.split()[1:] for line in new if line.split()[0] == name]
+
+    def streams_of(self, name):
+        return [int(arguments[0], 16) for arguments in self.new_calls(name)]

@@ -66,12 +66,14 @@ void *rangemap_get(const struct rangemap *map, uint64_t key) {
 
 // Adds an empty leaf as branch number `branch`, for the keys from `least` on.
 static struct rangemap_leaf *insert_leaf(struct rangemap *map, size_t branch, uint64_t least) {
+  // Both allocations come first. The kernel checker still reads its maps after one has failed.
+  struct rangemap_leaf *leaf = NEW(struct rangemap_leaf);
   map->branches = memory_resize(map->branches, (map->branch_count + 1) * sizeof *map->branches);
   memmove(map->branches + branch + 1, map->branches + branch,
           (map->branch_count - branch) * sizeof *map->branches);
   map->branch_count++;
-  map->branches[branch] = (struct rangemap_branch){least, NEW(struct rangemap_leaf)};
-  return map->branches[branch].leaf;
+  map->branches[branch] = (struct rangemap_branch){least, leaf};
+  return leaf;
 }
 
 void *rangemap_put(struct rangemap *map, uint64_t key, void *value) {

@@ -99,7 +99,7 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
 #define NEEDS(name, arguments)                                                                               \
   static_assert(fits(static_cast<decltype(&name)>(nullptr), arguments, {}), #name);
 #define WANTS NEEDS
-#include "inject/kernels/host/driver.def"
+#include "inject/kernels/shadow/driver.def"
 
 #ifdef PLANT_A_WRONG_ROW
 static_assert(fits(&cuMemAlloc_v2, 2, OPERANDS(.handle = OUT(0), .bytes = INT(1))), "cuMemAlloc_v2");

@@ -208,6 +208,7 @@ static int release(char *start, int type) {
   struct allocation *allocation = allocation_at(start);
   if (!allocation || allocation->start != start || allocation->type != type) return INVALID_VALUE;
   available += allocation->bytes;
+  if (start + allocation->bytes == arena + large_end) large_end -= allocation->bytes;
   *allocation = allocations[--allocation_count];
   return note("free %p", (void *)start);
 }

@@ -8,23 +8,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A library's kernel is not the user's to rebuild, so it gets no advice on that.
-static void add_kernel(struct findings *findings, const struct gap *gap) {
-  char *name = check_kernel_name(gap->what), *what = text_format("kernel %s", name);
-  bool is_no_miss = !strcmp(gap->why, KERNEL_IS_FILTERED_OUT) || !strcmp(gap->why, KERNEL_IS_NVIDIAS) ||
-                    text_starts_with(gap->why, KERNEL_IS_PARTLY_CHECKED);
+// Whether the user asked for this gap, nothing can be done about it, or the kernel is checked for the most
+// part.
+static bool is_acceptable(const struct gap *gap) {
+  return !strcmp(gap->why, KERNEL_IS_FILTERED_OUT) || !strcmp(gap->why, KERNEL_IS_NVIDIAS) ||
+         text_starts_with(gap->why, KERNEL_IS_PARTLY_CHECKED);
+}
+
+static const char *library_of(struct findings *findings, const struct gap *gap, const char *kernel) {
   const struct site *launch = gap->launch ? sites_of(&findings->sites, gap->launch) : NULL;
-  const char *owner = is_no_miss ? NULL : kernel_owner(name, launch);
-  if (is_no_miss)
+  return kernel_owner(kernel, launch);
+}
+
+// A library's kernel is not the user's to rebuild, so it gets no advice on that, and does not fail the run.
+static void add_kernel(struct findings *findings, const struct gap *gap) {
+  char *name = check_kernel_name(gap->what);
+  char *what = text_format("kernel %s", name);
+  if (is_acceptable(gap)) {
     findings_add_unchecked(findings, what, text_copy(gap->why));
-  else if (owner)
-    findings_add_unchecked(findings, what, text_format("it belongs to %s", owner));
-  else
-    findings_add_shortfall(findings, SHORTFALL_KERNELS, what, text_copy(gap->why));
+  } else {
+    const char *library = library_of(findings, gap, name);
+    if (library)
+      findings_add_unchecked(findings, what, text_format("it belongs to %s", library));
+    else
+      findings_add_shortfall(findings, SHORTFALL_KERNELS, what, text_copy(gap->why));
+  }
   free(name);
 }
 
-// The other gaps leave out a part of the checks in kernels that were looked inside.
+// Two of these gaps leave whole kernels unchecked, so the run is no pass. The others leave out only a part of
+// the checks, in kernels that were looked inside.
 static void add_gap_in_kernels(struct findings *findings, const struct gap *gap) {
   if (!strcmp(gap->what, ALL_KERNELS) || !strcmp(gap->what, KERNELS_OF_A_CONTEXT))
     findings_add_shortfall(findings, SHORTFALL_KERNELS, text_copy(gap->what), text_copy(gap->why));
@@ -32,8 +45,8 @@ static void add_gap_in_kernels(struct findings *findings, const struct gap *gap)
     findings_add_unchecked(findings, text_copy(gap->what), text_copy(gap->why));
 }
 
-// The note that a checker did not load is lost when the run's list of such notes is full, and a process whose
-// offloaded regions ran on the host has none. Launches of which the checker says nothing show both.
+// Finds the processes that launched kernels of which the checker says nothing. Either the checker did not
+// load there and the note of that was lost, or the process's offloaded regions ran on the host.
 static void add_processes_without_checker(struct findings *findings) {
   LIST_EACH (each, findings->history->processes) {
     const struct process_history *process = *each;

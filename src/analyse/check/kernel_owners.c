@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+// kernel_owners.def explains each.
 enum row_kind { ROW_FRAMEWORK, ROW_LAUNCHER, ROW_FOR_USER, ROW_ALWAYS, ROW_WITHOUT_LINE, ROW_WITHOUT_STACK };
 
 static const struct row {
@@ -44,9 +45,11 @@ static const char *owner_of_launch(const struct frame *frame) {
   const char *path = frame->address->module->path;
   if (row_matching(ROW_FOR_USER, path)) return NULL;
   const struct owner *owner = owner_of_frame(frame);
-  return owner && owner_has_own_kernels(owner) ? owner->name : owner_by(ROW_FRAMEWORK, path);
+  if (owner && owner_has_own_kernels(owner)) return owner->name;
+  return owner_by(ROW_FRAMEWORK, path);
 }
 
+// The kernel's name is trusted more the less is known of the code that launched it.
 const char *kernel_owner(const char *name, const struct site *launch) {
   const struct frame *frame = launch ? launching_frame(launch) : NULL;
   const char *owner = owner_by(ROW_ALWAYS, name);

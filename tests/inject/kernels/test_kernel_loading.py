@@ -129,4 +129,20 @@ def test_every_hook_is_named_by_the_table_of_calls():
     tables = "".join(file.read_text() for file in (ROOT / "src/runtimes").glob("*/*.def"))
     named = re.findall(r"\bhook_\w+", tables)
     assert len(named) > 100
-    assert declared - set(named) == {"hook_forward"}
+    assert declared - set(named) == {"hook_forward", "hook_forward_once"}
+
+
+def test_the_log_says_what_became_of_each_image(launch, tmp_path):
+    def log_of(*arguments, **environment):
+        (tmp_path / "log").unlink(missing_ok=True)
+        launch(*arguments, options=["--kernels", "--log", "log"], **environment)
+        return (tmp_path / "log").read_text()
+
+    first = log_of()
+    assert "kernel checker: rewrote PTX of" in first and "with 1 sites" in first
+    assert re.search("loaded an image of .*load_and_launch with checks", first)
+    second = log_of()
+    assert "took from the cache PTX of" in second and "rewrote" not in second
+    assert "the driver refused the checked image" in log_of(PTX + "// changed", REFUSE="__gputally")
+    absent = log_of(FATBIN_WITHOUT_PTX)
+    assert "as it is: its image has no PTX" in absent and "left out of kernel scribble: its image has no PTX" in absent

@@ -1,168 +1,178 @@
-// Pads what the program allocates, and holds back what it frees.
+#include "inject/kernels/host/allocations.h"
+
+#include "base/invariant.h"
+#include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/guards.h"
-#include "inject/kernels/host/hooks.h"
-#include "inject/kernels/host/waits.h"
+#include "inject/kernels/host/quarantine.h"
+#include "inject/kernels/host/windows.h"
 
-enum {
-  SMALL_STEP = 512,
-  LARGE_STEP = 1 << PAGE_SHIFT,
-  LEAST_LARGE_BYTES = 1 << 20,
-  MOST_SPACER_BYTES = 1 << 16
-};
-static const uint64_t MOST_BYTES = (uint64_t)1 << 48;
+#include <stdlib.h>
 
-// The driver rounds up likewise. By asking for it all, we know that nothing else lies there.
-static uint64_t padded_size(uint64_t bytes) {
-  uint64_t step = bytes < LEAST_LARGE_BYTES ? SMALL_STEP : LARGE_STEP;
-  return (bytes + LEAST_PADDING + step - 1) / step * step;
+// An access that is further than this from every allocation is not taken to mean any.
+enum { NEAR_BYTES = 64 << 20 };
+
+// An allocation that was partly used is reported only if this much, and half of it, was not.
+enum { LEAST_UNUSED_BYTES = 4096 };
+
+struct rangemap allocations;
+bool allocations_start_written;
+
+bool allocation_is_seen_by_host(const struct allocation *allocation) {
+  return allocation->kind == ALLOCATION_MANAGED || allocation->kind == ALLOCATION_PINNED;
 }
 
-static struct context *context_for(uint64_t stream) {
-  lock_take();
-  struct context *context = stream && stream_is_capturing(stream) ? NULL : contexts_current();
-  lock_give();
-  return context;
-}
-
-// A small block that follows none of ours has nothing to catch an access before its start. It then becomes a
-// spacer, and the block that the driver gives next usually lies right after it.
-static struct block *follow(struct checked_call *call, struct block wanted, uint64_t stream) {
-  uint64_t *address = (uint64_t *)call->arguments[0], second;
-  struct block *spacer = NULL;
-  wanted.start = *address;
-  bool wants_spacer = hook_of(call) == hook_allocate && wanted.kind == BLOCK_DEVICE &&
-                      wanted.padded_bytes <= MOST_SPACER_BYTES && !blocks_at(wanted.start - 1);
-  if (wants_spacer && !DRIVER_WAITING(cuMemAlloc_v2, WORD(&second), wanted.padded_bytes)) {
-    spacer = blocks_add(
-        (struct block){wanted.context, BLOCK_DEVICE, wanted.start, .padded_bytes = wanted.padded_bytes}, 0);
-    wanted.start = *address = second;
+void allocation_paint(const struct allocation *allocation, uint64_t stream, struct range range,
+                      uint32_t clear, uint32_t set) {
+  const struct shadow *shadow = &allocation->context->shadow;
+  struct range shared = pages_inside(allocation_range(allocation));
+  if (allocation->shares_shadow && !range_is_empty(shared)) {
+    struct range before = {range.start, shared.start};
+    shadow_paint(shadow, stream, rows_of_range(before), clear, set);
+    range.start = shared.end;
   }
-  wanted.spacer = spacer;
-  return blocks_add(wanted, stream);
+  shadow_paint(shadow, stream, rows_of_range(range), clear, set);
 }
 
-// Whether the device sees it at the same address, as it does all but write-combined memory.
-static bool is_unified(uint64_t address) {
-  uint64_t on_device;
-  return !DRIVER(cuMemHostGetDevicePointer_v2, WORD(&on_device), address, 0) && on_device == address;
+static bool try_to_hold_pages(const struct allocation *allocation, bool shares) {
+  return pages_hold(&allocation->context->shadow.pages, allocation_padded_range(allocation),
+                    allocation_range(allocation), shares);
 }
 
-static enum block_kind kind_allocated_by(const struct checked_call *call) {
-  switch (call->api->type) {
-  case TYPE_POOL_BLOCK: return BLOCK_POOL;
-  case TYPE_MANAGED_BLOCK: return BLOCK_MANAGED;
-  case TYPE_PINNED_BLOCK: return BLOCK_PINNED;
-  default: return BLOCK_DEVICE;
+// Gets the allocation's pages their shadows. If device memory is short, the quarantine goes first, and then
+// the record of what has been written.
+static bool hold_pages(struct allocation *allocation) {
+  bool wants_own_shadow = !allocation->shares_shadow;
+  if (wants_own_shadow) {
+    if (try_to_hold_pages(allocation, false)) return true;
+    if (quarantine_empty(allocation->context) && try_to_hold_pages(allocation, false)) return true;
+  }
+  if (!try_to_hold_pages(allocation, true)) {
+    report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their shadow");
+    return false;
+  }
+  if (wants_own_shadow)
+    report_unchecked(GAP_IN_KERNELS, "reads of unwritten memory in some blocks", "device memory ran short");
+  allocation->shares_shadow = true;
+  return true;
+}
+
+static void paint_new(const struct allocation *allocation) {
+  const struct shadow *shadow = &allocation->context->shadow;
+  struct range range = allocation_range(allocation);
+  if (allocation->shares_shadow)
+    allocation_paint(allocation, shadow->stream, range, 0, USABLE_BITS | WRITTEN_BITS);
+  else
+    allocation_paint(allocation, shadow->stream, range, WRITTEN_BITS, USABLE_BITS);
+  struct range padding = {range.end, allocation_padded_range(allocation).end};
+  shadow_paint(shadow, shadow->stream, rows_of_range(padding), USABLE_BITS, 0);
+}
+
+struct allocation *allocations_add(struct allocation wanted, uint64_t stream) {
+  ASSERT_OR_RETURN(wanted.padded_bytes >= wanted.bytes + LEAST_PADDING, NULL);
+  struct context *context = wanted.context;
+  struct allocation *allocation = NEW(struct allocation);
+  *allocation = wanted;
+  // The host's writes are not seen, so memory that it can reach counts as written.
+  allocation->shares_shadow = allocations_start_written || allocation_is_seen_by_host(allocation);
+  allocation->guards_verified_at = context->unchecked_launches;
+  if (!hold_pages(allocation)) {
+    free(allocation);
+    return NULL;
+  }
+  paint_new(allocation);
+  guards_fill(allocation, stream ? stream : context->shadow.stream);
+  if (!allocation->shares_shadow && allocation->bytes)
+    rangemap_put(&context->unwritten, allocation->start, allocation);
+  windows_open_allocation(allocation, context->shadow.stream);
+  shadow_wait(&context->shadow);
+  rangemap_put(&allocations, allocation->start, allocation);
+  return allocation;
+}
+
+struct allocation *allocations_at(uint64_t address) {
+  struct allocation *allocation = rangemap_at_or_below(&allocations, address).value;
+  if (!allocation || address >= allocation_padded_range(allocation).end) return NULL;
+  return allocation;
+}
+
+struct allocation *allocations_live_at(uint64_t address) {
+  struct allocation *allocation = allocations_at(address);
+  if (!allocation || allocation->is_freed || address >= allocation_range(allocation).end) return NULL;
+  return allocation;
+}
+
+struct allocation *allocations_after(uint64_t address) {
+  struct allocation *next = rangemap_at_or_above(&allocations, address + 1).value;
+  if (next && !next->bytes) return rangemap_at_or_above(&allocations, next->start + 1).value;
+  return next;
+}
+
+struct allocation *allocations_near(uint64_t address) {
+  struct allocation *below = rangemap_at_or_below(&allocations, address).value;
+  if (below && address < allocation_range(below).end) return below;
+  struct allocation *above = allocations_after(address);
+
+  uint64_t distance_below = UINT64_MAX;
+  uint64_t distance_above = UINT64_MAX;
+  if (below && below->bytes) distance_below = address - allocation_range(below).end;
+  if (above) distance_above = above->start - address;
+  if (least_of(distance_below, distance_above) > NEAR_BYTES) return NULL;
+  return distance_below < distance_above ? below : above;
+}
+
+// The shadow records writes but not reads. A read of unwritten memory is a fault of its own, so memory that
+// was never written counts as unused.
+static void judge_use(struct allocation *allocation) {
+  if (allocation->is_use_judged || allocation->marked_in_stream) return;
+  if (!allocation_may_be_unwritten(allocation)) return;
+  allocation->is_use_judged = true;
+  uint64_t unused = shadow_count_unwritten(&allocation->context->shadow, allocation_range(allocation));
+  bool is_mostly_unused = unused >= LEAST_UNUSED_BYTES && unused >= allocation->bytes / 2;
+  if (unused != allocation->bytes && !is_mostly_unused) return;
+  struct kernel_fault fault = {.kind = FAULT_UNUSED, .bytes = unused};
+  faults_report_for_allocation(allocation, fault, 0);
+}
+
+void allocation_judge(struct allocation *allocation) {
+  if (allocation->context->is_dead) return;
+  guards_verify(allocation);
+  judge_use(allocation);
+}
+
+// Its bytes may be anyone's from now on, so they become usable and written.
+void allocations_remove(struct allocation *allocation) {
+  struct context *context = allocation->context;
+  struct range padded = allocation_padded_range(allocation);
+  windows_close_allocation(allocation, context->shadow.stream);
+  suballocations_forget_within(allocation_range(allocation));
+  allocation_paint(allocation, context->shadow.stream, padded, 0, USABLE_BITS | WRITTEN_BITS);
+  pages_release(&context->shadow.pages, padded);
+  shadow_wait(&context->shadow);
+  rangemap_remove(&context->unwritten, allocation->start);
+  rangemap_remove(&allocations, allocation->start);
+}
+
+void allocation_free_in_driver(const struct allocation *allocation) {
+  switch (allocation->kind) {
+  case ALLOCATION_PINNED: DRIVER_WAITING(cuMemFreeHost, allocation->start); break;
+  case ALLOCATION_STREAM_ORDERED:
+    DRIVER(cuMemFreeAsync, allocation->start, allocation->context->shadow.stream);
+    break;
+  case ALLOCATION_DEVICE:
+  case ALLOCATION_MANAGED: DRIVER_WAITING(cuMemFree_v2, allocation->start); break;
   }
 }
 
-uint32_t hook_allocate(struct checked_call *call) {
-  enum block_kind kind = kind_allocated_by(call);
-  uint64_t bytes = call->arguments[1], stream = kind == BLOCK_POOL ? hook_stream(call) : 0;
-  struct context *context = bytes && bytes < MOST_BYTES ? context_for(stream) : NULL;
-  if (!context) return hook_forward(call);
-  call->arguments[1] = padded_size(bytes);
-  uint32_t result = hook_forward(call);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    call->arguments[1] = bytes;
-    result = recorder->forward(call);
-    if (!result)
-      report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their padding");
-    return result;
-  }
-  lock_take();
-  if (!result && (kind != BLOCK_PINNED || is_unified(*(uint64_t *)call->arguments[0])))
-    follow(call, (struct block){context, kind, .bytes = bytes, .padded_bytes = padded_size(bytes)}, stream);
-  lock_give();
-  return result;
+// Its spacer stays, as freeing that would wait for the device. The next allocation at this address can use
+// it.
+void allocations_forget(struct allocation *allocation) {
+  context_enter(allocation->context);
+  allocations_remove(allocation);
+  context_leave(allocation->context);
+  free(allocation);
 }
 
-// A row is never shorter than the padding. The gaps between rows would make any such block look unused.
-uint32_t hook_allocate_pitched(struct checked_call *call) {
-  uint64_t rows = call->arguments[3];
-  struct context *context = rows && rows < MOST_BYTES && call->arguments[2] ? context_for(0) : NULL;
-  if (!context) return hook_forward(call);
-  call->arguments[3] = rows + 1;
-  uint32_t result = hook_forward(call);
-  uint64_t pitch = result ? 0 : *(uint64_t *)call->arguments[1];
-  call->arguments[3] = rows;
-  if (pitch < LEAST_PADDING) return result ? recorder->forward(call) : result;
-  lock_take();
-  follow(call, (struct block){context, BLOCK_DEVICE, 0, pitch * rows, pitch * (rows + 1), .is_judged = true},
-         0);
-  lock_give();
-  return result;
-}
-
-// The block that this free is for, if it is ours and the right kind. The driver refuses any other.
-static struct block *block_to_free(uint64_t address, bool is_pinned) {
-  struct block *block = blocks_at(address);
-  return block && block->start == address && (block->kind == BLOCK_PINNED) == is_pinned ? block : NULL;
-}
-
-// Whatever the outcome, the block is no longer followed: its address may be someone else's at once.
-static uint32_t free_at_once(struct checked_call *call, struct block *block) {
-  if (block) blocks_forget(block);
-  lock_give();
-  return hook_forward(call);
-}
-
-static uint32_t give_lock_with(uint32_t result) {
-  lock_give();
-  return result;
-}
-
-// A free waits for the device, and so must we. That cannot be done while a stream is being captured.
-uint32_t hook_free(struct checked_call *call) {
-  bool is_pinned = call->api->type == TYPE_PINNED_BLOCK;
-  lock_take();
-  struct block *block = block_to_free(call->arguments[0], is_pinned);
-  if (block && (block->is_freed || !block->bytes)) return give_lock_with(CUDA_ERROR_INVALID_VALUE);
-  if (!block || stream_captures) return free_at_once(call, block);
-  uint32_t result = waits_for_contexts(block->kind >= BLOCK_MANAGED ? 0 : block->context->handle);
-  block = block_to_free(call->arguments[0], is_pinned); // the lock was given up meanwhile
-  if (!result && block && !block->is_freed) blocks_quarantine(block, 0);
-  return give_lock_with(result);
-}
-
-uint32_t hook_free_ordered(struct checked_call *call) {
-  uint64_t stream = hook_stream(call);
-  lock_take();
-  struct block *block = block_to_free(call->arguments[0], false);
-  if (block && (block->is_freed || !block->bytes)) return give_lock_with(CUDA_ERROR_INVALID_VALUE);
-  if (!block || block->kind == BLOCK_MANAGED || stream_is_capturing(stream)) return free_at_once(call, NULL);
-  if (block->context != contexts_find_current()) return free_at_once(call, block);
-  blocks_quarantine(block, stream);
-  return give_lock_with(0);
-}
-
-// The program must see its own size, and no block where it has none.
-static uint32_t hide_padding(uint32_t result, uint64_t address, uint64_t *size) {
-  if (result) return result;
-  lock_take();
-  const struct block *block = blocks_at(address);
-  if (block && size) *size = block->bytes;
-  return give_lock_with(
-      block && (block->is_freed || address >= block_range(block).end) ? CUDA_ERROR_INVALID_VALUE : 0);
-}
-
-uint32_t hook_address_range(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  return !result && hide_padding(0, call->arguments[2], (uint64_t *)call->arguments[1]) ? CUDA_ERROR_NOT_FOUND
-                                                                                        : result;
-}
-
-uint32_t hook_pointer_attribute(struct checked_call *call) {
-  bool is_size = (int)call->arguments[1] == ABI_POINTER_RANGE_SIZE;
-  return hide_padding(hook_forward(call), call->arguments[2],
-                      is_size ? (uint64_t *)call->arguments[0] : NULL);
-}
-
-uint32_t hook_pointer_attributes(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  const int *attributes = (const int *)call->arguments[1];
-  for (uint32_t i = 0; !result && i < (uint32_t)call->arguments[0]; i++)
-    if (attributes[i] == ABI_POINTER_RANGE_SIZE)
-      hide_padding(0, call->arguments[3], ((uint64_t **)call->arguments[2])[i]);
-  return result;
+void allocations_drop(struct allocation *allocation) {
+  suballocations_forget_within(allocation_range(allocation));
+  free(rangemap_remove(&allocations, allocation->start));
 }

@@ -1,69 +1,84 @@
 #include "inject/kernels/host/arguments.h"
 
-#include "inject/kernels/shadow/windows.h"
+#include "inject/kernels/host/windows.h"
 
 #include <string.h>
 
-enum { LEAST_SHIFT_BYTES = 64, SHIFT_SHARE = 8 };
+// A pointer for one-based indexing lies before its array, by a few elements or by a row. It may lie this many
+// bytes before, or this fraction of the array's size.
+enum { LEAST_SHIFT_BYTES = 64, SHIFT_FRACTION = 8 };
 
-static uint64_t word_at(void *const *values, const struct manifest_root *root) {
-  uint64_t word;
-  memcpy(&word, (const char *)values[root->parameter] + root->offset, sizeof word);
-  return word;
+static uint64_t pointer_of(void *const *values, const struct manifest_root *root) {
+  uint64_t pointer;
+  memcpy(&pointer, (const char *)values[root->parameter] + root->offset, sizeof pointer);
+  return pointer;
 }
 
-// A pointer for one-based indexing lies before its block, and so may lie in another.
-static bool may_be_shifted(uint64_t pointer, uint64_t start, uint64_t bytes) {
-  return start - pointer <= LEAST_SHIFT_BYTES || start - pointer <= bytes / SHIFT_SHARE;
+static bool may_be_shifted_from(uint64_t pointer, struct range array) {
+  uint64_t shift = array.start - pointer;
+  return shift <= LEAST_SHIFT_BYTES || shift <= (array.end - array.start) / SHIFT_FRACTION;
 }
 
+// A shifted pointer lies in whatever comes before its array. So it may reach what follows it too, and it does
+// not matter if the memory that it lies in has been released.
 static void allow_for_shift(struct reach *reach, uint64_t pointer) {
-  const struct block *block = blocks_after(pointer);
-  const struct piece *piece = pools_after(pointer);
-  if (piece && !piece->released_at && may_be_shifted(pointer, piece->start, piece->bytes)) {
-    if (piece->start + piece->bytes > reach->bounds.end) reach->bounds.end = piece->start + piece->bytes;
-    reach->own.released_at = 0;
+  const struct suballocation *next_in_pool = suballocations_after(pointer);
+  if (next_in_pool && !next_in_pool->released_at &&
+      may_be_shifted_from(pointer, suballocation_range(next_in_pool))) {
+    reach->bounds.end = greatest_of(reach->bounds.end, suballocation_range(next_in_pool).end);
+    reach->target.released_at = 0;
   }
-  if (block && !block->is_freed && may_be_shifted(pointer, block->start, block->bytes)) {
-    reach->bounds.end = block_range(block).end;
-    reach->own.released_at = 0;
+  const struct allocation *next = allocations_after(pointer);
+  if (next && !next->is_freed && may_be_shifted_from(pointer, allocation_range(next))) {
+    reach->bounds.end = allocation_range(next).end;
+    reach->target.released_at = 0;
   }
 }
 
-// A pool's blocks touch, so the start of one is also the end of another, as a reverse iterator holds it.
-static void allow_for_end(struct reach *reach, uint64_t pointer) {
-  const struct piece *before = pools_at(pointer - 1);
+// Suballocations touch, so the start of one is also the end of another, which a reverse iterator holds.
+static void allow_for_end_pointer(struct reach *reach, uint64_t pointer) {
+  const struct suballocation *before = suballocations_at(pointer - 1);
   if (before && !before->released_at) reach->bounds.start = before->start;
 }
 
 static void open_window(struct context *context, uint64_t stream, uint64_t pointer) {
-  struct block *block = pointer >= NULL_PAGE_BYTES ? blocks_at(pointer) : NULL;
-  if (!block || block->context != context || block->is_freed || pointer >= block_range(block).end) return;
-  const struct piece *piece = block->has_pieces ? pools_at(pointer) : NULL;
-  struct reach reach = {block, .own = piece ? *piece : piece_of_whole(block)};
-  reach.bounds = (struct range){reach.own.start, reach.own.start + reach.own.bytes};
-  if (pointer != reach.own.start)
+  if (pointer < NULL_PAGE_BYTES) return;
+  struct allocation *allocation = allocations_live_at(pointer);
+  if (!allocation || allocation->context != context) return;
+
+  const struct suballocation *suballocation = NULL;
+  if (allocation->has_suballocations) suballocation = suballocations_at(pointer);
+  struct reach reach = {.allocation = allocation};
+  reach.target = suballocation ? *suballocation : suballocation_of_whole(allocation);
+  reach.bounds = suballocation_range(&reach.target);
+  if (pointer != reach.target.start)
     allow_for_shift(&reach, pointer);
-  else if (piece)
-    allow_for_end(&reach, pointer);
+  else if (suballocation)
+    allow_for_end_pointer(&reach, pointer);
   windows_open(context, stream, pointer, &reach);
 }
 
-void arguments_prepare_graph(struct context *context, uint64_t stream) {
-  windows_drop_pieces(context, stream);
+void arguments_prepare_unknown(struct context *context, uint64_t stream) {
+  windows_widen_suballocations(context, stream);
   windows_sweep(context, stream);
   windows_flush(context, stream);
 }
 
+// The host never sees the arguments of the kernels that a kernel launches.
+static bool are_all_pointers_known(const struct kernel *kernel, void *const *values) {
+  if (kernel->launches_kernels) return false;
+  LIST_EACH (root, kernel->pointer_arguments)
+    if (!values || !values[root->parameter]) return false;
+  return true;
+}
+
 void arguments_prepare(struct context *context, uint64_t stream, const struct kernel *kernel,
                        void *const *values) {
-  bool are_known = values && !kernel->launches;
-  LIST_EACH (root, kernel->roots) are_known = are_known && values[root->parameter];
-  if (!are_known && (kernel->roots.count || kernel->launches)) {
-    arguments_prepare_graph(context, stream);
+  if (!are_all_pointers_known(kernel, values)) {
+    arguments_prepare_unknown(context, stream);
     return;
   }
-  if (kernel->loads_roots) windows_sweep(context, stream);
-  LIST_EACH (root, kernel->roots) open_window(context, stream, word_at(values, root));
+  if (kernel->has_other_pointers) windows_sweep(context, stream);
+  LIST_EACH (root, kernel->pointer_arguments) open_window(context, stream, pointer_of(values, root));
   windows_flush(context, stream);
 }

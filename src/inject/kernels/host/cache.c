@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "format/private_folder.h"
-#include "inject/kernels/host/driver.h"
+#include "inject/kernels/host/recorder.h"
 
 #define XXH_INLINE_ALL
 #include <fcntl.h>
@@ -12,15 +12,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+// A file of the cache is its content and then that content's digest, which shows damage.
+enum { DIGEST_LENGTH = sizeof(struct digest) - 1 };
+
 struct digest digest_of(struct slice content, const struct digest *earlier) {
-  XXH128_hash_t hash = XXH3_128bits_withSeed(content.text, content.length,
-                                             earlier ? XXH3_64bits(earlier->text, sizeof earlier->text) : 0);
+  uint64_t seed = earlier ? XXH3_64bits(earlier->text, sizeof earlier->text) : 0;
+  XXH128_hash_t hash = XXH3_128bits_withSeed(content.text, content.length, seed);
   struct digest digest;
   snprintf(digest.text, sizeof digest.text, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
   return digest;
@@ -30,64 +34,109 @@ struct digest digest_of_text(const char *text, const struct digest *earlier) {
   return digest_of((struct slice){text, strlen(text)}, earlier);
 }
 
-static char *read_file_in(int folder, const char *path, int flags, size_t *bytes) {
+// Opening anything but a regular file, such as a pipe, could block or have an effect.
+static int open_regular_file(int folder, const char *path, int flags, size_t *size) {
   struct stat status;
-  bool is_regular = !fstatat(folder, path, &status, 0) && S_ISREG(status.st_mode);
-  int descriptor = is_regular ? openat(folder, path, O_RDONLY | O_CLOEXEC | flags) : -1;
+  if (fstatat(folder, path, &status, 0) || !S_ISREG(status.st_mode)) return -1;
+  *size = (size_t)status.st_size;
+  return openat(folder, path, O_RDONLY | O_CLOEXEC | flags);
+}
+
+struct digest digest_of_file(const char *path) {
+  size_t size;
+  int descriptor = open_regular_file(AT_FDCWD, path, 0, &size);
+  if (descriptor < 0) return digest_of_text("", NULL);
+  void *content = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  close(descriptor);
+  if (content == MAP_FAILED) return digest_of_text("", NULL);
+  struct digest digest = digest_of((struct slice){content, size}, NULL);
+  munmap(content, size);
+  return digest;
+}
+
+static char *read_file_in(int folder, const char *path, int flags, size_t *length) {
+  size_t size;
+  int descriptor = open_regular_file(folder, path, flags, &size);
   if (descriptor < 0) return NULL;
   FILE *file = fdopen(descriptor, "rb");
   if (!file) memory_exhausted();
-  char *content = memory_zeroed((size_t)status.st_size + 1);
-  *bytes = fread(content, 1, (size_t)status.st_size, file);
+  char *content = memory_zeroed(size + 1);
+  *length = fread(content, 1, size, file);
   fclose(file);
   return content;
 }
 
-char *read_whole_file(const char *path, size_t *bytes) { return read_file_in(AT_FDCWD, path, 0, bytes); }
+char *read_whole_file(const char *path, size_t *length) { return read_file_in(AT_FDCWD, path, 0, length); }
 
-// The command has checked it, but it may have been replaced since.
+// The command has checked the folder, but it may have been replaced since.
 static int open_cache(void) { return private_folder_open(recorder->control()->kernel_cache); }
 
-// A file is its content, then the content's own digest.
-char *cache_read_bytes(const struct digest *name, size_t *length) {
-  int folder = open_cache();
-  char *path = text_format("%s.ptx", name->text);
-  size_t bytes = 0, tail = sizeof name->text - 1;
-  char *text = folder < 0 ? NULL : read_file_in(folder, path, O_NOFOLLOW, &bytes);
-  bool is_whole = text && bytes > tail &&
-                  !strcmp(text + bytes - tail, digest_of((struct slice){text, bytes - tail}, name).text);
-  if (is_whole) utimensat(folder, path, NULL, 0); // the command removes what has not been used for long
-  if (folder >= 0) close(folder);
-  free(path);
-  *length = is_whole ? bytes - tail : 0;
-  if (is_whole) text[*length] = '\0';
-  if (!is_whole) free(text);
-  return is_whole ? text : NULL;
+static struct phrase file_name_of(const struct digest *name) {
+  struct phrase file_name;
+  snprintf(file_name.text, sizeof file_name.text, "%s.ptx", name->text);
+  return file_name;
 }
 
-void cache_write_bytes(const struct digest *name, struct slice content) {
-  struct rlimit limit; // writing past it would end the program with SIGXFSZ
-  if (!getrlimit(RLIMIT_FSIZE, &limit) && content.length + sizeof name->text > limit.rlim_cur) return;
+static bool is_whole(const char *file, size_t file_length, const struct digest *name) {
+  if (file_length <= DIGEST_LENGTH) return false;
+  struct slice content = {file, file_length - DIGEST_LENGTH};
+  return !strcmp(file + content.length, digest_of(content, name).text);
+}
+
+char *cache_read(const struct digest *name, size_t *length) {
+  *length = 0;
   int folder = open_cache();
-  if (folder < 0) return;
-  // Machines that share the folder may have the same thread ids.
-  char *path = text_format("%s.ptx", name->text),
-       *draft = text_format("%s.%ld.%" PRIu64, path, syscall(SYS_gettid), clock_steady());
-  int descriptor = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor >= 0) {
-    FILE *file = fdopen(descriptor, "w");
-    if (!file) memory_exhausted();
-    bool written = fwrite(content.text, 1, content.length, file) == content.length &&
-                   fputs(digest_of(content, name).text, file) >= 0;
-    if (fclose(file) || !written || renameat(folder, draft, folder, path)) unlinkat(folder, draft, 0);
+  if (folder < 0) return NULL;
+  struct phrase file_name = file_name_of(name);
+  size_t file_length = 0;
+  char *file = read_file_in(folder, file_name.text, O_NOFOLLOW, &file_length);
+  if (file && !is_whole(file, file_length, name)) {
+    recorder->log("kernel checker: %s in the cache is damaged", file_name.text);
+    free(file);
+    file = NULL;
+  }
+  if (file) {
+    utimensat(folder, file_name.text, NULL, 0); // the command removes what has not been used for long
+    *length = file_length - DIGEST_LENGTH;
+    file[*length] = '\0';
   }
   close(folder);
-  free(draft);
-  free(path);
+  return file;
 }
 
-char *cache_read(const struct digest *name) { return cache_read_bytes(name, &(size_t){0}); }
+// Writing past that limit would end the program with SIGXFSZ.
+static bool exceeds_file_limit(size_t bytes) {
+  struct rlimit limit;
+  return !getrlimit(RLIMIT_FSIZE, &limit) && bytes > limit.rlim_cur;
+}
 
-void cache_write(const struct digest *name, const char *text) {
-  cache_write_bytes(name, (struct slice){text, strlen(text)});
+// It closes the descriptor.
+static bool write_file(int descriptor, struct slice content, struct digest digest) {
+  FILE *file = fdopen(descriptor, "w");
+  if (!file) {
+    close(descriptor);
+    return false;
+  }
+  bool is_written = fwrite(content.text, 1, content.length, file) == content.length;
+  if (fputs(digest.text, file) < 0) is_written = false;
+  if (fclose(file)) is_written = false;
+  return is_written;
+}
+
+// The file is written under another name first, so that no reader sees a part of it.
+void cache_write(const struct digest *name, struct slice content) {
+  if (exceeds_file_limit(content.length + sizeof name->text)) return;
+  struct phrase file_name = file_name_of(name);
+  // Machines that share the folder may have the same thread ids, so the time is in the name too.
+  char *draft = text_format("%s.%ld.%" PRIu64, file_name.text, syscall(SYS_gettid), clock_steady());
+  int folder = open_cache();
+  if (folder >= 0) {
+    int descriptor = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor >= 0) {
+      bool is_written = write_file(descriptor, content, digest_of(content, name));
+      if (!is_written || renameat(folder, draft, folder, file_name.text)) unlinkat(folder, draft, 0);
+    }
+    close(folder);
+  }
+  free(draft);
 }

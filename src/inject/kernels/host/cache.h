@@ -1,10 +1,11 @@
-// The disk cache, whose files are named by a hash of what they were made from. For any thread.
+// The disk cache, whose files are named by a digest of what they were made from. For any thread.
 //
-// It is only a saving: what cannot be read is made again, and what cannot be written is left out.
+// It only saves time: what cannot be read is made again, and what cannot be written is left out.
 #pragma once
 
 #include "base/slice.h"
 
+// A hash of 128 bits, in hexadecimal.
 struct digest {
   char text[33];
 };
@@ -12,13 +13,12 @@ struct digest {
 // `earlier` may be NULL, or is mixed in.
 struct digest digest_of(struct slice content, const struct digest *earlier);
 struct digest digest_of_text(const char *text, const struct digest *earlier);
+// It allocates nothing. A file that cannot be read counts as empty.
+struct digest digest_of_file(const char *path);
 
-// Released with free(); NULL if there is none, or it is damaged.
-char *cache_read(const struct digest *name);
-void cache_write(const struct digest *name, const char *text);
-// The same for content that may hold zeros.
-char *cache_read_bytes(const struct digest *name, size_t *bytes);
-void cache_write_bytes(const struct digest *name, struct slice content);
+// The content has a zero after it, and is released with free(). NULL if there is none, or it is damaged.
+char *cache_read(const struct digest *name, size_t *length);
+void cache_write(const struct digest *name, struct slice content);
 
 // A whole file, with a zero after it, to be released with free(). NULL if it cannot be read.
-char *read_whole_file(const char *path, size_t *bytes);
+char *read_whole_file(const char *path, size_t *length);

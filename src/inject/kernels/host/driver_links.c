@@ -1,64 +1,73 @@
-// Follows the links that the program has the driver make.
+// Notes the inputs of the links that the program has the driver make. The program's own link goes ahead
+// untouched, so that there is always the original to fall back on.
 #include "base/rangemap.h"
 #include "inject/kernels/host/cache.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/origins.h"
+#include "inject/kernels/host/recovery.h"
 #include "runtimes/cuda/fatbin.h"
 
-#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
-static pthread_mutex_t linking = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t links_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct rangemap open_links; // by the linker's handle: its inputs so far
 
-// The program's own link goes ahead untouched, so that there is always the original to fall back on.
-static void add_to_link(uint64_t link, int type, struct slice content, bool is_path) {
-  pthread_mutex_lock(&linking);
+// It needs the mutex.
+static struct sources *inputs_of(uint64_t link) {
   struct sources *inputs = rangemap_get(&open_links, link);
-  if (!inputs) rangemap_put(&open_links, link, inputs = NEW(struct sources));
-  sources_add(inputs, type, content, is_path);
-  pthread_mutex_unlock(&linking);
-}
-
-uint32_t hook_link_data(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  int type = (int)call->arguments[1];
-  const char *data = (const char *)call->arguments[2];
-  if (result) return result;
-  bool knows_its_length = type == ABI_INPUT_FATBIN && image_form_of(data, SIZE_MAX) == IMAGE_FATBIN;
-  add_to_link(call->arguments[0], type,
-              knows_its_length ? image_extent(data, SIZE_MAX) : (struct slice){data, call->arguments[3]},
-              false);
-  return result;
-}
-
-uint32_t hook_link_file(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  int type = (int)call->arguments[1];
-  const char *path = (const char *)call->arguments[2];
-  if (result) return result;
-  size_t bytes = strlen(path);
-  char *content = type <= ABI_INPUT_FATBIN ? read_whole_file(path, &bytes) : NULL;
-  if (content || type != ABI_INPUT_PTX)
-    add_to_link(call->arguments[0], type, (struct slice){content ? content : path, bytes}, !content);
-  free(content);
-  return result;
+  if (inputs) return inputs;
+  inputs = NEW(struct sources);
+  rangemap_put(&open_links, link, inputs);
+  return inputs;
 }
 
 static struct sources take_inputs(uint64_t link) {
-  pthread_mutex_lock(&linking);
+  mutex_take(&links_mutex);
   struct sources *held = rangemap_remove(&open_links, link);
-  pthread_mutex_unlock(&linking);
-  struct sources inputs = held ? *held : (struct sources){0};
+  mutex_give(&links_mutex);
+  if (!held) return (struct sources){0};
+  struct sources inputs = *held;
   free(held);
   return inputs;
 }
 
+uint32_t hook_link_data(struct checked_call *call) {
+  uint32_t result = hook_forward(call);
+  if (result) return result;
+  int type = (int)call->arguments[1];
+  struct slice data = {(const char *)call->arguments[2], call->arguments[3]};
+  // A fatbin states its own length, so the caller's is not relied on.
+  if (type == ABI_INPUT_FATBIN && image_form_of(data.text, SIZE_MAX) == IMAGE_FATBIN)
+    data = image_extent(data.text, SIZE_MAX);
+  mutex_take(&links_mutex);
+  sources_add(inputs_of(call->arguments[0]), type, data);
+  mutex_give(&links_mutex);
+  return 0;
+}
+
+// Objects and libraries are not looked into, so their paths are enough.
+uint32_t hook_link_file(struct checked_call *call) {
+  uint32_t result = hook_forward(call);
+  if (result) return result;
+  uint64_t link = call->arguments[0];
+  int type = (int)call->arguments[1];
+  const char *path = (const char *)call->arguments[2];
+  size_t bytes = 0;
+  char *content = input_is_image(type) ? read_whole_file(path, &bytes) : NULL;
+  mutex_take(&links_mutex);
+  if (content)
+    sources_add(inputs_of(link), type, (struct slice){content, bytes});
+  else if (type != ABI_INPUT_PTX)
+    sources_add_path(inputs_of(link), type, path);
+  mutex_give(&links_mutex);
+  free(content);
+  return 0;
+}
+
 uint32_t hook_link_complete(struct checked_call *call) {
   uint32_t result = hook_forward(call);
-  if (!result && call->arguments[1])
-    origins_add(image_extent(*(void **)call->arguments[1], SIZE_MAX), take_inputs(call->arguments[0]));
+  void **cubin = (void **)call->arguments[1];
+  if (!result && cubin) origins_add(image_extent(*cubin, SIZE_MAX), take_inputs(call->arguments[0]));
   return result;
 }
 

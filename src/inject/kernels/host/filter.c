@@ -6,28 +6,44 @@
 #include <stdlib.h>
 #include <string.h>
 
-// "a::b" from _ZN1a1bIiEEvPf. The demangler is in a library that the program may have another version of.
+// Reads one part of a mangled name, such as "5scale", and appends it. False if there is none at `*rest`.
+static bool append_part(char **name, const char **rest) {
+  const char *start = *rest;
+  if (*start == 'L') start++; // it marks a static function
+  if (*start < '1' || *start > '9') return false;
+  char *letters;
+  size_t length = strtoul(start, &letters, 10);
+  if (length > strlen(letters)) return false;
+  if (*name) text_append(name, "::");
+  text_append(name, "%.*s", (int)length, letters);
+  *rest = letters + length;
+  return true;
+}
+
+// "a::b" from _ZN1a1bIiEEvPf. This does not use the demangler, which is in a library that the program may
+// have another version of.
 static char *qualified_name(const char *symbol) {
-  char *name = NULL, *rest = (char *)symbol + (strncmp(symbol, "_Z", 2) ? strlen(symbol) : 2);
+  if (!text_starts_with(symbol, "_Z")) return text_copy(symbol);
+  const char *rest = symbol + strlen("_Z");
   bool is_nested = *rest == 'N';
-  for (rest += is_nested; !name || is_nested;) {
-    rest += *rest == 'L';
-    size_t length = *rest >= '1' && *rest <= '9' ? strtoul(rest, &rest, 10) : 0;
-    if (!length || length > strlen(rest)) break;
-    text_append(&name, "%s%.*s", name ? "::" : "", (int)length, rest);
-    rest += length;
-  }
-  return name ? name : text_format("%s", symbol);
+  if (is_nested) rest++;
+  char *name = NULL;
+  if (!append_part(&name, &rest)) return text_copy(symbol);
+  while (is_nested && append_part(&name, &rest)) continue;
+  return name;
 }
 
 bool filter_matches(const char *globs, const char *kernel) {
+  if (!*globs) return true;
   char *qualified = qualified_name(kernel);
-  const char *alone = strrchr(qualified, ':') ? strrchr(qualified, ':') + 1 : qualified;
-  bool matches = !*globs;
-  for (const char *end; !matches && (end = strchr(globs, '\n')); globs = end + 1) {
+  const char *last_colon = strrchr(qualified, ':');
+  const char *alone = last_colon ? last_colon + 1 : qualified;
+  bool matches = false;
+  for (const char *end = strchr(globs, '\n'); end && !matches; end = strchr(globs, '\n')) {
     char *glob = text_format("%.*s", (int)(end - globs), globs);
     matches = !fnmatch(glob, kernel, 0) || !fnmatch(glob, qualified, 0) || !fnmatch(glob, alone, 0);
     free(glob);
+    globs = end + 1;
   }
   free(qualified);
   return matches;

@@ -1,13 +1,11 @@
-// The checker's entry point.
+// The checker's entry point, and what all hooks share.
 #include "inject/kernels/host/hooks.h"
 
-#include "base/memory.h"
-#include "inject/kernels/host/blocks.h"
 #include "inject/kernels/host/faults.h"
-#include "inject/kernels/host/pools.h"
-
-#include <pthread.h>
-#include <stdlib.h>
+#include "inject/kernels/host/memory_pressure.h"
+#include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/stopped.h"
+#include "inject/kernels/host/suballocations.h"
 
 #define NO_HOOK hook_forward
 static hook_function *const hooks[API_COUNT] = {
@@ -15,10 +13,8 @@ static hook_function *const hooks[API_COUNT] = {
 #include "runtimes/table.def"
 };
 
-static bool in_forked_child; // where the driver is of no use, and the lock may be held for ever
-
-// The program's own next allocation would have failed.
-void memory_exhausted(void) { abort(); }
+// In such a child the driver is of no use, and the lock may be held for ever.
+static bool was_forked_from_cuda_process;
 
 hook_function *hook_of(const struct checked_call *call) { return hooks[call->api->row]; }
 
@@ -31,44 +27,78 @@ uint64_t hook_stream(const struct checked_call *call) {
   return hook_explicit_stream(call, HOOK_OPERAND(call, stream));
 }
 
-uint32_t hook_forward(struct checked_call *call) {
+uint32_t hook_forward_once(struct checked_call *call) {
   uint32_t result = recorder->forward(call);
-  while (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    lock_take();
-    bool relieved = blocks_give_up_memory(hook_of(call) == hook_allocate ? call->arguments[1] : 0);
-    lock_give();
-    if (!relieved) break;
-    result = recorder->forward(call);
-  }
+  // A call that lacked memory has had no effect, and may well succeed once we have given up ours.
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) recovery_note_result(result);
   return result;
 }
 
-static uint32_t run(struct checked_call *call) {
-  if (call->api->runtime != RUNTIME_CUDA) return hook_of(call)(call); // a compiler needs no driver
-  if (in_forked_child || !driver_connect(call)) return recorder->forward(call);
+static bool relieve_memory_for(const struct checked_call *call) {
+  uint64_t wanted_bytes = hook_of(call) == hook_allocate ? call->arguments[1] : 0;
+  lock_take_even_if_stopped();
+  bool has_freed = recovery_has_stopped() ? stopped_give_up_memory() : memory_pressure_relieve(wanted_bytes);
+  lock_give();
+  return has_freed;
+}
+
+uint32_t hook_forward(struct checked_call *call) {
+  uint32_t result = hook_forward_once(call);
+  while (result == CUDA_ERROR_OUT_OF_MEMORY && relieve_memory_for(call)) result = hook_forward_once(call);
+  return result;
+}
+
+static void run_hook(void *data) {
+  struct checked_call *call = data;
   uint32_t result = hook_of(call)(call);
-  if (faults_is_trap(result)) {
-    lock_take();
-    faults_after_failure(contexts_find_current(), result);
-    lock_give();
-  }
-  return result;
-}
-
-static void note_pool(const struct checked_call *call, bool acquires, uint64_t start, uint64_t bytes) {
-  if (in_forked_child || !contexts.count) return;
+  recovery_note_result(result);
+  if (call->api->runtime != RUNTIME_CUDA || !faults_is_trap(result)) return;
   lock_take();
-  pools_note(call, acquires, start, bytes);
+  faults_after_failure(contexts_find_current(), result);
   lock_give();
 }
 
-static void note_fork(void) { in_forked_child = contexts.count; }
+static uint32_t run(struct checked_call *call) {
+  // NVRTC and nvJitLink need no driver.
+  bool is_drivers = call->api->runtime == RUNTIME_CUDA;
+  if (is_drivers && (was_forked_from_cuda_process || !driver_connect(call))) return recorder->forward(call);
+
+  struct checked_call changed = *call; // a hook may change the arguments, and a second try needs the first
+  struct attempt attempt;
+  if (recovery_try(&attempt, run_hook, &changed)) return attempt.result;
+  return stopped_finish_call(call, &attempt);
+}
+
+struct pool_event {
+  const struct checked_call *call;
+  bool acquires;
+  uint64_t start, bytes;
+};
+
+static void run_pool_event(void *data) {
+  const struct pool_event *event = data;
+  lock_take();
+  if (event->acquires)
+    suballocations_add(event->call, event->start, event->bytes);
+  else
+    suballocations_release(event->call, event->start, event->bytes);
+  lock_give();
+}
+
+static void note_pool(const struct checked_call *call, bool acquires, uint64_t start, uint64_t bytes) {
+  if (was_forked_from_cuda_process || !contexts.count) return;
+  struct pool_event event = {.call = call, .acquires = acquires, .start = start, .bytes = bytes};
+  struct attempt attempt;
+  recovery_try(&attempt, run_pool_event, &event);
+}
+
+static void note_fork(void) { was_forked_from_cuda_process = contexts.count > 0; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
 
 __attribute__((visibility("default"))) const struct checker *
 gputally_checker(const struct recorder *services) {
-  static const struct checker checker = {run, note_pool};
+  static const struct checker checker = {.run = run, .note_pool = note_pool};
   recorder = services;
   return &checker;
 }

@@ -23,15 +23,17 @@ uint64_t hook_explicit_stream(const struct checked_call *call, uint64_t stream);
 
 // Makes the call as it stands. If memory runs out it gives up ours and tries again.
 hook_function hook_forward;
+// Makes the call just once. Hooks use only these two, which note the result for recovery.h.
+hook_function hook_forward_once;
 
-// allocations.c
+// allocation_hooks.c
 hook_function hook_allocate;                                                       // the row's type, [stream]
 hook_function hook_allocate_pitched;                                               // none
 hook_function hook_free;                                                           // the row's type
 hook_function hook_free_ordered;                                                   // stream
 hook_function hook_address_range, hook_pointer_attribute, hook_pointer_attributes; // none
 
-// writes.c
+// write_hooks.c
 hook_function hook_copy;                              // to, from, bytes, stream
 hook_function hook_copy_2d, hook_copy_3d;             // description, stream
 hook_function hook_copy_batch;                        // stream
@@ -50,9 +52,14 @@ hook_function hook_kernel_node;   // description, CALL_MAY_NAME_KERNEL
 hook_function hook_any_node;      // description
 
 // waits.c
-hook_function hook_wait_for_context;                                                               // context
-hook_function hook_wait_for_stream, hook_end_capture;                                              // stream
-hook_function hook_begin_capture;                                                                  // none
+hook_function hook_wait_for_context; // context
+hook_function hook_wait_for_stream;  // stream
+
+// streams.c
+hook_function hook_begin_capture; // none
+hook_function hook_end_capture;   // stream
+
+// endings.c
 hook_function hook_retain_primary, hook_release_primary, hook_reset_primary, hook_destroy_context; // none
 
 // loads.c

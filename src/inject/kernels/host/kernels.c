@@ -1,52 +1,63 @@
 #include "inject/kernels/host/kernels.h"
 
+#include "base/invariant.h"
 #include "inject/kernels/host/hooks.h"
 
 #include <stdlib.h>
 
-struct code {
-  struct program *program;
-  uint64_t library; // for a module that is a library's part in one context
+// A CUmodule, or a CUlibrary, which has a module in each context.
+struct module {
+  struct image *image;
   bool is_library;
-  LIST(uint64_t) armed; // the serial numbers of contexts
+  uint64_t library;        // the handle of the library that this module is a part of, or 0
+  LIST(uint64_t) armed_in; // the serial numbers of the contexts in which its checks are on
 };
 
+// A CUfunction, or a CUkernel, which belongs to a library.
 struct function {
-  uint64_t code;
-  struct kernel *kernel;
-  bool is_of_library; // a CUkernel rather than a CUfunction
-  bool knows_parameters;
-  LIST(size_t) parameter_bytes;
+  uint64_t module;
+  const struct kernel *kernel;
+  bool is_of_library;
+  bool has_asked_for_parameters;
+  LIST(size_t) parameter_sizes;
 };
 
-static struct rangemap codes, functions; // by handle
+static struct rangemap modules;   // by handle
+static struct rangemap functions; // by handle
 
 static void free_function(struct function *function) {
-  if (function) free(function->parameter_bytes.items);
+  if (!function) return;
+  free(function->parameter_sizes.items);
   free(function);
 }
 
-static void remove_code(uint64_t handle) {
-  struct code *code = rangemap_remove(&codes, handle);
-  if (!code) return;
-  RANGEMAP_EACH (entry, &functions)
-    if (((struct function *)entry.value)->code == handle)
-      free_function(rangemap_remove(&functions, entry.key));
-  RANGEMAP_EACH (entry, &codes)
-    if (code->is_library && ((struct code *)entry.value)->library == handle) remove_code(entry.key);
-  free(code->armed.items);
-  free(code);
+static void remove_module(uint64_t handle) {
+  struct module *module = rangemap_remove(&modules, handle);
+  if (!module) return;
+  RANGEMAP_EACH (entry, &functions) {
+    const struct function *function = entry.value;
+    if (function->module == handle) free_function(rangemap_remove(&functions, entry.key));
+  }
+  if (module->is_library) {
+    RANGEMAP_EACH (entry, &modules) {
+      const struct module *part = entry.value;
+      if (part->library == handle) remove_module(entry.key);
+    }
+  }
+  free(module->armed_in.items);
+  free(module);
 }
 
-static void put_code(uint64_t handle, struct code wanted) {
-  remove_code(handle); // a context's end unloads its modules unseen
-  struct code *code = NEW(struct code);
-  *code = wanted;
-  rangemap_put(&codes, handle, code);
+// A context's end unloads its modules unseen, so the handle may still stand for an earlier one.
+static void put_module(uint64_t handle, struct module wanted) {
+  remove_module(handle);
+  struct module *module = NEW(struct module);
+  *module = wanted;
+  rangemap_put(&modules, handle, module);
 }
 
-void kernels_add_code(uint64_t handle, struct program *program, bool is_library) {
-  put_code(handle, (struct code){.program = program, .is_library = is_library});
+void kernels_add_module(uint64_t handle, struct image *image, bool is_library) {
+  put_module(handle, (struct module){.image = image, .is_library = is_library});
 }
 
 static struct function *put_function(uint64_t handle, struct function wanted) {
@@ -56,68 +67,93 @@ static struct function *put_function(uint64_t handle, struct function wanted) {
   return function;
 }
 
-static struct function *add_function(uint64_t handle, uint64_t code_handle, const char *name,
+static struct function *add_function(uint64_t handle, uint64_t module_handle, const char *name,
                                      bool is_of_library) {
-  const struct code *code = rangemap_get(&codes, code_handle);
-  struct program *program = code ? code->program : programs_unchecked("its loading was not seen");
-  return put_function(
-      handle, (struct function){code_handle, program_kernel(program, name), .is_of_library = is_of_library});
+  const struct module *module = rangemap_get(&modules, module_handle);
+  struct image *image = module ? module->image : images_unchecked("its loading was not seen");
+  struct function function = {
+      .module = module_handle,
+      .kernel = image_kernel(image, name),
+      .is_of_library = is_of_library,
+  };
+  return put_function(handle, function);
 }
 
-// For a handle that the program came by in some other way, such as by listing a module's functions.
-static struct function *ask_driver(uint64_t handle) {
-  uint64_t code = 0;
+// The program may have come by the handle in a way that is not followed, such as by listing a module's
+// functions. The driver is then asked.
+static const struct function *function_of(uint64_t handle) {
+  const struct function *known = rangemap_get(&functions, handle);
+  if (known) return known;
+  uint64_t module = 0;
   const char *name = "of unknown name";
-  bool is_of_library = !DRIVER(cuKernelGetLibrary, WORD(&code), handle);
+  bool is_of_library = !DRIVER(cuKernelGetLibrary, WORD(&module), handle);
   if (is_of_library)
     DRIVER(cuKernelGetName, WORD(&name), handle);
-  else if (!DRIVER(cuFuncGetModule, WORD(&code), handle))
+  else if (!DRIVER(cuFuncGetModule, WORD(&module), handle))
     DRIVER(cuFuncGetName, WORD(&name), handle);
-  return add_function(handle, code, name, is_of_library);
+  return add_function(handle, module, name, is_of_library);
 }
 
-// The linker drops the constant of a unit whose code nothing uses.
-static bool arm(struct code *code, uint64_t handle, const struct context *context) {
-  LIST_EACH (serial, code->armed)
+static uint32_t find_state(const struct module *module, uint64_t handle, const struct checked_unit *unit,
+                           uint64_t *state) {
+  struct phrase name = images_state_name(&unit->id);
+  uint64_t bytes;
+  if (module->is_library)
+    return DRIVER_WAITING(cuLibraryGetGlobal, WORD(state), WORD(&bytes), handle, WORD(name.text));
+  return DRIVER_WAITING(cuModuleGetGlobal_v2, WORD(state), WORD(&bytes), handle, WORD(name.text));
+}
+
+// Turns on the checks of all the module's units in this context.
+static bool arm(uint64_t handle, const struct context *context) {
+  struct module *module = rangemap_get(&modules, handle);
+  ASSERT_OR_RETURN(module, false); // a checked function goes when its module does
+  LIST_EACH (serial, module->armed_in)
     if (*serial == context->serial) return true;
-  LIST_EACH (each, code->program->units) {
-    struct phrase name = programs_state_name(&(*each)->id);
-    uint64_t state, bytes;
-    uint32_t result =
-        code->is_library
-            ? DRIVER_WAITING(cuLibraryGetGlobal, WORD(&state), WORD(&bytes), handle, WORD(name.text))
-            : DRIVER_WAITING(cuModuleGetGlobal_v2, WORD(&state), WORD(&bytes), handle, WORD(name.text));
-    if (result == CUDA_ERROR_NOT_FOUND && code->program->linked) continue;
-    if (result || context_arm(context, state, (*each)->first_site)) return false;
+  LIST_EACH (unit, module->image->units) {
+    uint64_t state;
+    uint32_t result = find_state(module, handle, *unit, &state);
+    // The linker drops the constant of a unit whose code nothing uses.
+    if (result == CUDA_ERROR_NOT_FOUND && module->image->linked) continue;
+    if (result || shadow_arm(&context->shadow, state, (*unit)->first_site)) return false;
   }
-  *LIST_ADD(code->armed) = context->serial;
+  *LIST_ADD(module->armed_in) = context->serial;
   return true;
 }
 
-struct kernel *kernels_prepare(uint64_t handle, const struct context *context) {
-  const struct function *function = rangemap_get(&functions, handle);
-  if (!function) function = ask_driver(handle);
-  struct kernel *kernel = function->kernel;
-  if (!kernel->is_checked || (context && arm(rangemap_get(&codes, function->code), function->code, context)))
-    return kernel;
-  return program_kernel(programs_unchecked("its checks could not be set up"), kernel->name);
+const struct kernel *kernels_prepare(uint64_t handle, const struct context *context) {
+  const struct function *function = function_of(handle);
+  const struct kernel *kernel = function->kernel;
+  if (!kernel->is_checked) return kernel;
+  if (context && arm(function->module, context)) return kernel;
+  return image_kernel(images_unchecked("its checks could not be set up"), kernel->name);
 }
 
-const size_t *kernels_parameters(uint64_t handle, size_t *count) {
-  struct function *function = rangemap_get(&functions, handle);
-  for (uint64_t offset, bytes, index = 0; !function->knows_parameters; index++) {
-    function->knows_parameters =
-        function->is_of_library ? DRIVER(cuKernelGetParamInfo, handle, index, WORD(&offset), WORD(&bytes))
-                                : DRIVER(cuFuncGetParamInfo, handle, index, WORD(&offset), WORD(&bytes));
-    if (!function->knows_parameters) *LIST_ADD(function->parameter_bytes) = bytes;
-  }
-  *count = function->parameter_bytes.count;
-  return function->parameter_bytes.items;
+static uint32_t ask_parameter_size(const struct function *function, uint64_t handle, uint64_t index,
+                                   size_t *bytes) {
+  uint64_t offset;
+  if (function->is_of_library) return DRIVER(cuKernelGetParamInfo, handle, index, WORD(&offset), WORD(bytes));
+  return DRIVER(cuFuncGetParamInfo, handle, index, WORD(&offset), WORD(bytes));
 }
+
+const size_t *kernels_parameter_sizes(uint64_t handle, size_t *count) {
+  struct function *function = rangemap_get(&functions, handle);
+  *count = 0;
+  ASSERT_OR_RETURN(function, NULL);
+  if (!function->has_asked_for_parameters) {
+    function->has_asked_for_parameters = true;
+    size_t bytes;
+    for (uint64_t index = 0; !ask_parameter_size(function, handle, index, &bytes); index++)
+      *LIST_ADD(function->parameter_sizes) = bytes;
+  }
+  *count = function->parameter_sizes.count;
+  return function->parameter_sizes.items;
+}
+
+static uint64_t handle_given_by(const struct checked_call *call) { return *(uint64_t *)call->arguments[0]; }
 
 uint32_t hook_unload(struct checked_call *call) {
   lock_take();
-  remove_code(call->arguments[0]);
+  remove_module(call->arguments[0]);
   lock_give();
   return hook_forward(call);
 }
@@ -125,33 +161,35 @@ uint32_t hook_unload(struct checked_call *call) {
 uint32_t hook_get_kernel(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
+  uint64_t module = call->arguments[1];
+  const char *name = (const char *)call->arguments[2];
   lock_take();
-  add_function(*(uint64_t *)call->arguments[0], call->arguments[1], (const char *)call->arguments[2],
-               api_has(call->api, CALL_OF_LIBRARY));
+  add_function(handle_given_by(call), module, name, api_has(call->api, CALL_OF_LIBRARY));
   lock_give();
-  return result;
+  return 0;
 }
 
+// The call gives the CUfunction that stands for a CUkernel in the current context.
 uint32_t hook_same_kernel(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
   lock_take();
-  const struct function *known = rangemap_get(&functions, call->arguments[1]);
-  if (!known) known = ask_driver(call->arguments[1]);
-  put_function(*(uint64_t *)call->arguments[0],
-               (struct function){.code = known->code, .kernel = known->kernel});
+  const struct function *known = function_of(call->arguments[1]);
+  put_function(handle_given_by(call), (struct function){.module = known->module, .kernel = known->kernel});
   lock_give();
-  return result;
+  return 0;
 }
 
 uint32_t hook_module_of_library(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
+  uint64_t library_handle = call->arguments[1];
   lock_take();
-  uint64_t module = *(uint64_t *)call->arguments[0], handle = call->arguments[1];
-  const struct code *library = rangemap_get(&codes, handle), *known = rangemap_get(&codes, module);
-  if (library && !(known && known->library == handle))
-    put_code(module, (struct code){.program = library->program, .library = handle});
+  const struct module *library = rangemap_get(&modules, library_handle);
+  const struct module *earlier = rangemap_get(&modules, handle_given_by(call));
+  bool is_known = earlier && earlier->library == library_handle;
+  if (library && !is_known)
+    put_module(handle_given_by(call), (struct module){.image = library->image, .library = library_handle});
   lock_give();
-  return result;
+  return 0;
 }

@@ -1,15 +1,15 @@
-// Which program and kernel the driver's handles stand for. Everything here needs the lock.
+// Which image and kernel the driver's handles stand for. Everything here needs the lock.
 #pragma once
 
 #include "inject/kernels/host/contexts.h"
-#include "inject/kernels/host/programs.h"
+#include "inject/kernels/host/images.h"
 
 // For a module or library that has just been loaded.
-void kernels_add_code(uint64_t handle, struct program *program, bool is_library);
+void kernels_add_module(uint64_t handle, struct image *image, bool is_library);
 
 // The kernel that is about to run in this context, which may be NULL. Its checks are turned on if they can
-// be; if they are not on, or there are none, the kernel given is one that is not checked. Never NULL.
-struct kernel *kernels_prepare(uint64_t function, const struct context *context);
+// be. If they are not on, the kernel given is one that is not checked. Never NULL.
+const struct kernel *kernels_prepare(uint64_t function, const struct context *context);
 
 // The sizes of a prepared kernel's parameters. An older driver tells of none.
-const size_t *kernels_parameters(uint64_t function, size_t *count);
+const size_t *kernels_parameter_sizes(uint64_t function, size_t *count);

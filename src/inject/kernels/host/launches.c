@@ -1,41 +1,57 @@
 // Turns a kernel's checks on before it runs, and allows for the kernels that have none.
 #include "inject/kernels/host/arguments.h"
-#include "inject/kernels/host/blocks.h"
+#include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/hooks.h"
-#include "inject/kernels/host/places.h"
+#include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // We do not follow which graph holds which kernel, so what is true of one graph is taken to be true of all.
-static bool graphs_have_unchecked, graphs_write_unseen;
+static bool graphs_have_unchecked_kernels;
+static bool graphs_write_unseen;
 
 struct launch {
-  uint64_t function, stream; // a node of a graph has no stream
-  struct shape shape;
-  void *const *arguments;
+  uint64_t function;
+  uint64_t stream; // 0 for a node of a graph
+  struct launch_shape shape;
+  void *const *arguments; // NULL if they are not known
 };
 
-static struct shape shape_of(const uint32_t grid_then_block[6]) {
-  return (struct shape){grid_then_block[3] * grid_then_block[4] * grid_then_block[5], grid_then_block[0]};
+static struct launch_shape shape_of(const uint32_t grid_then_block[6]) {
+  const uint32_t *thread_block = grid_then_block + 3;
+  return (struct launch_shape){
+      .threads_in_block = thread_block[0] * thread_block[1] * thread_block[2],
+      .grid_width = grid_then_block[0],
+  };
 }
 
-// A broken guard is blamed on the last unchecked launch that was given a pointer into its block.
-static void note_handed_blocks(struct context *context, struct launch launch, uint64_t place) {
-  size_t count = 0;
-  const size_t *sizes = launch.arguments ? kernels_parameters(launch.function, &count) : NULL;
-  for (size_t i = 0; i < count; i++)
-    for (size_t at = 0; launch.arguments[i] && at + sizeof(uint64_t) <= sizes[i]; at += sizeof(uint64_t)) {
+// A broken guard is blamed on the last unchecked launch that was given a pointer into its allocation.
+static void expose(struct context *context, uint64_t pointer, const struct call_site *launch) {
+  if (pointer < NULL_PAGE_BYTES) return;
+  struct allocation *allocation = allocations_at(pointer);
+  if (!allocation || allocation->context != context || allocation->is_freed) return;
+  if (!allocation->is_exposed) *LIST_ADD(context->exposed) = allocation->start;
+  allocation->is_exposed = true;
+  allocation->last_unchecked_launch = launch->number;
+}
+
+// Nothing says which words of an unchecked kernel's arguments are pointers, so all are tried.
+static void expose_arguments(struct context *context, struct launch launch,
+                             const struct call_site *call_site) {
+  if (!launch.arguments) return;
+  size_t count;
+  const size_t *sizes = kernels_parameter_sizes(launch.function, &count);
+  for (size_t i = 0; i < count; i++) {
+    const char *argument = launch.arguments[i];
+    if (!argument) continue;
+    for (size_t at = 0; at + sizeof(uint64_t) <= sizes[i]; at += sizeof(uint64_t)) {
       uint64_t word;
-      memcpy(&word, (const char *)launch.arguments[i] + at, sizeof word);
-      struct block *block = word >= NULL_PAGE_BYTES ? blocks_at(word) : NULL;
-      if (!block || block->context != context || block->is_freed) continue;
-      if (!block->is_handed) *LIST_ADD(context->handed) = block->start;
-      block->is_handed = true;
-      block->handed_at = place;
+      memcpy(&word, argument + at, sizeof word);
+      expose(context, word, call_site);
     }
+  }
 }
 
 static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
@@ -43,30 +59,35 @@ static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
   writes_mark_everything(context, stream);
 }
 
-static struct place *prepare(const struct checked_call *call, struct context *context, struct launch launch) {
-  struct kernel *kernel = kernels_prepare(launch.function, context);
-  struct place *place = places_of(call, kernel);
+// For a launch, or a kernel that is put into a graph. Only the second can do without a context.
+static const struct kernel *prepare(const struct checked_call *call, struct context *context,
+                                    struct launch launch) {
+  const struct kernel *kernel = kernels_prepare(launch.function, context);
+  struct call_site *call_site = call_sites_of(call, kernel);
   bool runs_now = launch.stream && !stream_is_capturing(launch.stream);
   if (!runs_now) {
-    place->is_in_graph = true;
-    graphs_have_unchecked |= !kernel->is_checked;
-    graphs_write_unseen |= kernel->writes_unseen;
-  } else if (context && kernel->writes_unseen) {
-    allow_for_unseen_writes(context, launch.stream);
+    call_site->is_in_graph = true;
+    if (!kernel->is_checked) graphs_have_unchecked_kernels = true;
+    if (kernel->writes_unseen) graphs_write_unseen = true;
   }
-  if (!context) return place;
+  if (!context) return kernel;
+
+  if (runs_now && kernel->writes_unseen) allow_for_unseen_writes(context, launch.stream);
   if (runs_now && kernel->is_checked) arguments_prepare(context, launch.stream, kernel, launch.arguments);
   if (kernel->may_recurse) context_deepen_stack(context);
-  if (kernel->writes_unseen) note_handed_blocks(context, launch, place->number);
-  places_note_launch(place, context, launch.shape);
-  return place;
+  if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
+  call_site_note_launch(call_site, context, launch.shape);
+  return kernel;
 }
 
-// Gives up the lock. The context may be NULL.
+// Makes the program's launch, and gives up the lock. The context may be NULL.
 static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream,
                                bool is_checked) {
-  uint64_t serial = context ? context->serial : 0;
-  if (context) waits_begin_launch(context, stream);
+  uint64_t serial = 0;
+  if (context) {
+    serial = context->serial;
+    waits_begin_launch(context, stream);
+  }
   lock_give();
   uint32_t result = hook_forward(call);
   lock_take();
@@ -79,44 +100,63 @@ static uint32_t forward_launch(struct checked_call *call, struct context *contex
 static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
   lock_take();
   struct context *context = contexts_current();
-  // Without a context it fails, and cudart then makes one and launches again.
-  bool is_checked = launch.function && context && prepare(call, context, launch)->kernel->is_checked;
+  // Without a context the launch fails, and cudart then makes one and launches again.
+  bool is_checked = false;
+  if (context && launch.function) is_checked = prepare(call, context, launch)->is_checked;
   return forward_launch(call, context, launch.stream, is_checked);
 }
 
 uint32_t hook_launch(struct checked_call *call) {
-  uint32_t sizes[6];
-  for (size_t i = 0; i < COUNT_OF(sizes); i++) sizes[i] = (uint32_t)call->arguments[1 + i];
-  return launch_kernel(call, (struct launch){call->arguments[0], hook_stream(call), shape_of(sizes),
-                                             (void *)HOOK_OPERAND(call, parameters)});
+  uint32_t grid_then_block[6];
+  for (size_t i = 0; i < COUNT_OF(grid_then_block); i++)
+    grid_then_block[i] = (uint32_t)call->arguments[1 + i];
+  struct launch launch = {
+      .function = call->arguments[0],
+      .stream = hook_stream(call),
+      .shape = shape_of(grid_then_block),
+      .arguments = (void *)HOOK_OPERAND(call, parameters),
+  };
+  return launch_kernel(call, launch);
 }
 
 uint32_t hook_launch_ex(struct checked_call *call) {
-  const struct abi_launch *launch = (const void *)call->arguments[0];
-  if (!launch) return hook_forward(call);
-  return launch_kernel(call, (struct launch){call->arguments[1], hook_explicit_stream(call, launch->stream),
-                                             shape_of(launch->grid_then_block), (void *)call->arguments[2]});
+  const struct abi_launch *configuration = (const void *)call->arguments[0];
+  if (!configuration) return hook_forward(call);
+  struct launch launch = {
+      .function = call->arguments[1],
+      .stream = hook_explicit_stream(call, configuration->stream),
+      .shape = shape_of(configuration->grid_then_block),
+      .arguments = (void *)call->arguments[2],
+  };
+  return launch_kernel(call, launch);
 }
 
+// The oldest calls set a launch's shape and arguments beforehand, and those are not followed.
 uint32_t hook_launch_legacy(struct checked_call *call) {
-  return launch_kernel(call, (struct launch){.function = call->arguments[0], .stream = hook_stream(call)});
+  struct launch launch = {.function = call->arguments[0], .stream = hook_stream(call)};
+  return launch_kernel(call, launch);
 }
 
 uint32_t hook_launch_graph(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
   lock_take();
   struct context *context = contexts_current();
-  if (context && graphs_write_unseen) allow_for_unseen_writes(context, stream);
-  if (context && !stream_is_capturing(stream)) arguments_prepare_graph(context, stream);
-  return forward_launch(call, context, stream, context && !graphs_have_unchecked);
+  if (!context) return forward_launch(call, NULL, stream, false);
+  if (graphs_write_unseen) allow_for_unseen_writes(context, stream);
+  if (!stream_is_capturing(stream)) arguments_prepare_unknown(context, stream);
+  return forward_launch(call, context, stream, !graphs_have_unchecked_kernels);
 }
 
+// The first version of the node's structure has no `kernel`.
 static void prepare_node(const struct checked_call *call, const struct abi_kernel_node *node,
                          bool may_name_kernel) {
-  uint64_t function = node->function || !may_name_kernel ? node->function : node->kernel;
-  if (function)
-    prepare(call, contexts_current(),
-            (struct launch){function, 0, shape_of(node->grid_then_block), node->arguments});
+  struct launch launch = {
+      .function = node->function,
+      .shape = shape_of(node->grid_then_block),
+      .arguments = node->arguments,
+  };
+  if (!launch.function && may_name_kernel) launch.function = node->kernel;
+  if (launch.function) prepare(call, contexts_current(), launch);
 }
 
 uint32_t hook_kernel_node(struct checked_call *call) {
@@ -126,7 +166,7 @@ uint32_t hook_kernel_node(struct checked_call *call) {
   lock_take();
   prepare_node(call, node, api_has(call->api, CALL_MAY_NAME_KERNEL));
   lock_give();
-  return result;
+  return 0;
 }
 
 uint32_t hook_any_node(struct checked_call *call) {
@@ -134,10 +174,13 @@ uint32_t hook_any_node(struct checked_call *call) {
   const struct abi_node *node = (const void *)HOOK_OPERAND(call, description);
   if (result || !node) return result;
   lock_take();
-  if (node->type == ABI_NODE_KERNEL) prepare_node(call, &node->kernel, true);
-  if (node->type == ABI_NODE_COPY) writes_mark_copy(&node->copy.copy);
-  if (node->type == ABI_NODE_FILL) writes_mark_fill(&node->fill);
-  graphs_write_unseen |= node->type == ABI_NODE_MEMORY_OPERATIONS;
+  switch (node->type) {
+  case ABI_NODE_KERNEL: prepare_node(call, &node->kernel, true); break;
+  case ABI_NODE_COPY: writes_mark_copy_node(&node->copy.copy); break;
+  case ABI_NODE_FILL: writes_mark_fill_node(&node->fill); break;
+  case ABI_NODE_MEMORY_OPERATIONS: graphs_write_unseen = true; break;
+  default: break;
+  }
   lock_give();
-  return result;
+  return 0;
 }

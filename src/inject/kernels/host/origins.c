@@ -2,18 +2,18 @@
 
 #include "base/table.h"
 #include "inject/kernels/host/cache.h"
+#include "inject/kernels/host/recovery.h"
 #include "runtimes/cuda/fatbin.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-// On disk, each part's content follows one of these.
+// In the cache, each part's content follows one of these.
 struct part_header {
   uint64_t type, bytes;
 };
 
-static pthread_mutex_t remembering = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t origins_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table origins; // by name
 
 static struct digest name_of(struct slice cubin) {
@@ -21,61 +21,70 @@ static struct digest name_of(struct slice cubin) {
   return digest_of_text("origin", &digest);
 }
 
-// A file that an input only names may have changed by the next run.
 static void save(const struct digest *name, const struct sources *inputs) {
   size_t bytes = 0;
   LIST_EACH (part, inputs->parts) {
-    if (part->is_path) return;
+    if (part->is_path) return; // that file may have changed by the next run
     bytes += sizeof(struct part_header) + part->bytes;
   }
   if (!bytes) return;
-  char *content = memory_zeroed(bytes), *out = content;
+  char *content = memory_zeroed(bytes);
+  char *out = content;
   LIST_EACH (part, inputs->parts) {
     struct part_header header = {(uint64_t)part->type, part->bytes};
-    out = mempcpy(mempcpy(out, &header, sizeof header), part->content, part->bytes);
+    out = mempcpy(out, &header, sizeof header);
+    out = mempcpy(out, part->content, part->bytes);
   }
-  cache_write_bytes(name, (struct slice){content, bytes});
+  cache_write(name, (struct slice){content, bytes});
   free(content);
 }
 
 static struct sources load(const struct digest *name) {
   struct sources inputs = {0};
-  struct part_header header;
   size_t bytes;
-  char *content = cache_read_bytes(name, &bytes);
-  for (size_t at = 0; content && bytes - at >= sizeof header; at += header.bytes) {
+  char *content = cache_read(name, &bytes);
+  if (!content) return inputs;
+  size_t at = 0;
+  while (bytes - at >= sizeof(struct part_header)) {
+    struct part_header header;
     memcpy(&header, content + at, sizeof header);
     at += sizeof header;
     if (header.bytes > bytes - at) break;
-    sources_add(&inputs, (int)header.type, (struct slice){content + at, header.bytes}, false);
+    sources_add(&inputs, (int)header.type, (struct slice){content + at, header.bytes});
+    at += header.bytes;
   }
   free(content);
   return inputs;
 }
 
+// Takes over `inputs`.
 static const struct sources *keep(const struct digest *name, struct sources inputs) {
-  pthread_mutex_lock(&remembering);
+  mutex_take(&origins_mutex);
   void **slot = table_slot(&origins, name, sizeof *name);
-  if (*slot)
+  struct sources *origin = *slot;
+  if (origin) {
     sources_free(&inputs);
-  else
-    *slot = memcpy(NEW(struct sources), &inputs, sizeof inputs);
-  const struct sources *origin = *slot;
-  pthread_mutex_unlock(&remembering);
+  } else {
+    origin = NEW(struct sources);
+    *origin = inputs;
+    *slot = origin;
+  }
+  mutex_give(&origins_mutex);
   return origin;
 }
 
 const struct sources *origins_find(struct slice cubin) {
   struct digest name = name_of(cubin);
-  pthread_mutex_lock(&remembering);
+  mutex_take(&origins_mutex);
   const struct sources *origin = table_get(&origins, &name, sizeof name);
-  pthread_mutex_unlock(&remembering);
+  mutex_give(&origins_mutex);
   if (origin) return origin;
   struct sources inputs = load(&name);
-  return inputs.parts.count ? keep(&name, inputs) : NULL;
+  if (!inputs.parts.count) return NULL;
+  return keep(&name, inputs);
 }
 
-// A linker may hand a finished cubin back as it is.
+// A linker may hand a finished cubin back as it is. As its own origin, that would be followed for ever.
 static bool is_among(struct slice cubin, const struct sources *inputs) {
   LIST_EACH (part, inputs->parts) {
     struct slice image = image_extent(part->content, part->bytes);
@@ -85,7 +94,8 @@ static bool is_among(struct slice cubin, const struct sources *inputs) {
 }
 
 const struct sources *origins_add(struct slice cubin, struct sources inputs) {
-  if (!cubin.length || (!inputs.parts.count && !inputs.why_none) || is_among(cubin, &inputs)) {
+  bool tells_nothing = !inputs.parts.count && !inputs.why_none;
+  if (!cubin.length || tells_nothing || is_among(cubin, &inputs)) {
     sources_free(&inputs);
     return NULL;
   }

@@ -12,21 +12,43 @@
 #include <stdlib.h>
 #include <string.h>
 
-// What to say of a cubin without PTX, by a mark that its compiler leaves in the names of its symbols.
+#define NO_PTX "its image has no PTX"
 #define NUMBA_UNSEEN                                                                                         \
   "Numba's PTX for it was not seen, as happens where the program chooses Numba's cache itself"
+
+// What to say of a cubin without PTX, by a mark that its compiler leaves in the names of its symbols.
 static const struct {
-  const char *mark, *lack;
+  const char *mark, *why;
 } compilers[] = {
-    {"__omp_offloading_", "its image has no PTX; build every file that has target code with -g"},
+    {"__omp_offloading_", NO_PTX "; build every file that has target code with -g"},
     {"NumbaEnv", NUMBA_UNSEEN},
     {"7mutable7aligned", NUMBA_UNSEEN},
 };
 
-void sources_add(struct sources *sources, int type, struct slice content, bool is_path) {
-  char *copy = memcpy(memory_zeroed(content.length + 1), content.text, content.length);
-  *LIST_ADD(sources->parts) =
-      (struct part){type, is_path, copy, type == ABI_INPUT_PTX ? strlen(copy) : content.length};
+bool input_is_image(int type) {
+  return type == ABI_INPUT_CUBIN || type == ABI_INPUT_PTX || type == ABI_INPUT_FATBIN;
+}
+
+void sources_add(struct sources *sources, int type, struct slice content) {
+  struct part part = {.type = type, .content = memory_zeroed(content.length + 1), .bytes = content.length};
+  memcpy(part.content, content.text, content.length);
+  if (type == ABI_INPUT_PTX) part.bytes = strlen(part.content); // callers may count the zero at its end
+  *LIST_ADD(sources->parts) = part;
+}
+
+void sources_add_path(struct sources *sources, int type, const char *path) {
+  struct part part = {.type = type, .is_path = true, .content = text_copy(path), .bytes = strlen(path)};
+  *LIST_ADD(sources->parts) = part;
+}
+
+// Takes over `ptx`.
+static void add_ptx(struct sources *sources, char *ptx) {
+  *LIST_ADD(sources->parts) = (struct part){.type = ABI_INPUT_PTX, .content = ptx, .bytes = strlen(ptx)};
+}
+
+// Code that has no PTX is needed only if there is to be a link.
+static void add_if_linked(struct sources *sources, int type, struct slice content) {
+  if (sources->linked) sources_add(sources, type, content);
 }
 
 void sources_free(struct sources *sources) {
@@ -35,99 +57,109 @@ void sources_free(struct sources *sources) {
   free(sources->why_none);
 }
 
-// Takes over `why`. The first reason stands.
-static void note_lack(struct sources *sources, char *why) {
-  if (sources->why_none)
-    free(why);
-  else
-    sources->why_none = why;
+// The first reason stands.
+static void note_why_none(struct sources *sources, const char *why) {
+  if (!sources->why_none) sources->why_none = text_copy(why);
 }
 
-static void note_no_ptx(struct sources *sources, const char *lack, unsigned architecture) {
-  note_lack(sources, text_format("%s; build with -gencode arch=compute_%u,code=[sm_%u,compute_%u]", lack,
-                                 architecture, architecture, architecture));
-}
-
-static void add_ptx(struct sources *sources, char *ptx) {
-  *LIST_ADD(sources->parts) = (struct part){ABI_INPUT_PTX, false, ptx, strlen(ptx)};
+static void advise_gencode(struct sources *sources, const char *why, unsigned architecture) {
+  if (sources->why_none) return;
+  sources->why_none = text_format("%s; build with -gencode arch=compute_%u,code=[sm_%u,compute_%u]", why,
+                                  architecture, architecture, architecture);
 }
 
 static void add_fatbin(struct sources *sources, struct slice fatbin, unsigned architecture) {
   char *ptx;
   struct error error;
-  enum ptx_search found = fatbin_find_ptx(fatbin, architecture, &ptx, &error);
-  if (found == PTX_FOUND) add_ptx(sources, ptx);
-  if (found != PTX_FOUND && sources->linked) sources_add(sources, ABI_INPUT_FATBIN, fatbin, false);
-  if (found == PTX_ABSENT) note_no_ptx(sources, "its image has no PTX", architecture);
-  if (found == PTX_FOR_ANOTHER_GPU)
-    note_no_ptx(sources, "its image has no PTX for this GPU's code", architecture);
-  if (found == PTX_UNREADABLE) note_lack(sources, text_format("%s", error.message));
+  switch (fatbin_find_ptx(fatbin, architecture, &ptx, &error)) {
+  case PTX_FOUND: add_ptx(sources, ptx); return;
+  case PTX_ABSENT: advise_gencode(sources, NO_PTX, architecture); break;
+  case PTX_FOR_ANOTHER_GPU: advise_gencode(sources, NO_PTX " for this GPU's code", architecture); break;
+  case PTX_UNREADABLE: note_why_none(sources, error.message); break;
+  }
+  add_if_linked(sources, ABI_INPUT_FATBIN, fatbin);
 }
 
-static void add_unknown_cubin(struct sources *sources, struct slice cubin, unsigned architecture) {
-  unit_code_list texts = ptx_instrumenter.recover_from_cubin(cubin);
-  LIST_EACH (text, texts) add_ptx(sources, text->bytes);
-  free(texts.items);
-  sources->linked |= texts.count > 1;
-  if (texts.count) return;
-  if (sources->linked) sources_add(sources, ABI_INPUT_CUBIN, cubin, false);
+// For a cubin whose making was not seen. One that was built with -g may still hold its PTX.
+static void add_cubin_of_unknown_origin(struct sources *sources, struct slice cubin, unsigned architecture) {
+  unit_code_list recovered = ptx_instrumenter.recover_from_cubin(cubin);
+  LIST_EACH (unit, recovered) add_ptx(sources, unit->bytes);
+  free(recovered.items);
+  if (recovered.count > 1) sources->linked = true;
+  if (recovered.count) return;
+
+  add_if_linked(sources, ABI_INPUT_CUBIN, cubin);
   for (size_t i = 0; i < COUNT_OF(compilers); i++)
     if (memmem(cubin.text, cubin.length, compilers[i].mark, strlen(compilers[i].mark)))
-      note_lack(sources, text_copy(compilers[i].lack));
-  note_no_ptx(sources, "its image has no PTX", architecture);
+      note_why_none(sources, compilers[i].why);
+  advise_gencode(sources, NO_PTX, architecture);
 }
 
 // A driver takes the machine code of a later toolkit of its major release, but not the PTX. Compilers write
-// their own version whatever they use, and PTX that does need it is still refused.
+// their own version whatever features they use, so it can be lowered. PTX that does need it is still refused.
 static void lower_version(char *ptx) {
-  int driver = 0;
-  DRIVER(cuDriverGetVersion, WORD(&driver));
-  int major = driver / 1000 - 4, minor = driver % 1000 / 10; // CUDA 13.1 has PTX 9.1
-  if (major == 8 && minor >= 6) minor--;                     // CUDA 12.6 brought none
+  int driver = driver_version();
+  int major = driver / 1000 - 4; // CUDA 13.1 has PTX 9.1
+  int minor = driver % 1000 / 10;
+  if (major == 8 && minor >= 6) minor--; // CUDA 12.6 brought no new version
+
   struct phrase start;
   int length = snprintf(start.text, sizeof start.text, ".version %d.", major);
-  char *directive = strstr(ptx, start.text), *digit = directive ? directive + length : NULL;
-  if (digit && isdigit((unsigned char)*digit) && *digit - '0' > minor) *digit = (char)('0' + minor);
+  char *directive = strstr(ptx, start.text);
+  if (!directive) return;
+  char *digit = directive + length;
+  if (isdigit((unsigned char)*digit) && *digit - '0' > minor) *digit = (char)('0' + minor);
 }
 
-static void add_image(struct sources *sources, const void *image, size_t most, unsigned architecture);
+static void add_image(struct sources *sources, const void *image, size_t most_bytes, unsigned architecture);
+
+// Adds the inputs from which a cubin was made, in place of that cubin.
+static void add_origin(struct sources *sources, const struct sources *origin, unsigned architecture) {
+  if (origin->parts.count > 1) sources->linked = true;
+  size_t first_added = sources->parts.count;
+  LIST_EACH (part, origin->parts) {
+    if (part->is_path)
+      sources_add_path(sources, part->type, part->content);
+    else if (input_is_image(part->type))
+      add_image(sources, part->content, part->bytes, architecture);
+    else
+      sources_add(sources, part->type, part_content(part));
+  }
+  for (size_t i = first_added; i < sources->parts.count; i++) {
+    struct part *part = &sources->parts.items[i];
+    if (part->type == ABI_INPUT_PTX) lower_version(part->content);
+  }
+}
+
+static const struct sources *origin_from_triton(struct sources *sources, struct slice cubin,
+                                                const char *path) {
+  const char *why_none = NULL;
+  char *ptx = triton_find_ptx(cubin, path, &why_none);
+  if (why_none) note_why_none(sources, why_none);
+  if (!ptx) return NULL;
+  struct sources found = {0};
+  add_ptx(&found, ptx);
+  return origins_add(cubin, found);
+}
 
 // `path` is NULL unless the cubin is the whole of a file.
 static void add_cubin(struct sources *sources, struct slice cubin, const char *path, unsigned architecture) {
   const struct sources *origin = origins_find(cubin);
+  if (!origin) origin = origin_from_triton(sources, cubin, path);
   if (!origin) {
-    const char *lack = NULL;
-    struct sources found = {0};
-    char *ptx = triton_find_ptx(cubin, path, &lack);
-    if (lack) note_lack(sources, text_copy(lack));
-    if (ptx) add_ptx(&found, ptx);
-    origin = origins_add(cubin, found);
-  }
-  if (!origin) {
-    add_unknown_cubin(sources, cubin, architecture);
+    add_cubin_of_unknown_origin(sources, cubin, architecture);
     return;
   }
-  if (origin->why_none) note_lack(sources, text_copy(origin->why_none));
-  if (origin->why_none && sources->linked) sources_add(sources, ABI_INPUT_CUBIN, cubin, false);
-  sources->linked |= origin->parts.count > 1;
-  size_t first = sources->parts.count;
-  LIST_EACH (part, origin->parts) {
-    if (!part->is_path && part->type <= ABI_INPUT_FATBIN)
-      add_image(sources, part->content, part->bytes, architecture);
-    else
-      sources_add(sources, part->type, (struct slice){part->content, part->bytes}, part->is_path);
+  if (origin->why_none) {
+    note_why_none(sources, origin->why_none);
+    add_if_linked(sources, ABI_INPUT_CUBIN, cubin);
   }
-  for (size_t i = first; i < sources->parts.count; i++)
-    if (sources->parts.items[i].type == ABI_INPUT_PTX) lower_version(sources->parts.items[i].content);
+  add_origin(sources, origin, architecture);
 }
 
-static void add_image(struct sources *sources, const void *image, size_t most, unsigned architecture) {
-  enum image_form form = image_form_of(image, most);
-  const struct fatbin_wrapper *wrapper = image;
-  if (form == IMAGE_TEXT) sources_add(sources, ABI_INPUT_PTX, image_extent(image, most), false);
-  if (form == IMAGE_ELF) add_cubin(sources, image_extent(image, most), NULL, architecture);
-  if (form == IMAGE_FATBIN) add_fatbin(sources, image_extent(image, most), architecture);
-  if (form != IMAGE_WRAPPER || most != SIZE_MAX) return; // its pointers mean something in memory only
+// Where the program was built with relocatable device code, the wrapper lists the fatbins that were linked.
+static void add_wrapped(struct sources *sources, const struct fatbin_wrapper *wrapper,
+                        unsigned architecture) {
   if (wrapper->version != WRAPPER_WITH_PARTS || !wrapper->parts) {
     add_image(sources, wrapper->fatbin, SIZE_MAX, architecture);
     return;
@@ -137,17 +169,37 @@ static void add_image(struct sources *sources, const void *image, size_t most, u
     add_image(sources, *part, SIZE_MAX, architecture);
 }
 
-struct sources sources_find(const void *image, size_t most, const char *path, unsigned architecture) {
+static void add_image(struct sources *sources, const void *image, size_t most_bytes, unsigned architecture) {
+  switch (image_form_of(image, most_bytes)) {
+  case IMAGE_TEXT: sources_add(sources, ABI_INPUT_PTX, image_extent(image, most_bytes)); break;
+  case IMAGE_ELF: add_cubin(sources, image_extent(image, most_bytes), NULL, architecture); break;
+  case IMAGE_FATBIN: add_fatbin(sources, image_extent(image, most_bytes), architecture); break;
+  case IMAGE_WRAPPER:
+    // Its pointers mean nothing if it was read from a file.
+    if (most_bytes == SIZE_MAX) add_wrapped(sources, image, architecture);
+    break;
+  default: break;
+  }
+}
+
+static bool has_ptx(const struct sources *sources) {
+  LIST_EACH (part, sources->parts)
+    if (part->type == ABI_INPUT_PTX) return true;
+  return false;
+}
+
+struct sources sources_find(const void *image, size_t most_bytes, const char *path, unsigned architecture) {
   struct sources sources = {0};
-  if (image_form_of(image, most) == IMAGE_ELF)
-    add_cubin(&sources, image_extent(image, most), path, architecture);
+  if (image_form_of(image, most_bytes) == IMAGE_ELF)
+    add_cubin(&sources, image_extent(image, most_bytes), path, architecture);
   else
-    add_image(&sources, image, most, architecture);
-  note_no_ptx(&sources, "its image has no PTX", architecture);
-  LIST_EACH (part, sources.parts) {
-    if (part->type != ABI_INPUT_PTX) continue;
+    add_image(&sources, image, most_bytes, architecture);
+
+  if (has_ptx(&sources)) {
     free(sources.why_none);
     sources.why_none = NULL;
+  } else {
+    advise_gencode(&sources, NO_PTX, architecture);
   }
   return sources;
 }

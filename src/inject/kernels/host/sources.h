@@ -7,22 +7,31 @@
 
 #include <stdbool.h>
 
-// One of the linker's inputs. Those that are not PTX are passed on as they are.
+// One of the linker's inputs. Those that no instrumenter takes are passed on as they are.
 struct part {
-  int type;     // an ABI_INPUT_ constant
-  bool is_path; // the content names a file
-  char *content;
+  int type;      // an ABI_INPUT_ constant
+  bool is_path;  // the content names a file
+  char *content; // a zero follows it
   size_t bytes;
 };
 
+static inline struct slice part_content(const struct part *part) {
+  return (struct slice){part->content, part->bytes};
+}
+
+// Whether an input of this type is something that the driver could also load by itself.
+bool input_is_image(int type);
+
 struct sources {
   LIST(struct part) parts;
-  bool linked;
+  bool linked;    // the parts have to be linked
   char *why_none; // NULL if at least one part is PTX
 };
 
-// `most` bounds the image's length, or is SIZE_MAX. `path` names the file that it was read from, or is NULL.
-struct sources sources_find(const void *image, size_t most, const char *path, unsigned architecture);
-// Adds a copy of `content`.
-void sources_add(struct sources *sources, int type, struct slice content, bool is_path);
+// `most_bytes` bounds the image's length, or is SIZE_MAX. `path` names the file that it was read from, or is
+// NULL.
+struct sources sources_find(const void *image, size_t most_bytes, const char *path, unsigned architecture);
+// These add a copy of what they are given.
+void sources_add(struct sources *sources, int type, struct slice content);
+void sources_add_path(struct sources *sources, int type, const char *path);
 void sources_free(struct sources *sources);

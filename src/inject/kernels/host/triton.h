@@ -5,5 +5,5 @@
 #include "base/slice.h"
 
 // Released with free(); NULL if there is none. `path` names the file that the cubin was read from, or is
-// NULL. Where the cubin is Triton's all the same, `*lack` is given the reason.
-char *triton_find_ptx(struct slice cubin, const char *path, const char **lack);
+// NULL. If the cubin is Triton's but its PTX is not found, `*why_none` is given the reason.
+char *triton_find_ptx(struct slice cubin, const char *path, const char **why_none);

@@ -1,16 +1,51 @@
-// Follows what is written other than by checked kernels. Everything here needs the lock.
+// Marks in the shadow what is written other than by checked kernels. Everything here needs the lock.
 //
-// To mark a byte too early only hides a fault, while to mark it too late invents one. So a mark is made in
-// its stream's order where that can be done, and otherwise at once.
+// A mark that comes too early only hides a fault, while one that comes too late invents a fault. So a mark is
+// made in its stream's order where that can be done, and otherwise at once.
 #pragma once
 
-#include "inject/kernels/host/contexts.h"
+#include "inject/kernels/host/allocations.h"
 
-// For work that may write anywhere. With no stream, the marks are made at once.
+// In place of a stream, this asks for a mark at once.
+enum { MARK_AT_ONCE = 0 };
+
+// One side of a copy or fill: slices of rows. Its start is 0 if it is a CUDA array, or if there is none.
+struct box {
+  struct rows rows; // those of the first slice
+  uint64_t slices, slice_pitch;
+};
+
+static inline struct box box_of_rows(struct rows rows) { return (struct box){.rows = rows, .slices = 1}; }
+
+static inline struct box box_of_bytes(uint64_t start, uint64_t bytes) {
+  return box_of_rows((struct rows){.start = start, .width = bytes, .count = 1});
+}
+
+static inline bool box_is_empty(struct box box) {
+  return !box.rows.start || !box.rows.width || !box.rows.count || !box.slices;
+}
+
+struct box box_of_copy_side(const struct abi_copy_3d *copy, const struct abi_side_3d *side);
+struct rows box_slice(struct box box, uint64_t slice);
+
+// Whether the driver would refuse the box, were it not for our padding and quarantine.
+bool box_is_refused(struct box box);
+// The allocation that holds the box, if it may have unwritten bytes.
+struct allocation *box_unwritten_allocation(struct box box);
+
+// Whether our work on the allocation can be queued in the stream.
+bool writes_can_queue_in(uint64_t stream, const struct allocation *allocation);
+
+// Marks the box, which lies in the allocation. With `source`, only the bytes that are written there are
+// marked, if that can be done in the stream's order.
+void writes_mark(struct allocation *allocation, uint64_t stream, struct box box, const struct box *source);
+// For work that may write anywhere.
 void writes_mark_everything(struct context *context, uint64_t stream);
+
+// These mark at once. A graph's nodes are marked when they are added.
+void writes_mark_box(struct box box);
+void writes_mark_copy_node(const struct abi_copy_3d *copy);
+void writes_mark_fill_node(const struct abi_fill_node *fill);
+
 // Once all the context's work is done.
 void writes_settle(struct context *context);
-
-// For the nodes of graphs.
-void writes_mark_copy(const struct abi_copy_3d *copy);
-void writes_mark_fill(const struct abi_fill_node *fill);

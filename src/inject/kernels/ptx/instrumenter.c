@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)REGISTERS_FOR_ANY_BLOCK == (int)REGISTERS_FOR_ANY_THREAD_BLOCK, "both limits are one");
-
 static struct unit_code instrument(struct slice ptx, const struct instrument_options *options,
                                    struct error *error) {
   struct rewrite_options rewrite = {

@@ -2,6 +2,7 @@
 
 #include "inject/kernels/ptx/bodies.h"
 #include "inject/kernels/ptx/helpers.h"
+#include "inject/kernels/shadow/instrumenter.h"
 
 #include <stdlib.h>
 
@@ -27,7 +28,7 @@ static void put_register_limit(struct writer *writer, const struct rewrite_optio
   if (!options->register_limit || kernel->limits_registers) return;
   if (kernel->has_launch_bounds && options->standard_calls && !synchronises_grid) return;
   unsigned limit = options->register_limit(options->data, name);
-  if (!limit && !kernel->has_launch_bounds) limit = REGISTERS_FOR_ANY_BLOCK;
+  if (!limit && !kernel->has_launch_bounds) limit = REGISTERS_FOR_ANY_THREAD_BLOCK;
   if (limit) writer_put(writer, ".maxnreg %u", limit);
 }
 

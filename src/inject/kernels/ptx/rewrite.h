@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "inject/kernels/ptx/tokens.h"
 
-enum { REGISTERS_FOR_ANY_BLOCK = 64 };
-
 struct rewrite_options {
   const char *state_name; // for the unit's constant (protocol.h); it must differ from those it is linked with
   bool linked;            // it is one of several

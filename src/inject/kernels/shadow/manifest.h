@@ -1,18 +1,22 @@
-// What the host needs to know of a rewritten unit: its kernels, and what each check's number stands for.
-// It is kept in comments at the end of the PTX, so that one text is all there is to cache.
+// What the host needs to know of an instrumented unit: its kernels, and what each site stands for. A site is
+// one check in the code, and faults are logged under its number.
+//
+// A manifest is stored as text at the end of the unit's code, so that the code is all there is to cache.
 #pragma once
 
 #include "base/memory.h"
-#include "base/table.h"
 #include "base/slice.h"
+#include "base/table.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-// Texts and places count from 1, so that 0 means none.
+// Fields that name something are numbers of texts. Texts and places count from 1, so that 0 means none.
+
+// A source location.
 struct manifest_place {
-  uint32_t caller; // an earlier place
+  uint32_t caller; // the earlier place into which this one was inlined
   uint32_t function, file, line;
 };
 
@@ -20,13 +24,14 @@ struct manifest_site {
   uint32_t place;
   uint32_t kernel; // 0 in a function that kernels call
   uint32_t variable;
-  uint32_t bytes, how;
-  uint32_t group;        // of a block barrier
+  uint32_t bytes;
+  uint32_t how;          // the HOW_ flags of protocol.h
+  uint32_t group;        // of a thread block's barrier; those of one group can be confused
   uint32_t span, extent; // of a deferred test, and of its variable unless that is dynamic
 };
 
 struct manifest_kernel {
-  uint32_t name;
+  uint32_t name; // 0 for an entry that speaks of the unit's functions
   uint32_t is_checked;
   uint32_t unchecked_instruction; // one whose accesses are not checked
   uint32_t writes_unseen;
@@ -34,7 +39,7 @@ struct manifest_kernel {
   uint32_t launches; // other kernels, whose arguments the host never sees
 };
 
-// A pointer that addresses are derived from. All those that are not arguments have one entry.
+// A root is a pointer that addresses are derived from. All those that are not arguments share one entry.
 struct manifest_root {
   uint32_t kernel; // 0 in a function that kernels call
   uint32_t is_argument, parameter, offset;

@@ -1,49 +1,65 @@
 #include "inject/kernels/shadow/pages.h"
 
-#include "inject/kernels/host/driver.h"
+#include "base/invariant.h"
+#include "inject/kernels/shadow/driver.h"
 
 #include <stdlib.h>
 
 enum { PAGE_BYTES = 1 << PAGE_SHIFT, TABLE_ENTRIES = 1 << TABLE_BITS, TABLE_BYTES = 8 * TABLE_ENTRIES };
-enum { CHUNK_STEP = 4 }; // shadow pages, which make one of the driver's
+
+// A chunk is a multiple of this many shadows, which together fill one of the driver's pages.
+enum { CHUNK_STEP = 4 };
 
 struct page {
-  uint64_t number, shadow, holders;
+  uint64_t number; // its address divided by PAGE_BYTES
+  uint64_t shadow;
+  uint64_t holders; // the allocations that have bytes in it
 };
 
 struct chunk {
-  uint64_t start, shadows, spare;
-  enum stock stock;
+  uint64_t start;
+  uint64_t shadow_count, spare_count;
+  enum page_kind kind;
 };
-
-static uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
 static uint64_t first_number(struct range range) { return range.start >> PAGE_SHIFT; }
 static uint64_t end_number(struct range range) { return round_up(range.end, PAGE_BYTES) >> PAGE_SHIFT; }
 
+// The page that has this number's entry in the table. It may be another page, with the same low bits.
 static struct page *page_at(const struct pages *pages, uint64_t number) {
   return rangemap_get(&pages->by_index, number % TABLE_ENTRIES);
 }
 
+static uint64_t entry_for(const struct pages *pages, uint64_t number) {
+  const struct page *page = page_at(pages, number);
+  if (!page) return pages->zeros;
+  uint64_t tag = (page->number >> TABLE_BITS) + 1;
+  return page->shadow | tag << TAG_SHIFT;
+}
+
+// The driver has read ordinary host memory by the time that it returns, so `entries` may then be reused.
+static uint32_t upload(const struct pages *pages, uint64_t index, const uint64_t *entries, uint64_t count) {
+  uint64_t address = pages->table + index * sizeof *entries;
+  return DRIVER_WAITING(cuMemcpyHtoDAsync_v2, address, WORD(entries), count * sizeof *entries, pages->stream);
+}
+
+// Brings the device's entries for these page numbers up to date. They may wrap round the table's end.
 static uint32_t upload_entries(const struct pages *pages, uint64_t first, uint64_t end) {
-  uint32_t result = 0;
-  for (uint64_t count; first < end && !result; first += count) {
+  while (first < end) {
     uint64_t index = first % TABLE_ENTRIES;
-    count = end - first < TABLE_ENTRIES - index ? end - first : TABLE_ENTRIES - index;
+    uint64_t count = least_of(end - first, TABLE_ENTRIES - index);
     uint64_t *entries = memory_zeroed(count * sizeof *entries);
-    for (uint64_t i = 0; i < count; i++) {
-      const struct page *page = page_at(pages, first + i);
-      entries[i] = page ? page->shadow | ((page->number >> TABLE_BITS) + 1) << TAG_SHIFT : pages->zeros;
-    }
-    // The driver has read ordinary host memory by the time that it returns.
-    result = DRIVER_WAITING(cuMemcpyHtoDAsync_v2, pages->table + index * sizeof *entries, WORD(entries),
-                            count * sizeof *entries, pages->stream);
+    for (uint64_t i = 0; i < count; i++) entries[i] = entry_for(pages, first + i);
+    uint32_t result = upload(pages, index, entries, count);
     free(entries);
+    if (result) return result;
+    first += count;
   }
-  return result;
+  return 0;
 }
 
 uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work) {
+  // There are two shared shadows, and the third leaves room to align them.
   uint64_t start;
   uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), 3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES);
   if (result) return result;
@@ -52,110 +68,146 @@ uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work) {
   pages->ones = pages->zeros + SHADOW_PAGE_BYTES;
   pages->table = pages->ones + SHADOW_PAGE_BYTES;
   *work = pages->table + TABLE_BYTES;
+
   result = DRIVER(cuMemsetD8Async, pages->zeros, 0, SHADOW_PAGE_BYTES, stream);
-  if (!result) result = DRIVER(cuMemsetD8Async, pages->ones, 0xFF, SHADOW_PAGE_BYTES, stream);
-  return result ? result : upload_entries(pages, 0, TABLE_ENTRIES);
+  if (result) return result;
+  result = DRIVER(cuMemsetD8Async, pages->ones, 0xFF, SHADOW_PAGE_BYTES, stream);
+  if (result) return result;
+  return upload_entries(pages, 0, TABLE_ENTRIES);
 }
 
 void pages_free(struct pages *pages) {
   rangemap_free(&pages->by_index, free);
   rangemap_free(&pages->chunks, free);
-  for (enum stock stock = 0; stock < STOCK_COUNT; stock++) free(pages->spare[stock].items);
+  for (size_t kind = 0; kind < PAGE_KIND_COUNT; kind++) free(pages->spare[kind].items);
 }
 
 struct range pages_inside(struct range range) {
   struct range inside = {round_up(range.start, PAGE_BYTES), range.end / PAGE_BYTES * PAGE_BYTES};
-  return inside.start < inside.end ? inside : (struct range){range.end, range.end};
+  if (range_is_empty(inside)) return (struct range){range.end, range.end};
+  return inside;
 }
 
 static struct chunk *chunk_of(const struct pages *pages, uint64_t shadow) {
   return rangemap_at_or_below(&pages->chunks, shadow).value;
 }
 
+static bool is_unused(const struct chunk *chunk) { return chunk->spare_count == chunk->shadow_count; }
+
 static void add_spare(struct pages *pages, uint64_t shadow) {
   if (shadow == pages->zeros || shadow == pages->ones) return;
   struct chunk *chunk = chunk_of(pages, shadow);
-  *LIST_ADD(pages->spare[chunk->stock]) = shadow;
-  chunk->spare++;
+  ASSERT_OR_RETURN(chunk);
+  *LIST_ADD(pages->spare[chunk->kind]) = shadow;
+  chunk->spare_count++;
 }
 
-static uint64_t take_spare(struct pages *pages, enum stock stock) {
-  uint64_t shadow = pages->spare[stock].items[--pages->spare[stock].count];
-  chunk_of(pages, shadow)->spare--;
+static uint64_t take_spare(struct pages *pages, enum page_kind kind) {
+  ASSERT_OR_RETURN(pages->spare[kind].count, pages->ones);
+  pages->spare[kind].count--;
+  uint64_t shadow = pages->spare[kind].items[pages->spare[kind].count];
+  chunk_of(pages, shadow)->spare_count--;
   return shadow;
 }
 
-static bool have_spare(struct pages *pages, enum stock stock, uint64_t count) {
-  while (pages->spare[stock].count < count) {
-    uint64_t start, bytes = round_up(count - pages->spare[stock].count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
-    if (DRIVER_WAITING(cuMemAlloc_v2, WORD(&start), bytes)) return false;
-    struct chunk *chunk = NEW(struct chunk);
-    *chunk = (struct chunk){start, .stock = stock};
-    rangemap_put(&pages->chunks, start, chunk);
-    for (uint64_t at = round_up(start, SHADOW_PAGE_BYTES); at + SHADOW_PAGE_BYTES <= start + bytes;
-         at += SHADOW_PAGE_BYTES)
-      add_spare(pages, at);
-    chunk->shadows = chunk->spare;
-    pages->bytes += chunk->shadows * SHADOW_PAGE_BYTES;
-  }
+static bool add_chunk(struct pages *pages, enum page_kind kind, uint64_t shadow_count) {
+  uint64_t bytes = round_up(shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
+  uint64_t start;
+  if (DRIVER_WAITING(cuMemAlloc_v2, WORD(&start), bytes)) return false;
+  struct chunk *chunk = NEW(struct chunk);
+  chunk->start = start;
+  chunk->kind = kind;
+  rangemap_put(&pages->chunks, start, chunk);
+
+  // A shadow is aligned to its size, as the low bits of an entry hold its tag.
+  uint64_t first = round_up(start, SHADOW_PAGE_BYTES);
+  for (uint64_t shadow = first; shadow + SHADOW_PAGE_BYTES <= start + bytes; shadow += SHADOW_PAGE_BYTES)
+    add_spare(pages, shadow);
+  chunk->shadow_count = chunk->spare_count;
+  pages->chunk_bytes += chunk->shadow_count * SHADOW_PAGE_BYTES;
   return true;
 }
 
-static bool covers(struct range range, uint64_t number) {
+static void remove_chunk(struct pages *pages, struct chunk *chunk) {
+  DRIVER_WAITING(cuMemFree_v2, chunk->start);
+  pages->chunk_bytes -= chunk->shadow_count * SHADOW_PAGE_BYTES;
+  free(rangemap_remove(&pages->chunks, chunk->start));
+}
+
+// Makes sure that this many shadows are spare. False if the device has no room.
+static bool reserve(struct pages *pages, enum page_kind kind, uint64_t count) {
+  while (pages->spare[kind].count < count)
+    if (!add_chunk(pages, kind, count - pages->spare[kind].count)) return false;
+  return true;
+}
+
+static bool covers_page(struct range range, uint64_t number) {
   return number << PAGE_SHIFT >= range.start && (number + 1) << PAGE_SHIFT <= range.end;
 }
 
-static enum stock stock_for(struct range block, uint64_t number) {
-  return covers(block, number) ? STOCK_INSIDE : STOCK_EDGE;
+static enum page_kind kind_of_page(struct range allocation, uint64_t number) {
+  return covers_page(allocation, number) ? PAGE_INSIDE : PAGE_AT_EDGE;
 }
 
-bool pages_hold(struct pages *pages, struct range held, struct range block, bool shares) {
-  uint64_t needed[STOCK_COUNT] = {0};
-  for (uint64_t number = first_number(held); number < end_number(held); number++) {
+// Gets all that pages_hold needs, so that it cannot fail half way.
+static bool prepare_to_hold(struct pages *pages, struct range padded, struct range allocation, bool shares) {
+  if (end_number(padded) - first_number(padded) > TABLE_ENTRIES) return false;
+  uint64_t needed[PAGE_KIND_COUNT] = {0};
+  for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
     const struct page *page = page_at(pages, number);
     if (page && page->number != number) return false;
-    needed[stock_for(block, number)] += !page;
+    if (!page) needed[kind_of_page(allocation, number)]++;
   }
-  if (end_number(held) - first_number(held) > TABLE_ENTRIES ||
-      !have_spare(pages, STOCK_EDGE, needed[STOCK_EDGE]) ||
-      (!shares && !have_spare(pages, STOCK_INSIDE, needed[STOCK_INSIDE])))
-    return false;
-  bool changed = false;
-  for (uint64_t number = first_number(held); number < end_number(held); number++) {
+  if (!reserve(pages, PAGE_AT_EDGE, needed[PAGE_AT_EDGE])) return false;
+  return shares || reserve(pages, PAGE_INSIDE, needed[PAGE_INSIDE]);
+}
+
+static struct page *add_page(struct pages *pages, uint64_t number, enum page_kind kind, bool shares) {
+  struct page *page = NEW(struct page);
+  page->number = number;
+  page->shadow = shares && kind == PAGE_INSIDE ? pages->ones : take_spare(pages, kind);
+  rangemap_put(&pages->by_index, number % TABLE_ENTRIES, page);
+  return page;
+}
+
+bool pages_hold(struct pages *pages, struct range padded, struct range allocation, bool shares) {
+  if (!prepare_to_hold(pages, padded, allocation, shares)) return false;
+  bool has_new_pages = false;
+  for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
     struct page *page = page_at(pages, number);
     if (!page) {
-      changed = true;
-      page = NEW(struct page);
-      enum stock stock = stock_for(block, number);
-      *page =
-          (struct page){number, shares && stock == STOCK_INSIDE ? pages->ones : take_spare(pages, stock), 0};
-      if (!covers(held, number))
+      has_new_pages = true;
+      page = add_page(pages, number, kind_of_page(allocation, number), shares);
+      // The rest of the page may be anyone's, so accesses to it must pass.
+      if (!covers_page(padded, number))
         DRIVER(cuMemsetD8Async, page->shadow, 0xFF, SHADOW_PAGE_BYTES, pages->stream);
-      rangemap_put(&pages->by_index, number % TABLE_ENTRIES, page);
     }
     page->holders++;
   }
-  if (changed) upload_entries(pages, first_number(held), end_number(held));
+  if (has_new_pages) upload_entries(pages, first_number(padded), end_number(padded));
   return true;
 }
 
-void pages_release(struct pages *pages, struct range held) {
-  bool changed = false;
-  for (uint64_t number = first_number(held); number < end_number(held); number++) {
+void pages_release(struct pages *pages, struct range padded) {
+  bool has_removed_pages = false;
+  for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
     struct page *page = page_at(pages, number);
-    if (--page->holders) continue;
-    changed = true;
+    ASSERT_OR_RETURN(page && page->number == number);
+    page->holders--;
+    if (page->holders) continue;
+    has_removed_pages = true;
     add_spare(pages, page->shadow);
     free(rangemap_remove(&pages->by_index, number % TABLE_ENTRIES));
   }
-  if (changed) upload_entries(pages, first_number(held), end_number(held));
+  if (has_removed_pages) upload_entries(pages, first_number(padded), end_number(padded));
 }
 
 void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
   struct range inside = pages_inside(range);
-  if (inside.start == inside.end) return;
+  if (range_is_empty(inside)) return;
   for (uint64_t number = first_number(inside); number < end_number(inside); number++) {
     struct page *page = page_at(pages, number);
+    ASSERT_OR_RETURN(page && page->number == number);
     add_spare(pages, page->shadow);
     page->shadow = shadow;
   }
@@ -163,22 +215,26 @@ void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
 }
 
 bool pages_trim(struct pages *pages) {
-  bool any = false;
-  for (enum stock stock = 0; stock < STOCK_COUNT; stock++) {
+  for (size_t kind = 0; kind < PAGE_KIND_COUNT; kind++) {
     size_t kept = 0;
-    LIST_EACH (shadow, pages->spare[stock]) {
-      const struct chunk *chunk = chunk_of(pages, *shadow);
-      if (chunk->spare < chunk->shadows) pages->spare[stock].items[kept++] = *shadow;
-    }
-    any |= kept < pages->spare[stock].count;
-    pages->spare[stock].count = kept;
+    LIST_EACH (shadow, pages->spare[kind])
+      if (!is_unused(chunk_of(pages, *shadow))) pages->spare[kind].items[kept++] = *shadow;
+    pages->spare[kind].count = kept;
   }
-  RANGEMAP_EACH (entry, &pages->chunks) {
-    struct chunk *chunk = entry.value;
-    if (chunk->spare < chunk->shadows) continue;
-    DRIVER_WAITING(cuMemFree_v2, chunk->start);
-    pages->bytes -= chunk->shadows * SHADOW_PAGE_BYTES;
-    free(rangemap_remove(&pages->chunks, entry.key));
-  }
-  return any;
+  size_t chunks_before = pages->chunks.count;
+  RANGEMAP_EACH (entry, &pages->chunks)
+    if (is_unused(entry.value)) remove_chunk(pages, entry.value);
+  return pages->chunks.count < chunks_before;
+}
+
+// An entry without a tag is that of a page that is not ours, and the shadow of all ones lets every access by.
+void pages_allow_everything(const struct pages *pages) {
+  static uint64_t entries[4096];
+  for (size_t i = 0; i < COUNT_OF(entries); i++) entries[i] = pages->ones;
+  for (uint64_t index = 0; index < TABLE_ENTRIES; index += COUNT_OF(entries))
+    upload(pages, index, entries, COUNT_OF(entries));
+}
+
+void pages_give_up_chunks(struct pages *pages) {
+  RANGEMAP_EACH (entry, &pages->chunks) remove_chunk(pages, entry.value);
 }

@@ -25,7 +25,7 @@
 #define STATE_WINDOWS 56
 #define STATE_WORDS 8
 
-// A window says what may be reached through one value of a pointer, its key. A hash of that gives its place
+// A window says what may be reached through one value of a pointer, its key. A hash of that gives its slot
 // in a table. Each pair of words is read and written at once; the rest is whole while the key stays the same.
 #define WINDOW_BITS 16
 #define WINDOW_HASH_LOW 0x9E4F1BBD
@@ -33,11 +33,11 @@
 #define WINDOW_BYTES 64
 #define WINDOW_KEY 0
 #define WINDOW_READY_END 8 // from the key up to here, all bytes are usable and written
-#define WINDOW_START 16 // with the end, its bounds. If they are the wrong way round, it is a freed block's.
+#define WINDOW_START 16    // with the end, its bounds. If it is past the end, the memory was freed.
 #define WINDOW_END 24
 #define WINDOW_SERIAL 32
 #define WINDOW_IS_LASTING 40  // it holds for any kernel, not only one that was given the key as an argument
-#define WINDOW_WRITTEN_END 48 // as the ready end, but not cut off at a pool's block
+#define WINDOW_WRITTEN_END 48 // as the ready end, but not cut off at a suballocation's end
 #define WINDOW_SURVEY 56      // a survey's ticket, then the inverse of how many steps it found written
 #define WINDOW_BUSY 0x7FFFFFFFFFFFFFFF // the key while it is being changed
 #define SURVEY_STEP_BYTES 64
@@ -53,7 +53,7 @@
 #define CHANGE_START 32
 #define CHANGE_END 40
 #define CHANGE_SERIAL 48      // 0 closes the window
-#define CHANGE_BLOCK_START 56 // the driver's block, whose own window may know more
+#define CHANGE_BLOCK_START 56 // the allocation's start, whose own window may know more
 #define CHANGE_BLOCK_WINDOW 64
 #define CHANGE_TICKET 72 // 32 bits; 0 if there has been no survey
 #define CHANGE_IS_LASTING 76
@@ -75,8 +75,9 @@
 #define WORK_WINDOWS 0x414000
 #define WORK_BYTES 0x814000
 
-// The log, in host memory, so that it outlives a trap: the first fault of each slot, then the latest first
-// uses of unknown pages, then two flags.
+// The log is in host memory, so that it outlives a trap. It holds the first fault of each slot, then the
+// latest strays, then two flags. A stray is the first access to a page that the shadow knows nothing of. It
+// is no fault by itself, but is blamed if the kernel then traps.
 #define STRAY_COUNT 64
 #define ENTRY_BYTES 64
 #define ENTRY_ADDRESS 0
@@ -97,7 +98,8 @@
 
 // Shared memory is filled with this when a kernel starts, so that a load of it shows that nothing was stored.
 #define POISON_WORD 0xA7A7A7A7
-// What a thread knows of it is this, or 0 once it has stored it, or 1 plus the site at which it loaded it.
+// Each thread keeps a note on the poison. It starts as this, becomes 0 once the thread has stored that value,
+// and is 1 plus the site once the thread has loaded it.
 #define POISON_NOT_MET 0x80000000
 
 // How an access is made. The low bits are its alignment less 1.

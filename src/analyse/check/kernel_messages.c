@@ -1,0 +1,257 @@
+#include "analyse/check/kernel_messages.h"
+
+#include "analyse/symbols/names.h"
+#include "base/invariant.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct kernel_fault *fault_of(const struct finding *finding) {
+  return &finding->fact->in_kernel->fault;
+}
+
+char *check_kernel_name(const char *symbol) {
+  char *readable = names_readable(symbol);
+  char *bare = names_bare(readable);
+  free(readable);
+  return bare;
+}
+
+// Most grids have one dimension, and their coordinates are shown as one number.
+static void append_coordinates(char **text, const char *noun, const uint64_t at[3]) {
+  if (at[1] || at[2])
+    text_append(text, "%s (%" PRIu64 ", %" PRIu64 ", %" PRIu64 ")", noun, at[0], at[1], at[2]);
+  else
+    text_append(text, "%s %" PRIu64, noun, at[0]);
+}
+
+// A fault in a function may have matched no launch, and then its kernel is not known.
+static void append_kernel(struct finding *finding) {
+  const char *symbol = finding->fact->in_kernel->kernel;
+  if (!*symbol) {
+    text_append(&finding->message, "a kernel");
+    return;
+  }
+  char *name = check_kernel_name(symbol);
+  text_append(&finding->message, "kernel %s", name);
+  free(name);
+}
+
+static const char *verb_of(const struct kernel_fault *fault) {
+  if (!(fault->flags & FAULT_WRITES)) return "reads";
+  if (fault->flags & FAULT_READS) return "updates";
+  return "writes";
+}
+
+// "kernel scale reads 4 bytes"
+static void begin_access(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  append_kernel(finding);
+  text_append(&finding->message, " %s %s", verb_of(fault), text_bytes(fault->bytes).text);
+}
+
+// ", in thread 5 of block 3", and the hint.
+static void end_with_thread(struct finding *finding, const char *hint) {
+  const struct kernel_fault *fault = fault_of(finding);
+  append_coordinates(&finding->message, ", in thread", fault->thread);
+  append_coordinates(&finding->message, " of block", fault->thread_block);
+  finding->hint = text_copy(hint);
+  if (!fault->site) text_append(&finding->hint, "; build with -lineinfo to see the kernel's own line");
+}
+
+// " at offset 360 of a block of 360 bytes, which is 4 bytes past its end"
+static void append_distance(struct finding *finding, const char *thing) {
+  const struct kernel_fault *fault = fault_of(finding);
+  int64_t offset = (int64_t)fault->offset;
+  text_append(&finding->message, " at offset %" PRId64 " of %s of %s", offset, thing,
+              text_bytes(fault->extent).text);
+  if (offset < 0) {
+    text_append(&finding->message, ", which is %s before its start", text_bytes(-fault->offset).text);
+  } else {
+    uint64_t excess = fault->offset + fault->bytes - fault->extent;
+    text_append(&finding->message, ", which is %s past its end", text_bytes(excess).text);
+  }
+}
+
+static void explain_outside_block(struct finding *finding) {
+  begin_access(finding);
+  append_distance(finding, "a block");
+  end_with_thread(finding,
+                  "compare the index with the block's length; a grid that is rounded up needs a guard");
+}
+
+static void explain_other_block(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  begin_access(finding);
+  append_distance(finding, "a block");
+  text_append(&finding->message, " and at offset %" PRIu64 " of another block, of %s",
+              fault->block + fault->offset - fault->other, text_bytes(fault->other_extent).text);
+  end_with_thread(finding,
+                  "compare the index with the first block's length; if the other block is meant, pass "
+                  "the kernel a pointer to it");
+}
+
+static void explain_freed_block(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message, " at offset %" PRIu64 " of a block of %s that is already gone",
+              fault_of(finding)->offset, text_bytes(fault_of(finding)->extent).text);
+  end_with_thread(finding, "release the block after the last kernel that uses it");
+}
+
+static void explain_no_block(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message, " at address 0x%" PRIx64 ", which is in no block",
+              fault_of(finding)->offset);
+  end_with_thread(finding, "the pointer may be null, never set, or the host's");
+}
+
+// "the shared variable tile"
+static char *variable_of(const struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  if (fault->flags & FAULT_IN_LOCAL) return text_copy("a local array"); // PTX has no name for it
+  char *readable = names_readable(finding->fact->in_kernel->variable);
+  const char *name = readable;
+  // A variable that is declared inside a kernel is named as in "scale(float*)::tile".
+  if (strstr(readable, ")::")) name = strrchr(readable, ':') + 1;
+  const char *space = fault->flags & FAULT_IN_SHARED ? "shared" : "device";
+  char *thing = text_format("the %s variable %s", space, name);
+  free(readable);
+  return thing;
+}
+
+static void explain_outside_variable(struct finding *finding) {
+  char *thing = variable_of(finding);
+  begin_access(finding);
+  append_distance(finding, thing);
+  free(thing);
+  if (fault_of(finding)->flags & FAULT_IN_SHARED)
+    end_with_thread(finding, "compare the index with the array's length; that of an extern one is the "
+                             "launch's third parameter, in bytes");
+  else
+    end_with_thread(finding, "compare the index with the array's length");
+}
+
+static void explain_outside_shared(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message, " outside its block's shared memory");
+  end_with_thread(finding, "check the index, and the launch's third parameter, which is in bytes");
+}
+
+static void explain_misaligned(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  begin_access(finding);
+  text_append(&finding->message, " at an address that is not a multiple of %" PRIu64, fault->bytes);
+  if (fault->block)
+    text_append(&finding->message, ", offset %" PRIu64 " of a block of %s", fault->offset,
+                text_bytes(fault->extent).text);
+  end_with_thread(finding,
+                  "a cast to a wider type needs an aligned address; copy the bytes with memcpy instead");
+}
+
+// " offset 8 of a block of 100 bytes", or the address if it lies in no known allocation.
+static void append_offset(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  if (fault->block)
+    text_append(&finding->message, " offset %" PRIu64 " of a block of %s", fault->offset,
+                text_bytes(fault->extent).text);
+  else
+    text_append(&finding->message, " address 0x%" PRIx64, fault->offset);
+}
+
+static void explain_unwritten(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message, " that nothing has written, at");
+  append_offset(finding);
+  end_with_thread(finding,
+                  "new device memory is not zeroed: fill it or copy into it first, giving sizes in bytes");
+}
+
+static void explain_unwritten_shared(struct finding *finding) {
+  char *thing = *finding->fact->in_kernel->variable ? variable_of(finding) : text_format("shared memory");
+  append_kernel(finding);
+  text_append(&finding->message, " reads a part of %s that nothing has written", thing);
+  end_with_thread(finding,
+                  "shared memory is not zeroed: write every element that is read, with a __syncthreads "
+                  "between the two");
+  free(thing);
+}
+
+static void explain_unwritten_copy(struct finding *finding) {
+  char *call = finding->fact->key.call ? check_call_name(finding) : text_format("a call");
+  finding->message = text_format("%s copies to the host memory that nothing has written, from", call);
+  append_offset(finding);
+  finding->hint =
+      text_format("check that the kernels cover all of it; otherwise copy less, or fill the block first");
+  free(call);
+}
+
+static void explain_other_barrier(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message,
+              " has threads at this barrier while others of their block are at a different one");
+  end_with_thread(
+      finding,
+      "every thread that has not returned must come to the same __syncthreads; move it out of the condition");
+}
+
+static void explain_deadlock(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message,
+              " has lanes wait here for others of their warp, which wait for them at a different "
+              "barrier or with a different mask");
+  end_with_thread(finding,
+                  "this can hang the GPU; all the lanes must come to the same call, with the same mask");
+}
+
+static void explain_lane_missing(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message,
+              " has lane %" PRIu64 " take part with the mask 0x%08" PRIx64 ", which leaves it out",
+              fault_of(finding)->extent, fault_of(finding)->offset);
+  end_with_thread(finding, "the mask must name exactly the lanes that make this call");
+}
+
+static void explain_masks_differ(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message,
+              " uses the mask 0x%08" PRIx64 ", although its lanes 0x%08" PRIx64 " come here with another",
+              fault_of(finding)->offset, fault_of(finding)->extent);
+  end_with_thread(finding, "all the lanes that a mask names must give that same mask");
+}
+
+// The kernel is not known if no unchecked launch was seen to be given the allocation.
+static void explain_guard_broken(struct finding *finding) {
+  if (*finding->fact->in_kernel->kernel)
+    append_kernel(finding);
+  else
+    finding->message = text_format("unchecked code");
+  text_append(&finding->message, " wrote %s", text_bytes(fault_of(finding)->bytes).text);
+  append_distance(finding, "a block");
+  finding->hint =
+      text_format("compare the sizes that it is given with the block's; only guard bytes saw this, so there "
+                  "is no line in the kernel");
+}
+
+// The finding may add up several allocations from one line, and the fault is that of the first.
+static void explain_unused(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  char *amount = check_amount(finding->fact->key.type, finding->count, finding->bytes);
+  finding->message = text_format("%s was never used", amount);
+  if (finding->count == 1 && fault->bytes < fault->extent)
+    text_append(&finding->message, ", in a block of %s", text_bytes(fault->extent).text);
+  finding->hint = text_format("allocate less, or only when it is needed");
+  free(amount);
+}
+
+void kernel_messages_explain(struct finding *finding) {
+  static void (*const explainers[FAULT_KIND_LIMIT])(struct finding *) = {
+#define FAULT(id, number, code, kind, explain) [FAULT_##id] = (explain),
+#define EVIDENCE(id, code)
+#include "format/faults.def"
+  };
+  uint8_t fault_kind = finding->fact->key.variant;
+  ASSERT(fault_kind < FAULT_KIND_LIMIT && explainers[fault_kind]);
+  explainers[fault_kind](finding);
+}

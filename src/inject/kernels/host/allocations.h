@@ -1,0 +1,91 @@
+// The program's allocations, from their making until they leave the quarantine. Everything here needs the
+// lock.
+//
+// An allocation is padded at its end only, so its address is the driver's own, as IPC and peers need.
+#pragma once
+
+#include "inject/kernels/host/contexts.h"
+
+enum allocation_kind {
+  ALLOCATION_DEVICE,
+  ALLOCATION_STREAM_ORDERED, // from one of the driver's memory pools
+  ALLOCATION_MANAGED,
+  ALLOCATION_PINNED,
+};
+
+struct allocation {
+  struct context *context;
+  enum allocation_kind kind;
+  uint64_t start;
+  uint64_t bytes; // as the program asked for; 0 for a spacer
+  uint64_t padded_bytes;
+  struct allocation *spacer; // an allocation of nothing but padding that lies before this one, or NULL
+
+  bool shares_shadow;        // its whole pages have no shadow of their own, and count as written
+  bool has_suballocations;   // a pool has announced some inside it
+  bool is_use_judged;        // whether it was used has been reported, or cannot be told
+  uint64_t marked_in_stream; // the identity of a stream in which a mark of all its bytes is queued, or 0
+
+  uint64_t guards_verified_at; // its context's count of unchecked launches, when the guards were last whole
+  uint64_t last_unchecked_launch; // the call site of the last such launch that was given it, or 0
+  bool is_exposed;                // it is on its context's list of that name
+
+  bool is_freed;
+  uint64_t freed_event; // for a free in stream order: it happens when the free would have
+  struct allocation *next_in_quarantine;
+};
+
+// By start.
+extern struct rangemap allocations;
+
+// Set once memory may be written by a context other than its own.
+extern bool allocations_start_written;
+
+static inline struct range allocation_range(const struct allocation *allocation) {
+  return (struct range){allocation->start, allocation->start + allocation->bytes};
+}
+
+static inline struct range allocation_padded_range(const struct allocation *allocation) {
+  return (struct range){allocation->start, allocation->start + allocation->padded_bytes};
+}
+
+static inline bool allocation_may_be_unwritten(const struct allocation *allocation) {
+  return rangemap_get(&allocation->context->unwritten, allocation->start);
+}
+
+// Whether the program has it: it is not a spacer, and not in the quarantine.
+static inline bool allocation_is_programs(const struct allocation *allocation) {
+  return allocation->bytes && !allocation->is_freed;
+}
+
+// Whether the host and all contexts can reach it without a copy.
+bool allocation_is_seen_by_host(const struct allocation *allocation);
+
+// Starts to follow an allocation that the driver has just made in the current context. NULL, with that
+// reported, if it cannot. `stream` is the one in whose order it was allocated, or 0.
+struct allocation *allocations_add(struct allocation wanted, uint64_t stream);
+
+// The allocation that holds the address, in its bytes or its padding.
+struct allocation *allocations_at(uint64_t address);
+// The one that holds the address in its bytes, if the program has not freed it.
+struct allocation *allocations_live_at(uint64_t address);
+// The first that starts after the address, and is not a spacer.
+struct allocation *allocations_after(uint64_t address);
+// The one that an access at this address most likely meant.
+struct allocation *allocations_near(uint64_t address);
+
+// These need the allocation's context to be current.
+//
+// Paints the part of the range that lies in pages with shadows of their own. The range covers all its bytes.
+void allocation_paint(const struct allocation *allocation, uint64_t stream, struct range range,
+                      uint32_t clear, uint32_t set);
+// Reports broken guards, and memory that was never used. The work that could use it must be done.
+void allocation_judge(struct allocation *allocation);
+// Takes it out of the shadow and the tables, but does not free it.
+void allocations_remove(struct allocation *allocation);
+void allocation_free_in_driver(const struct allocation *allocation);
+
+// Stops following an allocation, which the caller then has the driver free.
+void allocations_forget(struct allocation *allocation);
+// The same where the shadow no longer matters: its context is ending, or checking has stopped.
+void allocations_drop(struct allocation *allocation);

@@ -1,0 +1,190 @@
+#include "inject/kernels/host/decoding.h"
+
+#include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/windows.h"
+
+// The kind that each code stands for, before the host has looked closer. It is 0 for evidence.
+static enum kernel_fault_kind kind_of_code(uint32_t code) {
+  static const struct {
+    uint32_t code;
+    enum kernel_fault_kind kind;
+  } rows[] = {
+#define FAULT(id, ...) {FAULT_CODE_##id, FAULT_##id},
+#define EVIDENCE(id, code)
+#include "format/faults.def"
+  };
+  for (size_t i = 0; i < COUNT_OF(rows); i++)
+    if (code && rows[i].code == code) return rows[i].kind;
+  return 0;
+}
+
+// Turns the fault's address into an offset from the allocation, if there is one.
+static void locate_in(struct kernel_fault *fault, const struct allocation *allocation) {
+  if (!allocation) return;
+  fault->block = allocation->start;
+  fault->offset -= allocation->start;
+  fault->extent = allocation->bytes;
+}
+
+// The shadow said that the bytes are not usable.
+static void decode_unusable(struct kernel_fault *fault) {
+  const struct allocation *allocation = allocations_near(fault->offset);
+  locate_in(fault, allocation);
+  if (!allocation)
+    fault->kind = FAULT_NO_BLOCK;
+  else if (allocation->is_freed && fault->offset < allocation->bytes)
+    fault->kind = FAULT_FREED_BLOCK;
+  else
+    fault->kind = FAULT_OUTSIDE_BLOCK;
+}
+
+// The suballocation or plain allocation that holds the address. Its start is 0 if there is none.
+static struct suballocation owner_of(uint64_t address) {
+  const struct suballocation *suballocation = suballocations_at(address);
+  if (suballocation && !suballocation->released_at) return *suballocation;
+  const struct allocation *allocation = allocations_at(address);
+  if (allocation && !allocation->has_suballocations && address < allocation_range(allocation).end)
+    return suballocation_of_whole(allocation);
+  return (struct suballocation){0};
+}
+
+// The bytes are usable, but the pointer through which they were reached stands for other memory.
+static void decode_outside_window(const struct context *context, struct kernel_fault *fault,
+                                  uint64_t serial) {
+  const struct suballocation *target = windows_target_of(context, serial);
+  if (!target) {
+    report_unchecked(GAP_IN_KERNELS, "an access outside a block",
+                     "the block was forgotten before it was read");
+    return;
+  }
+  struct suballocation other = owner_of(fault->offset);
+  fault->block = target->start;
+  fault->offset -= target->start;
+  fault->extent = target->bytes;
+  fault->acquired_at = target->acquired_at;
+  fault->released_at = target->released_at;
+
+  if (target->released_at) {
+    // A pointer to released memory may also be the end of what lies before it, so other accesses pass.
+    if (fault->offset < target->bytes) fault->kind = FAULT_FREED_BLOCK;
+  } else if (other.start && other.start != target->start) {
+    fault->kind = FAULT_OTHER_BLOCK;
+    fault->other = other.start;
+    fault->other_extent = other.bytes;
+    fault->other_acquired_at = other.acquired_at;
+  } else {
+    fault->kind = FAULT_OUTSIDE_BLOCK;
+  }
+}
+
+// A deferred test covers a span of several accesses, and the entry has the offset of the first. Unless that
+// one is misaligned or before the start, it is the last that is at fault.
+static void decode_deferred(struct kernel_fault *fault, const struct manifest_site *site) {
+  if (site->extent) fault->extent = site->extent;
+  uint64_t alignment = (site->how & HOW_ALIGNMENT) + 1;
+  if (fault->offset % alignment) {
+    fault->kind = FAULT_MISALIGNED;
+    return;
+  }
+  fault->kind = site->variable ? FAULT_OUTSIDE_VARIABLE : FAULT_OUTSIDE_SHARED;
+  if ((int64_t)fault->offset >= 0) fault->offset += site->span - site->bytes;
+}
+
+static uint64_t flags_of(const struct manifest_site *site) {
+  uint64_t flags = 0;
+  if (site->how & HOW_WRITES) flags |= FAULT_WRITES;
+  if (!(site->how & HOW_WRITES) || (site->how & HOW_USES)) flags |= FAULT_READS;
+  if (site->how & HOW_SHARED) flags |= FAULT_IN_SHARED;
+  if (site->how & HOW_LOCAL) flags |= FAULT_IN_LOCAL;
+  return flags;
+}
+
+static struct kernel_fault decode_access(const struct context *context, const struct log_entry *entry,
+                                         const struct manifest_site *site) {
+  uint32_t code = log_key_code(entry->key);
+  struct kernel_fault fault = {
+      .kind = kind_of_code(code),
+      .flags = flags_of(site),
+      .bytes = site->bytes,
+      .offset = entry->address,
+      .extent = entry->extent,
+      .site = site->place,
+  };
+  for (size_t axis = 0; axis < 3; axis++) {
+    fault.thread[axis] = entry->thread[axis];
+    fault.thread_block[axis] = entry->thread_block[axis];
+  }
+
+  bool has_address = !site->variable && !(site->how & HOW_SHARED);
+  switch (code) {
+  case FAULT_CODE_MISALIGNED:
+  case FAULT_CODE_UNWRITTEN:
+    if (has_address) locate_in(&fault, allocations_at(entry->address));
+    break;
+  case FAULT_CODE_OUTSIDE_BLOCK: decode_unusable(&fault); break;
+  case FAULT_CODE_OUTSIDE_WINDOW: decode_outside_window(context, &fault, entry->extent); break;
+  case FAULT_CODE_DEFERRED: decode_deferred(&fault, site); break;
+  default: break;
+  }
+  return fault;
+}
+
+static struct kernel_fault decode_copy(const struct log_entry *entry, const struct call_site *copy) {
+  struct kernel_fault fault = {
+      .kind = FAULT_UNWRITTEN_COPY,
+      .flags = FAULT_READS,
+      .bytes = entry->extent,
+      .offset = entry->address,
+      .launches = {copy->number},
+  };
+  locate_in(&fault, allocations_at(entry->address));
+  return fault;
+}
+
+// A site has no address, so the number of its source location stands for one. The location and those that it
+// is inlined into are recorded as the symbols of that address.
+static void record_symbols(const struct checked_unit *unit, const struct manifest_site *site) {
+  const struct manifest *manifest = &unit->manifest;
+  uint32_t number = site->place;
+  for (uint64_t index = 0; number; index++) {
+    const struct manifest_place *location = &manifest->places.items[number - 1];
+    struct symbol_description symbol = {
+        .offset = site->place,
+        .index = index,
+        .line = location->line,
+        .module_path = unit->file,
+        .build_id = unit->id.text,
+        .name = manifest_text(manifest, location->function),
+        .file = manifest_text(manifest, location->file),
+    };
+    recorder->describe(DESCRIPTION(&symbol));
+    number = location->caller;
+  }
+}
+
+struct kernel_fault_description decode_fault(const struct context *context, const struct log_entry *entry) {
+  uint32_t number = log_key_site(entry->key);
+  const struct call_site *copy = call_sites_copy_at(number);
+  if (copy) return (struct kernel_fault_description){.fault = decode_copy(entry, copy)};
+  struct checked_site found = images_find_site(number);
+  if (!found.site) return (struct kernel_fault_description){0};
+
+  const struct manifest *manifest = &found.unit->manifest;
+  struct kernel_fault_description description = {
+      .fault = decode_access(context, entry, found.site),
+      .module_path = found.unit->file,
+      .module_id = found.unit->id.text,
+      .variable = manifest_text(manifest, found.site->variable),
+  };
+  if (found.site->kernel) description.kernel = manifest_text(manifest, found.site->kernel);
+
+  struct fault_origin origin = {
+      .unit = found.unit,
+      .kernel = description.kernel,
+      .shape = {entry->threads_in_block, entry->grid_width},
+  };
+  const struct call_site *launch = call_sites_match(context, origin, &description.fault);
+  if (!description.kernel && launch) description.kernel = launch->kernel->name;
+  record_symbols(found.unit, found.site);
+  return description;
+}

@@ -1,0 +1,136 @@
+#include "inject/kernels/host/images.h"
+
+#include "base/rangemap.h"
+#include "format/kernel_gaps.h"
+#include "inject/kernels/host/filter.h"
+#include "inject/kernels/host/recorder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct table images; // by name
+static struct table kernel_names;
+static struct rangemap units; // by first site
+static uint32_t next_site = 1;
+
+struct phrase images_state_name(const struct digest *unit_id) {
+  struct phrase name;
+  snprintf(name.text, sizeof name.text, "__gputally_%s", unit_id->text);
+  return name;
+}
+
+struct image *images_named(const struct digest *name) {
+  return table_get(&images, name, sizeof *name);
+}
+
+void images_add(const struct digest *name, struct image *image) {
+  *table_slot(&images, name, sizeof *name) = image;
+  LIST_EACH (each, image->units) {
+    struct checked_unit *unit = *each;
+    // With one more, even a unit that has no sites gets a first site of its own.
+    unit->first_site = images_reserve_sites(unit->manifest.sites.count + 1);
+    rangemap_put(&units, unit->first_site, unit);
+  }
+}
+
+struct image *images_unchecked(const char *why) {
+  struct digest name = digest_of_text(why, NULL);
+  struct image *image = images_named(&name);
+  if (image) return image;
+  image = NEW(struct image);
+  image->why_unchecked = text_copy(why);
+  images_add(&name, image);
+  return image;
+}
+
+void image_free(struct image *image) {
+  LIST_EACH (unit, image->units) {
+    manifest_free(&(*unit)->manifest);
+    free((*unit)->code.bytes);
+    free(*unit);
+  }
+  free(image->units.items);
+  free(image->cubin);
+  free(image);
+}
+
+// An entry without a kernel's name speaks of the unit's functions, which any kernel may call.
+static bool concerns(const struct kernel *kernel, const struct manifest *manifest, uint32_t name) {
+  return !name || !strcmp(manifest_text(manifest, name), kernel->name);
+}
+
+// `instruction` becomes an example of those whose accesses are not checked: one that writes, if there is one.
+static void learn_from(struct kernel *kernel, const struct manifest *manifest, const char **instruction) {
+  LIST_EACH (entry, manifest->kernels) {
+    if (!concerns(kernel, manifest, entry->name)) continue;
+    if (entry->name) kernel->is_checked = entry->is_checked;
+    if (entry->writes_unseen || (entry->unchecked_instruction && !*instruction))
+      *instruction = manifest_text(manifest, entry->unchecked_instruction);
+    if (entry->writes_unseen) kernel->writes_unseen = true;
+    if (entry->may_recurse) kernel->may_recurse = true;
+    if (entry->launches) kernel->launches_kernels = true;
+  }
+  LIST_EACH (root, manifest->roots) {
+    if (!concerns(kernel, manifest, root->kernel)) continue;
+    if (root->is_argument)
+      *LIST_ADD(kernel->pointer_arguments) = *root;
+    else
+      kernel->has_other_pointers = true;
+  }
+}
+
+static char *why_not_wholly_checked(const struct kernel *kernel, const char *instruction) {
+  const struct image *image = kernel->image;
+  if (!filter_matches(recorder->control()->kernel_filter, kernel->name))
+    return text_copy(KERNEL_IS_FILTERED_OUT);
+  if (image->why_unchecked) return text_copy(image->why_unchecked);
+  if (!kernel->is_checked) return text_copy("its object has no PTX");
+  if (image->has_unchecked_part)
+    return text_copy(KERNEL_IS_PARTLY_CHECKED "but not the code without PTX that it is linked with");
+  if (instruction)
+    return text_format(KERNEL_IS_PARTLY_CHECKED "except for the accesses of instructions such as %s",
+                       instruction);
+  return NULL;
+}
+
+static struct kernel *new_kernel(const struct image *image, const char *name) {
+  struct kernel *kernel = NEW(struct kernel);
+  kernel->name = table_text(&kernel_names, name);
+  kernel->image = image;
+  const char *instruction = NULL;
+  LIST_EACH (unit, image->units) learn_from(kernel, &(*unit)->manifest, &instruction);
+  if (!kernel->is_checked || image->has_unchecked_part) kernel->writes_unseen = true;
+
+  kernel->what_is_unchecked = why_not_wholly_checked(kernel, instruction);
+  if (kernel->is_checked && kernel->writes_unseen)
+    text_append(&kernel->what_is_unchecked, ", so all memory counts as written once it runs");
+  if (kernel->what_is_unchecked)
+    recorder->log("kernel checker: left out of kernel %s: %s", name, kernel->what_is_unchecked);
+  return kernel;
+}
+
+const struct kernel *image_kernel(struct image *image, const char *name) {
+  void **slot = table_slot(&image->kernels, name, strlen(name));
+  if (!*slot) *slot = new_kernel(image, name);
+  return *slot;
+}
+
+bool image_has_unit(const struct image *image, const struct checked_unit *unit) {
+  LIST_EACH (each, image->units)
+    if (*each == unit) return true;
+  return false;
+}
+
+uint32_t images_reserve_sites(size_t count) {
+  uint32_t first = next_site;
+  next_site += (uint32_t)count;
+  return first;
+}
+
+struct checked_site images_find_site(uint32_t number) {
+  const struct checked_unit *unit = rangemap_at_or_below(&units, number).value;
+  if (!unit) return (struct checked_site){0};
+  size_t index = number - unit->first_site;
+  if (index >= unit->manifest.sites.count) return (struct checked_site){0};
+  return (struct checked_site){unit, &unit->manifest.sites.items[index]};
+}

@@ -1,0 +1,63 @@
+// What the checker made of each distinct image of GPU code that the program loads. Images and their units
+// last as long as the process, since a fault may be read after its code is unloaded. Everything here needs
+// the lock.
+#pragma once
+
+#include "base/text.h"
+#include "inject/kernels/host/cache.h"
+#include "inject/kernels/shadow/instrumenter.h"
+
+// One instrumented unit of code. An image that has to be linked has several.
+struct checked_unit {
+  struct digest id;
+  struct unit_code code;
+  struct manifest manifest;
+  uint32_t first_site; // the manifest's sites count from this, so that each has its own number in the process
+  const char *file;    // that held the image
+};
+
+struct image {
+  LIST(struct checked_unit *) units;
+  char *why_unchecked; // NULL if it has units
+  bool linked;
+  bool has_unchecked_part;
+  char *cubin;          // of a linked one
+  struct table kernels; // by name
+};
+
+struct kernel {
+  const char *name;
+  const struct image *image;
+  bool is_checked;
+  bool writes_unseen; // some of its writes leave no mark in the shadow
+  bool may_recurse;
+  bool launches_kernels;
+  LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
+  bool has_other_pointers;                      // such as those that it loads from memory
+  char *what_is_unchecked;                      // why it is not checked, or not wholly; or NULL
+};
+
+// The name of the unit's state constant.
+struct phrase images_state_name(const struct digest *unit_id);
+
+// NULL if no image has been added under this name.
+struct image *images_named(const struct digest *name);
+// Keeps the image, and gives its units their sites.
+void images_add(const struct digest *name, struct image *image);
+// The one image that stands for all that go unchecked for this reason.
+struct image *images_unchecked(const char *why);
+// For one that was never added. It needs no lock.
+void image_free(struct image *image);
+
+const struct kernel *image_kernel(struct image *image, const char *name);
+bool image_has_unit(const struct image *image, const struct checked_unit *unit);
+
+// Gives the first of `count` new numbers for sites.
+uint32_t images_reserve_sites(size_t count);
+
+// Both are NULL if the number is not that of a site in a unit.
+struct checked_site {
+  const struct checked_unit *unit;
+  const struct manifest_site *site;
+};
+struct checked_site images_find_site(uint32_t number);

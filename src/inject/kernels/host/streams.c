@@ -1,0 +1,44 @@
+#include "inject/kernels/host/streams.h"
+
+#include "inject/kernels/host/hooks.h"
+
+#include <pthread.h>
+
+unsigned streams_captures_under_way;
+
+uint64_t stream_identity(uint64_t stream) {
+  return stream == ABI_STREAM_PER_THREAD ? pthread_self() : stream;
+}
+
+// The question fails for the legacy stream while another is captured, and work in it would fail likewise.
+bool stream_is_capturing(uint64_t stream) {
+  if (!streams_captures_under_way) return false;
+  int status = 0;
+  return DRIVER(cuStreamIsCapturing, stream, WORD(&status)) || status;
+}
+
+// The capture is counted before it begins, so that no other thread starts to wait for the device meanwhile.
+uint32_t hook_begin_capture(struct checked_call *call) {
+  lock_take_even_if_stopped();
+  streams_captures_under_way++;
+  lock_give();
+  uint32_t result = hook_forward(call);
+  lock_take_even_if_stopped();
+  if (result) streams_captures_under_way--;
+  lock_give();
+  return result;
+}
+
+// A capture that has gone wrong ends too, although the call then gives an error.
+uint32_t hook_end_capture(struct checked_call *call) {
+  uint64_t stream = hook_stream(call);
+  lock_take_even_if_stopped();
+  bool was_capturing = stream_is_capturing(stream);
+  lock_give();
+  uint32_t result = hook_forward(call);
+  lock_take_even_if_stopped();
+  bool has_ended = was_capturing && (!result || !stream_is_capturing(stream));
+  if (has_ended && streams_captures_under_way) streams_captures_under_way--;
+  lock_give();
+  return result;
+}

@@ -1,0 +1,13 @@
+// What the checker knows of the program's streams. Everything here needs the lock.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// How many streams of the process are being captured into graphs. Meanwhile nothing may wait for the device.
+extern unsigned streams_captures_under_way;
+
+bool stream_is_capturing(uint64_t stream);
+
+// Equal for two calls that mean the same stream. The name of the per-thread stream does not ensure that.
+uint64_t stream_identity(uint64_t stream);

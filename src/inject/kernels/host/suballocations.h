@@ -1,0 +1,32 @@
+// The allocations that the program's own pools announce inside the driver's. Everything here needs the lock.
+//
+// A pool takes memory back while kernels still use it, and relies on their order. So the shadow knows nothing
+// of suballocations: they only narrow the windows of later launches.
+#pragma once
+
+#include "inject/kernels/host/allocations.h"
+
+// The same type can stand for a whole allocation, which has no call sites.
+struct suballocation {
+  uint64_t start, bytes;
+  uint64_t acquired_at; // the number of a call site
+  uint64_t released_at; // likewise, or 0 while it is live
+};
+
+static inline struct suballocation suballocation_of_whole(const struct allocation *allocation) {
+  return (struct suballocation){.start = allocation->start, .bytes = allocation->bytes};
+}
+
+static inline struct range suballocation_range(const struct suballocation *suballocation) {
+  return (struct range){suballocation->start, suballocation->start + suballocation->bytes};
+}
+
+void suballocations_add(const struct checked_call *call, uint64_t start, uint64_t bytes);
+// Releases the one that starts there, or with `bytes` all that start in that range.
+void suballocations_release(const struct checked_call *call, uint64_t start, uint64_t bytes);
+// Forgets all that overlap the range.
+void suballocations_forget_within(struct range range);
+
+// One that has been released is still found, until another takes its place.
+const struct suballocation *suballocations_at(uint64_t address);
+const struct suballocation *suballocations_after(uint64_t address);

@@ -140,7 +140,7 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
 static bool needs_symbols(const struct history *history) {
   LIST_EACH (process, history->processes)
     if ((*process)->facts.all.count) return true;
-  return history->storied.count || history->costs.all.count;
+  return history->with_breakdown.count || history->costs.all.count;
 }
 
 void find_all(const struct options *options, struct history *history, struct findings *findings) {

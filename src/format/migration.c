@@ -172,6 +172,7 @@ static bool migrate_fact(struct migration *migration, const struct record_head *
                                   .scope = parts.texts[OLD_FACT_SCOPE],
                                   .kernel = parts.texts[OLD_FACT_KERNEL],
                                   .variable = parts.texts[OLD_FACT_VARIABLE]};
+  if (!strcmp(fact.kind, "SETBACK")) fact.kind = "STARTUP_PROBLEM";
   const uint64_t *rest = parts.numbers.items + OLD_FACT_NUMBERS;
   size_t rest_count = parts.numbers.count - OLD_FACT_NUMBERS;
   if (!strcmp(fact.kind, "IN_KERNEL"))

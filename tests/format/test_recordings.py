@@ -1,8 +1,8 @@
 """Reports on kept recordings. All but those named host were made on a real GPU, so that the CUDA checks are
 tested everywhere.
 
-They are of format version 1, and host.offload has its JSON report of schema 1. Every later release must read them,
-so they are never made again.
+host.summary_version_2 is of format version 2, and the others of version 1. host.offload has its JSON report of schema 1.
+Every later release must read them, so they are never made again.
 """
 
 import json
@@ -16,6 +16,8 @@ from harness import ROOT, TESTS, gputally
 RECORDINGS = sorted(path.parent for path in TESTS.glob("recordings/*/expected.json"))
 SAMPLE = TESTS / "recordings/host.offload"
 RECORD_H = (ROOT / "src/format/record.h").read_text()
+# The records of streams and of conflicts. test_records.c covers them until a check brings a recording that has them.
+NOT_WRITTEN_YET = {31, 32, 33, 34, 35, 36, 159, 160, 161}
 
 
 def place(item):
@@ -39,10 +41,10 @@ def test_recording_gives_the_findings_it_gave_on_the_gpu(report, folder):
 
 
 def test_each_type_of_record_is_in_a_kept_recording():
-    declared = re.findall(r"^  (?:EVENT|DESCRIBE)_\w+ = (\d+)", RECORD_H.partition("enum event_flags")[0], re.M)
+    declared = re.findall(r"^  (?:EVENT|DESCRIBE)_\w+ = (\d+)", RECORD_H, re.M)
     kept = {record[0] for file in TESTS.glob("recordings/*/*.gtr") for record in records_of(file)}
-    assert len(declared) >= 59
-    assert set(map(int, declared)) <= kept
+    assert len(declared) >= 72
+    assert set(map(int, declared)) - kept == NOT_WRITTEN_YET
 
 
 def fields_of(value, path=""):

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 
-HEADER = b"GPUTALLY\1\0\0\0\0\0\0\0"
+HEADER = struct.Struct("<8sII")
 zstd = ctypes.CDLL("libzstd.so.1")
 for function in (zstd.ZSTD_compress, zstd.ZSTD_decompress):
     function.restype = ctypes.c_size_t
@@ -17,7 +17,7 @@ def through(function, content, room, *more):
 
 
 def records_of(path):
-    content, at, records = path.read_bytes(), len(HEADER), []
+    content, at, records = path.read_bytes(), HEADER.size, []
     while at < len(content):
         packed, size, _ = struct.unpack_from("<IIQ", content, at)
         chunk = through(zstd.ZSTD_decompress, content[at + 16 : at + 16 + packed], size)
@@ -29,12 +29,32 @@ def records_of(path):
     return records
 
 
-def archive_of(records):
-    chunks = [(through(zstd.ZSTD_compress, record, len(record) + 100, 1), len(record)) for record in records]
-    return HEADER + b"".join(struct.pack("<IIQ", len(packed), size, 0) + packed for packed, size in chunks)
+def version_of(path):
+    return HEADER.unpack_from(path.read_bytes())[1]
 
 
-def description(kind, numbers=(), strings=()):
+def archive_of(records, version):
+    """Each record is a chunk of its own."""
+    content, position = HEADER.pack(b"GPUTALLY", version, 0), 0
+    for record in records:
+        packed = through(zstd.ZSTD_compress, record, len(record) + 100, 1)
+        position += len(record)
+        content += struct.pack("<IIQ", len(packed), len(record), position) + packed
+    return content
+
+
+def spool_of(records, version):
+    """The spool of a process that exited with status 0, and recorded no more than one segment."""
+    pid, is_locked, ending, status, loss, segments_open = 1, 1, 1, 0, 0, 1
+    header = struct.pack("<8s6IQ", b"GPUTALYS", version, pid, is_locked, ending, status, loss, segments_open)
+    return header.ljust(1 << 16, b"\0") + b"".join(records).ljust(1 << 18, b"\0")
+
+
+def event(kind, flags=0):
+    return struct.pack("<BBHHH", kind, flags, 6, 0, 0) + bytes(40)
+
+
+def description(kind, numbers=(), strings=(), flags=0):
     body = struct.pack(f"<{len(numbers)}Q", *numbers) + b"".join(text.encode() + b"\0" for text in strings)
     body += bytes(-len(body) % 8)
-    return struct.pack("<BBHHH", kind, 0, 1 + len(body) // 8, 0, len(numbers)) + body
+    return struct.pack("<BBHHH", kind, flags, 1 + len(body) // 8, 0, len(numbers)) + body

@@ -30,16 +30,16 @@ static bool only_tries(const struct site *site) { return site->keeper && owner_o
 // Gathers what is known of a trouble in starting: how much it mattered, and which files were involved.
 static struct circumstances circumstances_of(const struct findings *findings,
                                              const struct process_history *process,
-                                             const struct setback *setback) {
+                                             const struct startup_problem *problem) {
   const struct startup *startup = &process->startup;
-  const struct stack *stack = setback->fact->key.stack;
+  const struct stack *stack = problem->fact->key.stack;
   // It is taken to be fatal if the process failed, and did no more work with the GPU after it.
-  bool was_fatal = history_failed(process) && startup->last_work <= setback->at;
+  bool was_fatal = history_failed(process) && startup->last_work <= problem->at;
   bool is_error = was_fatal && !only_tries(sites_of(&findings->sites, stack));
   struct circumstances at = {.severity = is_error ? SEVERITY_ERROR : SEVERITY_WARNING,
                              .outcome = was_fatal ? OUTCOME_FAILED : OUTCOME_CARRIED_ON,
-                             .driver = startup_driver(startup, setback->driver),
-                             .asker = startup_library(startup, setback->asker)};
+                             .driver = startup_driver(startup, problem->driver),
+                             .asker = startup_library(startup, problem->asker)};
   at.caller = library_on(startup, stack, at.asker, NULL);
   // The user's own program is not worth naming as the caller.
   if (at.caller && !at.caller->package && !strstr(text_file_name(at.caller->path), ".so")) at.caller = NULL;
@@ -56,51 +56,51 @@ static bool lacks(const struct library *library, const char *symbol) {
 
 // Makes the finding with `cause`, but as a warning if a script or a framework made the call. Those ask what
 // there is and then choose, so that they failed later does not prove that this was why.
-static struct finding *with_doubt(struct findings *findings, const struct setback *setback,
+static struct finding *with_doubt(struct findings *findings, const struct startup_problem *problem,
                                   struct circumstances *at,
                                   struct finding *(*cause)(struct findings *, const struct circumstances *,
-                                                           const struct setback *)) {
-  const struct site *site = sites_of(&findings->sites, setback->fact->key.stack);
+                                                           const struct startup_problem *)) {
+  const struct site *site = sites_of(&findings->sites, problem->fact->key.stack);
   bool is_doubtful = at->severity == SEVERITY_ERROR && (site->keeper || site->in_python);
   if (is_doubtful) at->severity = SEVERITY_WARNING;
-  struct finding *finding = cause(findings, at, setback);
+  struct finding *finding = cause(findings, at, problem);
   if (finding->advice.inference) return finding;
   if (is_doubtful)
     finding->advice.inference =
         text_copy("this is why it failed, unless it can do without; its own message will tell");
-  else if (setback->symbol)
+  else if (problem->symbol)
     finding->advice.inference =
         text_copy("this is why it failed, as it did nothing with the GPU after this look-up");
   return finding;
 }
 
 static struct finding *no_symbol(struct findings *findings, const struct circumstances *at,
-                                 const struct setback *setback) {
-  return cause_missing_symbol(findings, at, setback->symbol, setback->is_hidden);
+                                 const struct startup_problem *problem) {
+  return cause_missing_symbol(findings, at, problem->symbol, problem->is_hidden);
 }
 
 static struct finding *no_start(struct findings *findings, const struct circumstances *at,
-                                const struct setback *setback) {
-  if (setback->status) return cause_failed_start(findings, at, setback->status);
+                                const struct startup_problem *problem) {
+  if (problem->status) return cause_failed_start(findings, at, problem->status);
   return cause_no_driver(findings, at);
 }
 
 static struct finding *judge_last_symbol(struct findings *findings, struct circumstances *at,
-                                         const struct setback *setback) {
+                                         const struct startup_problem *problem) {
   // The CUDA runtime asks for every function it knows, and does without those that are too new.
-  bool is_routine = sites_of(&findings->sites, setback->fact->key.stack)->through_cudart;
-  if (is_routine || at->severity != SEVERITY_ERROR || !lacks(at->asker, setback->symbol)) return NULL;
-  if (!owner_is_more_than_plumbing(setback->asker)) at->asker = NULL; // such as ctypes
-  return with_doubt(findings, setback, at, no_symbol);
+  bool is_routine = sites_of(&findings->sites, problem->fact->key.stack)->through_cudart;
+  if (is_routine || at->severity != SEVERITY_ERROR || !lacks(at->asker, problem->symbol)) return NULL;
+  if (!owner_is_more_than_plumbing(problem->asker)) at->asker = NULL; // such as ctypes
+  return with_doubt(findings, problem, at, no_symbol);
 }
 
 // cuInit failed. That there is no GPU is only a note if the program carried on, as many test for one.
 static struct finding *judge_init(struct findings *findings, struct circumstances *at,
-                                  const struct startup *startup, const struct setback *setback) {
-  bool finds_no_gpu = status_of("CUDA", setback->status).class == STATUS_HARMLESS;
+                                  const struct startup *startup, const struct startup_problem *problem) {
+  bool finds_no_gpu = status_of("CUDA", problem->status).class == STATUS_HARMLESS;
   if (finds_no_gpu && at->severity != SEVERITY_ERROR) at->severity = SEVERITY_NOTE;
   struct finding *finding =
-      finds_no_gpu ? with_doubt(findings, setback, at, no_start) : no_start(findings, at, setback);
+      finds_no_gpu ? with_doubt(findings, problem, at, no_start) : no_start(findings, at, problem);
   LIST_EACH (other, startup->drivers)
     if (&other->driver != at->driver && other->driver.path)
       advice_detail(&finding->advice, "another copy is loaded too: %s", other->driver.path);
@@ -120,9 +120,9 @@ static struct finding *note_fallback(struct findings *findings) {
   return finding;
 }
 
-static bool has_setback(const struct startup *startup, enum setback_kind kind) {
-  LIST_EACH (setback, startup->setbacks)
-    if (setback->kind == kind) return true;
+static bool has_problem(const struct startup *startup, enum problem_kind kind) {
+  LIST_EACH (problem, startup->problems)
+    if (problem->kind == kind) return true;
   return false;
 }
 
@@ -133,7 +133,7 @@ static struct finding *judge_two_drivers(struct findings *findings, struct circu
   at->driver = startup_driver(&process->startup, NULL);
   at->severity = history_failed(process) ? SEVERITY_ERROR : SEVERITY_WARNING;
   bool differ = second && second->path && at->driver->path && strcmp(second->path, at->driver->path) != 0;
-  if (!differ || has_setback(&process->startup, SETBACK_INIT)) return NULL;
+  if (!differ || has_problem(&process->startup, PROBLEM_INIT)) return NULL;
   return cause_two_drivers(findings, at, second);
 }
 
@@ -144,22 +144,22 @@ static bool has_newer_runtime(const struct circumstances *at) {
 
 // Returns the finding for something that got in the way of starting, or NULL if it turned out not to matter.
 static struct finding *judge(struct findings *findings, const struct process_history *process,
-                             const struct setback *setback) {
+                             const struct startup_problem *problem) {
   const struct startup *startup = &process->startup;
-  struct circumstances at = circumstances_of(findings, process, setback);
-  switch (setback->kind) {
-  case SETBACK_SYMBOL: return cause_missing_symbol(findings, &at, setback->symbol, setback->is_hidden);
-  case SETBACK_LAST_SYMBOL:
+  struct circumstances at = circumstances_of(findings, process, problem);
+  switch (problem->kind) {
+  case PROBLEM_SYMBOL: return cause_missing_symbol(findings, &at, problem->symbol, problem->is_hidden);
+  case PROBLEM_LAST_SYMBOL:
     if (findings_fatal(findings, process)) return NULL;
-    return judge_last_symbol(findings, &at, setback);
-  case SETBACK_INIT: return judge_init(findings, &at, startup, setback);
-  case SETBACK_NEVER_INIT:
+    return judge_last_symbol(findings, &at, problem);
+  case PROBLEM_INIT: return judge_init(findings, &at, startup, problem);
+  case PROBLEM_NEVER_INIT:
     if (!has_newer_runtime(&at)) return NULL;
     return cause_new_runtime(findings, &at, at.asker->runtime);
-  case SETBACK_NO_DRIVER:
+  case PROBLEM_NO_DRIVER:
     if (at.severity != SEVERITY_ERROR || !at.driver || at.driver->path) return NULL;
-    return with_doubt(findings, setback, &at, no_start);
-  case SETBACK_TWO_DRIVERS: return judge_two_drivers(findings, &at, process);
+    return with_doubt(findings, problem, &at, no_start);
+  case PROBLEM_TWO_DRIVERS: return judge_two_drivers(findings, &at, process);
   default: return note_fallback(findings);
   }
 }
@@ -226,9 +226,9 @@ static void add_simulation_gaps(struct findings *findings, const struct startup 
 
 void check_startup(struct findings *findings, const struct process_history *process) {
   const struct startup *startup = &process->startup;
-  LIST_EACH (setback, startup->setbacks) {
-    struct finding *finding = judge(findings, process, setback);
-    if (finding) findings_attach(findings, finding, setback->fact);
+  LIST_EACH (problem, startup->problems) {
+    struct finding *finding = judge(findings, process, problem);
+    if (finding) findings_attach(findings, finding, problem->fact);
     if (finding && finding->severity == SEVERITY_ERROR && history_failed(process))
       findings_set_fatal(findings, process, finding);
   }

@@ -124,14 +124,14 @@ static void put_variable(struct writer *writer, const struct variable *variable)
   kept_symbols_add(symbol, writer->archive);
 }
 
-static void put_setback(struct writer *writer, const struct setback *setback) {
-  struct problem_description described = {.kind = setback->kind,
-                                          .status = setback->status,
-                                          .is_hidden = setback->is_hidden,
-                                          .events_before = setback->at,
-                                          .symbol = setback->symbol};
-  described.address_in_asker = base_of(writer, setback->asker);
-  described.address_in_driver = base_of(writer, setback->driver);
+static void put_problem(struct writer *writer, const struct startup_problem *problem) {
+  struct problem_description described = {.kind = problem->kind,
+                                          .status = problem->status,
+                                          .is_hidden = problem->is_hidden,
+                                          .events_before = problem->at,
+                                          .symbol = problem->symbol};
+  described.address_in_asker = base_of(writer, problem->asker);
+  described.address_in_driver = base_of(writer, problem->driver);
   archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
@@ -161,8 +161,8 @@ static void put_fact(struct writer *writer, const struct fact *fact) {
 
   LIST_EACH (remark, fact->remarks) put_remark(writer, remark);
   LIST_EACH (variable, fact->variables) put_variable(writer, variable);
-  LIST_EACH (setback, writer->process->outcome->startup.setbacks)
-    if (setback->fact == fact) put_setback(writer, setback);
+  LIST_EACH (problem, writer->process->outcome->startup.problems)
+    if (problem->fact == fact) put_problem(writer, problem);
 }
 
 // ---- Counts, memory and time
@@ -215,15 +215,15 @@ static void put_column(struct writer *writer, const struct timeline *timeline, c
   archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
-static void put_story(struct writer *writer, const struct memory_story *story) {
-  LIST_EACH (holder, story->holders) {
+static void put_breakdown(struct writer *writer, const struct memory_breakdown *breakdown) {
+  LIST_EACH (holder, breakdown->holders) {
     struct holder_description described = {.stack = number_of_stack(writer, holder->stack),
                                            .bytes_at_peak = holder->at_peak,
                                            .bytes_at_end = holder->at_end};
     archive_describe(writer->archive, DESCRIPTION(&described));
   }
-  for (size_t i = 0; i < story->timeline.count; i++)
-    put_column(writer, &story->timeline, story->timeline.columns[i]);
+  for (size_t i = 0; i < breakdown->timeline.count; i++)
+    put_column(writer, &breakdown->timeline, breakdown->timeline.columns[i]);
 }
 
 static void put_cost(struct writer *writer, const struct cost *cost) {
@@ -318,7 +318,7 @@ void summary_write(const struct process *process, struct archive_writer *archive
   // Stacks that no fact names are kept too, since the checks tell wrappers from other code by them.
   RANGEMAP_EACH (entry, &process->stacks) number_of_stack(&writer, entry.value);
   LIST_EACH (fact, outcome->facts.all) put_fact(&writer, *fact);
-  if (outcome->story) put_story(&writer, outcome->story);
+  if (outcome->breakdown) put_breakdown(&writer, outcome->breakdown);
   LIST_EACH (cost, process->costs.all) put_cost(&writer, *cost);
   LIST_EACH (waste, process->costs.waste) put_waste(&writer, *waste);
   struct end_description end = {.ending = outcome->ending,

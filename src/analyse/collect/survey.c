@@ -2,6 +2,8 @@
 
 #include "analyse/collect/preload.h"
 #include "analyse/symbols/owners.h"
+#include "analyse/system/driver.h"
+#include "analyse/system/library.h"
 #include "base/text.h"
 #include "format/spool.h"
 #include "format/startup.h"
@@ -169,9 +171,9 @@ static void survey_library(struct survey *survey, const struct module *module,
     if (missing.count && binary->binds_now) flags |= LIBRARY_BINDS_NOW;
   }
   if (flags || !only_if_it_links_missing) {
-    LIST_EACH (setback, survey->startup->setbacks)
-      if (setback->symbol && setback->asker == module && !words_has(&missing, setback->symbol))
-        add_missing(survey, binary, setback->symbol, &missing);
+    LIST_EACH (problem, survey->startup->problems)
+      if (problem->symbol && problem->asker == module && !words_has(&missing, problem->symbol))
+        add_missing(survey, binary, problem->symbol, &missing);
     record_library(survey, module, binary, &missing, flags);
   }
   words_free(&missing);
@@ -197,9 +199,9 @@ static void survey_callers(struct survey *survey, const struct stack *stack) {
 static bool needs_survey(const struct process_history *process, const struct fact *fact) {
   if (fact->key.kind == FACT_FAILED)
     return status_of(fact->key.call->runtime, fact->key.result).class == STATUS_UNFIT_CODE;
-  if (fact->key.kind != FACT_SETBACK) return false;
-  enum setback_kind kind = process->startup.setbacks.items[fact->key.variant].kind;
-  return kind != SETBACK_CUFILE_FALLS_BACK && (kind != SETBACK_NO_DRIVER || history_failed(process));
+  if (fact->key.kind != FACT_STARTUP_PROBLEM) return false;
+  enum problem_kind kind = process->startup.problems.items[fact->key.variant].kind;
+  return kind != PROBLEM_CUFILE_FALLS_BACK && (kind != PROBLEM_NO_DRIVER || history_failed(process));
 }
 
 void survey_process(struct feed *feed, const struct process_history *process) {
@@ -210,8 +212,8 @@ void survey_process(struct feed *feed, const struct process_history *process) {
   LIST_EACH (fact, process->facts.all) {
     if (!needs_survey(process, *fact)) continue;
     has_trouble = true;
-    if ((*fact)->key.kind == FACT_SETBACK)
-      survey_library(&survey, startup->setbacks.items[(*fact)->key.variant].asker, false);
+    if ((*fact)->key.kind == FACT_STARTUP_PROBLEM)
+      survey_library(&survey, startup->problems.items[(*fact)->key.variant].asker, false);
     survey_callers(&survey, (*fact)->key.stack);
   }
   LIST_EACH (module, startup->modules)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_STORIES = 8 };
+enum { MOST_BREAKDOWNS = 8 };
 
 #define FIELD(name)                                                                                          \
   { #name, offsetof(struct tally, name) }
@@ -44,20 +44,21 @@ struct call_kind *history_call(struct history *history, const char *name, const 
   return added;
 }
 
-void history_keep_story(struct history *history, struct process_history *process) {
-  if (!process->story) return;
+void history_keep_breakdown(struct history *history, struct process_history *process) {
+  if (!process->breakdown) return;
   // The list stays sorted, with the highest peak first.
-  struct process_history **entry = LIST_ADD(history->storied);
-  while (entry > history->storied.items && memory_total(&entry[-1]->peak) < memory_total(&process->peak)) {
+  struct process_history **entry = LIST_ADD(history->with_breakdown);
+  while (entry > history->with_breakdown.items &&
+         memory_total(&entry[-1]->peak) < memory_total(&process->peak)) {
     *entry = entry[-1];
     entry--;
   }
   *entry = process;
-  if (history->storied.count <= MOST_STORIES) return;
-  history->storied.count--;
-  struct process_history *lowest = history->storied.items[history->storied.count];
-  memory_story_free(lowest->story);
-  lowest->story = NULL;
+  if (history->with_breakdown.count <= MOST_BREAKDOWNS) return;
+  history->with_breakdown.count--;
+  struct process_history *lowest = history->with_breakdown.items[history->with_breakdown.count];
+  memory_breakdown_free(lowest->breakdown);
+  lowest->breakdown = NULL;
 }
 
 void history_add_gap(struct history *history, struct gap gap) {
@@ -96,11 +97,11 @@ void history_free(struct history *history) {
   LIST_EACH (process, history->processes) {
     facts_free(&(*process)->facts);
     startup_free(&(*process)->startup);
-    memory_story_free((*process)->story);
+    memory_breakdown_free((*process)->breakdown);
     free(*process);
   }
   free(history->processes.items);
-  free(history->storied.items);
+  free(history->with_breakdown.items);
   costs_free(&history->costs);
   if (history->sources) sources_free(history->sources);
   free(history->sources);

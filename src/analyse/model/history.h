@@ -57,7 +57,7 @@ struct process_history {
   struct tally tally;
   unsigned pools; // a bit for each that was followed
   struct memory_use peak, last;
-  struct memory_story *story; // NULL if it held no memory, or if too many others held more
+  struct memory_breakdown *breakdown; // NULL if it held no memory, or if too many others held more
 };
 
 // Callbacks that follow timed processes as they are replayed, for writing a trace.
@@ -95,8 +95,8 @@ struct history {
   void *answer_context;
   const struct watcher *watcher; // may be NULL
   struct costs costs;
-  struct sources *sources;                // NULL until there is a process
-  LIST(struct process_history *) storied; // those that have a story, the highest peak first
+  struct sources *sources;                       // NULL until there is a process
+  LIST(struct process_history *) with_breakdown; // those that have a breakdown, the highest peak first
   size_t processes_begun;
   bool checks_kernels;  // some process was run with --kernels
   bool pretends_device; // or with --pretend-device
@@ -105,8 +105,8 @@ struct history {
 // NULL if the type is not one that this version knows.
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,
                                const char *type, const char *provider);
-// Keeps the story of a process that has been judged, if its peak is among the highest.
-void history_keep_story(struct history *history, struct process_history *process);
+// Keeps the breakdown of a process that has been judged, if its peak is among the highest.
+void history_keep_breakdown(struct history *history, struct process_history *process);
 void history_add_gap(struct history *history, struct gap gap);
 
 static inline struct stack_use *history_use(struct history *history, const struct stack *stack) {

@@ -28,43 +28,43 @@ static struct column *highest_column(const struct holders *holders) {
 
 // Ends the stretches that lie before this position, or at the first change begins the timeline.
 void holders_advance(struct holders *holders, uint64_t position) {
-  if (holders->story) {
+  if (holders->breakdown) {
     struct column *highest = highest_column(holders);
     holders->highest_total = 0; // the next stretch begins at the present level
     holders_note_total(holders, holders->total, holders->cached);
-    timeline_advance(&holders->story->timeline, position, highest, highest_column(holders));
+    timeline_advance(&holders->breakdown->timeline, position, highest, highest_column(holders));
   } else {
-    holders->story = NEW(struct memory_story);
-    holders->story->timeline.start = position;
-    holders->story->timeline.shift = holders->changes ? 0 : FIRST_TIME_SHIFT;
+    holders->breakdown = NEW(struct memory_breakdown);
+    holders->breakdown->timeline.start = position;
+    holders->breakdown->timeline.shift = holders->changes ? 0 : FIRST_TIME_SHIFT;
   }
-  holders->next_position = timeline_next(&holders->story->timeline);
+  holders->next_position = timeline_next(&holders->breakdown->timeline);
 }
 
-struct memory_story *holders_finish(struct holders *holders, uint64_t time) {
-  struct memory_story *story = holders->story;
-  if (!story) return NULL;
+struct memory_breakdown *holders_finish(struct holders *holders, uint64_t time) {
+  struct memory_breakdown *breakdown = holders->breakdown;
+  if (!breakdown) return NULL;
   holders_advance(holders, time > holders->next_position ? time : holders->next_position);
-  timeline_add(&story->timeline, highest_column(holders));
+  timeline_add(&breakdown->timeline, highest_column(holders));
   LIST_EACH (each, holders->accounts) {
     const struct account *account = *each;
     struct holder holder = {.stack = account->stack,
                             .at_peak = bytes_at(holders, account, MOMENT_PEAK),
                             .at_end = account->bytes + account->ended_with_context};
-    if (holder.at_peak || holder.at_end) *LIST_ADD(story->holders) = holder;
+    if (holder.at_peak || holder.at_end) *LIST_ADD(breakdown->holders) = holder;
   }
-  holders->story = NULL;
-  return story;
+  holders->breakdown = NULL;
+  return breakdown;
 }
 
 void holders_free(struct holders *holders) {
   free(holders->accounts.items);
-  memory_story_free(holders->story);
+  memory_breakdown_free(holders->breakdown);
 }
 
-void memory_story_free(struct memory_story *story) {
-  if (!story) return;
-  free(story->holders.items);
-  timeline_free(&story->timeline);
-  free(story);
+void memory_breakdown_free(struct memory_breakdown *breakdown) {
+  if (!breakdown) return;
+  free(breakdown->holders.items);
+  timeline_free(&breakdown->timeline);
+  free(breakdown);
 }

@@ -23,8 +23,8 @@ struct holder {
   uint64_t at_peak, at_end;
 };
 
-// What is kept of a process. It starts zeroed.
-struct memory_story {
+// Where a process's memory went, by stack: what is kept once the process has been judged. It starts zeroed.
+struct memory_breakdown {
   LIST(struct holder) holders;
   struct timeline timeline;
 };
@@ -37,7 +37,7 @@ struct holders {
   uint64_t next_position;                 // at which the timeline's present stretch ends
   uint64_t total, cached;                 // now
   uint64_t highest_total, highest_cached; // in the present stretch
-  struct memory_story *story;
+  struct memory_breakdown *breakdown;
 };
 
 // For the inline functions below.
@@ -74,7 +74,7 @@ static inline void holders_note_total(struct holders *holders, uint64_t total, u
 
 static inline void holders_note_peak(struct holders *holders) { holders->moments[MOMENT_PEAK]++; }
 
-// The story, for the caller to release; NULL if no memory was held. `time` is that of the end, or 0.
-struct memory_story *holders_finish(struct holders *holders, uint64_t time);
+// The breakdown, for the caller to release; NULL if no memory was held. `time` is that of the end, or 0.
+struct memory_breakdown *holders_finish(struct holders *holders, uint64_t time);
 void holders_free(struct holders *holders);
-void memory_story_free(struct memory_story *story); // which may be NULL
+void memory_breakdown_free(struct memory_breakdown *breakdown); // which may be NULL

@@ -297,8 +297,8 @@ void holdings_judge(struct process *process) {
       if (!(usage->key.flags & EVENT_NESTED))
         costs_note_allocations(&process->costs, usage->key.stack, usage->key.type, usage->returned.count,
                                usage->returned.bytes, usage->highest.count);
-  memory_story_free(process->outcome->story); // a damaged recording may hold a part of a summary
-  process->outcome->story = holders_finish(&holdings->holders, process->outcome->last_time);
+  memory_breakdown_free(process->outcome->breakdown); // a damaged recording may hold a part of a summary
+  process->outcome->breakdown = holders_finish(&holdings->holders, process->outcome->last_time);
   holdings->is_judged = true;
   process->outcome->pools = holdings->pools;
   process->outcome->peak = holdings->peak;

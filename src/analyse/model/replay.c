@@ -261,7 +261,7 @@ const struct process_history *replay_judge(struct process *process) {
 }
 
 void replay_free(struct process *process) {
-  history_keep_story(process->history, process->outcome);
+  history_keep_breakdown(process->history, process->outcome);
   costs_free(&process->costs);
   graphs_free(&process->graphs);
   holdings_free(&process->holdings);

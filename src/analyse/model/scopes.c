@@ -142,7 +142,7 @@ static void answer(struct process *process, const struct scope *scope, const str
   }
   // The view borrows the process's facts from the time of the scope, and frees only its own.
   LIST_EACH (fact, process->outcome->facts.all)
-    if ((*fact)->clock >= scope->clock && (*fact)->key.kind != FACT_SETBACK)
+    if ((*fact)->clock >= scope->clock && (*fact)->key.kind != FACT_STARTUP_PROBLEM)
       *LIST_ADD(view.facts.all) = *fact;
   history->answer(history, &question, history->answer_context);
   facts_free(&view.facts);

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SETBACKS = 200, MOST_SUSPECTED = 256 };
-_Static_assert(MOST_SETBACKS <= UINT8_MAX, "the variant of a fact holds its index");
+enum { MOST_PROBLEMS = 200, MOST_SUSPECTED = 256 };
+_Static_assert(MOST_PROBLEMS <= UINT8_MAX, "the variant of a fact holds its index");
 
 // What the toolkit's stub of libcuda returns from every function.
 enum { STUB_STATUS = 34 };
@@ -21,24 +21,24 @@ static const struct module *calling_module(const struct process *process, uint64
 }
 
 // Adds an occurrence, and gives its fact; or NULL if there are too many different ones. `call` may be NULL.
-static struct fact *add_setback(struct process *process, struct setback setback, const struct stack *stack,
-                                const struct call_kind *call) {
+static struct fact *add_problem(struct process *process, struct startup_problem problem,
+                                const struct stack *stack, const struct call_kind *call) {
   struct startup *startup = &process->outcome->startup;
-  struct setback *entry = NULL;
-  LIST_EACH (earlier, startup->setbacks) {
-    bool is_alike = earlier->kind == setback.kind && earlier->symbol == setback.symbol &&
-                    earlier->status == setback.status;
+  struct startup_problem *entry = NULL;
+  LIST_EACH (earlier, startup->problems) {
+    bool is_alike = earlier->kind == problem.kind && earlier->symbol == problem.symbol &&
+                    earlier->status == problem.status;
     if (is_alike && earlier->fact->key.stack == stack && earlier->fact->key.call == call) entry = earlier;
   }
   if (!entry) {
-    if (startup->setbacks.count >= MOST_SETBACKS) return NULL;
-    entry = LIST_ADD(startup->setbacks);
+    if (startup->problems.count >= MOST_PROBLEMS) return NULL;
+    entry = LIST_ADD(startup->problems);
   }
   struct fact_key key = {.stack = stack,
                          .call = call,
-                         .kind = FACT_SETBACK,
-                         .variant = (uint8_t)(entry - startup->setbacks.items)};
-  *entry = setback;
+                         .kind = FACT_STARTUP_PROBLEM,
+                         .variant = (uint8_t)(entry - startup->problems.items)};
+  *entry = problem;
   entry->fact = facts_add(&process->outcome->facts, key, 0);
   return entry->fact;
 }
@@ -63,8 +63,8 @@ static void forget_harmless_misses(struct process *process, const char *found) {
   struct startup_watch *watch = &process->startup;
   size_t kept = 0;
   LIST_EACH (miss, watch->misses) {
-    bool has_worked_since = miss->setback.at < process->outcome->startup.last_work;
-    bool has_other_form = found && are_forms_of_one_function(found, miss->setback.symbol);
+    bool has_worked_since = miss->problem.at < process->outcome->startup.last_work;
+    bool has_other_form = found && are_forms_of_one_function(found, miss->problem.symbol);
     if (!has_worked_since && !has_other_form) watch->misses.items[kept++] = *miss;
   }
   watch->misses.count = kept;
@@ -85,12 +85,12 @@ bool startup_learn_lookup(struct process *process, const struct lookup_descripti
   if (lookup.found) return true;
 
   if (watch->misses.count == MOST_SUSPECTED) watch->misses.count--; // the latest matters most
-  struct setback setback = {.kind = SETBACK_LAST_SYMBOL,
-                            .symbol = lookup.symbol,
-                            .asker = lookup.asker,
-                            .is_hidden = flags & LOOKUP_HIDDEN,
-                            .at = process->outcome->events};
-  *LIST_ADD(watch->misses) = (struct suspected_setback){setback, stack};
+  struct startup_problem problem = {.kind = PROBLEM_LAST_SYMBOL,
+                                    .symbol = lookup.symbol,
+                                    .asker = lookup.asker,
+                                    .is_hidden = flags & LOOKUP_HIDDEN,
+                                    .at = process->outcome->events};
+  *LIST_ADD(watch->misses) = (struct suspected_problem){problem, stack};
   return true;
 }
 
@@ -99,17 +99,17 @@ bool startup_learn_lookup(struct process *process, const struct lookup_descripti
 static void forget_queries(struct startup_watch *watch, const struct module *asker) {
   size_t kept = 0;
   LIST_EACH (query, watch->queries)
-    if (query->setback.asker != asker) watch->queries.items[kept++] = *query;
+    if (query->problem.asker != asker) watch->queries.items[kept++] = *query;
   watch->queries.count = kept;
 }
 
-static void learn_init(struct process *process, struct setback setback, const struct stack *stack) {
+static void learn_init(struct process *process, struct startup_problem problem, const struct stack *stack) {
   struct startup_watch *watch = &process->startup;
-  forget_queries(watch, setback.asker);
+  forget_queries(watch, problem.asker);
   watch->misses.count = 0;
-  if (setback.status) {
-    setback.kind = SETBACK_INIT;
-    watch->cause = add_setback(process, setback, stack, NULL);
+  if (problem.status) {
+    problem.kind = PROBLEM_INIT;
+    watch->cause = add_problem(process, problem, stack, NULL);
     watch->cause_runtime = NULL;
     return;
   }
@@ -118,35 +118,35 @@ static void learn_init(struct process *process, struct setback setback, const st
 }
 
 // A module that asks for the version, and does not go on to start the driver, may have found it too old.
-static void learn_version(struct process *process, struct setback setback, const struct stack *stack,
+static void learn_version(struct process *process, struct startup_problem problem, const struct stack *stack,
                           uint64_t release) {
   struct startup_watch *watch = &process->startup;
   process->outcome->startup.release = (unsigned)release;
-  forget_queries(watch, setback.asker);
-  setback.kind = SETBACK_NEVER_INIT;
+  forget_queries(watch, problem.asker);
+  problem.kind = PROBLEM_NEVER_INIT;
   if (watch->queries.count < MOST_SUSPECTED)
-    *LIST_ADD(watch->queries) = (struct suspected_setback){setback, stack};
+    *LIST_ADD(watch->queries) = (struct suspected_problem){problem, stack};
 }
 
 bool startup_learn_step(struct process *process, const struct start_description *start) {
   struct startup_watch *watch = &process->startup;
   const struct stack *stack = process_stack(process, start->stack);
   if (!stack) return false;
-  struct setback setback = {.asker = calling_module(process, start->return_address),
-                            .driver = process_module_holding(process, start->function),
-                            .status = (uint16_t)start->status,
-                            .at = process->outcome->events};
+  struct startup_problem problem = {.asker = calling_module(process, start->return_address),
+                                    .driver = process_module_holding(process, start->function),
+                                    .status = (uint16_t)start->status,
+                                    .at = process->outcome->events};
   watch->last_miss_stopped_library = false;
   switch (start->step) {
   case START_OPEN: watch->last_open = stack; break;
-  case START_INIT: learn_init(process, setback, stack); break;
+  case START_INIT: learn_init(process, problem, stack); break;
   case START_VERSION:
     // With the stub, a runtime gives up before it gets to cuInit.
-    if (setback.status == STUB_STATUS) learn_init(process, setback, stack);
-    if (!setback.status) learn_version(process, setback, stack, start->release);
+    if (problem.status == STUB_STATUS) learn_init(process, problem, stack);
+    if (!problem.status) learn_version(process, problem, stack, start->release);
     break;
   case START_CUFILE_FALLS_BACK:
-    add_setback(process, (struct setback){.kind = SETBACK_CUFILE_FALLS_BACK}, stack, NULL);
+    add_problem(process, (struct startup_problem){.kind = PROBLEM_CUFILE_FALLS_BACK}, stack, NULL);
     break;
   default: break;
   }
@@ -159,12 +159,12 @@ bool startup_learn_step(struct process *process, const struct start_description 
 // failures.
 static bool blame_last_miss(struct process *process, const struct action *action) {
   struct startup_watch *watch = &process->startup;
-  struct setback setback = watch->misses.items[watch->misses.count - 1].setback;
-  setback.kind = SETBACK_SYMBOL;
-  setback.at = process->outcome->events;
+  struct startup_problem problem = watch->misses.items[watch->misses.count - 1].problem;
+  problem.kind = PROBLEM_SYMBOL;
+  problem.at = process->outcome->events;
   watch->misses.count = 0;
   watch->last_miss_stopped_library = false;
-  watch->cause = add_setback(process, setback, action->stack, action->call);
+  watch->cause = add_problem(process, problem, action->stack, action->call);
   watch->cause_runtime = action->call->runtime;
   return watch->cause;
 }
@@ -201,9 +201,10 @@ static void judge_drivers(struct process *process) {
   }
   if (count > 1) {
     const struct stack *stack = last_open ? last_open : process->no_stack;
-    add_setback(process, (struct setback){.kind = SETBACK_TWO_DRIVERS, .driver = latest}, stack, NULL);
+    add_problem(process, (struct startup_problem){.kind = PROBLEM_TWO_DRIVERS, .driver = latest}, stack,
+                NULL);
   } else if (!count && last_open) {
-    add_setback(process, (struct setback){.kind = SETBACK_NO_DRIVER}, last_open, NULL);
+    add_problem(process, (struct startup_problem){.kind = PROBLEM_NO_DRIVER}, last_open, NULL);
   }
 }
 
@@ -211,10 +212,10 @@ void startup_finish(struct process *process) {
   struct startup_watch *watch = &process->startup;
   bool is_judged_already = process->outcome->is_summary;
   if (!is_judged_already) judge_drivers(process);
-  LIST_EACH (query, watch->queries) add_setback(process, query->setback, query->stack, NULL);
+  LIST_EACH (query, watch->queries) add_problem(process, query->problem, query->stack, NULL);
   if (!is_judged_already && history_failed(process->outcome)) {
     forget_harmless_misses(process, NULL);
-    LIST_EACH (miss, watch->misses) add_setback(process, miss->setback, miss->stack, NULL);
+    LIST_EACH (miss, watch->misses) add_problem(process, miss->problem, miss->stack, NULL);
   }
   free(watch->misses.items);
   free(watch->queries.items);

@@ -2,28 +2,28 @@
 #pragma once
 
 #include "analyse/model/facts.h"
-#include "analyse/system/driver.h"
-#include "analyse/system/library.h"
-#include "format/description.h"
+#include "format/installation.h"
+#include "format/startup.h"
 
 struct action;
 struct process;
 
 // Summaries store these: add to them, never renumber.
-enum setback_kind {
-  SETBACK_SYMBOL,      // a look-up failed, and so did the library's call that made it
-  SETBACK_LAST_SYMBOL, // a look-up failed, nothing else was done with the GPU, and the process failed
-  SETBACK_INIT,
-  SETBACK_NEVER_INIT, // a module asked for the driver's version, and did not go on to start it
-  SETBACK_NO_DRIVER,
-  SETBACK_TWO_DRIVERS,
-  SETBACK_CUFILE_FALLS_BACK,
-  SETBACK_KIND_COUNT
+enum problem_kind {
+  PROBLEM_SYMBOL,      // a look-up failed, and so did the library's call that made it
+  PROBLEM_LAST_SYMBOL, // a look-up failed, nothing else was done with the GPU, and the process failed
+  PROBLEM_INIT,
+  PROBLEM_NEVER_INIT, // a module asked for the driver's version, and did not go on to start it
+  PROBLEM_NO_DRIVER,
+  PROBLEM_TWO_DRIVERS,
+  PROBLEM_CUFILE_FALLS_BACK,
+  PROBLEM_KIND_COUNT
 };
 
-// Its fact has the stack, the count, and the failures that followed.
-struct setback {
-  enum setback_kind kind;
+// Something that kept the process or one of its libraries from starting. Its fact has the stack, the count,
+// and the failures that followed.
+struct startup_problem {
+  enum problem_kind kind;
   struct fact *fact;
   const char *symbol;
   const struct module *asker, *driver; // either may be NULL
@@ -55,7 +55,7 @@ struct startup {
   const char *hidden; // the globs of --hide-symbol, or NULL
   unsigned pretended; // the release that --driver gave, or 0
   unsigned release;   // the one that the program was told, or 0
-  LIST(struct setback) setbacks;
+  LIST(struct startup_problem) problems;
   LIST(const struct module *) modules; // the program first
   uint64_t last_work;                  // the number of the last event that was more than clearing up
   // From the survey of the files, made as the process ended.
@@ -63,16 +63,16 @@ struct startup {
   LIST(struct surveyed_library) libraries;
 };
 
-// A setback, if nothing comes to show otherwise.
-struct suspected_setback {
-  struct setback setback; // without a fact
+// A problem, if nothing comes to show otherwise.
+struct suspected_problem {
+  struct startup_problem problem; // without a fact
   const struct stack *stack;
 };
 
 // What only the replay needs.
 struct startup_watch {
-  LIST(struct suspected_setback) misses;  // since the process last got anywhere
-  LIST(struct suspected_setback) queries; // for the driver's version
+  LIST(struct suspected_problem) misses;  // since the process last got anywhere
+  LIST(struct suspected_problem) queries; // for the driver's version
   bool last_miss_stopped_library;         // it was inside a library's call, which may now fail for it
   bool has_started;                       // cuInit has succeeded
   const struct stack *last_open;          // the last that asked dlopen for the driver

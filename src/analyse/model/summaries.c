@@ -56,7 +56,7 @@ static bool is_whole(const struct fact_key *key) {
   if (!key->stack) return false;
   switch (key->kind) {
   case FACT_IN_KERNEL: return key->variant && key->variant < FAULT_KIND_LIMIT;
-  case FACT_SETBACK: return true;
+  case FACT_STARTUP_PROBLEM: return true;
   case FACT_FAILED:
   case FACT_ENDED_IN_CALL: return key->call;
   case FACT_STALE: return key->call && key->type && key->variant < HOST_FREE_LIMIT;
@@ -119,18 +119,18 @@ bool summaries_learn_variable(struct process *process, const struct variable_des
 
 bool summaries_learn_problem(struct process *process, const struct problem_description *described) {
   struct fact *fact = latest_fact(process);
-  if (!fact || fact->key.kind != FACT_SETBACK) return false;
-  if (described->kind >= SETBACK_KIND_COUNT) return process_needs_later_version(process);
-  struct setback setback = {.kind = (enum setback_kind)described->kind,
-                            .fact = fact,
-                            .symbol = process_keep_optional_text(process, described->symbol),
-                            .asker = process_module_holding(process, described->address_in_asker),
-                            .driver = process_module_holding(process, described->address_in_driver),
-                            .status = (uint16_t)described->status,
-                            .is_hidden = described->is_hidden,
-                            .at = described->events_before};
-  bool needs_symbol = setback.kind == SETBACK_SYMBOL || setback.kind == SETBACK_LAST_SYMBOL;
-  if (needs_symbol && !setback.symbol) return false;
-  *LIST_ADD(process->outcome->startup.setbacks) = setback;
+  if (!fact || fact->key.kind != FACT_STARTUP_PROBLEM) return false;
+  if (described->kind >= PROBLEM_KIND_COUNT) return process_needs_later_version(process);
+  struct startup_problem problem = {.kind = (enum problem_kind)described->kind,
+                                    .fact = fact,
+                                    .symbol = process_keep_optional_text(process, described->symbol),
+                                    .asker = process_module_holding(process, described->address_in_asker),
+                                    .driver = process_module_holding(process, described->address_in_driver),
+                                    .status = (uint16_t)described->status,
+                                    .is_hidden = described->is_hidden,
+                                    .at = described->events_before};
+  bool needs_symbol = problem.kind == PROBLEM_SYMBOL || problem.kind == PROBLEM_LAST_SYMBOL;
+  if (needs_symbol && !problem.symbol) return false;
+  *LIST_ADD(process->outcome->startup.problems) = problem;
   return true;
 }

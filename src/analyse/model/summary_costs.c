@@ -20,22 +20,22 @@ bool summary_costs_learn_memory_use(struct process *process, const struct memory
   return true;
 }
 
-static struct memory_story *story_of(struct process *process) {
-  if (!process->outcome->story) process->outcome->story = NEW(struct memory_story);
-  return process->outcome->story;
+static struct memory_breakdown *breakdown_of(struct process *process) {
+  if (!process->outcome->breakdown) process->outcome->breakdown = NEW(struct memory_breakdown);
+  return process->outcome->breakdown;
 }
 
 bool summary_costs_learn_holder(struct process *process, const struct holder_description *described) {
   const struct stack *stack = process_stack(process, described->stack);
   if (!stack) return false;
-  struct memory_story *story = story_of(process);
-  *LIST_ADD(story->holders) =
+  struct memory_breakdown *breakdown = breakdown_of(process);
+  *LIST_ADD(breakdown->holders) =
       (struct holder){.stack = stack, .at_peak = described->bytes_at_peak, .at_end = described->bytes_at_end};
   return true;
 }
 
 bool summary_costs_learn_column(struct process *process, const struct column_description *described) {
-  struct timeline *timeline = &story_of(process)->timeline;
+  struct timeline *timeline = &breakdown_of(process)->timeline;
   if (timeline->count == TIMELINE_COLUMNS || described->timeline_shift >= 64) return false;
   timeline->start = described->timeline_start;
   timeline->shift = (unsigned)described->timeline_shift;

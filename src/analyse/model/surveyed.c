@@ -73,6 +73,6 @@ void startup_free(struct startup *startup) {
   LIST_EACH (surveyed, startup->libraries) library_free(&surveyed->library);
   free(startup->drivers.items);
   free(startup->libraries.items);
-  free(startup->setbacks.items);
+  free(startup->problems.items);
   free(startup->modules.items);
 }

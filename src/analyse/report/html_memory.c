@@ -59,14 +59,14 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
 
 // Returns what the page needs to draw one process's memory over time, and its table of holders.
 static json_t *process_object(struct html_data *data, const struct process_history *process) {
-  const struct timeline *timeline = &process->story->timeline;
+  const struct timeline *timeline = &process->breakdown->timeline;
   uint64_t totals[TIMELINE_COLUMNS], cached[TIMELINE_COLUMNS];
   for (size_t i = 0; i < timeline->count; i++) {
     totals[i] = timeline->columns[i]->total;
     cached[i] = timeline->columns[i]->cached;
   }
   json_t *holders = json_array();
-  LIST_EACH (holder, process->story->holders) {
+  LIST_EACH (holder, process->breakdown->holders) {
     const struct site *site = sites_of(&data->report->findings->sites, holder->stack);
     char *library = site->user.count ? NULL : wording_holder(data->report, site);
     json_array_append_new(holders, json_pack("[oooo]", html_stack(data, site), number(holder->at_peak),
@@ -87,7 +87,7 @@ static json_t *process_object(struct html_data *data, const struct process_histo
 
 json_t *html_memory(struct html_data *data) {
   json_t *list = json_array();
-  LIST_EACH (process, data->report->findings->history->storied)
+  LIST_EACH (process, data->report->findings->history->with_breakdown)
     if (memory_total(&(*process)->peak)) json_array_append_new(list, process_object(data, *process));
   return list;
 }

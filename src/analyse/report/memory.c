@@ -12,8 +12,8 @@
 enum { MOST_PROCESSES = 4, MOST_LINES_IN_A_PROFILE = 8, MOST_LINES_IN_JSON = 100 };
 
 const struct process_history *memory_highest(const struct history *history) {
-  if (!history->storied.count) return NULL;
-  const struct process_history *process = history->storied.items[0];
+  if (!history->with_breakdown.count) return NULL;
+  const struct process_history *process = history->with_breakdown.items[0];
   return memory_total(&process->peak) ? process : NULL;
 }
 
@@ -27,7 +27,7 @@ static int largest_first(const void *left, const void *right) {
 holding_lines memory_at_peak(const struct findings *findings, const struct process_history *process) {
   holding_lines lines = {0};
   struct table numbers = {0};
-  LIST_EACH (holder, process->story->holders) {
+  LIST_EACH (holder, process->breakdown->holders) {
     if (!holder->at_peak) continue;
     const struct site *site = sites_of(&findings->sites, holder->stack);
     struct line_key line = site_line_key(site);
@@ -53,7 +53,7 @@ static char *sentence(const struct memory_use *use, unsigned pools) {
 
 // The process is named only if several held memory.
 static void put_heading(struct printer *printer, const struct process_history *process, const char *when) {
-  if (printer->report->findings->history->storied.count <= 1) {
+  if (printer->report->findings->history->with_breakdown.count <= 1) {
     put(printer, DIM, "memory %s: ", when);
     return;
   }

@@ -121,10 +121,3 @@ void driver_find_missing(const struct driver *driver, const struct words *wanted
     if (lacks_function(driver, file, *name)) words_add(missing, text_copy(*name));
   binary_close(file);
 }
-
-void driver_free(struct driver *driver) {
-  char *strings[] = {driver->path,           driver->reason,  driver->change,         driver->version,
-                     driver->module_version, driver->visible, driver->device_trouble, driver->gpus};
-  for (size_t i = 0; i < COUNT_OF(strings); i++) free(strings[i]);
-  *driver = (struct driver){0};
-}

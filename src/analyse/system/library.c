@@ -150,10 +150,3 @@ void library_describe(struct library *library, const char *path, const struct bi
   library->runtime = library_runtime(binary);
   free(code.kinds.items);
 }
-
-void library_free(struct library *library) {
-  char *strings[] = {library->path,    library->version,  library->package, library->package_version,
-                     library->manager, library->gpu_code, library->missing};
-  for (size_t i = 0; i < COUNT_OF(strings); i++) free(strings[i]);
-  *library = (struct library){0};
-}

@@ -3,20 +3,10 @@
 
 #include "analyse/system/binary.h"
 #include "base/words.h"
-
-// It owns its strings, each of which is NULL where that is not known.
-struct library {
-  char *path, *version;
-  char *package, *package_version, *manager; // what installed it
-  char *gpu_code;                            // as from gpu_code_listed
-  char *missing;                             // functions that it wants and will not get, with spaces between
-  unsigned runtime;                          // the major release of the CUDA runtime in it, or 0
-  unsigned ptx_release;                      // what the newest of its PTX needs, or 0
-};
+#include "format/installation.h"
 
 // Fills in all but `missing`. `binary` is NULL if the file cannot be read.
 void library_describe(struct library *library, const char *path, const struct binary *binary);
-void library_free(struct library *library);
 
 // The major release of the CUDA runtime that is, or is linked into, this file; or 0.
 unsigned library_runtime(const struct binary *binary);

@@ -261,7 +261,8 @@ void *binding_hand_out(struct binding binding) {
 
   uint32_t index = count < ENTRY_HANDOUT_COUNT ? atomic_fetch_add(&handout_count, 1) : ENTRY_HANDOUT_COUNT;
   if (index >= ENTRY_HANDOUT_COUNT) {
-    LOG("leaves out %s: all %d entry points for look-ups are in use", binding.api->name, ENTRY_HANDOUT_COUNT);
+    // Its calls will go unseen, so what is recorded from here on would give false findings.
+    process_stop_checking("the program looked up more GPU functions than the recorder has entry points for");
     return binding.real;
   }
   handouts[index].binding = binding;

@@ -1,7 +1,7 @@
 // What the rows of src/runtimes must keep to, and the look-ups in them.
 #include "inject/interface.h"
 #include "runtimes/calls.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 // A driver that is absent, wrong, or will not start.
 #include "analyse/causes/phrases.h"
 #include "base/text.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <stdlib.h>
 #include <string.h>

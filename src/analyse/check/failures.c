@@ -1,7 +1,7 @@
 // api-error: which failed calls are the user's problem, and which were a question or were made good.
 #include "analyse/check/checks.h"
 #include "base/text.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <stdlib.h>
 #include <string.h>

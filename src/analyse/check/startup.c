@@ -5,7 +5,7 @@
 #include "analyse/system/releases.h"
 #include "base/text.h"
 #include "runtimes/cuda/cuda_symbols.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 #include "format/spool.h"
 #include "format/startup.h"
 #include "runtimes/cuda/cuda_symbols.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "analyse/model/failures.h"
 
 #include "analyse/model/process.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <stdlib.h>
 

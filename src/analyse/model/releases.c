@@ -1,7 +1,7 @@
 #include "analyse/model/releases.h"
 
 #include "analyse/model/process.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 // ---- What went wrong
 

@@ -2,7 +2,7 @@
 
 #include "analyse/model/process.h"
 #include "base/text.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <string.h>
 

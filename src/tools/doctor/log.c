@@ -3,7 +3,7 @@
 #include "analyse/system/releases.h"
 #include "base/text.h"
 #include "runtimes/cuda/cuda_symbols.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 #include "tools/doctor/doctor.h"
 #include "tools/doctor/log_groups.h"
 

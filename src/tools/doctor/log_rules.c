@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "runtimes/cuda/cuda_symbols.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <string.h>
 

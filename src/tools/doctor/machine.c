@@ -2,7 +2,7 @@
 #include "analyse/causes/phrases.h"
 #include "analyse/system/copies.h"
 #include "base/text.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 #include "tools/doctor/doctor.h"
 
 #include <stdlib.h>

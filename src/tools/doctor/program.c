@@ -4,7 +4,7 @@
 #include "analyse/system/releases.h"
 #include "base/text.h"
 #include "processor.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 #include "tools/doctor/linking.h"
 #include "tools/doctor/needs.h"
 

@@ -2,7 +2,7 @@
 
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/decoding.h"
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

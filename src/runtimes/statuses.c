@@ -1,4 +1,4 @@
-#include "runtimes/cuda/statuses.h"
+#include "runtimes/statuses.h"
 
 #include "base/memory.h"
 #include "runtimes/runtimes.h"

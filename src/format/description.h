@@ -25,7 +25,7 @@ struct process_description {
 struct api_description {
   uint64_t number; // the `api` in its events' heads
   const char *name, *runtime;
-  const char *handle_type; // a name from format/handles.def, or empty
+  const char *handle_type; // the name of a HANDLE row in runtimes/, or empty
   const char *provider;    // the library that defines it
 };
 

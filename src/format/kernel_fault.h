@@ -38,10 +38,8 @@ struct kernel_fault {
   uint64_t block, offset, extent;
   uint64_t site; // with the module that the strings name, an address that has symbols; 0 if there is none
   uint64_t thread[3], thread_block[3];
-  uint64_t launches[FAULT_MOST_LAUNCHES]; // the places that it may have been launched from, then zeros
-  // A record may end here, and the rest then counts as zeros. A block has places only if it is a pool's.
+  uint64_t launches[FAULT_MOST_LAUNCHES]; // the call sites that may have launched it, then zeros
+  // A record may end here, and the rest then counts as zeros. Only a pool's allocation has call sites.
   uint64_t acquired_at, released_at;
   uint64_t other, other_extent, other_acquired_at;
 };
-
-enum { FAULT_MODULE_PATH, FAULT_MODULE_ID, FAULT_KERNEL_NAME, FAULT_VARIABLE_NAME, FAULT_STRING_COUNT };

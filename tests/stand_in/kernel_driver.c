@@ -2,10 +2,10 @@
 // installed.
 //
 // It has 512 MiB of memory, which is the host's, and it compiles nothing. It prints what it is asked to load,
-// and refuses an image that holds the text in the REFUSE variable. A kernel named "scribble" zeroes a byte,
-// as scribble(char *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it logs
-// that store as a fault, after the entry's "time", "early key" or "key". The program's other kernels, and its
-// copies and fills, do nothing.
+// and refuses an image that holds the text in the REFUSE variable, or for a library's compilation,
+// REFUSE_LATE. A kernel named "scribble" zeroes a byte, as scribble(char *p, long i) would. With TRAP_AFTER
+// set, it is a checked kernel that traps while it logs that store as a fault, after the entry's "time",
+// "early key" or "key". The program's other kernels, and its copies and fills, do nothing.
 //
 // The stand_in_ functions let a test read the shadow and log faults as a kernel would. With JOURNAL set, the
 // calls that matter to the device are written to that file, one to a line.
@@ -23,7 +23,14 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_FOUND = 500,
 enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21 };
 enum { SMALL_AREA_BYTES = 64 << 20 }; // small allocations lie together, at the start of the arena
 enum { MOST_ALLOCATIONS = 1 << 14, MOST_MODULES = 256, MOST_FUNCTIONS = 1024 };
-enum { MAJOR_VERSION = 75, MOST_THREADS = 0, INPUT_PTX = 1, MEMORY_TYPE = 2, RANGE_SIZE = 12 };
+enum {
+  MAJOR_VERSION = 75,
+  MOST_THREADS = 0,
+  INPUT_PTX = 1,
+  ERROR_LOG_BYTES = 6,
+  MEMORY_TYPE = 2,
+  RANGE_SIZE = 12
+};
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
 
@@ -36,6 +43,7 @@ struct allocation {
 struct module {
   uint64_t state[STATE_WORDS];
   char *text;
+  struct module *library; // that it is a part of, which then has its state and text
 };
 
 struct function {
@@ -81,7 +89,7 @@ __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
 // clang-format off
 SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuEventDestroy_v2)
-SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkAddFile_v2) SUCCEEDS(cuLinkDestroy)
+SUCCEEDS(cuLibraryUnload) SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkAddFile_v2) SUCCEEDS(cuLinkDestroy)
 SUCCEEDS(cuMemcpy) SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuMemcpyPeer) SUCCEEDS(cuMemcpyPeerAsync)
 SUCCEEDS(cuMemcpyHtoD_v2) SUCCEEDS(cuMemcpyHtoD_v2_ptds) SUCCEEDS(cuMemcpyDtoH_v2) SUCCEEDS(cuMemcpyDtoD_v2)
 SUCCEEDS(cuMemcpyDtoDAsync_v2) SUCCEEDS(cuMemcpyDtoA_v2) SUCCEEDS(cuMemcpyAtoD_v2)
@@ -266,7 +274,7 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uint64_t stre
 
 // Code
 
-int cuModuleLoadDataEx(struct module **module, const char *image) {
+static int load(struct module **module, const char *image) {
   const char *refused = getenv("REFUSE");
   bool is_checkers = strstr(image, "gputally_paint");
   if (!is_checkers && refused && strstr(image, refused)) {
@@ -285,13 +293,49 @@ int cuModuleLoadDataEx(struct module **module, const char *image) {
     puts("loaded as it is");
   return note("load");
 }
-int cuModuleLoadData(struct module **module, const char *image) { return cuModuleLoadDataEx(module, image); }
-int cuModuleLoad(struct module **module, const char *path) { return cuModuleLoadDataEx(module, path); }
+int cuModuleLoadData(struct module **module, const char *image) { return load(module, image); }
+int cuModuleLoad(struct module **module, const char *path) { return load(module, path); }
+
+// The size of a log is also a result: how much was written to it.
+static void take_options(unsigned count, const int *names, uint64_t *values) {
+  for (unsigned i = 0; i < count; i++) {
+    note("option %d", names[i]);
+    if (names[i] == ERROR_LOG_BYTES) values[i] = 0;
+  }
+}
+
+int cuModuleLoadDataEx(struct module **module, const char *image, unsigned count, const int *names,
+                       uint64_t *values) {
+  take_options(count, names, values);
+  return load(module, image);
+}
+
+// A library has one module, which follows it.
+int cuLibraryLoadData(struct module **library, const char *image, const int *names, uint64_t *values,
+                      unsigned count, uint64_t own_names, uint64_t own_values, unsigned own_count) {
+  take_options(count, names, values);
+  note("library %#lx %#lx %u", own_names, own_values, own_count);
+  int result = load(library, image);
+  if (!result) module_count++;
+  return result;
+}
+
+int cuLibraryGetModule(struct module **module, struct module *library) {
+  const char *refused = getenv("REFUSE_LATE");
+  if (refused && strstr(library->text, refused)) return INVALID_PTX;
+  *module = library + 1;
+  (*module)->library = library;
+  return 0;
+}
 
 int cuModuleGetGlobal_v2(void **address, size_t *bytes, struct module *module) {
-  *address = module->state;
+  *address = module->library ? module->library->state : module->state;
   if (bytes) *bytes = sizeof module->state;
   return 0;
+}
+
+int cuLibraryGetGlobal(void **address, size_t *bytes, struct module *library) {
+  return cuModuleGetGlobal_v2(address, bytes, library);
 }
 
 // A link gives a bare ELF header, which differs with the inputs.
@@ -319,8 +363,26 @@ int cuLinkComplete(void *link, void **cubin, size_t *bytes) {
 int cuModuleGetFunction(struct function **function, struct module *module, const char *name) {
   if (!module) return INVALID_VALUE;
   *function = &functions[function_count++ % MOST_FUNCTIONS];
-  (*function)->module = module;
+  (*function)->module = module->library ? module->library : module;
   snprintf((*function)->name, sizeof(*function)->name, "%s", name);
+  return 0;
+}
+
+int cuLibraryGetKernel(struct function **kernel, struct module *library, const char *name) {
+  return cuModuleGetFunction(kernel, library, name);
+}
+
+int cuKernelGetFunction(struct function **function, const struct function *kernel) {
+  return cuModuleGetFunction(function, kernel->module, kernel->name);
+}
+
+int cuFuncGetModule(struct module **module, const struct function *function) {
+  *module = function->module;
+  return 0;
+}
+
+int cuFuncGetName(const char **name, const struct function *function) {
+  *name = function->name;
   return 0;
 }
 
@@ -397,6 +459,11 @@ int cuLaunchKernel(const struct function *function, unsigned grid_x, unsigned gr
 size_t stand_in_real_size(const char *address) {
   const struct allocation *allocation = allocation_at(address);
   return allocation ? allocation->bytes : 0;
+}
+
+// Gives a function without the checker seeing that, as listing a module's functions does.
+int stand_in_get_function(struct function **function, struct module *module, const char *name) {
+  return cuModuleGetFunction(function, module, name);
 }
 
 const char *stand_in_text(const struct function *function) { return function->module->text; }

@@ -312,7 +312,7 @@ def test_an_access_outside_its_window(on_stand_in):
 @pytest.mark.parametrize(
     ("logged", "reported", "unchecked"),
     [
-        ([(21, OTHER_BARRIER), (20, OTHER_BARRIER)], 1, ""),
+        ([(20, OTHER_BARRIER), (21, OTHER_BARRIER)], [20], ""),
         ([(15, THREAD_ENDED), (10, UNWRITTEN)], [], "may follow from an access that was skipped"),
         ([(20, DEADLOCK), (10, UNWRITTEN)], [20], "may follow from an access that was skipped"),
         ([(11, MISALIGNED), (10, UNWRITTEN)], [11], "may follow from an access that was skipped"),
@@ -335,10 +335,7 @@ def test_one_cause_gives_one_finding(on_stand_in, logged, reported, unchecked):
         gpu.wait()
 
     outcome = on_stand_in(program, logged)
-    if reported == 1:  # either is right: the one that the host has seen first stands
-        assert lines(outcome) in ([20], [21])
-    else:
-        assert lines(outcome) == reported
+    assert lines(outcome) == reported
     gaps = [line for line in outcome.unchecked.splitlines() if "unwritten" in line]
     assert [unchecked in gap for gap in gaps] == ([True] if unchecked else [])
 

@@ -1,0 +1,83 @@
+"""How the host finds a handle's kernel and turns its checks on. No GPU is needed."""
+
+import os
+
+import pytest
+from stand_in_gpu import KERNELS, OUTSIDE_BLOCK, STREAM, packed, words
+
+
+@pytest.mark.parametrize("way", ["kernel", "kernel's function", "library's module", "unseen"])
+def test_every_way_to_a_kernel_leads_to_its_checks(on_stand_in, way):
+    def program(gpu, way):
+        library = gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0, 0, 0)
+        kernel = gpu.result_of("cuLibraryGetKernel", library, b"work")
+        if way == "kernel's function":
+            kernel = gpu.result_of("cuKernelGetFunction", kernel)
+        if way == "library's module":
+            kernel = gpu.result_of("cuModuleGetFunction", gpu.result_of("cuLibraryGetModule", library), b"work")
+        if way == "unseen":
+            module = gpu.result_of("cuModuleLoadData", KERNELS.read_bytes())
+            kernel = gpu.result_of("stand_in_get_function", module, b"work")
+        start = gpu.allocate(100)
+        gpu.launch(kernel, start)
+        gpu.fault(kernel, 11, OUTSIDE_BLOCK, start + 100)
+        gpu.cuLibraryUnload(library)  # the fault is read only afterwards
+
+    outcome = on_stand_in(program, way)
+    assert [(each["kind"], each["location"]["line"]) for each in outcome.findings] == [("out-of-bounds", 11)]
+    assert outcome.report["checked"]["checked_launches"] == 1
+
+
+def test_the_programs_options_reach_the_driver_and_its_results_come_back(on_stand_in):
+    def program(gpu):
+        for name in ("cuModuleLoadDataEx", "cuLibraryLoadData"):
+            names, values = packed("2i", 7, 6), words(4, 100)
+            options = (2, names, values) if name == "cuModuleLoadDataEx" else (names, values, 2, 0x10, 0x20, 3)
+            gpu.result_of(name, KERNELS.read_bytes(), *options)
+            assert values[:] == [4, 0], name
+            assert gpu.new_calls("option") == [["34"], ["7"], ["6"]], name
+        gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0x10, 0x20, 3)
+        assert gpu.new_calls("library") == [["0x10", "0x20", "3"]]
+
+    on_stand_in(program)
+
+
+def test_a_library_that_does_not_compile_with_checks_is_loaded_as_it_is(on_stand_in):
+    def program(gpu):
+        os.putenv("REFUSE_LATE", "__gputally")
+        library = gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0, 0, 0)
+        assert len(gpu.new_calls("cuLibraryUnload")) == 2  # one for each try
+        kernel = gpu.result_of("cuLibraryGetKernel", library, b"work")
+        assert gpu.call("stand_in_text", kernel) == KERNELS.read_bytes()
+        gpu.launch(kernel)
+
+    outcome = on_stand_in(program)
+    assert outcome.status == 24
+    assert "kernel work: its checks could not be added: the driver refused it with error 218" in outcome.unchecked
+
+
+def test_a_recursive_kernel_gets_a_deeper_stack_once(on_stand_in):
+    def program(gpu):
+        gpu.launch(gpu.kernel("follow"))
+        assert gpu.new_calls("limit") == []
+        recursive = KERNELS.read_bytes().replace(b"[a], 0;\n  ret;", b"[a], 0;\n  call helper, (a);\n  ret;")
+        for _ in range(2):
+            gpu.launch(gpu.kernel("follow", recursive))
+        assert gpu.new_calls("limit") == [["0", str(2 * 1024 + 256)]]
+
+    on_stand_in(program)
+
+
+def test_a_captured_launch_may_run_at_any_time(on_stand_in):
+    def program(gpu):
+        start, work = gpu.allocate(100), gpu.kernel("work")
+        gpu.cuStreamBeginCapture_v2(STREAM, 0)
+        gpu.launch(work, start + 8, stream=STREAM)
+        gpu.cuStreamEndCapture(STREAM, words(0))
+        assert gpu.window(start + 8) is None  # its change would have been captured too
+        gpu.wait()
+        gpu.cuGraphLaunch(1, STREAM)
+        gpu.fault(work, 11, OUTSIDE_BLOCK, start + 100)
+
+    (finding,) = on_stand_in(program).findings
+    assert [remark["role"] for remark in finding["related"]] == ["launched", "acquired"]

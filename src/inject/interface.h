@@ -18,7 +18,7 @@ struct checked_call {
 struct recorder {
   uint32_t (*forward)(const struct checked_call *call); // makes the real call with its present arguments
   uint32_t (*stack_of)(const struct checked_call *call);
-  void (*record_place)(const struct checked_call *call, struct event *event);
+  void (*record_call_site)(const struct checked_call *call, struct event *event);
   void (*describe)(const struct description *description);             // from any thread
   void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library
   struct control *(*control)(void);

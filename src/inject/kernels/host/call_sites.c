@@ -16,7 +16,7 @@ struct call_site *call_sites_of(const struct checked_call *call, const struct ke
   *slot = call_site;
   call_site->number = call_sites.count;
   call_site->kernel = kernel;
-  recorder->record_place(call, &(struct event){.call_site.number = call_site->number});
+  recorder->record_call_site(call, &(struct event){.call_site.number = call_site->number});
   // The analysis tells whose the kernel is by the call site that comes just before this in the recording.
   if (kernel && kernel->what_is_unchecked)
     report_unchecked(GAP_KERNEL, kernel->name, kernel->what_is_unchecked);

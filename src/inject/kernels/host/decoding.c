@@ -108,7 +108,7 @@ static struct kernel_fault decode_access(const struct context *context, const st
       .bytes = site->bytes,
       .offset = entry->address,
       .extent = entry->extent,
-      .site = site->place,
+      .site = site->location,
   };
   for (size_t axis = 0; axis < 3; axis++) {
     fault.thread[axis] = entry->thread[axis];
@@ -145,11 +145,11 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
 // is inlined into are recorded as the symbols of that address.
 static void record_symbols(const struct checked_unit *unit, const struct manifest_site *site) {
   const struct manifest *manifest = &unit->manifest;
-  uint32_t number = site->place;
+  uint32_t number = site->location;
   for (uint64_t index = 0; number; index++) {
-    const struct manifest_place *location = &manifest->places.items[number - 1];
+    const struct manifest_location *location = &manifest->locations.items[number - 1];
     struct symbol_description symbol = {
-        .offset = site->place,
+        .offset = site->location,
         .index = index,
         .line = location->line,
         .module_path = unit->file,

@@ -93,7 +93,8 @@ static uint32_t forward_launch(struct checked_call *call, struct context *contex
   lock_take();
   waits_end_launch(serial);
   lock_give();
-  if (!result && is_checked) recorder->record_place(call, &(struct event){.call_site.checked_launches = 1});
+  if (!result && is_checked)
+    recorder->record_call_site(call, &(struct event){.call_site.checked_launches = 1});
   return result;
 }
 

@@ -23,17 +23,17 @@ static uint32_t location_of(struct writer *writer, uint32_t line_index, size_t d
   const struct line *line = &lines->all.items[line_index];
   struct manifest *manifest = &writer->manifest;
 
-  struct manifest_place location = {.line = (uint32_t)line->number};
+  struct manifest_location location = {.line = (uint32_t)line->number};
   location.caller = location_of(writer, calling_line(writer, line), depth + 1);
   location.function = manifest_add_text(manifest, function_name_of(writer->unit, line));
   location.file = manifest_add_text(manifest, lines_path(lines, line));
-  *LIST_ADD(manifest->places) = location;
-  writer->locations[line_index] = (uint32_t)manifest->places.count;
+  *LIST_ADD(manifest->locations) = location;
+  writer->locations[line_index] = (uint32_t)manifest->locations.count;
   return writer->locations[line_index];
 }
 
 uint32_t sites_add(struct writer *writer, const struct statement *statement, struct manifest_site site) {
-  site.place = location_of(writer, statement->line, 0);
+  site.location = location_of(writer, statement->line, 0);
   if (writer->function->is_kernel) site.kernel = manifest_add_text(&writer->manifest, writer->function->name);
   *LIST_ADD(writer->manifest.sites) = site;
   return (uint32_t)writer->manifest.sites.count - 1;

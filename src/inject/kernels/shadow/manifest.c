@@ -1,7 +1,7 @@
 // A manifest's lines are comments, each with a letter that says what it holds:
 //
 //   //tTEXT       a text, with a space after it
-//   //p 0 1 2 3   the fields of a place; likewise s for a site, k for a kernel and r for a root
+//   //p 0 1 2 3   the fields of a source location; likewise s for a site, k for a kernel and r for a root
 #include "inject/kernels/shadow/manifest.h"
 
 #include "base/text.h"
@@ -48,7 +48,7 @@ static void write_numbers(FILE *out, char letter, const void *record, size_t byt
 void manifest_write(const struct manifest *manifest, FILE *out) {
   fputs(FIRST_LINE, out);
   LIST_EACH (text, manifest->texts) write_text(out, *text);
-  LIST_EACH (place, manifest->places) write_numbers(out, 'p', place, sizeof *place);
+  LIST_EACH (location, manifest->locations) write_numbers(out, 'p', location, sizeof *location);
   LIST_EACH (site, manifest->sites) write_numbers(out, 's', site, sizeof *site);
   LIST_EACH (kernel, manifest->kernels) write_numbers(out, 'k', kernel, sizeof *kernel);
   LIST_EACH (root, manifest->roots) write_numbers(out, 'r', root, sizeof *root);
@@ -89,7 +89,7 @@ static void read_line(struct manifest *manifest, const char *line, const char *e
   const char *body = line + PREFIX_LENGTH;
   switch (line[PREFIX_LENGTH - 1]) {
   case 't': *LIST_ADD(manifest->texts) = read_text(body, end - 1); break;
-  case 'p': read_numbers(body, LIST_ADD(manifest->places), sizeof(struct manifest_place)); break;
+  case 'p': read_numbers(body, LIST_ADD(manifest->locations), sizeof(struct manifest_location)); break;
   case 's': read_numbers(body, LIST_ADD(manifest->sites), sizeof(struct manifest_site)); break;
   case 'k': read_numbers(body, LIST_ADD(manifest->kernels), sizeof(struct manifest_kernel)); break;
   case 'r': read_numbers(body, LIST_ADD(manifest->roots), sizeof(struct manifest_root)); break;
@@ -101,12 +101,13 @@ static void read_line(struct manifest *manifest, const char *line, const char *e
 // cycle.
 static bool is_consistent(const struct manifest *manifest) {
   size_t texts = manifest->texts.count;
-  for (size_t i = 0; i < manifest->places.count; i++) {
-    const struct manifest_place *place = &manifest->places.items[i];
-    if (place->caller > i || place->function > texts || place->file > texts) return false;
+  for (size_t i = 0; i < manifest->locations.count; i++) {
+    const struct manifest_location *location = &manifest->locations.items[i];
+    if (location->caller > i || location->function > texts || location->file > texts) return false;
   }
   LIST_EACH (site, manifest->sites)
-    if (site->place > manifest->places.count || site->kernel > texts || site->variable > texts) return false;
+    if (site->location > manifest->locations.count || site->kernel > texts || site->variable > texts)
+      return false;
   LIST_EACH (kernel, manifest->kernels)
     if (kernel->name > texts || kernel->unchecked_instruction > texts) return false;
   LIST_EACH (root, manifest->roots)
@@ -136,7 +137,7 @@ bool manifest_read(struct manifest *manifest, const char *ptx) {
 void manifest_free(struct manifest *manifest) {
   LIST_EACH (text, manifest->texts) free(*text);
   free(manifest->texts.items);
-  free(manifest->places.items);
+  free(manifest->locations.items);
   free(manifest->sites.items);
   free(manifest->kernels.items);
   free(manifest->roots.items);

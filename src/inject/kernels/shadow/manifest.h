@@ -12,16 +12,16 @@
 #include <stdint.h>
 #include <stdio.h>
 
-// Fields that name something are numbers of texts. Texts and places count from 1, so that 0 means none.
+// Fields that name something are numbers of texts. Texts and locations count from 1, so that 0 means none.
 
 // A source location.
-struct manifest_place {
-  uint32_t caller; // the earlier place into which this one was inlined
+struct manifest_location {
+  uint32_t caller; // the earlier location into which this one was inlined
   uint32_t function, file, line;
 };
 
 struct manifest_site {
-  uint32_t place;
+  uint32_t location;
   uint32_t kernel; // 0 in a function that kernels call
   uint32_t variable;
   uint32_t bytes;
@@ -49,7 +49,7 @@ struct manifest_root {
 struct manifest {
   struct table text_numbers;
   LIST(char *) texts;
-  LIST(struct manifest_place) places;
+  LIST(struct manifest_location) locations;
   LIST(struct manifest_site) sites;
   LIST(struct manifest_kernel) kernels;
   LIST(struct manifest_root) roots;

@@ -69,7 +69,7 @@ static void find_checker(char path[PATH_MAX]) {
 static const struct checker *load(void) {
   static const struct recorder recorder = {.forward = forward,
                                            .stack_of = stack_of,
-                                           .record_place = record,
+                                           .record_call_site = record,
                                            .describe = describe,
                                            .sibling = sibling,
                                            .control = process_control,

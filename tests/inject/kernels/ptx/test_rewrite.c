@@ -196,8 +196,8 @@ TEST(the_manifest_gives_back_each_check) {
   assert_true(manifest_read(&manifest, rewritten));
   struct manifest_site site = manifest.sites.items[0];
   assert_string_equal(manifest_text(&manifest, site.variable), "table");
-  assert_string_equal(manifest_text(&manifest, manifest.places.items[site.place - 1].file), "café.cu");
-  assert_int_equal(manifest.places.items[site.place - 1].line, 7);
+  assert_string_equal(manifest_text(&manifest, manifest.locations.items[site.location - 1].file), "café.cu");
+  assert_int_equal(manifest.locations.items[site.location - 1].line, 7);
   assert_int_equal(site.bytes, 2);
   manifest_free(&manifest);
   rewritten[strlen(rewritten) - 2] = '\0';

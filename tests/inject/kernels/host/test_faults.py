@@ -28,6 +28,7 @@ from stand_in_gpu import (
     THREAD_ENDED,
     UNWRITTEN,
     UNWRITTEN_SHARED,
+    copy_2d,
     words,
 )
 
@@ -424,3 +425,24 @@ def test_memory_that_is_never_used_is_a_note(on_stand_in):
         ("untouched", 100, "note"),
         ("mostly_unused", 4096, "note"),
     }
+
+
+@pytest.mark.parametrize(("width", "is_reported"), [(63, False), (64, True)])
+def test_short_unwritten_rows_may_be_padding(on_stand_in, width, is_reported):
+    def program(gpu, width):
+        start = gpu.allocate(1000)
+        gpu.cuMemsetD8_v2(start, 0, 100)
+        gpu.cuMemcpy2D_v2(copy_2d(gpu.host, start, width, 2, 100, 100))
+
+    found = faults(on_stand_in(program, width))
+    assert ["from offset 100 " in each["message"] for each in found] == [True] * is_reported
+
+
+def test_guards_are_read_after_a_free_in_stream_order(on_stand_in):
+    def program(gpu):
+        start = gpu.result_of("cuMemAllocAsync", 100, STREAM)
+        gpu.launch(gpu.kernel("scribble", NO_PTX), start, 100, stream=STREAM)
+        gpu.cuMemFreeAsync(start, STREAM)
+
+    (finding,) = faults(on_stand_in(program))
+    assert "wrote 1 byte at offset 100 of a block of 100 bytes" in finding["message"]

@@ -281,3 +281,27 @@ def test_writes_that_are_not_followed_mark_everything(on_stand_in):
     assert "what cuStreamBatchMemOp_v2 writes is not followed" in outcome.unchecked
     assert "several contexts can write the same blocks" in outcome.unchecked
     assert (outcome.report["checked"]["checked_launches"], outcome.report["checked"]["launches"]) == (2, 4)
+
+
+def test_held_back_memory_of_the_drivers_pools_does_not_outlive_its_context(on_stand_in):
+    def program(gpu):
+        held_back, live = (gpu.result_of("cuMemAllocAsync", 100, STREAM) for _ in range(2))
+        gpu.cuMemFreeAsync(held_back, STREAM)
+        assert gpu.new_calls("free") == [] and gpu.real_size(live)
+        gpu.cuDevicePrimaryCtxRetain(words(0), 0)
+        gpu.cuDevicePrimaryCtxRelease_v2(0)
+        assert gpu.new_calls("free") == []
+        gpu.cuDevicePrimaryCtxRelease_v2(0)
+        assert gpu.new_calls("free") == [[hex(held_back)]]
+
+    on_stand_in(program)
+
+
+def test_an_allocation_that_gives_up_its_shadow_keeps_its_bounds(on_stand_in):
+    def program(gpu):
+        size = 100 * MIB + 100
+        start = gpu.allocate(size)
+        gpu.result_of("cuMemAllocManaged", 380 * MIB, 1)
+        assert (gpu.shadow(start, 8), gpu.shadow(start + size - 4, 8)) == ("8w", "4w 4-")
+
+    assert "device memory ran short" in on_stand_in(program).unchecked

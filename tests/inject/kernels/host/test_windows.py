@@ -1,6 +1,6 @@
 """The windows that the host opens for a kernel's pointers, as the kernel would see them. No GPU is needed."""
 
-from stand_in_gpu import MIB, STREAM, packed, words
+from stand_in_gpu import MIB, OTHER_STREAM, STREAM, packed, words
 
 
 def test_a_window_has_its_allocations_bounds(on_stand_in):
@@ -85,5 +85,40 @@ def test_a_pools_allocations_narrow_the_windows(on_stand_in):
         gpu.cuLaunchKernel(work, 1, 1, 1, 1, 1, 1, 0, 0, 0, words(0))  # likewise, as they are in a buffer
         assert gpu.window(first + 191)[:2] == (-1215, MIB - 1215)
         assert gpu.window(third)[:2] == (-4096, MIB - 4096)
+
+    on_stand_in(program)
+
+
+def test_a_window_keeps_its_slot_while_it_may_be_in_use(on_stand_in):
+    def program(gpu):
+        work = gpu.kernel("work")
+        start = gpu.allocate(MIB, written=True)
+
+        def rival_of(key):
+            slot = gpu.call("stand_in_window", key)
+            return next(each for each in range(key + 1, start + MIB) if gpu.call("stand_in_window", each) == slot)
+
+        first, second = start + 8, rival_of(start + 8)
+        gpu.launch(work, first)
+        gpu.launch(work, second)
+        assert gpu.window(first) and not gpu.window(second)
+        gpu.wait()
+        gpu.launch(work, second)
+        assert gpu.window(second) and not gpu.window(first)
+        gpu.launch(work, rival_of(start))  # an allocation's own window is never pushed out
+        assert gpu.window(start) and not gpu.window(rival_of(start))
+
+    on_stand_in(program)
+
+
+def test_a_pools_window_is_sent_again_in_another_stream(on_stand_in):
+    def program(gpu):
+        work = gpu.kernel("work")
+        inside = gpu.allocate(MIB, written=True) + 1024
+        gpu.pool_alloc(inside, 256)
+        gpu.new_calls("gputally_change_windows")
+        for stream in (STREAM, STREAM, OTHER_STREAM):
+            gpu.launch(work, inside, stream=stream)
+        assert gpu.streams_of("gputally_change_windows") == [STREAM, OTHER_STREAM]
 
     on_stand_in(program)

@@ -19,13 +19,13 @@ static struct record_span span_of(const struct timed_event *event) {
 }
 
 struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header *header, int file,
-                                  size_t slot, size_t offset) {
-  if (calls->open.count == MOST_SLOW_CALLS || slot >= SEGMENT_LIMIT) return (struct record_span){0};
-  size_t in_file = SPOOL_HEADER_BYTES + slot * SEGMENT_BYTES + offset;
+                                  size_t extent, size_t offset) {
+  if (calls->open.count == MOST_SLOW_CALLS || extent >= SEGMENT_LIMIT) return (struct record_span){0};
+  size_t in_file = SPOOL_HEADER_BYTES + extent * SEGMENT_BYTES + offset;
   size_t in_page = in_file % page_bytes();
   char *page = mmap(NULL, mapped_bytes(), PROT_READ, MAP_SHARED, file, (off_t)(in_file - in_page));
   if (page == MAP_FAILED) return (struct record_span){0};
-  struct slow_call call = {.slot = slot, .page = page, .record = page + in_page};
+  struct slow_call call = {.extent = extent, .page = page, .record = page + in_page};
   struct record_head head = spool_head_at(call.record);
   size_t bytes = record_bytes(&head);
   bool is_whole =
@@ -41,7 +41,7 @@ struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header 
   head.result = 0;
   call.event.event.head = head;
   *LIST_ADD(calls->open) = call;
-  spool_pin(header, slot, true);
+  spool_pin(header, extent, true);
   calls->latest = call.event;
   return span_of(&calls->latest);
 }
@@ -50,13 +50,13 @@ struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header 
 static void close_call(struct slow_calls *calls, struct spool_header *header, size_t index) {
   ASSERT(index < calls->open.count);
   struct slow_call *call = &calls->open.items[index];
-  size_t slot = call->slot;
+  size_t extent = call->extent;
   munmap(call->page, mapped_bytes());
   calls->open.count--;
   memmove(call, call + 1, (calls->open.count - index) * sizeof *call);
   LIST_EACH (other, calls->open)
-    if (other->slot == slot) return;
-  spool_pin(header, slot, false);
+    if (other->extent == extent) return;
+  spool_pin(header, extent, false);
 }
 
 // What the call did is on record already. So this event does nothing: it is a copy of no bytes that failed,

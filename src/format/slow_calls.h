@@ -11,7 +11,7 @@
 
 struct slow_call {
   struct timed_event event;
-  size_t slot;        // of its segment
+  size_t extent;      // of its segment
   void *page;         // a mapping of its own, which outlasts the reader's
   const char *record; // in that
 };
@@ -22,10 +22,10 @@ struct slow_calls {
   struct timed_event latest; // what the last span points to
 };
 
-// Takes on the event at `offset` in the segment at `slot`, and gives what to pass on for it. Nothing if it
+// Takes on the event at `offset` in the segment at `extent`, and gives what to pass on for it. Nothing if it
 // has to be waited for after all.
 struct record_span slow_calls_add(struct slow_calls *calls, struct spool_header *header, int file,
-                                  size_t slot, size_t offset);
+                                  size_t extent, size_t offset);
 
 // The event for one call that has failed since, or with `to_the_end` also for one that never returned.
 struct record_span slow_calls_next_outcome(struct slow_calls *calls, struct spool_header *header,

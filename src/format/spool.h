@@ -64,23 +64,23 @@ struct spool_header {
   _Atomic uint32_t loss;          // the errno that stopped the recording, or 0
   _Atomic uint64_t segments_open; // how many segments the writer has begun
   _Atomic uint64_t segments_read; // how many the reader is finished with
-  uint16_t place[SEGMENT_LIMIT];  // segment N lies at place[N % SEGMENT_LIMIT] in the file
+  uint16_t extent[SEGMENT_LIMIT]; // segment N lies at extent[N % SEGMENT_LIMIT] in the file
   struct launch_counter counters[LAUNCH_COUNTER_COUNT];
   _Atomic uint8_t
-      pinned[SEGMENT_LIMIT / 8]; // a bit for each place that has been read, but must not be reused yet
+      pinned[SEGMENT_LIMIT / 8]; // a bit for each extent that has been read, but must not be reused yet
 };
 _Static_assert(sizeof(struct spool_header) <= SPOOL_HEADER_BYTES, "the header fits");
 
-static inline bool spool_is_pinned(const struct spool_header *header, size_t place) {
-  return header->pinned[place / 8] >> place % 8 & 1;
+static inline bool spool_is_pinned(const struct spool_header *header, size_t extent) {
+  return header->pinned[extent / 8] >> extent % 8 & 1;
 }
 
-static inline void spool_pin(struct spool_header *header, size_t place, bool is_pinned) {
-  uint8_t bit = (uint8_t)(1 << place % 8);
+static inline void spool_pin(struct spool_header *header, size_t extent, bool is_pinned) {
+  uint8_t bit = (uint8_t)(1 << extent % 8);
   if (is_pinned)
-    header->pinned[place / 8] |= bit;
+    header->pinned[extent / 8] |= bit;
   else
-    header->pinned[place / 8] &= (uint8_t)~bit;
+    header->pinned[extent / 8] &= (uint8_t)~bit;
 }
 
 // The head of a record that its writer may be storing at this moment.

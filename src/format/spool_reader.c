@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 // A backlog can be gigabytes, and what stays mapped counts as our memory. So only this many of the file's
-// slots stay mapped, and those beyond them take turns at one more mapping.
-enum { SLOTS_KEPT_MAPPED = 256 };
+// extents stay mapped, and those beyond them take turns at one more mapping.
+enum { EXTENTS_KEPT_MAPPED = 256 };
 
 struct spool_reader {
   int file;
@@ -28,7 +28,7 @@ struct spool_reader {
   uint64_t position;
   const char *segment; // the one that holds `position`, or NULL
   uint64_t segment_number;
-  void *mappings[SLOTS_KEPT_MAPPED + 1]; // by slot; each is made on first use
+  void *mappings[EXTENTS_KEPT_MAPPED + 1]; // by extent; each is made on first use
   uint64_t waiting_at; // the position of the last call that had not returned when it was reached
   double waiting_since;
   struct slow_calls slow_calls;
@@ -96,14 +96,14 @@ bool spool_reader_writer_lives(const struct spool_reader *reader) {
   return false;
 }
 
-// The index, in the file, of the slot that holds this segment.
-static size_t slot_of(const struct spool_reader *reader, uint64_t segment_number) {
-  return reader->header->place[segment_number % SEGMENT_LIMIT];
+// The index, in the file, of the extent that holds this segment.
+static size_t extent_of(const struct spool_reader *reader, uint64_t segment_number) {
+  return reader->header->extent[segment_number % SEGMENT_LIMIT];
 }
 
 // NULL, with the loss noted, on failure. The program can write over the header, so that is not trusted.
-static void *map_segment(struct spool_reader *reader, uint64_t number, size_t slot) {
-  off_t offset = (off_t)(SPOOL_HEADER_BYTES + slot * SEGMENT_BYTES);
+static void *map_segment(struct spool_reader *reader, uint64_t number, size_t extent) {
+  off_t offset = (off_t)(SPOOL_HEADER_BYTES + extent * SEGMENT_BYTES);
   bool is_in_file = lseek(reader->file, 0, SEEK_END) >= offset + SEGMENT_BYTES;
   if (!is_in_file || number >= reader->header->segments_read + SEGMENT_LIMIT) {
     reader->loss = EBADMSG;
@@ -120,14 +120,14 @@ static bool enter_segment(struct spool_reader *reader) {
   uint64_t number = reader->position / SEGMENT_BYTES;
   if (reader->segment && reader->segment_number == number) return true;
   if (number >= reader->header->segments_open) return false;
-  size_t slot = slot_of(reader, number);
-  bool is_kept = slot < SLOTS_KEPT_MAPPED;
-  void **mapping = &reader->mappings[is_kept ? slot : SLOTS_KEPT_MAPPED];
+  size_t extent = extent_of(reader, number);
+  bool is_kept = extent < EXTENTS_KEPT_MAPPED;
+  void **mapping = &reader->mappings[is_kept ? extent : EXTENTS_KEPT_MAPPED];
   if (*mapping && !is_kept) {
     munmap(*mapping, SEGMENT_BYTES);
     *mapping = NULL;
   }
-  if (!*mapping) *mapping = map_segment(reader, number, slot);
+  if (!*mapping) *mapping = map_segment(reader, number, extent);
   reader->segment = *mapping;
   reader->segment_number = number;
   return reader->segment;
@@ -169,8 +169,9 @@ static struct record_span pass_slow_call(struct spool_reader *reader) {
   size_t offset = reader->position % SEGMENT_BYTES;
   if (!has_waited_enough(reader, (const struct event *)(reader->segment + offset)))
     return (struct record_span){0};
-  size_t slot = slot_of(reader, reader->segment_number);
-  struct record_span event = slow_calls_add(&reader->slow_calls, reader->header, reader->file, slot, offset);
+  size_t extent = extent_of(reader, reader->segment_number);
+  struct record_span event =
+      slow_calls_add(&reader->slow_calls, reader->header, reader->file, extent, offset);
   reader->position += event.bytes;
   return event;
 }

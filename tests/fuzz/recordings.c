@@ -76,7 +76,7 @@ void read_spool(struct input input) {
                                        .code = last[1],
                                        .segments_open = last[2] ^ 1u,
                                        .segments_read = last[3],
-                                       .place = {last[4], last[5]},
+                                       .extent = {last[4], last[5]},
                                        .counters = {{{{last[6], last[7]}}}}};
   memcpy(spool.bytes + SPOOL_HEADER_BYTES, input.data, input.bytes);
   mkdir(RUN_FOLDER_PREFIX "killed", 0700);

@@ -163,7 +163,7 @@ void mappings_map(struct process *process, const struct action *action) {
 
   struct present_table *table = present_table_of(process, action);
   if (is_reported) { // the runtime says that the range was free, and its word stands
-    SPANS_EACH(struct mapping, outdated, &table->live, span) drop(table, outdated, NULL);
+    SPANS_EACH(struct mapping, outdated, &table->live, span) { drop(table, outdated, NULL); }
   }
   struct mapping *mapping = spans_overlapping(&table->live, span);
   if (mapping && serves(mapping, action))
@@ -322,8 +322,9 @@ static void lose_host_memory(struct process *process, struct present_table *tabl
   bool is_unknowable = !has_returned && present_table_was_misled(table, lost);
 
   // The addresses will be used for something else. Only a stale mapping still bears on that.
-  SPANS_EACH(struct explained_range, range, &table->explained, lost)
-  if (!explained_by(range, FACT_STALE)) present_table_forget_explained(table, range);
+  SPANS_EACH(struct explained_range, range, &table->explained, lost) {
+    if (!explained_by(range, FACT_STALE)) present_table_forget_explained(table, range);
+  }
 
   SPANS_EACH(struct mapping, mapping, &table->live, lost) {
     // A return is noticed late. By then another thread may have mapped a newer frame's variable there.

@@ -42,15 +42,18 @@ void present_table_forget_explained(struct present_table *table, struct explaine
 
 void present_table_explain(struct present_table *table, struct span span, struct fact *cause) {
   if (!span_bytes(span)) return;
-  SPANS_EACH(struct explained_range, old, &table->explained, span) present_table_forget_explained(table, old);
+  SPANS_EACH(struct explained_range, old, &table->explained, span) {
+    present_table_forget_explained(table, old);
+  }
   struct explained_range *range = NEW(struct explained_range);
   *range = (struct explained_range){span, cause};
   rangemap_put(&table->explained, span.start, range);
 }
 
 bool present_table_was_misled(const struct present_table *table, struct span span) {
-  SPANS_EACH(const struct explained_range, range, &table->explained, span)
-  if (!range->cause) return true;
+  SPANS_EACH(const struct explained_range, range, &table->explained, span) {
+    if (!range->cause) return true;
+  }
   return false;
 }
 

@@ -122,7 +122,7 @@ static void put_range_end(struct trace *trace, const struct open_range *range, s
                           uint64_t time) {
   begin_event(trace, phase, range->name, lane.process, number_of_lane(trace, lane), time);
   fprintf(trace->out, ",\"cat\":\"nvtx\",\"id2\":{\"local\":\"%llx\"}}",
-          (unsigned long long)range->begin.bytes);
+          (unsigned long long)range->begin.range);
 }
 
 // A pushed range nests within its domain, so it is a slice in that domain's lane. A started one need not
@@ -131,9 +131,9 @@ static void put_range(struct trace *trace, const struct open_range *range, uint6
   const struct timing *begin = &range->begin;
   struct lane lane = {.process = range->process->number, .kind = LANE_THREAD, .number = begin->lane};
   if (begin->flags & TIMING_PUSHED) {
-    if (begin->bytes) {
+    if (begin->range) {
       lane.kind = LANE_DOMAIN;
-      lane.domain = begin->bytes;
+      lane.domain = begin->range;
     }
     put_slice(trace, lane, "nvtx", range->name, &(struct timing){.start = begin->start, .end = end});
     return;
@@ -145,7 +145,7 @@ static void put_range(struct trace *trace, const struct open_range *range, uint6
 // A pushed range is ended by its own thread, and a started one by any thread.
 static bool is_ended_by(const struct open_range *range, const struct process_history *process,
                         const struct timing *end) {
-  if (range->process != process || range->begin.bytes != end->bytes || range->begin.flags != end->flags)
+  if (range->process != process || range->begin.range != end->range || range->begin.flags != end->flags)
     return false;
   return !(end->flags & TIMING_PUSHED) || range->begin.lane == end->lane;
 }

@@ -110,7 +110,7 @@ static bool take_used_extent(struct spool *spool, struct extent *extent) {
          spool->segments_reused < spool->segments_open) {
     size_t old = spool->segments_reused % SEGMENT_LIMIT;
     spool->segments_reused++;
-    *extent = (struct extent){.pages = spool->segment[old], .number = header->place[old] % SEGMENT_LIMIT};
+    *extent = (struct extent){.pages = spool->segment[old], .number = header->extent[old] % SEGMENT_LIMIT};
     if (!spool_is_pinned(header, extent->number)) return true;
     spool->set_aside[spool->set_aside_count++] = *extent;
   }
@@ -133,7 +133,7 @@ static int open_next_segment(struct spool *spool) {
     extent.number = (uint16_t)spool->extent_count++;
   }
   spool->segment[next] = extent.pages;
-  header->place[next] = extent.number;
+  header->extent[next] = extent.number;
   uint64_t segments_open = atomic_fetch_add(&spool->segments_open, 1) + 1;
   atomic_store(&header->segments_open, segments_open);
   return 0;

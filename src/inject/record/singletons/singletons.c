@@ -77,14 +77,17 @@ static bool is_first_from(uint32_t stack) {
   return true;
 }
 
-// The handle that the event gives the program, and the context that it belongs to.
-static struct acquire_event acquired_by(const struct event *event) {
-  switch (event->head.type) {
-  case EVENT_PLAN_ACQUIRE:
-    return (struct acquire_event){.handle = event->plan.address, .context = event->plan.context};
-  case EVENT_LATE_HANDLE: return (struct acquire_event){.handle = event->late_handle.handle};
-  default: return event->acquire;
-  }
+// The handle that the event gives the program.
+static uint64_t handle_of(const struct event *event) {
+  if (event->head.type == EVENT_PLAN_ACQUIRE) return event->plan.address;
+  if (event->head.type == EVENT_LATE_HANDLE) return event->late_handle.handle;
+  return event->acquire.handle;
+}
+
+static uint64_t context_of(const struct event *event) {
+  if (event->head.type == EVENT_PLAN_ACQUIRE) return event->plan.context;
+  if (event->head.type == EVENT_LATE_HANDLE) return 0;
+  return event->acquire.context;
 }
 
 static __attribute__((cold)) void remember(const struct call *call, const struct event *event) {
@@ -94,8 +97,8 @@ static __attribute__((cold)) void remember(const struct call *call, const struct
   size_t index = candidates->count++;
   if (index >= MOST_CANDIDATES) return;
   struct candidate *candidate = &candidates->all[index];
-  candidate->handle = acquired_by(event).handle;
-  candidate->context = acquired_by(event).context;
+  candidate->handle = handle_of(event);
+  candidate->context = context_of(event);
   candidate->variable = event->head.type == EVENT_ACQUIRE ? call_destination(call) : 0;
   candidate->call = event->head.api;
   candidate->handle_bytes = call->api->operands.handle.form == FORM_OUT_INT ? sizeof(int) : sizeof(uint64_t);
@@ -105,8 +108,7 @@ static __attribute__((cold)) void remember(const struct call *call, const struct
 
 // A pool's blocks are left out, as the pool's own lists could not be told from the program's variables.
 void singletons_note(const struct call *call, const struct event *event) {
-  if (event->head.flags & EVENT_NESTED || !acquired_by(event).handle || call->api->runtime == RUNTIME_POOL)
-    return;
+  if (event->head.flags & EVENT_NESTED || !handle_of(event) || call->api->runtime == RUNTIME_POOL) return;
   if (event->head.type == EVENT_LATE_HANDLE || is_first_from(event->stack)) remember(call, event);
 }
 

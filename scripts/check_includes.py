@@ -10,7 +10,7 @@ from pathlib import Path
 
 SHARED = ["base/", "format/", "runtimes/", "processor/"]
 # The recorder must not use the program's allocator, so of base/ it gets only what allocates nothing.
-RECORDER_SHARED = ["base/invariant.h", "base/clock.h", "format/", "runtimes/", "processor/"]
+RECORDER_SHARED = ["base/invariant.h", "base/log.h", "format/", "runtimes/", "processor/"]
 
 
 def analysis(*folders: str) -> list[str]:

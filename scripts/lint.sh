@@ -8,6 +8,8 @@ build=$1
 find src include tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | grep -Ev '^tests/(scenarios|released)/' |
   xargs clang-format-14 --dry-run --Werror
 
+python3 scripts/check_includes.py
+
 # The static analyser explores each function until it has made this many states. Most need far fewer, but those with
 # loops use all that they are given: with Clang's own limit, 225000, they take nine tenths of the linter's time.
 states=${ANALYZER_STATES:-20000}

@@ -205,5 +205,6 @@ enum gap_reason {
   GAP_OTHER_LOADER = 28,
   GAP_FOREIGN_PROGRAM = 29, // the name by which it was started
   GAP_INTERNAL_ERROR = 30,  // the assertion that failed
+  GAP_LEFT_RUNNING = 31,    // the path of a program
   GAP_REASON_LIMIT
 };

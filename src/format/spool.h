@@ -150,7 +150,8 @@ struct control {
 
 // These make system calls only, so they are safe after vfork and in signal handlers.
 void control_add_gap(struct control *control, enum gap_reason reason, const char *what, int code);
-// For runtimes/unfollowed.c. `opener` is empty unless `file` is a name that dlopen searches for.
+// For a program or library that went unchecked. `opener` is empty unless `file` is a name that dlopen
+// searches for.
 void control_add_file_gap(struct control *control, enum gap_reason reason, const char *file,
                           const char *opener);
 // For the command, before the program starts, when there is room for any path. `path` may be NULL.

@@ -113,7 +113,7 @@ struct fact_description {
   const char *handle_type, *scope;
   const char *kernel, *variable; // of a fact in a kernel
 };
-_Static_assert(offsetof(struct fact_description, fault) == 20 * RECORD_WORD,
+_Static_assert(offsetof(struct fact_description, fault) == 20 * sizeof(uint64_t),
                "longer details take unused words");
 
 // A variable that the latest fact is about. It has a name from the runtime, or else an offset in a module.

@@ -38,6 +38,7 @@ static void leak(void) { (void)acc_malloc(100); }
 static void fail(void) { leak(), exit(7); }
 static void crash(void) { stale(), leak(), churn(20000), raise(SIGSEGV); }
 static void hold(void) { stale(), leak(), churn(20000), say("ready"), pause(); }
+static void idle(void) { pause(); }
 static void hold_one(void) { stale(), say("ready"), pause(); }
 static void busy(void) { stale(), start_churning(), say("ready"), pause(); }
 static void exec(void) {
@@ -152,6 +153,7 @@ int main(int argc, char **argv) {
               WAY(crash),
               WAY(hold),
               WAY(hold_one),
+              WAY(idle),
               WAY(busy),
               WAY(exec),
               WAY(hard_exit),

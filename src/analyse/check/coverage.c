@@ -108,10 +108,13 @@ static void add_cut_short(struct findings *findings, const struct process_histor
     what = text_format("%s process %llu (%.200s)", part, (unsigned long long)process->pid, program);
   else
     what = text_format("%s a process of the program", part);
-  free(program);
   if (process->rank.count) text_append(&what, " of rank %u", process->rank.number);
-  findings_add_shortfall(findings, lost_events ? SHORTFALL_EVENTS_LOST : SHORTFALL_CUT_SHORT, what,
-                         why_unfinished(process));
+  char *why = why_unfinished(process);
+  if (process->ending == ENDING_UNKNOWN && strstr(program, "python"))
+    text_append(&why,
+                "; leaving `with Pool()` kills its workers, unless pool.close() and pool.join() come first");
+  free(program);
+  findings_add_shortfall(findings, lost_events ? SHORTFALL_EVENTS_LOST : SHORTFALL_CUT_SHORT, what, why);
 }
 
 void check_coverage(struct findings *findings, const struct process_history *process) {

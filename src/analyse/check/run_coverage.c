@@ -74,6 +74,8 @@ static const struct gap_row {
         {NULL,
          "gputally reads the frames of CPython 3.10 to 3.15 with the GIL only, so its stacks are native"},
     [GAP_NO_DEVICE_TIMES] = {"times on the device", NULL},
+    [GAP_LEFT_RUNNING] = {NULL, "it has GPU code, and was still running when the report was made",
+                          SHORTFALL_CUT_SHORT},
     [GAP_OUTLIVED] = {"processes that the program left running",
                       "they had not used a GPU when the report was made"},
 };

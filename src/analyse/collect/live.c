@@ -2,6 +2,7 @@
 
 #include "analyse/collect/compaction.h"
 #include "analyse/collect/gaps.h"
+#include "analyse/collect/left_running.h"
 #include "analyse/collect/rank_markers.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -146,7 +147,7 @@ static void await_children(struct follower *follower) {
         children_left(follower) || control_expects_any(folder->control) || run_folder_is_in_use(folder);
     quiet_looks = lives ? 0 : quiet_looks + 1;
   }
-  if (!quiet_looks && !children_left(follower)) control_add_gap(folder->control, GAP_OUTLIVED, "", 0);
+  if (!quiet_looks && !children_left(follower)) left_running_note(folder);
 }
 
 // An option that never applied to anything leaves unchecked what the user asked for.

@@ -33,11 +33,12 @@ static bool links_gpu_functions(const struct binary *binary) {
   return false;
 }
 
+bool gpu_use_is_interpreter(const char *path) { return starts_with_any(text_file_name(path), interpreters); }
+
 static bool has_gpu_code(const struct binary *binary) {
   const char *name = text_file_name(binary->path);
   if (starts_with_any(name, openmp_runtimes)) return false;
-  return starts_with_any(name, interpreters) || links_gpu_functions(binary) ||
-         gpu_traces_in_file(binary->path);
+  return gpu_use_is_interpreter(name) || links_gpu_functions(binary) || gpu_traces_in_file(binary->path);
 }
 
 static bool file_has_gpu_code(const char *path) {

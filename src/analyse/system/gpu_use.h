@@ -9,3 +9,7 @@ bool gpu_use_by_program(const char *path, const char *library_path);
 
 // `name` is a path if `opener` is empty. Otherwise it is searched for as dlopen would in that file.
 bool gpu_use_by_library(const char *name, const char *opener, const char *library_path);
+
+// Whether the file is an interpreter, for which the answer above is yes only because a script may load GPU
+// code.
+bool gpu_use_is_interpreter(const char *path);

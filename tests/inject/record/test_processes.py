@@ -209,7 +209,16 @@ def test_closed_output_reaches_its_reader(life):
 
 def test_children_in_the_background(run, life):
     assert run("sh", "-c", f"{life} clean; (sleep 0.3; {life} leak) &").kinds == ["leak"]
-    assert "left running" in run("sh", "-c", f"{life} clean; sleep 4 >&- 2>&- &").unchecked
+    helper = run("sh", "-c", f"{life} clean; sleep 4 >&- 2>&- &")
+    assert (helper.status, "left running" in helper.unchecked) == (0, True)
+
+
+def test_a_gpu_program_that_has_not_begun_its_work_is_no_pass(run, life, tmp_path):
+    try:
+        outcome = run("sh", "-c", f"{life} clean; {life} idle >&- 2>&- & echo $! >pid")
+    finally:
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    assert (outcome.status, "life: it has GPU code, and was still running" in outcome.unchecked) == (24, True)
 
 
 @pytest.mark.parametrize("way", ["exec", "spawn"])

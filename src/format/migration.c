@@ -148,7 +148,7 @@ struct old_fact {
   union fact_details details;
 };
 enum { OLD_FACT_NUMBERS = 13 };
-_Static_assert(sizeof(struct old_fact) == OLD_FACT_NUMBERS * RECORD_WORD,
+_Static_assert(sizeof(struct old_fact) / RECORD_WORD == OLD_FACT_NUMBERS,
                "version 1 had four numbers of details");
 enum old_fact_text { OLD_FACT_KIND, OLD_FACT_TYPE, OLD_FACT_SCOPE, OLD_FACT_KERNEL, OLD_FACT_VARIABLE };
 

@@ -171,7 +171,7 @@ static bool replay_event(struct process *process, const struct event *event) {
   struct action action = {event, process_call(process, event->head.api),
                           stack_numbered(process, event->stack)};
   if (!action.stack || (!action.call && !(rule->traits & NEEDS_NO_CALL))) return false;
-  if ((rule->traits & NEEDS_HANDLE_TYPE) && !action.call->type) return false;
+  if ((rule->traits & NEEDS_HANDLE_TYPE) && (!action.call || !action.call->type)) return false;
 
   count_event(process, &action, rule->traits);
   if (action.call && event->head.result && startup_explains_failure(process, &action)) return true;

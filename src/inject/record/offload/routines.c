@@ -23,7 +23,7 @@ uint64_t on_offload_allocation(struct call *call) {
   bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
   uint64_t bytes = CALL_OPERAND(call, bytes);
   uint64_t device = is_openacc ? offload_openacc_device() : OFFLOAD_HOST;
-  pretend_correct_devices(call);
+  if (!is_openacc) pretend_correct_devices(call); // acc_malloc is given no device
   uint64_t address = call_real(call);
   if (address) {
     struct event event = {.acquire = {.handle = address, .bytes = bytes, .context = device}};

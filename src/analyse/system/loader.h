@@ -32,8 +32,8 @@ struct search_paths {
 };
 struct search_paths search_here(void); // those of this process
 
-// Lists every library that `binary` loads at its start. `also` is NULL, or the name of one more library, which
-// is resolved as if `binary` had opened it. `choices` must be freed even if this fails.
+// Lists every library that `binary` loads at its start. `also` is NULL, or the name of one more library,
+// which is resolved as if `binary` had opened it. `choices` must be freed even if this fails.
 bool loader_resolve(const struct binary *binary, struct search_paths search, const char *also,
                     struct choices *choices, struct error *error);
 

@@ -26,7 +26,8 @@ hook_function hook_forward;
 // Makes the call just once. Hooks use only these two, which note the result for recovery.h.
 hook_function hook_forward_once;
 
-// allocation_hooks.c
+// allocation_hooks.c. These change the call's arguments, so they know their positions: as in cuMemAlloc,
+// cuMemAllocPitch and cuMemFree. A call that has them elsewhere needs a hook of its own.
 hook_function hook_allocate;                                                       // the row's type, [stream]
 hook_function hook_allocate_pitched;                                               // none
 hook_function hook_free;                                                           // the row's type

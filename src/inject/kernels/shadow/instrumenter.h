@@ -1,8 +1,8 @@
 // What the host needs from a way of adding checks to GPU code. The PTX rewriter is one such way.
 //
-// An instrumenter turns one unit of code into another that keeps the protocol of protocol.h: it has the unit's
-// state constant, consults the shadow, and logs faults by site. Its manifest says what each site stands for.
-// An instrumenter makes no call to the driver and keeps no state, so any thread may use it.
+// An instrumenter turns one unit of code into another that keeps the protocol of protocol.h: it has the
+// unit's state constant, consults the shadow, and logs faults by site. Its manifest says what each site
+// stands for. An instrumenter makes no call to the driver and keeps no state, so any thread may use it.
 #pragma once
 
 #include "base/error.h"

@@ -1,10 +1,10 @@
 // Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard
 // output. usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with
 // nothing added; or rewrite_file shadow, for the checker's own kernels.
-#include "inject/kernels/shadow/embedded.h"
 #include "inject/kernels/ptx/listings.h"
 #include "inject/kernels/ptx/rewrite.h"
 #include "inject/kernels/ptx/unit.h"
+#include "inject/kernels/shadow/embedded.h"
 #include "runtimes/cuda/fatbin.h"
 
 #include <stdio.h>

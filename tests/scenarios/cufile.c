@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -91,6 +92,14 @@ CASE(host_memory_freed) {
   char *host = calloc(4096, 1);
   cuFileBufRegister(host, 4096, 0); // expect(host_memory_freed): stale-mapping
   free(host); // relate(host_memory_freed): freed
+  end();
+}
+CASE(host_memory_that_touches_it_unmapped) {
+  start();
+  char *host = mmap(NULL, 3 * HALF, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  MUST(!cuFileBufRegister(host + HALF, HALF, 0));
+  MUST(!munmap(host, HALF) && !munmap(host + 2 * HALF, HALF));
+  MUST(!cuFileBufDeregister(host + HALF) && !munmap(host + HALF, HALF));
   end();
 }
 CASE(host_memory_deregistered) {

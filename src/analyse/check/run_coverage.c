@@ -16,68 +16,77 @@ static const struct gap_row {
   enum shortfall shortfall; // SHORTFALL_NOT_FOLLOWED applies only to code that may use a GPU
   unsigned hides;           // as in struct unchecked
 } gap_rows[GAP_REASON_LIMIT] = {
-    [GAP_STATIC_PROGRAM] = {NULL, "it is linked statically, so the recorder cannot be loaded into it",
-                            SHORTFALL_NOT_FOLLOWED},
-    [GAP_PRIVILEGED_PROGRAM] = {NULL, "it is setuid or setgid, so the loader ignores the recorder",
-                                SHORTFALL_NOT_FOLLOWED},
-    [GAP_SCRUBBED_ENVIRONMENT] = {NULL,
-                                  "it was started without LD_PRELOAD or GPUTALLY_RUN in its environment",
-                                  SHORTFALL_NOT_FOLLOWED},
-    [GAP_OUT_OF_REACH] = {NULL,
-                          "it could not reach gputally's files, as it ran as another user or in a container",
-                          SHORTFALL_NOT_FOLLOWED},
-    [GAP_OTHER_LOADER] = {NULL,
-                          "it is built for 32 bits or for musl, so the recorder cannot be loaded into it",
-                          SHORTFALL_NOT_FOLLOWED},
-    [GAP_INNER_RUN] = {NULL, "it ran under a gputally of its own", SHORTFALL_NOT_FOLLOWED},
-    [GAP_PRIVATE_BINDING] = {NULL,
-                             "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder",
-                             SHORTFALL_NOT_FOLLOWED},
-    [GAP_FOREIGN_PROGRAM] = {NULL, "it uses only a GPU runtime that gputally does not understand",
-                             SHORTFALL_NOT_FOLLOWED},
-    [GAP_TOO_MANY] = {"further programs and libraries", "there were too many to list", SHORTFALL_CHECK},
+    [GAP_STATIC_PROGRAM] = {.reason = "it is linked statically, so the recorder cannot be loaded into it",
+                            .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_PRIVILEGED_PROGRAM] = {.reason = "it is setuid or setgid, so the loader ignores the recorder",
+                                .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_SCRUBBED_ENVIRONMENT] = {.reason =
+                                      "it was started without LD_PRELOAD or GPUTALLY_RUN in its environment",
+                                  .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_OUT_OF_REACH] =
+        {.reason = "it could not reach gputally's files, as it ran as another user or in a container",
+         .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_OTHER_LOADER] = {.reason =
+                              "it is built for 32 bits or for musl, so the recorder cannot be loaded into it",
+                          .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_INNER_RUN] = {.reason = "it ran under a gputally of its own", .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_PRIVATE_BINDING] =
+        {.reason = "it was loaded with RTLD_DEEPBIND or dlmopen, so its calls bypass the recorder",
+         .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_FOREIGN_PROGRAM] = {.reason = "it uses only a GPU runtime that gputally does not understand",
+                             .shortfall = SHORTFALL_NOT_FOLLOWED},
+    [GAP_TOO_MANY] = {.subject = "further programs and libraries",
+                      .reason = "there were too many to list",
+                      .shortfall = SHORTFALL_CHECK},
 
-    [GAP_UNFINISHED_RUN] = {"the rest of a run", "its gputally was killed, or is still running",
-                            SHORTFALL_CUT_SHORT},
-    [GAP_NOT_RECORDED] = {NULL, "its recording could not be started", SHORTFALL_EVENTS_LOST},
-    [GAP_INTERNAL_ERROR] = {"the rest of a process, after an internal error in gputally (please report it)",
-                            NULL, SHORTFALL_EVENTS_LOST},
-    [GAP_UNREADABLE] = {"a part of the recording", NULL, SHORTFALL_EVENTS_LOST},
+    [GAP_UNFINISHED_RUN] = {.subject = "the rest of a run",
+                            .reason = "its gputally was killed, or is still running",
+                            .shortfall = SHORTFALL_CUT_SHORT},
+    [GAP_NOT_RECORDED] = {.reason = "its recording could not be started", .shortfall = SHORTFALL_EVENTS_LOST},
+    [GAP_INTERNAL_ERROR] =
+        {.subject = "the rest of a process, after an internal error in gputally (please report it)",
+         .shortfall = SHORTFALL_EVENTS_LOST},
+    [GAP_UNREADABLE] = {.subject = "a part of the recording", .shortfall = SHORTFALL_EVENTS_LOST},
 
-    [GAP_HOST_FREES] = {"frees of mapped host memory", NULL, SHORTFALL_CHECK},
-    [GAP_NAMED_POOL] = {NULL,
-                        "--pool saw no block pass through it; it must be a shared library's exported "
-                        "function, and its arguments may need naming",
-                        SHORTFALL_CHECK},
-    [GAP_NVTX_RANGES] = {NULL,
-                         "no NVTX range of that name was seen, or NVTX_INJECTION64_PATH names another tool",
-                         SHORTFALL_CHECK},
-    [GAP_NO_CUPTI] = {"CUDA runtime errors that never reach the driver", NULL, SHORTFALL_CHECK},
-    [GAP_UNDEFINED_FUNCTION] = {NULL, "it was called, but no loaded library defines it", SHORTFALL_CHECK},
-    [GAP_NO_KERNEL_CHECKER] = {"all kernels, as their checker could not be loaded", NULL, SHORTFALL_KERNELS},
+    [GAP_HOST_FREES] = {.subject = "frees of mapped host memory", .shortfall = SHORTFALL_CHECK},
+    [GAP_NAMED_POOL] = {.reason =
+                            "--pool saw no block pass through it; it must be a shared library's exported "
+                            "function, and its arguments may need naming",
+                        .shortfall = SHORTFALL_CHECK},
+    [GAP_NVTX_RANGES] =
+        {.reason = "no NVTX range of that name was seen, or NVTX_INJECTION64_PATH names another tool",
+         .shortfall = SHORTFALL_CHECK},
+    [GAP_NO_CUPTI] = {.subject = "CUDA runtime errors that never reach the driver",
+                      .shortfall = SHORTFALL_CHECK},
+    [GAP_UNDEFINED_FUNCTION] = {.reason = "it was called, but no loaded library defines it",
+                                .shortfall = SHORTFALL_CHECK},
+    [GAP_NO_KERNEL_CHECKER] = {.subject = "all kernels, as their checker could not be loaded",
+                               .shortfall = SHORTFALL_KERNELS},
 
-    [GAP_UNLISTED_GLOBALS] =
-        {"whether global variables are present on the device",
-         "the program has no table of declared ones, as when it has no compute construct, was linked with "
-         "--gc-sections, or its GCC was built without offloading",
-         .hides = 1 << KIND_ABSENT_MAPPING},
-    [GAP_FILE_CLOSES] = {"whether files are closed while registered with cuFile", NULL,
+    [GAP_UNLISTED_GLOBALS] = {.subject = "whether global variables are present on the device",
+                              .reason = "the program has no table of declared ones, as when it has no "
+                                        "compute construct, was linked with "
+                                        "--gc-sections, or its GCC was built without offloading",
+                              .hides = 1 << KIND_ABSENT_MAPPING},
+    [GAP_FILE_CLOSES] = {.subject = "whether files are closed while registered with cuFile",
                          .hides = 1 << KIND_STALE_MAPPING},
     [GAP_NO_WORK] =
-        {NULL, "growth is measured by kernel launches or marked steps, and a process had too few of either",
+        {.reason =
+             "growth is measured by kernel launches or marked steps, and a process had too few of either",
          .hides = 1 << KIND_GROWTH},
-    [GAP_SHARED_MEMORY] = {"OpenMP mappings",
-                           "the program requires unified shared memory, under which nothing is mapped",
+    [GAP_SHARED_MEMORY] = {.subject = "OpenMP mappings",
+                           .reason =
+                               "the program requires unified shared memory, under which nothing is mapped",
                            .hides = MAPPING_KINDS},
-    [GAP_UNMATCHED_MARK] = {"a scope", NULL},
+    [GAP_UNMATCHED_MARK] = {.subject = "a scope"},
     [GAP_PYTHON_VERSION] =
-        {NULL,
-         "gputally reads the frames of CPython 3.10 to 3.15 with the GIL only, so its stacks are native"},
-    [GAP_NO_DEVICE_TIMES] = {"times on the device", NULL},
-    [GAP_LEFT_RUNNING] = {NULL, "it has GPU code, and was still running when the report was made",
-                          SHORTFALL_CUT_SHORT},
-    [GAP_OUTLIVED] = {"processes that the program left running",
-                      "they had not used a GPU when the report was made"},
+        {.reason =
+             "gputally reads the frames of CPython 3.10 to 3.15 with the GIL only, so its stacks are native"},
+    [GAP_NO_DEVICE_TIMES] = {.subject = "times on the device"},
+    [GAP_LEFT_RUNNING] = {.reason = "it has GPU code, and was still running when the report was made",
+                          .shortfall = SHORTFALL_CUT_SHORT},
+    [GAP_OUTLIVED] = {.subject = "processes that the program left running",
+                      .reason = "they had not used a GPU when the report was made"},
 };
 
 static void add_foreign_runtime(struct findings *findings, const char *path, const char *previous) {

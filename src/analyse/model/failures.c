@@ -33,10 +33,11 @@ static void list_holders(struct process *process, struct fact *fact, uint64_t co
       const struct resource *resource = entry.value;
       if (!competes_with(resources, resource, fact->key.type, context)) continue;
       size_t index = table_number(&indexes, &resource->stack->number, sizeof resource->stack->number);
-      if (index == holders.count)
-        *LIST_ADD(holders) = (struct remark){.role = ROLE_HOLDER, .stack = resource->stack};
-      holders.items[index].count++;
-      holders.items[index].bytes += resource->bytes;
+      struct remark *holder = index < holders.count ? &holders.items[index] : LIST_ADD(holders);
+      holder->role = ROLE_HOLDER;
+      holder->stack = resource->stack;
+      holder->count++;
+      holder->bytes += resource->bytes;
       fact->details.failure.bytes_held += resource->bytes;
     }
   LIST_SORT(holders, largest_first);

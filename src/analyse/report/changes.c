@@ -14,15 +14,15 @@ enum { MOST_UNCHANGED = 20 };
 // The rows are in the order in which the counts are given.
 static const struct change_style {
   enum change change;
-  const char *word, *colour;
   bool is_always_counted; // its count is given even if it is 0
+  const char *word, *colour;
 } styles[] = {
-    {CHANGE_NEW, "new", RED, true},
-    {CHANGE_WORSE, "worse", RED, false},
-    {CHANGE_FIXED, "fixed", GREEN, true},
-    {CHANGE_UNSEEN, "unseen", YELLOW, false},
-    {CHANGE_SUPPRESSED, "suppressed", YELLOW, false},
-    {CHANGE_UNCHANGED, "unchanged", DIM, true},
+    {CHANGE_NEW, true, "new", RED},
+    {CHANGE_WORSE, false, "worse", RED},
+    {CHANGE_FIXED, true, "fixed", GREEN},
+    {CHANGE_UNSEEN, false, "unseen", YELLOW},
+    {CHANGE_SUPPRESSED, false, "suppressed", YELLOW},
+    {CHANGE_UNCHANGED, true, "unchanged", DIM},
 };
 
 static const struct change_style *style_of(enum change change) {

@@ -275,6 +275,13 @@ def test_a_crash_that_the_shell_hides_is_no_fix(tmp_path):
     )
 
 
+def test_a_build_that_stops_early_fixes_nothing(tmp_path):
+    done = validate(
+        tmp_path, programs(tmp_path, old=LEAKY, new=source("acc_free(block); abort()")) | {"workflows": {"w": APP}}
+    )
+    assert (done.verdict, done.changes, done.titles("fixed")) == ((23, "failed"), [], [])
+
+
 def test_steps_suppressions_and_a_profile(tmp_path):
     (tmp_path / "known.supp").write_text("leak function=set_up\n")
     settings = programs(tmp_path, old=CLEAN, new=LEAKY)

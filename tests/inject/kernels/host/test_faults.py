@@ -319,6 +319,7 @@ def test_an_access_outside_its_window(on_stand_in):
         ([(11, MISALIGNED), (10, UNWRITTEN)], [11], "may follow from an access that was skipped"),
         ([(30, MISALIGNED), (10, UNWRITTEN)], [10, 30], ""),
         ([(10, UNWRITTEN), (10, OUTSIDE_BLOCK)], [10], ""),
+        ([(10, UNWRITTEN), (11, OUTSIDE_BLOCK)], [10, 11], ""),
         ([(15, UNWRITTEN_SHARED), (14, UNWRITTEN_SHARED)], [14], ""),
         ([(15, UNWRITTEN_SHARED), (14, POISON_STORED)], [], "the kernel itself stores the value"),
         ([(15, UNWRITTEN_SHARED), (14, OUTSIDE_VARIABLE)], [14], "may follow from another fault in the kernel"),

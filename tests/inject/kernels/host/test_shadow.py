@@ -73,6 +73,16 @@ def test_the_program_does_not_see_the_padding(on_stand_in):
     on_stand_in(program)
 
 
+def test_a_copy_of_part_of_each_slice_spans_the_whole_slices(on_stand_in):
+    def program(gpu):
+        start = gpu.allocate(100)
+        gpu.cuMemcpy3D_v2(copy_3d(start, gpu.host, 10, 1, 4, 10, 3))  # its last row ends at 100
+        gpu.cuMemcpy3D_v2(copy_3d(start + 1, gpu.host, 10, 1, 4, 10, 3), gives=INVALID_VALUE)
+
+    (overrun,) = (finding for finding in on_stand_in(program).findings if finding["kind"] != "leak")
+    assert (overrun["kind"], overrun["count"]) == ("out-of-bounds", 1)
+
+
 def test_freed_memory_is_held_back_and_not_usable(on_stand_in):
     def program(gpu):
         for allocate, free in [
@@ -234,6 +244,10 @@ def test_a_copy_on_the_device_carries_what_is_unwritten(on_stand_in):
         assert gpu.shadow(to, 100) == "11u 20w 69u"
         gpu.cuMemcpy2D_v2(copy_2d(to + 60, source, 15, 2, 20, 25))
         assert gpu.shadow(to + 60, 40) == "10u 5w 5u 5w 15u"
+        to = gpu.allocate(100)
+        batch = words(to, to + 50), words(source, source + 10), words(15, 25)
+        gpu.cuMemcpyBatchAsync_v2(*batch, 2, 0, 0, 0, STREAM)
+        assert gpu.shadow(to, 100) == "10u 5w 35u 20w 30u"
 
     assert "uninitialized-read" not in on_stand_in(program).kinds
 

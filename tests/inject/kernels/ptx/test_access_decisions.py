@@ -175,6 +175,8 @@ def test_variable_that_bounds_an_address(address, variable):
         (FRAME + "add.u64 x, %SPL, 0; add.u64 y, %SPL, 16; st.local.u32 [x+16], a;", True),
         (FRAME + "add.u64 x, %SPL, 16; add.u64 y, %SP, 16; st.local.u32 [x+44], a; st.u32 [y+44], a;", False),
         (FRAME + "add.u64 y, %SPL, 16; st.local.u32 [y+-4], a;", True),
+        ("st.global.u64 [three], x;", False),
+        ("st.global.u64 [three+8], x;", True),  # it begins inside, and ends outside
     ],
 )
 def test_only_a_fixed_address_inside_its_variable_goes_untested(body, needs_test):

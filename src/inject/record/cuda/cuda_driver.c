@@ -47,8 +47,9 @@ uint64_t on_context_reset(struct call *call) {
 uint64_t on_library_load(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0)) return result;
-  uint32_t magic;
-  memcpy(&magic, CALL_POINTER(call, description), sizeof magic);
+  const void *image = CALL_POINTER(call, description);
+  uint32_t magic = 0;
+  if (image) memcpy(&magic, image, sizeof magic);
   struct event event = {.acquire = {.handle = CALL_OPERAND(call, handle),
                                     .is_loaded_by_cudart = magic == ABI_FATBIN_WRAPPER_MAGIC}};
   call_record(call, EVENT_ACQUIRE, &event);

@@ -34,7 +34,8 @@ static struct access first_access(const char *body) {
   LIST_EACH (statement, unit.statements)
     if (!accesses.count) accesses = accesses_of(&analysis, statement);
   assert_true(accesses.count);
-  struct access first = accesses.items[0];
+  struct access first = {0};
+  if (accesses.count) first = accesses.items[0];
   analysis_free(&analysis);
   unit_free(&unit);
   free(text);

@@ -22,7 +22,10 @@ find src "${built[@]}" -name '*.c' | tidy "-p $build"
 programs() { find tests examples bench -name "$1" "${@:2}" | grep -vF -f <(printf '%s/\n' "${built[@]}" tests/released); }
 # Four tests need headers that only some machines have. GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-Iinclude -D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include) $(pkg-config --cflags ompi-c)"
-programs '*.c' -not -name cupti_counter.c -not -name nvtx.c -not -name ranges.c -not -name python_layout.c | tidy "-- $flags"
+programs '*.c' -not -name cupti_counter.c -not -name nvtx.c -not -name ranges.c -not -name python_layout.c \
+  -not -name broken_checker.c -not -name failed_assertion.c | tidy "-- $flags"
+# Two include the product's headers, whose atomics Clang cannot read with GCC's headers.
+{ programs broken_checker.c && programs failed_assertion.c; } | tidy "-- -D_GNU_SOURCE -Isrc"
 programs '*.cpp' | tidy "-- -std=c++17 $flags"
 
 tools=$build/python-tools

@@ -9,7 +9,8 @@ int cuInit(unsigned flags);
 
 int main(void) {
   acc_free(acc_malloc(8));
-  if (cuInit(0) || cuInit(0)) return 1;
+  for (int call = 0; call < 2; call++)
+    if (cuInit(0)) return 1;
   pid_t child = fork();
   (void)acc_malloc(100);
   if (child == 0) exit(0);

@@ -1,7 +1,6 @@
 // A correct program for the stand-in driver, in which the kernel checker runs out of host memory. From its
 // Nth allocation on, all fail. usage: PTX_FILE FIRST_N LAST_N STEP, which runs a child for each N until one
 // has allocations to spare. It prints how many children ran out.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>

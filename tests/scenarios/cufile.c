@@ -96,9 +96,9 @@ CASE(host_memory_freed) {
 }
 CASE(host_memory_that_touches_it_unmapped) {
   start();
-  char *host = mmap(NULL, 3 * HALF, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char *host = mmap(NULL, BYTES + HALF, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   MUST(!cuFileBufRegister(host + HALF, HALF, 0));
-  MUST(!munmap(host, HALF) && !munmap(host + 2 * HALF, HALF));
+  MUST(!munmap(host, HALF) && !munmap(host + BYTES, HALF));
   MUST(!cuFileBufDeregister(host + HALF) && !munmap(host + HALF, HALF));
   end();
 }

@@ -9,7 +9,7 @@ from test_kernel_loading import PTX, with_stand_in  # noqa: F401
 @pytest.fixture
 def starve(build, run, with_stand_in, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    program = build("programs/starve_checker.c", with_stand_in)
+    program = build("programs/starve_checker.c", f"{with_stand_in} -D_GNU_SOURCE")
     (tmp_path / "image").write_text(PTX)
 
     def starve(first, last, step=1):

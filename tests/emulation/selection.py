@@ -22,6 +22,7 @@ LEFT_OUT = {
     "needs NVIDIA's libraries for aarch64": (
         r"real_cufile|real_runtime|library_that_fails|pass_for_the_older|caller_of_cufile|needs_only_the_recording"
     ),
+    "to /proc, every emulated program is qemu": r"has_not_begun_its_work",
     "it tests the browser": r"chromium",
 }
 SLOW = (

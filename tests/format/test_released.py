@@ -121,7 +121,7 @@ def test_the_validation_gives_the_summary_that_it_gave(tmp_path, output):
     ],
 )
 def test_the_validations_reports_can_be_compared(tmp_path, first_word, change):
-    """That release did not list what a rule hid, so a finding of a kind that the rule matches cannot be called fixed."""
+    """That release did not list what a rule hid, so a finding of a kind that it matches cannot be called fixed."""
     sides = [f"results/cells/{build}/reco/small/leaks/report.json" for build in ("before", "after")]
     after = json.loads((tmp_path / sides[1]).read_text())
     hid_one, hid_none = after["suppressed"]

@@ -16,7 +16,16 @@ def ranks(tool: str) -> None:
         for rank in range(count):
             variables = {"SLURM_PROCID": str(rank), "SLURM_STEP_NUM_TASKS": str(count)}
             subprocess.run(
-                [tool, "-o", f"ranks-{pairs}", "env", *map("=".join, variables.items()), program, str(pairs)],
+                [
+                    tool,
+                    "--allow-unchecked",
+                    "-o",
+                    f"ranks-{pairs}",
+                    "env",
+                    *map("=".join, variables.items()),
+                    program,
+                    str(pairs),
+                ],
                 check=True,
                 stderr=subprocess.DEVNULL,
             )

@@ -205,6 +205,7 @@ struct conflict_description {
   ROW(ACCESS,             access_description,       access,         8, NOTHING, )                   \
   ROW(CONFLICT,           conflict_description,     conflict,      27, TEXTS,   module_path)        \
   ROW(TIMING,             timing,                   timing,         8, NOTHING, )                   \
+  ROW(MOVEMENT,           movement_description,     movement,      10, TEXTS,   name)               \
   ROW(HANDLE_IN_VARIABLE, variable_find,            variable_find,  7, NOTHING, )                   \
   ROW(SURROUNDINGS,       surroundings_description, surroundings,   2, TEXTS,   library_path)       \
   ROW(LOOKUP,             lookup_description,       lookup,         3, TEXTS,   symbol)             \

@@ -155,6 +155,29 @@ enum mapping_mode {
   MAPPING_GLOBALS_UNLISTED = 1 << 15,  // any global may be a declared one
 };
 
+// What an item's clause asks to be copied. A map copies only what was absent, and an unmap only what it
+// removes, unless the clause says `always`.
+enum item_copies { COPIES_TO_DEVICE = 1, COPIES_TO_HOST = 2, COPIES_ALWAYS = 4 };
+
+// The clauses of a directive that its items can be told apart by. The first four are values of item_copies.
+enum clause_group { CLAUSES_NO_COPY, CLAUSES_TO_DEVICE, CLAUSES_TO_HOST, CLAUSES_BOTH_WAYS, CLAUSES_PRESENT };
+enum { CLAUSE_GROUP_COUNT = CLAUSES_PRESENT + 1 };
+
+// GCC passes no names, so an item is known by its position, and named from the directive's source text.
+struct clause_position {
+  uint8_t group;  // an enum clause_group
+  uint8_t number; // among the directive's items of that group, from 1; 0 if it is not known
+  uint8_t count;  // of those items
+};
+
+// Descriptions store a position as one number, with a byte for each field from the lowest.
+static inline uint64_t clause_position_to_number(struct clause_position position) {
+  return position.group | (uint64_t)position.number << 8 | (uint64_t)position.count << 16;
+}
+static inline struct clause_position clause_position_from_number(uint64_t number) {
+  return (struct clause_position){(uint8_t)number, (uint8_t)(number >> 8), (uint8_t)(number >> 16)};
+}
+
 // The largest `construct` and `name` of a mapping event.
 enum { MAPPING_NUMBER_MAX = 0xFFFFFF };
 
@@ -165,7 +188,9 @@ struct mapping_event {
     uint64_t bytes;
     uint64_t target; // of EVENT_ATTACH: where the pointer points
   };
-  uint64_t device;
+  uint32_t device;
+  uint8_t copies; // item_copies flags
+  struct clause_position position;
   uint64_t mode : 16;      // mapping_mode flags
   uint64_t construct : 24; // tells its items from those of the thread's other constructs
   uint64_t name : 24;      // the number of a DESCRIBE_NAME, or 0

@@ -100,6 +100,7 @@ enum record_type {
   DESCRIBE_CONFLICT = 161,
   DESCRIBE_CALL_COUNT = 162,
   DESCRIBE_MEMORY_USE = 163,
+  DESCRIBE_MOVEMENT = 164,
 
   RECORD_PADDING = 254,
   RECORD_UNWRITTEN = 255, // reserved, but its writer has not filled it in yet

@@ -38,7 +38,7 @@ struct failure_details {
   uint64_t architecture; // the GPU's, if it cannot run the code
 };
 
-// Of a copy, fill, read or write, and the allocation or registration that it does not fit.
+// Of a copy, fill, read, write or mapping, and the allocation or registration that it does not fit.
 struct range_details {
   uint64_t offset, bytes;
   uint64_t allocation_bytes;
@@ -116,9 +116,11 @@ struct fact_description {
 _Static_assert(offsetof(struct fact_description, fault) == 20 * sizeof(uint64_t),
                "longer details take unused words");
 
-// A variable that the latest fact is about. It has a name from the runtime, or else an offset in a module.
+// A variable that the latest fact is about. It has a name from the runtime, an offset in a module, or a
+// position in its directive.
 struct variable_description {
   uint64_t offset, depth; // as in struct symbol_description
+  uint64_t position;      // from clause_position_to_number
   const char *name;
   const char *module_path, *build_id;
 };

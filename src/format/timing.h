@@ -41,6 +41,20 @@ struct timing {
   uint64_t flags; // timing_flags
 };
 
+// Copies that one item of a directive or routine made in one direction: one as it happens, or all in a
+// summary.
+struct movement_description {
+  uint64_t stack;
+  uint64_t direction; // COPIES_TO_DEVICE or COPIES_TO_HOST
+  uint64_t count, bytes;
+  uint64_t unchanged, unchanged_bytes; // those with the same range and content as the copy before
+  uint64_t uncompared;                 // those whose content could not be read
+  uint64_t position;                   // from clause_position_to_number
+  uint64_t name_number;                // of a DESCRIBE_NAME, or 0
+  uint64_t address;                    // on the host; a summary has it only for a global variable
+  const char *name;                    // in a summary, in place of `name_number`
+};
+
 enum { LANE_DEVICE_SHIFT = 32 };
 static inline uint64_t timing_device_lane(uint32_t device, uint32_t stream) {
   return (uint64_t)device << LANE_DEVICE_SHIFT | stream;

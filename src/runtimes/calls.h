@@ -4,6 +4,7 @@
 // The table is constant, so it can be used before anything is initialised.
 #pragma once
 
+#include "format/event.h"
 #include "runtimes/handles.h"
 #include "runtimes/runtimes.h"
 
@@ -48,6 +49,7 @@ struct operands {
   struct operand description; // points to a structure that has the details
   struct operand parameters;  // points to a kernel's parameters
   struct operand flags;       // any other number that changes what the call does
+  struct operand copies;      // the item_copies of a routine that maps, unmaps or updates
   struct operand answer;      // what a question returns through a pointer
 };
 

@@ -1,7 +1,8 @@
 """Reports on kept recordings. All but those named host were made on a real GPU, so that the CUDA checks are
 tested everywhere.
 
-host.summary_version_2 is of format version 2, and the rest of version 1. host.offload has its JSON report of schema 1.
+host.summary_version_2 and host.transfers are of format version 2, and the rest of version 1. host.offload has its JSON
+report of schema 1.
 Every later release must read them, so they are never made again.
 """
 

@@ -1,4 +1,5 @@
-// stale-mapping, partial-mapping and absent-mapping.
+// stale-mapping, partial-mapping and absent-mapping; sections that are out of bounds; and copyouts that do
+// nothing.
 #include "analyse/check/mappings.h"
 
 #include "analyse/check/checks.h"
@@ -81,6 +82,11 @@ static void explain_absent(struct finding *finding) {
     finding->message = text_format(
         "%s uses a structure with an attached pointer whose target is no longer on the device", call);
     finding->hint = text_copy("keep the target mapped, or detach the pointer before unmapping it");
+  } else if (finding_related(finding, ROLE_SHUT_DOWN)) {
+    finding->message = text_format("%s needs %s on the device, but acc_shutdown has removed its mapping",
+                                   call, text_bytes(fact->bytes / fact->count).text);
+    finding->hint =
+        text_copy("call acc_shutdown after the last use of the device, or map the data again after it");
   } else if (fact->details.absent.bytes_present) {
     finding->message = text_format("%s needs %s on the device, but only a part is mapped", call,
                                    text_bytes(fact->bytes / fact->count).text);
@@ -90,6 +96,43 @@ static void explain_absent(struct finding *finding) {
                                    text_bytes(fact->bytes / fact->count).text);
     finding->hint = text_copy("map it first, and keep it mapped until after this");
   }
+  free(call);
+}
+
+// An allocator rounds sizes up, and only the rounded size is known.
+static void explain_past_allocation(struct finding *finding) {
+  const struct range_details *range = &finding->fact->details.range;
+  char *call = check_call_name(finding);
+  finding->message = text_format("%s maps %s", call, text_bytes(range->bytes).text);
+  if (range->offset < range->allocation_bytes)
+    text_append(&finding->message,
+                " at offset %llu of a host allocation of about %s, which is at least %s past its end",
+                (unsigned long long)range->offset, text_bytes(range->allocation_bytes).text,
+                text_bytes(range->offset + range->bytes - range->allocation_bytes).text);
+  else
+    text_append(&finding->message, " that run into another host allocation after %s",
+                text_bytes(-range->offset).text);
+  if (text_starts_with(call, "this "))
+    finding->hint = text_copy(
+        "an array section counts elements, not bytes; in C and C++ it is [first:length], not [first:last]");
+  else
+    finding->hint =
+        text_copy("compare this call's address and size with the allocation's; sizes are in bytes");
+  free(call);
+}
+
+static void explain_skipped_copyout(struct finding *finding) {
+  const struct fact *fact = finding->fact;
+  char *call = check_call_name(finding);
+  finding->message =
+      text_format("%s only lowers the reference count of %s, and the device's data is never copied back",
+                  call, text_bytes(fact->bytes / fact->count).text);
+  if (fact->key.type == &handle_types[TYPE_ACC_MAPPING])
+    finding->hint = text_copy(
+        "only the last reference copies: put `update self` before this, or copy out at the last exit");
+  else
+    finding->hint = text_copy(
+        "only the last reference copies: write `map(always, from: ...)`, or use `from` at the last exit");
   free(call);
 }
 
@@ -114,6 +157,14 @@ struct finding *mappings_covering_finding(const struct findings *findings, const
   struct finding *parent = NULL;
   if (fact->parent) parent = findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->parent);
   if (parent || fact->key.kind == FACT_STALE) return parent;
+  // What acc_shutdown removed too early is no leak as well.
+  *role = ROLE_LEFT_BEHIND;
+  LIST_EACH (remark, fact->remarks) {
+    if (remark->role != ROLE_CONTEXT_ENDED) continue;
+    struct finding *absent =
+        findings_find(findings, KIND_ABSENT_MAPPING, SEVERITY_ERROR, type, fact->key.stack);
+    if (absent) return absent;
+  }
   *role = ROLE_STILL_MAPPED;
   return findings_find(findings, KIND_STALE_MAPPING, SEVERITY_ERROR, type, fact->key.stack);
 }
@@ -155,21 +206,42 @@ static enum severity severity_of_absent_attach(const struct fact *fact) {
   return text_starts_with(fact->key.call->provider, "libgomp") ? SEVERITY_ERROR : SEVERITY_NOTE;
 }
 
+// A section that is out of bounds overlaps its neighbours, whichever of the two is mapped first.
+static void add_partial(struct findings *findings, const struct fact *fact) {
+  const struct handle_type *type = fact->key.type;
+  struct finding *cause = findings_find(findings, KIND_OUT_OF_BOUNDS, SEVERITY_ERROR, type, fact->key.stack);
+  LIST_EACH (remark, fact->remarks)
+    if (!cause) cause = findings_find(findings, KIND_OUT_OF_BOUNDS, SEVERITY_ERROR, type, remark->stack);
+  if (cause)
+    findings_relate(findings, cause, check_remark_on(ROLE_OVERLAPPED, fact));
+  else
+    findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, explain_partial);
+}
+
+static void add_absent(struct findings *findings, const struct fact *fact) {
+  struct finding *finding = findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_ERROR, fact, explain_absent);
+  if (!finding_related(finding, ROLE_SHUT_DOWN)) return;
+  LIST_EACH (remark, fact->remarks)
+    if (remark->role == ROLE_MAPPED) findings_redirect(findings, finding, fact->key.type, remark->stack);
+}
+
 void check_mappings(struct findings *findings, const struct process_history *process) {
   add_stale(findings, process);
+  LIST_EACH (fact, process->facts.all)
+    if ((*fact)->key.kind == FACT_PAST_HOST_ALLOCATION)
+      findings_add(findings, KIND_OUT_OF_BOUNDS, SEVERITY_ERROR, *fact, explain_past_allocation);
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
     switch (fact->key.kind) {
-    case FACT_PARTIAL:
-      findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, explain_partial);
+    case FACT_PARTIAL: add_partial(findings, fact); break;
+    case FACT_COPYOUT_SKIPPED: // only a warning, because the host may never read the data
+      findings_add(findings, KIND_MISSING_UPDATE, SEVERITY_WARNING, fact, explain_skipped_copyout);
       break;
     case FACT_MAPPED_TWICE:
       findings_add(findings, KIND_PARTIAL_MAPPING, SEVERITY_ERROR, fact, explain_mapped_twice);
       break;
     case FACT_ABSENT:
-    case FACT_DECLARED_ARRAY_ABSENT:
-      findings_add(findings, KIND_ABSENT_MAPPING, SEVERITY_ERROR, fact, explain_absent);
-      break;
+    case FACT_DECLARED_ARRAY_ABSENT: add_absent(findings, fact); break;
     case FACT_ABSENT_FOR_ATTACH:
       findings_add(findings, KIND_ABSENT_MAPPING, severity_of_absent_attach(fact), fact, explain_absent);
       break;

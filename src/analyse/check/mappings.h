@@ -7,7 +7,7 @@
 // includes main's variables, although the model saw main return.
 bool mappings_fact_is_leak(const struct fact *fact);
 
-// Returns the stale-mapping finding that already covers this mapping, which is its parent structure's or its
-// own line's, or NULL. It sets the role that the mapping has there.
+// Returns the finding that already covers this mapping, or NULL: the stale mapping of its parent structure or
+// its own line, or its use after acc_shutdown. It sets the role that the mapping has there.
 struct finding *mappings_covering_finding(const struct findings *findings, const struct fact *fact,
                                           enum role *role);

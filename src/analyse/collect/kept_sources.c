@@ -1,5 +1,6 @@
 #include "analyse/collect/kept_sources.h"
 
+#include "analyse/symbols/directives.h"
 #include "analyse/symbols/owners.h"
 
 struct keeper {
@@ -19,8 +20,9 @@ static bool is_first_time(struct keeper *keeper, const void *what, uint64_t line
 // Only the user's own code is kept, and not that of libraries.
 static void keep_frame(struct keeper *keeper, const struct frame *frame) {
   if (!frame->file || !is_first_time(keeper, frame, 0) || owner_of_frame(frame)) return;
-  uint64_t line = frame->line > EXCERPT_MARGIN ? frame->line - EXCERPT_MARGIN : 1;
-  for (; line <= (uint64_t)frame->line + EXCERPT_MARGIN; line++) {
+  struct line_range lines = directive_lines(keeper->sources, frame->file, frame->line);
+  uint64_t line = lines.first > EXCERPT_MARGIN ? lines.first - EXCERPT_MARGIN : 1;
+  for (; line <= lines.last + EXCERPT_MARGIN; line++) {
     const char *text = sources_line(keeper->sources, frame->file, line);
     if (!text || !is_first_time(keeper, frame->file, line)) continue;
     struct source_description source = {.line = line, .file = frame->file, .text = text};
@@ -44,5 +46,6 @@ void kept_sources_add(struct history *history, const struct process_history *pro
     keep_stack(&keeper, (*fact)->key.stack);
     LIST_EACH (remark, (*fact)->remarks) keep_stack(&keeper, remark->stack);
   }
+  LIST_EACH (movement, process->movements.all) keep_stack(&keeper, movement->stack);
   table_free(&keeper.done, NULL);
 }

@@ -110,12 +110,13 @@ static void put_remark(struct writer *writer, const struct remark *remark) {
 }
 
 static void put_variable(struct writer *writer, const struct variable *variable) {
-  if (variable->name) {
-    archive_describe(writer->archive, DESCRIPTION(&(struct variable_description){.name = variable->name}));
+  if (!variable->symbol) {
+    struct variable_description described = {.position = clause_position_to_number(variable->position),
+                                             .name = variable->name};
+    archive_describe(writer->archive, DESCRIPTION(&described));
     return;
   }
   const struct address *symbol = variable->symbol;
-  ASSERT(symbol); // a fact keeps no variable that has neither
   struct variable_description described = {.offset = symbol->offset,
                                            .depth = symbol->depth,
                                            .module_path = symbol->module->path,
@@ -247,6 +248,25 @@ static void put_waste(struct writer *writer, const struct waste *waste) {
   archive_describe(writer->archive, DESCRIPTION(&described));
 }
 
+static void put_movement(struct writer *writer, const struct movement *movement, enum direction direction) {
+  const struct traffic *traffic = &movement->traffic[direction];
+  const struct address *symbol = movement->variable.symbol;
+  if (!traffic->count) return;
+  struct movement_description described = {.stack = number_of_stack(writer, movement->stack),
+                                           .direction = direction == DIRECTION_TO_HOST ? COPIES_TO_HOST
+                                                                                       : COPIES_TO_DEVICE,
+                                           .count = traffic->count,
+                                           .bytes = traffic->bytes,
+                                           .unchanged = traffic->unchanged,
+                                           .unchanged_bytes = traffic->unchanged_bytes,
+                                           .uncompared = traffic->uncompared,
+                                           .position = clause_position_to_number(movement->variable.position),
+                                           .name = movement->variable.name};
+  if (symbol) described.address = base_of(writer, symbol->module) + symbol->offset;
+  archive_describe(writer->archive, DESCRIPTION(&described));
+  if (symbol) kept_symbols_add(symbol, writer->archive);
+}
+
 // ---- The process and its surroundings
 
 static uint64_t flags_of(const struct process *process) {
@@ -321,6 +341,10 @@ void summary_write(const struct process *process, struct archive_writer *archive
   if (outcome->breakdown) put_breakdown(&writer, outcome->breakdown);
   LIST_EACH (cost, process->costs.all) put_cost(&writer, *cost);
   LIST_EACH (waste, process->costs.waste) put_waste(&writer, *waste);
+  LIST_EACH (movement, outcome->movements.all) {
+    put_movement(&writer, movement, DIRECTION_TO_DEVICE);
+    put_movement(&writer, movement, DIRECTION_TO_HOST);
+  }
   struct end_description end = {.ending = outcome->ending,
                                 .code = (uint64_t)outcome->code,
                                 .elapsed = outcome->elapsed,

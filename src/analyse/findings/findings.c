@@ -70,9 +70,7 @@ static void add_path(struct finding *finding, const struct site *site, const str
   finding->paths.items[number].bytes += fact->bytes;
 }
 
-static void add_variable(struct finding *finding, const struct variable *variable) {
-  const char *name = variable->name;
-  if (!name) name = address_variable_name(variable->symbol);
+static void add_variable(struct finding *finding, const char *name) {
   if (!name) return;
   size_t number =
       table_number(&finding->numbers.variables, &name, sizeof name); // equal names share a pointer
@@ -118,7 +116,8 @@ void findings_attach(const struct findings *findings, struct finding *finding, c
   add_path(finding, site, fact);
   if (findings->process && findings->process->rank.count)
     ranks_count_occurrences(finding, findings->process->rank, fact);
-  LIST_EACH (variable, fact->variables) add_variable(finding, variable);
+  LIST_EACH (variable, fact->variables)
+    add_variable(finding, site_variable_name(site, variable, findings->history->sources));
   LIST_EACH (remark, fact->remarks)
     if (remark->role != ROLE_RETURNED)
       findings_relate(findings, finding, *remark);

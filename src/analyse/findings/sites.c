@@ -1,6 +1,7 @@
 #include "analyse/findings/sites.h"
 
 #include "analyse/findings/wrappers.h"
+#include "analyse/symbols/directives.h"
 #include "analyse/symbols/names.h"
 #include "base/text.h"
 #include "runtimes/calls.h"
@@ -182,6 +183,25 @@ const struct frame *site_location(const struct site *site) {
   }
   if (!site->frames.count) return NULL;
   return site->frames.items[0];
+}
+
+// In a wrapper, the directive has only the name of the wrapper's parameter.
+static char *name_in_directive(const struct site *site, struct clause_position position,
+                               struct sources *sources) {
+  const struct frame *location = site_location(site);
+  if (site->wrappers || !location || !location->file) return NULL;
+  return directive_variable(sources, location->file, location->line, position);
+}
+
+const char *site_variable_name(const struct site *site, const struct variable *variable,
+                               struct sources *sources) {
+  char *name = text_copy(variable->name);
+  if (!name) name = name_in_directive(site, variable->position, sources);
+  if (!name && variable->symbol) name = text_copy(address_variable_name(variable->symbol));
+  if (!name) return NULL;
+  const char *kept = table_text(&sources->names, name);
+  free(name);
+  return kept;
 }
 
 struct line_key frame_line_key(const struct frame *frame) {

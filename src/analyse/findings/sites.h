@@ -35,6 +35,10 @@ static inline const struct site *sites_of(const struct sites *sites, const struc
 // The user's line; failing that, the frame that says most. NULL if the stack is empty.
 const struct frame *site_location(const struct site *site);
 
+// The name of a variable that the site's call was given, or NULL. It lasts as long as `sources`.
+const char *site_variable_name(const struct site *site, const struct variable *variable,
+                               struct sources *sources);
+
 // Identifies a line in a table. It is equal for two frames that are the same source line, or the same
 // instruction where there is no line.
 struct line_key {

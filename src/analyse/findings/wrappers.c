@@ -119,13 +119,22 @@ static void free_usage(void *value) {
   free(value);
 }
 
+// A free of host memory has no recorded call, but like a release it acts on what its caller names.
+static const struct stack_use host_free = {.event = EVENT_HOST_FREE};
+
+static const struct stack_use *use_of(const struct history *history, const struct site *site) {
+  const struct stack_use *use = history_find_use(history, site->stack);
+  if (!use && history_event_of(history, site->stack) == EVENT_HOST_FREE) return &host_free;
+  return use;
+}
+
 // Moves each site's location one frame outwards if it is in a wrapper. Returns whether any moved.
 static bool skip_one_layer(struct sites *sites, const struct history *history) {
   struct table functions = {0};
   struct function_usage **usage_by_stack =
       memory_zeroed(sites->by_stack.count * sizeof(struct function_usage *));
   LIST_EACH (site, sites->by_stack) {
-    const struct stack_use *use = history_find_use(history, site->stack);
+    const struct stack_use *use = use_of(history, site);
     struct function_usage *usage = usage_for(&functions, site, use);
     if (usage) gather(usage, site, use);
     usage_by_stack[site->stack->number] = usage;
@@ -133,9 +142,9 @@ static bool skip_one_layer(struct sites *sites, const struct history *history) {
   bool moved = false;
   LIST_EACH (site, sites->by_stack) {
     const struct function_usage *usage = usage_by_stack[site->stack->number];
+    const struct stack_use *use = use_of(history, site);
     if (!usage || usage->line_by_caller.count < 2 || usage->several_requests) continue;
-    enum request request = request_of(history_find_use(history, site->stack));
-    if (!only_passes_on(site_location(site), request, usage)) continue;
+    if (!only_passes_on(site_location(site), request_of(use), usage)) continue;
     site->wrappers++;
     moved = true;
   }

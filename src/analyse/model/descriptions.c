@@ -208,6 +208,7 @@ static bool learn_end(struct process *process, const struct end_description *end
   ROW(SOURCE, source, learn_source)                                                                          \
   ROW(KERNEL_FAULT, kernel_fault, kernel_faults_learn)                                                       \
   ROW(TIMING, timing, costs_learn_timing)                                                                    \
+  ROW(MOVEMENT, movement, movements_learn)                                                                   \
   ROW(HANDLE_IN_VARIABLE, variable_find, singletons_learn_find)                                              \
   ROW(SURROUNDINGS, surroundings, startup_learn_surroundings)                                                \
   ROW(LOOKUP, lookup, startup_learn_lookup)                                                                  \

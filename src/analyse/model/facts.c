@@ -89,9 +89,13 @@ void facts_free(struct facts *facts) {
 }
 
 void fact_name(struct fact *fact, struct variable variable) {
+  uint64_t position = clause_position_to_number(variable.position);
   LIST_EACH (earlier, fact->variables)
-    if (earlier->name == variable.name && earlier->symbol == variable.symbol) return;
-  if ((variable.name || variable.symbol) && fact->variables.count < MOST_VARIABLES)
+    if (earlier->name == variable.name && earlier->symbol == variable.symbol &&
+        clause_position_to_number(earlier->position) == position)
+      return;
+  if ((variable.name || variable.symbol || variable.position.number) &&
+      fact->variables.count < MOST_VARIABLES)
     *LIST_ADD(fact->variables) = variable;
 }
 

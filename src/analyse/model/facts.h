@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analyse/symbols/code.h"
+#include "format/event.h"
 #include "format/kernel_fault.h"
 #include "format/summary.h"
 #include "runtimes/handles.h"
@@ -61,10 +62,12 @@ struct remark {
 };
 typedef LIST(struct remark) remark_list;
 
-// A variable's name from the runtime, or else the address whose symbol names it. Both may be NULL.
+// A variable's name from the runtime, or else the address whose symbol names it, or else its position in its
+// directive. It may have none of them.
 struct variable {
   const char *name;
   const struct address *symbol;
+  struct clause_position position;
 };
 
 // It is hashed as bytes, so it has no padding.

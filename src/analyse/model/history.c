@@ -12,6 +12,7 @@ const struct tally_field tally_fields[] = {FIELD(allocations),
                                            FIELD(events),
                                            FIELD(other_handles),
                                            FIELD(mappings),
+                                           FIELD(mappings_made),
                                            FIELD(transfers),
                                            FIELD(launches),
                                            FIELD(checked_launches),
@@ -96,6 +97,7 @@ uint64_t history_elapsed(const struct history *history) {
 void history_free(struct history *history) {
   LIST_EACH (process, history->processes) {
     facts_free(&(*process)->facts);
+    movements_free(&(*process)->movements);
     startup_free(&(*process)->startup);
     memory_breakdown_free((*process)->breakdown);
     free(*process);

@@ -3,6 +3,7 @@
 
 #include "analyse/model/costs.h"
 #include "analyse/model/facts.h"
+#include "analyse/model/movements.h"
 #include "analyse/model/scopes.h"
 #include "analyse/model/startup.h"
 #include "analyse/symbols/sources.h"
@@ -23,6 +24,7 @@ struct stack_use {
 struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
   uint64_t checked_launches, pool_blocks, steps, scopes, threads;
+  uint64_t mappings_made;       // of `mappings`, which counts clauses, those whose data was not there yet
   uint64_t presence_queries;    // the program's questions whether data is present
   uint64_t presence_agreements; // the runtime's answers to them that the model shares
 };
@@ -53,6 +55,7 @@ struct process_history {
   bool has_kernel_gap; // the kernel checker said why it did not look inside something
   bool hears_reports;  // an offload runtime reported its own mappings
   struct facts facts;
+  struct movements movements;
   struct startup startup;
   struct tally tally;
   unsigned pools; // a bit for each that was followed

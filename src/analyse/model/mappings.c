@@ -2,6 +2,7 @@
 
 #include "analyse/model/attachments.h"
 #include "analyse/model/process.h"
+#include "analyse/model/sections.h"
 #include "base/invariant.h"
 
 #include <stdlib.h>
@@ -26,7 +27,9 @@ static struct fact *fact_about(struct process *process, enum fact_kind kind, con
     fact->details.mapping.mode = mapping->mode;
   }
   if (mapping->parent) fact->parent = mapping->parent;
-  present_table_name(process, fact, mapping->name, mapping->span.start);
+  // A local variable that has gone out of scope is named from the debug information.
+  bool is_returned_local = kind == FACT_STALE && variant == FREED_BY_RETURN && !mapping->variable.name;
+  if (!is_returned_local) present_table_name(process, fact, mapping->variable, mapping->span.start);
   LIST_EACH (remark, mapping->history) remarks_add(&fact->remarks, *remark);
   return fact;
 }
@@ -57,6 +60,7 @@ static void report_partial(struct process *process, const struct action *action,
     process_fact(process, FACT_UNKNOWABLE_PRESENCE, action, action->call->type, 0);
     return;
   }
+  if (action->event->head.type == EVENT_MAP) sections_note(process, action);
   struct fact *fact = fact_against(process, FACT_PARTIAL, action, earlier);
   if (fact->count == 1)
     fact->details.partial = (struct partial_details){.offset = span.start - earlier->span.start,
@@ -107,13 +111,17 @@ static void add_mapping(struct process *process, const struct action *action, st
                               .presence = presence_begin(event),
                               .call = action->call,
                               .stack = action->stack,
-                              .name = present_table_name_of(process, action),
+                              .variable = present_table_name_of(process, action),
                               .thread = event->thread,
                               .mode = event->mapping.mode,
                               .is_descriptor = is_descriptor};
   const struct mapping *replaced = rangemap_put(&table->live, span.start, mapping);
   ASSERT(!replaced); // live mappings never overlap
   if (is_descriptor) return;
+  if (!(event->mapping.mode & MAPPING_UNCOUNTED)) process->outcome->tally.mappings_made++;
+  present_table_forget_shutdown(table, span);
+  sections_note(process, action);
+  copyouts_note_use(mapping, action);
   struct fact_key key = {.stack = action->stack, .call = action->call, .type = action->call->type};
   holdings_add(process, &mapping->holding, key, span_bytes(span), 0, event->thread);
   costs_note_mapping(&process->costs, action->stack, span.start, span_bytes(span));
@@ -145,6 +153,7 @@ static void map_present(struct process *process, const struct action *action, st
   bool gained_reference = presence_enter(&mapping->presence, action->event);
   if (gained_reference && !(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR)))
     add_to_history(mapping, ROLE_MAPPED_AGAIN, action);
+  copyouts_note_use(mapping, action);
   if (mode & MAPPING_COMPUTES) attachments_note_use(process, action, table);
 }
 
@@ -225,16 +234,20 @@ void mappings_unmap(struct process *process, const struct action *action) {
     fact_against(process, FACT_WRONG_RELEASE, action, mapping);
     retire(process, action, table, mapping);
   } else if (presence_leave(&mapping->presence, action->event)) {
+    copyouts_note_unmap(process, mapping, action, true);
     retire(process, action, table, mapping);
-  } else if (!(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED))) {
-    add_to_history(mapping, ROLE_UNMAPPED, action);
+  } else {
+    copyouts_note_unmap(process, mapping, action, false);
+    if (!(mode & (MAPPING_SCOPED | MAPPING_DESCRIPTOR | MAPPING_UNCOUNTED)))
+      add_to_history(mapping, ROLE_UNMAPPED, action);
   }
 }
 
 // ---- Uses and questions
 
 void mappings_require(struct process *process, const struct action *action) {
-  present_table_require(process, action, span_of(action), FACT_ABSENT);
+  struct mapping *mapping = present_table_require(process, action, span_of(action), FACT_ABSENT);
+  if (mapping) copyouts_note_use(mapping, action);
 }
 
 void mappings_construct(struct process *process, const struct action *action) {
@@ -311,7 +324,7 @@ static void report_stale(struct process *process, struct present_table *table, c
   fact->details.mapping.returned_frame = loss->frame;
   fact_remark(fact, has_returned ? ROLE_RETURNED : ROLE_FREED, loss->stack, span_bytes(mapping->span));
   present_table_explain(table, mapping->span, fact);
-  if (has_returned && !mapping->name) name_local_variable(process, fact, mapping, loss);
+  if (has_returned && !mapping->variable.name) name_local_variable(process, fact, mapping, loss);
 }
 
 static void lose_host_memory(struct process *process, struct present_table *table,
@@ -326,7 +339,12 @@ static void lose_host_memory(struct process *process, struct present_table *tabl
     if (!explained_by(range, FACT_STALE)) present_table_forget_explained(table, range);
   }
 
+  present_table_forget_shutdown(table, lost);
+
   SPANS_EACH(struct mapping, mapping, &table->live, lost) {
+    // A section that runs into this allocation from another is out of bounds, and its own memory is still
+    // there.
+    if (host_loss_is_whole_allocation(loss) && mapping->span.start < lost.start) continue;
     // A return is noticed late. By then another thread may have mapped a newer frame's variable there.
     if (has_returned && mapping->thread != loss->thread) continue;
     if (is_unknowable)
@@ -338,6 +356,7 @@ static void lose_host_memory(struct process *process, struct present_table *tabl
 }
 
 void mappings_lose_host_memory(struct process *process, const struct host_loss *loss) {
+  sections_check(process, loss);
   RANGEMAP_EACH (entry, &process->mappings.tables) lose_host_memory(process, entry.value, loss);
 }
 
@@ -370,6 +389,7 @@ static void report_held(struct process *process, struct present_table *table, co
   RANGEMAP_EACH (entry, &table->live) {
     const struct mapping *mapping = entry.value;
     if (mapping->is_descriptor || is_held_only_by_regions(mapping)) continue;
+    if (had_its_chance) copyouts_note_end(process, mapping);
     enum fact_kind kind = FACT_HELD_AT_DEATH;
     if (had_its_chance)
       kind = process_module_at(process, mapping->span.start) ? FACT_LEAKED_STATIC : FACT_LEAKED;
@@ -384,12 +404,18 @@ void mappings_shut_down(struct process *process, const struct action *action) {
   resources_end_context(process, action->stack, action->event->shutdown.device, true);
   RANGEMAP_EACH (entry, &process->mappings.tables) {
     resources_end_context(process, action->stack, entry.key, true);
+    present_table_note_shutdown(entry.value, action->stack);
     report_held(process, entry.value, action->stack);
   }
 }
 
 void mappings_finish(struct process *process) {
-  RANGEMAP_EACH (entry, &process->mappings.tables) report_held(process, entry.value, NULL);
+  RANGEMAP_EACH (entry, &process->mappings.tables) {
+    struct present_table *table = entry.value;
+    report_held(process, table, NULL);
+    rangemap_free(&table->shut_down, free);
+  }
+  rangemap_free(&process->mappings.sections, free);
   rangemap_free(&process->mappings.tables, free);
   rangemap_free(&process->mappings.declared, free);
   free(process->mappings.uses.items);

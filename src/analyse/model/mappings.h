@@ -17,6 +17,7 @@ struct pointer_use {
 struct mappings {
   struct rangemap tables;        // by device
   struct rangemap declared;      // spans that are present on every device
+  struct rangemap sections;      // that have been mapped, by start, until their host memory goes
   LIST(struct pointer_use) uses; // of dangling pointers, by constructs that are about to run
 };
 
@@ -40,6 +41,10 @@ struct host_loss {
   uint32_t thread;
   bool reaches_top; // of that frame
 };
+// The other ways may lose a part of an allocation. A size of 1 means that the allocator does not tell it.
+static inline bool host_loss_is_whole_allocation(const struct host_loss *loss) {
+  return loss->how == FREED_BY_FREE && loss->bytes > 1;
+}
 void mappings_lose_host_memory(struct process *process, const struct host_loss *loss);
 
 // Of the mapping that holds this host address, on any device; or NULL.

@@ -28,6 +28,23 @@ void present_table_clear(struct present_table *table) {
   rangemap_free(&table->dangling, NULL);
 }
 
+void present_table_forget_shutdown(struct present_table *table, struct span span) {
+  if (!table->shut_down.count) return;
+  SPANS_EACH(struct shut_down_mapping, old, &table->shut_down, span) {
+    free(rangemap_remove(&table->shut_down, old->span.start));
+  }
+}
+
+void present_table_note_shutdown(struct present_table *table, const struct stack *shutdown) {
+  RANGEMAP_EACH (entry, &table->live) {
+    const struct mapping *mapping = entry.value;
+    if (mapping->is_descriptor) continue;
+    struct shut_down_mapping *removed = NEW(struct shut_down_mapping);
+    *removed = (struct shut_down_mapping){mapping->span, mapping->stack, shutdown};
+    free(rangemap_put(&table->shut_down, mapping->span.start, removed));
+  }
+}
+
 void present_table_remove(struct present_table *table, struct mapping *mapping) {
   const struct mapping *removed = rangemap_remove(&table->live, mapping->span.start);
   ASSERT(removed == mapping);
@@ -121,17 +138,22 @@ struct mapping *present_table_require(struct process *process, const struct acti
     fact->details.absent.bytes_present = span_bytes(mapping->span);
     fact_remark(fact, ROLE_MAPPED, mapping->stack, span_bytes(mapping->span));
   }
+  const struct shut_down_mapping *removed = spans_overlapping(&table->shut_down, span);
+  if (removed && !mapping) {
+    fact_remark(fact, ROLE_MAPPED, removed->mapped_at, span_bytes(removed->span));
+    fact_remark(fact, ROLE_SHUT_DOWN, removed->shut_down_at, span_bytes(removed->span));
+  }
   return NULL;
 }
 
-const char *present_table_name_of(const struct process *process, const struct action *action) {
-  return rangemap_get(&process->names, action->event->mapping.name);
+struct variable present_table_name_of(const struct process *process, const struct action *action) {
+  const struct mapping_event *item = &action->event->mapping;
+  return (struct variable){.name = rangemap_get(&process->names, item->name), .position = item->position};
 }
 
-void present_table_name(struct process *process, struct fact *fact, const char *name, uint64_t address) {
-  struct variable variable = {.name = name};
-  const struct loaded_module *loaded = name ? NULL : process_module_at(process, address);
-  if (loaded)
-    variable.symbol = code_variable(&process->history->code, loaded->module, address - loaded->bias, 0);
+void present_table_name(struct process *process, struct fact *fact, struct variable variable,
+                        uint64_t address) {
+  const struct address *symbol = variable.name ? NULL : process_global_at(process, address);
+  if (symbol) variable = (struct variable){.symbol = symbol};
   fact_name(fact, variable);
 }

@@ -1,6 +1,7 @@
 // One device's present table. Private to the model's handling of mappings.
 #pragma once
 
+#include "analyse/model/copyouts.h"
 #include "analyse/model/holdings.h"
 #include "analyse/model/spans.h"
 #include "format/presence.h"
@@ -14,11 +15,12 @@ struct mapping {
   const struct call_kind *call;
   const struct stack *stack;
   const struct stack *parent; // where the structure that points to it was mapped
-  const char *name;           // from the runtime, or NULL
+  struct variable variable;   // with no symbol, which is looked up only for a fact
   uint64_t pointer;           // the address of the pointer that was attached to it last, or 0
   uint32_t thread;
   uint16_t mode; // of the event that made it
   bool is_descriptor;
+  struct copyout_watch copyout;
   remark_list history;
   struct holding holding;
 };
@@ -32,11 +34,18 @@ struct explained_range {
   struct fact *cause;
 };
 
+// A mapping that acc_shutdown removed.
+struct shut_down_mapping {
+  struct span span;
+  const struct stack *mapped_at, *shut_down_at;
+};
+
 struct present_table {
   struct rangemap live;        // spans of struct mapping
   struct rangemap explained;   // spans of struct explained_range
   struct rangemap attachments; // by the pointer's address
   struct rangemap dangling;    // those of them whose target has been unmapped
+  struct rangemap shut_down;   // spans of struct shut_down_mapping
 };
 
 // The table of the device that a mapping event names.
@@ -70,7 +79,13 @@ bool present_table_explains_absence(struct process *process, const struct action
 struct mapping *present_table_require(struct process *process, const struct action *action, struct span span,
                                       enum fact_kind kind);
 
-// Names the variable at `address` in the fact. `name` is the runtime's, or NULL to leave it to the symbols.
-void present_table_name(struct process *process, struct fact *fact, const char *name, uint64_t address);
-// The name that the runtime gave a mapping event's variable, or NULL.
-const char *present_table_name_of(const struct process *process, const struct action *action);
+// Remembers the table's mappings as removed by this shutdown, to explain a later use of one.
+void present_table_note_shutdown(struct present_table *table, const struct stack *shutdown);
+// Forgets that for a range which is mapped again, or whose host memory has gone.
+void present_table_forget_shutdown(struct present_table *table, struct span span);
+
+// Names the variable at `address` in the fact. A global that the runtime did not name goes by its symbol.
+void present_table_name(struct process *process, struct fact *fact, struct variable variable,
+                        uint64_t address);
+// What a mapping event says of its variable.
+struct variable present_table_name_of(const struct process *process, const struct action *action);

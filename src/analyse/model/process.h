@@ -81,6 +81,13 @@ static inline const struct module *process_module_holding(const struct process *
   return loaded ? loaded->module : NULL;
 }
 
+// The global variable at an address, which is named once it has been symbolised. NULL outside all modules.
+static inline const struct address *process_global_at(struct process *process, uint64_t address) {
+  const struct loaded_module *loaded = process_module_at(process, address);
+  if (!loaded) return NULL;
+  return code_variable(&process->history->code, loaded->module, address - loaded->bias, 0);
+}
+
 // A copy of a record's text that lasts as long as the history. Equal texts give the same pointer.
 static inline const char *process_keep_text(struct process *process, const char *text) {
   return table_text(&process->history->code.texts, text);

@@ -229,6 +229,8 @@ void replay_each_address(const struct process *process, void (*visit)(const stru
   LIST_EACH (fact, process->outcome->facts.all)
     LIST_EACH (variable, (*fact)->variables)
       if (variable->symbol) visit(variable->symbol, data);
+  LIST_EACH (movement, process->outcome->movements.all)
+    if (movement->variable.symbol) visit(movement->variable.symbol, data);
 }
 
 // Offload runtimes report an error by exiting or aborting inside the call.

@@ -107,8 +107,9 @@ bool summaries_learn_remark(struct process *process, const struct remark_descrip
 bool summaries_learn_variable(struct process *process, const struct variable_description *described) {
   struct fact *fact = latest_fact(process);
   if (!fact) return false;
-  struct variable variable = {.name = process_keep_optional_text(process, described->name)};
-  if (!variable.name) {
+  struct variable variable = {.name = process_keep_optional_text(process, described->name),
+                              .position = clause_position_from_number(described->position)};
+  if (!variable.name && !variable.position.number) {
     struct code *code = &process->history->code;
     struct module *module = code_module(code, described->module_path, described->build_id);
     variable.symbol = code_variable(code, module, described->offset, described->depth);

@@ -2,6 +2,7 @@
 #include "analyse/report/json_fields.h"
 #include "analyse/report/location_json.h"
 #include "analyse/report/profile.h"
+#include "analyse/report/transfer_table.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
 #include "base/text.h"
@@ -43,6 +44,7 @@ void profile_put(struct printer *printer) {
             profile.has_device_times ? "Kernels, on the device" : "Compute constructs, on the host");
   put_table(printer, &profile, TABLE_COPIES, "Copies and fills, on the device");
   put_table(printer, &profile, TABLE_CALLS, "Calls, on the host");
+  transfer_table_put(printer);
   for (size_t i = 0; i < profile.waste.count && i < MOST_WASTE; i++) {
     const struct profile_waste *waste = &profile.waste.items[i];
     put_line(printer, CYAN, "waste: ", text_copy(waste->message));
@@ -101,6 +103,7 @@ json_t *profile_json(const struct report *report) {
   set_field(object, "kernels", table_json(&profile, TABLE_KERNELS));
   set_field(object, "copies", table_json(&profile, TABLE_COPIES));
   set_field(object, "calls", table_json(&profile, TABLE_CALLS));
+  set_field(object, "transfers", transfer_table_json(report));
   set_field(object, "waste", waste);
   set_field(object, "notes", strings(&profile.notes));
   profile_free(&profile);

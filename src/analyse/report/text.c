@@ -1,10 +1,12 @@
 // The report for people: like a compiler's diagnostics, worst first.
 #include "base/text.h"
 #include "analyse/report/changes.h"
+#include "analyse/report/groups.h"
 #include "analyse/report/memory.h"
 #include "analyse/report/outcome.h"
 #include "analyse/report/profile.h"
 #include "analyse/report/wording.h"
+#include "analyse/symbols/directives.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +17,15 @@ enum { MOST_PREVIEWED = 10 };
 static const char *const severity_colours[] = {
     [SEVERITY_NOTE] = CYAN, [SEVERITY_WARNING] = YELLOW, [SEVERITY_ERROR] = RED};
 
+// Prints the frame's line, or all the lines of a directive that is continued.
 static void put_source_line(struct printer *printer, const struct frame *frame) {
-  if (!frame) return;
-  const char *line = wording_source(printer->report, frame, frame->line);
-  if (!line) return;
-  put(printer, BLUE, "%5u | ", frame->line);
-  put_line(printer, NULL, "", text_copy(line));
+  if (!frame || !wording_source(printer->report, frame, frame->line)) return;
+  struct line_range lines =
+      directive_lines(printer->report->findings->history->sources, frame->file, frame->line);
+  for (uint64_t line = lines.first; line <= lines.last; line++) {
+    put(printer, BLUE, "%5llu | ", (unsigned long long)line);
+    put_line(printer, NULL, "", text_copy(wording_source(printer->report, frame, line)));
+  }
 }
 
 // Prints the user's frames that lead to the site's location. A stripped program gets more of them, because
@@ -179,12 +184,22 @@ static const char *summary_colour(const struct report *report) {
   return verdict_of(evidence) == VERDICT_CLEAN && outcome_is_pass(report) ? GREEN : YELLOW;
 }
 
+// Says why fewer headlines were printed than there are findings.
+static void put_grouped_count(struct printer *printer) {
+  struct groups groups = groups_make(printer->report);
+  if (groups.all.count)
+    put(printer, NULL, " (%s shown as %zu)", text_count(groups.by_member.count, "finding").text,
+        groups.all.count);
+  groups_free(&groups);
+}
+
 static void put_summary(struct printer *printer) {
   const struct findings *findings = printer->report->findings;
   size_t errors = findings_count(findings, SEVERITY_ERROR);
   size_t notes = findings_count(findings, SEVERITY_NOTE);
   put(printer, summary_colour(printer->report), "gputally: %s, %s", text_count(errors, "error").text,
       text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
+  put_grouped_count(printer);
   if (notes)
     put(printer, NULL, ", %s%s", text_count(notes, "note").text,
         printer->report->show_notes ? "" : " (see --show-notes)");
@@ -195,16 +210,21 @@ static void put_summary(struct printer *printer) {
 // from hundreds of lines.
 static void put_findings(struct printer *printer) {
   size_t previewed = 0;
+  struct groups groups = groups_make(printer->report);
   LIST_EACH (each, printer->report->findings->all) {
     const struct finding *finding = *each;
     if (finding->change == CHANGE_UNCHANGED) continue;
-    if (wording_is_listed(printer->report, finding)) {
+    const struct group *group = groups_find(&groups, finding);
+    if (group) {
+      if (finding == group->members.items[0]) groups_put(printer, group, severity_colours[finding->severity]);
+    } else if (wording_is_listed(printer->report, finding)) {
       put_finding(printer, finding);
     } else if (kind_has(finding->kind, IS_PREVIEWED)) {
       previewed++;
       if (previewed <= MOST_PREVIEWED) put_finding(printer, finding);
     }
   }
+  groups_free(&groups);
   if (previewed <= MOST_PREVIEWED) return;
   struct phrase rest = text_count(previewed - MOST_PREVIEWED, "smaller place");
   put_line(printer, DIM, "and ", text_format("%s; --show-notes lists them", rest.text));

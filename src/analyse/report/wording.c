@@ -104,6 +104,10 @@ char *wording_sighting(const struct sighting *seen) {
   return sentence;
 }
 
+static uint64_t launches_looked_inside(const struct tally *tally) {
+  return tally->checked_launches < tally->launches ? tally->checked_launches : tally->launches;
+}
+
 // Returns "3 allocations, 2 handles and 1 kernel launch" or the like.
 static char *listed_counts(const struct tally *tally) {
   const struct {
@@ -111,10 +115,11 @@ static char *listed_counts(const struct tally *tally) {
     const char *noun;
   } parts[] = {{tally->allocations, "allocation"},
                {tally->pool_blocks, "pool block"},
-               {tally->mappings, "mapping"},
+               {tally->mappings_made, "mapping"},
+               {tally->mappings_made ? 0 : tally->mappings, "data clause"},
                {tally->streams + tally->events + tally->other_handles, "handle"},
                {tally->transfers, "transfer"},
-               {tally->launches, "kernel launch"},
+               {launches_looked_inside(tally), "kernel launch"},
                {tally->steps, "step"},
                {tally->scopes, "scope"}};
   struct words counts = {0};
@@ -136,9 +141,11 @@ static char *what_was_checked(const struct findings *findings) {
   char *sentence = text_format("Checked %s in %s.", counts, text_count(processes, "process").text);
   free(counts);
   if (findings->history->checks_kernels && tally->launches) {
-    uint64_t inside = tally->checked_launches < tally->launches ? tally->checked_launches : tally->launches;
+    uint64_t inside = launches_looked_inside(tally);
     text_append(&sentence, " Looked inside %s (%llu%%).", text_count(inside, "kernel launch").text,
                 (unsigned long long)((__uint128_t)inside * 100 / tally->launches));
+  } else if (tally->launches) {
+    text_append(&sentence, " Saw %s.", text_count(tally->launches, "kernel launch").text);
   }
   return sentence;
 }

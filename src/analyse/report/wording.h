@@ -31,7 +31,7 @@ char *wording_suppression(const struct suppression *rule);
 // "60 lines of 20 processes, from 2024-04-19 13:02:21.588 to 2024-05-08 09:01:55.025"
 char *wording_sighting(const struct sighting *seen);
 
-// "Checked 194 mappings and 12 kernel launches in 1 process."
+// "Checked 194 mappings in 1 process. Saw 12 kernel launches."
 // A sentence follows on what fell short, and one on the program's own failure.
 char *wording_checked(const struct report *report);
 

@@ -67,4 +67,7 @@ static void free_source(void *each) {
   free(source);
 }
 
-void sources_free(struct sources *sources) { table_free(&sources->files, free_source); }
+void sources_free(struct sources *sources) {
+  table_free(&sources->files, free_source);
+  table_free(&sources->names, NULL);
+}

@@ -10,6 +10,7 @@ enum { EXCERPT_MARGIN = 3 }; // lines before and after
 // It starts zeroed.
 struct sources {
   struct table files;
+  struct table names; // of variables that were read in the lines, for table_text
 };
 
 // Adds a line from a recording. That file is then never read from disk, because it may have changed since.

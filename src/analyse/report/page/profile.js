@@ -32,16 +32,44 @@ function profileTable(title, rows) {
   return html("div", { class: "card" }, html("h3", {}, title), html("div", { class: "scroll" }, table), more);
 }
 
+function profilePlace({ file, line, module, function: name }) {
+  return frameText([file ? `${file}:${line}` : module, name]);
+}
+
+// The rows come with the most bytes first.
+function transferTable(rows) {
+  if (!rows.length) return null;
+  const both = (row, key) => row.to_device[key] + row.to_host[key];
+  const columns = [
+    ["to device", (row) => bytes(row.to_device.bytes)],
+    ["to host", (row) => bytes(row.to_host.bytes)],
+    ["copies", (row) => grouped(both(row, "count"))],
+    ["unchanged", (row) => grouped(both(row, "unchanged"))],
+    ["unchanged bytes", (row) => bytes(both(row, "unchanged_bytes"))],
+    ["not compared", (row) => grouped(both(row, "not_compared"))],
+  ];
+  const body = html("tbody");
+  const draw = (shown) => fill(body, shown.map((row) => html("tr", {},
+    html("td", { class: "code" }, row.variable ? `${row.variable} at ` : "", profilePlace(row.location)),
+    columns.map(([, cell]) => html("td", { class: "number" }, cell(row))))));
+  const limit = 10;
+  const more = html("button", { hidden: rows.length <= limit, onclick: () => { more.hidden = true; draw(rows); } }, `Show all ${grouped(rows.length)}`);
+  draw(rows.slice(0, limit));
+  const headings = html("tr", {}, html("th", {}, "what"), columns.map(([name]) => html("th", { class: "number" }, name)));
+  const table = html("table", {}, html("thead", {}, headings), body);
+  return html("div", { class: "card" }, html("h3", {}, "Transfers, by line and variable"), html("div", { class: "scroll" }, table), more);
+}
+
 function profileSection(profile) {
-  const place = ({ file, line, module, function: name }) => frameText([file ? `${file}:${line}` : module, name]);
   const waste = profile.waste.map((each) => html("div", { class: "card" },
     html("span", { class: "tag note" }, "waste"), html("b", {}, each.message),
-    html("p", { class: "code soft" }, place(each.location)), html("div", { class: "help" }, each.hint)));
+    html("p", { class: "code soft" }, profilePlace(each.location)), html("div", { class: "help" }, each.hint)));
   return [
     profile.notes.map((note) => html("p", { class: "warning" }, `${note[0].toUpperCase()}${note.slice(1)}.`)),
     waste,
     profileTable(profile.device_times ? "Kernels, on the device" : "Compute constructs, on the host", profile.kernels),
     profileTable("Copies and fills, on the device", profile.copies),
     profileTable("Calls, on the host", profile.calls),
+    transferTable(profile.transfers),
   ];
 }

@@ -17,6 +17,7 @@ struct stopwatch {
   uint64_t (*hook)(struct call *call); // the one that the call had before
   uint64_t start, end, bytes;
   bool computes;
+  struct awaited_copies *awaited; // those to the host that the call is about to make, or NULL
 };
 
 struct call {

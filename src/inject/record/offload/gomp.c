@@ -9,6 +9,7 @@
 
 // The kinds of GCC 9 and later. Those not named here simply map or unmap their range.
 enum {
+  KIND_TO = 0x01,
   KIND_FROM = 0x02,
   KIND_POINTER = 0x04,
   KIND_DESCRIPTOR = 0x05,
@@ -33,6 +34,7 @@ enum {
   KIND_FINALIZE_FROM = 0x82,
   KIND_FINALIZE_DETACH = 0xd1,
   KIND_MASK = 0xff, // the upper byte is the item's alignment
+  FLAG_ALWAYS = 0x10,
   FLAG_FORCE = 0x80,
   FLAGS_SPECIAL = 0x7c,
   FLAGS_IMPLICIT = 0x60,
@@ -41,6 +43,8 @@ enum {
 enum {
   OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
   OPENACC_SELF = 2,
+  OPENACC_SYNCHRONOUS = -2, // in place of a queue
+  OPENMP_NOWAIT = 1,
   OPENMP_EXIT_DATA = 2,
 };
 
@@ -60,6 +64,7 @@ enum phase { PHASE_ENTER, PHASE_REGION, PHASE_EXIT, PHASE_UPDATE };
 struct clauses {
   struct construct construct;
   bool is_openmp;
+  bool has_iterator;
   size_t count;
   const uint64_t *addresses, *sizes;
   const uint16_t *kinds;
@@ -99,10 +104,23 @@ static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
   return false;
 }
 
+static uint8_t copies_of(unsigned kind) {
+  unsigned modifiers = FLAG_FORCE | FLAG_ALWAYS;
+  if ((kind & FLAGS_PRESENT) == FLAGS_PRESENT) modifiers |= FLAGS_PRESENT;
+  unsigned plain = kind & ~modifiers;
+  if (!plain || plain > (KIND_TO | KIND_FROM)) return 0;
+  uint8_t copies = 0;
+  if (plain & KIND_TO) copies |= COPIES_TO_DEVICE;
+  if (plain & KIND_FROM) copies |= COPIES_TO_HOST;
+  if (kind & FLAG_ALWAYS) copies |= COPIES_ALWAYS;
+  return copies;
+}
+
 // Translates one of GCC's items into a range and a mapping mode.
 static struct item item_at(const struct clauses *clauses, size_t i, enum phase phase) {
   unsigned kind = kind_at(clauses, i);
-  struct item item = {.address = clauses->addresses[i], .bytes = clauses->sizes[i]};
+  struct item item = {
+      .address = clauses->addresses[i], .bytes = clauses->sizes[i], .copies = copies_of(kind)};
   bool is_empty = kind == KIND_EMPTY_SECTION || kind == KIND_DELETE_EMPTY_SECTION;
   if (is_empty || kind == KIND_USE_DEVICE) item.bytes = 1;
   if (is_empty || kind == KIND_NO_CREATE) item.mode |= MAPPING_IF_PRESENT;
@@ -128,6 +146,7 @@ static struct item members_at(const struct clauses *clauses, size_t i) {
     if (clauses->addresses[j] < all.address) all.address = clauses->addresses[j];
     if (clauses->addresses[j] + clauses->sizes[j] > end) end = clauses->addresses[j] + clauses->sizes[j];
     if (!only_leads_to_array(clauses, j)) all.mode = 0;
+    all.copies |= copies_of(kind_at(clauses, j));
   }
   if (end > all.address) all.bytes = end - all.address;
   return all;
@@ -152,8 +171,35 @@ static void add_attachments(const struct clauses *clauses, enum phase phase) {
   }
 }
 
+static uint8_t group_of(unsigned kind) {
+  if (kind == KIND_PRESENT) return CLAUSES_PRESENT;
+  return copies_of(kind) & (COPIES_TO_DEVICE | COPIES_TO_HOST);
+}
+
+// Whether the item, which was translated from the one at `i`, may be one that the directive's text lists.
+static bool may_be_listed(const struct clauses *clauses, size_t i, struct item item) {
+  bool is_implicit = kind_at(clauses, i) != (clauses->kinds[i] & (unsigned)KIND_MASK);
+  return !is_implicit && !(item.mode & MAPPING_DESCRIPTOR);
+}
+
+// Counts the items of each clause_group. A structure's members and an iterator's ranges do not come in the
+// order of the text, so a directive that has any is given no counts.
+static void count_groups(const struct clauses *clauses, size_t counts[CLAUSE_GROUP_COUNT]) {
+  if (clauses->has_iterator) return;
+  for (size_t i = 0; i < clauses->count; i++)
+    if (is_struct(kind_at(clauses, i)) && clauses->sizes[i] > 1) return;
+  for (size_t i = 0; i < clauses->count; i++) {
+    unsigned kind = kind_at(clauses, i);
+    if (names_no_range(kind) || kind != (clauses->kinds[i] & (unsigned)KIND_MASK)) continue;
+    if (!only_leads_to_array(clauses, i)) counts[group_of(kind)]++;
+  }
+}
+
 // Records the items that map, unmap or update a range of memory.
 static void add_ranges(const struct clauses *clauses, enum phase phase) {
+  size_t counts[CLAUSE_GROUP_COUNT] = {0};
+  uint8_t numbers[CLAUSE_GROUP_COUNT] = {0};
+  count_groups(clauses, counts);
   for (size_t i = 0; i < clauses->count; i++) {
     unsigned kind = kind_at(clauses, i);
     bool whole_struct = is_struct(kind) && clauses->is_openmp && phase != PHASE_EXIT;
@@ -166,6 +212,9 @@ static void add_ranges(const struct clauses *clauses, enum phase phase) {
     } else {
       item = item_at(clauses, i, phase);
     }
+    uint8_t group = group_of(kind_at(clauses, i));
+    if (counts[group] && counts[group] <= UINT8_MAX && may_be_listed(clauses, i, item))
+      item.position = (struct clause_position){group, ++numbers[group], (uint8_t)counts[group]};
     if (kind == KIND_USE_DEVICE || phase == PHASE_UPDATE) {
       if (!(item.mode & MAPPING_DESCRIPTOR)) offload_add(&clauses->construct, EVENT_REQUIRE, item);
       continue;
@@ -233,6 +282,7 @@ static void add_expanded(const struct clauses *clauses, enum phase phase, add_fu
   while (first < clauses->count) {
     struct clauses items = *clauses;
     items.count = end_of_run(clauses, first) - first;
+    items.has_iterator = items.count < clauses->count || iterations_at(clauses, first);
     items.addresses += first;
     items.sizes += first;
     items.kinds += first;
@@ -278,11 +328,20 @@ static struct clauses read_clauses(struct call *call, uint32_t mode) {
 
 enum { FIXED_ARGUMENTS = 6 }; // a call of OpenACC's with more than these has a list of any length
 
+// The argument after the three arrays is OpenMP's flags, or OpenACC's queue. `declare` has neither.
+static bool data_directive_is_async(const struct call *call) {
+  if (call->api->words <= FIXED_ARGUMENTS) return false;
+  int32_t argument = (int32_t)call_argument(call, FIXED_ARGUMENTS - 1);
+  if (call->api->runtime == RUNTIME_OPENMP) return argument & OPENMP_NOWAIT;
+  return argument != OPENACC_SYNCHRONOUS;
+}
+
 // OpenACC's data directives end with a count of queues to wait for, and then the queues.
 static uint64_t run_data_directive(struct call *call, enum phase phase) {
   struct clauses clauses = read_clauses(call, 0);
   if (!clauses.is_openmp && call->words > FIXED_ARGUMENTS)
     call->words += (uint32_t)call_argument(call, call->words - 1);
+  clauses.construct.is_async = data_directive_is_async(call);
   add_clauses(&clauses, phase);
   return offload_call(&clauses.construct, false);
 }
@@ -332,12 +391,12 @@ uint64_t on_gomp_region_start(struct call *call) {
 }
 
 uint64_t on_gomp_region_end(struct call *call) {
-  regions_close(call);
+  regions_close(call, false);
   return call_real(call);
 }
 
 // A compute construct's further arguments are tags, each followed by its values, up to a zero.
-static size_t count_launch_words(const struct call *call) {
+static size_t count_launch_words(const struct call *call, bool *is_async) {
   enum { TAG_DIMENSIONS = 1, TAG_ASYNC = 2, TAG_WAIT = 3, TAG_SHIFT = 28, OPERAND_MASK = 0xffff };
   size_t at = FIXED_ARGUMENTS;
   for (;;) {
@@ -348,6 +407,7 @@ static size_t count_launch_words(const struct call *call) {
     case TAG_DIMENSIONS: at += (size_t)__builtin_popcount(operand); break; // a word for each dimension given
     case TAG_WAIT: at += operand; break;                                   // a word for each queue
     case TAG_ASYNC:
+      *is_async = true;
       if (operand == OPERAND_MASK) at++; // the queue did not fit in the tag
       break;
     default: break;
@@ -357,10 +417,14 @@ static size_t count_launch_words(const struct call *call) {
 }
 
 uint64_t on_gomp_compute(struct call *call) {
-  if (call->api->runtime == RUNTIME_OPENACC) call->words = count_launch_words(call);
+  bool is_async = false;
+  if (call->api->runtime == RUNTIME_OPENACC)
+    call->words = count_launch_words(call, &is_async);
+  else
+    is_async = call_argument(call, FIXED_ARGUMENTS) & OPENMP_NOWAIT;
   struct construct construct = open_region(call, MAPPING_COMPUTES);
   uint64_t result = offload_call(&construct, true);
-  regions_close(call);
+  regions_close(call, is_async);
   return result;
 }
 

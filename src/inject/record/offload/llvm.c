@@ -1,5 +1,6 @@
 // LLVM's directives. Each passes libomptarget arrays of bases, addresses, sizes, types, names and mappers.
 #include "inject/record/core/handlers.h"
+#include "inject/record/core/hash.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/offload/declared.h"
 #include "inject/record/offload/offload.h"
@@ -9,7 +10,10 @@
 
 // The bits of an item's map type.
 enum {
-  TYPE_COPIES = 0x3,
+  TYPE_TO = 0x1,
+  TYPE_FROM = 0x2,
+  TYPE_COPIES = TYPE_TO | TYPE_FROM,
+  TYPE_ALWAYS = 0x4,
   TYPE_DELETE = 0x8,
   TYPE_POINTER_AND_TARGET = 0x10,
   TYPE_PRIVATE = 0x80,
@@ -44,12 +48,22 @@ static void attach(const struct construct *construct, uint64_t pointer, uint64_t
               (struct item){.address = pointer, .target = target, .mode = MAPPING_IF_PRESENT});
 }
 
+static uint8_t copies_of(struct component part) {
+  uint8_t copies = 0;
+  if (!part.bytes) return copies;
+  if (part.type & TYPE_TO) copies |= COPIES_TO_DEVICE;
+  if (part.type & TYPE_FROM) copies |= COPIES_TO_HOST;
+  if (part.type & TYPE_ALWAYS) copies |= COPIES_ALWAYS;
+  return copies;
+}
+
 // Translates one of LLVM's items into a range and a mapping mode, and records it.
 static void add_component(const struct construct *construct, enum record_type type, struct component part,
                           bool is_descriptor) {
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
   if (type == EVENT_REQUIRE && !(part.type & TYPE_COPIES)) return; // the extent of the members that follow
-  struct item item = {.address = part.address, .bytes = part.bytes, .name = part.name};
+  struct item item = {
+      .address = part.address, .bytes = part.bytes, .copies = copies_of(part), .name = part.name};
   if (!item.bytes) item.bytes = 1; // an empty section stands for whatever is mapped at its address
   if (is_descriptor) item.mode |= MAPPING_DESCRIPTOR;
   bool is_member = (part.type & TYPE_MEMBER_OF) && !(part.type & TYPE_POINTER_AND_TARGET);
@@ -178,12 +192,33 @@ static struct clauses clauses_from(const struct call *call, size_t first) {
                           .mappers = (const void *)call_argument(call, first + 6)};
 }
 
+// The call at the end of a data region has no line. It is passed the same array of names as the one at the
+// start, and so under --profile that array leads to the directive's stack.
+static void find_start_of_region(struct construct *construct, enum record_type type,
+                                 const struct clauses *clauses) {
+  enum { STARTS_REMEMBERED = 1024 };
+  static struct region_start {
+    _Atomic(const void *) names;
+    _Atomic uint32_t stack;
+  } starts[STARTS_REMEMBERED];
+  if (!construct->call->stopwatch || !clauses->names) return;
+  struct region_start *start = &starts[hash_index((uintptr_t)clauses->names) % STARTS_REMEMBERED];
+  if (type == EVENT_MAP) {
+    call_take_stack(construct->call);
+    start->names = clauses->names;
+    start->stack = construct->call->stack;
+  } else if (type == EVENT_UNMAP && start->names == clauses->names) {
+    construct->start = start->stack;
+  }
+}
+
 uint64_t on_llvm_data(struct call *call) {
   struct construct construct = begin(call, 0);
   struct clauses clauses = clauses_from(call, 2);
   enum record_type type = EVENT_REQUIRE;
   if (api_has(call->api, CALL_MAPS)) type = EVENT_MAP;
   if (api_has(call->api, CALL_UNMAPS)) type = EVENT_UNMAP;
+  find_start_of_region(&construct, type, &clauses);
   add_clauses(&construct, type, &clauses);
   return offload_call(&construct, false);
 }

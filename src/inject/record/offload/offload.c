@@ -9,6 +9,7 @@
 #include "inject/record/offload/host_memory.h"
 #include "inject/record/offload/pretend.h"
 #include "inject/record/offload/reports.h"
+#include "inject/record/profile/movements.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -82,6 +83,8 @@ static struct event event_of(const struct construct *construct, struct item item
   return (struct event){.mapping = {.address = item.address,
                                     .bytes = item.bytes,
                                     .device = construct->device,
+                                    .copies = item.copies,
+                                    .position = item.position,
                                     .mode = item.mode | construct->mode,
                                     .construct = construct->number,
                                     .name = name_number(item.name)}};
@@ -103,7 +106,10 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   if (offload_memory_is_shared(construct->call)) return;
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
-  if (pretend_is_asked()) pretend_apply(type, &event);
+  if (pretend_table_is_kept()) {
+    bool would_copy = pretend_apply(type, &event);
+    if (would_copy && construct->call->stopwatch) movements_add(construct, type, &event.mapping);
+  }
 
   // A new mapping goes stale if its host memory is freed, or if the function whose variable it is returns.
   bool maps_nothing_new = event.mapping.mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED | MAPPING_PERMANENT);
@@ -159,11 +165,8 @@ uint32_t offload_openmp_device(const struct call *call, int32_t number) {
   int (*get_count)(void) = binding_sibling(call->real, &count_cache, "omp_get_num_devices");
   if (number == OPENMP_NO_DEVICE_CLAUSE || number == OPENMP_DEFAULT_DEVICE)
     number = get_default ? get_default() : 0;
-  int count = 0;
-  if (pretend_is_on(call))
-    count = 1;
-  else if (get_count)
-    count = get_count();
+  if (number >= 0 && pretend_is_on(call)) return pretend_names_host(number) ? OFFLOAD_HOST : (uint32_t)number;
+  int count = get_count ? get_count() : 0;
   // The host is numbered after the devices. If there are none, 0 is the device that the program was written
   // for.
   bool is_host = number < 0 || (count && number >= count);

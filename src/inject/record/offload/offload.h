@@ -11,6 +11,8 @@ struct construct {
   uint32_t device;
   uint32_t number; // tells its items from those of the thread's other constructs
   uint32_t mode;   // the mapping_mode that all its items have
+  bool is_async;   // its copies may still be under way when the call returns
+  uint32_t start;  // at the end of a region, under --profile: the stack of its directive
 };
 
 // One variable or array section of a construct.
@@ -21,6 +23,8 @@ struct item {
     uint64_t target; // for EVENT_ATTACH: where the pointer at `address` points
   };
   uint32_t mode;
+  uint8_t copies; // item_copies flags
+  struct clause_position position;
   const char *name; // the variable's, where the runtime gives it; it must stay at its address
 };
 

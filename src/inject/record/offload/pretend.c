@@ -62,10 +62,16 @@ uint64_t on_device_type(struct call *call) {
   return call_real(call);
 }
 
+enum { REAL_HOST = 0, PRETENDED_HOST = 1 };
+static _Atomic bool has_told_count;
+
+bool pretend_names_host(int32_t number) { return number == PRETENDED_HOST && has_told_count; }
+
 // This also serves omp_get_initial_device, since the host's number is the count of devices.
 uint64_t on_openmp_device_count(struct call *call) {
-  if (pretend_is_on(call)) return 1;
-  return call_real(call);
+  if (!pretend_is_on(call)) return call_real(call);
+  has_told_count = true;
+  return PRETENDED_HOST;
 }
 
 static uint64_t numeric_property(uint32_t property) {
@@ -94,10 +100,9 @@ uint64_t on_device_property(struct call *call) {
 }
 
 static void correct_device(struct call *call, struct operand device) {
-  enum { REAL_HOST = 0, PRETENDED_HOST = 1 };
   if (!operand_is_argument(device) || !pretend_is_on(call)) return;
   uint64_t *argument = call_argument_slot(call, (size_t)device.value);
-  if ((int32_t)*argument == PRETENDED_HOST) *argument = REAL_HOST;
+  if ((int32_t)*argument > REAL_HOST) *argument = REAL_HOST;
 }
 
 void pretend_correct_devices(struct call *call) {

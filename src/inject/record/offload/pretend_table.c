@@ -24,21 +24,35 @@ static bool is_declared(struct tree_key key) {
 }
 
 // Applies a map or an unmap to the entry that it overlaps. An implicit mapping needs only to overlap it.
-static void change(struct tree *tree, struct tree_key key, enum record_type type, const struct event *event) {
+// Returns whether the item's construct makes or removes the mapping.
+static bool change(struct tree *tree, struct tree_key key, enum record_type type, const struct event *event) {
   unsigned mode = event->mapping.mode;
+  bool is_first_or_last = false;
   tree_lock(tree);
   struct tree_entry *entry = tree_find(tree, key);
   if (!entry) {
     bool creates = type == EVENT_MAP && !(mode & (MAPPING_IF_PRESENT | MAPPING_REQUIRED));
     if (creates) entry = tree_add(tree, key);
-    if (entry) entry->presence = presence_begin(event);
+    if (entry) {
+      entry->presence = presence_begin(event);
+      entry->made_by = entry->presence.construct;
+      is_first_or_last = true;
+    }
   } else if (holds(entry, key) || (mode & MAPPING_IMPLICIT)) {
-    if (type == EVENT_MAP)
+    if (type == EVENT_MAP) {
       presence_enter(&entry->presence, event);
-    else if (presence_leave(&entry->presence, event))
+      is_first_or_last = entry->made_by == entry->presence.construct;
+    } else if (presence_leave(&entry->presence, event)) {
       tree_remove(tree, entry);
+      is_first_or_last = true;
+    } else {
+      // A member comes before its structure, whose own item will drop the last reference.
+      is_first_or_last =
+          (mode & MAPPING_UNCOUNTED) && entry->presence.dynamic + entry->presence.structured == 1;
+    }
   }
   tree_unlock(tree);
+  return is_first_or_last;
 }
 
 void pretend_shut_down(void) {
@@ -47,16 +61,21 @@ void pretend_shut_down(void) {
   tree_unlock(&mappings);
 }
 
-void pretend_apply(enum record_type type, struct event *event) {
+bool pretend_apply(enum record_type type, struct event *event) {
   event->thread = self.id;
-  if (type != EVENT_MAP && type != EVENT_UNMAP) return;
   struct tree_key key = {.device = (int64_t)event->mapping.device,
                          .start = event->mapping.address,
                          .end = event->mapping.address + event->mapping.bytes};
-  if (event->mapping.mode & MAPPING_PERMANENT)
+  if (type == EVENT_REQUIRE)
+    return !(event->mapping.mode & MAPPING_IF_PRESENT) || is_in(&mappings, key) || is_declared(key);
+  if (type != EVENT_MAP && type != EVENT_UNMAP) return false;
+  if (event->mapping.mode & MAPPING_PERMANENT) {
     change(&declared, (struct tree_key){EVERY_DEVICE, key.start, key.end}, type, event);
-  else if (!is_declared(key))
-    change(&mappings, key, type, event);
+    return false;
+  }
+  bool always = event->mapping.copies & COPIES_ALWAYS;
+  if (is_declared(key)) return always;
+  return change(&mappings, key, type, event) || (always && is_in(&mappings, key));
 }
 
 bool pretend_is_present(uint32_t device, uint64_t address, uint64_t bytes) {

@@ -5,7 +5,7 @@
 #include <errno.h>
 
 // The thread's open regions are one stack of steps. A region's first step has no type, and carries its device
-// in `address`. Each of the others is an event to record when the region closes.
+// in `address` and its stack in `bytes`. Each of the others is an event to record when the region closes.
 struct region_step {
   enum record_type type;
   struct item item;
@@ -22,7 +22,10 @@ static void push(struct region_step step) {
 }
 
 void regions_open(const struct construct *construct) {
-  push((struct region_step){RECORD_NONE, {.address = construct->device, .mode = construct->mode}});
+  struct call *call = construct->call;
+  if (call->stopwatch) call_take_stack(call);
+  struct item opening = {.address = construct->device, .bytes = call->stack, .mode = construct->mode};
+  push((struct region_step){RECORD_NONE, opening});
 }
 
 // The data may be gone by the region's end, and that is no fault of the region's.
@@ -31,13 +34,15 @@ void regions_add(enum record_type type, struct item item) {
   push((struct region_step){type, item});
 }
 
-void regions_close(struct call *call) {
+void regions_close(struct call *call, bool is_async) {
   if (!self.region_steps || !self.workspace) return;
   const struct region_step *steps = self.workspace->regions;
   size_t first = self.region_steps - 1;
   while (first && steps[first].type != RECORD_NONE) first--;
   const struct item *opening = &steps[first].item;
   struct construct construct = offload_begin(call, (uint32_t)opening->address, opening->mode);
+  construct.start = (uint32_t)opening->bytes;
+  construct.is_async = is_async;
 
   // The steps are undone in reverse order.
   for (size_t i = self.region_steps - 1; i > first; i--)

@@ -7,4 +7,4 @@
 void regions_open(const struct construct *construct);
 // Adds an EVENT_UNMAP or an EVENT_DETACH to what the innermost region will record when it closes.
 void regions_add(enum record_type type, struct item item);
-void regions_close(struct call *call);
+void regions_close(struct call *call, bool is_async);

@@ -70,6 +70,7 @@ static uint64_t record_range(struct call *call, enum record_type type) {
   struct construct construct = begin(call);
   if (type == EVENT_MAP) repair_before_mapping(&construct);
   struct item item = {.address = CALL_OPERAND(call, handle), .bytes = CALL_OPERAND(call, bytes)};
+  item.copies = (uint8_t)CALL_OPERAND(call, copies);
   if (api_has(call->api, CALL_FINALIZES)) item.mode |= MAPPING_FINALIZE;
   if (api_has(call->api, CALL_ASSOCIATES)) item.mode |= MAPPING_ASSOCIATED;
   offload_add(&construct, type, item);
@@ -155,6 +156,6 @@ uint64_t on_select_device(struct call *call) {
 
 uint64_t on_shutdown(struct call *call) {
   call_record(call, EVENT_SHUTDOWN, &(struct event){.shutdown.device = offload_openacc_device()});
-  if (pretend_is_asked()) pretend_shut_down();
+  if (pretend_table_is_kept()) pretend_shut_down();
   return on_device_control(call);
 }

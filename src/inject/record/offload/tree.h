@@ -15,7 +15,11 @@ struct tree_key {
 struct tree_entry {
   struct tree_key key;
   struct presence presence;
-  uint64_t host; // where the key is a range of device memory
+  union {
+    uint64_t host;    // where the key is a range of device memory
+    uint64_t made_by; // in a present table: the construct, as struct presence has it
+    uint64_t digest;  // of a range's content when it was last copied
+  };
 };
 
 struct tree {

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 enum { BUFFERS_REMEMBERED = 1024, ALWAYS_READ = 9, PIECE_BYTES = 1 << 18, LARGEST = 1 << 30 };
+enum { LANES = 4, SMALL_WORDS = 128 };
 
 // A range of host memory that one call stack has copied to the device.
 struct buffer {
@@ -35,22 +36,27 @@ static bool read_piece(uint64_t address, void *piece, size_t length) {
 }
 
 static uint64_t digest_in_pieces(uint64_t start, uint64_t bytes, uint64_t *piece) {
-  uint64_t digest = 1;
+  uint64_t lanes[LANES] = {1, 1, 1, 1}; // independent, so that the processor works on all at once
   for (uint64_t done = 0; done < bytes; done += PIECE_BYTES) {
     size_t length = MIN(bytes - done, (uint64_t)PIECE_BYTES);
     if (!read_piece(start + done, piece, length)) return 0;
-    for (size_t i = 0; i < (length + 7) / 8; i++) digest = hash_add_word(digest, piece[i]);
+    size_t padded = roundup(length, sizeof lanes);
+    memset((char *)piece + length, 0, padded - length);
+    for (const uint64_t *words = piece; words < piece + padded / sizeof *piece; words += LANES)
+      for (size_t i = 0; i < LANES; i++) lanes[i] = hash_add_word(lanes[i], words[i]);
   }
+  uint64_t digest = 1;
+  for (size_t i = 0; i < LANES; i++) digest = hash_add_word(digest, lanes[i]);
   return digest;
 }
 
-// 0 if the memory cannot be read.
-static uint64_t digest_of(uint64_t start, uint64_t bytes) {
-  uint64_t *piece = thread_map_pages(PIECE_BYTES);
+uint64_t same_data_digest(uint64_t start, uint64_t bytes) {
+  uint64_t small[SMALL_WORDS];
+  uint64_t *piece = bytes <= sizeof small ? small : thread_map_pages(PIECE_BYTES);
   if (!piece) return 0;
   int saved = errno;
   uint64_t digest = digest_in_pieces(start, bytes, piece);
-  munmap(piece, PIECE_BYTES);
+  if (piece != small) munmap(piece, PIECE_BYTES);
   errno = saved;
   return digest;
 }
@@ -63,7 +69,7 @@ static uint64_t compare(struct buffer *buffer) {
   bool is_power_of_two = !(copies & (copies - 1));
   if (copies > ALWAYS_READ && !is_power_of_two) return TIMING_SAME_DATA;
   uint64_t earlier = buffer->digest;
-  buffer->digest = digest_of(buffer->start, buffer->bytes);
+  buffer->digest = same_data_digest(buffer->start, buffer->bytes);
   buffer->has_changed = !buffer->digest || (earlier && earlier != buffer->digest);
   if (buffer->has_changed) return TIMING_NEW_DATA;
   return earlier ? TIMING_SAME_DATA : 0;

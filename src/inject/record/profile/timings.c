@@ -2,6 +2,7 @@
 
 #include "inject/record/core/thread.h"
 #include "inject/record/profile/device_times.h"
+#include "inject/record/profile/movements.h"
 #include "inject/record/profile/same_data.h"
 
 #include <stdatomic.h>
@@ -55,6 +56,7 @@ uint64_t timings_run_call(struct call *call) {
   call->hook = forward_timed;
   uint64_t result = api_handler(call->api)(call);
   call->stopwatch = NULL;
+  if (watch.awaited) movements_finish(watch.awaited);
   if (!watch.start) return result; // the handler answered without the real function
   bool succeeded = !call_status(call, result);
   struct timing timing = {.kind = TIMING_CALL,

@@ -100,6 +100,19 @@ set_target_properties(gputally-kernels PROPERTIES
   C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 
+# The watcher, which `gputally flags` links into users' programs.
+file(GLOB WATCHER_SOURCES CONFIGURE_DEPENDS src/inject/watch/*.c)
+add_library(gputally-watch SHARED ${WATCHER_SOURCES})
+target_link_libraries(gputally-watch PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+target_compile_options(gputally-watch PRIVATE -fno-plt -fasynchronous-unwind-tables
+  $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mcx16>)
+target_link_options(gputally-watch PRIVATE "LINKER:-z,defs,-z,nodelete,-z,now")
+set_target_properties(gputally-watch PROPERTIES
+  C_VISIBILITY_PRESET hidden
+  INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
+configure_file(src/inject/watch/watch.specs ${GPUTALLY_HELPERS}/watch.specs COPYONLY)
+
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB_RECURSE ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/runtimes/*.c src/analyse/*.[cS] src/tools/*.[cS])
@@ -127,7 +140,7 @@ set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINAR
 if(GPUTALLY_PORTABLE)
   set_target_properties(gputally PROPERTIES INSTALL_RPATH $ORIGIN/../${GPUTALLY_HELPERS}/bundled)
 endif()
-add_dependencies(gputally gputally-record gputally-kernels gputally-probe)
+add_dependencies(gputally gputally-record gputally-kernels gputally-watch gputally-probe)
 
 if(GPUTALLY_SANITIZE)
   target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)

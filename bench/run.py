@@ -19,6 +19,7 @@ from kernel_checks import kernels
 from measuring import HERE, OPENACC, Command, build, by_turns, call_times, cost_of, has_gpu, on_cores, output_of, show
 from reporting import page, profile, ranks
 from scaling import scaling
+from updates import updates
 
 
 def churn(tool: str) -> None:
@@ -126,6 +127,7 @@ BENCHMARKS: dict[str, Callable[[str], None]] = {
         host_free,
         long_run,
         mappings,
+        updates,
         log,
         ranks,
         page,

@@ -2,6 +2,7 @@
 #
 #   gputally::gputally        the command
 #   gputally::header          link to it to include gputally.h; there is no library
+#   gputally::flags           link to it to build with `gputally flags`, so that missing updates are found
 #   gputally_FORTRAN_SOURCE   the Fortran module, to add to a target's sources
 #
 #   gputally_add_test(NAME name COMMAND program [argument...]
@@ -22,6 +23,20 @@ if(NOT TARGET gputally::gputally)
   set_target_properties(gputally::gputally PROPERTIES IMPORTED_LOCATION "${_gputally_prefix}/bin/gputally")
   add_library(gputally::header INTERFACE IMPORTED)
   set_target_properties(gputally::header PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${_gputally_prefix}/include")
+
+  # A language whose compiler is neither GCC nor Clang gets no options. SHELL: keeps them together and in order.
+  add_library(gputally::flags INTERFACE IMPORTED)
+  foreach(_gputally_language C CXX Fortran)
+    if(CMAKE_${_gputally_language}_COMPILER_ID MATCHES "^(GNU|Clang)$")
+      execute_process(COMMAND "${_gputally_prefix}/bin/gputally" flags "${CMAKE_${_gputally_language}_COMPILER}"
+        OUTPUT_VARIABLE _gputally_flags OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+      set_property(TARGET gputally::flags APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
+        "$<$<COMPILE_LANGUAGE:${_gputally_language}>:SHELL:${_gputally_flags}>")
+      set_property(TARGET gputally::flags APPEND PROPERTY INTERFACE_LINK_OPTIONS
+        "$<$<LINK_LANGUAGE:${_gputally_language}>:SHELL:${_gputally_flags}>")
+    endif()
+  endforeach()
+  unset(_gputally_flags)
 endif()
 unset(_gputally_prefix)
 

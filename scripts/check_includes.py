@@ -26,6 +26,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "processor/": [],
     "inject/": SHARED,
     "inject/record/": [*RECORDER_SHARED, "inject/*", "../include/gputally.h"],
+    "inject/watch/": [*RECORDER_SHARED, "inject/*"],
     "inject/kernels/shadow/": [*SHARED, "inject/*"],
     "inject/kernels/ptx/": [*SHARED, "inject/kernels/shadow/"],
     "inject/kernels/host/": [*SHARED, "inject/*", "inject/kernels/shadow/"],

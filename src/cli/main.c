@@ -64,11 +64,10 @@ static bool prepare(struct request *request, struct error *error) {
 }
 
 // NULL for --help, --version and --complete.
-static int (*const commands[COMMAND_COUNT])(struct request *) = {[COMMAND_RUN] = command_run,
-                                                                 [COMMAND_REPORT] = command_report,
-                                                                 [COMMAND_DIFF] = command_diff,
-                                                                 [COMMAND_DOCTOR] = command_doctor,
-                                                                 [COMMAND_VALIDATE] = command_validate};
+static int (*const commands[COMMAND_COUNT])(struct request *) = {
+    [COMMAND_RUN] = command_run,     [COMMAND_REPORT] = command_report,
+    [COMMAND_DIFF] = command_diff,   [COMMAND_DOCTOR] = command_doctor,
+    [COMMAND_FLAGS] = command_flags, [COMMAND_VALIDATE] = command_validate};
 
 static int dispatch(struct request *request) {
   const struct options *options = request->options;

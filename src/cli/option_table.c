@@ -40,6 +40,7 @@ const struct command_row command_rows[NAMED_COMMAND_COUNT] = {
     [COMMAND_DIFF] = {"diff", "[OPTIONS] OLD NEW", "compare two recordings or JSON reports"},
     [COMMAND_DOCTOR] = {"doctor", "[OPTIONS] [PROGRAM|LIBRARY|LOG|-]...",
                         "say why a GPU program will not start"},
+    [COMMAND_FLAGS] = {"flags", "COMPILER", "print the options that show missing updates"},
     [COMMAND_VALIDATE] = {"validate", "--output DIR FILE", "write a pull request's validation summary"},
 };
 

@@ -82,6 +82,8 @@ static bool check_operands(const struct options *options, struct error *error) {
     return error_set(error, "no recording to report on; name the folder that was given to --output");
   if (options->command == COMMAND_DIFF && count != 2)
     return error_set(error, "diff takes two recordings or JSON reports: the old, then the new");
+  if (options->command == COMMAND_FLAGS && count != 1)
+    return error_set(error, "flags takes one compiler; try: gputally flags gfortran");
   if (options->command == COMMAND_VALIDATE) return check_validate(options, error);
   return true;
 }

@@ -139,9 +139,12 @@ struct access_description {
 };
 
 enum conflict_kind {
-  CONFLICT_RACE = 1,           // between threads of one launch
-  CONFLICT_WITH_HOST = 2,      // between an operation in a stream and the host
-  CONFLICT_MISSING_UPDATE = 3, // one side read bytes that only the other has up to date
+  CONFLICT_RACE = 1,            // between threads of one launch
+  CONFLICT_WITH_HOST = 2,       // between an operation in a stream and the host
+  CONFLICT_MISSING_UPDATE = 3,  // one side read bytes that only the other has up to date
+  CONFLICT_UNSET_READ = 4,      // the device read mapped bytes that it was never given
+  CONFLICT_OUTSIDE_SECTION = 5, // it accessed the element beside a mapped array section
+  CONFLICT_UNMAPPED_TARGET = 6, // it followed the pointer at `address` to host memory
 };
 
 // What would have ordered the two accesses of a conflict.
@@ -159,6 +162,7 @@ enum conflict_flags {
   CONFLICT_IN_SHARED_MEMORY = 1,
   CONFLICT_HAS_VALUES = 2,
   CONFLICT_IS_SUSPECTED = 4, // the access was not seen, but follows from a directive
+  CONFLICT_IN_OPENMP = 8,    // the mapping is OpenMP's, not OpenACC's
 };
 
 // One of the two sides of a conflict.
@@ -180,6 +184,11 @@ struct conflict_description {
   uint64_t element_bytes;          // 0 if that is not known
   struct conflicting_access first; // where the finding is located: the read, if there is one
   struct conflicting_access second;
+  // The rest is about the mapping that was accessed. Any of it may be 0.
+  uint64_t mapping_start, mapping_bytes;
+  uint64_t stale_start; // where the `bytes` that are stale begin; `address` is among them
+  uint64_t map_stack, unmap_stack;
+  uint64_t position;                   // from clause_position_to_number
   const char *module_path, *module_id; // of the code in which the sites lie
   const char *kernel, *variable;
 };

@@ -207,5 +207,6 @@ enum gap_reason {
   GAP_FOREIGN_PROGRAM = 29, // the name by which it was started
   GAP_INTERNAL_ERROR = 30,  // the assertion that failed
   GAP_LEFT_RUNNING = 31,    // the path of a program
+  GAP_UPDATES = 32,         // why the watcher stopped, or left something out
   GAP_REASON_LIMIT
 };

@@ -4,6 +4,7 @@
 // A `stack` is the number of a DESCRIBE_STACK and a `call` that of a DESCRIBE_API; 0 stands for none.
 #pragma once
 
+#include "format/event.h"
 #include "format/kernel_fault.h"
 #include "format/record.h"
 
@@ -36,6 +37,16 @@ struct failure_details {
   uint64_t bytes_asked;
   uint64_t bytes_held;   // of the kind of memory that ran out
   uint64_t architecture; // the GPU's, if it cannot run the code
+};
+
+// Of an access that the watcher found at fault. Elements count from the start of the mapping.
+struct watched_details {
+  uint64_t stale_value, fresh_value;
+  uint32_t element; // that was read
+  uint32_t first_element,
+      element_count; // of those round it that are stale too; the count is 0 if none is known
+  uint8_t element_bytes;
+  struct clause_position position; // of the mapping, in its directive
 };
 
 // Of a copy, fill, read, write or mapping, and the allocation or registration that it does not fit.
@@ -71,6 +82,7 @@ union fact_details {
   struct partial_details partial;
   struct absent_details absent;
   struct in_variable_details in_variable;
+  struct watched_details watched;
 };
 
 // A mapping that was made over an earlier one. It is all zero where there is none.

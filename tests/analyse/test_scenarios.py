@@ -1,6 +1,6 @@
 """Runs each case of each program in scenarios/, whose comments say what it must give.
 
-  // build: COMMAND                    a way to compile it; every one is tried
+  // build: COMMAND                    a way to compile it; every one is tried. {flags} is what `gputally flags` prints
   // gpu-build: COMMAND                the same, to run on a GPU; CUDA programs always do
   // expect(CASE): KIND FIELD=VALUE    a finding on this line; FIELD~TEXT asks only that it contain the text
   // relate(CASE): ROLE                a related place on this line

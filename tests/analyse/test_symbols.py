@@ -77,7 +77,8 @@ def test_text_report(build, run):
         "",
         "memory at its peak: 512 bytes",
         f"  512 bytes held by acc_routines.c:{at} in case_middle_of_a_block",
-        "gputally: 1 error, 0 warnings. Checked 1 mapping in 1 process.",
+        "gputally: 1 error, 0 warnings. Checked 1 mapping in 1 process."
+        " Did not look for missing updates: see `gputally flags`.",
         "",
     ]
 

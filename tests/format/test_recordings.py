@@ -17,8 +17,8 @@ from harness import ROOT, TESTS, gputally
 RECORDINGS = sorted(path.parent for path in TESTS.glob("recordings/*/expected.json"))
 SAMPLE = TESTS / "recordings/host.offload"
 RECORD_H = (ROOT / "src/format/record.h").read_text()
-# The records of streams and of conflicts. test_records.c covers them until a check brings a recording that has them.
-NOT_WRITTEN_YET = {31, 32, 33, 34, 35, 36, 159, 160, 161}
+# The records of streams. test_records.c covers them until a check brings a recording that has them.
+NOT_WRITTEN_YET = {31, 32, 33, 34, 35, 36, 159, 160}
 
 
 def place(item):

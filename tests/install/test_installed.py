@@ -51,8 +51,10 @@ def test_cmake_package(prefix):
         "arguments_and_folder": "Passed",
         "idle": "Failed",
         "idle_but_skipped": "Skipped",
+        "stale": "Failed",
     }
     assert "[leak]" in output
+    assert "[missing-update]" in output
 
 
 def test_pkg_config(prefix, monkeypatch):

@@ -69,6 +69,12 @@ def versioned(flag):
     return f"-l:{found[0].name}" if found else flag
 
 
+@functools.cache
+def flags_for(compiler):
+    """What `gputally flags` prints."""
+    return subprocess.run([GPUTALLY, "flags", compiler], capture_output=True, text=True, check=True).stdout.strip()
+
+
 class Builder:
     """Builds each program once, even when tests run in parallel."""
 
@@ -78,6 +84,8 @@ class Builder:
 
     def __call__(self, source, command=OPENACC, name=None, cuda=False):
         source = TESTS / source
+        if "{flags}" in command:
+            command = command.replace("{flags}", flags_for(command.split()[0]))
         key = f"{source.name} {command} {name}".encode() + source.read_bytes()
         folder = self.folder / hashlib.sha256(key).hexdigest()[:12]
         output = folder / (name or source.stem)

@@ -9,7 +9,7 @@ void checks_run(struct findings *findings, const struct history *history, const 
 // Each of these is a row in the list in checks.c, and is run on every process.
 typedef void check(struct findings *findings, const struct process_history *process);
 check check_startup, check_cufile, check_kernels, check_transfers, check_releases, check_failures,
-    check_mappings, check_leaks, check_growth, check_coverage;
+    check_mappings, check_updates, check_leaks, check_growth, check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);

@@ -78,6 +78,7 @@ static const struct gap_row {
                            .reason =
                                "the program requires unified shared memory, under which nothing is mapped",
                            .hides = MAPPING_KINDS},
+    [GAP_UPDATES] = {.subject = "some missing updates", .hides = 1 << KIND_MISSING_UPDATE},
     [GAP_UNMATCHED_MARK] = {.subject = "a scope"},
     [GAP_PYTHON_VERSION] =
         {.reason =
@@ -161,6 +162,11 @@ void check_named_kinds(struct findings *findings, struct failing failing) {
     entry->shortfall = SHORTFALL_CHECK;
     findings->shortfalls |= shortfall_bit(SHORTFALL_CHECK);
   }
+  if ((failing.kinds & kind_bit(KIND_MISSING_UPDATE)) && findings->history->tally.mappings &&
+      !findings->history->tally.watched_processes)
+    findings_add_shortfall(
+        findings, SHORTFALL_CHECK, text_copy("missing updates"),
+        text_copy("they are found only in a program built with `gputally flags`, run with no GPU"));
   if (findings->history->checks_kernels) return;
   for (enum kind kind = 0; kind < KIND_COUNT; kind++)
     if ((failing.kinds & kind_bit(kind)) && kind_has(kind, NEEDS_KERNEL_CHECKS))

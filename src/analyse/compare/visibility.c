@@ -43,6 +43,25 @@ static bool has_trait(const json_t *finding, enum kind_trait trait) {
   return kind_named(field_text(finding, "kind"), &kind) && kind_has(kind, trait);
 }
 
+// Whether the finding is of a load or store that only a program built with `gputally flags` shows. Without
+// the flags, a missing update is at most a warning.
+static bool needs_watcher(const json_t *finding) {
+  FIELD_EACH (related, finding, "related")
+    if (field_is(related, "role", "accessed-mapping")) return true;
+  return field_is(finding, "kind", kind_name(KIND_MISSING_UPDATE)) &&
+         field_is(finding, "severity", severity_name(SEVERITY_ERROR));
+}
+
+// Whether the later run followed loads and stores wherever the earlier one did.
+static bool watched_as_much(const json_t *earlier, const json_t *later) {
+  if (!checked(later, "watched_processes")) return false;
+  FIELD_EACH (entry, later, "unchecked")
+    if (lists(entry, "hides", kind_name(KIND_MISSING_UPDATE)) &&
+        !lists_unchecked(earlier, field_text(entry, "what")))
+      return false;
+  return true;
+}
+
 // Some kinds, such as out-of-bounds, are found both in calls and inside kernels.
 static bool needs_kernel_checks(const json_t *finding) {
   return json_is_object(json_object_get(finding, "kernel")) || has_trait(finding, NEEDS_KERNEL_CHECKS);
@@ -122,7 +141,9 @@ static bool failed_in(const json_t *report, const char *program) {
 
 // Returns which option or check the later run lacked to show the finding, or NULL.
 static char *why_check_was_off(const json_t *earlier, const json_t *later, const json_t *finding) {
-  if (needs_kernel_checks(finding) && !looked_inside_kernel(later, finding))
+  if (needs_watcher(finding) && !watched_as_much(earlier, later))
+    return text_copy("the new run did not follow its loads and stores, which takes `gputally flags`");
+  if (!needs_watcher(finding) && needs_kernel_checks(finding) && !looked_inside_kernel(later, finding))
     return text_copy("the new run did not look inside its kernel");
   if (field_is(finding, "kind", "api-error") && field_is(earlier, "api_errors", "all") &&
       !field_is(later, "api_errors", "all"))

@@ -70,7 +70,7 @@ static void add_path(struct finding *finding, const struct site *site, const str
   finding->paths.items[number].bytes += fact->bytes;
 }
 
-static void add_variable(struct finding *finding, const char *name) {
+void finding_add_variable(struct finding *finding, const char *name) {
   if (!name) return;
   size_t number =
       table_number(&finding->numbers.variables, &name, sizeof name); // equal names share a pointer
@@ -117,7 +117,7 @@ void findings_attach(const struct findings *findings, struct finding *finding, c
   if (findings->process && findings->process->rank.count)
     ranks_count_occurrences(finding, findings->process->rank, fact);
   LIST_EACH (variable, fact->variables)
-    add_variable(finding, site_variable_name(site, variable, findings->history->sources));
+    finding_add_variable(finding, site_variable_name(site, variable, findings->history->sources));
   LIST_EACH (remark, fact->remarks)
     if (remark->role != ROLE_RETURNED)
       findings_relate(findings, finding, *remark);
@@ -237,6 +237,7 @@ static void conclude(struct finding *finding) {
   if (!finding->count) finding->count = 1;
   const char *separator = ": ";
   LIST_EACH (name, finding->variables) {
+    if (finding->names_its_variable && finding->variables.count == 1) break;
     text_append(&finding->message, "%s%s", separator, *name);
     separator = ", ";
   }

@@ -54,6 +54,8 @@ struct finding {
   uint64_t count, bytes;
   char *message, *hint;         // the hint may be NULL
   const struct frame *location; // NULL if no stack could be taken
+  struct frame moved_location; // what `location` points to, if a check found a better line than the stack has
+  bool names_its_variable;     // its message has the first of `variables` already
   LIST(struct call_path) paths; // the commonest first; empty only if there is no fact
   LIST(struct related) related;
   LIST(const char *) variables;
@@ -141,6 +143,9 @@ void findings_redirect(struct findings *findings, struct finding *finding, const
 struct finding *findings_fatal(const struct findings *findings, const struct process_history *process);
 void findings_set_fatal(struct findings *findings, const struct process_history *process,
                         struct finding *finding);
+
+// `name` may be NULL. Equal names must be the same pointer.
+void finding_add_variable(struct finding *finding, const char *name);
 
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark);
 const struct related *finding_related(const struct finding *finding, enum role role);

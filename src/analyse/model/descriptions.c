@@ -1,5 +1,6 @@
 #include "analyse/model/descriptions.h"
 
+#include "analyse/model/conflicts.h"
 #include "analyse/model/kernel_faults.h"
 #include "analyse/model/process.h"
 #include "analyse/model/singletons.h"
@@ -207,6 +208,7 @@ static bool learn_end(struct process *process, const struct end_description *end
   ROW(SCRIPT_FRAME, script_frame, learn_script_frame)                                                        \
   ROW(SOURCE, source, learn_source)                                                                          \
   ROW(KERNEL_FAULT, kernel_fault, kernel_faults_learn)                                                       \
+  ROW(CONFLICT, conflict, conflicts_learn)                                                                   \
   ROW(TIMING, timing, costs_learn_timing)                                                                    \
   ROW(MOVEMENT, movement, movements_learn)                                                                   \
   ROW(HANDLE_IN_VARIABLE, variable_find, singletons_learn_find)                                              \

@@ -22,6 +22,7 @@ const struct tally_field tally_fields[] = {FIELD(allocations),
                                            FIELD(steps),
                                            FIELD(scopes),
                                            FIELD(threads),
+                                           FIELD(watched_processes),
                                            {0}};
 
 struct call_kind *history_call(struct history *history, const char *name, const char *runtime,

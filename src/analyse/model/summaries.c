@@ -57,6 +57,11 @@ static bool is_whole(const struct fact_key *key) {
   switch (key->kind) {
   case FACT_IN_KERNEL: return key->variant && key->variant < FAULT_KIND_LIMIT;
   case FACT_STARTUP_PROBLEM: return true;
+  case FACT_MISSING_UPDATE:
+  case FACT_COPY_NOT_AWAITED:
+  case FACT_UNSET_READ:
+  case FACT_OUTSIDE_SECTION:
+  case FACT_UNMAPPED_TARGET: return key->type;
   case FACT_FAILED:
   case FACT_ENDED_IN_CALL: return key->call;
   case FACT_STALE: return key->call && key->type && key->variant < HOST_FREE_LIMIT;

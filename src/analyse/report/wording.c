@@ -147,6 +147,11 @@ static char *what_was_checked(const struct findings *findings) {
   } else if (tally->launches) {
     text_append(&sentence, " Saw %s.", text_count(tally->launches, "kernel launch").text);
   }
+  if (tally->watched_processes)
+    text_append(&sentence, " Looked for missing updates in %s.",
+                text_count(tally->watched_processes, "process").text);
+  else if (tally->mappings)
+    text_append(&sentence, " Did not look for missing updates: see `gputally flags`.");
   return sentence;
 }
 

@@ -15,3 +15,8 @@ gputally_add_test(NAME idle_but_skipped COMMAND true SKIP_UNCHECKED)
 add_executable(app app.c)
 target_compile_options(app PRIVATE -g -fopenacc -foffload=disable)
 target_link_libraries(app PRIVATE gputally::header -fopenacc -foffload=disable)
+
+add_executable(stale stale.c)
+target_compile_options(stale PRIVATE -g -fopenacc -foffload=disable)
+target_link_libraries(stale PRIVATE gputally::flags -fopenacc -foffload=disable)
+gputally_add_test(NAME stale COMMAND stale)

@@ -3,6 +3,7 @@
 #include "inject/record/loader/modules.h"
 #include "inject/record/loader/objects.h"
 #include "inject/record/offload/pretend.h"
+#include "inject/record/offload/watcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,7 +80,8 @@ static bool is_loaded(const struct dl_phdr_info *object, const ElfW(Shdr) * sect
   return false;
 }
 
-// Records the variables in one object's table. Returns true, so that the next object is visited.
+// Records the variables in one object's table, or with no call tells the watcher of them. Returns true, so
+// that the next object is visited.
 static bool add_from_object(const struct dl_phdr_info *object, void *call) {
   ElfW(Shdr) section;
   const char *path = object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe";
@@ -87,9 +89,19 @@ static bool add_from_object(const struct dl_phdr_info *object, void *call) {
   if (!find_section(path, ".gnu.offload_vars", &section) || !is_loaded(object, &section)) return true;
   are_listed = true;
   const struct { uint64_t address, bytes; } *variables = (const void *)(object->dlpi_addr + section.sh_addr);
-  for (size_t i = 0; i < section.sh_size / sizeof *variables; i++)
-    if (!(variables[i].bytes & LINKED_LATER)) declared_add(call, variables[i].address, variables[i].bytes);
+  for (size_t i = 0; i < section.sh_size / sizeof *variables; i++) {
+    if (variables[i].bytes & LINKED_LATER) continue;
+    if (call)
+      declared_add(call, variables[i].address, variables[i].bytes);
+    else
+      watcher_declare(variables[i].address, variables[i].bytes);
+  }
   return true;
+}
+
+void declared_tell_watcher(void) {
+  static struct object_watch watch;
+  objects_visit_new(&watch, add_from_object, NULL);
 }
 
 void declared_review(struct call *call) {

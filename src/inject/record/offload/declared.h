@@ -7,6 +7,9 @@
 // Records those of GCC's that lie in objects loaded since the last time.
 void declared_review(struct call *call);
 
+// Tells the watcher of the same, which needs them before the program has changed them.
+void declared_tell_watcher(void);
+
 void declared_add(struct call *call, uint64_t address, uint64_t bytes);
 
 // Whether one of them starts at `address`.

@@ -6,6 +6,7 @@
 #include "inject/record/offload/offload.h"
 #include "inject/record/offload/regions.h"
 #include "inject/record/offload/repair.h"
+#include "inject/record/offload/watcher.h"
 
 // The kinds of GCC 9 and later. Those not named here simply map or unmap their range.
 enum {
@@ -294,6 +295,24 @@ static void add_expanded(const struct clauses *clauses, enum phase phase, add_fu
   }
 }
 
+// Tells the watcher of the bytes whose copies do not follow from the mappings.
+static void add_exemptions(const struct clauses *clauses, enum phase phase) {
+  (void)phase;
+  for (size_t i = 0; i < clauses->count; i++) {
+    uint64_t address = clauses->addresses[i];
+    switch (kind_at(clauses, i)) {
+    case KIND_POINTER:
+    case KIND_ALWAYS_POINTER:
+    case KIND_POINTER_TO_EMPTY: watcher_exempt(address, sizeof(void *)); break;
+    case KIND_DESCRIPTOR:
+    case KIND_FIRSTPRIVATE: watcher_exempt(address, clauses->sizes[i]); break;
+    case KIND_USE_DEVICE:
+    case KIND_USE_DEVICE_IF_PRESENT: watcher_exempt_mapping(address); break;
+    default: break;
+    }
+  }
+}
+
 // A pointer is attached after its target has been mapped, and detached before that is unmapped.
 static void add_clauses(const struct clauses *clauses, enum phase phase) {
   bool maps = phase == PHASE_ENTER || phase == PHASE_REGION;
@@ -301,6 +320,7 @@ static void add_clauses(const struct clauses *clauses, enum phase phase) {
   if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_attachments);
   add_expanded(clauses, phase, add_ranges);
   if (maps) add_expanded(clauses, phase, add_attachments);
+  if (watcher && clauses->construct.device != OFFLOAD_HOST) add_expanded(clauses, phase, add_exemptions);
 }
 
 // OpenACC's flags are passed inverted.
@@ -422,6 +442,9 @@ uint64_t on_gomp_compute(struct call *call) {
     call->words = count_launch_words(call, &is_async);
   else
     is_async = call_argument(call, FIXED_ARGUMENTS) & OPENMP_NOWAIT;
+  bool has_dependences = call->api->runtime == RUNTIME_OPENMP && call_argument(call, FIXED_ARGUMENTS + 1);
+  if (has_dependences || (is_async && call->api->runtime == RUNTIME_OPENMP))
+    watcher_stop("with `nowait` or `depend`, GCC runs a target region among the host's tasks");
   struct construct construct = open_region(call, MAPPING_COMPUTES);
   uint64_t result = offload_call(&construct, true);
   regions_close(call, is_async);

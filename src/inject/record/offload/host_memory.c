@@ -8,6 +8,7 @@
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/relocations.h"
 #include "inject/record/offload/repair.h"
+#include "inject/record/offload/watcher.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -29,6 +30,7 @@ static int (*sanitizer_owns)(const void *); // NULL unless the program has a san
 // Records that a range of host memory is going away. The recorder's own frees are left out.
 static struct spool_ticket record_end(const uint64_t *slot, enum host_free how, const void *start,
                                       size_t bytes, uint8_t flags) {
+  watcher_forget((uintptr_t)start, bytes);
   if (self.busy || !spool_enter()) return (struct spool_ticket){0};
   struct event event = {.head = {.type = EVENT_HOST_FREE, .flags = flags},
                         .stack = stack_take(slot),

@@ -5,6 +5,7 @@
 #include "inject/record/offload/declared.h"
 #include "inject/record/offload/offload.h"
 #include "inject/record/offload/repair.h"
+#include "inject/record/offload/watcher.h"
 
 #include <errno.h>
 
@@ -16,6 +17,7 @@ enum {
   TYPE_ALWAYS = 0x4,
   TYPE_DELETE = 0x8,
   TYPE_POINTER_AND_TARGET = 0x10,
+  TYPE_RETURNS_ADDRESS = 0x40,
   TYPE_PRIVATE = 0x80,
   TYPE_LITERAL = 0x100,
   TYPE_IMPLICIT = 0x200,
@@ -60,6 +62,8 @@ static uint8_t copies_of(struct component part) {
 // Translates one of LLVM's items into a range and a mapping mode, and records it.
 static void add_component(const struct construct *construct, enum record_type type, struct component part,
                           bool is_descriptor) {
+  if (part.type & TYPE_STRIDED) watcher_stop("an update has a strided array section");
+  if (part.type & TYPE_RETURNS_ADDRESS) watcher_exempt_mapping(part.address);
   if (part.type & (TYPE_LITERAL | TYPE_PRIVATE | TYPE_STRIDED | TYPE_ATTACH)) return;
   if (type == EVENT_REQUIRE && !(part.type & TYPE_COPIES)) return; // the extent of the members that follow
   struct item item = {
@@ -265,7 +269,9 @@ uint64_t on_llvm_requires(struct call *call) {
 static void add_entry(struct call *call, struct entry entry) {
   enum { FLAG_REQUIRES = 0x10 };
   if ((entry.flags & FLAG_REQUIRES) && (entry.data & REQUIRES_SHARED_MEMORY)) offload_share_memory();
-  if (!entry.flags && entry.bytes) declared_add(call, entry.address, entry.bytes);
+  if (entry.flags || !entry.bytes) return;
+  declared_add(call, entry.address, entry.bytes);
+  watcher_declare(entry.address, entry.bytes);
 }
 
 uint64_t on_llvm_register(struct call *call) {

@@ -9,6 +9,7 @@
 #include "inject/record/offload/host_memory.h"
 #include "inject/record/offload/pretend.h"
 #include "inject/record/offload/reports.h"
+#include "inject/record/offload/watcher.h"
 #include "inject/record/profile/movements.h"
 
 #include <errno.h>
@@ -94,6 +95,7 @@ static _Atomic bool memory_is_shared;
 
 void offload_share_memory(void) {
   memory_is_shared = true;
+  watcher_stop("the program requires unified shared memory");
   process_note_gap(GAP_SHARED_MEMORY, "", 0);
 }
 
@@ -106,6 +108,7 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   if (offload_memory_is_shared(construct->call)) return;
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
+  if (watcher) watcher_apply(construct, type, &event, item.name);
   if (pretend_table_is_kept()) {
     bool would_copy = pretend_apply(type, &event);
     if (would_copy && construct->call->stopwatch) movements_add(construct, type, &event.mapping);
@@ -120,8 +123,9 @@ void offload_add(const struct construct *construct, enum record_type type, struc
 
 uint64_t offload_call(const struct construct *construct, bool computes) {
   if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
-  return call_record_around(construct->call, EVENT_CONSTRUCT,
-                            &(struct event){.construct.computes = computes});
+  struct event event = {.construct.computes = computes};
+  if (computes && watcher) return watcher_run_construct(construct, &event);
+  return call_record_around(construct->call, EVENT_CONSTRUCT, &event);
 }
 
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {

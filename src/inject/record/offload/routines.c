@@ -5,6 +5,7 @@
 #include "inject/record/offload/pretend.h"
 #include "inject/record/offload/repair.h"
 #include "inject/record/offload/reports.h"
+#include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_abi.h"
 
 // Begins the construct of a routine. An OpenMP routine names its device, and an OpenACC routine uses the
@@ -20,6 +21,7 @@ static struct construct begin(struct call *call) {
 
 // These routines return the address and no status. NULL is a failure, unless no bytes were asked for.
 uint64_t on_offload_allocation(struct call *call) {
+  watcher_note_device_memory();
   bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
   uint64_t bytes = CALL_OPERAND(call, bytes);
   uint64_t device = is_openacc ? offload_openacc_device() : OFFLOAD_HOST;
@@ -145,6 +147,7 @@ uint64_t on_address_query(struct call *call) {
   pretend_correct_devices(call);
   uint64_t result = call_real(call);
   struct item item = {.address = CALL_OPERAND(call, handle), .bytes = 1};
+  watcher_exempt_mapping(item.address);
   bool is_present = offload_answer(&construct, item, result);
   return is_present ? result : 0;
 }
@@ -155,6 +158,7 @@ uint64_t on_select_device(struct call *call) {
 }
 
 uint64_t on_shutdown(struct call *call) {
+  watcher_stop("the program calls acc_shutdown");
   call_record(call, EVENT_SHUTDOWN, &(struct event){.shutdown.device = offload_openacc_device()});
   if (pretend_table_is_kept()) pretend_shut_down();
   return on_device_control(call);

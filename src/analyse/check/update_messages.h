@@ -1,0 +1,15 @@
+// The message and the help for each kind of fact that the watcher finds.
+#pragma once
+
+#include "analyse/findings/findings.h"
+
+void update_messages_missing_update(struct finding *finding);
+void update_messages_not_awaited(struct finding *finding);
+void update_messages_unset(struct finding *finding);
+void update_messages_outside(struct finding *finding);
+void update_messages_unmapped_target(struct finding *finding);
+
+bool frame_is_fortran(const struct frame *frame); // the frame may be NULL
+
+// A module's variable has a symbol such as "grid::rate", but the source says "rate". It points into `name`.
+const char *names_without_module(const char *name);

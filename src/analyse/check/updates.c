@@ -1,0 +1,156 @@
+// What the watcher found: missing updates, and other accesses that a program's mappings do not provide for.
+#include "analyse/check/checks.h"
+#include "analyse/check/update_messages.h"
+#include "analyse/symbols/directives.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct watched_kind {
+  void (*explain)(struct finding *);
+  enum kind kind;
+  enum role cause; // facts that have the same line in this role are one finding; ROLE_COUNT if there is none
+} watched_kinds[FACT_KIND_COUNT] = {
+    [FACT_MISSING_UPDATE] = {update_messages_missing_update, KIND_MISSING_UPDATE, ROLE_WRITTEN},
+    [FACT_COPY_NOT_AWAITED] = {update_messages_not_awaited, KIND_STREAM_RACE, ROLE_COUNT},
+    [FACT_UNSET_READ] = {update_messages_unset, KIND_UNINITIALIZED_READ, ROLE_ACCESSED_MAPPING},
+    [FACT_OUTSIDE_SECTION] = {update_messages_outside, KIND_OUT_OF_BOUNDS, ROLE_ACCESSED_MAPPING},
+    [FACT_UNMAPPED_TARGET] = {update_messages_unmapped_target, KIND_ABSENT_MAPPING, ROLE_ACCESSED_MAPPING},
+};
+
+// NULL if the fact has no such remark.
+static const struct site *site_in_role(const struct findings *findings, const struct fact *fact,
+                                       enum role role) {
+  LIST_EACH (remark, fact->remarks)
+    if (remark->role == role) return sites_of(&findings->sites, remark->stack);
+  return NULL;
+}
+
+// GCC passes no names, so the name comes from the text of the directive that made the mapping.
+static void name_variable(const struct findings *findings, struct finding *finding, const struct fact *fact) {
+  const struct site *mapped_at = site_in_role(findings, fact, ROLE_ACCESSED_MAPPING);
+  if (fact->variables.count || !mapped_at) return;
+  struct variable variable = {.position = fact->details.watched.position};
+  finding_add_variable(finding, site_variable_name(mapped_at, &variable, findings->history->sources));
+}
+
+// Whether a line of Fortran has the name as a word, outside a comment.
+static bool mentions(const char *line, const char *name) {
+  const char *sentinel = strstr(line, "!$");
+  if (sentinel) line = sentinel + 2;
+  const char *end = line + strcspn(line, "!");
+  for (const char *at = strcasestr(line, name); at && at < end; at = strcasestr(at + 1, name)) {
+    char before = at > line ? at[-1] : ' ';
+    char after = at[strlen(name)];
+    if (!isalnum((unsigned char)before) && before != '_' && !isalnum((unsigned char)after) && after != '_')
+      return true;
+  }
+  return false;
+}
+
+// True too if the directive's text is not known.
+static bool directive_mentions(struct sources *sources, const struct frame *directive, const char *name) {
+  if (!directive || !directive->file) return true;
+  struct line_range lines = directive_lines(sources, directive->file, directive->line);
+  for (uint64_t line = lines.first; line <= lines.last; line++) {
+    const char *text = sources_line(sources, directive->file, line);
+    if (!text || mentions(text, name)) return true;
+  }
+  return false;
+}
+
+// The name of the Fortran variable that the fact is about, if a `declare` directive put it on the device.
+static const char *declared_name(const struct findings *findings, const struct fact *fact) {
+  const struct site *site = sites_of(&findings->sites, fact->key.stack);
+  if (site_in_role(findings, fact, ROLE_ACCESSED_MAPPING) || !fact->variables.count) return NULL;
+  const char *name = site_variable_name(site, fact->variables.items, findings->history->sources);
+  bool is_openacc = fact->key.type == &handle_types[TYPE_ACC_MAPPING];
+  return name && is_openacc && frame_is_fortran(site_location(site)) ? names_without_module(name) : NULL;
+}
+
+// GNU Fortran leaves a declared variable out of the call that it makes for an `update`. So if the program ran
+// an update that names the variable, the watcher cannot know which side is stale.
+static bool may_have_been_updated(const struct findings *findings, const char *name) {
+  LIST_EACH (site, findings->sites.by_stack) {
+    const struct stack_use *use = history_find_use(findings->history, site->stack);
+    bool is_update = use && use->call && !strcmp(use->call->name, "GOACC_update");
+    if (is_update && site->user.count &&
+        directive_mentions(findings->history->sources, site->user.items[0], name))
+      return true;
+  }
+  return false;
+}
+
+// GCC loads a scalar as its construct begins. The first line of the construct that uses it says more.
+static void move_to_first_use(struct sources *sources, struct finding *finding, const char *name) {
+  enum { LONGEST_CONSTRUCT = 200 };
+  const struct frame *load = finding->location;
+  const char *text = sources_line(sources, load->file, load->line);
+  if (!text || !strcasestr(text, "$acc")) return;
+  uint64_t last = directive_lines(sources, load->file, load->line).last;
+  for (uint64_t line = last + 1; line <= last + LONGEST_CONSTRUCT; line++) {
+    text = sources_line(sources, load->file, line);
+    if (!text) return;
+    if (!mentions(text, name)) continue;
+    finding->moved_location = *load;
+    finding->moved_location.line = (uint32_t)line;
+    finding->location = &finding->moved_location;
+    return;
+  }
+}
+
+// It is hashed as bytes, so it has no padding.
+struct cause {
+  struct line_key line, mapping_line;
+  uint32_t kind, position;
+};
+
+// Where the finding for the fact's cause is kept, or NULL if the cause is not known.
+static void **slot_of_cause(const struct findings *findings, struct table *by_cause,
+                            const struct fact *fact) {
+  const struct site *site = site_in_role(findings, fact, watched_kinds[fact->key.kind].cause);
+  if (!site) return NULL;
+  struct cause cause = {.line = site_line_key(site),
+                        .kind = fact->key.kind,
+                        .position = (uint32_t)clause_position_to_number(fact->details.watched.position)};
+  const struct site *mapped_at = site_in_role(findings, fact, ROLE_ACCESSED_MAPPING);
+  if (mapped_at) cause.mapping_line = site_line_key(mapped_at);
+  return table_slot(by_cause, &cause, sizeof cause);
+}
+
+static bool is_at_same_line(const struct findings *findings, const struct finding *finding,
+                            const struct fact *fact) {
+  return line_key_equals(site_line_key(finding->paths.items->site),
+                         site_line_key(sites_of(&findings->sites, fact->key.stack)));
+}
+
+// The first access that a cause spoils gets the finding, and later ones hang under it.
+void check_updates(struct findings *findings, const struct process_history *process) {
+  struct table by_cause = {0};
+  LIST_EACH (each, process->facts.all) {
+    const struct fact *fact = *each;
+    const struct watched_kind *row = &watched_kinds[fact->key.kind];
+    if (!row->explain) continue;
+    const char *declared = declared_name(findings, fact);
+    if (declared && may_have_been_updated(findings, declared)) {
+      findings_add_unchecked(
+          findings, text_format("updates of %s", declared),
+          text_copy("GNU Fortran leaves a variable of a `declare` directive out of an `update`"))
+          ->hides = kind_bit(KIND_MISSING_UPDATE);
+      continue;
+    }
+    void **slot = slot_of_cause(findings, &by_cause, fact);
+    if (slot && *slot && !is_at_same_line(findings, *slot, fact)) {
+      findings_relate(findings, *slot, check_remark_on(ROLE_ALSO_ACCESSED, fact));
+      continue;
+    }
+    struct finding *finding = findings_add(findings, row->kind, SEVERITY_ERROR, fact, row->explain);
+    name_variable(findings, finding, fact);
+    finding->names_its_variable = true;
+    if (declared && finding->fact == fact) move_to_first_use(findings->history->sources, finding, declared);
+    if (slot) *slot = finding;
+  }
+  table_free(&by_cause, NULL);
+}

@@ -1,0 +1,35 @@
+// Tells the watcher (inject/watch/) of directives, and records what it finds. For any thread.
+//
+// Only a program that was built with `gputally flags` has a watcher. In any other these do nothing.
+#pragma once
+
+#include "inject/record/offload/offload.h"
+#include "inject/watch_interface.h"
+
+extern _Atomic(const struct watcher_calls *) watcher; // NULL if there is none
+
+// These two need a watcher. The first is for each mapping event, once that has been recorded.
+void watcher_apply(const struct construct *construct, enum record_type type, const struct event *event,
+                   const char *name);
+// The second stands in for call_record_around, for a compute construct.
+uint64_t watcher_run_construct(const struct construct *construct, struct event *event);
+
+// For a global that is on the device from the start.
+void watcher_declare(uint64_t address, uint64_t bytes);
+
+// watch_interface.h explains these.
+static inline void watcher_exempt(uint64_t address, uint64_t bytes) {
+  if (watcher) watcher->exempt(address, bytes);
+}
+static inline void watcher_exempt_mapping(uint64_t address) {
+  if (watcher) watcher->exempt_mapping(address);
+}
+static inline void watcher_note_device_memory(void) {
+  if (watcher) watcher->note_device_memory();
+}
+static inline void watcher_forget(uint64_t address, uint64_t bytes) {
+  if (watcher) watcher->forget(address, bytes);
+}
+static inline void watcher_stop(const char *why) {
+  if (watcher) watcher->stop(why);
+}

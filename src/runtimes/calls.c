@@ -1,5 +1,7 @@
 #include "runtimes/calls.h"
 
+#include "format/event.h"
+
 const struct api api_table[API_COUNT] = {
 #define ENTRY(symbol, declared_as, word_count, handle_type, handler, hook, call_traits, ...)                 \
   {.name = #symbol,                                                                                          \

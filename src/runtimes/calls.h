@@ -4,7 +4,6 @@
 // The table is constant, so it can be used before anything is initialised.
 #pragma once
 
-#include "format/event.h"
 #include "runtimes/handles.h"
 #include "runtimes/runtimes.h"
 

@@ -117,6 +117,14 @@ def test_light_and_dark(page_of, cable, scheme):
     assert is_dark() != (scheme == "dark")
 
 
+def test_transfers_by_line_and_variable(page_of, build):
+    page = page_of("run", "--profile", build("programs/moving_data.c"))
+    rows = page.value("[...document.querySelectorAll('tr')].map((row) => [...row.cells].map((c) => c.textContent))")
+    assert [row[1:] for row in rows if row[0].startswith("source at ")] == [
+        ["240 kB", "240 kB", "20", "19", "456 kB", "0"]
+    ]
+
+
 def test_nothing_checked(page_of):
     assert page_of("run", "true").texts("h1") == ["Not checked"]
 

@@ -26,6 +26,7 @@ struct program {
     uint32_t site;
     bool troubled; // a fault was reported here, and what follows from it must not be
   } host[HOST_BYTES];
+  struct byte sections[HOST_BYTES]; // that have been mapped, by start
 };
 
 static void append(struct program *program, const void *record) {
@@ -111,6 +112,33 @@ static void unmap(struct program *program, struct byte mapping, bool troubled) {
     program->host[at] = (struct byte){.troubled = troubled || program->host[at].troubled};
 }
 
+// Of two sections of which one holds the other, only the outer is remembered.
+static void remember_section(struct program *program, int start, int end, uint32_t site) {
+  for (int at = 0; at <= start; at++)
+    if (program->sections[at].end >= end) return;
+  for (int at = start; at < end; at++)
+    if (program->sections[at].end <= end) program->sections[at].end = 0;
+  program->sections[start] = (struct byte){.start = start, .end = end, .site = site};
+}
+
+// A free of one byte stands for an allocation of unknown size.
+static void free_host(struct program *program, int start, int end) {
+  bool knows_size = end - start > 1;
+  for (int at = 0; at < end; at++) {
+    struct byte *section = &program->sections[at];
+    if (section->end <= start) continue;
+    if (knows_size && (at < start || section->end > end))
+      program->expected[FACT_PAST_HOST_ALLOCATION][section->site]++;
+    section->end = 0;
+  }
+  for (int at = start; at < end; at++) {
+    struct byte mapping = program->host[at];
+    if (!mapping.end || (knows_size && mapping.start < start)) continue;
+    program->expected[FACT_STALE][mapping.site]++;
+    unmap(program, mapping, true);
+  }
+}
+
 static void host_step(struct program *program, uint32_t site) {
   int start = (int)random_below(&program->seed, HOST_BYTES - 8),
       end = start + 1 + (int)random_below(&program->seed, 8);
@@ -124,6 +152,7 @@ static void host_step(struct program *program, uint32_t site) {
       .stack = site, .mapping = {.address = HOST_BASE + (uint64_t)start, .bytes = (uint64_t)(end - start)}};
   if (choice < 40) {
     if (whole) first->references++;
+    if (!whole) remember_section(program, start, end, site);
     if (any && !whole) program->expected[FACT_PARTIAL][site]++;
     for (int at = start; at < end && !whole; at++)
       if (any)
@@ -140,11 +169,7 @@ static void host_step(struct program *program, uint32_t site) {
     if (!whole) program->expected[FACT_ABSENT][site]++;
     emit(program, EVENT_REQUIRE, UPDATE, 0, event);
   } else if (choice >= 95) {
-    for (int at = start; at < end; at++)
-      if (host[at].end) {
-        program->expected[FACT_STALE][host[at].site]++;
-        unmap(program, host[at], true);
-      }
+    free_host(program, start, end);
     struct host_free_event freed = {.address = event.mapping.address, .bytes = event.mapping.bytes};
     emit(program, EVENT_HOST_FREE, 0, 0, (struct event){.stack = site, .host_free = freed});
   }
@@ -201,7 +226,7 @@ TEST(model_agrees_with_a_naive_one) {
   }
   size_t kinds_seen = 0;
   for (int kind = 0; kind < KINDS; kind++) kinds_seen += seen[kind];
-  assert_int_equal(kinds_seen, 11); // every kind that the generator can plant
+  assert_int_equal(kinds_seen, 12); // every kind that the generator can plant
 }
 
 TEST(damage_is_survived_and_often_noticed) {

@@ -111,3 +111,20 @@ def test_each_kind_of_directive_gives_its_variables_their_own_names(build, run, 
     sizes = {(row["variable"], max(row["to_device"]["bytes"], row["to_host"]["bytes"])) for row in rows}
     assert sizes == {("a", 80), ("b", 160), ("c", 240)}
     assert len(rows) == 3 * 10
+
+
+def test_no_item_gets_the_name_of_another(build, run):
+    source = "programs/implicit_items.c"
+    rows = run("--profile", build(source, PLAIN)).report["profile"]["transfers"]
+    named = {(row["location"]["line"], row["variable"], row["to_device"]["bytes"]) for row in rows if row["variable"]}
+    line = line_of(source, "adds argc")
+    assert named == {(line, "a", 80), (line, "b", 160)}
+    assert len(rows) == 8
+
+
+def test_queued_copy_to_the_host_is_not_compared(build, run):
+    rows = run("--profile", build(PORTING, PLAIN), "queued_updates").report["profile"]["transfers"]
+    fetches = sorted(
+        (row["to_host"]["unchanged"], row["to_host"]["not_compared"]) for row in rows if row["to_host"]["count"]
+    )
+    assert fetches == [(0, 1), (0, 1), (1, 0)]

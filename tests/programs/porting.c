@@ -44,3 +44,12 @@ CASE(second_is_absent) {
   // clang-format on
   for (int i = 0; i < 100; i++) c[i] = a[i] + b[i];
 }
+
+CASE(queued_updates) {
+  acc_copyin(a = calloc(100, 8), 800);
+#pragma acc update self(a [0:100])
+#pragma acc update self(a [0:100]) async(1)
+  acc_update_self_async(a, 800, 1);
+  acc_wait(1);
+  acc_delete(a, 800);
+}

@@ -26,7 +26,8 @@ bool movements_learn(struct process *process, const struct movement_description 
   // A forked child may end a region whose start only its parent has recorded.
   if (!stack) stack = process->no_stack;
   struct variable variable = variable_of(process, described);
-  uint64_t key[] = {stack->number, (uintptr_t)variable.name, (uintptr_t)variable.symbol, described->position};
+  uint64_t key[] = {(uintptr_t)stack, (uintptr_t)variable.name, (uintptr_t)variable.symbol,
+                    described->position};
   size_t number = table_number(&movements->numbers, key, sizeof key);
   if (number == movements->all.count)
     *LIST_ADD(movements->all) = (struct movement){.stack = stack, .variable = variable};

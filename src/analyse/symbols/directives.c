@@ -190,6 +190,9 @@ static void add_variables(piece_list *variables, struct piece clause, struct pie
 
 struct listing {
   piece_list variables; // of one group, in the order of the text
+  bool is_openacc_compute;
+  bool has_default;     // default(present) adds variables to CLAUSES_PRESENT
+  bool has_own_scalars; // `firstprivate` and `reduction` add theirs among the listed ones
   bool is_combined;     // as `parallel loop` and `target teams` are
 };
 
@@ -204,6 +207,8 @@ static bool list_variables(const char *text, int group, struct listing *listing)
     if (*rest.start != '(') {
       is_openmp |= is_word(word, "target");
       is_openacc_update |= is_word(word, "update") && !is_openmp;
+      bool computes = is_word(word, "parallel") || is_word(word, "kernels") || is_word(word, "serial");
+      listing->is_openacc_compute |= computes && !is_openmp;
       bool is_inner_construct = is_word(word, "teams") || is_word(word, "parallel") || is_word(word, "simd");
       listing->is_combined |= is_word(word, "loop") || (is_openmp && is_inner_construct);
       continue;
@@ -211,6 +216,9 @@ static bool list_variables(const char *text, int group, struct listing *listing)
     struct piece inside = {rest.start + 1, rest.end};
     inside.end = find_outside_brackets(inside, ')');
     if (inside.end == rest.end) return false;
+    listing->has_default |= is_word(word, "default");
+    listing->has_own_scalars |= is_word(word, "firstprivate") && group == CLAUSES_TO_DEVICE;
+    listing->has_own_scalars |= is_word(word, "reduction") && group == CLAUSES_BOTH_WAYS;
     // Elsewhere these two take a device's number or a condition.
     bool lists_data = is_openacc_update || (!is_word(word, "device") && !is_word(word, "self"));
     if (lists_data) add_variables(&listing->variables, word, inside, group);
@@ -237,9 +245,9 @@ static char *without_section(struct piece variable) {
   return length ? text_format("%.*s", (int)length, start) : NULL;
 }
 
-// GCC sorts the members of structures, and so only plain variables keep the order of the text.
-static bool keep_their_order(const piece_list *variables) {
-  if (variables->count == 1) return true;
+// ---- Matching the text to GCC's items
+
+static bool are_plain(const piece_list *variables) {
   LIST_EACH (variable, *variables) {
     for (const char *mark = ".%>*"; *mark; mark++)
       if (find_outside_brackets(*variable, *mark) < variable->end) return false;
@@ -247,25 +255,87 @@ static bool keep_their_order(const piece_list *variables) {
   return true;
 }
 
+// Whether a construct's body may end with this line. It errs on the early side.
+static bool may_end_body(const char *line, bool is_fortran, bool has_brace) {
+  if (!is_fortran) return strchr(line, '}') || (!has_brace && ends_with_mark(line, strlen(line), ';'));
+  const char *statement = text_or(after_sentinel(line), line);
+  statement += strspn(statement, BLANKS "0123456789");
+  return !strncasecmp(statement, "continue", strlen("continue")) ||
+         (!strncasecmp(statement, "end", strlen("end")) && !strcasestr(statement, "if"));
+}
+
+// The start of the body of the construct whose directive ends at `line`, without its comments.
+static char *start_of_body(struct sources *sources, const char *path, uint64_t line, bool is_fortran) {
+  char *body = text_copy("");
+  for (uint64_t next = line + 1; next <= line + MOST_LINES; next++) {
+    const char *text = sources_line(sources, path, next);
+    if (!text) break;
+    const char *comment = strstr(text, is_fortran ? "!" : "//");
+    text_append(&body, "%.*s\n", (int)(comment ? (size_t)(comment - text) : strlen(text)), text);
+    if (may_end_body(text, is_fortran, strchr(body, '{'))) break;
+  }
+  return body;
+}
+
+static bool mentions(const char *text, struct piece name) {
+  struct piece rest = {text, text + strlen(text)};
+  ptrdiff_t length = name.end - name.start;
+  while (rest.start < rest.end) {
+    struct piece word = first_word(rest);
+    if (word.end - word.start == length && !strncasecmp(word.start, name.start, (size_t)length)) return true;
+    rest.start = word.end;
+  }
+  return false;
+}
+
+// GCC drops a whole variable that the construct does not use, but never a section.
+static bool none_is_dropped(const piece_list *variables, const char *body) {
+  LIST_EACH (variable, *variables) {
+    bool is_section = memchr(variable->start, ':', (size_t)(variable->end - variable->start));
+    if (!is_section && !mentions(body, first_word(*variable))) return false;
+  }
+  return true;
+}
+
+// An OpenACC compute construct gets unmarked items, after the listed ones, for what else its body uses.
+static bool may_have_implicit_items(const struct listing *listing, int group) {
+  if (!listing->is_openacc_compute) return false;
+  if (group == CLAUSES_PRESENT) return listing->has_default;
+  return group == CLAUSES_TO_DEVICE || group == CLAUSES_BOTH_WAYS;
+}
+
+// Whether the listed variables are the first items of their group, one for one.
+static bool match_items(const struct listing *listing, struct clause_position position, const char *body) {
+  const piece_list *variables = &listing->variables;
+  bool is_same_count = variables->count == position.count;
+  // GCC sorts the members of structures, and may add items for them.
+  if (!are_plain(variables) && (variables->count > 1 || !is_same_count)) return false;
+  if (!may_have_implicit_items(listing, position.group)) return is_same_count;
+  if (variables->count > position.count || !none_is_dropped(variables, body)) return false;
+  return is_same_count || !listing->has_own_scalars;
+}
+
 char *directive_variable(struct sources *sources, const char *path, uint64_t line,
                          struct clause_position position) {
-  if (!position.number || position.number > position.count) return NULL;
+  if (!position.number) return NULL;
   struct line_range lines = directive_lines(sources, path, line);
   const char *first = sources_line(sources, path, lines.first);
   bool is_fortran = after_sentinel(first);
   if (!is_fortran && !after_pragma(first)) return NULL;
 
   char *text = joined_text(sources, path, lines);
+  char *body = start_of_body(sources, path, lines.last, is_fortran);
   struct listing listing = {0};
   char *name = NULL;
-  if (list_variables(text, position.group, &listing) && listing.variables.count == position.count &&
-      keep_their_order(&listing.variables)) {
+  if (list_variables(text, position.group, &listing) && position.number <= listing.variables.count &&
+      match_items(&listing, position, body)) {
     // GCC's parsers for C and C++ reverse the list. Splitting a combined construct reverses it again.
     bool is_reversed = !is_fortran && !listing.is_combined;
-    size_t index = is_reversed ? (size_t)position.count - position.number : position.number - 1u;
+    size_t index = is_reversed ? listing.variables.count - position.number : position.number - 1u;
     name = without_section(listing.variables.items[index]);
   }
   free(listing.variables.items);
+  free(body);
   free(text);
   return name;
 }

@@ -12,7 +12,6 @@ struct line_range {
 struct line_range directive_lines(struct sources *sources, const char *path, uint64_t line);
 
 // The variable at a position in the directive at `line`, without its array section. It is NULL unless the
-// text lists just as many variables as GCC passed, since only then is the position certain. Released with
-// free().
+// text shows for certain which one GCC passed there. Released with free().
 char *directive_variable(struct sources *sources, const char *path, uint64_t line,
                          struct clause_position position);

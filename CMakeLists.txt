@@ -112,6 +112,7 @@ set_target_properties(gputally-watch PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 configure_file(src/inject/watch/watch.specs ${GPUTALLY_HELPERS}/watch.specs COPYONLY)
+configure_file(src/inject/watch/wrapped.options ${GPUTALLY_HELPERS}/wrapped.options COPYONLY)
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB_RECURSE ANALYSIS_SOURCES CONFIGURE_DEPENDS

@@ -14,10 +14,6 @@
 
 #define WATCHER_FILE_NAME "libgputally-watch.so"
 
-// The functions that inject/watch/c_library.c follows.
-#define WRAPPED                                                                                              \
-  "--wrap=memset,--wrap=memcpy,--wrap=memmove,--wrap=read,--wrap=fread,--wrap=write,--wrap=fwrite"
-
 // Reads the start of what the compiler says for --version. A wrapper such as mpicc passes that option on.
 static bool ask_version(char *compiler, char *answer, size_t size, struct error *error) {
   int ends[2];
@@ -51,15 +47,19 @@ static bool print_flags(char *compiler, const char *folder, struct error *error)
                      folder);
   char version[4096];
   if (!ask_version(compiler, version, sizeof version, error)) return false;
+  // wrapped.options has the linker send the program's calls of the C library and of MPI to the watcher. It
+  // also keeps and exports MPI's own functions, which the watcher could otherwise not find in a static
+  // library.
   if (strstr(version, "clang version"))
     printf("--start-no-unused-arguments -fsanitize=thread -fno-sanitize-link-runtime "
            "-Xclang -mllvm -Xclang -tsan-instrument-read-before-write -L%s -lgputally-watch "
-           "-Wl,-rpath,%s," WRAPPED " --end-no-unused-arguments\n",
-           folder, folder);
+           "-Wl,-rpath,%s -Wl,@%s/wrapped.options --end-no-unused-arguments\n",
+           folder, folder, folder);
   else if (strstr(version, "Free Software Foundation"))
     printf("-specs=%s/watch.specs -Wl,--push-state,--no-as-needed,%s/" WATCHER_FILE_NAME
-           ",--pop-state,-rpath,%s," WRAPPED "\n",
-           folder, folder, folder);
+           ",--pop-state,-rpath,%s "
+           "-Wl,@%s/wrapped.options\n",
+           folder, folder, folder, folder);
   else
     return error_set(error, "%s is neither GCC nor Clang, and only those can show a program's accesses",
                      compiler);

@@ -87,3 +87,14 @@ void accesses_write(struct access access) {
     write_cell(at, writer, at >= host && at + CELL_BYTES <= end);
   }
 }
+
+// Bytes that keep their value in a shared memory are not stale. With two memories, they may have differed
+// before.
+void accesses_receive(struct access access) {
+  if (mappings_have_two_memories() && watch_is_on())
+    shadow_change_some(access.address, access.address + access.bytes, CELL_HOST_STALE, CELL_LASTING,
+                       CELL_EXEMPT);
+  accesses_write(access);
+}
+
+bool accesses_may_matter(uintptr_t address) { return shadow_cell(address); }

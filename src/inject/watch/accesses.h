@@ -12,3 +12,8 @@ void accesses_copy_from(struct access access);
 
 // To be called before the bytes change.
 void accesses_write(struct access access);
+// The same for a buffer that input may fill, or leave as it is.
+void accesses_receive(struct access access);
+
+// Whether the byte is mapped, or was left stale when its mapping ended.
+bool accesses_may_matter(uintptr_t address);

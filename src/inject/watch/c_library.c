@@ -27,15 +27,13 @@ EXPORTED void *__tsan_memmove(void *to, const void *from, size_t bytes)
     __attribute__((alias("__wrap_memmove")));
 EXPORTED void *__tsan_memset(void *to, int value, size_t bytes) __attribute__((alias("__wrap_memset")));
 
-// Input counts as a write of the whole buffer. Bytes that it leaves alone keep their value, so they are not
-// stale.
 EXPORTED ssize_t __wrap_read(int file, void *to, size_t bytes) {
-  accesses_write(ACCESS(to, bytes));
+  accesses_receive(ACCESS(to, bytes));
   return read(file, to, bytes);
 }
 
 EXPORTED size_t __wrap_fread(void *to, size_t element_bytes, size_t count, FILE *file) {
-  accesses_write(ACCESS(to, element_bytes * count));
+  accesses_receive(ACCESS(to, element_bytes * count));
   return fread(to, element_bytes, count, file);
 }
 

@@ -20,7 +20,7 @@ static void note(struct access access, size_t element_bytes, bool is_output) {
   if (is_output)
     accesses_read_all(access, element_bytes);
   else
-    accesses_write(access);
+    accesses_receive(access);
 }
 
 // Notes the part of the array that begins at `start` and has the first `rank` dimensions.

@@ -22,3 +22,15 @@ bool interposing_comes_first(const char *name) {
   errno = saved;
   return does;
 }
+
+void *interposing_seen_by(_Atomic(void *) *cache, uintptr_t caller, const char *name) {
+  if (*cache) return *cache;
+  int saved = errno;
+  void *function = dlsym(RTLD_DEFAULT, name);
+  Dl_info object;
+  if (!function && dladdr((const void *)caller, &object))
+    function = dlsym(dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
+  *cache = function;
+  errno = saved;
+  return function;
+}

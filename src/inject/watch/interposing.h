@@ -1,7 +1,8 @@
-// For the functions that the watcher defines in front of another library's. Both keep errno.
+// For the functions that the watcher defines in front of another library's. All keep errno.
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 // The function that ours stands in front of. `library` has it, and is asked if it came later, with a plug-in.
 void *interposing_real(_Atomic(void *) *cache, const char *library, const char *name);
@@ -9,3 +10,6 @@ void *interposing_real(_Atomic(void *) *cache, const char *library, const char *
 
 // Whether every library's calls of this function reach ours. They do not if only a library links the watcher.
 bool interposing_comes_first(const char *name);
+
+// The function that the code at `caller` would be bound to, or NULL.
+void *interposing_seen_by(_Atomic(void *) *cache, uintptr_t caller, const char *name);

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import GCC_GPU, GPUTALLY, OPENACC, flags_for, gputally, needs_gpu
+from harness import GCC_GPU, GPUTALLY, OPENACC, flags_for, gputally, line_of, needs_gpu
 
 SOURCE = "scenarios/missing_updates.c"
 WATCHED = f"{OPENACC} {{flags}}"
@@ -71,6 +71,18 @@ def test_a_kept_recording_gives_the_same_finding(build, run, tmp_path):
     assert finding["message"] == live.findings[0]["message"]
     assert "elements 200 to 40199 are stale" in finding["message"]
     assert "`acc update self(f%now)`" in json.dumps(finding)
+
+
+@pytest.mark.parametrize(
+    ("left_out", "marker"), [("nothing", None), ("fetch", "// sends"), ("send", "// uses what came")]
+)
+def test_buffers_of_mpi_are_followed(build, run, left_out, marker):
+    source = "programs/mpi_halo.c"
+    program = build(source, "mpicc -g -O1 -fopenacc -foffload=disable {flags}")
+    outcome = run(program, left_out)
+    found = [(finding["kind"], finding["location"]["line"]) for finding in outcome.findings]
+    assert found == ([("missing-update", line_of(source, marker))] if marker else []), outcome.errors
+    assert outcome.output == "8\n"
 
 
 def test_constructs_that_show_no_accesses_give_no_finding(build, run):

@@ -104,7 +104,7 @@ set_target_properties(gputally-kernels PROPERTIES
 file(GLOB WATCHER_SOURCES CONFIGURE_DEPENDS src/inject/watch/*.c)
 add_library(gputally-watch SHARED ${WATCHER_SOURCES})
 target_link_libraries(gputally-watch PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
-target_compile_options(gputally-watch PRIVATE -fno-plt -fasynchronous-unwind-tables
+target_compile_options(gputally-watch PRIVATE -O3 -fno-plt -fasynchronous-unwind-tables
   $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mcx16>)
 target_link_options(gputally-watch PRIVATE "LINKER:-z,defs,-z,nodelete,-z,now")
 set_target_properties(gputally-watch PROPERTIES

@@ -51,7 +51,7 @@ static bool print_flags(char *compiler, const char *folder, struct error *error)
   // also keeps and exports MPI's own functions, which the watcher could otherwise not find in a static
   // library.
   if (strstr(version, "clang version"))
-    printf("--start-no-unused-arguments -fsanitize=thread -fno-sanitize-link-runtime "
+    printf("--start-no-unused-arguments -fsanitize=thread -fno-sanitize-link-runtime -fno-plt "
            "-Xclang -mllvm -Xclang -tsan-instrument-read-before-write -L%s -lgputally-watch "
            "-Wl,-rpath,%s -Wl,@%s/wrapped.options --end-no-unused-arguments\n",
            folder, folder, folder);

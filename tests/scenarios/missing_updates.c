@@ -5,10 +5,12 @@
 // The faulty cases work where host and device share their memory, and go wrong on a GPU.
 #include "case.h"
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
 #ifdef _OPENACC
+#include <openacc.h>
 #define COPY_IN(...) PRAGMA(acc enter data copyin(__VA_ARGS__))
 #define CREATE(...) PRAGMA(acc enter data create(__VA_ARGS__))
 #define COPY_OUT(...) PRAGMA(acc exit data copyout(__VA_ARGS__))
@@ -202,6 +204,28 @@ CASE(memory_is_used_again) {
     DELETE(in[0:SMALL], scratch[0:SMALL])
     free(in), free(scratch);
   }
+}
+
+CASE(filled_through_its_device_address) {
+  double *in = counted(SMALL), *out = counted(SMALL), *source = counted(SMALL);
+#ifdef _OPENACC
+  acc_memcpy_to_device(acc_create(in, SMALL * sizeof *in), source, SMALL * sizeof *in);
+#else
+  COPY_IN(in[0:SMALL])
+#endif
+  twice(out, in, SMALL);
+  DELETE(in[0:SMALL])
+  free(in), free(out), free(source);
+}
+
+CASE(unused_end_is_protected) {
+  size_t page = sysconf(_SC_PAGESIZE);
+  char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(pages + page, page, PROT_NONE);
+  CREATE(pages[0:2 * page]) // unchecked(unused_end_is_protected): could not be read
+  LOOP(pages[0:SMALL])
+  for (int i = 0; i < SMALL; i++) pages[i] = 1;
+  DELETE(pages[0:2 * page])
 }
 
 static void *run_correct_steps(void *unused) {

@@ -27,7 +27,7 @@ static bool is_openmp(const struct finding *finding) {
 
 // The variable's name without its array section, or `otherwise`. Released with free().
 static char *variable_of(const struct finding *finding, const char *otherwise) {
-  if (!finding->variables.count) return text_copy(otherwise);
+  if (!finding->names_its_variable) return text_copy(otherwise);
   const char *name = finding->variables.items[0];
   if (frame_is_fortran(finding->location)) name = names_without_module(name);
   const char *section = strrchr(name, '[');

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,12 +29,44 @@ static const struct site *site_in_role(const struct findings *findings, const st
   return NULL;
 }
 
-// GCC passes no names, so the name comes from the text of the directive that made the mapping.
+// The variable that a line assigns to, or receives into with MPI, as in "grid%now(i, j) = ..."; or NULL.
+// Released with free().
+static char *written_variable(const char *line) {
+  static const char *const patterns[] = {
+      "^[ \t]*([a-z_][a-z0-9_%.]*) *(\\([^=;]*\\)|\\[[^=;.>]*\\])? *[-+*/]?=[^=;][^;]*;?[^;]*$",
+      "mpi_i?recv *\\( *&?([a-z_][a-z0-9_%.]*) *,"};
+  char *name = NULL;
+  for (size_t i = 0; i < COUNT_OF(patterns) && !name; i++) {
+    regex_t pattern;
+    if (regcomp(&pattern, patterns[i], REG_EXTENDED | REG_ICASE)) memory_exhausted();
+    regmatch_t matches[2];
+    if (!regexec(&pattern, line, COUNT_OF(matches), matches, 0))
+      name = text_format("%.*s", (int)(matches[1].rm_eo - matches[1].rm_so), line + matches[1].rm_so);
+    regfree(&pattern);
+  }
+  // In "tiles(i)%now(j) = ...", the first name is not the array's.
+  const char *member = name ? strstr(line, ")%") : NULL;
+  if (!member || member > line + strcspn(line, "=")) return name;
+  free(name);
+  return NULL;
+}
+
+// GCC passes no names, so the name comes from the text of the directive that made the mapping, or failing
+// that from the line that wrote.
 static void name_variable(const struct findings *findings, struct finding *finding, const struct fact *fact) {
+  struct sources *sources = findings->history->sources;
   const struct site *mapped_at = site_in_role(findings, fact, ROLE_ACCESSED_MAPPING);
   if (fact->variables.count || !mapped_at) return;
   struct variable variable = {.position = fact->details.watched.position};
-  finding_add_variable(finding, site_variable_name(mapped_at, &variable, findings->history->sources));
+  finding_add_variable(finding, site_variable_name(mapped_at, &variable, sources));
+
+  const struct site *written_at = site_in_role(findings, fact, ROLE_WRITTEN);
+  const struct frame *write = written_at ? site_location(written_at) : NULL;
+  if (finding->variables.count || !write || !write->file) return;
+  const char *line = sources_line(sources, write->file, write->line);
+  char *name = line ? written_variable(line) : NULL;
+  if (name) finding_add_variable(finding, table_text(&sources->names, name));
+  free(name);
 }
 
 // Whether a line of Fortran has the name as a word, outside a comment.
@@ -42,7 +75,7 @@ static bool mentions(const char *line, const char *name) {
   if (sentinel) line = sentinel + 2;
   const char *end = line + strcspn(line, "!");
   for (const char *at = strcasestr(line, name); at && at < end; at = strcasestr(at + 1, name)) {
-    char before = at > line ? at[-1] : ' ';
+    int before = at > line ? at[-1] : ' ';
     char after = at[strlen(name)];
     if (!isalnum((unsigned char)before) && before != '_' && !isalnum((unsigned char)after) && after != '_')
       return true;
@@ -148,7 +181,7 @@ void check_updates(struct findings *findings, const struct process_history *proc
     }
     struct finding *finding = findings_add(findings, row->kind, SEVERITY_ERROR, fact, row->explain);
     name_variable(findings, finding, fact);
-    finding->names_its_variable = true;
+    if (finding->fact == fact) finding->names_its_variable = finding->variables.count;
     if (declared && finding->fact == fact) move_to_first_use(findings->history->sources, finding, declared);
     if (slot) *slot = finding;
   }

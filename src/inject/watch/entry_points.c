@@ -28,7 +28,7 @@ HOT uint64_t cells_at(const struct chunk *chunk, uintptr_t address, size_t bytes
 HOT void on_read(uintptr_t address, size_t bytes) {
   const struct chunk *chunk = shadow_chunk(address);
   uint64_t cells = __builtin_expect(chunk != NULL, true) ? cells_at(chunk, address, bytes) : 0;
-  if (__builtin_expect((cells ^ CELL_PAIR(CELL_MAPPED)) & this_thread.read_mask, 0))
+  if (__builtin_expect(((cells ^ CELL_PAIR(CELL_MAPPED)) & this_thread.read_mask) != 0, false))
     read_slowly(address, bytes, CALLER);
 }
 

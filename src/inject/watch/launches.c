@@ -156,11 +156,30 @@ void launches_defer(const struct watched_item *item) {
   items[current.deferred_count++].follows_kernel = false;
 }
 
+static int read_unload_count(struct dl_phdr_info *object, size_t size, void *count) {
+  (void)size;
+  *(unsigned long long *)count = object->dlpi_subs;
+  return true;
+}
+
+// A library may have been unloaded while its globals awaited their seals.
+static void notice_unloads(void) {
+  static _Atomic unsigned long long known_count;
+  unsigned long long count = 0;
+  dl_iterate_phdr(read_unload_count, &count);
+  if (count == known_count) return;
+  watch_lock();
+  mappings_forget_unreadable();
+  known_count = count;
+  watch_unlock();
+}
+
 bool launches_begin(const struct watched_launch *launch) {
   if (launch->is_openmp && !launch->device_address && !sees_new_threads())
     watch_stop("the executable itself was not linked with `gputally flags`");
   if (!watch_is_on()) return false;
   copies_finish();
+  notice_unloads();
   current.launch = *launch;
   latest_is_openmp = launch->is_openmp;
   if (launch->device_address) {

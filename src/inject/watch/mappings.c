@@ -7,6 +7,8 @@
 #include <search.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 enum { MOST_MAPPINGS = 1 << 22, ENDED_COUNT = 256 };
 
@@ -91,8 +93,35 @@ void mappings_locate(void *(*device_address)(const void *host, int device)) {
   }
 }
 
+// Sealing reads a mapping's memory, which a faulty section may run past. This asks the kernel to read a byte
+// of each page, so that such a page raises no signal.
+static bool is_readable(uintptr_t start, uintptr_t end) {
+  enum { SMALLEST_PAGE = 4096, BATCH = 64 };
+  while (start < end) {
+    struct iovec pages[BATCH];
+    char bytes[BATCH];
+    size_t count = 0;
+    for (; count < BATCH && start < end; start += SMALLEST_PAGE - start % SMALLEST_PAGE)
+      pages[count++] = (struct iovec){(void *)start, 1};
+    if (process_vm_readv(getpid(), &(struct iovec){bytes, count}, 1, pages, count, 0) != (ssize_t)count)
+      return false;
+  }
+  return true;
+}
+
+void mappings_forget_unreadable(void) {
+  for (const struct mapping *mapping = mappings_next(NULL); mapping; mapping = mappings_next(mapping))
+    if (!is_readable(mapping->start, mapping->start + 1))
+      shadow_forget(mapping->start, mapping->end - mapping->start);
+}
+
 // Gives a new mapping its cells. One that the mapping fills only in part may belong to a neighbour too.
 static void make_cells(const struct mapping *mapping, bool is_filled) {
+  if (!is_filled && !is_readable(mapping->start, mapping->end)) {
+    shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED | CELL_EXEMPT);
+    recorder->note_gap("the host memory of a mapping could not be read");
+    return;
+  }
   shadow_change(mapping->start, mapping->end, 0,
                 is_filled ? CELL_MAPPED : CELL_MAPPED | CELL_UNSET | CELL_UNSEALED);
   for (uintptr_t at = mapping->start; !is_filled && at < mapping->end; at += BLOCK_BYTES - at % BLOCK_BYTES)

@@ -25,6 +25,8 @@ void mappings_exempt_whole(uint64_t address);
 const struct mapping *mappings_find(uintptr_t host);
 const struct mapping *mappings_find_ended(uintptr_t host);           // among the latest few
 const struct mapping *mappings_next(const struct mapping *previous); // in no order; NULL gives the first
+// For after a library has been unloaded, with its globals.
+void mappings_forget_unreadable(void);
 // Asks LLVM's runtime where the new mappings lie on its device.
 void mappings_locate(void *(*device_address)(const void *host, int device));
 

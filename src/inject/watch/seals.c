@@ -48,9 +48,20 @@ bool seals_fit(uintptr_t host, uintptr_t memory) {
          chunk->seal_ends[shadow_index(host)] == end_of(seal);
 }
 
+// A loop usually leaves whole blocks unsealed. Those get a loop with no branch, which the compiler
+// vectorises.
 static void seal_in_shared_memory(struct chunk *chunk, uintptr_t block) {
+  enum { BLOCK_CELLS = BLOCK_BYTES / CELL_BYTES };
   size_t first = shadow_index(block);
-  for (size_t i = 0; i < BLOCK_BYTES / CELL_BYTES; i++)
+  cell common = CELL_UNSEALED;
+  for (size_t i = 0; i < BLOCK_CELLS; i++) common &= chunk->cells[first + i];
+  if (common) {
+    uint32_t words[BLOCK_CELLS];
+    memcpy(words, (const void *)block, sizeof words);
+    for (size_t i = 0; i < BLOCK_CELLS; i++) seal_cell(chunk, first + i, words[i]);
+    return;
+  }
+  for (size_t i = 0; i < BLOCK_CELLS; i++)
     if (chunk->cells[first + i] & CELL_UNSEALED) seal_cell(chunk, first + i, word_at(block + i * CELL_BYTES));
 }
 

@@ -85,6 +85,12 @@ def test_buffers_of_mpi_are_followed(build, run, left_out, marker):
     assert outcome.output == "8\n"
 
 
+def test_the_line_that_wrote_names_what_the_directive_cannot(build, run):
+    """The scenario's directives come out of macros."""
+    (finding,) = run(build(SOURCE, WATCHED), "input_changed").findings
+    assert "element 50000 of in as 50001, but the host has -1" in finding["message"]
+
+
 def test_constructs_that_show_no_accesses_give_no_finding(build, run):
     """The watcher is linked, but the code is not instrumented. So it is on a GPU."""
     linking = " ".join(flag for flag in flags_for("gcc").split() if flag.startswith("-Wl"))

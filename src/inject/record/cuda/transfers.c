@@ -1,6 +1,7 @@
 // Copies and fills. Each is recorded as the span of bytes that it writes and the span that it reads.
 #include "inject/record/core/call.h"
 #include "inject/record/core/handlers.h"
+#include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_copies.h"
 
 struct span {
@@ -26,6 +27,11 @@ static struct span operand_span(const struct call *call, struct operand start, u
 }
 
 uint64_t on_copy(struct call *call) {
+  // With no GPU, the device address that acc_create returns is the host's own.
+  if (watcher && call->api->runtime == RUNTIME_OPENACC) {
+    watcher_exempt_mapping(CALL_OPERAND(call, to));
+    watcher_exempt_mapping(CALL_OPERAND(call, from));
+  }
   uint64_t bytes = CALL_OPERAND(call, bytes);
   return record_transfer(call, operand_span(call, call->api->operands.to, bytes),
                          operand_span(call, call->api->operands.from, bytes));

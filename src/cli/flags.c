@@ -14,6 +14,9 @@
 
 #define WATCHER_FILE_NAME "libgputally-watch.so"
 
+// Clang instruments after it vectorises, and leaves wide accesses out. A later -O would undo -fno-vectorize.
+#define NO_VECTORS "-Xclang -mllvm -Xclang -force-vector-width=1 -Xclang -mllvm -Xclang -slp-threshold=100000"
+
 // Reads the start of what the compiler says for --version. A wrapper such as mpicc passes that option on.
 static bool ask_version(char *compiler, char *answer, size_t size, struct error *error) {
   int ends[2];
@@ -52,7 +55,7 @@ static bool print_flags(char *compiler, const char *folder, struct error *error)
   // library.
   if (strstr(version, "clang version"))
     printf("--start-no-unused-arguments -fsanitize=thread -fno-sanitize-link-runtime -fno-plt "
-           "-Xclang -mllvm -Xclang -tsan-instrument-read-before-write -L%s -lgputally-watch "
+           "-Xclang -mllvm -Xclang -tsan-instrument-read-before-write " NO_VECTORS " -L%s -lgputally-watch "
            "-Wl,-rpath,%s -Wl,@%s/wrapped.options --end-no-unused-arguments\n",
            folder, folder, folder);
   else if (strstr(version, "Free Software Foundation"))

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import GCC_GPU, GPUTALLY, OPENACC, flags_for, gputally, line_of, needs_gpu
+from harness import GCC_GPU, GPUTALLY, LLVM, OPENACC, flags_for, gputally, line_of, needs_gpu
 
 SOURCE = "scenarios/missing_updates.c"
 WATCHED = f"{OPENACC} {{flags}}"
@@ -83,6 +83,11 @@ def test_buffers_of_mpi_are_followed(build, run, left_out, marker):
     found = [(finding["kind"], finding["location"]["line"]) for finding in outcome.findings]
     assert found == ([("missing-update", line_of(source, marker))] if marker else []), outcome.errors
     assert outcome.output == "8\n"
+
+
+def test_optimised_loops_are_followed(build, run):
+    outcome = run(build(SOURCE, f"{LLVM} {{flags}} -O3 -march=native"), "input_changed")
+    assert [finding["kind"] for finding in outcome.findings] == ["missing-update"]
 
 
 def test_the_line_that_wrote_names_what_the_directive_cannot(build, run):

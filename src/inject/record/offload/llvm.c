@@ -235,7 +235,10 @@ static uint64_t run_kernel(struct call *call, const struct clauses *clauses) {
   return offload_call(&construct, true);
 }
 
-uint64_t on_llvm_kernel(struct call *call) { return run_kernel(call, CALL_POINTER(call, description)); }
+uint64_t on_llvm_kernel(struct call *call) {
+  const struct clauses *clauses = CALL_POINTER(call, description);
+  return clauses ? run_kernel(call, clauses) : call_real(call);
+}
 
 uint64_t on_llvm_kernel_before_15(struct call *call) {
   struct clauses clauses = clauses_from(call, 3);

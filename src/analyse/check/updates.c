@@ -51,6 +51,17 @@ static char *written_variable(const char *line) {
   return NULL;
 }
 
+// The first line of the frame's statement, or NULL. GNU Fortran gives a continued statement its last line.
+static const char *statement_start(struct sources *sources, const struct frame *frame) {
+  uint64_t line = frame->line;
+  for (; line > 1 && frame_is_fortran(frame); line--) {
+    const char *previous = sources_line(sources, frame->file, line - 1);
+    const char *mark = previous ? strrchr(previous, '&') : NULL;
+    if (!mark || strchr(previous, '!') || mark[1 + strspn(mark + 1, " \t\r")]) break;
+  }
+  return sources_line(sources, frame->file, line);
+}
+
 // GCC passes no names, so the name comes from the text of the directive that made the mapping, or failing
 // that from the line that wrote.
 static void name_variable(const struct findings *findings, struct finding *finding, const struct fact *fact) {
@@ -63,7 +74,7 @@ static void name_variable(const struct findings *findings, struct finding *findi
   const struct site *written_at = site_in_role(findings, fact, ROLE_WRITTEN);
   const struct frame *write = written_at ? site_location(written_at) : NULL;
   if (finding->variables.count || !write || !write->file) return;
-  const char *line = sources_line(sources, write->file, write->line);
+  const char *line = statement_start(sources, write);
   char *name = line ? written_variable(line) : NULL;
   if (name) finding_add_variable(finding, table_text(&sources->names, name));
   free(name);

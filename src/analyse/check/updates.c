@@ -118,9 +118,7 @@ static const char *declared_name(const struct findings *findings, const struct f
 // an update that names the variable, the watcher cannot know which side is stale.
 static bool may_have_been_updated(const struct findings *findings, const char *name) {
   LIST_EACH (site, findings->sites.by_stack) {
-    const struct stack_use *use = history_find_use(findings->history, site->stack);
-    bool is_update = use && use->call && !strcmp(use->call->name, "GOACC_update");
-    if (is_update && site->user.count &&
+    if (history_is_openacc_update(findings->history, site->stack) && site->user.count &&
         directive_mentions(findings->history->sources, site->user.items[0], name))
       return true;
   }

@@ -39,6 +39,12 @@ static void keep_stack(struct keeper *keeper, const struct stack *stack) {
   }
 }
 
+// Whether a stale read is reported can depend on which variables the program's updates name.
+static void keep_updates(struct keeper *keeper, const struct history *history) {
+  LIST_EACH (stack, history->code.stacks)
+    if (history_is_openacc_update(history, *stack)) keep_stack(keeper, *stack);
+}
+
 void kept_sources_add(struct history *history, const struct process_history *process,
                       struct archive_writer *archive) {
   struct keeper keeper = {.sources = history->sources, .archive = archive};
@@ -47,5 +53,6 @@ void kept_sources_add(struct history *history, const struct process_history *pro
     LIST_EACH (remark, (*fact)->remarks) keep_stack(&keeper, remark->stack);
   }
   LIST_EACH (movement, process->movements.all) keep_stack(&keeper, movement->stack);
+  if (process->tally.watched_processes) keep_updates(&keeper, history);
   table_free(&keeper.done, NULL);
 }

@@ -88,6 +88,11 @@ const struct process_history *history_failed_program(const struct history *histo
   return NULL;
 }
 
+bool history_is_openacc_update(const struct history *history, const struct stack *stack) {
+  const struct stack_use *use = history_find_use(history, stack);
+  return use && !strcmp(use->call->name, "GOACC_update");
+}
+
 uint64_t history_elapsed(const struct history *history) {
   uint64_t longest = 0;
   LIST_EACH (process, history->processes)

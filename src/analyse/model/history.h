@@ -140,6 +140,9 @@ bool history_failed(const struct process_history *process);
 // The first process that gputally started itself and that failed, or NULL.
 const struct process_history *history_failed_program(const struct history *history);
 
+// Whether the stack is that of an `acc update` directive that GCC compiled.
+bool history_is_openacc_update(const struct history *history, const struct stack *stack);
+
 // The longest time that any of its runs took, in nanoseconds; 0 if that is not known.
 uint64_t history_elapsed(const struct history *history);
 

@@ -38,11 +38,11 @@ endif()
 set(PYTEST ${PYTHON} -m pytest -q -p no:cacheprovider)
 set(WITH_GPUTALLY ${CMAKE_COMMAND} -E env GPUTALLY=$<TARGET_FILE:gputally>)
 
-# One worker more than there are cores, since many tests wait. `loadgroup` hands out one test at a time, where the
+# Two workers more than there are cores, since many tests wait. `loadgroup` hands out one test at a time, where the
 # default would give a whole run of slow neighbours to one worker.
 include(ProcessorCount)
 ProcessorCount(CORES)
-math(EXPR WORKERS "${CORES} + 1")
+math(EXPR WORKERS "${CORES} + 2")
 add_test(NAME programs WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMAND ${WITH_GPUTALLY} ${PYTEST} -n ${WORKERS} --maxprocesses 16 --dist loadgroup)
 set_tests_properties(programs PROPERTIES TIMEOUT 3000)

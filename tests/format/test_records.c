@@ -156,10 +156,16 @@ TEST(a_conflict_keeps_both_accesses) {
                                                      .thread = {21, 22, 23},
                                                      .thread_block = {24, 25, 26},
                                                      .value = 27},
+                                          .mapping_start = 28,
+                                          .mapping_bytes = 29,
+                                          .stale_start = 30,
+                                          .map_stack = 31,
+                                          .unmap_stack = 32,
+                                          .position = 33,
                                           .module_path = "/app",
                                           .kernel = "reduce",
                                           .variable = "tile"};
-  union any_description kept = kept_in_order(DESCRIPTION(&conflict), 161, 27);
+  union any_description kept = kept_in_order(DESCRIPTION(&conflict), 161, 33);
   assert_memory_equal(&kept.conflict, &conflict, offsetof(struct conflict_description, module_path));
   assert_string_equal(kept.conflict.module_path, "/app");
   assert_string_equal(kept.conflict.module_id, "");

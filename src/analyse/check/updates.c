@@ -127,7 +127,6 @@ static bool may_have_been_updated(const struct findings *findings, const char *n
 
 // GCC loads a scalar as its construct begins. The first line of the construct that uses it says more.
 static void move_to_first_use(struct sources *sources, struct finding *finding, const char *name) {
-  enum { LONGEST_CONSTRUCT = 200 };
   const struct frame *load = finding->location;
   const char *text = sources_line(sources, load->file, load->line);
   if (!text || !strcasestr(text, "$acc")) return;

@@ -15,3 +15,6 @@ struct line_range directive_lines(struct sources *sources, const char *path, uin
 // text shows for certain which one GCC passed there. Released with free().
 char *directive_variable(struct sources *sources, const char *path, uint64_t line,
                          struct clause_position position);
+
+// How many lines after a directive are searched for its construct's first use of a variable.
+enum { LONGEST_CONSTRUCT = 200 };

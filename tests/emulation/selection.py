@@ -9,7 +9,7 @@ import pytest
 from stages import keep_only
 
 LEFT_OUT = {
-    "needs LLVM's offloading for aarch64": r"clang|llvm|omp_mappers|omp_target.c-1-|only_ompt",
+    "needs LLVM's offloading for aarch64": r"clang|llvm|omp_mappers|omp_(target|mistakes).c-1-|only_ompt",
     "the cross-compiler has no offloading, so it lists no declared globals": (
         r"declared_global|declared_allocatable|runs_only_on_a_device|global_is_named"
     ),
@@ -23,6 +23,7 @@ LEFT_OUT = {
         r"real_cufile|real_runtime|library_that_fails|pass_for_the_older|caller_of_cufile|needs_only_the_recording"
     ),
     "to /proc, every emulated program is qemu": r"has_not_begun_its_work",
+    "qemu lacks process_vm_readv": r"created_but_never_filled|module_variable_not_sent",
     "it tests the browser": r"chromium",
 }
 SLOW = (

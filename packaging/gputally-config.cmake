@@ -30,6 +30,11 @@ if(NOT TARGET gputally::gputally)
     if(CMAKE_${_gputally_language}_COMPILER_ID MATCHES "^(GNU|Clang)$")
       execute_process(COMMAND "${_gputally_prefix}/bin/gputally" flags "${CMAKE_${_gputally_language}_COMPILER}"
         OUTPUT_VARIABLE _gputally_flags OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+      # Building without them would leave the program unchecked. So linking to the target fails, with this name.
+      if(NOT _gputally_flags)
+        set_property(TARGET gputally::flags PROPERTY INTERFACE_LINK_LIBRARIES
+          gputally::flags-are-unavailable-run-gputally-flags-to-see-why)
+      endif()
       set_property(TARGET gputally::flags APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
         "$<$<COMPILE_LANGUAGE:${_gputally_language}>:SHELL:${_gputally_flags}>")
       set_property(TARGET gputally::flags APPEND PROPERTY INTERFACE_LINK_OPTIONS

@@ -9,7 +9,9 @@ import pytest
 from stages import keep_only
 
 LEFT_OUT = {
-    "needs LLVM's offloading for aarch64": r"clang|llvm|omp_mappers|omp_(target|mistakes).c-1-|missing_updates.c-3-|only_ompt",
+    "needs LLVM's offloading for aarch64": (
+        r"clang|llvm|omp_mappers|omp_(target|mistakes).c-1-|missing_updates.c-3-|only_ompt"
+    ),
     "the cross-compiler has no offloading, so it lists no declared globals": (
         r"declared_global|declared_allocatable|runs_only_on_a_device|global_is_named"
     ),

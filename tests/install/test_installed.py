@@ -51,10 +51,19 @@ def test_cmake_package(prefix):
         "arguments_and_folder": "Passed",
         "idle": "Failed",
         "idle_but_skipped": "Skipped",
-        "stale": "Failed",
     }
     assert "[leak]" in output
-    assert "[missing-update]" in output
+
+
+def test_cmake_flags_need_a_folder_without_a_space(prefix, tmp_path_factory):
+    configure = ["cmake", "-S", TESTS / "install/project", "-DWITH_FLAGS=ON"]
+    refused = call(*configure, "-B", "refused", f"-DCMAKE_PREFIX_PATH={prefix}", status=1)
+    assert "flags-are-unavailable" in refused.stderr
+    plain = tmp_path_factory.mktemp("plain") / "tools"
+    shutil.copytree(prefix, plain, symlinks=True, ignore=shutil.ignore_patterns("python3*"))
+    call(*configure, "-B", "my build", f"-DCMAKE_PREFIX_PATH={plain}")
+    call("cmake", "--build", "my build", "--target", "stale")
+    assert "[missing-update]" in call("ctest", "--output-on-failure", "-R", "stale", cwd="my build", status=8).stdout
 
 
 def test_pkg_config(prefix, monkeypatch):

@@ -43,6 +43,7 @@ def test_runs_in_a_root_that_holds_only_the_old_c_library(install):
 
 def test_asks_for_no_newer_symbol(prefix):
     helpers = [file for file in (prefix / "libexec/gputally").rglob("*") if file.is_file()]
+    helpers = [file for file in helpers if file.read_bytes().startswith(b"\x7fELF")]
     headers = call("objdump", "-p", prefix / "bin/gputally", *helpers).stdout
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", headers)) <= 28
     assert not re.search("GLIBCXX|GLIBC_ABI|libgcc_s", headers)

@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-gpu lint bench install portable packages deb tarball wheel test-install
+.PHONY: all demo test test-gpu lint bench survey install portable packages deb tarball wheel test-install
 
 all:
 	@$(SETUP) build
@@ -61,6 +61,11 @@ test-aarch64: aarch64
 bench: all
 	@$(SETUP) bench
 	python3 bench/run.py $(BUILD)/bin/gputally $(ONLY)
+
+survey: all
+	$(if $(PROGRAMS),,$(error Name a folder of built programs: make survey PROGRAMS=FOLDER))
+	python3 -m scripts.survey "$(patsubst ~/%,$(HOME)/%,$(PROGRAMS))" --gputally $(BUILD)/bin/gputally \
+	  --results $(BUILD)/survey $(SURVEY_FLAGS)
 
 install: all
 	cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"

@@ -152,25 +152,34 @@ static void put_call_start(struct writer *writer, const struct access *access) {
   }
 }
 
+uint32_t access_checks_put_target(struct writer *writer, const struct access *access) {
+  if (access->method != BY_SHADOW) {
+    addresses_put_bounds(writer, access);
+    writer_put(writer, "cvt.u64.u32 #z, #i;");
+    return access->how;
+  }
+  if (access->shape != SHAPE_PLAIN) writer_put(writer, "mov.b64 #z, %d;", NO_EXTENT);
+  uint32_t root = blame_root_of(writer->analysis, access);
+  if (!root) {
+    writer_put(writer, "mov.b64 #y, 0;");
+    return access->how;
+  }
+  writer_put(writer, "mov.b64 #y, %.*s;", SLICE_FORMAT(unit_name(writer->unit, root)->text));
+  bool is_argument = roots_argument(writer->analysis, writer->function, root).is_known;
+  return is_argument ? access->how | HOW_FROM_ARGUMENT : access->how;
+}
+
 // The helper also tests the access against its root's window, unless the root that it is given is 0.
 static void put_shadow_call(struct writer *writer, const struct access *access, uint32_t site) {
-  uint32_t how = access->how;
-  uint32_t root = blame_root_of(writer->analysis, access);
-  if (root) {
-    writer_put(writer, "mov.b64 #y, %.*s;", SLICE_FORMAT(unit_name(writer->unit, root)->text));
-    if (roots_argument(writer->analysis, writer->function, root).is_known) how |= HOW_FROM_ARGUMENT;
-  } else {
-    writer_put(writer, "mov.b64 #y, 0;");
-  }
+  uint32_t how = access_checks_put_target(writer, access);
   put_call_start(writer, access);
   writer_append(writer, "__gputally_check, (%u, %u, #k, #x, #y);", site, how);
 }
 
 static void put_bounds_call(struct writer *writer, const struct access *access, uint32_t site) {
-  addresses_put_bounds(writer, access);
-  writer_put(writer, "cvt.u64.u32 #z, #i;");
+  uint32_t how = access_checks_put_target(writer, access);
   put_call_start(writer, access);
-  writer_append(writer, "__gputally_check_within, (%u, %u, #k, #x, #y, #z);", site, access->how);
+  writer_append(writer, "__gputally_check_within, (%u, %u, #k, #x, #y, #z);", site, how);
 }
 
 // The helper gives back, in #use, the address at which the access is to be made.
@@ -197,7 +206,6 @@ static void put_calls(struct writer *writer, struct batch batch) {
 static void put_mark(struct writer *writer, const struct check *check) {
   const struct access *access = check->access;
   if (access->method != BY_SHADOW || !(access->how & HOW_WRITES)) return;
-  if (access->containment != CONTAIN_BY_DIVERTING) return; // a bulk copy counts as an unseen write
   unsigned slot = check->slot;
   uint32_t written = written_bits(access);
   writer_put(writer, "and.b32 #i, #v%u, %u;", slot, written);

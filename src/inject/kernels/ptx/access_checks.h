@@ -15,3 +15,7 @@ void access_checks_write(struct writer *writer, struct batch batch);
 void access_checks_write_detour(struct writer *writer, struct batch batch);
 // After either, writes the instruction that makes these accesses, so that a faulty one does no harm.
 void access_checks_write_contained(struct writer *writer, struct batch batch);
+
+// Sets #y and #z to what a helper is to test the access against, and gives the HOW_ flags to pass with them.
+// That is a variable's start and size, or else the root or 0, and NO_EXTENT.
+uint32_t access_checks_put_target(struct writer *writer, const struct access *access);

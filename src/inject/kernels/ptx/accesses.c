@@ -2,7 +2,10 @@
 
 #include "base/invariant.h"
 #include "inject/kernels/ptx/analysis.h"
+#include "inject/kernels/ptx/bulk_copies.h"
 #include "inject/kernels/ptx/calls.h"
+#include "inject/kernels/ptx/matrices.h"
+#include "inject/kernels/ptx/opcodes.h"
 #include "inject/kernels/ptx/uses.h"
 #include "inject/kernels/shadow/protocol.h"
 
@@ -10,10 +13,6 @@
 #include <string.h>
 
 enum { MOST_ACCESS_BYTES = 16 };
-
-// Instructions that have an address but need no check. They access nothing, or the hardware bounds them.
-static const char HARMLESS_OPCODES[] = "mbarrier prefetch prefetchu applypriority discard createpolicy fence "
-                                       "tex tld4 txq suld sust sured suq";
 
 struct access_entry {
   uint32_t first; // an index into the table's list
@@ -28,13 +27,15 @@ struct finder {
   const struct unit *unit;
   const struct statement *statement;
   struct access_entry *entry;
+  bool builds_tensor_maps; // its function does, so the host knows nothing of the maps that it uses
 };
 
 static enum space space_of(struct slice opcode) {
   if (slice_has(opcode, "global")) return SPACE_GLOBAL;
   if (slice_has(opcode, "shared shared::cta shared::cluster")) return SPACE_SHARED;
   if (slice_has(opcode, "local")) return SPACE_LOCAL;
-  if (slice_has(opcode, "const param param::entry param::func")) return SPACE_PRIVATE;
+  if (slice_has(opcode, "const")) return SPACE_CONSTANT;
+  if (slice_has(opcode, "param param::entry param::func")) return SPACE_PRIVATE;
   return SPACE_GENERIC;
 }
 
@@ -55,6 +56,7 @@ static bool is_understood(const struct unit *unit, const struct access *access) 
 }
 
 static uint32_t needed_bytes_of(const struct access *access) {
+  if (access->shape == SHAPE_BULK) return 1;
   if (!statement_is(access->statement, "ld ldu")) return access->bytes;
   uint32_t asked = statement_bytes_before_widening(access->statement);
   return asked && asked < access->bytes ? asked : access->bytes;
@@ -62,14 +64,14 @@ static uint32_t needed_bytes_of(const struct access *access) {
 
 // Whether the access is to the word round a narrower value, which is how that is updated atomically.
 static bool is_to_enclosing_word(const struct analysis *analysis, const struct access *access) {
-  return access->bytes == 4 && !access->address->number &&
+  return access->shape == SHAPE_PLAIN && access->bytes == 4 && !access->address->number &&
          analysis->values.roundings[access->base] == ROUNDING_DOWN;
 }
 
 // The test against a region needs its size, which must fit a signed 32-bit number, and an access of a
 // fixed length.
 static bool can_be_bounded_by(const struct unit *unit, const struct access *access, struct region region) {
-  if (!region.variable || access->source_size || access->bulk_length) return false;
+  if (!region.variable || access->source_size) return false;
   const struct name *variable = unit_name(unit, region.variable);
   bool can_reach = access->space == variable->space || access->space == SPACE_GENERIC;
   bool has_size = variable->is_dynamic || (region.bytes && region.bytes <= INT32_MAX);
@@ -93,7 +95,7 @@ static void choose_method(const struct analysis *analysis, struct access *access
   if (can_be_bounded_by(analysis->unit, access, region)) {
     access->method = BY_VARIABLE;
     access->region = region;
-    access->is_proven = is_always_inside_region(analysis, access);
+    access->is_proven = access->shape == SHAPE_PLAIN && is_always_inside_region(analysis, access);
     space = unit_name(analysis->unit, region.variable)->space;
   } else if (space == SPACE_SHARED) {
     access->method = BY_SIZE;
@@ -103,17 +105,32 @@ static void choose_method(const struct analysis *analysis, struct access *access
   }
   if (space == SPACE_SHARED) access->how |= HOW_SHARED;
   if (space == SPACE_LOCAL) access->how |= HOW_LOCAL;
+  if (space == SPACE_CONSTANT) access->how |= HOW_CONSTANT;
+  if (space == SPACE_ARGUMENT) access->how |= HOW_IN_ARGUMENT;
 }
 
 // An instruction for shared or local memory cannot reach the harmless addresses, which are global. So its
 // store is skipped, and its load of local memory is diverted to the array's start. A load of shared memory is
-// made all the same, since a way round it would slow down the right ones.
+// made all the same, since a way round it would slow down the right ones. The helpers divert a load of a
+// constant or an argument as they do a local one.
 static enum containment containment_of(const struct access *access) {
-  if (access->is_proven || slice_has(access->statement->word, "bulk")) return CONTAIN_NOTHING;
+  if (access->is_proven || access->shape != SHAPE_PLAIN) return CONTAIN_NOTHING;
   if (access->space != SPACE_SHARED && access->space != SPACE_LOCAL) return CONTAIN_BY_DIVERTING;
   if (access->how & HOW_WRITES) return CONTAIN_BY_SKIPPING;
   if (access->space == SPACE_LOCAL) return CONTAIN_BY_DIVERTING;
   return CONTAIN_NOTHING;
+}
+
+// These spaces have no shadow, so only an access to a known array can be tested.
+static bool has_only_arrays(enum space space) {
+  return space == SPACE_LOCAL || space == SPACE_CONSTANT || space == SPACE_ARGUMENT;
+}
+
+// The address of such an access is checked as the same place in the thread block's own shared memory.
+static bool is_in_cluster(const struct finder *finder, const struct access *access, struct region region) {
+  if (access->space == SPACE_GENERIC) return region.is_in_cluster;
+  if (access->space != SPACE_SHARED) return false;
+  return region.is_in_cluster || slice_has(finder->statement->word, "shared::cluster");
 }
 
 // Completes an access, of which the caller knows the space, the size and the direction, and adds it if it can
@@ -125,11 +142,17 @@ static void add_access(struct finder *finder, size_t operand, struct access acce
   access.base = unit_name_in(unit, access.address);
 
   struct region region = regions_of(finder->analysis, access.base);
-  enum space space = access.space;
-  if (space == SPACE_GENERIC) space = unit_name(unit, region.variable)->space;
+  enum space variable_space = unit_name(unit, region.variable)->space;
+  if (access.space == SPACE_PRIVATE && variable_space == SPACE_ARGUMENT) access.space = SPACE_ARGUMENT;
+  access.is_in_cluster = is_in_cluster(finder, &access, region);
+  access.is_generic_in_cluster = access.is_in_cluster && access.space == SPACE_GENERIC;
+  if (access.is_in_cluster) access.space = SPACE_SHARED;
+  enum space space = access.space == SPACE_GENERIC ? variable_space : access.space;
   if (space == SPACE_PRIVATE) return;
+  // Only an index can leave an argument: the compiler has settled the fixed offsets.
+  if (space == SPACE_ARGUMENT && finder->analysis->values.fixed[access.base].variable) return;
   if (!is_understood(unit, &access)) {
-    if (space != SPACE_LOCAL) note_unchecked(finder, access.space, access.how);
+    if (!has_only_arrays(space)) note_unchecked(finder, access.space, access.how);
     return;
   }
 
@@ -139,8 +162,7 @@ static void add_access(struct finder *finder, size_t operand, struct access acce
   if (is_to_enclosing_word(finder->analysis, &access)) access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
   access.needed_bytes = needed_bytes_of(&access);
   choose_method(finder->analysis, &access, region);
-  // Local memory has no shadow, so only an access to a known array can be tested.
-  if (space == SPACE_LOCAL && (access.method != BY_VARIABLE || access.is_proven)) return;
+  if (has_only_arrays(space) && (access.method != BY_VARIABLE || access.is_proven)) return;
   access.containment = containment_of(&access);
   *LIST_ADD(finder->analysis->accesses.all) = access;
   finder->entry->count++;
@@ -149,7 +171,7 @@ static void add_access(struct finder *finder, size_t operand, struct access acce
 // Adds the access of a load, a store or an atomic update.
 static void add_plain_access(struct finder *finder, size_t operand, uint32_t how) {
   struct slice opcode = finder->statement->word;
-  if (slice_has(opcode, "shared::cluster async bulk mmio")) {
+  if (!opcodes_is_plain(finder->statement)) {
     note_unchecked(finder, space_of(opcode), how);
     return;
   }
@@ -168,22 +190,43 @@ static void add_small_copy(struct finder *finder) {
   add_access(finder, 0, (struct access){.space = SPACE_SHARED, .bytes = bytes, .how = HOW_WRITES});
 }
 
-// The form is: cp.async.bulk.TO.FROM to, from, bytes
-//
-// Only the two ends of its global side are checked, so what it writes between them is not marked.
-static void add_bulk_copy(struct finder *finder) {
-  struct slice opcode = finder->statement->word;
-  bool writes_global = slice_is(slice_qualifier(opcode, "global shared::cta shared::cluster"), "global");
-  bool has_global_range = slice_has(opcode, "global") && !slice_has(opcode, "tensor");
-  uint32_t how = writes_global ? HOW_WRITES : 0;
-  if (writes_global || !has_global_range) note_unchecked(finder, SPACE_GLOBAL, how);
-  if (!has_global_range) return;
+static void add_side_of_bulk_copy(struct finder *finder, const struct bulk_copy *copy, size_t operand) {
+  bool is_target = operand == 0;
+  struct access side = {.shape = SHAPE_BULK,
+                        .space = is_target ? copy->to : copy->from,
+                        .bytes = BULK_ALIGNMENT,
+                        .how = HOW_BULK};
+  if (copy->dimensions && side.space == SPACE_GLOBAL) return; // the tensor map has its address
+  if (copy->dimensions) side.how = HOW_TENSOR | (TENSOR_BOX_ALIGNMENT - 1);
+  if (is_target) side.how |= HOW_WRITES;
+  if (is_target && copy->reduces) side.how |= HOW_USES;
+  add_access(finder, operand, side);
+}
 
-  size_t operand = writes_global ? 0 : 1;
-  struct access end = {.space = SPACE_GLOBAL, .bytes = MOST_ACCESS_BYTES, .how = how};
-  add_access(finder, operand, end);
-  end.bulk_length = unit_operand(finder->unit, finder->statement, 2);
-  add_access(finder, operand, end);
+// Both sides are checked, or neither.
+static void add_bulk_copy(struct finder *finder) {
+  struct bulk_copy copy;
+  bool is_known = bulk_copies_decode(finder->unit, finder->statement, &copy);
+  if (is_known && !copy.dimensions) {
+    add_side_of_bulk_copy(finder, &copy, 1);
+    add_side_of_bulk_copy(finder, &copy, 0);
+  }
+  if (finder->entry->count && !finder->entry->is_incomplete) return;
+  finder->entry->count = 0;
+  note_unchecked(finder, copy.to, HOW_WRITES);
+}
+
+static void add_matrix(struct finder *finder, uint32_t uses) {
+  struct matrix matrix;
+  bool is_known = matrices_decode(finder->unit, finder->statement, &matrix);
+  struct access access = {.shape = SHAPE_MATRIX,
+                          .space = space_of(finder->statement->word),
+                          .bytes = matrix.alignment,
+                          .how = HOW_MATRIX | (matrix.is_store ? HOW_WRITES : uses)};
+  if (is_known)
+    add_access(finder, matrix.address, access);
+  else
+    note_unchecked(finder, statement_is(finder->statement, "wmma") ? access.space : SPACE_SHARED, access.how);
 }
 
 // The size of T, if this is the mangled name of one of CUDA's functions like atomicAdd(T *, T); otherwise 0.
@@ -221,16 +264,10 @@ static void add_argument_of_atomic_function(struct finder *finder) {
   add_access(finder, 1, access);
 }
 
-static bool has_address(const struct unit *unit, const struct statement *statement) {
-  for (size_t i = 0; i < statement->operand_count; i++)
-    if (unit_operand(unit, statement, i)->is_address) return true;
-  return false;
-}
-
 static void examine(struct finder *finder) {
   const struct statement *statement = finder->statement;
   struct slice opcode = statement->word;
-  if (!has_address(finder->unit, statement) || slice_has(opcode, "prefetch mbarrier")) return;
+  if (statement->kind != STATEMENT_INSTRUCTION || opcodes_needs_no_check(statement)) return;
   uint32_t uses = uses_result_is_used(finder->analysis, statement) ? HOW_USES : 0;
   if (statement_is(statement, "ld ldu"))
     add_plain_access(finder, 1, uses);
@@ -244,29 +281,37 @@ static void examine(struct finder *finder) {
     add_plain_access(finder, 1, HOW_WRITES | HOW_USES);
   else if (statement_is(statement, "red"))
     add_plain_access(finder, 0, HOW_WRITES | HOW_USES);
-  else if (statement_is(statement, "cp") && slice_has(opcode, "bulk"))
+  else if (bulk_copies_is_copy(statement))
     add_bulk_copy(finder);
-  else if (statement_is(statement, "cp"))
+  else if (statement_is(statement, "cp") && opcodes_is_plain(statement))
     add_small_copy(finder);
-  else if (statement_is(statement, "wmma") && !slice_has(opcode, "store"))
-    note_unchecked(finder, space_of(opcode), 0);
-  else if (statement_is(statement, "ldmatrix stmatrix"))
-    note_unchecked(finder, SPACE_SHARED, 0);
-  else if (!statement_is(statement, HARMLESS_OPCODES)) // wmma.store, and any that is new to us
-    note_unchecked(finder, space_of(opcode), HOW_WRITES);
+  else if (matrices_is_access(statement))
+    add_matrix(finder, uses);
+  else if (opcodes_uses_descriptors(statement))
+    note_unchecked(finder, SPACE_SHARED, HOW_WRITES);
+  else // it is new to us, so the space that it names need not be the only one that it writes
+    note_unchecked(finder, SPACE_GENERIC, HOW_WRITES);
+}
+
+static bool builds_tensor_maps(const struct unit *unit, const struct function *function) {
+  STATEMENT_EACH (statement, unit, function)
+    if (statement_is(statement, "tensormap")) return true;
+  return false;
 }
 
 void accesses_find(struct analysis *analysis) {
   const struct unit *unit = analysis->unit;
   struct access_table *table = &analysis->accesses;
   table->by_statement = memory_zeroed(unit->statements.count * sizeof *table->by_statement);
-  for (size_t at = 0; at < unit->statements.count; at++) {
-    struct finder finder = {.analysis = analysis,
-                            .unit = unit,
-                            .statement = unit_statement(unit, at),
-                            .entry = &table->by_statement[at]};
-    finder.entry->first = (uint32_t)table->all.count;
-    examine(&finder);
+  LIST_EACH (function, unit->functions) {
+    struct finder finder = {
+        .analysis = analysis, .unit = unit, .builds_tensor_maps = builds_tensor_maps(unit, function)};
+    STATEMENT_EACH (statement, unit, function) {
+      finder.statement = statement;
+      finder.entry = &table->by_statement[unit_index_of(unit, statement)];
+      finder.entry->first = (uint32_t)table->all.count;
+      examine(&finder);
+    }
   }
 }
 

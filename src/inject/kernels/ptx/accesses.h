@@ -18,24 +18,33 @@ enum containment {
   CONTAIN_BY_SKIPPING,
 };
 
+// A plain access is of at most 16 bytes, and is checked with others in a batch. Those of the other shapes are
+// checked by themselves, a piece of `bytes` at a time.
+enum shape {
+  SHAPE_PLAIN,
+  SHAPE_MATRIX, // matrix_checks.h
+  SHAPE_BULK,   // one side of a copy; bulk_checks.h
+};
+
 struct access {
   const struct statement *statement;
   const struct ptx_operand *address;
   uint32_t base;    // the name in the address, or 0
-  enum space space; // as the instruction gives it
+  enum space space; // as the instruction gives it, except as the fields below say
   uint32_t bytes;
   uint32_t needed_bytes; // fewer than `bytes` where the compiler has widened a load
   uint32_t how;          // the HOW_ flags of protocol.h
+  enum shape shape;
   enum method method;
   enum containment containment;
-  struct root_pair roots; // for BY_SHADOW
-  struct region region;   // for BY_VARIABLE
-  bool is_proven;         // it is at a fixed offset inside that region, and needs no test
-  bool is_call_argument;  // the statement passes the address to a function, which makes the access
+  struct root_pair roots;     // for BY_SHADOW
+  struct region region;       // for BY_VARIABLE
+  bool is_proven;             // it is at a fixed offset inside that region, and needs no test
+  bool is_in_cluster;         // it may be to the shared memory of another thread block
+  bool is_generic_in_cluster; // and its address is generic, though `space` says shared
+  bool is_call_argument;      // the statement passes the address to a function, which makes the access
   // An asynchronous copy may read less than `bytes`: this operand is how much, or a predicate for nothing.
   const struct ptx_operand *source_size;
-  // A bulk copy is checked at its two ends. For the far one, this operand is the copy's length.
-  const struct ptx_operand *bulk_length;
 };
 
 // Those of one instruction. A copy has two.

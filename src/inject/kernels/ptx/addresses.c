@@ -9,6 +9,8 @@ static const char *qualifier_of(enum space space) {
   switch (space) {
   case SPACE_SHARED: return "shared";
   case SPACE_LOCAL: return "local";
+  case SPACE_CONSTANT: return "const";
+  case SPACE_ARGUMENT: return "param";
   default: return "global";
   }
 }
@@ -27,25 +29,27 @@ static void put_base(struct writer *writer, uint32_t base, enum space space, con
   }
 }
 
-// Moves #x on to the last piece of a bulk copy.
-static void put_far_end(struct writer *writer, const struct access *access) {
-  writer_put(writer, "mov.u32 #i, %.*s;", SLICE_FORMAT(access->bulk_length->text));
-  writer_put(writer, "max.u32 #i, #i, %u;", access->bytes);
-  writer_put(writer, "sub.u32 #i, #i, %u;", access->bytes);
-  writer_put(writer, "mad.wide.u32 #x, #i, 1, #x;");
+// Turns #x, an address anywhere in the cluster, into that of the same place in this thread block's shared
+// memory.
+static void put_own_place(struct writer *writer, const struct access *access) {
+  writer_put(writer, "mov.u32 #i, %%cluster_ctarank;");
+  if (access->is_generic_in_cluster) writer_put(writer, "cvta.to.shared::cluster.u64 #x, #x;");
+  writer_put(writer, "cvt.u32.u64 #low, #x;");
+  writer_put(writer, "mapa.shared::cluster.u32 #low, #low, #i;");
+  writer_put(writer, "cvt.s64.s32 #x, #low;");
 }
 
 void addresses_put(struct writer *writer, const struct access *access, int64_t offset) {
   put_base(writer, access->base, access->space, "x");
   if (offset) writer_put(writer, "add.s64 #x, #x, %" PRId64 ";", offset);
-  if (access->bulk_length) put_far_end(writer, access);
+  if (access->is_in_cluster) put_own_place(writer, access);
   writer_put(writer, "cvt.u32.u64 #low, #x;");
 }
 
 // Where the address is surely aligned the mask is 0, and the assembler removes the test.
 void addresses_put_misalignment(struct writer *writer, const struct access *access, int64_t offset) {
-  bool is_aligned = alignments_is_multiple(writer->analysis, access->base, access->bytes) &&
-                    offset % access->bytes == 0 && !access->bulk_length;
+  bool is_aligned =
+      alignments_is_multiple(writer->analysis, access->base, access->bytes) && offset % access->bytes == 0;
   writer_put(writer, "and.b32 #i, #low, %u;", is_aligned ? 0 : access->bytes - 1);
 }
 

@@ -64,7 +64,8 @@ void alignments_find(struct analysis *analysis) {
   uint8_t *zero_bits = analysis->values.zero_bits;
   for (uint32_t name = 1; name < unit->names.count; name++) {
     const struct name *variable = unit_name(unit, name);
-    if (variable->alignment && name_is_variable(variable) && variable->space != SPACE_PRIVATE)
+    bool is_parameter = variable->space == SPACE_PRIVATE || variable->space == SPACE_ARGUMENT;
+    if (variable->alignment && name_is_variable(variable) && !is_parameter)
       zero_bits[name] = (uint8_t)zeros_of_number(variable->alignment);
   }
   LIST_EACH (statement, unit->statements) {

@@ -22,13 +22,14 @@ struct span batches_widen(struct span span, int64_t offset, int64_t bytes) {
 
 static bool is_near_base(const struct access *access) {
   int64_t offset = access->address->number;
-  return offset > -MOST_SHARED_OFFSET && offset < MOST_SHARED_OFFSET && !access->bulk_length;
+  return offset > -MOST_SHARED_OFFSET && offset < MOST_SHARED_OFFSET;
 }
 
 // One test of alignment must serve both, so they have one size and lie a multiple of it apart.
 bool batches_can_share_test(const struct access *a, const struct access *b) {
   if (!is_near_base(a) || !is_near_base(b)) return false;
   if (a->base != b->base || a->space != b->space || a->method != b->method) return false;
+  if (a->is_in_cluster != b->is_in_cluster) return false;
   if (!slice_equals(a->statement->guard_text, b->statement->guard_text)) return false;
   return a->bytes == b->bytes && (a->address->number - b->address->number) % a->bytes == 0;
 }

@@ -2,7 +2,9 @@
 
 #include "base/invariant.h"
 #include "inject/kernels/ptx/barrier_checks.h"
+#include "inject/kernels/ptx/bulk_checks.h"
 #include "inject/kernels/ptx/loops.h"
+#include "inject/kernels/ptx/matrix_checks.h"
 #include "inject/kernels/ptx/passes.h"
 #include "inject/kernels/ptx/stretches.h"
 
@@ -45,7 +47,13 @@ static bool precedes_basic_block(const struct statement *statement) {
 static void write_single(struct writer *writer, const struct statement *statement) {
   passes_before_statement(writer, statement);
   if (statement_is(statement, "ret exit")) passes_before_exit(writer, statement);
-  if (barrier_checks_apply(writer->analysis, statement))
+  struct accesses accesses = accesses_of(writer->analysis, statement);
+  enum shape shape = accesses.count ? accesses.items[0].shape : SHAPE_PLAIN;
+  if (shape == SHAPE_MATRIX)
+    matrix_checks_write(writer, &accesses.items[0]);
+  else if (shape == SHAPE_BULK)
+    bulk_checks_write(writer, accesses);
+  else if (barrier_checks_apply(writer->analysis, statement))
     barrier_checks_write(writer, statement);
   else
     writer_copy(writer, statement);

@@ -28,7 +28,8 @@ static void skip_past(struct tokens *tokens, const char *punctuation) {
 
 static enum space space_named_by(struct slice word) {
   if (slice_has(word, "reg")) return SPACE_REGISTER;
-  if (slice_has(word, "const param")) return SPACE_PRIVATE;
+  if (slice_has(word, "const")) return SPACE_CONSTANT;
+  if (slice_has(word, "param")) return SPACE_PRIVATE;
   if (slice_has(word, "local")) return SPACE_LOCAL;
   if (slice_has(word, "global")) return SPACE_GLOBAL;
   if (slice_has(word, "shared")) return SPACE_SHARED;
@@ -130,6 +131,8 @@ static bool read_function_header(struct parser *parser, bool is_kernel) {
   function.first_parameter = (uint32_t)unit->names.count;
   if (!read_parameters(parser)) return false;
   function.parameter_count = (uint32_t)unit->names.count - function.first_parameter;
+  for (uint32_t i = 0; is_kernel && i < function.parameter_count; i++)
+    unit->names.items[function.first_parameter + i].space = SPACE_ARGUMENT;
   read_tuning(tokens, &function);
   if (!tokens_at(tokens, '{')) {
     scopes_close(&parser->scopes);

@@ -11,7 +11,7 @@
 enum { MOST_ACCESSES_CHECKED_AT_ONCE = 48 }; // a function with more has its checks deferred
 
 static bool is_eligible(const struct access *access) {
-  return access->space == SPACE_SHARED && access->base && !access->is_proven &&
+  return access->space == SPACE_SHARED && access->base && !access->is_proven && !access->is_in_cluster &&
          statement_is(access->statement, "ld st atom red");
 }
 

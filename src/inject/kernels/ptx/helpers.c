@@ -44,8 +44,9 @@ static void put_helpers(struct writer *writer, const struct unit *helpers) {
 // A function whose address is taken must follow the standard way of calling.
 static void put_addresses_of_helpers(struct writer *writer) {
   writer_put(writer,
-             ".visible .global .u64 %s_calls[6] = {__gputally_check, __gputally_check_within, "
-             "__gputally_report_poison, __gputally_report, __gputally_announce_wait, __gputally_end_wait};",
+             ".visible .global .u64 %s_calls[] = {__gputally_check, __gputally_check_within, "
+             "__gputally_report_poison, __gputally_report, __gputally_announce_wait, __gputally_end_wait, "
+             "__gputally_check_row, __gputally_check_ends, __gputally_mark_rows};",
              writer->state_name);
 }
 

@@ -81,14 +81,15 @@ static bool is_hidden_store(const struct analysis *analysis, const struct statem
     return calls_is_external(unit, statement) && calls_may_run_user_code(unit, statement);
   if (statement_is(statement, "mapa mbarrier stmatrix tcgen05 cp tensormap clusterlaunchcontrol"))
     return true;
-  if (!statement_is(statement, "st atom red") && !slice_has(statement->word, "store")) return false;
-
   struct accesses accesses = accesses_of(analysis, statement);
+  bool stores = statement_is(statement, "st atom red") || slice_has(statement->word, "store");
+  if (!stores) return accesses.writes_unseen; // as an unknown instruction is taken to
   if (accesses.is_incomplete) return !slice_has(statement->word, "global");
+  if (accesses.count && accesses.items[0].is_in_cluster) return true;
   if (!accesses.count || !may_be_shared(unit, &accesses.items[0])) return false;
   if (statement_is(statement, "st")) return !payloads_stored(unit, statement).count;
   if (statement_is(statement, "atom")) return !is_testable_update(unit, statement);
-  return true; // red has no result from which to tell what it leaves
+  return true; // red has no result from which to tell what it leaves, and a matrix is not tested
 }
 
 bool payloads_has_hidden_store(const struct analysis *analysis, const struct function *function) {

@@ -52,6 +52,15 @@ static void put_range_test(struct quick_checks *checks, const struct access *acc
     addresses_put_bounds_test(checks->writer, access, bytes, predicate);
 }
 
+void quick_checks_put_range_test(struct writer *writer, const struct access *access, int64_t bytes,
+                                 const char *predicate) {
+  struct quick_checks checks = {.writer = writer};
+  if (access->method == BY_SHADOW && !access->roots.first)
+    writer_put(writer, "mov.pred #%s, 1;", predicate);
+  else
+    put_range_test(&checks, access, bytes, predicate);
+}
+
 // An access with a guard is tested in a predicate of its own, so that it fails only where it is made.
 static void put_test(struct quick_checks *checks, const struct access *access, struct span span) {
   struct writer *writer = checks->writer;

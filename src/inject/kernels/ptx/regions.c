@@ -6,12 +6,25 @@
 static const uint32_t ORIGIN_UNSET = 0;             // no instruction that sets it has been seen yet
 static const uint32_t ORIGIN_NONE = UINT32_MAX - 1; // it is derived from no variable
 static const uint32_t ORIGIN_MIXED = UINT32_MAX;    // it may be derived from several
+// This is added to the origin of an address that went through mapa. Alone, it stands for any shared variable.
+static const uint32_t IN_CLUSTER = 1u << 30;
+
+static bool is_known(uint32_t origin) {
+  return origin != ORIGIN_UNSET && origin != ORIGIN_NONE && origin != ORIGIN_MIXED;
+}
+
+static uint32_t mapped_into_cluster(uint32_t origin) {
+  if (origin == ORIGIN_UNSET) return origin;
+  return is_known(origin) ? origin | IN_CLUSTER : IN_CLUSTER;
+}
 
 // The origin of a value that is sometimes one and sometimes the other.
 static uint32_t either(uint32_t a, uint32_t b) {
   if (a == ORIGIN_UNSET || a == b) return b;
   if (b == ORIGIN_UNSET) return a;
-  return ORIGIN_MIXED;
+  if (!is_known(a) || !is_known(b)) return ORIGIN_MIXED;
+  if ((a | IN_CLUSTER) == (b | IN_CLUSTER)) return a | IN_CLUSTER;
+  return (a & b & IN_CLUSTER) ? IN_CLUSTER : ORIGIN_MIXED;
 }
 
 // An address plus an offset keeps its origin.
@@ -54,6 +67,7 @@ static uint32_t origin_of_results(const struct analysis *analysis, const struct 
   uint32_t second = origin_of_operand(analysis, statement, 2);
   if (results.count == 1) {
     if (statement_is(statement, "mov cvt cvta")) return first;
+    if (statement_is(statement, "mapa")) return mapped_into_cluster(first);
     if (statement_is(statement, "add")) return sum(first, second);
     if (subtracts_offset(analysis->unit, statement)) return sum(first, scrambled(second));
     if (statement_is(statement, "selp")) return either(first, second);
@@ -121,9 +135,13 @@ void regions_find(struct analysis *analysis) {
 struct region regions_of(const struct analysis *analysis, uint32_t name) {
   const struct values *values = &analysis->values;
   uint32_t origin = values->origins[name];
-  if (origin == ORIGIN_UNSET || origin == ORIGIN_NONE || origin == ORIGIN_MIXED) return (struct region){0};
-  if (!values->array_bytes[origin])
-    return (struct region){.variable = origin, .bytes = unit_name(analysis->unit, origin)->bytes};
+  if (!is_known(origin)) return (struct region){0};
+  bool is_in_cluster = origin & IN_CLUSTER;
+  origin &= ~IN_CLUSTER;
+  if (!values->array_bytes[origin]) {
+    uint64_t bytes = unit_name(analysis->unit, origin)->bytes;
+    return (struct region){.variable = origin, .bytes = bytes, .is_in_cluster = is_in_cluster};
+  }
   struct fixed_address array = values->fixed[origin];
   return (struct region){
       .variable = array.variable, .offset = array.offset, .bytes = values->array_bytes[origin]};

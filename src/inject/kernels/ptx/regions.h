@@ -9,7 +9,8 @@ struct analysis;
 struct region {
   uint32_t variable; // 0 if there is none
   int64_t offset;
-  uint64_t bytes; // 0 if that is not known here
+  uint64_t bytes;     // 0 if that is not known here
+  bool is_in_cluster; // it went through mapa, so it may be another thread block's
 };
 
 // It needs the arrays and saved registers of frames.h.

@@ -62,7 +62,7 @@ static bool can_be_overtaken(const struct statement *statement) {
 }
 
 // The registers that an access's check reads. Those that it lacks are 0.
-enum { CHECK_INPUTS = 4 };
+enum { CHECK_INPUTS = 3 };
 struct check_inputs {
   uint32_t names[CHECK_INPUTS];
 };
@@ -70,7 +70,6 @@ struct check_inputs {
 static struct check_inputs inputs_of(const struct unit *unit, const struct access *access) {
   struct check_inputs inputs = {{access->base, access->statement->guard}};
   if (access->source_size) inputs.names[2] = unit_name_in(unit, access->source_size);
-  if (access->bulk_length) inputs.names[3] = unit_name_in(unit, access->bulk_length);
   return inputs;
 }
 
@@ -106,6 +105,7 @@ static void find_extent(struct writer *writer, struct stretch *stretch) {
     struct accesses accesses = accesses_of(writer->analysis, statement);
     bool is_last = !can_be_overtaken(statement);
     if (!accesses.count && is_last) return;
+    if (accesses.count && accesses.items[0].shape != SHAPE_PLAIN) return;
     if (accesses.count && !take_accesses(writer, stretch, accesses)) return;
 
     bool can_move = only_computes(statement) && !accesses.count && !statement_is_byte_mask(statement - 1) &&

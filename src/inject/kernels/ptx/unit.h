@@ -12,7 +12,9 @@ enum space {
   SPACE_GLOBAL,
   SPACE_SHARED,
   SPACE_LOCAL,
-  SPACE_PRIVATE, // constants and parameters, whose accesses are not checked
+  SPACE_CONSTANT,
+  SPACE_ARGUMENT, // a kernel's parameters
+  SPACE_PRIVATE,  // the parameters of functions and calls, whose accesses are not checked
   SPACE_REGISTER,
   SPACE_CODE,
 };

@@ -90,7 +90,21 @@
 #define LOG_STRAYS 65536
 #define LOG_HAS_NEWS 69632
 #define LOG_IS_FULL 69636
-#define LOG_BYTES 73728
+#define LOG_CALLERS 73728       // for each slot, the calls that led to its first fault
+#define LOG_TENSOR_TABLE 139264 // the table's address, or 0. Unlike the rest, it is never cleared.
+#define LOG_BYTES 143360
+
+// What the host knows of each tensor map that the program has encoded. A map is opaque, so it is found by a
+// hash of its bytes. The table is in host memory, and an entry never changes once it has its hash.
+#define TENSOR_MAP_BYTES 128
+#define TENSOR_HASH_FACTOR 0x9E3779B97F4A7C15
+#define TENSOR_SLOT_BITS 14
+#define TENSOR_MOST_PROBES 32
+#define TENSOR_ENTRY_BYTES 128
+#define TENSOR_HASH 0 // then the size of a box in shared memory
+#define TENSOR_BASE 16
+#define TENSOR_DIMENSIONS 32 // for each of five: its stride in bytes, its last index, and the box's length
+#define TENSOR_DIMENSION_BYTES 16
 
 // A fault's code is the low part of its key. format/faults.def lists the codes, as FAULT_CODE_ constants for
 // C (format/kernel_fault.h) and as macros of the same names for the .ptx files, which the build makes.
@@ -111,6 +125,13 @@
 #define HOW_PARTLY 0x1000 // it is to the word round a byte or two, as for their atomic update
 #define HOW_LOCAL 0x2000
 #define HOW_FROM_ARGUMENT 0x4000 // its pointer is one of the kernel's arguments
+#define HOW_CONSTANT 0x100000
+#define HOW_IN_ARGUMENT 0x200000 // it is to the bytes of an argument that is passed by value
+#define HOW_MATRIX 0x400000      // it is to a piece of a matrix's row
+#define HOW_BULK 0x800000        // it is to the first or the last byte of a bulk copy
+#define HOW_TENSOR 0x1000000     // likewise, of the copy of a tensor's box
+
+#define NO_EXTENT -1 // in place of a variable's size, this asks a helper to test the shadow
 
 #define NULL_PAGE_BYTES 0x10000
 #define SHARED_OFFSET_MASK 0xFFFFFF // above it is the block's rank in its cluster

@@ -21,9 +21,21 @@ POINTERS = "ld.param.u64 x, [first]; ld.param.u64 y, [second]; "
         ("atom.global.exch.b32 a, [x], 1;", ["4 writes"]),
         ("atom.global.exch.b32 a, [x], 1; add.u32 a, a, 1;", ["4 uses writes"]),
         ("cp.async.cg.shared.global.L2::cache_hint [a], [x], 16, y;", ["16", "16 writes shared"]),
-        ("cp.async.bulk.global.shared::cta.bulk_group [x], [a], b;", ["16 writes", "16 writes"]),
+        ("cp.async.bulk.global.shared::cta.bulk_group [x], [a], b;", ["1 shared", "1 writes"]),
         ("ld.const.u32 a, [x]; ld.param::entry.u32 a, [x]; ld.param::func.u32 a, [x];", []),
-        ("cvta.const.u64 x, constants; ld.u32 a, [x];", []),
+        ("cvta.const.u64 x, constants; ld.u32 a, [x]; ld.const.u32 a, [constants+28];", []),
+        ("ld.const.u32 a, [constants+32];", ["constants 4"]),
+        ("mov.u64 x, constants; add.u64 y, x, z; ld.const.u32 a, [y];", ["constants 4"]),
+        ("cvta.const.u64 x, constants; add.u64 y, x, z; ld.u32 a, [y];", ["constants 4 generic"]),
+        ("mov.u64 x, first; add.u64 y, x, z; ld.param.u32 a, [y];", ["first 4"]),
+        ("st.shared::cluster.u32 [a], b;", ["4 writes shared"]),
+        (
+            "mov.u32 b, tile; mapa.shared::cluster.u32 a, b, i; st.shared::cluster.u32 [a+64], b;",
+            ["tile 4 writes shared"],
+        ),
+        ("cvta.shared.u64 x, tile; mapa.u64 y, x, i; ld.u32 a, [y];", ["tile 4 shared"]),
+        ("mapa.u64 y, x, i; ld.u32 a, [y];", ["4 shared"]),
+        ("mapa.u64 y, x, i; selp.b64 z, y, u, p; ld.u32 a, [z];", ["4 generic"]),
         ("ld.local.u32 a, [x]; st.local.u32 [a], b;", []),
         ("prefetch.global.L2 [x]; cp.async.mbarrier.arrive.b64 [x];", []),
         ("tex.1d.v4.s32.s32 {a, b, c, d}, [x, {i}];", []),
@@ -33,7 +45,7 @@ POINTERS = "ld.param.u64 x, [first]; ld.param.u64 y, [second]; "
         ("and.b64 y, x, -4; ld.global.u32 a, [y+4]; ld.global.u16 h, [y];", ["4", "2"]),
         ("cp.async.ca.shared.global [a], [table+32], 4;", ["table 4", "4 writes shared"]),
         ("cp.async.ca.shared.global [a], [table+32], 4, b;", ["4", "4 writes shared"]),
-        ("cp.async.bulk.shared::cluster.global [a], [table+32], b, [c];", ["table 16", "16"]),
+        ("cp.async.bulk.shared::cluster.global [a], [table+32], b, [c];", ["table 1", "1 writes shared"]),
         ('.pragma "used_bytes_mask 65535"; ld.global.u32 a, [x];', ["4"]),
         (
             ".reg .b64 %rd<3>; mov.u64 %rd1, table; st.global.u8 [%rd1+0b100000], h; st.global.u8 [%rd2], h;",
@@ -46,7 +58,7 @@ POINTERS = "ld.param.u64 x, [first]; ld.param.u64 y, [second]; "
 def test_accesses_of_an_instruction(body, accesses):
     rewriting = rewrite_body(body)
     assert rewriting.accesses == accesses
-    assert rewriting.gaps == ("cp.async.bulk.global.shared::cta.bulk_group unseen" if "bulk_group" in body else "")
+    assert rewriting.gaps == ""
 
 
 def test_a_cache_policy_is_not_a_length():
@@ -65,15 +77,21 @@ def test_a_cache_policy_is_not_a_length():
         ("st.shared.u32", "[h], b", False),
         ("cp.async.ca.shared.global", "[a], [x], 12", False),
         ("st.mmio.relaxed.sys.u32", "[x], b", True),
-        ("st.shared::cluster.u32", "[a], b", False),
+        ("st.global.novel.u32", "[x], b", True),
+        ("ld.global.novel.u32", "b, [x]", False),
+        ("cp.async.ca.shared.global.novel", "[a], [x], 16", True),
+        ("cp.async.bulk.global.shared::cta.bulk_group.novel", "[x], [a], b", True),
+        ("cp.async.bulk.global.shared::cta.bulk_group", "[x], [a], b, c", True),
+        ("novel.shared.b32", "[a], b", True),
+        ("novel.b32", "a, x", True),
+        ("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16", "{a}, x, y", False),
         ("st.async.weak.u32", "[x], b, [y]", True),
         ("wmma.load.a.sync.aligned.global.f16", "{a}, [x]", False),
         ("wmma.store.d.sync.aligned.global.f32", "[x], {a}", True),
         ("wmma.store.d.sync.aligned.shared.f32", "[a], {a}", False),
-        ("stmatrix.sync.aligned.m8n8.x1.b16", "[x], {a}", False),
-        ("cp.async.bulk.tensor.1d.shared::cluster.global", "[a], [x, {b}], [c]", False),
-        ("cp.async.bulk.tensor.1d.global.shared::cta", "[x, {b}], [a]", True),
-        ("cp.async.bulk.shared::cluster.shared::cta", "[a], [b], c, [d]", False),
+        ("stmatrix.sync.aligned.m8n8.x8.b16", "[x], {a}", False),
+        ("cp.async.bulk.tensor.1d.shared::cluster.global.im2col", "[a], [x, {b}], [c]", False),
+        ("cp.async.bulk.tensor.1d.global.shared::cta.im2col_no_offs", "[x, {b}], [a]", True),
         ("multimem.st.global.b32", "[x], a", True),
     ],
 )
@@ -83,7 +101,7 @@ def test_what_cannot_be_checked_is_declared(instruction, operands, is_unseen_wri
     assert rewriting.gaps == instruction + " unseen" * is_unseen_write
 
 
-READS_UNCHECKED = "ldmatrix.x1 {a}, [x];"
+READS_UNCHECKED = "ldmatrix.x8 {a}, [x];"
 WRITES_UNSEEN = ".func hidden() { .reg .b64 x; wmma.store [x], {x}; }"
 
 
@@ -92,9 +110,9 @@ WRITES_UNSEEN = ".func hidden() { .reg .b64 x; wmma.store [x], {x}; }"
     [
         (WRITES_UNSEEN, "call hidden;", "wmma.store unseen"),
         (WRITES_UNSEEN, READS_UNCHECKED + "call hidden;", "wmma.store unseen"),
-        (WRITES_UNSEEN, READS_UNCHECKED, "ldmatrix.x1"),
+        (WRITES_UNSEEN, READS_UNCHECKED, "ldmatrix.x8"),
         (WRITES_UNSEEN + ".extern .func vprintf();", "call vprintf;", ""),
-        ("", READS_UNCHECKED + "ldmatrix.x2 {a}, [x];", "ldmatrix.x1"),
+        ("", READS_UNCHECKED + "ldmatrix.x9 {a}, [x];", "ldmatrix.x8"),
         ("", READS_UNCHECKED + "wmma.store [x], {a};", "wmma.store unseen"),
         (".extern .func cudaMemcpyAsync();", "call cudaMemcpyAsync;", "call unseen"),
         (".extern .func cudaMemsetAsync();", "call cudaMemsetAsync;", "call unseen"),

@@ -37,6 +37,13 @@ def test_a_stale_mapping(page_of, cable):
     assert "in simulate" in page.texts(".finding .code")[1]
 
 
+def test_findings_with_one_cause_are_folded_together(page_of, build):
+    page = page_of("run", build("programs/porting.c", OPENACC), "no_unmapping")
+    (headline,) = page.texts(".group > summary b")
+    assert "mapped at 3 lines" in headline
+    assert len(page.texts(".group .finding")) == 3 == len(page.texts(".finding")) - 1
+
+
 def test_a_partial_mapping_is_drawn_to_scale(page_of, tmp_path):
     source = b"#include <openacc.h>\nchar a[400];\nint main(void) { acc_copyin(a + 100, 300); acc_copyin(a, 200); }"
     page = page_of("run", "./app", folder=check_out(tmp_path, source))

@@ -1,7 +1,9 @@
 #include "analyse/report/groups.h"
 
 #include "analyse/report/changes.h"
+#include "analyse/report/json_fields.h"
 #include "analyse/report/wording.h"
+#include "base/json/values.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -75,6 +77,7 @@ static void add_groups(struct groups *groups, const struct report *report, enum 
       continue;
     }
     *LIST_ADD(groups->all) = group;
+    group->number = groups->all.count;
     LIST_EACH (member, group->members) {
       uintptr_t key = (uintptr_t)*member;
       *table_slot(&groups->by_member, &key, sizeof key) = group;
@@ -127,6 +130,15 @@ static char *headline_of(const struct report *report, const struct group *group)
     free(line);
   }
   return text;
+}
+
+json_t *groups_json(const struct groups *groups, const struct report *report, const struct finding *finding) {
+  const struct group *group = groups_find(groups, finding);
+  if (!group) return json_null();
+  json_t *object = json_object();
+  set_field(object, "number", number(group->number));
+  set_field(object, "message", taken_string(headline_of(report, group)));
+  return object;
 }
 
 static bool tells_of_loss(const struct related *related) {

@@ -1,6 +1,7 @@
 #include "analyse/report/html_data.h"
 
 #include "analyse/report/changes.h"
+#include "analyse/report/groups.h"
 #include "analyse/report/json_fields.h"
 #include "analyse/report/wording.h"
 #include "base/json/values.h"
@@ -113,7 +114,12 @@ static json_t *finding_object(struct html_data *data, const struct finding *find
 
 json_t *html_findings(struct html_data *data) {
   json_t *list = json_array();
-  LIST_EACH (finding, data->report->findings->all)
-    json_array_append_new(list, finding_object(data, *finding));
+  struct groups groups = groups_make(data->report);
+  LIST_EACH (finding, data->report->findings->all) {
+    json_t *object = finding_object(data, *finding);
+    set_field(object, "group", groups_json(&groups, data->report, *finding));
+    json_array_append_new(list, object);
+  }
+  groups_free(&groups);
   return list;
 }

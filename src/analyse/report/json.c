@@ -1,5 +1,6 @@
 // The report for programs. docs/findings.md gives the fields.
 #include "analyse/report/changes.h"
+#include "analyse/report/groups.h"
 #include "analyse/report/json_fields.h"
 #include "analyse/report/location_json.h"
 #include "analyse/report/memory.h"
@@ -132,7 +133,8 @@ static json_t *growth_object(const struct finding *finding) {
   return object;
 }
 
-static json_t *finding_object(const struct report *report, const struct finding *finding) {
+static json_t *finding_object(const struct report *report, const struct groups *groups,
+                              const struct finding *finding) {
   const struct fact *fact = finding->fact;
   const struct frame *location = finding->location;
   json_t *variables = json_array();
@@ -156,6 +158,7 @@ static json_t *finding_object(const struct report *report, const struct finding 
   set_field(object, "source",
             location ? string(wording_source(report, location, location->line)) : json_null());
   set_field(object, "ranks", ranks(finding));
+  set_field(object, "group", groups_json(groups, report, finding));
   if (!finding->explain) add_advice(report, object, finding);
   return object;
 }
@@ -296,10 +299,13 @@ static json_t *rule_object(const struct suppression *rule) {
 
 json_t *report_json_document(const struct report *report) {
   const struct findings *findings = report->findings;
+  struct groups groups = groups_make(report);
   json_t *shown = json_array();
-  LIST_EACH (finding, findings->all) json_array_append_new(shown, finding_object(report, *finding));
+  LIST_EACH (finding, findings->all) json_array_append_new(shown, finding_object(report, &groups, *finding));
   json_t *hidden = json_array();
-  LIST_EACH (finding, findings->suppressed) json_array_append_new(hidden, finding_object(report, *finding));
+  LIST_EACH (finding, findings->suppressed)
+    json_array_append_new(hidden, finding_object(report, &groups, *finding));
+  groups_free(&groups);
   json_t *unchecked = json_array();
   LIST_EACH (entry, findings->unchecked) json_array_append_new(unchecked, unchecked_object(entry));
   json_t *rules = json_array();

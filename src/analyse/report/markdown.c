@@ -1,5 +1,6 @@
 // Markdown, for a pull request's comment or a job's summary.
 #include "analyse/report/changes.h"
+#include "analyse/report/groups.h"
 #include "analyse/report/markdown_text.h"
 #include "analyse/report/outcome.h"
 #include "analyse/report/wording.h"
@@ -10,11 +11,26 @@
 
 enum { UNCHECKED_BYTES = 10000 };
 
+// Released with free().
+static char *group_text(const struct report *report, const struct group *group) {
+  struct string_printer text;
+  groups_put(printer_to_string(&text, report), group, NULL);
+  return printer_text(&text);
+}
+
 static void put_findings(const struct report *report, FILE *out) {
   struct markdown_blocks blocks = {.out = out, .room = MARKDOWN_ROOM};
-  LIST_EACH (finding, report->findings->all)
-    if (wording_is_listed(report, *finding) && (*finding)->change != CHANGE_UNCHANGED)
-      markdown_add_block(&blocks, report_finding_text(report, *finding));
+  struct groups groups = groups_make(report);
+  LIST_EACH (each, report->findings->all) {
+    const struct finding *finding = *each;
+    if (!wording_is_listed(report, finding) || finding->change == CHANGE_UNCHANGED) continue;
+    const struct group *group = groups_find(&groups, finding);
+    if (!group)
+      markdown_add_block(&blocks, report_finding_text(report, finding));
+    else if (finding == group->members.items[0])
+      markdown_add_block(&blocks, group_text(report, group));
+  }
+  groups_free(&groups);
   markdown_end_blocks(&blocks, "more finding", "`--json`");
 }
 

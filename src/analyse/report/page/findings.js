@@ -62,7 +62,7 @@ function findingBody(finding) {
   ];
 }
 
-function findingView(finding, index) {
+function findingView(finding, open) {
   const summary = [
     finding.change && html("span", { class: `tag ${finding.change}` }, finding.change),
     html("span", { class: `tag ${finding.severity}` }, `${finding.severity}: ${finding.kind}`),
@@ -70,8 +70,31 @@ function findingView(finding, index) {
     finding.count > 1 && html("span", { class: "soft" }, ` ×${grouped(finding.count)}`),
     finding.place && html("span", { class: "code" }, finding.place),
   ];
-  const open = index < 2 && finding.severity !== "note";
   return fold({ class: "finding", style: `--edge:var(--${finding.severity})`, open }, summary, () => findingBody(finding));
+}
+
+// Lists the findings of each group together, at the place of the first. Any other is a list of one.
+function byCause(findings) {
+  const causes = new Map();
+  for (const finding of findings) {
+    const key = finding.group?.number ?? finding;
+    if (!causes.has(key)) causes.set(key, []);
+    causes.get(key).push(finding);
+  }
+  return [...causes.values()];
+}
+
+function causeView(members, index) {
+  const [first] = members;
+  const open = index < 2 && first.severity !== "note";
+  if (members.length === 1) return findingView(first, open);
+  const summary = [
+    first.change && html("span", { class: `tag ${first.change}` }, first.change),
+    html("span", { class: `tag ${first.severity}` }, `${first.severity}: ${first.kind}`),
+    html("b", {}, first.group.message),
+  ];
+  const body = () => members.map((member) => findingView(member, false));
+  return fold({ class: "finding group", style: `--edge:var(--${first.severity})`, open }, summary, body);
 }
 
 function searchText(finding) {
@@ -102,7 +125,7 @@ function findingsSection() {
       boxes[finding.severity].checked && (!kind.value || finding.kind === kind.value) &&
       words.every((word) => (finding.text ??= searchText(finding)).includes(word)));
     status.textContent = `${grouped(shown.length)} of ${grouped(all.length)}`;
-    paged(list, shown, 100, findingView);
+    paged(list, byCause(shown), 100, causeView);
   }
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.type === "search" || event.ctrlKey || event.metaKey) return;

@@ -161,7 +161,9 @@ enum item_copies { COPIES_TO_DEVICE = 1, COPIES_TO_HOST = 2, COPIES_ALWAYS = 4 }
 
 // The clauses of a directive that its items can be told apart by. The first four are values of item_copies.
 enum clause_group { CLAUSES_NO_COPY, CLAUSES_TO_DEVICE, CLAUSES_TO_HOST, CLAUSES_BOTH_WAYS, CLAUSES_PRESENT };
-enum { CLAUSE_GROUP_COUNT = CLAUSES_PRESENT + 1 };
+// Where GCC has moved the members of a structure, they and the other items are counted apart. One of these is
+// then added to the group.
+enum { CLAUSES_BESIDE_MEMBERS = 8, CLAUSES_AMONG_MEMBERS = 16, CLAUSE_GROUP_LIMIT = 24 };
 
 // GCC passes no names, so an item is known by its position, and named from the directive's source text.
 struct clause_position {

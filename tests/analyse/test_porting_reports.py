@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import line_of
+from harness import TESTS, line_of
 
 PORTING = "programs/porting.c"
 MOVING = "programs/moving_data.c"
@@ -49,13 +49,17 @@ def test_free_is_located_at_the_caller_of_its_helper(build, run):
         ("mapped_to_the_end", "warning: 4,800 bytes of host memory, mapped at 3 lines, was never unmapped"),
     ],
 )
-def test_findings_with_one_cause_read_as_one(build, run, case, headline):
-    outcome = run(build(PORTING, PLAIN), case)
+def test_findings_with_one_cause_read_as_one(build, run, tmp_path, case, headline):
+    outcome = run("--markdown", "report.md", build(PORTING, PLAIN), case)
     assert [line.rpartition(" [")[0] for line in headlines(outcome)] == [headline]
     assert [finding["variables"] for finding in outcome.findings] == [["c"], ["b"], ["a"]]
     for finding in outcome.findings:
         assert f"porting.c:{finding['location']['line']} in set_up: " in outcome.errors
     assert "(3 findings shown as 1)" in outcome.errors
+    assert re.findall(r"^(?:error|warning): .*", (tmp_path / "report.md").read_text(), re.M) == headlines(outcome)
+    assert [finding["group"] for finding in outcome.findings] == 3 * [
+        {"number": 1, "message": headline.partition(": ")[2]}
+    ]
 
 
 def test_findings_that_a_baseline_has_are_not_printed_as_a_group(build, run, tmp_path):
@@ -111,6 +115,25 @@ def test_each_kind_of_directive_gives_its_variables_their_own_names(build, run, 
     sizes = {(row["variable"], max(row["to_device"]["bytes"], row["to_host"]["bytes"])) for row in rows}
     assert sizes == {("a", 80), ("b", 160), ("c", 240)}
     assert len(rows) == 3 * 10
+
+
+def test_members_of_fortran_structures_get_their_own_names(build, run):
+    source = "programs/member_order.f90"
+    rows = run("--profile", build(source, FORTRAN)).report["profile"]["transfers"]
+    named = [row for row in rows if row["variable"] not in ("", None, "f")]  # the last is from its symbol
+    for row in named:
+        assert max(row["to_device"]["bytes"], row["to_host"]["bytes"]) == 8 * int(row["variable"].rpartition("n")[2])
+    for number, line in enumerate((TESTS / source).read_text().splitlines(), 1):
+        if "! names" in line:
+            assert sum(row["location"]["line"] == number for row in named) >= int(line.split()[-1]), line
+
+
+def test_warning_with_no_rebuild_names_its_variable_and_the_update(build, run, report):
+    live = run("-o", "recording", build("programs/unsent_input.f90", FORTRAN))
+    for outcome in live, report("recording"):
+        (finding,) = outcome.findings
+        assert (finding["severity"], finding["variables"]) == ("warning", ["b"])
+        assert "`acc update device(b)`" in finding["hint"]
 
 
 def test_no_item_gets_the_name_of_another(build, run):

@@ -25,7 +25,9 @@ LEFT_OUT = {
         r"real_cufile|real_runtime|library_that_fails|pass_for_the_older|caller_of_cufile|needs_only_the_recording"
     ),
     "to /proc, every emulated program is qemu": r"has_not_begun_its_work",
-    "qemu lacks process_vm_readv": r"created_but_never_filled|module_variable_not_sent",
+    "qemu lacks process_vm_readv": (
+        r"created_but_never_filled|module_variable_not_sent|suspected_updates|warning_with_no_rebuild"
+    ),
     "it tests the browser": r"chromium",
 }
 SLOW = (

@@ -81,12 +81,24 @@ CASE(copyout_only_lowers_the_count) {
 
 CASE(routine_only_lowers_the_count) {
   double *v = calloc(1000, 8);
-#pragma acc data create(v[0:1000])
+#pragma acc data copyin(v[0:1000])
   {
     acc_copyin(v, 8000);
 #pragma acc parallel loop present(v[0:1000])
     for (int i = 0; i < 1000; i++) v[i] = i;
     acc_copyout(v, 8000); // expect(routine_only_lowers_the_count): missing-update severity=warning
+  }
+  free(v);
+}
+
+CASE(unused_result_was_created_for_the_device) {
+  double *v = calloc(1000, 8);
+#pragma acc data create(v[0:1000])
+  {
+    acc_create(v, 8000);
+#pragma acc parallel loop present(v[0:1000])
+    for (int i = 0; i < 1000; i++) v[i] = i;
+    acc_copyout(v, 8000);
   }
   free(v);
 }

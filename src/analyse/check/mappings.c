@@ -3,6 +3,7 @@
 #include "analyse/check/mappings.h"
 
 #include "analyse/check/checks.h"
+#include "analyse/check/update_messages.h"
 #include "base/order.h"
 #include "base/text.h"
 
@@ -133,6 +134,7 @@ static void explain_skipped_copyout(struct finding *finding) {
   else
     finding->hint = text_copy(
         "only the last reference copies: write `map(always, from: ...)`, or use `from` at the last exit");
+  text_append(&finding->hint, UPDATE_MESSAGES_HOW_TO_KNOW);
   free(call);
 }
 

@@ -93,10 +93,15 @@ static void append_extent(struct finding *finding, const char *state) {
               details->first_element + details->element_count - 1, state);
 }
 
-void update_messages_missing_update(struct finding *finding) {
+// The directive that brings this side up to date.
+static const char *update_directive(const struct finding *finding, enum stale_side side) {
   static const char *const updates[2][2] = {
       [false] = {[STALE_ON_HOST] = "acc update self", [STALE_ON_DEVICE] = "acc update device"},
       [true] = {[STALE_ON_HOST] = "omp target update from", [STALE_ON_DEVICE] = "omp target update to"}};
+  return updates[is_openmp(finding)][side == STALE_ON_DEVICE];
+}
+
+void update_messages_missing_update(struct finding *finding) {
   finding->message = describe_read(finding);
   append_values(finding);
   append_extent(finding, "stale");
@@ -105,10 +110,28 @@ void update_messages_missing_update(struct finding *finding) {
     finding->hint = text_format("copy it back when its mapping ends, with `%s%s)`",
                                 is_openmp(finding) ? "map(from: " : "copyout(", variable);
   else
-    finding->hint =
-        text_format("put `%s(%s)` between the write and this read",
-                    updates[is_openmp(finding)][finding->fact->key.variant == STALE_ON_DEVICE], variable);
+    finding->hint = text_format("put `%s(%s)` between the write and this read",
+                                update_directive(finding, finding->fact->key.variant), variable);
   free(variable);
+}
+
+void update_messages_suspected(struct finding *finding) {
+  char *subject = variable_of(finding, "mapped data");
+  char *variable = variable_of(finding, "...");
+  if (finding->fact->key.variant == STALE_ON_DEVICE) {
+    finding->message = text_format(
+        "this construct uses %s, which the host has changed and never sends to the device", subject);
+    finding->hint = text_format("if the construct reads it, put `%s(%s)` before it",
+                                update_directive(finding, STALE_ON_DEVICE), variable);
+  } else {
+    finding->message = text_format(
+        "this sends the host's old copy of %s to the device, whose own result was discarded", subject);
+    finding->hint = text_format("if the result is needed, map it the first time with `%s%s)`",
+                                is_openmp(finding) ? "map(tofrom: " : "copy(", variable);
+  }
+  text_append(&finding->hint, UPDATE_MESSAGES_HOW_TO_KNOW);
+  free(variable);
+  free(subject);
 }
 
 void update_messages_not_awaited(struct finding *finding) {

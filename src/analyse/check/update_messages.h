@@ -13,3 +13,8 @@ bool frame_is_fortran(const struct frame *frame); // the frame may be NULL
 
 // A module's variable has a symbol such as "grid::rate", but the source says "rate". It points into `name`.
 const char *names_without_module(const char *name);
+
+// For a missing update whose read was not seen. The text ends the help of every such warning.
+void update_messages_suspected(struct finding *finding);
+#define UPDATE_MESSAGES_HOW_TO_KNOW                                                                          \
+  ". A build with `gputally flags` shows whether a stale value is read, and where"

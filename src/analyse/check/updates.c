@@ -1,6 +1,7 @@
 // What the watcher found: missing updates, and other accesses that a program's mappings do not provide for.
 #include "analyse/check/checks.h"
 #include "analyse/check/update_messages.h"
+#include "analyse/model/conflicts.h"
 #include "analyse/symbols/directives.h"
 #include "base/text.h"
 
@@ -167,12 +168,33 @@ static bool is_at_same_line(const struct findings *findings, const struct findin
                          site_line_key(sites_of(&findings->sites, fact->key.stack)));
 }
 
+// A directive that copies in again what it copied in before, though reached by other calls, is taken to
+// restore its input on purpose. Benchmarks do that before each run.
+static bool restores_input(const struct site *mapped_at, const struct site *copied_at) {
+  return mapped_at && copied_at && line_key_equals(site_line_key(mapped_at), site_line_key(copied_at));
+}
+
+// Only a warning, because no read was seen.
+static void add_suspicion(struct findings *findings, const struct fact *fact) {
+  const struct site *mapped_at = site_in_role(findings, fact, ROLE_MAPPED);
+  if (fact->key.variant == STALE_ON_HOST &&
+      restores_input(mapped_at, sites_of(&findings->sites, fact->key.stack)))
+    return;
+  struct finding *finding =
+      findings_add(findings, KIND_MISSING_UPDATE, SEVERITY_WARNING, fact, update_messages_suspected);
+  struct variable variable = {.position = fact->details.watched.position};
+  if (mapped_at && !fact->variables.count)
+    finding_add_variable(finding, site_variable_name(mapped_at, &variable, findings->history->sources));
+  finding->names_its_variable = finding->variables.count == 1;
+}
+
 // The first access that a cause spoils gets the finding, and later ones hang under it.
 void check_updates(struct findings *findings, const struct process_history *process) {
   struct table by_cause = {0};
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
     const struct watched_kind *row = &watched_kinds[fact->key.kind];
+    if (fact->key.kind == FACT_SUSPECTED_UPDATE) add_suspicion(findings, fact);
     if (!row->explain) continue;
     const char *declared = declared_name(findings, fact);
     if (declared && may_have_been_updated(findings, declared)) {

@@ -6,7 +6,8 @@
 // FACT_KIND_COUNT for a kind of conflict that only a later version finds.
 static enum fact_kind fact_kind_of(const struct conflict_description *conflict) {
   switch (conflict->kind) {
-  case CONFLICT_MISSING_UPDATE: return FACT_MISSING_UPDATE;
+  case CONFLICT_MISSING_UPDATE:
+    return conflict->flags & CONFLICT_IS_SUSPECTED ? FACT_SUSPECTED_UPDATE : FACT_MISSING_UPDATE;
   case CONFLICT_WITH_HOST: return FACT_COPY_NOT_AWAITED;
   case CONFLICT_UNSET_READ: return FACT_UNSET_READ;
   case CONFLICT_OUTSIDE_SECTION: return FACT_OUTSIDE_SECTION;
@@ -62,7 +63,8 @@ bool conflicts_learn(struct process *process, const struct conflict_description 
     remark_if_known(fact, ROLE_READ_TOO_EARLY, access, conflict->bytes);
   else
     remark_if_known(fact, ROLE_WRITTEN, other, conflict->bytes);
-  remark_if_known(fact, ROLE_ACCESSED_MAPPING, map, conflict->mapping_bytes);
+  remark_if_known(fact, kind == FACT_SUSPECTED_UPDATE ? ROLE_MAPPED : ROLE_ACCESSED_MAPPING, map,
+                  conflict->mapping_bytes);
   if (!is_copy) remark_if_known(fact, ROLE_DISCARDED, unmap, conflict->mapping_bytes);
   struct variable variable = {.name = process_keep_optional_text(process, conflict->variable)};
   present_table_name(process, fact, variable, conflict->mapping_start);

@@ -5,7 +5,7 @@
 
 struct process;
 
-// The variant of FACT_MISSING_UPDATE.
+// The variant of FACT_MISSING_UPDATE and FACT_SUSPECTED_UPDATE.
 enum stale_side { STALE_ON_HOST, STALE_ON_DEVICE };
 // The variant of FACT_OUTSIDE_SECTION.
 enum section_end { PAST_SECTION, BEFORE_SECTION };

@@ -24,7 +24,9 @@ void copyouts_note_use(struct mapping *mapping, const struct action *action) {
 static void report_skipped(struct process *process, const struct mapping *mapping,
                            const struct stack *discarded_at) {
   const struct copyout_watch *watch = &mapping->copyout;
-  if (!watch->skipped.stack) return;
+  // Whoever created the data with no copy either way meant it for the device alone. A routine that copies out
+  // when it is called by itself is then rightly overruled.
+  if (!watch->skipped.stack || !mapping->copies) return;
   struct fact_key key = {.stack = watch->skipped.stack,
                          .call = watch->skipped.call,
                          .type = watch->skipped.call->type,

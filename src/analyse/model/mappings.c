@@ -114,6 +114,7 @@ static void add_mapping(struct process *process, const struct action *action, st
                               .variable = present_table_name_of(process, action),
                               .thread = event->thread,
                               .mode = event->mapping.mode,
+                              .copies = event->mapping.copies,
                               .is_descriptor = is_descriptor};
   const struct mapping *replaced = rangemap_put(&table->live, span.start, mapping);
   ASSERT(!replaced); // live mappings never overlap

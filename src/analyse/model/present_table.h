@@ -18,7 +18,8 @@ struct mapping {
   struct variable variable;   // with no symbol, which is looked up only for a fact
   uint64_t pointer;           // the address of the pointer that was attached to it last, or 0
   uint32_t thread;
-  uint16_t mode; // of the event that made it
+  uint16_t mode;  // of the event that made it
+  uint8_t copies; // likewise
   bool is_descriptor;
   struct copyout_watch copyout;
   remark_list history;

@@ -191,6 +191,8 @@ static void add_variables(piece_list *variables, struct piece clause, struct pie
 struct listing {
   piece_list variables; // of one group, in the order of the text
   bool is_openacc_compute;
+  bool is_openmp;
+  bool is_exit;
   bool has_default;     // default(present) adds variables to CLAUSES_PRESENT
   bool has_own_scalars; // `firstprivate` and `reduction` add theirs among the listed ones
   bool is_combined;     // as `parallel loop` and `target teams` are
@@ -200,17 +202,17 @@ struct listing {
 static bool list_variables(const char *text, int group, struct listing *listing) {
   struct piece rest = {text, text + strlen(text)};
   bool is_openacc_update = false;
-  bool is_openmp = false;
   while (rest.start < rest.end) {
     struct piece word = first_word(rest);
     rest.start = word.end + strspn(word.end, BLANKS);
     if (*rest.start != '(') {
-      is_openmp |= is_word(word, "target");
-      is_openacc_update |= is_word(word, "update") && !is_openmp;
+      listing->is_exit |= is_word(word, "exit");
+      listing->is_openmp |= is_word(word, "target");
+      is_openacc_update |= is_word(word, "update") && !listing->is_openmp;
       bool computes = is_word(word, "parallel") || is_word(word, "kernels") || is_word(word, "serial");
-      listing->is_openacc_compute |= computes && !is_openmp;
+      listing->is_openacc_compute |= computes && !listing->is_openmp;
       bool is_inner_construct = is_word(word, "teams") || is_word(word, "parallel") || is_word(word, "simd");
-      listing->is_combined |= is_word(word, "loop") || (is_openmp && is_inner_construct);
+      listing->is_combined |= is_word(word, "loop") || (listing->is_openmp && is_inner_construct);
       continue;
     }
     struct piece inside = {rest.start + 1, rest.end};
@@ -304,12 +306,53 @@ static bool may_have_implicit_items(const struct listing *listing, int group) {
   return group == CLAUSES_TO_DEVICE || group == CLAUSES_BOTH_WAYS;
 }
 
+// How a Fortran variable is reached. GCC 12 moves only direct members, and GCC 13 all.
+enum reach { REACH_PLAIN = 1, REACH_MEMBER = 2, REACH_MEMBER_OF_ELEMENT = 4 };
+
+static enum reach reach_of(struct piece variable) {
+  if (find_outside_brackets(variable, '%') == variable.end) return REACH_PLAIN;
+  const char *subscript = memchr(variable.start, '(', (size_t)(variable.end - variable.start));
+  if (!subscript) return REACH_MEMBER;
+  bool has_later_member = find_outside_brackets((struct piece){subscript, variable.end}, '%') < variable.end;
+  return has_later_member ? REACH_MEMBER_OF_ELEMENT : REACH_MEMBER;
+}
+
+// Keeps only the variables that are reached in these ways, if there are `count` of them. False otherwise.
+static bool narrow(piece_list *variables, unsigned reaches, size_t count) {
+  size_t found = 0;
+  LIST_EACH (variable, *variables)
+    if (reach_of(*variable) & reaches) found++;
+  if (found != count) return false;
+  found = 0;
+  LIST_EACH (variable, *variables)
+    if (reach_of(*variable) & reaches) variables->items[found++] = *variable;
+  variables->count = found;
+  return true;
+}
+
+// For a position that counts only the members that GCC moved, or only the other items. Leaves those listed.
+static bool match_part(struct listing *listing, struct clause_position position, bool is_fortran) {
+  piece_list *variables = &listing->variables;
+  if (!is_fortran) return variables->count == position.count && (position.count == 1 || are_plain(variables));
+  if (position.group & CLAUSES_AMONG_MEMBERS)
+    return narrow(variables, REACH_MEMBER, position.count) ||
+           narrow(variables, REACH_MEMBER | REACH_MEMBER_OF_ELEMENT, position.count);
+  return narrow(variables, REACH_PLAIN | REACH_MEMBER_OF_ELEMENT, position.count) ||
+         narrow(variables, REACH_PLAIN, position.count);
+}
+
 // Whether the listed variables are the first items of their group, one for one.
-static bool match_items(const struct listing *listing, struct clause_position position, const char *body) {
+static bool match_items(struct listing *listing, struct clause_position position, const char *body,
+                        bool is_fortran) {
+  if (position.group >= CLAUSES_BESIDE_MEMBERS) return match_part(listing, position, is_fortran);
   const piece_list *variables = &listing->variables;
   bool is_same_count = variables->count == position.count;
-  // GCC sorts the members of structures, and may add items for them.
-  if (!are_plain(variables) && (variables->count > 1 || !is_same_count)) return false;
+  // GCC sorts the members of structures, and may add items for them. The recorder can allow for that only in
+  // the data directives of OpenACC in Fortran, and not where `exit data` leaves no sign of it.
+  bool has_known_order =
+      is_fortran && !listing->is_openmp && !listing->is_openacc_compute && !listing->is_exit;
+  if (variables->count == 1) has_known_order = true;
+  if (!are_plain(variables) && !(has_known_order && is_same_count)) return false;
   if (!may_have_implicit_items(listing, position.group)) return is_same_count;
   if (variables->count > position.count || !none_is_dropped(variables, body)) return false;
   return is_same_count || !listing->has_own_scalars;
@@ -327,8 +370,8 @@ char *directive_variable(struct sources *sources, const char *path, uint64_t lin
   char *body = start_of_body(sources, path, lines.last, is_fortran);
   struct listing listing = {0};
   char *name = NULL;
-  if (list_variables(text, position.group, &listing) && position.number <= listing.variables.count &&
-      match_items(&listing, position, body)) {
+  if (list_variables(text, position.group % CLAUSES_BESIDE_MEMBERS, &listing) &&
+      match_items(&listing, position, body, is_fortran) && position.number <= listing.variables.count) {
     // GCC's parsers for C and C++ reverse the list. Splitting a combined construct reverses it again.
     bool is_reversed = !is_fortran && !listing.is_combined;
     size_t index = is_reversed ? listing.variables.count - position.number : position.number - 1u;

@@ -12,6 +12,7 @@
 #include "inject/record/loader/objects.h"
 #include "inject/record/loader/relocations.h"
 #include "inject/record/offload/frame_watch.h"
+#include "inject/record/offload/samples.h"
 #include "inject/record/python/frames.h"
 #include "inject/record/singletons/singletons.h"
 
@@ -38,6 +39,7 @@ static void before_fork(void) { objects_before_fork(); }
 static void in_parent(void) { objects_after_fork(false); }
 static void in_child(void) {
   is_forked = true;
+  samples_stop();
   loader_state_mend();
   objects_after_fork(true);
   spool_forget_after_fork();
@@ -55,6 +57,7 @@ static void note_exit(int status, const uint64_t *slot) {
 static void at_exit(int status, void *unused) {
   (void)unused;
   frame_watch_exit(RETURN_SLOT);
+  samples_finish();
   // A forked child leaves the loader alone, since a thread that it did not inherit may hold the loader's
   // lock.
   if (!is_forked) {

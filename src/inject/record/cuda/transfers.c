@@ -28,7 +28,7 @@ static struct span operand_span(const struct call *call, struct operand start, u
 
 uint64_t on_copy(struct call *call) {
   // With no GPU, the device address that acc_create returns is the host's own.
-  if (watcher && call->api->runtime == RUNTIME_OPENACC) {
+  if (call->api->runtime == RUNTIME_OPENACC) {
     watcher_exempt_mapping(CALL_OPERAND(call, to));
     watcher_exempt_mapping(CALL_OPERAND(call, from));
   }

@@ -3,44 +3,12 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/offload/declared.h"
-#include "inject/record/offload/offload.h"
+#include "inject/record/offload/gomp_clauses.h"
+#include "inject/record/offload/gomp_positions.h"
 #include "inject/record/offload/regions.h"
 #include "inject/record/offload/repair.h"
 #include "inject/record/offload/watcher.h"
 
-// The kinds of GCC 9 and later. Those not named here simply map or unmap their range.
-enum {
-  KIND_TO = 0x01,
-  KIND_FROM = 0x02,
-  KIND_POINTER = 0x04,
-  KIND_DESCRIPTOR = 0x05,
-  KIND_PRESENT = 0x06,
-  KIND_DELETE = 0x07,
-  KIND_DEVICE_POINTER = 0x08,
-  KIND_NO_CREATE = 0x0b,
-  KIND_FIRSTPRIVATE = 0x0c,
-  KIND_FIRSTPRIVATE_VALUE = 0x0d,
-  KIND_USE_DEVICE = 0x0e,
-  KIND_EMPTY_SECTION = 0x0f,
-  KIND_USE_DEVICE_IF_PRESENT = 0x10,
-  KIND_RELEASE = 0x17,
-  KIND_STRUCT = 0x1c,
-  KIND_ALWAYS_POINTER = 0x1d,
-  KIND_POINTER_TO_EMPTY = 0x1e,
-  KIND_DELETE_EMPTY_SECTION = 0x1f,
-  KIND_ATTACH = 0x50,
-  KIND_DETACH = 0x51,
-  KIND_ATTACH_EMPTY = 0x52,
-  KIND_UNORDERED_STRUCT = 0x5c,
-  KIND_FINALIZE_FROM = 0x82,
-  KIND_FINALIZE_DETACH = 0xd1,
-  KIND_MASK = 0xff, // the upper byte is the item's alignment
-  FLAG_ALWAYS = 0x10,
-  FLAG_FORCE = 0x80,
-  FLAGS_SPECIAL = 0x7c,
-  FLAGS_IMPLICIT = 0x60,
-  FLAGS_PRESENT = 0x84, // OpenMP's modifier, from GCC 14
-};
 enum {
   OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
   OPENACC_SELF = 2,
@@ -60,62 +28,6 @@ struct iterations {
 
 // What a directive does with its clauses. A region maps them, and unmaps them again at its end.
 enum phase { PHASE_ENTER, PHASE_REGION, PHASE_EXIT, PHASE_UPDATE };
-
-// The items of one directive, as three parallel arrays.
-struct clauses {
-  struct construct construct;
-  bool is_openmp;
-  bool has_iterator;
-  size_t count;
-  const uint64_t *addresses, *sizes;
-  const uint16_t *kinds;
-};
-
-// An item's kind, without its alignment or the mark of an implicit mapping. Past the last item it is a kind
-// that maps nothing, so that callers can look ahead.
-static unsigned kind_at(const struct clauses *clauses, size_t i) {
-  if (i >= clauses->count) return KIND_FIRSTPRIVATE;
-  unsigned kind = clauses->kinds[i] & KIND_MASK;
-  if ((kind & FLAGS_SPECIAL) == FLAGS_IMPLICIT) kind &= ~(unsigned)FLAGS_IMPLICIT;
-  return kind;
-}
-
-// Whether the item attaches or detaches a pointer.
-static bool is_attachment(unsigned kind) {
-  return kind == KIND_ATTACH || kind == KIND_ATTACH_EMPTY || kind == KIND_DETACH ||
-         kind == KIND_FINALIZE_DETACH;
-}
-static bool is_struct(unsigned kind) { return kind == KIND_STRUCT || kind == KIND_UNORDERED_STRUCT; }
-
-static bool names_no_range(unsigned kind) {
-  return kind == KIND_POINTER || kind == KIND_ALWAYS_POINTER || kind == KIND_POINTER_TO_EMPTY ||
-         kind == KIND_DEVICE_POINTER || kind == KIND_FIRSTPRIVATE || kind == KIND_FIRSTPRIVATE_VALUE ||
-         kind == KIND_USE_DEVICE_IF_PRESENT || is_attachment(kind) || is_struct(kind);
-}
-
-// The compiler maps a Fortran descriptor, or a structure's pointer, only to reach the array behind it.
-static bool only_leads_to_array(const struct clauses *clauses, size_t i) {
-  if (kind_at(clauses, i) == KIND_DESCRIPTOR) return true;
-  bool has_pointer_size = clauses->sizes[i] == sizeof(void *);
-  for (size_t later = i + 1; later < clauses->count; later++) {
-    if (clauses->addresses[later] != clauses->addresses[i]) continue;
-    unsigned kind = kind_at(clauses, later);
-    if (kind == KIND_DESCRIPTOR || (is_attachment(kind) && has_pointer_size)) return true;
-  }
-  return false;
-}
-
-static uint8_t copies_of(unsigned kind) {
-  unsigned modifiers = FLAG_FORCE | FLAG_ALWAYS;
-  if ((kind & FLAGS_PRESENT) == FLAGS_PRESENT) modifiers |= FLAGS_PRESENT;
-  unsigned plain = kind & ~modifiers;
-  if (!plain || plain > (KIND_TO | KIND_FROM)) return 0;
-  uint8_t copies = 0;
-  if (plain & KIND_TO) copies |= COPIES_TO_DEVICE;
-  if (plain & KIND_FROM) copies |= COPIES_TO_HOST;
-  if (kind & FLAG_ALWAYS) copies |= COPIES_ALWAYS;
-  return copies;
-}
 
 // Translates one of GCC's items into a range and a mapping mode.
 static struct item item_at(const struct clauses *clauses, size_t i, enum phase phase) {
@@ -172,35 +84,9 @@ static void add_attachments(const struct clauses *clauses, enum phase phase) {
   }
 }
 
-static uint8_t group_of(unsigned kind) {
-  if (kind == KIND_PRESENT) return CLAUSES_PRESENT;
-  return copies_of(kind) & (COPIES_TO_DEVICE | COPIES_TO_HOST);
-}
-
-// Whether the item, which was translated from the one at `i`, may be one that the directive's text lists.
-static bool may_be_listed(const struct clauses *clauses, size_t i, struct item item) {
-  bool is_implicit = kind_at(clauses, i) != (clauses->kinds[i] & (unsigned)KIND_MASK);
-  return !is_implicit && !(item.mode & MAPPING_DESCRIPTOR);
-}
-
-// Counts the items of each clause_group. A structure's members and an iterator's ranges do not come in the
-// order of the text, so a directive that has any is given no counts.
-static void count_groups(const struct clauses *clauses, size_t counts[CLAUSE_GROUP_COUNT]) {
-  if (clauses->has_iterator) return;
-  for (size_t i = 0; i < clauses->count; i++)
-    if (is_struct(kind_at(clauses, i)) && clauses->sizes[i] > 1) return;
-  for (size_t i = 0; i < clauses->count; i++) {
-    unsigned kind = kind_at(clauses, i);
-    if (names_no_range(kind) || kind != (clauses->kinds[i] & (unsigned)KIND_MASK)) continue;
-    if (!only_leads_to_array(clauses, i)) counts[group_of(kind)]++;
-  }
-}
-
 // Records the items that map, unmap or update a range of memory.
 static void add_ranges(const struct clauses *clauses, enum phase phase) {
-  size_t counts[CLAUSE_GROUP_COUNT] = {0};
-  uint8_t numbers[CLAUSE_GROUP_COUNT] = {0};
-  count_groups(clauses, counts);
+  struct numbering numbering = gomp_positions_begin(clauses);
   for (size_t i = 0; i < clauses->count; i++) {
     unsigned kind = kind_at(clauses, i);
     bool whole_struct = is_struct(kind) && clauses->is_openmp && phase != PHASE_EXIT;
@@ -213,9 +99,7 @@ static void add_ranges(const struct clauses *clauses, enum phase phase) {
     } else {
       item = item_at(clauses, i, phase);
     }
-    uint8_t group = group_of(kind_at(clauses, i));
-    if (counts[group] && counts[group] <= UINT8_MAX && may_be_listed(clauses, i, item))
-      item.position = (struct clause_position){group, ++numbers[group], (uint8_t)counts[group]};
+    if (!(item.mode & MAPPING_DESCRIPTOR)) item.position = gomp_positions_next(&numbering, clauses, i);
     if (kind == KIND_USE_DEVICE || phase == PHASE_UPDATE) {
       if (!(item.mode & MAPPING_DESCRIPTOR)) offload_add(&clauses->construct, EVENT_REQUIRE, item);
       continue;
@@ -320,7 +204,8 @@ static void add_clauses(const struct clauses *clauses, enum phase phase) {
   if (phase == PHASE_EXIT) add_expanded(clauses, phase, add_attachments);
   add_expanded(clauses, phase, add_ranges);
   if (maps) add_expanded(clauses, phase, add_attachments);
-  if (watcher && clauses->construct.device != OFFLOAD_HOST) add_expanded(clauses, phase, add_exemptions);
+  if (watcher_is_wanted() && clauses->construct.device != OFFLOAD_HOST)
+    add_expanded(clauses, phase, add_exemptions);
 }
 
 // OpenACC's flags are passed inverted.

@@ -18,6 +18,7 @@
 #include <string.h>
 
 struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode) {
+  if (samples_are_taken() && device != OFFLOAD_HOST) samples_check_runtime(call);
   declared_review(call);
   if (!declared_are_listed() && offload_is_libgomp(call)) mode |= MAPPING_GLOBALS_UNLISTED;
   self.constructs++;
@@ -109,6 +110,7 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (watcher) watcher_apply(construct, type, &event, item.name);
+  if (samples_are_taken()) samples_apply(construct, type, &event);
   if (pretend_table_is_kept()) {
     bool would_copy = pretend_apply(type, &event);
     if (would_copy && construct->call->stopwatch) movements_add(construct, type, &event.mapping);
@@ -125,7 +127,11 @@ uint64_t offload_call(const struct construct *construct, bool computes) {
   if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
   struct event event = {.construct.computes = computes};
   if (computes && watcher) return watcher_run_construct(construct, &event);
-  return call_record_around(construct->call, EVENT_CONSTRUCT, &event);
+  bool is_sampled = computes && samples_are_taken();
+  if (is_sampled) samples_begin_construct();
+  uint64_t result = call_record_around(construct->call, EVENT_CONSTRUCT, &event);
+  if (is_sampled) samples_end_construct();
+  return result;
 }
 
 bool offload_answer(const struct construct *construct, struct item item, bool real_answer) {

@@ -78,6 +78,7 @@ EXPORTED const struct recorder_calls *gputally_join_watcher(unsigned version,
     note_gap("the program was built with the flags of another version of gputally");
     return NULL;
   }
+  samples_stop();
   watcher = calls;
   return &ours;
 }

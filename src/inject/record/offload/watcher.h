@@ -1,9 +1,11 @@
 // Tells the watcher (inject/watch/) of directives, and records what it finds. For any thread.
 //
-// Only a program that was built with `gputally flags` has a watcher. In any other these do nothing.
+// Only a program that was built with `gputally flags` has a watcher. In any other, samples.h
+// stands in for it, and is told what concerns it.
 #pragma once
 
 #include "inject/record/offload/offload.h"
+#include "inject/record/offload/samples.h"
 #include "inject/watch_interface.h"
 
 extern _Atomic(const struct watcher_calls *) watcher; // NULL if there is none
@@ -17,12 +19,16 @@ uint64_t watcher_run_construct(const struct construct *construct, struct event *
 // For a global that is on the device from the start.
 void watcher_declare(uint64_t address, uint64_t bytes);
 
+// Whether the calls below have any effect.
+static inline bool watcher_is_wanted(void) { return watcher || samples_are_taken(); }
+
 // watch_interface.h explains these.
 static inline void watcher_exempt(uint64_t address, uint64_t bytes) {
   if (watcher) watcher->exempt(address, bytes);
 }
 static inline void watcher_exempt_mapping(uint64_t address) {
   if (watcher) watcher->exempt_mapping(address);
+  if (samples_are_taken()) samples_exempt(address);
 }
 static inline void watcher_note_device_memory(void) {
   if (watcher) watcher->note_device_memory();
@@ -32,4 +38,5 @@ static inline void watcher_forget(uint64_t address, uint64_t bytes) {
 }
 static inline void watcher_stop(const char *why) {
   if (watcher) watcher->stop(why);
+  samples_stop();
 }

@@ -111,8 +111,11 @@ set_target_properties(gputally-watch PROPERTIES
   C_VISIBILITY_PRESET hidden
   INTERPROCEDURAL_OPTIMIZATION ${HAS_IPO}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
-configure_file(src/inject/watch/watch.specs ${GPUTALLY_HELPERS}/watch.specs COPYONLY)
-configure_file(src/inject/watch/wrapped.options ${GPUTALLY_HELPERS}/wrapped.options COPYONLY)
+set(WATCHER_BUILD_FILES watch.specs wrapped.options inlined_checks.specs inlined_checks.s)
+foreach(file ${WATCHER_BUILD_FILES})
+  configure_file(src/inject/watch/${file} ${GPUTALLY_HELPERS}/${file} COPYONLY)
+endforeach()
+list(TRANSFORM WATCHER_BUILD_FILES PREPEND src/inject/watch/)
 
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB_RECURSE ANALYSIS_SOURCES CONFIGURE_DEPENDS

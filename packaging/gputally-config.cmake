@@ -30,6 +30,11 @@ if(NOT TARGET gputally::gputally)
     if(CMAKE_${_gputally_language}_COMPILER_ID MATCHES "^(GNU|Clang)$")
       execute_process(COMMAND "${_gputally_prefix}/bin/gputally" flags "${CMAKE_${_gputally_language}_COMPILER}"
         OUTPUT_VARIABLE _gputally_flags OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+      # Under a path with a space, the options come in a file. That is in a cache, which the build may outlast.
+      if(_gputally_flags MATCHES "^@(.*)")
+        file(READ "${CMAKE_MATCH_1}" _gputally_flags)
+        string(STRIP "${_gputally_flags}" _gputally_flags)
+      endif()
       # Building without them would leave the program unchecked. So linking to the target fails, with this name.
       if(NOT _gputally_flags)
         set_property(TARGET gputally::flags PROPERTY INTERFACE_LINK_LIBRARIES

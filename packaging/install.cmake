@@ -6,7 +6,7 @@ set(MADE ${CMAKE_BINARY_DIR}/packaging)
 install(TARGETS gputally RUNTIME DESTINATION bin)
 install(TARGETS gputally-probe RUNTIME DESTINATION ${GPUTALLY_HELPERS})
 install(TARGETS gputally-record gputally-kernels gputally-watch LIBRARY DESTINATION ${GPUTALLY_HELPERS})
-install(FILES src/inject/watch/watch.specs src/inject/watch/wrapped.options DESTINATION ${GPUTALLY_HELPERS})
+install(FILES ${WATCHER_BUILD_FILES} DESTINATION ${GPUTALLY_HELPERS})
 install(FILES include/gputally.h include/gputally.f90 DESTINATION include)
 
 write_basic_package_version_file(${MADE}/gputally-config-version.cmake

@@ -55,13 +55,10 @@ def test_cmake_package(prefix):
     assert "[leak]" in output
 
 
-def test_cmake_flags_need_a_folder_without_a_space(prefix, tmp_path_factory):
-    configure = ["cmake", "-S", TESTS / "install/project", "-DWITH_FLAGS=ON"]
-    refused = call(*configure, "-B", "refused", f"-DCMAKE_PREFIX_PATH={prefix}", status=1)
-    assert "flags-are-unavailable" in refused.stderr
-    plain = tmp_path_factory.mktemp("plain") / "tools"
-    shutil.copytree(prefix, plain, symlinks=True, ignore=shutil.ignore_patterns("python3*"))
-    call(*configure, "-B", "my build", f"-DCMAKE_PREFIX_PATH={plain}")
+def test_cmake_flags(prefix, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    call("cmake", "-S", TESTS / "install/project", "-DWITH_FLAGS=ON", "-B", "my build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    shutil.rmtree(tmp_path / "cache")
     call("cmake", "--build", "my build", "--target", "stale")
     assert "[missing-update]" in call("ctest", "--output-on-failure", "-R", "stale", cwd="my build", status=8).stdout
 

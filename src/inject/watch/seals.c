@@ -7,7 +7,8 @@
 // The blocks that await their seals are in a queue, which any thread adds to. It has room for 64 GB of them.
 enum { QUEUE_LENGTH = 1 << 27 };
 static _Atomic uintptr_t *queue;
-static _Atomic size_t added_count, sealed_count;
+static _Atomic size_t added_count;
+static size_t sealed_count;
 
 bool seals_prepare(void) {
   if (!queue) queue = watch_reserve(QUEUE_LENGTH * sizeof *queue);
@@ -48,17 +49,17 @@ bool seals_fit(uintptr_t host, uintptr_t memory) {
          chunk->seal_ends[shadow_index(host)] == end_of(seal);
 }
 
-// A loop usually leaves whole blocks unsealed. Those get a loop with no branch, which the compiler
-// vectorises.
-static void seal_in_shared_memory(struct chunk *chunk, uintptr_t block) {
-  enum { BLOCK_CELLS = BLOCK_BYTES / CELL_BYTES };
+// A loop usually leaves whole blocks unsealed. This has no branch, so the compiler vectorises it.
+static void seal_whole_block(struct chunk *chunk, size_t first, uintptr_t memory) {
+  uint32_t words[BLOCK_CELLS];
+  memcpy(words, (const void *)memory, sizeof words);
+  for (size_t i = 0; i < BLOCK_CELLS; i++) seal_cell(chunk, first + i, words[i]);
+}
+
+static void seal_in_shared_memory(struct chunk *chunk, uintptr_t block, struct cell_summary flags) {
   size_t first = shadow_index(block);
-  cell common = CELL_UNSEALED;
-  for (size_t i = 0; i < BLOCK_CELLS; i++) common &= chunk->cells[first + i];
-  if (common) {
-    uint32_t words[BLOCK_CELLS];
-    memcpy(words, (const void *)block, sizeof words);
-    for (size_t i = 0; i < BLOCK_CELLS; i++) seal_cell(chunk, first + i, words[i]);
+  if (flags.in_all & CELL_UNSEALED) {
+    seal_whole_block(chunk, first, block);
     return;
   }
   for (size_t i = 0; i < BLOCK_CELLS; i++)
@@ -66,8 +67,17 @@ static void seal_in_shared_memory(struct chunk *chunk, uintptr_t block) {
 }
 
 // With two memories, the seal is over the stale one, and the fresh value is kept in case its memory goes.
-static void seal_in_two_memories(struct chunk *chunk, uintptr_t block) {
-  const struct mapping *mapping = NULL;
+static void seal_in_two_memories(struct chunk *chunk, uintptr_t block, struct cell_summary flags) {
+  const struct mapping *mapping = mappings_find(block);
+  bool is_uniform = (flags.in_all & CELL_UNSEALED) && !((flags.in_any ^ flags.in_all) & CELL_HOST_STALE);
+  if (is_uniform && mapping && mapping->device_start && block + BLOCK_BYTES <= mapping->end) {
+    uintptr_t device = block - mapping->start + mapping->device_start;
+    bool is_host_stale = flags.in_all & CELL_HOST_STALE;
+    memcpy(&chunk->other_values[shadow_index(block)], (const void *)(is_host_stale ? device : block),
+           BLOCK_BYTES);
+    seal_whole_block(chunk, shadow_index(block), is_host_stale ? block : device);
+    return;
+  }
   for (uintptr_t host = block; host < block + BLOCK_BYTES; host += CELL_BYTES) {
     size_t index = shadow_index(host);
     if (!(chunk->cells[index] & CELL_UNSEALED)) continue;
@@ -83,20 +93,45 @@ static void seal_in_two_memories(struct chunk *chunk, uintptr_t block) {
   }
 }
 
-static void seal_block(uintptr_t block) {
+// Only what was written can have become stale, so this is also where blocks cease to be quiet.
+WITH_WIDE_VECTORS static void seal_block(uintptr_t block) {
   struct chunk *chunk = shadow_chunk(block);
-  chunk->awaits_seal[block % CHUNK_BYTES / BLOCK_BYTES] = false;
+  size_t number = block % CHUNK_BYTES / BLOCK_BYTES;
+  atomic_store_explicit(&chunk->awaits_seal[number], false, memory_order_relaxed);
+  struct cell_summary flags = shadow_summarise(&chunk->cells[shadow_index(block)], BLOCK_CELLS);
+  if (flags.in_any & HOST_READ_MASK)
+    atomic_store_explicit(&chunk->quiet_blocks[0][number], false, memory_order_relaxed);
+  if (flags.in_any & (CELL_DEVICE_STALE | CELL_UNSET))
+    atomic_store_explicit(&chunk->quiet_blocks[1][number], false, memory_order_relaxed);
+  if (!(flags.in_any & CELL_UNSEALED)) return;
   if (mappings_have_two_memories())
-    seal_in_two_memories(chunk, block);
+    seal_in_two_memories(chunk, block, flags);
   else
-    seal_in_shared_memory(chunk, block);
+    seal_in_shared_memory(chunk, block, flags);
+}
+
+// Sealing waits mostly for memory. GCC would drop a call of this, as it has no effect.
+static inline __attribute__((always_inline)) void prefetch_block(uintptr_t block) {
+  enum { LINE_BYTES = 64 };
+  const struct chunk *chunk = shadow_chunk(block);
+  if (!chunk) return;
+  for (uintptr_t at = block; at < block + BLOCK_BYTES; at += LINE_BYTES) {
+    __builtin_prefetch((const void *)at);
+    __builtin_prefetch(&chunk->cells[shadow_index(at)]);
+  }
+  for (size_t i = 0; i < BLOCK_CELLS; i += LINE_BYTES)
+    __builtin_prefetch(&chunk->seal_ends[shadow_index(block) + i]);
 }
 
 void seals_apply(void) {
+  enum { PREFETCH_DISTANCE = 4 };
   size_t end = added_count;
   for (; sealed_count < end && watch_is_on(); sealed_count++) {
-    uintptr_t block = atomic_exchange(&queue[sealed_count], 0);
+    uintptr_t block = atomic_load_explicit(&queue[sealed_count], memory_order_acquire);
     if (!block) return; // another thread is about to fill this place in; the rest waits for the next time
+    atomic_store_explicit(&queue[sealed_count], 0, memory_order_relaxed);
+    if (sealed_count + PREFETCH_DISTANCE < end)
+      prefetch_block(atomic_load_explicit(&queue[sealed_count + PREFETCH_DISTANCE], memory_order_relaxed));
     seal_block(block);
   }
   if (atomic_compare_exchange_strong(&added_count, &end, 0)) sealed_count = 0;

@@ -2,6 +2,7 @@
 
 #include "inject/watch/launches.h"
 #include "inject/watch/mappings.h"
+#include "inject/watch/permits.h"
 #include "inject/watch/shadow.h"
 #include "inject/watch/strays.h"
 
@@ -11,11 +12,7 @@
 
 #pragma weak gputally_join_watcher
 
-// Every cell is compared with CELL_MAPPED, so that bit in a mask selects the cells that are not mapped.
-#define HOST_READ_MASK CELL_PAIR(CELL_HOST_STALE | CELL_DEVICE_COPY)
-#define DEVICE_READ_MASK CELL_PAIR(CELL_DEVICE_STALE | CELL_UNSET | CELL_EDGE | CELL_MAPPED)
-
-_Thread_local struct watched_thread this_thread = {.read_mask = HOST_READ_MASK};
+_Thread_local struct watched_thread this_thread = {.read_mask = CELL_PAIR(HOST_READ_MASK)};
 const struct recorder_calls *recorder;
 
 static _Atomic bool is_on;
@@ -24,7 +21,8 @@ static int saved_errno;
 
 void watch_set_side(bool is_device) {
   this_thread.is_device = is_device;
-  this_thread.read_mask = is_device ? DEVICE_READ_MASK : HOST_READ_MASK;
+  this_thread.read_mask = is_device ? CELL_PAIR(DEVICE_READ_MASK) : CELL_PAIR(HOST_READ_MASK);
+  permits_revoke_own();
 }
 
 bool watch_is_on(void) { return atomic_load_explicit(&is_on, memory_order_relaxed); }
@@ -33,6 +31,7 @@ void watch_stop(const char *why) {
   if (!atomic_exchange(&is_on, false)) return;
   int saved = errno;
   recorder->note_gap(why);
+  permits_revoke_all();
   shadow_discard();
   errno = saved;
 }
@@ -40,9 +39,11 @@ void watch_stop(const char *why) {
 void watch_lock(void) {
   pthread_mutex_lock(&lock);
   saved_errno = errno;
+  permits_suspend();
 }
 
 void watch_unlock(void) {
+  permits_resume();
   errno = saved_errno;
   pthread_mutex_unlock(&lock);
 }
@@ -66,6 +67,7 @@ static void join_recorder(void) {
                                              .begin_launch = launches_begin,
                                              .end_launch = launches_end,
                                              .stop = watch_stop};
+  permits_prepare();
   if (gputally_join_watcher) recorder = gputally_join_watcher(WATCH_INTERFACE_VERSION, &calls);
   if (!recorder) return;
   pthread_atfork(NULL, NULL, stop_in_child);

@@ -33,7 +33,8 @@ bool watch_is_on(void);
 // Ends the watch for good, where going on could give false findings. The report lists the reason.
 void watch_stop(const char *why);
 
-// The one lock, for the mappings, the copies under way, sealing and reporting. It keeps errno.
+// The one lock, for the mappings, the copies under way, sealing and reporting. It keeps errno, and
+// revokes all permits.
 void watch_lock(void);
 void watch_unlock(void);
 

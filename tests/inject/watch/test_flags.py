@@ -1,10 +1,14 @@
 """`gputally flags`, and the runs of programs that were built with them. scenarios/missing_updates.* have the faults."""
 
 import json
+import os
+import shlex
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from harness import GCC_GPU, GPUTALLY, LLVM, OPENACC, flags_for, gputally, line_of, needs_gpu
+from harness import GCC_GPU, GPUTALLY, LLVM, OPENACC, TESTS, flags_for, gputally, line_of, needs_gpu
 
 SOURCE = "scenarios/missing_updates.c"
 WATCHED = f"{OPENACC} {{flags}}"
@@ -44,6 +48,43 @@ def test_what_is_no_compiler_is_refused(operands, message):
     done = subprocess.run([GPUTALLY, "flags", *operands], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (125, "")
     assert message in done.stderr
+
+
+def install_in(folder):
+    for part in ("bin", "lib"):
+        shutil.copytree(Path(GPUTALLY).parent.parent / part, folder / part)
+    return folder / "bin/gputally"
+
+
+@pytest.mark.parametrize("command", [OPENACC, LLVM])
+@pytest.mark.parametrize("name", ["my tools", "O'Neil, J. [old]"])
+def test_the_flags_survive_the_shell_under_any_path(tmp_path, command, name):
+    """The home folder has the same name in it, so it is no place for a file of options either."""
+    tool = shlex.quote(str(install_in(tmp_path / name)))
+    source = shlex.quote(str(TESTS / SOURCE))
+    script = f"""
+        {command} $({tool} flags {command.split()[0]}) {source} -o program || exit
+        rm -r gputally-flags-* && {tool} ./program input_changed
+    """
+    folders = {"HOME": str(tmp_path / name), "XDG_CACHE_HOME": "", "TMPDIR": str(tmp_path)}
+    done = subprocess.run(script, shell=True, cwd=tmp_path, env=os.environ | folders, capture_output=True, text=True)
+    assert done.returncode == 23, done.stderr
+    assert "[missing-update]" in done.stderr
+
+
+def test_options_are_not_kept_where_others_can_write(tmp_path, monkeypatch):
+    shared = tmp_path / f"cache/gputally-flags-{os.geteuid()}"
+    shared.mkdir(parents=True)
+    shared.chmod(0o777)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shared.parent))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert output_of(install_in(tmp_path / "my tools"), "flags", "gcc").startswith(f"@{tmp_path}/.cache/")
+
+
+def test_a_folder_that_the_loader_cannot_search_is_refused(tmp_path):
+    done = subprocess.run([install_in(tmp_path / "a:b"), "flags", "gcc"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "the loader cannot search" in done.stderr
 
 
 def test_the_report_says_whether_updates_were_checked(build, run):

@@ -1,6 +1,5 @@
 """Loads and stores that skip their cells under a permit give the findings that a look at each cell would."""
 
-import platform
 import subprocess
 
 import pytest
@@ -55,7 +54,7 @@ def test_a_permit_ends_before_the_edge_of_its_mapping(build, run):
     assert run(program, "past_the_end").kinds == []
 
 
-IS_X86 = platform.machine() == "x86_64"
+IS_X86 = subprocess.run(["gcc", "-dumpmachine"], capture_output=True, text=True).stdout.startswith("x86_64")
 OPTIONS = ["-O0", "-O3 -pipe", "-fPIC -ffunction-sections -save-temps", *(["-masm=intel"] if IS_X86 else [])]
 
 

@@ -189,6 +189,7 @@ struct conflict_description {
   uint64_t stale_start; // where the `bytes` that are stale begin; `address` is among them
   uint64_t map_stack, unmap_stack;
   uint64_t position;                   // from clause_position_to_number
+  uint64_t copy_stack;                 // of a copy that replaced the newer value with the older, or 0
   const char *module_path, *module_id; // of the code in which the sites lie
   const char *kernel, *variable;
 };

@@ -8,12 +8,13 @@
 
 #include <stdbool.h>
 
-enum { WATCH_INTERFACE_VERSION = 1 }; // raise it with any change here, or to the records that are used here
+enum { WATCH_INTERFACE_VERSION = 2 }; // raise it with any change here, or to the records that are used here
 
 // One variable or array section of a directive.
 struct watched_item {
   struct event event; // an EVENT_MAP, EVENT_UNMAP or EVENT_REQUIRE, with its thread and stack
   bool is_openmp, is_async;
+  bool has_own_memory; // its device has, as LLVM's does
   bool follows_kernel; // it is announced before its compute construct runs, but happens afterwards
   const char *name;    // the runtime's, or NULL
 };

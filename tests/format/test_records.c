@@ -162,10 +162,11 @@ TEST(a_conflict_keeps_both_accesses) {
                                           .map_stack = 31,
                                           .unmap_stack = 32,
                                           .position = 33,
+                                          .copy_stack = 34,
                                           .module_path = "/app",
                                           .kernel = "reduce",
                                           .variable = "tile"};
-  union any_description kept = kept_in_order(DESCRIPTION(&conflict), 161, 33);
+  union any_description kept = kept_in_order(DESCRIPTION(&conflict), 161, 34);
   assert_memory_equal(&kept.conflict, &conflict, offsetof(struct conflict_description, module_path));
   assert_string_equal(kept.conflict.module_path, "/app");
   assert_string_equal(kept.conflict.module_id, "");

@@ -237,3 +237,98 @@ CASE(host_threads_each_use_the_device) {
   for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, run_correct_steps, NULL);
   for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
 }
+
+CASE(result_overwritten_by_an_update) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(in[0:SMALL], out[0:SMALL])
+  twice(out, in, SMALL);
+  TO_DEVICE(out[0:SMALL]) // relate(result_overwritten_by_an_update): overwritten
+  printf("%g\n", out[2]); // expect(result_overwritten_by_an_update): missing-update message~3, message~had hint~place
+  DELETE(in[0:SMALL], out[0:SMALL])
+  free(in), free(out);
+}
+
+// `has_run` says whether a construct has used the data by then.
+static void overwrite_input(int has_run) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(in[0:SMALL])
+  if (has_run) twice(out, in, SMALL);
+  in[7] = -1;
+  TO_HOST(in[0:SMALL]) // relate(input_overwritten_by_an_update): overwritten
+  LOOP(out[0:SMALL], in[0:SMALL])
+  for (int i = 0; i < SMALL; i++) out[i] = in[i]; // expect(input_overwritten_by_an_update): missing-update message~8, message~-1 expect(first_input_overwritten): missing-update message~8, message~-1
+  DELETE(in[0:SMALL])
+  free(in), free(out);
+}
+CASE(input_overwritten_by_an_update) { overwrite_input(1); }
+CASE(first_input_overwritten) { overwrite_input(0); }
+
+static void set_boundary(int sent_count) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(in[0:SMALL], out[0:SMALL])
+  twice(out, in, SMALL);
+  out[0] = -1;
+  TO_DEVICE(out[0:sent_count]) // relate(whole_array_sent_for_its_boundary): overwritten
+  LOOP(out[0:SMALL], in[0:SMALL])
+  for (int i = 0; i < SMALL; i++) in[i] = out[i]; // expect(whole_array_sent_for_its_boundary): missing-update
+  DELETE(in[0:SMALL], out[0:SMALL])
+  free(in), free(out);
+}
+CASE(whole_array_sent_for_its_boundary) { set_boundary(SMALL); }
+CASE(only_the_boundary_is_sent) { set_boundary(1); }
+
+CASE(boundary_overwritten_by_a_copyout) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(out[0:SMALL])
+  twice(out, in, SMALL);
+  out[0] = -1;
+  COPY_OUT(out[0:SMALL])  // relate(boundary_overwritten_by_a_copyout): overwritten
+  printf("%g\n", out[0]); // expect(boundary_overwritten_by_a_copyout): missing-update message~2, message~-1
+  free(in), free(out);
+}
+
+CASE(result_discarded_and_mapped_again) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(out[0:SMALL])
+  twice(out, in, SMALL);
+  DELETE(out[0:SMALL]) // relate(result_discarded_and_mapped_again): discarded
+  LOOP(out[0:SMALL], in[0:SMALL])
+  for (int i = 0; i < SMALL; i++) in[i] = out[i]; // expect(result_discarded_and_mapped_again): missing-update hint~back
+  free(in), free(out);
+}
+
+CASE(input_is_restored_by_an_update) {
+  double *v = counted(SMALL);
+  COPY_IN(v[0:SMALL])
+  for (int run = 0; run < 3; run++) {
+    twice(v, v, SMALL);
+    TO_DEVICE(v[0:SMALL])
+  }
+  DELETE(v[0:SMALL])
+  free(v);
+}
+
+NOINLINE static void work_in_place(double *v) {
+  COPY_IN(v[0:SMALL])
+  twice(v, v, SMALL);
+  DELETE(v[0:SMALL])
+}
+
+CASE(input_is_mapped_afresh_for_each_run) {
+  double *v = counted(SMALL);
+  work_in_place(v);
+  for (int run = 0; run < 3; run++) work_in_place(v);
+  free(v);
+}
+
+CASE(buffer_is_cleared_before_it_is_fetched) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  COPY_IN(out[0:SMALL])
+  twice(out, in, SMALL);
+  for (int i = 0; i < SMALL; i++) out[i] = -1;
+  TO_HOST(out[0:SMALL])
+  show(out, 5);
+  twice(in, out, SMALL);
+  DELETE(out[0:SMALL])
+  free(in), free(out);
+}

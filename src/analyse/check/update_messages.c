@@ -80,8 +80,12 @@ static void append_values(struct finding *finding) {
   const struct watched_details *details = details_of(finding);
   char *stale = value_text(details->stale_value, details->fresh_value, details->element_bytes);
   char *fresh = value_text(details->fresh_value, details->stale_value, details->element_bytes);
-  text_append(&finding->message, " as %s, but the %s has %s", stale,
-              finding->fact->key.variant == STALE_ON_HOST ? "device" : "host", fresh);
+  const char *holder = finding->fact->key.variant == STALE_ON_HOST ? "the device has" : "the host has";
+  if (finding_related(finding, ROLE_OLDER_SENT))
+    holder = "the device had";
+  else if (finding_related(finding, ROLE_OLDER_FETCHED))
+    holder = "the host had";
+  text_append(&finding->message, " as %s, but %s %s", stale, holder, fresh);
   free(stale);
   free(fresh);
 }
@@ -106,9 +110,14 @@ void update_messages_missing_update(struct finding *finding) {
   append_values(finding);
   append_extent(finding, "stale");
   char *variable = variable_of(finding, "...");
+  bool older_was_sent = finding_related(finding, ROLE_OLDER_SENT);
   if (finding_related(finding, ROLE_DISCARDED))
     finding->hint = text_format("copy it back when its mapping ends, with `%s%s)`",
                                 is_openmp(finding) ? "map(from: " : "copyout(", variable);
+  else if (older_was_sent || finding_related(finding, ROLE_OLDER_FETCHED))
+    finding->hint =
+        text_format("put `%s(%s)` before that copy or in its place, or copy only the part that is newer",
+                    update_directive(finding, older_was_sent ? STALE_ON_HOST : STALE_ON_DEVICE), variable);
   else
     finding->hint = text_format("put `%s(%s)` between the write and this read",
                                 update_directive(finding, finding->fact->key.variant), variable);

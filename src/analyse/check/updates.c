@@ -174,6 +174,12 @@ static bool restores_input(const struct site *mapped_at, const struct site *copi
   return mapped_at && copied_at && line_key_equals(site_line_key(mapped_at), site_line_key(copied_at));
 }
 
+static bool reads_restored_input(const struct findings *findings, const struct fact *fact) {
+  return fact->key.variant == STALE_ON_DEVICE &&
+         restores_input(site_in_role(findings, fact, ROLE_ACCESSED_MAPPING),
+                        site_in_role(findings, fact, ROLE_OLDER_SENT));
+}
+
 // Only a warning, because no read was seen.
 static void add_suspicion(struct findings *findings, const struct fact *fact) {
   const struct site *mapped_at = site_in_role(findings, fact, ROLE_MAPPED);
@@ -195,7 +201,7 @@ void check_updates(struct findings *findings, const struct process_history *proc
     const struct fact *fact = *each;
     const struct watched_kind *row = &watched_kinds[fact->key.kind];
     if (fact->key.kind == FACT_SUSPECTED_UPDATE) add_suspicion(findings, fact);
-    if (!row->explain) continue;
+    if (!row->explain || reads_restored_input(findings, fact)) continue;
     const char *declared = declared_name(findings, fact);
     if (declared && may_have_been_updated(findings, declared)) {
       findings_add_unchecked(

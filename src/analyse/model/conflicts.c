@@ -48,7 +48,8 @@ bool conflicts_learn(struct process *process, const struct conflict_description 
   const struct stack *other = process_stack(process, conflict->second.stack);
   const struct stack *map = process_stack(process, conflict->map_stack);
   const struct stack *unmap = process_stack(process, conflict->unmap_stack);
-  if (!access || !other || !map || !unmap) return false;
+  const struct stack *overwrite = process_stack(process, conflict->copy_stack);
+  if (!access || !other || !map || !unmap || !overwrite) return false;
 
   // A copy that was not awaited is located at its directive, and all else at the access.
   bool is_copy = kind == FACT_COPY_NOT_AWAITED;
@@ -63,6 +64,8 @@ bool conflicts_learn(struct process *process, const struct conflict_description 
     remark_if_known(fact, ROLE_READ_TOO_EARLY, access, conflict->bytes);
   else
     remark_if_known(fact, ROLE_WRITTEN, other, conflict->bytes);
+  remark_if_known(fact, conflict->remedy == REMEDY_UPDATE_HOST ? ROLE_OLDER_SENT : ROLE_OLDER_FETCHED,
+                  overwrite, conflict->bytes);
   remark_if_known(fact, kind == FACT_SUSPECTED_UPDATE ? ROLE_MAPPED : ROLE_ACCESSED_MAPPING, map,
                   conflict->mapping_bytes);
   if (!is_copy) remark_if_known(fact, ROLE_DISCARDED, unmap, conflict->mapping_bytes);

@@ -1,7 +1,7 @@
 #include "inject/watch/copies.h"
 
 #include "inject/watch/interposing.h"
-#include "inject/watch/shadow.h"
+#include "inject/watch/overwrites.h"
 
 enum { MOST_UNDER_WAY = 256 }; // any more are taken to be done at once
 static struct copy {
@@ -17,12 +17,13 @@ static bool sees_waits(void) {
   return does;
 }
 
-void copies_make(const struct watched_item *item, uintptr_t start, uintptr_t end) {
+void copies_make(struct mapping *mapping, const struct watched_item *item, uintptr_t start, uintptr_t end) {
   bool is_late = item->is_async && (item->event.mapping.copies & COPIES_TO_HOST) &&
                  item->event.head.type != EVENT_MAP && count < MOST_UNDER_WAY && !item->is_openmp &&
                  sees_waits();
   if (!is_late) {
-    shadow_change_some(start, end, CELL_OUT_OF_DATE, CELL_LASTING, 0);
+    if (mapping && overwrites_copy(mapping, item, start, end)) return;
+    shadow_change_some(start, end, CELL_OVERWRITTEN | copies_mended_flags(item), CELL_LASTING, 0);
     return;
   }
   shadow_change_some(start, end, CELL_DEVICE_STALE | CELL_UNSET, CELL_LASTING, 0);

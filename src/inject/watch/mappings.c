@@ -116,14 +116,16 @@ void mappings_forget_unreadable(void) {
 }
 
 // Gives a new mapping its cells. One that the mapping fills only in part may belong to a neighbour too.
-static void make_cells(const struct mapping *mapping, bool is_filled) {
+static void make_cells(struct mapping *mapping, bool is_filled) {
   if (!is_filled && !is_readable(mapping->start, mapping->end)) {
     shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED | CELL_EXEMPT);
     recorder->note_gap("the host memory of a mapping could not be read");
     return;
   }
-  shadow_change(mapping->start, mapping->end, 0,
-                is_filled ? CELL_MAPPED : CELL_MAPPED | CELL_UNSET | CELL_UNSEALED);
+  if (!is_filled)
+    shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED | CELL_UNSET | CELL_UNSEALED);
+  else if (!overwrites_map_again(mapping, mappings_find_ended(mapping->start)))
+    shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED);
   for (uintptr_t at = mapping->start; !is_filled && at < mapping->end; at += BLOCK_BYTES - at % BLOCK_BYTES)
     seals_request(shadow_chunk(at), at);
   shadow_change(mapping->start, mapping->start + 1, ~(cell)0, CELL_EDGE);
@@ -177,7 +179,7 @@ static void create(const struct watched_item *item, uintptr_t start, uintptr_t e
 
 // What the device wrote and the host never fetched stays stale. Nothing else does.
 static void end_mapping(struct mapping *mapping, uint32_t stack) {
-  shadow_change_some(mapping->start, mapping->end, CELL_DEVICE_STALE | CELL_UNSET | CELL_UNSEALED, 0, 0);
+  overwrites_end(mapping, CELL_DEVICE_STALE | CELL_UNSET | CELL_UNSEALED);
   shadow_change(mapping->start, mapping->end, ~(cell)CELL_LASTING, 0);
   if (mapping->device_start) shadow_change(mapping->device_start, device_end(mapping), 0, 0);
   tdelete(mapping, &by_address, compare);
@@ -204,7 +206,7 @@ static void map(const struct watched_item *item, uintptr_t start, uintptr_t end)
   bool is_new = mapping->made_by == construct_of(&item->event); // as for the members of a structure
   if ((item->event.mapping.copies & COPIES_TO_DEVICE) &&
       (is_new || (item->event.mapping.copies & COPIES_ALWAYS)))
-    copies_make(item, start, end);
+    copies_make(mapping, item, start, end);
 }
 
 static void unmap(const struct watched_item *item, uintptr_t start, uintptr_t end) {
@@ -216,7 +218,7 @@ static void unmap(const struct watched_item *item, uintptr_t start, uintptr_t en
       !mapping || ends || (is_member && mapping->presence.dynamic + mapping->presence.structured <= 1);
   if ((item->event.mapping.copies & COPIES_TO_HOST) &&
       (is_last || (item->event.mapping.copies & COPIES_ALWAYS)))
-    copies_make(item, start, end);
+    copies_make(mapping, item, start, end);
   if (ends) end_mapping(mapping, item->event.stack);
 }
 
@@ -234,7 +236,7 @@ static void apply(const struct watched_item *item) {
   else if (item->event.head.type == EVENT_UNMAP)
     unmap(item, start, end);
   else if (item->event.mapping.copies)
-    copies_make(item, start, end);
+    copies_make(overlapping(start, end), item, start, end);
   if (range->mode & (MAPPING_DESCRIPTOR | MAPPING_ASSOCIATED)) exempt(start, end);
 }
 
@@ -248,6 +250,14 @@ void mappings_apply(const struct watched_item *item) {
   watch_lock();
   apply(item);
   watch_unlock();
+}
+
+bool mappings_accept_overwrite(uintptr_t host) {
+  watch_lock();
+  struct mapping *mapping = overlapping(host, host + 1);
+  bool is_accepted = mapping && overwrites_accept(mapping);
+  watch_unlock();
+  return is_accepted;
 }
 
 void mappings_exempt(uint64_t address, uint64_t bytes) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/presence.h"
-#include "inject/watch/watch.h"
+#include "inject/watch/overwrites.h"
 
 struct mapping {
   uintptr_t start, end;
@@ -13,6 +13,7 @@ struct mapping {
   uint32_t number;
   struct clause_position position; // in its directive
   bool is_openmp, is_declared, is_live, is_exempt;
+  struct overwrite overwrite;
   char name[64];
 };
 
@@ -20,6 +21,7 @@ struct mapping {
 void mappings_apply(const struct watched_item *item);
 void mappings_exempt(uint64_t address, uint64_t bytes);
 void mappings_exempt_whole(uint64_t address);
+bool mappings_accept_overwrite(uintptr_t host); // overwrites_accept, for the mapping there
 
 // These need the lock. Those that find a mapping return NULL if there is none.
 const struct mapping *mappings_find(uintptr_t host);

@@ -41,6 +41,8 @@ static void seal_cell(struct chunk *chunk, size_t index, uint32_t word) {
   chunk->cells[index] = (chunk->cells[index] & below_seal & ~(cell)CELL_UNSEALED) | (seal & ~below_seal);
 }
 
+void seals_make(uintptr_t host, uint32_t word) { seal_cell(shadow_chunk(host), shadow_index(host), word); }
+
 bool seals_fit(uintptr_t host, uintptr_t memory) {
   const struct chunk *chunk = shadow_chunk(host);
   cell state = chunk->cells[shadow_index(host)];

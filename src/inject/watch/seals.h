@@ -17,5 +17,8 @@ static inline void seals_request(struct chunk *chunk, uintptr_t address) {
 // Seals every cell that awaits it. Needs the lock.
 void seals_apply(void);
 
+// Seals one cell now, over bytes that its memory has or is about to be given. Needs the lock.
+void seals_make(uintptr_t host, uint32_t word);
+
 // Whether the cell at `host` was sealed over the four bytes that are now at `memory`.
 bool seals_fit(uintptr_t host, uintptr_t memory);

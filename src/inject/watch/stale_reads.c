@@ -71,6 +71,20 @@ static void find_extent(struct conflict_description *conflict, const struct stal
   conflict->bytes = end - start;
 }
 
+// Returns the mapping that the finding is to name. If the copy made this one, that is the earlier one.
+static struct mapping add_overwrite(struct conflict_description *conflict, struct mapping mapping) {
+  const struct overwrite *overwrite = &mapping.overwrite;
+  conflict->copy_stack = overwrite->stack;
+  conflict->remedy = overwrite->is_to_device ? REMEDY_UPDATE_HOST : REMEDY_UPDATE_DEVICE;
+  conflict->second.mode = overwrite->is_to_device ? ACCESS_WRITES : ACCESS_WRITES | ACCESS_BY_HOST;
+  mapping.unmap_stack = overwrite->earlier.unmap_stack;
+  if (overwrite->earlier.stack) {
+    mapping.stack = overwrite->earlier.stack;
+    mapping.position = overwrite->earlier.position;
+  }
+  return mapping;
+}
+
 static void report(const struct stale_read *read) {
   struct conflict_description conflict = {.kind = CONFLICT_MISSING_UPDATE, .first.mode = ACCESS_READS};
   uint32_t copy = this_thread.is_device ? 0 : copies_under_way(read->host);
@@ -95,15 +109,22 @@ static void report(const struct stale_read *read) {
     conflict.first.value = mappings_have_two_memories() ? read->in_memory : read->other;
     conflict.second.value = mappings_have_two_memories() ? read->other : read->in_memory;
   }
+  struct mapping overwritten;
+  if (mapping && !copy && cell_is_overwritten(read->state)) {
+    overwritten = add_overwrite(&conflict, *mapping);
+    mapping = &overwritten;
+  }
   reports_add(conflict, read->access, mapping);
 }
 
 void stale_reads_judge(struct access access, uintptr_t host) {
   struct stale_read read = {.access = access, .host = host};
+  if (cell_is_overwritten(shadow_cell(host)) && mappings_accept_overwrite(host)) return;
   if (!read_values(&read)) return;
   // GCC clears small arrays with code that shows no stores, and new memory often holds zeros already.
   bool may_be_cleared = !read.in_memory && !mappings_have_two_memories();
   bool is_wrong = read.state & CELL_UNSET ? !may_be_cleared : read.in_memory != read.other;
+  if (may_be_cleared && cell_is_overwritten(read.state)) is_wrong = false;
   if (!is_wrong || has_changed_neighbour(&read)) return;
   watch_lock();
   report(&read);

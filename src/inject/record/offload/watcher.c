@@ -106,11 +106,11 @@ void watcher_apply(const struct construct *construct, enum record_type type, con
   struct watched_item item = {.event = *event,
                               .is_openmp = construct->call->api->runtime != RUNTIME_OPENACC,
                               .is_async = construct->is_async && !(mode & MAPPING_COMPUTES),
+                              .has_own_memory = !offload_is_libgomp(construct->call),
                               .name = name};
   item.event.head.type = (uint8_t)type;
   item.event.thread = self.id;
-  item.follows_kernel =
-      type == EVENT_UNMAP && (mode & MAPPING_COMPUTES) && !offload_is_libgomp(construct->call);
+  item.follows_kernel = type == EVENT_UNMAP && (mode & MAPPING_COMPUTES) && item.has_own_memory;
   watcher->apply(&item);
 }
 

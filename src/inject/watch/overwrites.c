@@ -10,17 +10,17 @@
 // Neighbouring cells that are stale on the same sides.
 struct run {
   uintptr_t start, end;
-  cell stale; // their flags of CELL_OVERWRITTEN
+  uintptr_t limit; // of the range that it is part of
+  cell stale;      // their flags of CELL_OVERWRITTEN
 };
 
 static struct run run_from(uintptr_t start, uintptr_t limit) {
-  struct run run = {start, shadow_cell_start(start), shadow_cell(start) & CELL_OVERWRITTEN};
+  struct run run = {start, shadow_cell_start(start), limit, shadow_cell(start) & CELL_OVERWRITTEN};
   while (run.end < limit && (shadow_cell(run.end) & CELL_OVERWRITTEN) == run.stale) run.end += CELL_BYTES;
   return run;
 }
 
-#define RUN_EACH(run, from, limit)                                                                           \
-  for (struct run run = run_from(from, limit); (run).start < (limit); (run) = run_from((run).end, limit))
+static struct run run_after(struct run run) { return run_from(run.end, run.limit); }
 
 // The flags that any cell of a mapping's range has. Most copies need only this quick look.
 static cell flags_in(uintptr_t start, uintptr_t end) {
@@ -34,8 +34,9 @@ static cell flags_in(uintptr_t start, uintptr_t end) {
 }
 
 static void forget(struct overwrite *overwrite) {
-  RUN_EACH(run, overwrite->start, overwrite->end)
-  if (run.stale == CELL_OVERWRITTEN) shadow_change(run.start, run.end, CELL_LASTING, 0);
+  for (struct run run = run_from(overwrite->start, overwrite->end); run.start < run.limit;
+       run = run_after(run))
+    if (run.stale == CELL_OVERWRITTEN) shadow_change(run.start, run.end, CELL_LASTING, 0);
   *overwrite = (struct overwrite){0};
 }
 
@@ -76,8 +77,8 @@ bool overwrites_copy(struct mapping *mapping, const struct watched_item *item, u
   if (!(flags_in(start, end) & sender_is_stale)) return false;
 
   cell sides = 0; // those that alone are stale in some cell
-  RUN_EACH(run, start, end)
-  if (run.stale != CELL_OVERWRITTEN) sides |= run.stale;
+  for (struct run run = run_from(start, end); run.start < run.limit; run = run_after(run))
+    if (run.stale != CELL_OVERWRITTEN) sides |= run.stale;
   struct overwrite *overwrite = &mapping->overwrite;
   if (sides & sender_is_stale) {
     if (overwrite->is_to_device != is_to_device) forget(overwrite);
@@ -87,7 +88,7 @@ bool overwrites_copy(struct mapping *mapping, const struct watched_item *item, u
                                     .is_to_device = is_to_device,
                                     .has_other_purpose = has_other_purpose(sides, end - start)};
   }
-  RUN_EACH(run, start, end) {
+  for (struct run run = run_from(start, end); run.start < run.limit; run = run_after(run)) {
     if (run.stale == sender_is_stale) {
       if (!is_to_device) seal_before_copy(mapping, item, run);
       shadow_change(run.start, run.end, ~(cell)0, CELL_OVERWRITTEN);
@@ -101,7 +102,7 @@ bool overwrites_copy(struct mapping *mapping, const struct watched_item *item, u
 bool overwrites_map_again(struct mapping *mapping, const struct mapping *earlier) {
   bool is_alike = earlier && earlier->start == mapping->start && earlier->end == mapping->end;
   if (!is_alike || !(flags_in(mapping->start, mapping->end) & CELL_HOST_STALE)) return false;
-  RUN_EACH(run, mapping->start, mapping->end) {
+  for (struct run run = run_from(mapping->start, mapping->end); run.start < run.limit; run = run_after(run)) {
     if (run.stale == CELL_HOST_STALE)
       shadow_change(run.start, run.end, ~(cell)0, CELL_MAPPED | CELL_OVERWRITTEN);
     else
@@ -131,6 +132,6 @@ void overwrites_end(struct mapping *mapping, cell flags) {
     shadow_change_some(mapping->start, mapping->end, flags, 0, 0);
     return;
   }
-  RUN_EACH(run, mapping->start, mapping->end)
-  if (run.stale != CELL_OVERWRITTEN) shadow_change_some(run.start, run.end, flags, 0, 0);
+  for (struct run run = run_from(mapping->start, mapping->end); run.start < run.limit; run = run_after(run))
+    if (run.stale != CELL_OVERWRITTEN) shadow_change_some(run.start, run.end, flags, 0, 0);
 }

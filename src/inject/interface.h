@@ -33,6 +33,9 @@ struct checker {
   uint32_t (*run)(struct checked_call *call);
   // A pool gives out a block, or takes back the one that starts there, or with `bytes` all in that range.
   void (*note_pool)(const struct checked_call *call, bool acquires, uint64_t start, uint64_t bytes);
+  // A device such as a disk writes these bytes by itself. With no `bytes` it may write all of their
+  // allocation.
+  void (*note_device_write)(uint64_t start, uint64_t bytes);
 };
 
 const struct checker *gputally_checker(const struct recorder *recorder);

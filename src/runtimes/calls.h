@@ -67,7 +67,8 @@ enum call_trait {
   CALL_FINALIZES = 1 << 10,  // it drops every dynamic reference to a mapping
   CALL_ASSOCIATES = 1 << 11, // the program supplies the mapping's device memory
   CALL_RETURNS_TEXT = 1 << 12,
-  CALL_ACQUIRES = 1 << 13, // when it succeeds, the caller has a handle of the row's type to release
+  CALL_ACQUIRES = 1 << 13,           // when it succeeds, the caller has a handle of the row's type to release
+  CALL_EXPORTS_TO_PROCESS = 1 << 14, // another process may then import the allocation
 };
 
 // Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.

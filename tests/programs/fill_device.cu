@@ -1,16 +1,68 @@
-// Takes nearly all the device's memory in two steps, which leaves no room for the shadow of the first.
+// Takes all the memory that cudaMemGetInfo offers, in the way that its argument names. It prints how much
+// that was, and then writes past the end of its first block.
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#define OK(call)                                                                                             \
+  ((call) ? (fprintf(stderr, "line %d: %s\n", __LINE__, cudaGetErrorName(cudaGetLastError())), exit(1))      \
+          : (void)0)
+
+// The driver keeps a little of what it calls free, and needs some more for its own tables.
+constexpr size_t MIB = 1 << 20, SPARE_BYTES = 96 * MIB;
 
 __global__ void set_last(char *p, size_t bytes) { p[bytes - 1] = 1; }
 
-int main() {
+// The driver makes room for its frames when it is first launched: about 2 GiB on an H100.
+__global__ void use_a_large_frame(char *p, int step) {
+  volatile char frame[8192];
+  for (int i = 0; i < 8192; i += step) frame[i] = 1;
+  *p = frame[step];
+}
+
+static size_t offered() {
   size_t available, total;
-  char *first, *second, last = 0;
-  cudaMemGetInfo(&available, &total);
-  size_t bytes = available / 100 * 48;
-  if (cudaMalloc(&first, bytes) || cudaMalloc(&second, bytes)) return 1;
-  set_last<<<1, 1>>>(second, bytes);
-  cudaMemcpy(&last, second + bytes - 1, 1, cudaMemcpyDeviceToHost);
-  set_last<<<1, 1>>>(first, bytes + 1); // past the end
-  return cudaFree(first) || cudaFree(second) || last != 1;
+  OK(cudaMemGetInfo(&available, &total));
+  return available - SPARE_BYTES;
+}
+
+static std::vector<char *> blocks;
+
+static void take(size_t count, size_t bytes, bool from_pool = false) {
+  for (size_t i = 0; i < count; i++) {
+    char *block;
+    OK(from_pool ? cudaMallocAsync(&block, bytes, 0) : cudaMalloc(&block, bytes));
+    blocks.push_back(block);
+  }
+}
+
+int main(int argc, char **argv) {
+  const char *way = argc > 1 ? argv[1] : "";
+  size_t bytes = offered();
+  printf("%zu MiB\n", bytes / MIB);
+  take(1, 1000);
+  if (!strcmp(way, "one")) take(1, bytes);
+  if (!strcmp(way, "pool")) take(bytes / (512 * MIB), 512 * MIB, true);
+  if (!strcmp(way, "pages")) {
+    take(2048, 2 * MIB);
+    take(1, bytes - 4096 * MIB);
+  }
+  if (!strcmp(way, "small")) {
+    take(16384, MIB / 4);
+    take(1, bytes - 4096 * MIB);
+  }
+  if (!strcmp(way, "frames")) {
+
+    take(64, bytes / 100 * 79 / 64); // with their shadows, they leave too little for the frames;
+    use_a_large_frame<<<1, 1>>>(blocks[0], argc);
+    OK(cudaDeviceSynchronize());
+  }
+
+  char last = 0;
+  set_last<<<1, 1>>>(blocks.back(), MIB);
+  OK(cudaMemcpy(&last, blocks.back() + MIB - 1, 1, cudaMemcpyDeviceToHost));
+  set_last<<<1, 1>>>(blocks[0], 1001); // past the end
+  for (char *block : blocks) OK(cudaFree(block));
+  return last != 1;
 }

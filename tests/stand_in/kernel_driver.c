@@ -29,15 +29,18 @@ enum {
   INPUT_PTX = 1,
   ERROR_LOG_BYTES = 6,
   MEMORY_TYPE = 2,
+  IS_MANAGED = 8,
   RANGE_SIZE = 12
 };
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
+enum { MANAGED_POOL = 1, HOST_POOL = 2, NOT_READY = 600 };
 enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
 
 struct allocation {
   char *start;
   size_t bytes;
   int type;
+  int pool;
 };
 
 struct module {
@@ -62,6 +65,7 @@ static uint64_t capturing_stream;
 // Tests read and set these.
 bool stand_in_keeps_shadow; // whether the checker's own kernels do their work
 int stand_in_trap;          // what every wait then returns
+bool stand_in_holds_events; // none then happens
 int stand_in_pushed_contexts, stand_in_capture_mode;
 
 __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
@@ -103,7 +107,7 @@ SUCCEEDS(cuMemsetD2D8Async) SUCCEEDS(cuMemsetD2D16Async) SUCCEEDS(cuMemsetD2D32A
 SUCCEEDS(cuStreamWriteValue32_v2) SUCCEEDS(cuStreamWriteValue64_v2) SUCCEEDS(cuStreamBatchMemOp_v2)
 SUCCEEDS(cuGraphAddMemcpyNode) SUCCEEDS(cuGraphAddMemsetNode) SUCCEEDS(cuGraphAddKernelNode_v2)
 SUCCEEDS(cuGraphAddNode) SUCCEEDS(cuGraphLaunch) SUCCEEDS(cuLaunchKernelEx)
-SUCCEEDS(cuIpcGetMemHandle) SUCCEEDS(cuCtxEnablePeerAccess)
+SUCCEEDS(cuCtxSetFlags) SUCCEEDS(cuStreamWaitValue32_v2) SUCCEEDS(cuGreenCtxCreate) SUCCEEDS(cuCtxEnablePeerAccess)
 GIVES(cuDriverGetVersion, int, 13000) GIVES(cuDeviceGetCount, int, 1) GIVES(cuCtxGetDevice, int, 0)
 GIVES(cuCtxGetStreamPriorityRange, int, 0) GIVES(cuDevicePrimaryCtxRetain, uint64_t, CONTEXT)
 GIVES(cuCtxGetCurrent, uint64_t, CONTEXT) GIVES(cuStreamCreateWithPriority, uint64_t, CHECKERS_STREAM)
@@ -152,7 +156,7 @@ int cuCtxSynchronize(void) {
   return stand_in_trap;
 }
 
-int cuEventQuery(void) { return stand_in_trap; }
+int cuEventQuery(void) { return stand_in_holds_events ? NOT_READY : stand_in_trap; }
 int cuStreamSynchronize(uint64_t stream) { return note("wait %#lx", stream); }
 
 int cuThreadExchangeStreamCaptureMode(int *mode) {
@@ -190,7 +194,7 @@ static int allocate(void **start, size_t bytes, int type) {
   if (bytes > available || bytes > ARENA_BYTES - offset || allocation_count == MOST_ALLOCATIONS)
     return OUT_OF_MEMORY;
   *start = arena + offset;
-  allocations[allocation_count++] = (struct allocation){*start, bytes, type};
+  allocations[allocation_count++] = (struct allocation){.start = *start, .bytes = bytes, .type = type};
   *end = offset + bytes;
   available -= bytes;
   return note("allocate %p %zu", *start, bytes);
@@ -206,6 +210,12 @@ int cuMemAlloc_v2(void **start, size_t bytes) { return allocate(start, bytes, DE
 int cuMemAllocAsync(void **start, size_t bytes) { return allocate(start, bytes, DEVICE_MEMORY); }
 int cuMemAllocManaged(void **start, size_t bytes) { return allocate(start, bytes, DEVICE_MEMORY); }
 int cuMemAllocHost_v2(void **start, size_t bytes) { return allocate(start, bytes, HOST_MEMORY); }
+
+int cuMemAllocFromPoolAsync(void **start, size_t bytes, int pool) {
+  int result = allocate(start, bytes, DEVICE_MEMORY);
+  if (!result) allocation_at(*start)->pool = pool;
+  return result;
+}
 
 int cuMemAllocPitch_v2(void **start, size_t *pitch, size_t width, size_t rows) {
   *pitch = (width + 511) / 512 * 512;
@@ -225,6 +235,26 @@ int cuMemFree_v2(char *start) { return release(start, DEVICE_MEMORY); }
 int cuMemFreeAsync(char *start) { return release(start, DEVICE_MEMORY); }
 int cuMemFreeHost(char *start) { return release(start, HOST_MEMORY); }
 
+// An import is a copy, at another address.
+struct ipc_handle {
+  char *start;
+  char reserved[56];
+};
+
+int cuIpcGetMemHandle(struct ipc_handle *handle, char *start) {
+  handle->start = start;
+  return 0;
+}
+
+int cuIpcOpenMemHandle_v2(void **start, struct ipc_handle handle) {
+  size_t bytes = allocation_at(handle.start)->bytes;
+  int result = allocate(start, bytes, DEVICE_MEMORY);
+  if (!result) memcpy(*start, handle.start, bytes);
+  return result;
+}
+
+int cuIpcCloseMemHandle(char *start) { return release(start, DEVICE_MEMORY); }
+
 int cuMemGetInfo_v2(size_t *left, size_t *total) {
   *left = available;
   *total = DEVICE_BYTES;
@@ -242,7 +272,9 @@ int cuMemGetAddressRange_v2(char **start, size_t *bytes, const char *address) {
 int cuPointerGetAttribute(void *value, int attribute, const char *address) {
   const struct allocation *allocation = allocation_at(address);
   if (!allocation) return INVALID_VALUE;
-  if (attribute == MEMORY_TYPE) *(int *)value = allocation->type;
+  if (attribute == MEMORY_TYPE)
+    *(int *)value = allocation->pool == HOST_POOL ? HOST_MEMORY : allocation->type;
+  if (attribute == IS_MANAGED) *(int *)value = allocation->pool == MANAGED_POOL;
   if (attribute == RANGE_SIZE) *(size_t *)value = allocation->bytes;
   return 0;
 }

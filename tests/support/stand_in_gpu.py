@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 MIB = 1 << 20
-INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION = 1, 500, 700, 715
+INVALID_VALUE, OUT_OF_MEMORY, NOT_FOUND, ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION = 1, 2, 500, 700, 715
 LEGACY_STREAM, PER_THREAD_STREAM, CHECKERS_STREAM, STREAM, OTHER_STREAM = 1, 2, 0x200, 0x1000, 0x2000
+UNUSED_STREAM = 0xF000
 HOST, DEVICE = 1, 2
 NO_PTX = bytes.fromhex("50ed55ba010010000000000000000000")
 KERNELS = Path(__file__).resolve().parent.parent / "inject/kernels/host/kernels.ptx"
@@ -94,6 +95,14 @@ class Gpu:
     def wait(self, gives=0):
         self.cuCtxSynchronize(gives=gives)
 
+    def catch_up(self):
+        """With no kernel under way, the checker saves its changes for the next launch or wait. This ends no epoch."""
+        self.call("cuStreamSynchronize", UNUSED_STREAM)
+
+    def hold_events(self, are_held=True):
+        """Events then do not happen, as if their streams were behind a kernel that waits."""
+        ctypes.c_bool.in_dll(self.driver, "stand_in_holds_events").value = are_held
+
     def trap(self, status):
         ctypes.c_int.in_dll(self.driver, "stand_in_trap").value = status
 
@@ -128,6 +137,7 @@ class Gpu:
 
     def shadow(self, start, size):
         """Runs of bytes, as "4w 8u 2-": written, usable but unwritten, and not usable."""
+        self.catch_up()
         letters = ctypes.create_string_buffer(size)
         self.call("stand_in_read_shadow", start, size, letters)
         return " ".join(f"{len(list(run))}{chr(letter)}" for letter, run in itertools.groupby(letters.raw))
@@ -142,6 +152,7 @@ class Gpu:
         return Window(start - key, end - key, max(ready_end - key, 0), bool(is_lasting), serial)
 
     def window_words(self, key):
+        self.catch_up()
         return (ctypes.c_uint64 * 6).from_address(self.call("stand_in_window", key))[:]
 
     def real_size(self, address):
@@ -152,6 +163,12 @@ class Gpu:
         lines = Path(os.environ["JOURNAL"]).read_text().splitlines()
         new, self.journal_read = lines[self.journal_read :], len(lines)
         return [line.split()[1:] for line in new if line.split()[0] == name]
+
+    def new_journal(self):
+        """The name of each call that the driver has had since this was last asked, with its stream if it has one."""
+        lines = Path(os.environ["JOURNAL"]).read_text().splitlines()
+        new, self.journal_read = lines[self.journal_read :], len(lines)
+        return [tuple(line.split()[:2]) for line in new if not line.startswith(" ")]
 
     def streams_of(self, name):
         return [int(arguments[0], 16) for arguments in self.new_calls(name)]

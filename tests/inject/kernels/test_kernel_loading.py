@@ -104,7 +104,7 @@ def test_a_trap_while_a_fault_is_logged(launch, last_stored, offsets):
 def test_what_fits_the_device_still_fits(build, run, with_stand_in, steps, shadow_goes):
     outcome = run("--kernels", "--allow-unchecked", build("programs/take_memory.c", with_stand_in), *steps.split())
     assert (outcome.status, outcome.findings) == (0, []), outcome.errors
-    assert ("device memory ran short" in outcome.unchecked) == shadow_goes
+    assert ("unwritten memory in some blocks" in outcome.unchecked) == shadow_goes
 
 
 def test_filter(launch):

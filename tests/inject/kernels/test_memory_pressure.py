@@ -1,13 +1,37 @@
-"""It takes the whole device, so it must not run beside other tests that need a GPU."""
+"""These take the whole device, so they must not run beside other tests that need a GPU."""
 
+import subprocess
+import sys
+
+import pytest
 from harness import line_of, needs_gpu
+
+SOURCE = "programs/fill_device.cu"
+RESERVE_MIB = 300  # as docs/kernel-checks.md states it
 
 
 @needs_gpu
-def test_the_shadow_gives_way_when_the_device_is_full(build, run, whole_gpu):
-    source = "programs/fill_device.cu"
-    outcome = run("--kernels", build(source, "nvcc -g -lineinfo -arch=sm_90"))
+@pytest.mark.parametrize("way", ["one", "pages", "small", "pool", "frames"])
+def test_what_fits_natively_fits_less_the_reserve(build, run, whole_gpu, way):
+    program = build(SOURCE, "nvcc -g -lineinfo -arch=sm_90")
+    native = subprocess.run([program, "one"], capture_output=True, text=True, check=False)
+    outcome = run("--kernels", program, way)
     assert (outcome.status, outcome.kinds) == (23, ["out-of-bounds"]), outcome.errors
+    assert 0 <= int(native.stdout.split()[0]) - int(outcome.output.split()[0]) <= RESERVE_MIB
     (launch,) = (place for place in outcome.findings[0]["related"] if place["role"] == "launched")
-    assert launch["location"]["line"] == line_of(source, "// past the end")
+    assert launch["location"]["line"] == line_of(SOURCE, "// past the end")
     assert "device memory ran short" in outcome.unchecked
+
+
+FILL_WITH_TENSORS = """
+import torch
+free = torch.cuda.mem_get_info()[0] - (512 << 20)
+tensors = [torch.empty(256 << 20, dtype=torch.uint8, device="cuda") for _ in range(free >> 28)]
+print(int(tensors[-1][:100].fill_(1).sum()))
+"""
+
+
+@needs_gpu
+def test_pytorch_can_fill_the_device(run, whole_gpu):
+    outcome = run("--kernels", "--allow-unchecked", sys.executable, "-c", FILL_WITH_TENSORS)
+    assert (outcome.output, outcome.status) == ("100\n", 0), outcome.errors

@@ -1,26 +1,22 @@
-// Pads what the program allocates, holds back what it frees, and hides both from its queries.
+// Pads what the program allocates, and holds back what it frees.
 #include "inject/kernels/host/allocation_hooks.h"
 
 #include "inject/kernels/host/guards.h"
+#include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 
-// The driver rounds a small allocation up to the first step, and a large one to the second.
-enum { SMALL_STEP = 512, LARGE_STEP = 1 << PAGE_SHIFT, LEAST_LARGE_BYTES = 1 << 20 };
 enum { MOST_SPACER_BYTES = 1 << 16 };
+enum { USUAL_PITCH_STEP = 512 };
 
 // A larger request is bound to fail, and padding it could overflow.
 static const uint64_t MOST_BYTES = (uint64_t)1 << 48;
 
-// By asking for all that the driver would round up to, we know that nothing else lies there.
-static uint64_t padded_size(uint64_t bytes) {
-  uint64_t step = bytes < LEAST_LARGE_BYTES ? SMALL_STEP : LARGE_STEP;
-  return round_up(bytes + LEAST_PADDING, step);
+static uint64_t *address_given_by(const struct checked_call *call) {
+  return (uint64_t *)call->arguments[call->api->operands.handle.value];
 }
-
-static uint64_t *address_given_by(const struct checked_call *call) { return (uint64_t *)call->arguments[0]; }
 
 static enum allocation_kind kind_allocated_by(const struct checked_call *call) {
   switch (call->api->type) {
@@ -31,15 +27,10 @@ static enum allocation_kind kind_allocated_by(const struct checked_call *call) {
   }
 }
 
-// The serial number of the context that is to follow a new allocation, or 0 if none can. An allocation that
-// is captured belongs to its graph, which makes and frees it unseen.
-static uint64_t context_to_follow_in(uint64_t stream) {
-  lock_take();
-  bool is_captured = stream && stream_is_capturing(stream);
-  const struct context *context = is_captured ? NULL : contexts_current();
-  uint64_t serial = context ? context->serial : 0;
-  lock_give();
-  return serial;
+// The context that is to follow a new allocation, or NULL if none can. An allocation that is captured belongs
+// to its graph, which makes and frees it unseen.
+static struct context *context_to_follow_in(uint64_t stream) {
+  return stream && stream_is_capturing(stream) ? NULL : contexts_current();
 }
 
 // A small allocation that follows none of ours has no padding before it, to catch an access before its start.
@@ -47,6 +38,8 @@ static uint64_t context_to_follow_in(uint64_t stream) {
 static void add_spacer(const struct checked_call *call, struct allocation *wanted) {
   bool is_plain = hook_of(call) == hook_allocate && wanted->kind == ALLOCATION_DEVICE;
   if (!is_plain || wanted->padded_bytes > MOST_SPACER_BYTES || allocations_at(wanted->start - 1)) return;
+  if (!allocation_is_padded(wanted)) return;
+  if (!padding_is_affordable(wanted->context, ALLOCATION_DEVICE, 0, wanted->padded_bytes)) return;
   uint64_t second;
   if (DRIVER_WAITING(cuMemAlloc_v2, WORD(&second), wanted->padded_bytes)) return;
   struct allocation spacer = {
@@ -68,7 +61,17 @@ static bool has_same_address_on_device(const struct allocation *allocation) {
   return on_device == allocation->start;
 }
 
-// For a call that has succeeded with padding. Its context may have ended since it was looked up.
+// A pool may be of managed memory or of the host's, and only its allocations tell.
+static bool is_in_hosts_pool(const struct allocation *allocation) {
+  if (allocation->kind != ALLOCATION_STREAM_ORDERED) return false;
+  int is_managed = 0;
+  int type = 0;
+  DRIVER(cuPointerGetAttribute, WORD(&is_managed), ABI_POINTER_IS_MANAGED, allocation->start);
+  DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, allocation->start);
+  return is_managed || type == ABI_MEMORY_HOST;
+}
+
+// For a call that has succeeded. Its context may have ended since it was looked up.
 static void follow(const struct checked_call *call, uint64_t serial, struct allocation wanted,
                    uint64_t stream) {
   recovery_attempt()->has_unrecorded_padding = true;
@@ -76,6 +79,8 @@ static void follow(const struct checked_call *call, uint64_t serial, struct allo
   wanted.context = contexts_find_serial(serial);
   wanted.start = *address_given_by(call);
   if (wanted.context && has_same_address_on_device(&wanted)) {
+    wanted.is_in_hosts_pool = is_in_hosts_pool(&wanted);
+    if (!allocation_is_padded(&wanted)) allocations_report_loss(wanted.context, LOSS_OF_PADDING);
     add_spacer(call, &wanted);
     allocations_add(wanted, stream);
   }
@@ -93,47 +98,64 @@ void allocation_undo(const struct checked_call *call) {
   }
 }
 
+static uint32_t give_lock_and_forward(struct checked_call *call) {
+  lock_give();
+  return hook_forward(call);
+}
+
 uint32_t hook_allocate(struct checked_call *call) {
-  uint64_t *size = &call->arguments[1];
-  uint64_t bytes = *size;
-  if (!bytes || bytes >= MOST_BYTES) return hook_forward(call);
-  struct allocation wanted = {
-      .kind = kind_allocated_by(call), .bytes = bytes, .padded_bytes = padded_size(bytes)};
+  uint64_t *size = HOOK_ARGUMENT(call, bytes);
+  if (!*size || *size >= MOST_BYTES) return hook_forward(call);
+  struct allocation wanted = {.kind = kind_allocated_by(call), .bytes = *size};
   uint64_t stream = wanted.kind == ALLOCATION_STREAM_ORDERED ? hook_stream(call) : 0;
-  uint64_t serial = context_to_follow_in(stream);
-  if (!serial) return hook_forward(call);
+
+  lock_take();
+  struct context *context = context_to_follow_in(stream);
+  if (!context) return give_lock_and_forward(call);
+  if (stream) quarantine_make_room(context);
+  uint64_t serial = context->serial;
+  wanted.padded_bytes = padding_choose_size(context, wanted.kind, wanted.bytes);
+  lock_give();
 
   *size = wanted.padded_bytes;
   uint32_t result = hook_forward(call);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && allocation_is_padded(&wanted)) {
+    wanted.padded_bytes = wanted.bytes;
+    *size = wanted.bytes;
+    result = hook_forward(call);
+  }
   if (!result) follow(call, serial, wanted, stream);
-  if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
-
-  *size = bytes;
-  result = hook_forward_once(call);
-  if (!result)
-    report_unchecked(GAP_IN_KERNELS, "accesses to some blocks", "there was no room for their padding");
   return result;
 }
 
 // The padding is one more row, as the driver never makes a row shorter than the padding has to be.
 uint32_t hook_allocate_pitched(struct checked_call *call) {
-  uint64_t width = call->arguments[2];
-  uint64_t *height = &call->arguments[3];
+  uint64_t width = HOOK_OPERAND(call, width);
+  uint64_t *height = HOOK_ARGUMENT(call, height);
   uint64_t rows = *height;
-  if (!width || !rows || rows >= MOST_BYTES) return hook_forward(call);
-  uint64_t serial = context_to_follow_in(0);
-  if (!serial) return hook_forward(call);
+  if (!width || !rows || width >= MOST_BYTES / rows) return hook_forward(call);
 
-  *height = rows + 1;
+  lock_take();
+  const struct context *context = context_to_follow_in(0);
+  if (!context) return give_lock_and_forward(call);
+  uint64_t serial = context->serial;
+  uint64_t likely_pitch = round_up(width, USUAL_PITCH_STEP);
+  if (padding_is_affordable(context, ALLOCATION_DEVICE, likely_pitch * rows, likely_pitch * (rows + 1)))
+    *height = rows + 1;
+  lock_give();
+
   uint32_t result = hook_forward(call);
-  *height = rows;
-  if (result) return hook_forward_once(call);
-  uint64_t pitch = *(uint64_t *)call->arguments[1];
+  if (result && *height != rows) {
+    *height = rows;
+    result = hook_forward(call);
+  }
+  if (result) return result;
+  uint64_t pitch = HOOK_OPERAND(call, pitch);
   if (pitch < LEAST_PADDING) return 0;
   struct allocation wanted = {
       .kind = ALLOCATION_DEVICE,
       .bytes = pitch * rows,
-      .padded_bytes = pitch * (rows + 1),
+      .padded_bytes = pitch * *height,
       .is_use_judged = true, // the gaps between its rows would make it look unused
   };
   follow(call, serial, wanted, 0);
@@ -141,7 +163,7 @@ uint32_t hook_allocate_pitched(struct checked_call *call) {
 }
 
 struct allocation *allocation_to_free(const struct checked_call *call) {
-  uint64_t address = call->arguments[0];
+  uint64_t address = HOOK_OPERAND(call, handle);
   struct allocation *allocation = allocations_at(address);
   if (!allocation || allocation->start != address) return NULL;
   bool frees_pinned = call->api->type == TYPE_PINNED_BLOCK;
@@ -149,9 +171,15 @@ struct allocation *allocation_to_free(const struct checked_call *call) {
   return frees_pinned == is_pinned ? allocation : NULL;
 }
 
-static uint32_t give_lock_and_forward(struct checked_call *call) {
-  lock_give();
-  return hook_forward(call);
+// What is not followed may be another process's.
+static uint32_t free_unfollowed(struct checked_call *call) {
+  padding_forget_import(HOOK_OPERAND(call, handle));
+  return give_lock_and_forward(call);
+}
+
+uint32_t hook_close_import(struct checked_call *call) {
+  lock_take();
+  return free_unfollowed(call);
 }
 
 // The driver would refuse to free it again, if it had been given it.
@@ -170,23 +198,30 @@ static uint32_t free_without_quarantine(struct checked_call *call, struct alloca
 uint32_t hook_free(struct checked_call *call) {
   lock_take();
   struct allocation *allocation = allocation_to_free(call);
-  if (!allocation) return give_lock_and_forward(call);
+  if (!allocation) return free_unfollowed(call);
   if (!allocation_is_programs(allocation)) return give_lock_and_refuse();
   if (streams_captures_under_way) return free_without_quarantine(call, allocation);
 
   uint64_t users = allocation_is_seen_by_host(allocation) ? EVERY_CONTEXT : allocation->context->handle;
   uint32_t result = waits_for_contexts(users);
   allocation = allocation_to_free(call); // the lock was given up meanwhile
-  if (!result && allocation && !allocation->is_freed) quarantine_add(allocation, 0);
+  if (result || !allocation || allocation->is_freed) {
+    lock_give();
+    return result;
+  }
+  // If another thread keeps launching, the quarantine never gets to give anything back.
+  if (!context_is_idle(allocation->context) && quarantine_is_overfull(allocation->context))
+    return free_without_quarantine(call, allocation);
+  quarantine_add(allocation, 0);
   lock_give();
-  return result;
+  return 0;
 }
 
 uint32_t hook_free_ordered(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
   lock_take();
   struct allocation *allocation = allocation_to_free(call);
-  if (!allocation) return give_lock_and_forward(call);
+  if (!allocation) return free_unfollowed(call);
   if (!allocation_is_programs(allocation)) return give_lock_and_refuse();
   // These two are left to the driver, and the allocation stays in the shadow as it is.
   if (allocation->kind == ALLOCATION_MANAGED || stream_is_capturing(stream))
@@ -194,43 +229,5 @@ uint32_t hook_free_ordered(struct checked_call *call) {
   if (allocation->context != contexts_find_current()) return free_without_quarantine(call, allocation);
   quarantine_add(allocation, stream);
   lock_give();
-  return 0;
-}
-
-// Corrects the driver's answer to a query about an address. `size` may be NULL. False if the address lies in
-// padding or in the quarantine, where the program must find no allocation.
-static bool hide_padding(uint64_t address, uint64_t *size) {
-  lock_take_even_if_stopped();
-  const struct allocation *allocation = allocations_at(address);
-  if (allocation && size) *size = allocation->bytes;
-  bool is_visible = !allocation || allocations_live_at(address);
-  lock_give();
-  return is_visible;
-}
-
-uint32_t hook_address_range(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  if (result) return result;
-  uint64_t *size = (uint64_t *)call->arguments[1];
-  return hide_padding(call->arguments[2], size) ? 0 : CUDA_ERROR_NOT_FOUND;
-}
-
-uint32_t hook_pointer_attribute(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  if (result) return result;
-  uint64_t *size = NULL;
-  if ((int)call->arguments[1] == ABI_POINTER_RANGE_SIZE) size = (uint64_t *)call->arguments[0];
-  return hide_padding(call->arguments[2], size) ? 0 : CUDA_ERROR_INVALID_VALUE;
-}
-
-// This call succeeds for any address.
-uint32_t hook_pointer_attributes(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  if (result) return result;
-  uint32_t count = (uint32_t)call->arguments[0];
-  const int *attributes = (const int *)call->arguments[1];
-  uint64_t **values = (uint64_t **)call->arguments[2];
-  for (uint32_t i = 0; i < count; i++)
-    if (attributes[i] == ABI_POINTER_RANGE_SIZE) hide_padding(call->arguments[3], values[i]);
   return 0;
 }

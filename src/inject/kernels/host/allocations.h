@@ -1,7 +1,8 @@
 // The program's allocations, from their making until they leave the quarantine. Everything here needs the
 // lock.
 //
-// An allocation is padded at its end only, so its address is the driver's own, as IPC and peers need.
+// An allocation is padded at its end only, so its address is the driver's own, as IPC and peers need. It may
+// have no padding at all (padding.h).
 #pragma once
 
 #include "inject/kernels/host/contexts.h"
@@ -19,19 +20,27 @@ struct allocation {
   uint64_t start;
   uint64_t bytes; // as the program asked for; 0 for a spacer
   uint64_t padded_bytes;
+  uint64_t padding_cost;     // what it takes of its context's budget
   struct allocation *spacer; // an allocation of nothing but padding that lies before this one, or NULL
 
+  bool is_in_hosts_pool;     // its pool is of managed or host memory
   bool shares_shadow;        // its whole pages have no shadow of their own, and count as written
   bool has_suballocations;   // a pool has announced some inside it
   bool is_use_judged;        // whether it was used has been reported, or cannot be told
   uint64_t marked_in_stream; // the identity of a stream in which a mark of all its bytes is queued, or 0
+  uint64_t made_at;          // its context's count of launches and marks, when it was made
+  uint64_t chore_count;      // how often its context's backlog names it
 
+  bool has_guards, has_size_note;
   uint64_t guards_verified_at; // its context's count of unchecked launches, when the guards were last whole
   uint64_t last_unchecked_launch; // the call site of the last such launch that was given it, or 0
   bool is_exposed;                // it is on its context's list of that name
 
   bool is_freed;
-  uint64_t freed_event; // for a free in stream order: it happens when the free would have
+  uint64_t freed_event;     // for a free in stream order: it happens when the free would have
+  uint64_t freed_in_stream; // that stream's identity, until the free has reached the shadow
+  bool was_waited_for;
+  uint64_t number_in_quarantine;
   struct allocation *next_in_quarantine;
 };
 
@@ -49,6 +58,10 @@ static inline struct range allocation_padded_range(const struct allocation *allo
   return (struct range){allocation->start, allocation->start + allocation->padded_bytes};
 }
 
+static inline bool allocation_is_padded(const struct allocation *allocation) {
+  return allocation->padded_bytes > allocation->bytes;
+}
+
 static inline bool allocation_may_be_unwritten(const struct allocation *allocation) {
   return rangemap_get(&allocation->context->unwritten, allocation->start);
 }
@@ -60,6 +73,11 @@ static inline bool allocation_is_programs(const struct allocation *allocation) {
 
 // Whether the host and all contexts can reach it without a copy.
 bool allocation_is_seen_by_host(const struct allocation *allocation);
+
+// What the checker gives up so as not to harm the program.
+enum loss { LOSS_OF_QUARANTINE, LOSS_OF_INITIALISATION, LOSS_OF_PADDING, LOSS_OF_SHADOW, LOSS_OF_SEARCHES };
+// Each is reported once for a context.
+void allocations_report_loss(struct context *context, enum loss loss);
 
 // Starts to follow an allocation that the driver has just made in the current context. NULL, with that
 // reported, if it cannot. `stream` is the one in whose order it was allocated, or 0.
@@ -76,9 +94,10 @@ struct allocation *allocations_near(uint64_t address);
 
 // These need the allocation's context to be current.
 //
-// Paints the part of the range that lies in pages with shadows of their own. The range covers all its bytes.
-void allocation_paint(const struct allocation *allocation, uint64_t stream, struct range range,
-                      uint32_t clear, uint32_t set);
+// Gives a range of the allocation's bytes this state, without a kernel. Up to three bytes on either side of
+// the range get it too. `stream` is one of the program's, or IN_OWN_STREAM.
+void allocation_fill(const struct allocation *allocation, uint64_t stream, struct range range,
+                     enum fill_value value);
 // Reports broken guards, and memory that was never used. The work that could use it must be done.
 void allocation_judge(struct allocation *allocation);
 // Takes it out of the shadow and the tables, but does not free it.

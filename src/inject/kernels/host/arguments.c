@@ -1,5 +1,6 @@
 #include "inject/kernels/host/arguments.h"
 
+#include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/windows.h"
 
 #include <string.h>
@@ -43,6 +44,7 @@ static void allow_for_end_pointer(struct reach *reach, uint64_t pointer) {
 
 static void open_window(struct context *context, uint64_t stream, uint64_t pointer) {
   if (pointer < NULL_PAGE_BYTES) return;
+  quarantine_note_argument(context, stream, pointer);
   struct allocation *allocation = allocations_live_at(pointer);
   if (!allocation || allocation->context != context) return;
 

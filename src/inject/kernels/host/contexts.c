@@ -1,8 +1,11 @@
 #include "inject/kernels/host/contexts.h"
 
 #include "format/kernel_gaps.h"
+#include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/endings.h"
+#include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/windows.h"
 
 #include <inttypes.h>
@@ -63,6 +66,7 @@ static struct context *add_context(uint64_t handle) {
     return NULL;
   }
   recorder->log("kernel checker: set up the shadow of context %" PRIu64, context->serial);
+  waits_note_idle(context);
   endings_start_watching();
   return context;
 }
@@ -80,6 +84,9 @@ static void free_context(struct context *context) {
   shadow_free(&context->shadow);
   windows_free(context);
   rangemap_free(&context->unwritten, NULL);
+  rangemap_free(&context->unguarded, NULL);
+  backlog_free(&context->backlog);
+  quarantine_free(&context->quarantine);
   free(context->exposed.items);
   free(context->recorded);
   free(context);
@@ -98,7 +105,12 @@ void contexts_forget(uint64_t handle) {
 void context_enter(const struct context *context) { driver_push_context(context->handle); }
 
 void context_leave(const struct context *context) {
-  shadow_wait(&context->shadow);
+  transfers_wait(context->shadow.transfers);
+  driver_pop_context();
+}
+
+void context_commit_and_leave(struct context *context) {
+  shadow_commit(&context->shadow);
   driver_pop_context();
 }
 

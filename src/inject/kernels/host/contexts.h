@@ -8,10 +8,28 @@
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/shadow/shadow.h"
 
-// The allocations that the program has freed and the checker holds back, from the oldest to the newest.
-struct quarantine {
+// Freed allocations are kept apart by what giving them back involves.
+enum freed_kind { FREED_TO_DEVICE, FREED_TO_POOL, FREED_TOO_LARGE, FREED_KIND_COUNT };
+
+struct freed_queue {
   struct allocation *oldest, *newest;
-  uint64_t bytes, count;
+  uint64_t bytes;
+};
+
+// The allocations that the program has freed and the checker holds back. quarantine.c keeps these.
+struct quarantine {
+  struct freed_queue queues[FREED_KIND_COUNT];
+  uint64_t count, device_bytes, last_number;
+  LIST(struct allocation *) pending; // those whose free has not reached the shadow yet
+};
+
+// backlog.c keeps these.
+typedef LIST(struct chore) chore_list;
+struct backlog {
+  chore_list waiting;       // in the order of the program's calls
+  chore_list queued_marks;  // those that have been put in their stream in this epoch
+  uint64_t stream_of_marks; // the identity of the one stream that all marks are for, or 0 if there are none
+  bool has_searched;        // a search may have logged faults since the last epoch ended
 };
 
 // An epoch ends when all the context's work is known to be done. waits.c keeps these.
@@ -33,7 +51,12 @@ struct context {
 
   struct rangemap unwritten; // by start: the allocations that may hold unwritten bytes
   bool has_queued_marks;     // some of those have a `marked_in_stream`
+  uint64_t mark_count;       // how often memory has been marked as written
+  struct backlog backlog;
   struct quarantine quarantine;
+  uint64_t padding_cost;     // how much of the budget for padding is spent
+  struct rangemap unguarded; // by start: the allocations whose guards have yet to be filled
+  uint32_t reported_losses;  // a bit for each enum loss
 
   uint64_t unchecked_launches; // those that may have written anywhere
   LIST(uint64_t) exposed;      // the starts of the allocations that such launches were given in this epoch
@@ -41,6 +64,11 @@ struct context {
   struct epoch epoch;
   struct recorded_fault *recorded; // one for each slot of the log; NULL until there is a fault
 };
+
+// Whether all the kernels that the program has launched are known to have ended.
+static inline bool context_is_idle(const struct context *context) {
+  return context->epoch.launches_begun == context->epoch.launches_before;
+}
 
 typedef LIST(struct context *) context_list;
 extern context_list contexts;
@@ -57,6 +85,8 @@ void contexts_forget(uint64_t handle);
 // Our own calls for a context go between these two. The second waits for the shadow's stream.
 void context_enter(const struct context *context);
 void context_leave(const struct context *context);
+// In place of context_leave, this waits only if a kernel may be running.
+void context_commit_and_leave(struct context *context);
 
 // For the current context. Checks make frames larger, and the driver cannot size a recursive kernel's stack.
 void context_deepen_stack(struct context *context);

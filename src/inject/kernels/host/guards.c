@@ -4,62 +4,79 @@
 
 #include <string.h>
 
-enum { PATTERN = 0xA7 };
-
 struct guard {
   const struct allocation *holder; // in whose padding it lies
-  uint64_t start;
+  struct range range;
 };
 
 static struct guard guard_after(const struct allocation *holder) {
-  return (struct guard){holder, allocation_range(holder).end};
+  uint64_t start = allocation_range(holder).end;
+  return (struct guard){holder, {start, start + GUARD_BYTES}};
 }
 
 static struct guard guard_before_next(const struct allocation *holder) {
-  return (struct guard){holder, allocation_padded_range(holder).end - GUARD_BYTES};
+  uint64_t end = allocation_padded_range(holder).end;
+  uint64_t start = end - GUARD_BYTES + (holder->has_size_note ? SIZE_NOTE_BYTES : 0);
+  return (struct guard){holder, {start, end}};
 }
 
-static void fill(struct guard guard, uint64_t stream) {
+static bool fill(struct guard guard, uint64_t stream) {
+  struct transfers *transfers = guard.holder->context->shadow.transfers;
   if (guard.holder->kind == ALLOCATION_PINNED)
-    memset((void *)guard.start, PATTERN, GUARD_BYTES);
+    memset((void *)guard.range.start, FILL_GUARD, range_bytes(guard.range));
+  else if (stream == IN_OWN_STREAM)
+    transfers_fill(transfers, guard.range, FILL_GUARD);
   else
-    DRIVER(cuMemsetD8Async, guard.start, PATTERN, GUARD_BYTES, stream);
+    return !transfers_fill_in(transfers, stream, guard.range, FILL_GUARD);
+  return true;
 }
 
-void guards_fill(const struct allocation *allocation, uint64_t stream) {
-  fill(guard_after(allocation), stream);
-  fill(guard_before_next(allocation), stream);
+// A pool's memory may belong to an earlier allocation until the stream has come to this one. Its neighbour
+// cannot know when that is, so it gets no guard from this one.
+void guards_add(struct allocation *allocation, uint64_t stream) {
+  if (!allocation_is_padded(allocation)) return;
+  if (stream)
+    allocation->has_guards = fill(guard_after(allocation), stream);
+  else
+    rangemap_put(&allocation->context->unguarded, allocation->start, allocation);
 }
 
-static bool read_guard(struct guard guard, unsigned char bytes[GUARD_BYTES]) {
-  if (guard.holder->kind == ALLOCATION_PINNED) {
-    memcpy(bytes, (void *)guard.start, GUARD_BYTES);
-    return true;
+// It waits, since a fill that came after the allocation was given back would land in other memory.
+void guards_fill_waiting(struct context *context) {
+  if (!context->unguarded.count) return;
+  RANGEMAP_EACH (entry, &context->unguarded) {
+    struct allocation *allocation = entry.value;
+    fill(guard_after(allocation), IN_OWN_STREAM);
+    fill(guard_before_next(allocation), IN_OWN_STREAM);
+    allocation->has_guards = true;
+    rangemap_remove(&context->unguarded, entry.key);
   }
-  const struct shadow *shadow = &guard.holder->context->shadow;
-  if (DRIVER_WAITING(cuMemcpyDtoHAsync_v2, WORD(bytes), guard.start, GUARD_BYTES, shadow->stream))
-    return false;
-  return !shadow_wait(shadow);
+  shadow_wait(&context->shadow);
+}
+
+static const uint8_t *read_guard(struct guard guard) {
+  if (guard.holder->kind == ALLOCATION_PINNED) return (const uint8_t *)guard.range.start;
+  return transfers_read(guard.holder->context->shadow.transfers, guard.range);
 }
 
 // All that lies between the first and the last changed byte is reported as one write.
 static void verify(const struct allocation *guarded, struct guard guard) {
-  unsigned char bytes[GUARD_BYTES];
-  if (!read_guard(guard, bytes)) return;
+  const uint8_t *bytes = guard.holder->has_guards ? read_guard(guard) : NULL;
+  if (!bytes) return;
   size_t first = 0;
-  size_t end = GUARD_BYTES;
-  while (first < end && bytes[first] == PATTERN) first++;
-  while (first < end && bytes[end - 1] == PATTERN) end--;
+  size_t end = range_bytes(guard.range);
+  while (first < end && bytes[first] == FILL_GUARD) first++;
+  while (first < end && bytes[end - 1] == FILL_GUARD) end--;
   if (first == end) return;
 
   struct kernel_fault fault = {
       .kind = FAULT_GUARD_BROKEN,
       .flags = FAULT_WRITES,
       .bytes = end - first,
-      .offset = guard.start + first - guarded->start,
+      .offset = guard.range.start + first - guarded->start,
   };
   faults_report_for_allocation(guarded, fault, guarded->last_unchecked_launch);
-  fill(guard, guarded->context->shadow.stream);
+  fill(guard, IN_OWN_STREAM);
   shadow_wait(&guarded->context->shadow);
 }
 
@@ -69,8 +86,7 @@ void guards_verify(struct allocation *allocation) {
   allocation->guards_verified_at = context->unchecked_launches;
   verify(allocation, guard_after(allocation));
 
-  // A stream-ordered allocation gets its guards in its own stream's order, which may not have come yet.
   const struct allocation *before = allocations_at(allocation->start - 1);
-  if (before && before->context == context && before->kind != ALLOCATION_STREAM_ORDERED)
-    verify(allocation, (struct guard){before, allocation->start - GUARD_BYTES});
+  if (!before || before->context != context || before->kind == ALLOCATION_STREAM_ORDERED) return;
+  verify(allocation, guard_before_next(before));
 }

@@ -6,9 +6,14 @@
 
 #include "inject/kernels/host/allocations.h"
 
-// An allocation's padding starts with its own guard, and ends with that of the allocation after it.
-enum { GUARD_BYTES = 256, LEAST_PADDING = 2 * GUARD_BYTES };
+// An allocation's padding starts with its own guard, and ends with that of the allocation after it. Once it
+// has been exported, the first bytes of the second hold its size (padding.h).
+enum { GUARD_BYTES = 256, LEAST_PADDING = 2 * GUARD_BYTES, SIZE_NOTE_BYTES = 16 };
 
-void guards_fill(const struct allocation *allocation, uint64_t stream);
+// For a new allocation. `stream` is the one in whose order it was allocated, or 0. Most guards are filled
+// only once guards_fill_waiting is called, before a kernel that has no checks.
+void guards_add(struct allocation *allocation, uint64_t stream);
+void guards_fill_waiting(struct context *context);
+
 // Reports and mends a broken guard. The work that could break it must be done.
 void guards_verify(struct allocation *allocation);

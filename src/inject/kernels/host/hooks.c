@@ -6,6 +6,7 @@
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/stopped.h"
 #include "inject/kernels/host/suballocations.h"
+#include "inject/kernels/host/writes.h"
 
 #define NO_HOOK hook_forward
 static hook_function *const hooks[API_COUNT] = {
@@ -35,7 +36,7 @@ uint32_t hook_forward_once(struct checked_call *call) {
 }
 
 static bool relieve_memory_for(const struct checked_call *call) {
-  uint64_t wanted_bytes = hook_of(call) == hook_allocate ? call->arguments[1] : 0;
+  uint64_t wanted_bytes = api_has(call->api, CALL_ACQUIRES) ? HOOK_OPERAND(call, bytes) : 0;
   lock_take_even_if_stopped();
   bool has_freed = recovery_has_stopped() ? stopped_give_up_memory() : memory_pressure_relieve(wanted_bytes);
   lock_give();
@@ -92,13 +93,33 @@ static void note_pool(const struct checked_call *call, bool acquires, uint64_t s
   recovery_try(&attempt, run_pool_event, &event);
 }
 
+static void run_device_write(void *data) {
+  const struct range *range = data;
+  lock_take();
+  const struct allocation *allocation = allocations_live_at(range->start);
+  if (allocation) {
+    struct range whole = allocation_range(allocation);
+    struct range written = range_is_empty(*range) ? whole : range_overlap(*range, whole);
+    writes_mark_box(box_of_bytes(written.start, range_bytes(written)));
+  }
+  lock_give();
+}
+
+static void note_device_write(uint64_t start, uint64_t bytes) {
+  if (was_forked_from_cuda_process || !contexts.count) return;
+  struct range range = {start, start + bytes};
+  struct attempt attempt;
+  recovery_try(&attempt, run_device_write, &range);
+}
+
 static void note_fork(void) { was_forked_from_cuda_process = contexts.count > 0; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
 
 __attribute__((visibility("default"))) const struct checker *
 gputally_checker(const struct recorder *services) {
-  static const struct checker checker = {.run = run, .note_pool = note_pool};
+  static const struct checker checker = {
+      .run = run, .note_pool = note_pool, .note_device_write = note_device_write};
   recorder = services;
   return &checker;
 }

@@ -17,6 +17,9 @@ static inline uint64_t hook_operand_value(const struct checked_call *call, struc
 // Reads an operand by its name in struct operands. One that the row leaves out is 0.
 #define HOOK_OPERAND(call, name) hook_operand_value(call, (call)->api->operands.name)
 
+// The argument that an operand is read from, for a hook to change it or to write through it.
+#define HOOK_ARGUMENT(call, name) (&(call)->arguments[(call)->api->operands.name.value])
+
 // The call's stream operand. The default stream is given by its explicit name, so the result is never 0.
 uint64_t hook_stream(const struct checked_call *call);
 uint64_t hook_explicit_stream(const struct checked_call *call, uint64_t stream);
@@ -26,13 +29,19 @@ hook_function hook_forward;
 // Makes the call just once. Hooks use only these two, which note the result for recovery.h.
 hook_function hook_forward_once;
 
-// allocation_hooks.c. These change the call's arguments, so they know their positions: as in cuMemAlloc,
-// cuMemAllocPitch and cuMemFree. A call that has them elsewhere needs a hook of its own.
-hook_function hook_allocate;                                                       // the row's type, [stream]
-hook_function hook_allocate_pitched;                                               // none
-hook_function hook_free;                                                           // the row's type
-hook_function hook_free_ordered;                                                   // stream
-hook_function hook_address_range, hook_pointer_attribute, hook_pointer_attributes; // none
+// allocation_hooks.c
+hook_function hook_allocate;         // the row's type, handle, bytes, [stream]
+hook_function hook_allocate_pitched; // handle, pitch, width, height
+hook_function hook_free;             // the row's type, handle
+hook_function hook_free_ordered;     // handle, stream
+hook_function hook_close_import;     // handle
+
+// query_hooks.c. The address that is asked about is `from`.
+hook_function hook_address_range;      // from, answer
+hook_function hook_pointer_attribute;  // from, flags, answer
+hook_function hook_pointer_attributes; // from, count, description, answer
+hook_function hook_free_memory;        // answer
+hook_function hook_import;             // handle
 
 // write_hooks.c
 hook_function hook_copy;                              // to, from, bytes, stream
@@ -41,7 +50,9 @@ hook_function hook_copy_batch;                        // stream
 hook_function hook_fill;                              // to, unit, width, [pitch], height, [stream]
 hook_function hook_write_value;                       // to, bytes
 hook_function hook_copy_node, hook_fill_node;         // description
-hook_function hook_export;                            // handle
+hook_function hook_export;                            // handle, CALL_EXPORTS_TO_PROCESS
+hook_function hook_context_flags;                     // flags
+hook_function hook_share_processors;                  // none
 hook_function hook_unseen_writes, hook_open_to_peers; // none
 
 // launches.c
@@ -55,6 +66,7 @@ hook_function hook_any_node;      // description
 // waits.c
 hook_function hook_wait_for_context; // context
 hook_function hook_wait_for_stream;  // stream
+hook_function hook_hold_stream;      // stream
 
 // streams.c
 hook_function hook_begin_capture; // none

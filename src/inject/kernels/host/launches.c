@@ -1,6 +1,7 @@
 // Turns a kernel's checks on before it runs, and allows for the kernels that have none.
 #include "inject/kernels/host/arguments.h"
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
@@ -56,7 +57,15 @@ static void expose_arguments(struct context *context, struct launch launch,
 
 static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
   context->unchecked_launches++;
+  guards_fill_waiting(context);
   writes_mark_everything(context, stream);
+}
+
+// Whatever is queued in the stream after this finds the shadow up to date.
+static void prepare_shadow(struct context *context, uint64_t stream, bool writes_unseen) {
+  waits_prepare_launch(context, stream);
+  if (writes_unseen) allow_for_unseen_writes(context, stream);
+  shadow_catch_up(&context->shadow);
 }
 
 // For a launch, or a kernel that is put into a graph. Only the second can do without a context.
@@ -72,7 +81,7 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   }
   if (!context) return kernel;
 
-  if (runs_now && kernel->writes_unseen) allow_for_unseen_writes(context, launch.stream);
+  if (runs_now) prepare_shadow(context, launch.stream, kernel->writes_unseen);
   if (runs_now && kernel->is_checked) arguments_prepare(context, launch.stream, kernel, launch.arguments);
   if (kernel->may_recurse) context_deepen_stack(context);
   if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
@@ -84,7 +93,7 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
 static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream,
                                bool is_checked) {
   uint64_t serial = 0;
-  if (context) {
+  if (context && !stream_is_capturing(stream)) {
     serial = context->serial;
     waits_begin_launch(context, stream);
   }
@@ -143,8 +152,10 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   lock_take();
   struct context *context = contexts_current();
   if (!context) return forward_launch(call, NULL, stream, false);
-  if (graphs_write_unseen) allow_for_unseen_writes(context, stream);
-  if (!stream_is_capturing(stream)) arguments_prepare_unknown(context, stream);
+  if (!stream_is_capturing(stream)) {
+    prepare_shadow(context, stream, graphs_write_unseen);
+    arguments_prepare_unknown(context, stream);
+  }
   return forward_launch(call, context, stream, !graphs_have_unchecked_kernels);
 }
 

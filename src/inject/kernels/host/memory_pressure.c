@@ -1,45 +1,77 @@
 #include "inject/kernels/host/memory_pressure.h"
 
+#include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/waits.h"
+
+// The driver frees memory only once all kernels have ended, and one of them may be waiting for the host.
+enum { MOST_WAIT_MS = 60000 };
+
+static uint64_t reclaimable_bytes(const struct context *context) {
+  return context->shadow.pages.chunk_bytes + context->quarantine.device_bytes;
+}
+
+// The padding of later allocations takes the rest of its budget, but never more than they take themselves.
+uint64_t memory_pressure_obtainable(const struct context *context, uint64_t free_bytes) {
+  uint64_t available = free_bytes + reclaimable_bytes(context);
+  return available - least_of(padding_unspent(context), available / 2);
+}
 
 // The allocation's bounds are still checked afterwards, but all its bytes count as written.
-static void give_up_shadow(struct allocation *allocation) {
+static void give_up_initialisation(struct allocation *allocation) {
   struct context *context = allocation->context;
   struct range range = allocation_range(allocation);
-  if (allocation->shares_shadow || range_is_empty(pages_inside(range))) return;
-  if (allocation_may_be_unwritten(allocation))
-    report_unchecked(GAP_IN_KERNELS, "reads of unwritten memory in some blocks", "device memory ran short");
+  if (allocation->shares_shadow || allocation->is_freed || range_is_empty(pages_inside(range))) return;
+  if (allocation_may_be_unwritten(allocation)) allocations_report_loss(context, LOSS_OF_INITIALISATION);
   allocation->shares_shadow = true;
   pages_share(&context->shadow.pages, range, context->shadow.pages.ones);
-  allocation_paint(allocation, context->shadow.stream, range, 0, WRITTEN_BITS);
+  allocation_fill(allocation, IN_OWN_STREAM, range, FILL_WRITTEN);
   rangemap_remove(&context->unwritten, allocation->start);
 }
 
-static bool trim_shadow(struct context *context) {
-  shadow_wait(&context->shadow);
-  return pages_trim(&context->shadow.pages);
+// The context's work must be done.
+static bool give_up_something(struct context *context) {
+  struct pages *pages = &context->shadow.pages;
+  bool has_emptied_quarantine = quarantine_empty(context, true);
+  if (has_emptied_quarantine) allocations_report_loss(context, LOSS_OF_QUARANTINE);
+  if (pages_trim(pages) || has_emptied_quarantine) return true;
+
+  RANGEMAP_EACH (entry, &allocations) {
+    struct allocation *allocation = entry.value;
+    if (allocation->context == context) give_up_initialisation(allocation);
+  }
+  if (pages_trim(pages)) return true;
+
+  if (pages_share_all(pages)) allocations_report_loss(context, LOSS_OF_SHADOW);
+  return pages_trim(pages);
 }
 
-// A request that is larger than this would fail without the checker too.
-static bool could_fit_without_shadow(const struct context *context, uint64_t wanted_bytes) {
+// A larger request would fail without the checker too.
+static bool could_help(const struct context *context, uint64_t wanted_bytes) {
+  if (!context->quarantine.count && !context->shadow.pages.chunk_bytes) return false;
   uint64_t free_bytes, total_bytes;
   if (DRIVER(cuMemGetInfo_v2, WORD(&free_bytes), WORD(&total_bytes))) return false;
-  return wanted_bytes <= free_bytes + context->shadow.pages.chunk_bytes;
+  return wanted_bytes <= free_bytes + reclaimable_bytes(context);
 }
 
 bool memory_pressure_relieve(uint64_t wanted_bytes) {
   struct context *context = contexts_find_current();
-  if (!context || streams_captures_under_way) return false;
-
-  bool has_emptied_quarantine = quarantine_empty(context);
-  bool has_trimmed = trim_shadow(context);
-  if (has_emptied_quarantine || has_trimmed) return true;
-
-  if (!could_fit_without_shadow(context, wanted_bytes)) return false;
-  RANGEMAP_EACH (entry, &allocations) {
-    struct allocation *allocation = entry.value;
-    if (allocation->context == context) give_up_shadow(allocation);
+  if (!context) return false;
+  if (quarantine_empty(context, false)) {
+    allocations_report_loss(context, LOSS_OF_QUARANTINE);
+    shadow_wait(&context->shadow); // a pool gives its memory back to the device at a wait
+    return true;
   }
-  return trim_shadow(context);
+  if (!could_help(context, wanted_bytes)) return false;
+
+  // Nothing may wait for the whole device during a capture.
+  if (streams_captures_under_way) return context_is_idle(context) && give_up_something(context);
+  uint64_t serial = context->serial;
+  uint32_t result = waits_drain(context, MOST_WAIT_MS);
+  context = contexts_find_serial(serial);
+  if (result == CUDA_ERROR_NOT_READY)
+    report_unchecked(GAP_IN_KERNELS, "what follows an allocation that failed",
+                     "the checker could not give its memory back, as a kernel ran on for a minute");
+  return !result && context && give_up_something(context);
 }

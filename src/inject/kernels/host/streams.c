@@ -3,6 +3,9 @@
 #include "inject/kernels/host/hooks.h"
 
 #include <pthread.h>
+#include <time.h>
+
+enum { POLL_STEP_NS = 20000 };
 
 unsigned streams_captures_under_way;
 
@@ -15,6 +18,21 @@ bool stream_is_capturing(uint64_t stream) {
   if (!streams_captures_under_way) return false;
   int status = 0;
   return DRIVER(cuStreamIsCapturing, stream, WORD(&status)) || status;
+}
+
+static uint64_t milliseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+uint32_t streams_wait_for_event(uint64_t event, unsigned limit_ms) {
+  uint64_t deadline = milliseconds_now() + limit_ms;
+  for (;;) {
+    uint32_t result = DRIVER(cuEventQuery, event);
+    if (result != CUDA_ERROR_NOT_READY || milliseconds_now() > deadline) return result;
+    nanosleep(&(struct timespec){.tv_nsec = POLL_STEP_NS}, NULL);
+  }
 }
 
 // The capture is counted before it begins, so that no other thread starts to wait for the device meanwhile.

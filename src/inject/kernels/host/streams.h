@@ -11,3 +11,6 @@ bool stream_is_capturing(uint64_t stream);
 
 // Equal for two calls that mean the same stream. The name of the per-thread stream does not ensure that.
 uint64_t stream_identity(uint64_t stream);
+
+// Gives the event's status once it has happened, or CUDA_ERROR_NOT_READY after this long. It needs no lock.
+uint32_t streams_wait_for_event(uint64_t event, unsigned limit_ms);

@@ -1,18 +1,42 @@
 #include "inject/kernels/host/waits.h"
 
 #include "base/invariant.h"
+#include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/writes.h"
 
 enum { EVERY_STREAM = 0 };
 
+static bool has_foreign_kernels;
+
+void waits_note_idle(struct context *context) {
+  shadow_allow_launches(&context->shadow, !has_foreign_kernels);
+}
+
+void waits_note_foreign_kernels(void) {
+  has_foreign_kernels = true;
+  LIST_EACH (context, contexts) {
+    if (!(*context)->is_usable) continue;
+    context_enter(*context);
+    shadow_allow_launches(&(*context)->shadow, false);
+    context_leave(*context);
+  }
+}
+
+void waits_prepare_launch(struct context *context, uint64_t stream) {
+  backlog_before_launch(context, stream);
+  quarantine_before_launch(context, stream);
+}
+
 void waits_begin_launch(struct context *context, uint64_t stream) {
+  shadow_allow_launches(&context->shadow, false);
   struct epoch *epoch = &context->epoch;
   uint64_t identity = stream_identity(stream);
-  if (epoch->launches_begun == epoch->launches_before)
+  if (context_is_idle(context))
     epoch->only_stream = identity;
   else if (epoch->only_stream != identity)
     epoch->only_stream = 0;
@@ -32,8 +56,6 @@ void waits_note_work(struct context *context, uint64_t stream) {
 }
 
 static void verify_exposed_guards(struct context *context) {
-  if (!context->exposed.count) return;
-  context_enter(context);
   LIST_EACH (start, context->exposed) {
     struct allocation *allocation = allocations_at(*start);
     if (!allocation || allocation->context != context) continue;
@@ -41,16 +63,23 @@ static void verify_exposed_guards(struct context *context) {
     allocation->is_exposed = false;
   }
   context->exposed.count = 0;
-  context_leave(context);
 }
 
 static void end_epoch(struct context *context) {
   struct epoch *epoch = &context->epoch;
-  if (epoch->launches_before == epoch->launches_begun) return;
+  if (context_is_idle(context) && !context->backlog.has_searched) return;
   epoch->launches_before = epoch->launches_begun;
+  context_enter(context);
+  waits_note_idle(context);
+  backlog_settle(context);
+  if (context->backlog.has_searched) shadow_catch_up(&context->shadow);
+  context->backlog.has_searched = false;
   writes_settle(context);
   faults_settle(context);
   verify_exposed_guards(context);
+  quarantine_settle(context);
+  quarantine_trim(context);
+  context_commit_and_leave(context);
   epoch->number++;
 }
 
@@ -66,7 +95,8 @@ static struct wait begin_wait(const struct context *context, uint64_t stream) {
   const struct epoch *epoch = &context->epoch;
   // A launch that another thread has begun may reach the driver only after this wait does.
   bool is_all_queued = epoch->launches_begun == epoch->launches_returned;
-  bool covers_streams = stream == EVERY_STREAM || epoch->only_stream == stream_identity(stream);
+  bool covers_streams =
+      stream == EVERY_STREAM || context_is_idle(context) || epoch->only_stream == stream_identity(stream);
   return (struct wait){
       .context_serial = context->serial,
       .launches_begun = epoch->launches_begun,
@@ -97,6 +127,12 @@ static uint32_t forward_wait(struct checked_call *call, uint64_t handle, uint64_
   uint32_t result = hook_forward(call);
   lock_take();
   end_wait(wait, result);
+  // The program expects to wait here, so this is the place to catch up.
+  struct context *current = result ? NULL : contexts_find_current();
+  if (current && context_is_idle(current)) {
+    quarantine_trim(current);
+    shadow_catch_up(&current->shadow);
+  }
   lock_give();
   return result;
 }
@@ -107,6 +143,51 @@ uint32_t hook_wait_for_stream(struct checked_call *call) { return waits_forward(
 
 uint32_t hook_wait_for_context(struct checked_call *call) {
   return forward_wait(call, HOOK_OPERAND(call, context), EVERY_STREAM);
+}
+
+// Such work is like a kernel that waits for the host: what is queued behind it may not start for a long time.
+uint32_t hook_hold_stream(struct checked_call *call) {
+  uint64_t stream = hook_stream(call);
+  lock_take();
+  struct context *context = stream_is_capturing(stream) ? NULL : contexts_current();
+  uint64_t serial = context ? context->serial : 0;
+  if (context) waits_begin_launch(context, stream);
+  lock_give();
+  uint32_t result = hook_forward(call);
+  lock_take();
+  waits_end_launch(serial);
+  lock_give();
+  return result;
+}
+
+// Gives an event that follows all the context's work. An older driver can record it only behind the streams
+// that wait for the default one.
+static uint32_t record_all_work(const struct context *context, uint64_t *event) {
+  uint32_t result = DRIVER(cuEventCreate, WORD(event), ABI_EVENT_WITHOUT_TIMING);
+  if (result) return result;
+  if (DRIVER(cuCtxRecordEvent, context->handle, *event)) DRIVER(cuEventRecord, *event, ABI_STREAM_LEGACY);
+  return 0;
+}
+
+// The first wait lets other threads in, as a kernel may be waiting for one of them. The second keeps them
+// out, so that they cannot launch more.
+uint32_t waits_drain(struct context *context, unsigned limit_ms) {
+  uint64_t serial = context->serial;
+  uint64_t event;
+  uint32_t result = record_all_work(context, &event);
+  if (result) return result;
+  lock_give();
+  result = streams_wait_for_event(event, limit_ms);
+  DRIVER(cuEventDestroy_v2, event);
+  lock_take();
+
+  context = contexts_find_serial(serial);
+  if (result || !context) return result;
+  result = record_all_work(context, &event);
+  if (result) return result;
+  result = streams_wait_for_event(event, limit_ms);
+  DRIVER(cuEventDestroy_v2, event);
+  return result;
 }
 
 // The list may change while the lock is given up, so this goes by index.

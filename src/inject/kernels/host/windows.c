@@ -104,6 +104,14 @@ static uint64_t survey_limit(const struct window *window) {
   return least_of(window->reach.bounds.end, allocations_end);
 }
 
+static void make_change(struct context *context, uint64_t stream, struct window_change change) {
+  struct shadow *shadow = &context->shadow;
+  if (stream == IN_OWN_STREAM)
+    window_table_change_at_once(&shadow->windows, shadow->transfers, change);
+  else
+    window_table_change(&shadow->windows, stream, change);
+}
+
 // Brings the device's copy of the window up to date.
 static void send(struct context *context, uint64_t stream, struct window *window, bool surveys) {
   struct windows *windows = context->windows;
@@ -118,7 +126,7 @@ static void send(struct context *context, uint64_t stream, struct window *window
   struct window_change change = change_for(table, window);
   if (surveys && !window->is_all_written)
     change.ticket = window_table_survey(table, stream, window->key, survey_limit(window));
-  window_table_change(table, stream, change);
+  make_change(context, stream, change);
 }
 
 static void retire(struct windows *windows, const struct window *window) {
@@ -161,6 +169,12 @@ static bool have_same_target(const struct reach *a, const struct reach *b) {
 // False if the window had that reach already. While its target stays the same it never narrows, since work in
 // another stream may need it wide.
 static bool set_reach(struct windows *windows, struct window *window, struct reach reach) {
+  // With no padding between two allocations, the start of one is also the end of the other, which a reverse
+  // iterator holds.
+  if (window->key == reach.allocation->start) {
+    const struct allocation *before = allocations_live_at(window->key - 1);
+    if (before) reach.bounds.start = least_of(reach.bounds.start, before->start);
+  }
   if (have_same_target(&window->reach, &reach)) {
     struct range before = window->reach.bounds;
     if (before.start <= reach.bounds.start && before.end >= reach.bounds.end) return false;
@@ -213,14 +227,25 @@ static struct reach reach_of_whole(struct allocation *allocation) {
   };
 }
 
-void windows_open_allocation(struct allocation *allocation, uint64_t stream) {
+// Lets the start of the next allocation serve as the end of this one, if they touch.
+static void widen_next(const struct allocation *allocation) {
+  struct context *context = allocation->context;
+  struct window *window = rangemap_get(&windows_of(context)->by_key, allocation_range(allocation).end);
+  if (!window || !is_at_allocations_start(window) || window->reach.allocation->is_freed) return;
+  struct reach reach = reach_of_whole(window->reach.allocation);
+  reach.bounds.start = allocation->start;
+  set_reach(context->windows, window, reach);
+  send(context, IN_OWN_STREAM, window, false);
+}
+
+void windows_open_allocation(struct allocation *allocation) {
   if (!allocation->bytes) return;
+  if (!allocation_is_padded(allocation)) widen_next(allocation);
   struct context *context = allocation->context;
   struct window *window = window_for(context, allocation->start);
   if (!window) return;
   set_reach(context->windows, window, reach_of_whole(allocation));
-  send(context, stream, window, false);
-  windows_flush(context, stream);
+  send(context, IN_OWN_STREAM, window, false);
 }
 
 void windows_close_allocation(const struct allocation *allocation, uint64_t stream) {
@@ -232,10 +257,10 @@ void windows_close_allocation(const struct allocation *allocation, uint64_t stre
     if (!window || window->reach.allocation != allocation) break;
     uint64_t address = window_table_address(table, window->key);
     struct window_change closing = {.window = address, .key = window->key, .allocation_window = address};
-    window_table_change(table, stream, closing);
+    make_change(context, stream, closing);
     forget(windows, window);
   }
-  windows_flush(context, stream);
+  if (stream != IN_OWN_STREAM) windows_flush(context, stream);
 }
 
 void windows_widen_suballocations(struct context *context, uint64_t stream) {

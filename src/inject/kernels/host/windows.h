@@ -29,8 +29,8 @@ void windows_sweep(struct context *context, uint64_t stream);
 void windows_flush(struct context *context, uint64_t stream);
 
 // Opens the window of an allocation's start, which holds for any kernel.
-void windows_open_allocation(struct allocation *allocation, uint64_t stream);
-// Closes the windows of all pointers into the allocation.
+void windows_open_allocation(struct allocation *allocation);
+// Closes the windows of all pointers into the allocation: before a launch in the stream, or IN_OWN_STREAM.
 void windows_close_allocation(const struct allocation *allocation, uint64_t stream);
 
 // What the window with this serial number stood for. NULL if that is too long ago.

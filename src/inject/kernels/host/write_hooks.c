@@ -1,6 +1,8 @@
 // Follows copies, fills and the other calls after which memory has been written, or may be written unseen.
+#include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
 #include "runtimes/cuda/cuda_copies.h"
@@ -21,16 +23,14 @@ static bool is_host_memory(uint64_t address) {
 }
 
 // Queues a search of the copy's source, which logs what is unwritten as a kernel would.
-static void check_copy_to_host(const struct checked_call *call, const struct allocation *source,
-                               uint64_t stream, struct box from) {
+static void check_copy_to_host(const struct checked_call *call, struct allocation *source, uint64_t stream,
+                               struct box from) {
   if (source->marked_in_stream || !writes_can_queue_in(stream, source)) return;
   // Of several short rows, one that is wholly unwritten may be a column of padding.
   if (from.rows.width < LEAST_UNWRITTEN_RUN && from.rows.count * from.slices > 1) return;
   uint32_t site = call_sites_site_of_copy(call);
   uint32_t least_run = (uint32_t)least_of(from.rows.width, LEAST_UNWRITTEN_RUN);
-  for (uint64_t slice = 0; slice < from.slices; slice++)
-    shadow_find_unwritten(&source->context->shadow, stream, box_slice(from, slice), least_run, site);
-  waits_note_work(source->context, stream);
+  backlog_add_search(source, stream, from, least_run, site);
 }
 
 // False if the transfer is to be refused.
@@ -38,7 +38,7 @@ static bool follow_transfer(const struct checked_call *call, uint64_t stream, st
                             struct box from) {
   if (box_is_refused(to) || box_is_refused(from)) return false;
   struct allocation *target = box_unwritten_allocation(to);
-  const struct allocation *source = box_unwritten_allocation(from);
+  struct allocation *source = box_unwritten_allocation(from);
   if (target) {
     bool carries_unwritten = source && source->context == target->context && !source->marked_in_stream;
     writes_mark(target, stream, to, carries_unwritten ? &from : NULL);
@@ -147,8 +147,11 @@ uint32_t hook_fill_node(struct checked_call *call) {
 // After an export, another process or a network card may write the allocation.
 uint32_t hook_export(struct checked_call *call) {
   lock_take();
-  const struct allocation *allocation = allocations_at(HOOK_OPERAND(call, handle));
-  if (allocation) writes_mark_box(box_of_bytes(allocation->start, allocation->bytes));
+  struct allocation *allocation = allocations_at(HOOK_OPERAND(call, handle));
+  if (allocation) {
+    writes_mark_box(box_of_bytes(allocation->start, allocation->bytes));
+    if (api_has(call->api, CALL_EXPORTS_TO_PROCESS)) padding_publish_size(allocation);
+  }
   lock_give();
   return hook_forward(call);
 }
@@ -169,12 +172,34 @@ uint32_t hook_unseen_writes(struct checked_call *call) {
   return hook_forward(call);
 }
 
+static void count_all_as_written(const char *why) {
+  allocations_start_written = true;
+  mark_all_contexts();
+  report_unchecked(GAP_IN_KERNELS, "reads of unwritten memory", why);
+}
+
 // Each context has a shadow of its own, which does not see the writes of another context's kernels.
 uint32_t hook_open_to_peers(struct checked_call *call) {
   lock_take();
-  allocations_start_written = true;
-  mark_all_contexts();
-  report_unchecked(GAP_IN_KERNELS, "reads of unwritten memory", "several contexts can write the same blocks");
+  count_all_as_written("several contexts can write the same blocks");
+  lock_give();
+  return hook_forward(call);
+}
+
+// A green context's kernels run on the processors of the context that it is made from.
+uint32_t hook_share_processors(struct checked_call *call) {
+  lock_take();
+  waits_note_foreign_kernels();
+  lock_give();
+  return hook_open_to_peers(call);
+}
+
+// Libraries for MPI, such as UCX, set this flag before they let a network card write any of the context's
+// memory.
+uint32_t hook_context_flags(struct checked_call *call) {
+  if (!(HOOK_OPERAND(call, flags) & ABI_CONTEXT_SYNC_MEMOPS)) return hook_forward(call);
+  lock_take();
+  if (!allocations_start_written) count_all_as_written("a network card may write any block");
   lock_give();
   return hook_forward(call);
 }

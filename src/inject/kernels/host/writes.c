@@ -1,8 +1,14 @@
 #include "inject/kernels/host/writes.h"
 
+#include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 #include "runtimes/cuda/cuda_copies.h"
+
+// A stream holds only so many copies before the driver makes the host wait, and each marks up to 2 MiB.
+enum { MOST_ROWS_QUEUED = 16, MOST_BYTES_QUEUED = 64 << 20 };
+// Without a kernel each row costs a copy, so the gaps between more rows than this are marked too.
+enum { MOST_ROWS_FILLED = 4096 };
 
 struct box box_of_copy_side(const struct abi_copy_3d *copy, const struct abi_side_3d *side) {
   return (struct box){
@@ -46,54 +52,121 @@ bool writes_can_queue_in(uint64_t stream, const struct allocation *allocation) {
          !stream_is_capturing(stream);
 }
 
-static uint32_t paint_box(const struct shadow *shadow, uint64_t stream, struct box box,
-                          const struct box *source) {
+void writes_paint(const struct context *context, uint64_t stream, struct box box, const struct box *source) {
   for (uint64_t slice = 0; slice < box.slices; slice++) {
     struct rows rows = box_slice(box, slice);
-    uint32_t result;
     if (source)
-      result = shadow_follow_copy(shadow, stream, rows, box_slice(*source, slice));
+      shadow_follow_copy(&context->shadow, stream, rows, box_slice(*source, slice));
     else
-      result = shadow_paint(shadow, stream, rows, 0, WRITTEN_BITS);
-    if (result) return result;
+      shadow_paint(&context->shadow, stream, rows, 0, WRITTEN_BITS);
   }
-  return 0;
 }
 
-static void mark_at_once(struct allocation *allocation, struct box box, bool is_whole) {
+static uint64_t row_count(struct box box) { return box.rows.count * box.slices; }
+
+// From the first byte of the box to its last.
+static struct range span_of(struct box box) {
+  struct rows last = box_slice(box, box.slices - 1);
+  return (struct range){box.rows.start, last.start + (last.count - 1) * last.pitch + last.width};
+}
+
+static bool has_gaps(struct box box) { return range_bytes(span_of(box)) > row_count(box) * box.rows.width; }
+
+static void fill_box(const struct allocation *allocation, uint64_t stream, struct box box) {
+  if (!has_gaps(box) || row_count(box) > MOST_ROWS_FILLED) {
+    allocation_fill(allocation, stream, span_of(box), FILL_WRITTEN);
+    return;
+  }
+  for (uint64_t slice = 0; slice < box.slices; slice++) {
+    for (uint64_t row = 0; row < box.rows.count; row++) {
+      uint64_t start = box_slice(box, slice).start + row * box.rows.pitch;
+      allocation_fill(allocation, stream, (struct range){start, start + box.rows.width}, FILL_WRITTEN);
+    }
+  }
+}
+
+// Whether one fill marks the box and nothing else.
+static bool is_plain(const struct allocation *allocation, struct box box) {
+  struct range span = span_of(box);
+  if (has_gaps(box) || span.start % BYTES_OF_A_SHADOW_BYTE) return false;
+  return span.end % BYTES_OF_A_SHADOW_BYTE == 0 || span.end == allocation_range(allocation).end;
+}
+
+void writes_mark_at_once(const struct allocation *allocation, struct box box, const struct box *source) {
   struct context *context = allocation->context;
-  if (is_whole) box = box_of_allocation(allocation);
+  if (shadow_may_launch(&context->shadow) && (source || !is_plain(allocation, box)))
+    writes_paint(context, shadow_stream(&context->shadow), box, source);
+  else
+    fill_box(allocation, IN_OWN_STREAM, box);
+}
+
+static bool is_whole(const struct allocation *allocation, struct box box, const struct box *source) {
+  return !source && box.rows.width * row_count(box) == allocation->bytes;
+}
+
+static void mark_now(struct allocation *allocation, struct box box, const struct box *source) {
+  struct context *context = allocation->context;
   context_enter(context);
-  paint_box(&context->shadow, context->shadow.stream, box, NULL);
-  context_leave(context);
-  if (is_whole) rangemap_remove(&context->unwritten, allocation->start);
+  writes_mark_at_once(allocation, box, source);
+  context_commit_and_leave(context);
+  if (is_whole(allocation, box, source)) rangemap_remove(&context->unwritten, allocation->start);
+}
+
+static void note_queued_whole(struct allocation *allocation, uint64_t stream) {
+  allocation->marked_in_stream = stream_identity(stream);
+  allocation->context->has_queued_marks = true;
+}
+
+// False if the mark has yet to be made.
+static bool settle_against_queued_whole(struct allocation *allocation, uint64_t stream) {
+  if (!allocation->marked_in_stream) return false;
+  // A mark of the whole is queued in one stream. Work in another may come first, so it cannot rely on that.
+  bool is_same_stream = stream != MARK_AT_ONCE && allocation->marked_in_stream == stream_identity(stream);
+  if (!is_same_stream) mark_now(allocation, box_of_allocation(allocation), NULL);
+  return true;
+}
+
+// For while kernels are under way. False if the mark cannot be made in the stream's order.
+static bool queue_mark(struct allocation *allocation, uint64_t stream, struct box box,
+                       const struct box *source) {
+  struct context *context = allocation->context;
+  if (context->epoch.only_stream == stream_identity(stream)) {
+    backlog_add_mark(allocation, stream, box, source);
+    shadow_commit(&context->shadow);
+    return true;
+  }
+  if (has_gaps(box) && row_count(box) > MOST_ROWS_QUEUED) return false;
+  if (range_bytes(span_of(box)) > MOST_BYTES_QUEUED) return false;
+  waits_note_work(context, stream);
+  fill_box(allocation, stream, box);
+  return true;
 }
 
 void writes_mark(struct allocation *allocation, uint64_t stream, struct box box, const struct box *source) {
-  struct context *context = allocation->context;
-  if (allocation->marked_in_stream) {
-    // A mark of the whole is queued in one stream. Work in another may come first, so it cannot rely on that.
-    bool is_same_stream = stream != MARK_AT_ONCE && allocation->marked_in_stream == stream_identity(stream);
-    if (!is_same_stream) mark_at_once(allocation, box, true);
-    return;
-  }
-
-  bool is_whole = !source && box.rows.width * box.rows.count * box.slices == allocation->bytes;
-  if (!writes_can_queue_in(stream, allocation) || paint_box(&context->shadow, stream, box, source) != 0) {
-    mark_at_once(allocation, box, is_whole);
-    return;
-  }
-  if (is_whole) {
-    allocation->marked_in_stream = stream_identity(stream);
-    context->has_queued_marks = true;
-  }
-  waits_note_work(context, stream);
+  allocation->context->mark_count++;
+  if (settle_against_queued_whole(allocation, stream)) return;
+  if (!writes_can_queue_in(stream, allocation))
+    mark_now(allocation, box, NULL);
+  else if (context_is_idle(allocation->context) || !queue_mark(allocation, stream, box, source))
+    mark_now(allocation, box, source);
+  else if (is_whole(allocation, box, source))
+    note_queued_whole(allocation, stream);
 }
 
+// The launch that follows makes a kernel of ours safe. No later work may write what has been freed.
 void writes_mark_everything(struct context *context, uint64_t stream) {
+  bool can_queue = stream != MARK_AT_ONCE && !context_is_idle(context) && !stream_is_capturing(stream);
+  context->mark_count++;
   RANGEMAP_EACH (entry, &context->unwritten) {
     struct allocation *allocation = entry.value;
-    writes_mark(allocation, stream, box_of_allocation(allocation), NULL);
+    struct box box = box_of_allocation(allocation);
+    if (allocation->is_freed) continue;
+    if (!can_queue) {
+      mark_now(allocation, box, NULL);
+    } else if (!settle_against_queued_whole(allocation, stream)) {
+      writes_paint(context, stream, box, NULL);
+      note_queued_whole(allocation, stream);
+    }
   }
 }
 

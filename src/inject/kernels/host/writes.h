@@ -1,7 +1,8 @@
 // Marks in the shadow what is written other than by checked kernels. Everything here needs the lock.
 //
 // A mark that comes too early only hides a fault, while one that comes too late invents a fault. So a mark is
-// made in its stream's order where that can be done, and otherwise at once.
+// made in its stream's order where that can be done, and otherwise at once. While no kernel is under way,
+// that comes to the same.
 #pragma once
 
 #include "inject/kernels/host/allocations.h"
@@ -39,8 +40,13 @@ bool writes_can_queue_in(uint64_t stream, const struct allocation *allocation);
 // Marks the box, which lies in the allocation. With `source`, only the bytes that are written there are
 // marked, if that can be done in the stream's order.
 void writes_mark(struct allocation *allocation, uint64_t stream, struct box box, const struct box *source);
-// For work that may write anywhere.
+// For a launch that may write anywhere, or with MARK_AT_ONCE.
 void writes_mark_everything(struct context *context, uint64_t stream);
+
+// For backlog.c, with the context current. The first runs a kernel in the stream. The second runs one only if
+// that may be done, and otherwise marks all of the box, and up to three bytes on either side of each row.
+void writes_paint(const struct context *context, uint64_t stream, struct box box, const struct box *source);
+void writes_mark_at_once(const struct allocation *allocation, struct box box, const struct box *source);
 
 // These mark at once. A graph's nodes are marked when they are added.
 void writes_mark_box(struct box box);

@@ -9,6 +9,8 @@ enum { PAGE_BYTES = 1 << PAGE_SHIFT, TABLE_ENTRIES = 1 << TABLE_BITS, TABLE_BYTE
 
 // A chunk is a multiple of this many shadows, which together fill one of the driver's pages.
 enum { CHUNK_STEP = 4 };
+// The driver is slow to allocate and free, so a new chunk is at least this fraction of all the others.
+enum { GROWTH_FRACTION = 128 };
 
 struct page {
   uint64_t number; // its address divided by PAGE_BYTES
@@ -37,10 +39,13 @@ static uint64_t entry_for(const struct pages *pages, uint64_t number) {
   return page->shadow | tag << TAG_SHIFT;
 }
 
-// The driver has read ordinary host memory by the time that it returns, so `entries` may then be reused.
 static uint32_t upload(const struct pages *pages, uint64_t index, const uint64_t *entries, uint64_t count) {
   uint64_t address = pages->table + index * sizeof *entries;
-  return DRIVER_WAITING(cuMemcpyHtoDAsync_v2, address, WORD(entries), count * sizeof *entries, pages->stream);
+  return transfers_write(pages->transfers, address, entries, count * sizeof *entries);
+}
+
+static void fill_shadow(const struct pages *pages, uint64_t shadow, enum fill_value value) {
+  transfers_fill(pages->transfers, (struct range){shadow, shadow + SHADOW_PAGE_BYTES}, value);
 }
 
 // Brings the device's entries for these page numbers up to date. They may wrap round the table's end.
@@ -58,21 +63,19 @@ static uint32_t upload_entries(const struct pages *pages, uint64_t first, uint64
   return 0;
 }
 
-uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work) {
+uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work) {
   // There are two shared shadows, and the third leaves room to align them.
   uint64_t start;
   uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), 3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES);
   if (result) return result;
-  pages->stream = stream;
+  pages->transfers = transfers;
   pages->zeros = round_up(start, SHADOW_PAGE_BYTES);
   pages->ones = pages->zeros + SHADOW_PAGE_BYTES;
   pages->table = pages->ones + SHADOW_PAGE_BYTES;
   *work = pages->table + TABLE_BYTES;
 
-  result = DRIVER(cuMemsetD8Async, pages->zeros, 0, SHADOW_PAGE_BYTES, stream);
-  if (result) return result;
-  result = DRIVER(cuMemsetD8Async, pages->ones, 0xFF, SHADOW_PAGE_BYTES, stream);
-  if (result) return result;
+  fill_shadow(pages, pages->zeros, FILL_UNUSABLE);
+  fill_shadow(pages, pages->ones, FILL_WRITTEN);
   return upload_entries(pages, 0, TABLE_ENTRIES);
 }
 
@@ -92,10 +95,22 @@ static struct chunk *chunk_of(const struct pages *pages, uint64_t shadow) {
   return rangemap_at_or_below(&pages->chunks, shadow).value;
 }
 
+bool pages_own(const struct pages *pages, uint64_t address) {
+  if (address >= pages->zeros && address < pages->table + TABLE_BYTES + WORK_BYTES) return true;
+  const struct chunk *chunk = chunk_of(pages, address);
+  return chunk && address < chunk->start + round_up(chunk->shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
+}
+
 static bool is_unused(const struct chunk *chunk) { return chunk->spare_count == chunk->shadow_count; }
 
+static bool is_shared(const struct pages *pages, uint64_t shadow) {
+  return shadow == pages->zeros || shadow == pages->ones;
+}
+
+// The last to be added is the first to be taken. Callers add the highest first, so that neighbouring pages
+// get neighbouring shadows, which one call can fill.
 static void add_spare(struct pages *pages, uint64_t shadow) {
-  if (shadow == pages->zeros || shadow == pages->ones) return;
+  if (is_shared(pages, shadow)) return;
   struct chunk *chunk = chunk_of(pages, shadow);
   ASSERT_OR_RETURN(chunk);
   *LIST_ADD(pages->spare[chunk->kind]) = shadow;
@@ -121,8 +136,8 @@ static bool add_chunk(struct pages *pages, enum page_kind kind, uint64_t shadow_
 
   // A shadow is aligned to its size, as the low bits of an entry hold its tag.
   uint64_t first = round_up(start, SHADOW_PAGE_BYTES);
-  for (uint64_t shadow = first; shadow + SHADOW_PAGE_BYTES <= start + bytes; shadow += SHADOW_PAGE_BYTES)
-    add_spare(pages, shadow);
+  for (uint64_t end = round_down(start + bytes, SHADOW_PAGE_BYTES); end > first; end -= SHADOW_PAGE_BYTES)
+    add_spare(pages, end - SHADOW_PAGE_BYTES);
   chunk->shadow_count = chunk->spare_count;
   pages->chunk_bytes += chunk->shadow_count * SHADOW_PAGE_BYTES;
   return true;
@@ -136,8 +151,12 @@ static void remove_chunk(struct pages *pages, struct chunk *chunk) {
 
 // Makes sure that this many shadows are spare. False if the device has no room.
 static bool reserve(struct pages *pages, enum page_kind kind, uint64_t count) {
-  while (pages->spare[kind].count < count)
-    if (!add_chunk(pages, kind, count - pages->spare[kind].count)) return false;
+  uint64_t growth = pages->chunk_bytes / SHADOW_PAGE_BYTES / GROWTH_FRACTION;
+  while (pages->spare[kind].count < count) {
+    uint64_t lacking = count - pages->spare[kind].count;
+    if (growth > lacking && add_chunk(pages, kind, growth)) continue;
+    if (!add_chunk(pages, kind, lacking)) return false;
+  }
   return true;
 }
 
@@ -149,8 +168,13 @@ static enum page_kind kind_of_page(struct range allocation, uint64_t number) {
   return covers_page(allocation, number) ? PAGE_INSIDE : PAGE_AT_EDGE;
 }
 
+static bool gets_own_shadow(enum page_kind kind, enum sharing sharing) {
+  return sharing == SHARE_NO_PAGES || (sharing == SHARE_INSIDE_PAGES && kind == PAGE_AT_EDGE);
+}
+
 // Gets all that pages_hold needs, so that it cannot fail half way.
-static bool prepare_to_hold(struct pages *pages, struct range padded, struct range allocation, bool shares) {
+static bool prepare_to_hold(struct pages *pages, struct range padded, struct range allocation,
+                            enum sharing sharing) {
   if (end_number(padded) - first_number(padded) > TABLE_ENTRIES) return false;
   uint64_t needed[PAGE_KIND_COUNT] = {0};
   for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
@@ -158,29 +182,31 @@ static bool prepare_to_hold(struct pages *pages, struct range padded, struct ran
     if (page && page->number != number) return false;
     if (!page) needed[kind_of_page(allocation, number)]++;
   }
-  if (!reserve(pages, PAGE_AT_EDGE, needed[PAGE_AT_EDGE])) return false;
-  return shares || reserve(pages, PAGE_INSIDE, needed[PAGE_INSIDE]);
+  for (enum page_kind kind = 0; kind < PAGE_KIND_COUNT; kind++)
+    if (gets_own_shadow(kind, sharing) && !reserve(pages, kind, needed[kind])) return false;
+  return true;
 }
 
-static struct page *add_page(struct pages *pages, uint64_t number, enum page_kind kind, bool shares) {
+static struct page *add_page(struct pages *pages, uint64_t number, enum page_kind kind,
+                             enum sharing sharing) {
   struct page *page = NEW(struct page);
   page->number = number;
-  page->shadow = shares && kind == PAGE_INSIDE ? pages->ones : take_spare(pages, kind);
+  page->shadow = gets_own_shadow(kind, sharing) ? take_spare(pages, kind) : pages->ones;
   rangemap_put(&pages->by_index, number % TABLE_ENTRIES, page);
   return page;
 }
 
-bool pages_hold(struct pages *pages, struct range padded, struct range allocation, bool shares) {
-  if (!prepare_to_hold(pages, padded, allocation, shares)) return false;
+bool pages_hold(struct pages *pages, struct range padded, struct range allocation, enum sharing sharing) {
+  if (!prepare_to_hold(pages, padded, allocation, sharing)) return false;
   bool has_new_pages = false;
   for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
     struct page *page = page_at(pages, number);
     if (!page) {
       has_new_pages = true;
-      page = add_page(pages, number, kind_of_page(allocation, number), shares);
+      page = add_page(pages, number, kind_of_page(allocation, number), sharing);
       // The rest of the page may be anyone's, so accesses to it must pass.
-      if (!covers_page(padded, number))
-        DRIVER(cuMemsetD8Async, page->shadow, 0xFF, SHADOW_PAGE_BYTES, pages->stream);
+      if (!covers_page(padded, number) && !is_shared(pages, page->shadow))
+        fill_shadow(pages, page->shadow, FILL_WRITTEN);
     }
     page->holders++;
   }
@@ -190,7 +216,8 @@ bool pages_hold(struct pages *pages, struct range padded, struct range allocatio
 
 void pages_release(struct pages *pages, struct range padded) {
   bool has_removed_pages = false;
-  for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
+  for (uint64_t end = end_number(padded); end > first_number(padded); end--) {
+    uint64_t number = end - 1;
     struct page *page = page_at(pages, number);
     ASSERT_OR_RETURN(page && page->number == number);
     page->holders--;
@@ -205,7 +232,8 @@ void pages_release(struct pages *pages, struct range padded) {
 void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
   struct range inside = pages_inside(range);
   if (range_is_empty(inside)) return;
-  for (uint64_t number = first_number(inside); number < end_number(inside); number++) {
+  for (uint64_t end = end_number(inside); end > first_number(inside); end--) {
+    uint64_t number = end - 1;
     struct page *page = page_at(pages, number);
     ASSERT_OR_RETURN(page && page->number == number);
     add_spare(pages, page->shadow);
@@ -214,7 +242,45 @@ void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
   upload_entries(pages, first_number(inside), end_number(inside));
 }
 
+bool pages_share_all(struct pages *pages) {
+  bool has_changed = false;
+  RANGEMAP_EACH (entry, &pages->by_index) {
+    struct page *page = entry.value;
+    if (is_shared(pages, page->shadow)) continue;
+    add_spare(pages, page->shadow);
+    page->shadow = pages->ones;
+    upload_entries(pages, page->number, page->number + 1);
+    has_changed = true;
+  }
+  return has_changed;
+}
+
+// 0 if the page is not in the table, or shares its shadow.
+static uint64_t own_shadow_of(const struct pages *pages, uint64_t number) {
+  const struct page *page = page_at(pages, number);
+  if (!page || page->number != number || is_shared(pages, page->shadow)) return 0;
+  return page->shadow;
+}
+
+struct shadowed_run pages_first_run(const struct pages *pages, struct range range) {
+  if (range_is_empty(range)) return (struct shadowed_run){0};
+  uint64_t first = first_number(range);
+  while (first < end_number(range) && !own_shadow_of(pages, first)) first++;
+  if (first == end_number(range)) return (struct shadowed_run){0};
+
+  uint64_t shadow = own_shadow_of(pages, first);
+  uint64_t end = first + 1;
+  while (end < end_number(range) && own_shadow_of(pages, end) == shadow + (end - first) * SHADOW_PAGE_BYTES)
+    end++;
+  uint64_t base = first << PAGE_SHIFT;
+  struct shadowed_run run = {.memory = range_overlap(range, (struct range){base, end << PAGE_SHIFT})};
+  run.shadow.start = shadow + (run.memory.start - base) / BYTES_OF_A_SHADOW_BYTE;
+  run.shadow.end = shadow + round_up(run.memory.end - base, BYTES_OF_A_SHADOW_BYTE) / BYTES_OF_A_SHADOW_BYTE;
+  return run;
+}
+
 bool pages_trim(struct pages *pages) {
+  transfers_wait(pages->transfers);
   for (size_t kind = 0; kind < PAGE_KIND_COUNT; kind++) {
     size_t kept = 0;
     LIST_EACH (shadow, pages->spare[kind])

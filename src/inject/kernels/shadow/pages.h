@@ -6,15 +6,18 @@
 #include "base/memory.h"
 #include "base/rangemap.h"
 #include "inject/kernels/shadow/protocol.h"
-#include "inject/kernels/shadow/range.h"
+#include "inject/kernels/shadow/transfers.h"
 
 // Shadows come from the driver in chunks, and one shadow that is in use holds its whole chunk. When device
-// memory runs short, only the pages that are wholly inside an allocation can give up their shadows. So those
+// memory runs short, the pages that are wholly inside an allocation give up their shadows first. So those
 // take theirs from other chunks than the pages at an allocation's edge do.
 enum page_kind { PAGE_INSIDE, PAGE_AT_EDGE, PAGE_KIND_COUNT };
 
+// One byte of a shadow describes this many of memory.
+enum { BYTES_OF_A_SHADOW_BYTE = (1 << PAGE_SHIFT) / SHADOW_PAGE_BYTES };
+
 struct pages {
-  uint64_t stream;
+  struct transfers *transfers;
   uint64_t table;       // its address on the device
   uint64_t zeros, ones; // two shadows that many pages share, and that never change
   struct rangemap by_index;
@@ -24,19 +27,39 @@ struct pages {
 };
 
 // The same allocation has room for the work area, whose address is put in `work`. It ends with the context.
-uint32_t pages_set_up(struct pages *pages, uint64_t stream, uint64_t *work);
+uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work);
 void pages_free(struct pages *pages);
 
 // The whole pages inside a range. They need no shadow of their own while all their bytes are alike.
 struct range pages_inside(struct range range);
 
-// Puts the pages of `padded` in the table, or counts one more holder of each. With `shares`, the pages inside
-// `allocation` get the shadow of all ones. The bytes of a new page that lie outside `padded` count as usable
-// and written. False, with nothing changed, if memory is lacking or a page's entry is taken by another page.
-bool pages_hold(struct pages *pages, struct range padded, struct range allocation, bool shares);
+// Which pages get the shadow of all ones, and not one of their own.
+enum sharing { SHARE_NO_PAGES, SHARE_INSIDE_PAGES, SHARE_ALL_PAGES };
+
+// Puts the pages of `padded` in the table, or counts one more holder of each. The bytes of a new page that
+// lie outside `padded` count as usable and written. False, with nothing changed, if memory is lacking or a
+// page's entry is taken by another page.
+bool pages_hold(struct pages *pages, struct range padded, struct range allocation, enum sharing sharing);
 void pages_release(struct pages *pages, struct range padded);
 // Gives the pages inside the range one of the shared shadows, in place of whatever they have.
 void pages_share(struct pages *pages, struct range range, uint64_t shadow);
+// Gives every page that has a shadow of its own the one of all ones. False if none had.
+bool pages_share_all(struct pages *pages);
+
+// A range of memory whose pages have shadows of their own, each right after the last.
+struct shadowed_run {
+  struct range memory; // empty if there is no such run
+  struct range shadow; // the bytes of the shadow that describe any of it
+};
+// The first such run in the range.
+struct shadowed_run pages_first_run(const struct pages *pages, struct range range);
+
+#define PAGES_EACH_RUN(run, pages, whole)                                                                    \
+  for (struct shadowed_run run = pages_first_run(pages, whole); !range_is_empty((run).memory);               \
+       (run) = pages_first_run(pages, (struct range){(run).memory.end, (whole).end}))
+
+// Whether the address lies in the shadows, the table or the work area.
+bool pages_own(const struct pages *pages, uint64_t address);
 
 // Gives unused chunks back to the driver, which waits for the device. False if there were none.
 bool pages_trim(struct pages *pages);

@@ -3,12 +3,15 @@
 #include "inject/kernels/shadow/driver.h"
 #include "inject/kernels/shadow/embedded.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define TEXT(word) #word
 #define TEXT_OF(macro) TEXT(macro)
 
-enum { THREADS_IN_BLOCK = 256, MOST_THREAD_BLOCKS = 4096 };
+// A thread block is one warp, so it fits wherever the kernel that follows it would.
+enum { THREADS_IN_BLOCK = 32, MOST_THREAD_BLOCKS = 16384 };
 enum { BYTES_OF_A_SHADOW_WORD = 16 }; // the bytes of memory that one word of the shadow describes
 
 struct unit_state {
@@ -25,8 +28,30 @@ _Static_assert(offsetof(struct unit_state, offset_mask) == STATE_OFFSET_MASK &&
                    sizeof(struct unit_state) == STATE_WORDS * sizeof(uint64_t),
                "it is laid out as kernels read it");
 
-uint32_t shadow_wait(const struct shadow *shadow) {
-  return DRIVER_WAITING(cuStreamSynchronize, shadow->stream);
+// While kernels may not run, changes to windows are written at once. So any that are gathered can be
+// launched.
+uint64_t shadow_stream(struct shadow *shadow) {
+  uint64_t stream = transfers_stream(shadow->transfers);
+  if (shadow_may_launch(shadow)) window_table_flush(&shadow->windows, stream);
+  return stream;
+}
+
+uint32_t shadow_wait(struct shadow *shadow) {
+  shadow_stream(shadow);
+  return transfers_wait(shadow->transfers);
+}
+
+void shadow_catch_up(struct shadow *shadow) {
+  if (shadow->transfers->is_behind || shadow->windows.change_count) shadow_wait(shadow);
+}
+
+void shadow_allow_launches(struct shadow *shadow, bool are_allowed) {
+  if (!are_allowed) shadow_catch_up(shadow);
+  transfers_allow_launches(shadow->transfers, are_allowed);
+}
+
+void shadow_commit(struct shadow *shadow) {
+  if (!shadow_may_launch(shadow)) shadow_catch_up(shadow);
 }
 
 uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_site) {
@@ -42,29 +67,15 @@ uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_
       .window_shift = 32 - WINDOW_BITS,
       .windows = shadow->windows.start,
   };
-  uint32_t result = DRIVER(cuMemcpyHtoDAsync_v2, state, WORD(&content), sizeof content, shadow->stream);
+  uint32_t result = transfers_write(shadow->transfers, state, &content, sizeof content);
   if (result) return result;
-  return shadow_wait(shadow);
+  return DRIVER_WAITING(cuStreamSynchronize, shadow->transfers->stream);
 }
 
-// The stream has the highest priority, so that our small kernels do not queue behind the program's.
-static uint32_t create_stream(struct shadow *shadow) {
-  int least, greatest;
-  uint32_t result = DRIVER(cuCtxGetStreamPriorityRange, WORD(&least), WORD(&greatest));
-  if (result) return result;
-  return DRIVER(cuStreamCreateWithPriority, WORD(&shadow->stream), ABI_STREAM_NON_BLOCKING,
-                (uint64_t)greatest);
-}
-
-// The log is our own mapping, so it stays readable whatever becomes of the context.
 static uint32_t map_log(struct shadow *shadow) {
-  void *log =
-      mmap(NULL, LOG_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  if (log == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  void *log = NULL;
+  uint32_t result = transfers_map_pinned(&log, LOG_BYTES);
   shadow->log = log;
-  // After a fork, copy-on-write could give us other pages than the ones that the GPU writes.
-  madvise(log, LOG_BYTES, MADV_DONTFORK);
-  uint32_t result = DRIVER(cuMemHostRegister_v2, WORD(log), LOG_BYTES, ABI_REGISTER_FOR_DEVICE);
   if (result) return result;
   return DRIVER(cuMemHostGetDevicePointer_v2, WORD(&shadow->log_on_device), WORD(log), 0);
 }
@@ -95,21 +106,32 @@ static uint32_t load_module(struct shadow *shadow) {
 }
 
 uint32_t shadow_set_up(struct shadow *shadow) {
-  uint32_t result = create_stream(shadow);
+  shadow->transfers = NEW(struct transfers);
+  uint32_t result = transfers_set_up(shadow->transfers);
   if (result) return result;
   result = map_log(shadow);
   if (result) return result;
-  result = pages_set_up(&shadow->pages, shadow->stream, &shadow->work);
+  result = pages_set_up(&shadow->pages, shadow->transfers, &shadow->work);
   if (result) return result;
   shadow->windows.start = shadow->work + WORK_WINDOWS;
-  result = DRIVER(cuMemsetD8Async, shadow->work, 0, WORK_BYTES, shadow->stream);
-  if (result) return result;
+  transfers_fill(shadow->transfers, (struct range){shadow->work, shadow->work + WORK_BYTES}, 0);
   return load_module(shadow);
 }
 
 void shadow_free(struct shadow *shadow) {
   if (shadow->log) munmap(shadow->log, LOG_BYTES);
   pages_free(&shadow->pages);
+  transfers_free(shadow->transfers);
+  free(shadow->transfers);
+}
+
+void shadow_fill(const struct shadow *shadow, uint64_t stream, struct range range, uint8_t value) {
+  PAGES_EACH_RUN(run, &shadow->pages, range) {
+    if (stream == IN_OWN_STREAM)
+      transfers_fill(shadow->transfers, run.shadow, value);
+    else
+      transfers_fill_in(shadow->transfers, stream, run.shadow, value);
+  }
 }
 
 // The parameters that both kernels of shadow.ptx take. Each reads the last two in its own way.
@@ -145,6 +167,19 @@ uint32_t shadow_paint(const struct shadow *shadow, uint64_t stream, struct rows 
   return launch(shadow->paint_kernel, stream, job, BYTES_OF_A_SHADOW_WORD);
 }
 
+// The kernel finds the shadows by itself, so runs that touch in memory share a launch.
+void shadow_forbid(const struct shadow *shadow, uint64_t stream, struct range range) {
+  struct range joined = {range.start, range.start};
+  PAGES_EACH_RUN(run, &shadow->pages, range) {
+    if (run.memory.start != joined.end) {
+      shadow_paint(shadow, stream, rows_of_range(joined), USABLE_BITS, 0);
+      joined.start = run.memory.start;
+    }
+    joined.end = run.memory.end;
+  }
+  shadow_paint(shadow, stream, rows_of_range(joined), USABLE_BITS, 0);
+}
+
 uint32_t shadow_follow_copy(const struct shadow *shadow, uint64_t stream, struct rows to, struct rows from) {
   struct job job = {.rows = to, .source = from.start, .source_pitch = from.pitch, .set = WRITTEN_BITS};
   return launch(shadow->paint_kernel, stream, job, BYTES_OF_A_SHADOW_WORD);
@@ -156,20 +191,50 @@ uint32_t shadow_find_unwritten(const struct shadow *shadow, uint64_t stream, str
   return launch(shadow->find_unwritten_kernel, stream, job, least_run);
 }
 
-uint64_t shadow_count_unwritten(const struct shadow *shadow, struct range range) {
+static uint64_t count_on_device(struct shadow *shadow, struct range range) {
   uint64_t sum = 0;
-  uint64_t sum_on_device = shadow->work + WORK_SUM;
+  struct range sum_on_device = {shadow->work + WORK_SUM, shadow->work + WORK_SUM + sizeof sum};
   struct job job = {.rows = rows_of_range(range), .set = WRITTEN_BITS, .only_counts = true};
-  if (DRIVER(cuMemsetD8Async, sum_on_device, 0, sizeof sum, shadow->stream)) return 0;
-  if (launch(shadow->paint_kernel, shadow->stream, job, BYTES_OF_A_SHADOW_WORD)) return 0;
-  if (DRIVER_WAITING(cuMemcpyDtoHAsync_v2, WORD(&sum), sum_on_device, sizeof sum, shadow->stream)) return 0;
-  if (shadow_wait(shadow)) return 0;
+  transfers_fill(shadow->transfers, sum_on_device, 0);
+  if (launch(shadow->paint_kernel, shadow_stream(shadow), job, BYTES_OF_A_SHADOW_WORD)) return 0;
+  const uint8_t *bytes = transfers_read(shadow->transfers, sum_on_device);
+  if (bytes) memcpy(&sum, bytes, sizeof sum);
   return sum;
 }
 
+// The run starts at a byte of the shadow, but may end within one.
+static uint64_t count_on_host(const struct shadow *shadow, struct shadowed_run run) {
+  static const uint8_t written_count[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+  uint64_t left = range_bytes(run.memory);
+  uint64_t unwritten = 0;
+  struct range piece = {.end = run.shadow.start};
+  while (left) {
+    piece.start = piece.end;
+    piece.end = least_of(round_up(piece.start + 1, TRANSFER_READ_BYTES), run.shadow.end);
+    const uint8_t *bytes = transfers_read_ahead(shadow->transfers, piece);
+    if (!bytes) return 0;
+    for (uint64_t i = 0; i < range_bytes(piece); i++) {
+      uint64_t described = least_of(left, BYTES_OF_A_SHADOW_BYTE);
+      unwritten += described - written_count[bytes[i] >> BYTES_OF_A_SHADOW_BYTE & ((1u << described) - 1)];
+      left -= described;
+    }
+  }
+  return unwritten;
+}
+
+uint64_t shadow_count_unwritten(struct shadow *shadow, struct range range) {
+  if (shadow_may_launch(shadow) && range_bytes(range) > TRANSFER_READ_BYTES)
+    return count_on_device(shadow, range);
+  uint64_t unwritten = 0;
+  PAGES_EACH_RUN(run, &shadow->pages, range) unwritten += count_on_host(shadow, run);
+  return unwritten;
+}
+
 void shadow_take_counts(const struct shadow *shadow, uint64_t counts[SLOT_COUNT]) {
-  DRIVER_WAITING(cuMemcpyDtoHAsync_v2, WORD(counts), shadow->work + WORK_COUNTS, SLOT_COUNT * sizeof *counts,
-                 shadow->stream);
+  uint64_t start = shadow->work + WORK_COUNTS;
+  size_t bytes = SLOT_COUNT * sizeof *counts;
+  const uint8_t *found = transfers_read(shadow->transfers, (struct range){start, start + bytes});
+  if (found) memcpy(counts, found, bytes);
   // The counts and their keys are all that lies before WORK_ZEROS.
-  DRIVER(cuMemsetD8Async, shadow->work, 0, WORK_ZEROS, shadow->stream);
+  transfers_fill(shadow->transfers, (struct range){shadow->work, shadow->work + WORK_ZEROS}, 0);
 }

@@ -3,7 +3,8 @@
 #include "inject/kernels/shadow/driver.h"
 #include "inject/kernels/shadow/range.h"
 
-enum { SURVEY_THREADS_IN_BLOCK = 256, MOST_SURVEY_THREAD_BLOCKS = 1024 };
+// A thread block is one warp, so it fits wherever the kernel that follows it would.
+enum { SURVEY_THREADS_IN_BLOCK = 32, MOST_SURVEY_THREAD_BLOCKS = 4096 };
 
 _Static_assert(offsetof(struct window_change, serial) == CHANGE_SERIAL &&
                    offsetof(struct window_change, ticket) == CHANGE_TICKET &&
@@ -43,6 +44,43 @@ void window_table_change(struct window_table *table, uint64_t stream, struct win
   if (table->change_count == MOST_CHANGES || depends_on_gathered(table, &change))
     window_table_flush(table, stream);
   table->changes[table->change_count++] = change;
+}
+
+// What follows a window's key, up to its survey.
+struct window_body {
+  uint64_t ready_end, start, end, serial, is_lasting, written_end;
+};
+_Static_assert(WINDOW_READY_END + offsetof(struct window_body, start) == WINDOW_START &&
+                   WINDOW_READY_END + offsetof(struct window_body, serial) == WINDOW_SERIAL &&
+                   WINDOW_READY_END + sizeof(struct window_body) == WINDOW_SURVEY,
+               "it is laid out as kernels read it");
+
+// A running kernel may be reading the window, so it has no key while the rest changes.
+static void write_window(struct transfers *transfers, const struct window_change *change) {
+  const uint64_t no_key = 0;
+  transfers_write(transfers, change->window + WINDOW_KEY, &no_key, sizeof no_key);
+  if (!change->serial) return;
+  struct window_body body = {
+      .ready_end = least_of(change->written_end, change->limit),
+      .start = change->start,
+      .end = change->end,
+      .serial = change->serial,
+      .is_lasting = change->is_lasting,
+      .written_end = change->written_end,
+  };
+  transfers_write(transfers, change->window + WINDOW_READY_END, &body, sizeof body);
+  transfers_write(transfers, change->window + WINDOW_KEY, &change->key, sizeof change->key);
+}
+
+void window_table_change_at_once(struct window_table *table, struct transfers *transfers,
+                                 struct window_change change) {
+  if (!transfers->may_launch) {
+    write_window(transfers, &change);
+    return;
+  }
+  // The kernel does not read the shadow, so the fills that are being batched need not come before it.
+  transfers->is_behind = true;
+  window_table_change(table, transfers->stream, change);
 }
 
 uint32_t window_table_survey(struct window_table *table, uint64_t stream, uint64_t key, uint64_t limit) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "inject/kernels/shadow/protocol.h"
+#include "inject/kernels/shadow/transfers.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -36,6 +37,11 @@ uint64_t window_table_address(const struct window_table *table, uint64_t key);
 // All the changes between two flushes must be for the same stream.
 void window_table_change(struct window_table *table, uint64_t stream, struct window_change change);
 void window_table_flush(struct window_table *table, uint64_t stream);
+
+// Makes a change in the checker's own stream, by copies unless a kernel may be launched there. It learns
+// nothing from other windows or from surveys.
+void window_table_change_at_once(struct window_table *table, struct transfers *transfers,
+                                 struct window_change change);
 
 // Queues a search of the shadow for how far memory is written, from the key up to the limit. It gives a
 // ticket, with which a later change takes up the answer, or 0 if it failed.

@@ -112,3 +112,10 @@ void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_
   the_checker->note_pool(&(struct checked_call){.call = call, .api = call->api}, acquires, start, bytes);
   errno = saved;
 }
+
+void checker_note_device_write(uint64_t start, uint64_t bytes) {
+  if (!the_checker) return;
+  int saved = errno;
+  the_checker->note_device_write(start, bytes);
+  errno = saved;
+}

@@ -10,3 +10,6 @@ struct call;
 void checker_attach(struct call *call);
 // Tells a checker that has been loaded of a pool's block (inject/interface.h). Keeps errno.
 void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes);
+
+// Tells the checker, if it is loaded, of memory that is written without the driver. See struct checker.
+void checker_note_device_write(uint64_t start, uint64_t bytes);

@@ -1,6 +1,7 @@
 // cuFile's calls. They differ from CUDA's in what they return: a status, a count of bytes, or nothing.
 #include "inject/record/core/call.h"
 #include "inject/record/core/handlers.h"
+#include "inject/record/cuda/checker.h"
 #include "inject/record/cuda/file_watch.h"
 #include "inject/record/cuda/startup.h"
 #include "inject/record/loader/binding.h"
@@ -104,6 +105,7 @@ uint64_t on_cufile_close(struct call *call) {
 
 static void record_io(struct call *call, uint64_t file, uint64_t buffer, bool reads_file, uint64_t bytes,
                       uint64_t offset) {
+  if (reads_file) checker_note_device_write(buffer + offset, bytes);
   call_record(call, reads_file ? EVENT_FILE_READ : EVENT_FILE_WRITE,
               &(struct event){.file_io = {.buffer = buffer, .bytes = bytes, .file = file, .offset = offset}});
 }

@@ -2,6 +2,7 @@
 
 import ctypes
 
+import pytest
 from stand_in_gpu import (
     CHECKERS_STREAM,
     INVALID_VALUE,
@@ -104,9 +105,13 @@ def test_freed_memory_is_held_back_and_not_usable(on_stand_in):
         gpu.cuMemFreeHost(start, gives=INVALID_VALUE)
         gpu.cuMemFree_v2(start + 4, gives=INVALID_VALUE)
         assert gpu.shadow(start, 100) == "100u"
+        work = gpu.kernel("work")
+        gpu.launch(work, start, stream=STREAM)
+        gpu.cuMemFreeAsync(start, STREAM)
+        assert gpu.shadow(start, 100) == "100u"  # the kernel before it in the stream may still use it
         gpu.new_calls("gputally_paint")
-        gpu.cuMemFreeAsync(start, STREAM)  # kernels before it in the stream may still use it
-        assert gpu.streams_of("gputally_paint") == [STREAM]
+        gpu.launch(work, stream=STREAM)
+        assert (gpu.streams_of("gputally_paint"), gpu.shadow(start, 100), gpu.window(start)) == ([STREAM], "100-", None)
 
     on_stand_in(program)
 
@@ -138,9 +143,10 @@ def test_nothing_is_padded_or_held_back_in_a_capture(on_stand_in):
         earlier = gpu.allocate(100)
         gpu.cuStreamBeginCapture_v2(STREAM, 0)
         assert gpu.real_size(gpu.result_of("cuMemAllocAsync", 100, STREAM)) == 100
-        gpu.new_calls("gputally_paint")
+        gpu.new_journal()
         gpu.cuMemsetD32Async(earlier, 0, 2, STREAM)
-        assert (gpu.streams_of("gputally_paint"), gpu.shadow(earlier, 100)) == ([CHECKERS_STREAM], "8w 92u")
+        assert gpu.shadow(earlier, 100) == "8w 92u"
+        assert not [call for call in gpu.new_journal() if hex(STREAM) in call]
         gpu.cuMemFree_v2(earlier)
         assert (gpu.real_size(earlier), gpu.shadow(earlier, 1024)) == (0, "1024w")
         gpu.cuStreamEndCapture(STREAM, words(0))
@@ -163,10 +169,14 @@ def test_a_reset_forgets_the_allocations(on_stand_in):
     on_stand_in(program)
 
 
-def test_each_kind_of_copy_and_fill_marks_what_it_writes(on_stand_in):
-    def program(gpu):
+@pytest.mark.parametrize("beside_a_kernel", [False, True])
+def test_each_kind_of_copy_and_fill_marks_what_it_writes(on_stand_in, beside_a_kernel):
+    def program(gpu, beside_a_kernel):
         source = gpu.allocate(100, written=True)
+        if beside_a_kernel:
+            gpu.launch(gpu.kernel("work"), stream=OTHER_STREAM)
         line, rows, slices = "4u 8w 88u", "4u 8w 12u 8w 68u", "4u 8w 12u 8w 32u 8w 12u 8w 8u"
+        ragged = "40u 12w 48u" if beside_a_kernel else "43u 8w 49u"
         to = "the address"
         fill_node = "QQIIQQ", 20, 0, 4, 2, 2
         for name, arguments, expected in [
@@ -181,7 +191,7 @@ def test_each_kind_of_copy_and_fill_marks_what_it_writes(on_stand_in):
             ("cuMemcpyAtoD_v2", [to, 1, 0, 8], line),
             ("cuMemcpyDtoA_v2", [1, 0, to, 8], "100u"),
             ("cuMemcpy2D_v2", [lambda at: copy_2d(at, source, 8, 2, 20, 8)], rows),
-            ("cuMemcpy2DUnaligned_v2", [lambda at: copy_2d(at - 4, source, 8, 1, 20, 8, x=3, y=2)], "43u 8w 49u"),
+            ("cuMemcpy2DUnaligned_v2", [lambda at: copy_2d(at - 4, source, 8, 1, 20, 8, x=3, y=2)], ragged),
             ("cuMemcpy2DAsync_v2", [lambda at: copy_2d(at, source, 8, 2, 20, 8), STREAM], rows),
             ("cuMemcpy3D_v2", [lambda at: copy_3d(at, source, 8, 2, 2, 20, 3)], slices),
             ("cuMemcpy3DAsync_v2", [lambda at: copy_3d(at, source, 8, 2, 2, 20, 3), STREAM], slices),
@@ -223,17 +233,19 @@ def test_each_kind_of_copy_and_fill_marks_what_it_writes(on_stand_in):
         ]:
             start = gpu.allocate(100)
             given = [each(start + 4) if callable(each) else each for each in arguments]
-            gpu.new_calls("gputally_paint")
+            gpu.new_journal()
             getattr(gpu, name)(*(start + 4 if each is to else each for each in given))
+            streams = {int(call[1], 16) for call in gpu.new_journal() if call[0] == "upload"}
             assert gpu.shadow(start, 101) == f"{expected} 1-", name
-            stream = STREAM if "Async" in name else LEGACY_STREAM
-            if not name.startswith("cuMem"):  # these cannot be followed in a stream's order
-                stream = CHECKERS_STREAM
-            assert set(gpu.streams_of("gputally_paint")) <= {stream}, name
+            if beside_a_kernel and "w" in expected:
+                stream = STREAM if "Async" in name else LEGACY_STREAM
+                if not name.startswith("cuMem"):  # these cannot be followed in a stream's order
+                    stream = CHECKERS_STREAM
+                assert streams == {stream}, name
         gpu.cuMemcpyHtoD_v2_ptds(gpu.allocate(100), gpu.host, 8)
-        assert gpu.streams_of("gputally_paint")[-1] == PER_THREAD_STREAM
+        assert not beside_a_kernel or gpu.streams_of("upload")[-1] == PER_THREAD_STREAM
 
-    on_stand_in(program)
+    on_stand_in(program, beside_a_kernel)
 
 
 def test_a_copy_on_the_device_carries_what_is_unwritten(on_stand_in):
@@ -254,17 +266,16 @@ def test_a_copy_on_the_device_carries_what_is_unwritten(on_stand_in):
 
 def test_a_whole_fill_in_one_stream_is_not_trusted_in_another(on_stand_in):
     def program(gpu):
-        start = gpu.allocate(100)
+        settled, start = gpu.allocate(100, written=True), gpu.allocate(100)
+        gpu.launch(gpu.kernel("work"))
         gpu.cuMemsetD8Async(start, 0, 100, STREAM)
-        gpu.new_calls("gputally_paint")
+        gpu.new_calls("upload")
         gpu.cuMemsetD8Async(start, 0, 8, STREAM)
-        assert gpu.streams_of("gputally_paint") == []
+        assert gpu.streams_of("upload") == []
         gpu.cuMemsetD8Async(start, 0, 8, OTHER_STREAM)
-        assert gpu.streams_of("gputally_paint") == [CHECKERS_STREAM]
-        settled = gpu.allocate(100, written=True)
-        gpu.new_calls("gputally_paint")
+        assert gpu.streams_of("upload") == [CHECKERS_STREAM]
         gpu.cuMemsetD8Async(settled, 0, 8, OTHER_STREAM)
-        assert gpu.streams_of("gputally_paint") == []
+        assert gpu.streams_of("upload") == []
 
     on_stand_in(program)
 
@@ -309,13 +320,3 @@ def test_held_back_memory_of_the_drivers_pools_does_not_outlive_its_context(on_s
         assert gpu.new_calls("free") == [[hex(held_back)]]
 
     on_stand_in(program)
-
-
-def test_an_allocation_that_gives_up_its_shadow_keeps_its_bounds(on_stand_in):
-    def program(gpu):
-        size = 100 * MIB + 100
-        start = gpu.allocate(size)
-        gpu.result_of("cuMemAllocManaged", 380 * MIB, 1)
-        assert (gpu.shadow(start, 8), gpu.shadow(start + size - 4, 8)) == ("8w", "4w 4-")
-
-    assert "device memory ran short" in on_stand_in(program).unchecked

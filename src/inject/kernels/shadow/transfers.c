@@ -1,0 +1,181 @@
+#include "inject/kernels/shadow/transfers.h"
+
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "inject/kernels/shadow/driver.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { SHORT_PATTERN_BYTES = 256, LONG_PATTERN_BYTES = 512 << 10 };
+
+static const uint8_t long_values[] = {FILL_UNUSABLE, FILL_UNWRITTEN, FILL_GUARD, FILL_WRITTEN};
+
+// A copy from pinned memory never makes the host wait. The patterns do not change, so any stream may read
+// them at any time.
+struct pinned_area {
+  uint8_t short_patterns[UINT8_MAX + 1][SHORT_PATTERN_BYTES];
+  uint8_t long_patterns[COUNT_OF(long_values)][LONG_PATTERN_BYTES];
+  uint8_t read[TRANSFER_READ_BYTES];
+};
+
+uint32_t transfers_map_pinned(void **memory, size_t bytes) {
+  void *mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (mapped == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  *memory = mapped;
+  // After a fork, copy-on-write could give us other pages than the ones that the GPU uses.
+  madvise(mapped, bytes, MADV_DONTFORK);
+  return DRIVER(cuMemHostRegister_v2, WORD(mapped), bytes, ABI_REGISTER_FOR_DEVICE);
+}
+
+// The stream has the highest priority, so that our work does not queue behind the program's.
+static uint32_t create_stream(struct transfers *transfers) {
+  int least, greatest;
+  uint32_t result = DRIVER(cuCtxGetStreamPriorityRange, WORD(&least), WORD(&greatest));
+  if (result) return result;
+  return DRIVER(cuStreamCreateWithPriority, WORD(&transfers->stream), ABI_STREAM_NON_BLOCKING,
+                (uint64_t)greatest);
+}
+
+uint32_t transfers_set_up(struct transfers *transfers) {
+  uint32_t result = create_stream(transfers);
+  if (result) return result;
+  void *memory = NULL;
+  result = transfers_map_pinned(&memory, sizeof *transfers->pinned);
+  transfers->pinned = memory;
+  if (result) return result;
+  for (int value = 0; value <= UINT8_MAX; value++)
+    memset(transfers->pinned->short_patterns[value], value, SHORT_PATTERN_BYTES);
+  for (size_t i = 0; i < COUNT_OF(long_values); i++)
+    memset(transfers->pinned->long_patterns[i], long_values[i], LONG_PATTERN_BYTES);
+  return 0;
+}
+
+void transfers_free(struct transfers *transfers) {
+  if (transfers->pinned) munmap(transfers->pinned, sizeof *transfers->pinned);
+}
+
+void transfers_allow_launches(struct transfers *transfers, bool are_allowed) {
+  transfers->may_launch = are_allowed;
+  transfers->last_read = (struct range){0};
+}
+
+// The driver has read a small piece of ordinary host memory by the time that it returns, without waiting.
+static uint32_t send(const struct transfers *transfers, uint64_t address, const uint8_t *data, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += TRANSFER_BATCH_BYTES) {
+    uint32_t result = DRIVER_WAITING(cuMemcpyHtoDAsync_v2, address + done, WORD(data + done),
+                                     least_of(bytes - done, TRANSFER_BATCH_BYTES), transfers->stream);
+    if (result) return result;
+  }
+  return 0;
+}
+
+static void send_batch(const struct transfers *transfers, struct transfer_batch *batch) {
+  struct range range = batch->range;
+  batch->range = (struct range){0};
+  send(transfers, range.start, batch->bytes + range.start % TRANSFER_BATCH_BYTES, range_bytes(range));
+}
+
+static void send_batches(struct transfers *transfers) {
+  for (size_t i = 0; i < TRANSFER_BATCH_COUNT; i++) send_batch(transfers, &transfers->batches[i]);
+}
+
+uint64_t transfers_stream(struct transfers *transfers) {
+  send_batches(transfers);
+  transfers->is_behind = true;
+  transfers->last_read = (struct range){0};
+  return transfers->stream;
+}
+
+uint32_t transfers_write(struct transfers *transfers, uint64_t address, const void *data, size_t bytes) {
+  transfers_stream(transfers);
+  return send(transfers, address, data, bytes);
+}
+
+// At most one batch holds bytes of each piece, so batches can be sent in any order.
+static struct transfer_batch *batch_for(struct transfers *transfers, uint64_t address) {
+  for (size_t i = 0; i < TRANSFER_BATCH_COUNT; i++) {
+    struct transfer_batch *batch = &transfers->batches[i];
+    if (batch->range.start / TRANSFER_BATCH_BYTES == address / TRANSFER_BATCH_BYTES) return batch;
+  }
+  struct transfer_batch *oldest = &transfers->batches[transfers->oldest_batch];
+  transfers->oldest_batch = (transfers->oldest_batch + 1) % TRANSFER_BATCH_COUNT;
+  send_batch(transfers, oldest);
+  return oldest;
+}
+
+// The range lies in one piece.
+static void add_to_batch(struct transfers *transfers, struct range range, uint8_t value) {
+  struct transfer_batch *batch = batch_for(transfers, range.start);
+  if (range.start > batch->range.end || range.end < batch->range.start) {
+    send_batch(transfers, batch);
+    batch->range = range;
+  }
+  batch->range.start = least_of(batch->range.start, range.start);
+  batch->range.end = greatest_of(batch->range.end, range.end);
+  memset(batch->bytes + range.start % TRANSFER_BATCH_BYTES, value, range_bytes(range));
+}
+
+void transfers_fill(struct transfers *transfers, struct range range, uint8_t value) {
+  if (range_is_empty(range)) return;
+  if (range_bytes(range) > TRANSFER_BATCH_BYTES) {
+    uint64_t stream = transfers_stream(transfers);
+    if (transfers->may_launch)
+      DRIVER_WAITING(cuMemsetD8Async, range.start, value, range_bytes(range), stream);
+    else
+      transfers_fill_in(transfers, stream, range, value);
+    return;
+  }
+
+  transfers->is_behind = true;
+  if (value != FILL_UNUSABLE && !range_is_empty(range_overlap(range, transfers->last_read)))
+    transfers->last_read = (struct range){0};
+  uint64_t boundary = least_of(round_up(range.start + 1, TRANSFER_BATCH_BYTES), range.end);
+  add_to_batch(transfers, (struct range){range.start, boundary}, value);
+  if (boundary < range.end) add_to_batch(transfers, (struct range){boundary, range.end}, value);
+}
+
+static const uint8_t *pattern_for(const struct pinned_area *pinned, uint8_t value, uint64_t bytes) {
+  if (bytes <= SHORT_PATTERN_BYTES) return pinned->short_patterns[value];
+  for (size_t i = 0; i < COUNT_OF(long_values); i++)
+    if (long_values[i] == value) return pinned->long_patterns[i];
+  return NULL;
+}
+
+uint32_t transfers_fill_in(const struct transfers *transfers, uint64_t stream, struct range range,
+                           uint8_t value) {
+  const uint8_t *pattern = pattern_for(transfers->pinned, value, range_bytes(range));
+  ASSERT_OR_RETURN(pattern, CUDA_ERROR_INVALID_VALUE);
+  for (uint64_t address = range.start; address < range.end; address += LONG_PATTERN_BYTES) {
+    uint64_t bytes = least_of(range.end - address, LONG_PATTERN_BYTES);
+    uint32_t result = DRIVER_WAITING(cuMemcpyHtoDAsync_v2, address, WORD(pattern), bytes, stream);
+    if (result) return result;
+  }
+  return 0;
+}
+
+const uint8_t *transfers_read(struct transfers *transfers, struct range range) {
+  ASSERT_OR_RETURN(range_bytes(range) <= TRANSFER_READ_BYTES, NULL);
+  uint8_t *bytes = transfers->pinned->read;
+  uint64_t stream = transfers_stream(transfers);
+  if (DRIVER_WAITING(cuMemcpyDtoHAsync_v2, WORD(bytes), range.start, range_bytes(range), stream)) return NULL;
+  return transfers_wait(transfers) ? NULL : bytes;
+}
+
+// What was read stays true only while no kernel of the program's runs.
+const uint8_t *transfers_read_ahead(struct transfers *transfers, struct range range) {
+  if (!transfers->may_launch) return transfers_read(transfers, range);
+  uint64_t start = round_down(range.start, TRANSFER_READ_BYTES);
+  if (range_is_empty(transfers->last_read) || transfers->last_read.start != start) {
+    struct range piece = {start, start + TRANSFER_READ_BYTES};
+    if (!transfers_read(transfers, piece)) return NULL;
+    transfers->last_read = piece;
+  }
+  return transfers->pinned->read + (range.start - start);
+}
+
+uint32_t transfers_wait(struct transfers *transfers) {
+  uint64_t stream = transfers_stream(transfers);
+  transfers->is_behind = false;
+  return DRIVER_WAITING(cuStreamSynchronize, stream);
+}

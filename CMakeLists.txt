@@ -89,7 +89,7 @@ set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPEN
 
 # The kernel checker, which the recorder loads under --kernels.
 file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/inject/kernels/host/*.c src/inject/kernels/shadow/*.c
-  src/runtimes/runtimes.c src/format/private_folder.c)
+  src/runtimes/runtimes.c src/runtimes/cuda/cubin.c src/format/private_folder.c)
 list(FILTER CHECKER_SOURCES EXCLUDE REGEX "/manifest.c$")
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
@@ -99,6 +99,11 @@ target_link_options(gputally-kernels PRIVATE "LINKER:-z,defs,-z,nodelete")
 set_target_properties(gputally-kernels PROPERTIES
   C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
+
+# What the kernel checker has its PTX assembled in.
+add_executable(gputally-assembler src/tools/assembler/main.c)
+target_link_libraries(gputally-assembler PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+set_target_properties(gputally-assembler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 
 # The watcher, which `gputally flags` links into users' programs.
 file(GLOB WATCHER_SOURCES CONFIGURE_DEPENDS src/inject/watch/*.c)
@@ -120,7 +125,7 @@ list(TRANSFORM WATCHER_BUILD_FILES PREPEND src/inject/watch/)
 # Everything between a recording and a report. It needs libstdc++ for __cxa_demangle.
 file(GLOB_RECURSE ANALYSIS_SOURCES CONFIGURE_DEPENDS
   src/base/*.c src/format/*.c src/runtimes/*.c src/analyse/*.[cS] src/tools/*.[cS])
-list(FILTER ANALYSIS_SOURCES EXCLUDE REGEX "/doctor/probe/")
+list(FILTER ANALYSIS_SOURCES EXCLUDE REGEX "/doctor/probe/|/tools/assembler/")
 file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/analyse/report/page/*.html src/analyse/report/page/*.css
   src/analyse/report/page/*.js)
 set_source_files_properties(src/analyse/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
@@ -144,7 +149,7 @@ set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINAR
 if(GPUTALLY_PORTABLE)
   set_target_properties(gputally PROPERTIES INSTALL_RPATH $ORIGIN/../${GPUTALLY_HELPERS}/bundled)
 endif()
-add_dependencies(gputally gputally-record gputally-kernels gputally-watch gputally-probe)
+add_dependencies(gputally gputally-record gputally-kernels gputally-watch gputally-probe gputally-assembler)
 
 if(GPUTALLY_SANITIZE)
   target_compile_options(analysis PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -4,7 +4,7 @@ set(FROM ${CMAKE_CURRENT_LIST_DIR})
 set(MADE ${CMAKE_BINARY_DIR}/packaging)
 
 install(TARGETS gputally RUNTIME DESTINATION bin)
-install(TARGETS gputally-probe RUNTIME DESTINATION ${GPUTALLY_HELPERS})
+install(TARGETS gputally-probe gputally-assembler RUNTIME DESTINATION ${GPUTALLY_HELPERS})
 install(TARGETS gputally-record gputally-kernels gputally-watch LIBRARY DESTINATION ${GPUTALLY_HELPERS})
 install(FILES ${WATCHER_BUILD_FILES} DESTINATION ${GPUTALLY_HELPERS})
 install(FILES include/gputally.h include/gputally.f90 DESTINATION include)

@@ -39,6 +39,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "analyse/check/": analysis("system", "symbols", "model", "findings", "causes"),
     "analyse/compare/": analysis("symbols", "findings"),
     "analyse/report/": analysis("symbols", "model", "findings", "causes", "check", "compare"),
+    "tools/assembler/": ["format/"],
     "tools/doctor/": [*SHARED, "analyse/"],
     "tools/validate/": [*SHARED, "analyse/"],
     "cli/": [*SHARED, "analyse/", "tools/"],

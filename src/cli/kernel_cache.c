@@ -74,6 +74,7 @@ void kernel_cache_prepare(struct control *control) {
       setenv(compilers[i].variable, own, true);
       free(own);
     }
+    setenv("CUPY_CACHE_SAVE_CUDA_SOURCE", "1", true); // findings point into those files
   } else {
     LOG("goes without a cache of rewritten kernels, as no private folder could be made for it");
   }

@@ -3,12 +3,13 @@
 #include "analyse/system/releases.h"
 #include "base/text.h"
 #include "cli/pool_option.h"
+#include "format/assembler_protocol.h"
 #include "runtimes/cuda/cuda_symbols.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_DRIVER = 10000, LONGEST_TIMEOUT = 86400 };
+enum { OLDEST_DRIVER = 10000, LONGEST_TIMEOUT = 86400, HIGHEST_ASSEMBLER_LIMIT = 10000000 };
 
 static bool refuse_failure(const char *word, struct error *error) {
   char *known = text_format("error, warning, never");
@@ -50,14 +51,23 @@ bool parse_api_errors(struct options *options, const char *value, struct error *
   return true;
 }
 
-bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
+static bool add_kernel_glob(char **globs, const char *option, const char *glob, struct error *error) {
   if (!*glob || strchr(glob, '\n'))
-    return error_set(error, "--kernel-filter takes a kernel's name, or a glob such as 'gemm*'");
-  options->run_options |= RUN_KERNELS;
-  text_append(&options->kernel_filter, "%s\n", glob);
-  if (strlen(options->kernel_filter) < KERNEL_FILTER_BYTES) return true;
-  return error_set(error, "the globs given to --kernel-filter are longer than %d bytes together",
+    return error_set(error, "%s takes a kernel's name, or a glob such as 'gemm*'", option);
+  text_append(globs, "%s\n", glob);
+  if (strlen(*globs) < KERNEL_FILTER_BYTES) return true;
+  return error_set(error, "the globs given to %s are longer than %d bytes together", option,
                    KERNEL_FILTER_BYTES - 1);
+}
+
+bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
+  options->run_options |= RUN_KERNELS;
+  return add_kernel_glob(&options->kernel_filter, "--kernel-filter", glob, error);
+}
+
+bool parse_kernel_exclusion(struct options *options, const char *glob, struct error *error) {
+  options->run_options |= RUN_KERNELS;
+  return add_kernel_glob(&options->kernel_exclusions, "--kernel-exclude", glob, error);
 }
 
 // Users know a driver by its CUDA release, such as 11.4, or by its own version, which begins with three
@@ -142,6 +152,18 @@ bool parse_jobs(struct options *options, const char *value, struct error *error)
   enum { MOST_JOBS = 10000 };
   if (parse_count(value, MOST_JOBS, &options->jobs)) return true;
   return error_set(error, "--jobs takes a whole number from 1 to %d, not '%s'", MOST_JOBS, value);
+}
+
+static bool parse_limit(const char *variable, unsigned *limit, struct error *error) {
+  const char *value = getenv(variable);
+  if (!value || !*value || parse_count(value, HIGHEST_ASSEMBLER_LIMIT, limit)) return true;
+  return error_set(error, "%s takes a whole number from 1 to %d, not '%s'", variable, HIGHEST_ASSEMBLER_LIMIT,
+                   value);
+}
+
+bool parse_assembler_limits(struct options *options, struct error *error) {
+  return parse_limit(ASSEMBLER_TIME_VARIABLE, &options->assembler_seconds, error) &&
+         parse_limit(ASSEMBLER_MEMORY_VARIABLE, &options->assembler_megabytes, error);
 }
 
 bool parse_timeout(struct options *options, const char *value, struct error *error) {

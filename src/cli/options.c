@@ -22,6 +22,7 @@ static bool apply(struct options *options, enum option_id option, struct error *
   case OPTION_API_ERRORS: return parse_api_errors(options, optarg, error);
   case OPTION_KERNELS: options->run_options |= RUN_KERNELS; break;
   case OPTION_KERNEL_FILTER: return parse_kernel_filter(options, optarg, error);
+  case OPTION_KERNEL_EXCLUDE: return parse_kernel_exclusion(options, optarg, error);
   case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
   case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
   case OPTION_DRIVER: return parse_driver(options, optarg, error);
@@ -214,6 +215,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
   }
   if (!read_options(options, argc, argv, error)) return false;
   *LIST_ADD(options->wrappers) = NULL;
+  if (options->run_options & RUN_KERNELS && !parse_assembler_limits(options, error)) return false;
   if (options->command == COMMAND_DOCTOR) {
     if (!options->timeout) options->timeout = DEFAULT_TIMEOUT;
     options->show_notes = true;
@@ -234,6 +236,7 @@ void options_free(struct options *options) {
   free(options->pool_functions.items);
   free(options->suppressions.items);
   free(options->kernel_filter);
+  free(options->kernel_exclusions);
   free(options->hidden_symbols);
   free(options->storage.items);
   free(options->wrappers.items);

@@ -5,6 +5,7 @@
 
 // The reasons of a GAP_KERNEL.
 #define KERNEL_IS_FILTERED_OUT "--kernel-filter leaves it out"
+#define KERNEL_IS_EXCLUDED "--kernel-exclude leaves it out"
 #define KERNEL_IS_NVIDIAS "it belongs to one of NVIDIA's libraries"
 #define KERNEL_IS_PARTLY_CHECKED "it is checked, " // how those begin
 

@@ -136,6 +136,8 @@ struct control {
   char texts[GAP_TEXT_BYTES];
   _Atomic uint64_t static_helpers[STATIC_HELPER_SLOTS]; // static programs that proved to have no GPU code
   char kernel_filter[KERNEL_FILTER_BYTES];              // globs, each ended by a line break
+  char kernel_exclusions[KERNEL_FILTER_BYTES];          // likewise
+  uint32_t assembler_seconds, assembler_megabytes;      // the limits that the user has set, or 0
   char kernel_cache[4096];                              // a folder, or empty
   uint16_t log_path;       // where the absolute path of --log is in `texts`, or 0
   uint32_t driver_release; // what --driver says that the driver is, or 0

@@ -27,6 +27,8 @@ struct recorder {
   // Ends this process's recording after an internal error, so that the run is no pass. The checker is still
   // given every call, since the program goes on using the memory and modules that the checker has replaced.
   void (*stop_checking)(const char *failure);
+  // An execve whose program is no part of the run. It is safe after vfork.
+  int (*exec_unrecorded)(const char *path, char *const arguments[], char *const environment[]);
 };
 
 struct checker {

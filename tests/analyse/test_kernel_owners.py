@@ -125,3 +125,12 @@ def test_a_fault_at_the_deepest_launch(launch, report, options):
     for outcome in (live, report("recording")):
         (fault,) = [finding for finding in outcome.findings if finding["kind"] == "out-of-bounds"]
         assert len(fault["stack"]) > 250 and outcome.report["complete"]
+
+
+@pytest.mark.parametrize(("flags", "file"), [("-s", "train.py"), ("-g", "framework.c")])
+def test_an_extensions_launch_is_shown_at_a_source_line(launch, flags, file):
+    callers = [f"{PACKAGES}/mine/_C.so {flags}", "train.py"]
+    outcome = launch("scribble", callers, image=PTX.encode(), INDEX="102", TRAP_AFTER="key")
+    (fault,) = [finding for finding in outcome.findings if finding["kind"] == "out-of-bounds"]
+    (launched,) = [place["location"] for place in fault["related"] if place["role"] == "launched"]
+    assert launched["file"].endswith(file)

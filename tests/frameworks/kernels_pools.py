@@ -6,7 +6,7 @@ import cupy
 import numpy
 
 framework, case = sys.argv[1:]
-store = cupy.RawKernel('extern "C" __global__ void store(int *p, int i) { p[i] = 1; }', "store")
+store = cupy.RawKernel('extern "C" __global__ void store(int *p, int i) { p[i] = 1; }', "store", ("-lineinfo",))
 if framework == "torch":
     import torch
 

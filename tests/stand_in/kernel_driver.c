@@ -2,8 +2,8 @@
 // installed.
 //
 // It has 512 MiB of memory, which is the host's, and it compiles nothing. It prints what it is asked to load,
-// and refuses an image that holds the text in the REFUSE variable, or for a library's compilation,
-// REFUSE_LATE. A kernel named "scribble" zeroes a byte, as scribble(char *p, long i) would. With TRAP_AFTER
+// and refuses an image that holds the text in the REFUSE variable. Its compiler is ptx_compiler.c.
+// A kernel named "scribble" zeroes a byte, as scribble(char *p, long i) would. With TRAP_AFTER
 // set, it is a checked kernel that traps while it logs that store as a fault, after the entry's "time",
 // "early key" or "key". The program's other kernels, and its copies and fills, do nothing.
 //
@@ -23,15 +23,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_FOUND = 500,
 enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21 };
 enum { SMALL_AREA_BYTES = 64 << 20 }; // small allocations lie together, at the start of the arena
 enum { MOST_ALLOCATIONS = 1 << 14, MOST_MODULES = 256, MOST_FUNCTIONS = 1024 };
-enum {
-  MAJOR_VERSION = 75,
-  MOST_THREADS = 0,
-  INPUT_PTX = 1,
-  ERROR_LOG_BYTES = 6,
-  MEMORY_TYPE = 2,
-  IS_MANAGED = 8,
-  RANGE_SIZE = 12
-};
+enum { MAJOR_VERSION = 75, ERROR_LOG_BYTES = 6, MEMORY_TYPE = 2, IS_MANAGED = 8, RANGE_SIZE = 12 };
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 enum { MANAGED_POOL = 1, HOST_POOL = 2, NOT_READY = 600 };
 enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
@@ -320,7 +312,7 @@ static int load(struct module **module, const char *image) {
   if (is_checkers)
     checkers_module = *module;
   else if (limit)
-    printf("loaded %.*s\n", (int)strlen(".maxnreg 128"), limit);
+    printf("loaded .maxnreg %ld\n", strtol(limit + strlen(".maxnreg"), NULL, 10));
   else
     puts("loaded as it is");
   return note("load");
@@ -353,8 +345,6 @@ int cuLibraryLoadData(struct module **library, const char *image, const int *nam
 }
 
 int cuLibraryGetModule(struct module **module, struct module *library) {
-  const char *refused = getenv("REFUSE_LATE");
-  if (refused && strstr(library->text, refused)) return INVALID_PTX;
   *module = library + 1;
   (*module)->library = library;
   return 0;
@@ -382,7 +372,7 @@ int cuLinkCreate_v2(unsigned count, void *options, void *values, void **link) {
 
 int cuLinkAddData_v2(Elf64_Ehdr *link, int type, const char *data, size_t bytes) {
   for (size_t i = 0; i < bytes; i++) link->e_entry = link->e_entry * 31 + (unsigned char)data[i];
-  printf("linked type %d%s\n", type, type == INPUT_PTX && strstr(data, "__gputally") ? " with checks" : "");
+  printf("linked type %d%s\n", type, strstr(data, "__gputally") ? " with checks" : "");
   return 0;
 }
 
@@ -420,11 +410,6 @@ int cuFuncGetName(const char **name, const struct function *function) {
 
 static bool is_named(const struct function *function, const char *name) {
   return !strcmp(function->name, name);
-}
-
-int cuFuncGetAttribute(int *value, int attribute) {
-  *value = attribute == MOST_THREADS ? 512 : 100;
-  return 0;
 }
 
 int cuFuncGetParamInfo(const struct function *function, size_t index, size_t *offset, size_t *bytes) {

@@ -75,6 +75,9 @@ def flags_for(compiler):
     return subprocess.run([GPUTALLY, "flags", compiler], capture_output=True, text=True, check=True).stdout.strip()
 
 
+PTX_COMPILER = "libnvidia-ptxjitcompiler.so.1"  # a driver has it in the same folder
+
+
 class Builder:
     """Builds each program once, even when tests run in parallel."""
 
@@ -104,6 +107,8 @@ class Builder:
                 if re.search("cannot find -l|mkoffload|cannot find (CUDA|libdevice)", built.stderr):
                     pytest.skip(f"cannot be built here: {built.stderr.splitlines()[0]}")
                 assert built.returncode == 0, built.stderr
+            if source.name == "kernel_driver.c" and not (folder / PTX_COMPILER).exists():
+                shutil.copy(self("stand_in/ptx_compiler.c", "gcc -shared -fPIC", PTX_COMPILER), folder)
         return output
 
 

@@ -11,8 +11,8 @@
 // Whether the user asked for this gap, nothing can be done about it, or the kernel is checked for the most
 // part.
 static bool is_acceptable(const struct gap *gap) {
-  return !strcmp(gap->why, KERNEL_IS_FILTERED_OUT) || !strcmp(gap->why, KERNEL_IS_NVIDIAS) ||
-         text_starts_with(gap->why, KERNEL_IS_PARTLY_CHECKED);
+  return !strcmp(gap->why, KERNEL_IS_FILTERED_OUT) || !strcmp(gap->why, KERNEL_IS_EXCLUDED) ||
+         !strcmp(gap->why, KERNEL_IS_NVIDIAS) || text_starts_with(gap->why, KERNEL_IS_PARTLY_CHECKED);
 }
 
 static const char *library_of(struct findings *findings, const struct gap *gap, const char *kernel) {

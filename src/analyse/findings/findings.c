@@ -100,7 +100,8 @@ static void relate_at(struct finding *finding, const struct site *site, const st
 
 void findings_relate(const struct findings *findings, struct finding *finding, struct remark remark) {
   const struct site *site = sites_of(&findings->sites, remark.stack);
-  relate_at(finding, site, site_location(site), remark);
+  bool is_launch = remark.role == ROLE_LAUNCHED || remark.role == ROLE_MAYBE_LAUNCHED;
+  relate_at(finding, site, is_launch ? site_location_or_script(site) : site_location(site), remark);
 }
 
 void findings_attach(const struct findings *findings, struct finding *finding, const struct fact *fact) {

@@ -185,6 +185,14 @@ const struct frame *site_location(const struct site *site) {
   return site->frames.items[0];
 }
 
+const struct frame *site_location_or_script(const struct site *site) {
+  const struct frame *location = site_location(site);
+  if (!location || location->file) return location;
+  LIST_EACH (frame, site->user)
+    if ((*frame)->address->module->is_script) return *frame;
+  return location;
+}
+
 // In a wrapper, the directive has only the name of the wrapper's parameter.
 static char *name_in_directive(const struct site *site, struct clause_position position,
                                struct sources *sources) {

@@ -35,6 +35,9 @@ static inline const struct site *sites_of(const struct sites *sites, const struc
 // The user's line; failing that, the frame that says most. NULL if the stack is empty.
 const struct frame *site_location(const struct site *site);
 
+// The same, but where an extension without source lines made the call, the script's line that called it.
+const struct frame *site_location_or_script(const struct site *site);
+
 // The name of a variable that the site's call was given, or NULL. It lasts as long as `sources`.
 const char *site_variable_name(const struct site *site, const struct variable *variable,
                                struct sources *sources);

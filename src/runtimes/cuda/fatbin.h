@@ -43,3 +43,5 @@ enum ptx_search {
 
 // The PTX of what a GPU of this architecture (90 for sm_90) would run, to be released with free().
 enum ptx_search fatbin_find_ptx(struct slice fatbin, unsigned architecture, char **ptx, struct error *error);
+// The machine code that such a GPU would run, to be released with free(). NULL if there is none to be read.
+char *fatbin_find_cubin(struct slice fatbin, unsigned architecture, size_t *bytes);

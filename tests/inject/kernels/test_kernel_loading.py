@@ -14,7 +14,7 @@ PTX = """.version 7.0
 }
 """
 FATBIN_WITHOUT_PTX = bytes.fromhex("50ed55ba010010000000000000000000")
-CHECKED = "loaded .maxnreg 128\n"  # the stand-in says that 512 threads fit
+CHECKED = "loaded .maxnreg 64\n"  # the stand-in's machine code does not tell its registers
 
 
 @pytest.fixture
@@ -40,15 +40,20 @@ def share(outcome):
     return outcome.report["checked"]["checked_launches"], outcome.report["checked"]["launches"]
 
 
-def test_rewritten_ptx_is_loaded_and_then_comes_from_the_cache(launch, tmp_path):
-    first = launch()
-    assert (first.status, first.output, first.unchecked, share(first)) == (0, "loaded as it is\n" + CHECKED, "", (1, 1))
-    assert "Looked inside 1 kernel launch (100%)" in first.errors
-    assert launch().output == CHECKED
-    assert launch(PTX + "// changed").output == first.output
-    for file in (tmp_path / "cache/gputally").glob("*.ptx"):
-        file.write_bytes(file.read_bytes().replace(b".maxnreg 128", b".maxnreg 129"))
-    assert launch().output == first.output
+def test_machine_code_is_made_once_and_then_comes_from_the_cache(launch, tmp_path):
+    def is_assembled(*arguments, **settings):
+        (tmp_path / "assemblies").write_text("")
+        outcome = launch(*arguments, ASSEMBLIES="assemblies", **settings)
+        assert (outcome.status, outcome.output, outcome.unchecked, share(outcome)) == (0, CHECKED, "", (1, 1))
+        assert "Looked inside 1 kernel launch (100%)" in outcome.errors and "noise" not in outcome.errors
+        return bool((tmp_path / "assemblies").read_text())
+
+    assert is_assembled() and not is_assembled()
+    assert is_assembled(PTX + "// changed")
+    assert is_assembled(options=["--kernel-exclude", "other"])
+    for file in (tmp_path / "cache/gputally").iterdir():
+        file.write_bytes(file.read_bytes().replace(b".maxnreg 64", b".maxnreg 65"))
+    assert is_assembled()
 
 
 def test_a_cache_that_others_can_write_is_not_used(launch, tmp_path):
@@ -115,6 +120,16 @@ def test_filter(launch):
     assert refusal.status == 125 and "--kernel-filter takes" in refusal.errors
 
 
+def test_exclusion(launch):
+    assert share(launch(options=["--kernel-exclude", "other"])) == (1, 1)
+    for options in (["--kernel-exclude", "other"], ["--kernel-filter", "scribble"]):
+        outcome = launch(options=[*options, "--kernel-exclude", "scr*"])
+        assert (outcome.output, share(outcome)) == ("loaded as it is\n", (0, 1))
+        assert "kernel scribble: --kernel-exclude leaves it out" in outcome.unchecked
+    refusal = launch(options=["--kernel-exclude", ""])
+    assert refusal.status == 125 and "--kernel-exclude takes" in refusal.errors
+
+
 def test_a_driver_that_lacks_too_much_is_left_alone(build, run, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     driver = build("stand_in/driver.c", "gcc -O1 -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
@@ -142,7 +157,7 @@ def test_the_log_says_what_became_of_each_image(launch, tmp_path):
     assert "kernel checker: rewrote PTX of" in first and "with 1 sites" in first
     assert re.search("loaded an image of .*load_and_launch with checks", first)
     second = log_of()
-    assert "took from the cache PTX of" in second and "rewrote" not in second
-    assert "the driver refused the checked image" in log_of(PTX + "// changed", REFUSE="__gputally")
+    assert "took from the cache an image of" in second and "rewrote" not in second
+    assert "the driver refused it with error 218" in log_of(PTX + "// changed", REFUSE="__gputally")
     absent = log_of(FATBIN_WITHOUT_PTX)
     assert "as it is: its image has no PTX" in absent and "left out of kernel scribble: its image has no PTX" in absent

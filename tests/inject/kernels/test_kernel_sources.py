@@ -129,15 +129,15 @@ def test_compilers_are_given_caches_that_are_pruned(run, tmp_path):
     assert os.listdir(folder / "scripts") == ["recent.nbc"]
 
 
-@pytest.mark.parametrize(("count", "relinked"), [(1, []), (2, ["1 with checks"] * 2)])
+@pytest.mark.parametrize(("count", "relinked"), [(1, []), (2, ["0 with checks"] * 2)])
 def test_the_drivers_link_is_remembered_for_later_runs(launch, tmp_path, count, relinked):
     (tmp_path / "0.ptx").write_text(PTX)
     (tmp_path / "1.ptx").write_text(PTX.replace("scribble", "other"))
     first = launch("driver", *[f"1:{number}.ptx" for number in range(count)])
     assert is_checked(first) and linked(first) == ["1"] * count + relinked
     later = launch("cached", "image")
-    assert is_checked(later) and linked(later) == relinked
-    for file in (tmp_path / "cache/gputally").glob("*.ptx"):
+    assert is_checked(later) and not linked(later)  # the linked machine code is cached
+    for file in (tmp_path / "cache/gputally").glob("*.code"):
         file.write_bytes(file.read_bytes()[1:])
     assert NO_PTX in launch("cached", "image").unchecked
 
@@ -167,17 +167,17 @@ def jit_link(launch, build, tmp_path):
         ("-lto 3:both.ltoir", []),
         ("-lto 3:kernel.ltoir 10@function.ltoir", []),
         ("-lto 3:kernel.ltoir 4:function.fatbin", []),
-        ("2:kernel.ptx 2:function.ptx", ["1 with checks"] * 2),
-        ("-lto 3:kernel.ltoir 2:function.ptx", ["1 with checks"] * 2),
-        ("-lto 3:kernel.ltoir 10:function.cubin", ["1 with checks", "0"]),
+        ("2:kernel.ptx 2:function.ptx", ["0 with checks"] * 2),
+        ("-lto 3:kernel.ltoir 2:function.ptx", ["0 with checks"] * 2),
+        ("-lto 3:kernel.ltoir 10:function.cubin", ["0 with checks", "0"]),
     ],
 )
 def test_nvjitlinks_inputs_are_checked_then_and_in_later_runs(jit_link, launch, tmp_path, words, relinked):
     assert jit_link(words, options=()).status == 0
     image = (tmp_path / "image").read_bytes()
     assert not is_checked(launch("cached", "image"))
-    for outcome in (jit_link(words), launch("cached", "image")):
-        assert is_checked(outcome) and linked(outcome) == relinked
+    for outcome, inputs in ((jit_link(words), relinked), (launch("cached", "image"), [])):
+        assert is_checked(outcome) and linked(outcome) == inputs
         assert ("not the code without PTX" in outcome.unchecked) == ("0" in relinked)
     assert (tmp_path / "image").read_bytes() == image
 

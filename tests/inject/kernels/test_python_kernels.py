@@ -84,3 +84,5 @@ def test_blocks_of_a_pool_have_their_own_bounds_and_lifetime(run, framework, cas
     for finding in outcome.findings:
         lines = {place["role"]: place["location"]["line"] for place in finding["related"]}
         assert lines == {role: line_of(script, mark) for role, mark in marks.items()}, outcome.errors
+        if case == "past":
+            assert "{ p[i] = 1; }" in outcome.errors  # CuPy's own file of it is gone

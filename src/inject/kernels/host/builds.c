@@ -1,62 +1,17 @@
 #include "inject/kernels/host/builds.h"
 
+#include "inject/kernels/host/culprits.h"
 #include "inject/kernels/host/driver.h"
-#include "inject/kernels/host/filter.h"
-#include "runtimes/cuda/fatbin.h"
+#include "inject/kernels/host/linker.h"
+#include "inject/kernels/host/stored_images.h"
+#include "runtimes/cuda/cubin.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
-// A multiprocessor has four parts. Each has this many registers for each lane, which its warps share.
-enum { REGISTERS_OF_A_LANE = 512 };
-enum { MOST_REGISTERS = 255, REGISTER_STEP = 8, REGISTERS_FOR_FULL_OCCUPANCY = 32 };
-
-// An image's part gets the first of these that takes its type.
-static const struct instrumenter *const instrumenters[] = {&ptx_instrumenter};
-
-static const struct instrumenter *instrumenter_for(const struct part *part) {
-  for (size_t i = 0; i < COUNT_OF(instrumenters); i++)
-    if (instrumenters[i]->code_type == part->type && !part->is_path) return instrumenters[i];
-  return NULL;
-}
-
-// The program's own image. It is loaded only if an instrumenter asks about its kernels.
-struct original {
-  const void *code;
-  bool has_tried_to_load;
-  uint64_t module;
-};
-
-static bool wants_kernel(void *data, const char *kernel) {
-  (void)data;
-  return filter_matches(recorder->control()->kernel_filter, kernel);
-}
-
-// False if the driver cannot say.
-static bool ask_registers(struct original *original, const char *kernel, int *registers) {
-  if (!original->has_tried_to_load) {
-    original->has_tried_to_load = true;
-    if (DRIVER(cuModuleLoadDataEx, WORD(&original->module), WORD(original->code), 0, 0, 0))
-      original->module = 0;
-  }
-  uint64_t function;
-  if (!original->module || DRIVER(cuModuleGetFunction, WORD(&function), original->module, WORD(kernel)))
-    return false;
-  return !DRIVER(cuFuncGetAttribute, WORD(registers), ABI_FUNCTION_REGISTERS, function);
-}
-
-// As many warps must fit on a multiprocessor as did before. The kernel then takes the same thread blocks and
-// cooperative grids, and is faster than it would be with more registers.
-static unsigned register_limit(void *data, const char *kernel) {
-  int registers;
-  if (!ask_registers(data, kernel, &registers) || registers > MOST_REGISTERS) return 0;
-  if (registers <= REGISTERS_FOR_FULL_OCCUPANCY) return REGISTERS_FOR_FULL_OCCUPANCY;
-  int allotted = (registers + REGISTER_STEP - 1) / REGISTER_STEP * REGISTER_STEP;
-  int warps = REGISTERS_OF_A_LANE / allotted;
-  int limit = REGISTERS_OF_A_LANE / warps / REGISTER_STEP * REGISTER_STEP;
-  return limit < MOST_REGISTERS ? (unsigned)limit : MOST_REGISTERS;
-}
+// A process waits for another's build for this many times the assembler's limit, since a build may run it
+// often.
+enum { PATIENCE_WITH_OTHERS = 4 };
 
 // Another build of the checker may instrument differently, so this is a part of every image's name.
 static struct digest checkers_digest;
@@ -67,135 +22,254 @@ __attribute__((constructor)) static void digest_checker(void) {
   if (dladdr(&checkers_digest, &own)) checkers_digest = digest_of_file(own.dli_fname);
 }
 
-struct digest builds_name(const struct sources *sources, unsigned architecture) {
-  char *settings = text_format("%d %u %d %s", driver_version(), architecture, sources->linked,
-                               recorder->control()->kernel_filter);
+struct digest builds_name(const struct build_request *request) {
+  const struct control *control = recorder->control();
+  const struct sources *sources = request->sources;
+  char *settings =
+      text_format("%s %u %d %s\n%s\n%s", assembler_identity().text, request->architecture, sources->linked,
+                  request->options.for_original, control->kernel_filter, control->kernel_exclusions);
   struct digest name = digest_of_text(settings, &checkers_digest);
   free(settings);
+  name = digest_of(part_content(&sources->machine_code), &name);
   LIST_EACH (part, sources->parts) name = digest_of(part_content(part), &name);
   return name;
 }
 
-static struct checked_unit *add_unit(struct image *image, const struct build *build) {
-  struct checked_unit *unit = NEW(struct checked_unit);
-  *LIST_ADD(image->units) = unit;
-  size_t number = image->units.count;
-  unit->id = digest_of((struct slice){(const char *)&number, sizeof number}, &build->name);
-  unit->file = build->file;
-  return unit;
+// The request's parts that are PTX. Each becomes a unit.
+typedef LIST(const struct part *) part_list;
+typedef LIST(struct assembly) assembly_list;
+
+struct build {
+  struct recipe recipe;
+  part_list parts;
+  struct error error; // why it has failed
+};
+
+static void free_assemblies(assembly_list *assemblies) {
+  LIST_EACH (assembly, *assemblies) assembly_free(assembly);
+  free(assemblies->items);
 }
 
-// Gets the unit its code, from the cache or else from the instrumenter.
-static bool instrument(struct checked_unit *unit, struct build *build, const struct part *part,
-                       struct instrument_options options, struct error *error) {
-  const struct instrumenter *instrumenter = instrumenter_for(part);
-  const char *outcome = "took from the cache";
-  if (!options.is_retry) unit->code.bytes = cache_read(&unit->id, &unit->code.length);
-  if (!unit->code.bytes) {
-    outcome = "rewrote";
-    build->has_new_units = true;
-    struct phrase state_name = images_state_name(&unit->id);
-    options.state_name = state_name.text;
-    unit->code = instrumenter->instrument(part_content(part), &options, error);
-    if (!unit->code.bytes) return false;
+// Runs the assembler. Gives the first assembly that failed, or NULL.
+static const struct assembly *assemble(struct build *build, const assembly_list *assemblies) {
+  assembler_run(assemblies->items, assemblies->count);
+  LIST_EACH (assembly, *assemblies) {
+    if (!assembly->failure) continue;
+    recorder->log("kernel checker: of an image of %s, %s", build->recipe.request->file, assembly->failure);
+    error_set(&build->error, "%s", assembly->failure);
+    return assembly;
   }
-  if (!instrumenter->read_manifest(unit->code, &unit->manifest))
-    return error_set(error, "its manifest is unreadable");
-  recorder->log("kernel checker: %s %s of %s, as unit %s with %zu sites", outcome, instrumenter->name,
-                unit->file, unit->id.text, unit->manifest.sites.count);
-  return true;
-}
-
-static bool instrument_parts(struct image *image, struct build *build, struct instrument_options options,
-                             struct error *error) {
-  LIST_EACH (part, build->sources->parts) {
-    if (!instrumenter_for(part))
-      image->has_unchecked_part = true;
-    else if (!instrument(add_unit(image, build), build, part, options, error))
-      return false;
-  }
-  return true;
-}
-
-static uint32_t link_data(uint64_t link, int type, const char *data, size_t bytes) {
-  if (type == ABI_INPUT_PTX) bytes++; // the linker wants the zero that ends a text
-  return DRIVER(cuLinkAddData_v2, link, (uint64_t)type, WORD(data), bytes, WORD("gputally"), 0, 0, 0);
-}
-
-// The units stand in for the parts that they were made from, in the same order.
-static uint32_t link_inputs(uint64_t link, const struct image *image, const struct sources *sources) {
-  size_t next_unit = 0;
-  LIST_EACH (part, sources->parts) {
-    uint32_t result;
-    if (part->is_path) {
-      result = DRIVER(cuLinkAddFile_v2, link, (uint64_t)part->type, WORD(part->content), 0, 0, 0);
-    } else if (instrumenter_for(part)) {
-      struct unit_code code = image->units.items[next_unit++]->code;
-      result = link_data(link, part->type, code.bytes, code.length);
-    } else {
-      result = link_data(link, part->type, part->content, part->bytes);
-    }
-    if (result) return result;
-  }
-  return 0;
-}
-
-// The linker's cubin lasts only as long as the link.
-static uint32_t complete_link(uint64_t link, struct image *image) {
-  const char *cubin;
-  size_t bytes;
-  uint32_t result = DRIVER(cuLinkComplete, link, WORD(&cubin), WORD(&bytes));
-  if (result) return result;
-  image->cubin = memory_zeroed(bytes);
-  memcpy(image->cubin, cubin, bytes);
-  return 0;
-}
-
-// A function's registers count towards every kernel that calls it, so one limit must serve them all.
-static bool link_image(struct image *image, const struct sources *sources, struct error *error) {
-  char log[512] = "";
-  int options[] = {ABI_JIT_MOST_REGISTERS, ABI_JIT_ERROR_LOG, ABI_JIT_ERROR_LOG_BYTES};
-  uint64_t values[] = {REGISTERS_FOR_ANY_THREAD_BLOCK, WORD(log), sizeof log - 1};
-  uint64_t link = 0;
-  uint32_t result = DRIVER(cuLinkCreate_v2, COUNT_OF(options), WORD(options), WORD(values), WORD(&link));
-  if (!result) result = link_inputs(link, image, sources);
-  if (!result) result = complete_link(link, image);
-  if (link) DRIVER(cuLinkDestroy, link);
-  if (!result) return true;
-  int first_line = (int)strcspn(log, "\n");
-  return error_set(error, "linking it failed with error %u: %.*s", result, first_line, log);
-}
-
-// cudart hands the driver a wrapper, which cannot be loaded as a module.
-static const void *unwrapped(const void *code) {
-  if (image_form_of(code, SIZE_MAX) != IMAGE_WRAPPER) return code;
-  const struct fatbin_wrapper *wrapper = code;
-  return wrapper->fatbin;
-}
-
-struct image *builds_make(struct build *build, bool is_retry, struct error *error) {
-  struct image *image = NEW(struct image);
-  image->linked = build->sources->linked;
-  struct original original = {.code = unwrapped(build->original)};
-  struct instrument_options options = {
-      .linked = image->linked,
-      .is_retry = is_retry,
-      .wants = wants_kernel,
-      .register_limit = image->linked ? NULL : register_limit,
-      .data = &original,
-  };
-  bool is_made = instrument_parts(image, build, options, error);
-  if (original.module) DRIVER(cuModuleUnload, original.module);
-  if (is_made && image->linked) is_made = link_image(image, build->sources, error);
-  if (is_made) return image;
-  image_free(image);
   return NULL;
 }
 
-void builds_keep(const struct build *build, const struct image *image) {
-  if (!build->has_new_units) return;
-  LIST_EACH (each, image->units) {
-    const struct checked_unit *unit = *each;
-    cache_write(&unit->id, (struct slice){unit->code.bytes, unit->code.length});
+// Makes one cubin of assemblies that have all succeeded. Its bytes are NULL on failure.
+static struct unit_code join(struct build *build, const assembly_list *assemblies) {
+  const struct sources *sources = build->recipe.request->sources;
+  if (!sources->linked) {
+    struct unit_code cubin = assemblies->items[0].cubin;
+    assemblies->items[0].cubin = (struct unit_code){0};
+    return cubin;
   }
+  struct unit_code cubin = linker_link(sources, assemblies->items, &build->error);
+  if (!cubin.bytes) build->recipe.had_bad_luck = true; // the linker needs a context, and may read files
+  return cubin;
+}
+
+// Assembles the program's own PTX as the driver would. The assemblies are to be freed either way.
+static bool assemble_original(struct build *build, assembly_list *assemblies) {
+  const struct build_request *request = build->recipe.request;
+  LIST_EACH (part, build->parts)
+    *LIST_ADD(*assemblies) =
+        (struct assembly){part_content(*part), request->architecture, request->sources->linked,
+                          .options = request->options.for_original};
+  const struct assembly *failed = assemble(build, assemblies);
+  if (failed && !assembly_would_repeat(failed)) build->recipe.had_bad_luck = true;
+  return !failed;
+}
+
+static bool find_register_limits(struct build *build) {
+  const struct part *given = &build->recipe.request->sources->machine_code;
+  if (given->content) {
+    build->recipe.registers = registers_read_limits(part_content(given));
+    return true;
+  }
+  assembly_list originals = {0};
+  struct unit_code cubin = {0};
+  if (assemble_original(build, &originals)) cubin = join(build, &originals);
+  free_assemblies(&originals);
+  if (!cubin.bytes) return false;
+  build->recipe.registers = registers_read_limits((struct slice){cubin.bytes, cubin.length});
+  free(cubin.bytes);
+  return true;
+}
+
+// One try at the image.
+struct draft {
+  struct image *image;
+  unit_code_list texts;     // one for each unit
+  assembly_list assemblies; // likewise
+};
+
+static void free_draft(struct draft *draft) {
+  if (draft->image) image_free(draft->image);
+  LIST_EACH (text, draft->texts) free(text->bytes);
+  free(draft->texts.items);
+  free_assemblies(&draft->assemblies);
+}
+
+static bool instrument_parts(struct build *build, struct draft *draft) {
+  const struct build_request *request = build->recipe.request;
+  for (size_t i = 0; i < build->parts.count; i++) {
+    struct unit_code text = drafts_instrument(&build->recipe, build->parts.items[i], i, NULL, &build->error);
+    if (!text.bytes) return false;
+    *LIST_ADD(draft->texts) = text;
+    *LIST_ADD(draft->assemblies) = drafts_assembly(&build->recipe, text);
+    struct checked_unit *unit = image_add_unit(draft->image, &request->name, request->file);
+    if (!ptx_instrumenter.read_manifest(text, &unit->manifest))
+      return error_set(&build->error, "its manifest is unreadable");
+    recorder->log("kernel checker: rewrote %s of %s, as unit %s with %zu sites", ptx_instrumenter.name,
+                  unit->file, unit->id.text, unit->manifest.sites.count);
+  }
+  return true;
+}
+
+static bool checks_a_kernel(const struct image *image) {
+  LIST_EACH (unit, image->units)
+    LIST_EACH (kernel, (*unit)->manifest.kernels)
+      if (kernel->name && kernel->is_checked) return true;
+  return false;
+}
+
+// Changes the recipe after the assembler has failed on a draft. False if nothing is left to try.
+//
+// The instrumenter's safer way comes first, but it does not make the work any smaller. Then the kernels that
+// fail by themselves are left out.
+static bool mend_recipe(struct build *build, const struct draft *draft, const struct assembly *failed) {
+  struct recipe *recipe = &build->recipe;
+  if (failed->outcome == ASSEMBLY_NOT_RUN || recipe->left_out.count) return false;
+  if (!recipe->is_retry && (failed->outcome == ASSEMBLY_REFUSED || failed->outcome == ASSEMBLY_CRASHED)) {
+    recipe->is_retry = true;
+    return true;
+  }
+  for (size_t i = 0; i < build->parts.count; i++)
+    if (draft->assemblies.items[i].failure)
+      culprits_find(recipe, build->parts.items[i], i, &draft->image->units.items[i]->manifest);
+  return recipe->left_out.count > 0;
+}
+
+static bool may_recurse(const struct image *image) {
+  LIST_EACH (unit, image->units)
+    LIST_EACH (kernel, (*unit)->manifest.kernels)
+      if (kernel->may_recurse) return true;
+  return cubin_has_unbounded_stack((struct slice){image->cubin.bytes, image->cubin.length});
+}
+
+static char *all_remarks(const assembly_list *assemblies) {
+  char *remarks = NULL;
+  LIST_EACH (assembly, *assemblies) text_append(&remarks, "%s\n", assembly->remarks);
+  return remarks;
+}
+
+// A cubin does not give the frames of its functions, so the original is assembled to learn them.
+static bool measure_stack_growth(struct build *build, const struct draft *draft) {
+  assembly_list originals = {0};
+  bool is_assembled = assemble_original(build, &originals);
+  if (is_assembled) {
+    char *before = all_remarks(&originals);
+    char *after = all_remarks(&draft->assemblies);
+    draft->image->stack_growth = stack_growth_between(before, after);
+    free(before);
+    free(after);
+  }
+  free_assemblies(&originals);
+  return is_assembled;
+}
+
+static bool finish_draft(struct build *build, const struct draft *draft) {
+  draft->image->cubin = join(build, &draft->assemblies);
+  if (!draft->image->cubin.bytes) return false;
+  return !may_recurse(draft->image) || measure_stack_growth(build, draft);
+}
+
+enum draft_outcome { DRAFT_IS_GOOD, DRAFT_NEEDS_ANOTHER, DRAFT_HAS_FAILED };
+
+static enum draft_outcome complete_draft(struct build *build, struct draft *draft) {
+  if (!instrument_parts(build, draft)) return DRAFT_HAS_FAILED;
+  if (!checks_a_kernel(draft->image)) {
+    error_set(&build->error, "its object has no PTX");
+    return DRAFT_HAS_FAILED;
+  }
+  const struct assembly *failed = assemble(build, &draft->assemblies);
+  if (!failed) return finish_draft(build, draft) ? DRAFT_IS_GOOD : DRAFT_HAS_FAILED;
+  if (mend_recipe(build, draft, failed)) return DRAFT_NEEDS_ANOTHER;
+  if (!assembly_would_repeat(failed)) build->recipe.had_bad_luck = true;
+  return DRAFT_HAS_FAILED;
+}
+
+// NULL if it cannot be made.
+static struct image *make_checked(struct build *build) {
+  const struct build_request *request = build->recipe.request;
+  if (!find_register_limits(build)) return NULL;
+  build->recipe.assembler_options = text_copy(request->options.for_checked);
+  if (request->sources->linked)
+    text_append(&build->recipe.assembler_options, " --device-function-maxrregcount=%u",
+                build->recipe.registers.of_functions);
+
+  struct image *image = NULL;
+  for (enum draft_outcome outcome = DRAFT_NEEDS_ANOTHER; outcome == DRAFT_NEEDS_ANOTHER;) {
+    struct draft draft = {.image = NEW(struct image)};
+    draft.image->linked = request->sources->linked;
+    draft.image->has_unchecked_part = build->parts.count < request->sources->parts.count;
+    outcome = complete_draft(build, &draft);
+    if (outcome == DRAFT_IS_GOOD) {
+      image = draft.image;
+      draft.image = NULL;
+    }
+    free_draft(&draft);
+  }
+  return image;
+}
+
+static bool names_a_file(const struct sources *sources) {
+  LIST_EACH (part, sources->parts)
+    if (part->is_path) return true;
+  return false;
+}
+
+// A failure is stored too, so that the next run does not wait for it again.
+static struct image *make_and_store(const struct build_request *request) {
+  struct build build = {.recipe.request = request};
+  LIST_EACH (part, request->sources->parts)
+    if (part->type == ABI_INPUT_PTX) *LIST_ADD(build.parts) = part;
+  struct image *image = make_checked(&build);
+  if (!image) {
+    image = NEW(struct image);
+    image->why_unchecked = text_format(CHECKS_NOT_ADDED "%s", build.error.message);
+  }
+  image->left_out = build.recipe.left_out;
+  // A file that is linked in may have changed by the next run.
+  if (!build.recipe.had_bad_luck && !names_a_file(request->sources))
+    stored_images_write(&request->name, image);
+  registers_free(&build.recipe.registers);
+  free(build.recipe.assembler_options);
+  free(build.parts.items);
+  return image;
+}
+
+static size_t size_of(const struct sources *sources) {
+  size_t bytes = 0;
+  LIST_EACH (part, sources->parts) bytes += part->bytes;
+  return bytes;
+}
+
+// The ranks of a job all load the same image at once. One makes it, and the others wait and then read it.
+struct image *builds_get(const struct build_request *request) {
+  struct image *image = stored_images_read(&request->name, request->file);
+  if (image) return image;
+  unsigned long patience = PATIENCE_WITH_OTHERS * assembler_time_limit(size_of(request->sources));
+  int claim = cache_claim(&request->name, patience);
+  image = stored_images_read(&request->name, request->file);
+  if (!image) image = make_and_store(request);
+  cache_release(&request->name, claim);
+  return image;
 }

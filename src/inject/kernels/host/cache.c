@@ -7,6 +7,7 @@
 #include "inject/kernels/host/recorder.h"
 
 #define XXH_INLINE_ALL
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -73,7 +74,7 @@ static int open_cache(void) { return private_folder_open(recorder->control()->ke
 
 static struct phrase file_name_of(const struct digest *name) {
   struct phrase file_name;
-  snprintf(file_name.text, sizeof file_name.text, "%s.ptx", name->text);
+  snprintf(file_name.text, sizeof file_name.text, "%s.code", name->text);
   return file_name;
 }
 
@@ -139,4 +140,52 @@ void cache_write(const struct digest *name, struct slice content) {
     close(folder);
   }
   free(draft);
+}
+
+static struct phrase lock_name_of(const struct digest *name) {
+  struct phrase lock_name;
+  snprintf(lock_name.text, sizeof lock_name.text, "%s.lock", name->text);
+  return lock_name;
+}
+
+// A lock of this kind ends with its process, is not inherited, and works over NFS. Its holder may be stopped
+// in a debugger, so the wait has a limit.
+static bool lock_within(int descriptor, unsigned long seconds) {
+  enum { PAUSE_NANOSECONDS = 20 * 1000 * 1000 };
+  double deadline = clock_seconds() + (double)seconds;
+  while (fcntl(descriptor, F_SETLK, &(struct flock){.l_type = F_WRLCK})) {
+    if ((errno != EAGAIN && errno != EACCES) || clock_seconds() > deadline) return false;
+    nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+  }
+  return true;
+}
+
+// A claim lasts long, so it keeps clear of the low numbers that the program's own descriptors would get.
+static int moved_out_of_the_way(int descriptor) {
+  enum { HIGH_DESCRIPTOR = 900 };
+  int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+  close(descriptor);
+  return moved;
+}
+
+int cache_claim(const struct digest *name, unsigned long patience) {
+  int folder = open_cache();
+  if (folder < 0) return -1;
+  int claim = openat(folder, lock_name_of(name).text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+  close(folder);
+  if (claim >= 0) claim = moved_out_of_the_way(claim);
+  if (claim < 0 || lock_within(claim, patience)) return claim;
+  close(claim);
+  return -1;
+}
+
+// One who comes after this makes a new file, and so does not wait. By then the result is in the cache.
+void cache_release(const struct digest *name, int claim) {
+  if (claim < 0) return;
+  int folder = open_cache();
+  if (folder >= 0) {
+    unlinkat(folder, lock_name_of(name).text, 0);
+    close(folder);
+  }
+  close(claim);
 }

@@ -20,5 +20,11 @@ struct digest digest_of_file(const char *path);
 char *cache_read(const struct digest *name, size_t *length);
 void cache_write(const struct digest *name, struct slice content);
 
+// Between these two, no other process has the same claim, so that only one makes what all of them need. After
+// `patience` seconds, or if the cache has no locks, the first returns without the claim. It gives the
+// second's argument.
+int cache_claim(const struct digest *name, unsigned long patience);
+void cache_release(const struct digest *name, int claim);
+
 // A whole file, with a zero after it, to be released with free(). NULL if it cannot be read.
 char *read_whole_file(const char *path, size_t *length);

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/filter.h"
 
 #include "base/text.h"
+#include "format/kernel_gaps.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -47,4 +48,11 @@ bool filter_matches(const char *globs, const char *kernel) {
   }
   free(qualified);
   return matches;
+}
+
+const char *filter_leaves_out(const struct control *control, const char *kernel) {
+  if (!filter_matches(control->kernel_filter, kernel)) return KERNEL_IS_FILTERED_OUT;
+  if (*control->kernel_exclusions && filter_matches(control->kernel_exclusions, kernel))
+    return KERNEL_IS_EXCLUDED;
+  return NULL;
 }

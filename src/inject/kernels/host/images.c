@@ -7,11 +7,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct table images; // by name
 static struct table kernel_names;
 static struct rangemap units; // by first site
 static uint32_t next_site = 1;
+
+struct digest images_unit_id(const struct digest *image_name, size_t index) {
+  return digest_of((struct slice){(const char *)&index, sizeof index}, image_name);
+}
 
 struct phrase images_state_name(const struct digest *unit_id) {
   struct phrase name;
@@ -19,14 +24,45 @@ struct phrase images_state_name(const struct digest *unit_id) {
   return name;
 }
 
+const char *images_why_left_out(const left_out_list *left_out, const char *kernel) {
+  LIST_EACH (each, *left_out)
+    if (!strcmp(each->name, kernel)) return each->why;
+  return NULL;
+}
+
+struct checked_unit *image_add_unit(struct image *image, const struct digest *image_name, const char *file) {
+  struct checked_unit *unit = NEW(struct checked_unit);
+  unit->id = images_unit_id(image_name, image->units.count);
+  unit->file = file;
+  *LIST_ADD(image->units) = unit;
+  return unit;
+}
+
 struct image *images_named(const struct digest *name) {
   return table_get(&images, name, sizeof *name);
+}
+
+// CuPy compiles from a temporary file. It is told to keep a copy, of the same name, in the cache that it is
+// given.
+static void point_to_lasting_sources(struct manifest *manifest) {
+  const char *cache = recorder->control()->kernel_cache;
+  LIST_EACH (text, manifest->texts) {
+    if (!*cache || (!text_ends_with(*text, ".cubin.cu") && !text_ends_with(*text, ".ltoir.cu"))) continue;
+    char *copy = text_format("%s/cupy/%s", cache, text_file_name(*text));
+    if (access(copy, F_OK)) {
+      free(copy);
+      continue;
+    }
+    free(*text);
+    *text = copy;
+  }
 }
 
 void images_add(const struct digest *name, struct image *image) {
   *table_slot(&images, name, sizeof *name) = image;
   LIST_EACH (each, image->units) {
     struct checked_unit *unit = *each;
+    point_to_lasting_sources(&unit->manifest);
     // With one more, even a unit that has no sites gets a first site of its own.
     unit->first_site = images_reserve_sites(unit->manifest.sites.count + 1);
     rangemap_put(&units, unit->first_site, unit);
@@ -46,11 +82,16 @@ struct image *images_unchecked(const char *why) {
 void image_free(struct image *image) {
   LIST_EACH (unit, image->units) {
     manifest_free(&(*unit)->manifest);
-    free((*unit)->code.bytes);
     free(*unit);
   }
   free(image->units.items);
-  free(image->cubin);
+  LIST_EACH (kernel, image->left_out) {
+    free(kernel->name);
+    free(kernel->why);
+  }
+  free(image->left_out.items);
+  free(image->why_unchecked);
+  free(image->cubin.bytes);
   free(image);
 }
 
@@ -81,8 +122,10 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, c
 
 static char *why_not_wholly_checked(const struct kernel *kernel, const char *instruction) {
   const struct image *image = kernel->image;
-  if (!filter_matches(recorder->control()->kernel_filter, kernel->name))
-    return text_copy(KERNEL_IS_FILTERED_OUT);
+  const char *why = filter_leaves_out(recorder->control(), kernel->name);
+  if (why) return text_copy(why);
+  why = images_why_left_out(&image->left_out, kernel->name);
+  if (why) return text_format(CHECKS_NOT_ADDED "%s", why);
   if (image->why_unchecked) return text_copy(image->why_unchecked);
   if (!kernel->is_checked) return text_copy("its object has no PTX");
   if (image->has_unchecked_part)

@@ -5,24 +5,34 @@
 
 #include "base/text.h"
 #include "inject/kernels/host/cache.h"
+#include "inject/kernels/host/stack_growth.h"
 #include "inject/kernels/shadow/instrumenter.h"
 
 // One instrumented unit of code. An image that has to be linked has several.
 struct checked_unit {
   struct digest id;
-  struct unit_code code;
   struct manifest manifest;
   uint32_t first_site; // the manifest's sites count from this, so that each has its own number in the process
   const char *file;    // that held the image
 };
+
+// How the reason begins for a kernel that has PTX, but could not be given its checks.
+#define CHECKS_NOT_ADDED "its checks could not be added: "
+
+struct left_out_kernel {
+  char *name, *why;
+};
+typedef LIST(struct left_out_kernel) left_out_list;
 
 struct image {
   LIST(struct checked_unit *) units;
   char *why_unchecked; // NULL if it has units
   bool linked;
   bool has_unchecked_part;
-  char *cubin;          // of a linked one
-  struct table kernels; // by name
+  struct stack_growth stack_growth;
+  left_out_list left_out; // the kernels that the assembler failed on with their checks
+  struct unit_code cubin; // what to give the driver
+  struct table kernels;   // by name
 };
 
 struct kernel {
@@ -37,8 +47,14 @@ struct kernel {
   char *what_is_unchecked;                      // why it is not checked, or not wholly; or NULL
 };
 
+// These four need no lock.
+struct digest images_unit_id(const struct digest *image_name, size_t index);
 // The name of the unit's state constant.
 struct phrase images_state_name(const struct digest *unit_id);
+// NULL if the kernel is not in the list.
+const char *images_why_left_out(const left_out_list *left_out, const char *kernel);
+// For an image that is still being made. The unit's manifest is empty.
+struct checked_unit *image_add_unit(struct image *image, const struct digest *image_name, const char *file);
 
 // NULL if no image has been added under this name.
 struct image *images_named(const struct digest *name);

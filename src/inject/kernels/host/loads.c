@@ -6,10 +6,7 @@
 #include "inject/kernels/host/recovery.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <stdlib.h>
-
-enum { FIRST_DRIVER_THAT_SPLITS = 13000, MOST_COMPILER_THREADS = 16, MOST_OPTIONS = 64 };
 
 // Images are built one at a time, so that two threads never build the same one.
 static pthread_mutex_t building = PTHREAD_MUTEX_INITIALIZER;
@@ -49,106 +46,16 @@ static unsigned architecture_for(const struct checked_call *call) {
   return first;
 }
 
-// Options of the driver's compiler.
-struct jit_options {
-  uint32_t count;
-  int *names;
-  uint64_t *values;
-};
-
-static struct jit_options jit_options_of(const struct checked_call *call) {
-  const uint64_t *arguments = call->arguments;
-  if (loads_library(call))
-    return (struct jit_options){(uint32_t)arguments[4], (int *)arguments[2], (uint64_t *)arguments[3]};
-  if (api_has(call->api, CALL_TAKES_JIT_OPTIONS))
-    return (struct jit_options){(uint32_t)arguments[2], (int *)arguments[3], (uint64_t *)arguments[4]};
-  return (struct jit_options){0};
-}
-
-static uint32_t load_with(const struct checked_call *call, const void *code, struct jit_options jit) {
+// Makes the program's call with the checked image.
+static uint32_t load_instead(const struct checked_call *call, const struct image *image) {
   uint64_t handle = call->arguments[0];
+  uint64_t code = WORD(image->cubin.bytes);
+  struct jit_options jit = jit_options_of(call);
   if (!loads_library(call))
-    return DRIVER(cuModuleLoadDataEx, handle, WORD(code), jit.count, WORD(jit.names), WORD(jit.values));
+    return DRIVER(cuModuleLoadDataEx, handle, code, jit.count, WORD(jit.names), WORD(jit.values));
   const uint64_t *library_options = call->arguments + 5;
-  return DRIVER(cuLibraryLoadData, handle, WORD(code), WORD(jit.names), WORD(jit.values), jit.count,
+  return DRIVER(cuLibraryLoadData, handle, code, WORD(jit.names), WORD(jit.values), jit.count,
                 library_options[0], library_options[1], library_options[2]);
-}
-
-// How many threads the driver may compile in, or 0 if it cannot be asked to.
-static uint64_t compiler_threads(void) {
-  cpu_set_t cores;
-  if (driver_version() < FIRST_DRIVER_THAT_SPLITS || sched_getaffinity(0, sizeof cores, &cores)) return 0;
-  return least_of((uint64_t)CPU_COUNT(&cores), MOST_COMPILER_THREADS);
-}
-
-// Checked kernels are slow to compile, so a driver that can share that work among threads is asked to.
-static uint32_t load_in_parallel(const struct checked_call *call, const void *code) {
-  struct jit_options own = jit_options_of(call);
-  uint64_t threads = compiler_threads();
-  bool is_malformed = own.count && (!own.names || !own.values);
-  if (!threads || is_malformed || own.count >= MOST_OPTIONS) return load_with(call, code, own);
-
-  int names[MOST_OPTIONS] = {ABI_JIT_SPLIT_COMPILE};
-  uint64_t values[MOST_OPTIONS] = {threads};
-  for (size_t i = 0; i < own.count; i++) {
-    names[i + 1] = own.names[i];
-    values[i + 1] = own.values[i];
-  }
-  uint32_t result = load_with(call, code, (struct jit_options){own.count + 1, names, values});
-  // Some values are results. The others are not written back, since the program's array may be read-only.
-  for (size_t i = 0; i < own.count; i++)
-    if (own.values[i] != values[i + 1]) own.values[i] = values[i + 1];
-  return result;
-}
-
-// A library is compiled only when it is first used, which would be too late to fall back on the original.
-static uint32_t compile_library_now(uint64_t library) {
-  uint64_t module;
-  uint32_t result = DRIVER(cuLibraryGetModule, WORD(&module), library);
-  if (result) DRIVER(cuLibraryUnload, library);
-  return result;
-}
-
-// Makes the program's call with the checked image. `is_new` says that the driver has not yet accepted that.
-static uint32_t load_instead(const struct checked_call *call, const struct image *image, bool is_new) {
-  uint32_t result = load_in_parallel(call, image_code(image));
-  if (!result && is_new && loads_library(call)) result = compile_library_now(loaded_handle(call));
-  if (!result) recovery_note_result(0);
-  return result;
-}
-
-// If the driver refuses the image, there is a second try in the instrumenter's safer way. A linked image gets
-// only one.
-static struct image *build_and_load(const struct checked_call *call, struct build *build,
-                                    struct error *error) {
-  int tries = build->sources->linked ? 1 : 2;
-  for (int i = 0; i < tries; i++) {
-    struct image *image = builds_make(build, i > 0, error);
-    if (!image) return NULL;
-    uint32_t result = load_instead(call, image, true);
-    if (!result) {
-      builds_keep(build, image);
-      return image;
-    }
-    error_set(error, "the driver refused it with error %u", result);
-    recorder->log("kernel checker: the driver refused the checked image of %s, with error %u", build->file,
-                  result);
-    image_free(image);
-  }
-  return NULL;
-}
-
-// A library may be loaded before there is any context, but compiling needs one.
-static struct image *build_in_a_context(const struct checked_call *call, struct build *build,
-                                        struct error *error) {
-  uint64_t borrowed;
-  if (driver_has_live_context() || DRIVER(cuDevicePrimaryCtxRetain, WORD(&borrowed), 0))
-    return build_and_load(call, build, error);
-  driver_push_context(borrowed);
-  struct image *image = build_and_load(call, build, error);
-  driver_pop_context();
-  DRIVER(cuDevicePrimaryCtxRelease_v2, 0);
-  return image;
 }
 
 static struct image *unchecked(const char *why) {
@@ -158,42 +65,56 @@ static struct image *unchecked(const char *why) {
   return image;
 }
 
-static struct image *load_known(const struct checked_call *call, struct image *image) {
-  if (image->why_unchecked || !load_instead(call, image, false)) return image;
-  return unchecked("the driver refused it with its checks");
-}
-
 // A failure is kept under the image's name too, so that it is not tried again.
-static struct image *load_new(const struct checked_call *call, struct build *build) {
-  struct error error;
-  struct image *image = build_in_a_context(call, build, &error);
-  if (!image) {
-    image = NEW(struct image);
-    image->why_unchecked = text_format("its checks could not be added: %s", error.message);
-  }
+static struct image *find_or_build(const struct build_request *request) {
   lock_take();
-  images_add(&build->name, image);
+  struct image *image = images_named(&request->name);
+  lock_give();
+  if (image) return image;
+  image = builds_get(request);
+  lock_take();
+  images_add(&request->name, image);
   lock_give();
   return image;
 }
 
-static struct image *load_sources(const struct checked_call *call, struct request request,
-                                  const struct sources *sources, unsigned architecture) {
+static struct image *image_for(const struct checked_call *call, const char *file,
+                               const struct sources *sources, unsigned architecture) {
   static struct table files;
+  // The driver has no use for the program's options if there is machine code already.
+  struct jit_options jit = sources->machine_code.content ? (struct jit_options){0} : jit_options_of(call);
   mutex_take(&building);
-  int capture_mode = driver_relax_capture();
-  struct build build = {
+  struct build_request request = {
       .sources = sources,
-      .original = request.code,
-      .file = table_text(&files, request.file),
-      .name = builds_name(sources, architecture),
+      .architecture = architecture,
+      .options = jit_options_for_assembler(jit),
+      .file = table_text(&files, file),
   };
-  lock_take();
-  struct image *image = images_named(&build.name);
-  lock_give();
-  image = image ? load_known(call, image) : load_new(call, &build);
-  driver_restore_capture(capture_mode);
+  request.name = builds_name(&request);
+  struct image *image = find_or_build(&request);
   mutex_give(&building);
+  free(request.options.for_original);
+  free(request.options.for_checked);
+  return image;
+}
+
+static struct image *load_checked(const struct checked_call *call, struct image *image) {
+  uint32_t result = load_instead(call, image);
+  if (!result) {
+    recovery_note_result(0);
+    return image;
+  }
+  struct error why;
+  error_set(&why, CHECKS_NOT_ADDED "the driver refused it with error %u", result);
+  return unchecked(why.message);
+}
+
+static struct image *load_sources(const struct checked_call *call, const char *file,
+                                  const struct sources *sources, unsigned architecture) {
+  int capture_mode = driver_relax_capture();
+  struct image *image = image_for(call, file, sources, architecture);
+  if (!image->why_unchecked) image = load_checked(call, image);
+  driver_restore_capture(capture_mode);
   return image;
 }
 
@@ -212,7 +133,7 @@ static struct image *try_to_load(const struct checked_call *call, struct request
   if (sources.why_none)
     image = unchecked(sources.why_none);
   else
-    image = load_sources(call, request, &sources, architecture);
+    image = load_sources(call, request.file, &sources, architecture);
   sources_free(&sources);
   return image;
 }

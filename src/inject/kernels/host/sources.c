@@ -55,6 +55,7 @@ void sources_free(struct sources *sources) {
   LIST_EACH (part, sources->parts) free(part->content);
   free(sources->parts.items);
   free(sources->why_none);
+  free(sources->machine_code.content);
 }
 
 // The first reason stands.
@@ -116,7 +117,6 @@ static void add_image(struct sources *sources, const void *image, size_t most_by
 // Adds the inputs from which a cubin was made, in place of that cubin.
 static void add_origin(struct sources *sources, const struct sources *origin, unsigned architecture) {
   if (origin->parts.count > 1) sources->linked = true;
-  size_t first_added = sources->parts.count;
   LIST_EACH (part, origin->parts) {
     if (part->is_path)
       sources_add_path(sources, part->type, part->content);
@@ -124,10 +124,6 @@ static void add_origin(struct sources *sources, const struct sources *origin, un
       add_image(sources, part->content, part->bytes, architecture);
     else
       sources_add(sources, part->type, part_content(part));
-  }
-  for (size_t i = first_added; i < sources->parts.count; i++) {
-    struct part *part = &sources->parts.items[i];
-    if (part->type == ABI_INPUT_PTX) lower_version(part->content);
   }
 }
 
@@ -188,6 +184,22 @@ static bool has_ptx(const struct sources *sources) {
   return false;
 }
 
+static struct part machine_code_of(const void *image, size_t most_bytes, unsigned architecture) {
+  struct part cubin = {.type = ABI_INPUT_CUBIN};
+  struct slice extent = image_extent(image, most_bytes);
+  switch (image_form_of(image, most_bytes)) {
+  case IMAGE_ELF:
+    cubin.content = memcpy(memory_zeroed(extent.length + 1), extent.text, extent.length);
+    cubin.bytes = extent.length;
+    break;
+  case IMAGE_FATBIN: cubin.content = fatbin_find_cubin(extent, architecture, &cubin.bytes); break;
+  case IMAGE_WRAPPER:
+    return machine_code_of(((const struct fatbin_wrapper *)image)->fatbin, SIZE_MAX, architecture);
+  default: break;
+  }
+  return cubin;
+}
+
 struct sources sources_find(const void *image, size_t most_bytes, const char *path, unsigned architecture) {
   struct sources sources = {0};
   if (image_form_of(image, most_bytes) == IMAGE_ELF)
@@ -195,11 +207,15 @@ struct sources sources_find(const void *image, size_t most_bytes, const char *pa
   else
     add_image(&sources, image, most_bytes, architecture);
 
-  if (has_ptx(&sources)) {
-    free(sources.why_none);
-    sources.why_none = NULL;
-  } else {
+  if (!has_ptx(&sources)) {
     advise_gencode(&sources, NO_PTX, architecture);
+    return sources;
   }
+  free(sources.why_none);
+  sources.why_none = NULL;
+  sources.machine_code = machine_code_of(image, most_bytes, architecture);
+  // Without machine code, PTX that is too new fails to load, and must do so under the checker too.
+  LIST_EACH (part, sources.parts)
+    if (sources.machine_code.content && part->type == ABI_INPUT_PTX) lower_version(part->content);
   return sources;
 }

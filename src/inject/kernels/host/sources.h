@@ -26,6 +26,8 @@ struct sources {
   LIST(struct part) parts;
   bool linked;    // the parts have to be linked
   char *why_none; // NULL if at least one part is PTX
+  // The cubin that the driver would run. Its content is NULL if the driver would have to compile the PTX.
+  struct part machine_code;
 };
 
 // `most_bytes` bounds the image's length, or is SIZE_MAX. `path` names the file that it was read from, or is

@@ -56,6 +56,8 @@ static bool calls_only_bounded(const struct unit *unit, const struct function *f
   STATEMENT_EACH (statement, unit, function) {
     const struct function *callee = calls_definition(unit, statement);
     if (callee && !is_bounded[callee - unit->functions.items]) return false;
+    bool is_indirect = statement_is(statement, "call") && !calls_callee(unit, statement);
+    if (is_indirect && !function->is_kernel) return false;
   }
   return true;
 }

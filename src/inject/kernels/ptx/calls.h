@@ -20,5 +20,5 @@ bool calls_name_contains(const struct unit *unit, const struct statement *statem
 // wait at barriers nor write the program's memory.
 bool calls_may_run_user_code(const struct unit *unit, const struct statement *statement);
 
-// Whether any of the unit's functions can reach itself through calls by name.
+// Whether any of the unit's functions may reach itself. One that calls through a pointer may.
 bool calls_have_recursion(const struct unit *unit);

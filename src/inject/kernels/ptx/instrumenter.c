@@ -14,6 +14,7 @@ static struct unit_code instrument(struct slice ptx, const struct instrument_opt
       .state_name = options->state_name,
       .linked = options->linked,
       .standard_calls = options->is_retry,
+      .empties_unwanted = options->is_trial,
       .wants = options->wants,
       .register_limit = options->register_limit,
       .data = options->data,

@@ -14,6 +14,7 @@ struct rewrite_options {
   // The assembler's own way of calling our helpers is the cheaper, but it fails where a kernel keeps many
   // predicates. This makes it use the standard one, and leaves it all the registers that launch bounds allow.
   bool standard_calls;
+  bool empties_unwanted; // a kernel that is not to be checked loses its instructions
   // Whether a kernel is to be checked. If this is NULL, all are.
   bool (*wants)(void *data, const char *kernel);
   // The most registers that a kernel may use and still launch as it did, or 0 if that is not known. If this

@@ -16,12 +16,12 @@ enum { REGISTERS_FOR_ANY_THREAD_BLOCK = 64 };
 struct instrument_options {
   const char *state_name; // for the unit's state constant; it differs from those of the units linked with it
   bool linked;            // the unit is one of several
-  bool is_retry;          // the driver refused the first result, so prefer what is safe to what is fast
+  bool is_retry;          // the assembler failed on the first result, so prefer what is safe to what is fast
+  bool is_trial;          // the result will never run, so the kernels that are not wanted can be empty
 
   // Whether to check this kernel.
   bool (*wants)(void *data, const char *kernel);
-  // The most registers that the kernel may use and still launch as it did, or 0 if that is not known. This is
-  // NULL for a linked unit, whose limit the linker sets.
+  // The most registers that the kernel may use and still launch as it did, or 0 if that is not known.
   unsigned (*register_limit)(void *data, const char *kernel);
   void *data;
 };
@@ -37,7 +37,7 @@ struct instrumenter {
   const char *name; // for the log
   int code_type;    // what it takes and gives: an ABI_INPUT_ constant
 
-  // The result holds its own manifest, so it is all there is to cache. Its bytes are NULL on failure.
+  // The result holds its own manifest. Its bytes are NULL on failure.
   struct unit_code (*instrument)(struct slice code, const struct instrument_options *options,
                                  struct error *error);
   // False if the code has no whole manifest. The manifest needs manifest_free either way.

@@ -6,6 +6,7 @@
 #include "inject/record/core/call.h"
 #include "inject/record/core/process.h"
 #include "inject/record/loader/binding.h"
+#include "inject/record/loader/exec.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -74,7 +75,8 @@ static const struct checker *load(void) {
                                            .sibling = sibling,
                                            .control = process_control,
                                            .log = log_line,
-                                           .stop_checking = process_stop_checking};
+                                           .stop_checking = process_stop_checking,
+                                           .exec_unrecorded = exec_unrecorded};
   int saved = binding_begin_lookups();
   char path[PATH_MAX];
   find_checker(path);

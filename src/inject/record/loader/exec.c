@@ -2,6 +2,8 @@
 // it a part of the run. If the recorder cannot be loaded into it even so, that is noted.
 //
 // These run after vfork too, so they do not use the allocator and look nothing up.
+#include "inject/record/loader/exec.h"
+
 #include "base/log.h"
 #include "inject/record/core/entry.h"
 #include "inject/record/core/process.h"
@@ -48,6 +50,10 @@ __attribute__((constructor)) static void look_up_early(void) {
   next_pidfd_spawn = binding_symbol(RTLD_NEXT, "pidfd_spawn");
   next_pidfd_spawnp = binding_symbol(RTLD_NEXT, "pidfd_spawnp");
   binding_end_lookups(saved);
+}
+
+int exec_unrecorded(const char *path, char *const arguments[], char *const environment[]) {
+  return REAL(execve)(path, arguments, environment);
 }
 
 // A call that starts a program.

@@ -107,9 +107,10 @@ arguments attempt_recorder(const struct attempt *attempt, const char *option) {
   arguments_add(&prefix, (const char *[]){attempt->matrix->self, "run", "--quiet", "--fail-on=never",
                                           "--allow-unchecked", option, NULL});
   *LIST_ADD(prefix) = text_format("--output=%s/recording", attempt->folder);
-  // A kernel filter would turn the kernel checks on, so only the cell that checks kernels gets it.
+  // --kernel-filter and --kernel-exclude turn the kernel checks on, so only the cell that checks kernels gets
+  // them.
   LIST_EACH (word, attempt->cell->workflow->options)
-    if (attempt->cell->check->kind == CHECK_KERNELS || !text_starts_with(*word, "--kernel-filter"))
+    if (attempt->cell->check->kind == CHECK_KERNELS || !text_starts_with(*word, "--kernel-"))
       *LIST_ADD(prefix) = text_copy(*word);
   LIST_EACH (path, attempt->cell->workflow->suppressions)
     *LIST_ADD(prefix) = text_format("--suppressions=%s", *path);

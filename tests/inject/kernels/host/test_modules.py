@@ -35,18 +35,17 @@ def test_the_programs_options_reach_the_driver_and_its_results_come_back(on_stan
             options = (2, names, values) if name == "cuModuleLoadDataEx" else (names, values, 2, 0x10, 0x20, 3)
             gpu.result_of(name, KERNELS.read_bytes(), *options)
             assert values[:] == [4, 0], name
-            assert gpu.new_calls("option") == [["34"], ["7"], ["6"]], name
+            assert gpu.new_calls("option") == [["7"], ["6"]], name
         gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0x10, 0x20, 3)
         assert gpu.new_calls("library") == [["0x10", "0x20", "3"]]
 
     on_stand_in(program)
 
 
-def test_a_library_that_does_not_compile_with_checks_is_loaded_as_it_is(on_stand_in):
+def test_a_library_that_the_driver_refuses_with_checks_is_loaded_as_it_is(on_stand_in):
     def program(gpu):
-        os.putenv("REFUSE_LATE", "__gputally")
+        os.putenv("REFUSE", "__gputally")
         library = gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0, 0, 0)
-        assert len(gpu.new_calls("cuLibraryUnload")) == 2  # one for each try
         kernel = gpu.result_of("cuLibraryGetKernel", library, b"work")
         assert gpu.call("stand_in_text", kernel) == KERNELS.read_bytes()
         gpu.launch(kernel)

@@ -3,9 +3,11 @@
 #include "inject/kernels/ptx/rewrite.h"
 #include "inject/kernels/ptx/unit.h"
 #include "inject/kernels/shadow/manifest.h"
+#include "runtimes/cuda/cubin.h"
 #include "runtimes/cuda/fatbin.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void memory_exhausted(void) { abort(); }
 
@@ -43,9 +45,17 @@ static void try_fatbin(struct slice image) {
   struct error error;
   require((fatbin_find_ptx(image, 90, &ptx, &error) == PTX_FOUND) == (ptx != NULL));
   free(ptx);
+  size_t bytes;
+  free(fatbin_find_cubin(image, 90, &bytes));
+}
+
+static void require_name(const char *kernel, unsigned registers, void *image) {
+  (void)registers;
+  require(strlen(kernel) < ((struct slice *)image)->length);
 }
 
 static void try_cubin(struct slice image) {
+  cubin_list_kernels(image, require_name, &image);
   listings texts = listings_of_openmp_image(image);
   LIST_EACH (text, texts) free(*text);
   free(texts.items);

@@ -141,11 +141,34 @@ def test_fatbin_gives_what_the_gpu_would_run(build, codes, answer):
     assert answer in (done.stdout + done.stderr).splitlines()
 
 
+def bundled(content):
+    """Puts a fatbin's uncompressed entries into one bundle, as the `nvcc --concat` of later toolkits does."""
+    headers, contents, rest, count = b"", b"", content[16:], 0
+    while rest:
+        header_bytes, content_bytes = struct.unpack_from("<IQ", rest, 4)
+        headers += rest[:4] + struct.pack("<I", len(contents)) + rest[8:header_bytes]
+        contents += rest[header_bytes : header_bytes + content_bytes]
+        rest, count = rest[header_bytes + content_bytes :], count + 1
+    bundle = struct.pack("<HHIQII40xII", 0x100, 0x101, 72 + len(headers), len(contents), 0, 64, count, 8 + len(headers))
+    return content[:8] + struct.pack("<Q", len(bundle + headers + contents)) + bundle + headers + contents
+
+
+@pytest.mark.parametrize("flags", ["", "-lineinfo -Xptxas -O2"])
+def test_a_bundles_members_are_entries_too(build, tmp_path, flags):
+    codes = " ".join(f"-gencode arch=compute_{each},code=[sm_{each},compute_{each}]" for each in (80, 90))
+    file = fatbin(build, f"--no-compress {codes} {flags}")
+    content = bundled(file.read_bytes())
+    (tmp_path / "bundle").write_bytes(content)
+    assert rewritten("same", tmp_path / "bundle") == rewritten("same", file)
+    (tmp_path / "more").write_bytes(content[:80] + struct.pack("<I", 5) + content[84:])
+    assert "damaged" in rewrite("same", tmp_path / "more").stderr
+
+
 @pytest.fixture
 def fuzzer(build):
     if not list(Path("/usr/lib/llvm-19").glob("lib/clang/*/lib/linux/libclang_rt.fuzzer-x86_64.a")):
         pytest.skip("needs libFuzzer")
-    patterns = ("inject/kernels/ptx/*.[cS]", "inject/kernels/shadow/manifest.c", "runtimes/cuda/fatbin.c", "base/*.c")
+    patterns = ("inject/kernels/ptx/*.[cS]", "inject/kernels/shadow/manifest.c", "runtimes/cuda/*bin.c", "base/*.c")
     sources = [file for pattern in patterns for file in (ROOT / "src").glob(pattern)]
     changed = max(file.stat().st_mtime_ns for file in sources)  # so that a kept program is not a stale one
     flags = f"-g -O1 -D_GNU_SOURCE -DCHANGED={changed} -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
@@ -159,6 +182,8 @@ def test_fuzz(build, fuzzer, tmp_path, form):
     seeds = [SEED] if form == "text" else []
     if form == "fatbin":
         seeds = [fatbin(build, f"-arch=compute_90 {flags}") for flags in PACKINGS.values()]
+        seeds.append(tmp_path / "bundle")
+        seeds[-1].write_bytes(bundled(seeds[0].read_bytes()))
     if form == "cubin":
         seeds = [build("programs/fill_device.cu", "nvcc -cubin -G -arch=sm_90")]
     (tmp_path / "corpus").mkdir()

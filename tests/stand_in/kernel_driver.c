@@ -139,6 +139,7 @@ int cuCtxGetLimit(size_t *value) {
 }
 
 int cuCtxSetLimit(int limit, size_t value) {
+  if (value > 512 << 10) return INVALID_VALUE;
   stack_limit = value;
   return note("limit %d %zu", limit, value);
 }

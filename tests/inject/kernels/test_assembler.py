@@ -219,3 +219,11 @@ def test_a_later_toolkits_ptx_is_lowered_only_if_its_machine_code_would_run(laun
     image = build("programs/many_registers.cu", f"nvcc -fatbin --no-compress {form}").read_bytes()
     later = re.sub(rb"\.version \d\.\d", b".version 9.5", image)
     assert launch(later, ["hungry"], REFUSE=f".version {version}").output.startswith("refused")
+
+
+@pytest.mark.parametrize("call", ["BY_NAME", "BY_POINTER"])
+def test_the_stack_grows_as_much_as_a_recursive_frame_does(launch, build, tmp_path, call):
+    image = build("programs/small_frames.cu", f"nvcc -arch=sm_90 -ptx -D{call}").read_bytes()
+    launch(image, ["descend"], PTXAS="1", JOURNAL="journal")
+    (limit,) = re.findall(r"^limit 0 (\d+)", (tmp_path / "journal").read_text(), re.M)
+    assert 3 * 1024 < int(limit) < 32 * 1024  # the frame of 8 or 16 bytes is several times as large with checks

@@ -12,9 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// What the functions that checks call need of a thread's stack.
-enum { STACK_FOR_HELPERS_BYTES = 256 };
-
 context_list contexts;
 
 static struct context *find_any(uint64_t handle) {
@@ -112,13 +109,4 @@ void context_leave(const struct context *context) {
 void context_commit_and_leave(struct context *context) {
   shadow_commit(&context->shadow);
   driver_pop_context();
-}
-
-// The limit is raised again only if the program has set its own since.
-void context_deepen_stack(struct context *context) {
-  if (streams_captures_under_way) return;
-  uint64_t bytes;
-  if (DRIVER(cuCtxGetLimit, WORD(&bytes), ABI_LIMIT_STACK) || bytes == context->stack_bytes) return;
-  DRIVER_WAITING(cuCtxSetLimit, ABI_LIMIT_STACK, 2 * bytes + STACK_FOR_HELPERS_BYTES);
-  DRIVER(cuCtxGetLimit, WORD(&context->stack_bytes), ABI_LIMIT_STACK);
 }

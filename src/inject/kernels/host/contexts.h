@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/rangemap.h"
 #include "inject/kernels/host/driver.h"
+#include "inject/kernels/host/stack_growth.h"
 #include "inject/kernels/shadow/shadow.h"
 
 // Freed allocations are kept apart by what giving them back involves.
@@ -40,6 +41,13 @@ struct epoch {
   uint64_t only_stream;                       // that this epoch's launches went to, or 0 if there are several
 };
 
+// stacks.c keeps these.
+struct stack_limit {
+  struct stack_growth growth; // that has been allowed for
+  uint64_t programs_bytes;    // the limit as the program has it, or 0 until ours is in its place
+  bool is_put_off;
+};
+
 struct context {
   uint64_t handle;
   uint64_t serial; // unlike a handle, it is never used again
@@ -47,7 +55,7 @@ struct context {
   bool is_dead;    // a kernel has trapped, or did not end
   struct shadow shadow;
   struct windows *windows; // NULL until the first is opened
-  uint64_t stack_bytes;    // the limit that we last set
+  struct stack_limit stack_limit;
 
   struct rangemap unwritten; // by start: the allocations that may hold unwritten bytes
   bool has_queued_marks;     // some of those have a `marked_in_stream`
@@ -87,6 +95,3 @@ void context_enter(const struct context *context);
 void context_leave(const struct context *context);
 // In place of context_leave, this waits only if a kernel may be running.
 void context_commit_and_leave(struct context *context);
-
-// For the current context. Checks make frames larger, and the driver cannot size a recursive kernel's stack.
-void context_deepen_stack(struct context *context);

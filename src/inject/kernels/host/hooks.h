@@ -78,6 +78,9 @@ hook_function hook_retain_primary, hook_release_primary, hook_reset_primary, hoo
 // loads.c
 hook_function hook_load; // CALL_OF_LIBRARY, CALL_LOADS_FILE, CALL_TAKES_JIT_OPTIONS
 
+// stacks.c
+hook_function hook_set_limit, hook_get_limit; // none
+
 // kernels.c
 hook_function hook_get_kernel;                                       // CALL_OF_LIBRARY
 hook_function hook_unload, hook_same_kernel, hook_module_of_library; // none

@@ -108,7 +108,6 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, c
     if (entry->writes_unseen || (entry->unchecked_instruction && !*instruction))
       *instruction = manifest_text(manifest, entry->unchecked_instruction);
     if (entry->writes_unseen) kernel->writes_unseen = true;
-    if (entry->may_recurse) kernel->may_recurse = true;
     if (entry->launches) kernel->launches_kernels = true;
   }
   LIST_EACH (root, manifest->roots) {

@@ -40,7 +40,6 @@ struct kernel {
   const struct image *image;
   bool is_checked;
   bool writes_unseen; // some of its writes leave no mark in the shadow
-  bool may_recurse;
   bool launches_kernels;
   LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
   bool has_other_pointers;                      // such as those that it loads from memory

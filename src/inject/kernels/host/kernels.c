@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/stacks.h"
 
 #include <stdlib.h>
 
@@ -176,6 +177,7 @@ uint32_t hook_same_kernel(struct checked_call *call) {
   lock_take();
   const struct function *known = function_of(call->arguments[1]);
   put_function(handle_given_by(call), (struct function){.module = known->module, .kernel = known->kernel});
+  stacks_make_room(contexts_find_current(), known->kernel->image);
   lock_give();
   return 0;
 }
@@ -190,6 +192,7 @@ uint32_t hook_module_of_library(struct checked_call *call) {
   bool is_known = earlier && earlier->library == library_handle;
   if (library && !is_known)
     put_module(handle_given_by(call), (struct module){.image = library->image, .library = library_handle});
+  if (library) stacks_make_room(contexts_find_current(), library->image);
   lock_give();
   return 0;
 }

@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/stacks.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
@@ -81,9 +82,10 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   }
   if (!context) return kernel;
 
+  stacks_make_room(context, kernel->image);
+  stacks_catch_up(context);
   if (runs_now) prepare_shadow(context, launch.stream, kernel->writes_unseen);
   if (runs_now && kernel->is_checked) arguments_prepare(context, launch.stream, kernel, launch.arguments);
-  if (kernel->may_recurse) context_deepen_stack(context);
   if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
   call_site_note_launch(call_site, context, launch.shape);
   return kernel;
@@ -152,6 +154,7 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   lock_take();
   struct context *context = contexts_current();
   if (!context) return forward_launch(call, NULL, stream, false);
+  stacks_catch_up(context);
   if (!stream_is_capturing(stream)) {
     prepare_shadow(context, stream, graphs_write_unseen);
     arguments_prepare_unknown(context, stream);

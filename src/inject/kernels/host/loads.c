@@ -4,6 +4,7 @@
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/kernels.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/stacks.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -99,6 +100,10 @@ static struct image *image_for(const struct checked_call *call, const char *file
 }
 
 static struct image *load_checked(const struct checked_call *call, struct image *image) {
+  lock_take();
+  bool has_room = stacks_prepare_load(image, loads_library(call));
+  lock_give();
+  if (!has_room) return unchecked(CHECKS_NOT_ADDED "there is no memory for the deeper stacks that they need");
   uint32_t result = load_instead(call, image);
   if (!result) {
     recovery_note_result(0);

@@ -55,16 +55,57 @@ def test_a_library_that_the_driver_refuses_with_checks_is_loaded_as_it_is(on_sta
     assert "kernel work: its checks could not be added: the driver refused it with error 218" in outcome.unchecked
 
 
-def test_a_recursive_kernel_gets_a_deeper_stack_once(on_stand_in):
-    def program(gpu):
+RECURSIVE = KERNELS.read_bytes().replace(b"[a], 0;\n  ret;", b"[a], 0;\n  call helper, (a);\n  ret;")
+DEEPER = [["0", str(2 * 1024 + 256)]]  # the stand-in's compiler tells of no frames
+
+
+def test_a_recursive_module_gets_a_deeper_stack_as_it_is_loaded(on_stand_in):
+    def program(gpu, recursive, deeper):
         gpu.launch(gpu.kernel("follow"))
         assert gpu.new_calls("limit") == []
-        recursive = KERNELS.read_bytes().replace(b"[a], 0;\n  ret;", b"[a], 0;\n  call helper, (a);\n  ret;")
-        for _ in range(2):
-            gpu.launch(gpu.kernel("follow", recursive))
-        assert gpu.new_calls("limit") == [["0", str(2 * 1024 + 256)]]
+        kernel = gpu.kernel("follow", recursive)
+        assert gpu.new_calls("limit") == deeper
+        gpu.launch(kernel)
+        assert gpu.new_calls("limit") == [] and gpu.result_of("cuCtxGetLimit", 0) == 1024
+        gpu.cuCtxSetLimit(0, 4000)
+        assert gpu.new_calls("limit") == [["0", "4000"], ["0", "8256"]] and gpu.result_of("cuCtxGetLimit", 0) == 4000
 
-    on_stand_in(program)
+    on_stand_in(program, RECURSIVE, DEEPER)
+
+
+@pytest.mark.parametrize("when", ["load", "module", "function", "launch", "idle"])
+def test_a_recursive_library_waits_for_kernels_only_where_the_driver_would(on_stand_in, when):
+    def program(gpu, recursive, deeper, when):
+        other = gpu.kernel("work")
+        if when != "load":
+            gpu.launch(other)
+            gpu.trap(600)  # not ready: that kernel goes on running
+        library = gpu.result_of("cuLibraryLoadData", recursive, 0, 0, 0, 0, 0, 0)
+        kernel = gpu.result_of("cuLibraryGetKernel", library, b"follow")
+        gpu.launch(other)
+        gpu.trap(0)
+        assert gpu.new_calls("limit") == (deeper if when == "load" else [])
+        if when == "module":
+            gpu.result_of("cuLibraryGetModule", library)
+        if when == "function":
+            gpu.result_of("cuKernelGetFunction", kernel)
+        if when == "idle":
+            gpu.wait()
+        if when in ("launch", "idle"):
+            gpu.launch(kernel if when == "launch" else other)
+        assert gpu.new_calls("limit") == ([] if when == "load" else deeper)
+
+    on_stand_in(program, RECURSIVE, DEEPER, when)
+
+
+def test_recursive_code_runs_unchecked_if_its_stack_cannot_be_deepened(on_stand_in):
+    def program(gpu, recursive):
+        gpu.cuCtxSetLimit(0, 400 * 1024)
+        kernel = gpu.kernel("follow", recursive)
+        assert gpu.call("stand_in_text", kernel) == recursive and gpu.result_of("cuCtxGetLimit", 0) == 400 * 1024
+        gpu.launch(kernel)
+
+    assert "there is no memory for the deeper stacks" in on_stand_in(program, RECURSIVE).unchecked
 
 
 def test_a_captured_launch_may_run_at_any_time(on_stand_in):

@@ -1,0 +1,99 @@
+#include "inject/kernels/host/stacks.h"
+
+#include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/waits.h"
+
+// How long the load of a library may be held up by kernels that are about to end.
+enum { PATIENCE_MS = 20 };
+
+// A library may come to be loaded into any context.
+static struct stack_growth growth_of_libraries;
+
+static uint64_t present_limit(void) {
+  uint64_t bytes = 0;
+  DRIVER(cuCtxGetLimit, WORD(&bytes), ABI_LIMIT_STACK);
+  return bytes;
+}
+
+// The wait for the kernels would spoil a capture.
+static bool raise_limit(struct stack_limit *limit) {
+  limit->is_put_off = streams_captures_under_way > 0;
+  if (limit->is_put_off) return true;
+  uint64_t programs_bytes = limit->programs_bytes ? limit->programs_bytes : present_limit();
+  uint64_t bytes = limit->growth.factor * programs_bytes + limit->growth.extra_bytes;
+  if (DRIVER_WAITING(cuCtxSetLimit, ABI_LIMIT_STACK, bytes)) return false;
+  limit->programs_bytes = programs_bytes;
+  return true;
+}
+
+static void raise_limit_or_report(struct stack_limit *limit) {
+  if (raise_limit(limit)) return;
+  report_unchecked(GAP_IN_KERNELS, "the stacks of recursive kernels",
+                   "there is no memory to deepen them for the checks; use --kernel-exclude if one overflows");
+}
+
+// False if the growth that was allowed for already covers what is needed.
+static bool allow_for(struct stack_growth *allowed, struct stack_growth needed) {
+  if (needed.factor <= allowed->factor && needed.extra_bytes <= allowed->extra_bytes) return false;
+  if (needed.factor > allowed->factor) allowed->factor = needed.factor;
+  if (needed.extra_bytes > allowed->extra_bytes) allowed->extra_bytes = needed.extra_bytes;
+  return true;
+}
+
+// The driver loads a library without waiting, and puts it into a context only when it is used there.
+static struct context *context_to_prepare(bool is_library) {
+  struct context *context = contexts_current();
+  if (!context || !is_library || context_is_idle(context)) return context;
+  if (streams_captures_under_way || waits_drain(context, PATIENCE_MS)) return NULL;
+  return contexts_find_current();
+}
+
+bool stacks_prepare_load(const struct image *image, bool is_library) {
+  if (!image->stack_growth.factor) return true;
+  struct context *context = context_to_prepare(is_library);
+  if (context) {
+    struct stack_limit limit = context->stack_limit;
+    if (allow_for(&limit.growth, image->stack_growth) && !raise_limit(&limit)) return false;
+    context->stack_limit = limit;
+  }
+  if (is_library) allow_for(&growth_of_libraries, image->stack_growth);
+  return true;
+}
+
+void stacks_make_room(struct context *context, const struct image *image) {
+  if (context && allow_for(&context->stack_limit.growth, image->stack_growth))
+    raise_limit_or_report(&context->stack_limit);
+}
+
+void stacks_catch_up(struct context *context) {
+  struct stack_limit *limit = &context->stack_limit;
+  bool has_grown = context_is_idle(context) && allow_for(&limit->growth, growth_of_libraries);
+  if (has_grown || limit->is_put_off) raise_limit_or_report(limit);
+}
+
+// The program's own call has just waited for the kernels, so the limit can be raised again at once.
+uint32_t hook_set_limit(struct checked_call *call) {
+  uint32_t result = hook_forward(call);
+  if (result || (int)call->arguments[0] != ABI_LIMIT_STACK) return result;
+  lock_take();
+  struct context *context = contexts_find_current();
+  if (context && context->stack_limit.growth.factor) {
+    context->stack_limit.programs_bytes = 0;
+    raise_limit_or_report(&context->stack_limit);
+  }
+  lock_give();
+  return 0;
+}
+
+// A program that sets a multiple of what it reads must read its own limit.
+uint32_t hook_get_limit(struct checked_call *call) {
+  uint32_t result = hook_forward(call);
+  if (result || (int)call->arguments[1] != ABI_LIMIT_STACK) return result;
+  lock_take();
+  const struct context *context = contexts_find_current();
+  if (context && context->stack_limit.programs_bytes)
+    *(uint64_t *)call->arguments[0] = context->stack_limit.programs_bytes;
+  lock_give();
+  return 0;
+}

@@ -21,14 +21,13 @@ static void add_kernel_to_manifest(struct writer *writer, uint32_t name, bool is
 }
 
 // The checks need registers, and a kernel that takes too many no longer launches. Launch bounds keep the size
-// of a thread block possible, but not how many fit at once,
-// which matters to a kernel that synchronises its grid.
+// of a thread block possible, but not how many fit at once, which matters to blocks that wait for each other.
+// A kernel's own limit may be what `setmaxnreg` counts on, so that is replaced only in a cooperative one.
 static void put_register_limit(struct writer *writer, const struct rewrite_options *options, const char *name,
                                bool synchronises_grid) {
   const struct function *kernel = writer->function;
   if (!options->register_limit) return;
   if (kernel->limits_registers && !synchronises_grid) return;
-  if (kernel->has_launch_bounds && options->standard_calls && !synchronises_grid) return;
   unsigned limit = options->register_limit(options->data, name);
   if (!limit && !kernel->has_launch_bounds && !kernel->limits_registers)
     limit = REGISTERS_FOR_ANY_THREAD_BLOCK;

@@ -12,7 +12,7 @@ struct rewrite_options {
   const char *state_name; // for the unit's constant (protocol.h); it must differ from those it is linked with
   bool linked;            // it is one of several
   // The assembler's own way of calling our helpers is the cheaper, but it fails where a kernel keeps many
-  // predicates. This makes it use the standard one, and leaves it all the registers that launch bounds allow.
+  // predicates. This makes it use the standard one.
   bool standard_calls;
   bool empties_unwanted; // a kernel that is not to be checked loses its instructions
   // Whether a kernel is to be checked. If this is NULL, all are.

@@ -244,8 +244,7 @@ TEST(a_kernel_gets_no_more_registers_than_let_it_launch) {
   assert_int_equal(limit_added(".maxnreg 32 {}", 128, usual), 0);
   assert_int_equal(limit_added(".maxntid 64 {}", 128, usual), 128);
   assert_int_equal(limit_added(".reqntid 64 {}", 0, usual), 0);
-  assert_int_equal(limit_added(".maxntid 64 {}", 128, standard), 0);
-  assert_int_equal(limit_added(".maxntid 64 { .reg .b32 a; mov.u32 a, %envreg1; }", 128, standard), 128);
+  assert_int_equal(limit_added(".maxntid 64 {}", 128, standard), 128);
   assert_int_equal(limit_added(".maxnreg 255 { .reg .b32 a; mov.u32 a, %envreg1; }", 128, usual), 128);
   assert_int_equal(limit_added("{}", 128, unwanted), 128);
 }

@@ -30,10 +30,12 @@ struct watched_launch {
 // What the recorder calls, from any thread.
 struct watcher_calls {
   void (*apply)(const struct watched_item *item);
-  void (*exempt)(uint64_t address, uint64_t bytes); // the runtime keeps these bytes up to date by itself
-  void (*exempt_mapping)(uint64_t address);         // the mapping there may be changed unseen from now on
-  void (*note_device_memory)(void);                 // the program allocated some for itself
-  void (*forget)(uint64_t address, uint64_t bytes); // host memory is going away. It takes no lock.
+  void (*exempt)(uint64_t address, uint64_t bytes);     // the runtime keeps these bytes up to date by itself
+  void (*exempt_mapping)(uint64_t address);             // the mapping there may be changed unseen from now on
+  void (*begin_loan)(uint64_t address, uint32_t depth); // a region uses its device address; see watch/loans.h
+  void (*end_loans)(uint32_t depth);
+  void (*note_device_memory)(void);                          // the program allocated some for itself
+  void (*forget)(uint64_t address, uint64_t bytes);          // host memory is going away. It takes no lock.
   bool (*begin_launch)(const struct watched_launch *launch); // false if the watcher has stopped
   bool (*end_launch)(void);                                  // whether its accesses were seen
   void (*stop)(const char *why);

@@ -332,3 +332,30 @@ CASE(buffer_is_cleared_before_it_is_fetched) {
   DELETE(out[0:SMALL])
   free(in), free(out);
 }
+
+static void compute_interior(int fetched_from) {
+  double *in = counted(SMALL), *out = counted(SMALL);
+  CREATE(out[0:SMALL])
+  LOOP(out[0:SMALL], in[0:SMALL])
+  for (int i = 1; i < SMALL; i++) out[i] = in[i - 1];
+  TO_HOST(out[fetched_from:SMALL - fetched_from])
+  DELETE(out[0:SMALL])
+  fwrite(out, sizeof *out, SMALL, tmpfile());
+  printf("%g\n", out[0]); // expect(unset_boundary_is_fetched): uninitialized-read message~back
+  free(in), free(out);
+}
+CASE(unset_boundary_is_fetched) { compute_interior(0); }
+CASE(only_the_interior_is_fetched) { compute_interior(1); }
+
+// GCC inlines the memcpy, and the second round leaves the shared memory as it was.
+CASE(same_result_is_copied_twice) {
+  double *in = counted(SMALL), *out = calloc(SMALL, sizeof *out);
+  for (int round = 0; round < 2; round++) {
+    CREATE(out[0:SMALL])
+    LOOP(out[0:SMALL], in[0:SMALL])
+    for (int i = 0; i < SMALL; i += 5) memcpy(out + i, in + i, 5 * sizeof *out);
+    COPY_OUT(out[0:SMALL])
+    show(out, 7);
+  }
+  free(in), free(out);
+}

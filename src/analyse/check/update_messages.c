@@ -151,10 +151,15 @@ void update_messages_not_awaited(struct finding *finding) {
 
 void update_messages_unset(struct finding *finding) {
   finding->message = describe_read(finding);
-  text_append(&finding->message, ", which was never copied to it or written there");
+  bool is_on_host = finding->fact->key.variant == STALE_ON_HOST;
+  text_append(&finding->message, is_on_host ? ", which was copied back from the device but never set there"
+                                            : ", which was never copied to it or written there");
   append_extent(finding, "unset");
   char *variable = variable_of(finding, "...");
-  if (is_openmp(finding))
+  if (is_on_host)
+    finding->hint = text_format("map it with `%s%s)`, or copy back only what the device writes",
+                                is_openmp(finding) ? "map(tofrom: " : "copy(", variable);
+  else if (is_openmp(finding))
     finding->hint =
         text_format("map it with `map(to: %s)`, or put `omp target update to(%s)` first", variable, variable);
   else

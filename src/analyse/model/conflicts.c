@@ -68,7 +68,8 @@ bool conflicts_learn(struct process *process, const struct conflict_description 
                   overwrite, conflict->bytes);
   remark_if_known(fact, kind == FACT_SUSPECTED_UPDATE ? ROLE_MAPPED : ROLE_ACCESSED_MAPPING, map,
                   conflict->mapping_bytes);
-  if (!is_copy) remark_if_known(fact, ROLE_DISCARDED, unmap, conflict->mapping_bytes);
+  if (!is_copy && kind != FACT_UNSET_READ)
+    remark_if_known(fact, ROLE_DISCARDED, unmap, conflict->mapping_bytes);
   struct variable variable = {.name = process_keep_optional_text(process, conflict->variable)};
   present_table_name(process, fact, variable, conflict->mapping_start);
   return true;

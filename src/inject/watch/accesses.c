@@ -26,18 +26,20 @@ static uintptr_t locate(struct access access) {
   return host;
 }
 
-// Judges each element that has one of the flags.
-static void read_elements(struct access access, size_t element_bytes, cell flags) {
+// Judges each element that has one of the flags, and none of those in `excused`.
+static void read_elements(struct access access, size_t element_bytes, cell flags, cell excused) {
   uintptr_t host = locate(access);
   if (!host) return;
-  for (size_t at = 0; at + element_bytes <= access.bytes; at += element_bytes)
-    if ((shadow_cell(host + at) | shadow_cell(host + at + element_bytes - 1)) & flags)
+  for (size_t at = 0; at + element_bytes <= access.bytes; at += element_bytes) {
+    cell state = shadow_cell(host + at) | shadow_cell(host + at + element_bytes - 1);
+    if ((state & flags) && !(state & excused))
       stale_reads_judge((struct access){access.address + at, element_bytes, access.caller}, host + at);
+  }
 }
 
 void accesses_read(struct access access) {
   cell flags = this_thread.is_device ? CELL_DEVICE_STALE | CELL_UNSET : CELL_HOST_STALE;
-  read_elements(access, MIN(access.bytes, (size_t)LARGEST_VALUE), flags);
+  read_elements(access, MIN(access.bytes, (size_t)LARGEST_VALUE), flags, 0);
 }
 
 // Copying bytes that were never set, such as padding, is no fault.
@@ -45,7 +47,8 @@ void accesses_read_all(struct access access, size_t element_bytes) {
   if (!access.bytes || (!shadow_chunk(access.address) && !this_thread.is_device)) return;
   if (!element_bytes || element_bytes > LARGEST_VALUE) element_bytes = LARGEST_VALUE;
   while (access.bytes % element_bytes) element_bytes /= 2;
-  read_elements(access, element_bytes, this_thread.is_device ? CELL_DEVICE_STALE : CELL_HOST_STALE);
+  read_elements(access, element_bytes, this_thread.is_device ? CELL_DEVICE_STALE : CELL_HOST_STALE,
+                CELL_UNSET);
 }
 
 // A structure is often copied whole for the sake of a few members, so the others may be stale.

@@ -1,7 +1,7 @@
 #include "inject/watch/copies.h"
 
 #include "inject/watch/interposing.h"
-#include "inject/watch/overwrites.h"
+#include "inject/watch/mappings.h"
 
 enum { MOST_UNDER_WAY = 256 }; // any more are taken to be done at once
 static struct copy {
@@ -17,13 +17,26 @@ static bool sees_waits(void) {
   return does;
 }
 
+// Unset cells that are copied to the host become stale there, as its values are then garbage.
+//
+// GCC shows no stores for a memcpy that it inlines. If that writes what an earlier run of the construct left
+// in the shared memory, the cells still seem unset. So only the first results at an address are trusted.
+static void copy_now(struct mapping *mapping, const struct watched_item *item, uintptr_t start,
+                     uintptr_t end) {
+  bool has_unset = shadow_change_some(start, end, CELL_UNSET, ~(cell)CELL_HOST_STALE, 0);
+  if (!mapping || !overwrites_copy(mapping, item, start, end))
+    shadow_change_some(start, end, CELL_OVERWRITTEN | copies_mended_flags(item), CELL_LASTING, 0);
+  if (has_unset && mapping && !copies_go_to_device(item) &&
+      (item->has_own_memory || !mapping->is_over_old_results))
+    shadow_change_some(start, end, CELL_UNSET, ~(cell)0, CELL_HOST_STALE);
+}
+
 void copies_make(struct mapping *mapping, const struct watched_item *item, uintptr_t start, uintptr_t end) {
   bool is_late = item->is_async && (item->event.mapping.copies & COPIES_TO_HOST) &&
                  item->event.head.type != EVENT_MAP && count < MOST_UNDER_WAY && !item->is_openmp &&
                  sees_waits();
   if (!is_late) {
-    if (mapping && overwrites_copy(mapping, item, start, end)) return;
-    shadow_change_some(start, end, CELL_OVERWRITTEN | copies_mended_flags(item), CELL_LASTING, 0);
+    copy_now(mapping, item, start, end);
     return;
   }
   shadow_change_some(start, end, CELL_DEVICE_STALE | CELL_UNSET, CELL_LASTING, 0);

@@ -43,6 +43,10 @@ static struct mapping *overlapping(uintptr_t start, uintptr_t end) {
 
 const struct mapping *mappings_find(uintptr_t host) { return overlapping(host, host + 1); }
 
+struct mapping *mappings_find_to_change(uintptr_t host) {
+  return overlapping(host, host + 1);
+}
+
 const struct mapping *mappings_find_ended(uintptr_t host) {
   for (size_t age = 1; age <= MIN(ended_count, (size_t)ENDED_COUNT); age++) {
     const struct mapping *mapping = &ended[(ended_count - age) % ENDED_COUNT];
@@ -117,6 +121,9 @@ void mappings_forget_unreadable(void) {
 
 // Gives a new mapping its cells. One that the mapping fills only in part may belong to a neighbour too.
 static void make_cells(struct mapping *mapping, bool is_filled) {
+  const struct mapping *earlier = mappings_find_ended(mapping->start);
+  mapping->is_filled = is_filled;
+  mapping->is_over_old_results = !is_filled && earlier && !earlier->is_filled;
   if (!is_filled && !is_readable(mapping->start, mapping->end)) {
     shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED | CELL_EXEMPT);
     recorder->note_gap("the host memory of a mapping could not be read");
@@ -124,7 +131,7 @@ static void make_cells(struct mapping *mapping, bool is_filled) {
   }
   if (!is_filled)
     shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED | CELL_UNSET | CELL_UNSEALED);
-  else if (!overwrites_map_again(mapping, mappings_find_ended(mapping->start)))
+  else if (!overwrites_map_again(mapping, earlier))
     shadow_change(mapping->start, mapping->end, 0, CELL_MAPPED);
   for (uintptr_t at = mapping->start; !is_filled && at < mapping->end; at += BLOCK_BYTES - at % BLOCK_BYTES)
     seals_request(shadow_chunk(at), at);
@@ -177,9 +184,9 @@ static void create(const struct watched_item *item, uintptr_t start, uintptr_t e
   make_cells(mapping, mapping->is_declared || (item->event.mapping.copies & COPIES_TO_DEVICE));
 }
 
-// What the device wrote and the host never fetched stays stale. Nothing else does.
+// What is stale on the host stays so. Nothing else does.
 static void end_mapping(struct mapping *mapping, uint32_t stack) {
-  overwrites_end(mapping, CELL_DEVICE_STALE | CELL_UNSET | CELL_UNSEALED);
+  overwrites_end(mapping);
   shadow_change(mapping->start, mapping->end, ~(cell)CELL_LASTING, 0);
   if (mapping->device_start) shadow_change(mapping->device_start, device_end(mapping), 0, 0);
   tdelete(mapping, &by_address, compare);

@@ -13,6 +13,10 @@ struct mapping {
   uint32_t number;
   struct clause_position position; // in its directive
   bool is_openmp, is_declared, is_live, is_exempt;
+  bool is_filled;           // it began with a copy from the host
+  bool is_over_old_results; // neither it nor the last mapping of its memory did
+  uint32_t loan_count;      // of the open regions that use its device address (loans.h)
+  bool loan_is_followed;    // one of those has given that address to MPI
   struct overwrite overwrite;
   char name[64];
 };
@@ -25,6 +29,7 @@ bool mappings_accept_overwrite(uintptr_t host); // overwrites_accept, for the ma
 
 // These need the lock. Those that find a mapping return NULL if there is none.
 const struct mapping *mappings_find(uintptr_t host);
+struct mapping *mappings_find_to_change(uintptr_t host);
 const struct mapping *mappings_find_ended(uintptr_t host);           // among the latest few
 const struct mapping *mappings_next(const struct mapping *previous); // in no order; NULL gives the first
 // For after a library has been unloaded, with its globals.

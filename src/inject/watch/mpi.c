@@ -3,6 +3,7 @@
 // Handles are pointers or integers, depending on the MPI, so all arguments are passed on as words.
 #include "inject/watch/accesses.h"
 #include "inject/watch/interposing.h"
+#include "inject/watch/loans.h"
 
 #include <errno.h>
 
@@ -159,21 +160,32 @@ static struct part part_for(const struct call *call, const struct buffer *buffer
 
 enum use { IS_RECEIVED, IS_SENT, OWN_PART_IS_SENT };
 
+static void note_part(struct access access, size_t element_size, enum use use) {
+  bool was_device = this_thread.is_device;
+  if (loans_give_to_mpi(access.address, true)) watch_set_side(true);
+  if (use == IS_RECEIVED)
+    accesses_receive(access);
+  else
+    accesses_read_all(access, element_size);
+  if (this_thread.is_device != was_device) watch_set_side(was_device);
+}
+
 static void note_buffer(const struct call *call, const struct buffer *buffer, enum use use) {
   if (!may_matter(call, buffer) || !is_used_here(call, buffer)) return;
+  uintptr_t address = argument(call, buffer->address);
   int part_count = buffer->layout == ONE_PART ? 1 : call->rank_count;
   size_t size = 0;
   for (int rank = 0; rank < part_count; rank++) {
     struct part part = part_for(call, buffer, rank);
     if (part.count <= 0 || (use == OWN_PART_IS_SENT && rank != call->rank)) continue;
     if (!size) size = element_bytes(call, buffer); // the type of an empty buffer need not be valid
-    if (!size) return;
-    uintptr_t start = argument(call, buffer->address) + (uintptr_t)part.offset * size;
-    struct access access = {start, (size_t)part.count * size, call->caller};
-    if (use == IS_RECEIVED)
-      accesses_receive(access);
-    else
-      accesses_read_all(access, size);
+    if (!size) {
+      loans_give_to_mpi(address, false);
+      return;
+    }
+    note_part(
+        (struct access){address + (uintptr_t)part.offset * size, (size_t)part.count * size, call->caller},
+        size, use);
   }
 }
 

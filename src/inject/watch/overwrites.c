@@ -102,6 +102,7 @@ bool overwrites_copy(struct mapping *mapping, const struct watched_item *item, u
 bool overwrites_map_again(struct mapping *mapping, const struct mapping *earlier) {
   bool is_alike = earlier && earlier->start == mapping->start && earlier->end == mapping->end;
   if (!is_alike || !(flags_in(mapping->start, mapping->end) & CELL_HOST_STALE)) return false;
+  shadow_change_some(mapping->start, mapping->end, CELL_UNSET, 0, 0);
   for (struct run run = run_from(mapping->start, mapping->end); run.start < run.limit; run = run_after(run)) {
     if (run.stale == CELL_HOST_STALE)
       shadow_change(run.start, run.end, ~(cell)0, CELL_MAPPED | CELL_OVERWRITTEN);
@@ -125,13 +126,17 @@ bool overwrites_accept(struct mapping *mapping) {
   return true;
 }
 
-void overwrites_end(struct mapping *mapping, cell flags) {
+void overwrites_end(struct mapping *mapping) {
   struct overwrite *overwrite = &mapping->overwrite;
   if (!overwrite->is_to_device && !overwrite->has_other_purpose) forget(overwrite);
-  if (!overwrite->end) {
-    shadow_change_some(mapping->start, mapping->end, flags, 0, 0);
+  shadow_change_some(mapping->start, mapping->end, CELL_UNSEALED, 0, 0);
+  const cell stale_on_device = CELL_DEVICE_STALE | CELL_UNSET;
+  cell flags = flags_in(mapping->start, mapping->end);
+  if (!(flags & stale_on_device)) return;
+  if (!(flags & CELL_HOST_STALE)) {
+    shadow_change_some(mapping->start, mapping->end, stale_on_device, 0, 0);
     return;
   }
   for (struct run run = run_from(mapping->start, mapping->end); run.start < run.limit; run = run_after(run))
-    if (run.stale != CELL_OVERWRITTEN) shadow_change_some(run.start, run.end, flags, 0, 0);
+    if (!(run.stale & CELL_HOST_STALE)) shadow_change_some(run.start, run.end, stale_on_device, 0, 0);
 }

@@ -36,6 +36,6 @@ bool overwrites_map_again(struct mapping *mapping, const struct mapping *earlier
 // forgotten.
 bool overwrites_accept(struct mapping *mapping);
 
-// For a mapping that ends. Clears the cells that have one of the flags, except those that the host may yet
-// read as overwritten.
-void overwrites_end(struct mapping *mapping, cell flags);
+// For a mapping that ends. Clears the cells that are stale only on the device, and those of a copy to the
+// host that may have been meant.
+void overwrites_end(struct mapping *mapping);

@@ -1,6 +1,7 @@
 #include "inject/watch/stale_reads.h"
 
 #include "inject/watch/copies.h"
+#include "inject/watch/loans.h"
 #include "inject/watch/reports.h"
 #include "inject/watch/seals.h"
 #include "inject/watch/writers.h"
@@ -124,8 +125,11 @@ void stale_reads_judge(struct access access, uintptr_t host) {
   // GCC clears small arrays with code that shows no stores, and new memory often holds zeros already.
   bool may_be_cleared = !read.in_memory && !mappings_have_two_memories();
   bool is_wrong = read.state & CELL_UNSET ? !may_be_cleared : read.in_memory != read.other;
+  // A host that never gave the bytes a value either has lost nothing.
+  if ((read.state & CELL_UNSET) && !this_thread.is_device && mappings_have_two_memories())
+    is_wrong = read.other;
   if (may_be_cleared && cell_is_overwritten(read.state)) is_wrong = false;
-  if (!is_wrong || has_changed_neighbour(&read)) return;
+  if (!is_wrong || has_changed_neighbour(&read) || loans_excuse_read(host)) return;
   watch_lock();
   report(&read);
   // Reading these bytes again is no new fault.

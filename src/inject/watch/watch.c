@@ -1,6 +1,7 @@
 #include "inject/watch/watch.h"
 
 #include "inject/watch/launches.h"
+#include "inject/watch/loans.h"
 #include "inject/watch/mappings.h"
 #include "inject/watch/permits.h"
 #include "inject/watch/shadow.h"
@@ -62,6 +63,8 @@ static void join_recorder(void) {
   static const struct watcher_calls calls = {.apply = mappings_apply,
                                              .exempt = mappings_exempt,
                                              .exempt_mapping = mappings_exempt_whole,
+                                             .begin_loan = loans_begin,
+                                             .end_loans = loans_end,
                                              .note_device_memory = strays_note_device_memory,
                                              .forget = shadow_forget,
                                              .begin_launch = launches_begin,

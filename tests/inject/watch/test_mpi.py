@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from harness import TESTS
+from harness import TESTS, line_of
 
 COLLECTIVES = "programs/mpi_collectives.F90"
 WATCH = TESTS.parent / "src/inject/watch"
@@ -47,3 +47,13 @@ def test_collectives_are_followed(build, run, module):
     writes = counts_by_line(related(unsent, "written"))
     assert writes == {line: len(ranks) for line, ranks in ranks_by_line(1).items()}
     assert correct.output == unfetched.output == unsent.output
+
+
+@pytest.mark.parametrize(("conduct", "is_stale"), [("nothing", False), ("fetch", True), ("kept", False)])
+def test_a_device_address_is_followed_only_within_its_region(build, run, conduct, is_stale):
+    source = "programs/mpi_device_buffers.c"
+    outcome = run(build(source, "mpicc -g -O1 -fopenacc -foffload=disable {flags}"), conduct)
+    found = [(finding["kind"], finding["location"]["line"]) for finding in outcome.findings]
+    assert found == ([("missing-update", line_of(source, "// prints"))] if is_stale else []), outcome.errors
+    assert ("device address" in outcome.unchecked) == (conduct == "kept")
+    assert outcome.output == "8 1\n"

@@ -191,7 +191,7 @@ static void add_exemptions(const struct clauses *clauses, enum phase phase) {
     case KIND_DESCRIPTOR:
     case KIND_FIRSTPRIVATE: watcher_exempt(address, clauses->sizes[i]); break;
     case KIND_USE_DEVICE:
-    case KIND_USE_DEVICE_IF_PRESENT: watcher_exempt_mapping(address); break;
+    case KIND_USE_DEVICE_IF_PRESENT: watcher_begin_loan(address, self.region_steps); break;
     default: break;
     }
   }
@@ -297,6 +297,7 @@ uint64_t on_gomp_region_start(struct call *call) {
 
 uint64_t on_gomp_region_end(struct call *call) {
   regions_close(call, false);
+  watcher_end_loans(self.region_steps);
   return call_real(call);
 }
 
@@ -333,6 +334,7 @@ uint64_t on_gomp_compute(struct call *call) {
   struct construct construct = open_region(call, MAPPING_COMPUTES);
   uint64_t result = offload_call(&construct, true);
   regions_close(call, is_async);
+  watcher_end_loans(self.region_steps);
   return result;
 }
 

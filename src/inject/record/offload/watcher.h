@@ -30,6 +30,13 @@ static inline void watcher_exempt_mapping(uint64_t address) {
   if (watcher) watcher->exempt_mapping(address);
   if (samples_are_taken()) samples_exempt(address);
 }
+static inline void watcher_begin_loan(uint64_t address, uint32_t depth) {
+  if (watcher) watcher->begin_loan(address, depth);
+  if (samples_are_taken()) samples_exempt(address);
+}
+static inline void watcher_end_loans(uint32_t depth) {
+  if (watcher) watcher->end_loans(depth);
+}
 static inline void watcher_note_device_memory(void) {
   if (watcher) watcher->note_device_memory();
 }

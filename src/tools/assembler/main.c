@@ -100,7 +100,8 @@ static void limit_time(time_t seconds) {
 // The compiler does not always check its allocations, so a crash close to the limit is put down to memory.
 static void explain_crash(int signal_number) {
   enum { SPARE_BYTES = 128 << 20 };
-  if (errno == ENOMEM || mmap(NULL, SPARE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+  bool was_refused = errno == ENOMEM || errno == EAGAIN; // the second is for a new thread
+  if (was_refused || mmap(NULL, SPARE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
     fail(ASSEMBLER_LACKED_MEMORY, "");
   die_by(signal_number);
 }

@@ -137,7 +137,7 @@ def test_the_drivers_link_is_remembered_for_later_runs(launch, tmp_path, count, 
     assert is_checked(first) and linked(first) == ["1"] * count + relinked
     later = launch("cached", "image")
     assert is_checked(later) and not linked(later)  # the linked machine code is cached
-    for file in (tmp_path / "cache/gputally").glob("*.code"):
+    for file in (tmp_path / "cache/gputally").glob("*.ptx"):
         file.write_bytes(file.read_bytes()[1:])
     assert NO_PTX in launch("cached", "image").unchecked
 

@@ -72,9 +72,9 @@ char *read_whole_file(const char *path, size_t *length) { return read_file_in(AT
 // The command has checked the folder, but it may have been replaced since.
 static int open_cache(void) { return private_folder_open(recorder->control()->kernel_cache); }
 
-static struct phrase file_name_of(const struct digest *name) {
+static struct phrase file_name_of(const struct digest *name, const char *ending) {
   struct phrase file_name;
-  snprintf(file_name.text, sizeof file_name.text, "%s.code", name->text);
+  snprintf(file_name.text, sizeof file_name.text, "%s.%s", name->text, ending);
   return file_name;
 }
 
@@ -84,11 +84,11 @@ static bool is_whole(const char *file, size_t file_length, const struct digest *
   return !strcmp(file + content.length, digest_of(content, name).text);
 }
 
-char *cache_read(const struct digest *name, size_t *length) {
+char *cache_read(const struct digest *name, const char *ending, size_t *length) {
   *length = 0;
   int folder = open_cache();
   if (folder < 0) return NULL;
-  struct phrase file_name = file_name_of(name);
+  struct phrase file_name = file_name_of(name, ending);
   size_t file_length = 0;
   char *file = read_file_in(folder, file_name.text, O_NOFOLLOW, &file_length);
   if (file && !is_whole(file, file_length, name)) {
@@ -125,9 +125,9 @@ static bool write_file(int descriptor, struct slice content, struct digest diges
 }
 
 // The file is written under another name first, so that no reader sees a part of it.
-void cache_write(const struct digest *name, struct slice content) {
+void cache_write(const struct digest *name, const char *ending, struct slice content) {
   if (exceeds_file_limit(content.length + sizeof name->text)) return;
-  struct phrase file_name = file_name_of(name);
+  struct phrase file_name = file_name_of(name, ending);
   // Machines that share the folder may have the same thread ids, so the time is in the name too.
   char *draft = text_format("%s.%ld.%" PRIu64, file_name.text, syscall(SYS_gettid), clock_steady());
   int folder = open_cache();
@@ -142,11 +142,7 @@ void cache_write(const struct digest *name, struct slice content) {
   free(draft);
 }
 
-static struct phrase lock_name_of(const struct digest *name) {
-  struct phrase lock_name;
-  snprintf(lock_name.text, sizeof lock_name.text, "%s.lock", name->text);
-  return lock_name;
-}
+static struct phrase lock_name_of(const struct digest *name) { return file_name_of(name, "lock"); }
 
 // A lock of this kind ends with its process, is not inherited, and works over NFS. Its holder may be stopped
 // in a debugger, so the wait has a limit.

@@ -16,9 +16,14 @@ struct digest digest_of_text(const char *text, const struct digest *earlier);
 // It allocates nothing. A file that cannot be read counts as empty.
 struct digest digest_of_file(const char *path);
 
+// The endings of the files' names. Origins outlast an upgrade, as the compilers' caches that depend on them
+// do.
+#define CACHED_ORIGIN "ptx"
+#define CACHED_IMAGE "image"
+
 // The content has a zero after it, and is released with free(). NULL if there is none, or it is damaged.
-char *cache_read(const struct digest *name, size_t *length);
-void cache_write(const struct digest *name, struct slice content);
+char *cache_read(const struct digest *name, const char *ending, size_t *length);
+void cache_write(const struct digest *name, const char *ending, struct slice content);
 
 // Between these two, no other process has the same claim, so that only one makes what all of them need. After
 // `patience` seconds, or if the cache has no locks, the first returns without the claim. It gives the

@@ -35,14 +35,14 @@ static void save(const struct digest *name, const struct sources *inputs) {
     out = mempcpy(out, &header, sizeof header);
     out = mempcpy(out, part->content, part->bytes);
   }
-  cache_write(name, (struct slice){content, bytes});
+  cache_write(name, CACHED_ORIGIN, (struct slice){content, bytes});
   free(content);
 }
 
 static struct sources load(const struct digest *name) {
   struct sources inputs = {0};
   size_t bytes;
-  char *content = cache_read(name, &bytes);
+  char *content = cache_read(name, CACHED_ORIGIN, &bytes);
   if (!content) return inputs;
   size_t at = 0;
   while (bytes - at >= sizeof(struct part_header)) {

@@ -63,7 +63,7 @@ void stored_images_write(const struct digest *name, const struct image *image) {
     put_text(out, kernel->why);
   }
   close_buffer(out);
-  cache_write(name, (struct slice){content, bytes});
+  cache_write(name, CACHED_IMAGE, (struct slice){content, bytes});
   free(content);
 }
 
@@ -105,7 +105,7 @@ static bool read_image(struct image *image, struct slice rest, const struct dige
 
 struct image *stored_images_read(const struct digest *name, const char *file) {
   size_t bytes;
-  char *content = cache_read(name, &bytes);
+  char *content = cache_read(name, CACHED_IMAGE, &bytes);
   if (!content) return NULL;
   struct image *image = NEW(struct image);
   bool is_whole = read_image(image, (struct slice){content, bytes}, name, file);

@@ -28,7 +28,6 @@ LEFT_OUT = {
     "qemu lacks process_vm_readv": (
         r"created_but_never_filled|module_variable_not_sent|unset_boundary|suspected_updates|warning_with_no_rebuild"
     ),
-    "qemu has no hidden children, and no limit on memory": r"notice_the_assembler|kernel_its_checks.hoard",
     "it tests the browser": r"chromium",
 }
 SLOW = (

@@ -1,5 +1,6 @@
 #include "inject/kernels/host/builds.h"
 
+#include "base/invariant.h"
 #include "inject/kernels/host/culprits.h"
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/linker.h"
@@ -65,6 +66,7 @@ static const struct assembly *assemble(struct build *build, const assembly_list 
 // Makes one cubin of assemblies that have all succeeded. Its bytes are NULL on failure.
 static struct unit_code join(struct build *build, const assembly_list *assemblies) {
   const struct sources *sources = build->recipe.request->sources;
+  ASSERT_OR_RETURN(assemblies->count, (struct unit_code){0}); // sources have at least one part of PTX
   if (!sources->linked) {
     struct unit_code cubin = assemblies->items[0].cubin;
     assemblies->items[0].cubin = (struct unit_code){0};

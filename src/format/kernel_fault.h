@@ -30,6 +30,8 @@ enum kernel_fault_flags {
   FAULT_IN_SHARED = 4,
   FAULT_WAS_FATAL = 8, // the GPU trapped, and every later call fails
   FAULT_IN_LOCAL = 16,
+  FAULT_IS_UNSURE = 32,  // the unwritten value could not be followed, and may be thrown away
+  FAULT_WAS_COPIED = 64, // a kernel copied unwritten bytes to this allocation, from `other` if that is known
 };
 
 enum { FAULT_MOST_LAUNCHES = 4 };

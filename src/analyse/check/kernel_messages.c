@@ -160,12 +160,32 @@ static void append_offset(struct finding *finding) {
     text_append(&finding->message, " address 0x%" PRIx64, fault->offset);
 }
 
+static void append_doubt(struct finding *finding) {
+  if (fault_of(finding)->flags & FAULT_IS_UNSURE)
+    text_append(&finding->hint,
+                "; this is a warning because the value could not be followed, and may be thrown away");
+}
+
+// The address of a value that was followed far may have been forgotten, and is then 0.
 static void explain_unwritten(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  bool was_copied = fault->flags & FAULT_WAS_COPIED;
   begin_access(finding);
-  text_append(&finding->message, " that nothing has written, at");
-  append_offset(finding);
-  end_with_thread(finding,
-                  "new device memory is not zeroed: fill it or copy into it first, giving sizes in bytes");
+  text_append(&finding->message, " that nothing has written");
+  if (fault->block || fault->offset) {
+    text_append(&finding->message, ", at");
+    append_offset(finding);
+  }
+  if (was_copied) text_append(&finding->message, ", into which a kernel copied unwritten memory");
+  if (was_copied && fault->other)
+    text_append(&finding->message, " from another block, of %s", text_bytes(fault->other_extent).text);
+  if (was_copied)
+    end_with_thread(finding,
+                    "a copy of unwritten memory is unwritten too: fill all of the block that it came from");
+  else
+    end_with_thread(finding,
+                    "new device memory is not zeroed: fill it or copy into it first, giving sizes in bytes");
+  append_doubt(finding);
 }
 
 static void explain_unwritten_shared(struct finding *finding) {
@@ -175,6 +195,7 @@ static void explain_unwritten_shared(struct finding *finding) {
   end_with_thread(finding,
                   "shared memory is not zeroed: write every element that is read, with a __syncthreads "
                   "between the two");
+  append_doubt(finding);
   free(thing);
 }
 
@@ -184,6 +205,7 @@ static void explain_unwritten_copy(struct finding *finding) {
   append_offset(finding);
   finding->hint =
       text_format("check that the kernels cover all of it; otherwise copy less, or fill the block first");
+  append_doubt(finding);
   free(call);
 }
 

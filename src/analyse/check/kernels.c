@@ -35,6 +35,7 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     // A library's unused workspace is not the user's to shrink.
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
     enum severity severity = kind_has(kind, IS_ALWAYS_NOTE) ? SEVERITY_NOTE : SEVERITY_ERROR;
+    if (fact->in_kernel->fault.flags & FAULT_IS_UNSURE) severity = SEVERITY_WARNING;
     findings_add(findings, kind, severity, fact, kernel_messages_explain);
   }
 }

@@ -65,7 +65,8 @@ static void add_remarks(const struct process *process, struct fact *fact, const 
     fact_remark(fact, ROLE_ACQUIRED, allocation.acquired_at, allocation.bytes);
   struct lifetime other =
       allocation_of(process, fault->other, fault->other_extent, fault->other_acquired_at, 0);
-  if (other.call) fact_remark(fact, ROLE_OTHER_BLOCK, other.acquired_at, other.bytes);
+  enum role others_role = fault->flags & FAULT_WAS_COPIED ? ROLE_COPIED_FROM : ROLE_OTHER_BLOCK;
+  if (other.call) fact_remark(fact, others_role, other.acquired_at, other.bytes);
   if (allocation.released_at && fault->kind == FAULT_FREED_BLOCK)
     fact_remark(fact, ROLE_RELEASED, allocation.released_at, 0);
 
@@ -114,6 +115,7 @@ bool kernel_faults_learn(struct process *process, const struct kernel_fault_desc
                                           .variable = process_keep_text(process, described->variable)};
   }
   fact->in_kernel->fault.flags |= fault->flags & FAULT_WAS_FATAL;
+  if (!(fault->flags & FAULT_IS_UNSURE)) fact->in_kernel->fault.flags &= ~(uint64_t)FAULT_IS_UNSURE;
   add_remarks(process, fact, fault, allocation);
   return true;
 }

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/decoding.h"
 
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/windows.h"
 
 // The kind that each code stands for, before the host has looked closer. It is 0 for evidence.
@@ -95,6 +96,7 @@ static uint64_t flags_of(const struct manifest_site *site) {
   if (site->how & HOW_WRITES) flags |= FAULT_WRITES;
   if (!(site->how & HOW_WRITES) || (site->how & HOW_USES)) flags |= FAULT_READS;
   if (site->how & HOW_SHARED) flags |= FAULT_IN_SHARED;
+  if (site->how & HOW_UNSURE) flags |= FAULT_IS_UNSURE;
   if (site->how & HOW_LOCAL) flags |= FAULT_IN_LOCAL;
   return flags;
 }
@@ -120,6 +122,7 @@ static struct kernel_fault decode_access(const struct context *context, const st
   case FAULT_CODE_MISALIGNED:
   case FAULT_CODE_UNWRITTEN:
     if (has_address) locate_in(&fault, allocations_at(entry->address));
+    if (code == FAULT_CODE_UNWRITTEN) copied_values_explain_read(&fault);
     break;
   case FAULT_CODE_OUTSIDE_BLOCK: decode_unusable(&fault); break;
   case FAULT_CODE_OUTSIDE_WINDOW: decode_outside_window(context, &fault, entry->extent); break;
@@ -138,6 +141,7 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
       .launches = {copy->number},
   };
   locate_in(&fault, allocations_at(entry->address));
+  copied_values_excuse_copy(&fault);
   return fault;
 }
 

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/faults.h"
 
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/decoding.h"
 #include "runtimes/statuses.h"
 
@@ -89,6 +90,9 @@ void faults_collect(struct context *context) {
   if (!context->recorded) context->recorded = memory_zeroed(SLOT_COUNT * sizeof *context->recorded);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++)
     if (loses_writes(log->faults[slot].key)) writes_were_lost = true;
+  for (size_t slot = 0; slot < SLOT_COUNT; slot++)
+    if (!context->recorded[slot].has_been_read && copied_values_note(&log->faults[slot]))
+      context->recorded[slot].has_been_read = true;
   for (size_t slot = 0; slot < SLOT_COUNT; slot++) collect_slot(context, slot);
 }
 
@@ -99,6 +103,15 @@ struct poison_doubts {
   bool follows_another_fault;
   bool follows_another_load;
 };
+
+// Of two loads, one whose value has mattered is reported before one that is not sure. Otherwise it is the
+// first.
+static bool is_reported_before(struct checked_site site, struct checked_site other) {
+  bool is_unsure = site.site->how & HOW_UNSURE;
+  bool other_is_unsure = other.site->how & HOW_UNSURE;
+  if (is_unsure != other_is_unsure) return other_is_unsure;
+  return site.site < other.site;
+}
 
 // Weighs the other faults in the same kernel, and in the functions that it may call.
 static struct poison_doubts doubts_about(const struct fault_log *log, uint32_t key) {
@@ -114,7 +127,7 @@ static struct poison_doubts doubts_about(const struct fault_log *log, uint32_t k
     switch (log_key_code(other_key)) {
     case FAULT_CODE_POISON_STORED: doubts.program_stores_poison = true; break;
     case FAULT_CODE_UNWRITTEN_SHARED:
-      if (other_key < key) doubts.follows_another_load = true;
+      if (is_reported_before(other, own)) doubts.follows_another_load = true;
       break;
     case FAULT_CODE_OTHER_BARRIER:
     case FAULT_CODE_THREAD_ENDED:

@@ -5,10 +5,13 @@
 #include "inject/kernels/ptx/blame.h"
 #include "inject/kernels/ptx/lookups.h"
 #include "inject/kernels/ptx/sites.h"
+#include "inject/kernels/ptx/tag_plan.h"
+#include "inject/kernels/ptx/tags.h"
 #include "inject/kernels/shadow/protocol.h"
 
 // Slot N is three registers. #aN is the address at which the access is to be made, and #sN that of its
-// shadow. #vN is the shadow's value, or else whether a store that could be skipped is to be made. The other
+// shadow. #vN is the shadow's value, or else whether a store that could be skipped is to be made. Once a
+// followed load has been checked, it is that load's tag (tags.h). The other
 // registers are scratch, which any check may overwrite.
 static void declare_registers(struct writer *writer) {
   writer_put(writer, ".reg .b64 #a<%d>, #s<%d>, #x, #y, #z, #use, #table;", MOST_SLOTS, MOST_SLOTS);
@@ -21,14 +24,13 @@ const struct pass access_checks_pass = {.begin_function = declare_registers};
 // A byte of shadow describes four of memory.
 static uint32_t shadow_bytes(const struct access *access) { return (access->bytes + 3) / 4; }
 
-// The bits of #vN that say that the access's bytes may be used.
-static uint32_t usable_bits(const struct access *access) {
+uint32_t access_checks_usable_bits(const struct access *access) {
   if (access->bytes < 4) return (1u << access->bytes) - 1;
   return (uint32_t)USABLE_BITS >> (32 - 8 * shadow_bytes(access));
 }
 
 // The bits that say that they have been written.
-static uint32_t written_bits(const struct access *access) { return usable_bits(access) << 4; }
+static uint32_t written_bits(const struct access *access) { return access_checks_usable_bits(access) << 4; }
 
 // Loads the shadow of #x into the check's slot.
 // The loads are safe whatever the address, so they need no guard.
@@ -78,9 +80,9 @@ static void put_shadow_test(struct writer *writer, const struct check *check) {
   if (guard.length) // an access that is not made counts as written already, so that it marks nothing
     writer_put(writer, "selp.b32 #v%u, #v%u, -1, %.*s;", slot, slot, SLICE_FORMAT(guard));
   if (access->space == SPACE_GENERIC) put_generic_test(writer, check);
-  writer_put(writer, "and.b32 #i, #v%u, %u;", slot, usable_bits(access));
-  writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", usable_bits(access));
-  if (!(access->how & HOW_USES)) return;
+  writer_put(writer, "and.b32 #i, #v%u, %u;", slot, access_checks_usable_bits(access));
+  writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", access_checks_usable_bits(access));
+  if (!(tag_plan_how(writer, access) & (HOW_USES | HOW_FOLLOWED))) return;
   writer_put(writer, "and.b32 #i, #v%u, %u;", slot, written_bits(access));
   writer_put(writer, "setp.eq.or.u32 #p, #i, 0, #p;");
 }
@@ -162,16 +164,27 @@ uint32_t access_checks_put_target(struct writer *writer, const struct access *ac
   uint32_t root = blame_root_of(writer->analysis, access);
   if (!root) {
     writer_put(writer, "mov.b64 #y, 0;");
-    return access->how;
+    return tag_plan_how(writer, access);
   }
   writer_put(writer, "mov.b64 #y, %.*s;", SLICE_FORMAT(unit_name(writer->unit, root)->text));
   bool is_argument = roots_argument(writer->analysis, writer->function, root).is_known;
-  return is_argument ? access->how | HOW_FROM_ARGUMENT : access->how;
+  return tag_plan_how(writer, access) | (is_argument ? HOW_FROM_ARGUMENT : 0);
+}
+
+// A load from an unwritten address has an unwritten result, which is reported if it matters. So if that
+// address is outside its root's window, zeros are loaded in its place, with no check.
+static void put_unwritten_address_call(struct writer *writer, const struct access *load, uint32_t how) {
+  writer_put(writer, "call (#z), __gputally_avoid, (#t%u, %u, #k, #x, #y);", tags_number(writer, load->base),
+             how);
+  writer_put(writer, "setp.ne.u64 #p, #z, #x; @#p mov.b32 #k, 0; mov.b64 #x, #z;");
 }
 
 // The helper also tests the access against its root's window, unless the root that it is given is 0.
 static void put_shadow_call(struct writer *writer, const struct access *access, uint32_t site) {
   uint32_t how = access_checks_put_target(writer, access);
+  bool may_be_unwritten = tag_plan_has_tag(writer, access->base) && blame_root_of(writer->analysis, access);
+  if (may_be_unwritten && statement_is(access->statement, "ld ldu"))
+    put_unwritten_address_call(writer, access, how);
   put_call_start(writer, access);
   writer_append(writer, "__gputally_check, (%u, %u, #k, #x, #y);", site, how);
 }
@@ -180,6 +193,15 @@ static void put_bounds_call(struct writer *writer, const struct access *access, 
   uint32_t how = access_checks_put_target(writer, access);
   put_call_start(writer, access);
   writer_append(writer, "__gputally_check_within, (%u, %u, #k, #x, #y, #z);", site, how);
+}
+
+// This comes in the order of the accesses, so it sees what the earlier stores of the batch have marked.
+static void put_tag_call(struct writer *writer, const struct check *check) {
+  const struct access *access = check->access;
+  struct slice guard = access->statement->guard_text;
+  if (guard.length) writer_put(writer, "selp.b64 #use, #use, -1, %.*s;", SLICE_FORMAT(guard));
+  writer_put(writer, "call (#v%u), __gputally_tag_load, (%u, %u, #use);", check->slot,
+             tags_add_sites(writer, access), access->needed_bytes);
 }
 
 // The helper gives back, in #use, the address at which the access is to be made.
@@ -195,6 +217,7 @@ static void put_call(struct writer *writer, const struct check *check) {
   if (access->containment == CONTAIN_BY_DIVERTING) writer_put(writer, "mov.b64 #a%u, #use;", check->slot);
   if (access->containment == CONTAIN_BY_SKIPPING)
     writer_put(writer, "set.eq.u32.u64 #v%u, #use, #x;", check->slot);
+  if (tag_plan_how(writer, access) & HOW_FOLLOWED) put_tag_call(writer, check);
 }
 
 static void put_calls(struct writer *writer, struct batch batch) {
@@ -202,9 +225,11 @@ static void put_calls(struct writer *writer, struct batch batch) {
     if (!batch.checks[i].access->is_proven) put_call(writer, &batch.checks[i]);
 }
 
-// Marks the bytes of a store as written, unless they are so already.
+// Marks the bytes of a store as written, unless they are so already. A followed load has found its own
+// written.
 static void put_mark(struct writer *writer, const struct check *check) {
   const struct access *access = check->access;
+  if (tag_plan_how(writer, access) & HOW_FOLLOWED) writer_put(writer, "mov.b32 #v%u, 0;", check->slot);
   if (access->method != BY_SHADOW || !(access->how & HOW_WRITES)) return;
   unsigned slot = check->slot;
   uint32_t written = written_bits(access);

@@ -9,6 +9,9 @@
 
 extern const struct pass access_checks_pass;
 
+// The bits of the shadow in an access's slot that say that its bytes may be used.
+uint32_t access_checks_usable_bits(const struct access *access);
+
 // For a batch that can have no quick checks.
 void access_checks_write(struct writer *writer, struct batch batch);
 // For the way that a batch takes when its quick checks have failed.

@@ -6,6 +6,7 @@
 
 #include "inject/kernels/ptx/accesses.h"
 #include "inject/kernels/ptx/barriers.h"
+#include "inject/kernels/ptx/effects.h"
 #include "inject/kernels/ptx/gaps.h"
 #include "inject/kernels/ptx/roots.h"
 #include "inject/kernels/ptx/values.h"
@@ -21,10 +22,12 @@ struct analysis {
   struct values values;                // values.h
   struct provenance *provenances;      // by name; roots.h
   uint8_t *taints;                     // by name; blame.h
+  struct effects effects;              // effects.h
   struct access_table accesses;        // accesses.h
   struct barrier *barriers;            // by statement; barriers.h
   struct gaps function_gaps;           // of all functions but kernels; gaps.h
   bool functions_hide_stores;          // payloads.h
+  bool functions_store_to_shared;
 };
 
 struct analysis analysis_make(const struct unit *unit, bool is_linked);

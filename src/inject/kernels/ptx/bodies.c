@@ -6,6 +6,7 @@
 #include "inject/kernels/ptx/loops.h"
 #include "inject/kernels/ptx/matrix_checks.h"
 #include "inject/kernels/ptx/passes.h"
+#include "inject/kernels/ptx/spreading.h"
 #include "inject/kernels/ptx/stretches.h"
 
 #include <stdlib.h>
@@ -55,6 +56,8 @@ static void write_single(struct writer *writer, const struct statement *statemen
     bulk_checks_write(writer, accesses);
   else if (barrier_checks_apply(writer->analysis, statement))
     barrier_checks_write(writer, statement);
+  else if (spreading_replaces(writer, statement))
+    spreading_write_barrier(writer);
   else
     writer_copy(writer, statement);
   passes_after_statement(writer, statement);

@@ -15,15 +15,19 @@ static bool is_eligible(const struct access *access) {
          statement_is(access->statement, "ld st atom red");
 }
 
-// #faulty is 1 plus the site of the latest fault, and #offset is where that was. For check N of a batch,
-// #insideN is whether it passed, and #baseN is the base that its loads may use.
-static void begin_function(struct writer *writer) {
+bool deferred_applies(const struct writer *writer) {
   size_t count = 0;
   STATEMENT_EACH (statement, writer->unit, writer->function) {
     struct accesses accesses = accesses_of(writer->analysis, statement);
     if (accesses.count && is_eligible(&accesses.items[0])) count++;
   }
-  writer->defers_checks = count > MOST_ACCESSES_CHECKED_AT_ONCE;
+  return count > MOST_ACCESSES_CHECKED_AT_ONCE;
+}
+
+// #faulty is 1 plus the site of the latest fault, and #offset is where that was. For check N of a batch,
+// #insideN is whether it passed, and #baseN is the base that its loads may use.
+static void begin_function(struct writer *writer) {
+  writer->defers_checks = deferred_applies(writer);
   if (writer->defers_checks)
     writer_put(writer, ".reg .b32 #faulty, #offset, #base<%d>; .reg .pred #inside<%d>;", MOST_CHECKS,
                MOST_CHECKS);

@@ -9,6 +9,8 @@
 
 extern const struct pass deferred_pass;
 
+// Whether the function that is being written has so many.
+bool deferred_applies(const struct writer *writer);
 // Whether the access is checked in this way.
 bool deferred_takes(const struct writer *writer, const struct access *access);
 // Writes the instruction of one of the batch's checks, after its test unless an earlier one covers it.

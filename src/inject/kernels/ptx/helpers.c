@@ -46,8 +46,11 @@ static void put_addresses_of_helpers(struct writer *writer) {
   writer_put(writer,
              ".visible .global .u64 %s_calls[] = {__gputally_check, __gputally_check_within, "
              "__gputally_report_poison, __gputally_report, __gputally_announce_wait, __gputally_end_wait, "
-             "__gputally_check_row, __gputally_check_ends, __gputally_mark_rows};",
+             "__gputally_check_row, __gputally_check_ends, __gputally_mark_rows, ",
              writer->state_name);
+  writer_append(writer,
+                "__gputally_tag_load, __gputally_report_tag, __gputally_mark_copy, __gputally_find_tag, "
+                "__gputally_leave_tag, __gputally_avoid};");
 }
 
 // The first statement of a unit is always its .version.

@@ -5,12 +5,18 @@
 #include "inject/kernels/ptx/lookups.h"
 #include "inject/kernels/ptx/poison.h"
 #include "inject/kernels/ptx/products.h"
+#include "inject/kernels/ptx/spreading.h"
+#include "inject/kernels/ptx/tag_plan.h"
+#include "inject/kernels/ptx/tags.h"
 
 static const struct pass *const PASSES[] = {
     &access_checks_pass, // declares the scratch registers that all share
     &lookups_pass,       // looks up the windows of the most used pointers
+    &tag_plan_pass,      // decides which unwritten values are followed
     &poison_plan_pass,   // decides whether shared memory is poisoned
     &deferred_pass,      // reports, on leaving, a fault of shared memory that was only noted
+    &tags_pass,          // follows unwritten values to where they matter
+    &spreading_pass,     // tells a thread block that some are in its shared memory
     &poison_pass,        // finds loads of uninitialised shared memory
     &products_pass,      // keeps each multiplication beside its sum
 };

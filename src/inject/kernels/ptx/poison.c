@@ -3,6 +3,8 @@
 #include "inject/kernels/ptx/addresses.h"
 #include "inject/kernels/ptx/payloads.h"
 #include "inject/kernels/ptx/sites.h"
+#include "inject/kernels/ptx/tag_plan.h"
+#include "inject/kernels/ptx/tags.h"
 #include "inject/kernels/shadow/protocol.h"
 
 #include <inttypes.h>
@@ -27,8 +29,10 @@ static void put_fill_loop(struct writer *writer, const struct name *variable) {
     writer_put(writer, "mov.u32 #j, %%dynamic_smem_size;");
   else
     writer_put(writer, "mov.u32 #j, %" PRIu64 ";", variable->bytes);
-  writer_put(writer, "add.u32 #j, #j, #i; and.b32 #j, #j, -4;");
-  writer_put(writer, "add.u32 #i, #i, 3; and.b32 #i, #i, -4; add.u32 #i, #i, #k;");
+  writer_put(writer, "add.u32 #j, #j, #i;");
+  bool is_whole_words = variable->alignment >= 4 && !variable->is_dynamic && variable->bytes % 4 == 0;
+  if (!is_whole_words) writer_put(writer, "and.b32 #j, #j, -4; add.u32 #i, #i, 3; and.b32 #i, #i, -4;");
+  writer_put(writer, "add.u32 #i, #i, #k;");
   writer_put(writer, "$gt_fill%u: .pragma \"nounroll\";", label);
   writer_put(writer, "setp.lt.u32 #p, #i, #j; @#p st.shared.u32 [#i], %u;", POISON_WORD);
   writer_put(writer, "add.u32 #i, #i, #high; setp.lt.u32 #p, #i, #j; @#p bra $gt_fill%u;", label);
@@ -76,7 +80,8 @@ static void put_report(struct writer *writer, const struct statement *leaving) {
 // Takes what the latest loads have found into #poison. The lowest site stays, and so does a 0 from a store.
 static void close_site(struct writer *writer) {
   struct poison_state *poison = &writer->poison;
-  if (poison->open_site) writer_put(writer, "@#seen min.u32 #poison, #poison, %u;", poison->open_site);
+  uint32_t note = poison->open_is_sure ? poison->open_site : poison->open_site + POISON_IS_UNSURE;
+  if (poison->open_site) writer_put(writer, "@#seen min.u32 #poison, #poison, %u;", note);
   poison->open_site = 0;
 }
 
@@ -115,7 +120,8 @@ static void put_update_test(struct writer *writer, const struct statement *updat
   put_value_test(writer, (struct slice){scratch, strlen(scratch)}, operand.bits, operand.bits);
 }
 
-// A store of the poison turns POISON_NOT_MET into 0, and leaves the site of an earlier load as it is.
+// A store of the poison turns POISON_NOT_MET into 0, and leaves the site of an earlier load as it is. A
+// value with a tag is not the program's own, though it may equal the poison, as that plus 0 does.
 static void put_store_test(struct writer *writer, const struct statement *store) {
   struct payload payload = payloads_stored(writer->unit, store);
   close_site(writer);
@@ -123,17 +129,21 @@ static void put_store_test(struct writer *writer, const struct statement *store)
   for (size_t i = 0; i < payload.count; i++)
     if (payload.elements[i].name) put_element_test(writer, payload.elements[i], payload.bits);
   if (statement_is(store, "atom")) put_update_test(writer, store, payload);
+  for (size_t i = 0; i < payload.count; i++)
+    if (tag_plan_has_tag(writer, payload.elements[i].name))
+      writer_put(writer, "setp.eq.and.u32 #q, #t%u, 0, #q;", tags_number(writer, payload.elements[i].name));
   writer_put_guard(writer, store, "q");
   writer_put(writer, "@#q and.b32 #poison, #poison, %u;", POISON_NOT_MET - 1);
 }
 
 // Takes the result of a load's test from #q into #seen. The loads of one line share a site, which names their
 // variable if they have only one.
-static void note_load(struct writer *writer, const struct access *access) {
+static void note_load(struct writer *writer, const struct access *access, bool is_sure) {
   struct poison_state *poison = &writer->poison;
   struct manifest_site description = sites_describe(writer, access);
+  if (!is_sure) description.how |= HOW_UNSURE;
   writer_put_guard(writer, access->statement, "q");
-  if (poison->open_site && poison->open_line == access->statement->line) {
+  if (poison->open_site && poison->open_line == access->statement->line && poison->open_is_sure == is_sure) {
     struct manifest_site *site = &writer->manifest.sites.items[poison->open_site - 1];
     if (site->variable != description.variable) site->variable = 0;
     writer_put(writer, "or.pred #seen, #seen, #q;");
@@ -141,47 +151,81 @@ static void note_load(struct writer *writer, const struct access *access) {
   }
   close_site(writer);
   poison->open_line = access->statement->line;
+  poison->open_is_sure = is_sure;
   poison->open_site = 1 + sites_add(writer, access->statement, description);
   writer_put(writer, "mov.pred #seen, #q;");
 }
 
+// The test for each element of a load, less those that the compiler added by widening it.
+struct load_tests {
+  struct payload payload;
+  enum poison_test tests[MOST_ELEMENTS];
+  enum poison_test strongest;
+};
+
+static struct load_tests tests_of(const struct writer *writer, const struct access *access) {
+  struct load_tests load = {0};
+  if (!writer->poison.tests_loads || !poison_plan_can_test(writer, access)) return load;
+  load.payload = payloads_loaded(writer->unit, access->statement);
+  for (size_t i = 0; i < load.payload.count && i * load.payload.bits / 8 < access->needed_bytes; i++) {
+    load.tests[i] = poison_plan_test(writer, access, load.payload.elements[i]);
+    if (load.tests[i] > load.strongest) load.strongest = load.tests[i];
+  }
+  return load;
+}
+
 // Any byte may rightly be the poison's, so a narrow load is tested by the whole word round it. That is loaded
 // first, since the program's load may overwrite its own address.
-static void put_narrow_load_test(struct writer *writer, const struct access *access) {
+static void put_narrow_load_test(struct writer *writer, const struct access *access, struct load_tests load) {
   addresses_put(writer, access, access->address->number);
   writer_put(writer, "mov.pred #p, 0;");
   addresses_put_bounds_test(writer, access, access->needed_bytes, "p");
   writer_put(writer, "and.b64 #x, #x, -4; mov.b32 #i, 0;");
   writer_put(writer, "@!#p ld%s.u32 #i, [#x];", access->space == SPACE_SHARED ? ".shared" : "");
   writer_put(writer, "setp.eq.u32 #q, #i, %u;", POISON_WORD);
-  note_load(writer, access);
+  if (load.strongest != POISON_FOLLOWED) {
+    note_load(writer, access, load.strongest == POISON_SURE);
+    return;
+  }
+  uint32_t site = tags_add_sites(writer, access);
+  for (size_t i = 0; i < load.payload.count; i++)
+    if (load.tests[i] == POISON_FOLLOWED)
+      tags_put_poison_found(writer, access, load.payload.elements[i], site);
 }
 
-// Tests the registers that a load has just set, less those that the compiler added by widening it.
-static void put_wide_load_test(struct writer *writer, const struct access *access, struct payload payload) {
-  writer_put(writer, "mov.pred #q, 0;");
-  for (size_t i = 0; i < payload.count && i * payload.bits / 8 < access->needed_bytes; i++) {
-    struct element element = payload.elements[i];
-    if (!poison_plan_tests_element(writer, access->statement, element)) continue;
-    if (payload.bits == 64)
-      writer_put(writer, "setp.eq.or.b64 #q, %.*s, 0x%X%X, #q;", SLICE_FORMAT(element.text), POISON_WORD,
-                 POISON_WORD);
-    else
-      put_element_test(writer, element, payload.bits);
+// Adds to #q whether a register that has just been loaded holds the poison.
+static void put_loaded_test(struct writer *writer, struct element element, uint32_t bits) {
+  if (bits == 64)
+    writer_put(writer, "setp.eq.or.b64 #q, %.*s, 0x%X%X, #q;", SLICE_FORMAT(element.text), POISON_WORD,
+               POISON_WORD);
+  else
+    put_element_test(writer, element, bits);
+}
+
+static void put_wide_load_test(struct writer *writer, const struct access *access, struct load_tests load) {
+  if (load.strongest != POISON_FOLLOWED) {
+    writer_put(writer, "mov.pred #q, 0;");
+    for (size_t i = 0; i < load.payload.count; i++)
+      if (load.tests[i] == load.strongest)
+        put_loaded_test(writer, load.payload.elements[i], load.payload.bits);
+    note_load(writer, access, load.strongest == POISON_SURE);
   }
-  note_load(writer, access);
+  for (size_t i = 0; i < load.payload.count; i++) {
+    if (load.tests[i] != POISON_FOLLOWED) continue;
+    writer_put(writer, "mov.pred #q, 0;");
+    put_loaded_test(writer, load.payload.elements[i], load.payload.bits);
+    tags_put_poison_found(writer, access, load.payload.elements[i], tags_add_sites(writer, access));
+  }
 }
 
 static void put_tests_before(struct writer *writer, const struct access *access) {
-  if (poison_plan_tests_load(writer, access) && payloads_loaded(writer->unit, access->statement).bits < 32)
-    put_narrow_load_test(writer, access);
+  struct load_tests load = tests_of(writer, access);
+  if (load.strongest != POISON_IGNORED && load.payload.bits < 32) put_narrow_load_test(writer, access, load);
 }
 
 static void put_tests_after(struct writer *writer, const struct access *access) {
-  if (poison_plan_tests_load(writer, access)) {
-    struct payload loaded = payloads_loaded(writer->unit, access->statement);
-    if (loaded.bits >= 32) put_wide_load_test(writer, access, loaded);
-  }
+  struct load_tests load = tests_of(writer, access);
+  if (load.strongest != POISON_IGNORED && load.payload.bits >= 32) put_wide_load_test(writer, access, load);
   if (writer->poison.tests_stores && payloads_may_store_to_shared(writer->unit, access))
     put_store_test(writer, access->statement);
 }

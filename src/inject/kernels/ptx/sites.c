@@ -1,5 +1,7 @@
 #include "inject/kernels/ptx/sites.h"
 
+#include "inject/kernels/ptx/tag_plan.h"
+
 enum { MOST_FRAMES = 64 };
 
 // A function that is called only once is as good as inlined there. That finds the user's line in a -G build,
@@ -43,5 +45,5 @@ struct manifest_site sites_describe(struct writer *writer, const struct access *
   struct slice variable = unit_name(writer->unit, access->region.variable)->text;
   return (struct manifest_site){.variable = manifest_add_text(&writer->manifest, variable),
                                 .bytes = access->needed_bytes,
-                                .how = access->how};
+                                .how = tag_plan_how(writer, access)};
 }

@@ -4,6 +4,7 @@
 #include "inject/kernels/ptx/deferred.h"
 #include "inject/kernels/ptx/products.h"
 #include "inject/kernels/ptx/quick_checks.h"
+#include "inject/kernels/ptx/tags.h"
 
 // How the instructions that access memory are written.
 enum form {
@@ -42,6 +43,7 @@ static void write_accessing(struct writer *writer, const struct stretch *stretch
 
 // Writes the statements that have not moved.
 static void write_rest(struct writer *writer, const struct stretch *stretch, enum form form) {
+  if (form == FORM_CONTAINED) tags_begin_thorough_way(writer, stretch);
   for (size_t at = 0; at < stretch->length; at++) {
     if (stretch->movements[at] == MOVEMENT_MOVES) continue;
     const struct statement *statement = stretch->first + at;
@@ -56,8 +58,14 @@ static void write_rest(struct writer *writer, const struct stretch *stretch, enu
   passes_end_stretch(writer);
 }
 
-// Writes the quick checks, and the detour that is taken if they fail. Where accesses have slots, the rest of
-// the stretch is written twice, so that on the usual way it runs as it stands:
+static bool needs_tests(struct batch batch) {
+  for (size_t i = 0; i < batch.count; i++)
+    if (!batch.checks[i].access->is_proven) return true;
+  return false;
+}
+
+// Writes the quick checks, and the detour that is taken if they fail. Where accesses have slots, or tags
+// (tags.h) need it, the rest of the stretch is written twice, so that on the usual way it runs as it stands:
 //
 //            quick checks; if they fail, go to detour      detour:  thorough checks
 //            the rest, as it stands                                 the rest, contained
@@ -66,10 +74,11 @@ static void write_rest(struct writer *writer, const struct stretch *stretch, enu
 // Otherwise the two ways join at once, and the rest follows that.
 static void write_with_detour(struct writer *writer, const struct stretch *stretch) {
   struct batch batch = batch_of(&stretch->checks);
-  bool is_written_twice = stretch->slot_count > 0;
+  bool is_written_twice = stretch->slot_count > 0 || tags_want_detour(writer, stretch);
   struct waiting_products products_at_start = writer->products;
   uint32_t label = writer_new_label(writer);
   quick_checks_write(writer, batch);
+  tags_begin_usual_way(writer, stretch);
   writer_put(writer, "@#bad bra $gt_detour%u;", label);
   writer_put_frequency(writer, stretch->first, FREQUENCY_USUAL);
   if (is_written_twice) write_rest(writer, stretch, FORM_AS_THEY_STAND);
@@ -81,7 +90,7 @@ static void write_with_detour(struct writer *writer, const struct stretch *stret
     writer_put(writer, "bra $gt_joined%u;", label);
   writer->products = products_at_start;
   writer_put(writer, "$gt_detour%u:", label);
-  access_checks_write_detour(writer, batch);
+  if (needs_tests(batch)) access_checks_write_detour(writer, batch);
   if (is_written_twice) write_rest(writer, stretch, FORM_CONTAINED);
   writer_put(writer, "bra $gt_joined%u;", label);
   writer->out = usual_out;
@@ -91,18 +100,12 @@ static void write_with_detour(struct writer *writer, const struct stretch *stret
   if (!is_written_twice) write_rest(writer, stretch, FORM_AS_THEY_STAND);
 }
 
-static bool needs_tests(struct batch batch) {
-  for (size_t i = 0; i < batch.count; i++)
-    if (!batch.checks[i].access->is_proven) return true;
-  return false;
-}
-
 size_t stretches_write(struct writer *writer, const struct statement *first) {
   struct stretch stretch;
   stretches_plan(writer, first, &stretch);
   struct batch batch = batch_of(&stretch.checks);
   write_movers(writer, &stretch);
-  if (!needs_tests(batch)) {
+  if (!needs_tests(batch) && !tags_want_detour(writer, &stretch)) {
     write_rest(writer, &stretch, FORM_AS_THEY_STAND);
   } else if (quick_checks_apply(batch)) {
     write_with_detour(writer, &stretch);

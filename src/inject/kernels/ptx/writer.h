@@ -4,6 +4,7 @@
 #pragma once
 
 #include "inject/kernels/ptx/analysis.h"
+#include "inject/kernels/ptx/batches.h"
 #include "inject/kernels/shadow/manifest.h"
 
 enum { MOST_WAITING_PRODUCTS = 64, MOST_KEPT_ROOTS = 5 };
@@ -24,9 +25,42 @@ struct kept_roots {
 struct poison_state {
   bool tests_loads;
   bool tests_stores;
-  bool *matters;      // by name (effects.h); NULL until it is needed
   uint32_t open_site; // 1 plus the site of the loads that #seen stands for; 0 if there are none
   uint32_t open_line; // the line of those loads
+  bool open_is_sure;  // their values are sure to matter
+};
+
+// Which loads give tags (tags.h) to what they find unwritten.
+enum following {
+  FOLLOW_NOTHING,
+  FOLLOW_COPIES, // those whose values are only stored again
+  FOLLOW_ALL,    // also those whose values are computed with, but may not matter
+};
+
+// A store that may have left a tag in memory, or overwritten one that its stretch has left.
+struct kept_store {
+  const struct access *access;
+  bool may_be_global;
+  bool copies;       // it may leave global memory unwritten
+  size_t left_count; // how many elements it may leave tags for in shared memory
+};
+
+// What tags.h does in the function.
+struct tag_state {
+  enum following following;
+  struct name_range names;
+  bool *has_tag;            // by those names; NULL if none has
+  bool *may_follow_poison;  // by statement, from the function's header on
+  bool spreads_in_shared;   // stores may leave tags in shared memory
+  bool flag_is_in_barriers; // spreading.h
+  flow_list flows;          // scratch
+
+  // The rest belongs to the way through a stretch that is being written.
+  bool are_all_zero;     // only threads without tags come this way
+  struct batch thorough; // the checks that have filled their slots; empty on the usual way
+  bool has_looked_in_shared;
+  unsigned found_count; // of the tags that were looked up there, those that have been used
+  LIST(struct kept_store) stores;
 };
 
 // The registers that some statements set and read, as stretches.c notes them.
@@ -51,6 +85,7 @@ struct writer {
   struct waiting_products products;
   struct kept_roots kept_roots;
   struct poison_state poison;
+  struct tag_state tags;
   bool defers_checks; // deferred.h
 };
 

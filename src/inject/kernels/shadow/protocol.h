@@ -73,7 +73,14 @@
 #define WORK_WAITING_LANES 0x4000
 #define WORK_WAITS 0x14000
 #define WORK_WINDOWS 0x414000
-#define WORK_BYTES 0x814000
+// Two tables for tags. An origin is a load's unwritten address, then its key. An entry for a word of shared
+// memory is its key, its value and its tag.
+#define TAG_ENTRY_BYTES 16
+#define ORIGIN_BITS 14
+#define SHARED_TAG_COUNT 0x8000
+#define WORK_ORIGINS 0x814000
+#define WORK_SHARED_TAGS 0x854000
+#define WORK_BYTES 0x8D4000
 
 // The log is in host memory, so that it outlives a trap. It holds the first fault of each slot, then the
 // latest strays, then two flags. A stray is the first access to a page that the shadow knows nothing of. It
@@ -115,6 +122,18 @@
 // Each thread keeps a note on the poison. It starts as this, becomes 0 once the thread has stored that value,
 // and is 1 plus the site once the thread has loaded it.
 #define POISON_NOT_MET 0x80000000
+#define POISON_IS_UNSURE 0x40000000 // is added for a site with HOW_UNSURE, so that the others come first
+
+// A register's tag (ptx/tags.h) is 0 for a written value. Otherwise it has these flags, then 1 plus the site
+// of the load, then a hash of the address, by which that is found among the origins.
+#define TAG_IS_COPY 0xC0000000  // it is as it was loaded. With the upper bit alone, it was masked or shifted.
+#define TAG_IS_WHOLE 0x40000000 // the lower of those bits. With neither, it was computed.
+#define TAG_IS_POISON 0x20000000 // the load was from shared memory
+#define TAG_SITE_SHIFT 9
+#define TAG_SITE_MASK 0xFFFFF
+// A thread's verdict is a tag. With this bit the value has mattered, and without it, it could not be
+// followed.
+#define VERDICT_IS_SURE 0x80000000
 
 // How an access is made. The low bits are its alignment less 1.
 #define HOW_ALIGNMENT 0xFF
@@ -125,6 +144,8 @@
 #define HOW_PARTLY 0x1000 // it is to the word round a byte or two, as for their atomic update
 #define HOW_LOCAL 0x2000
 #define HOW_FROM_ARGUMENT 0x4000 // its pointer is one of the kernel's arguments
+#define HOW_FOLLOWED 0x8000      // an unwritten value is not reported here, but gets a tag or has one
+#define HOW_UNSURE 0x10000       // an unwritten value may matter, but cannot be followed to find out
 #define HOW_CONSTANT 0x100000
 #define HOW_IN_ARGUMENT 0x200000 // it is to the bytes of an argument that is passed by value
 #define HOW_MATRIX 0x400000      // it is to a piece of a matrix's row

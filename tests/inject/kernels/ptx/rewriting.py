@@ -19,6 +19,7 @@ REGISTERS = """
 .reg .pred p, q; .reg .b16 h; .reg .b32 a, b, c, d, i; .reg .b64 u, v, w, x, y, z, %SP, %SPL; .reg .b128 quad;
 """
 HOW = {0x100: "uses", 0x200: "writes", 0x400: "generic", 0x800: "shared", 0x1000: "partly", 0x2000: "local"}
+USES, WRITES, SHARED, FOLLOWED, UNSURE = 0x100, 0x200, 0x800, 0x8000, 0x10000
 
 
 @dataclass
@@ -38,9 +39,24 @@ class Rewriting:
         described = []
         for _, _, variable, size, how, *_ in self.rows("s"):
             words = [self.text(variable), str(size), *(word for bit, word in HOW.items() if how & bit)]
-            if size:
+            is_for_a_tag = how & FOLLOWED and how & (USES | WRITES)
+            if size and not is_for_a_tag:
                 described.append(" ".join(words).strip())
         return described
+
+    @property
+    def unwritten(self) -> str:
+        """What becomes of an unwritten value that the first load finds."""
+        hows = [how for _, _, _, _, how, *_ in self.rows("s")]
+        if hows[0] & SHARED:  # that site is for its bounds, and those for the poison come later
+            is_tested = "$gt_fill" in self.code
+            hows = [how for how in hows if how & SHARED and how & USES and is_tested]
+        else:
+            hows = hows[:1]
+        for flag, outcome in ((FOLLOWED, "followed"), (UNSURE, "warning"), (USES, "error")):
+            if any(how & flag for how in hows):
+                return outcome
+        return "ignored"
 
     @property
     def gaps(self) -> str:

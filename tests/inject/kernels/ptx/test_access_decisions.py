@@ -8,6 +8,8 @@ from rewriting import rewrite_body
 FRAME = "mov.u64 %SPL, frame; cvta.local.u64 %SP, %SPL; "
 POINTERS = "ld.param.u64 x, [first]; ld.param.u64 y, [second]; "
 
+CONSTRUCT = "main$_omp_fn$0"
+
 
 @pytest.mark.parametrize(
     ("body", "accesses"),
@@ -251,8 +253,9 @@ def test_alignment_of_a_parameter_is_unknown():
         (".param .b8 pair[8]; st.param.b32 [pair], a; call outside, (pair);", False),
     ],
 )
-def test_a_value_that_is_only_moved_need_not_have_been_written(then, is_used):
-    rewriting = rewrite_body(f"ld.global.u32 a, [x]; {then}", ".extern .func outside(.param .b32 value);")
+def test_a_value_that_a_construct_only_moves_need_not_have_been_written(then, is_used):
+    before = ".extern .func outside(.param .b32 value);"
+    rewriting = rewrite_body(f"ld.global.u32 a, [x]; {then}", before, name=CONSTRUCT)
     assert rewriting.accesses == ["4 uses" if is_used else "4"]
 
 
@@ -345,6 +348,13 @@ def test_a_distance_that_a_function_stores_may_be_loaded_by_its_callers():
 )
 def test_an_offload_kernel_blames_no_root(name):
     assert blamed_root(rewrite_body(POINTERS + "st.global.u32 [x], a;", name=name)) == "0"
+
+
+@pytest.mark.parametrize(
+    ("name", "line"), [("_Z17stage1_gpu_kernelPii", ""), ("stage1_gpu", ""), ("stage_1_gpu", "\n.loc 1 7 1\n")]
+)
+def test_a_cuda_kernel_is_not_taken_for_a_construct_by_its_name(name, line):
+    assert blamed_root(rewrite_body(line + POINTERS + "st.global.u32 [x], a;", name=name)) != "0"
 
 
 def test_each_argument_has_one_window():
@@ -526,6 +536,5 @@ def test_a_use_is_followed_through_functions_that_are_defined_later():
     before = ".func outer(.reg .b32 v, .reg .b32 w); .func inner(.reg .b32 v, .reg .b32 w);"
     before += ".func load(.reg .b64 at) { .reg .b32 a, other; ld.global.u32 a, [at]; call outer, (a, other); }"
     before += ".func outer(.reg .b32 v, .reg .b32 w) { .reg .b32 b; mov.b32 b, v; call inner, (b, w); }"
-    assert rewrite_body("", before + ".func inner(.reg .b32 v, .reg .b32 w) { add.u32 w, v, w; }").accesses == [
-        "4 uses"
-    ]
+    before += ".func inner(.reg .b32 v, .reg .b32 w) { add.u32 w, v, w; }"
+    assert rewrite_body("", before, name=CONSTRUCT).accesses == ["4 uses"]

@@ -55,36 +55,6 @@ def test_poison_needs_every_store_to_be_seen(other, is_seen):
 
 
 @pytest.mark.parametrize(
-    ("then", "matters"),
-    [
-        ("st.global.u32 [x], 0; mad.wide.u32 y, c, 4, x; ld.global.u32 d, [y];", True),
-        ("add.u32 d, c, 1; red.global.add.u32 [x], d;", True),
-        ("add.u32 d, c, 1; st.shared.u32 [b], d;", True),
-        ("cvt.rn.f32.u32 d, c; st.global.f32 [x], d;", True),
-        ("add.u32 d, c, 1; bra past; ret; past: st.global.u32 [x], d;", True),
-        ("setp.eq.u32 p, c, 0; selp.b32 d, 1, 2, p; st.global.u32 [x], d;", True),
-        ("shl.b32 d, c, 8; cvt.u64.u32 y, d; st.global.u64 [x], y;", False),
-        ("add.u32 d, c, 1; st.local.u32 [frame], d;", False),
-        ("add.u32 d, c, 1; @p st.global.u32 [x], d;", False),
-        ("add.u32 d, c, 1; mov.u32 d, 0; st.global.u32 [x], d;", False),
-        ("add.u32 d, c, 1; call __syncwarp; st.shared.u32 [b], d;", False),
-        ("shfl.sync.down.b32 c, c, 1, 31, -1;" + USE, False),
-        ("call (c), __shfl, (c);" + USE, False),
-        ("and.b32 c, c, i;" + USE, False),
-        (".param .b32 t; .reg .b32 e; st.param.b32 [t], c; ld.param.b32 e, [t]; mov.b32 c, e;" + USE, True),
-        (".param .b32 value; st.param.b32 [value], c; call outside, (value);", False),
-        ("@p bra past; @q bra past; past:" + USE, True),
-        ("add.u32 d, c, 1; cvta.local.u64 y, frame; st.u32 [y], d;", False),
-        ("add.u32 d, c, 1; st.local.u32 [y], d;", False),
-        ("brx.idx i, targets;" + USE, False),
-        ("@p exit;" + USE, False),
-    ],
-)
-def test_poison_is_for_loads_that_are_sure_to_matter(then, matters):
-    assert is_poisoned(LOAD + then) == matters
-
-
-@pytest.mark.parametrize(
     ("path", "is_judged"),
     [("user.h", True), ("/usr/include/cub/block.cuh", False), ("/x/thrust/a.h", False), ("/x/cutlass/a.h", False)],
 )
@@ -95,8 +65,12 @@ def test_loads_of_tuned_libraries_are_not_judged(path, is_judged, header):
     assert is_poisoned("\n.loc 2 5 1\n.loc 3 9 1, inlined_at 2 5 1\n" + LOAD + USE, files) == is_judged
 
 
+def test_a_kernel_without_lines_is_poisoned():
+    assert "$gt_fill" in rewrite_body("mov.u32 a, tile; add.u32 b, a, i;" + LOAD + USE).code
+
+
 def test_what_else_is_not_poisoned():
-    assert not is_poisoned("\n.loc 9 1 1\n" + LOAD + USE), "a line whose file is unknown"
+    assert not is_poisoned("\n.loc 9 1 1\n" + LOAD + USE, name="_ZN3cub4sortEv"), "a library's kernel without lines"
     assert not is_poisoned(LOAD + USE, name="__omp_offloading_k")
     assert not is_poisoned("and.b32 b, b, -4;" + LOAD + USE), "the word round a narrower value"
     for variable, expected in (("global_smem", False), ("own", True)):  # the first is Triton's
@@ -117,7 +91,8 @@ def test_functions_report_their_stores_of_the_poison():
 
 
 def test_a_site_for_loads_of_two_variables_names_neither():
-    both = "mov.u32 d, dynamic; add.u32 i2, d, i; ld.shared.u32 c2, [i2];" + LOAD + "add.u32 c, c, c2; st.u32 [x], c;"
+    both = "mov.u32 d, dynamic; add.u32 i2, d, i; ld.shared.u32 c2, [i2];" + LOAD + "add.u32 c, c, c2;"
+    both += "st.global.u32 [x], c;"
     assert rewrite_body(".reg .b32 i2, c2;" + ADDRESS + both).accesses[-1] == "4 uses shared"
 
 

@@ -14,10 +14,10 @@ constexpr size_t MIB = 1 << 20, SPARE_BYTES = 96 * MIB;
 
 __global__ void set_last(char *p, size_t bytes) { p[bytes - 1] = 1; }
 
-// The driver makes room for its frames when it is first launched: about 2 GiB on an H100.
+// The driver makes room for its frames when it is first launched: about 4 GiB on an H100.
 __global__ void use_a_large_frame(char *p, int step) {
-  volatile char frame[8192];
-  for (int i = 0; i < 8192; i += step) frame[i] = 1;
+  volatile char frame[16384];
+  for (int i = 0; i < 16384; i += step) frame[i] = 1;
   *p = frame[step];
 }
 

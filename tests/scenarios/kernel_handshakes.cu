@@ -132,7 +132,7 @@ CASE(frees_beside_a_full_gpu) {
   host.finish();
 }
 
-// There are more of these streams than the GPU has queues.
+// There are more of these streams than the GPU has queues, so the checker's own is held up too.
 CASE(allocation_beside_held_streams) {
   Host host; Stream held[40]; Block<int> out(256); int *data;
   for (auto &stream : held) {

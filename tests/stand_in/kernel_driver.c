@@ -55,9 +55,10 @@ static size_t allocation_count, module_count, function_count;
 static uint64_t capturing_stream;
 
 // Tests read and set these.
-bool stand_in_keeps_shadow; // whether the checker's own kernels do their work
-int stand_in_trap;          // what every wait then returns
-bool stand_in_holds_events; // none then happens
+bool stand_in_keeps_shadow;  // whether the checker's own kernels do their work
+int stand_in_trap;           // what every wait then returns
+bool stand_in_holds_streams; // none is then ever done, if it is asked
+bool stand_in_holds_events;  // none then happens
 int stand_in_pushed_contexts, stand_in_capture_mode;
 
 __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
@@ -150,6 +151,7 @@ int cuCtxSynchronize(void) {
 }
 
 int cuEventQuery(void) { return stand_in_holds_events ? NOT_READY : stand_in_trap; }
+int cuStreamQuery(uint64_t stream) { return stand_in_holds_streams ? NOT_READY : note("wait %#lx", stream); }
 int cuStreamSynchronize(uint64_t stream) { return note("wait %#lx", stream); }
 
 int cuThreadExchangeStreamCaptureMode(int *mode) {

@@ -103,6 +103,10 @@ class Gpu:
         """Events then do not happen, as if their streams were behind a kernel that waits."""
         ctypes.c_bool.in_dll(self.driver, "stand_in_holds_events").value = are_held
 
+    def hold_streams(self, are_held=True):
+        """The checker's stream then seems to share a queue with one that waits."""
+        ctypes.c_bool.in_dll(self.driver, "stand_in_holds_streams").value = are_held
+
     def trap(self, status):
         ctypes.c_int.in_dll(self.driver, "stand_in_trap").value = status
 

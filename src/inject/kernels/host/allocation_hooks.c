@@ -29,8 +29,11 @@ static enum allocation_kind kind_allocated_by(const struct checked_call *call) {
 
 // The context that is to follow a new allocation, or NULL if none can. An allocation that is captured belongs
 // to its graph, which makes and frees it unseen.
-static struct context *context_to_follow_in(uint64_t stream) {
-  return stream && stream_is_capturing(stream) ? NULL : contexts_current();
+static struct context *context_to_follow_in(uint64_t stream, uint64_t bytes) {
+  struct context *context = stream && stream_is_capturing(stream) ? NULL : contexts_current();
+  if (!context || shadow_keeps_up(&context->shadow, bytes > MANY_BYTES)) return context;
+  allocations_report_loss(context, LOSS_OF_TIME);
+  return NULL;
 }
 
 // A small allocation that follows none of ours has no padding before it, to catch an access before its start.
@@ -110,7 +113,7 @@ uint32_t hook_allocate(struct checked_call *call) {
   uint64_t stream = wanted.kind == ALLOCATION_STREAM_ORDERED ? hook_stream(call) : 0;
 
   lock_take();
-  struct context *context = context_to_follow_in(stream);
+  struct context *context = context_to_follow_in(stream, wanted.bytes);
   if (!context) return give_lock_and_forward(call);
   if (stream) quarantine_make_room(context);
   uint64_t serial = context->serial;
@@ -136,7 +139,7 @@ uint32_t hook_allocate_pitched(struct checked_call *call) {
   if (!width || !rows || width >= MOST_BYTES / rows) return hook_forward(call);
 
   lock_take();
-  const struct context *context = context_to_follow_in(0);
+  const struct context *context = context_to_follow_in(0, width * rows);
   if (!context) return give_lock_and_forward(call);
   uint64_t serial = context->serial;
   uint64_t likely_pitch = round_up(width, USUAL_PITCH_STEP);

@@ -16,8 +16,9 @@ enum { NEAR_BYTES = 64 << 20 };
 // An allocation that was partly used is reported only if this much, and half of it, was not.
 enum { LEAST_UNUSED_BYTES = 4096 };
 
-// While a kernel may be running, the shadow of a larger allocation than this is too slow to read whole.
-enum { MOST_BYTES_READ_WHOLE = 1 << 20, SAMPLE_BYTES = 64 << 10 };
+// While a kernel may be running, the shadow has to be read by the host, which is slow. Above the first size a
+// sample is read first, and above the second nothing is.
+enum { MOST_BYTES_READ_WHOLE = 1 << 20, MOST_BYTES_SAMPLED = 16 << 20, SAMPLE_BYTES = 64 << 10 };
 
 struct rangemap allocations;
 bool allocations_start_written;
@@ -39,6 +40,8 @@ void allocations_report_loss(struct context *context, enum loss loss) {
                           "there was no room for their shadow"},
       [LOSS_OF_SEARCHES] = {"unwritten bytes in some copies to the host",
                             "more than 1,024 were made with no wait for the device"},
+      [LOSS_OF_TIME] = {"some reads of unwritten memory, and accesses to some blocks",
+                        "the checker's stream was held up by the program's for two seconds"},
   };
   if (context->reported_losses & 1u << loss) return;
   context->reported_losses |= 1u << loss;
@@ -113,6 +116,7 @@ struct allocation *allocations_add(struct allocation wanted, uint64_t stream) {
     return NULL;
   }
   fill_new(allocation);
+  pages_publish(&context->shadow.pages, allocation_padded_range(allocation));
   guards_add(allocation, stream);
   if (!allocation->shares_shadow && allocation->bytes)
     rangemap_put(&context->unwritten, allocation->start, allocation);
@@ -161,6 +165,7 @@ static uint64_t count_unused(const struct allocation *allocation) {
   if (allocation->made_at == count_of_writers(allocation->context)) return allocation->bytes;
   // One unused stretch of half its size would include the middle.
   if (!shadow_may_launch(shadow) && allocation->bytes > MOST_BYTES_READ_WHOLE) {
+    if (allocation->bytes > MOST_BYTES_SAMPLED) return 0;
     uint64_t middle = allocation->start + round_down(allocation->bytes / 2, BYTES_OF_A_SHADOW_BYTE);
     if (!shadow_count_unwritten(shadow, (struct range){middle - SAMPLE_BYTES, middle + SAMPLE_BYTES}))
       return 0;
@@ -170,7 +175,7 @@ static uint64_t count_unused(const struct allocation *allocation) {
 
 static void judge_use(struct allocation *allocation) {
   if (allocation->is_use_judged || allocation->marked_in_stream || allocation->chore_count) return;
-  if (!allocation_may_be_unwritten(allocation)) return;
+  if (!allocation_may_be_unwritten(allocation) || allocation->context->shadow.transfers->was_late) return;
   allocation->is_use_judged = true;
   uint64_t unused = count_unused(allocation);
   bool is_mostly_unused = unused >= LEAST_UNUSED_BYTES && unused >= allocation->bytes / 2;

@@ -75,9 +75,19 @@ static inline bool allocation_is_programs(const struct allocation *allocation) {
 bool allocation_is_seen_by_host(const struct allocation *allocation);
 
 // What the checker gives up so as not to harm the program.
-enum loss { LOSS_OF_QUARANTINE, LOSS_OF_INITIALISATION, LOSS_OF_PADDING, LOSS_OF_SHADOW, LOSS_OF_SEARCHES };
+enum loss {
+  LOSS_OF_QUARANTINE,
+  LOSS_OF_INITIALISATION,
+  LOSS_OF_PADDING,
+  LOSS_OF_SHADOW,
+  LOSS_OF_SEARCHES,
+  LOSS_OF_TIME
+};
 // Each is reported once for a context.
 void allocations_report_loss(struct context *context, enum loss loss);
+
+// Beside a kernel, filling the shadow of more bytes than this is much work (shadow_keeps_up).
+enum { MANY_BYTES = 32 << 20 };
 
 // Starts to follow an allocation that the driver has just made in the current context. NULL, with that
 // reported, if it cannot. `stream` is the one in whose order it was allocated, or 0.

@@ -34,21 +34,29 @@ static bool fill(struct guard guard, uint64_t stream) {
 // A pool's memory may belong to an earlier allocation until the stream has come to this one. Its neighbour
 // cannot know when that is, so it gets no guard from this one.
 void guards_add(struct allocation *allocation, uint64_t stream) {
-  if (!allocation_is_padded(allocation)) return;
+  if (!allocation_is_padded(allocation) || allocation->is_in_hosts_pool) return;
   if (stream)
     allocation->has_guards = fill(guard_after(allocation), stream);
   else
     rangemap_put(&allocation->context->unguarded, allocation->start, allocation);
 }
 
-// It waits, since a fill that came after the allocation was given back would land in other memory.
-void guards_fill_waiting(struct context *context) {
+// The driver copies to and from managed memory with a kernel.
+static bool needs_launch_of_program(const struct allocation *allocation) {
+  return allocation->kind == ALLOCATION_MANAGED && !shadow_may_launch(&allocation->context->shadow);
+}
+
+// It waits, since a fill that came after the allocation was given back would land in other memory. Managed
+// memory goes back only once all streams are done.
+void guards_fill_waiting(struct context *context, uint64_t stream) {
+  enum { MANY_ALLOCATIONS = 64 };
   if (!context->unguarded.count) return;
+  if (!shadow_keeps_up(&context->shadow, context->unguarded.count > MANY_ALLOCATIONS)) return;
   RANGEMAP_EACH (entry, &context->unguarded) {
     struct allocation *allocation = entry.value;
-    fill(guard_after(allocation), IN_OWN_STREAM);
-    fill(guard_before_next(allocation), IN_OWN_STREAM);
-    allocation->has_guards = true;
+    uint64_t in_stream = needs_launch_of_program(allocation) ? stream : IN_OWN_STREAM;
+    allocation->has_guards =
+        fill(guard_after(allocation), in_stream) && fill(guard_before_next(allocation), in_stream);
     rangemap_remove(&context->unguarded, entry.key);
   }
   shadow_wait(&context->shadow);
@@ -56,6 +64,7 @@ void guards_fill_waiting(struct context *context) {
 
 static const uint8_t *read_guard(struct guard guard) {
   if (guard.holder->kind == ALLOCATION_PINNED) return (const uint8_t *)guard.range.start;
+  if (needs_launch_of_program(guard.holder)) return NULL;
   return transfers_read(guard.holder->context->shadow.transfers, guard.range);
 }
 

@@ -11,9 +11,9 @@
 enum { GUARD_BYTES = 256, LEAST_PADDING = 2 * GUARD_BYTES, SIZE_NOTE_BYTES = 16 };
 
 // For a new allocation. `stream` is the one in whose order it was allocated, or 0. Most guards are filled
-// only once guards_fill_waiting is called, before a kernel that has no checks.
+// only once guards_fill_waiting is called, before a launch that has no checks, with its stream.
 void guards_add(struct allocation *allocation, uint64_t stream);
-void guards_fill_waiting(struct context *context);
+void guards_fill_waiting(struct context *context, uint64_t stream);
 
 // Reports and mends a broken guard. The work that could break it must be done.
 void guards_verify(struct allocation *allocation);

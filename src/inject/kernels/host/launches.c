@@ -58,7 +58,7 @@ static void expose_arguments(struct context *context, struct launch launch,
 
 static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
   context->unchecked_launches++;
-  guards_fill_waiting(context);
+  guards_fill_waiting(context, stream);
   writes_mark_everything(context, stream);
 }
 

@@ -172,6 +172,7 @@ static bool would_free_wait(const struct allocation *allocation) {
 static bool release_one(struct context *context, enum freed_kind kind, bool is_drained) {
   struct allocation *before = NULL;
   struct allocation *allocation = context->quarantine.queues[kind].oldest;
+  if (!allocation || !shadow_keeps_up(&context->shadow, false)) return false;
   for (unsigned passed = 0; allocation && passed <= MOST_PASSED_OVER; passed++) {
     if ((is_drained || !would_free_wait(allocation)) && has_stream_come_to_free(allocation)) {
       dequeue(&context->quarantine, allocation, before);

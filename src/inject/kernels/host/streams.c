@@ -1,11 +1,9 @@
 #include "inject/kernels/host/streams.h"
 
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/shadow/transfers.h"
 
 #include <pthread.h>
-#include <time.h>
-
-enum { POLL_STEP_NS = 20000 };
 
 unsigned streams_captures_under_way;
 
@@ -20,19 +18,8 @@ bool stream_is_capturing(uint64_t stream) {
   return DRIVER(cuStreamIsCapturing, stream, WORD(&status)) || status;
 }
 
-static uint64_t milliseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 uint32_t streams_wait_for_event(uint64_t event, unsigned limit_ms) {
-  uint64_t deadline = milliseconds_now() + limit_ms;
-  for (;;) {
-    uint32_t result = DRIVER(cuEventQuery, event);
-    if (result != CUDA_ERROR_NOT_READY || milliseconds_now() > deadline) return result;
-    nanosleep(&(struct timespec){.tv_nsec = POLL_STEP_NS}, NULL);
-  }
+  return transfers_poll(DRIVER_cuEventQuery, event, (uint64_t)limit_ms * 1000);
 }
 
 // The capture is counted before it begins, so that no other thread starts to wait for the device meanwhile.

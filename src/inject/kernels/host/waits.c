@@ -28,6 +28,7 @@ void waits_note_foreign_kernels(void) {
 }
 
 void waits_prepare_launch(struct context *context, uint64_t stream) {
+  transfers_repeat_late_writes(context->shadow.transfers, stream);
   backlog_before_launch(context, stream);
   quarantine_before_launch(context, stream);
 }
@@ -76,6 +77,7 @@ static void end_epoch(struct context *context) {
   context->backlog.has_searched = false;
   writes_settle(context);
   faults_settle(context);
+  writes_make_up_for_lateness(context);
   verify_exposed_guards(context);
   quarantine_settle(context);
   quarantine_trim(context);

@@ -94,6 +94,8 @@ static bool is_plain(const struct allocation *allocation, struct box box) {
 
 void writes_mark_at_once(const struct allocation *allocation, struct box box, const struct box *source) {
   struct context *context = allocation->context;
+  bool is_much_work = range_bytes(span_of(box)) > MANY_BYTES || row_count(box) > MOST_ROWS_QUEUED;
+  if (!shadow_keeps_up(&context->shadow, is_much_work)) return;
   if (shadow_may_launch(&context->shadow) && (source || !is_plain(allocation, box)))
     writes_paint(context, shadow_stream(&context->shadow), box, source);
   else
@@ -191,5 +193,19 @@ void writes_settle(struct context *context) {
   RANGEMAP_EACH (entry, &context->unwritten) {
     const struct allocation *allocation = entry.value;
     if (allocation->marked_in_stream) rangemap_remove(&context->unwritten, entry.key);
+  }
+}
+
+// Marks were left out, and the shadows of new allocations may have been cleared after kernels wrote to them.
+void writes_make_up_for_lateness(struct context *context) {
+  if (!context->shadow.transfers->was_late || !shadow_keeps_up(&context->shadow, false)) return;
+  allocations_report_loss(context, LOSS_OF_TIME);
+  context->shadow.transfers->was_late = false;
+  RANGEMAP_EACH (entry, &allocations) {
+    const struct allocation *allocation = entry.value;
+    if (allocation->context != context) continue;
+    if (allocation_is_programs(allocation))
+      allocation_fill(allocation, IN_OWN_STREAM, allocation_range(allocation), FILL_WRITTEN);
+    rangemap_remove(&context->unwritten, allocation->start);
   }
 }

@@ -55,3 +55,5 @@ void writes_mark_fill_node(const struct abi_fill_node *fill);
 
 // Once all the context's work is done.
 void writes_settle(struct context *context);
+// Likewise, and once its faults have been read. If the checker's stream was held up, all counts as written.
+void writes_make_up_for_lateness(struct context *context);

@@ -198,11 +198,10 @@ static struct page *add_page(struct pages *pages, uint64_t number, enum page_kin
 
 bool pages_hold(struct pages *pages, struct range padded, struct range allocation, enum sharing sharing) {
   if (!prepare_to_hold(pages, padded, allocation, sharing)) return false;
-  bool has_new_pages = false;
   for (uint64_t number = first_number(padded); number < end_number(padded); number++) {
     struct page *page = page_at(pages, number);
     if (!page) {
-      has_new_pages = true;
+      pages->has_unpublished = true;
       page = add_page(pages, number, kind_of_page(allocation, number), sharing);
       // The rest of the page may be anyone's, so accesses to it must pass.
       if (!covers_page(padded, number) && !is_shared(pages, page->shadow))
@@ -210,8 +209,12 @@ bool pages_hold(struct pages *pages, struct range padded, struct range allocatio
     }
     page->holders++;
   }
-  if (has_new_pages) upload_entries(pages, first_number(padded), end_number(padded));
   return true;
+}
+
+void pages_publish(struct pages *pages, struct range padded) {
+  if (pages->has_unpublished) upload_entries(pages, first_number(padded), end_number(padded));
+  pages->has_unpublished = false;
 }
 
 void pages_release(struct pages *pages, struct range padded) {

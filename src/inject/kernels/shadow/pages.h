@@ -24,6 +24,7 @@ struct pages {
   struct rangemap chunks;                // by address
   LIST(uint64_t) spare[PAGE_KIND_COUNT]; // shadows that no page has
   uint64_t chunk_bytes;
+  bool has_unpublished;
 };
 
 // The same allocation has room for the work area, whose address is put in `work`. It ends with the context.
@@ -40,6 +41,8 @@ enum sharing { SHARE_NO_PAGES, SHARE_INSIDE_PAGES, SHARE_ALL_PAGES };
 // lie outside `padded` count as usable and written. False, with nothing changed, if memory is lacking or a
 // page's entry is taken by another page.
 bool pages_hold(struct pages *pages, struct range padded, struct range allocation, enum sharing sharing);
+// Must follow pages_hold, once the shadows have been filled. Only then do kernels find the new pages.
+void pages_publish(struct pages *pages, struct range padded);
 void pages_release(struct pages *pages, struct range padded);
 // Gives the pages inside the range one of the shared shadows, in place of whatever they have.
 void pages_share(struct pages *pages, struct range range, uint64_t shadow);

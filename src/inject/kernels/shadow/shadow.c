@@ -54,6 +54,14 @@ void shadow_commit(struct shadow *shadow) {
   if (!shadow_may_launch(shadow)) shadow_catch_up(shadow);
 }
 
+bool shadow_keeps_up(struct shadow *shadow, bool is_much_work) {
+  if (transfers_are_held_up(shadow->transfers)) return false;
+  if (!is_much_work || shadow_may_launch(shadow)) return true;
+  uint64_t sink = shadow->work + WORK_SINK;
+  transfers_fill(shadow->transfers, (struct range){sink, sink + 1}, 0);
+  return shadow_wait(shadow) != CUDA_ERROR_NOT_READY;
+}
+
 uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_site) {
   struct unit_state content = {
       .table = shadow->pages.table,
@@ -67,9 +75,7 @@ uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_
       .window_shift = 32 - WINDOW_BITS,
       .windows = shadow->windows.start,
   };
-  uint32_t result = transfers_write(shadow->transfers, state, &content, sizeof content);
-  if (result) return result;
-  return DRIVER_WAITING(cuStreamSynchronize, shadow->transfers->stream);
+  return transfers_write_before_kernels(shadow->transfers, state, &content, sizeof content);
 }
 
 static uint32_t map_log(struct shadow *shadow) {
@@ -109,6 +115,7 @@ uint32_t shadow_set_up(struct shadow *shadow) {
   shadow->transfers = NEW(struct transfers);
   uint32_t result = transfers_set_up(shadow->transfers);
   if (result) return result;
+  transfers_allow_launches(shadow->transfers, true); // the program has launched nothing yet
   result = map_log(shadow);
   if (result) return result;
   result = pages_set_up(&shadow->pages, shadow->transfers, &shadow->work);

@@ -43,6 +43,10 @@ void shadow_catch_up(struct shadow *shadow);
 // Ends a change. It waits if a kernel may be running, and otherwise leaves that to the next launch.
 void shadow_commit(struct shadow *shadow);
 
+// False if the checker's stream is held up, so that new work on the shadow must be left out. Before much work
+// this is tried first, which waits. All memory must then count as written while transfers->was_late is set.
+bool shadow_keeps_up(struct shadow *shadow, bool is_much_work);
+
 // Fills in an instrumented unit's state constant, which turns its checks on. This waits.
 uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_site);
 

@@ -2,12 +2,16 @@
 
 #include "base/invariant.h"
 #include "base/memory.h"
-#include "inject/kernels/shadow/driver.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 enum { SHORT_PATTERN_BYTES = 256, LONG_PATTERN_BYTES = 512 << 10 };
+
+// A wait spins at first, as most are over within microseconds.
+enum { SPIN_US = 2000, MOST_WAIT_US = 2000000, POLL_STEP_NS = 50000 };
 
 static const uint8_t long_values[] = {FILL_UNUSABLE, FILL_UNWRITTEN, FILL_GUARD, FILL_WRITTEN};
 
@@ -53,6 +57,7 @@ uint32_t transfers_set_up(struct transfers *transfers) {
 
 void transfers_free(struct transfers *transfers) {
   if (transfers->pinned) munmap(transfers->pinned, sizeof *transfers->pinned);
+  free(transfers->late_writes.items);
 }
 
 void transfers_allow_launches(struct transfers *transfers, bool are_allowed) {
@@ -90,6 +95,24 @@ uint64_t transfers_stream(struct transfers *transfers) {
 uint32_t transfers_write(struct transfers *transfers, uint64_t address, const void *data, size_t bytes) {
   transfers_stream(transfers);
   return send(transfers, address, data, bytes);
+}
+
+uint32_t transfers_write_before_kernels(struct transfers *transfers, uint64_t address, const void *data,
+                                        size_t bytes) {
+  struct late_write late = {.address = address, .bytes = bytes};
+  ASSERT_OR_RETURN(bytes <= sizeof late.data, CUDA_ERROR_INVALID_VALUE);
+  uint32_t result = transfers_write(transfers, address, data, bytes);
+  if (!result) result = transfers_wait(transfers);
+  if (result != CUDA_ERROR_NOT_READY) return result;
+  memcpy(late.data, data, bytes);
+  *LIST_ADD(transfers->late_writes) = late;
+  return 0;
+}
+
+void transfers_repeat_late_writes(struct transfers *transfers, uint64_t stream) {
+  if (!transfers_are_held_up(transfers)) return;
+  LIST_EACH (late, transfers->late_writes)
+    DRIVER_WAITING(cuMemcpyHtoDAsync_v2, late->address, WORD(late->data), late->bytes, stream);
 }
 
 // At most one batch holds bytes of each piece, so batches can be sent in any order.
@@ -156,6 +179,7 @@ uint32_t transfers_fill_in(const struct transfers *transfers, uint64_t stream, s
 
 const uint8_t *transfers_read(struct transfers *transfers, struct range range) {
   ASSERT_OR_RETURN(range_bytes(range) <= TRANSFER_READ_BYTES, NULL);
+  if (transfers_are_held_up(transfers)) return NULL;
   uint8_t *bytes = transfers->pinned->read;
   uint64_t stream = transfers_stream(transfers);
   if (DRIVER_WAITING(cuMemcpyDtoHAsync_v2, WORD(bytes), range.start, range_bytes(range), stream)) return NULL;
@@ -174,8 +198,40 @@ const uint8_t *transfers_read_ahead(struct transfers *transfers, struct range ra
   return transfers->pinned->read + (range.start - start);
 }
 
+static uint64_t microseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint32_t transfers_poll(enum driver_function query, uint64_t handle, uint64_t limit_us) {
+  const uint64_t arguments[DRIVER_MOST_ARGUMENTS] = {handle};
+  uint64_t start = microseconds_now();
+  for (;;) {
+    uint64_t waited_us = microseconds_now() - start;
+    uint32_t result = driver_call(query, arguments);
+    if (result != CUDA_ERROR_NOT_READY || waited_us >= limit_us) return result;
+    if (waited_us > SPIN_US) nanosleep(&(struct timespec){.tv_nsec = POLL_STEP_NS}, NULL);
+  }
+}
+
 uint32_t transfers_wait(struct transfers *transfers) {
   uint64_t stream = transfers_stream(transfers);
   transfers->is_behind = false;
-  return DRIVER_WAITING(cuStreamSynchronize, stream);
+  uint32_t result;
+  if (transfers->may_launch)
+    result = DRIVER_WAITING(cuStreamSynchronize, stream);
+  else
+    result = transfers_poll(DRIVER_cuStreamQuery, stream, transfers->is_held_up ? 0 : MOST_WAIT_US);
+  transfers->is_held_up = result == CUDA_ERROR_NOT_READY;
+  if (transfers->is_held_up)
+    transfers->was_late = true;
+  else
+    transfers->late_writes.count = 0;
+  return result;
+}
+
+bool transfers_are_held_up(struct transfers *transfers) {
+  if (transfers->is_held_up) transfers_wait(transfers);
+  return transfers->is_held_up;
 }

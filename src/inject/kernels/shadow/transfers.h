@@ -4,9 +4,14 @@
 // own fills are kernels too. Only copies to and from the host are sure to go on, so these are used whenever a
 // kernel of the program's may be running.
 //
+// Even a copy can be held up, as streams share the GPU's few queues with those that wait for the host. So a
+// wait then has a time limit, and what was asked for is done at some later time, in order.
+//
 // Everything here needs the lock and a current context. A function waits only if its comment says so.
 #pragma once
 
+#include "base/memory.h"
+#include "inject/kernels/shadow/driver.h"
 #include "inject/kernels/shadow/range.h"
 
 #include <stddef.h>
@@ -22,12 +27,23 @@ struct transfer_batch {
   uint8_t bytes[TRANSFER_BATCH_BYTES]; // indexed by the address's low bits
 };
 
+// A write that no kernel may overtake, and that the checker's stream has not made yet.
+struct late_write {
+  uint64_t address;
+  size_t bytes;
+  uint8_t data[256];
+};
+
 struct transfers {
   uint64_t stream; // the checker's own, which waits for no other
   // No kernel of the program's is under way, and none starts before transfers_wait. So ours can run, and
   // nothing needs to be waited for until then.
   bool may_launch;
-  bool is_behind; // some work has been asked for since the last wait
+  bool is_behind;  // some work has been asked for since the last wait
+  bool is_held_up; // a wait has run out of time, and the stream has not come to its end since
+  bool was_late;   // the same, but it stays set until its user clears it
+
+  LIST(struct late_write) late_writes;
 
   struct pinned_area *pinned;
   struct range last_read; // what the pinned area still holds of device memory
@@ -53,6 +69,12 @@ uint32_t transfers_write(struct transfers *transfers, uint64_t address, const vo
 // Gives that stream, for other work that is to follow all that has been asked for.
 uint64_t transfers_stream(struct transfers *transfers);
 
+// Writes a few bytes that every later kernel must find, and waits. While the checker's stream is held up, the
+// second function makes the write again in the stream of each launch.
+uint32_t transfers_write_before_kernels(struct transfers *transfers, uint64_t address, const void *data,
+                                        size_t bytes);
+void transfers_repeat_late_writes(struct transfers *transfers, uint64_t stream);
+
 // A fill in the order of one of the program's streams. It takes a copy for each 512 KiB.
 uint32_t transfers_fill_in(const struct transfers *transfers, uint64_t stream, struct range range,
                            uint8_t value);
@@ -63,5 +85,11 @@ const uint8_t *transfers_read(struct transfers *transfers, struct range range);
 // then cost no copy. Bytes that have been filled with FILL_UNUSABLE since may keep their earlier values.
 const uint8_t *transfers_read_ahead(struct transfers *transfers, struct range range);
 
-// Waits until all that has been asked for is done.
+// Waits until all that has been asked for is done. It gives CUDA_ERROR_NOT_READY if the stream is held up.
 uint32_t transfers_wait(struct transfers *transfers);
+// Whether the stream is still held up. Little should be asked of it then, or the driver makes the host wait.
+bool transfers_are_held_up(struct transfers *transfers);
+
+// Asks cuStreamQuery or cuEventQuery until it says that the work is done, or the time is up. It needs no
+// lock.
+uint32_t transfers_poll(enum driver_function query, uint64_t handle, uint64_t limit_us);

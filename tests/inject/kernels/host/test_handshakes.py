@@ -1,6 +1,6 @@
 """While a kernel may be waiting for the host, nothing of the checker's needs a processor. No GPU is needed."""
 
-from stand_in_gpu import CHECKERS_STREAM, MIB, NO_PTX, OTHER_STREAM, STREAM, copy_2d, words
+from stand_in_gpu import CHECKERS_STREAM, MIB, NO_PTX, OTHER_STREAM, STREAM, UNWRITTEN, copy_2d, words
 
 
 def test_beside_a_kernel_the_checker_only_copies(on_stand_in):
@@ -101,6 +101,42 @@ def test_a_free_reaches_other_streams_once_its_own_has_come_to_it(on_stand_in):
         gpu.hold_events(False)
         gpu.launch(work, stream=OTHER_STREAM)
         assert gpu.shadow(start, 100) == "100-"
+
+    on_stand_in(program)
+
+
+def test_the_program_goes_on_when_the_checkers_stream_is_held_up(on_stand_in):
+    def program(gpu):
+        work, earlier = gpu.kernel("work"), gpu.allocate(100)
+        gpu.cuStreamWaitValue32_v2(OTHER_STREAM, gpu.host, 1, 0)
+        gpu.hold_streams()
+        late = gpu.allocate(100)  # this one waits in vain
+        gpu.new_journal()
+        assert gpu.real_size(gpu.allocate(100)) == 100
+        gpu.cuStreamWriteValue32_v2(STREAM, earlier, 0, 0)
+        gpu.launch(work, late, stream=STREAM)
+        uploads = [call for call in gpu.new_journal() if call[0] == "upload"]
+        assert uploads == [
+            ("upload", hex(CHECKERS_STREAM)),
+            ("upload", hex(STREAM)),
+        ]  # they turn the kernel's checks on
+        gpu.fault(work, 10, UNWRITTEN, late)
+        gpu.hold_streams(False)
+        gpu.wait()
+        assert [gpu.shadow(start, 101) for start in (earlier, late, gpu.allocate(100))] == ["100w 1-"] * 2 + ["100u 1-"]
+
+    outcome = on_stand_in(program)
+    assert outcome.kinds == [] and "the checker's stream was held up" in outcome.unchecked
+
+
+def test_managed_memory_gets_its_guards_in_front_of_a_launch(on_stand_in):
+    def program(gpu):
+        unchecked = gpu.kernel("other", NO_PTX)
+        gpu.launch(unchecked, stream=OTHER_STREAM)
+        gpu.result_of("cuMemAllocManaged", 100, 1)
+        gpu.new_calls("upload")
+        gpu.launch(unchecked, stream=STREAM)
+        assert gpu.streams_of("upload") == [STREAM] * 2
 
     on_stand_in(program)
 

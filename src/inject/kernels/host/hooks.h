@@ -51,6 +51,7 @@ hook_function hook_fill;                              // to, unit, width, [pitch
 hook_function hook_write_value;                       // to, bytes
 hook_function hook_copy_node, hook_fill_node;         // description
 hook_function hook_export;                            // handle, CALL_EXPORTS_TO_PROCESS
+hook_function hook_memory_operations;                 // stream
 hook_function hook_context_flags;                     // flags
 hook_function hook_share_processors;                  // none
 hook_function hook_unseen_writes, hook_open_to_peers; // none

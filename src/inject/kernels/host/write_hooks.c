@@ -161,7 +161,7 @@ static void mark_all_contexts(void) {
     if ((*context)->is_usable) writes_mark_everything(*context, MARK_AT_ONCE);
 }
 
-uint32_t hook_unseen_writes(struct checked_call *call) {
+static void allow_for_unseen_writes(const struct checked_call *call) {
   char why[160];
   snprintf(why, sizeof why, "what %s writes is not followed, so all blocks then count as written",
            call->api->name);
@@ -169,7 +169,17 @@ uint32_t hook_unseen_writes(struct checked_call *call) {
   mark_all_contexts();
   report_unchecked(GAP_IN_KERNELS, "some reads of unwritten memory", why);
   lock_give();
+}
+
+uint32_t hook_unseen_writes(struct checked_call *call) {
+  allow_for_unseen_writes(call);
   return hook_forward(call);
+}
+
+// A batch may write values, and may wait for them.
+uint32_t hook_memory_operations(struct checked_call *call) {
+  allow_for_unseen_writes(call);
+  return hook_hold_stream(call);
 }
 
 static void count_all_as_written(const char *why) {

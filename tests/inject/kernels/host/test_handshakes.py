@@ -89,6 +89,16 @@ def test_a_copy_that_is_held_up_is_judged_after_the_work_that_it_waits_for(on_st
     assert on_stand_in(program).kinds == []
 
 
+def test_a_batch_of_memory_operations_may_hold_its_stream_up(on_stand_in):
+    def program(gpu):
+        gpu.cuStreamBatchMemOp_v2(STREAM, 0, 0, 0)
+        gpu.new_journal()
+        gpu.allocate(MIB)
+        assert not [call for call in gpu.new_journal() if call[0].startswith("gputally_") or call[0] == "fill"]
+
+    on_stand_in(program)
+
+
 def test_a_free_reaches_other_streams_once_its_own_has_come_to_it(on_stand_in):
     def program(gpu):
         work = gpu.kernel("work")

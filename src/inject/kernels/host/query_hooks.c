@@ -49,6 +49,7 @@ uint32_t hook_pointer_attributes(struct checked_call *call) {
   if (result) return result;
   const int *attributes = (const int *)HOOK_OPERAND(call, description);
   uint64_t **values = (uint64_t **)answer_of(call);
+  if (!attributes || !values) return 0;
   for (uint64_t i = 0; i < HOOK_OPERAND(call, count); i++)
     if (attributes[i] == ABI_POINTER_RANGE_SIZE) hide_padding(HOOK_OPERAND(call, from), values[i]);
   return 0;

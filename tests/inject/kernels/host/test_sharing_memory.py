@@ -67,7 +67,7 @@ def test_padding_has_a_budget_that_frees_restore(on_stand_in):
 def test_an_importer_does_not_see_the_padding(on_stand_in):
     def program(gpu):
         class Handle(ctypes.Structure):
-            _fields_ = [("words", ctypes.c_uint64 * 8)]
+            _fields_ = (("words", ctypes.c_uint64 * 8),)
 
         handle, size = Handle(), words(0)
         gpu.cuIpcGetMemHandle(ctypes.byref(handle), gpu.allocate(4 * MIB))

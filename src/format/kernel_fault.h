@@ -32,6 +32,12 @@ enum kernel_fault_flags {
   FAULT_IN_LOCAL = 16,
   FAULT_IS_UNSURE = 32,  // the unwritten value could not be followed, and may be thrown away
   FAULT_WAS_COPIED = 64, // a kernel copied unwritten bytes to this allocation, from `other` if that is known
+  FAULT_IN_CONSTANT = 0x100,
+  FAULT_IN_ARGUMENT = 0x200,
+  FAULT_OF_MATRIX = 0x400,
+  // With these two, the fault is at one end of the copy. If it is misaligned, `bytes` is the alignment.
+  FAULT_OF_BULK_COPY = 0x800,
+  FAULT_OF_TENSOR_COPY = 0x1000,
 };
 
 enum { FAULT_MOST_LAUNCHES = 4 };

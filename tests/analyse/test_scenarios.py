@@ -4,6 +4,7 @@
   // gpu-build: COMMAND                the same, to run on a GPU; CUDA programs always do
   // expect(CASE): KIND FIELD=VALUE    a finding on this line; FIELD~TEXT asks only that it contain the text
   // relate(CASE): ROLE                a related place on this line
+  // frame(CASE): NUMBER               that frame of the first finding's stack, counting from 0, is on this line
   // unchecked(CASE): TEXT             an entry in `unchecked`
   // options(CASE): FLAGS              for gputally run; without (CASE), for every case
   // may-die(CASE)                     the program need not get to its end
@@ -76,6 +77,10 @@ def problems(source, case, outcome):
     for line, (role,) in directives(source, "relate", case):
         if not any(place["role"] == role and is_at(place, source, line) for place in related):
             yield f"no related place at line {line}: {role}"
+    for line, (number,) in directives(source, "frame", case):
+        frames = [frame for finding in outcome.findings[:1] for frame in finding["stack"]][int(number) :]
+        if not frames or not is_at({"location": frames[0]}, source, line):
+            yield f"frame {number} is not at line {line}"
     for _, words in directives(source, "unchecked", case):
         if " ".join(words) not in outcome.unchecked:
             yield f"not listed as unchecked: {words}"

@@ -514,6 +514,36 @@ void stand_in_report_unknown_page(const struct function *function, uint32_t site
   write_entry(entry, key_of(state, site, FAULT_CODE_OUTSIDE_BLOCK), address, 0, thread);
 }
 
+void stand_in_add_caller(const struct function *function, uint32_t site) {
+  uint64_t state = (uint64_t)function->module->state;
+  uint64_t log = *word_at(state + STATE_LOG);
+  for (uint64_t slot = 0; slot < SLOT_COUNT; slot++) {
+    if (!*half_word_at(log + slot * ENTRY_BYTES + ENTRY_KEY)) continue;
+    uint32_t *list = half_word_at(log + LOG_CALLERS + slot * CALLERS_BYTES);
+    list[list[0] + 1] = *half_word_at(state + STATE_FIRST_SITE) + site;
+    __atomic_add_fetch(&list[0], 1, __ATOMIC_SEQ_CST);
+  }
+}
+
+// A map holds only its tensor's address and width.
+int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank, uint64_t start, const uint64_t *lengths) {
+  (void)type, (void)rank;
+  map[0] = start;
+  map[1] = lengths[0];
+  return 0;
+}
+
+int cuTensorMapReplaceAddress(uint64_t *map, uint64_t start) {
+  map[0] = start;
+  return 0;
+}
+
+// Where a kernel first looks for the map with this hash.
+uint64_t stand_in_tensor_slot(const struct function *function, uint64_t hash) {
+  uint64_t table = *word_at((uint64_t)function->module->state + STATE_LOG) + LOG_TENSORS;
+  return table + (hash >> (64 - TENSOR_SLOT_BITS)) * TENSOR_ENTRY_BYTES;
+}
+
 // Whether the host has yet to look at the log.
 int stand_in_log_has_news(const struct function *function) {
   uint64_t log = *word_at((uint64_t)function->module->state + STATE_LOG);

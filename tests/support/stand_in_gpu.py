@@ -22,6 +22,7 @@ KERNELS = Path(__file__).resolve().parent.parent / "inject/kernels/host/kernels.
 # What kernels write to the log. They are repeated here, so that a change to format/faults.def is noticed.
 OUTSIDE_BLOCK, MISALIGNED, UNWRITTEN, OUTSIDE_VARIABLE, OUTSIDE_SHARED, OTHER_BARRIER, LANE_MISSING = range(1, 8)
 MASKS_DIFFER, THREAD_ENDED, DEADLOCK, OUTSIDE_WINDOW, UNWRITTEN_SHARED, POISON_STORED, DEFERRED = range(8, 15)
+UNKNOWN_TENSOR = 15
 
 
 class Window(NamedTuple):
@@ -60,6 +61,7 @@ class Gpu:
         self.driver = ctypes.CDLL(os.environ["STAND_IN"])
         self.driver.stand_in_text.restype = ctypes.c_char_p
         self.driver.stand_in_window.restype = self.driver.stand_in_real_size.restype = ctypes.c_uint64
+        self.driver.stand_in_tensor_slot.restype = ctypes.c_uint64
         ctypes.c_bool.in_dll(self.driver, "stand_in_keeps_shadow").value = True
         self.buffer = ctypes.create_string_buffer(1 << 16)
         self.host = ctypes.addressof(self.buffer)
@@ -122,6 +124,32 @@ class Gpu:
 
     def launch(self, kernel, pointer=0, number=0, stream=0, grid=4, threads=64):
         self.cuLaunchKernel(kernel, grid, 1, 1, threads, 1, 1, 0, stream, self.parameters(pointer, number), 0)
+
+    def launch_with(self, kernel, *arguments):
+        """Each argument is a buffer that holds its bytes."""
+        self.cuLaunchKernel(kernel, 4, 1, 1, 64, 1, 1, 0, 0, words(*map(ctypes.addressof, arguments)), 0)
+
+    def tensor_map(self, start, width, height):
+        """For a tensor of 32-bit elements, with boxes of 4 by 2."""
+        tensor_map, int32 = words(*[0] * 16), 3
+        shape = words(width, height), words(4 * width), packed("2I", 4, 2), packed("2I", 1, 1)
+        self.cuTensorMapEncodeTiled(tensor_map, int32, 2, start, *shape, 0, 0, 0, 0)
+        return tensor_map
+
+    def tensor_entry(self, kernel, tensor_map):
+        """The bytes of the map's entry, found as a kernel finds them."""
+        digest = 0
+        for word in tensor_map:
+            digest = (digest ^ word) * 0x9E3779B97F4A7C15 % 2**64
+            digest ^= digest >> 32
+        entry = ctypes.string_at(self.call("stand_in_tensor_slot", kernel, digest), 128)
+        assert entry[:8] == bytes(words(digest | 1))
+        return entry
+
+    def name_callers(self, kernel, *lines):
+        """Adds the calls at these lines to every fault in the log."""
+        for line in lines:
+            self.call("stand_in_add_caller", kernel, self.site(kernel, line))
 
     def site(self, kernel, line):
         """The number of the first site at that line of kernels.ptx, from the manifest."""

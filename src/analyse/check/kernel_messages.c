@@ -45,11 +45,47 @@ static const char *verb_of(const struct kernel_fault *fault) {
   return "writes";
 }
 
+// What one thread copies in bulk is checked at its two ends. NULL for any other access.
+static const char *copy_of(const struct kernel_fault *fault) {
+  if (fault->flags & FAULT_OF_TENSOR_COPY) return "a tensor's box";
+  if (fault->flags & FAULT_OF_BULK_COPY) return "a bulk copy";
+  return NULL;
+}
+
 // "kernel scale reads 4 bytes"
 static void begin_access(struct finding *finding) {
   const struct kernel_fault *fault = fault_of(finding);
   append_kernel(finding);
-  text_append(&finding->message, " %s %s", verb_of(fault), text_bytes(fault->bytes).text);
+  if (copy_of(fault))
+    text_append(&finding->message, " %s one end of %s", verb_of(fault), copy_of(fault));
+  else
+    text_append(&finding->message, " %s %s", verb_of(fault), text_bytes(fault->bytes).text);
+  if (fault->flags & FAULT_OF_MATRIX) text_append(&finding->message, " of a matrix");
+}
+
+// The advice for a matrix or a copy that leaves its memory, or else `usual`.
+static const char *hint_for_bounds(const struct kernel_fault *fault, const char *usual) {
+  if (fault->flags & FAULT_OF_MATRIX)
+    return "the warp accesses every row of the matrix, with no guard: check the stride, which is in "
+           "elements, and "
+           "pad the array to whole tiles";
+  if (fault->flags & FAULT_OF_BULK_COPY)
+    return "compare the copy's length, in bytes, with what is left of the array";
+  if (!(fault->flags & FAULT_OF_TENSOR_COPY)) return usual;
+  if (fault->flags & FAULT_IN_SHARED)
+    return "the whole box is copied, even where it overhangs the tensor: compare the box that the map was "
+           "encoded "
+           "with, and the array's size";
+  return "the tensor map describes more than the block holds: check the lengths that it was encoded with, "
+         "and its "
+         "strides, which are in bytes";
+}
+
+static const char *hint_for_alignment(const struct kernel_fault *fault) {
+  if (fault->flags & FAULT_OF_MATRIX) return "every row must be aligned: align the first, and pad the stride";
+  if (fault->flags & FAULT_OF_TENSOR_COPY) return "declare the shared array with alignas(128)";
+  if (fault->flags & FAULT_OF_BULK_COPY) return "both addresses and the length must be multiples of 16 bytes";
+  return "a cast to a wider type needs an aligned address; copy the bytes with memcpy instead";
 }
 
 // ", in thread 5 of block 3", and the hint.
@@ -78,8 +114,10 @@ static void append_distance(struct finding *finding, const char *thing) {
 static void explain_outside_block(struct finding *finding) {
   begin_access(finding);
   append_distance(finding, "a block");
-  end_with_thread(finding,
-                  "compare the index with the block's length; a grid that is rounded up needs a guard");
+  end_with_thread(
+      finding,
+      hint_for_bounds(fault_of(finding),
+                      "compare the index with the block's length; a grid that is rounded up needs a guard"));
 }
 
 static void explain_other_block(struct finding *finding) {
@@ -88,9 +126,11 @@ static void explain_other_block(struct finding *finding) {
   append_distance(finding, "a block");
   text_append(&finding->message, " and at offset %" PRIu64 " of another block, of %s",
               fault->block + fault->offset - fault->other, text_bytes(fault->other_extent).text);
-  end_with_thread(finding,
-                  "compare the index with the first block's length; if the other block is meant, pass "
-                  "the kernel a pointer to it");
+  end_with_thread(
+      finding,
+      hint_for_bounds(fault_of(finding),
+                      "compare the index with the first block's length; if the other block is meant, pass "
+                      "the kernel a pointer to it"));
 }
 
 static void explain_freed_block(struct finding *finding) {
@@ -110,12 +150,15 @@ static void explain_no_block(struct finding *finding) {
 // "the shared variable tile"
 static char *variable_of(const struct finding *finding) {
   const struct kernel_fault *fault = fault_of(finding);
-  if (fault->flags & FAULT_IN_LOCAL) return text_copy("a local array"); // PTX has no name for it
+  if (fault->flags & FAULT_IN_LOCAL) return text_copy("a local array");  // PTX has no name for it
+  if (fault->flags & FAULT_IN_ARGUMENT) return text_copy("an argument"); // nor for that
   char *readable = names_readable(finding->fact->in_kernel->variable);
   const char *name = readable;
   // A variable that is declared inside a kernel is named as in "scale(float*)::tile".
   if (strstr(readable, ")::")) name = strrchr(readable, ':') + 1;
-  const char *space = fault->flags & FAULT_IN_SHARED ? "shared" : "device";
+  const char *space = "device";
+  if (fault->flags & FAULT_IN_SHARED) space = "shared";
+  if (fault->flags & FAULT_IN_CONSTANT) space = "constant";
   char *thing = text_format("the %s variable %s", space, name);
   free(readable);
   return thing;
@@ -127,16 +170,20 @@ static void explain_outside_variable(struct finding *finding) {
   append_distance(finding, thing);
   free(thing);
   if (fault_of(finding)->flags & FAULT_IN_SHARED)
-    end_with_thread(finding, "compare the index with the array's length; that of an extern one is the "
-                             "launch's third parameter, in bytes");
+    end_with_thread(finding,
+                    hint_for_bounds(fault_of(finding),
+                                    "compare the index with the array's length; that of an extern one is the "
+                                    "launch's third parameter, in bytes"));
   else
-    end_with_thread(finding, "compare the index with the array's length");
+    end_with_thread(finding, hint_for_bounds(fault_of(finding), "compare the index with the array's length"));
 }
 
 static void explain_outside_shared(struct finding *finding) {
   begin_access(finding);
   text_append(&finding->message, " outside its block's shared memory");
-  end_with_thread(finding, "check the index, and the launch's third parameter, which is in bytes");
+  end_with_thread(finding,
+                  hint_for_bounds(fault_of(finding),
+                                  "check the index, and the launch's third parameter, which is in bytes"));
 }
 
 static void explain_misaligned(struct finding *finding) {
@@ -146,8 +193,7 @@ static void explain_misaligned(struct finding *finding) {
   if (fault->block)
     text_append(&finding->message, ", offset %" PRIu64 " of a block of %s", fault->offset,
                 text_bytes(fault->extent).text);
-  end_with_thread(finding,
-                  "a cast to a wider type needs an aligned address; copy the bytes with memcpy instead");
+  end_with_thread(finding, hint_for_alignment(fault));
 }
 
 // " offset 8 of a block of 100 bytes", or the address if it lies in no known allocation.

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/arguments.h"
 
 #include "inject/kernels/host/quarantine.h"
+#include "inject/kernels/host/tensor_maps.h"
 #include "inject/kernels/host/windows.h"
 
 #include <string.h>
@@ -9,9 +10,12 @@
 // bytes before, or this fraction of the array's size.
 enum { LEAST_SHIFT_BYTES = 64, SHIFT_FRACTION = 8 };
 
-static uint64_t pointer_of(void *const *values, const struct manifest_root *root) {
+static uint64_t pointer_of(const struct context *context, void *const *values,
+                           const struct manifest_root *root) {
+  const char *value = (const char *)values[root->parameter] + root->offset;
+  if (root->is_tensor_map) return tensor_maps_base(context, value);
   uint64_t pointer;
-  memcpy(&pointer, (const char *)values[root->parameter] + root->offset, sizeof pointer);
+  memcpy(&pointer, value, sizeof pointer);
   return pointer;
 }
 
@@ -81,6 +85,6 @@ void arguments_prepare(struct context *context, uint64_t stream, const struct ke
     return;
   }
   if (kernel->has_other_pointers) windows_sweep(context, stream);
-  LIST_EACH (root, kernel->pointer_arguments) open_window(context, stream, pointer_of(values, root));
+  LIST_EACH (root, kernel->pointer_arguments) open_window(context, stream, pointer_of(context, values, root));
   windows_flush(context, stream);
 }

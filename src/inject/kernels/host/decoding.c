@@ -2,6 +2,7 @@
 
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/copied_values.h"
+#include "inject/kernels/host/device_stacks.h"
 #include "inject/kernels/host/windows.h"
 
 // The kind that each code stands for, before the host has looked closer. It is 0 for evidence.
@@ -98,6 +99,11 @@ static uint64_t flags_of(const struct manifest_site *site) {
   if (site->how & HOW_SHARED) flags |= FAULT_IN_SHARED;
   if (site->how & HOW_UNSURE) flags |= FAULT_IS_UNSURE;
   if (site->how & HOW_LOCAL) flags |= FAULT_IN_LOCAL;
+  if (site->how & HOW_CONSTANT) flags |= FAULT_IN_CONSTANT;
+  if (site->how & HOW_IN_ARGUMENT) flags |= FAULT_IN_ARGUMENT;
+  if (site->how & HOW_MATRIX) flags |= FAULT_OF_MATRIX;
+  if (site->how & HOW_BULK) flags |= FAULT_OF_BULK_COPY;
+  if (site->how & HOW_TENSOR) flags |= FAULT_OF_TENSOR_COPY;
   return flags;
 }
 
@@ -110,13 +116,14 @@ static struct kernel_fault decode_access(const struct context *context, const st
       .bytes = site->bytes,
       .offset = entry->address,
       .extent = entry->extent,
-      .site = site->location,
   };
   for (size_t axis = 0; axis < 3; axis++) {
     fault.thread[axis] = entry->thread[axis];
     fault.thread_block[axis] = entry->thread_block[axis];
   }
 
+  bool is_end_of_copy = site->how & (HOW_BULK | HOW_TENSOR);
+  if (is_end_of_copy && code == FAULT_CODE_MISALIGNED) fault.bytes = (site->how & HOW_ALIGNMENT) + 1;
   bool has_address = !site->variable && !(site->how & HOW_SHARED);
   switch (code) {
   case FAULT_CODE_MISALIGNED:
@@ -145,27 +152,6 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
   return fault;
 }
 
-// A site has no address, so the number of its source location stands for one. The location and those that it
-// is inlined into are recorded as the symbols of that address.
-static void record_symbols(const struct checked_unit *unit, const struct manifest_site *site) {
-  const struct manifest *manifest = &unit->manifest;
-  uint32_t number = site->location;
-  for (uint64_t index = 0; number; index++) {
-    const struct manifest_location *location = &manifest->locations.items[number - 1];
-    struct symbol_description symbol = {
-        .offset = site->location,
-        .index = index,
-        .line = location->line,
-        .module_path = unit->file,
-        .build_id = unit->id.text,
-        .name = manifest_text(manifest, location->function),
-        .file = manifest_text(manifest, location->file),
-    };
-    recorder->describe(DESCRIPTION(&symbol));
-    number = location->caller;
-  }
-}
-
 struct kernel_fault_description decode_fault(const struct context *context, const struct log_entry *entry) {
   uint32_t number = log_key_site(entry->key);
   const struct call_site *copy = call_sites_copy_at(number);
@@ -189,6 +175,6 @@ struct kernel_fault_description decode_fault(const struct context *context, cons
   };
   const struct call_site *launch = call_sites_match(context, origin, &description.fault);
   if (!description.kernel && launch) description.kernel = launch->kernel->name;
-  record_symbols(found.unit, found.site);
+  description.fault.site = device_stacks_record(context, entry, found);
   return description;
 }

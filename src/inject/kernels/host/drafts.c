@@ -35,6 +35,7 @@ struct unit_code drafts_instrument(const struct recipe *recipe, const struct par
   struct choices choices = {recipe, only};
   struct instrument_options options = {
       .state_name = state_name.text,
+      .gpu = recipe->request->architecture,
       .linked = recipe->request->sources->linked,
       .is_retry = recipe->is_retry,
       .is_trial = only != NULL,

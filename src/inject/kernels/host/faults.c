@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/decoding.h"
+#include "inject/kernels/host/device_stacks.h"
 #include "runtimes/statuses.h"
 
 #include <stdatomic.h>
@@ -26,6 +27,7 @@ static void record(struct kernel_fault_description description, uint64_t count) 
 
 void faults_report_for_allocation(const struct allocation *allocation, struct kernel_fault fault,
                                   uint64_t launch) {
+  if (fault.kind == FAULT_UNUSED && writes_were_lost) return;
   fault.block = allocation->start;
   fault.extent = allocation->bytes;
   fault.launches[0] = launch;
@@ -63,6 +65,7 @@ static bool loses_writes(uint32_t key) {
   switch (log_key_code(key)) {
   case FAULT_CODE_THREAD_ENDED:
   case FAULT_CODE_DEADLOCK: return true;
+  case FAULT_CODE_UNKNOWN_TENSOR:
   case FAULT_CODE_MISALIGNED: return site->how & HOW_WRITES;
   default: return false;
   }
@@ -75,9 +78,15 @@ static void collect_slot(struct context *context, size_t slot) {
   if (code == FAULT_CODE_UNWRITTEN_SHARED) return; // settle_unwritten_shared judges it
   context->recorded[slot].has_been_read = true;
 
+  if (code == FAULT_CODE_UNKNOWN_TENSOR) {
+    report_unchecked(GAP_IN_KERNELS, "some copies through a tensor map",
+                     "the map was changed after it was encoded, or its elements are packed, interleaved or "
+                     "stepped over, or there were more than 8,000 maps");
+    return;
+  }
   if (code == FAULT_CODE_UNWRITTEN && writes_were_lost) {
     report_unchecked(GAP_IN_KERNELS, "later reads of unwritten memory",
-                     "they may follow from an access that was skipped");
+                     "they may follow from an access that was skipped or not checked");
     return;
   }
   if (code == FAULT_CODE_OTHER_BARRIER && is_other_barrier_blamed(context, key)) return;
@@ -86,6 +95,7 @@ static void collect_slot(struct context *context, size_t slot) {
 
 void faults_collect(struct context *context) {
   struct fault_log *log = context->shadow.log;
+  device_stacks_collect(context);
   if (!atomic_exchange(&log->has_news, 0)) return;
   if (!context->recorded) context->recorded = memory_zeroed(SLOT_COUNT * sizeof *context->recorded);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++)
@@ -183,7 +193,8 @@ void faults_settle(struct context *context) {
   if (log->is_full)
     report_unchecked(GAP_IN_KERNELS, "some faults in kernels",
                      "more than 1,024 instructions were at fault at once");
-  memset(log, 0, LOG_BYTES);
+  memset(log, 0, sizeof *log);
+  device_stacks_forget(context);
   free(context->recorded);
   context->recorded = NULL;
 }

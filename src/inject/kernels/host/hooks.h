@@ -64,6 +64,9 @@ hook_function hook_launch_graph;  // stream
 hook_function hook_kernel_node;   // description, CALL_MAY_NAME_KERNEL
 hook_function hook_any_node;      // description
 
+// tensor_maps.c
+hook_function hook_encode_tensor_map, hook_move_tensor_map; // none
+
 // waits.c
 hook_function hook_wait_for_context; // context
 hook_function hook_wait_for_stream;  // stream

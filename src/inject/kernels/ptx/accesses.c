@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum { MOST_ACCESS_BYTES = 16 };
+enum { FIRST_GPU_THAT_RESERVES_SHARED = 80, FIRST_GPU_THAT_RESERVES_THE_START = 90 };
 
 struct access_entry {
   uint32_t first; // an index into the table's list
@@ -27,6 +28,7 @@ struct finder {
   const struct unit *unit;
   const struct statement *statement;
   struct access_entry *entry;
+  bool shared_is_from_zero;
   bool builds_tensor_maps; // its function does, so the host knows nothing of the maps that it uses
 };
 
@@ -159,6 +161,8 @@ static void add_access(struct finder *finder, size_t operand, struct access acce
   ASSERT(access.bytes - 1 <= HOW_ALIGNMENT);
   access.how |= access.bytes - 1;
   if (access.space == SPACE_GENERIC) access.how |= HOW_GENERIC;
+  bool may_be_shared = access.space == SPACE_GENERIC || access.space == SPACE_SHARED;
+  if (may_be_shared && finder->shared_is_from_zero) access.how |= HOW_SHARED_FROM_ZERO;
   if (is_to_enclosing_word(finder->analysis, &access)) access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
   access.needed_bytes = needed_bytes_of(&access);
   choose_method(finder->analysis, &access, region);
@@ -207,7 +211,7 @@ static void add_side_of_bulk_copy(struct finder *finder, const struct bulk_copy 
 static void add_bulk_copy(struct finder *finder) {
   struct bulk_copy copy;
   bool is_known = bulk_copies_decode(finder->unit, finder->statement, &copy);
-  if (is_known && !copy.dimensions) {
+  if (is_known && !(copy.dimensions && finder->builds_tensor_maps)) {
     add_side_of_bulk_copy(finder, &copy, 1);
     add_side_of_bulk_copy(finder, &copy, 0);
   }
@@ -299,13 +303,29 @@ static bool builds_tensor_maps(const struct unit *unit, const struct function *f
   return false;
 }
 
+// Cooperative groups keep their scratch space in the reserved part.
+static bool may_use_reserved_shared(const struct analysis *analysis) {
+  const struct unit *unit = analysis->unit;
+  if (unit->gpu < FIRST_GPU_THAT_RESERVES_SHARED) return false;
+  if (analysis->is_linked) return true;
+  LIST_EACH (operand, unit->operands)
+    if (slice_starts_with(operand->text, "%reserved_smem_offset")) return true;
+  return false;
+}
+
+static bool shared_is_from_zero(const struct analysis *analysis) {
+  unsigned gpu = analysis->unit->gpu;
+  return gpu && gpu < FIRST_GPU_THAT_RESERVES_THE_START && !may_use_reserved_shared(analysis);
+}
+
 void accesses_find(struct analysis *analysis) {
   const struct unit *unit = analysis->unit;
   struct access_table *table = &analysis->accesses;
   table->by_statement = memory_zeroed(unit->statements.count * sizeof *table->by_statement);
+  struct finder finder = {
+      .analysis = analysis, .unit = unit, .shared_is_from_zero = shared_is_from_zero(analysis)};
   LIST_EACH (function, unit->functions) {
-    struct finder finder = {
-        .analysis = analysis, .unit = unit, .builds_tensor_maps = builds_tensor_maps(unit, function)};
+    finder.builds_tensor_maps = builds_tensor_maps(unit, function);
     STATEMENT_EACH (statement, unit, function) {
       finder.statement = statement;
       finder.entry = &table->by_statement[unit_index_of(unit, statement)];

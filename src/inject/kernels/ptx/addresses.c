@@ -58,7 +58,8 @@ void addresses_put_bounds(struct writer *writer, const struct access *access) {
   if (!region.variable) {
     writer_put(writer, "mov.b64 #y, -1;");
     writer_put(writer, "mov.u32 #i, %%total_smem_size;");
-    writer_put(writer, "add.u32 #i, #i, %d;", SHARED_RESERVED_BYTES);
+    if (!(access->how & HOW_SHARED_FROM_ZERO))
+      writer_put(writer, "add.u32 #i, #i, %d;", SHARED_RESERVED_BYTES);
     return;
   }
   put_base(writer, region.variable, access->space, "y");

@@ -4,6 +4,7 @@
 #include "inject/kernels/ptx/access_checks.h"
 #include "inject/kernels/ptx/addresses.h"
 #include "inject/kernels/ptx/bulk_copies.h"
+#include "inject/kernels/ptx/lookups.h"
 #include "inject/kernels/ptx/quick_checks.h"
 #include "inject/kernels/ptx/sites.h"
 #include "inject/kernels/shadow/protocol.h"
@@ -65,6 +66,18 @@ static void put_call(struct writer *writer, const struct access *side) {
     writer_put(writer, " call __gputally_mark_rows, (#first, #last, 1, 0, #mask);");
 }
 
+// The host opens a window for the tensor of a map that is among the kernel's arguments, as for a pointer.
+static struct manifest_root root_of_map(const struct writer *writer, const struct bulk_copy *copy) {
+  struct fixed_address map = writer->analysis->values.fixed[copy->map];
+  const struct name *argument = unit_name(writer->unit, map.variable);
+  bool is_inside = map.offset >= 0 && (uint64_t)map.offset + TENSOR_MAP_BYTES <= argument->bytes;
+  if (argument->space != SPACE_ARGUMENT || !is_inside) return (struct manifest_root){0};
+  return (struct manifest_root){.is_argument = true,
+                                .parameter = map.variable - writer->function->first_parameter,
+                                .offset = (uint32_t)map.offset,
+                                .is_tensor_map = true};
+}
+
 // Sets #map to what the host knows of the tensor map, and #bytes to the size of its box. Then checks the box
 // in global memory. A map that the host has not seen is logged, and its copy is made unchecked.
 static void put_tensor_check(struct writer *writer, const struct statement *statement,
@@ -73,14 +86,15 @@ static void put_tensor_check(struct writer *writer, const struct statement *stat
   if (copy->to == SPACE_GLOBAL) how |= HOW_WRITES;
   if (copy->reduces) how |= HOW_USES;
   uint32_t site = sites_add(writer, statement, (struct manifest_site){.bytes = 1, .how = how});
-  writer_put(writer, " call (#map, #bytes), __gputally_find_tensor, (%u, %.*s);", site,
-             SLICE_FORMAT(copy->map));
+  writer_put(writer, " call (#map), __gputally_find_tensor, (%u, %.*s);", site,
+             SLICE_FORMAT(unit_name(writer->unit, copy->map)->text));
   writer_put(writer, "setp.eq.u64 #p, #map, 0; @#p bra $gt_made%u;", label);
+  writer_put(writer, "ld.global.u32 #bytes, [#map + %d];", TENSOR_BOX_BYTES);
   put_extent(writer, copy);
-  // The host opens a window for the tensor of each map that is among a launch's arguments.
-  writer_put(writer, "isspacep.param #p, %.*s;", SLICE_FORMAT(copy->map));
-  writer_put(writer, "selp.u32 #i, %u, %u, #p;", how | HOW_FROM_ARGUMENT, how);
-  writer_put(writer, " call (#drops), __gputally_check_box, (%u, #i, #map", site);
+  struct manifest_root root = root_of_map(writer, copy);
+  lookups_add_to_manifest(writer, root);
+  if (root.is_argument) how |= HOW_FROM_ARGUMENT;
+  writer_put(writer, " call (#drops), __gputally_check_box, (%u, %u, #map", site, how);
   for (size_t i = 0; i < MOST_TENSOR_DIMENSIONS; i++) {
     if (i < copy->dimensions)
       writer_append(writer, ", %.*s", SLICE_FORMAT(copy->coordinates[i]));

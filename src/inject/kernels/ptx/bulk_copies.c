@@ -20,10 +20,11 @@ static void decode_spaces(struct slice opcode, struct bulk_copy *copy) {
 // The form is: [map, {coordinate, ...}]
 static bool decode_tensor(const struct unit *unit, const struct ptx_operand *operand,
                           struct bulk_copy *copy) {
-  const struct name *map = unit_name(unit, unit_name_in(unit, operand));
+  copy->map = unit_name_in(unit, operand);
+  const struct name *map = unit_name(unit, copy->map);
   struct tokens tokens = tokens_begin(operand->text);
   if (!tokens_take(&tokens, '[') || map->space != SPACE_REGISTER || map->bits != 64) return false;
-  copy->map = tokens_next(&tokens);
+  if (!slice_equals(tokens_next(&tokens), map->text)) return false;
   if (!tokens_take(&tokens, ',') || !tokens_take(&tokens, '{')) return false;
   do {
     const char *start = tokens.current.text;

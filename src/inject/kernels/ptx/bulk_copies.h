@@ -18,7 +18,7 @@ struct bulk_copy {
 
   // The global side of a tensor's copy is a map and the coordinates of a box.
   size_t dimensions; // 0 for any other copy
-  struct slice map;
+  uint32_t map;      // the register that holds its generic address
   struct slice coordinates[MOST_TENSOR_DIMENSIONS];
 };
 

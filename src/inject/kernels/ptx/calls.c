@@ -46,7 +46,8 @@ void calls_find_only_calls(struct analysis *analysis) {
     const struct function *callee = calls_definition(unit, statement);
     if (!callee) continue;
     size_t index = (size_t)(callee - unit->functions.items);
-    if (mentions[index] == 1) analysis->only_calls[index] = statement;
+    bool has_other_callers = mentions[index] > 1 || (analysis->is_linked && callee->is_visible);
+    if (!has_other_callers) analysis->only_calls[index] = statement;
   }
   free(mentions);
 }

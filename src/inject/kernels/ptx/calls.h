@@ -5,7 +5,8 @@
 
 struct analysis;
 
-// Finds each function that is mentioned only once, by a call, and notes that call.
+// Finds each function that is mentioned only once, by a call, and that no other unit can call. It notes that
+// call.
 void calls_find_only_calls(struct analysis *analysis);
 
 // The function that a statement calls by name; NULL for an indirect call, and for any other statement.

@@ -1,6 +1,8 @@
 // Parses the declarations of variables, registers and functions.
 #include "inject/kernels/ptx/parser.h"
 
+#include <ctype.h>
+
 // The directives before a declared name.
 struct specifiers {
   enum space space;
@@ -9,6 +11,7 @@ struct specifiers {
   int64_t alignment;
   bool is_external;
   bool is_common;
+  bool is_visible;
   bool is_kernel;
 };
 
@@ -50,6 +53,7 @@ static struct specifiers read_specifiers(struct tokens *tokens) {
       specifiers.vector_length = slice_vector_length(word);
     specifiers.is_external |= slice_has(word, "extern");
     specifiers.is_common |= slice_has(word, "common");
+    specifiers.is_visible |= slice_has(word, "visible weak");
     specifiers.is_kernel |= slice_has(word, "entry");
     if (slice_has(word, "align")) tokens_take_number(tokens, &specifiers.alignment);
     if (slice_has(word, "attribute") && tokens_take(tokens, '(')) skip_past(tokens, ")");
@@ -71,7 +75,20 @@ static bool read_dimensions(struct tokens *tokens, uint64_t *bytes) {
   return is_unsized;
 }
 
-// Reads one name with its dimensions, and passes over its initialiser.
+// Passes over an initialiser. A function that it names can be called through a pointer, so that is a mention.
+static void read_initialiser(struct parser *parser) {
+  struct tokens *tokens = &parser->tokens;
+  int depth = 0;
+  while (!tokens_ended(tokens) && (depth > 0 || !tokens_at_any(tokens, ",;)"))) {
+    depth += parser_nesting(tokens);
+    bool may_be_name = tokens->kind == TOKEN_WORD && !isdigit((unsigned char)tokens->current.text[0]);
+    uint32_t name = may_be_name ? scopes_find(&parser->scopes, tokens->current) : 0;
+    if (unit_name(parser->unit, name)->space == SPACE_CODE) *LIST_ADD(parser->unit->references) = name;
+    tokens_next(tokens);
+  }
+}
+
+// Reads one name with its dimensions and its initialiser.
 static bool read_declarator(struct parser *parser, struct specifiers specifiers) {
   struct tokens *tokens = &parser->tokens;
   if (tokens->kind != TOKEN_WORD) return parser_refuse(parser, "a name");
@@ -88,7 +105,7 @@ static bool read_declarator(struct parser *parser, struct specifiers specifiers)
   // and a check may be written where an inner name is out of sight.
   if (specifiers.is_external || specifiers.is_common || name.is_inner) name.bytes = 0;
   scopes_declare(&parser->scopes, name, is_family);
-  skip_to(tokens, ",;)");
+  read_initialiser(parser);
   return true;
 }
 
@@ -113,15 +130,17 @@ static void read_tuning(struct tokens *tokens, struct function *function) {
 }
 
 // The form is: [(results)] name [(parameters)] [directives], and then a body or a semicolon.
-static bool read_function_header(struct parser *parser, bool is_kernel) {
+static bool read_function_header(struct parser *parser, struct specifiers specifiers) {
   struct tokens *tokens = &parser->tokens;
   struct unit *unit = parser->unit;
   // The name is declared first, since it belongs to the outer scope and the results to the function's own.
   struct tokens at_name = *tokens;
   if (tokens_take(&at_name, '(')) skip_past(&at_name, ")");
   if (parser->in_function || at_name.kind != TOKEN_WORD) return parser_refuse(parser, "a function's name");
-  struct function function = {
-      .name = at_name.current, .is_kernel = is_kernel, .header = unit->statements.count};
+  struct function function = {.name = at_name.current,
+                              .is_kernel = specifiers.is_kernel,
+                              .is_visible = specifiers.is_visible,
+                              .header = unit->statements.count};
   uint32_t name =
       scopes_declare(&parser->scopes, (struct name){.text = function.name, .space = SPACE_CODE}, false);
 
@@ -131,7 +150,7 @@ static bool read_function_header(struct parser *parser, bool is_kernel) {
   function.first_parameter = (uint32_t)unit->names.count;
   if (!read_parameters(parser)) return false;
   function.parameter_count = (uint32_t)unit->names.count - function.first_parameter;
-  for (uint32_t i = 0; is_kernel && i < function.parameter_count; i++)
+  for (uint32_t i = 0; function.is_kernel && i < function.parameter_count; i++)
     unit->names.items[function.first_parameter + i].space = SPACE_ARGUMENT;
   read_tuning(tokens, &function);
   if (!tokens_at(tokens, '{')) {
@@ -149,7 +168,7 @@ static bool read_function_header(struct parser *parser, bool is_kernel) {
 bool parser_read_declaration(struct parser *parser) {
   struct tokens *tokens = &parser->tokens;
   struct specifiers specifiers = read_specifiers(tokens);
-  if (specifiers.space == SPACE_CODE) return read_function_header(parser, specifiers.is_kernel);
+  if (specifiers.space == SPACE_CODE) return read_function_header(parser, specifiers);
   if (specifiers.space != SPACE_GENERIC) {
     do {
       if (!read_declarator(parser, specifiers)) return false;

@@ -43,14 +43,16 @@ static void put_helpers(struct writer *writer, const struct unit *helpers) {
 
 // A function whose address is taken must follow the standard way of calling.
 static void put_addresses_of_helpers(struct writer *writer) {
-  writer_put(writer,
-             ".visible .global .u64 %s_calls[] = {__gputally_check, __gputally_check_within, "
-             "__gputally_report_poison, __gputally_report, __gputally_announce_wait, __gputally_end_wait, "
-             "__gputally_check_row, __gputally_check_ends, __gputally_mark_rows, ",
-             writer->state_name);
-  writer_append(writer,
-                "__gputally_tag_load, __gputally_report_tag, __gputally_mark_copy, __gputally_find_tag, "
-                "__gputally_leave_tag, __gputally_avoid};");
+  static const char *const called_by_checks[] = {
+      "check",     "check_within", "report_poison", "report",      "announce_wait", "end_wait",
+      "check_row", "check_ends",   "mark_rows",     "find_tensor", "check_box",     "note_caller",
+      "tag_load",  "report_tag",   "mark_copy",     "find_tag",    "leave_tag",     "avoid",
+  };
+  writer_put(writer, ".visible .global .u64 %s_calls[%zu] = {", writer->state_name,
+             COUNT_OF(called_by_checks));
+  for (size_t i = 0; i < COUNT_OF(called_by_checks); i++)
+    writer_append(writer, "%s__gputally_%s", i ? ", " : "", called_by_checks[i]);
+  writer_append(writer, "};");
 }
 
 // The first statement of a unit is always its .version.

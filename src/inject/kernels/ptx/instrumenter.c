@@ -18,6 +18,7 @@ static struct unit_code instrument(struct slice ptx, const struct instrument_opt
       .wants = options->wants,
       .register_limit = options->register_limit,
       .data = options->data,
+      .gpu = options->gpu,
   };
   char *text = rewrite_ptx(ptx, &rewrite, error);
   if (!text) return (struct unit_code){0};

@@ -125,20 +125,24 @@ static weighted_roots weigh_roots(const struct writer *writer) {
 }
 
 // A kernel's entries are the last in the manifest, so only those are searched for a repeat.
-static void add_root_to_manifest(struct writer *writer, uint32_t root) {
+void lookups_add_to_manifest(struct writer *writer, struct manifest_root entry) {
   struct manifest *manifest = &writer->manifest;
-  struct argument argument = argument_of(writer, root);
-  struct manifest_root entry = {
-      .is_argument = argument.is_known, .parameter = argument.parameter, .offset = argument.offset};
   if (writer->function->is_kernel) entry.kernel = manifest_add_text(manifest, writer->function->name);
   for (size_t count = manifest->roots.count; count > 0; count--) {
     const struct manifest_root *known = &manifest->roots.items[count - 1];
     if (known->kernel != entry.kernel) break;
     if (known->is_argument == entry.is_argument && known->parameter == entry.parameter &&
-        known->offset == entry.offset)
+        known->offset == entry.offset && known->is_tensor_map == entry.is_tensor_map)
       return;
   }
   *LIST_ADD(manifest->roots) = entry;
+}
+
+static void add_root_to_manifest(struct writer *writer, uint32_t root) {
+  struct argument argument = argument_of(writer, root);
+  struct manifest_root entry = {
+      .is_argument = argument.is_known, .parameter = argument.parameter, .offset = argument.offset};
+  lookups_add_to_manifest(writer, entry);
 }
 
 // In a short function registers are plenty, and an early look-up hides its delay,

@@ -14,3 +14,6 @@ extern const struct pass lookups_pass;
 void lookups_put_ready_range(struct writer *writer, uint32_t root, bool is_loaded);
 // Sets #start and #end to the bounds of the root's window. If it has none, they take in every address.
 void lookups_put_bounds(struct writer *writer, uint32_t root);
+
+// Asks the host for the window of a root of the function that is being written. It fills in the kernel.
+void lookups_add_to_manifest(struct writer *writer, struct manifest_root entry);

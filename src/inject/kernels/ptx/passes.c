@@ -1,6 +1,7 @@
 #include "inject/kernels/ptx/passes.h"
 
 #include "inject/kernels/ptx/access_checks.h"
+#include "inject/kernels/ptx/callers.h"
 #include "inject/kernels/ptx/deferred.h"
 #include "inject/kernels/ptx/lookups.h"
 #include "inject/kernels/ptx/poison.h"
@@ -19,6 +20,7 @@ static const struct pass *const PASSES[] = {
     &spreading_pass,     // tells a thread block that some are in its shared memory
     &poison_pass,        // finds loads of uninitialised shared memory
     &products_pass,      // keeps each multiplication beside its sum
+    &callers_pass,       // names the calls that led to a fault
 };
 
 void passes_begin_function(struct writer *writer) {

@@ -100,7 +100,10 @@ static char *rewrite_unit(const struct unit *unit, const struct rewrite_options 
 char *rewrite_ptx(struct slice text, const struct rewrite_options *options, struct error *error) {
   struct unit unit;
   char *rewritten = NULL;
-  if (unit_parse(&unit, text, error)) rewritten = rewrite_unit(&unit, options);
+  if (unit_parse(&unit, text, error)) {
+    unit.gpu = options->gpu;
+    rewritten = rewrite_unit(&unit, options);
+  }
   unit_free(&unit);
   return rewritten;
 }

@@ -21,6 +21,7 @@ struct rewrite_options {
   // is NULL, no limits are set.
   unsigned (*register_limit)(void *data, const char *kernel);
   void *data;
+  unsigned gpu; // the architecture that will run it, as 90 for sm_90; 0 if that is not known
 };
 
 // The new text, which is released with free(); NULL if it cannot be rewritten.

@@ -73,7 +73,8 @@ struct function {
   bool is_kernel;
   bool has_launch_bounds;
   bool limits_registers;
-  size_t header; // its statements: the header, an opening brace, and so on up to `end`
+  bool is_visible; // to other units
+  size_t header;   // its statements: the header, an opening brace, and so on up to `end`
   size_t end;
   uint32_t first_parameter; // a name
   uint32_t parameter_count;
@@ -82,6 +83,7 @@ struct function {
 struct unit {
   unsigned version;      // 62 for PTX 6.2
   unsigned architecture; // 90 for sm_90
+  unsigned gpu;          // likewise, of the GPU that will run it, which may be later; 0 if that is not known
   size_t preamble;       // how many statements there are up to and including .address_size
   LIST(struct statement) statements;
   LIST(struct ptx_operand) operands;

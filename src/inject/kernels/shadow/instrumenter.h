@@ -15,6 +15,7 @@ enum { REGISTERS_FOR_ANY_THREAD_BLOCK = 64 };
 
 struct instrument_options {
   const char *state_name; // for the unit's state constant; it differs from those of the units linked with it
+  unsigned gpu;           // the architecture that will run it, as 90 for sm_90
   bool linked;            // the unit is one of several
   bool is_retry;          // the assembler failed on the first result, so prefer what is safe to what is fast
   bool is_trial;          // the result will never run, so the kernels that are not wanted can be empty

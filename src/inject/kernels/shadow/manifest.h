@@ -43,6 +43,7 @@ struct manifest_kernel {
 struct manifest_root {
   uint32_t kernel; // 0 in a function that kernels call
   uint32_t is_argument, parameter, offset;
+  uint32_t is_tensor_map; // the argument is a map, and the pointer is the start of its tensor
 };
 
 // It starts zeroed.

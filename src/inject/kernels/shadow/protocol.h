@@ -80,7 +80,14 @@
 #define SHARED_TAG_COUNT 0x8000
 #define WORK_ORIGINS 0x814000
 #define WORK_SHARED_TAGS 0x854000
-#define WORK_BYTES 0x8D4000
+// Then a ring of traces, each of which says which thread logged a fault, and how many there have ever been.
+#define WORK_TRACES 0x8D4000
+#define WORK_TRACE_COUNT 0x8DC000
+#define WORK_BYTES 0x8DD000
+#define TRACE_COUNT 1024
+#define TRACE_BYTES 32
+#define TRACE_THREAD 0
+#define TRACE_NUMBER 16 // then the fault's slot
 
 // The log is in host memory, so that it outlives a trap. It holds the first fault of each slot, then the
 // latest strays, then two flags. A stray is the first access to a page that the shadow knows nothing of. It
@@ -97,18 +104,21 @@
 #define LOG_STRAYS 65536
 #define LOG_HAS_NEWS 69632
 #define LOG_IS_FULL 69636
-#define LOG_CALLERS 73728       // for each slot, the calls that led to its first fault
-#define LOG_TENSOR_TABLE 139264 // the table's address, or 0. Unlike the rest, it is never cleared.
-#define LOG_BYTES 143360
+#define LOG_CALLERS 0x12000 // for each slot: a count, and the sites of the calls that led to its first fault
+#define MOST_CALLERS 15
+#define CALLERS_BYTES 64
+#define LOG_TENSORS 0x22000 // the table below, which stays when the log is emptied
+#define LOG_BYTES 0x122000
 
 // What the host knows of each tensor map that the program has encoded. A map is opaque, so it is found by a
-// hash of its bytes. The table is in host memory, and an entry never changes once it has its hash.
+// hash of its bytes. An entry never changes once it has its hash.
 #define TENSOR_MAP_BYTES 128
 #define TENSOR_HASH_FACTOR 0x9E3779B97F4A7C15
-#define TENSOR_SLOT_BITS 14
+#define TENSOR_SLOT_BITS 13
 #define TENSOR_MOST_PROBES 32
 #define TENSOR_ENTRY_BYTES 128
-#define TENSOR_HASH 0 // then the size of a box in shared memory
+#define TENSOR_HASH 0
+#define TENSOR_BOX_BYTES 8 // in shared memory
 #define TENSOR_BASE 16
 #define TENSOR_DIMENSIONS 32 // for each of five: its stride in bytes, its last index, and the box's length
 #define TENSOR_DIMENSION_BYTES 16
@@ -147,13 +157,16 @@
 #define HOW_FOLLOWED 0x8000      // an unwritten value is not reported here, but gets a tag or has one
 #define HOW_UNSURE 0x10000       // an unwritten value may matter, but cannot be followed to find out
 #define HOW_CONSTANT 0x100000
-#define HOW_IN_ARGUMENT 0x200000 // it is to the bytes of an argument that is passed by value
-#define HOW_MATRIX 0x400000      // it is to a piece of a matrix's row
-#define HOW_BULK 0x800000        // it is to the first or the last byte of a bulk copy
-#define HOW_TENSOR 0x1000000     // likewise, of the copy of a tensor's box
+#define HOW_IN_ARGUMENT 0x200000       // it is to the bytes of an argument that is passed by value
+#define HOW_MATRIX 0x400000            // it is to a piece of a matrix's row
+#define HOW_BULK 0x800000              // it is to the first or the last byte of a bulk copy
+#define HOW_TENSOR 0x1000000           // likewise, of the copy of a tensor's box
+#define HOW_SHARED_FROM_ZERO 0x2000000 // the program's shared memory ends at its size, with nothing reserved
 
 #define NO_EXTENT -1 // in place of a variable's size, this asks a helper to test the shadow
 
 #define NULL_PAGE_BYTES 0x10000
 #define SHARED_OFFSET_MASK 0xFFFFFF // above it is the block's rank in its cluster
-#define SHARED_RESERVED_BYTES 1024  // the driver's own, from sm_80 on
+// The driver reserves this much shared memory: before the program's from sm_90 on, and after it from sm_80 to
+// sm_89, where only code that asks for its place can rightly use it.
+#define SHARED_RESERVED_BYTES 1024

@@ -1,6 +1,7 @@
 // Rewrites a file of PTX, or the PTX for sm_90 in a fatbin, or the first in an OpenMP image, to standard
 // output. usage: rewrite_file same|whole|standard|linked FILE, where "same" prints what was parsed with
-// nothing added; or rewrite_file shadow, for the checker's own kernels.
+// nothing added; or rewrite_file shadow, for the checker's own kernels. A mode such as sm_80 is "whole" for
+// that GPU.
 #include "inject/kernels/ptx/listings.h"
 #include "inject/kernels/ptx/rewrite.h"
 #include "inject/kernels/ptx/unit.h"
@@ -52,6 +53,7 @@ static bool print_file(const char *mode, struct slice text, struct error *error)
   bool linked = !strcmp(mode, "linked");
   struct rewrite_options options = {"state", linked, !strcmp(mode, "standard"),
                                     .register_limit = linked ? NULL : limit_registers};
+  if (!strncmp(mode, "sm_", 3)) options.gpu = (unsigned)strtoul(mode + 3, NULL, 10);
   bool printed =
       !strcmp(mode, "same") ? print_same(text, error) : print_and_free(rewrite_ptx(text, &options, error));
   free(ptx);

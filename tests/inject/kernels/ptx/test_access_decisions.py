@@ -359,7 +359,7 @@ def test_a_cuda_kernel_is_not_taken_for_a_construct_by_its_name(name, line):
 
 def test_each_argument_has_one_window():
     rewriting = rewrite_body(POINTERS + "ld.param.u64 z, [first]; st.u8 [x], h; st.u8 [z], h; st.u8 [y], h;")
-    assert [row[1:] for row in rewriting.rows("r")] == [[1, 0, 0], [1, 1, 0]]
+    assert [row[1:] for row in rewriting.rows("r")] == [[1, 0, 0, 0], [1, 1, 0, 0]]
     beyond = rewrite_body("ld.param.u64 x, [first+8]; st.u8 [x], h;")
     assert [row[1] for row in beyond.rows("r")] == [0]
 
@@ -482,7 +482,24 @@ def test_a_function_with_two_callers_has_no_one_call_site():
     once = rewrite_body(".loc 1 7 1\ncall f, (x);", function)
     twice = rewrite_body(".loc 1 7 1\ncall f, (x); call f, (y);", function)
     assert [row[3] for row in once.rows("p")] == [7, 2]
-    assert [row[3] for row in twice.rows("p")] == [2]
+    assert "note_caller" not in once.code
+    assert [row[0] for row in twice.rows("p")] == [0, 0]
+    assert twice.code.count("__gputally_note_caller") == 2
+
+
+@pytest.mark.parametrize(
+    ("linkage", "after", "mode", "is_traced"),
+    [
+        (".visible", "", "whole", False),
+        ("", "", "linked", False),
+        (".visible", "", "linked", True),
+        (".weak", "", "linked", True),
+        ("", ".global .u64 methods[2] = {0, f};", "whole", True),
+    ],
+)
+def test_a_call_is_traced_if_its_function_may_have_other_callers(linkage, after, mode, is_traced):
+    rewriting = rewrite_body(".loc 1 7 1\ncall f;", f"{linkage} .func f() {{}} {after}", mode)
+    assert ("note_caller" in rewriting.code) == is_traced
 
 
 def test_only_so_many_products_wait():
@@ -493,7 +510,10 @@ def test_only_so_many_products_wait():
 
 def test_each_function_lists_its_own_roots():
     function = ".func f(.param .u64 at) { .reg .b64 x; ld.param.u64 x, [at]; st.u32 [x], 0; }"
-    assert rewrite_body("ld.shared.u64 x, [a]; st.u32 [x], 0;", function).rows("r") == [[0, 0, 0, 0], [1, 0, 0, 0]]
+    assert [row[:2] for row in rewrite_body("ld.shared.u64 x, [a]; st.u32 [x], 0;", function).rows("r")] == [
+        [0, 0],
+        [1, 0],
+    ]
 
 
 def test_each_frame_has_its_own_arrays():

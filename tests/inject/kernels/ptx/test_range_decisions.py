@@ -1,4 +1,4 @@
-"""What the rewriter decides about matrices and bulk copies, and that the result assembles for the GPUs that have them."""
+"""What the rewriter decides about matrices and bulk copies, and that the result assembles for other GPUs."""
 
 import re
 import subprocess
@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from rewriting import rewrite_body
 from test_ptx import needs_ptxas, rewritten
+
+SHARED_FROM_ZERO = 0x2000000
 
 
 def fragment(count, name="a"):
@@ -81,3 +83,25 @@ def test_checks_assemble_for_other_gpus(target, instructions, tmp_path):
     file.write_text(rewritten("whole", file))
     done = subprocess.run(["ptxas", f"-arch={target}", file], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@needs_ptxas
+@pytest.mark.parametrize(
+    ("target", "gpu", "before", "has_reserved_part"),
+    [
+        ("sm_75", "sm_75", "", False),
+        ("sm_75", "sm_89", "", False),
+        ("sm_80", "sm_80", "mov.u32 a, %reserved_smem_offset_1;", True),
+        ("sm_75", "sm_90", "", True),
+        ("sm_100", "sm_120", "", True),
+    ],
+)
+def test_shared_memory_ends_where_the_gpu_has_it(target, gpu, before, has_reserved_part, tmp_path):
+    kernel = f".entry k() {{ .reg .b32 a; {before} st.shared.u32 [a], a; }}"
+    file = tmp_path / "kernel.ptx"
+    file.write_text(f".version 8.8\n.target {target}\n.address_size 64\n{kernel}")
+    file.write_text(rewritten(gpu, file))
+    assert ("add.u32 %gt_i, %gt_i, 1024;" in file.read_text()) == has_reserved_part
+    how = int(re.findall(r"check_within, \(0, (\d+)", file.read_text())[0])
+    assert bool(how & SHARED_FROM_ZERO) != has_reserved_part
+    subprocess.run(["ptxas", f"-arch={gpu}", file], cwd=tmp_path, check=True)

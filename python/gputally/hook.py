@@ -39,6 +39,7 @@ class Result:
     peak_bytes: int  # the most device memory that it needed at once, beyond what was in use at its start
     left_bytes: int
     text: str  # the findings, as the report gives them
+    peak_location: str  # the line whose allocation reached the peak; empty if that is not known
 
 
 def find_hook() -> Callable[[int, object, int], int] | None:
@@ -67,9 +68,9 @@ def ask(request: Request) -> Result:
     length = HOOK(request, buffer, ANSWER_BYTES) if HOOK else -1
     if length <= 0:
         raise NotCheckedError("gputally gave no answer; its report at the end of the run says why")
-    numbers, _, text = buffer.raw[:length].decode(errors="replace").partition("\n")
-    failures, peak, left = map(int, numbers.split()[:3])
-    return Result(failures, peak, left, text.rstrip())
+    heading, _, text = buffer.raw[:length].decode(errors="replace").partition("\n")
+    failures, peak, left, *location = heading.split(maxsplit=3)
+    return Result(int(failures), int(peak), int(left), text.rstrip(), "".join(location))
 
 
 def command_of_wheel() -> str | None:

@@ -75,6 +75,14 @@ def settings_of(item: pytest.Item) -> tuple[int | None, bool]:
     return None if limit is None else parse_size(limit), bool(settings.get("keep"))
 
 
+def place_of_peak(item: pytest.Item, result: hook.Result) -> str:
+    """Where no Python line made the allocation, as in a native thread, this is the test's own first line."""
+    if result.peak_location:
+        return f"{result.peak_location}, where the peak was reached"
+    file, line_index, name = item.location
+    return f"{file}:{(line_index or 0) + 1} in {name}"
+
+
 def complaint_about(item: pytest.Item) -> str:
     """Ends the test's scope."""
     try:
@@ -92,7 +100,8 @@ def complaint_about(item: pytest.Item) -> str:
     complaints = [result.text] if result.failures else []
     if limit is not None and result.peak_bytes > limit:
         complaints.append(
-            f"it needed {format_size(result.peak_bytes)} of device memory; its limit is {format_size(limit)}"
+            f"it needed {format_size(result.peak_bytes)} of device memory; its limit is {format_size(limit)}\n"
+            f"  --> {place_of_peak(item, result)}"
         )
     return "\n\n".join(complaints)
 

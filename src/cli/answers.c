@@ -1,9 +1,10 @@
-// An answer is a line of three numbers, and then the findings as text: how many of them fail by --fail-on,
-// the scope's peak memory, and the bytes that it left behind.
+// An answer is a heading line, and then the findings as text. The heading has how many of them fail by
+// --fail-on, the scope's peak memory, the bytes that it left behind, and the line that reached the peak, if
+// that is known.
 #include "cli/answers.h"
 
 #include "analyse/check/checks.h"
-#include "analyse/report/reports.h"
+#include "analyse/report/wording.h"
 #include "analyse/symbols/symbolise.h"
 #include "base/text.h"
 #include "format/spool.h"
@@ -25,10 +26,36 @@ static uint64_t bytes_left(const struct findings *findings) {
   return bytes;
 }
 
+// The innermost of the user's own Python lines, or NULL. Those need no debug information, which is too slow
+// to read after every test. `stack` may be NULL.
+static const struct frame *script_line_of(const struct stack *stack) {
+  for (size_t i = 0; stack && i < stack->depth; i++) {
+    const struct address *address = stack->addresses[i];
+    if (address->module->is_script && address->frames.count && !owner_of_frame(address->frames.items))
+      return address->frames.items;
+  }
+  return NULL;
+}
+
+static void end_heading(const struct question *question, FILE *out) {
+  const struct frame *frame = script_line_of(question->peak_stack);
+  if (frame) {
+    char *folder = getcwd(NULL, 0);
+    char *location = wording_location(&(struct report){.folder = folder}, frame);
+    char *safe = text_escaped(location, true);
+    fprintf(out, " %s", safe);
+    free(safe);
+    free(location);
+    free(folder);
+  }
+  fputc('\n', out);
+}
+
 static void write_answer(struct history *history, const struct question *question,
                          const struct answerer *answerer, FILE *out) {
   if (!question->scope->facts.all.count) {
-    fprintf(out, "0 %llu 0\n", (unsigned long long)question->peak);
+    fprintf(out, "0 %llu 0", (unsigned long long)question->peak);
+    end_heading(question, out);
     return;
   }
   symbolise(&history->code, owner_may_be_user);
@@ -44,7 +71,8 @@ static void write_answer(struct history *history, const struct question *questio
   suppressions_hide(answerer->suppressions, &findings);
   size_t failing = 0;
   LIST_EACH (finding, findings.all) failing += finding_counts(*finding, answerer->options->failing);
-  fprintf(out, "%zu %llu %llu\n", failing, (unsigned long long)peak, (unsigned long long)left);
+  fprintf(out, "%zu %llu %llu", failing, (unsigned long long)peak, (unsigned long long)left);
+  end_heading(question, out);
   char *folder = getcwd(NULL, 0);
   report_findings(&(struct report){.findings = &findings, .folder = folder}, out);
   free(folder);

@@ -211,7 +211,7 @@ void holdings_give_to_pool(struct process *process, struct holding *holding, uns
   change_memory(holding, PLUS);
   note_total(holding->usage);
   note_peak(&process->holdings, true);
-  process->scopes.pending_need = 0;
+  process->scopes.pending_need = (struct memory_need){0};
 }
 
 void holdings_keep(struct holding *holding) {

@@ -16,15 +16,15 @@ static struct scope *latest_scope(const struct scopes *scopes) {
   return scopes->open.count ? scopes->open.items[scopes->open.count - 1] : NULL;
 }
 
-static void raise_need(struct scope *scope, uint64_t bytes) {
-  if (bytes > scope->most_needed) scope->most_needed = bytes;
+static void raise_need(struct scope *scope, struct memory_need need) {
+  if (need.bytes > scope->most_needed.bytes) scope->most_needed = need;
 }
 
 // The last acquisition did not turn out to be a pool's new memory, so what it needed counts.
 static void settle_need(struct scopes *scopes) {
   struct scope *latest = latest_scope(scopes);
   if (latest) raise_need(latest, scopes->pending_need);
-  scopes->pending_need = 0;
+  scopes->pending_need = (struct memory_need){0};
 }
 
 // ---- What a scope holds
@@ -41,7 +41,7 @@ void scopes_adopt(struct process *process, struct holding *holding, uint32_t thr
   ASSERT(!holding->scope);
   struct scopes *scopes = &process->scopes;
   settle_need(scopes);
-  scopes->pending_need = process->holdings.needed;
+  scopes->pending_need = (struct memory_need){process->holdings.needed, holding->usage->key.stack};
   struct scope *scope = scope_of_thread(scopes, thread);
   if (!scope) return;
   holding->scope = scope;
@@ -110,7 +110,7 @@ void scopes_begin(struct process *process, const struct action *action) {
                           .clock = process->outcome->facts.clock,
                           .thread = event->thread,
                           .needed_at_start = process->holdings.needed,
-                          .most_needed = process->holdings.needed};
+                          .most_needed.bytes = process->holdings.needed};
   *LIST_ADD(scopes->open) = scope;
 }
 
@@ -131,8 +131,10 @@ static void answer(struct process *process, const struct scope *scope, const str
   struct process_history view = {
       .pid = process->outcome->pid, .command = "", .ending = ENDING_EXIT, .used_gpu = true};
   struct question question = {.number = (uint32_t)end->question, .scope = &view};
-  if (scope->most_needed > scope->needed_at_start)
-    question.peak = scope->most_needed - scope->needed_at_start;
+  if (scope->most_needed.bytes > scope->needed_at_start) {
+    question.peak = scope->most_needed.bytes - scope->needed_at_start;
+    question.peak_stack = scope->most_needed.stack;
+  }
 
   enum fact_kind kind = end->how == SCOPE_JUDGES ? FACT_LEFT_IN_SCOPE : FACT_SHOWN_IN_SCOPE;
   for (const struct holding *holding = scope->newest; holding; holding = holding->next) {

@@ -8,13 +8,20 @@ struct action;
 struct history;
 struct process_history;
 
+// An amount of the whole process's device memory, and the acquisition that brought it to that.
+struct memory_need {
+  uint64_t bytes;
+  const struct stack *stack; // or NULL
+};
+
 struct scope {
   const char *name; // or NULL
   uint64_t token;
   uint64_t clock; // that of the process's facts when it began
   uint32_t thread;
-  uint64_t needed_at_start, most_needed; // of the whole process's device memory
-  struct holding *newest;                // the first in the list of what it holds
+  uint64_t needed_at_start; // of the whole process's device memory
+  struct memory_need most_needed;
+  struct holding *newest; // the first in the list of what it holds
 };
 
 struct scopes {
@@ -22,7 +29,7 @@ struct scopes {
   struct rangemap threads;   // those that have had one judged
   // The memory that was needed after the latest acquisition. It does not count yet, since that acquisition
   // may turn out to be a pool's new memory.
-  uint64_t pending_need;
+  struct memory_need pending_need;
 };
 
 // What a process waits to be told at the end of a scope.
@@ -30,6 +37,7 @@ struct question {
   uint32_t number;
   const struct process_history *scope; // as if it were a process, with the facts of that time only
   uint64_t peak;                       // of the memory that it needed
+  const struct stack *peak_stack;      // of the acquisition that reached the peak, or NULL
   uint64_t left;                       // how much of that it still holds
 };
 

@@ -154,6 +154,7 @@ def test_the_plugin_fails_the_tests_at_fault(python, run_suite, options):
     assert (done.returncode, "6 failed, 5 passed" in done.stdout) == (1, True)
     assert f"--> test_suite.py:{line_of(SUITE, '# the leak')} in test_leak_fails" in done.stdout
     assert "it needed 2 MB of device memory; its limit is 1 MB" in done.stdout
+    assert f"--> test_suite.py:{line_of(SUITE, 'gomp.acc_malloc(size)')} in " in done.stdout
     assert "'much' is not a size" in done.stdout
 
 

@@ -25,6 +25,7 @@ find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd jansson yaml-0.1)
 pkg_check_modules(UNPACKERS REQUIRED IMPORTED_TARGET libzstd liblz4)
 pkg_check_modules(XXHASH REQUIRED libxxhash) # only its header is used
+find_path(TOML11_INCLUDE_DIR toml.hpp REQUIRED) # toml11, which is headers alone
 
 set(GPUTALLY_HELPERS lib/gputally CACHE STRING "The folder of the recorder and the other helpers, from the prefix")
 set(CXX_RUNTIME stdc++)
@@ -131,6 +132,7 @@ file(GLOB PAGE_FILES CONFIGURE_DEPENDS src/analyse/report/page/*.html src/analys
 set_source_files_properties(src/analyse/report/page/embedded.S PROPERTIES OBJECT_DEPENDS "${PAGE_FILES}")
 file(GLOB VALIDATION_FILES CONFIGURE_DEPENDS src/tools/validate/*.yaml src/tools/validate/page/*.js)
 set_source_files_properties(src/tools/validate/embedded.S PROPERTIES OBJECT_DEPENDS "${VALIDATION_FILES}")
+set_source_files_properties(src/analyse/findings/embedded.S PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/docs/kinds.md)
 add_library(analysis STATIC ${ANALYSIS_SOURCES})
 target_include_directories(analysis SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_link_libraries(analysis PUBLIC PkgConfig::LIBRARIES PkgConfig::UNPACKERS ${CXX_RUNTIME} Threads::Threads m)
@@ -140,12 +142,18 @@ add_executable(gputally-probe src/tools/doctor/probe/main.c)
 target_link_libraries(gputally-probe PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(gputally-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${GPUTALLY_HELPERS})
 
+# The one file of C++. Its templates are slow to compile, and several times slower with debug information.
+add_library(toml STATIC src/cli/toml_reader.cpp)
+target_include_directories(toml SYSTEM PRIVATE ${TOML11_INCLUDE_DIR})
+target_compile_features(toml PRIVATE cxx_std_17)
+target_compile_options(toml PRIVATE -O1 -g0)
+
 file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(gputally ${COMMAND_SOURCES})
-target_link_libraries(gputally PRIVATE analysis Threads::Threads)
+target_link_libraries(gputally PRIVATE toml analysis Threads::Threads)
 target_compile_definitions(gputally PRIVATE
   GPUTALLY_VERSION="${PROJECT_VERSION}" GPUTALLY_RECORDER_FOLDER="../${GPUTALLY_HELPERS}")
-set_target_properties(gputally PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set_target_properties(gputally PROPERTIES LINKER_LANGUAGE C RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 if(GPUTALLY_PORTABLE)
   set_target_properties(gputally PROPERTIES INSTALL_RPATH $ORIGIN/../${GPUTALLY_HELPERS}/bundled)
 endif()

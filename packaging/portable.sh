@@ -10,7 +10,7 @@ platform=linux-${machine/x86_64/64}
 helpers=libexec/gputally # not under lib, which `pip install --target` leaves out
 
 compilers=("gcc_impl_$platform=13" "gxx_impl_$platform=13" "sysroot_$platform=2.28")
-shipped=(elfutils=0.194 jansson=2.15 yaml=0.2.5 zstd=1.5.7 xxhash=0.8.3 libzlib=1.3 liblzma=5.8 bzip2=1.0.8)
+shipped=(elfutils=0.194 jansson=2.15 yaml=0.2.5 toml11=4.4.0 zstd=1.5.7 xxhash=0.8.3 libzlib=1.3 liblzma=5.8 bzip2=1.0.8)
 for_linking=(zstd-static=1.5.7 zlib=1.3 liblzma-devel=5.8)
 static_lz4=(lz4-c=1.9.4 lz4-c-static=1.9.4) # apart, as the solver takes them to clash with elfutils
 
@@ -41,6 +41,7 @@ build() {
   env -u CFLAGS -u CXXFLAGS -u LDFLAGS PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR="$libraries/lib/pkgconfig:$lz4/lib/pkgconfig" \
     cmake -S "$source" -B "$folder/build" --log-level=WARNING -DGPUTALLY_PORTABLE=ON -DGPUTALLY_HELPERS=$helpers \
     -DCMAKE_C_COMPILER="$compiler-gcc" -DCMAKE_CXX_COMPILER="$compiler-g++" -DPKG_CONFIG_USE_CMAKE_PREFIX_PATH=OFF \
+    -DTOML11_INCLUDE_DIR="$libraries/include" \
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" "$@" # without -g, as the tree is stripped
   cmake --build "$folder/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
   rm -rf "$tree"

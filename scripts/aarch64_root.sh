@@ -3,7 +3,7 @@
 # usage: aarch64_root.sh FOLDER
 # apt keeps its lists and its idea of what is installed in there too, so the machine's packages are left alone.
 set -eu
-packages=(libdw-dev libzstd-dev liblz4-dev libxxhash-dev libjansson-dev libyaml-dev libstdc++6
+packages=(libdw-dev libzstd-dev liblz4-dev libxxhash-dev libjansson-dev libyaml-dev libtoml11-dev libstdc++6
   libgomp1 libgfortran5 libjemalloc2 libasan8 dash coreutils python3-minimal libpython3-stdlib) # this line is for the tests
 
 root=$(realpath -m "$1")

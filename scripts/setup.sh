@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs what a job needs and this machine lacks. usage: setup.sh [--check] JOB...
-# On Debian and Ubuntu it says what it installs; elsewhere, or with --check, it names the packages.
+# On Debian and Ubuntu it says what it installs, and at a terminal it asks before it runs sudo. Elsewhere, or with
+# --check, it names the packages.
 set -eu
 may_install=true
 [ "${1-}" != --check ] || { may_install=false && shift; }
@@ -8,6 +9,12 @@ may_install=true
 has() { command -v "$1" >/dev/null; }
 has_daemon() { PATH=$PATH:/usr/sbin has "$1"; }
 has_library() { has pkg-config && pkg-config --exists "$1"; }
+has_header() { # where the compiler looks, or under a prefix that CMake is given
+  local prefixes prefix
+  IFS=: read -ra prefixes <<<"${CMAKE_PREFIX_PATH-}"
+  for prefix in "${prefixes[@]}"; do [ ! -e "$prefix/include/$1" ] || return 0; done
+  has g++ && printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | g++ -E -x c++ - >/dev/null 2>&1
+}
 has_module() { has python3 && python3 -c "import $1" 2>/dev/null; }
 has_shared_object() { PATH=$PATH:/sbin ldconfig -p | grep -q "$1"; }
 
@@ -34,6 +41,7 @@ for job in "$@"; do
     need libxxhash-dev has_library libxxhash
     need libjansson-dev has_library jansson
     need libyaml-dev has_library yaml-0.1
+    need libtoml11-dev has_header toml.hpp
     ;;
   test)
     need git has git
@@ -55,6 +63,7 @@ for job in "$@"; do
     need libopenmpi-dev has_library ompi-c
     need libtbb-dev has_library tbb
     need python3-venv has_module ensurepip
+    need python3-yaml /usr/bin/python3 -c 'import yaml' 2>/dev/null
     want libtcmalloc-minimal4 has_shared_object libtcmalloc_minimal.so.4
     want libdebuginfod1 has_shared_object libdebuginfod.so.1
     want strace has strace
@@ -100,7 +109,15 @@ done
 [ $((${#missing[@]} + ${#optional[@]})) -gt 0 ] || exit 0
 as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
-if ! $may_install || ! has apt-get || { [ ${#as_root[@]} -gt 0 ] && ! has sudo; }; then
+may_become_root() {
+  local answer
+  [ ${#as_root[@]} -gt 0 ] || return 0
+  has sudo || return 1
+  [ -t 0 ] || return 0 # there is nobody to ask, as in CI
+  echo "These packages are missing:" "${missing[@]}" "${optional[@]}" >&2
+  read -rp "Install them with sudo apt-get? [y/N] " answer && [[ $answer == [Yy]* ]]
+}
+if ! $may_install || ! has apt-get || ! may_become_root; then
   [ ${#optional[@]} = 0 ] || echo "Some tests will be skipped for lack of: ${optional[*]}" >&2
   [ ${#missing[@]} -gt 0 ] || exit 0
   echo "Please install these packages, or your system's equivalents of them: ${missing[*]}" >&2

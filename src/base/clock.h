@@ -11,3 +11,8 @@ static inline uint64_t clock_steady(void) { // in nanoseconds
 }
 
 static inline double clock_seconds(void) { return (double)clock_steady() / 1e9; }
+
+// A file's time, as stat gives it.
+static inline uint64_t clock_nanoseconds_of(struct timespec time) {
+  return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}

@@ -22,6 +22,7 @@ int command_run(struct request *request);
 int command_report(struct request *request);
 int command_diff(struct request *request);
 int command_doctor(struct request *request);
+int command_explain(struct request *request);
 int command_flags(struct request *request);
 int command_validate(struct request *request);
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/words.h"
+#include "cli/help.h"
 #include "cli/option_table.h"
 
 #include <stdlib.h>
@@ -62,10 +63,27 @@ static void offer_options(FILE *out, const char *typed, enum command command) {
     if (option_suits(row, command)) offer(out, typed, "--", row->name, row->help);
 }
 
-static void offer_commands(FILE *out, const char *typed) {
-  fputs("start\n", out);
+static void offer_command_names(FILE *out, const char *typed) {
   for (int i = 0; i < NAMED_COMMAND_COUNT; i++)
     offer(out, typed, "", command_rows[i].name, command_rows[i].help);
+}
+
+static void offer_commands(FILE *out, const char *typed) {
+  fputs("start\n", out);
+  offer_command_names(out, typed);
+  offer(out, typed, "", HELP_COMMAND, "show the commands, or the options of one");
+}
+
+static void offer_topics(FILE *out, const char *typed) {
+  fputs("words\n", out);
+  offer_command_names(out, typed);
+  offer(out, typed, "", HELP_ON_OPTIONS, "every option, and the exit statuses");
+}
+
+static void offer_kinds(FILE *out, const char *typed) {
+  fputs("words\n", out);
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+    offer(out, typed, "", kind_name(kind), kind_summary(kind));
 }
 
 void completion_write(FILE *out, char *const *words) {
@@ -91,6 +109,10 @@ void completion_write(FILE *out, char *const *words) {
     offer_options(out, typed, command);
   else if (!last)
     offer_commands(out, typed);
+  else if (!strcmp(words[0], HELP_COMMAND))
+    offer_topics(out, typed);
+  else if (command == COMMAND_EXPLAIN)
+    offer_kinds(out, typed);
   else if (command == COMMAND_RUN)
     fprintf(out, "program %zu\n", last + 1 - at);
   else

@@ -17,11 +17,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static void (*const text_writers[])(const struct report *, FILE *) = {
+    [FORMAT_TEXT] = report_text, [FORMAT_GCC] = report_gcc, [FORMAT_GITHUB] = report_github};
+
 // Writes the text report in one piece, so that the reports of processes that share a terminal do not
 // interleave.
-static bool write_text(const struct report *report, FILE *out, struct error *error) {
+static bool write_text(const struct report *report, enum text_format format, FILE *out, struct error *error) {
   struct string_printer string;
-  report_text(report, printer_to_string(&string, report)->out);
+  text_writers[format](report, printer_to_string(&string, report)->out);
   char *text = printer_text(&string);
   fwrite(text, 1, string.bytes, out);
   bool written = files_flush(out, error);
@@ -111,6 +114,7 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
                           .folder = folder,
                           .repository = repository,
                           .version = GPUTALLY_VERSION,
+                          .config = options->config.path,
                           .failing = options->failing,
                           .colour = files_want_colour(text),
                           .show_notes = options->show_notes,
@@ -124,7 +128,7 @@ int deliver(struct request *request, struct findings *findings, FILE *text, cons
   }
   struct evidence evidence = outcome_evidence(&report);
   struct error error;
-  if (!options->quiet && !write_text(&report, text, &error))
+  if (!options->quiet && !write_text(&report, options->format, text, &error))
     complain_and_go_on(&error, &evidence.has_trouble);
   if (trouble) complain_and_go_on(trouble, &evidence.has_trouble);
   if (!request->writes_text_only && !write_files(request, &report)) evidence.has_trouble = true;

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/launch.h"
+#include "cli/progress.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,9 +64,11 @@ int command_doctor(struct request *request) {
                           .pretended = options->driver};
   bool troubled = false;
   if (!options->operands[0]) {
+    progress_say("starting the driver");
     doctor_examine_machine(&doctor);
     doctor_examine_environment(&doctor);
   }
+  progress_say("examining");
   if (!options->operands[0] || options->storage.count) doctor_examine_storage(&doctor);
   LIST_EACH (path, options->storage)
     if (!doctor_examine_path(&doctor, *path, &error)) complain_and_go_on(&error, &troubled);
@@ -75,6 +78,7 @@ int command_doctor(struct request *request) {
   bool has_nothing = !doctor.examined.count;
   doctor.is_undecided |= troubled;
   doctor_conclude(&doctor);
+  progress_end();
   int status = EXIT_TROUBLE;
   if (!has_nothing) status = deliver(request, &findings, text_report_stream(options), NULL);
   if (troubled && status != EXIT_FINDINGS) status = EXIT_TROUBLE;

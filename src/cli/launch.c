@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/mistakes.h"
 #include "runtimes/unfollowed.h"
 
 #include <errno.h>
@@ -106,16 +107,21 @@ static int await_exec(pid_t child, int failure_pipe) {
   return cause;
 }
 
-// Returns the exit status that a shell gives for such a failure.
-static int explain_exec_failure(const char *program, int cause, struct error *error) {
-  bool is_in_this_folder = cause == ENOENT && !strchr(program, '/') && !access(program, X_OK);
-  const char *hint = is_in_this_folder ? "; put ./ before a program in this folder" : "";
-  error_set(error, "cannot run %s: %s%s", program, strerror(cause), hint);
+// Returns the exit status that a shell gives for such a failure. Takes over `advice`, which may be NULL.
+static int explain_exec_failure(const char *program, int cause, char *advice, struct error *error) {
+  error_set(error, "cannot run %s: %s%s%s", program, strerror(cause), advice ? "; " : "",
+            text_or(advice, ""));
+  free(advice);
   return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 pid_t launch(char **argv, const struct run_folder *folder, const struct inherited_signals *signals,
              int *status, struct error *error) {
+  char *advice = mistakes_find_bare_script(argv[0]);
+  if (advice) {
+    *status = explain_exec_failure(argv[0], ENOEXEC, advice, error);
+    return -1;
+  }
   *status = EXIT_TROUBLE;
   char *recorder_folder = find_recorder_folder(error);
   if (!recorder_folder) return -1;
@@ -135,6 +141,6 @@ pid_t launch(char **argv, const struct run_folder *folder, const struct inherite
   int cause = program > 0 ? await_exec(program, failure_pipe[0]) : 0;
   close(failure_pipe[0]);
   if (!cause) return program;
-  *status = explain_exec_failure(argv[0], cause, error);
+  *status = explain_exec_failure(argv[0], cause, mistakes_explain_exec(argv[0], cause), error);
   return -1;
 }

@@ -3,7 +3,8 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/files.h"
-#include "cli/option_table.h"
+#include "cli/help.h"
+#include "cli/progress.h"
 #include "cli/signals.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ FILE *text_report_stream(const struct options *options) {
 int complain(const struct error *error) {
   // A reader that has seen enough, as in `gputally report kept | head`, needs no message.
   if (signals_pipe_is_broken() && strstr(error->message, strerror(EPIPE))) return EXIT_TROUBLE;
+  progress_end();
   char *safe = text_escaped(error->message, true);
   fprintf(stderr, "gputally: error: %s\n", safe);
   LOG("error: %s", safe);
@@ -43,10 +45,11 @@ static json_t *read_baseline(const struct request *request, struct error *error)
 }
 
 static int describe_self(const struct options *options) {
-  if (options->command == COMMAND_HELP) option_table_write_help(stdout);
+  struct error error;
+  if (options->command == COMMAND_HELP && !help_write(stdout, options->help_topic, &error))
+    return complain(&error);
   if (options->command == COMMAND_VERSION) puts("gputally " GPUTALLY_VERSION);
   if (options->command == COMMAND_COMPLETE) completion_write(stdout, options->operands);
-  struct error error;
   if (!files_flush(stdout, &error)) return complain(&error);
   return 0;
 }
@@ -65,9 +68,10 @@ static bool prepare(struct request *request, struct error *error) {
 
 // NULL for --help, --version and --complete.
 static int (*const commands[COMMAND_COUNT])(struct request *) = {
-    [COMMAND_RUN] = command_run,     [COMMAND_REPORT] = command_report,
-    [COMMAND_DIFF] = command_diff,   [COMMAND_DOCTOR] = command_doctor,
-    [COMMAND_FLAGS] = command_flags, [COMMAND_VALIDATE] = command_validate};
+    [COMMAND_RUN] = command_run,        [COMMAND_REPORT] = command_report,
+    [COMMAND_DIFF] = command_diff,      [COMMAND_DOCTOR] = command_doctor,
+    [COMMAND_FLAGS] = command_flags,    [COMMAND_VALIDATE] = command_validate,
+    [COMMAND_EXPLAIN] = command_explain};
 
 static int dispatch(struct request *request) {
   const struct options *options = request->options;

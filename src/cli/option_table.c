@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // Sets of commands, as options.def writes them.
@@ -34,6 +33,11 @@ static const struct harmless_value {
 #include "cli/options.def"
 };
 
+const struct option_key option_keys[OPTION_COUNT] = {
+#define KEY(id, type, suffix) [OPTION_##id] = {KEY_##type, suffix},
+#include "cli/options.def"
+};
+
 const struct command_row command_rows[NAMED_COMMAND_COUNT] = {
     [COMMAND_RUN] = {"run", "[OPTIONS] [--] PROGRAM [ARG...]", "run a program, then report"},
     [COMMAND_REPORT] = {"report", "[OPTIONS] RECORDING...", "report again from recordings"},
@@ -42,6 +46,7 @@ const struct command_row command_rows[NAMED_COMMAND_COUNT] = {
                         "say why a GPU program will not start"},
     [COMMAND_FLAGS] = {"flags", "COMPILER", "print the options that show missing updates"},
     [COMMAND_VALIDATE] = {"validate", "--output DIR FILE", "write a pull request's validation summary"},
+    [COMMAND_EXPLAIN] = {"explain", "[KIND]", "say what a kind of finding means, with an example"},
 };
 
 bool command_named(const char *name, enum command *command) {
@@ -53,6 +58,18 @@ bool command_named(const char *name, enum command *command) {
   return false;
 }
 
+struct words command_names(void) {
+  struct words names = {0};
+  for (int i = 0; i < NAMED_COMMAND_COUNT; i++) words_add(&names, text_copy(command_rows[i].name));
+  return names;
+}
+
+const struct option_row *option_named(const char *name) {
+  for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++)
+    if (!strcmp(name, row->name)) return row;
+  return NULL;
+}
+
 bool option_suits(const struct option_row *row, enum command command) {
   return row->commands & (1u << command);
 }
@@ -60,32 +77,4 @@ bool option_suits(const struct option_row *row, enum command command) {
 bool option_is_harmless(const struct option_row *row, const char *value, enum command command) {
   const struct harmless_value *harmless = &harmless_values[row - option_rows];
   return (harmless->commands & (1u << command)) && value && !strcmp(value, harmless->value);
-}
-
-static void write_command(FILE *out, enum command command) {
-  const struct command_row *row = &command_rows[command];
-  bool is_default = command == COMMAND_RUN;
-  char *form = text_format(is_default ? "[%s] %s" : "%s %s", row->name, row->operands);
-  fprintf(out, "%-6s gputally %-44s %s\n", is_default ? "usage:" : "", form, row->help);
-  free(form);
-}
-
-static void write_option(FILE *out, const struct option_row *row) {
-  char *form = NULL;
-  if (row->letter) text_append(&form, "-%c, ", row->letter);
-  text_append(&form, "--%s ", row->name);
-  if (row->value) text_append(&form, "%s", row->value);
-  fprintf(out, "  %-23s  %s\n", form, row->help);
-  free(form);
-}
-
-void option_table_write_help(FILE *out) {
-  for (int command = 0; command < NAMED_COMMAND_COUNT; command++) write_command(out, command);
-#define HEADING(title) fputs("\n" title "\n", out);
-#define OPTION(id, ...) write_option(out, &option_rows[OPTION_##id]);
-#include "cli/options.def"
-  fputs("\nExit status\n"
-        "  the program's own if it failed, 23 for findings, 24 if the run was not checked,\n"
-        "  125 if gputally could not do its job, 126 or 127 if the program could not be run\n",
-        out);
 }

@@ -1,9 +1,8 @@
-// The commands and options that exist, and the help that lists them. The options are rows of options.def.
+// The commands and options that exist. The options are rows of options.def.
 #pragma once
 
+#include "base/words.h"
 #include "cli/options.h"
-
-#include <stdio.h>
 
 enum option_id {
 #define OPTION(id, ...) OPTION_##id,
@@ -30,17 +29,34 @@ struct option_row {
 };
 extern const struct option_row option_rows[OPTION_COUNT];
 
+// How a project's file gives an option.
+enum key_type {
+  KEY_NONE,   // it may not
+  KEY_SWITCH, // true or false
+  KEY_VALUE,
+  KEY_LIST,   // one value or several, as if the option were repeated
+  KEY_WORDS,  // one value or several, which the option takes with commas between them
+  KEY_REPORT, // a file to write
+};
+struct option_key {
+  enum key_type type;
+  const char *suffix; // with which a KEY_REPORT's file must end
+};
+extern const struct option_key option_keys[OPTION_COUNT];
+
 struct command_row {
   const char *name, *operands, *help;
 };
 // The commands that have a name on the command line. The others are chosen by an option, such as --help.
-enum { NAMED_COMMAND_COUNT = COMMAND_VALIDATE + 1 };
+enum { NAMED_COMMAND_COUNT = COMMAND_EXPLAIN + 1 };
+#define HELP_COMMAND "help" // another way to write --help
 extern const struct command_row command_rows[NAMED_COMMAND_COUNT];
 
 // If there is none of that name, `command` stays as it was.
 bool command_named(const char *name, enum command *command);
+struct words command_names(void);
+// `name` has no dashes in front. NULL if there is no such option.
+const struct option_row *option_named(const char *name);
 bool option_suits(const struct option_row *row, enum command command);
 // Whether the command accepts this value of an option that does not otherwise suit it. `value` may be NULL.
 bool option_is_harmless(const struct option_row *row, const char *value, enum command command);
-
-void option_table_write_help(FILE *out);

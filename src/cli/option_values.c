@@ -1,6 +1,7 @@
 #include "cli/option_values.h"
 
 #include "analyse/system/releases.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/pool_option.h"
 #include "format/assembler_protocol.h"
@@ -11,15 +12,38 @@
 
 enum { OLDEST_DRIVER = 10000, LONGEST_TIMEOUT = 86400, HIGHEST_ASSEMBLER_LIMIT = 10000000 };
 
-static bool refuse_failure(const char *word, struct error *error) {
-  char *known = text_format("error, warning, never");
-  for (enum kind kind = 0; kind < KIND_COUNT; kind++) text_append(&known, ", %s", kind_name(kind));
-  error_set(error, "--fail-on does not know '%s'; it takes %s", word, known);
-  free(known);
+// Explains that the option takes only the `known` words, which this frees. Always false.
+static bool refuse_word(const char *option, const char *word, struct words known, struct error *error) {
+  const char *nearest = spelling_nearest(word, &known);
+  char *list = words_joined(&known, ", ");
+  if (nearest)
+    error_set(error, "%s does not know '%s'; did you mean %s?", option, word, nearest);
+  else
+    error_set(error, "%s does not know '%s'; it takes %s", option, word, list);
+  free(list);
+  words_free(&known);
   return false;
 }
 
-bool parse_fail_on(struct options *options, const char *list, struct error *error) {
+static bool refuse_failure(const char *word, struct error *error) {
+  struct words known = {0};
+  words_split(&known, "error warning never", " ");
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) words_add(&known, text_copy(kind_name(kind)));
+  return refuse_word("--fail-on", word, known, error);
+}
+
+// options.def lists the names in the order of enum text_format.
+static bool parse_format(struct options *options, const char *value, struct error *error) {
+  struct words known = {0};
+  words_split(&known, option_rows[OPTION_FORMAT].value, "|");
+  if (!words_has(&known, value)) return refuse_word("--format", value, known, error);
+  for (size_t i = 0; i < known.count; i++)
+    if (!strcmp(value, known.items[i])) options->format = (enum text_format)i;
+  words_free(&known);
+  return true;
+}
+
+static bool parse_fail_on(struct options *options, const char *list, struct error *error) {
   char *copy = text_copy(list);
   char *rest = copy;
   bool good = true;
@@ -41,7 +65,7 @@ bool parse_fail_on(struct options *options, const char *list, struct error *erro
   return good;
 }
 
-bool parse_api_errors(struct options *options, const char *value, struct error *error) {
+static bool parse_api_errors(struct options *options, const char *value, struct error *error) {
   if (!strcmp(value, "all"))
     options->run_options |= RUN_ALL_API_ERRORS;
   else if (!strcmp(value, "driver"))
@@ -60,12 +84,12 @@ static bool add_kernel_glob(char **globs, const char *option, const char *glob, 
                    KERNEL_FILTER_BYTES - 1);
 }
 
-bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
+static bool parse_kernel_filter(struct options *options, const char *glob, struct error *error) {
   options->run_options |= RUN_KERNELS;
   return add_kernel_glob(&options->kernel_filter, "--kernel-filter", glob, error);
 }
 
-bool parse_kernel_exclusion(struct options *options, const char *glob, struct error *error) {
+static bool parse_kernel_exclusion(struct options *options, const char *glob, struct error *error) {
   options->run_options |= RUN_KERNELS;
   return add_kernel_glob(&options->kernel_exclusions, "--kernel-exclude", glob, error);
 }
@@ -79,7 +103,7 @@ static unsigned release_named_by(const char *value) {
   return is_driver_version ? release_of_driver(value) : release_read(value, NULL);
 }
 
-bool parse_driver(struct options *options, const char *value, struct error *error) {
+static bool parse_driver(struct options *options, const char *value, struct error *error) {
   options->driver = release_named_by(value);
   if (options->driver >= OLDEST_DRIVER && release_exists(options->driver)) return true;
   return error_set(error,
@@ -88,14 +112,14 @@ bool parse_driver(struct options *options, const char *value, struct error *erro
                    value);
 }
 
-bool add_glob(char **globs, const char *option, const char *glob, struct error *error) {
+static bool add_glob(char **globs, const char *option, const char *glob, struct error *error) {
   if (!*glob || strchr(glob, '\n')) return error_set(error, "%s takes a name, or a glob", option);
   text_append(globs, "%s\n", glob);
   if (strlen(*globs) < GLOBS_BYTES) return true;
   return error_set(error, "the names given to %s are longer than %d bytes together", option, GLOBS_BYTES - 1);
 }
 
-bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
+static bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error) {
   if (cuda_symbol_provider(glob) == PROVIDER_NONE || strpbrk(glob, " ,\n"))
     return error_set(
         error,
@@ -105,7 +129,7 @@ bool parse_hidden_symbol(struct options *options, const char *glob, struct error
   return add_glob(&options->hidden_symbols, "--hide-symbol", glob, error);
 }
 
-bool parse_pool(struct options *options, const char *value, struct error *error) {
+static bool parse_pool(struct options *options, const char *value, struct error *error) {
   struct pool_function pair[2];
   if (!pool_option_parse(value, pair, error)) return false;
   for (size_t i = 0; i < COUNT_OF(pair); i++)
@@ -126,7 +150,7 @@ static double factor_of_prefix(char letter) {
   }
 }
 
-bool parse_size(struct options *options, const char *value, struct error *error) {
+static bool parse_size(struct options *options, const char *value, struct error *error) {
   char *unit;
   double bytes = strtod(value, &unit);
   unit += strspn(unit, " ");
@@ -148,7 +172,7 @@ static bool parse_count(const char *value, long most, unsigned *count) {
   return !*end && number > 0 && number <= most;
 }
 
-bool parse_jobs(struct options *options, const char *value, struct error *error) {
+static bool parse_jobs(struct options *options, const char *value, struct error *error) {
   enum { MOST_JOBS = 10000 };
   if (parse_count(value, MOST_JOBS, &options->jobs)) return true;
   return error_set(error, "--jobs takes a whole number from 1 to %d, not '%s'", MOST_JOBS, value);
@@ -166,7 +190,57 @@ bool parse_assembler_limits(struct options *options, struct error *error) {
          parse_limit(ASSEMBLER_MEMORY_VARIABLE, &options->assembler_megabytes, error);
 }
 
-bool parse_timeout(struct options *options, const char *value, struct error *error) {
+static bool parse_timeout(struct options *options, const char *value, struct error *error) {
   if (parse_count(value, LONGEST_TIMEOUT, &options->timeout)) return true;
   return error_set(error, "--timeout takes whole seconds from 1 to %d, not '%s'", LONGEST_TIMEOUT, value);
+}
+
+bool option_apply(struct options *options, enum option_id option, const char *value, struct error *error) {
+  switch (option) {
+  case OPTION_OUTPUT: options->output = value; break;
+  case OPTION_HELP: options->command = COMMAND_HELP; break;
+  case OPTION_VERSION: options->command = COMMAND_VERSION; break;
+  case OPTION_API_ERRORS: return parse_api_errors(options, value, error);
+  case OPTION_KERNELS: options->run_options |= RUN_KERNELS; break;
+  case OPTION_KERNEL_FILTER: return parse_kernel_filter(options, value, error);
+  case OPTION_KERNEL_EXCLUDE: return parse_kernel_exclusion(options, value, error);
+  case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
+  case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
+  case OPTION_DRIVER: return parse_driver(options, value, error);
+  case OPTION_HIDE_SYMBOL: return parse_hidden_symbol(options, value, error);
+  case OPTION_STEP: return add_glob(&options->steps, "--step", value, error);
+  case OPTION_SCOPE: return add_glob(&options->scopes, "--scope", value, error);
+  case OPTION_POOL: return parse_pool(options, value, error);
+  case OPTION_MAX_SIZE: return parse_size(options, value, error);
+  case OPTION_STORAGE: *LIST_ADD(options->storage) = value; break;
+  case OPTION_TIMEOUT: return parse_timeout(options, value, error);
+  case OPTION_JSON: options->files[FILE_JSON] = value; break;
+  case OPTION_QUIET: options->quiet = true; break;
+  case OPTION_HTML: options->files[FILE_HTML] = value; break;
+  case OPTION_TRACE: options->files[FILE_TRACE] = value; break;
+  case OPTION_PROFILE: options->profile = true; break;
+  case OPTION_BASELINE: options->baseline = value; break;
+  case OPTION_SARIF: options->files[FILE_SARIF] = value; break;
+  case OPTION_JUNIT: options->files[FILE_JUNIT] = value; break;
+  case OPTION_MARKDOWN: options->files[FILE_MARKDOWN] = value; break;
+  case OPTION_LOG: options->files[FILE_LOG] = value; break;
+  case OPTION_SHOW_NOTES: options->show_notes = true; break;
+  case OPTION_SHOW_ARGUMENTS: options->show_arguments = true; break;
+  case OPTION_FORCE: options->force = true; break;
+  case OPTION_WRAPPER: *LIST_ADD(options->wrappers) = value; break;
+  case OPTION_SUPPRESSIONS: *LIST_ADD(options->suppressions) = value; break;
+  case OPTION_GEN_SUPPRESSIONS: options->files[FILE_SUPPRESSIONS] = value; break;
+  case OPTION_DEBUGINFOD: options->debuginfod = true; break;
+  case OPTION_FAIL_ON: return parse_fail_on(options, value, error);
+  case OPTION_ALLOW_UNCHECKED: options->allow_unchecked = true; break;
+  case OPTION_INIT: options->init = true; break;
+  case OPTION_DRY_RUN: options->dry_run = true; break;
+  case OPTION_JOBS: return parse_jobs(options, value, error);
+  case OPTION_FRESH: options->fresh = true; break;
+  case OPTION_FORMAT: return parse_format(options, value, error);
+  case OPTION_CONFIG: options->config_name = value; break;
+  case OPTION_NO_CONFIG: options->no_config = true; break;
+  case OPTION_COUNT: break;
+  }
+  return true;
 }

@@ -1,17 +1,11 @@
-// Each of these reads the value of one option into the options. False, with the cause, if it is not valid.
+// Reads the value of one option into the options.
 #pragma once
 
-#include "cli/options.h"
+#include "cli/option_table.h"
 
-bool parse_fail_on(struct options *options, const char *list, struct error *error);
-bool parse_api_errors(struct options *options, const char *value, struct error *error);
-bool parse_kernel_filter(struct options *options, const char *glob, struct error *error);
-bool parse_kernel_exclusion(struct options *options, const char *glob, struct error *error);
-bool parse_assembler_limits(struct options *options, struct error *error); // those in the environment
-bool parse_driver(struct options *options, const char *value, struct error *error);
-bool add_glob(char **globs, const char *option, const char *glob, struct error *error);
-bool parse_hidden_symbol(struct options *options, const char *glob, struct error *error);
-bool parse_pool(struct options *options, const char *value, struct error *error);
-bool parse_size(struct options *options, const char *value, struct error *error);
-bool parse_timeout(struct options *options, const char *value, struct error *error);
-bool parse_jobs(struct options *options, const char *value, struct error *error);
+// `value` is NULL for an option that takes none, and must outlive the options. False, with the cause, if it
+// is not valid.
+bool option_apply(struct options *options, enum option_id option, const char *value, struct error *error);
+
+// Reads the assembler's limits, which are in the environment.
+bool parse_assembler_limits(struct options *options, struct error *error);

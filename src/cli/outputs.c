@@ -30,7 +30,7 @@ static const struct {
                     "{\"version\":\"2.1.0\",\"runs\":\\[{\"tool\":{\"driver\":{\"name\":\"gputally\"*"},
     [FILE_JUNIT] = {"JUnit report", "<\\?xml*\\?><testsuites><testsuitename=\"gputally\"*"},
     [FILE_MARKDOWN] = {"Markdown report",
-                       "###gputally:@(+([0-9,])@(error|new)|noerrors|notchecked|failedon)*"},
+                       "###gputally:@(+([0-9,])@(error|new)|noerrors|nonewerrors|notchecked|failedon)*"},
     [FILE_TRACE] = {"trace",
                     "{\"displayTimeUnit\":\"ns\",\"traceEvents\":\\[@({\"ph\":\"?\",\"name\":|\\]})*"},
     [FILE_LOG] = {"log", "\\[+([0-9])*\\]gputallylog:*"},
@@ -122,7 +122,12 @@ static bool may_replace(const struct options *options, enum output_file which, s
   if (input)
     return error_set(error, "will not write %s over %s, which is %s; name another file", written, path,
                      input);
-  if (options->force || !status.st_size || is_earlier_report(options, which)) return true;
+  if (!status.st_size || is_earlier_report(options, which)) return true;
+  // --force speaks only for the files that the user named.
+  if (options->is_from_config[which])
+    return error_set(error, "will not replace %s, which %s names, as it is not an earlier %s", path,
+                     options->config.path, kinds[which].noun);
+  if (options->force) return true;
   return error_set(error,
                    "will not replace %s, which is not an earlier %s; name another file, or add --force", path,
                    is_comparison(options, which) ? "JSON comparison" : kinds[which].noun);

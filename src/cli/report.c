@@ -1,5 +1,6 @@
 // gputally report
 #include "cli/commands.h"
+#include "cli/earlier_runs.h"
 #include "cli/progress.h"
 
 bool read_recordings(char *const *paths, const struct words *runs, struct history *history,
@@ -36,5 +37,6 @@ int report_on_recordings(struct request *request, char *const *paths, const stru
 
 int command_report(struct request *request) {
   const struct options *options = request->options;
+  for (char *const *path = options->operands; *path && !options->quiet; path++) earlier_runs_list(*path);
   return report_on_recordings(request, options->operands, NULL, text_report_stream(options));
 }

@@ -9,11 +9,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/answers.h"
+#include "cli/earlier_runs.h"
 #include "cli/files.h"
 #include "cli/janitor.h"
 #include "cli/job.h"
 #include "cli/kernel_cache.h"
 #include "cli/launch.h"
+#include "cli/mistakes.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>
@@ -33,11 +35,13 @@ static bool writes_to_open_file(const struct options *options) {
   return false;
 }
 
-// Under a launcher, the report may be another rank's to make, or this one's to make for all.
-static int report(struct request *request, struct job *job, struct history *history, bool failed,
-                  const struct error *trouble) {
+// Under a launcher, the report may be another rank's to make, or this one's to make for all. `origin` is
+// the start of the run, by timing_now.
+static int report(struct request *request, struct job *job, struct history *history, uint64_t origin,
+                  bool failed, const struct error *trouble) {
   struct words runs = {0};
   enum job_duty duty = job_leave(job, failed || trouble, &runs);
+  if (duty != JOB_REPORT_NOTHING) earlier_runs_set_aside(request->options, history, origin);
   int status = 0;
   if (duty == JOB_REPORT_OWN) {
     request->writes_text_only = job->folder != NULL; // the files are for the whole job's report
@@ -91,7 +95,7 @@ static int analyse(struct request *request, struct job *job, struct live_run *ru
   if (!job->folder) trace_file_begin(&request->trace, &request->outputs, origin, &history);
   bool is_followed = live_follow(run, &history, &error);
   run_folder_remove(run->folder);
-  int status = report(request, job, &history, run->status != 0, is_followed ? NULL : &error);
+  int status = report(request, job, &history, origin, run->status != 0, is_followed ? NULL : &error);
   history_free(&history);
   free(command);
   return status;
@@ -200,8 +204,17 @@ static bool prepare(const struct request *request, struct run_folder *folder, st
     return false;
   }
   log_circumstances(run_options_of(options));
+  if (options->config.path) LOG("takes options from %s", options->config.path);
   pass_on_options(options, folder->control);
   return true;
+}
+
+// Only one rank of a job says it.
+static void point_out_late_option(const struct options *options) {
+  char *hint = mistakes_find_late_option(options);
+  if (hint && !options->quiet && rank_of_environment().number == 0)
+    fprintf(stderr, "gputally: note: %s\n", hint);
+  free(hint);
 }
 
 // This returns twice: in the analyst, and in the supervisor.
@@ -243,6 +256,7 @@ int command_run(struct request *request) {
   job_free(&job);
   files_close_all_but((int[]){status_pipe[1], janitor.lifeline, -1});
   struct endings endings = supervise(program, analyst, status_pipe[1], start_failure);
+  point_out_late_option(options);
 
   folder.control->closed = true;
   // If the analyst was killed, `gputally report` can still read the spools that it left in the folder of -o.

@@ -179,6 +179,7 @@ static bool check_options(const char *path, const struct plan *plan, struct erro
     const struct workflow *workflow = &plan->workflows.items[i];
     arguments argv = {0};
     *LIST_ADD(argv) = text_copy("gputally");
+    *LIST_ADD(argv) = text_copy("--no-config");
     LIST_EACH (option, workflow->options) *LIST_ADD(argv) = text_copy(*option);
     *LIST_ADD(argv) = text_copy("program");
     *LIST_ADD(argv) = NULL;

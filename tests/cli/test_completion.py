@@ -18,6 +18,10 @@ SHELLS = {
 }
 COMPLETIONS = {
     "doc": "doctor",
+    "expl": "explain",
+    "explain stale": "explain stale-mapping",
+    "help opt": "help options",
+    "--format gi": "--format github",
     "--pretend-d": "--pretend-device",
     "doctor --sto": "doctor --storage",
     "report --sto": "report --sto",

@@ -21,7 +21,7 @@ def documented_foreign_options():
 
 @pytest.fixture(scope="module")
 def options():
-    found = set(re.findall(r"^  (?:-\w, )?(--[a-z-]+)", said("--help").stdout, re.M))
+    found = set(re.findall(r"^  (?:-\w, )?(--[a-z-]+)", said("help", "options").stdout, re.M))
     assert {"--output", "--kernels", "--version"} <= found
     return found
 

@@ -331,6 +331,7 @@ json_t *report_json_document(const struct report *report) {
   set_field(root, "missing_ranks", number(findings->missing_ranks));
   set_field(root, "api_errors", json_string(sees_runtime_errors(findings->history) ? "all" : "driver"));
   set_field(root, "simulated", simulated(findings->history));
+  set_field(root, "config", string(report->config ? wording_path(report, report->config) : NULL));
   set_field(root, "outliers", strings(&findings->outliers));
   set_field(root, "profile", profile_is_wanted(report) ? profile_json(report) : json_null());
   if (report->comparison) json_object_update_new(root, changes_json(report->comparison));

@@ -13,6 +13,13 @@ static size_t count_failures(const struct report *report) {
   return count;
 }
 
+size_t outcome_count_new(const struct report *report, enum severity severity) {
+  size_t count = 0;
+  LIST_EACH (finding, report->findings->all)
+    if ((*finding)->severity == severity && (*finding)->change != CHANGE_UNCHANGED) count++;
+  return count;
+}
+
 struct evidence outcome_evidence(const struct report *report) {
   return (struct evidence){.has_errors = findings_count(report->findings, SEVERITY_ERROR) > 0,
                            .has_failures = count_failures(report) > 0,
@@ -27,14 +34,15 @@ bool outcome_is_pass(const struct report *report) {
 char *outcome_headline(const struct report *report) {
   struct evidence evidence = outcome_evidence(report);
   enum verdict verdict = verdict_of(evidence);
-  if (verdict == VERDICT_ERRORS)
-    return text_copy(text_count(findings_count(report->findings, SEVERITY_ERROR), "error").text);
+  size_t new_errors = outcome_count_new(report, SEVERITY_ERROR);
+  if (verdict == VERDICT_ERRORS && new_errors) return text_copy(text_count(new_errors, "error").text);
   if (evidence.has_failures)
     return text_format("failed on %s", text_count(count_failures(report), "finding").text);
   if (verdict == VERDICT_UNCHECKED) return text_copy("not checked");
+  const char *errors = evidence.has_errors ? "no new errors" : "no errors";
   if (history_failed_program(report->findings->history))
-    return text_copy("no errors, but the program failed");
-  return text_copy("no errors");
+    return text_format("%s, but the program failed", errors);
+  return text_copy(errors);
 }
 
 char *outcome_program_failure(const struct report *report) {

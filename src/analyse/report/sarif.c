@@ -1,4 +1,5 @@
 // SARIF 2.1.0, for code scanning in GitHub and in editors.
+#include "analyse/findings/explanations.h"
 #include "analyse/findings/identity.h"
 #include "analyse/report/changes.h"
 #include "analyse/report/json_fields.h"
@@ -139,14 +140,25 @@ static json_t *invocation(const struct report *report) {
   return json_pack("{sb so}", "executionSuccessful", checked, "toolExecutionNotifications", notes);
 }
 
+// A rule's help is what `gputally explain` says.
+static json_t *rule(enum kind kind) {
+  struct explanation explained = explanation_of(kind);
+  char *text = text_format("%s\n\n%s", explained.meaning, explained.advice);
+  char *markdown =
+      text_format("%s\n\n```diff\n%s```\n\n```diff\n%s```\n", text, explained.program, explained.commands);
+  json_t *object = json_pack("{ss s{ss} s{ss} s{ss ss}}", "id", kind_name(kind), "shortDescription", "text",
+                             kind_summary(kind), "fullDescription", "text", explained.meaning, "help", "text",
+                             text, "markdown", markdown);
+  free(markdown);
+  free(text);
+  explanation_free(&explained);
+  return object;
+}
+
 // Each kind of finding is one of the tool's rules.
 static json_t *tool(const struct report *report) {
   json_t *rules = json_array();
-  for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
-    json_t *description = json_pack("{ss}", "text", kind_summary(kind));
-    json_array_append_new(rules,
-                          json_pack("{ss so}", "id", kind_name(kind), "shortDescription", description));
-  }
+  for (enum kind kind = 0; kind < KIND_COUNT; kind++) json_array_append_new(rules, rule(kind));
   json_t *driver = json_pack("{ss ss so}", "name", "gputally", "version", report->version, "rules", rules);
   return json_pack("{so}", "driver", driver);
 }

@@ -180,8 +180,9 @@ static void put_unchecked(struct printer *printer) {
 
 static const char *summary_colour(const struct report *report) {
   struct evidence evidence = outcome_evidence(report);
-  if (evidence.has_failures || verdict_of(evidence) == VERDICT_ERRORS) return RED;
-  return verdict_of(evidence) == VERDICT_CLEAN && outcome_is_pass(report) ? GREEN : YELLOW;
+  bool has_new_errors = outcome_count_new(report, SEVERITY_ERROR) > 0;
+  if (evidence.has_failures || (verdict_of(evidence) == VERDICT_ERRORS && has_new_errors)) return RED;
+  return verdict_of(evidence) != VERDICT_UNCHECKED && outcome_is_pass(report) ? GREEN : YELLOW;
 }
 
 // Says why fewer headlines were printed than there are findings.
@@ -195,10 +196,10 @@ static void put_grouped_count(struct printer *printer) {
 
 static void put_summary(struct printer *printer) {
   const struct findings *findings = printer->report->findings;
-  size_t errors = findings_count(findings, SEVERITY_ERROR);
   size_t notes = findings_count(findings, SEVERITY_NOTE);
-  put(printer, summary_colour(printer->report), "gputally: %s, %s", text_count(errors, "error").text,
-      text_count(findings_count(findings, SEVERITY_WARNING), "warning").text);
+  char *counts = wording_counts(printer->report);
+  put(printer, summary_colour(printer->report), "gputally: %s", counts);
+  free(counts);
   put_grouped_count(printer);
   if (notes)
     put(printer, NULL, ", %s%s", text_count(notes, "note").text,
@@ -246,19 +247,32 @@ char *report_finding_text(const struct report *report, const struct finding *fin
   return printer_text(&text);
 }
 
+// Prints what follows the findings.
+static void put_ending(struct printer *printer) {
+  const struct report *report = printer->report;
+  const struct comparison *comparison = report->comparison;
+  if (comparison) put_gone(printer, comparison);
+  if (report->shows_profile) profile_put(printer);
+  memory_put(printer);
+  LIST_EACH (outlier, report->findings->outliers) put_line(printer, YELLOW, "outlier: ", text_copy(*outlier));
+  if (report->config)
+    put_line(printer, DIM, "options from: ", text_copy(wording_path(report, report->config)));
+  LIST_EACH (rule, report->suppressions->rules)
+    put_line(printer, DIM, "suppressed: ", wording_suppression(rule));
+  put_unchecked(printer);
+  put_summary(printer);
+  if (comparison) put_line(printer, BOLD, "against the baseline: ", changes_summary(comparison));
+}
+
 void report_text(const struct report *report, FILE *out) {
   struct printer printer = {.report = report, .out = out, .colour = report->colour};
-  const struct comparison *comparison = report->comparison;
   put_observed(&printer);
   put_findings(&printer);
-  if (comparison) put_gone(&printer, comparison);
-  if (report->shows_profile) profile_put(&printer);
-  memory_put(&printer);
-  LIST_EACH (outlier, report->findings->outliers)
-    put_line(&printer, YELLOW, "outlier: ", text_copy(*outlier));
-  LIST_EACH (rule, report->suppressions->rules)
-    put_line(&printer, DIM, "suppressed: ", wording_suppression(rule));
-  put_unchecked(&printer);
-  put_summary(&printer);
-  if (comparison) put_line(&printer, BOLD, "against the baseline: ", changes_summary(comparison));
+  put_ending(&printer);
+}
+
+void report_all_but_findings(const struct report *report, FILE *out) {
+  struct printer printer = {.report = report, .out = out, .colour = report->colour};
+  put_observed(&printer);
+  put_ending(&printer);
 }

@@ -132,7 +132,10 @@ static char *listed_counts(const struct tally *tally) {
 
 static char *what_was_checked(const struct findings *findings) {
   if (findings->summary) return text_copy(findings->summary);
-  if (!findings->saw_activity) return text_copy("Nothing was checked: no GPU or offload activity was seen.");
+  if (!findings->saw_activity)
+    return text_copy(
+        "Nothing was checked: no GPU or offload activity was seen. Directives are ignored unless "
+        "the program is built with -fopenacc, or with -fopenmp and, for Clang, -fopenmp-targets.");
   const struct tally *tally = &findings->history->tally;
   size_t processes = 0;
   LIST_EACH (process, findings->history->processes)
@@ -166,12 +169,23 @@ char *wording_checked(const struct report *report) {
   return text;
 }
 
+char *wording_counts(const struct report *report) {
+  size_t errors = outcome_count_new(report, SEVERITY_ERROR);
+  size_t warnings = outcome_count_new(report, SEVERITY_WARNING);
+  size_t all =
+      findings_count(report->findings, SEVERITY_ERROR) + findings_count(report->findings, SEVERITY_WARNING);
+  char *counts =
+      text_format("%s, %s", text_count(errors, "error").text, text_count(warnings, "warning").text);
+  if (all > errors + warnings)
+    text_append(&counts, ", besides %s already in the baseline",
+                text_count(all - errors - warnings, "finding").text);
+  return counts;
+}
+
 char *wording_summary(const struct report *report) {
-  const struct findings *findings = report->findings;
+  char *summary = wording_counts(report);
   char *checked = wording_checked(report);
-  char *summary =
-      text_format("%s, %s. %s", text_count(findings_count(findings, SEVERITY_ERROR), "error").text,
-                  text_count(findings_count(findings, SEVERITY_WARNING), "warning").text, checked);
+  text_append(&summary, ". %s", checked);
   free(checked);
   return summary;
 }

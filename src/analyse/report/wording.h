@@ -35,6 +35,9 @@ char *wording_sighting(const struct sighting *seen);
 // A sentence follows on what fell short, and one on the program's own failure.
 char *wording_checked(const struct report *report);
 
+// "1 error, 0 warnings", and then how many more a baseline has already.
+char *wording_counts(const struct report *report);
+
 // "1 error, 0 warnings. Checked ..."
 char *wording_summary(const struct report *report);
 

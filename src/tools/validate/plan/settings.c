@@ -1,5 +1,6 @@
 #include "tools/validate/plan/settings.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -11,7 +12,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { LONGEST_NAME = 64, LARGEST_COUNT = 1000000 };
+enum { LARGEST_COUNT = 1000000 };
 
 void *setting_fail(struct reader *reader, const struct node *node, const char *format, ...) {
   if (reader->failed) return NULL;
@@ -25,49 +26,11 @@ void *setting_fail(struct reader *reader, const struct node *node, const char *f
   return NULL;
 }
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
-// The Levenshtein distance, without regard to case. It keeps one row of the usual table.
-// Levenshtein's, without regard to case.
-static size_t distance(const char *a, const char *b) {
-  size_t length = strnlen(b, LONGEST_NAME);
-  size_t row[LONGEST_NAME + 1];
-  for (size_t j = 0; j <= LONGEST_NAME; j++) row[j] = j;
-  for (; *a; a++) {
-    size_t diagonal = row[0];
-    row[0]++;
-    for (size_t j = 1; j <= length; j++) {
-      bool differs = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
-      size_t replaced = diagonal + differs;
-      size_t skipped = 1 + smaller(row[j], row[j - 1]);
-      diagonal = row[j];
-      row[j] = smaller(replaced, skipped);
-    }
-  }
-  return row[length];
-}
-
-// The known name that `name` is most likely a misspelling of, or NULL. One that begins with the other counts
-// as a single edit away.
-static const char *find_nearest(const char *name, const struct words *known) {
-  const char *nearest = NULL;
-  size_t least = strlen(name) < 5 ? 2 : 3;
-  LIST_EACH (each, *known) {
-    size_t apart = 1;
-    bool is_prefix = text_starts_with(name, *each) || (strlen(name) > 2 && text_starts_with(*each, name));
-    if (!is_prefix) apart = distance(name, *each);
-    if (apart >= least) continue;
-    least = apart;
-    nearest = *each;
-  }
-  return nearest;
-}
-
 void setting_unknown(struct reader *reader, const struct node *node, const char *what, const char *name,
                      const char *known) {
   struct words names = {0};
   words_split(&names, known, " ");
-  const char *nearest = find_nearest(name, &names);
+  const char *nearest = spelling_nearest(name, &names);
   char *list = words_joined(&names, ", ");
   if (nearest)
     setting_fail(reader, node, "unknown %s '%s'; did you mean '%s'?", what, name, nearest);

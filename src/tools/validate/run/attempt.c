@@ -102,10 +102,12 @@ void attempt_note(struct attempt *attempt, const struct step *step, struct comma
     json_object_set_new(attempt->result, "signal", json_integer(ending.code));
 }
 
+// The validation's file alone gives the options. A gputally.toml could differ between the builds, and so let
+// a change hide its own findings.
 arguments attempt_recorder(const struct attempt *attempt, const char *option) {
   arguments prefix = {0};
-  arguments_add(&prefix, (const char *[]){attempt->matrix->self, "run", "--quiet", "--fail-on=never",
-                                          "--allow-unchecked", option, NULL});
+  arguments_add(&prefix, (const char *[]){attempt->matrix->self, "run", "--no-config", "--quiet",
+                                          "--fail-on=never", "--allow-unchecked", option, NULL});
   *LIST_ADD(prefix) = text_format("--output=%s/recording", attempt->folder);
   // --kernel-filter and --kernel-exclude turn the kernel checks on, so only the cell that checks kernels gets
   // them.
@@ -124,8 +126,8 @@ json_t *attempt_report(struct attempt *attempt, bool with_page) {
   char *recording = text_path_in(attempt->folder, "recording");
   char *path = text_path_in(attempt->folder, "report.json");
   arguments argv = {0};
-  arguments_add(
-      &argv, (const char *[]){attempt->matrix->self, "report", "--quiet", "--json", path, recording, NULL});
+  arguments_add(&argv, (const char *[]){attempt->matrix->self, "report", "--no-config", "--quiet", "--json",
+                                        path, recording, NULL});
   if (attempt->matrix->show_arguments) *LIST_ADD(argv) = text_copy("--show-arguments");
   if (with_page) *LIST_ADD(argv) = text_format("--html=%s/report.html", attempt->folder);
   if (cell->check->kind == CHECK_PROFILE) {

@@ -9,6 +9,7 @@ find src include tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '
   xargs clang-format-14 --dry-run --Werror
 
 python3 scripts/check_includes.py
+scripts/lint_ci.sh "$build"
 
 # The static analyser explores each function until it has made this many states. Most need far fewer, but those with
 # loops use all that they are given: with Clang's own limit, 225000, they take nine tenths of the linter's time.

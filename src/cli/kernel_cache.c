@@ -60,7 +60,8 @@ static bool make_private(const char *folder) {
 }
 
 void kernel_cache_prepare(struct control *control) {
-  const char *caches = absolute_in("XDG_CACHE_HOME");
+  // The first moves gputally's cache alone, as CI needs. The second would move the program's own caches too.
+  const char *caches = text_or(absolute_in("GPUTALLY_CACHE_HOME"), absolute_in("XDG_CACHE_HOME"));
   const char *home = absolute_in("HOME");
   if (!caches && !home) return;
   char *parent = caches ? text_format("%s", caches) : text_format("%s/.cache", home);

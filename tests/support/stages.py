@@ -7,7 +7,7 @@ import re
 
 # The sanitizers add little to these: their time goes into other programs, or into many runs of the same code.
 PLAIN_ONLY = (
-    r"test_(api_table|children|completion|examples|statistics|python|transparency)\.py"
+    r"test_(api_table|children|ci_recipes|completion|examples|statistics|python|transparency)\.py"
     r"|test_doctor_logs.py::test_(each_known_message|wrapped_at_any_width)"
 )
 # The recorder depends on its own frames and on how it was compiled, so these also run on the build that users get.

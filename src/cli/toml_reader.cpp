@@ -30,7 +30,24 @@ char *cause_of(const std::exception &error) {
     if (cause.compare(0, start.size(), start) == 0) cause.erase(0, start.size());
   size_t function_end = cause.find(": ");
   if (function_end < cause.find(' ')) cause.erase(0, function_end + 2);
+  if (cause.find("unknown value") != std::string::npos)
+    cause = "a value is text in straight quotes, a number, true, false or a list";
   return text_copy(cause.c_str());
+}
+
+// toml11 recurses into each bracket, and has no limit of its own. Returns the line at which too many are
+// open, or 0.
+unsigned find_deep_nesting(const char *text) {
+  enum { DEEPEST = 200 };
+  unsigned line = 1;
+  unsigned depth = 0;
+  for (; *text; text++) {
+    if (*text == '\n') line++;
+    if (*text == '[' || *text == '{') depth++;
+    if (depth && (*text == ']' || *text == '}')) depth--;
+    if (depth > DEEPEST) return line;
+  }
+  return 0;
 }
 
 void convert(const toml::value &from, int levels, toml_value &to);
@@ -94,6 +111,11 @@ const toml::value *follow(const toml::value *value, const char *const *path) {
 toml_reading toml_read(const char *text, const char *const *path) {
   enum { LEVELS = 2 }; // a table's values, and the items of those that are arrays
   toml_reading reading = {};
+  reading.failure_line = find_deep_nesting(text);
+  if (reading.failure_line) {
+    reading.failure = text_copy("too many brackets are open");
+    return reading;
+  }
   try {
     std::istringstream stream(text);
     const toml::value document = toml::parse(stream, "");

@@ -25,7 +25,7 @@ static void add_file(kept_run_list *runs, struct table *numbers, const char *fol
   struct stat status;
   if (has_finished(folder, name) && !lstat(path, &status) && S_ISREG(status.st_mode)) {
     size_t number = table_number(numbers, name, strlen(name));
-    if (number == runs->count) LIST_ADD(*runs)->name = text_copy(name);
+    if (number >= runs->count) LIST_ADD(*runs)->name = text_copy(name);
     struct kept_run *run = &runs->items[number];
     *LIST_ADD(run->files) = text_copy(path);
     uint64_t written = clock_nanoseconds_of(status.st_mtim);

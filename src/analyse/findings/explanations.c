@@ -11,12 +11,11 @@ extern const char kinds_page[];
 // Turns each "[text](target)" into "text", as the targets are pages that the reader may not have.
 static void remove_links(char *text) {
   char *out = text;
+  bool is_in_target = false;
   for (const char *in = text; *in; in++) {
-    if (text_starts_with(in, "]("))
-      in = strchr(in, ')');
-    else if (*in != '[')
-      *out++ = *in;
-    ASSERT(in);
+    if (text_starts_with(in, "](")) is_in_target = true;
+    if (!is_in_target && *in != '[') *out++ = *in;
+    if (*in == ')') is_in_target = false;
   }
   *out = '\0';
 }

@@ -84,6 +84,7 @@ static void collect_slot(struct context *context, size_t slot) {
                      "stepped over, or there were more than 8,000 maps");
     return;
   }
+  if (code == FAULT_CODE_UNWRITTEN && context->shadow.transfers->was_late) return; // writes.c reports that
   if (code == FAULT_CODE_UNWRITTEN && writes_were_lost) {
     report_unchecked(GAP_IN_KERNELS, "later reads of unwritten memory",
                      "they may follow from an access that was skipped or not checked");

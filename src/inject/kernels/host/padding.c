@@ -22,8 +22,8 @@ static uint64_t footprint(enum allocation_kind kind, uint64_t bytes) {
 
 static uint64_t cost_of(enum allocation_kind kind, uint64_t bytes, uint64_t padded_bytes) {
   uint64_t cost = footprint(kind, padded_bytes) - footprint(kind, bytes);
-  if (bytes > LEAST_LARGE_BYTES) return cost;
-  // Smaller allocations could have filled the rest of its page.
+  if (bytes > PAGE_BYTES) return cost;
+  // Up to this size, smaller allocations would have filled the rest of its page.
   return greatest_of(cost, round_up(padded_bytes, SMALL_STEP) - round_up(bytes, SMALL_STEP));
 }
 
@@ -43,6 +43,8 @@ uint64_t padding_choose_size(const struct context *context, enum allocation_kind
   uint64_t whole_pages = round_up(bytes + LEAST_PADDING, PAGE_BYTES);
   if (bytes >= LEAST_LARGE_BYTES && padding_is_affordable(context, kind, bytes, whole_pages))
     return whole_pages;
+  // A few bytes more could keep a second allocation out of its page, at a cost that cannot be known.
+  if (bytes >= LEAST_LARGE_BYTES && kind != ALLOCATION_STREAM_ORDERED) return bytes;
   uint64_t least = round_up(bytes + LEAST_PADDING, SMALL_STEP);
   return padding_is_affordable(context, kind, bytes, least) ? least : bytes;
 }

@@ -1,6 +1,6 @@
 """While a kernel may be waiting for the host, nothing of the checker's needs a processor. No GPU is needed."""
 
-from stand_in_gpu import CHECKERS_STREAM, MIB, NO_PTX, OTHER_STREAM, STREAM, copy_2d, words
+from stand_in_gpu import CHECKERS_STREAM, MIB, NO_PTX, OTHER_STREAM, STREAM, UNWRITTEN, copy_2d, words
 
 
 def test_beside_a_kernel_the_checker_only_copies(on_stand_in):
@@ -130,6 +130,7 @@ def test_the_program_goes_on_when_the_checkers_stream_is_held_up(on_stand_in):
             ("upload", hex(CHECKERS_STREAM)),
             ("upload", hex(STREAM)),
         ]  # they turn the kernel's checks on
+        gpu.fault(work, 10, UNWRITTEN, late)
         gpu.hold_streams(False)
         gpu.wait()
         assert [gpu.shadow(start, 101) for start in (earlier, late, gpu.allocate(100))] == ["100w 1-"] * 2 + ["100u 1-"]

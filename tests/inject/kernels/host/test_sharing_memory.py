@@ -57,6 +57,7 @@ def test_padding_has_a_budget_that_frees_restore(on_stand_in):
         assert gpu.window(starts[97])[:2] == (-2 * MIB, 2 * MIB)  # it may be the end of the one before
         assert gpu.real_size(gpu.allocate(100)) == 1024
         assert gpu.real_size(gpu.allocate(3 * MIB)) == 4 * MIB  # the driver would leave that unused
+        assert gpu.real_size(gpu.allocate(3 * MIB // 2)) == 3 * MIB // 2  # it would use the rest of this page
         for start in starts[:2]:
             gpu.cuMemFree_v2(start)
         assert gpu.real_size(gpu.allocate(2 * MIB)) == 4 * MIB

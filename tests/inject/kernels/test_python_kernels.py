@@ -86,3 +86,9 @@ def test_blocks_of_a_pool_have_their_own_bounds_and_lifetime(run, framework, cas
         assert lines == {role: line_of(script, mark) for role, mark in marks.items()}, outcome.errors
         if case == "past":
             assert "{ p[i] = 1; }" in outcome.errors  # CuPy's own file of it is gone
+
+
+@pytest.mark.parametrize(("case", "kinds"), [("correct", []), ("past", ["out-of-bounds"])])
+def test_the_host_may_fill_a_pool_of_managed_memory(run, case, kinds):
+    outcome = run("--kernels", sys.executable, TESTS / "frameworks/kernels_managed_pool.py", case)
+    assert (outcome.kinds, outcome.status) == (kinds, 23 if kinds else 0), outcome.errors

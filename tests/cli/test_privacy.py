@@ -151,7 +151,7 @@ def test_runs_at_once_share_a_folder_and_a_cache(build, launch, with_stand_in, r
     assert {(done.returncode, b"1 kernel launch (100%)" in done.stderr) for done in runs} == {(0, True)}
     whole = report("kept").report
     assert (whole["complete"], whole["checked"]["checked_launches"], whole["unchecked"]) == (True, 12, [])
-    assert {file.suffix for file in (tmp_path / "cache/gputally").iterdir()} == {".ptx"}
+    assert {file.suffix for file in (tmp_path / "cache/gputally").iterdir()} == {".image"}
     assert launch().output == CHECKED
 
 

@@ -390,7 +390,7 @@ int cuModuleGetFunction(struct function **function, struct module *module, const
   *function = &functions[function_count++ % MOST_FUNCTIONS];
   (*function)->module = module->library ? module->library : module;
   snprintf((*function)->name, sizeof(*function)->name, "%s", name);
-  return 0;
+  return note("function %s", name);
 }
 
 int cuLibraryGetKernel(struct function **kernel, struct module *library, const char *name) {

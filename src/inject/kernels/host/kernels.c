@@ -3,8 +3,12 @@
 #include "base/invariant.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/stacks.h"
+#include "inject/kernels/host/waits.h"
 
 #include <stdlib.h>
+
+#define LOAD_UNSEEN                                                                                          \
+  "its loading was not seen, as happens with the runtime of CUDA 11; build with CUDA 12 or later"
 
 // A CUmodule, or a CUlibrary, which has a module in each context.
 struct module {
@@ -71,7 +75,7 @@ static struct function *put_function(uint64_t handle, struct function wanted) {
 static struct function *add_function(uint64_t handle, uint64_t module_handle, const char *name,
                                      bool is_of_library) {
   const struct module *module = rangemap_get(&modules, module_handle);
-  struct image *image = module ? module->image : images_unchecked("its loading was not seen");
+  struct image *image = module ? module->image : images_unchecked(LOAD_UNSEEN);
   struct function function = {
       .module = module_handle,
       .kernel = image_kernel(image, name),
@@ -104,6 +108,24 @@ static uint32_t find_state(const struct module *module, uint64_t handle, const s
   return DRIVER_WAITING(cuModuleGetGlobal_v2, WORD(state), WORD(&bytes), handle, WORD(name.text));
 }
 
+// The driver loads a kernel when it is first used, and waits for running kernels if it needs more room for
+// that. Checked code is larger, and so could wait where the program's own would not. It is loaded while
+// nothing runs.
+static void load_all_kernels(const struct module *module, uint64_t handle, const struct context *context) {
+  enum { PATIENCE_MS = 2 };
+  if (!waits_finds_idle(context, PATIENCE_MS)) return;
+  uint64_t in_context = handle;
+  if (module->is_library && DRIVER(cuLibraryGetModule, WORD(&in_context), handle)) return;
+  LIST_EACH (unit, module->image->units) {
+    const struct manifest *manifest = &(*unit)->manifest;
+    LIST_EACH (kernel, manifest->kernels) {
+      uint64_t function;
+      if (kernel->name)
+        DRIVER(cuModuleGetFunction, WORD(&function), in_context, WORD(manifest_text(manifest, kernel->name)));
+    }
+  }
+}
+
 // Turns on the checks of all the module's units in this context.
 static bool arm(uint64_t handle, const struct context *context) {
   struct module *module = rangemap_get(&modules, handle);
@@ -117,6 +139,7 @@ static bool arm(uint64_t handle, const struct context *context) {
     if (result == CUDA_ERROR_NOT_FOUND && module->image->linked) continue;
     if (result || shadow_arm(&context->shadow, state, (*unit)->first_site)) return false;
   }
+  load_all_kernels(module, handle, context);
   *LIST_ADD(module->armed_in) = context->serial;
   return true;
 }

@@ -44,9 +44,8 @@ static bool allow_for(struct stack_growth *allowed, struct stack_growth needed) 
 // The driver loads a library without waiting, and puts it into a context only when it is used there.
 static struct context *context_to_prepare(bool is_library) {
   struct context *context = contexts_current();
-  if (!context || !is_library || context_is_idle(context)) return context;
-  if (streams_captures_under_way || waits_drain(context, PATIENCE_MS)) return NULL;
-  return contexts_find_current();
+  if (context && is_library && !waits_finds_idle(context, PATIENCE_MS)) return NULL;
+  return context;
 }
 
 bool stacks_prepare_load(const struct image *image, bool is_library) {

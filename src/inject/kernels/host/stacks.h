@@ -8,8 +8,7 @@
 #include "inject/kernels/host/contexts.h"
 #include "inject/kernels/host/images.h"
 
-// For an image that is about to be loaded. False, with the limit as it was, if there is no memory for it. It
-// may give up the lock meanwhile.
+// For an image that is about to be loaded. False, with the limit as it was, if there is no memory for it.
 bool stacks_prepare_load(const struct image *image, bool is_library);
 // For one that is being loaded into this context, which may be NULL. A failure is reported.
 void stacks_make_room(struct context *context, const struct image *image);

@@ -171,6 +171,17 @@ static uint32_t record_all_work(const struct context *context, uint64_t *event) 
   return 0;
 }
 
+bool waits_finds_idle(const struct context *context, unsigned limit_ms) {
+  if (streams_captures_under_way) return false;
+  if (context_is_idle(context)) return true;
+  uint64_t event;
+  if (DRIVER(cuEventCreate, WORD(&event), ABI_EVENT_WITHOUT_TIMING)) return false;
+  bool is_idle =
+      !DRIVER(cuCtxRecordEvent, context->handle, event) && !streams_wait_for_event(event, limit_ms);
+  DRIVER(cuEventDestroy_v2, event);
+  return is_idle;
+}
+
 // The first wait lets other threads in, as a kernel may be waiting for one of them. The second keeps them
 // out, so that they cannot launch more.
 uint32_t waits_drain(struct context *context, unsigned limit_ms) {

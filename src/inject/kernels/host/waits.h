@@ -30,5 +30,8 @@ uint32_t waits_for_contexts(uint64_t handle);
 // once the time is up.
 uint32_t waits_drain(struct context *context, unsigned limit_ms);
 
+// Whether the context's work is all done, or is within this time. It keeps the lock, and orders no streams.
+bool waits_finds_idle(const struct context *context, unsigned limit_ms);
+
 // After a wait for all the context's work, during which the lock was kept.
 void waits_note_wait(struct context *context, uint32_t result);

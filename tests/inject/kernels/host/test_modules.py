@@ -55,6 +55,21 @@ def test_a_library_that_the_driver_refuses_with_checks_is_loaded_as_it_is(on_sta
     assert "kernel work: its checks could not be added: the driver refused it with error 218" in outcome.unchecked
 
 
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_modules_kernels_are_loaded_together_unless_that_could_wait(on_stand_in, is_busy):
+    def program(gpu, is_busy):
+        gpu.launch(gpu.kernel("work", KERNELS.read_bytes() + b"// another"))
+        if not is_busy:
+            gpu.wait()
+        library = gpu.result_of("cuLibraryLoadData", KERNELS.read_bytes(), 0, 0, 0, 0, 0, 0)
+        kernel = gpu.result_of("cuLibraryGetKernel", library, b"work")
+        gpu.new_calls("function")
+        gpu.launch(kernel)
+        assert (["follow"] in gpu.new_calls("function")) != is_busy
+
+    on_stand_in(program, is_busy)
+
+
 RECURSIVE = KERNELS.read_bytes().replace(b"[a], 0;\n  ret;", b"[a], 0;\n  call helper, (a);\n  ret;")
 DEEPER = [["0", str(2 * 1024 + 256)]]  # the stand-in's compiler tells of no frames
 

@@ -68,7 +68,8 @@ static const char *statement_start(struct sources *sources, const struct frame *
 static void name_variable(const struct findings *findings, struct finding *finding, const struct fact *fact) {
   struct sources *sources = findings->history->sources;
   const struct site *mapped_at = site_in_role(findings, fact, ROLE_ACCESSED_MAPPING);
-  if (fact->variables.count || !mapped_at) return;
+  // A constant has an address in a module, but no symbol to name it.
+  if ((fact->variables.count && finding->variables.count) || !mapped_at) return;
   struct variable variable = {.position = fact->details.watched.position};
   finding_add_variable(finding, site_variable_name(mapped_at, &variable, sources));
 

@@ -10,7 +10,7 @@
 __device__ __noinline__ int put(int *values, int index) {
   return values[index] = 1; // expect(through_an_inlined_caller): out-of-bounds expect(through_a_pointer): out-of-bounds expect(in_a_recursion): out-of-bounds expect(before_other_calls): out-of-bounds
 }
-__device__ __forceinline__ int put_next(int *values, int index) {
+__device__ inline int put_next(int *values, int index) {
   return put(values, index + 1); // frame(through_an_inlined_caller): 1
 }
 __global__ void put_three(int *values, int first, int second, int third) {

@@ -106,6 +106,37 @@ static void rows_loaded_far_past() { first_transposed(1 << 24, 16); }
 static void rows_misaligned() { MUST(first_transposed(8, 16) == 0); }
 static void rows_stored_past() { first_transposed(16, 1 << 16); }
 
+// With this many, the checks have no branches.
+__global__ void many_matrices(float *out, int load_at, int row_step, int store_at) {
+  __shared__ __align__(32) half tile[16 * 24];
+  __shared__ __align__(32) float results[256];
+  for (int i = threadIdx.x; i < 16 * 24; i += 32) tile[i] = 1;
+  FragmentA a; FragmentB ones; Sums sums;
+  wmma::fill_fragment(sums, 0), wmma::fill_fragment(ones, 1);
+#pragma unroll
+  for (int i = 0; i < 50; i++) {
+    __syncthreads();
+    wmma::load_matrix_sync(a, tile + load_at, 24); // expect(loads_just_past): out-of-bounds
+    wmma::mma_sync(sums, a, ones, sums);
+  }
+  wmma::store_matrix_sync(results + store_at, sums, 16, wmma::mem_row_major); // expect(stores_past): out-of-bounds
+  __syncthreads();
+  unsigned row = __cvta_generic_to_shared(results) + threadIdx.x * row_step, sum;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(sum) : "r"(row) : "memory"); // expect(far_outside): out-of-bounds
+  asm volatile("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" :: "r"((unsigned)__cvta_generic_to_shared(results) + threadIdx.x * 128), "r"(sum) : "memory");
+  __syncthreads();
+  out[threadIdx.x] = results[threadIdx.x];
+}
+static float first_of_many(int load_at, int row_step, int store_at) {
+  Block<float> out(32);
+  many_matrices<<<1, 32>>>(out.p, load_at, row_step, store_at);
+  return out.read()[0];
+}
+static void many_in_range() { MUST(first_of_many(8, 128, 0) == 800); }
+static void one_of_many_loaded_past() { first_of_many(16, 128, 0); }
+static void one_of_many_stored_past() { first_of_many(0, 128, 1 << 20); }
+static void rows_among_many_past() { first_of_many(0, 1 << 24, 0); }
+
 __constant__ float weights[8] = {1, 2, 3, 4, 5, 6, 7, 8};
 struct Settings { int limits[6]; };
 __global__ void weigh(float *out, int which) {
@@ -156,6 +187,7 @@ static void loaded_far_before_in_a_cluster() { last_exchanged(0, -100000); }
 
 // Starting CUDA takes longer than any of these, so those whose faults are at different lines share a process.
 CASE(all_in_range) {
+  many_in_range();
   matrix_whole();
   matrix_ends_with_its_last_row();
   matrix_padded_with_unwritten_rows();
@@ -165,6 +197,7 @@ CASE(all_in_range) {
   in_range_in_a_cluster();
 }
 CASE(loads_just_past) {
+  one_of_many_loaded_past();
   matrix_a_row_short();
   shared_matrix_past();
   rows_loaded_past();
@@ -173,12 +206,14 @@ CASE(loads_just_past) {
   past_an_argument();
 }
 CASE(stores_past) {
+  one_of_many_stored_past();
   matrix_stored_past();
   shared_matrix_stored_past();
   rows_stored_past();
   stored_past_in_a_cluster();
 }
 CASE(far_outside) {
+  rows_among_many_past();
   matrix_null();
   shared_matrix_far_past();
   rows_loaded_far_past();

@@ -15,3 +15,5 @@ bool deferred_applies(const struct writer *writer);
 bool deferred_takes(const struct writer *writer, const struct access *access);
 // Writes the instruction of one of the batch's checks, after its test unless an earlier one covers it.
 void deferred_write_instruction(struct writer *writer, struct batch batch, const struct check *check);
+// Writes the test and the instruction of a matrix that is checked in this way.
+void deferred_write_matrix(struct writer *writer, const struct access *access);

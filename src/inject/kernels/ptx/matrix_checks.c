@@ -3,6 +3,7 @@
 #include "base/invariant.h"
 #include "inject/kernels/ptx/access_checks.h"
 #include "inject/kernels/ptx/addresses.h"
+#include "inject/kernels/ptx/deferred.h"
 #include "inject/kernels/ptx/matrices.h"
 #include "inject/kernels/ptx/quick_checks.h"
 #include "inject/kernels/ptx/sites.h"
@@ -53,6 +54,10 @@ static void put_zeros(struct writer *writer, const struct statement *statement) 
 }
 
 void matrix_checks_write(struct writer *writer, const struct access *access) {
+  if (deferred_takes(writer, access)) {
+    deferred_write_matrix(writer, access);
+    return;
+  }
   const struct statement *statement = access->statement;
   struct matrix matrix;
   bool is_known = matrices_decode(writer->unit, statement, &matrix);

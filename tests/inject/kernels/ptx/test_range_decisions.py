@@ -105,3 +105,17 @@ def test_shared_memory_ends_where_the_gpu_has_it(target, gpu, before, has_reserv
     how = int(re.findall(r"check_within, \(0, (\d+)", file.read_text())[0])
     assert bool(how & SHARED_FROM_ZERO) != has_reserved_part
     subprocess.run(["ptxas", f"-arch={gpu}", file], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(("stride", "span"), [("", 512), (", 24", 752), (", c", 752), (", 20", None), (", d", None)])
+def test_many_shared_matrices_are_tested_with_no_branch_if_their_stride_is_known(stride, span):
+    load = f"wmma.load.a.sync.aligned.row.m16n16k16.shared.f16 {fragment(8)}, [b]{stride};"
+    rewriting = rewrite_body("mov.u32 c, 24;" + load * 49)
+    assert ("check_row" in rewriting.code) == (span is None)
+    assert {row[6] for row in rewriting.rows("s")} == {span or 0}
+
+
+@pytest.mark.parametrize(("between", "tests"), [("", 1), ("label:", 2), ("add.u32 b, b, 16;", 50)])
+def test_a_repeated_load_of_a_matrix_is_tested_once(between, tests):
+    loads = f"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {fragment(1)}, [b];" * 25
+    assert len(rewrite_body(f"mov.u32 b, i; {loads} {between} {loads}").accesses) == tests

@@ -31,6 +31,16 @@ struct recorder {
   int (*exec_unrecorded)(const char *path, char *const arguments[], char *const environment[]);
 };
 
+// What an OpenACC or OpenMP directive is about to do with a range of host memory.
+enum mapping_news {
+  MAPPED_NEWLY,
+  MAPPED_AND_COPIED,       // in either direction, before the directive returns
+  MAPPED_AND_COPIED_LATER, // at a time that is not known
+  MAPPED_COPIES_ARE_DONE,  // the directive has returned; this has no range
+};
+// The device address of a range of host memory, or 0 unless all of it is mapped in one piece.
+typedef uint64_t device_address_finder(const void *data, uint64_t host, uint64_t bytes);
+
 struct checker {
   uint32_t (*run)(struct checked_call *call);
   // A pool gives out a block, or takes back the one that starts there, or with `bytes` all in that range.
@@ -38,6 +48,9 @@ struct checker {
   // A device such as a disk writes these bytes by itself. With no `bytes` it may write all of their
   // allocation.
   void (*note_device_write)(uint64_t start, uint64_t bytes);
+  void (*note_mapping)(enum mapping_news news, uint64_t host, uint64_t bytes);
+  // Before a compute construct. `find` is called with `data`, and may call the offload runtime.
+  void (*compare_mappings)(device_address_finder *find, const void *data);
 };
 
 const struct checker *gputally_checker(const struct recorder *recorder);

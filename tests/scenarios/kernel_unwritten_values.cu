@@ -75,6 +75,34 @@ __global__ void smooth(float *out, const float *in, int n) {
 CASE(halo_is_masked) { Partly<float> in(66, 40); Block<float> out(66); smooth<<<1, 66>>>(out.p, in.p, 39); MUST(out.read()[38] == 3); }
 CASE(halo_is_used) { Partly<float> in(66, 40); Block<float> out(66); smooth<<<1, 66>>>(out.p, in.p, 40); }
 
+__global__ void smooth_up_to(float *out, const float *in, const int *n) {
+  __shared__ float tile[66];
+  int t = threadIdx.x;
+  tile[t] = in[t];
+  __syncthreads();
+  if (t >= 1 && t < *n) out[t] = tile[t - 1] + tile[t] + tile[t + 1];
+}
+// Each launch of a graph has the same grid number, and new memory mostly holds the zeros that are written later.
+CASE(halo_is_filled_between_launches_of_a_graph) {
+  Partly<float> in(66, 40);
+  Block<float> out(66);
+  Block<int> n(1);
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t exec;
+  OK(cudaStreamCreate(&stream));
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  smooth_up_to<<<1, 66, 0, stream>>>(out.p, in.p, n.p);
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiate(&exec, graph, 0));
+  for (int length : {39, 49}) {
+    OK(cudaMemcpy(n.p, &length, sizeof length, cudaMemcpyHostToDevice));
+    OK(cudaGraphLaunch(exec, stream));
+    OK(cudaMemset(in.p + 40, 0, 10 * sizeof(float)));
+  }
+  cudaGraphExecDestroy(exec), cudaGraphDestroy(graph), cudaStreamDestroy(stream);
+}
+
 __global__ void select_after_computing(float *out, const volatile float *in, int n) {
   float value = in[threadIdx.x]; // expect(selected): uninitialized-read count=1
   out[threadIdx.x] = threadIdx.x < n ? 3 * value + 1 : 0;

@@ -234,6 +234,17 @@ static void explain_unwritten(struct finding *finding) {
   append_doubt(finding);
 }
 
+static void explain_stale(struct finding *finding) {
+  const struct kernel_fault *fault = fault_of(finding);
+  text_append(&finding->message,
+              "the device reads %s at offset %" PRIu64
+              " of %s of mapped data, which the host has changed and not sent",
+              text_bytes(fault->bytes).text, fault->offset, text_bytes(fault->extent).text);
+  finding->hint =
+      text_copy("put `acc update device` or `omp target update to` between the host's write and this "
+                "construct; a build with `gputally flags` names the variable and the line that wrote");
+}
+
 static void explain_unwritten_shared(struct finding *finding) {
   char *thing = *finding->fact->in_kernel->variable ? variable_of(finding) : text_format("shared memory");
   append_kernel(finding);

@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/device_stacks.h"
+#include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/windows.h"
 
 // The kind that each code stands for, before the host has looked closer. It is 0 for evidence.
@@ -92,6 +93,14 @@ static void decode_deferred(struct kernel_fault *fault, const struct manifest_si
   if ((int64_t)fault->offset >= 0) fault->offset += site->span - site->bytes;
 }
 
+static void decode_unwritten(struct kernel_fault *fault, const struct manifest_site *site, uint64_t address) {
+  if (stale_data_explain(fault, address)) return;
+  if (site->how & HOW_IF_STALE)
+    fault->kind = 0;
+  else
+    copied_values_explain_read(fault);
+}
+
 static uint64_t flags_of(const struct manifest_site *site) {
   uint64_t flags = 0;
   if (site->how & HOW_WRITES) flags |= FAULT_WRITES;
@@ -129,7 +138,7 @@ static struct kernel_fault decode_access(const struct context *context, const st
   case FAULT_CODE_MISALIGNED:
   case FAULT_CODE_UNWRITTEN:
     if (has_address) locate_in(&fault, allocations_at(entry->address));
-    if (code == FAULT_CODE_UNWRITTEN) copied_values_explain_read(&fault);
+    if (code == FAULT_CODE_UNWRITTEN) decode_unwritten(&fault, site, entry->address);
     break;
   case FAULT_CODE_OUTSIDE_BLOCK: decode_unusable(&fault); break;
   case FAULT_CODE_OUTSIDE_WINDOW: decode_outside_window(context, &fault, entry->extent); break;
@@ -149,6 +158,7 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
   };
   locate_in(&fault, allocations_at(entry->address));
   copied_values_excuse_copy(&fault);
+  if (stale_data_is_in(fault.block)) fault.kind = 0; // the device's old values may rightly be fetched
   return fault;
 }
 

@@ -4,6 +4,7 @@
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/stopped.h"
 #include "inject/kernels/host/suballocations.h"
 #include "inject/kernels/host/writes.h"
@@ -112,14 +113,51 @@ static void note_device_write(uint64_t start, uint64_t bytes) {
   recovery_try(&attempt, run_device_write, &range);
 }
 
+struct mapping_note {
+  enum mapping_news news;
+  uint64_t host, bytes;
+};
+
+static void run_mapping_note(void *data) {
+  const struct mapping_note *event = data;
+  stale_data_note(event->news, event->host, event->bytes);
+}
+
+static void note_mapping(enum mapping_news news, uint64_t host, uint64_t bytes) {
+  if (was_forked_from_cuda_process) return;
+  struct mapping_note event = {.news = news, .host = host, .bytes = bytes};
+  struct attempt attempt;
+  recovery_try(&attempt, run_mapping_note, &event);
+}
+
+struct comparison_request {
+  device_address_finder *find;
+  const void *data;
+};
+
+static void run_comparison(void *data) {
+  const struct comparison_request *request = data;
+  stale_data_compare(request->find, request->data);
+}
+
+static void compare_mappings(device_address_finder *find, const void *data) {
+  if (was_forked_from_cuda_process || !contexts.count) return;
+  struct comparison_request request = {.find = find, .data = data};
+  struct attempt attempt;
+  recovery_try(&attempt, run_comparison, &request);
+}
+
 static void note_fork(void) { was_forked_from_cuda_process = contexts.count > 0; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
 
 __attribute__((visibility("default"))) const struct checker *
 gputally_checker(const struct recorder *services) {
-  static const struct checker checker = {
-      .run = run, .note_pool = note_pool, .note_device_write = note_device_write};
+  static const struct checker checker = {.run = run,
+                                         .note_pool = note_pool,
+                                         .note_mapping = note_mapping,
+                                         .compare_mappings = compare_mappings,
+                                         .note_device_write = note_device_write};
   recorder = services;
   return &checker;
 }

@@ -71,6 +71,13 @@ static void put_generic_test(struct writer *writer, const struct check *check) {
   writer_put(writer, "or.pred #p, #p, #q;");
 }
 
+// Stale data is marked a word at a time (host/stale_data.h), and the host may change only one word of a
+// double.
+static bool may_be_partly_stale(const struct writer *writer, const struct access *access) {
+  return writer->analysis->is_offload && access->method == BY_SHADOW && (access->how & HOW_USES) &&
+         access->needed_bytes > 4;
+}
+
 // Adds to #p whether any of the bytes may not be used, or whether their value is used and none was written.
 static void put_shadow_test(struct writer *writer, const struct check *check) {
   const struct access *access = check->access;
@@ -84,7 +91,10 @@ static void put_shadow_test(struct writer *writer, const struct check *check) {
   writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", access_checks_usable_bits(access));
   if (!(tag_plan_how(writer, access) & (HOW_USES | HOW_FOLLOWED))) return;
   writer_put(writer, "and.b32 #i, #v%u, %u;", slot, written_bits(access));
-  writer_put(writer, "setp.eq.or.u32 #p, #i, 0, #p;");
+  if (may_be_partly_stale(writer, access))
+    writer_put(writer, "setp.ne.or.u32 #p, #i, %u, #p;", written_bits(access));
+  else
+    writer_put(writer, "setp.eq.or.u32 #p, #i, 0, #p;");
 }
 
 // Adds to #p whether the access leaves the window from #start to #end.
@@ -204,6 +214,15 @@ static void put_tag_call(struct writer *writer, const struct check *check) {
              tags_add_sites(writer, access), access->needed_bytes);
 }
 
+static void put_partly_written_call(struct writer *writer, const struct access *access) {
+  struct manifest_site description = sites_describe(writer, access);
+  description.how |= HOW_IF_STALE;
+  uint32_t site = sites_add(writer, access->statement, description);
+  struct slice guard = access->statement->guard_text;
+  if (guard.length) writer_put(writer, "selp.b64 #use, #use, -1, %.*s;", SLICE_FORMAT(guard));
+  writer_put(writer, "call __gputally_check_partly_written, (%u, %u, #use);", site, access->needed_bytes);
+}
+
 // The helper gives back, in #use, the address at which the access is to be made.
 static void put_call(struct writer *writer, const struct check *check) {
   const struct access *access = check->access;
@@ -218,6 +237,7 @@ static void put_call(struct writer *writer, const struct check *check) {
   if (access->containment == CONTAIN_BY_SKIPPING)
     writer_put(writer, "set.eq.u32.u64 #v%u, #use, #x;", check->slot);
   if (tag_plan_how(writer, access) & HOW_FOLLOWED) put_tag_call(writer, check);
+  if (may_be_partly_stale(writer, access)) put_partly_written_call(writer, access);
 }
 
 static void put_calls(struct writer *writer, struct batch batch) {

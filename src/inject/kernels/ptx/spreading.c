@@ -40,7 +40,17 @@ static void put_first_value(struct writer *writer, const struct statement *first
   if (writer->tags.flag_is_in_barriers) writer_put(writer, "mov.pred #spreading, 0;");
 }
 
-const struct pass spreading_pass = {.begin_function = declare, .before_code = put_first_value};
+// A flag in global memory stays set, so the stores of a later launch remove the tags of an earlier one. One
+// in the barriers does not, so those tags must be made out of date.
+static void put_end(struct writer *writer, const struct statement *leaving) {
+  if (!writer->tags.flag_is_in_barriers) return;
+  writer_put(writer, "mov.pred #p, #spreading;");
+  writer_put_guard(writer, leaving, "p");
+  writer_put(writer, "@#p call __gputally_end_tags;");
+}
+
+const struct pass spreading_pass = {
+    .begin_function = declare, .before_code = put_first_value, .before_exit = put_end};
 
 // Sets #y to the address of the thread block's flag.
 static void put_address(struct writer *writer) {

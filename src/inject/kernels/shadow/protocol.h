@@ -83,7 +83,11 @@
 // Then a ring of traces, each of which says which thread logged a fault, and how many there have ever been.
 #define WORK_TRACES 0x8D4000
 #define WORK_TRACE_COUNT 0x8DC000
-#define WORK_BYTES 0x8DD000
+// A graph's launches all have the same grid numbers. So for each thread block, by a hash, this has twice the
+// generation of its tags in shared memory, plus 1 once it has ended.
+#define GENERATION_COUNT 0x4000
+#define WORK_GENERATIONS 0x8DD000
+#define WORK_BYTES 0x8ED000
 #define TRACE_COUNT 1024
 #define TRACE_BYTES 32
 #define TRACE_THREAD 0
@@ -156,6 +160,7 @@
 #define HOW_FROM_ARGUMENT 0x4000 // its pointer is one of the kernel's arguments
 #define HOW_FOLLOWED 0x8000      // an unwritten value is not reported here, but gets a tag or has one
 #define HOW_UNSURE 0x10000       // an unwritten value may matter, but cannot be followed to find out
+#define HOW_IF_STALE 0x20000 // only some of its bytes are unwritten, which is a fault only if they are stale
 #define HOW_CONSTANT 0x100000
 #define HOW_IN_ARGUMENT 0x200000       // it is to the bytes of an argument that is passed by value
 #define HOW_MATRIX 0x400000            // it is to a piece of a matrix's row

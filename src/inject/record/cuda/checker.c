@@ -121,3 +121,17 @@ void checker_note_device_write(uint64_t start, uint64_t bytes) {
   the_checker->note_device_write(start, bytes);
   errno = saved;
 }
+
+void checker_note_mapping(enum mapping_news news, uint64_t host, uint64_t bytes) {
+  if (!the_checker) return;
+  int saved = errno;
+  the_checker->note_mapping(news, host, bytes);
+  errno = saved;
+}
+
+void checker_compare_mappings(device_address_finder *find, const void *data) {
+  if (!the_checker) return;
+  int saved = errno;
+  the_checker->compare_mappings(find, data);
+  errno = saved;
+}

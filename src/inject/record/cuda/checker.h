@@ -1,6 +1,8 @@
 // Loads the kernel checker (inject/kernels) under --kernels, and passes the driver's calls through it.
 #pragma once
 
+#include "inject/interface.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,3 +15,7 @@ void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_
 
 // Tells the checker, if it is loaded, of memory that is written without the driver. See struct checker.
 void checker_note_device_write(uint64_t start, uint64_t bytes);
+
+// These tell the checker, if it is loaded, of OpenACC's and OpenMP's directives. They keep errno.
+void checker_note_mapping(enum mapping_news news, uint64_t host, uint64_t bytes);
+void checker_compare_mappings(device_address_finder *find, const void *data);

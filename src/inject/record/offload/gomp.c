@@ -7,6 +7,7 @@
 #include "inject/record/offload/gomp_positions.h"
 #include "inject/record/offload/regions.h"
 #include "inject/record/offload/repair.h"
+#include "inject/record/offload/stale_data.h"
 #include "inject/record/offload/watcher.h"
 
 enum {
@@ -329,8 +330,10 @@ uint64_t on_gomp_compute(struct call *call) {
   else
     is_async = call_argument(call, FIXED_ARGUMENTS) & OPENMP_NOWAIT;
   bool has_dependences = call->api->runtime == RUNTIME_OPENMP && call_argument(call, FIXED_ARGUMENTS + 1);
-  if (has_dependences || (is_async && call->api->runtime == RUNTIME_OPENMP))
+  if (has_dependences || (is_async && call->api->runtime == RUNTIME_OPENMP)) {
+    stale_data_stop();
     watcher_stop("with `nowait` or `depend`, GCC runs a target region among the host's tasks");
+  }
   struct construct construct = open_region(call, MAPPING_COMPUTES);
   uint64_t result = offload_call(&construct, true);
   regions_close(call, is_async);

@@ -9,6 +9,7 @@
 #include "inject/record/offload/host_memory.h"
 #include "inject/record/offload/pretend.h"
 #include "inject/record/offload/reports.h"
+#include "inject/record/offload/stale_data.h"
 #include "inject/record/offload/watcher.h"
 #include "inject/record/profile/movements.h"
 
@@ -111,6 +112,7 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   call_record(construct->call, type, &event);
   if (watcher) watcher_apply(construct, type, &event, item.name);
   if (samples_are_taken()) samples_apply(construct, type, &event);
+  stale_data_note_item(construct, type, item);
   if (pretend_table_is_kept()) {
     bool would_copy = pretend_apply(type, &event);
     if (would_copy && construct->call->stopwatch) movements_add(construct, type, &event.mapping);
@@ -126,11 +128,13 @@ void offload_add(const struct construct *construct, enum record_type type, struc
 uint64_t offload_call(const struct construct *construct, bool computes) {
   if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
   struct event event = {.construct.computes = computes};
+  if (computes) stale_data_begin_construct(construct);
   if (computes && watcher) return watcher_run_construct(construct, &event);
   bool is_sampled = computes && samples_are_taken();
   if (is_sampled) samples_begin_construct();
   uint64_t result = call_record_around(construct->call, EVENT_CONSTRUCT, &event);
   if (is_sampled) samples_end_construct();
+  if (!computes) stale_data_end_directive();
   return result;
 }
 

@@ -19,7 +19,7 @@ REGISTERS = """
 .reg .pred p, q; .reg .b16 h; .reg .b32 a, b, c, d, i; .reg .b64 u, v, w, x, y, z, %SP, %SPL; .reg .b128 quad;
 """
 HOW = {0x100: "uses", 0x200: "writes", 0x400: "generic", 0x800: "shared", 0x1000: "partly", 0x2000: "local"}
-USES, WRITES, SHARED, FOLLOWED, UNSURE = 0x100, 0x200, 0x800, 0x8000, 0x10000
+USES, WRITES, SHARED, FOLLOWED, UNSURE, IF_STALE = 0x100, 0x200, 0x800, 0x8000, 0x10000, 0x20000
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Rewriting:
         for _, _, variable, size, how, *_ in self.rows("s"):
             words = [self.text(variable), str(size), *(word for bit, word in HOW.items() if how & bit)]
             is_for_a_tag = how & FOLLOWED and how & (USES | WRITES)
-            if size and not is_for_a_tag:
+            if size and not is_for_a_tag and not how & IF_STALE:
                 described.append(" ".join(words).strip())
         return described
 

@@ -4,6 +4,7 @@
 #include "inject/kernels/ptx/alignments.h"
 #include "inject/kernels/ptx/blame.h"
 #include "inject/kernels/ptx/calls.h"
+#include "inject/kernels/ptx/dead_loops.h"
 #include "inject/kernels/ptx/frames.h"
 #include "inject/kernels/ptx/loops.h"
 #include "inject/kernels/ptx/payloads.h"
@@ -69,6 +70,7 @@ static analysis_pass *const PASSES[] = {
     values_find_definitions,
     values_find_fixed_addresses,
     values_find_roundings,
+    dead_loops_find,
     alignments_find,
     frames_find_arrays,
     frames_find_saved_registers,
@@ -94,6 +96,7 @@ struct analysis analysis_make(const struct unit *unit, bool is_linked) {
 void analysis_free(struct analysis *analysis) {
   free(analysis->loop_depths);
   free(analysis->only_calls);
+  free(analysis->near_dead_loop);
   values_free(&analysis->values);
   free(analysis->provenances);
   free(analysis->taints);

@@ -19,6 +19,7 @@ struct analysis {
   bool is_offload;
   int *loop_depths;                    // by statement; loops.h
   const struct statement **only_calls; // by function; calls.h
+  bool *near_dead_loop;                // by function; dead_loops.h
   struct values values;                // values.h
   struct provenance *provenances;      // by name; roots.h
   uint8_t *taints;                     // by name; blame.h

@@ -90,6 +90,7 @@ static char *rewrite_unit(const struct unit *unit, const struct rewrite_options 
   if (!out) memory_exhausted();
   struct analysis analysis = analysis_make(unit, options->linked);
   struct writer writer = writer_begin(&analysis, options->state_name, out);
+  writer.omits_frequencies = options->standard_calls;
   write_unit(&writer, options);
   writer_end(&writer);
   analysis_free(&analysis);

@@ -12,7 +12,8 @@ struct rewrite_options {
   const char *state_name; // for the unit's constant (protocol.h); it must differ from those it is linked with
   bool linked;            // it is one of several
   // The assembler's own way of calling our helpers is the cheaper, but it fails where a kernel keeps many
-  // predicates. This makes it use the standard one.
+  // predicates. This makes it use the standard one, and leaves out the pragmas that can crash it
+  // (dead_loops.h).
   bool standard_calls;
   bool empties_unwanted; // a kernel that is not to be checked loses its instructions
   // Whether a kernel is to be checked. If this is NULL, all are.

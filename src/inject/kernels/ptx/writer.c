@@ -1,6 +1,7 @@
 #include "inject/kernels/ptx/writer.h"
 
 #include "base/invariant.h"
+#include "inject/kernels/ptx/dead_loops.h"
 #include "inject/kernels/ptx/loops.h"
 
 #include <stdarg.h>
@@ -102,6 +103,7 @@ static unsigned estimated_runs(enum frequency frequency, int loop_depth) {
 
 void writer_put_frequency(struct writer *writer, const struct statement *near, enum frequency frequency) {
   if (writer->unit->version < FIRST_VERSION_WITH_FREQUENCIES) return;
+  if (writer->omits_frequencies || dead_loops_may_affect(writer->analysis, writer->function)) return;
   unsigned runs = estimated_runs(frequency, loops_depth(writer->analysis, near));
   writer_put(writer, ".pragma \"frequency %u\";", runs);
 }

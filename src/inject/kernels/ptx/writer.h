@@ -78,6 +78,7 @@ struct writer {
   uint32_t *locations; // by line: its number in the manifest, or 0 until it is needed
   uint32_t label_count;
   struct name_marks marks;
+  bool omits_frequencies; // in the whole unit
 
   // The rest belongs to the function that is being written.
   const struct function *function;

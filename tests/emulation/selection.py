@@ -26,7 +26,8 @@ LEFT_OUT = {
     ),
     "to /proc, every emulated program is qemu": r"has_not_begun_its_work",
     "qemu lacks process_vm_readv": (
-        r"created_but_never_filled|module_variable_not_sent|unset_boundary|constant_is_created|suspected_updates|warning_with_no_rebuild"
+        r"created_but_never_filled|module_variable_not_sent|unset_boundary|constant_is_created"
+        r"|suspected_updates|warning_with_no_rebuild|no_update_is_needed"
     ),
     "it tests the browser": r"chromium",
 }

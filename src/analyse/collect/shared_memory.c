@@ -5,11 +5,22 @@
 
 #include <string.h>
 
-// The source file of the directive that a fact is about, if GCC compiled it. Otherwise NULL.
-static const char *gcc_directive_file(const struct fact *fact) {
+// The stack of GCC's directive that a fact is about, or NULL. A missing update comes from no call, so it has
+// that of its mapping.
+static const struct stack *gcc_directive(const struct fact *fact) {
   const struct fact_key *key = &fact->key;
-  if (!key->call || !text_starts_with(key->call->name, "GOMP_target") || !key->stack->depth) return NULL;
-  const struct address *call = key->stack->addresses[0];
+  if (key->call) return text_starts_with(key->call->name, "GOMP_target") ? key->stack : NULL;
+  if (key->type != &handle_types[TYPE_OMP_MAPPING]) return NULL;
+  LIST_EACH (remark, fact->remarks)
+    if (remark->role == ROLE_ACCESSED_MAPPING || remark->role == ROLE_MAPPED) return remark->stack;
+  return key->stack;
+}
+
+// The source file of that directive, or NULL.
+static const char *gcc_directive_file(const struct fact *fact) {
+  const struct stack *stack = gcc_directive(fact);
+  if (!stack || !stack->depth) return NULL;
+  const struct address *call = stack->addresses[0];
   return call->frames.count ? call->frames.items[0].file : NULL;
 }
 

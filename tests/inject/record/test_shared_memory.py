@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from harness import flags_for
 
 # It extends a mapping and frees it while mapped, which is right only if nothing is mapped.
 PROGRAM = """#include <stdlib.h>
@@ -14,6 +15,17 @@ int main(void) {
   free(a);
 }
 """
+# Its input changes on the host, with no update.
+UNSENT = """int in, out;
+int main(void) {
+#pragma omp target data map(to: in)
+  {
+    in = 1;
+#pragma omp target map(tofrom: in, out)
+    out = in;
+  }
+}
+"""
 REQUIRES = "#pragma omp requires unified_shared_memory\n"
 
 
@@ -21,11 +33,13 @@ REQUIRES = "#pragma omp requires unified_shared_memory\n"
 def build_with(tmp_path):
     """GCC 12 refuses the directive. Newer ones give the same program as without it, so it is added afterwards."""
 
-    def build(preamble):
+    def build(preamble, program=PROGRAM, flags=()):
         source = tmp_path / "app.c"
-        source.write_text("\n" * preamble.count("\n") + PROGRAM)
-        subprocess.run(["gcc", "-g", "-fopenmp", "-foffload=disable", source, "-o", tmp_path / "app"], check=True)
-        source.write_text(preamble + PROGRAM)
+        source.write_text("\n" * preamble.count("\n") + program)
+        subprocess.run(
+            ["gcc", "-g", "-fopenmp", "-foffload=disable", *flags, source, "-o", tmp_path / "app"], check=True
+        )
+        source.write_text(preamble + program)
         (tmp_path / "guarded.h").write_text(f"#ifndef GUARDED_H\n#define GUARDED_H\n{REQUIRES}#endif\n")
         (tmp_path / "itself.h").write_text('#include "itself.h"\n#include "./itself.h"\n')
         return tmp_path / "app"
@@ -74,3 +88,10 @@ def test_recording_does_not_need_the_source(run, report, build_with, tmp_path, o
     outcome = report("kept")
     assert outcome.findings == []
     assert "requires unified shared memory" in outcome.unchecked
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_no_update_is_needed(run, build_with, is_watched):
+    flags = flags_for("gcc").split() if is_watched else []
+    assert [finding["kind"] for finding in run(build_with("", UNSENT, flags)).findings] == ["missing-update"]
+    assert run(build_with(REQUIRES, UNSENT, flags)).findings == []

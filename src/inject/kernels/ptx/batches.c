@@ -6,6 +6,7 @@
 enum { MOST_SHARED_OFFSET = 1 << 19 };
 
 struct batch batches_part_for(struct batch batch, const struct statement *statement) {
+  if (!batch.count) return batch;
   size_t first = 0;
   while (first < batch.count && batch.checks[first].access->statement < statement) first++;
   size_t end = first;

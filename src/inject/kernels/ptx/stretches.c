@@ -25,11 +25,20 @@ static void write_movers(struct writer *writer, const struct stretch *stretch) {
   }
 }
 
+// A byte mask must stay directly before its load, so it waits until the passes have written what precedes
+// that.
+static bool waits_for_load(const struct writer *writer, const struct stretch *stretch,
+                           const struct statement *mask) {
+  bool is_followed = mask >= stretch->first && mask + 1 < stretch->first + stretch->length;
+  return is_followed && statement_is_byte_mask(mask) && accesses_of(writer->analysis, mask + 1).count;
+}
+
 // Writes an instruction that accesses memory. `access` is its first, or only, access.
 static void write_accessing(struct writer *writer, const struct stretch *stretch, const struct access *access,
                             enum form form) {
   const struct statement *statement = access->statement;
   passes_before_access(writer, access);
+  if (waits_for_load(writer, stretch, statement - 1)) writer_copy(writer, statement - 1);
   if (deferred_takes(writer, access)) {
     struct batch deferred = batch_of(&stretch->deferred);
     deferred_write_instruction(writer, deferred, batches_part_for(deferred, statement).checks);
@@ -47,6 +56,7 @@ static void write_rest(struct writer *writer, const struct stretch *stretch, enu
   for (size_t at = 0; at < stretch->length; at++) {
     if (stretch->movements[at] == MOVEMENT_MOVES) continue;
     const struct statement *statement = stretch->first + at;
+    if (waits_for_load(writer, stretch, statement)) continue;
     struct accesses accesses = accesses_of(writer->analysis, statement);
     passes_before_statement(writer, statement);
     if (accesses.count)

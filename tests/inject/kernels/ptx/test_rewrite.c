@@ -107,7 +107,8 @@ static void assert_stay_together(const char *body, const char *part) {
 TEST(checks_do_not_part_what_belongs_together) {
   assert_stay_together("ld.u64 y, [x]; mul.f32 a, b, b; ld.f32 c, [y]; sub.f32 a, a, c;",
                        "mul.f32 a, b, b; sub.f32");
-  assert_stay_together("ld.u64 y, [x]; mul.f32 a, b, b; ld.f32 b, [y];", "mul.f32 a, b, b; ld.f32 b");
+  assert_stay_together("ld.u64 y, [x]; mul.f32 a, b, b; ld.f32 b, [y]; red.add.f32 [x], b;",
+                       "mul.f32 a, b, b; ld.f32 b");
   assert_stay_together("mul.f32 a, b, b; bra end; end: ret;", "mul.f32 a, b, b; bra end");
   assert_stay_together("ld.u64 y, [x]; .pragma \"used_bytes_mask 7\"; ld.u32 a, [y];", "mask 7\"; ld.u32 a");
   assert_stay_together("ld.u64 y, [x]; .pragma \"used_bytes_mask 0\"; ld.u32 a, [y];", "mask 0\"; ld.u32 a");
@@ -148,19 +149,19 @@ TEST(shared_memory_is_poisoned_only_where_every_store_to_it_is_seen) {
   assert_false(rewriting_has(TILE "cp.async.ca.shared.global [b], [x], 4; " TILE_READ, "$gt_fill"));
   assert_false(rewriting_has(TILE "st.shared.u32 [b], 0xA7A7A7A7; " TILE_READ, "$gt_fill"));
   assert_false(rewriting_has(TILE "st.shared.u8 [b], -89; " TILE_READ, "$gt_fill"));
-  assert_false(rewriting_has(TILE "ld.shared.u32 c, [tile+4]; st.global.u32 [c], a;", "$gt_fill"));
+  assert_true(rewriting_has(TILE "ld.shared.u32 c, [tile+4]; st.global.u32 [c], a;", "$gt_fill"));
 }
 
 static bool judges_load_before(const char *rest) {
   char *body = text_format(TILE "again: ld.shared.u32 c, [b]; %s", rest);
-  bool judges = rewriting_has(body, "$gt_fill");
+  bool judges = rewriting_has(body, "min.u32 %gt_poison");
   free(body);
   return judges;
 }
 
-TEST(a_load_of_shared_memory_is_judged_only_if_its_value_is_sure_to_matter) {
+TEST(a_load_of_shared_memory_is_judged_at_once_only_if_its_value_is_sure_to_matter) {
   assert_true(judges_load_before("add.u32 a, a, c; @p bra again; st.global.u32 [x], a;"));
-  assert_true(judges_load_before("@p bra past; add.u32 c, c, 1; past: neg.s32 a, c; st.shared.u32 [b], a;"));
+  assert_true(judges_load_before("@p bra past; add.u32 c, c, 1; past: neg.s32 a, c; st.global.u32 [x], a;"));
   assert_true(judges_load_before("and.b32 c, c, 255; add.u32 c, c, 1; st.global.u32 [x], c;"));
   assert_true(judges_load_before("setp.eq.u32 p, c, 0; @p bra again;"));
   assert_false(judges_load_before("st.global.u32 [x], c;"));
@@ -284,7 +285,7 @@ int main(void) {
       cmocka_unit_test(a_pointer_of_one_or_two_roots_needs_no_shadow),
       cmocka_unit_test(a_root_that_was_not_loaded_lets_nothing_pass),
       cmocka_unit_test(shared_memory_is_poisoned_only_where_every_store_to_it_is_seen),
-      cmocka_unit_test(a_load_of_shared_memory_is_judged_only_if_its_value_is_sure_to_matter),
+      cmocka_unit_test(a_load_of_shared_memory_is_judged_at_once_only_if_its_value_is_sure_to_matter),
       cmocka_unit_test(a_mask_that_is_always_full_is_not_tested),
       cmocka_unit_test(only_barriers_with_rivals_are_checked),
       cmocka_unit_test(the_manifest_gives_back_each_check),

@@ -8,7 +8,7 @@ fail() { echo "gputally: $*" >&2 && exit 125; }
 
 split() { # WHAT TEXT; fills `words`
   words=()
-  xargs printf '' <<<"$2" || fail "the $1 has a quote that is not closed"
+  xargs true -- <<<"$2" || fail "the $1 has a quote that is not closed"
   mapfile -d '' words < <(xargs --no-run-if-empty printf '%s\0' <<<"$2")
 }
 

@@ -158,6 +158,7 @@ def test_the_action_explains_bad_input(source, tmp_path, inputs, message):
 def test_the_template_fails_on_a_finding_and_publishes_it(build, source, tmp_path):
     job, done = gitlab_job(tmp_path, source=source, version="v1", command=f"'{build('programs/life.c')}' leak")
     assert (done.returncode, "building v1" in done.stdout) == (23, True), done.stdout
+    assert "warning: " not in done.stdout
     assert "<failure" in (tmp_path / job["artifacts"]["reports"]["junit"]).read_text()
     (results,) = job["artifacts"]["paths"]
     assert sorted(os.listdir(tmp_path / results)) == ["gputally.sarif", "gputally.xml", "summary.md"]

@@ -38,6 +38,14 @@ enum kernel_fault_flags {
   // With these two, the fault is at one end of the copy. If it is misaligned, `bytes` is the alignment.
   FAULT_OF_BULK_COPY = 0x800,
   FAULT_OF_TENSOR_COPY = 0x1000,
+
+  // The bytes are usable, but not those that the pointer stands for. It may have been shifted from them on
+  // purpose. The flags after this one weigh that, and may come in a later record with a count of 0.
+  FAULT_MAY_BE_SHIFTED = 0x10000,
+  FAULT_FITS_NO_ARRAY = 0x20000,    // what one launch reached through it lies in no single allocation
+  FAULT_COVERS_OTHER = 0x40000,     // one launch went over most of the other allocation, and stayed inside it
+  FAULT_IS_BRIEF = 0x80000,         // neither, and the pointer is exactly its own allocation's start
+  FAULT_AT_ARENAS_START = 0x100000, // its own is the first of a pool's arena, in which the other lies too
 };
 
 enum { FAULT_MOST_LAUNCHES = 4 };

@@ -51,6 +51,8 @@ struct checker {
   void (*note_mapping)(enum mapping_news news, uint64_t host, uint64_t bytes);
   // Before a compute construct. `find` is called with `data`, and may call the offload runtime.
   void (*compare_mappings)(device_address_finder *find, const void *data);
+  // The program is about to call a function of the driver's that has no row.
+  void (*note_unknown_call)(const char *name);
 };
 
 const struct checker *gputally_checker(const struct recorder *recorder);

@@ -5,7 +5,7 @@
 #include "device_block.h"
 
 __global__ void store_at(int *p, long i) {
-  p[i] = 1; // expect(into_another_block): out-of-bounds message~another expect(into_another_block_from_the_middle): out-of-bounds message~another expect(into_another_block_in_a_graph): out-of-bounds message~another expect(into_another_block_after_many_launches): out-of-bounds count=1 expect(into_the_next_piece): out-of-bounds message~another expect(past_the_last_piece): out-of-bounds message~256 expect(piece_given_back): use-after-free expect(piece_of_a_cleared_arena): use-after-free expect(piece_given_out_smaller): out-of-bounds count=1 expect(freed_after_many_launches): use-after-free
+  p[i] = 1; // expect(into_another_block): out-of-bounds message~another expect(into_another_block_from_the_middle): out-of-bounds message~another severity=warning expect(into_another_block_in_a_graph): out-of-bounds message~another expect(into_another_block_after_many_launches): out-of-bounds count=1 expect(into_the_next_piece): out-of-bounds message~another expect(past_the_last_piece): out-of-bounds message~256 expect(piece_given_back): use-after-free expect(piece_of_a_cleared_arena): use-after-free expect(piece_given_out_smaller): out-of-bounds count=1 expect(freed_after_many_launches): use-after-free
 }
 
 CASE(into_another_block) {
@@ -93,9 +93,9 @@ CASE(pieces_used_rightly) {
 }
 CASE(into_the_next_piece) {
   Arena arena;
-  gputally_pool_alloc(arena.p, 256); // relate(into_the_next_piece): acquired
-  gputally_pool_alloc(arena.p + 64, 256); // relate(into_the_next_piece): other-block
-  store_at<<<1, 1>>>(arena.p, 64);
+  gputally_pool_alloc(arena.p + 64, 256); // relate(into_the_next_piece): acquired
+  gputally_pool_alloc(arena.p + 128, 256); // relate(into_the_next_piece): other-block
+  store_at<<<1, 1>>>(arena.p + 64, 64);
   cudaDeviceSynchronize();
 }
 CASE(past_the_last_piece) { Arena arena; gputally_pool_alloc(arena.p + 64, 256); store_at<<<1, 1>>>(arena.p + 64, 64); }

@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_FOUND = 500, ILLEGAL_INSTRUCTION = 715 };
 enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21 };
@@ -108,7 +109,8 @@ GIVES(cuEventCreate, uint64_t, EVENT)
     // clang-format on
 
     int cuDeviceGetAttribute(int *value, int attribute) {
-  *value = attribute == MAJOR_VERSION ? 9 : 0;
+  enum { REACHES_PAGEABLE_MEMORY = 88 };
+  *value = attribute == MAJOR_VERSION ? 9 : attribute == REACHES_PAGEABLE_MEMORY;
   return 0;
 }
 
@@ -134,8 +136,9 @@ int cuDevicePrimaryCtxReset_v2(void) {
 
 static size_t stack_limit = 1024;
 
-int cuCtxGetLimit(size_t *value) {
-  *value = stack_limit;
+int cuCtxGetLimit(size_t *value, int limit) {
+  enum { HEAP_LIMIT = 2, HEAP_BYTES = 8 << 20 };
+  *value = limit == HEAP_LIMIT ? HEAP_BYTES : stack_limit;
   return 0;
 }
 
@@ -549,3 +552,5 @@ int stand_in_log_has_news(const struct function *function) {
   uint64_t log = *word_at((uint64_t)function->module->state + STATE_LOG);
   return (int)__atomic_load_n(half_word_at(log + LOG_HAS_NEWS), __ATOMIC_SEQ_CST);
 }
+
+#include "planned_memory.h"

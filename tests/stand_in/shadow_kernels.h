@@ -59,12 +59,20 @@ static inline void report(uint64_t state, uint32_t key, uint64_t address, uint64
   uint64_t log = *word_at(state + STATE_LOG);
   uint32_t *keys = half_word_at(work + WORK_KEYS);
   for (uint64_t slot = 0; slot < SLOT_COUNT; slot++) {
+    uint64_t span = work + WORK_SPANS + slot * SPAN_BYTES;
+    int32_t *lowest = (int32_t *)half_word_at(span + SPAN_LOWEST);
+    int32_t *highest = (int32_t *)half_word_at(span + SPAN_HIGHEST);
     if (!keys[slot]) {
+      *word_at(span + SPAN_FIRST) = address;
+      *lowest = *highest = 0;
       keys[slot] = key;
       write_entry(log + slot * ENTRY_BYTES, key, address, extent, thread);
       __atomic_store_n(half_word_at(log + LOG_HAS_NEWS), 1, __ATOMIC_SEQ_CST);
     }
     if (keys[slot] != key) continue;
+    int32_t steps = (int32_t)((int64_t)(address - *word_at(span + SPAN_FIRST)) >> SPAN_STEP_SHIFT);
+    if (steps < *lowest) *lowest = steps;
+    if (steps > *highest) *highest = steps;
     word_at(work + WORK_COUNTS)[slot]++;
     return;
   }

@@ -89,6 +89,7 @@ class Kernel:
 
     def __init__(self, number, fault, is_debug):
         self.name, self.fault, self.is_debug = f"k{number:03}", fault, is_debug
+        self.severity = "error"  # of the finding that its fault must give
         self.random = random.Random(f"{SEED} {number}")
         self.block, self.grid = self.pick(32, 48, 64, 96, 128, 256), self.pick(1, 1, 2, 3, 5)
         self.dynamic_bytes = 0
@@ -277,7 +278,9 @@ def walk(kernel, fault):
         kernel, origin, pointer, lambda: walked_block(kernel, fault, element, use, start, count), count
     )
     if jumps:
-        size = count * element.size + 4096
+        # Through a pointer to an allocation's start, it is certain only if less than half of the other is reached.
+        size = 2 * count * element.size + 4096
+        kernel.severity = "warning" if origin == "interior" else "error"
         distance = f"({kernel.allocate(size, [(0, size)])} + 2048 - (char *){base}) / {element.size}"
         terms += f" + {kernel.argument('long long', distance)}"
     elif fault == "underrun":

@@ -111,13 +111,34 @@ static void append_distance(struct finding *finding, const char *thing) {
   }
 }
 
+static const char SHIFTED_POINTER_HINT[] =
+    "this is right if the pointer was shifted there on purpose, as for a lower bound: then pass the array's "
+    "own "
+    "start, and subtract in the kernel. Otherwise compare the index with the first block's length";
+
+static const char *hint_for_index(const struct kernel_fault *fault) {
+  // No neighbour is looked for this far before an array, or this many elements before it.
+  enum { FAR_BYTES = 64 << 20, FAR_ELEMENTS = 1 << 24 };
+  if ((int64_t)fault->offset < -FAR_BYTES)
+    return "an index this far below zero has most likely overflowed 32 bits: compute it in size_t, not in a "
+           "32-bit int";
+  if ((int64_t)fault->offset < 0)
+    return "the index is negative: check what is subtracted from it, and leave out the elements that have no "
+           "neighbour before them";
+  uint64_t index = fault->bytes ? fault->offset / fault->bytes : 0;
+  if (index <= UINT32_MAX && index > UINT32_MAX - FAR_ELEMENTS)
+    return "the index is just below 2^32, so a subtraction has most likely wrapped round in a 32-bit "
+           "unsigned "
+           "type, such as that of threadIdx";
+  return "compare the index with the block's length; a grid that is rounded up needs a guard";
+}
+
 static void explain_outside_block(struct finding *finding) {
   begin_access(finding);
   append_distance(finding, "a block");
-  end_with_thread(
-      finding,
-      hint_for_bounds(fault_of(finding),
-                      "compare the index with the block's length; a grid that is rounded up needs a guard"));
+  bool is_certain = finding->severity == SEVERITY_ERROR;
+  end_with_thread(finding, is_certain ? hint_for_bounds(fault_of(finding), hint_for_index(fault_of(finding)))
+                                      : SHIFTED_POINTER_HINT);
 }
 
 static void explain_other_block(struct finding *finding) {
@@ -126,11 +147,12 @@ static void explain_other_block(struct finding *finding) {
   append_distance(finding, "a block");
   text_append(&finding->message, " and at offset %" PRIu64 " of another block, of %s",
               fault->block + fault->offset - fault->other, text_bytes(fault->other_extent).text);
-  end_with_thread(
-      finding,
-      hint_for_bounds(fault_of(finding),
-                      "compare the index with the first block's length; if the other block is meant, pass "
-                      "the kernel a pointer to it"));
+  if (finding->severity == SEVERITY_ERROR)
+    end_with_thread(finding,
+                    hint_for_bounds(fault, "compare the index with the first block's length; if the other "
+                                           "block is meant, pass the kernel a pointer to it"));
+  else
+    end_with_thread(finding, SHIFTED_POINTER_HINT);
 }
 
 static void explain_freed_block(struct finding *finding) {
@@ -145,6 +167,40 @@ static void explain_no_block(struct finding *finding) {
   text_append(&finding->message, " at address 0x%" PRIx64 ", which is in no block",
               fault_of(finding)->offset);
   end_with_thread(finding, "the pointer may be null, never set, or the host's");
+}
+
+static void explain_outside_heap_block(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message,
+              " at address 0x%" PRIx64 " of the device's heap, outside every block that malloc gave",
+              fault_of(finding)->offset);
+  end_with_thread(finding, "compare the index with the size that was given to malloc, which is in bytes");
+}
+
+static void explain_freed_heap_block(struct finding *finding) {
+  begin_access(finding);
+  text_append(&finding->message,
+              " at address 0x%" PRIx64 " of the device's heap, in a block that is already gone",
+              fault_of(finding)->offset);
+  end_with_thread(finding,
+                  "free the block after its last use; if threads share it, put a barrier before the free");
+}
+
+static void explain_bad_free(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message,
+              " frees address 0x%" PRIx64 ", which is not the start of a block in the device's heap",
+              fault_of(finding)->offset);
+  end_with_thread(finding,
+                  "give free the very pointer that malloc gave in a kernel; what the host allocated, the "
+                  "host must release");
+}
+
+static void explain_second_free(struct finding *finding) {
+  append_kernel(finding);
+  text_append(&finding->message, " frees address 0x%" PRIx64 " of the device's heap, which is already gone",
+              fault_of(finding)->offset);
+  end_with_thread(finding, "if threads share the block, let only one of them free it");
 }
 
 // "the shared variable tile"
@@ -300,9 +356,9 @@ static void explain_masks_differ(struct finding *finding) {
   end_with_thread(finding, "all the lanes that a mask names must give that same mask");
 }
 
-// The kernel is not known if no unchecked launch was seen to be given the allocation.
+// The kernel is known only if just one unchecked launch was seen to be given the allocation.
 static void explain_guard_broken(struct finding *finding) {
-  if (*finding->fact->in_kernel->kernel)
+  if (*finding->fact->in_kernel->kernel && !fault_of(finding)->launches[1])
     append_kernel(finding);
   else
     finding->message = text_format("unchecked code");

@@ -27,6 +27,39 @@ static bool precedes_overflow(const struct process_history *process, const struc
   return false;
 }
 
+// Whether a pointer into the same allocation has been used, anywhere in the run, as a shifted one would be.
+static bool has_covered_other(const struct process_history *process, const struct kernel_fault *fault) {
+  LIST_EACH (each, process->facts.all) {
+    if (!(*each)->in_kernel) continue;
+    const struct kernel_fault *other = &(*each)->in_kernel->fault;
+    if ((other->flags & FAULT_COVERS_OTHER) && other->block == fault->block) return true;
+  }
+  return false;
+}
+
+// An index that runs through the padding into the next allocation is one fault, and a certain one.
+static bool has_overflow_at_same_line(const struct process_history *process, const struct fact *fact) {
+  LIST_EACH (each, process->facts.all) {
+    const struct fact *other = *each;
+    if (!other->in_kernel || other->key.variant != FAULT_OUTSIDE_BLOCK) continue;
+    if (other->key.stack == fact->key.stack && !(other->in_kernel->fault.flags & FAULT_MAY_BE_SHIFTED))
+      return true;
+  }
+  return false;
+}
+
+// Whether a correct program could have made these accesses, through a pointer that only happens to lie in the
+// allocation that it was taken to stand for.
+static bool may_be_intended(const struct process_history *process, const struct fact *fact) {
+  const struct kernel_fault *fault = &fact->in_kernel->fault;
+  if (!(fault->flags & FAULT_MAY_BE_SHIFTED) || has_overflow_at_same_line(process, fact)) return false;
+  // A program that has its own pool may reach all of that pool's blocks from the arena's start.
+  if ((fault->flags & FAULT_AT_ARENAS_START) && fact->key.type == &handle_types[TYPE_ANNOUNCED_BLOCK])
+    return true;
+  if (fault->flags & FAULT_FITS_NO_ARRAY) return false;
+  return !(fault->flags & FAULT_IS_BRIEF) || has_covered_other(process, fault);
+}
+
 void check_kernels(struct findings *findings, const struct process_history *process) {
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
@@ -36,6 +69,7 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
     enum severity severity = kind_has(kind, IS_ALWAYS_NOTE) ? SEVERITY_NOTE : SEVERITY_ERROR;
     if (fact->in_kernel->fault.flags & FAULT_IS_UNSURE) severity = SEVERITY_WARNING;
+    if (may_be_intended(process, fact)) severity = SEVERITY_WARNING;
     findings_add(findings, kind, severity, fact, kernel_messages_explain);
   }
 }

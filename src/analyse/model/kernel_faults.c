@@ -97,9 +97,17 @@ static struct fact_key key_of(struct process *process, const struct kernel_fault
   return key;
 }
 
+// A fact has the details of its first fault, and what any of its faults showed about the cause.
+static void add_flags(struct kernel_fault *first, const struct kernel_fault *later) {
+  first->flags |=
+      later->flags & (FAULT_WAS_FATAL | FAULT_FITS_NO_ARRAY | FAULT_COVERS_OTHER | FAULT_IS_BRIEF);
+  uint64_t doubts = FAULT_IS_UNSURE | FAULT_MAY_BE_SHIFTED; // one certain fault removes these
+  first->flags &= later->flags | ~doubts;
+}
+
 bool kernel_faults_learn(struct process *process, const struct kernel_fault_description *described) {
   const struct kernel_fault *fault = &described->fault;
-  if (!fault->kind || !fault->count) return false;
+  if (!fault->kind || (!fault->count && !(fault->flags & FAULT_MAY_BE_SHIFTED))) return false;
   if (fault->kind >= FAULT_KIND_LIMIT) return process_needs_later_version(process);
   struct lifetime allocation =
       allocation_of(process, fault->block, fault->extent, fault->acquired_at, fault->released_at);
@@ -114,8 +122,7 @@ bool kernel_faults_learn(struct process *process, const struct kernel_fault_desc
                                           .kernel = process_keep_text(process, described->kernel),
                                           .variable = process_keep_text(process, described->variable)};
   }
-  fact->in_kernel->fault.flags |= fault->flags & FAULT_WAS_FATAL;
-  if (!(fault->flags & FAULT_IS_UNSURE)) fact->in_kernel->fault.flags &= ~(uint64_t)FAULT_IS_UNSURE;
+  add_flags(&fact->in_kernel->fault, fault);
   add_remarks(process, fact, fault, allocation);
   return true;
 }

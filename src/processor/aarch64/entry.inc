@@ -109,7 +109,7 @@ BEGIN(intercept_whole)
 	stp q4, q5, [sp, 64]
 	stp q6, q7, [sp, 96]
 	mov w1, w9
-	bl named_pools_intercept
+	bl call_intercept_whole
 	ldp q0, q1, [sp]
 	ldp q2, q3, [sp, 32]
 	ldr x1, [sp, 64]

@@ -59,7 +59,7 @@ BEGIN(intercept_whole)
 	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
 	movups %xmm\n, 16 * \n(%rsp)
 	.endr
-	call named_pools_intercept
+	call call_intercept_whole
 	movups (%rsp), %xmm0
 	movups 16(%rsp), %xmm1
 	mov 8 * 16(%rsp), %rdx

@@ -41,18 +41,23 @@ enum {
   ABI_NODE_COPY = 1,
   ABI_NODE_FILL = 2,
   ABI_NODE_MEMORY_OPERATIONS = 12,
+  ABI_NODE_COPY_BATCH = 14,
+  ABI_OPERAND_POINTER = 1,
   ABI_CAPTURE_RELAXED = 2,
   ABI_STREAM_LEGACY = 1,
   ABI_STREAM_NON_BLOCKING = 1,
   ABI_EVENT_WITHOUT_TIMING = 2,
   ABI_LIMIT_STACK = 0,
+  ABI_LIMIT_HEAP = 2,
   ABI_REGISTER_FOR_DEVICE = 2,
   ABI_POINTER_MEMORY_TYPE = 2,
   ABI_POINTER_IS_MANAGED = 8,
+  ABI_POINTER_RANGE_START = 11,
   ABI_POINTER_RANGE_SIZE = 12,
   ABI_CONTEXT_SYNC_MEMOPS = 0x80,
   ABI_DEVICE_MAJOR = 75,
   ABI_DEVICE_MINOR = 76,
+  ABI_DEVICE_REACHES_PAGEABLE = 88,
   ABI_JIT_MOST_REGISTERS = 0,
   ABI_JIT_THREADS_IN_BLOCK = 1,
   ABI_JIT_ERROR_LOG = 5,
@@ -97,6 +102,24 @@ struct abi_copy_3d {
     size_t pitch, rows;
   } from, to;
   size_t width, height, depth;
+};
+
+// The start of CUDA_MEMCPY3D_BATCH_OP. Between pointers its lengths are in bytes, and 0 means tightly packed.
+struct abi_copy_operands {
+  struct abi_operand {
+    int type;
+    uint64_t pointer; // this and the rest are for ABI_OPERAND_POINTER
+    size_t row_length, layer_height;
+    uint64_t location;
+  } from, to;
+  size_t width, height, depth;
+};
+
+// The start of CUDA_MEMCPY_BATCH_NODE_PARAMS_V1
+struct abi_copy_batch_node {
+  size_t count;
+  const uint64_t *to, *from;
+  const size_t *bytes;
 };
 
 // CUDA_ARRAY_DESCRIPTOR
@@ -152,6 +175,7 @@ struct abi_node {
     struct abi_allocation_node allocation;
     struct abi_kernel_node kernel;
     struct abi_fill_node fill;
+    struct abi_copy_batch_node copy_batch;
     struct {
       uint64_t flags, context;
       struct abi_copy_3d copy;

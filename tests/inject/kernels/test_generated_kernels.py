@@ -43,7 +43,8 @@ def mistakes(program, findings, fatal):
     for finding in findings:
         line = line_in(program, finding)
         kernel = next((kernel for kernel, lines in program.lines.items() if line in lines), None)
-        if line in program.marked and (finding["kind"], finding["severity"]) == (FAULTS[kernel.fault][0], "error"):
+        verdict = (finding["kind"], finding["severity"])
+        if line in program.marked and verdict == (FAULTS[kernel.fault][0], kernel.severity):
             found.add(kernel)
         else:
             yield kernel, "false alarm", f"{finding['kind']} at line {line}: {finding['message']}"
@@ -90,7 +91,8 @@ def test_only_the_right_kind_at_the_right_line_counts():
     def finding(kernel, kind=None, shift=0):
         line = min(program.marked.intersection(program.lines[kernel])) + shift
         location = {"file": f"/any/{program.name}.cu", "line": line}
-        return {"kind": kind or FAULTS[kernel.fault][0], "severity": "error", "location": location, "message": ""}
+        kind = kind or FAULTS[kernel.fault][0]
+        return {"kind": kind, "severity": kernel.severity, "location": location, "message": ""}
 
     def verdicts(*findings):
         return [(kernel, sort) for kernel, sort, _ in mistakes(program, [*findings, *map(finding, faulty[1:])], {})]

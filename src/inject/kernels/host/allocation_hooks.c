@@ -1,6 +1,7 @@
 // Pads what the program allocates, and holds back what it frees.
 #include "inject/kernels/host/allocation_hooks.h"
 
+#include "inject/kernels/host/graph_hooks.h"
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
@@ -10,9 +11,6 @@
 
 enum { MOST_SPACER_BYTES = 1 << 16 };
 enum { USUAL_PITCH_STEP = 512 };
-
-// A larger request is bound to fail, and padding it could overflow.
-static const uint64_t MOST_BYTES = (uint64_t)1 << 48;
 
 static uint64_t *address_given_by(const struct checked_call *call) {
   return (uint64_t *)call->arguments[call->api->operands.handle.value];
@@ -27,10 +25,9 @@ static enum allocation_kind kind_allocated_by(const struct checked_call *call) {
   }
 }
 
-// The context that is to follow a new allocation, or NULL if none can. An allocation that is captured belongs
-// to its graph, which makes and frees it unseen.
-static struct context *context_to_follow_in(uint64_t stream, uint64_t bytes) {
-  struct context *context = stream && stream_is_capturing(stream) ? NULL : contexts_current();
+// The context that is to follow a new allocation, or NULL if none can.
+static struct context *context_to_follow_in(uint64_t bytes) {
+  struct context *context = contexts_current();
   if (!context || shadow_keeps_up(&context->shadow, bytes > MANY_BYTES)) return context;
   allocations_report_loss(context, LOSS_OF_TIME);
   return NULL;
@@ -96,8 +93,7 @@ void allocation_undo(const struct checked_call *call) {
   switch (kind_allocated_by(call)) {
   case ALLOCATION_PINNED: DRIVER_WAITING(cuMemFreeHost, start); break;
   case ALLOCATION_STREAM_ORDERED: DRIVER(cuMemFreeAsync, start, hook_stream(call)); break;
-  case ALLOCATION_DEVICE:
-  case ALLOCATION_MANAGED: DRIVER_WAITING(cuMemFree_v2, start); break;
+  default: DRIVER_WAITING(cuMemFree_v2, start);
   }
 }
 
@@ -108,12 +104,16 @@ static uint32_t give_lock_and_forward(struct checked_call *call) {
 
 uint32_t hook_allocate(struct checked_call *call) {
   uint64_t *size = HOOK_ARGUMENT(call, bytes);
-  if (!*size || *size >= MOST_BYTES) return hook_forward(call);
+  if (!*size || *size >= MOST_ALLOCATION_BYTES) return hook_forward(call);
   struct allocation wanted = {.kind = kind_allocated_by(call), .bytes = *size};
   uint64_t stream = wanted.kind == ALLOCATION_STREAM_ORDERED ? hook_stream(call) : 0;
 
   lock_take();
-  struct context *context = context_to_follow_in(stream, wanted.bytes);
+  if (stream && stream_is_capturing(stream)) {
+    lock_give();
+    return graph_hooks_allocate_in_capture(call);
+  }
+  struct context *context = context_to_follow_in(wanted.bytes);
   if (!context) return give_lock_and_forward(call);
   if (stream) quarantine_make_room(context);
   uint64_t serial = context->serial;
@@ -136,10 +136,10 @@ uint32_t hook_allocate_pitched(struct checked_call *call) {
   uint64_t width = HOOK_OPERAND(call, width);
   uint64_t *height = HOOK_ARGUMENT(call, height);
   uint64_t rows = *height;
-  if (!width || !rows || width >= MOST_BYTES / rows) return hook_forward(call);
+  if (!width || !rows || width >= MOST_ALLOCATION_BYTES / rows) return hook_forward(call);
 
   lock_take();
-  const struct context *context = context_to_follow_in(0, width * rows);
+  const struct context *context = context_to_follow_in(width * rows);
   if (!context) return give_lock_and_forward(call);
   uint64_t serial = context->serial;
   uint64_t likely_pitch = round_up(width, USUAL_PITCH_STEP);
@@ -169,15 +169,19 @@ struct allocation *allocation_to_free(const struct checked_call *call) {
   uint64_t address = HOOK_OPERAND(call, handle);
   struct allocation *allocation = allocations_at(address);
   if (!allocation || allocation->start != address) return NULL;
+  if (allocation->kind == ALLOCATION_IN_GRAPH || allocation->kind == ALLOCATION_RESERVED) return NULL;
   bool frees_pinned = call->api->type == TYPE_PINNED_BLOCK;
   bool is_pinned = allocation->kind == ALLOCATION_PINNED;
   return frees_pinned == is_pinned ? allocation : NULL;
 }
 
-// What is not followed may be another process's.
+// What is not followed may be another process's, or a graph's.
 static uint32_t free_unfollowed(struct checked_call *call) {
   padding_forget_import(HOOK_OPERAND(call, handle));
-  return give_lock_and_forward(call);
+  const struct allocation *allocation = allocations_at(HOOK_OPERAND(call, handle));
+  if (!allocation || allocation->kind != ALLOCATION_IN_GRAPH) return give_lock_and_forward(call);
+  lock_give();
+  return graph_hooks_free(call);
 }
 
 uint32_t hook_close_import(struct checked_call *call) {

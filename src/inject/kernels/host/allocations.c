@@ -117,7 +117,7 @@ struct allocation *allocations_add(struct allocation wanted, uint64_t stream) {
   }
   fill_new(allocation);
   pages_publish(&context->shadow.pages, allocation_padded_range(allocation));
-  guards_add(allocation, stream);
+  if (allocation->kind != ALLOCATION_IN_GRAPH) guards_add(allocation, stream); // it has no memory yet
   if (!allocation->shares_shadow && allocation->bytes)
     rangemap_put(&context->unwritten, allocation->start, allocation);
   windows_open_allocation(allocation);
@@ -218,6 +218,8 @@ void allocation_free_in_driver(const struct allocation *allocation) {
     break;
   case ALLOCATION_DEVICE:
   case ALLOCATION_MANAGED: DRIVER_WAITING(cuMemFree_v2, allocation->start); break;
+  case ALLOCATION_IN_GRAPH:
+  case ALLOCATION_RESERVED: break;
   }
 }
 

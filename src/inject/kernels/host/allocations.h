@@ -5,6 +5,7 @@
 // have no padding at all (padding.h).
 #pragma once
 
+#include "format/kernel_fault.h"
 #include "inject/kernels/host/contexts.h"
 
 enum allocation_kind {
@@ -12,7 +13,13 @@ enum allocation_kind {
   ALLOCATION_STREAM_ORDERED, // from one of the driver's memory pools
   ALLOCATION_MANAGED,
   ALLOCATION_PINNED,
+  // The checker never frees or holds back these two.
+  ALLOCATION_IN_GRAPH, // graph_blocks.h
+  ALLOCATION_RESERVED, // mappings.h; it is only in the table, and not in the shadow
 };
+
+// A larger request is bound to fail, and padding it could overflow.
+#define MOST_ALLOCATION_BYTES ((uint64_t)1 << 48)
 
 struct allocation {
   struct context *context;
@@ -33,8 +40,9 @@ struct allocation {
 
   bool has_guards, has_size_note;
   uint64_t guards_verified_at; // its context's count of unchecked launches, when the guards were last whole
-  uint64_t last_unchecked_launch; // the call site of the last such launch that was given it, or 0
-  bool is_exposed;                // it is on its context's list of that name
+  uint64_t
+      suspects[FAULT_MOST_LAUNCHES]; // the call sites of such launches that were given it since, then zeros
+  bool is_exposed;                   // it is on its context's list of that name
 
   bool is_freed;
   uint64_t freed_event;     // for a free in stream order: it happens when the free would have

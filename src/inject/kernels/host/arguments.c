@@ -1,5 +1,7 @@
 #include "inject/kernels/host/arguments.h"
 
+#include "inject/kernels/host/graph_blocks.h"
+#include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/tensor_maps.h"
 #include "inject/kernels/host/windows.h"
@@ -35,7 +37,7 @@ static void allow_for_shift(struct reach *reach, uint64_t pointer) {
   }
   const struct allocation *next = allocations_after(pointer);
   if (next && !next->is_freed && may_be_shifted_from(pointer, allocation_range(next))) {
-    reach->bounds.end = allocation_range(next).end;
+    reach->bounds.end = greatest_of(reach->bounds.end, allocation_range(next).end);
     reach->target.released_at = 0;
   }
 }
@@ -56,7 +58,11 @@ static void open_window(struct context *context, uint64_t stream, uint64_t point
   if (allocation->has_suballocations) suballocation = suballocations_at(pointer);
   struct reach reach = {.allocation = allocation};
   reach.target = suballocation ? *suballocation : suballocation_of_whole(allocation);
+  if (!suballocation && allocation->kind == ALLOCATION_IN_GRAPH)
+    reach.target = graph_blocks_target(allocation, stream);
   reach.bounds = suballocation_range(&reach.target);
+  if (!suballocation && allocation->kind == ALLOCATION_RESERVED)
+    reach.bounds = mappings_joined_reservations(allocation);
   if (pointer != reach.target.start)
     allow_for_shift(&reach, pointer);
   else if (suballocation)

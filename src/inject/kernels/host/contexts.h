@@ -69,6 +69,8 @@ struct context {
   uint64_t unchecked_launches; // those that may have written anywhere
   LIST(uint64_t) exposed;      // the starts of the allocations that such launches were given in this epoch
 
+  bool uses_heap, has_listed_heap; // heap.c keeps these
+
   struct epoch epoch;
   struct recorded_fault *recorded; // one for each slot of the log; NULL until there is a fault
 };

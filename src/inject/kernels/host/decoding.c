@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/device_stacks.h"
+#include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/windows.h"
 
@@ -29,9 +30,32 @@ static void locate_in(struct kernel_fault *fault, const struct allocation *alloc
   fault->extent = allocation->bytes;
 }
 
+static void locate_in_target(struct kernel_fault *fault, const struct suballocation *target) {
+  fault->block = target->start;
+  fault->offset -= target->start;
+  fault->extent = target->bytes;
+  fault->acquired_at = target->acquired_at;
+  fault->released_at = target->released_at;
+}
+
+static bool is_reserved(const struct allocation *allocation) {
+  return allocation && allocation->kind == ALLOCATION_RESERVED;
+}
+
+static void decode_unmapped(struct kernel_fault *fault) {
+  struct suballocation meant = mappings_meant_by(fault->offset);
+  locate_in_target(fault, &meant);
+  if (!meant.start) fault->kind = FAULT_NO_BLOCK;
+  if (meant.released_at) fault->kind = FAULT_FREED_BLOCK;
+}
+
 // The shadow said that the bytes are not usable.
 static void decode_unusable(struct kernel_fault *fault) {
   const struct allocation *allocation = allocations_near(fault->offset);
+  if (is_reserved(allocation)) {
+    decode_unmapped(fault);
+    return;
+  }
   locate_in(fault, allocation);
   if (!allocation)
     fault->kind = FAULT_NO_BLOCK;
@@ -51,6 +75,40 @@ static struct suballocation owner_of(uint64_t address) {
   return (struct suballocation){0};
 }
 
+// The address is nobody's, so the allocation that was meant is the one that the pointer stands for.
+static void decode_wild(const struct context *context, struct kernel_fault *fault, uint64_t serial) {
+  const struct suballocation *target = windows_target_of(context, serial);
+  if (!target) {
+    decode_unusable(fault);
+  } else if (!target->acquired_at && is_reserved(allocations_at(target->start))) {
+    decode_unmapped(fault);
+  } else {
+    if (target->released_at && fault->offset - target->start < target->bytes) fault->kind = FAULT_FREED_BLOCK;
+    locate_in_target(fault, target);
+  }
+}
+
+// The kernel found that the bytes may not be used. `detail` is the entry's extent.
+static void decode_outside_block(const struct context *context, struct kernel_fault *fault, uint64_t detail) {
+  fault->extent = 0;
+  switch (detail) {
+  case HEAP_ELSEWHERE: decode_unusable(fault); break;
+  case HEAP_OUTSIDE_BLOCKS: fault->kind = FAULT_OUTSIDE_HEAP_BLOCK; break;
+  case HEAP_IN_FREED_BLOCK: fault->kind = FAULT_FREED_HEAP_BLOCK; break;
+  case HEAP_NOT_A_BLOCK: fault->kind = FAULT_BAD_FREE; break;
+  case HEAP_FREED_AGAIN: fault->kind = FAULT_SECOND_FREE; break;
+  default: decode_wild(context, fault, detail);
+  }
+}
+
+// Whether the address is in another reservation that continues the pointer's own. One array may span both.
+static bool is_in_joined_reservation(uint64_t pointer, uint64_t address) {
+  const struct allocation *own = allocations_at(pointer);
+  if (!is_reserved(own) || allocations_at(address) == own) return false;
+  struct range joined = mappings_joined_reservations(own);
+  return address >= joined.start && address < joined.end;
+}
+
 // The bytes are usable, but the pointer through which they were reached stands for other memory.
 static void decode_outside_window(const struct context *context, struct kernel_fault *fault,
                                   uint64_t serial) {
@@ -60,12 +118,10 @@ static void decode_outside_window(const struct context *context, struct kernel_f
                      "the block was forgotten before it was read");
     return;
   }
-  struct suballocation other = owner_of(fault->offset);
-  fault->block = target->start;
-  fault->offset -= target->start;
-  fault->extent = target->bytes;
-  fault->acquired_at = target->acquired_at;
-  fault->released_at = target->released_at;
+  uint64_t address = fault->offset;
+  if (is_in_joined_reservation(target->start, address)) return;
+  struct suballocation other = owner_of(address);
+  locate_in_target(fault, target);
 
   if (target->released_at) {
     // A pointer to released memory may also be the end of what lies before it, so other accesses pass.
@@ -75,8 +131,13 @@ static void decode_outside_window(const struct context *context, struct kernel_f
     fault->other = other.start;
     fault->other_extent = other.bytes;
     fault->other_acquired_at = other.acquired_at;
+    fault->flags |= FAULT_MAY_BE_SHIFTED;
+    const struct allocation *arena = allocations_at(address);
+    if (arena && arena->start == target->start) fault->flags |= FAULT_AT_ARENAS_START;
   } else {
     fault->kind = FAULT_OUTSIDE_BLOCK;
+    if (!allocations_at(address))
+      fault->flags |= FAULT_MAY_BE_SHIFTED; // it may be memory that we do not follow
   }
 }
 
@@ -140,7 +201,7 @@ static struct kernel_fault decode_access(const struct context *context, const st
     if (has_address) locate_in(&fault, allocations_at(entry->address));
     if (code == FAULT_CODE_UNWRITTEN) decode_unwritten(&fault, site, entry->address);
     break;
-  case FAULT_CODE_OUTSIDE_BLOCK: decode_unusable(&fault); break;
+  case FAULT_CODE_OUTSIDE_BLOCK: decode_outside_block(context, &fault, entry->extent); break;
   case FAULT_CODE_OUTSIDE_WINDOW: decode_outside_window(context, &fault, entry->extent); break;
   case FAULT_CODE_DEFERRED: decode_deferred(&fault, site); break;
   default: break;

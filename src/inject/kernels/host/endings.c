@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { WATCH_STEP_MS = 50, LAST_WAIT_MS = 10000, LOCK_WAIT_SECONDS = 2, MOST_DEVICES = 256 };
+enum { WATCH_STEP_MS = 10, LAST_WAIT_MS = 10000, LOCK_WAIT_SECONDS = 2, MOST_DEVICES = 256 };
 
 // A device's primary context ends when its last reference is released.
 static struct primary_context { uint64_t handle, references; } primaries[MOST_DEVICES];

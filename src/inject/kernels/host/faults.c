@@ -4,6 +4,8 @@
 #include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/decoding.h"
 #include "inject/kernels/host/device_stacks.h"
+#include "inject/kernels/host/shifted_pointers.h"
+#include "inject/kernels/host/wild_accesses.h"
 #include "runtimes/statuses.h"
 
 #include <stdatomic.h>
@@ -20,7 +22,7 @@ struct recorded_fault {
 static bool writes_were_lost;
 
 static void record(struct kernel_fault_description description, uint64_t count) {
-  if (!description.fault.kind || !count) return;
+  if (!description.fault.kind) return;
   description.fault.count = count;
   recorder->describe(DESCRIPTION(&description));
 }
@@ -74,7 +76,7 @@ static bool loses_writes(uint32_t key) {
 static void collect_slot(struct context *context, size_t slot) {
   uint32_t key = context->shadow.log->faults[slot].key;
   uint32_t code = log_key_code(key);
-  if (!key || context->recorded[slot].has_been_read) return;
+  if (context->recorded[slot].has_been_read) return;
   if (code == FAULT_CODE_UNWRITTEN_SHARED) return; // settle_unwritten_shared judges it
   context->recorded[slot].has_been_read = true;
 
@@ -97,6 +99,7 @@ static void collect_slot(struct context *context, size_t slot) {
 void faults_collect(struct context *context) {
   struct fault_log *log = context->shadow.log;
   device_stacks_collect(context);
+  wild_accesses_answer(context);
   if (!atomic_exchange(&log->has_news, 0)) return;
   if (!context->recorded) context->recorded = memory_zeroed(SLOT_COUNT * sizeof *context->recorded);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++)
@@ -104,7 +107,11 @@ void faults_collect(struct context *context) {
   for (size_t slot = 0; slot < SLOT_COUNT; slot++)
     if (!context->recorded[slot].has_been_read && copied_values_note(&log->faults[slot]))
       context->recorded[slot].has_been_read = true;
-  for (size_t slot = 0; slot < SLOT_COUNT; slot++) collect_slot(context, slot);
+  for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
+    if (!log->faults[slot].key) continue;
+    collect_slot(context, slot);
+    log->faults[slot].early_key = 0; // the thread that logged it may be waiting for this
+  }
 }
 
 // Shared memory starts out filled with a poison value, so a load of that value suggests that nothing was
@@ -176,10 +183,22 @@ static void add_counts(const struct context *context) {
   context_leave(context);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
     const struct kernel_fault_description *description = &context->recorded[slot].description;
-    if (counts[slot] && description->fault.kind != FAULT_UNWRITTEN_COPY)
+    if (counts[slot] > 1 && description->fault.kind != FAULT_UNWRITTEN_COPY)
       record(*description, counts[slot] - 1);
   }
   free(counts);
+}
+
+// A record with a count of 0 only adds its flags to the fault.
+static void settle_shifted_pointers(struct context *context) {
+  for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
+    struct kernel_fault_description description = context->recorded[slot].description;
+    if (!(description.fault.flags & FAULT_MAY_BE_SHIFTED)) continue;
+    context_enter(context);
+    description.fault.flags |= shifted_pointers_weigh(context, slot, &description.fault);
+    context_leave(context);
+    record(description, 0);
+  }
 }
 
 void faults_settle(struct context *context) {
@@ -190,11 +209,12 @@ void faults_settle(struct context *context) {
   if (!context->recorded) return;
 
   settle_unwritten_shared(context);
+  settle_shifted_pointers(context);
   add_counts(context);
   if (log->is_full)
     report_unchecked(GAP_IN_KERNELS, "some faults in kernels",
                      "more than 1,024 instructions were at fault at once");
-  memset(log, 0, sizeof *log);
+  memset(log, 0, LOG_QUESTIONS);
   device_stacks_forget(context);
   free(context->recorded);
   context->recorded = NULL;
@@ -225,19 +245,13 @@ static void finish_entries(struct fault_log *log) {
   }
 }
 
-// The driver still knows its own memory, such as a module's variables, after a trap.
-static bool is_known_to_driver(uint64_t address) {
-  int type;
-  return !DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, address);
-}
-
 // The access that most likely trapped: the latest to a page that is neither ours nor the driver's.
 static const struct log_entry *latest_wild_access(const struct fault_log *log) {
   const struct log_entry *latest = NULL;
   for (size_t i = 0; i < STRAY_COUNT; i++) {
     const struct log_entry *entry = &log->unknown_pages[i];
     if (!entry->key || (latest && entry->time <= latest->time)) continue;
-    if (!is_known_to_driver(entry->address)) latest = entry;
+    if (!address_is_known_to_driver(entry->address)) latest = entry;
   }
   return latest;
 }

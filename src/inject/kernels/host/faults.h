@@ -5,7 +5,8 @@
 #include "format/kernel_fault.h"
 #include "inject/kernels/host/allocations.h"
 
-// Records each new fault once. It makes no call to the driver, so it works while a kernel hangs.
+// Records each new fault once, and answers kernels' questions. It does not wait, so it works while a kernel
+// hangs.
 void faults_collect(struct context *context);
 // Once all the context's work is done: adds how often each fault happened, and empties the log.
 void faults_settle(struct context *context);

@@ -1,5 +1,6 @@
 #include "inject/kernels/host/guards.h"
 
+#include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/faults.h"
 
 #include <string.h>
@@ -68,34 +69,105 @@ static const uint8_t *read_guard(struct guard guard) {
   return transfers_read(guard.holder->context->shadow.transfers, guard.range);
 }
 
-// All that lies between the first and the last changed byte is reported as one write.
-static void verify(const struct allocation *guarded, struct guard guard) {
+// From the guard's first changed byte to its last. It is empty if the guard is whole.
+static struct range broken_part(struct guard guard) {
   const uint8_t *bytes = guard.holder->has_guards ? read_guard(guard) : NULL;
-  if (!bytes) return;
+  if (!bytes) return (struct range){0};
   size_t first = 0;
   size_t end = range_bytes(guard.range);
   while (first < end && bytes[first] == FILL_GUARD) first++;
   while (first < end && bytes[end - 1] == FILL_GUARD) end--;
-  if (first == end) return;
+  return (struct range){guard.range.start + first, guard.range.start + end};
+}
 
+static bool is_broken(struct guard guard) { return !range_is_empty(broken_part(guard)); }
+
+static void mend(struct guard guard) {
+  fill(guard, IN_OWN_STREAM);
+  shadow_wait(&guard.holder->context->shadow);
+}
+
+static void report(const struct allocation *guarded, struct range broken) {
   struct kernel_fault fault = {
       .kind = FAULT_GUARD_BROKEN,
       .flags = FAULT_WRITES,
-      .bytes = end - first,
-      .offset = guard.range.start + first - guarded->start,
+      .bytes = range_bytes(broken),
+      .offset = broken.start - guarded->start,
   };
-  faults_report_for_allocation(guarded, fault, guarded->last_unchecked_launch);
-  fill(guard, IN_OWN_STREAM);
-  shadow_wait(&guarded->context->shadow);
+  memcpy(fault.launches, guarded->suspects, sizeof fault.launches);
+  faults_report_for_allocation(guarded, fault, guarded->suspects[0]);
+}
+
+static bool has_guard_before_next(const struct allocation *holder) {
+  return holder->kind != ALLOCATION_STREAM_ORDERED;
+}
+
+// Whether a write has left the allocation at its end, and gone on through all its padding.
+static bool runs_through_padding(const struct allocation *holder) {
+  struct range broken = broken_part(guard_after(holder));
+  if (range_is_empty(broken)) return false;
+  if (!has_guard_before_next(holder)) return broken.end == guard_after(holder).range.end;
+  return is_broken(guard_before_next(holder));
+}
+
+// The allocation that holds the address in its bytes or its padding, if it is of the same context.
+static const struct allocation *neighbour_at(const struct allocation *allocation, uint64_t address) {
+  const struct allocation *neighbour = allocations_at(address);
+  return neighbour && neighbour->context == allocation->context ? neighbour : NULL;
+}
+
+// An overrun may pass through later allocations and break their guards too. It is one fault, of the
+// allocation where it began.
+static void verify_end(const struct allocation *allocation) {
+  const struct allocation *origin = allocation;
+  for (;;) {
+    const struct allocation *before = neighbour_at(origin, origin->start - 1);
+    if (!before || !before->bytes || !runs_through_padding(before)) break;
+    origin = before;
+  }
+  struct range broken = broken_part(guard_after(origin));
+  if (range_is_empty(broken)) return;
+  report(origin, broken);
+  for (const struct allocation *passed = origin; passed;) {
+    bool goes_on = runs_through_padding(passed);
+    if (is_broken(guard_after(passed))) mend(guard_after(passed));
+    if (!goes_on) return;
+    if (has_guard_before_next(passed)) mend(guard_before_next(passed));
+    passed = neighbour_at(passed, allocation_padded_range(passed).end);
+  }
+}
+
+static void verify_start(const struct allocation *allocation) {
+  const struct allocation *before = neighbour_at(allocation, allocation->start - 1);
+  if (!before || !has_guard_before_next(before)) return;
+  struct range broken = broken_part(guard_before_next(before));
+  if (range_is_empty(broken)) return;
+  report(allocation, broken);
+  mend(guard_before_next(before));
+}
+
+void guards_suspect(struct allocation *allocation, uint64_t launch) {
+  for (size_t i = 0; i < COUNT_OF(allocation->suspects); i++) {
+    if (allocation->suspects[i] && allocation->suspects[i] != launch) continue;
+    allocation->suspects[i] = launch;
+    return;
+  }
+}
+
+// A kernel in a graph may run again without being seen.
+static void clear_suspects(struct allocation *allocation) {
+  for (size_t i = 0; i < COUNT_OF(allocation->suspects); i++) {
+    const struct call_site *launch = call_sites_numbered(allocation->suspects[i]);
+    allocation->suspects[i] = 0;
+    if (launch && launch->is_in_graph) guards_suspect(allocation, launch->number);
+  }
 }
 
 void guards_verify(struct allocation *allocation) {
   const struct context *context = allocation->context;
   if (!allocation->bytes || allocation->guards_verified_at == context->unchecked_launches) return;
   allocation->guards_verified_at = context->unchecked_launches;
-  verify(allocation, guard_after(allocation));
-
-  const struct allocation *before = allocations_at(allocation->start - 1);
-  if (!before || before->context != context || before->kind == ALLOCATION_STREAM_ORDERED) return;
-  verify(allocation, guard_before_next(before));
+  verify_end(allocation);
+  verify_start(allocation);
+  clear_suspects(allocation);
 }

@@ -17,3 +17,6 @@ void guards_fill_waiting(struct context *context, uint64_t stream);
 
 // Reports and mends a broken guard. The work that could break it must be done.
 void guards_verify(struct allocation *allocation);
+// Notes the call site of an unchecked launch that is given the allocation. A broken guard is blamed on those
+// since the guards were last whole.
+void guards_suspect(struct allocation *allocation, uint64_t launch);

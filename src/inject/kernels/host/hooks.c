@@ -2,11 +2,13 @@
 #include "inject/kernels/host/hooks.h"
 
 #include "inject/kernels/host/faults.h"
+#include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/stopped.h"
 #include "inject/kernels/host/suballocations.h"
+#include "inject/kernels/host/unknown_work.h"
 #include "inject/kernels/host/writes.h"
 
 #define NO_HOOK hook_forward
@@ -52,6 +54,12 @@ uint32_t hook_forward(struct checked_call *call) {
 
 static void run_hook(void *data) {
   struct checked_call *call = data;
+  // What this call acquires may be given the addresses of a graph that is gone.
+  if (call->api->runtime == RUNTIME_CUDA && api_has(call->api, CALL_ACQUIRES) && graph_blocks_have_orphans) {
+    lock_take();
+    graph_blocks_forget_orphans();
+    lock_give();
+  }
   uint32_t result = hook_of(call)(call);
   recovery_note_result(result);
   if (call->api->runtime != RUNTIME_CUDA || !faults_is_trap(result)) return;
@@ -147,6 +155,18 @@ static void compare_mappings(device_address_finder *find, const void *data) {
   recovery_try(&attempt, run_comparison, &request);
 }
 
+static void run_unknown_call(void *name) {
+  lock_take();
+  unknown_work_note_call(name);
+  lock_give();
+}
+
+static void note_unknown_call(const char *name) {
+  if (was_forked_from_cuda_process) return;
+  struct attempt attempt;
+  recovery_try(&attempt, run_unknown_call, (void *)name);
+}
+
 static void note_fork(void) { was_forked_from_cuda_process = contexts.count > 0; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
@@ -157,7 +177,8 @@ gputally_checker(const struct recorder *services) {
                                          .note_pool = note_pool,
                                          .note_mapping = note_mapping,
                                          .compare_mappings = compare_mappings,
-                                         .note_device_write = note_device_write};
+                                         .note_device_write = note_device_write,
+                                         .note_unknown_call = note_unknown_call};
   recorder = services;
   return &checker;
 }

@@ -46,6 +46,7 @@ hook_function hook_import;             // handle
 // write_hooks.c
 hook_function hook_copy;                              // to, from, bytes, stream
 hook_function hook_copy_2d, hook_copy_3d;             // description, stream
+hook_function hook_copy_operands;                     // description, stream
 hook_function hook_copy_batch;                        // stream
 hook_function hook_fill;                              // to, unit, width, [pitch], height, [stream]
 hook_function hook_write_value;                       // to, bytes
@@ -62,7 +63,18 @@ hook_function hook_launch_ex;     // none
 hook_function hook_launch_legacy; // stream
 hook_function hook_launch_graph;  // stream
 hook_function hook_kernel_node;   // description, CALL_MAY_NAME_KERNEL
-hook_function hook_any_node;      // description
+hook_function hook_any_node;      // description, [graph]
+
+// graph_hooks.c
+hook_function hook_allocation_node;      // graph, description
+hook_function hook_read_allocation_node; // description
+hook_function hook_free_node;            // graph, handle
+hook_function hook_graph_derived;        // handle, graph
+hook_function hook_destroy_graph;        // handle
+
+// mappings.c
+hook_function hook_reserve_addresses, hook_map, hook_unmap; // handle, bytes
+hook_function hook_free_addresses;                          // handle, width
 
 // tensor_maps.c
 hook_function hook_encode_tensor_map, hook_move_tensor_map; // none

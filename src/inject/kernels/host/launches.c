@@ -1,10 +1,14 @@
 // Turns a kernel's checks on before it runs, and allows for the kernels that have none.
 #include "inject/kernels/host/arguments.h"
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/graph_blocks.h"
+#include "inject/kernels/host/graph_hooks.h"
 #include "inject/kernels/host/guards.h"
+#include "inject/kernels/host/heap.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/stacks.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/unknown_work.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
 
@@ -29,14 +33,14 @@ static struct launch_shape shape_of(const uint32_t grid_then_block[6]) {
   };
 }
 
-// A broken guard is blamed on the last unchecked launch that was given a pointer into its allocation.
+// A broken guard is blamed on the unchecked launches that were given a pointer into its allocation.
 static void expose(struct context *context, uint64_t pointer, const struct call_site *launch) {
   if (pointer < NULL_PAGE_BYTES) return;
   struct allocation *allocation = allocations_at(pointer);
   if (!allocation || allocation->context != context || allocation->is_freed) return;
   if (!allocation->is_exposed) *LIST_ADD(context->exposed) = allocation->start;
   allocation->is_exposed = true;
-  allocation->last_unchecked_launch = launch->number;
+  guards_suspect(allocation, launch->number);
 }
 
 // Nothing says which words of an unchecked kernel's arguments are pointers, so all are tried.
@@ -64,6 +68,7 @@ static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
 
 // Whatever is queued in the stream after this finds the shadow up to date.
 static void prepare_shadow(struct context *context, uint64_t stream, bool writes_unseen) {
+  graph_blocks_forget_orphans(); // code that is loaded late may be given their addresses
   waits_prepare_launch(context, stream);
   if (writes_unseen) allow_for_unseen_writes(context, stream);
   shadow_catch_up(&context->shadow);
@@ -84,6 +89,7 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
 
   stacks_make_room(context, kernel->image);
   stacks_catch_up(context);
+  heap_prepare(context, kernel);
   if (runs_now) prepare_shadow(context, launch.stream, kernel->writes_unseen);
   if (runs_now && kernel->is_checked) arguments_prepare(context, launch.stream, kernel, launch.arguments);
   if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
@@ -156,7 +162,8 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   if (!context) return forward_launch(call, NULL, stream, false);
   stacks_catch_up(context);
   if (!stream_is_capturing(stream)) {
-    prepare_shadow(context, stream, graphs_write_unseen);
+    prepare_shadow(context, stream, graphs_write_unseen || unknown_work_is_in_graphs());
+    graph_blocks_note_launch(context);
     arguments_prepare_unknown(context, stream);
   }
   return forward_launch(call, context, stream, !graphs_have_unchecked_kernels);
@@ -184,17 +191,23 @@ uint32_t hook_kernel_node(struct checked_call *call) {
   return 0;
 }
 
+static void mark_copy_batch(const struct abi_copy_batch_node *batch) {
+  for (size_t i = 0; i < batch->count; i++) writes_mark_box(box_of_bytes(batch->to[i], batch->bytes[i]));
+}
+
 uint32_t hook_any_node(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  const struct abi_node *node = (const void *)HOOK_OPERAND(call, description);
-  if (result || !node) return result;
+  struct abi_node *node = (void *)HOOK_OPERAND(call, description);
+  if (!node) return hook_forward(call);
+  uint32_t result = graph_hooks_add_node(call, node);
+  if (result) return result;
   lock_take();
   switch (node->type) {
   case ABI_NODE_KERNEL: prepare_node(call, &node->kernel, true); break;
   case ABI_NODE_COPY: writes_mark_copy_node(&node->copy.copy); break;
   case ABI_NODE_FILL: writes_mark_fill_node(&node->fill); break;
   case ABI_NODE_MEMORY_OPERATIONS: graphs_write_unseen = true; break;
-  default: break;
+  case ABI_NODE_COPY_BATCH: mark_copy_batch(&node->copy_batch); break;
+  default: unknown_work_note_node(node->type);
   }
   lock_give();
   return 0;

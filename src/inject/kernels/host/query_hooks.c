@@ -10,6 +10,7 @@ static uint64_t *answer_of(struct checked_call *call) { return (uint64_t *)*HOOK
 // False if the address is in no allocation that we have changed.
 static bool find_asked_range(uint64_t address, struct range *range) {
   const struct allocation *allocation = allocations_at(address);
+  if (allocation && allocation->kind == ALLOCATION_RESERVED) return false;
   if (!allocation) {
     *range = padding_import_at(address);
     return !range_is_empty(*range);

@@ -1,5 +1,6 @@
 #include "inject/kernels/host/streams.h"
 
+#include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/shadow/transfers.h"
 
@@ -16,6 +17,15 @@ bool stream_is_capturing(uint64_t stream) {
   if (!streams_captures_under_way) return false;
   int status = 0;
   return DRIVER(cuStreamIsCapturing, stream, WORD(&status)) || status;
+}
+
+uint64_t stream_capturing_graph(uint64_t stream) {
+  int status = 0;
+  uint64_t id;
+  uint64_t graph = 0;
+  if (!streams_captures_under_way) return 0;
+  if (DRIVER(cuStreamGetCaptureInfo_v2, stream, WORD(&status), WORD(&id), WORD(&graph), 0, 0)) return 0;
+  return status == ABI_CAPTURE_ACTIVE ? graph : 0;
 }
 
 uint32_t streams_wait_for_event(uint64_t event, unsigned limit_ms) {
@@ -44,6 +54,8 @@ uint32_t hook_end_capture(struct checked_call *call) {
   lock_take_even_if_stopped();
   bool has_ended = was_capturing && (!result || !stream_is_capturing(stream));
   if (has_ended && streams_captures_under_way) streams_captures_under_way--;
+  if (has_ended && result)
+    graph_blocks_let_go_of_all(); // the driver has destroyed a graph, and does not say which
   lock_give();
   return result;
 }

@@ -8,6 +8,8 @@
 extern unsigned streams_captures_under_way;
 
 bool stream_is_capturing(uint64_t stream);
+// The graph that it is being captured into, or 0.
+uint64_t stream_capturing_graph(uint64_t stream);
 
 // Equal for two calls that mean the same stream. The name of the per-thread stream does not ensure that.
 uint64_t stream_identity(uint64_t stream);

@@ -89,6 +89,8 @@ static struct window_change change_for(const struct window_table *table, const s
       .is_lasting = is_lasting(window),
   };
   if (window->is_all_written) change.written_end = whole.end;
+  // Only the shadow knows which parts of a reservation are mapped.
+  if (reach->allocation->kind == ALLOCATION_RESERVED && !is_of_suballocation(window)) change.limit = 0;
   if (reach->target.released_at) { // no access lies within such bounds
     change.limit = 0;
     change.start = UINT64_MAX;

@@ -90,6 +90,24 @@ uint32_t hook_copy_3d(struct checked_call *call) {
   return transfer_3d(call, copy);
 }
 
+static struct box box_of_operand(const struct abi_copy_operands *copy, const struct abi_operand *side) {
+  uint64_t pitch = side->row_length ? side->row_length : copy->width;
+  uint64_t rows = side->layer_height ? side->layer_height : copy->height;
+  return (struct box){
+      .rows = {.start = side->pointer, .width = copy->width, .pitch = pitch, .count = copy->height},
+      .slices = copy->depth,
+      .slice_pitch = rows * pitch,
+  };
+}
+
+// With an array on one side, the lengths count that array's elements, whose size we do not know.
+uint32_t hook_copy_operands(struct checked_call *call) {
+  const struct abi_copy_operands *copy = (const void *)HOOK_OPERAND(call, description);
+  if (!copy || copy->to.type != ABI_OPERAND_POINTER) return hook_forward(call);
+  if (copy->from.type != ABI_OPERAND_POINTER) return hook_unseen_writes(call);
+  return transfer(call, box_of_operand(copy, &copy->to), box_of_operand(copy, &copy->from));
+}
+
 uint32_t hook_copy_batch(struct checked_call *call) {
   const uint64_t *targets = (const void *)call->arguments[0];
   const uint64_t *sources = (const void *)call->arguments[1];

@@ -33,7 +33,7 @@ struct rows box_slice(struct box box, uint64_t slice) {
 bool box_is_refused(struct box box) {
   if (box_is_empty(box)) return false;
   const struct allocation *allocation = allocations_at(box.rows.start);
-  if (!allocation) return false;
+  if (!allocation || allocation->kind == ALLOCATION_RESERVED) return false;
   // The program's numbers can be anything, so 64 bits could overflow.
   __uint128_t to_last_row = (__uint128_t)(box.rows.count - 1) * box.rows.pitch;
   __uint128_t to_last_slice = (__uint128_t)(box.slices - 1) * box.slice_pitch;

@@ -3,6 +3,7 @@
 #include "base/invariant.h"
 #include "inject/kernels/ptx/barrier_checks.h"
 #include "inject/kernels/ptx/bulk_checks.h"
+#include "inject/kernels/ptx/heap_calls.h"
 #include "inject/kernels/ptx/loops.h"
 #include "inject/kernels/ptx/matrix_checks.h"
 #include "inject/kernels/ptx/passes.h"
@@ -32,7 +33,7 @@ static size_t write_call_sequence(struct writer *writer, const struct statement 
   size_t length = call_sequence_length(writer, first, end);
   for (size_t i = 0; i < length; i++) {
     passes_before_statement(writer, first + i);
-    writer_copy(writer, first + i);
+    heap_calls_copy(writer, first + i);
   }
   for (size_t i = 0; i < length; i++) passes_after_statement(writer, first + i);
   return length;

@@ -44,10 +44,10 @@ static void put_helpers(struct writer *writer, const struct unit *helpers) {
 // A function whose address is taken must follow the standard way of calling.
 static void put_addresses_of_helpers(struct writer *writer) {
   static const char *const called_by_checks[] = {
-      "check",     "check_within", "report_poison", "report",     "announce_wait",
-      "end_wait",  "check_row",    "check_ends",    "mark_rows",  "find_tensor",
-      "check_box", "note_caller",  "tag_load",      "report_tag", "mark_copy",
-      "find_tag",  "leave_tag",    "avoid",         "end_tags",   "check_partly_written",
+      "check",     "check_within",         "report_poison",  "report",       "announce_wait", "end_wait",
+      "check_row", "check_ends",           "mark_rows",      "find_tensor",  "check_box",     "note_caller",
+      "tag_load",  "report_tag",           "mark_copy",      "find_tag",     "leave_tag",     "avoid",
+      "end_tags",  "check_partly_written", "heap_allocated", "heap_freeing",
   };
   writer_put(writer, ".visible .global .u64 %s_calls[%zu] = {", writer->state_name,
              COUNT_OF(called_by_checks));

@@ -3,12 +3,14 @@
 #include "inject/kernels/ptx/access_checks.h"
 #include "inject/kernels/ptx/callers.h"
 #include "inject/kernels/ptx/deferred.h"
+#include "inject/kernels/ptx/heap_calls.h"
 #include "inject/kernels/ptx/lookups.h"
 #include "inject/kernels/ptx/poison.h"
 #include "inject/kernels/ptx/products.h"
 #include "inject/kernels/ptx/spreading.h"
 #include "inject/kernels/ptx/tag_plan.h"
 #include "inject/kernels/ptx/tags.h"
+#include "inject/kernels/ptx/traps.h"
 
 static const struct pass *const PASSES[] = {
     &access_checks_pass, // declares the scratch registers that all share
@@ -21,6 +23,8 @@ static const struct pass *const PASSES[] = {
     &poison_pass,        // finds loads of uninitialised shared memory
     &products_pass,      // keeps each multiplication beside its sum
     &callers_pass,       // names the calls that led to a fault
+    &heap_calls_pass,    // follows malloc and free
+    &traps_pass,         // lets other threads log their faults before a trap
 };
 
 void passes_begin_function(struct writer *writer) {

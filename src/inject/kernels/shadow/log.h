@@ -12,7 +12,12 @@ struct log_entry {
   uint32_t thread_block[3], grid_width;
   uint64_t time;
   _Atomic uint32_t key;       // 0 until the rest of the entry can be read
-  _Atomic uint32_t early_key; // the same, but stored without waiting for the rest
+  _Atomic uint32_t early_key; // the same, but stored first; the host clears it as its receipt
+};
+
+struct log_question {
+  _Atomic uint64_t address; // 0 until it is asked
+  _Atomic uint32_t answer;  // an ANSWER_ constant, or 0
 };
 
 struct fault_log {
@@ -20,6 +25,9 @@ struct fault_log {
   struct log_entry unknown_pages[STRAY_COUNT]; // recent first uses of pages that are not in the shadow
   _Atomic uint32_t has_news;
   _Atomic uint32_t is_full;
+  // The rest is kept when the log is emptied.
+  _Alignas(1024) struct log_question questions[QUESTION_COUNT];
+  _Atomic uint32_t heap_is_unsure;
 };
 
 _Static_assert(offsetof(struct log_entry, thread) == ENTRY_THREAD &&
@@ -32,6 +40,9 @@ _Static_assert(offsetof(struct log_entry, thread) == ENTRY_THREAD &&
 _Static_assert(offsetof(struct fault_log, unknown_pages) == LOG_STRAYS &&
                    offsetof(struct fault_log, has_news) == LOG_HAS_NEWS &&
                    offsetof(struct fault_log, is_full) == LOG_IS_FULL &&
+                   offsetof(struct fault_log, questions) == LOG_QUESTIONS &&
+                   sizeof(struct log_question) == QUESTION_BYTES &&
+                   offsetof(struct fault_log, heap_is_unsure) == LOG_HEAP_IS_UNSURE &&
                    sizeof(struct fault_log) <= LOG_BYTES,
                "the log is laid out as kernels write it");
 

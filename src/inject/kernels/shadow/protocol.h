@@ -66,6 +66,11 @@
 #define WORK_ZEROS 12288
 #define WORK_SINK 12544
 #define WORK_SUM 12800
+#define WORK_HEAP                                                                                            \
+  0x3400 // the address of the heap's records, then how many there are; both 0 until it is used
+#define WORK_AWAITED 0x3600 // a bit for each hash of a key whose entry has waited for the host's receipt
+#define AWAITED_BITS 12
+#define WORK_ANSWERS 0x3800 // for each question: 1 plus its site, times ANSWERS_OF_A_SITE, plus its answer
 // Then, for each warp that the device can hold, which of its lanes wait for others, and the mask and site of
 // each of those.
 #define WARPS_OF_A_PROCESSOR 64
@@ -87,11 +92,22 @@
 // generation of its tags in shared memory, plus 1 once it has ended.
 #define GENERATION_COUNT 0x4000
 #define WORK_GENERATIONS 0x8DD000
-#define WORK_BYTES 0x8ED000
 #define TRACE_COUNT 1024
 #define TRACE_BYTES 32
 #define TRACE_THREAD 0
 #define TRACE_NUMBER 16 // then the fault's slot
+#define WORK_SPANS 0x8ED000
+#define WORK_BYTES 0x8F5000
+
+// For each slot of the log that has an access outside a window: the lowest and the highest address that the
+// same launch reached there through that window, and a hash of that launch and window. Those two are signed
+// counts of steps from the logged address, since the oldest targets have no minimum of 64 bits.
+#define SPAN_BYTES 32
+#define SPAN_STEP_SHIFT 4
+#define SPAN_FIRST 0
+#define SPAN_LOWEST 8
+#define SPAN_HIGHEST 12
+#define SPAN_OWNER 16
 
 // The log is in host memory, so that it outlives a trap. It holds the first fault of each slot, then the
 // latest strays, then two flags. A stray is the first access to a page that the shadow knows nothing of. It
@@ -113,6 +129,37 @@
 #define CALLERS_BYTES 64
 #define LOG_TENSORS 0x22000 // the table below, which stays when the log is emptied
 #define LOG_BYTES 0x122000
+
+// A kernel that waits for the host's receipt or answer reads the log at most this often, which takes about a
+// second. It does not go by a clock, since that runs on while other processes have the GPU.
+#define HOST_WAIT_TRIES 0x80000
+
+// A question asks whether an address is anybody's. A site has the one at its number's remainder, unless
+// another site took that first.
+#define LOG_QUESTIONS 0x11400
+#define QUESTION_COUNT 128
+#define QUESTION_BYTES 16
+#define QUESTION_ADDRESS 0
+#define QUESTION_ANSWER 8
+#define ANSWER_MAY_BE_VALID 1
+#define ANSWER_WILD 2
+#define ANSWERS_OF_A_SITE 4
+
+// Each page of the device's heap has a record: its shadow, then a word for each word of that, which is 1 plus
+// the size of the live block that starts there. After the records comes the number of each one's page.
+#define HEAP_PAGE_RECORD_BYTES (2 * SHADOW_PAGE_BYTES)
+#define HEAP_SIZES SHADOW_PAGE_BYTES
+#define HEAP_STEP_BYTES 16 // malloc's alignment, which is what one word of the shadow describes
+#define HEAP_FREED_WORD WRITTEN_BITS
+#define LOG_HEAP_IS_UNSURE 0x11C00 // once this is set, nothing is reported about the heap
+
+// The extent of an OUTSIDE_BLOCK entry is one of these, or for a wild access its window's serial number.
+#define HEAP_ELSEWHERE 0
+#define HEAP_OUTSIDE_BLOCKS 1
+#define HEAP_IN_FREED_BLOCK 2
+#define HEAP_NOT_A_BLOCK 3 // this and the next are calls of free
+#define HEAP_FREED_AGAIN 4
+#define HEAP_UNSURE 5 // it is never logged
 
 // What the host knows of each tensor map that the program has encoded. A map is opaque, so it is found by a
 // hash of its bytes. An entry never changes once it has its hash.
@@ -168,7 +215,9 @@
 #define HOW_TENSOR 0x1000000           // likewise, of the copy of a tensor's box
 #define HOW_SHARED_FROM_ZERO 0x2000000 // the program's shared memory ends at its size, with nothing reserved
 
-#define NO_EXTENT -1 // in place of a variable's size, this asks a helper to test the shadow
+#define NO_EXTENT -1              // in place of a variable's size, this asks a helper to test the shadow
+#define HOW_HEAP_CALL 0x4000000   // it is no access, but a call of malloc or free
+#define HOW_HEAP_UNSEEN 0x8000000 // likewise a use of the heap that is not followed
 
 #define NULL_PAGE_BYTES 0x10000
 #define SHARED_OFFSET_MASK 0xFFFFFF // above it is the block's rank in its cluster

@@ -5,7 +5,9 @@
 #include "inject/record/core/thread.h"
 #include "inject/record/cuda/checker.h"
 #include "inject/record/cuda/cuda_driver.h"
+#include "inject/record/cuda/unknown_calls.h"
 #include "inject/record/loader/binding.h"
+#include "inject/record/marks/named_pools.h"
 #include "inject/record/offload/frame_watch.h"
 #include "inject/record/profile/timings.h"
 #include "inject/record/singletons/singletons.h"
@@ -55,6 +57,11 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   uint64_t result = control->options & RUN_PROFILE ? timings_run_call(&call) : api_handler(call.api)(&call);
   self.outer = outer;
   return result;
+}
+
+uint64_t call_intercept_whole(struct call_frame *frame, uint32_t entry) {
+  if (entry < ENTRY_POOL_COUNT) return named_pools_intercept(frame, entry);
+  return unknown_calls_intercept(frame, entry - ENTRY_POOL_COUNT);
 }
 
 static void take_stack(struct call *call) {

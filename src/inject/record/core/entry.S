@@ -37,6 +37,7 @@
 
 	.set row, 0
 	nameless entry_pools, ENTRY_POOL_COUNT, intercept_whole
+	nameless entry_unknowns, ENTRY_UNKNOWN_COUNT, intercept_whole
 
 // The loader looks at the return address to learn who is asking, which decides the meaning of RTLD_NEXT and
 // whose RUNPATH applies. So these ask `decide` where to go, and jump there with the stack as they found it.

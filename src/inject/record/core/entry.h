@@ -4,6 +4,7 @@
 #define ENTRY_HANDOUT_COUNT 4096
 #define ENTRY_HANDOUT_BYTES 16
 #define ENTRY_POOL_COUNT 64
+#define ENTRY_UNKNOWN_COUNT 1024
 
 #ifndef __ASSEMBLER__
 #include "calling.h"
@@ -28,10 +29,13 @@ uint64_t entry_forward(const struct call_frame *frame, void *function, size_t wo
 // The same two for a function whose signature is not known. They pass on every register that can hold an
 // argument or a result, and eight words of the stack.
 extern const char entry_pools[ENTRY_POOL_COUNT * ENTRY_HANDOUT_BYTES];
+extern const char entry_unknowns[ENTRY_UNKNOWN_COUNT * ENTRY_HANDOUT_BYTES];
 uint64_t entry_forward_whole(struct call_frame *frame, void *function);
 
 // `entry` is a row of the call table, or the table's length plus a handout's number.
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry);
+// `entry` counts through entry_pools, and then through entry_unknowns.
+__attribute__((used)) uint64_t call_intercept_whole(struct call_frame *frame, uint32_t entry);
 // An exception is leaving the innermost call. Only some processors need to be told.
 void call_abandon(void);
 void *lookup_decide_dlsym(struct call_frame *frame);

@@ -135,3 +135,10 @@ void checker_compare_mappings(device_address_finder *find, const void *data) {
   the_checker->compare_mappings(find, data);
   errno = saved;
 }
+
+void checker_note_unknown_call(const char *name) {
+  if (!the_checker) return;
+  int saved = errno;
+  the_checker->note_unknown_call(name);
+  errno = saved;
+}

@@ -19,3 +19,6 @@ void checker_note_device_write(uint64_t start, uint64_t bytes);
 // These tell the checker, if it is loaded, of OpenACC's and OpenMP's directives. They keep errno.
 void checker_note_mapping(enum mapping_news news, uint64_t host, uint64_t bytes);
 void checker_compare_mappings(device_address_finder *find, const void *data);
+
+// Tells the checker, if it is loaded, of a call of a driver's function that has no row.
+void checker_note_unknown_call(const char *name);

@@ -5,6 +5,7 @@
 #include "inject/record/cuda/cupti.h"
 #include "inject/record/cuda/shortcuts.h"
 #include "inject/record/cuda/startup.h"
+#include "inject/record/cuda/unknown_calls.h"
 #include "inject/record/loader/binding.h"
 #include "runtimes/cuda/cuda_abi.h"
 
@@ -68,6 +69,8 @@ uint64_t on_cuda_lookup(struct call *call) {
   }
   if (found) flags |= LOOKUP_FOUND;
   if (*name) startup_record_lookup(&call->frame->return_address, name, flags);
+  const char *known_as = exported ? exported : name;
+  if (found && unknown_calls_want(known_as)) *function = unknown_calls_hook(known_as, *function);
   if (!found || !exported) return result;
 
   struct binding binding = {.api = api_named(exported), .real = *function, .flags = EVENT_LOOKED_UP};

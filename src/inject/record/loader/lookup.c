@@ -4,6 +4,7 @@
 #include "inject/record/core/entry.h"
 #include "inject/record/core/process.h"
 #include "inject/record/cuda/startup.h"
+#include "inject/record/cuda/unknown_calls.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/relocations.h"
 #include "inject/record/marks/named_pools.h"
@@ -74,6 +75,7 @@ void *lookup_decide_dlsym(struct call_frame *frame) {
 
   void *real = find(handle, name, caller);
   if (is_driver_function && record_or_hide(frame, name, real)) return reply(frame, NULL);
+  if (real && unknown_calls_want(name)) return reply(frame, unknown_calls_hook(name, real));
   if (!api) {
     binding_forget_error();
     return binding_dlsym();

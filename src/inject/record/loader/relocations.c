@@ -4,6 +4,7 @@
 #include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/cuda/file_watch.h"
+#include "inject/record/cuda/unknown_calls.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/exports.h"
 #include "inject/record/loader/loader_state.h"
@@ -228,6 +229,16 @@ static void *pool_hook(const char *name, void **slot) {
   return named_pools_hook(name, real);
 }
 
+static bool is_unknown_call(const ElfW(Sym) * symbol, const char *name) {
+  return ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT && unknown_calls_want(name);
+}
+
+static void *unknown_call_hook(const char *name, void **slot) {
+  void *real = binding_visible_to(name, (uint64_t)slot);
+  void *hook = real ? unknown_calls_hook(name, real) : NULL;
+  return hook == real ? *slot : hook;
+}
+
 // A sanitizer checks what is passed to the C library, but cannot see the recorder's own stores and locks, so
 // it would report races and uninitialised reads. Only the recorder's calls that
 // allocate, register handlers or concern threads still go through it.
@@ -250,6 +261,9 @@ static struct correction own_calls = {.purpose = "to bypass the program's saniti
                                       .only_recorder = true};
 static struct correction pools = {
     .purpose = "for --pool", .wants = is_pool_function, .replacement = pool_hook, .includes_own = true};
+static struct correction unknown_calls = {.purpose = "as the kernel checker does not know that function",
+                                          .wants = is_unknown_call,
+                                          .replacement = unknown_call_hook};
 static struct correction closes = {
     .purpose = "to see cuFile's files being closed", .wants = is_close, .replacement = close_hook};
 static struct correction weak_references = {.purpose = "as it is weak and only the recorder defines it",
@@ -260,6 +274,8 @@ static struct correction deletes = {
 
 static bool names_pools(void) { return process_control() && process_control()->pool_function_count; }
 
+static bool checks_kernels(void) { return process_control() && (process_control()->options & RUN_KERNELS); }
+
 void relocations_start(void) {
   int saved = binding_begin_lookups();
   sanitizer = binding_symbol(RTLD_DEFAULT, "__sanitizer_set_report_path");
@@ -267,6 +283,7 @@ void relocations_start(void) {
   if (sanitizer) correct_new_objects(&own_calls);
   correct_new_objects(&weak_references);
   if (names_pools()) correct_new_objects(&pools);
+  if (checks_kernels()) correct_new_objects(&unknown_calls);
   started = true;
 }
 
@@ -279,6 +296,7 @@ void relocations_review(void) {
   if (redirecting_deletes) correct_new_objects(&deletes);
   if (redirecting_closes) correct_new_objects(&closes);
   if (names_pools()) correct_new_objects(&pools);
+  if (checks_kernels()) correct_new_objects(&unknown_calls);
 }
 
 void relocations_redirect_deletes(void) {

@@ -3,7 +3,8 @@
 // A weak reference to a call in the table finds our export even if no runtime is loaded; it is set back to
 // NULL. And jemalloc and tcmalloc define an operator delete that never calls free. Exporting one would
 // capture the deletes of plugins that bring their own allocator, so references to it are redirected instead.
-// So are those to close, which only programs that use cuFile should pay for, and those that --pool names.
+// So are those to close, which only programs that use cuFile should pay for, those that --pool names,
+// and under --kernels those to the driver's functions that have no row.
 // Under a sanitizer, the recorder's own references lead straight to the C library.
 #pragma once
 

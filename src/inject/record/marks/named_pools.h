@@ -12,4 +12,4 @@ bool named_pools_want(const char *symbol);
 void *named_pools_hook(const char *symbol, void *real);
 
 // For entry.S.
-__attribute__((used)) uint64_t named_pools_intercept(struct call_frame *frame, uint32_t index);
+uint64_t named_pools_intercept(struct call_frame *frame, uint32_t index);

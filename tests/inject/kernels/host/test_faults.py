@@ -36,22 +36,26 @@ IN_KERNELS = {"out-of-bounds", "use-after-free", "misaligned-access", "uninitial
 THREAD = ", in thread 5 of block (3, 1, 0)"
 
 
+def is_bad_free(finding):
+    return finding["kind"] == "bad-release" and finding.get("kernel")
+
+
 def faults(outcome):
-    return [finding for finding in outcome.findings if finding["kind"] in IN_KERNELS]
+    return [finding for finding in outcome.findings if finding["kind"] in IN_KERNELS or is_bad_free(finding)]
 
 
 def lines(outcome):
     return sorted(finding["location"]["line"] for finding in faults(outcome))
 
 
-def source_at(location):
-    """The line of this file at which a finding or a remark lies. The helpers' own frames come before it."""
+def source_at(location, file=__file__):
+    """The line of the test file at which a finding or a remark lies. The helpers' own frames come before it."""
     frame = next(frame for frame in location["stack"] if (frame["file"] or "").endswith("program.py"))
-    return Path(__file__).read_text().splitlines()[frame["line"] - 1]
+    return Path(file).read_text().splitlines()[frame["line"] - 1]
 
 
-def related(finding, role):
-    return [source_at(remark) for remark in finding["related"] if remark["role"] == role]
+def related(finding, role, file=__file__):
+    return [source_at(remark, file) for remark in finding["related"] if remark["role"] == role]
 
 
 # The kind in format/faults.def, the kernel and its line, the entry's code, address and extent; the finding.
@@ -76,6 +80,28 @@ LOGGED = [
     (
         ("NO_BLOCK", "follow", 30, OUTSIDE_BLOCK, "16", 0),
         ("out-of-bounds", "reads 8 bytes at address 0x10, which is in no block"),
+    ),
+    (
+        ("OUTSIDE_HEAP_BLOCK", "work", 11, OUTSIDE_BLOCK, "1 << 40", 1),
+        (
+            "out-of-bounds",
+            "writes 4 bytes at address 0x10000000000 of the device's heap, outside every block that malloc gave",
+        ),
+    ),
+    (
+        ("FREED_HEAP_BLOCK", "work", 10, OUTSIDE_BLOCK, "1 << 40", 2),
+        (
+            "use-after-free",
+            "reads 4 bytes at address 0x10000000000 of the device's heap, in a block that is already gone",
+        ),
+    ),
+    (
+        ("BAD_FREE", "work", 11, OUTSIDE_BLOCK, "1 << 40", 3),
+        ("bad-release", "frees address 0x10000000000, which is not the start of a block in the device's heap"),
+    ),
+    (
+        ("SECOND_FREE", "work", 11, OUTSIDE_BLOCK, "1 << 40", 4),
+        ("bad-release", "frees address 0x10000000000 of the device's heap, which is already gone"),
     ),
     (
         ("OUTSIDE_VARIABLE", "work", 13, OUTSIDE_VARIABLE, "44", 40),

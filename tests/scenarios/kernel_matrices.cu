@@ -137,6 +137,15 @@ static void one_of_many_loaded_past() { first_of_many(16, 128, 0); }
 static void one_of_many_stored_past() { first_of_many(0, 128, 1 << 20); }
 static void rows_among_many_past() { first_of_many(0, 1 << 24, 0); }
 
+__global__ void pick(int *out, int index) {
+  __shared__ int values[32];
+  values[threadIdx.x] = 1;
+  __syncthreads();
+  out[0] = values[index]; // expect(far_outside): out-of-bounds
+}
+// The address is 16 MiB on, so it names the same place in a thread block that does not exist.
+static void plain_load_beyond_the_cluster() { Block<int> out(1); pick<<<1, 32>>>(out.p, 1 << 22); out.read(); }
+
 __constant__ float weights[8] = {1, 2, 3, 4, 5, 6, 7, 8};
 struct Settings { int limits[6]; };
 __global__ void weigh(float *out, int which) {
@@ -219,6 +228,7 @@ CASE(far_outside) {
   rows_loaded_far_past();
   far_before_a_constant_array();
   loaded_far_before_in_a_cluster();
+  plain_load_beyond_the_cluster();
 }
 CASE(misaligned) { matrix_misaligned(); rows_misaligned(); }
 CASE(unwritten) { matrix_never_written(); gap_between_stored_rows(); }

@@ -359,3 +359,15 @@ CASE(same_result_is_copied_twice) {
   }
   free(in), free(out);
 }
+
+CASE(pointer_is_attached_by_hand) {
+  double *values = counted(SMALL);
+  struct field *f = malloc(sizeof *f);
+  *f = (struct field){values, SMALL};
+  COPY_IN(f[0:1], values[0:SMALL])
+  LOOP(f[0:1], values[0:SMALL])
+  for (int i = 0; i < 1; i++) f->values = values;
+  show(f->values, 5);
+  DELETE(f[0:1], values[0:SMALL])
+  free(f->values), free(f);
+}

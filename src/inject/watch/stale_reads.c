@@ -118,6 +118,15 @@ static void report(const struct stale_read *read) {
   reports_add(conflict, read->access, mapping);
 }
 
+// In a deep copy by hand, a construct sets a structure's pointer to the device's copy of its target. The two
+// sides' pointers are then meant to differ.
+static bool is_device_pointer(const struct stale_read *read) {
+  if (!mappings_have_two_memories() || read->access.bytes != sizeof(void *) || (read->state & CELL_UNSET))
+    return false;
+  uint64_t on_device = this_thread.is_device ? read->in_memory : read->other;
+  return mappings_host_address(on_device) != on_device;
+}
+
 void stale_reads_judge(struct access access, uintptr_t host) {
   struct stale_read read = {.access = access, .host = host};
   if (cell_is_overwritten(shadow_cell(host)) && mappings_accept_overwrite(host)) return;
@@ -131,7 +140,7 @@ void stale_reads_judge(struct access access, uintptr_t host) {
   if (may_be_cleared && cell_is_overwritten(read.state)) is_wrong = false;
   if (!is_wrong || has_changed_neighbour(&read) || loans_excuse_read(host)) return;
   watch_lock();
-  report(&read);
+  if (!is_device_pointer(&read)) report(&read);
   // Reading these bytes again is no new fault.
   shadow_change_some(host, host + access.bytes, stale_flags(), CELL_LASTING, 0);
   watch_unlock();

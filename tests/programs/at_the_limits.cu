@@ -46,6 +46,8 @@ int main() {
   for (auto &stream : streams) cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   cudaDeviceSynchronize();
 
+  cudaFuncAttributes attributes; // loading the kernel later would wait for the one that runs, natively too
+  cudaFuncGetAttributes(&attributes, recurse);
   await<<<1, 1, 0, streams[0]>>>(shared, shared + 1);
   recurse<<<1, 1, 0, streams[1]>>>(values, shared);
   printf("recursion: %s, ", cudaGetErrorName(cudaDeviceSynchronize()));

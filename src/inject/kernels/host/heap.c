@@ -59,6 +59,11 @@ static void set_up(struct context *context) {
 
 void heap_lose_track(struct context *context) { context->shadow.log->heap_is_unsure = 1; }
 
+void heap_note_unload(void) {
+  LIST_EACH (context, contexts)
+    if ((*context)->is_usable && (*context)->uses_heap) heap_lose_track(*context);
+}
+
 void heap_prepare(struct context *context, const struct kernel *kernel) {
   uint32_t uses = uses_of(kernel);
   if (!kernel->is_checked || kernel->image->has_unchecked_part || (uses & HOW_HEAP_UNSEEN))
@@ -67,7 +72,7 @@ void heap_prepare(struct context *context, const struct kernel *kernel) {
   if (is_first_use) context->uses_heap = true;
   if (context->uses_heap && context->shadow.log->heap_is_unsure && !context->has_listed_heap) {
     context->has_listed_heap = true;
-    report_unchecked(GAP_IN_KERNELS, WHAT, "code without checks may use the same heap");
+    report_unchecked(GAP_IN_KERNELS, WHAT, "code without checks may use the same heap, or code was unloaded");
   }
   if (is_first_use && !context->shadow.log->heap_is_unsure) set_up(context);
 }

@@ -10,3 +10,5 @@ void heap_prepare(struct context *context, const struct kernel *kernel);
 
 // From now on the heap may hold blocks that checked code did not allocate, so nothing is reported about it.
 void heap_lose_track(struct context *context);
+// The same for each heap that is in use, since the driver need not keep it once its code is unloaded.
+void heap_note_unload(void);

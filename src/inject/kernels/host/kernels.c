@@ -1,6 +1,7 @@
 #include "inject/kernels/host/kernels.h"
 
 #include "base/invariant.h"
+#include "inject/kernels/host/heap.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/stacks.h"
 #include "inject/kernels/host/waits.h"
@@ -178,6 +179,7 @@ static uint64_t handle_given_by(const struct checked_call *call) { return *(uint
 uint32_t hook_unload(struct checked_call *call) {
   lock_take();
   remove_module(call->arguments[0]);
+  heap_note_unload();
   lock_give();
   return hook_forward(call);
 }

@@ -25,8 +25,9 @@ struct fault_log {
   struct log_entry unknown_pages[STRAY_COUNT]; // recent first uses of pages that are not in the shadow
   _Atomic uint32_t has_news;
   _Atomic uint32_t is_full;
+  char unused[LOG_QUESTIONS - LOG_IS_FULL - sizeof(uint32_t)];
   // The rest is kept when the log is emptied.
-  _Alignas(1024) struct log_question questions[QUESTION_COUNT];
+  struct log_question questions[QUESTION_COUNT];
   _Atomic uint32_t heap_is_unsure;
 };
 

@@ -147,7 +147,7 @@
 
 // Each page of the device's heap has a record: its shadow, then a word for each word of that, which is 1 plus
 // the size of the live block that starts there. After the records comes the number of each one's page.
-#define HEAP_PAGE_RECORD_BYTES (2 * SHADOW_PAGE_BYTES)
+#define HEAP_PAGE_RECORD_BYTES 0x100000
 #define HEAP_SIZES SHADOW_PAGE_BYTES
 #define HEAP_STEP_BYTES 16 // malloc's alignment, which is what one word of the shadow describes
 #define HEAP_FREED_WORD WRITTEN_BITS

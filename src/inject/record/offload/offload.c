@@ -126,7 +126,10 @@ void offload_add(const struct construct *construct, enum record_type type, struc
 }
 
 uint64_t offload_call(const struct construct *construct, bool computes) {
-  if (construct->device == OFFLOAD_HOST) return call_real(construct->call);
+  if (construct->device == OFFLOAD_HOST) {
+    if (computes && watcher) watcher_note_host_construct();
+    return call_real(construct->call);
+  }
   struct event event = {.construct.computes = computes};
   if (computes) stale_data_begin_construct(construct);
   if (computes && watcher) return watcher_run_construct(construct, &event);

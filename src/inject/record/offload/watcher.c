@@ -114,6 +114,12 @@ void watcher_apply(const struct construct *construct, enum record_type type, con
   watcher->apply(&item);
 }
 
+static _Thread_local bool is_in_construct __attribute__((tls_model("initial-exec")));
+
+void watcher_note_host_construct(void) {
+  if (is_in_construct) watcher->stop("a target region offloads back to the host");
+}
+
 uint64_t watcher_run_construct(const struct construct *construct, struct event *event) {
   static _Atomic(void *) cache;
   struct call *call = construct->call;
@@ -124,7 +130,9 @@ uint64_t watcher_run_construct(const struct construct *construct, struct event *
     if (!launch.device_address) watcher->stop("this OpenMP runtime has no omp_get_mapped_ptr");
   }
   bool is_watched = watcher->begin_launch(&launch);
+  is_in_construct = true;
   uint64_t result = call_record_around(call, EVENT_CONSTRUCT, event);
+  is_in_construct = false;
   if (is_watched && watcher->end_launch()) note_watched();
   return result;
 }

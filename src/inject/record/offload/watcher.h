@@ -10,11 +10,13 @@
 
 extern _Atomic(const struct watcher_calls *) watcher; // NULL if there is none
 
-// These two need a watcher. The first is for each mapping event, once that has been recorded.
+// These three need a watcher. The first is for each mapping event, once that has been recorded.
 void watcher_apply(const struct construct *construct, enum record_type type, const struct event *event,
                    const char *name);
 // The second stands in for call_record_around, for a compute construct.
 uint64_t watcher_run_construct(const struct construct *construct, struct event *event);
+// The third is for a compute construct that runs on the host. Inside another, that is reverse offload.
+void watcher_note_host_construct(void);
 
 // For a global that is on the device from the start.
 void watcher_declare(uint64_t address, uint64_t bytes);

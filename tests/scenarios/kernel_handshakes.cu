@@ -102,7 +102,7 @@ CASE(copies_beside_a_full_gpu) {
 CASE(unwritten_copied_beside_a_full_gpu) {
   Host host; Stream busy, copies; Block<int> part(256, UNWRITTEN);
   host.fill_the_gpu(busy);
-  cudaMemcpyAsync(host.ones, part.p, 1024, cudaMemcpyDeviceToHost, copies); // expect(unwritten_copied_beside_a_full_gpu): uninitialized-read
+  cudaMemcpyAsync(host.ones, part.p, 1024, cudaMemcpyDeviceToHost, copies); // expect(unwritten_copied_beside_a_full_gpu): uninitialized-read severity=warning
   OK(cudaStreamSynchronize(copies));
   host.finish();
 }

@@ -112,7 +112,7 @@ static void fetch(int written, int bytes) {
   char *p, host[256];
   cudaMalloc(&p, bytes);
   set_first<<<1, 256>>>(p, written);
-  cudaMemcpy(host, p, bytes, cudaMemcpyDeviceToHost); // expect(fetched_with_64_unwritten): uninitialized-read count=1 message~101 expect(fetched_wholly_unwritten): uninitialized-read
+  cudaMemcpy(host, p, bytes, cudaMemcpyDeviceToHost); // expect(fetched_with_64_unwritten): uninitialized-read severity=warning count=1 message~101 expect(fetched_wholly_unwritten): uninitialized-read severity=warning
   cudaFree(p);
 }
 CASE(fetched_with_63_unwritten) { fetch(101, 164); }

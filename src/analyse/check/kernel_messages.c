@@ -316,9 +316,8 @@ static void explain_unwritten_copy(struct finding *finding) {
   char *call = finding->fact->key.call ? check_call_name(finding) : text_format("a call");
   finding->message = text_format("%s copies to the host memory that nothing has written, from", call);
   append_offset(finding);
-  finding->hint =
-      text_format("check that the kernels cover all of it; otherwise copy less, or fill the block first");
-  append_doubt(finding);
+  finding->hint = text_format("if the host reads those bytes, check that the kernels cover all of them; "
+                              "otherwise copy less, or fill the block first");
   free(call);
 }
 

@@ -69,6 +69,8 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
     enum severity severity = kind_has(kind, IS_ALWAYS_NOTE) ? SEVERITY_NOTE : SEVERITY_ERROR;
     if (fact->in_kernel->fault.flags & FAULT_IS_UNSURE) severity = SEVERITY_WARNING;
+    // Whether the host goes on to read what it copied cannot be seen.
+    if (fact->key.variant == FAULT_UNWRITTEN_COPY) severity = SEVERITY_WARNING;
     if (may_be_intended(process, fact)) severity = SEVERITY_WARNING;
     findings_add(findings, kind, severity, fact, kernel_messages_explain);
   }

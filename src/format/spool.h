@@ -119,9 +119,20 @@ struct pool_function {
   _Atomic bool was_found, was_called, was_followed; // the last, if a block was seen to pass through it
 };
 
+// A CUDA context under --kernels, which others may ask for the device memory that its checks take. A request
+// is open while fewer have been answered than asked.
+enum gpu_request { REQUEST_COUNT, REQUEST_RELIEF, GPU_REQUEST_KINDS };
+struct gpu_user {
+  _Atomic uint32_t pid; // 0 if the slot is free
+  _Atomic uint32_t asked[GPU_REQUEST_KINDS], answered[GPU_REQUEST_KINDS];
+  _Atomic uint32_t reliefs;           // how often it has freed something
+  _Atomic uint64_t gpu;               // from its UUID
+  _Atomic uint64_t reclaimable_bytes; // as last counted
+};
+
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
 enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 16 };
-enum { ARRIVAL_SLOTS = 256, GAP_TEXT_BYTES = 28000, STATIC_HELPER_SLOTS = 64 };
+enum { ARRIVAL_SLOTS = 256, GAP_TEXT_BYTES = 28000, STATIC_HELPER_SLOTS = 64, GPU_USER_SLOTS = 256 };
 struct control {
   uint32_t version;
   uint32_t options;
@@ -148,6 +159,7 @@ struct control {
   struct pool_function pool_functions[POOL_FUNCTION_LIMIT];
   _Atomic uint64_t
       arrivals[ARRIVAL_SLOTS]; // at its number's remainder: a process, then the second it set out
+  struct gpu_user gpu_users[GPU_USER_SLOTS];
 };
 
 // These make system calls only, so they are safe after vfork and in signal handlers.

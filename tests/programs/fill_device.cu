@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 #include <vector>
 
 #define OK(call)                                                                                             \
@@ -39,6 +40,11 @@ static void take(size_t count, size_t bytes, bool from_pool = false) {
 
 int main(int argc, char **argv) {
   const char *way = argc > 1 ? argv[1] : "";
+  if (!strcmp(way, "neighbour")) {
+    take(1, strtoull(argv[2], nullptr, 10));
+    puts("the neighbour has its memory");
+    return cudaFree(blocks[0]);
+  }
   size_t bytes = offered();
   printf("%zu MiB\n", bytes / MIB);
   take(1, 1000);
@@ -52,9 +58,13 @@ int main(int argc, char **argv) {
     take(16384, MIB / 4);
     take(1, bytes - 4096 * MIB);
   }
+  if (!strcmp(way, "shared")) {
+    take(1, bytes / 2); // its shadow leaves too little for the other half
+    std::string rest = std::to_string(bytes / 2 - 2048 * MIB);
+    if (system((argv[0] + (" neighbour " + rest)).c_str())) return 1;
+  }
   if (!strcmp(way, "frames")) {
-
-    take(64, bytes / 100 * 79 / 64); // with their shadows, they leave too little for the frames;
+    take(64, bytes / 100 * 79 / 64); // with their shadows, they leave too little for the frames
     use_a_large_frame<<<1, 1>>>(blocks[0], argc);
     OK(cudaDeviceSynchronize());
   }

@@ -48,7 +48,8 @@ struct function {
 };
 
 static char *arena;
-static size_t small_end, large_end = SMALL_AREA_BYTES, available = DEVICE_BYTES;
+static size_t small_end, large_end = SMALL_AREA_BYTES, unshared_available = DEVICE_BYTES;
+static size_t *available = &unshared_available; // on the device
 static struct allocation allocations[MOST_ALLOCATIONS];
 static struct module modules[MOST_MODULES], *checkers_module;
 static struct function functions[MOST_FUNCTIONS];
@@ -128,7 +129,7 @@ int cuCtxPopCurrent_v2(void) {
 
 int cuDevicePrimaryCtxReset_v2(void) {
   allocation_count = 0;
-  available = DEVICE_BYTES;
+  *available = DEVICE_BYTES;
   small_end = 0; // so that addresses are used again
   large_end = SMALL_AREA_BYTES;
   return note("reset");
@@ -189,12 +190,12 @@ static int allocate(void **start, size_t bytes, int type) {
   size_t *end = is_small ? &small_end : &large_end;
   size_t step = is_small ? 512 : PAGE_BYTES;
   size_t offset = (*end + step - 1) / step * step;
-  if (bytes > available || bytes > ARENA_BYTES - offset || allocation_count == MOST_ALLOCATIONS)
+  if (bytes > *available || bytes > ARENA_BYTES - offset || allocation_count == MOST_ALLOCATIONS)
     return OUT_OF_MEMORY;
   *start = arena + offset;
   allocations[allocation_count++] = (struct allocation){.start = *start, .bytes = bytes, .type = type};
   *end = offset + bytes;
-  available -= bytes;
+  *available -= bytes;
   return note("allocate %p %zu", *start, bytes);
 }
 
@@ -223,7 +224,7 @@ int cuMemAllocPitch_v2(void **start, size_t *pitch, size_t width, size_t rows) {
 static int release(char *start, int type) {
   struct allocation *allocation = allocation_at(start);
   if (!allocation || allocation->start != start || allocation->type != type) return INVALID_VALUE;
-  available += allocation->bytes;
+  *available += allocation->bytes;
   if (start + allocation->bytes == arena + large_end) large_end -= allocation->bytes;
   *allocation = allocations[--allocation_count];
   return note("free %p", (void *)start);
@@ -253,8 +254,14 @@ int cuIpcOpenMemHandle_v2(void **start, struct ipc_handle handle) {
 
 int cuIpcCloseMemHandle(char *start) { return release(start, DEVICE_MEMORY); }
 
+// Processes share a device by counting its free memory in one place.
+void stand_in_share_device(size_t *count) {
+  *count -= DEVICE_BYTES - *available;
+  available = count;
+}
+
 int cuMemGetInfo_v2(size_t *left, size_t *total) {
-  *left = available;
+  *left = *available;
   *total = DEVICE_BYTES;
   return 0;
 }

@@ -5,6 +5,7 @@ The program can read the shadow and the windows as a kernel would see them, and 
 
 import ctypes
 import itertools
+import mmap
 import os
 import re
 import struct
@@ -70,6 +71,15 @@ class Gpu:
         self.cuInit(0)
         self.cuDevicePrimaryCtxRetain(words(0), 0)
         self.pool_alloc, self.pool_free = gputally.pool_alloc, gputally.pool_free
+
+    def share_device(self):
+        """From here on, the processes that call this draw on one device's memory."""
+        with open("device", "a+b") as file:
+            if not file.tell():
+                file.write(words(512 * MIB))
+                file.flush()
+            self.shared_count = ctypes.c_uint64.from_buffer(mmap.mmap(file.fileno(), 8))
+        self.driver.stand_in_share_device(ctypes.byref(self.shared_count))
 
     def call(self, name, *arguments):
         wide = (ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments)

@@ -23,6 +23,13 @@ def test_what_fits_natively_fits_less_the_reserve(build, run, whole_gpu, way):
     assert "device memory ran short" in outcome.unchecked
 
 
+@needs_gpu
+def test_two_processes_can_fill_the_device_together(build, run, whole_gpu):
+    outcome = run("--kernels", build(SOURCE, "nvcc -g -lineinfo -arch=sm_90"), "shared")
+    assert (outcome.status, outcome.kinds) == (23, ["out-of-bounds"]), outcome.errors
+    assert "the neighbour has its memory" in outcome.output
+
+
 FILL_WITH_TENSORS = """
 import torch
 free = torch.cuda.mem_get_info()[0] - (512 << 20)

@@ -3,6 +3,7 @@
 #include "format/kernel_gaps.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/endings.h"
+#include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
@@ -64,6 +65,7 @@ static struct context *add_context(uint64_t handle) {
   }
   recorder->log("kernel checker: set up the shadow of context %" PRIu64, context->serial);
   waits_note_idle(context);
+  neighbours_join(context);
   endings_start_watching();
   return context;
 }
@@ -78,6 +80,7 @@ struct context *contexts_current(void) {
 }
 
 static void free_context(struct context *context) {
+  neighbours_leave(context);
   shadow_free(&context->shadow);
   windows_free(context);
   rangemap_free(&context->unwritten, NULL);

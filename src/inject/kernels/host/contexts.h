@@ -64,6 +64,7 @@ struct context {
   struct quarantine quarantine;
   uint64_t padding_cost;     // how much of the budget for padding is spent
   struct rangemap unguarded; // by start: the allocations whose guards have yet to be filled
+  struct gpu_user *gpu_user; // its slot in the control file, or NULL; neighbours.c keeps this
   uint32_t reported_losses;  // a bit for each enum loss
 
   uint64_t unchecked_launches; // those that may have written anywhere

@@ -2,6 +2,7 @@
 
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/waits.h"
 
@@ -158,18 +159,19 @@ static void at_exit(void) {
   recovery_try(&attempt, finish_all_contexts, NULL);
 }
 
-static void collect_from_all_contexts(void *unused) {
+static void look_after_contexts(void *unused) {
   (void)unused;
   lock_take_to_collect();
   LIST_EACH (context, contexts)
     if ((*context)->is_usable) faults_collect(*context);
   lock_give_after_collecting();
+  neighbours_answer();
 }
 
 static void *watch(void *unused) {
   struct attempt attempt;
   do poll(NULL, 0, WATCH_STEP_MS);
-  while (recovery_try(&attempt, collect_from_all_contexts, NULL));
+  while (recovery_try(&attempt, look_after_contexts, NULL));
   return unused;
 }
 

@@ -1,5 +1,6 @@
 #include "inject/kernels/host/memory_pressure.h"
 
+#include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
@@ -8,13 +9,13 @@
 // The driver frees memory only once all kernels have ended, and one of them may be waiting for the host.
 enum { MOST_WAIT_MS = 60000 };
 
-static uint64_t reclaimable_bytes(const struct context *context) {
+uint64_t memory_pressure_reclaimable(const struct context *context) {
   return context->shadow.pages.chunk_bytes + context->quarantine.device_bytes;
 }
 
 // The padding of later allocations takes the rest of its budget, but never more than they take themselves.
 uint64_t memory_pressure_obtainable(const struct context *context, uint64_t free_bytes) {
-  uint64_t available = free_bytes + reclaimable_bytes(context);
+  uint64_t available = free_bytes + memory_pressure_reclaimable(context);
   return available - least_of(padding_unspent(context), available / 2);
 }
 
@@ -47,31 +48,50 @@ static bool give_up_something(struct context *context) {
   return pages_trim(pages);
 }
 
-// A larger request would fail without the checker too.
-static bool could_help(const struct context *context, uint64_t wanted_bytes) {
-  if (!context->quarantine.count && !context->shadow.pages.chunk_bytes) return false;
-  uint64_t free_bytes, total_bytes;
-  if (DRIVER(cuMemGetInfo_v2, WORD(&free_bytes), WORD(&total_bytes))) return false;
-  return wanted_bytes <= free_bytes + reclaimable_bytes(context);
+// Some freed allocations can be given back while kernels run.
+static bool give_up_without_waiting(struct context *context) {
+  if (!quarantine_empty(context, false)) return false;
+  allocations_report_loss(context, LOSS_OF_QUARANTINE);
+  shadow_wait(&context->shadow); // a pool gives its memory back to the device at a wait
+  return true;
 }
 
+enum relief memory_pressure_give_up(struct context *context, unsigned limit_ms) {
+  if (give_up_without_waiting(context)) return HAS_FREED;
+  // Nothing may wait for the whole device during a capture.
+  if (streams_captures_under_way) {
+    if (!context_is_idle(context)) return NOTHING_TO_FREE;
+  } else {
+    uint64_t serial = context->serial;
+    uint32_t result = waits_drain(context, limit_ms);
+    context = contexts_find_serial(serial);
+    if (result == CUDA_ERROR_NOT_READY) return IS_BUSY;
+    if (result || !context) return NOTHING_TO_FREE;
+  }
+  return give_up_something(context) ? HAS_FREED : NOTHING_TO_FREE;
+}
+
+// How much of the request the device would lack even if this context gave up everything.
+static uint64_t missing_bytes(const struct context *context, uint64_t wanted_bytes) {
+  uint64_t free_bytes, total_bytes;
+  if (DRIVER(cuMemGetInfo_v2, WORD(&free_bytes), WORD(&total_bytes))) return UINT64_MAX;
+  return wanted_bytes - least_of(wanted_bytes, free_bytes + memory_pressure_reclaimable(context));
+}
+
+// Nothing is given up for a request that would fail without the checker too.
 bool memory_pressure_relieve(uint64_t wanted_bytes) {
   struct context *context = contexts_find_current();
-  if (!context) return false;
-  if (quarantine_empty(context, false)) {
-    allocations_report_loss(context, LOSS_OF_QUARANTINE);
-    shadow_wait(&context->shadow); // a pool gives its memory back to the device at a wait
-    return true;
-  }
-  if (!could_help(context, wanted_bytes)) return false;
+  if (!context) return neighbours_ask_for_memory(NULL, 0);
+  if (give_up_without_waiting(context)) return true;
+  uint64_t missing = missing_bytes(context, wanted_bytes);
+  bool holds_memory = context->quarantine.count || context->shadow.pages.chunk_bytes;
+  if (missing || !holds_memory) return neighbours_ask_for_memory(context, missing);
 
-  // Nothing may wait for the whole device during a capture.
-  if (streams_captures_under_way) return context_is_idle(context) && give_up_something(context);
   uint64_t serial = context->serial;
-  uint32_t result = waits_drain(context, MOST_WAIT_MS);
-  context = contexts_find_serial(serial);
-  if (result == CUDA_ERROR_NOT_READY)
+  enum relief relief = memory_pressure_give_up(context, MOST_WAIT_MS);
+  if (relief == HAS_FREED) return true;
+  if (relief == IS_BUSY)
     report_unchecked(GAP_IN_KERNELS, "what follows an allocation that failed",
                      "the checker could not give its memory back, as a kernel ran on for a minute");
-  return !result && context && give_up_something(context);
+  return neighbours_ask_for_memory(contexts_find_serial(serial), 0);
 }

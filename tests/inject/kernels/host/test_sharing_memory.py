@@ -50,6 +50,22 @@ def test_the_quarantine_goes_first_and_then_initialisation(on_stand_in):
     assert "unwritten" in unchecked and "no room" not in unchecked
 
 
+@pytest.mark.parametrize(("mebibytes", "result"), [(20, 0), (170, 0), (260, OUT_OF_MEMORY)])
+def test_a_neighbour_on_the_gpu_gets_the_shadows_memory_if_that_helps(on_stand_in, mebibytes, result):
+    def program(gpu, mebibytes, result):
+        import subprocess
+        import sys
+
+        gpu.share_device()
+        start = gpu.allocate(280 * MIB + 100)
+        neighbour = "from stand_in_gpu import *; gpu = Gpu(); gpu.share_device(); "
+        neighbour += f"gpu.cuMemAllocManaged(words(0), {mebibytes * MIB + 100}, 1, gives={result})"
+        subprocess.run([sys.executable, "-S", "-c", neighbour], check=True, timeout=30)
+        assert gpu.shadow(start + 4 * MIB, 8) == ("8w" if mebibytes == 170 else "8u")
+
+    assert ("unwritten" in on_stand_in(program, mebibytes, result).unchecked) == (mebibytes == 170)
+
+
 def test_padding_has_a_budget_that_frees_restore(on_stand_in):
     def program(gpu):
         starts = [gpu.result_of("cuMemAllocManaged", 2 * MIB, 1) for _ in range(98)]

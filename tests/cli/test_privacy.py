@@ -130,7 +130,9 @@ def test_link_in_place_of_the_cache_while_the_program_runs(launch, precious):
 
 def test_link_in_place_of_a_cached_file(launch, precious, tmp_path):
     first = launch()
-    for file in (tmp_path / "cache/gputally").glob("*.ptx"):
+    cached = list((tmp_path / "cache/gputally").glob("*.image"))
+    assert cached
+    for file in cached:
         file.unlink()
         file.symlink_to(precious / "thesis")
     assert launch().output == first.output

@@ -153,6 +153,17 @@ static bool skip_one_layer(struct sites *sites, const struct history *history) {
   return moved;
 }
 
+// A kernel with no lines of its own has its faults at its construct, whatever that function looks like.
+static void stay_at_faulty_constructs(struct sites *sites, const struct history *history) {
+  LIST_EACH (process, history->processes) {
+    LIST_EACH (fact, (*process)->facts.all) {
+      const struct stack *stack = (*fact)->key.stack;
+      if ((*fact)->in_kernel && (*fact)->in_kernel->fault.launches[0] && stack->outer)
+        sites->by_stack.items[stack->number].wrappers = 0;
+    }
+  }
+}
+
 void wrappers_look_through(struct sites *sites, const struct history *history, const char *const *globs) {
   LIST_EACH (site, sites->by_stack) skip_named(site, globs);
   LIST_EACH (site, sites->by_stack) skip_announcer(site, history_find_use(history, site->stack));
@@ -164,4 +175,5 @@ void wrappers_look_through(struct sites *sites, const struct history *history, c
     const struct site *outer = sites_of(sites, site->stack->outer);
     if (outer->user.count == site->user.count) site->wrappers = outer->wrappers;
   }
+  stay_at_faulty_constructs(sites, history);
 }

@@ -132,7 +132,7 @@ struct gpu_user {
 
 // Its space is reserved before the program starts, so a process can still report that the disk is full.
 enum { CONTROL_GAP_LIMIT = 120, KERNEL_FILTER_BYTES = 8192, GLOBS_BYTES = 2048, POOL_FUNCTION_LIMIT = 16 };
-enum { ARRIVAL_SLOTS = 256, GAP_TEXT_BYTES = 28000, STATIC_HELPER_SLOTS = 64, GPU_USER_SLOTS = 256 };
+enum { ARRIVAL_SLOTS = 256, GAP_TEXT_BYTES = 28000, STATIC_HELPER_SLOTS = 64, GPU_USER_SLOTS = 128 };
 struct control {
   uint32_t version;
   uint32_t options;

@@ -126,7 +126,7 @@ def test_no_room_at_all_is_refused_before_the_program_starts(run, life):
     assert "File too large; set TMPDIR to another folder" in outcome.errors
 
 
-@pytest.mark.parametrize("limit", [60_000, 400_000], ids=["for a spool's header", "for its second segment"])
+@pytest.mark.parametrize("limit", [100_000, 400_000], ids=["for a spool's first segment", "for its second"])
 def test_no_room_stops_the_recording_and_not_the_program(run, life, limit):
     outcome = run(life, "lost_release", preexec_fn=files_up_to(limit))
     assert (outcome.status, outcome.output, outcome.findings) == (125, "done\n", [])

@@ -44,10 +44,13 @@ static void add_frames(struct device_stack *stack, struct checked_site site) {
   }
 }
 
-// The analysis shares a module's addresses between processes, so the process's id is a part of each.
+// The analysis shares a module's addresses between processes, so the process's id is a part of each. They lie
+// above the numbers of locations, and below the 2^44 bytes that a summary gives each module.
 static uint64_t new_address(void) {
+  enum { COUNT_BITS = 21, PID_BITS = 22 };
   static uint32_t count;
-  return (uint64_t)getpid() << 32 | ++count;
+  uint64_t process = UINT64_C(1) << PID_BITS | (uint64_t)getpid();
+  return process << COUNT_BITS | ++count % (1 << COUNT_BITS);
 }
 
 // Faults at one location make one finding, so they share the callers of the first.

@@ -79,7 +79,7 @@ def test_a_store_through_an_unknown_map_makes_later_reads_unsure(on_stand_in):
     assert "some copies through a tensor map" in outcome.unchecked
 
 
-def test_callers_that_come_after_the_fault_was_read_join_its_stack(on_stand_in):
+def test_callers_that_come_after_the_fault_was_read_join_its_stack(on_stand_in, report):
     def program(gpu):
         kernel, block = gpu.kernel("calls", KERNELS.with_name("wide_kernels.ptx").read_bytes()), gpu.allocate(100, True)
         gpu.launch(kernel, block)
@@ -89,6 +89,7 @@ def test_callers_that_come_after_the_fault_was_read_join_its_stack(on_stand_in):
         gpu.name_callers(kernel, 71, 60)
         gpu.wait()
 
-    (finding,) = errors(on_stand_in(program))
+    (finding,) = errors(on_stand_in(program, options=("-o", "summary", "--max-size", "1")))
     frames = [(frame["function"], frame["line"]) for frame in finding["stack"][:3]]
     assert frames == [("inner", 80), ("outer", 71), ("calls", 60)]
+    assert errors(report("summary")) == [finding]

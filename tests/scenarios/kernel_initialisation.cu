@@ -143,3 +143,6 @@ CASE(largely_unused) {
   set_first<<<1, 256>>>(p, 100);
   cudaFree(p);
 }
+
+// Its shadow lies in two allocations of the driver's, which may touch.
+CASE(large_block_comes_first) { Block<char> in((680 << 20) + 1000, UNWRITTEN), out(200); set_first<<<1, 256>>>(in.p, 200); twice<<<1, 200>>>(out.p, in.p); }

@@ -294,17 +294,26 @@ int cuMemHostGetDevicePointer_v2(void **on_device, void *on_host) {
   return 0;
 }
 
+// The driver refuses a range that leaves its allocation, even if another follows at once.
+static bool leaves_allocation(const char *start, size_t bytes) {
+  const struct allocation *allocation = allocation_at(start);
+  return allocation && start + bytes > allocation->start + allocation->bytes;
+}
+
 int cuMemsetD8Async(void *to, int value, size_t bytes, uint64_t stream) {
+  if (leaves_allocation(to, bytes)) return INVALID_VALUE;
   memset(to, value, bytes);
   return note("fill %#lx %p %d %zu", stream, to, value, bytes);
 }
 
 int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, uint64_t stream) {
+  if (leaves_allocation(to, bytes)) return INVALID_VALUE;
   memcpy(to, from, bytes);
   return note("upload %#lx %p %zu", stream, allocation_at(to) ? (void *)to : NULL, bytes);
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uint64_t stream) {
+  if (leaves_allocation(from, bytes)) return INVALID_VALUE;
   memcpy(to, from, bytes);
   return note("download %#lx %p %zu", stream, from, bytes);
 }

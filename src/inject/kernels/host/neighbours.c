@@ -55,6 +55,7 @@ struct neighbour {
   struct gpu_user *user;
   uint32_t pid;
   uint32_t reliefs_before;
+  uint32_t awaited; // the number of the open request
 };
 
 struct neighbourhood {
@@ -82,17 +83,17 @@ static bool is_present(const struct neighbour *neighbour) {
 
 // Asks all at once. Those that have not answered in time are dropped from the list.
 static void ask_all(struct neighbourhood *neighbours, enum gpu_request request, unsigned limit_ms) {
-  uint32_t numbers[GPU_USER_SLOTS];
-  for (size_t i = 0; i < neighbours->count; i++) numbers[i] = ++neighbours->all[i].user->asked[request];
+  for (size_t i = 0; i < neighbours->count; i++)
+    neighbours->all[i].awaited = ++neighbours->all[i].user->asked[request];
 
   unsigned waited_ms = 0;
   size_t answers = 0;
   for (size_t i = 0; i < neighbours->count; i++) {
     const struct neighbour *neighbour = &neighbours->all[i];
     const _Atomic uint32_t *answered = &neighbour->user->answered[request];
-    for (; *answered < numbers[i] && is_present(neighbour) && waited_ms < limit_ms; waited_ms++)
+    for (; *answered < neighbour->awaited && is_present(neighbour) && waited_ms < limit_ms; waited_ms++)
       poll(NULL, 0, 1);
-    if (*answered >= numbers[i]) neighbours->all[answers++] = *neighbour;
+    if (*answered >= neighbour->awaited) neighbours->all[answers++] = *neighbour;
   }
   neighbours->count = answers;
 }

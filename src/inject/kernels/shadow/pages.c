@@ -272,9 +272,12 @@ struct shadowed_run pages_first_run(const struct pages *pages, struct range rang
   if (first == end_number(range)) return (struct shadowed_run){0};
 
   uint64_t shadow = own_shadow_of(pages, first);
+  // Chunks may touch, but the driver refuses a fill or a copy that goes from one into the next.
+  const struct chunk *chunk = chunk_of(pages, shadow);
+  uint64_t chunks_end = round_up(chunk->start, SHADOW_PAGE_BYTES) + chunk->shadow_count * SHADOW_PAGE_BYTES;
+  uint64_t limit = least_of(end_number(range), first + (chunks_end - shadow) / SHADOW_PAGE_BYTES);
   uint64_t end = first + 1;
-  while (end < end_number(range) && own_shadow_of(pages, end) == shadow + (end - first) * SHADOW_PAGE_BYTES)
-    end++;
+  while (end < limit && own_shadow_of(pages, end) == shadow + (end - first) * SHADOW_PAGE_BYTES) end++;
   uint64_t base = first << PAGE_SHIFT;
   struct shadowed_run run = {.memory = range_overlap(range, (struct range){base, end << PAGE_SHIFT})};
   run.shadow.start = shadow + (run.memory.start - base) / BYTES_OF_A_SHADOW_BYTE;

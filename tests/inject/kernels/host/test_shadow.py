@@ -51,6 +51,16 @@ def test_the_bytes_before_a_small_allocation_are_not_usable(on_stand_in):
     on_stand_in(program)
 
 
+@pytest.mark.parametrize("whole_pages", [4, 8, 40])
+def test_a_shadow_that_lies_in_two_allocations_of_the_drivers_is_filled(on_stand_in, whole_pages):
+    def program(gpu, size):
+        for _ in range(3):
+            start = gpu.allocate(size)
+            assert (gpu.shadow(start, 8), gpu.shadow(start + size - 4, 8)) == ("8u", "4u 4-")
+
+    on_stand_in(program, whole_pages * 2 * MIB + 1000)
+
+
 def test_the_program_does_not_see_the_padding(on_stand_in):
     def program(gpu):
         start = gpu.allocate(100)

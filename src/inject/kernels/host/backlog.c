@@ -122,7 +122,10 @@ void backlog_add_search(struct allocation *allocation, uint64_t stream, struct b
 void backlog_before_launch(struct context *context, uint64_t stream) {
   struct backlog *backlog = &context->backlog;
   uint64_t identity = stream_identity(stream);
-  if (backlog->stream_of_marks && backlog->stream_of_marks != identity) hasten_marks(context);
+  if (backlog->stream_of_marks && backlog->stream_of_marks != identity) {
+    hasten_marks(context);
+    shadow_catch_up(&context->shadow); // the searches below must find them too
+  }
 
   size_t kept = 0;
   LIST_EACH (chore, backlog->waiting) {

@@ -10,8 +10,10 @@ struct guard {
   struct range range;
 };
 
+// A spacer's guard leaves out its first byte. It could otherwise touch the last guard of the allocation
+// before it, and the driver refuses the one copy that would then fill both.
 static struct guard guard_after(const struct allocation *holder) {
-  uint64_t start = allocation_range(holder).end;
+  uint64_t start = holder->start + greatest_of(holder->bytes, 1);
   return (struct guard){holder, {start, start + GUARD_BYTES}};
 }
 
@@ -123,6 +125,8 @@ static void verify_end(const struct allocation *allocation) {
   for (;;) {
     const struct allocation *before = neighbour_at(origin, origin->start - 1);
     if (!before || !before->bytes || !runs_through_padding(before)) break;
+    // A pool's guard may still be waiting in its stream to be filled, so alone it proves nothing.
+    if (before->kind == ALLOCATION_STREAM_ORDERED && !is_broken(guard_after(origin))) break;
     origin = before;
   }
   struct range broken = broken_part(guard_after(origin));

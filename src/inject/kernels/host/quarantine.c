@@ -1,6 +1,7 @@
 #include "inject/kernels/host/quarantine.h"
 
 #include "base/invariant.h"
+#include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/recovery.h"
@@ -27,6 +28,8 @@ static void forbid_now(struct allocation *allocation) {
   struct context *context = allocation->context;
   struct pages *pages = &context->shadow.pages;
   allocation_judge(allocation);
+  // Chores are left if another thread keeps the epoch open, and would find all its bytes unwritten.
+  backlog_forget(allocation);
   windows_close_allocation(allocation, IN_OWN_STREAM);
   // With its padding it touches its neighbours, so that their fills become one copy.
   shadow_fill(&context->shadow, IN_OWN_STREAM, allocation_padded_range(allocation), FILL_UNUSABLE);

@@ -474,3 +474,27 @@ def test_guards_are_read_after_a_free_in_stream_order(on_stand_in):
 
     (finding,) = faults(on_stand_in(program))
     assert "wrote 1 byte at offset 100 of a block of 100 bytes" in finding["message"]
+
+
+def test_a_guard_that_its_stream_has_yet_to_fill_is_not_broken(on_stand_in):
+    def program(gpu):
+        import ctypes
+
+        before, start = (gpu.result_of("cuMemAllocAsync", 100, stream) for stream in (OTHER_STREAM, STREAM))
+        ctypes.memset(before + 100, 0, 256)  # the stand-in fills it at once, unlike a stream that is busy
+        gpu.launch(gpu.kernel("scribble", NO_PTX), start, 99, stream=STREAM)
+        gpu.cuStreamSynchronize(STREAM)
+        ctypes.memset(before + 100, 0xA7, 256)
+
+    assert faults(on_stand_in(program)) == []
+
+
+def test_a_spacers_guard_cannot_join_that_of_the_allocation_before_it(on_stand_in):
+    def program(gpu):
+        import ctypes
+
+        spacer = gpu.allocate(100) - 1024
+        gpu.launch(gpu.kernel("other", NO_PTX))
+        assert ctypes.string_at(spacer, 2) == bytes([0, 0xA7])
+
+    on_stand_in(program)

@@ -180,3 +180,40 @@ def test_small_allocations_share_their_calls_to_the_device(on_stand_in):
         assert names.count("gputally_change_windows") < 600
 
     on_stand_in(program)
+
+
+def test_a_search_in_another_stream_does_not_overtake_marks(on_stand_in):
+    def program(gpu):
+        work = gpu.kernel("work")
+        start = gpu.allocate(200)
+        gpu.launch(work, stream=STREAM)
+        gpu.cuMemsetD8Async(start, 0, 100, STREAM)
+        gpu.cuMemcpyDtoHAsync_v2(gpu.host, start, 100, OTHER_STREAM)  # as if it followed the fill by an event
+        gpu.launch(work, stream=OTHER_STREAM)
+        gpu.cuMemFree_v2(start)
+
+    assert on_stand_in(program).kinds == []
+
+
+def test_a_copy_is_not_judged_by_the_shadow_of_its_freed_source(on_stand_in):
+    def program(gpu):
+        import threading
+
+        work, is_done = gpu.kernel("work"), threading.Event()
+
+        def keep_launching():  # so that the wait in a free does not end the epoch
+            while not is_done.is_set():
+                gpu.launch(work, stream=OTHER_STREAM)
+
+        thread = threading.Thread(target=keep_launching, daemon=True)
+        thread.start()
+        for _ in range(1000):
+            start = gpu.allocate(200)
+            gpu.cuMemsetD8Async(start, 0, 100, STREAM)
+            gpu.cuMemcpyDtoHAsync_v2(gpu.host, start, 100, STREAM)
+            gpu.cuMemFree_v2(start)
+        is_done.set()
+        thread.join()
+        gpu.wait()
+
+    assert "uninitialized-read" not in on_stand_in(program).kinds

@@ -124,8 +124,10 @@ def test_a_slow_driver_shows_progress_only_at_a_terminal(build, tmp_path, at_ter
     ours, theirs = pty.openpty() if at_terminal else os.pipe()
     command = [GPUTALLY, "doctor", "--timeout", "2"]
     subprocess.run(command, env=os.environ | machine(tmp_path) | slow, stdout=subprocess.DEVNULL, stderr=theirs)
-    os.write(theirs, b".")  # so that there is something to read in any case
-    shown = os.read(ours, 65536)
+    os.write(theirs, b".")  # it marks the end, as a terminal passes its output on a little later
+    shown = b""
+    while not shown.endswith(b"."):
+        shown += os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
     if at_terminal:

@@ -39,6 +39,7 @@ struct allocation {
   uint64_t chore_count;      // how often its context's backlog names it
 
   bool has_guards, has_size_note;
+  uint64_t guarded_in_stream;  // the identity of the program's stream that fills its guard, or 0
   uint64_t guards_verified_at; // its context's count of unchecked launches, when the guards were last whole
   uint64_t
       suspects[FAULT_MOST_LAUNCHES]; // the call sites of such launches that were given it since, then zeros

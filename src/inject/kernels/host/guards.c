@@ -2,6 +2,7 @@
 
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/faults.h"
+#include "inject/kernels/host/streams.h"
 
 #include <string.h>
 
@@ -38,6 +39,7 @@ static bool fill(struct guard guard, uint64_t stream) {
 // cannot know when that is, so it gets no guard from this one.
 void guards_add(struct allocation *allocation, uint64_t stream) {
   if (!allocation_is_padded(allocation) || allocation->is_in_hosts_pool) return;
+  allocation->guarded_in_stream = stream_identity(stream);
   if (stream)
     allocation->has_guards = fill(guard_after(allocation), stream);
   else
@@ -167,9 +169,20 @@ static void clear_suspects(struct allocation *allocation) {
   }
 }
 
+// A wait for the one stream that had kernels ends the epoch, while another may not have come to the
+// allocation. It has come there before any launch that is given the allocation, and before the free.
+static bool may_await_guard(const struct allocation *allocation) {
+  uint64_t waited_for = allocation->context->epoch.only_stream;
+  if (!allocation->guarded_in_stream || !waited_for || waited_for == allocation->guarded_in_stream)
+    return false;
+  if (allocation->suspects[0] || !allocation->freed_event) return false;
+  return DRIVER(cuEventQuery, allocation->freed_event) == CUDA_ERROR_NOT_READY;
+}
+
 void guards_verify(struct allocation *allocation) {
   const struct context *context = allocation->context;
   if (!allocation->bytes || allocation->guards_verified_at == context->unchecked_launches) return;
+  if (may_await_guard(allocation)) return;
   allocation->guards_verified_at = context->unchecked_launches;
   verify_end(allocation);
   verify_start(allocation);

@@ -151,8 +151,8 @@ static void release(struct allocation *allocation) {
   if (allocation->freed_in_stream) remove_pending(&context->quarantine, allocation);
   // After a free in stream order, only now is its work known to be done.
   if (allocation->freed_event) {
-    DRIVER(cuEventDestroy_v2, allocation->freed_event);
     allocation_judge(allocation);
+    DRIVER(cuEventDestroy_v2, allocation->freed_event);
   }
   faults_collect(context); // while the allocation can still be named
   give_back(allocation);

@@ -498,3 +498,19 @@ def test_a_spacers_guard_cannot_join_that_of_the_allocation_before_it(on_stand_i
         assert ctypes.string_at(spacer, 2) == bytes([0, 0xA7])
 
     on_stand_in(program)
+
+
+def test_a_free_does_not_read_a_guard_that_its_stream_has_yet_to_fill(on_stand_in):
+    def program(gpu):
+        import ctypes
+
+        start = gpu.result_of("cuMemAllocAsync", 100, OTHER_STREAM)
+        ctypes.memset(start + 100, 0, 256)
+        gpu.hold_events()
+        gpu.launch(gpu.kernel("other", NO_PTX), stream=STREAM)
+        gpu.cuStreamSynchronize(STREAM)
+        gpu.cuMemFreeAsync(start, OTHER_STREAM)
+        ctypes.memset(start + 100, 0xA7, 256)
+        gpu.hold_events(False)
+
+    assert faults(on_stand_in(program)) == []

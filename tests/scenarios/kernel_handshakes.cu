@@ -120,13 +120,15 @@ CASE(copies_overtaken_by_a_full_gpu) {
 
 // Together these blocks are more than the checker holds back.
 CASE(frees_beside_a_full_gpu) {
-  Host host; Stream busy, other; void *plain, *pooled[6];
+  Host host; Stream busy, other; void *plain, *small, *pooled[6];
+  OK(cudaMallocAsync(&small, 100, other));
   OK(cudaMalloc(&plain, 100 << 20) || cudaFree(plain));
   for (auto &each : pooled) OK(cudaMallocAsync(&each, 150 << 20 >> (&each - pooled) % 2, other));
   OK(cudaStreamSynchronize(other));
   host.fill_the_gpu(busy);
   for (int i = 0; i < 6; i++) OK(cudaFreeAsync(pooled[i], i < 3 ? busy : other));
   OK(cudaMallocAsync(&pooled[0], 1 << 20, other) || cudaFreeAsync(pooled[0], other));
+  OK(cudaFree(small));
   cudaEvent_t done;
   OK(cudaEventCreate(&done) || cudaEventRecord(done, other) || cudaEventSynchronize(done) || cudaEventDestroy(done));
   host.finish();

@@ -149,6 +149,12 @@ int cuCtxSetLimit(int limit, size_t value) {
   return note("limit %d %zu", limit, value);
 }
 
+// The stream of this number belongs to a second context.
+int cuStreamGetCtx(uint64_t stream, uint64_t *context) {
+  *context = stream == 0xf0e1 ? CONTEXT + 1 : CONTEXT;
+  return 0;
+}
+
 int cuCtxSynchronize(void) {
   note("wait");
   return stand_in_trap;

@@ -71,6 +71,12 @@ static bool is_in_hosts_pool(const struct allocation *allocation) {
   return is_managed || type == ABI_MEMORY_HOST;
 }
 
+// The memory is then another device's, whose kernels do not mark their writes in this context's shadow.
+static bool is_in_another_context(uint64_t stream, const struct context *context) {
+  uint64_t handle;
+  return stream && !DRIVER(cuStreamGetCtx, stream, WORD(&handle)) && handle != context->handle;
+}
+
 // For a call that has succeeded. Its context may have ended since it was looked up.
 static void follow(const struct checked_call *call, uint64_t serial, struct allocation wanted,
                    uint64_t stream) {
@@ -80,6 +86,11 @@ static void follow(const struct checked_call *call, uint64_t serial, struct allo
   wanted.start = *address_given_by(call);
   if (wanted.context && has_same_address_on_device(&wanted)) {
     wanted.is_in_hosts_pool = is_in_hosts_pool(&wanted);
+    if (is_in_another_context(stream, wanted.context)) {
+      wanted.shares_shadow = true;
+      report_unchecked(GAP_IN_KERNELS, "accesses to some blocks",
+                       "they were allocated in another context's stream");
+    }
     if (!allocation_is_padded(&wanted)) allocations_report_loss(wanted.context, LOSS_OF_PADDING);
     add_spacer(call, &wanted);
     allocations_add(wanted, stream);
@@ -202,6 +213,7 @@ static uint32_t free_without_quarantine(struct checked_call *call, struct alloca
 }
 
 // The driver's free waits for the device, and so must we. That cannot be done while a stream is captured.
+// It does not wait to free stream-ordered memory, whose users the program must have waited for.
 uint32_t hook_free(struct checked_call *call) {
   lock_take();
   struct allocation *allocation = allocation_to_free(call);
@@ -210,7 +222,7 @@ uint32_t hook_free(struct checked_call *call) {
   if (streams_captures_under_way) return free_without_quarantine(call, allocation);
 
   uint64_t users = allocation_is_seen_by_host(allocation) ? EVERY_CONTEXT : allocation->context->handle;
-  uint32_t result = waits_for_contexts(users);
+  uint32_t result = allocation->kind == ALLOCATION_STREAM_ORDERED ? 0 : waits_for_contexts(users);
   allocation = allocation_to_free(call); // the lock was given up meanwhile
   if (result || !allocation || allocation->is_freed) {
     lock_give();

@@ -4,12 +4,18 @@
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/shadow/transfers.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 unsigned streams_captures_under_way;
 
+// A thread's id is used again, perhaps while its stream is still busy, so threads are numbered. No handle has
+// the top bit.
 uint64_t stream_identity(uint64_t stream) {
-  return stream == ABI_STREAM_PER_THREAD ? pthread_self() : stream;
+  static _Atomic uint64_t last_number = UINT64_C(1) << 63;
+  static _Thread_local uint64_t threads_number;
+  if (stream != ABI_STREAM_PER_THREAD) return stream;
+  if (!threads_number) threads_number = ++last_number;
+  return threads_number;
 }
 
 // The question fails for the legacy stream while another is captured, and work in it would fail likewise.

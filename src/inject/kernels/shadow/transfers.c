@@ -143,10 +143,13 @@ void transfers_fill(struct transfers *transfers, struct range range, uint8_t val
   if (range_is_empty(range)) return;
   if (range_bytes(range) > TRANSFER_BATCH_BYTES) {
     uint64_t stream = transfers_stream(transfers);
+    uint32_t result;
     if (transfers->may_launch)
-      DRIVER_WAITING(cuMemsetD8Async, range.start, value, range_bytes(range), stream);
+      result = DRIVER_WAITING(cuMemsetD8Async, range.start, value, range_bytes(range), stream);
     else
-      transfers_fill_in(transfers, stream, range, value);
+      result = transfers_fill_in(transfers, stream, range, value);
+    // The checks would go on with a wrong shadow. Other errors come from a kernel that has trapped.
+    ASSERT(result != CUDA_ERROR_INVALID_VALUE);
     return;
   }
 

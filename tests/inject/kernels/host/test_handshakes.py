@@ -115,6 +115,50 @@ def test_a_free_reaches_other_streams_once_its_own_has_come_to_it(on_stand_in):
     on_stand_in(program)
 
 
+def test_a_plain_free_of_stream_ordered_memory_does_not_wait(on_stand_in):
+    def program(gpu):
+        start = gpu.result_of("cuMemAllocAsync", 100, STREAM)
+        gpu.launch(gpu.kernel("work"), stream=OTHER_STREAM)
+        gpu.new_calls("wait")
+        gpu.cuMemFree_v2(start)
+        assert all(gpu.new_calls("wait"))  # one for the whole device names no stream
+        assert gpu.shadow(start, 100) == "100-"
+
+    on_stand_in(program)
+
+
+def test_a_new_thread_does_not_take_over_the_stream_of_one_that_ended(on_stand_in):
+    def program(gpu):
+        import os
+        import threading
+
+        work, own_stream = gpu.kernel("work"), 2
+        start = gpu.result_of("cuMemAllocAsync", 100, STREAM)
+        gpu.hold_events()
+
+        def launch_and_free():
+            gpu.launch(work, start, stream=own_stream)
+            gpu.cuMemFreeAsync(start, own_stream)
+
+        for action in (launch_and_free, lambda: gpu.launch(work, stream=own_stream)):
+            thread = threading.Thread(target=action)
+            thread.start()
+            thread.join()
+            while len(os.listdir("/proc/self/task")) > 2:  # until its id is free again
+                pass
+        assert gpu.shadow(start, 100) == "100u"
+        gpu.hold_events(False)
+
+    on_stand_in(program)
+
+
+def test_memory_from_another_contexts_stream_counts_as_written(on_stand_in):
+    def program(gpu):
+        assert gpu.shadow(gpu.result_of("cuMemAllocAsync", 100, 0xF0E1), 100) == "100w"
+
+    assert "another context's stream" in on_stand_in(program).unchecked
+
+
 def test_the_program_goes_on_when_the_checkers_stream_is_held_up(on_stand_in):
     def program(gpu):
         work, earlier = gpu.kernel("work"), gpu.allocate(100)

@@ -95,9 +95,9 @@ def test_a_kernel_without_ptx_that_is_filtered_out_is_only_listed(launch):
 
 
 def test_a_kernel_that_is_partly_checked_is_only_listed(launch):
-    matrix_load = ".reg .b32 r; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r}, [a]; st.global"
+    unchecked_load = ".reg .b32 r; multimem.ld_reduce.relaxed.sys.global.add.u32 r, [a]; st.global"
     outcome = launch(
-        "step", ["libapp.so -g"], image=PTX.replace("scribble", "step").replace("st.global", matrix_load).encode()
+        "step", ["libapp.so -g"], image=PTX.replace("scribble", "step").replace("st.global", unchecked_load).encode()
     )
     assert outcome.status == 0 and "kernel step: it is checked, except" in outcome.unchecked
 

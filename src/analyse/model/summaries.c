@@ -58,6 +58,7 @@ static bool is_whole(const struct fact_key *key) {
   case FACT_IN_KERNEL: return key->variant && key->variant < FAULT_KIND_LIMIT;
   case FACT_STARTUP_PROBLEM: return true;
   case FACT_MISSING_UPDATE:
+  case FACT_SUSPECTED_UPDATE:
   case FACT_COPY_NOT_AWAITED:
   case FACT_UNSET_READ:
   case FACT_OUTSIDE_SECTION:

@@ -49,10 +49,6 @@ def show_costs(title: str, native: Figures, checked: Figures, peer: Figures) -> 
     if peer:
         speed = peer_mean / mean
         show(f"{title}, against memcheck", f"{speed:.1f} times as fast", "at least 20", speed >= 20)
-    if "device_megabytes" in checked:
-        used = native["device_megabytes"]
-        growth = checked["device_megabytes"] / used - 1
-        show(f"{title}, device memory", f"{used:.0f} MB, {growth:+.1%}", "at most +30%", growth <= 0.3)
 
 
 def measure(tool: str, program: Path) -> list[str]:

@@ -237,6 +237,7 @@ bool option_apply(struct options *options, enum option_id option, const char *va
   case OPTION_DRY_RUN: options->dry_run = true; break;
   case OPTION_JOBS: return parse_jobs(options, value, error);
   case OPTION_FRESH: options->fresh = true; break;
+  case OPTION_BASE_URL: options->base_url = value; break;
   case OPTION_FORMAT: return parse_format(options, value, error);
   case OPTION_CONFIG: options->config_name = value; break;
   case OPTION_NO_CONFIG: options->no_config = true; break;

@@ -61,6 +61,7 @@ struct options {
   bool allow_unchecked, show_notes, show_arguments, force, debuginfod, profile, quiet;
   bool init, dry_run, fresh; // of a validation
   unsigned jobs;             // likewise; 0 unless it was given
+  const char *base_url;      // likewise; NULL unless it was given
   const char *config_name;   // what --config was given, or NULL
   bool no_config;
   struct config_file config;

@@ -9,6 +9,7 @@
 #include "cli/signals.h"
 #include "tools/validate/run/schedule.h"
 #include "tools/validate/summary/files.h"
+#include "tools/validate/summary/links.h"
 #include "tools/validate/summary/marks.h"
 #include "tools/validate/summary/summary.h"
 
@@ -212,6 +213,7 @@ static int validate(const struct options *options, const struct plan *plan) {
                           .output = output,
                           .self = self ? self : "gputally",
                           .version = GPUTALLY_VERSION,
+                          .base_url = options->base_url,
                           .show_arguments = options->show_arguments,
                           .force = options->force};
   matrix_lay_out(&matrix);
@@ -239,6 +241,7 @@ int command_validate(struct request *request) {
   struct error error;
   const char *path = options->operands[0];
   bool is_valid = plan_read(path, &plan, &error) && check_options(path, &plan, &error);
+  if (is_valid && options->base_url) is_valid = links_check_base_url(options->base_url, &error);
   int status = is_valid ? validate(options, &plan) : complain(&error);
   if (status == EXIT_TROUBLE && !options->dry_run && !store_withdraw(options->output, &plan, &error))
     complain(&error);

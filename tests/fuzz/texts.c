@@ -67,7 +67,13 @@ void read_histograms(struct input input) {
   for (enum test test = TEST_BINS; good && test <= TEST_KOLMOGOROV; test++) {
     struct set_comparison comparison =
         set_comparison_make(&sets[0], &sets[1], &(struct criteria){test, .significance = 0.01});
-    LIST_EACH (match, comparison.matches) json_decref(plot_json(match, &(size_t){0}));
+    // Some other histogram stands for a third build's, which need not fit.
+    other_histograms others = {0};
+    LIST_EACH (match, comparison.matches) {
+      if (!others.count) *LIST_ADD(others) = match->first;
+      json_decref(plot_json(match, &others, &(size_t){0}));
+    }
+    free(others.items);
     set_comparison_free(&comparison);
   }
   histograms_free(&sets[0]);

@@ -5,6 +5,7 @@ plan_starter:
 	.byte 0
 validation_page_script:
 	.incbin "tools/validate/page/charts.js"
+	.incbin "tools/validate/page/tables.js"
 	.incbin "tools/validate/page/histograms.js"
 	.incbin "tools/validate/page/throughput.js"
 	.incbin "tools/validate/page/validation.js"

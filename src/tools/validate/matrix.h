@@ -28,6 +28,7 @@ struct matrix {
   const char *output; // absolute
   const char *self;   // the gputally command
   const char *version;
+  const char *base_url;       // where the output folder will be published, or NULL
   bool show_arguments, force; // the options of those names
   LIST(struct tree) trees;
   LIST(struct cell) cells; // by data set, workflow, check, and last by build

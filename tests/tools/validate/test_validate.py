@@ -319,7 +319,9 @@ def test_a_kernels_cell_shows_its_share(kernels):
     assert (done.verdict, done.statuses(check="kernels")) == ((24, "unchecked"), ["passed", "partly-checked"])
     assert done.titles("changed") == ["50% of launches checked, down from 100%"]
     for part in ("bounds", "initialisation", "barriers"):
-        assert f"`{part}` | ✔️ no errors in 100% of launches | ⚠️ no errors in 50% of launches |" in done.markdown
+        (row,) = [line for line in done.markdown.splitlines() if f"| `{part}` |" in line]
+        marks = [cell.partition(" ([report](")[0] for cell in row.split(" | ")[2:]]
+        assert marks == ["✔️ no errors in 100% of launches", "⚠️ no errors in 50% of launches"]
 
 
 def test_kernels_that_can_no_longer_be_checked(kernels):

@@ -109,8 +109,41 @@ static json_t *side_json(const struct histogram *histogram, const struct view vi
                    real(histogram->content == CONTENT_COUNTS ? outside.value : outside.entries));
 }
 
-// The plot of two aligned histograms. A 1D plot counts as having a second axis with one bin.
-static json_t *pair_json(const struct histogram pair[2], const struct match *match, size_t *points) {
+// Adds the bins that only `other` has to both of an aligned pair, if it fits them.
+static void widen(struct histogram pair[2], const struct histogram *other) {
+  struct histogram first[2] = {0};
+  struct histogram second[2] = {0};
+  bool fits = !align(other, &pair[0], first) && !align(other, &pair[1], second);
+  histogram_free(&first[0]);
+  histogram_free(&second[0]);
+  if (!fits) {
+    histogram_free(&first[1]);
+    histogram_free(&second[1]);
+    return;
+  }
+  histogram_free(&pair[0]);
+  histogram_free(&pair[1]);
+  pair[0] = first[1];
+  pair[1] = second[1];
+}
+
+// Another build's histogram on the bins of `model`, or null if it is absent or does not fit them.
+static json_t *other_json(const struct histogram *model, const struct histogram *other,
+                          const struct view views[2], size_t axes) {
+  if (!other) return json_null();
+  struct histogram aligned[2] = {0};
+  json_t *side = json_null();
+  if (!align(model, other, aligned) && aligned[1].bin_count == model->bin_count)
+    side = side_json(&aligned[1], views, axes);
+  histogram_free(&aligned[0]);
+  histogram_free(&aligned[1]);
+  return side;
+}
+
+// The plot of two aligned histograms, and then the others. A 1D plot counts as having a second axis with one
+// bin.
+static json_t *pair_json(const struct histogram pair[2], const struct match *match,
+                         const other_histograms *others, size_t *points) {
   static const char *const contents[] = {
       [CONTENT_COUNTS] = "counts", [CONTENT_EFFICIENCY] = "efficiency", [CONTENT_MEANS] = "means"};
   size_t axes = pair->axis_count > 1 ? 2 : 1;
@@ -125,13 +158,14 @@ static json_t *pair_json(const struct histogram pair[2], const struct match *mat
   *points += views[0].count * views[1].count;
   json_t *list = json_array();
   for (size_t i = 0; i < axes; i++) json_array_append_new(list, axis_json(&pair->axes[i], views[i]));
-  return json_pack("{ss so so s[oo]}", "content", contents[pair->content], "axes", list, "summed_axes",
-                   number(pair->axis_count - axes), "sides",
-                   match->first ? side_json(&pair[0], views, axes) : json_null(),
-                   match->second ? side_json(&pair[1], views, axes) : json_null());
+  json_t *sides = json_pack("[oo]", match->first ? side_json(&pair[0], views, axes) : json_null(),
+                            match->second ? side_json(&pair[1], views, axes) : json_null());
+  LIST_EACH (other, *others) json_array_append_new(sides, other_json(pair, *other, views, axes));
+  return json_pack("{ss so so so}", "content", contents[pair->content], "axes", list, "summed_axes",
+                   number(pair->axis_count - axes), "sides", sides);
 }
 
-json_t *plot_json(const struct match *match, size_t *points) {
+json_t *plot_json(const struct match *match, const other_histograms *others, size_t *points) {
   const struct histogram *either = match->first ? match->first : match->second;
   if (!either || either->content == CONTENT_TEXT) return json_null();
   struct histogram pair[2] = {0};
@@ -139,7 +173,11 @@ json_t *plot_json(const struct match *match, size_t *points) {
   const struct histogram *other = match->second ? match->second : match->first;
   const char *misfit = align(either, other, pair);
   json_t *plot = json_null();
-  if (!misfit) plot = pair_json(pair, match, points);
+  if (!misfit) {
+    LIST_EACH (further, *others)
+      if (*further) widen(pair, *further);
+    plot = pair_json(pair, match, others, points);
+  }
   histogram_free(&pair[0]);
   histogram_free(&pair[1]);
   return plot;

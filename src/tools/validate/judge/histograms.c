@@ -3,6 +3,7 @@
 #include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/histograms/files.h"
+#include "tools/validate/histograms/pairing.h"
 #include "tools/validate/histograms/plot.h"
 #include "tools/validate/judge/judgement.h"
 
@@ -40,9 +41,56 @@ static struct set_comparison compare_sets(const struct histogram_judge *judge, c
   return set_comparison_make(set_of(judge, first), set_of(judge, second), &criteria);
 }
 
+// A build that a comparison's plots show, besides the two that it compares.
+struct other_build {
+  const char *name;
+  struct table counterparts; // its histograms, by the addresses of those that they pair with in the two
+};
+typedef LIST(struct other_build) other_builds;
+
+static void add_counterparts(const struct histogram_judge *judge, const struct cell *other,
+                             const struct cell *compared, struct table *counterparts) {
+  struct set_comparison pairs = {0};
+  const struct histograms *sets[] = {set_of(judge, other), set_of(judge, compared)};
+  pairing_make_matches(&pairs, sets, &compared->workflow->histograms.criteria);
+  LIST_EACH (match, pairs.matches) {
+    uintptr_t address = (uintptr_t)match->second;
+    if (match->first && match->second)
+      *table_slot(counterparts, &address, sizeof address) = (void *)match->first;
+  }
+  set_comparison_free(&pairs);
+}
+
+// The other builds in the row of two cells that wrote histograms. A comparison of two workflows has none.
+static other_builds find_other_builds(const struct histogram_judge *judge, const struct cell *first,
+                                      const struct cell *second) {
+  other_builds builds = {0};
+  if (first->workflow != second->workflow) return builds;
+  const struct cell *row = first;
+  while (row->earlier) row = row->earlier;
+  const struct cell *end = row + matrix_row_length(judge->judgement->matrix, row);
+  for (const struct cell *cell = row; cell < end; cell++) {
+    if (cell == first || cell == second || !result_ran(cell->result)) continue;
+    struct other_build *build = LIST_ADD(builds);
+    *build = (struct other_build){.name = cell->tree->build->name};
+    add_counterparts(judge, cell, first, &build->counterparts);
+    add_counterparts(judge, cell, second, &build->counterparts);
+  }
+  return builds;
+}
+
+static json_t *overlay_json(const struct match *match, const other_builds *builds, size_t *points) {
+  uintptr_t address = (uintptr_t)(match->second ? match->second : match->first);
+  other_histograms others = {0};
+  LIST_EACH (build, *builds) *LIST_ADD(others) = table_get(&build->counterparts, &address, sizeof address);
+  json_t *plot = plot_json(match, &others, points);
+  free(others.items);
+  return plot;
+}
+
 // One histogram's entry in the summary. `*points` counts the bins that have been plotted, so that the page
 // stays small.
-static json_t *match_json(const struct match *match, size_t *points) {
+static json_t *match_json(const struct match *match, const other_builds *builds, size_t *points) {
   const struct test_result *test = &match->test;
   json_t *object =
       json_pack("{so ss so so ss}", "name", string(match->title), "result", agreement_name(match->agreement),
@@ -50,7 +98,7 @@ static json_t *match_json(const struct match *match, size_t *points) {
   if (test->test != TEST_BINS)
     json_object_update_new(object, json_pack("{so so so}", "statistic", real(test->statistic), "freedom",
                                              real(test->freedom), "p", real(test->chance)));
-  if (*points < MOST_POINTS) json_object_set_new(object, "plot", plot_json(match, points));
+  if (*points < MOST_POINTS) json_object_set_new(object, "plot", overlay_json(match, builds, points));
   return object;
 }
 
@@ -60,7 +108,15 @@ static void list_comparison(const struct histogram_judge *judge, const struct ce
   json_t *entry = judgement_cell_json(second);
   json_t *list = json_array();
   size_t points = 0;
-  LIST_EACH (match, comparison->matches) json_array_append_new(list, match_json(match, &points));
+  other_builds builds = find_other_builds(judge, first, second);
+  LIST_EACH (match, comparison->matches) json_array_append_new(list, match_json(match, &builds, &points));
+  json_t *names = json_array();
+  LIST_EACH (build, builds) {
+    json_array_append_new(names, string(build->name));
+    table_free(&build->counterparts, NULL);
+  }
+  free(builds.items);
+  json_object_set_new(entry, "other_builds", names);
   json_object_del(entry, "check");
   json_object_update_new(entry, json_pack("{so s{so so} so}", "build", string(second->tree->build->name),
                                           "against", "build", string(first->tree->build->name), "workflow",

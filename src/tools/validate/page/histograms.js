@@ -1,6 +1,8 @@
 // Overlays of histograms with a ratio panel, and maps of 2D ones, worst first. Each `plot` comes from histograms/plot.c.
-// Its two sides are the earlier and the later histogram, and either may be null.
-const sideColours = ["var(--s0)", "var(--s1)"];
+// Its first two sides are the earlier and the later histogram of the comparison, and the rest are those of the other
+// builds. Any side may be null.
+const sideColour = (index) => `var(--s${index < 2 ? index : 2 + ((index - 2) % 5)})`;
+const hasBothCompared = (plot) => Boolean(plot.sides[0] && plot.sides[1]);
 const spanOf = (axis) => [axis.lows[0], axis.highs.at(-1)];
 const middleOf = (axis, i) => (axis.lows[i] + axis.highs[i]) / 2;
 const binName = (axis, i) => axis.labels[i] ?? `${shortNumber(axis.lows[i])} to ${shortNumber(axis.highs[i])}`;
@@ -40,6 +42,14 @@ function errorBarsPath(axis, { heights, errors }, x, y) {
   }).join("");
 }
 
+// A side's heights over those of the first, or NaN where either has no number.
+function ratiosOf(side, first) {
+  return side.heights.map((height, i) => {
+    if (!isNumber(height) || !isNumber(first.heights[i])) return NaN;
+    return height / first.heights[i];
+  });
+}
+
 // How far the ratios are from 1 at the most.
 function largestDeviation(ratios) {
   const deviations = ratios.filter((ratio) => !Number.isNaN(ratio)).map((ratio) => Math.abs(ratio - 1));
@@ -54,13 +64,10 @@ function ratioRange(ratios) {
   return Math.max(1e-4, rounded);
 }
 
-// The band is the first side's own uncertainty. A bin that only the second has is marked at the edge.
-function ratioPanel(axis, [first, second], x) {
-  const ratios = second.heights.map((height, i) => {
-    if (!isNumber(height) || !isNumber(first.heights[i])) return NaN;
-    return height / first.heights[i];
-  });
-  const range = ratioRange(ratios);
+// Each side over the first. The band is the first side's own uncertainty. A bin that it lacks is marked at the edge.
+function ratioPanel(axis, [first, ...rest], firstName, x) {
+  const ratios = rest.map((side) => (side ? ratiosOf(side, first) : []));
+  const range = ratioRange(ratios.flat());
   const y = scale([1 - range, 1 + range], [268, 190]);
   y.ticks = [1 - range, 1, 1 + range];
 
@@ -70,14 +77,22 @@ function ratioPanel(axis, [first, second], x) {
     return `M${x(axis.lows[i])},${y(1 - share)}H${x(axis.highs[i])}V${y(1 + share)}H${x(axis.lows[i])}Z`;
   });
   // A dot is a very short line with round ends.
-  const dots = ratios.map((ratio, i) => (Number.isNaN(ratio) ? "" : `M${x(middleOf(axis, i))},${y(ratio)}h0.01`));
-  const dotSize = ratios.length > 100 ? 3 : 5;
+  const dot = (ratio, i) => (Number.isNaN(ratio) ? "" : `M${x(middleOf(axis, i))},${y(ratio)}h0.01`);
+  const dotSize = axis.lows.length > 100 ? 3 : 5;
+  // The other builds' dots are larger and lie underneath, so that equal ratios do not hide each other.
+  const dots = ratios.map((values, index) => values.length > 0 && svg("path", {
+    class: "ratio",
+    d: values.map(dot).join(""),
+    stroke: sideColour(index + 1),
+    "stroke-width": index === 0 ? dotSize : dotSize + 3,
+    "stroke-linecap": "round",
+  })).reverse();
   return [
-    svg("path", { d: band.join(""), fill: sideColours[0], opacity: 0.15 }),
+    svg("path", { d: band.join(""), fill: sideColour(0), opacity: 0.15 }),
     verticalTicks(x, y),
-    svg("line", { x1: x.from, x2: x.to, y1: y(1), y2: y(1), stroke: sideColours[0] }),
-    svg("path", { class: "ratio", d: dots.join(""), stroke: sideColours[1], "stroke-width": dotSize, "stroke-linecap": "round" }),
-    svg("text", { x: x.from + 4, y: 186 }, "ratio"),
+    svg("line", { x1: x.from, x2: x.to, y1: y(1), y2: y(1), stroke: sideColour(0) }),
+    dots,
+    svg("text", { x: x.from + 4, y: 186 }, `ratio to ${clipped(firstName, 24)}`),
   ];
 }
 
@@ -95,19 +110,32 @@ function heightScale(plot, wantsLogarithmic) {
 }
 
 // The first side is drawn wider, so that it shows under the second. For counts, its errors are in the ratio panel.
+// The other builds are dashed, so that what they lie on shows through.
 function sideOutline(plot, index, x, y) {
   const [axis] = plot.axes;
   const side = plot.sides[index];
   const isFirst = index === 0;
   let path = outlinePath(axis, side.heights, x, y);
   if (!isFirst || plot.content !== "counts") path += errorBarsPath(axis, side, x, y);
-  return svg("path", { class: "outline", d: path, fill: "none", stroke: sideColours[index], "stroke-width": isFirst ? 3.5 : 1.5 });
+  return svg("path", {
+    class: "outline",
+    d: path,
+    fill: "none",
+    stroke: sideColour(index),
+    "stroke-width": isFirst ? 3.5 : 1.5,
+    "stroke-dasharray": index >= 2 && `4 ${2 * index}`,
+  });
+}
+
+// "12 in new, 10 in old": one number of each side that is drawn.
+function listBySide(plot, names, numberOf) {
+  return plot.sides.flatMap((side, index) => (side ? `${numberOf(side)} in ${names[index]}` : [])).join(", ");
 }
 
 // A 1D plot, and under it a line that gives the numbers of the bin under the pointer.
-function overlay(plot, name, isLogarithmic) {
+function overlay(plot, name, names, isLogarithmic) {
   const [axis] = plot.axes;
-  const hasRatio = plot.sides.every(Boolean);
+  const hasRatio = Boolean(plot.sides[0]) && plot.sides.slice(1).some(Boolean);
   const y = heightScale(plot, isLogarithmic);
   const readout = html("p", { class: "code soft", style: "min-height:1.6em;margin:0" });
 
@@ -116,13 +144,12 @@ function overlay(plot, name, isLogarithmic) {
     function showBin(event) {
       const i = axis.highs.findIndex((edge) => x(edge) >= event.offsetX);
       if (i < 0) return;
-      const heights = plot.sides.filter(Boolean).map((side) => side.heights[i] ?? "none");
-      fill(readout, `${binName(axis, i)}: `, heights.reverse().join(" against "));
+      fill(readout, `${binName(axis, i)}: `, listBySide(plot, names, (side) => side.heights[i] ?? "none"));
     }
     return [
       verticalTicks(x, y),
       plot.sides.map((side, index) => side && sideOutline(plot, index, x, y)),
-      hasRatio && ratioPanel(axis, plot.sides, x),
+      hasRatio && ratioPanel(axis, plot.sides, names[0], x),
       bottomAxis(axis, x, hasRatio ? 268 : 170),
       svg("rect", { width, height: 270, fill: "transparent", onpointermove: showBin }),
     ];
@@ -130,9 +157,28 @@ function overlay(plot, name, isLogarithmic) {
   return [chart(`Overlay of ${name}`, hasRatio ? 302 : 204, draw), readout];
 }
 
-// A 2D plot of `values`, in which the second axis runs fastest. `shade` gives a value's colour, and its strength from
-// 0 to 1.
-function binMap(plot, title, values, shade) {
+const opacityOf = (strength) => (strength > 0 ? 0.12 + 0.88 * Math.min(1, strength) : 0);
+
+// The key to a map's colours, as wide as `x` and from the pixel row `top` down.
+function colourBar({ shade, range: [low, high], label }, x, top) {
+  if (!(low < high)) return null;
+  const steps = 40;
+  const width = x.to - x.from;
+  const valueAt = (share) => low + share * (high - low);
+  const strips = Array.from({ length: steps }, (_, i) => {
+    const [colour, strength] = shade(valueAt((i + 0.5) / steps));
+    const place = { x: x.from + (i * width) / steps, y: top, width: width / steps, height: 10 };
+    return svg("rect", { ...place, fill: colour, opacity: opacityOf(strength), "shape-rendering": "crispEdges" });
+  });
+  const labels = [[0, "start"], [0.5, "middle"], [1, "end"]].map(([share, anchor]) =>
+    svg("text", { x: x.from + share * width, y: top + 24, "text-anchor": anchor }, label(valueAt(share))));
+  const ground = svg("rect", { x: x.from, y: top, width, height: 10, fill: "var(--sunk)" });
+  return svg("g", { class: "colour-bar" }, ground, strips, labels);
+}
+
+// A 2D plot of `values`, in which the second axis runs fastest. `colours.shade` gives a value's colour, and its
+// strength from 0 to 1. The colour bar spans `colours.range`, and `colours.label` words its values.
+function binMap(plot, title, values, colours) {
   const [across, up] = plot.axes;
 
   function draw(width) {
@@ -141,14 +187,14 @@ function binMap(plot, title, values, shade) {
     const bins = values.map((value, index) => {
       const i = Math.floor(index / up.lows.length);
       const j = index % up.lows.length;
-      const [colour, strength] = shade(value);
+      const [colour, strength] = colours.shade(value);
       return strength > 0 && svg("rect", {
         x: x(across.lows[i]),
         y: y(up.highs[j]),
         width: x(across.highs[i]) - x(across.lows[i]),
         height: y(up.lows[j]) - y(up.highs[j]),
         fill: colour,
-        opacity: 0.12 + 0.88 * Math.min(1, strength),
+        opacity: opacityOf(strength),
         "shape-rendering": "crispEdges",
       }, svg("title", {}, `${binName(across, i)}, ${binName(up, j)}: ${shortNumber(value)}`));
     });
@@ -160,39 +206,49 @@ function binMap(plot, title, values, shade) {
       labels.length ? labels : verticalTicks(x, y, false),
       bottomAxis(across, x, 176),
       up.title && svg("text", { x: x.from + 4, y: 20 }, clipped(up.title, 30)),
+      colourBar(colours, x, 214),
     ];
   }
-  return html("div", {}, html("p", { class: "soft", style: "margin:0" }, title), chart(title, 210, draw));
+  return html("div", {}, html("p", { class: "soft", style: "margin:0" }, title), chart(title, 244, draw));
 }
 
 // Each bin has the colour of the side that is higher there.
-function ratioMap(plot) {
-  const [first, second] = plot.sides;
-  const ratios = second.heights.map((height, i) => height / first.heights[i]);
-  const range = Math.min(1, largestDeviation(ratios));
-  const percent = shortNumber(Number((100 * range).toPrecision(2)));
-  const title = range ? `ratio, to ±${percent}% in the higher one's colour` : "ratio, 1 throughout";
-  return binMap(plot, title, ratios, (ratio) => [sideColours[ratio > 1 ? 1 : 0], Math.abs(ratio - 1) / range]);
+function ratioMap(plot, names) {
+  const ratios = ratiosOf(plot.sides[1], plot.sides[0]);
+  const reach = Math.min(1, largestDeviation(ratios));
+  function label(ratio) {
+    const percent = Number((100 * (ratio - 1)).toPrecision(2));
+    if (Math.abs(ratio - 1) < reach / 2) return "equal";
+    if (percent >= 100) return "+100% or more";
+    return `${percent < 0 ? "−" : "+"}${shortNumber(Math.abs(percent))}%`;
+  }
+  const shade = (ratio) => [sideColour(ratio > 1 ? 1 : 0), Math.abs(ratio - 1) / reach];
+  const title = `${names[1]} against ${names[0]}${reach ? "" : ": equal throughout"}`;
+  return binMap(plot, title, ratios, { shade, range: [1 - reach, 1 + reach], label });
 }
 
-// A map of each side, on one scale, and of their ratio.
+// A map of each side, on one scale, and of the ratio of the two that are compared. Negative bins are grey.
 function maps(plot, names) {
-  const most = Math.max(...extent(allHeights(plot)).map(Math.abs));
+  const range = extent([0, ...allHeights(plot)]);
+  const most = Math.max(...range.map(Math.abs));
   const sides = plot.sides.map((side, index) => {
-    const shade = (value) => [sideColours[index], Math.abs(value) / most];
-    return side && binMap(plot, `${names[index]}, up to ${shortNumber(most)}`, side.heights, shade);
+    const shade = (value) => [value < 0 ? "var(--other)" : sideColour(index), Math.abs(value) / most];
+    return side && binMap(plot, names[index], side.heights, { shade, range, label: shortNumber });
   });
-  return html("div", { class: "maps" }, sides, plot.sides.every(Boolean) && ratioMap(plot));
+  return html("div", { class: "maps" }, sides, hasBothCompared(plot) && ratioMap(plot, names));
 }
 
 // Says what the picture leaves out.
-function plotRemarks(plot) {
+function plotRemarks(plot, names) {
   const merged = plot.axes.reduce((count, axis) => count * axis.merged, 1);
-  const outside = plot.sides.filter(Boolean).map((side) => side.outside).reverse();
+  const absent = names.filter((_, index) => index >= 2 && !plot.sides[index]);
   const remarks = [];
   if (merged > 1) remarks.push(`Drawn ${merged} bins at a time.`);
   if (plot.summed_axes > 0) remarks.push("Summed over its further axes.");
-  if (outside.some(Boolean)) remarks.push(`Outside the range: ${outside.join(" against ")}.`);
+  if (plot.sides.some((side) => side?.outside)) {
+    remarks.push(`Outside the range: ${listBySide(plot, names, (side) => side.outside)}.`);
+  }
+  if (absent.length > 0) remarks.push(`Absent or binned differently in ${absent.join(", ")}.`);
   return remarks.join(" ");
 }
 
@@ -204,9 +260,9 @@ function histogramCard(histogram, names, isLogarithmic) {
   return html("div", { class: is2d ? "card histogram wide" : "card histogram" },
     html("h3", {}, html("span", { class: `tag ${look}` }, result), histogram.name),
     histogram.why && html("p", { class: "soft" }, histogram.why),
-    plot && (is2d ? maps(plot, names) : overlay(plot, histogram.name, isLogarithmic)),
+    plot && (is2d ? maps(plot, names) : overlay(plot, histogram.name, names, isLogarithmic)),
     plot === undefined && html("p", { class: "soft" }, "Not drawn, to keep this page small."),
-    plot && html("p", { class: "soft" }, plotRemarks(plot)));
+    plot && html("p", { class: "soft" }, plotRemarks(plot, names)));
 }
 
 // The cards of one comparison, under a legend, a search box and the switch for a logarithmic scale.
@@ -219,7 +275,7 @@ function histogramList(histograms, names) {
     paged(list, wanted, 12, (histogram) => histogramCard(histogram, names, logarithmic.checked));
   }
   show();
-  const legend = names.map((name, side) => legendEntry(sideColours[side], name));
+  const legend = names.map((name, side) => legendEntry(sideColour(side), name));
   return [html("div", { class: "bar" }, legend, search, html("label", {}, logarithmic, " Logarithmic")), list];
 }
 
@@ -227,7 +283,7 @@ function histogramList(histograms, names) {
 function comparisonView(comparison, index) {
   const { against, histograms } = comparison;
   const isOfBuilds = against.workflow === comparison.workflow;
-  const names = isOfBuilds ? [against.build, comparison.build] : [against.workflow, comparison.workflow];
+  const names = isOfBuilds ? [against.build, comparison.build, ...comparison.other_builds] : [against.workflow, comparison.workflow];
   const counts = new Map();
   for (const { result } of histograms) counts.set(result, (counts.get(result) ?? 0) + 1);
   const isBad = counts.has("changed") || counts.has("missing");

@@ -55,18 +55,16 @@ function throughputTable(row) {
   const headings = ["Build", `${row.unit} (95% interval)`, "Against the build before", "Peak device memory"];
   const looks = { slower: "error", faster: "good" };
   const lines = row.builds.map((build) => html("tr", {},
-    html("td", {}, build.build),
-    html("td", {}, intervalText(build.rate, rateText)),
-    html("td", { class: looks[build.change] ?? false }, build.ratio && intervalText(build.ratio, ratioText)),
-    html("td", {}, peaksText(build.peaks))));
-  return html("table", {},
-    html("thead", {}, html("tr", {}, headings.map((name) => html("th", {}, name)))),
-    html("tbody", {}, lines));
+    html("th", { scope: "row" }, build.build),
+    namedCell(headings[1], false, intervalText(build.rate, rateText)),
+    build.ratio ? namedCell(headings[2], looks[build.change] ?? false, intervalText(build.ratio, ratioText)) : html("td"),
+    namedCell(headings[3], false, peaksText(build.peaks))));
+  return fittedTable(false, headings, lines);
 }
 
 function throughputView(row, index) {
   return html("div", { class: "card throughput", id: `throughput-${index}` },
     html("h3", {}, cellTitle(row)),
     throughputChart(row),
-    html("div", { class: "scroll" }, throughputTable(row)));
+    throughputTable(row));
 }

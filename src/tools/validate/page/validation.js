@@ -21,40 +21,33 @@ function statementsSection(...effects) {
       detail && html("pre", {}, detail.trimEnd())));
 }
 
-// The index of the cell's comparison of histograms, or -1. A cell of the first build has none of its own, and gets the
-// one that compares another build against it.
-function comparisonOf(cell, isItsRow) {
-  const own = data.histograms.findIndex((entry) => isItsRow(entry) && entry.build === cell.build);
-  if (own >= 0) return own;
-  return data.histograms.findIndex((entry) => isItsRow(entry) && entry.against.build === cell.build);
+// Unfolds the plots that a link leads to, from this page or from summary.md.
+function revealPlots(anchor) {
+  if (!/^#(comparison|throughput)-\d+$/.test(anchor)) return;
+  const target = document.querySelector(anchor);
+  if (!target) return;
+  target.open = true;
+  // The plots and the tables above them take their size in the next frames.
+  requestAnimationFrame(() => requestAnimationFrame(() => target.scrollIntoView()));
 }
 
-function linksOf(cell) {
-  const isItsRow = (entry) => entry.workflow === cell.workflow && entry.dataset === cell.dataset;
-  const { report, trace, log } = cell.files;
-  const plots = comparisonOf(cell, isItsRow);
-  const row = data.throughput.findIndex(isItsRow);
-  const link = (name, href, more = {}) => [" ", html("a", { href, ...more }, name)];
-  function unfoldPlots() {
-    document.getElementById(`comparison-${plots}`).open = true;
-  }
-  return [
-    report && (cell.check === "profile" ? link("profile", `${report}#profile`) : link("report", report)),
-    trace && link("trace", trace, { download: true }),
-    cell.check === "histograms" && plots >= 0 && link("plots", `#comparison-${plots}`, { onclick: unfoldPlots }),
-    cell.check === "throughput" && row >= 0 && link("plot", `#throughput-${row}`),
-    log && link("log", log),
-  ];
+// The links come from summary/links.c. Those into this page lose its name, so that they work under any other.
+function linkView({ name, href }) {
+  const anchor = href.match(/^index\.html(#.*)/)?.[1];
+  if (anchor) return [" ", html("a", { href: anchor, onclick: () => revealPlots(anchor) }, name)];
+  return [" ", html("a", { href, download: name === "trace" }, name)];
 }
 
-function markView(mark) {
+function markView(mark, column) {
   if (!mark) return html("td");
   const cell = data.cells[mark.cell];
   const gaps = (cell.unchecked ?? []).map(({ what, why }) => `unchecked: ${what}: ${why}`);
   const more = [cell.why, ...gaps, cell.log_tail].filter(Boolean).join("\n");
   // Many machines have no font for the emoji that the Markdown summary uses, so plain signs stand for them.
   const [look, sign] = { "\u2714": ["good", "✔"], "\u274c": ["error", "✘"], "\u26a0": ["warning", "⚠"] }[mark.sign[0]];
-  return html("td", { class: "mark" }, html("span", { class: look }, `${sign} ${mark.text}`), html("div", {}, linksOf(cell)),
+  return namedCell(data.builds[column].name, "mark",
+    html("span", { class: look }, `${sign} ${mark.text}`),
+    html("div", {}, mark.links.map(linkView)),
     more && fold({ class: "soft" }, cell.why ? "why" : "unchecked", () => html("pre", {}, more)));
 }
 
@@ -62,9 +55,7 @@ function marksSection() {
   const row = ({ place, check, marks }) =>
     html("tr", {}, html("th", { scope: "row" }, place), html("td", {}, check), marks.map(markView));
   const headings = ["Workflow", "Check", ...data.builds.map(({ name }) => name)];
-  return html("div", { class: "card scroll", tabindex: 0 }, html("table", { class: "marks" },
-    html("thead", {}, html("tr", {}, headings.map((name) => html("th", {}, name)))),
-    html("tbody", {}, data.rows.map(row))));
+  return html("div", { class: "card" }, fittedTable("marks", headings, data.rows.map(row)));
 }
 
 // A build's revisions, or else its folder.
@@ -78,7 +69,7 @@ function buildsSection() {
     html("dt", {}, build.name),
     html("dd", {}, html("span", { class: "code" }, sourceOf(build)), " ",
       build.why && html("span", { class: "error" }, build.why, " "),
-      build.files.log && html("a", { href: build.files.log }, "log")),
+      build.files.log && html("a", { href: build.files.log.replaceAll("+", "%2B") }, "log")),
   ])));
 }
 
@@ -93,3 +84,5 @@ showPage(validationHeader(), [
   ["On both sides", statementsSection("standing", "agreed")],
   ["Builds", buildsSection()],
 ]);
+revealPlots(location.hash);
+addEventListener("hashchange", () => revealPlots(location.hash));

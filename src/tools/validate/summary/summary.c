@@ -6,6 +6,7 @@
 #include "base/json/values.h"
 #include "base/text.h"
 #include "tools/validate/judge/judgement.h"
+#include "tools/validate/summary/links.h"
 #include "tools/validate/summary/marks.h"
 
 #include <stdlib.h>
@@ -141,6 +142,8 @@ json_t *summary_make(struct matrix *matrix) {
   json_object_set_new(summary, "histograms", judgement.histograms);
   json_object_set_new(summary, "throughput", judgement.throughput);
   json_object_set_new(summary, "rows", marks_json(matrix));
+  json_object_set_new(summary, "base_url", string(matrix->base_url));
+  links_add_to_marks(summary);
 
   for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) json_decref(judgement.statements[effect]);
   table_free(&judgement.stated, NULL);
@@ -150,14 +153,18 @@ json_t *summary_make(struct matrix *matrix) {
 void summary_write_page(const json_t *summary, FILE *out) {
   json_t *data = json_copy((json_t *)summary);
   json_object_del(data, "changes");
+  json_object_del(data, "base_url");
   page_write(out, "gputally validation", data, validation_page_script);
 }
 
 void summary_write_json(const json_t *summary, FILE *out) {
   json_t *copy = json_deep_copy(summary);
   json_object_del(copy, "rows");
-  FIELD_EACH (comparison, copy, "histograms")
+  json_object_del(copy, "base_url");
+  FIELD_EACH (comparison, copy, "histograms") {
+    json_object_del(comparison, "other_builds");
     FIELD_EACH (histogram, comparison, "histograms") json_object_del(histogram, "plot");
+  }
   write_document(copy, out);
 }
 

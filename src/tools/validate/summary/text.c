@@ -4,6 +4,7 @@
 #include "base/json/fields.h"
 #include "tools/validate/judge/judgement.h"
 #include "tools/validate/lines.h"
+#include "tools/validate/summary/links.h"
 #include "tools/validate/summary/marks.h"
 #include "tools/validate/summary/summary.h"
 
@@ -70,7 +71,12 @@ void summary_write_text(const json_t *summary, struct printer *printer) {
   put_line(printer, NULL, " ", text_copy(field_text(summary, "headline")));
 }
 
-static char *statement_markdown(const json_t *statement, enum effect effect) {
+// NULL if the links are relative.
+static const char *base_url_of(const json_t *summary) {
+  return json_string_value(json_object_get(summary, "base_url"));
+}
+
+static char *statement_markdown(const json_t *summary, const json_t *statement, enum effect effect) {
   struct string_printer text, detail;
   FILE *out = printer_to_string(&text, NULL)->out;
   char *where = summary_where(statement);
@@ -79,6 +85,7 @@ static char *statement_markdown(const json_t *statement, enum effect effect) {
     fputs(" in ", out);
     markdown_put_code(out, where, false);
   }
+  links_put_list(out, base_url_of(summary), links_of_statement(summary, statement));
   fputc('\n', out);
   free(where);
   if (*field_text(statement, "detail")) {
@@ -103,7 +110,7 @@ static void put_section(const json_t *summary, enum effect effect, size_t *room,
   size_t left_out = count;
   FIELD_EACH (statement, summary, "statements") {
     if (!field_is(statement, "effect", effect_name(effect))) continue;
-    char *text = statement_markdown(statement, effect);
+    char *text = statement_markdown(summary, statement, effect);
     bool fits = strlen(text) + reserved <= *room;
     if (fits) {
       fputs(text, out);
@@ -117,15 +124,34 @@ static void put_section(const json_t *summary, enum effect effect, size_t *room,
   if (sections[effect].is_minor) fputs("\n</details>\n", out);
 }
 
-static char *row_markdown(const json_t *row) {
+// Which marks of the table have their links. Fewer do if the table would be too long.
+enum linking { LINKING_ALL, LINKING_TROUBLE, LINKING_NONE };
+
+static bool is_linked(const json_t *mark, enum linking linking) {
+  if (linking == LINKING_TROUBLE) return !field_is(mark, "sign", SIGN_GOOD);
+  return linking == LINKING_ALL;
+}
+
+// The sign of the last build that the row has.
+static const char *last_sign(const json_t *row) {
+  const char *sign = "";
+  FIELD_EACH (mark, row, "marks")
+    if (json_is_object(mark)) sign = field_text(mark, "sign");
+  return sign;
+}
+
+// A row begins with its last sign, because a phone shows only the table's first columns.
+static char *row_markdown(const json_t *summary, const json_t *row, enum linking linking) {
   struct string_printer text;
   FILE *out = printer_to_string(&text, NULL)->out;
-  fputs("| ", out);
+  fprintf(out, "| %s ", last_sign(row));
   markdown_put_code(out, field_text(row, "place"), true);
   fputs(" | ", out);
   markdown_put_code(out, field_text(row, "check"), true);
-  FIELD_EACH (mark, row, "marks")
+  FIELD_EACH (mark, row, "marks") {
     fprintf(out, " | %s %s", field_text(mark, "sign"), field_text(mark, "text"));
+    if (is_linked(mark, linking)) links_put_list(out, base_url_of(summary), json_object_get(mark, "links"));
+  }
   fputs(" |\n", out);
   return printer_text(&text);
 }
@@ -151,22 +177,30 @@ static char *heading_markdown(const json_t *summary) {
   return printer_text(&text);
 }
 
-// Writes the table of marks. If it is too long, the rows in which all is well are left out first.
-static void put_table(const json_t *summary, FILE *out) {
-  char *heading = heading_markdown(summary);
-  size_t whole = strlen(heading);
-  size_t used = whole;
-  size_t good_left_out = 0;
-  size_t others_left_out = 0;
+static size_t rows_bytes(const json_t *summary, enum linking linking) {
+  size_t bytes = 0;
   FIELD_EACH (row, summary, "rows") {
-    char *text = row_markdown(row);
-    whole += strlen(text);
+    char *text = row_markdown(summary, row, linking);
+    bytes += strlen(text);
     free(text);
   }
+  return bytes;
+}
+
+// Writes the table of marks. If it is too long, links are left out first, and then the rows in which all is
+// well.
+static void put_table(const json_t *summary, FILE *out) {
+  char *heading = heading_markdown(summary);
+  size_t used = strlen(heading);
+  enum linking linking = LINKING_ALL;
+  while (linking != LINKING_NONE && used + rows_bytes(summary, linking) > TABLE_BYTES) linking++;
+  size_t whole = used + rows_bytes(summary, linking);
+  size_t good_left_out = 0;
+  size_t others_left_out = 0;
   fprintf(out, "\n### All checks\n\n%s", used < TABLE_BYTES ? heading : "");
   free(heading);
   FIELD_EACH (row, summary, "rows") {
-    char *text = row_markdown(row);
+    char *text = row_markdown(summary, row, linking);
     if (whole > TABLE_BYTES && is_all_good(row)) {
       good_left_out++;
     } else {
@@ -203,7 +237,9 @@ void summary_write_markdown(const json_t *summary, FILE *out) {
     fputs(" against ", out);
     put_build(json_array_get(builds, count - 2), out);
   }
-  fprintf(out, ". %s\n", field_text(summary, "headline"));
+  fprintf(out, ". %s\n\n", field_text(summary, "headline"));
+  links_put_one(out, base_url_of(summary), "All results and plots", "index.html");
+  fputc('\n', out);
   for (size_t i = 0; i < EFFECT_COUNT; i++) {
     enum effect effect = effects_in_order[i];
     if (effect == EFFECT_STANDING) put_table(summary, out);

@@ -1,5 +1,7 @@
 """The HTML report, in a browser."""
 
+import json
+
 import pytest
 from browser import Page
 from harness import OPENACC, TESTS, gputally, line_of
@@ -75,6 +77,77 @@ def test_search_filter_and_paging_by_keyboard(page_of, tmp_path):
     assert len(page.all(".finding")) == 1
     page.type(*["BACKSPACE"] * 12, "TAB", "TAB", "SPACE", "TAB", "SPACE", "TAB", "ENTER")
     assert page.texts(".finding[open] .tag") == ["note: leak"]
+
+
+def follow(page, link):
+    """Loads the page afresh at a link, as someone who was sent it would."""
+    page.driver.get("about:blank")
+    page.driver.get(page.url + link)
+    page.settle()
+
+
+def is_on_screen(page, selector):
+    return 0 <= page.value(f"document.querySelector('{selector}').getBoundingClientRect().top") < 800
+
+
+def test_filtering_by_kind(page_of, tmp_path):
+    source = b"#include <openacc.h>\nchar a[400];\nint main(void) {\nacc_malloc(8);\n"
+    source += b"acc_copyin(a + 100, 300);\nacc_copyin(a, 200); }"
+    page = page_of("run", "--show-notes", "./app", folder=check_out(tmp_path, source))
+    options = {option.text: option for option in page.all("#findings option")}
+    options["partial-mapping"].click()
+    assert page.texts(".finding .tag") == ["error: partial-mapping"]
+    options["all kinds"].click()
+    assert len(set(page.texts(".finding .tag"))) > 1
+
+
+def test_a_link_outlasts_an_edit_and_tells_when_its_finding_is_gone(page_of, tmp_path):
+    def page_with(name, first_body):
+        source = b"#include <openacc.h>\nvoid first(void) {%s}\nvoid second(void) { acc_malloc(8); }\n" % first_body
+        source += b"int main(void) { first(); second(); }"
+        return page_of("run", "--sarif", "r.sarif", "./app", folder=check_out(tmp_path / name, source))
+
+    page = page_with("before", b"acc_malloc(16);")
+    links = {}
+    for index in range(2):
+        page.all(".permalink")[index].click()
+        page.settle()
+        links[page.texts(".linked summary .code")[0].split()[-1]] = page.value("location.hash")
+    assert page.texts("#linked") == [""]
+    results = json.loads((tmp_path / "before/build/r.sarif").read_text())["runs"][0]["results"]
+    fingerprints = [result["partialFingerprints"]["gputally/v1"] for result in results]
+    assert set(links.values()) == {"#finding-" + each.replace(":", "-") for each in fingerprints}
+
+    page = page_with("after", b"\n\n\n")
+    follow(page, links["second"])
+    assert page.texts(".linked[open] summary .code")[0].endswith(":6 in second")
+    for link in (links["first"], '#finding-"]<img src=x>%'):
+        follow(page, link)
+        assert ("not in this report" in page.texts("#linked")[0], page.all(".linked, img")) == (True, [])
+
+
+def test_a_link_into_a_group(page_of, build):
+    page = page_of("run", "--show-notes", build("programs/porting.c", OPENACC), "no_unmapping")
+    page.unfold()
+    link = page.all(".group .permalink")[-1].get_dom_attribute("href")
+    place = page.texts(".group .finding > summary .code")[-1]
+    page.all(".group > summary")[0].click()
+    page.driver.get(page.url + link)
+    page.settle()
+    assert page.texts(".group[open] .linked[open] > summary .code") == [place]
+
+
+def test_links_and_search_among_ten_thousand_findings(page_of, tmp_path):
+    leaks = b"".join(b"acc_malloc(8); /* tag%d; */\n" % number for number in range(10000))
+    source = b"#include <openacc.h>\nchar a[8];\nint main(void) {\n" + leaks + b"acc_copyin(a, 8); }"
+    page = page_of("run", "./app", folder=check_out(tmp_path, source))
+    assert page.texts("#findings [role=status]") == ["10,000 of 10,001"]
+    page.type("/", "tag9876;")
+    follow(page, page.all(".permalink")[0].get_dom_attribute("href"))
+    assert "tag9876;" in page.texts(".linked .at")[0]
+    assert (len(page.all(".finding")), is_on_screen(page, ".linked")) == (101, True)
+    follow(page, page.value("linkTo(data.findings.at(-1))"))  # a note, which the filters hide
+    assert page.texts(".linked[open] .tag") == ["note: leak"]
 
 
 def test_memory_over_time_and_flame_graphs(page_of, build, report):

@@ -1,5 +1,6 @@
 #include "analyse/report/html_data.h"
 
+#include "analyse/findings/identity.h"
 #include "analyse/report/changes.h"
 #include "analyse/report/groups.h"
 #include "analyse/report/json_fields.h"
@@ -115,11 +116,16 @@ static json_t *finding_object(struct html_data *data, const struct finding *find
 json_t *html_findings(struct html_data *data) {
   json_t *list = json_array();
   struct groups groups = groups_make(data->report);
-  LIST_EACH (finding, data->report->findings->all) {
-    json_t *object = finding_object(data, *finding);
-    set_field(object, "group", groups_json(&groups, data->report, *finding));
+  const struct findings *findings = data->report->findings;
+  struct fingerprint *fingerprints = identity_fingerprints(findings);
+  for (size_t i = 0; i < findings->all.count; i++) {
+    const struct finding *finding = findings->all.items[i];
+    json_t *object = finding_object(data, finding);
+    set_field(object, "fingerprint", string(fingerprints[i].text));
+    set_field(object, "group", groups_json(&groups, data->report, finding));
     json_array_append_new(list, object);
   }
+  free(fingerprints);
   groups_free(&groups);
   return list;
 }

@@ -1,5 +1,8 @@
-// The list of findings, to filter and search.
+// The list of findings, to filter, search and link to.
+const LINK_PREFIX = "#finding-";
+const PAGE_SIZE = 100;
 const MOST_NOTES_SHOWN = 8; // where there are only notes; more would hide the rest of the page
+const linkTo = (finding) => LINK_PREFIX + finding.fingerprint.replace(":", "-");
 const frameAt = (entry) => data.frames[entry < 0 ? -1 - entry : entry];
 const frameText = ([place, name]) => (name ? `${place} in ${name}` : place);
 
@@ -59,6 +62,7 @@ function findingBody(finding) {
     finding.more > 0 && html("p", { class: "soft" }, `And ${grouped(finding.more)} more; --json lists them.`),
     finding.hint && help(finding.hint),
     finding.remedies.map((remedy) => help(...remedy)),
+    html("p", {}, html("a", { class: "permalink", href: linkTo(finding) }, "Link to this finding")),
   ];
 }
 
@@ -70,7 +74,8 @@ function findingView(finding, open) {
     finding.count > 1 && html("span", { class: "soft" }, ` ×${grouped(finding.count)}`),
     finding.place && html("span", { class: "code" }, finding.place),
   ];
-  return fold({ class: "finding", style: `--edge:var(--${finding.severity})`, open }, summary, () => findingBody(finding));
+  const attributes = { class: "finding", style: `--edge:var(--${finding.severity})`, "data-link": linkTo(finding), open };
+  return fold(attributes, summary, () => findingBody(finding));
 }
 
 // Lists the findings of each group together, at the place of the first. Any other is a list of one.
@@ -93,20 +98,44 @@ function causeView(members, index) {
     html("span", { class: `tag ${first.severity}` }, `${first.severity}: ${first.kind}`),
     html("b", {}, first.group.message),
   ];
-  const body = () => members.map((member) => findingView(member, false));
+  const body = () => paged(html("div"), members, PAGE_SIZE, (member) => findingView(member, false));
   return fold({ class: "finding group", style: `--edge:var(--${first.severity})`, open }, summary, body);
 }
 
 function searchText(finding) {
   const callers = finding.paths.flatMap(([stack]) => data.stacks[stack].filter((entry) => entry >= 0).map(frameAt).map(frameText));
   const source = finding.excerpt && data.sources[finding.excerpt[0]][finding.excerpt[1]];
-  const parts = [finding.kind, finding.change, finding.message, finding.place, source, finding.details, callers];
+  const parts = [finding.kind, finding.change, finding.message, finding.group?.message, finding.place, source, finding.details, callers];
   return [...parts, finding.related.map(([sentence]) => sentence)].join("\n").toLowerCase();
+}
+
+// Opens the finding that the page's address names. One that is filtered out, or on a later page, is shown above the
+// list, so that a link neither changes the filters nor has to draw all the findings before its own.
+function followFindingLink() {
+  const above = fill(document.getElementById("linked"));
+  document.querySelector(".finding.linked")?.classList.remove("linked");
+  if (!location.hash.startsWith(LINK_PREFIX)) return;
+  const finding = data.findings.find((each) => linkTo(each) === location.hash);
+  if (!finding) {
+    const message = "The linked finding is not in this report. It may have been fixed or suppressed, or its function renamed.";
+    fill(above, html("p", { class: "card warning" }, message)).scrollIntoView();
+    return;
+  }
+  let view = document.querySelector(`.finding[data-link="${linkTo(finding)}"]`);
+  if (!view) {
+    view = findingView(finding, true);
+    fill(above, html("p", { class: "soft" }, "The linked finding:"), view);
+  }
+  for (let each = view; each; each = each.parentElement.closest("details")) each.open = true;
+  view.classList.add("linked");
+  view.querySelector("summary").focus({ preventScroll: true });
+  view.scrollIntoView();
 }
 
 function findingsSection() {
   const all = data.findings;
-  if (!all.length) return html("p", { class: "soft" }, "None.");
+  const linked = html("div", { id: "linked" });
+  if (!all.length) return [linked, html("p", { class: "soft" }, "None.")];
   const list = html("div");
   const status = html("span", { class: "soft", role: "status" });
   const search = html("input", { type: "search", placeholder: "Search messages, files, functions  ( / )", "aria-label": "Search", oninput: update });
@@ -125,7 +154,7 @@ function findingsSection() {
       boxes[finding.severity].checked && (!kind.value || finding.kind === kind.value) &&
       words.every((word) => (finding.text ??= searchText(finding)).includes(word)));
     status.textContent = `${grouped(shown.length)} of ${grouped(all.length)}`;
-    paged(list, byCause(shown), 100, causeView);
+    paged(list, byCause(shown), PAGE_SIZE, causeView);
   }
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.type === "search" || event.ctrlKey || event.metaKey) return;
@@ -133,5 +162,5 @@ function findingsSection() {
     search.focus();
   });
   update();
-  return [html("div", { class: "bar" }, search, kind, labels, status), list];
+  return [linked, html("div", { class: "bar" }, search, kind, labels, status), list];
 }

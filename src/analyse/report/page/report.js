@@ -38,3 +38,5 @@ showPage(reportHeader(), [
   ["Memory", data.memory.length > 0 && memorySection()],
   ["Profile", data.profile && profileSection(data.profile)],
 ]);
+addEventListener("hashchange", followFindingLink);
+followFindingLink();

@@ -174,6 +174,60 @@ def test_memory_over_time_and_flame_graphs(page_of, build, report):
     assert leaves() == [[lines[2], "100%"]]
 
 
+PHASES = b"""#include <openacc.h>
+void churn(void) { for (int i = 0; i < 3000; i++) acc_free(acc_malloc(1)); }
+void early(void) { void *block = acc_malloc(9000); churn(); acc_free(block); }
+void middle(void) { void *block = acc_malloc(5000); churn(); acc_free(block); } // <img src=x>
+void late(void) { void *block = acc_malloc(2000); churn(); acc_free(block); }
+int main(void) { early(); middle(); late(); }
+"""
+
+
+@pytest.mark.parametrize(("width", "pointer"), [(1280, "mouse"), (360, "touch")])
+def test_choosing_a_moment_or_a_span_shows_who_held_memory(page_of, tmp_path, width, pointer):
+    from selenium.webdriver import ActionChains, Keys
+    from selenium.webdriver.common.actions.action_builder import ActionBuilder
+    from selenium.webdriver.common.actions.pointer_input import PointerInput
+
+    folder = check_out(tmp_path, PHASES)
+    gputally("run", "-o", "rec", "./app", folder=folder)  # not timed, so each phase is a third of the chart
+    page = page_of("report", "rec", folder=folder, width=width)
+
+    def drag(start, end):
+        page.value("document.querySelector('.timeline').scrollIntoView({block: 'center'})")
+        box = page.value("document.querySelector('.timeline .grid').getBoundingClientRect().toJSON()")
+        actions = ActionBuilder(page.driver, mouse=PointerInput(pointer, pointer), duration=30)
+        for share, then in ((start, actions.pointer_action.pointer_down), (end, actions.pointer_action.pointer_up)):
+            actions.pointer_action.move_to_location(int(box["left"] + share * box["width"]), int(box["top"] - 50))
+            then()
+        actions.perform()
+        page.settle()
+
+    def holders():
+        return [label.split()[0] for label in page.texts(".flames button") if not label.startswith(("all", "main"))]
+
+    def is_marked():
+        return page.value("document.querySelector('.span').width.baseVal.value") > 0
+
+    assert (holders(), is_marked()) == (["early"], False)
+    drag(0.85, 0.85)
+    assert (holders(), is_marked(), page.all("[aria-pressed=true]")) == (["late"], True, [])
+    assert page.texts(".readout b") == ["2,001 bytes (100.0%)"]
+    drag(0.9, 0.5)
+    assert (holders(), "the fullest moment from change" in page.texts(".holders h3")[0]) == (["middle"], True)
+
+    page.all(".flames button")[-1].click()
+    assert "acc_malloc(5000); churn(); acc_free(block); } // <img src=x>" in page.texts(".source .at")[0]
+    assert page.value("document.documentElement.scrollWidth") <= width
+
+    page.all(".timeline")[0].send_keys(Keys.END, Keys.ENTER)
+    assert page.texts(".readout") == ["Nothing was held."]
+    ActionChains(page.driver).key_down(Keys.SHIFT).send_keys(Keys.PAGE_DOWN * 2).key_up(Keys.SHIFT).perform()
+    assert holders() == ["late"]
+    page.all(".holders .bar button")[0].click()
+    assert (holders(), is_marked()) == (["early"], False)
+
+
 @pytest.mark.parametrize(
     "name",
     ["pools.torch_keeps_results", "summary.torch_keeps_results", "frameworks.jax", "kernel_accesses.past_pool_block"],

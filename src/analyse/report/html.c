@@ -46,6 +46,29 @@ json_t *html_stack(struct html_data *data, const struct site *site) {
   return number(index);
 }
 
+json_t *html_excerpt(struct html_data *data, const struct frame *frame) {
+  if (!frame || !wording_source(data->report, frame, frame->line)) return json_null();
+  size_t index = table_number(&data->source_numbers, &frame->file, sizeof frame->file);
+  if (index == json_array_size(data->sources)) json_array_append_new(data->sources, json_object());
+  uint64_t line = frame->line > EXCERPT_MARGIN ? frame->line - EXCERPT_MARGIN : 1;
+  for (; line <= (uint64_t)frame->line + EXCERPT_MARGIN; line++) {
+    const char *text = wording_source(data->report, frame, line);
+    char key[24];
+    snprintf(key, sizeof key, "%llu", (unsigned long long)line);
+    if (text) json_object_set_new(json_array_get(data->sources, index), key, string(text));
+  }
+  return json_pack("[oo]", number(index), number(frame->line));
+}
+
+void html_add_frame_source(struct html_data *data, const struct frame *frame) {
+  enum { FIELDS_WITHOUT_SOURCE = 3 };
+  json_t *index = html_frame(data, frame);
+  json_t *entry = json_array_get(data->frames, (size_t)json_integer_value(index));
+  json_decref(index);
+  if (json_array_size(entry) == FIELDS_WITHOUT_SOURCE)
+    json_array_append_new(entry, html_excerpt(data, frame));
+}
+
 static json_t *unchecked(const struct findings *findings) {
   json_t *list = json_array();
   LIST_EACH (entry, findings->unchecked)

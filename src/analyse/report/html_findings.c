@@ -12,22 +12,6 @@
 
 enum { MOST_PATHS = 20, MOST_RELATED = 30 };
 
-// Adds the source lines round a frame to its file's entry in `sources`. Returns that entry's index and the
-// frame's line, or null if the source is not known.
-static json_t *excerpt(struct html_data *data, const struct frame *frame) {
-  if (!frame || !wording_source(data->report, frame, frame->line)) return json_null();
-  size_t index = table_number(&data->source_numbers, &frame->file, sizeof frame->file);
-  if (index == json_array_size(data->sources)) json_array_append_new(data->sources, json_object());
-  uint64_t line = frame->line > EXCERPT_MARGIN ? frame->line - EXCERPT_MARGIN : 1;
-  for (; line <= (uint64_t)frame->line + EXCERPT_MARGIN; line++) {
-    const char *text = wording_source(data->report, frame, line);
-    char key[24];
-    snprintf(key, sizeof key, "%llu", (unsigned long long)line);
-    if (text) json_object_set_new(json_array_get(data->sources, index), key, string(text));
-  }
-  return json_pack("[oo]", number(index), number(frame->line));
-}
-
 // Returns the two ranges of host memory that the page draws for a finding about mappings, or null.
 static json_t *overlap(const struct finding *finding) {
   const struct fact *fact = finding->fact;
@@ -71,7 +55,7 @@ static json_t *related_list(struct html_data *data, const struct finding *findin
     const struct related *related = &finding->related.items[i];
     json_t *sentence = taken_string(wording_related(data->report, related));
     json_array_append_new(list, json_pack("[ooo]", sentence, html_stack(data, related->site),
-                                          excerpt(data, related->location)));
+                                          html_excerpt(data, related->location)));
   }
   return list;
 }
@@ -101,7 +85,7 @@ static json_t *finding_object(struct html_data *data, const struct finding *find
   set_field(object, "message", string(finding->message));
   set_field(object, "place", taken_string(location));
   set_field(object, "count", number(finding->count));
-  set_field(object, "excerpt", excerpt(data, finding->location));
+  set_field(object, "excerpt", html_excerpt(data, finding->location));
   set_field(object, "paths", paths);
   set_field(object, "related", related);
   set_field(object, "more", number(left_out));

@@ -31,6 +31,16 @@ static json_t *numbers(const uint64_t *values, size_t count) {
   return list;
 }
 
+static bool have_same_shares(const struct column *a, const struct column *b) {
+  if (a->shares.count != b->shares.count) return false;
+  for (size_t i = 0; i < a->shares.count; i++) {
+    const struct share *left = &a->shares.items[i];
+    const struct share *right = &b->shares.items[i];
+    if (left->stack != right->stack || left->bytes != right->bytes) return false;
+  }
+  return true;
+}
+
 // Returns the series of the lines that held the most.
 static json_t *series_of(const struct report *report, const struct timeline *timeline) {
   LIST(struct series) all = {0};
@@ -57,7 +67,51 @@ static json_t *series_of(const struct report *report, const struct timeline *tim
   return list;
 }
 
-// Returns what the page needs to draw one process's memory over time, and its table of holders.
+// The stacks that hold one process's memory at any of the moments that the page can show.
+struct holder_list {
+  struct html_data *data;
+  json_t *entries;
+  struct table numbers;
+};
+
+// Returns the stack's index in the list. Its entry is the stack, and a name for it if no frame is the user's.
+// The source round the user's frames is added too, for the flame graph to show.
+static json_t *holder_index(struct holder_list *holders, const struct stack *stack) {
+  size_t index = table_number(&holders->numbers, &stack->number, sizeof stack->number);
+  if (index < json_array_size(holders->entries)) return number(index);
+  struct html_data *data = holders->data;
+  const struct site *site = sites_of(&data->report->findings->sites, stack);
+  char *library = site->user.count ? NULL : wording_holder(data->report, site);
+  json_array_append_new(holders->entries, json_pack("[oo]", html_stack(data, site), taken_string(library)));
+  LIST_EACH (frame, site->user) html_add_frame_source(data, *frame);
+  return number(index);
+}
+
+// A list of shares is flat, to keep the page small: a holder's index, its bytes, the next holder's index...
+static void add_share(json_t *shares, struct holder_list *holders, const struct stack *stack,
+                      uint64_t bytes) {
+  if (!bytes) return;
+  json_array_append_new(shares, holder_index(holders, stack));
+  json_array_append_new(shares, number(bytes));
+}
+
+// Returns the shares of each column, with null for a column that repeats the one before it.
+static json_t *column_shares(struct holder_list *holders, const struct timeline *timeline) {
+  json_t *list = json_array();
+  for (size_t i = 0; i < timeline->count; i++) {
+    const struct column *column = timeline->columns[i];
+    if (i > 0 && have_same_shares(column, timeline->columns[i - 1])) {
+      json_array_append_new(list, json_null());
+      continue;
+    }
+    json_t *shares = json_array();
+    LIST_EACH (share, column->shares) add_share(shares, holders, share->stack, share->bytes);
+    json_array_append_new(list, shares);
+  }
+  return list;
+}
+
+// Returns what the page needs to draw one process's memory over time, and who held it.
 static json_t *process_object(struct html_data *data, const struct process_history *process) {
   const struct timeline *timeline = &process->breakdown->timeline;
   uint64_t totals[TIMELINE_COLUMNS], cached[TIMELINE_COLUMNS];
@@ -65,12 +119,12 @@ static json_t *process_object(struct html_data *data, const struct process_histo
     totals[i] = timeline->columns[i]->total;
     cached[i] = timeline->columns[i]->cached;
   }
-  json_t *holders = json_array();
+  struct holder_list holders = {.data = data, .entries = json_array()};
+  json_t *at_peak = json_array();
+  json_t *at_end = json_array();
   LIST_EACH (holder, process->breakdown->holders) {
-    const struct site *site = sites_of(&data->report->findings->sites, holder->stack);
-    char *library = site->user.count ? NULL : wording_holder(data->report, site);
-    json_array_append_new(holders, json_pack("[oooo]", html_stack(data, site), number(holder->at_peak),
-                                             number(holder->at_end), taken_string(library)));
+    add_share(at_peak, &holders, holder->stack, holder->at_peak);
+    add_share(at_end, &holders, holder->stack, holder->at_end);
   }
   json_t *object = json_object();
   set_field(object, "name", taken_string(wording_process(process)));
@@ -81,7 +135,11 @@ static json_t *process_object(struct html_data *data, const struct process_histo
   set_field(object, "totals", numbers(totals, timeline->count));
   set_field(object, "cached", numbers(cached, timeline->count));
   set_field(object, "series", series_of(data->report, timeline));
-  set_field(object, "holders", holders);
+  set_field(object, "atPeak", at_peak);
+  set_field(object, "atEnd", at_end);
+  set_field(object, "shares", column_shares(&holders, timeline));
+  set_field(object, "holders", holders.entries);
+  table_free(&holders.numbers, NULL);
   return object;
 }
 

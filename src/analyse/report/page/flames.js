@@ -1,23 +1,49 @@
 // A flame graph of who held the memory, with callers above callees. A click or Enter zooms in on a frame.
-function flameTree(story, column, withLibraries) {
-  const root = { label: "all", text: "all", isUser: false, bytes: 0, children: new Map(), parent: null };
-  for (const holder of story.holders) {
-    if (!holder[column]) continue;
-    const stack = data.stacks[holder[0]];
-    const own = stack.filter((entry) => entry >= 0);
+const flameNode = (parent, fields) => ({ isUser: false, bytes: 0, children: new Map(), parent, ...fields });
+
+// A moment has `shares`, in which a holder's index and its bytes alternate, and `unlisted` bytes that they leave out.
+function flameTree(story, { shares, unlisted }, withLibraries) {
+  const root = flameNode(null, { label: "all", text: "all" });
+  for (let i = 0; i < shares.length; i += 2) {
+    const [stackIndex, library] = story.holders[shares[i]];
+    const held = shares[i + 1];
+    const stack = data.stacks[stackIndex];
+    let entries = withLibraries ? stack : stack.filter((entry) => entry >= 0);
+    if (!entries.length) entries = [null];
     let node = root;
-    root.bytes += holder[column];
-    for (const entry of [...(withLibraries ? stack : own.length ? own : [null])].reverse()) {
-      const [place, name, bare] = entry === null ? [holder[3], null, null] : frameAt(entry);
+    root.bytes += held;
+    for (const entry of [...entries].reverse()) {
+      const [place, name, bare, excerpt] = entry === null ? [library] : frameAt(entry);
       const text = frameText([place, name]);
-      const label = [bare, place.split("/").at(-1)].filter(Boolean).join("  ");
-      if (!node.children.has(text))
-        node.children.set(text, { label, text, name: bare ?? place, isUser: entry !== null && entry >= 0, bytes: 0, children: new Map(), parent: node });
+      if (!node.children.has(text)) {
+        const label = [bare, place.split("/").at(-1)].filter(Boolean).join("  ");
+        const isUser = entry !== null && entry >= 0;
+        node.children.set(text, flameNode(node, { label, text, name: bare ?? place, isUser, excerpt }));
+      }
       node = node.children.get(text);
-      node.bytes += holder[column];
+      node.bytes += held;
     }
   }
+  if (unlisted > 0) {
+    const text = "call stacks with at most 0.1% each";
+    root.children.set(text, flameNode(root, { label: "smaller holders", text, bytes: unlisted }));
+    root.bytes += unlisted;
+  }
   return root;
+}
+
+// Of the chart's steps from `first` to `last`, the one with the most memory in use. Amounts from different steps are
+// not added up, as they were not held together.
+function fullestMoment(story, first, last) {
+  const inUse = (step) => story.totals[step] - story.cached[step];
+  let fullest = first;
+  for (let step = first; step <= last; step++) if (inUse(step) > inUse(fullest)) fullest = step;
+  const shares = story.shares.slice(0, fullest + 1).findLast(Boolean); // null repeats the step before
+  let unlisted = inUse(fullest);
+  for (let i = 1; i < shares.length; i += 2) unlisted -= shares[i];
+  let when = `at ${stepName(story, fullest)}`;
+  if (first < last) when += `, the fullest moment from ${stepName(story, first)} to ${stepName(story, last + 1)}`;
+  return { shares, unlisted, when };
 }
 
 function flameColour(node) {
@@ -26,16 +52,24 @@ function flameColour(node) {
   return `hsl(${12 + (hash % 38)} 88% ${66 + (hash % 11)}%)`;
 }
 
-function flamesView(story) {
-  const graph = html("div", { class: "flames" });
+// Returns the view, and a function that makes it show a span of the chart. `onLeaveSpan` is called when it stops doing so.
+function flamesView(story, onLeaveSpan) {
+  const title = html("h3");
+  const graph = html("div", { class: "flames", onpointerleave: () => root.bytes && describe(zoomed) });
   const readout = html("p", { class: "code readout", role: "status" });
-  const libraries = html("input", { type: "checkbox", onchange: () => choose(column) });
-  const moments = ["At the peak", story.exited ? "At exit" : "Where the recording stops"]
-    .map((name, index) => html("button", { onclick: () => choose(index + 1) }, name));
-  let column, root;
+  const source = html("div", { class: "source" });
+  const libraries = html("input", { type: "checkbox", onchange: () => choose(moment) });
+  const end = story.exited ? "at exit" : "where the recording stops";
+  const fixedMoments = [{ shares: story.atPeak, when: "at the peak" }, { shares: story.atEnd, when: end }];
+  const momentButtons = fixedMoments.map((each) =>
+    html("button", { onclick: () => { onLeaveSpan(); choose(each); } }, each.when[0].toUpperCase() + each.when.slice(1)));
+  let moment, root, zoomed;
 
-  const describe = (node) =>
+  function describe(node) {
     fill(readout, html("b", {}, `${bytes(node.bytes)} (${((100 * node.bytes) / root.bytes).toFixed(1)}%)`), `  ${node.text}`);
+    const missing = node.isUser && html("p", { class: "soft" }, "The source of this line is not available.");
+    fill(source, excerptView(node.excerpt) ?? missing);
+  }
 
   // One frame at a time is a tab stop; the arrow keys move among them.
   function onKey(event, node) {
@@ -50,6 +84,7 @@ function flamesView(story) {
   }
 
   function zoom(node, takesFocus) {
+    zoomed = node;
     const buttons = [];
     let deepest = 0;
     const add = (each, depth, start, share) => {
@@ -78,16 +113,21 @@ function flamesView(story) {
     if (takesFocus) node.button.focus();
   }
 
-  function choose(which) {
-    column = which;
-    moments.forEach((button, index) => button.setAttribute("aria-pressed", index + 1 === column));
-    root = flameTree(story, column, libraries.checked);
+  function choose(chosen) {
+    moment = chosen;
+    fill(title, `Who held it ${moment.when}`);
+    momentButtons.forEach((button, index) => button.setAttribute("aria-pressed", fixedMoments[index] === moment));
+    root = flameTree(story, moment, libraries.checked);
     if (root.bytes) return zoom(root, false);
     fill(graph).style.height = 0;
     fill(readout, "Nothing was held.");
+    fill(source);
   }
 
-  choose(1);
-  const controls = html("div", { class: "bar" }, moments, html("label", {}, libraries, " frames in libraries"));
-  return html("div", { class: "card" }, html("h3", {}, "Who held it"), controls, graph, readout);
+  choose(fixedMoments[0]);
+  const controls = html("div", { class: "bar" }, momentButtons, html("label", {}, libraries, " frames in libraries"));
+  return {
+    view: html("div", { class: "card holders" }, title, controls, graph, readout, source),
+    showSpan: (first, last) => choose(fullestMoment(story, first, last)),
+  };
 }

@@ -24,7 +24,11 @@ function pairsSection(pairs, look) {
 
 function memorySection() {
   const views = html("div");
-  const show = (story) => fill(views, timelineView(story), flamesView(story));
+  function show(story) {
+    const flames = flamesView(story, () => timeline.clearSpan());
+    const timeline = timelineView(story, flames.showSpan);
+    fill(views, timeline.view, flames.view);
+  }
   const choice = html("select", { "aria-label": "Process", onchange: () => show(data.memory[choice.selectedIndex]) },
     data.memory.map((story) => html("option", {}, `${story.name}: ${bytes(story.peak)}`)));
   show(data.memory[0]);

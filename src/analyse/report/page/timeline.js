@@ -1,4 +1,5 @@
-// Device memory over time, stacked by the user's line. The pointer or the arrow keys pick a moment.
+// Device memory over time, stacked by the user's line. The pointer or the arrow keys pick a moment for the
+// legend. A click, a drag, Enter, or Shift with an arrow chooses a moment or a span for the flame graph.
 function layersOf(story) {
   const layers = story.series.map((series, index) => ({ ...series, colour: `var(--s${index})` }));
   const rest = story.totals.map((total, i) => layers.reduce((left, layer) => left - layer.bytes[i], total - story.cached[i]));
@@ -7,7 +8,14 @@ function layersOf(story) {
   return layers.filter((layer) => layer.bytes.some(Boolean));
 }
 
-function timelineView(story) {
+// Names the moment at which a step of the chart begins.
+function stepName(story, step) {
+  if (!step) return "the start";
+  return story.timed ? duration(step * story.step) : `change ${grouped(step * story.step)}`;
+}
+
+// Returns the view, and a function that clears its span. `onChoose` is given the first and last step of a chosen span.
+function timelineView(story, onChoose) {
   const layers = layersOf(story);
   const count = story.totals.length;
   const highest = Math.max(...story.totals);
@@ -15,14 +23,17 @@ function timelineView(story) {
   const legend = html("div", { class: "legend" });
   const caption = html("p");
   const cursor = svg("line", { stroke: "var(--text)", "stroke-dasharray": "3 3", y1: 8, y2: 236 });
+  const band = svg("rect", { class: "span", y: 8, height: 228 });
   const left = 72;
+  let span = null; // the step at which the choice began, and the one that it has reached
+  let spanBeforeDrag = null;
   let x = () => 0;
   let picked = story.totals.indexOf(highest);
 
   function pick(column) {
     picked = Math.min(count - 1, Math.max(0, column));
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(picked + 0.5));
-    const moment = `${bytes(story.totals[picked])} at ${picked ? (story.timed ? "" : "change ") + when(picked * story.step) : "the start"}`;
+    const moment = `${bytes(story.totals[picked])} at ${stepName(story, picked)}`;
     chart.setAttribute("aria-valuenow", picked);
     chart.setAttribute("aria-valuetext", moment);
     fill(caption, html("b", {}, moment), story.totals[picked] === highest && ", the peak");
@@ -31,6 +42,43 @@ function timelineView(story) {
       html("span", { class: "code" }, layer.bytes[picked] ? bytes(layer.bytes[picked]) : "< 0.1%"), // the timeline leaves out less
       html("span", { class: "code" }, layer.name),
     ]));
+  }
+
+  const spanEnds = () => [Math.min(span.anchor, span.reach), Math.max(span.anchor, span.reach)];
+
+  function markSpan(marked) {
+    span = marked;
+    const [first, last] = span ? spanEnds() : [0, -1];
+    band.setAttribute("x", x(first));
+    band.setAttribute("width", Math.max(0, x(last + 1) - x(first)));
+  }
+
+  function chooseFrom(anchor) {
+    markSpan({ anchor, reach: picked });
+    onChoose(...spanEnds());
+  }
+
+  function onPointerMove(event) {
+    pick(Math.floor((event.clientX - chart.getBoundingClientRect().left - left) / (x(1) - left)));
+    if (span && chart.hasPointerCapture(event.pointerId)) markSpan({ anchor: span.anchor, reach: picked });
+  }
+
+  function onPointerDown(event) {
+    if (event.button !== 0) return;
+    spanBeforeDrag = span;
+    onPointerMove(event);
+    chart.setPointerCapture(event.pointerId);
+    markSpan({ anchor: picked, reach: picked });
+  }
+
+  function onKey(event) {
+    const move = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -count, End: count }[event.key];
+    if (event.key === "Enter") chooseFrom(picked);
+    if (!move) return;
+    event.preventDefault();
+    const anchor = span?.reach === picked ? span.anchor : picked;
+    pick(picked + move);
+    if (event.shiftKey) chooseFrom(anchor);
   }
 
   function draw(width) {
@@ -49,22 +97,23 @@ function timelineView(story) {
     ]);
     const moments = ticks(0, count * story.step * 0.96, width / 120).filter(Number.isInteger)
       .map((position) => svg("text", { x: x(position / story.step), y: 254, "text-anchor": "middle" }, when(position)));
-    fill(chart, svg("svg", { width, height: 260, "aria-hidden": "true" }, levels, areas, moments, cursor));
+    fill(chart, svg("svg", { width, height: 260, "aria-hidden": "true" }, levels, areas, moments, band, cursor));
+    markSpan(span);
     pick(picked);
   }
 
   const chart = html("div", {
     class: "timeline", style: "height:260px;overflow:hidden", tabindex: 0, role: "slider", "aria-label": "Memory over time",
     "aria-valuemin": 0, "aria-valuemax": count - 1,
-    onpointermove: (event) => pick(Math.floor((event.clientX - chart.getBoundingClientRect().left - left) / (x(1) - left))),
-    onkeydown: (event) => {
-      const move = { ArrowLeft: -1, ArrowRight: 1, PageDown: -10, PageUp: 10, Home: -count, End: count }[event.key];
-      if (!move) return;
-      event.preventDefault();
-      pick(picked + move);
-    },
+    onpointermove: onPointerMove, onpointerdown: onPointerDown, onkeydown: onKey,
+    onpointerup: (event) => span && chart.hasPointerCapture(event.pointerId) && chooseFrom(span.anchor),
+    onpointercancel: () => markSpan(spanBeforeDrag), // the finger was scrolling the page
   });
   pick(picked);
   const axis = story.timed ? "over time, from the first allocation" : "over its allocations and releases, as the run was not timed";
-  return html("div", { class: "card" }, html("h3", {}, `Device memory ${axis}`), fitted(chart, draw), caption, legend);
+  const hint = html("p", { class: "soft" }, "Click a moment, or drag over a span, to see below who held the memory then.");
+  return {
+    view: html("div", { class: "card" }, html("h3", {}, `Device memory ${axis}`), hint, fitted(chart, draw), caption, legend),
+    clearSpan: () => markSpan(null),
+  };
 }

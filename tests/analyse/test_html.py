@@ -239,6 +239,14 @@ def test_real_recordings_fit_a_phone(page_of, name):
     assert page.value("document.documentElement.scrollWidth") <= 360
 
 
+def test_a_phone_shows_whole_source_lines_and_table_rows(page_of, cable):
+    page = page_of("run", "--profile", cable, width=360)
+    hidden_widths = page.value(
+        "[...document.querySelectorAll('.excerpt, .scroll')].map((node) => node.scrollWidth - node.clientWidth)"
+    )
+    assert (len(hidden_widths) >= 3, set(hidden_widths)) == (True, {0})
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_light_and_dark(page_of, cable, scheme):
     page = page_of("run", cable, scheme=scheme)

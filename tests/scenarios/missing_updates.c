@@ -263,7 +263,7 @@ static void overwrite_input(int has_run) {
 CASE(input_overwritten_by_an_update) { overwrite_input(1); }
 CASE(first_input_overwritten) { overwrite_input(0); }
 
-static void set_boundary(int sent_count) {
+static void set_boundary(int sent_count) { // NOLINT(misc-unused-parameters): a directive uses it
   double *in = counted(SMALL), *out = counted(SMALL);
   COPY_IN(in[0:SMALL], out[0:SMALL])
   twice(out, in, SMALL);
@@ -333,7 +333,7 @@ CASE(buffer_is_cleared_before_it_is_fetched) {
   free(in), free(out);
 }
 
-static void compute_interior(int fetched_from) {
+static void compute_interior(int fetched_from) { // NOLINT(misc-unused-parameters): a directive uses it
   double *in = counted(SMALL), *out = counted(SMALL);
   CREATE(out[0:SMALL])
   LOOP(out[0:SMALL], in[0:SMALL])

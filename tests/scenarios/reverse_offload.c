@@ -5,7 +5,7 @@
 static int set_from_device(int goes_back_to_host) {
   static int result;
 #pragma omp target map(to : result)
-  if (goes_back_to_host) {
+  if (goes_back_to_host) { // NOLINT(bugprone-branch-clone): the directives differ
 #pragma omp target if (0) map(always, to : result) // unchecked(host_is_called_back): back to the host
     result = 2;
   } else {

@@ -49,12 +49,9 @@ static void prune(const char *folder, int depth) {
 
 // What is in it will run on the GPU, so no one else may have put it there. Nor may they read the user's code.
 static bool make_private(const char *folder) {
-  mkdir(folder, 0700);
-  int opened = private_folder_open(folder);
+  int opened = private_folder_make(folder);
   if (opened < 0) return false;
-  struct stat status;
-  bool only_we_could_write = !fstat(opened, &status) && !(status.st_mode & (S_IWGRP | S_IWOTH));
-  bool is_private = only_we_could_write && !fchmod(opened, 0700);
+  bool is_private = !fchmod(opened, 0700);
   close(opened);
   return is_private;
 }

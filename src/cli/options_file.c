@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -27,13 +26,10 @@ void options_file_append(char **options, const char *word) {
 
 // The options decide what the compiler runs, so no one else may be able to change them.
 static bool make_private(const char *folder) {
-  mkdir(folder, 0700);
-  int opened = private_folder_open(folder);
+  int opened = private_folder_make(folder);
   if (opened < 0) return false;
-  struct stat status;
-  bool is_private = !fstat(opened, &status) && !(status.st_mode & (S_IWGRP | S_IWOTH));
   close(opened);
-  return is_private && !access(folder, W_OK);
+  return !access(folder, W_OK);
 }
 
 // The space in gputally's path is often in that of the home folder, so the cache will not always do.

@@ -31,3 +31,14 @@ int private_folder_open(const char *path) {
   errno = EPERM;
   return -1;
 }
+
+int private_folder_make(const char *path) {
+  mkdir(path, 0700);
+  int folder = private_folder_open(path);
+  if (folder < 0) return -1;
+  struct stat status;
+  if (!fstat(folder, &status) && !(status.st_mode & (S_IWGRP | S_IWOTH))) return folder;
+  close(folder);
+  errno = EPERM;
+  return -1;
+}

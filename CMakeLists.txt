@@ -88,13 +88,19 @@ add_library(ptx STATIC ${PTX_SOURCES} ${DEVICE_CODE})
 target_link_libraries(ptx PUBLIC PkgConfig::UNPACKERS Threads::Threads)
 set_target_properties(ptx PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 
+# The patcher of machine code, which needs no driver either.
+file(GLOB_RECURSE MACHINE_SOURCES CONFIGURE_DEPENDS src/inject/kernels/machine/*.[cS])
+add_library(machine STATIC ${MACHINE_SOURCES} src/runtimes/cuda/cubin.c)
+target_link_libraries(machine PUBLIC ptx)
+set_target_properties(machine PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+
 # The kernel checker, which the recorder loads under --kernels.
 file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/inject/kernels/host/*.c src/inject/kernels/shadow/*.c
-  src/runtimes/runtimes.c src/runtimes/cuda/cubin.c src/format/private_folder.c)
+  src/runtimes/runtimes.c src/format/private_folder.c)
 list(FILTER CHECKER_SOURCES EXCLUDE REGEX "/manifest.c$")
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})
-target_link_libraries(gputally-kernels PRIVATE ptx ${CMAKE_DL_LIBS} Threads::Threads)
+target_link_libraries(gputally-kernels PRIVATE machine ptx ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_options(gputally-kernels PRIVATE -fno-omit-frame-pointer)
 target_link_options(gputally-kernels PRIVATE "LINKER:-z,defs,-z,nodelete")
 set_target_properties(gputally-kernels PROPERTIES
@@ -164,7 +170,7 @@ if(GPUTALLY_SANITIZE)
   target_link_options(analysis PUBLIC -fsanitize=address,undefined -static-libasan)
   # ASan cannot be preloaded into programs built without it, and a trap needs no runtime.
   set(TRAP -fsanitize=undefined -fsanitize-undefined-trap-on-error)
-  foreach(target gputally-record gputally-kernels ptx)
+  foreach(target gputally-record gputally-kernels ptx machine)
     target_compile_options(${target} PRIVATE ${TRAP})
   endforeach()
   target_link_options(gputally-record PRIVATE ${TRAP})

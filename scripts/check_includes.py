@@ -29,6 +29,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "inject/watch/": [*RECORDER_SHARED, "inject/*"],
     "inject/kernels/shadow/": [*SHARED, "inject/*"],
     "inject/kernels/ptx/": [*SHARED, "inject/kernels/shadow/"],
+    "inject/kernels/machine/": [*SHARED, "inject/kernels/shadow/"],
     "inject/kernels/host/": [*SHARED, "inject/*", "inject/kernels/shadow/"],
     "analyse/system/": analysis(),
     "analyse/symbols/": analysis(),

@@ -1,0 +1,16 @@
+// The source lines of a cubin's instructions, for code that was compiled with -lineinfo or -G.
+#pragma once
+
+#include "inject/kernels/machine/cubin/cubin.h"
+#include "inject/kernels/shadow/manifest.h"
+
+struct cubin_lines;
+
+// It costs next to nothing for a cubin without lines. A damaged table gives no lines. The cubin and the
+// manifest must outlive the result.
+struct cubin_lines *cubin_lines_open(const struct cubin *cubin, struct manifest *manifest);
+void cubin_lines_close(struct cubin_lines *lines);
+
+// The number of the instruction's location in the manifest, or 0 if it has none. The location, and those into
+// which it was inlined, are added to the manifest when they are first asked for.
+uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset);

@@ -1,0 +1,17 @@
+#include "inject/kernels/machine/isa/architectures.h"
+
+#include <stddef.h>
+
+static const struct architecture ARCHITECTURES[] = {
+    {.sm = 80, .name = "sm_80"},
+    {.sm = 86, .name = "sm_86"},
+    {.sm = 87, .name = "sm_87"},
+    {.sm = 89, .name = "sm_89"},
+    {.sm = 90, .name = "sm_90", .has_run_on_card = true, .has_hopper_encodings = true},
+};
+
+const struct architecture *architecture_find(unsigned sm) {
+  for (size_t i = 0; i < sizeof ARCHITECTURES / sizeof *ARCHITECTURES; i++)
+    if (ARCHITECTURES[i].sm == sm) return &ARCHITECTURES[i];
+  return NULL;
+}

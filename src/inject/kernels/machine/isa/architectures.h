@@ -1,0 +1,16 @@
+// The GPU architectures whose machine code we can read. All have instructions of 128 bits.
+#pragma once
+
+#include <stdbool.h>
+
+struct architecture {
+  unsigned sm;          // such as 90, which also stands for sm_90a
+  const char *name;     // such as "sm_90"
+  bool has_run_on_card; // otherwise it has only been compared with the disassembler
+  // sm_90 has a bit that says whether an access names a descriptor, and splits a branch's distance over two
+  // fields.
+  bool has_hopper_encodings;
+};
+
+// NULL if the architecture is not in the table.
+const struct architecture *architecture_find(unsigned sm);

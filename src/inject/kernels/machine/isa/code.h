@@ -1,0 +1,44 @@
+// The decoded instructions of one text section, and its control-flow graph. Instructions are known by their
+// index, which is their offset divided by INSTRUCTION_BYTES.
+#pragma once
+
+#include "base/error.h"
+#include "inject/kernels/machine/isa/instruction.h"
+
+enum { NO_BLOCK = UINT32_MAX };
+
+// Control enters only at the first instruction, and leaves only after the last.
+struct basic_block {
+  uint32_t first, count;
+  uint32_t next;   // the block that it may fall into, also after a call has returned; or NO_BLOCK
+  uint32_t target; // the block that it may branch to or call; or NO_BLOCK
+  bool is_entry;   // control may come from somewhere that `next` and `target` do not show
+};
+
+struct code {
+  const struct architecture *architecture;
+  struct instruction *instructions;
+  uint32_t count;
+  struct basic_block *blocks; // in the order of the text
+  uint32_t block_count;
+  uint32_t *block_of; // for each instruction
+  // With an indirect branch whose targets were not given, every instruction is a block and an entry.
+  bool has_unknown_targets;
+  struct register_set used; // all that any instruction reads or writes
+};
+
+struct code_source {
+  const struct architecture *architecture;
+  const void *text;
+  size_t size;
+  // The offsets of all targets of indirect branches, if the cubin lists them.
+  const uint32_t *indirect_targets;
+  size_t indirect_target_count;
+};
+
+// Fails if an instruction is unknown or a branch leaves the section, and says which. Free it either way.
+bool code_decode(const struct code_source *source, struct code *code, struct error *error);
+void code_free(struct code *code);
+
+// Whether control can reach the instruction other than from the one before it.
+bool code_is_branch_target(const struct code *code, uint32_t index);

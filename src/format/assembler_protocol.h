@@ -4,7 +4,8 @@
 //
 // LIBRARY is the driver's PTX compiler, and the options are those of ptxas. Descriptor 0 is a socket, from
 // which the program reads the PTX up to its end. It then writes a reply there: this header, the machine code,
-// and the compiler's messages. It dies by SIGALRM if it runs out of time.
+// and the compiler's messages. It dies by SIGXCPU if it has used up its time, and by SIGALRM if it was ended
+// before it could, as on a busy machine.
 #pragma once
 
 #include <stdint.h>

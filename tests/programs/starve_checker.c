@@ -2,6 +2,7 @@
 // Nth allocation on, all fail. usage: PTX_FILE FIRST_N LAST_N STEP, which runs a child for each N until one
 // has allocations to spare. It prints how many children ran out.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +77,8 @@ static void work(const char *ptx) {
   REQUIRE(!cuMemAllocManaged(&large, 100 << 20, 1) && size_of(large) == 100 << 20 && !cuMemFree_v2(large));
 
   REQUIRE(!cuModuleLoadData(&module, ptx) && !cuModuleGetFunction(&kernel, module, "scribble"));
+  enum { CACHE_CLAIM = 900 }; // the descriptor of the lock that other ranks would wait for
+  REQUIRE(fcntl(CACHE_CLAIM, F_GETFD) < 0);
   long index = 7;
   kept[index] = 1;
   REQUIRE(!cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&kept, &index}, NULL));

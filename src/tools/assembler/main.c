@@ -87,8 +87,8 @@ static void check_time(int signal_number) {
   struct timespec used;
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
   if (++seconds_passed < limit_in_seconds) return;
-  if (used.tv_sec < limit_in_seconds && seconds_passed < limit_in_seconds * PATIENCE_WHEN_BUSY) return;
-  die_by(signal_number);
+  if (used.tv_sec >= limit_in_seconds) die_by(SIGXCPU);
+  if (seconds_passed >= limit_in_seconds * PATIENCE_WHEN_BUSY) die_by(signal_number);
 }
 
 static void limit_time(time_t seconds) {

@@ -85,9 +85,17 @@ def test_a_mishap_costs_only_that_kernel_its_checks(launch, assemblies, tmp_path
     assert not list(tmp_path.glob("core*"))
 
 
-def test_an_assembler_that_waits_for_ever_is_ended(launch):
+def test_an_assembler_that_gets_no_processor_is_ended_and_tried_again_in_the_next_run(launch):
     outcome = launch(module("fragile"), ["fragile"], MISHAP="sleep", **LIMITS)
     assert outcome.output.startswith("loaded as it is") and "ran out of time" in outcome.unchecked
+    assert checked_launches(launch(module("fragile"), ["fragile"], **LIMITS)) == 1
+
+
+def test_the_search_for_culprits_has_a_deadline(launch):
+    names = ["fragile", *(f"sound{number}" for number in range(15))]
+    outcome = launch(module(*names), names, MISHAP="sleep", **LIMITS)
+    assert checked_launches(outcome) == 14 and re.findall(r"kernel (\w+):", outcome.unchecked) == names[:2]
+    assert "on a group of 2 kernels, and there was no time to try each" in outcome.unchecked
 
 
 def test_the_memory_limit_is_what_stops_a_hoarder(launch):
@@ -181,6 +189,13 @@ def test_ranks_share_one_assembly(run, driver, assemblies, tmp_path):
         (tmp_path / "gate").touch()
     assert checked_launches(outcome.result()) == 3
     assert [words[1] for words in assemblies()] == ["original", "checked"]
+    assert not list((tmp_path / "cache/gputally").glob("*.lock"))
+
+
+def test_no_lock_is_left_by_a_process_with_few_descriptors(run, driver, tmp_path):
+    (tmp_path / "image").write_text(module("first"))
+    job = f"ulimit -n 100; {sys.executable} -S {TESTS}/scripts/launch_each.py {driver} image first"
+    assert checked_launches(run("--kernels", "sh", "-c", job)) == 1
     assert not list((tmp_path / "cache/gputally").glob("*.lock"))
 
 

@@ -140,13 +140,19 @@ static void fail_for_memory(struct assembly *assembly) {
                    memory_limit()));
 }
 
+static void fail_for_time(struct assembly *assembly, enum assembly_outcome outcome) {
+  fail(assembly, outcome,
+       text_format("the assembler ran out of time (its limit, " ASSEMBLER_TIME_VARIABLE ", is %lu)",
+                   assembler_time_limit(assembly->ptx.length)));
+}
+
 static void fail_by_signal(struct assembly *assembly, int signal_number) {
   if (signal_number == SIGKILL)
     fail_for_memory(assembly);
+  else if (signal_number == SIGXCPU)
+    fail_for_time(assembly, ASSEMBLY_TIMED_OUT);
   else if (signal_number == SIGALRM)
-    fail(assembly, ASSEMBLY_TIMED_OUT,
-         text_format("the assembler ran out of time (its limit, " ASSEMBLER_TIME_VARIABLE ", is %lu)",
-                     assembler_time_limit(assembly->ptx.length)));
+    fail_for_time(assembly, ASSEMBLY_WAS_STARVED);
   else
     fail(assembly, ASSEMBLY_CRASHED, text_format("the assembler crashed (%s)", strsignal(signal_number)));
 }

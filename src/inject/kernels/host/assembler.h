@@ -11,6 +11,7 @@ enum assembly_outcome {
   ASSEMBLY_REFUSED,
   ASSEMBLY_CRASHED,
   ASSEMBLY_TIMED_OUT,
+  ASSEMBLY_WAS_STARVED, // its time was up before it had had that much of a processor
   ASSEMBLY_LACKED_MEMORY,
   ASSEMBLY_NOT_RUN,
 };
@@ -34,7 +35,8 @@ void assembly_free(struct assembly *assembly);
 
 // Whether the outcome says something of the PTX, and not just of the machine's state at the time.
 static inline bool assembly_would_repeat(const struct assembly *assembly) {
-  return assembly->outcome != ASSEMBLY_LACKED_MEMORY && assembly->outcome != ASSEMBLY_NOT_RUN;
+  enum assembly_outcome outcome = assembly->outcome;
+  return outcome != ASSEMBLY_WAS_STARVED && outcome != ASSEMBLY_LACKED_MEMORY && outcome != ASSEMBLY_NOT_RUN;
 }
 
 // Stands for all that an outcome depends on besides the assembly itself: the compiler, and its limits.

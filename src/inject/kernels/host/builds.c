@@ -1,5 +1,6 @@
 #include "inject/kernels/host/builds.h"
 
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "inject/kernels/host/culprits.h"
 #include "inject/kernels/host/driver.h"
@@ -13,6 +14,8 @@
 // A process waits for another's build for this many times the assembler's limit, since a build may run it
 // often.
 enum { PATIENCE_WITH_OTHERS = 4 };
+// The search for the kernels that the assembler fails on stops narrowing after this many times its limit.
+enum { PATIENCE_WITH_SEARCH = 2 };
 
 // Another build of the checker may instrument differently, so this is a part of every image's name.
 static struct digest checkers_digest;
@@ -153,9 +156,11 @@ static bool mend_recipe(struct build *build, const struct draft *draft, const st
     recipe->is_retry = true;
     return true;
   }
+  double deadline =
+      clock_seconds() + (double)(PATIENCE_WITH_SEARCH * assembler_time_limit(failed->ptx.length));
   for (size_t i = 0; i < build->parts.count; i++)
     if (draft->assemblies.items[i].failure)
-      culprits_find(recipe, build->parts.items[i], i, &draft->image->units.items[i]->manifest);
+      culprits_find(recipe, build->parts.items[i], i, &draft->image->units.items[i]->manifest, deadline);
   return recipe->left_out.count > 0;
 }
 

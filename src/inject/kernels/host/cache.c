@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "format/private_folder.h"
 #include "inject/kernels/host/recorder.h"
+#include "inject/kernels/host/recovery.h"
 
 #define XXH_INLINE_ALL
 #include <errno.h>
@@ -160,6 +161,7 @@ static bool lock_within(int descriptor, unsigned long seconds) {
 static int moved_out_of_the_way(int descriptor) {
   enum { HIGH_DESCRIPTOR = 900 };
   int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+  if (moved < 0) return descriptor; // the process may have no number that high
   close(descriptor);
   return moved;
 }
@@ -169,10 +171,14 @@ int cache_claim(const struct digest *name, unsigned long patience) {
   if (folder < 0) return -1;
   int claim = openat(folder, lock_name_of(name).text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
   close(folder);
-  if (claim >= 0) claim = moved_out_of_the_way(claim);
-  if (claim < 0 || lock_within(claim, patience)) return claim;
-  close(claim);
-  return -1;
+  if (claim < 0) return -1;
+  claim = moved_out_of_the_way(claim);
+  if (!lock_within(claim, patience)) {
+    close(claim);
+    return -1;
+  }
+  recovery_attempt()->cache_claim = claim;
+  return claim;
 }
 
 // One who comes after this makes a new file, and so does not wait. By then the result is in the cache.
@@ -183,5 +189,6 @@ void cache_release(const struct digest *name, int claim) {
     unlinkat(folder, lock_name_of(name).text, 0);
     close(folder);
   }
+  recovery_attempt()->cache_claim = -1;
   close(claim);
 }

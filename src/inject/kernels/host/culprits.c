@@ -1,5 +1,6 @@
 #include "inject/kernels/host/culprits.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@ struct search {
   struct recipe *recipe;
   const struct part *part;
   size_t index;
+  double deadline;
 };
 
 // Assembles the unit once for each group, with only that group's kernels in it. Each trial needs
@@ -33,7 +35,30 @@ static void leave_out(struct recipe *recipe, const char *kernel, const struct as
   if (!assembly_would_repeat(trial)) recipe->had_bad_luck = true;
 }
 
+// The sound kernels of the group lose their checks too.
+static void leave_out_group(struct recipe *recipe, struct kernel_names group, const struct assembly *trial) {
+  for (size_t i = 0; i < group.count; i++) {
+    char *why = text_format("%s on a group of %zu kernels, and there was no time to try each", trial->failure,
+                            group.count);
+    *LIST_ADD(recipe->left_out) = (struct left_out_kernel){text_copy(group.items[i]), why};
+  }
+  if (!assembly_would_repeat(trial)) recipe->had_bad_luck = true;
+}
+
+static void search_among(const struct search *search, struct kernel_names suspects);
+
+static void follow_up(const struct search *search, struct kernel_names group, const struct assembly *trial) {
+  if (group.count == 1)
+    leave_out(search->recipe, group.items[0], trial);
+  else if (clock_seconds() > search->deadline)
+    leave_out_group(search->recipe, group, trial);
+  else
+    search_among(search, group);
+}
+
 static void search_among(const struct search *search, struct kernel_names suspects) {
+  recorder->log("kernel checker: looking for the kernels that the assembler fails on, among %zu",
+                suspects.count);
   size_t count = suspects.count < MOST_GROUPS ? suspects.count : MOST_GROUPS;
   struct kernel_names groups[MOST_GROUPS] = {0};
   for (size_t i = 0; i < count; i++) {
@@ -44,8 +69,7 @@ static void search_among(const struct search *search, struct kernel_names suspec
   struct assembly trials[MOST_GROUPS];
   try_groups(search, groups, count, trials);
   for (size_t i = 0; i < count; i++) {
-    if (trials[i].failure && groups[i].count == 1) leave_out(search->recipe, groups[i].items[0], &trials[i]);
-    if (trials[i].failure && groups[i].count > 1) search_among(search, groups[i]);
+    if (trials[i].failure) follow_up(search, groups[i], &trials[i]);
     assembly_free(&trials[i]);
   }
 }
@@ -59,8 +83,8 @@ static bool fails_without_kernels(const struct search *search) {
 }
 
 void culprits_find(struct recipe *recipe, const struct part *part, size_t index,
-                   const struct manifest *manifest) {
-  struct search search = {recipe, part, index};
+                   const struct manifest *manifest, double deadline) {
+  struct search search = {recipe, part, index, deadline};
   LIST(const char *) suspects = {0};
   LIST_EACH (kernel, manifest->kernels)
     if (kernel->name && kernel->is_checked) *LIST_ADD(suspects) = manifest_text(manifest, kernel->name);

@@ -66,8 +66,9 @@ void heap_note_unload(void) {
 
 void heap_prepare(struct context *context, const struct kernel *kernel) {
   uint32_t uses = uses_of(kernel);
-  if (!kernel->is_checked || kernel->image->has_unchecked_part || (uses & HOW_HEAP_UNSEEN))
-    heap_lose_track(context);
+  bool runs_unchecked_code =
+      !kernel->is_checked || kernel->may_launch_unchecked || kernel->image->has_unchecked_part;
+  if (runs_unchecked_code || (uses & HOW_HEAP_UNSEEN)) heap_lose_track(context);
   bool is_first_use = (uses & HOW_HEAP_CALL) && !context->uses_heap;
   if (is_first_use) context->uses_heap = true;
   if (context->uses_heap && context->shadow.log->heap_is_unsure && !context->has_listed_heap) {

@@ -119,6 +119,17 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, c
   }
 }
 
+// A kernel can launch only those of its own image, but the manifest does not say which. So it takes on the
+// gaps of all.
+static void learn_from_children(struct kernel *kernel, const struct manifest *manifest,
+                                const char **instruction) {
+  LIST_EACH (child, manifest->kernels) {
+    if (!child->is_checked) kernel->may_launch_unchecked = true;
+    if (child->writes_unseen) *instruction = manifest_text(manifest, child->unchecked_instruction);
+    if (!child->is_checked || child->writes_unseen) kernel->writes_unseen = true;
+  }
+}
+
 static char *why_not_wholly_checked(const struct kernel *kernel, const char *instruction) {
   const struct image *image = kernel->image;
   const char *why = filter_leaves_out(recorder->control(), kernel->name);
@@ -129,6 +140,8 @@ static char *why_not_wholly_checked(const struct kernel *kernel, const char *ins
   if (!kernel->is_checked) return text_copy("its object has no PTX");
   if (image->has_unchecked_part)
     return text_copy(KERNEL_IS_PARTLY_CHECKED "but not the code without PTX that it is linked with");
+  if (kernel->may_launch_unchecked)
+    return text_copy(KERNEL_IS_PARTLY_CHECKED "but it may launch a kernel that is not");
   if (instruction)
     return text_format(KERNEL_IS_PARTLY_CHECKED "except for the accesses of instructions such as %s",
                        instruction);
@@ -141,6 +154,8 @@ static struct kernel *new_kernel(const struct image *image, const char *name) {
   kernel->image = image;
   const char *instruction = NULL;
   LIST_EACH (unit, image->units) learn_from(kernel, &(*unit)->manifest, &instruction);
+  if (kernel->launches_kernels)
+    LIST_EACH (unit, image->units) learn_from_children(kernel, &(*unit)->manifest, &instruction);
   if (!kernel->is_checked || image->has_unchecked_part) kernel->writes_unseen = true;
 
   kernel->what_is_unchecked = why_not_wholly_checked(kernel, instruction);

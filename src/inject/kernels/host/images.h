@@ -41,6 +41,7 @@ struct kernel {
   bool is_checked;
   bool writes_unseen; // some of its writes leave no mark in the shadow
   bool launches_kernels;
+  bool may_launch_unchecked;                    // one of the kernels that it could launch has no checks
   LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
   bool has_other_pointers;                      // such as those that it loads from memory
   char *what_is_unchecked;                      // why it is not checked, or not wholly; or NULL

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define OUT_OF_MEMORY "the kernel checker ran out of host memory"
 
@@ -52,6 +53,7 @@ void memory_exhausted(void) {
 }
 
 static void put_back(struct attempt *attempt) {
+  if (attempt->cache_claim >= 0) close(attempt->cache_claim);
   for (unsigned left = attempt->pushed_contexts; left; left--) driver_pop_context();
   if (attempt->has_relaxed_capture) driver_restore_capture(attempt->capture_mode);
   for (size_t i = 0; i < MOST_HELD_MUTEXES; i++)
@@ -66,6 +68,7 @@ static bool run_to_the_end(struct attempt *attempt, void (*work)(void *data), vo
 
 bool recovery_try(struct attempt *attempt, void (*work)(void *data), void *data) {
   memset(attempt, 0, offsetof(struct attempt, way_out));
+  attempt->cache_claim = -1;
   if (has_stopped) return false;
   // The driver may run a callback of the program's, which calls the driver again.
   struct attempt *outer = find_attempt();

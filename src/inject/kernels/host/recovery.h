@@ -22,6 +22,7 @@ struct attempt {
 
   // What an abandoned attempt puts back.
   pthread_mutex_t *held[MOST_HELD_MUTEXES];
+  int cache_claim; // a descriptor whose lock other processes wait for, or -1
   unsigned pushed_contexts;
   bool has_relaxed_capture;
   int capture_mode; // the thread's, before that

@@ -70,6 +70,20 @@ def test_a_modules_kernels_are_loaded_together_unless_that_could_wait(on_stand_i
     on_stand_in(program, is_busy)
 
 
+@pytest.mark.parametrize(("options", "state"), [((), "100u"), (("--kernel-exclude", "carry"), "100w")])
+def test_a_child_kernel_without_checks_may_write_anything(on_stand_in, options, state):
+    def program(gpu, state):
+        parent = b".extern .func cudaLaunchDevice(); .visible .entry parent() { call cudaLaunchDevice; ret; }"
+        start = gpu.allocate(100)
+        gpu.launch(gpu.kernel("parent", KERNELS.read_bytes() + parent))
+        gpu.wait()
+        assert gpu.shadow(start, 100) == state
+
+    assert ("it may launch a kernel that is not" in on_stand_in(program, state, options=options).unchecked) == bool(
+        options
+    )
+
+
 RECURSIVE = KERNELS.read_bytes().replace(b"[a], 0;\n  ret;", b"[a], 0;\n  call helper, (a);\n  ret;")
 DEEPER = [["0", str(2 * 1024 + 256)]]  # the stand-in's compiler tells of no frames
 

@@ -7,6 +7,7 @@
 #include "format/assembler_protocol.h"
 #include "runtimes/cuda/cuda_symbols.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,14 +33,34 @@ static bool refuse_failure(const char *word, struct error *error) {
   return refuse_word("--fail-on", word, known, error);
 }
 
-// options.def lists the names in the order of enum text_format.
-static bool parse_format(struct options *options, const char *value, struct error *error) {
+// Finds the value's position among the choices that options.def lists for the option.
+static bool parse_choice(enum option_id option, const char *value, size_t *position, struct error *error) {
   struct words known = {0};
-  words_split(&known, option_rows[OPTION_FORMAT].value, "|");
-  if (!words_has(&known, value)) return refuse_word("--format", value, known, error);
-  for (size_t i = 0; i < known.count; i++)
-    if (!strcmp(value, known.items[i])) options->format = (enum text_format)i;
-  words_free(&known);
+  words_split(&known, option_rows[option].value, "|");
+  for (*position = 0; *position < known.count; ++*position) {
+    if (strcmp(value, known.items[*position]) != 0) continue;
+    words_free(&known);
+    return true;
+  }
+  struct phrase name;
+  snprintf(name.text, sizeof name.text, "--%s", option_rows[option].name);
+  return refuse_word(name.text, value, known, error);
+}
+
+// The choices are in the order of enum text_format.
+static bool parse_format(struct options *options, const char *value, struct error *error) {
+  size_t position;
+  if (!parse_choice(OPTION_FORMAT, value, &position, error)) return false;
+  options->format = (enum text_format)position;
+  return true;
+}
+
+// The choices are in the order of enum instrument_choice.
+static bool parse_instrument(struct options *options, const char *value, struct error *error) {
+  size_t position;
+  if (!parse_choice(OPTION_INSTRUMENT, value, &position, error)) return false;
+  options->instrument = (enum instrument_choice)position;
+  options->run_options |= RUN_KERNELS;
   return true;
 }
 
@@ -204,6 +225,7 @@ bool option_apply(struct options *options, enum option_id option, const char *va
   case OPTION_KERNELS: options->run_options |= RUN_KERNELS; break;
   case OPTION_KERNEL_FILTER: return parse_kernel_filter(options, value, error);
   case OPTION_KERNEL_EXCLUDE: return parse_kernel_exclusion(options, value, error);
+  case OPTION_INSTRUMENT: return parse_instrument(options, value, error);
   case OPTION_PRETEND_DEVICE: options->run_options |= RUN_PRETEND_DEVICE; break;
   case OPTION_REPAIR: options->run_options |= RUN_REPAIR; break;
   case OPTION_DRIVER: return parse_driver(options, value, error);

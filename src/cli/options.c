@@ -216,9 +216,10 @@ static bool read_config(struct options *options, const struct reading *reading, 
       return error_set(error, "--%s and " NEGATION "%s contradict each other", name, name);
     is_decided[id] = reading->is_given[id] || reading->is_negated[id];
   }
-  if (reading->is_negated[OPTION_KERNELS]) { // these two imply --kernels
+  if (reading->is_negated[OPTION_KERNELS]) { // these imply --kernels
     is_decided[OPTION_KERNEL_FILTER] = true;
     is_decided[OPTION_KERNEL_EXCLUDE] = true;
+    is_decided[OPTION_INSTRUMENT] = true;
   }
   if (options->no_config && options->config_name)
     return error_set(error, "--config and --no-config contradict each other");

@@ -113,6 +113,7 @@ static void pass_on_options(const struct options *options, struct control *contr
   if (options->run_options & RUN_KERNELS) kernel_cache_prepare(control);
   copy_setting(control->kernel_filter, sizeof control->kernel_filter, options->kernel_filter);
   copy_setting(control->kernel_exclusions, sizeof control->kernel_exclusions, options->kernel_exclusions);
+  control->instrument = options->instrument;
   control->assembler_seconds = options->assembler_seconds;
   control->assembler_megabytes = options->assembler_megabytes;
   copy_setting(control->hidden_symbols, sizeof control->hidden_symbols, options->hidden_symbols);

@@ -109,7 +109,8 @@ struct work_event {
 struct call_site_event {
   uint64_t number; // 0 if the event only counts
   uint64_t checked_launches;
-  uint64_t unused[2];
+  uint64_t machine_code_launches; // those among them whose checks were added to machine code
+  uint64_t unused;
 };
 
 // ---- Graphs

@@ -38,6 +38,7 @@ enum kernel_fault_flags {
   // With these two, the fault is at one end of the copy. If it is misaligned, `bytes` is the alignment.
   FAULT_OF_BULK_COPY = 0x800,
   FAULT_OF_TENSOR_COPY = 0x1000,
+  FAULT_IN_MACHINE_CODE = 0x2000, // the kernel's checks were added to its machine code
 
   // The bytes are usable, but not those that the pointer stands for. It may have been shifted from them on
   // purpose. The flags after this one weigh that, and may come in a later record with a count of 0.
@@ -58,4 +59,5 @@ struct kernel_fault {
   // A record may end here, and the rest then counts as zeros. Only a pool's allocation has call sites.
   uint64_t acquired_at, released_at;
   uint64_t other, other_extent, other_acquired_at;
+  uint64_t code_offset; // with FAULT_IN_MACHINE_CODE: the instruction's, in bytes from its function's start
 };

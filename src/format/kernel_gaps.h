@@ -7,7 +7,8 @@
 #define KERNEL_IS_FILTERED_OUT "--kernel-filter leaves it out"
 #define KERNEL_IS_EXCLUDED "--kernel-exclude leaves it out"
 #define KERNEL_IS_NVIDIAS "it belongs to one of NVIDIA's libraries"
-#define KERNEL_IS_PARTLY_CHECKED "it is checked, " // how those begin
+#define KERNEL_IS_PARTLY_CHECKED "it is checked, "          // how those begin
+#define KERNEL_IS_PATCHED "it is checked as machine code: " // likewise; why not as PTX follows
 
 // The subjects of a GAP_IN_KERNELS after which kernels run with no checks and no GAP_KERNEL.
 #define ALL_KERNELS "all kernels"

@@ -100,6 +100,9 @@ enum run_options {
   RUN_PROFILE = 32, // calls, kernels and copies are timed too
 };
 
+// What --kernels adds its checks to.
+enum instrument_choice { INSTRUMENT_AUTO, INSTRUMENT_PTX, INSTRUMENT_MACHINE_CODE };
+
 // Its texts are offsets into the control file's `texts`.
 struct control_gap {
   _Atomic uint32_t reason; // an enum gap_reason, stored last
@@ -149,6 +152,7 @@ struct control {
   char kernel_filter[KERNEL_FILTER_BYTES];              // globs, each ended by a line break
   char kernel_exclusions[KERNEL_FILTER_BYTES];          // likewise
   uint32_t assembler_seconds, assembler_megabytes;      // the limits that the user has set, or 0
+  uint32_t instrument;                                  // an enum instrument_choice
   char kernel_cache[4096];                              // a folder, or empty
   uint16_t log_path;       // where the absolute path of --log is in `texts`, or 0
   uint32_t driver_release; // what --driver says that the driver is, or 0

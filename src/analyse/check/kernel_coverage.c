@@ -36,6 +36,66 @@ static void add_kernel(struct findings *findings, const struct gap *gap) {
   free(name);
 }
 
+static bool is_about_machine_code(const struct gap *gap) {
+  return gap->reason == GAP_KERNEL && text_starts_with(gap->why, KERNEL_IS_PATCHED);
+}
+
+// The kernels that were checked as machine code for one reason, or that belong to one library.
+struct patched_group {
+  const char *library; // NULL for the user's own
+  const char *reason;
+  struct words kernels; // only the user's are named
+};
+typedef LIST(struct patched_group) patched_groups;
+
+static struct patched_group *group_for(patched_groups *groups, const char *library, const char *reason) {
+  LIST_EACH (group, *groups) {
+    if (library && group->library && !strcmp(library, group->library)) return group;
+    if (!library && !group->library && !strcmp(reason, group->reason)) return group;
+  }
+  struct patched_group *group = LIST_ADD(*groups);
+  *group = (struct patched_group){.library = library, .reason = reason};
+  return group;
+}
+
+static void add_patched_group(struct findings *findings, const struct patched_group *group) {
+  enum { MOST_NAMES = 3 };
+  char *what = text_copy("barriers, and the bounds of single variables and pointers, in ");
+  char *why = text_copy("these checks need PTX");
+  if (group->library) {
+    text_append(&what, "the kernels of %s", group->library);
+  } else {
+    char *names = words_listed(&group->kernels, MOST_NAMES);
+    text_append(&what, "%s %s", group->kernels.count > 1 ? "kernels" : "kernel", names);
+    text_append(&why, ", and %s", group->reason);
+    free(names);
+  }
+  struct unchecked *entry = findings_add_unchecked(findings, what, why);
+  entry->hides =
+      kind_bit(KIND_BARRIER_MISUSE) | kind_bit(KIND_OUT_OF_BOUNDS) | kind_bit(KIND_UNINITIALIZED_READ);
+}
+
+// Says which checks the kernels lacked that were checked as machine code. A framework has hundreds, so they
+// are listed together.
+static void add_patched_kernels(struct findings *findings) {
+  patched_groups groups = {0};
+  LIST_EACH (gap, findings->history->gaps) {
+    if (!is_about_machine_code(gap)) continue;
+    char *name = check_kernel_name(gap->what);
+    const char *library = library_of(findings, gap, name);
+    struct patched_group *group = group_for(&groups, library, gap->why + strlen(KERNEL_IS_PATCHED));
+    if (library)
+      free(name);
+    else
+      words_add(&group->kernels, name);
+  }
+  LIST_EACH (group, groups) {
+    add_patched_group(findings, group);
+    words_free(&group->kernels);
+  }
+  free(groups.items);
+}
+
 // Two of these gaps leave whole kernels unchecked, so the run is no pass. The others leave out only a part of
 // the checks, in kernels that were looked inside.
 static void add_gap_in_kernels(struct findings *findings, const struct gap *gap) {
@@ -80,7 +140,8 @@ void check_kernel_coverage(struct findings *findings) {
   else if (history->checks_kernels && history->tally.launches)
     add_unused_kernel_checks(findings);
   LIST_EACH (gap, history->gaps) {
-    if (gap->reason == GAP_KERNEL) add_kernel(findings, gap);
+    if (gap->reason == GAP_KERNEL && !is_about_machine_code(gap)) add_kernel(findings, gap);
     if (gap->reason == GAP_IN_KERNELS) add_gap_in_kernels(findings, gap);
   }
+  add_patched_kernels(findings);
 }

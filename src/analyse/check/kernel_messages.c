@@ -1,5 +1,6 @@
 #include "analyse/check/kernel_messages.h"
 
+#include "analyse/check/kernel_owners.h"
 #include "analyse/symbols/names.h"
 #include "base/invariant.h"
 #include "base/text.h"
@@ -88,11 +89,39 @@ static const char *hint_for_alignment(const struct kernel_fault *fault) {
   return "a cast to a wider type needs an aligned address; copy the bytes with memcpy instead";
 }
 
+// The framework whose kernel it is, or NULL if the user can change the kernel.
+static const char *framework_of(const struct finding *finding) {
+  const struct in_kernel *details = finding->fact->in_kernel;
+  if (!(details->fault.flags & FAULT_IN_MACHINE_CODE) || !finding->paths.count) return NULL;
+  char *name = check_kernel_name(details->kernel);
+  const char *owner = kernel_owner(name, finding->paths.items[0].site);
+  free(name);
+  return owner;
+}
+
+// Advice on a kernel's own code is of no use to someone who only called a framework.
+static char *hint_for_caller(const struct finding *finding, const char *framework) {
+  const char *advice = "check the shapes, strides, offsets and indices of the arrays that this line passes";
+  if (finding->kind == KIND_USE_AFTER_FREE)
+    advice = "keep the array that owns the memory until the last operation on it has ended";
+  if (finding->kind == KIND_UNINITIALIZED_READ)
+    advice = "an array that is made empty holds no values: fill it first, or make it with zeros";
+  return text_format("the kernel belongs to %s, so the cause is most likely in what it was given; %s",
+                     framework, advice);
+}
+
 // ", in thread 5 of block 3", and the hint.
 static void end_with_thread(struct finding *finding, const char *hint) {
   const struct kernel_fault *fault = fault_of(finding);
   append_coordinates(&finding->message, ", in thread", fault->thread);
   append_coordinates(&finding->message, " of block", fault->thread_block);
+  if (!fault->site && (fault->flags & FAULT_IN_MACHINE_CODE))
+    text_append(&finding->message, ", at instruction 0x%" PRIx64, fault->code_offset);
+  const char *framework = framework_of(finding);
+  if (framework) {
+    finding->hint = hint_for_caller(finding, framework);
+    return;
+  }
   finding->hint = text_copy(hint);
   if (!fault->site) text_append(&finding->hint, "; build with -lineinfo to see the kernel's own line");
 }

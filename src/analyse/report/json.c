@@ -45,6 +45,7 @@ static json_t *kernel_object(const struct in_kernel *details) {
   set_field(object, "block", has_thread ? triple(fault->thread_block) : json_null());
   set_field(object, "offset", has_offset ? json_integer((json_int_t)fault->offset) : json_null());
   set_field(object, "size", number_or_null(has_offset, fault->extent));
+  set_field(object, "code_offset", number_or_null(fault->flags & FAULT_IN_MACHINE_CODE, fault->code_offset));
   return object;
 }
 
@@ -176,7 +177,10 @@ static json_t *checked(const struct history *history) {
   json_t *counts = json_object();
   for (const struct tally_field *field = tally_fields; field->name; field++)
     set_field(counts, field->name, number(*tally_count(tally, field)));
-  if (!history->checks_kernels) set_field(counts, "checked_launches", json_null());
+  if (!history->checks_kernels) {
+    set_field(counts, "checked_launches", json_null());
+    set_field(counts, "machine_code_launches", json_null());
+  }
   set_field(counts, "calls", calls);
   return counts;
 }

@@ -130,6 +130,24 @@ static char *listed_counts(const struct tally *tally) {
   return list;
 }
 
+static unsigned percentage(uint64_t part, uint64_t whole) {
+  return (unsigned)((__uint128_t)part * 100 / whole);
+}
+
+// " Looked inside 8 kernel launches (80%): 10% as PTX, 70% as machine code." All are shares of all launches.
+static void append_shares(char **sentence, const struct tally *tally) {
+  uint64_t inside = launches_looked_inside(tally);
+  uint64_t patched = tally->machine_code_launches < inside ? tally->machine_code_launches : inside;
+  text_append(sentence, " Looked inside %s (%u%%)", text_count(inside, "kernel launch").text,
+              percentage(inside, tally->launches));
+  if (patched && patched < inside)
+    text_append(sentence, ": %u%% as PTX, %u%% as machine code",
+                percentage(inside - patched, tally->launches), percentage(patched, tally->launches));
+  else if (inside)
+    text_append(sentence, " as %s", patched ? "machine code" : "PTX");
+  text_append(sentence, ".");
+}
+
 static char *what_was_checked(const struct findings *findings) {
   if (findings->summary) return text_copy(findings->summary);
   if (!findings->saw_activity)
@@ -144,9 +162,7 @@ static char *what_was_checked(const struct findings *findings) {
   char *sentence = text_format("Checked %s in %s.", counts, text_count(processes, "process").text);
   free(counts);
   if (findings->history->checks_kernels && tally->launches) {
-    uint64_t inside = launches_looked_inside(tally);
-    text_append(&sentence, " Looked inside %s (%llu%%).", text_count(inside, "kernel launch").text,
-                (unsigned long long)((__uint128_t)inside * 100 / tally->launches));
+    append_shares(&sentence, tally);
   } else if (tally->launches) {
     text_append(&sentence, " Saw %s.", text_count(tally->launches, "kernel launch").text);
   }

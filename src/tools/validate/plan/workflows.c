@@ -62,7 +62,8 @@ static void read_suppressions(struct reader *reader, const struct node *node, st
 // The options of `gputally run` that a workflow may give. The validation itself chooses checks and reports.
 static const char *const run_options[] = {"--pretend-device", "--repair", "--api-errors",  "--kernel-filter",
                                           "--kernel-exclude", "--step",   "--scope",       "--pool",
-                                          "--max-size",       "--driver", "--hide-symbol", "--wrapper"};
+                                          "--max-size",       "--driver", "--hide-symbol", "--wrapper",
+                                          "--instrument"};
 
 static bool takes_a_value(const char *option) {
   return strcmp(option, "--pretend-device") != 0 && strcmp(option, "--repair") != 0;

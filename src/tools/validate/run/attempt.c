@@ -102,6 +102,11 @@ void attempt_note(struct attempt *attempt, const struct step *step, struct comma
     json_object_set_new(attempt->result, "signal", json_integer(ending.code));
 }
 
+// Only the cell that checks kernels is given such an option.
+static bool turns_kernel_checks_on(const char *option) {
+  return text_starts_with(option, "--kernel-") || text_starts_with(option, "--instrument");
+}
+
 // The validation's file alone gives the options. A gputally.toml could differ between the builds, and so let
 // a change hide its own findings.
 arguments attempt_recorder(const struct attempt *attempt, const char *option) {
@@ -109,10 +114,8 @@ arguments attempt_recorder(const struct attempt *attempt, const char *option) {
   arguments_add(&prefix, (const char *[]){attempt->matrix->self, "run", "--no-config", "--quiet",
                                           "--fail-on=never", "--allow-unchecked", option, NULL});
   *LIST_ADD(prefix) = text_format("--output=%s/recording", attempt->folder);
-  // --kernel-filter and --kernel-exclude turn the kernel checks on, so only the cell that checks kernels gets
-  // them.
   LIST_EACH (word, attempt->cell->workflow->options)
-    if (attempt->cell->check->kind == CHECK_KERNELS || !text_starts_with(*word, "--kernel-"))
+    if (attempt->cell->check->kind == CHECK_KERNELS || !turns_kernel_checks_on(*word))
       *LIST_ADD(prefix) = text_copy(*word);
   LIST_EACH (path, attempt->cell->workflow->suppressions)
     *LIST_ADD(prefix) = text_format("--suppressions=%s", *path);

@@ -19,6 +19,7 @@ struct instrument_options {
   bool linked;            // the unit is one of several
   bool is_retry;          // the assembler failed on the first result, so prefer what is safe to what is fast
   bool is_trial;          // the result will never run, so the kernels that are not wanted can be empty
+  struct slice routines;  // for machine code: the cubin of the routines that its checks call
 
   // Whether to check this kernel.
   bool (*wants)(void *data, const char *kernel);
@@ -48,3 +49,4 @@ struct instrumenter {
 };
 
 extern const struct instrumenter ptx_instrumenter;
+extern const struct instrumenter machine_code_instrumenter;

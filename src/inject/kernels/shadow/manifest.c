@@ -109,7 +109,8 @@ static bool is_consistent(const struct manifest *manifest) {
     if (site->location > manifest->locations.count || site->kernel > texts || site->variable > texts)
       return false;
   LIST_EACH (kernel, manifest->kernels)
-    if (kernel->name > texts || kernel->unchecked_instruction > texts) return false;
+    if (kernel->name > texts || kernel->unchecked_instruction > texts || kernel->why_unchecked > texts)
+      return false;
   LIST_EACH (root, manifest->roots)
     if (root->kernel > texts) return false;
   return true;

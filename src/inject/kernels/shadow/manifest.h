@@ -28,6 +28,7 @@ struct manifest_site {
   uint32_t how;          // the HOW_ flags of protocol.h
   uint32_t group;        // of a thread block's barrier; those of one group can be confused
   uint32_t span, extent; // of a deferred test, and of its variable unless that is dynamic
+  uint32_t code_offset;  // in machine code: that of the instruction in its original function
 };
 
 struct manifest_kernel {
@@ -36,7 +37,8 @@ struct manifest_kernel {
   uint32_t unchecked_instruction; // one whose accesses are not checked
   uint32_t writes_unseen;
   uint32_t may_recurse;
-  uint32_t launches; // other kernels, whose arguments the host never sees
+  uint32_t launches;      // other kernels, whose arguments the host never sees
+  uint32_t why_unchecked; // words that can follow "because"; 0 if it is checked, or was not wanted
 };
 
 // A root is a pointer that addresses are derived from. All those that are not arguments share one entry.

@@ -23,7 +23,18 @@
 #define STATE_FIRST_SITE 48
 #define STATE_WINDOW_SHIFT 52 // 32 until then
 #define STATE_WINDOWS 56
-#define STATE_WORDS 8
+#define STATE_SUMMARY 64       // its address. It does not cross a multiple of 4 GiB.
+#define STATE_SUMMARY_FIRST 72 // the number of the region that its first byte describes
+#define STATE_SUMMARY_COUNT 76 // how many bytes it has; 0 if there is none
+#define STATE_WORDS 10
+
+// The summary spares machine code most of its looks at the shadow. Memory is divided into regions, and each
+// has a byte that speaks of that region and the next together, so that it covers an offset from a pointer
+// too. It may say less than the shadow does, but never more.
+#define REGION_SHIFT 16
+#define SUMMARY_UNKNOWN 0
+#define SUMMARY_USABLE 1  // all bytes are usable, and their pages are in the table
+#define SUMMARY_WRITTEN 2 // they are written as well
 
 // A window says what may be reached through one value of a pointer, its key. A hash of that gives its slot
 // in a table. Each pair of words is read and written at once; the rest is whole while the key stays the same.

@@ -20,6 +20,8 @@ struct unit_state {
   uint64_t log, work, unknown_page, foreign_page;
   uint32_t first_site, window_shift;
   uint64_t windows;
+  uint64_t summary;
+  uint32_t summary_first, summary_count;
 };
 _Static_assert(offsetof(struct unit_state, offset_mask) == STATE_OFFSET_MASK &&
                    offsetof(struct unit_state, work) == STATE_WORK &&

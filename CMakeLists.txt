@@ -67,8 +67,10 @@ file(STRINGS src/format/faults.def FAULT_CODES REGEX "^(FAULT|EVIDENCE)\\(")
 list(TRANSFORM FAULT_CODES REPLACE "^FAULT\\(([A-Z_]+), +[0-9]+, +([0-9]+),.*" "-DFAULT_CODE_\\1=\\2")
 list(TRANSFORM FAULT_CODES REPLACE "^EVIDENCE\\(([A-Z_]+), +([0-9]+)\\).*" "-DFAULT_CODE_\\1=\\2")
 list(FILTER FAULT_CODES INCLUDE REGEX "^-D")
-file(GLOB SHADOW_PTX CONFIGURE_DEPENDS src/inject/kernels/shadow/*.ptx)
-foreach(source src/inject/kernels/ptx/helpers.ptx src/inject/kernels/shadow/module.ptx)
+set(ROUTINES src/inject/kernels/machine/routines)
+file(GLOB SHADOW_PTX CONFIGURE_DEPENDS src/inject/kernels/shadow/*.ptx ${ROUTINES}/*.ptx ${ROUTINES}/arguments.h)
+foreach(source src/inject/kernels/ptx/helpers.ptx src/inject/kernels/shadow/module.ptx
+               ${ROUTINES}/routines_sm_80.ptx ${ROUTINES}/routines_sm_90.ptx)
   get_filename_component(name ${source} NAME)
   set(text ${CMAKE_BINARY_DIR}/ptx/${name})
   add_custom_command(OUTPUT ${text}
@@ -78,8 +80,8 @@ foreach(source src/inject/kernels/ptx/helpers.ptx src/inject/kernels/shadow/modu
     DEPENDS ${source} ${SHADOW_PTX} src/inject/kernels/shadow/protocol.h VERBATIM)
   list(APPEND DEVICE_CODE ${text})
 endforeach()
-set_source_files_properties(src/inject/kernels/ptx/embedded.S src/inject/kernels/shadow/embedded.S PROPERTIES
-  OBJECT_DEPENDS "${DEVICE_CODE}" COMPILE_OPTIONS -Wa,-Iptx)
+set_source_files_properties(src/inject/kernels/ptx/embedded.S src/inject/kernels/shadow/embedded.S
+  ${ROUTINES}/embedded.S PROPERTIES OBJECT_DEPENDS "${DEVICE_CODE}" COMPILE_OPTIONS -Wa,-Iptx)
 
 # The rewriter of PTX, with the parts of the shadow that need no driver.
 file(GLOB PTX_SOURCES CONFIGURE_DEPENDS src/base/*.c src/inject/kernels/ptx/*.c src/inject/kernels/ptx/*.S

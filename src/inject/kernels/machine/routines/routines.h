@@ -7,7 +7,7 @@
 #include "inject/kernels/machine/isa/architectures.h"
 
 // The PTX to assemble, and the options of ptxas to do it with. The result is not to be linked.
-struct slice routines_source(void);
+struct slice routines_source(const struct architecture *architecture);
 #define ROUTINES_ASSEMBLER_OPTIONS "--maxrregcount=24"
 
 // A function that calls a routine needs this many registers, as the driver counts them.

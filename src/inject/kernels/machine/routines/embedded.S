@@ -1,0 +1,7 @@
+#define EMBED(name, file) .globl name; .hidden name; name: .incbin file; .byte 0
+
+	.section .rodata
+EMBED(embedded_routines_sm_80, "routines_sm_80.ptx")
+EMBED(embedded_routines_sm_90, "routines_sm_90.ptx")
+
+	.section .note.GNU-stack, "", @progbits

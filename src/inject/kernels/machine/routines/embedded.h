@@ -1,0 +1,5 @@
+// The texts of routines_sm_80.ptx and routines_sm_90.ptx, as the build has preprocessed them.
+#pragma once
+
+extern const char embedded_routines_sm_80[] __attribute__((visibility("hidden")));
+extern const char embedded_routines_sm_90[] __attribute__((visibility("hidden")));

@@ -25,6 +25,10 @@ add_executable(test_rewrite inject/kernels/ptx/test_rewrite.c support/support.c 
 target_link_libraries(test_rewrite PRIVATE ptx PkgConfig::CMOCKA)
 add_test(NAME test_rewrite COMMAND test_rewrite)
 
+add_executable(cubin_tool inject/kernels/machine/cubin/cubin_tool.c inject/kernels/machine/cubin/grow.c)
+target_link_libraries(cubin_tool PRIVATE machine)
+add_library(fuzz_cubin OBJECT inject/kernels/machine/cubin/fuzz_cubin.c) # as for `fuzz`
+
 # The first Python that has pytest and pytest-xdist: the one on PATH may be a private one that lacks them.
 foreach(candidate python3 /usr/bin/python3)
   execute_process(COMMAND ${candidate} -c "import pytest, xdist" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)

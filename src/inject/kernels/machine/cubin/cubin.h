@@ -22,13 +22,15 @@ enum cubin_mark_kind {
   MARK_INDIRECT_BRANCH, // `jumps` has its targets
   MARK_SYSTEM_CALL,
   MARK_UNUSED_LOAD_BYTES, // a load of which the compiler knows that some bytes are never used
+  MARK_NARROW_ATOMIC,     // an atomic on a whole word, which stands for one on two bytes of it
+  MARK_SPILL,             // a store or load of a register that the compiler keeps on the stack
   MARK_OTHER,
 };
 
 struct cubin_mark {
   uint32_t offset;
   enum cubin_mark_kind kind;
-  uint32_t detail; // for MARK_UNUSED_LOAD_BYTES, the compiler's mask of the load's bytes
+  uint32_t detail; // for MARK_UNUSED_LOAD_BYTES, a bit for each unused byte; for a narrow atomic, a register
 };
 
 // One target of an indirect branch. Jump tables hold its offset, so a target must stay a valid place to
@@ -51,7 +53,7 @@ struct cubin_relocation {
 
 // A function that the compiler has put into its caller's text, where it is reached by a relative call.
 struct cubin_inner_function {
-  const char *name;
+  const char *name; // as in the source, without the prefix that its symbol has
   uint32_t offset, bytes;
 };
 
@@ -88,7 +90,6 @@ struct cubin_function {
   uint32_t barriers;
   bool uses_clusters;
   bool sets_registers;        // it has setmaxnreg
-  bool may_be_cooperative;    // an attribute says that it synchronises its grid; absence proves nothing
   uint32_t parameters_offset; // in constant bank 0
   LIST(struct cubin_parameter) parameters;
   LIST(struct cubin_variable) shared_variables; // only where the cubin still has their symbols
@@ -99,7 +100,7 @@ struct cubin_function {
   LIST(struct cubin_inner_function) inner_functions;
 
   bool is_address_taken;
-  bool may_recurse;
+  bool may_recurse; // it may run under a kernel with no bound on its stack; inner functions do not count
   // What it may call directly, through pointers too, and the kernels under which it may run. A kernel lists
   // itself among those. Both hold indexes of the cubin's functions.
   LIST(uint32_t) callees;
@@ -111,7 +112,7 @@ struct cubin_function {
 struct cubin {
   unsigned architecture;         // 90 for sm_90 and sm_90a
   bool is_architecture_specific; // sm_90a
-  bool is_relocatable;           // it has yet to be linked
+  bool is_relocatable;           // it has yet to be linked, so it is unpatchable
   const char *unpatchable;       // as for a function, but of the whole
   LIST(struct cubin_function) functions;
   struct cubin_file *file; // private to this folder
@@ -123,3 +124,6 @@ void cubin_close(struct cubin *cubin);
 
 // NULL if there is none.
 const struct cubin_function *cubin_find_function(const struct cubin *cubin, const char *name);
+
+// Whether the relocation is the target of a call, and not an address that the code computes with.
+bool cubin_relocation_is_call(const struct cubin_relocation *relocation);

@@ -12,5 +12,6 @@ struct cubin_lines *cubin_lines_open(const struct cubin *cubin, struct manifest 
 void cubin_lines_close(struct cubin_lines *lines);
 
 // The number of the instruction's location in the manifest, or 0 if it has none. The location, and those into
-// which it was inlined, are added to the manifest when they are first asked for.
+// which it was inlined, are added to the manifest when they are first asked for. A function
+// that is called from one place only, as is common with -G, counts as inlined there.
 uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset);

@@ -18,8 +18,8 @@ void cubin_replace_text(struct cubin_rewrite *rewrite, const struct cubin_functi
                         struct slice text);
 
 // The instruction now lies at `to`, and its relocations and marks go with it. To call this again with the
-// same `from` says that there is a further copy, which gets the relocations but not the marks. It is cheap
-// for an instruction that has neither.
+// same `from` says that there is a further copy, which gets the relocations but not the marks. So if the
+// original stays too, the first call has `to` equal to `from`. It is cheap for an instruction with neither.
 void cubin_move_instruction(struct cubin_rewrite *rewrite, const struct cubin_function *function,
                             uint32_t from, uint32_t to);
 

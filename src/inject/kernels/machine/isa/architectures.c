@@ -4,9 +4,9 @@
 
 static const struct architecture ARCHITECTURES[] = {
     {.sm = 80, .name = "sm_80"},
-    {.sm = 86, .name = "sm_86"},
-    {.sm = 87, .name = "sm_87"},
-    {.sm = 89, .name = "sm_89"},
+    {.sm = 86, .name = "sm_86", .has_slow_doubles = true},
+    {.sm = 87, .name = "sm_87", .has_slow_doubles = true},
+    {.sm = 89, .name = "sm_89", .has_slow_doubles = true},
     {.sm = 90, .name = "sm_90", .has_run_on_card = true, .has_hopper_encodings = true},
 };
 

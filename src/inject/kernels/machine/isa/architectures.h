@@ -7,9 +7,9 @@ struct architecture {
   unsigned sm;          // such as 90, which also stands for sm_90a
   const char *name;     // such as "sm_90"
   bool has_run_on_card; // otherwise it has only been compared with the disassembler
-  // sm_90 has a bit that says whether an access names a descriptor, and splits a branch's distance over two
-  // fields.
+  // sm_90 splits a branch's distance over two fields, and numbers its atomic types and some opcodes anew.
   bool has_hopper_encodings;
+  bool has_slow_doubles; // they go to a shared unit, so their latency varies
 };
 
 // NULL if the architecture is not in the table.

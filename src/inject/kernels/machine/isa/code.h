@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "inject/kernels/machine/isa/instruction.h"
 
-enum { NO_BLOCK = UINT32_MAX };
+#define NO_BLOCK UINT32_MAX
 
 // Control enters only at the first instruction, and leaves only after the last.
 struct basic_block {
@@ -13,6 +13,7 @@ struct basic_block {
   uint32_t next;   // the block that it may fall into, also after a call has returned; or NO_BLOCK
   uint32_t target; // the block that it may branch to or call; or NO_BLOCK
   bool is_entry;   // control may come from somewhere that `next` and `target` do not show
+  bool is_joined;  // a branch, a BSSY or a return leads here
 };
 
 struct code {
@@ -34,6 +35,9 @@ struct code_source {
   // The offsets of all targets of indirect branches, if the cubin lists them.
   const uint32_t *indirect_targets;
   size_t indirect_target_count;
+  // The offsets of the calls to the driver's own functions, which take their arguments in few registers.
+  const uint32_t *system_calls;
+  size_t system_call_count;
 };
 
 // Fails if an instruction is unknown or a branch leaves the section, and says which. Free it either way.
@@ -42,3 +46,8 @@ void code_free(struct code *code);
 
 // Whether control can reach the instruction other than from the one before it.
 bool code_is_branch_target(const struct code *code, uint32_t index);
+
+static inline const struct instruction *code_last_of(const struct code *code,
+                                                     const struct basic_block *block) {
+  return &code->instructions[block->first + block->count - 1];
+}

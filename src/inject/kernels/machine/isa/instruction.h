@@ -1,6 +1,9 @@
 // One decoded instruction: what it is, the registers that it reads and writes, and where control goes next.
 // What it does to memory is in memory_access.h. An opcode or a form that the table lacks is reported as
 // unknown, never guessed.
+//
+// The registers that are written are exact. So are those that are read, but for textures and surfaces, which
+// list the most that they could read: that can only make a register seem to be in use.
 #pragma once
 
 #include "inject/kernels/machine/isa/architectures.h"
@@ -40,6 +43,15 @@ enum instruction_trait {
   // wgmma, which goes on using its registers until a WARPGROUP.DEPBAR, with no scoreboard.
   TRAIT_WARPGROUP_MMA = 1 << 6,
   TRAIT_READS_OTHER_LANES = 1 << 7, // shuffles, votes, reductions and matrix instructions
+  // It reads its sources and writes its results at some later time. It need not have a scoreboard: the
+  // compiler may rely on that of a later instruction in the same queue.
+  TRAIT_VARIABLE_LATENCY = 1 << 8,
+  TRAIT_DOUBLE_PRECISION = 1 << 9,
+  TRAIT_MAY_READ_FEWER = 1 << 10, // than the registers that it lists
+  TRAIT_MATRIX_PRODUCT = 1 << 11,
+  // Only code_decode sets these two, since the instruction alone does not tell.
+  TRAIT_SYSTEM_CALL = 1 << 12,  // such as printf or a failed assertion
+  TRAIT_RETURNS_HERE = 1 << 13, // a CONTROL_CALL that sets a return address; the others serve as branches
 };
 
 enum operand_role {
@@ -60,6 +72,10 @@ struct operand {
   uint8_t first, count;
 };
 
+static inline void register_set_add_operand(struct register_set *set, const struct operand *operand) {
+  for (unsigned i = 0; i < operand->count; i++) register_set_add(set, operand->file, operand->first + i);
+}
+
 enum { MAX_OPERANDS = 10 };
 
 struct instruction {
@@ -79,6 +95,9 @@ bool instruction_decode(const struct architecture *architecture, encoding bits, 
                         struct instruction *instruction);
 
 const char *mnemonic_name(enum mnemonic mnemonic);
+
+// Whether it has a variable latency, and is of a kind to which the compiler itself gives scoreboards.
+bool instruction_takes_scoreboards(const struct instruction *instruction);
 
 // The guard is among the reads.
 struct register_set instruction_reads(const struct instruction *instruction);

@@ -13,16 +13,19 @@ void liveness_free(struct liveness *liveness);
 
 // The state just before an instruction, before it has waited for its own wait mask.
 struct register_use {
-  // Their values may still be read. A uniform register counts if any other part of the warp may read it.
+  // Their values may still be read. Uniform registers and barriers belong to the whole warp, whose other
+  // threads may be anywhere, so all that the code names count as live everywhere.
   struct register_set live;
-  // An earlier instruction of variable latency may yet write these, or read these. Waiting for all of
-  // `pending_scoreboards` settles them, but for wgmma's.
+  // An earlier instruction of variable latency may yet write these, or read these.
   struct register_set awaiting_write, awaiting_read;
-  // The union of those three. All other registers may be overwritten by the threads that are here, once the
+  // Those of `awaiting_write` whose instruction has no scoreboard, so that waiting may not settle them.
+  struct register_set awaiting_without_scoreboard;
+  // The union of the above. All other registers may be overwritten by the threads that are here, once the
   // fixed latency of the instructions before has passed.
   struct register_set busy;
   uint8_t pending_scoreboards;
 };
+// Asking in the order of the text is fastest.
 struct register_use liveness_before(const struct liveness *liveness, uint32_t index);
 
 // The scoreboards to wait for before the instruction, so that these registers can be read.

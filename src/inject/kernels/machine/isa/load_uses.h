@@ -5,7 +5,7 @@
 
 #include "inject/kernels/machine/isa/code.h"
 
-enum { NO_LOAD = UINT32_MAX };
+#define NO_LOAD UINT32_MAX
 
 struct load_use {
   // For a load: bit N is set if the value in its Nth register is sure to be branched on, used as the address

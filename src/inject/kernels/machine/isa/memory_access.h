@@ -24,7 +24,7 @@ enum memory_shape {
   SHAPE_MBARRIER,   // SYNCS, ARRIVES: 8 bytes of shared memory
   SHAPE_REMOTE, // STAS, REDAS: shared memory in the cluster, and an mbarrier's address in the next register
   SHAPE_BULK,   // UBLKCP, UBLKRED: source, then target; see `bulk`
-  SHAPE_TENSOR, // UTMALDG, UTMASTG, UTMAREDG: the one side is in shared memory; see `bulk`
+  SHAPE_TENSOR, // UTMALDG, UTMASTG, UTMAREDG: source, then target; the global one has no address
   SHAPE_OPAQUE, // textures, surfaces and multimem: the one side has only its operation
 };
 
@@ -53,6 +53,7 @@ struct bulk_operands {
   uint8_t tensor_map;  // a pair that holds its generic address
   uint8_t coordinates; // the first of `dimensions` registers
   uint8_t dimensions;
+  uint8_t receivers; // holds the mask of the blocks that a multicast UTMALDG writes to
   bool is_im2col, is_multicast;
 };
 

@@ -22,6 +22,10 @@ struct predicate {
   bool is_uniform;
 };
 
+static inline enum register_file predicate_file(struct predicate predicate) {
+  return predicate.is_uniform ? FILE_UNIFORM_PREDICATE : FILE_PREDICATE;
+}
+
 static inline bool predicate_is_always_true(struct predicate predicate) {
   return predicate.number == PT && !predicate.is_negated;
 }
@@ -32,12 +36,12 @@ static inline bool predicate_is_never_true(struct predicate predicate) {
 
 // One bit for each register: the general ones, then the uniform ones, and the rest in the last word.
 enum {
-  SLOT_GENERAL = 0,
-  SLOT_UNIFORM = 256,
-  SLOT_PREDICATE = 320,
-  SLOT_UNIFORM_PREDICATE = 328,
-  SLOT_BARRIER = 336,
-  SLOT_COUNT = 352,
+  FIRST_GENERAL_SLOT = 0,
+  FIRST_UNIFORM_SLOT = 256,
+  FIRST_PREDICATE_SLOT = 320,
+  FIRST_UNIFORM_PREDICATE_SLOT = 328,
+  FIRST_BARRIER_SLOT = 336,
+  REGISTER_SLOTS = 352,
   REGISTER_SET_WORDS = 6,
 };
 struct register_set {
@@ -45,8 +49,8 @@ struct register_set {
 };
 
 static inline unsigned register_slot(enum register_file file, unsigned number) {
-  static const uint16_t FIRST_SLOT[] = {SLOT_GENERAL, SLOT_UNIFORM, SLOT_PREDICATE, SLOT_UNIFORM_PREDICATE,
-                                        SLOT_BARRIER};
+  static const uint16_t FIRST_SLOT[] = {FIRST_GENERAL_SLOT, FIRST_UNIFORM_SLOT, FIRST_PREDICATE_SLOT,
+                                        FIRST_UNIFORM_PREDICATE_SLOT, FIRST_BARRIER_SLOT};
   return FIRST_SLOT[file] + number;
 }
 
@@ -65,6 +69,16 @@ static inline void register_set_add_all(struct register_set *set, const struct r
   for (unsigned i = 0; i < REGISTER_SET_WORDS; i++) set->words[i] |= others->words[i];
 }
 
+// As register_set_add_all, and says whether that added any.
+static inline bool register_set_grow(struct register_set *set, const struct register_set *others) {
+  uint64_t added = 0;
+  for (unsigned i = 0; i < REGISTER_SET_WORDS; i++) {
+    added |= others->words[i] & ~set->words[i];
+    set->words[i] |= others->words[i];
+  }
+  return added != 0;
+}
+
 static inline void register_set_remove_all(struct register_set *set, const struct register_set *others) {
   for (unsigned i = 0; i < REGISTER_SET_WORDS; i++) set->words[i] &= ~others->words[i];
 }
@@ -77,17 +91,17 @@ static inline bool register_sets_overlap(const struct register_set *a, const str
 
 // The smaller files as masks, in which bit N stands for register N.
 static inline uint64_t register_set_uniforms(const struct register_set *set) {
-  return set->words[SLOT_UNIFORM / 64];
+  return set->words[FIRST_UNIFORM_SLOT / 64];
 }
 
 static inline uint8_t register_set_predicates(const struct register_set *set) {
-  return (uint8_t)(set->words[SLOT_PREDICATE / 64] >> SLOT_PREDICATE % 64);
+  return (uint8_t)(set->words[FIRST_PREDICATE_SLOT / 64] >> FIRST_PREDICATE_SLOT % 64);
 }
 
 static inline uint8_t register_set_uniform_predicates(const struct register_set *set) {
-  return (uint8_t)(set->words[SLOT_UNIFORM_PREDICATE / 64] >> SLOT_UNIFORM_PREDICATE % 64);
+  return (uint8_t)(set->words[FIRST_UNIFORM_PREDICATE_SLOT / 64] >> FIRST_UNIFORM_PREDICATE_SLOT % 64);
 }
 
 static inline uint16_t register_set_barriers(const struct register_set *set) {
-  return (uint16_t)(set->words[SLOT_BARRIER / 64] >> SLOT_BARRIER % 64);
+  return (uint16_t)(set->words[FIRST_BARRIER_SLOT / 64] >> FIRST_BARRIER_SLOT % 64);
 }

@@ -18,6 +18,8 @@ struct checked_call {
 struct recorder {
   uint32_t (*forward)(const struct checked_call *call); // makes the real call with its present arguments
   uint32_t (*stack_of)(const struct checked_call *call);
+  // Gives the call's return addresses, from the innermost, and how many there are.
+  size_t (*callers_of)(const struct checked_call *call, uint64_t addresses[STACK_MAX_DEPTH]);
   void (*record_call_site)(const struct checked_call *call, struct event *event);
   void (*describe)(const struct description *description);             // from any thread
   void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library

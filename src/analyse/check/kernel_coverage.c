@@ -61,13 +61,13 @@ static struct patched_group *group_for(patched_groups *groups, const char *libra
 static void add_patched_group(struct findings *findings, const struct patched_group *group) {
   enum { MOST_NAMES = 3 };
   char *what = text_copy("barriers, and the bounds of single variables and pointers, in ");
-  char *why = text_copy("these checks need PTX");
+  char *why = text_copy("those checks need PTX, and only machine code was checked");
   if (group->library) {
     text_append(&what, "the kernels of %s", group->library);
   } else {
     char *names = words_listed(&group->kernels, MOST_NAMES);
     text_append(&what, "%s %s", group->kernels.count > 1 ? "kernels" : "kernel", names);
-    text_append(&why, ", and %s", group->reason);
+    text_append(&why, ", because %s", group->reason);
     free(names);
   }
   struct unchecked *entry = findings_add_unchecked(findings, what, why);

@@ -100,3 +100,11 @@ bool cubin_has_unbounded_stack(struct slice cubin) {
   search(cubin, (struct query){ATTRIBUTE_STACK_BYTES, note_if_unbounded, &has_unbounded});
   return has_unbounded;
 }
+
+bool cubin_has_lines(struct slice cubin) {
+  static const char name[] = ".debug_line";
+  Elf64_Ehdr file;
+  if (!read_at(cubin, 0, &file, sizeof file)) return false;
+  struct slice names = section_at(cubin, &file, file.e_shstrndx).content;
+  return names.length && memmem(names.text, names.length, name, sizeof name);
+}

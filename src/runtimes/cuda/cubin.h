@@ -12,3 +12,6 @@ void cubin_list_kernels(struct slice cubin, cubin_visitor *visit, void *context)
 
 // Whether the linker has found that the depth of a kernel's calls has no bound.
 bool cubin_has_unbounded_stack(struct slice cubin);
+
+// Whether it was built with -lineinfo or -G.
+bool cubin_has_lines(struct slice cubin);

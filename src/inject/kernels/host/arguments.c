@@ -94,3 +94,27 @@ void arguments_prepare(struct context *context, uint64_t stream, const struct ke
   LIST_EACH (root, kernel->pointer_arguments) open_window(context, stream, pointer_of(context, values, root));
   windows_flush(context, stream);
 }
+
+static void note_word(struct context *context, uint64_t stream, struct call_site *call_site, uint64_t word) {
+  if (word < NULL_PAGE_BYTES || !allocations_at(word)) return;
+  if (stream) quarantine_note_argument(context, stream, word);
+  const struct suballocation *suballocation = suballocations_at(word);
+  call_site_note_pointer(call_site,
+                         (struct given_pointer){word, suballocation ? suballocation->acquired_at : 0});
+}
+
+// Nothing says which words are pointers, so all are tried.
+void arguments_note_words(struct context *context, uint64_t stream, struct call_site *call_site,
+                          uint64_t function, void *const *values) {
+  if (!values) return;
+  size_t count;
+  const size_t *sizes = kernels_parameter_sizes(function, &count);
+  for (size_t i = 0; i < count; i++) {
+    const char *value = values[i];
+    for (size_t at = 0; value && at + sizeof(uint64_t) <= sizes[i]; at += sizeof(uint64_t)) {
+      uint64_t word;
+      memcpy(&word, value + at, sizeof word);
+      note_word(context, stream, call_site, word);
+    }
+  }
+}

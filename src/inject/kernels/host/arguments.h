@@ -2,6 +2,7 @@
 // and the context to be current.
 #pragma once
 
+#include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/contexts.h"
 #include "inject/kernels/host/images.h"
 
@@ -10,3 +11,7 @@ void arguments_prepare(struct context *context, uint64_t stream, const struct ke
                        void *const *values);
 // For work such as a graph, whose kernels may have been given any pointer.
 void arguments_prepare_unknown(struct context *context, uint64_t stream);
+// In place of those, for a kernel that is checked as machine code, and so has no windows. `stream` is 0 if it
+// does not run now.
+void arguments_note_words(struct context *context, uint64_t stream, struct call_site *call_site,
+                          uint64_t function, void *const *values);

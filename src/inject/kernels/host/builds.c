@@ -5,6 +5,7 @@
 #include "inject/kernels/host/culprits.h"
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/linker.h"
+#include "inject/kernels/host/patches.h"
 #include "inject/kernels/host/stored_images.h"
 #include "runtimes/cuda/cubin.h"
 
@@ -29,9 +30,10 @@ __attribute__((constructor)) static void digest_checker(void) {
 struct digest builds_name(const struct build_request *request) {
   const struct control *control = recorder->control();
   const struct sources *sources = request->sources;
-  char *settings =
-      text_format("%s %u %d %s\n%s\n%s", assembler_identity().text, request->architecture, sources->linked,
-                  request->options.for_original, control->kernel_filter, control->kernel_exclusions);
+  char *settings = text_format(
+      "%s %u %d %u %s\n%s\n%s\n%s\n%s", assembler_identity().text, request->architecture, sources->linked,
+      control->instrument, request->options.for_original, control->kernel_filter, control->kernel_exclusions,
+      text_or(request->why_not_ptx, ""), text_or(request->why_not_patched, ""));
   struct digest name = digest_of_text(settings, &checkers_digest);
   free(settings);
   name = digest_of(part_content(&sources->machine_code), &name);
@@ -46,7 +48,10 @@ typedef LIST(struct assembly) assembly_list;
 struct build {
   struct recipe recipe;
   part_list parts;
-  struct error error; // why it has failed
+  struct error error;         // why its PTX has failed
+  struct slice original;      // the program's own machine code, once it is known
+  struct unit_code assembled; // holds that, where the program has only PTX
+  struct image *patched;      // NULL until that way has been tried
 };
 
 static void free_assemblies(assembly_list *assemblies) {
@@ -92,20 +97,30 @@ static bool assemble_original(struct build *build, assembly_list *assemblies) {
   return !failed;
 }
 
-static bool find_register_limits(struct build *build) {
+static bool find_original(struct build *build) {
   const struct part *given = &build->recipe.request->sources->machine_code;
   if (given->content) {
-    build->recipe.registers = registers_read_limits(part_content(given));
+    build->original = part_content(given);
     return true;
   }
   assembly_list originals = {0};
-  struct unit_code cubin = {0};
-  if (assemble_original(build, &originals)) cubin = join(build, &originals);
+  if (assemble_original(build, &originals)) build->assembled = join(build, &originals);
   free_assemblies(&originals);
-  if (!cubin.bytes) return false;
-  build->recipe.registers = registers_read_limits((struct slice){cubin.bytes, cubin.length});
-  free(cubin.bytes);
-  return true;
+  build->original = (struct slice){build->assembled.bytes, build->assembled.length};
+  return build->assembled.bytes != NULL;
+}
+
+// Patches the machine code, if that is allowed and has not been tried yet.
+static void try_machine_code(struct build *build) {
+  if (build->patched || recorder->control()->instrument == INSTRUMENT_PTX) return;
+  if (patches_are_wanted(build->original))
+    build->patched = patches_make(build->recipe.request, build->original, &build->recipe.had_bad_luck);
+}
+
+// PTX has more checks, so it gives way only to machine code in which no kernel goes without.
+static bool is_all_patched(struct build *build) {
+  try_machine_code(build);
+  return build->patched && !build->patched->why_unchecked && !build->patched->left_out.count;
 }
 
 // One try at the image.
@@ -138,17 +153,10 @@ static bool instrument_parts(struct build *build, struct draft *draft) {
   return true;
 }
 
-static bool checks_a_kernel(const struct image *image) {
-  LIST_EACH (unit, image->units)
-    LIST_EACH (kernel, (*unit)->manifest.kernels)
-      if (kernel->name && kernel->is_checked) return true;
-  return false;
-}
-
 // Changes the recipe after the assembler has failed on a draft. False if nothing is left to try.
 //
-// The instrumenter's safer way comes first, but it does not make the work any smaller. Then the kernels that
-// fail by themselves are left out.
+// The instrumenter's safer way comes first, but it does not make the work any smaller. Then comes the machine
+// code. Last, the kernels that fail by themselves are left out.
 static bool mend_recipe(struct build *build, const struct draft *draft, const struct assembly *failed) {
   struct recipe *recipe = &build->recipe;
   if (failed->outcome == ASSEMBLY_NOT_RUN || recipe->left_out.count) return false;
@@ -156,6 +164,7 @@ static bool mend_recipe(struct build *build, const struct draft *draft, const st
     recipe->is_retry = true;
     return true;
   }
+  if (is_all_patched(build)) return false;
   double deadline =
       clock_seconds() + (double)(PATIENCE_WITH_SEARCH * assembler_time_limit(failed->ptx.length));
   for (size_t i = 0; i < build->parts.count; i++)
@@ -202,7 +211,7 @@ enum draft_outcome { DRAFT_IS_GOOD, DRAFT_NEEDS_ANOTHER, DRAFT_HAS_FAILED };
 
 static enum draft_outcome complete_draft(struct build *build, struct draft *draft) {
   if (!instrument_parts(build, draft)) return DRAFT_HAS_FAILED;
-  if (!checks_a_kernel(draft->image)) {
+  if (!image_count_checked_kernels(draft->image)) {
     error_set(&build->error, "its object has no PTX");
     return DRAFT_HAS_FAILED;
   }
@@ -213,10 +222,14 @@ static enum draft_outcome complete_draft(struct build *build, struct draft *draf
   return DRAFT_HAS_FAILED;
 }
 
+static bool has_part_without_ptx(const struct build *build) {
+  return build->parts.count < build->recipe.request->sources->parts.count;
+}
+
 // NULL if it cannot be made.
-static struct image *make_checked(struct build *build) {
+static struct image *make_from_ptx(struct build *build) {
   const struct build_request *request = build->recipe.request;
-  if (!find_register_limits(build)) return NULL;
+  build->recipe.registers = registers_read_limits(build->original);
   build->recipe.assembler_options = text_copy(request->options.for_checked);
   if (request->sources->linked)
     text_append(&build->recipe.assembler_options, " --device-function-maxrregcount=%u",
@@ -226,7 +239,7 @@ static struct image *make_checked(struct build *build) {
   for (enum draft_outcome outcome = DRAFT_NEEDS_ANOTHER; outcome == DRAFT_NEEDS_ANOTHER;) {
     struct draft draft = {.image = NEW(struct image)};
     draft.image->linked = request->sources->linked;
-    draft.image->has_unchecked_part = build->parts.count < request->sources->parts.count;
+    draft.image->has_unchecked_part = has_part_without_ptx(build);
     outcome = complete_draft(build, &draft);
     if (outcome == DRAFT_IS_GOOD) {
       image = draft.image;
@@ -243,23 +256,60 @@ static bool names_a_file(const struct sources *sources) {
   return false;
 }
 
+// Takes over `why`.
+static struct image *unchecked_image(char *why) {
+  struct image *image = NEW(struct image);
+  image->why_unchecked = why;
+  return image;
+}
+
+// Takes over `why_not_ptx`, which is NULL if the user chose machine code.
+static struct image *make_from_machine_code(struct build *build, char *why_not_ptx) {
+  try_machine_code(build);
+  struct image *image = build->patched;
+  build->patched = NULL;
+  if (!image && why_not_ptx) return unchecked_image(why_not_ptx);
+  if (!image) return unchecked_image(text_copy("its machine code lists no kernel to check"));
+  image->why_not_ptx = why_not_ptx;
+  return image;
+}
+
+static struct image *make_image(struct build *build) {
+  const struct build_request *request = build->recipe.request;
+  if (!find_original(build)) return unchecked_image(text_format(CHECKS_NOT_ADDED "%s", build->error.message));
+  if (recorder->control()->instrument == INSTRUMENT_MACHINE_CODE) return make_from_machine_code(build, NULL);
+  if (request->why_not_ptx) return make_from_machine_code(build, text_copy(request->why_not_ptx));
+  if (has_part_without_ptx(build) && is_all_patched(build))
+    return make_from_machine_code(build, text_copy("its image is linked with code that has no PTX"));
+
+  struct image *image = make_from_ptx(build);
+  if (!image) image = make_from_machine_code(build, text_format(CHECKS_NOT_ADDED "%s", build->error.message));
+  if (!image->is_machine_code) {
+    image->left_out = build->recipe.left_out;
+    build->recipe.left_out = (left_out_list){0};
+  }
+  return image;
+}
+
+static void free_build(struct build *build) {
+  if (build->patched) image_free(build->patched);
+  images_free_left_out(&build->recipe.left_out);
+  registers_free(&build->recipe.registers);
+  free(build->recipe.assembler_options);
+  free(build->assembled.bytes);
+  free(build->parts.items);
+}
+
 // A failure is stored too, so that the next run does not wait for it again.
 static struct image *make_and_store(const struct build_request *request) {
   struct build build = {.recipe.request = request};
   LIST_EACH (part, request->sources->parts)
     if (part->type == ABI_INPUT_PTX) *LIST_ADD(build.parts) = part;
-  struct image *image = make_checked(&build);
-  if (!image) {
-    image = NEW(struct image);
-    image->why_unchecked = text_format(CHECKS_NOT_ADDED "%s", build.error.message);
-  }
-  image->left_out = build.recipe.left_out;
+  struct image *image = make_image(&build);
   // A file that is linked in may have changed by the next run.
   if (!build.recipe.had_bad_luck && !names_a_file(request->sources))
     stored_images_write(&request->name, image);
-  registers_free(&build.recipe.registers);
-  free(build.recipe.assembler_options);
-  free(build.parts.items);
+  free_build(&build);
   return image;
 }
 

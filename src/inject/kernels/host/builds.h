@@ -9,7 +9,9 @@ struct build_request {
   const struct sources *sources;
   unsigned architecture;
   struct assembler_options options;
-  const char *file; // that held the image; the text lasts as long as the process
+  const char *file;            // that held the image; the text lasts as long as the process
+  const char *why_not_ptx;     // NULL if its PTX is to be tried first, or if the user chose machine code
+  const char *why_not_patched; // NULL unless its machine code must be left alone; words that follow "because"
   struct digest name;
 };
 

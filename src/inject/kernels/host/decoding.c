@@ -237,6 +237,10 @@ struct kernel_fault_description decode_fault(const struct context *context, cons
       .module_id = found.unit->id.text,
       .variable = manifest_text(manifest, found.site->variable),
   };
+  if (found.unit->is_machine_code) {
+    description.fault.flags |= FAULT_IN_MACHINE_CODE;
+    description.fault.code_offset = found.site->code_offset;
+  }
   if (found.site->kernel) description.kernel = manifest_text(manifest, found.site->kernel);
 
   struct fault_origin origin = {

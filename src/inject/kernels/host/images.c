@@ -30,10 +30,19 @@ const char *images_why_left_out(const left_out_list *left_out, const char *kerne
   return NULL;
 }
 
+void images_free_left_out(left_out_list *left_out) {
+  LIST_EACH (kernel, *left_out) {
+    free(kernel->name);
+    free(kernel->why);
+  }
+  free(left_out->items);
+}
+
 struct checked_unit *image_add_unit(struct image *image, const struct digest *image_name, const char *file) {
   struct checked_unit *unit = NEW(struct checked_unit);
   unit->id = images_unit_id(image_name, image->units.count);
   unit->file = file;
+  unit->is_machine_code = image->is_machine_code;
   *LIST_ADD(image->units) = unit;
   return unit;
 }
@@ -79,19 +88,30 @@ struct image *images_unchecked(const char *why) {
   return image;
 }
 
-void image_free(struct image *image) {
+size_t image_count_checked_kernels(const struct image *image) {
+  size_t count = 0;
+  LIST_EACH (unit, image->units)
+    LIST_EACH (kernel, (*unit)->manifest.kernels)
+      if (kernel->name && kernel->is_checked) count++;
+  return count;
+}
+
+void image_drop_code(struct image *image) {
   LIST_EACH (unit, image->units) {
     manifest_free(&(*unit)->manifest);
     free(*unit);
   }
-  free(image->units.items);
-  LIST_EACH (kernel, image->left_out) {
-    free(kernel->name);
-    free(kernel->why);
-  }
-  free(image->left_out.items);
-  free(image->why_unchecked);
+  image->units.count = 0;
   free(image->cubin.bytes);
+  image->cubin = (struct unit_code){0};
+}
+
+void image_free(struct image *image) {
+  image_drop_code(image);
+  free(image->units.items);
+  images_free_left_out(&image->left_out);
+  free(image->why_unchecked);
+  free(image->why_not_ptx);
   free(image);
 }
 
@@ -130,10 +150,19 @@ static void learn_from_children(struct kernel *kernel, const struct manifest *ma
   }
 }
 
+static char *why_not_patched(const struct kernel *kernel) {
+  const struct image *image = kernel->image;
+  const char *why = images_why_left_out(&image->left_out, kernel->name);
+  if (!why) why = text_or(image->why_unchecked, "its image does not list it");
+  if (!image->why_not_ptx) return text_format("its machine code is not patched, because %s", why);
+  return text_format("%s. Nor is its machine code patched, because %s", image->why_not_ptx, why);
+}
+
 static char *why_not_wholly_checked(const struct kernel *kernel, const char *instruction) {
   const struct image *image = kernel->image;
   const char *why = filter_leaves_out(recorder->control(), kernel->name);
   if (why) return text_copy(why);
+  if (image->is_machine_code && !kernel->is_checked) return why_not_patched(kernel);
   why = images_why_left_out(&image->left_out, kernel->name);
   if (why) return text_format(CHECKS_NOT_ADDED "%s", why);
   if (image->why_unchecked) return text_copy(image->why_unchecked);
@@ -157,6 +186,7 @@ static struct kernel *new_kernel(const struct image *image, const char *name) {
   if (kernel->launches_kernels)
     LIST_EACH (unit, image->units) learn_from_children(kernel, &(*unit)->manifest, &instruction);
   if (!kernel->is_checked || image->has_unchecked_part) kernel->writes_unseen = true;
+  kernel->is_machine_code = kernel->is_checked && image->is_machine_code;
 
   kernel->what_is_unchecked = why_not_wholly_checked(kernel, instruction);
   if (kernel->is_checked && kernel->writes_unseen)

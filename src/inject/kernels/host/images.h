@@ -14,6 +14,7 @@ struct checked_unit {
   struct manifest manifest;
   uint32_t first_site; // the manifest's sites count from this, so that each has its own number in the process
   const char *file;    // that held the image
+  bool is_machine_code; // as its image is
 };
 
 // How the reason begins for a kernel that has PTX, but could not be given its checks.
@@ -26,11 +27,13 @@ typedef LIST(struct left_out_kernel) left_out_list;
 
 struct image {
   LIST(struct checked_unit *) units;
-  char *why_unchecked; // NULL if it has units
+  char *why_unchecked;  // NULL if it has units
+  bool is_machine_code; // its checks were added to machine code, or were to be
+  char *why_not_ptx;    // with that: why not to PTX, or NULL if the user chose machine code
   bool linked;
   bool has_unchecked_part;
   struct stack_growth stack_growth;
-  left_out_list left_out; // the kernels that the assembler failed on with their checks
+  left_out_list left_out; // the kernels that the assembler failed on, or that could not be patched
   struct unit_code cubin; // what to give the driver
   struct table kernels;   // by name
 };
@@ -39,7 +42,8 @@ struct kernel {
   const char *name;
   const struct image *image;
   bool is_checked;
-  bool writes_unseen; // some of its writes leave no mark in the shadow
+  bool is_machine_code; // it is checked, and not through its PTX
+  bool writes_unseen;   // some of its writes leave no mark in the shadow
   bool launches_kernels;
   bool may_launch_unchecked;                    // one of the kernels that it could launch has no checks
   LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
@@ -47,14 +51,19 @@ struct kernel {
   char *what_is_unchecked;                      // why it is not checked, or not wholly; or NULL
 };
 
-// These four need no lock.
+// These seven need no lock.
 struct digest images_unit_id(const struct digest *image_name, size_t index);
 // The name of the unit's state constant.
 struct phrase images_state_name(const struct digest *unit_id);
 // NULL if the kernel is not in the list.
 const char *images_why_left_out(const left_out_list *left_out, const char *kernel);
+void images_free_left_out(left_out_list *left_out);
 // For an image that is still being made. The unit's manifest is empty.
 struct checked_unit *image_add_unit(struct image *image, const struct digest *image_name, const char *file);
+
+// Likewise. It frees the units and the code, and leaves what says why there are none.
+void image_drop_code(struct image *image);
+size_t image_count_checked_kernels(const struct image *image);
 
 // NULL if no image has been added under this name.
 struct image *images_named(const struct digest *name);

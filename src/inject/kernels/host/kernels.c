@@ -114,6 +114,9 @@ static uint32_t find_state(const struct module *module, uint64_t handle, const s
 // nothing runs.
 static void load_all_kernels(const struct module *module, uint64_t handle, const struct context *context) {
   enum { PATIENCE_MS = 2 };
+  // A framework's image may have a thousand kernels, of which few ever run.
+  enum { MOST_PATCHED_BYTES = 2 << 20 };
+  if (module->image->is_machine_code && module->image->cubin.length > MOST_PATCHED_BYTES) return;
   if (!waits_finds_idle(context, PATIENCE_MS)) return;
   uint64_t in_context = handle;
   if (module->is_library && DRIVER(cuLibraryGetModule, WORD(&in_context), handle)) return;

@@ -16,6 +16,7 @@
 
 // We do not follow which graph holds which kernel, so what is true of one graph is taken to be true of all.
 static bool graphs_have_unchecked_kernels;
+static bool graphs_have_machine_code;
 static bool graphs_write_unseen;
 
 struct launch {
@@ -83,6 +84,7 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   if (!runs_now) {
     call_site->is_in_graph = true;
     if (!kernel->is_checked) graphs_have_unchecked_kernels = true;
+    if (kernel->is_machine_code) graphs_have_machine_code = true;
     if (kernel->writes_unseen) graphs_write_unseen = true;
   }
   if (!context) return kernel;
@@ -91,15 +93,23 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   stacks_catch_up(context);
   heap_prepare(context, kernel);
   if (runs_now) prepare_shadow(context, launch.stream, kernel->writes_unseen);
-  if (runs_now && kernel->is_checked) arguments_prepare(context, launch.stream, kernel, launch.arguments);
+  if (runs_now && kernel->is_checked && !kernel->is_machine_code)
+    arguments_prepare(context, launch.stream, kernel, launch.arguments);
   if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
   call_site_note_launch(call_site, context, launch.shape);
+  if (kernel->is_machine_code)
+    arguments_note_words(context, runs_now ? launch.stream : 0, call_site, launch.function, launch.arguments);
   return kernel;
+}
+
+static struct call_site_event counts_of_launch(bool is_checked, bool is_machine_code) {
+  return (struct call_site_event){.checked_launches = is_checked,
+                                  .machine_code_launches = is_checked && is_machine_code};
 }
 
 // Makes the program's launch, and gives up the lock. The context may be NULL.
 static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream,
-                               bool is_checked) {
+                               struct call_site_event counts) {
   uint64_t serial = 0;
   if (context && !stream_is_capturing(stream)) {
     serial = context->serial;
@@ -110,8 +120,8 @@ static uint32_t forward_launch(struct checked_call *call, struct context *contex
   lock_take();
   waits_end_launch(serial);
   lock_give();
-  if (!result && is_checked)
-    recorder->record_call_site(call, &(struct event){.call_site.checked_launches = 1});
+  if (!result && counts.checked_launches)
+    recorder->record_call_site(call, &(struct event){.call_site = counts});
   return result;
 }
 
@@ -119,9 +129,11 @@ static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
   lock_take();
   struct context *context = contexts_current();
   // Without a context the launch fails, and cudart then makes one and launches again.
-  bool is_checked = false;
-  if (context && launch.function) is_checked = prepare(call, context, launch)->is_checked;
-  return forward_launch(call, context, launch.stream, is_checked);
+  if (!context || !launch.function)
+    return forward_launch(call, context, launch.stream, counts_of_launch(false, false));
+  const struct kernel *kernel = prepare(call, context, launch);
+  return forward_launch(call, context, launch.stream,
+                        counts_of_launch(kernel->is_checked, kernel->is_machine_code));
 }
 
 uint32_t hook_launch(struct checked_call *call) {
@@ -159,14 +171,15 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
   lock_take();
   struct context *context = contexts_current();
-  if (!context) return forward_launch(call, NULL, stream, false);
+  if (!context) return forward_launch(call, NULL, stream, counts_of_launch(false, false));
   stacks_catch_up(context);
   if (!stream_is_capturing(stream)) {
     prepare_shadow(context, stream, graphs_write_unseen || unknown_work_is_in_graphs());
     graph_blocks_note_launch(context);
     arguments_prepare_unknown(context, stream);
   }
-  return forward_launch(call, context, stream, !graphs_have_unchecked_kernels);
+  return forward_launch(call, context, stream,
+                        counts_of_launch(!graphs_have_unchecked_kernels, graphs_have_machine_code));
 }
 
 // The first version of the node's structure has no `kernel`.

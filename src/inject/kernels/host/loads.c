@@ -5,6 +5,8 @@
 #include "inject/kernels/host/kernels.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/stacks.h"
+#include "inject/kernels/host/vendors.h"
+#include "runtimes/cuda/cubin.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -14,10 +16,8 @@ static pthread_mutex_t building = PTHREAD_MUTEX_INITIALIZER;
 
 // What the program asked to load.
 struct request {
-  const void *code;
-  size_t most_bytes; // a bound on its length, or SIZE_MAX
-  const char *path;  // of the file that is all of it, or NULL
-  const char *file;  // that, or the library that holds it; for reports
+  struct given_image image;
+  const char *file; // its own, or the library that holds it; for reports
 };
 
 static bool loads_library(const struct checked_call *call) { return api_has(call->api, CALL_OF_LIBRARY); }
@@ -79,18 +79,14 @@ static struct image *find_or_build(const struct build_request *request) {
   return image;
 }
 
-static struct image *image_for(const struct checked_call *call, const char *file,
-                               const struct sources *sources, unsigned architecture) {
+static struct image *image_for(const struct checked_call *call, struct build_request request) {
   static struct table files;
   // The driver has no use for the program's options if there is machine code already.
-  struct jit_options jit = sources->machine_code.content ? (struct jit_options){0} : jit_options_of(call);
+  struct jit_options jit = {0};
+  if (!request.sources->machine_code.content) jit = jit_options_of(call);
   mutex_take(&building);
-  struct build_request request = {
-      .sources = sources,
-      .architecture = architecture,
-      .options = jit_options_for_assembler(jit),
-      .file = table_text(&files, file),
-  };
+  request.options = jit_options_for_assembler(jit);
+  request.file = table_text(&files, request.file);
   request.name = builds_name(&request);
   struct image *image = find_or_build(&request);
   mutex_give(&building);
@@ -99,46 +95,66 @@ static struct image *image_for(const struct checked_call *call, const char *file
   return image;
 }
 
-static struct image *load_checked(const struct checked_call *call, struct image *image) {
+static bool load_checked(const struct checked_call *call, const struct image *image, struct error *error) {
   lock_take();
   bool has_room = stacks_prepare_load(image, loads_library(call));
   lock_give();
-  if (!has_room) return unchecked(CHECKS_NOT_ADDED "there is no memory for the deeper stacks that they need");
+  if (!has_room)
+    return error_set(error, CHECKS_NOT_ADDED "there is no memory for the deeper stacks that they need");
   uint32_t result = load_instead(call, image);
-  if (!result) {
-    recovery_note_result(0);
-    return image;
-  }
-  struct error why;
-  error_set(&why, CHECKS_NOT_ADDED "the driver refused it with error %u", result);
-  return unchecked(why.message);
+  if (result) return error_set(error, CHECKS_NOT_ADDED "the driver refused it with error %u", result);
+  recovery_note_result(0);
+  return true;
 }
 
-static struct image *load_sources(const struct checked_call *call, const char *file,
-                                  const struct sources *sources, unsigned architecture) {
+static struct image *build_and_load(const struct checked_call *call, struct build_request request) {
+  struct image *image = image_for(call, request);
+  struct error error;
+  if (image->why_unchecked || load_checked(call, image, &error)) return image;
+  if (image->is_machine_code || recorder->control()->instrument != INSTRUMENT_AUTO)
+    return unchecked(error.message);
+  // What was made from PTX could not be loaded, so the machine code has its turn.
+  request.why_not_ptx = error.message;
+  return build_and_load(call, request);
+}
+
+static struct image *load_sources(const struct checked_call *call, struct build_request request) {
+  const struct sources *sources = request.sources;
+  bool can_be_patched = sources->machine_code.content && recorder->control()->instrument != INSTRUMENT_PTX;
+  if (sources->why_none && !can_be_patched) return unchecked(sources->why_none);
+  request.why_not_ptx = sources->why_none;
   int capture_mode = driver_relax_capture();
-  struct image *image = image_for(call, file, sources, architecture);
-  if (!image->why_unchecked) image = load_checked(call, image);
+  struct image *image = build_and_load(call, request);
   driver_restore_capture(capture_mode);
   return image;
 }
 
+// NVIDIA's libraries have no line information. But an image that was linked may have some, and their code
+// too. The result is released with free(), and is NULL if the machine code is surely not NVIDIA's.
+static char *why_not_patched(struct provenance provenance, const struct sources *sources) {
+  if (!provenance.linked_library && !provenance.is_unknown) return NULL;
+  if (!sources->linked && cubin_has_lines(part_content(&sources->machine_code))) return NULL;
+  const char *advice = "-lineinfo, and no -rdc, would show that the kernel is not NVIDIA's";
+  if (provenance.is_unknown)
+    return text_format("the file that it comes from could not be examined; %s", advice);
+  return text_format("%s is linked statically into the same file; %s", provenance.linked_library, advice);
+}
+
 // The program's call has been made, unless the image given is unchecked.
 static struct image *try_to_load(const struct checked_call *call, struct request request) {
-  // A vendor library's PTX is a fall-back for future GPUs, not the code that runs, and compiling it would
-  // take many minutes.
-  if (runtime_of_file(request.file, RUNTIME_HAS_VENDOR_KERNELS) != RUNTIME_NONE)
-    return unchecked(KERNEL_IS_NVIDIAS);
+  struct provenance provenance = vendors_judge(call, request.image.code, request.image.path);
+  if (provenance.is_nvidias) return unchecked(KERNEL_IS_NVIDIAS);
   unsigned architecture = architecture_for(call);
   if (!architecture)
     return unchecked("the GPUs differ in architecture; choose among them with CUDA_VISIBLE_DEVICES");
 
-  struct sources sources = sources_find(request.code, request.most_bytes, request.path, architecture);
-  struct image *image;
-  if (sources.why_none)
-    image = unchecked(sources.why_none);
-  else
-    image = load_sources(call, request.file, &sources, architecture);
+  request.image.may_be_nvidias = provenance.linked_library != NULL;
+  struct sources sources = sources_find(request.image, architecture);
+  char *why = why_not_patched(provenance, &sources);
+  struct build_request build = {
+      .sources = &sources, .architecture = architecture, .file = request.file, .why_not_patched = why};
+  struct image *image = load_sources(call, build);
+  free(why);
   sources_free(&sources);
   return image;
 }
@@ -147,7 +163,7 @@ static struct image *try_to_load_file(const struct checked_call *call, const cha
   size_t length;
   char *content = read_whole_file(path, &length);
   if (!content) return unchecked("its file could not be read");
-  struct request request = {.code = content, .most_bytes = length, .path = path, .file = path};
+  struct request request = {.image = {.code = content, .most_bytes = length, .path = path}, .file = path};
   struct image *image = try_to_load(call, request);
   free(content);
   return image;
@@ -170,7 +186,8 @@ uint32_t hook_load(struct checked_call *call) {
     image = try_to_load_file(call, file);
   } else {
     file = file_that_holds(given);
-    image = try_to_load(call, (struct request){.code = given, .most_bytes = SIZE_MAX, .file = file});
+    image =
+        try_to_load(call, (struct request){.image = {.code = given, .most_bytes = SIZE_MAX}, .file = file});
   }
 
   if (image->why_unchecked) {

@@ -4,6 +4,7 @@
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/origins.h"
 #include "inject/kernels/host/triton.h"
+#include "inject/kernels/host/vendors.h"
 #include "inject/kernels/shadow/instrumenter.h"
 #include "runtimes/cuda/fatbin.h"
 
@@ -13,6 +14,8 @@
 #include <string.h>
 
 #define NO_PTX "its image has no PTX"
+#define MAY_BE_NVIDIAS                                                                                       \
+  "its PTX may be that of a library of NVIDIA's that is linked statically; build with -lineinfo"
 #define NUMBA_UNSEEN                                                                                         \
   "Numba's PTX for it was not seen, as happens where the program chooses Numba's cache itself"
 
@@ -69,11 +72,45 @@ static void advise_gencode(struct sources *sources, const char *why, unsigned ar
                                   architecture, architecture, architecture);
 }
 
+// NVIDIA's libraries are built without it.
+static bool has_line_information(struct slice ptx) {
+  return memmem(ptx.text, ptx.length, ".loc", strlen(".loc")) &&
+         memmem(ptx.text, ptx.length, ".file", strlen(".file"));
+}
+
+static void count_machine_code(struct fatbin_code code, void *count) {
+  if (!code.ptx_version) ++*(unsigned *)count;
+}
+
+// Where NVIDIA's libraries have PTX, they have machine code for several architectures too.
+static bool may_be_nvidias_ptx(const struct sources *sources, struct slice fatbin, const char *ptx) {
+  if (strstr(ptx, DEVICE_RUNTIME_MARK)) return true;
+  if (!sources->may_be_nvidias || has_line_information((struct slice){ptx, strlen(ptx)})) return false;
+  unsigned cubins = 0;
+  fatbin_list(fatbin, count_machine_code, &cubins);
+  return cubins > 1;
+}
+
+static void add_text(struct sources *sources, struct slice ptx) {
+  if (sources->may_be_nvidias && !has_line_information(ptx)) {
+    note_why_none(sources, MAY_BE_NVIDIAS);
+  } else {
+    sources_add(sources, ABI_INPUT_PTX, ptx);
+  }
+}
+
 static void add_fatbin(struct sources *sources, struct slice fatbin, unsigned architecture) {
   char *ptx;
   struct error error;
   switch (fatbin_find_ptx(fatbin, architecture, &ptx, &error)) {
-  case PTX_FOUND: add_ptx(sources, ptx); return;
+  case PTX_FOUND:
+    if (!may_be_nvidias_ptx(sources, fatbin, ptx)) {
+      add_ptx(sources, ptx);
+      return;
+    }
+    free(ptx);
+    note_why_none(sources, MAY_BE_NVIDIAS);
+    break;
   case PTX_ABSENT: advise_gencode(sources, NO_PTX, architecture); break;
   case PTX_FOR_ANOTHER_GPU: advise_gencode(sources, NO_PTX " for this GPU's code", architecture); break;
   case PTX_UNREADABLE: note_why_none(sources, error.message); break;
@@ -167,7 +204,7 @@ static void add_wrapped(struct sources *sources, const struct fatbin_wrapper *wr
 
 static void add_image(struct sources *sources, const void *image, size_t most_bytes, unsigned architecture) {
   switch (image_form_of(image, most_bytes)) {
-  case IMAGE_TEXT: sources_add(sources, ABI_INPUT_PTX, image_extent(image, most_bytes)); break;
+  case IMAGE_TEXT: add_text(sources, image_extent(image, most_bytes)); break;
   case IMAGE_ELF: add_cubin(sources, image_extent(image, most_bytes), NULL, architecture); break;
   case IMAGE_FATBIN: add_fatbin(sources, image_extent(image, most_bytes), architecture); break;
   case IMAGE_WRAPPER:
@@ -184,6 +221,9 @@ static bool has_ptx(const struct sources *sources) {
   return false;
 }
 
+// The driver then passes over a fatbin's machine code.
+static bool is_ptx_forced(void) { return !strcmp(text_or(getenv("CUDA_FORCE_PTX_JIT"), ""), "1"); }
+
 static struct part machine_code_of(const void *image, size_t most_bytes, unsigned architecture) {
   struct part cubin = {.type = ABI_INPUT_CUBIN};
   struct slice extent = image_extent(image, most_bytes);
@@ -192,28 +232,33 @@ static struct part machine_code_of(const void *image, size_t most_bytes, unsigne
     cubin.content = memcpy(memory_zeroed(extent.length + 1), extent.text, extent.length);
     cubin.bytes = extent.length;
     break;
-  case IMAGE_FATBIN: cubin.content = fatbin_find_cubin(extent, architecture, &cubin.bytes); break;
+  case IMAGE_FATBIN:
+    if (!is_ptx_forced()) cubin.content = fatbin_find_cubin(extent, architecture, &cubin.bytes);
+    break;
   case IMAGE_WRAPPER:
+    if (most_bytes != SIZE_MAX) break; // it was read from a file, as above
     return machine_code_of(((const struct fatbin_wrapper *)image)->fatbin, SIZE_MAX, architecture);
   default: break;
   }
   return cubin;
 }
 
-struct sources sources_find(const void *image, size_t most_bytes, const char *path, unsigned architecture) {
-  struct sources sources = {0};
+struct sources sources_find(struct given_image given, unsigned architecture) {
+  const void *image = given.code;
+  size_t most_bytes = given.most_bytes;
+  struct sources sources = {.may_be_nvidias = given.may_be_nvidias};
   if (image_form_of(image, most_bytes) == IMAGE_ELF)
-    add_cubin(&sources, image_extent(image, most_bytes), path, architecture);
+    add_cubin(&sources, image_extent(image, most_bytes), given.path, architecture);
   else
     add_image(&sources, image, most_bytes, architecture);
 
+  sources.machine_code = machine_code_of(image, most_bytes, architecture);
   if (!has_ptx(&sources)) {
     advise_gencode(&sources, NO_PTX, architecture);
     return sources;
   }
   free(sources.why_none);
   sources.why_none = NULL;
-  sources.machine_code = machine_code_of(image, most_bytes, architecture);
   // Without machine code, PTX that is too new fails to load, and must do so under the checker too.
   LIST_EACH (part, sources.parts)
     if (sources.machine_code.content && part->type == ABI_INPUT_PTX) lower_version(part->content);

@@ -9,6 +9,9 @@ struct stack_growth {
   uint32_t factor, extra_bytes;
 };
 
+// Patches leave the frames as they are, and use a few bytes below the innermost.
+static inline struct stack_growth stack_growth_of_patches(void) { return (struct stack_growth){1, 512}; }
+
 // Compares the functions' frames in what the assembler said, with --verbose, of the code without and with
 // checks.
 struct stack_growth stack_growth_between(const char *original_remarks, const char *checked_remarks);

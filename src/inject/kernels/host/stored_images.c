@@ -1,6 +1,7 @@
-// A stored image is a header and then a run of fields: the reason why it is unchecked, its machine code, each
-// unit's manifest, and the name and reason of each kernel that is left out. A field is its length, its bytes
-// and a zero. Only the checker that wrote an image reads it, since the checker is a part of its name.
+// A stored image is a header and then a run of fields: the reasons why it is unchecked and why not through
+// PTX, its machine code, each unit's manifest, and the name and reason of each kernel that is left out. A
+// field is its length, its bytes and a zero. Only the checker that wrote an image reads it, since the checker
+// is a part of its name.
 #include "inject/kernels/host/stored_images.h"
 
 #include "inject/kernels/host/recorder.h"
@@ -10,7 +11,7 @@
 
 struct header {
   uint32_t unit_count, left_out_count;
-  uint32_t linked, has_unchecked_part;
+  uint32_t linked, has_unchecked_part, is_machine_code;
   struct stack_growth stack_growth;
 };
 
@@ -49,6 +50,7 @@ void stored_images_write(const struct digest *name, const struct image *image) {
       .left_out_count = (uint32_t)image->left_out.count,
       .linked = image->linked,
       .has_unchecked_part = image->has_unchecked_part,
+      .is_machine_code = image->is_machine_code,
       .stack_growth = image->stack_growth,
   };
   char *content;
@@ -56,6 +58,7 @@ void stored_images_write(const struct digest *name, const struct image *image) {
   FILE *out = open_buffer(&content, &bytes);
   fwrite(&header, sizeof header, 1, out);
   put_text(out, text_or(image->why_unchecked, ""));
+  put_text(out, text_or(image->why_not_ptx, ""));
   put_field(out, image->cubin.bytes, image->cubin.length);
   LIST_EACH (unit, image->units) put_manifest(out, &(*unit)->manifest);
   LIST_EACH (kernel, image->left_out) {
@@ -86,10 +89,13 @@ static bool read_image(struct image *image, struct slice rest, const struct dige
   rest = (struct slice){rest.text + sizeof header, rest.length - sizeof header};
   image->linked = header.linked;
   image->has_unchecked_part = header.has_unchecked_part;
+  image->is_machine_code = header.is_machine_code;
   image->stack_growth = header.stack_growth;
 
   struct slice why = take_field(&rest);
   if (why.length) image->why_unchecked = text_copy(why.text);
+  why = take_field(&rest);
+  if (why.length) image->why_not_ptx = text_copy(why.text);
   struct slice cubin = take_field(&rest);
   image->cubin = (struct unit_code){memory_zeroed(cubin.length + 1), cubin.length};
   memcpy(image->cubin.bytes, cubin.text, cubin.length);

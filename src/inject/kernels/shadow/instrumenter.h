@@ -50,3 +50,12 @@ struct instrumenter {
 
 extern const struct instrumenter ptx_instrumenter;
 extern const struct instrumenter machine_code_instrumenter;
+
+struct machine_code_support {
+  bool is_known;        // its machine code can be read; otherwise the rest is empty
+  bool has_run_on_card; // patched code has been run on such a GPU
+  // The host assembles this, with these options of ptxas, to get the `routines` of its instrument_options.
+  struct slice routines_ptx;
+  const char *routines_options;
+};
+struct machine_code_support machine_code_support_for(unsigned gpu);

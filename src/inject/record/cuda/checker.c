@@ -5,6 +5,7 @@
 #include "inject/interface.h"
 #include "inject/record/core/call.h"
 #include "inject/record/core/process.h"
+#include "inject/record/core/thread.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/exec.h"
 
@@ -34,6 +35,17 @@ static uint32_t forward(const struct checked_call *checked) {
 static uint32_t stack_of(const struct checked_call *checked) {
   call_take_stack(checked->call);
   return checked->call->stack;
+}
+
+static size_t callers_of(const struct checked_call *checked, uint64_t addresses[STACK_MAX_DEPTH]) {
+  if (!spool_enter()) return 0;
+  size_t count = 0;
+  if (stack_take(&checked->call->frame->return_address)) {
+    const struct stack_memory *stack = &self.workspace->stacks;
+    for (; count < stack->depth; count++) addresses[count] = stack->frames[count].return_address;
+  }
+  spool_leave();
+  return count;
 }
 
 // Records a call site for the checker. The event is marked as a continuation, so that the call is counted by
@@ -70,6 +82,7 @@ static void find_checker(char path[PATH_MAX]) {
 static const struct checker *load(void) {
   static const struct recorder recorder = {.forward = forward,
                                            .stack_of = stack_of,
+                                           .callers_of = callers_of,
                                            .record_call_site = record,
                                            .describe = describe,
                                            .sibling = sibling,

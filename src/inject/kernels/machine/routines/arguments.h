@@ -26,7 +26,7 @@
 #define COPY_SHARED_TARGET (-36)
 #define COPY_BARRIER (-32)
 #define COPY_LENGTH (-28)    // the low 16 bits count steps of 16 bytes
-#define COPY_RECEIVERS (-24) // of a multicast: the high 16 bits have one for each thread block
+#define COPY_RECEIVERS (-24) // of a multicast: the low 16 bits have one for each thread block
 #define COPY_COORDINATES (-20)
 
 // A copy's ARGUMENT_HOW holds these.

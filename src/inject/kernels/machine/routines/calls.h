@@ -1,45 +1,40 @@
 // Calls of the routines from one function's added code.
 //
-// A call needs no free register, predicate or scoreboard, and may be made anywhere: it waits for all that is
-// in flight, and saves on the stack what it uses. The lanes that make it together return together.
+// A call may be made anywhere: it waits for all that is in flight, and saves on the stack what it uses. The
+// lanes that make it together return together. It judges one lane at a time, and takes microseconds for each.
 #pragma once
 
-#include "inject/kernels/machine/cubin/rewrite.h"
 #include "inject/kernels/machine/isa/code.h"
+#include "inject/kernels/machine/patch/checks.h"
 #include "inject/kernels/machine/routines/routines.h"
+#include "inject/kernels/machine/routines/shared_layout.h"
 
-// Calls leave alone this many bytes below the stack pointer, for the caller's own spills.
-enum { CALLER_SPILL_BYTES = 32 };
+// The target must outlive the result, and its `calls` is not read. NULL, with the reason, if the code's wgmma
+// uses the routines' registers.
+struct routine_calls *routine_calls_begin(const struct routines *routines, const struct check_target *target,
+                                          const struct code *code, struct error *error);
 
-// The text of the function that is being patched, to which calls are appended.
-typedef LIST(encoding) encoding_list;
+// Emits the routines that were called, where control cannot fall into them, and frees `calls`. Gives the
+// bytes that they need below the stack pointer, which include PATCHER_STACK_BYTES, or 0 if there was no call.
+uint32_t routine_calls_end(struct routine_calls *calls);
 
-struct routine_calls;
-
-// `state` is where the unit's state constant lies. NULL, with the reason, if this code cannot call routines:
-// its wgmma uses their registers, or it leaves them no convergence barrier.
-struct routine_calls *routine_calls_begin(const struct routines *routines, const struct code *code,
-                                          struct cubin_constant state, struct error *error);
+const struct shared_layout *routine_calls_shared_layout(const struct routine_calls *calls);
 
 // An access of at most 16 bytes.
-struct checked_access {
+struct routine_check {
   uint32_t site;
   uint32_t how; // the HOW_ flags of protocol.h, with the alignment
-  uint8_t bytes;
-  // The address is this register plus the offset. It is a pair, or a single one with HOW_SHARED and
-  // HOW_LOCAL.
-  uint8_t address;
-  int32_t offset; // of at most 24 bits
-  // One of P0 to P6. Before the call it holds in the lanes to check, and afterwards in those whose access
-  // must be dropped.
-  uint8_t predicate;
+  uint32_t bytes;
+  unsigned address; // a pair, of which a shared or local address needs only the first register
+  unsigned scratch; // a pair that is overwritten, and may be the same one
+  // Before the call this holds in the lanes to check, and afterwards in those whose access must be dropped.
+  unsigned predicate;
 };
 
-// Appends a call that gives the exact verdict, reports a fault, and marks what a right access writes. It
-// changes nothing but the predicate, and leaves nothing in flight.
-void routine_calls_check(struct routine_calls *calls, encoding_list *text,
-                         const struct checked_access *access);
+// Emits a call that gives the exact verdict, reports a fault, and marks what a right access writes.
+void routine_calls_check(struct routine_calls *calls, const struct routine_check *check);
 
-// Appends the routines that were called, and frees `calls`. Gives the bytes of stack that they need below the
-// stack pointer, which include CALLER_SPILL_BYTES, or 0 if there was no call.
-uint32_t routine_calls_end(struct routine_calls *calls, encoding_list *text);
+// For a bulk or tensor copy: first each of its COPY_ arguments (arguments.h) is passed, and then the call is
+// made. Its `how` has the COPY_ flags, and its `bytes` is 0.
+void routine_calls_pass(struct routine_calls *calls, int32_t argument, unsigned source);
+void routine_calls_check_copy(struct routine_calls *calls, const struct routine_check *check);

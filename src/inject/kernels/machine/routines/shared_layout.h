@@ -1,0 +1,15 @@
+// Which offsets in shared memory a function may use, as far as its cubin tells.
+#pragma once
+
+#include "inject/kernels/machine/cubin/cubin.h"
+#include "inject/kernels/machine/isa/code.h"
+
+struct shared_layout {
+  uint32_t start;
+  // If the end is known, it is this plus the launch's dynamic size. Otherwise only the hardware's is, which
+  // is rounded up and includes the reserved bytes.
+  uint32_t static_end;
+  bool is_end_known;
+};
+
+struct shared_layout shared_layout_of(const struct cubin_function *function, const struct code *code);

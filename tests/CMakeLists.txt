@@ -28,6 +28,8 @@ add_test(NAME test_rewrite COMMAND test_rewrite)
 add_executable(cubin_tool inject/kernels/machine/cubin/cubin_tool.c inject/kernels/machine/cubin/grow.c)
 target_link_libraries(cubin_tool PRIVATE machine)
 add_library(fuzz_cubin OBJECT inject/kernels/machine/cubin/fuzz_cubin.c) # as for `fuzz`
+add_executable(isa_tool inject/kernels/machine/isa/isa_tool.c)
+target_link_libraries(isa_tool PRIVATE machine)
 
 # The first Python that has pytest and pytest-xdist: the one on PATH may be a private one that lacks them.
 foreach(candidate python3 /usr/bin/python3)

@@ -26,10 +26,20 @@ def build(compiler: Command, source: str) -> Path:
     return program
 
 
+def first_architecture() -> str:
+    """Such as "90"."""
+    capability = output_of(["nvidia-smi", "-i", "0", "--query-gpu=compute_cap", "--format=csv,noheader"])
+    return capability.strip().replace(".", "")
+
+
 def nvcc_with_ptx() -> Command:
     """Builds for the first GPU. -arch=native would leave the PTX out."""
-    capability = output_of(["nvidia-smi", "-i", "0", "--query-gpu=compute_cap", "--format=csv,noheader"])
-    return ["nvcc", "-g", "-O2", "-lineinfo", f"-arch=sm_{capability.strip().replace('.', '')}"]
+    return ["nvcc", "-g", "-O2", "-lineinfo", f"-arch=sm_{first_architecture()}"]
+
+
+def nvcc_without_ptx() -> Command:
+    number = first_architecture()
+    return ["nvcc", "-g", "-O2", "-lineinfo", "-gencode", f"arch=compute_{number},code=sm_{number}"]
 
 
 def output_of(command: Command) -> str:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kernel_checks import kernels
+from machine_code import machine_code
 from measuring import HERE, OPENACC, Command, build, by_turns, call_times, cost_of, has_gpu, on_cores, output_of, show
 from reporting import page, profile, ranks
 from scaling import scaling
@@ -135,6 +136,7 @@ BENCHMARKS: dict[str, Callable[[str], None]] = {
         calls,
         torch_step,
         kernels,
+        machine_code,
         profile,
     )
 }

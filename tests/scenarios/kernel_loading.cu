@@ -19,7 +19,7 @@ static const char whole[] = HEADER STORE KERNEL;
 static void poke(CUfunction function, int index) {
   Block<int> a(8);
   void *arguments[] = {&a.p, &index};
-  OK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, arguments, nullptr)); // expect(ptx_text): out-of-bounds expect(ptx_file): out-of-bounds expect(ptx_as_a_library): out-of-bounds expect(linked_by_the_program): out-of-bounds expect(compiled_by_nvrtc): out-of-bounds expect(guard_after_without_ptx): out-of-bounds message~past expect(guard_before_without_ptx): out-of-bounds message~before
+  OK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, arguments, nullptr)); // expect(ptx_text): out-of-bounds expect(ptx_file): out-of-bounds expect(ptx_as_a_library): out-of-bounds expect(linked_by_the_program): out-of-bounds expect(compiled_by_nvrtc): out-of-bounds expect(falls_back_on_machine_code): out-of-bounds expect(cubin_file): out-of-bounds message~instruction expect(guard_after_without_ptx): out-of-bounds message~past expect(guard_before_without_ptx): out-of-bounds message~before
   if (index == 7) MUST(a.read()[7] == 1);
 }
 
@@ -64,9 +64,13 @@ CASE(wrong_ptx_is_still_refused) {
   MUST(cuModuleLoadData(&module, HEADER ".visible .entry k() { frob; }") == CUDA_ERROR_INVALID_PTX); // expect(wrong_ptx_is_still_refused): api-error
 }
 // The name clashes with one of ours.
+#define CLASHING HEADER ".global .u32 __gputally_idle_table;\n" STORE KERNEL
+// unchecked(falls_back_on_machine_code): as machine code, because its checks could not be added
+CASE(falls_back_on_machine_code) { poke_image(CLASHING, 8); }
+// options(falls_back_to_the_original): --instrument ptx
 // unchecked(falls_back_to_the_original): its checks could not be added
 // no-pass(falls_back_to_the_original)
-CASE(falls_back_to_the_original) { poke_image(HEADER ".global .u32 __gputally_idle_table;\n" STORE KERNEL, 7); }
+CASE(falls_back_to_the_original) { poke_image(CLASHING, 7); }
 
 static std::string link(std::vector<std::string> texts) {
   CUlinkState state;
@@ -105,11 +109,15 @@ static void poke_machine_code(int index) {
   OK(cuModuleLoad(&module, "poke.cubin"));
   poke_in(module, index);
 }
+CASE(cubin_file) { poke_machine_code(8); }
+// options(in_range_without_ptx): --instrument ptx
 // unchecked(in_range_without_ptx): kernel poke: its image has no PTX; build with -gencode arch=compute_90,code=[sm_90,compute_90]
 // no-pass(in_range_without_ptx)
 CASE(in_range_without_ptx) { poke_machine_code(0); }
+// options(guard_after_without_ptx): --instrument ptx
 // unchecked(guard_after_without_ptx): no PTX
 CASE(guard_after_without_ptx) { poke_machine_code(8); }
+// options(guard_before_without_ptx): --instrument ptx
 // unchecked(guard_before_without_ptx): no PTX
 CASE(guard_before_without_ptx) { poke_machine_code(-1); }
 

@@ -60,14 +60,13 @@ static struct patched_group *group_for(patched_groups *groups, const char *libra
 
 static void add_patched_group(struct findings *findings, const struct patched_group *group) {
   enum { MOST_NAMES = 3 };
-  char *what = text_copy("barriers, and the bounds of single variables and pointers, in ");
-  char *why = text_copy("those checks need PTX, and only machine code was checked");
-  if (group->library) {
-    text_append(&what, "the kernels of %s", group->library);
-  } else {
+  char *what = text_format("barriers, and the bounds of single variables and pointers, in the kernels of %s",
+                           text_or(group->library, "the program"));
+  char *why = text_copy("those checks need PTX");
+  if (!group->library) {
     char *names = words_listed(&group->kernels, MOST_NAMES);
-    text_append(&what, "%s %s", group->kernels.count > 1 ? "kernels" : "kernel", names);
-    text_append(&why, ", because %s", group->reason);
+    text_append(&why, "; %s %s checked as machine code, because %s", names,
+                group->kernels.count > 1 ? "were" : "was", group->reason);
     free(names);
   }
   struct unchecked *entry = findings_add_unchecked(findings, what, why);

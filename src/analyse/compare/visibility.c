@@ -79,6 +79,24 @@ static bool looked_inside_kernel(const json_t *report, const json_t *finding) {
   return !is_listed;
 }
 
+static bool lists_same_entry(const json_t *report, const json_t *wanted) {
+  FIELD_EACH (entry, report, "unchecked")
+    if (json_equal(entry, wanted)) return true;
+  return false;
+}
+
+// Machine code lacks some of the checks. A report says why kernels were checked that way, and names the first
+// few.
+static bool may_have_lost_ptx(const json_t *earlier, const json_t *later, const json_t *finding) {
+  const json_t *kernel = json_object_get(finding, "kernel");
+  if (!json_is_object(kernel) || json_is_integer(json_object_get(kernel, "code_offset"))) return false;
+  FIELD_EACH (entry, later, "unchecked")
+    if (lists(entry, "hides", field_text(finding, "kind")) && !lists_same_entry(earlier, entry) &&
+        checked(later, "machine_code_launches"))
+      return true;
+  return false;
+}
+
 static bool was_left_in_scope(const json_t *finding) {
   FIELD_EACH (related, finding, "related")
     if (field_is(related, "role", "scope-ended")) return true;
@@ -145,6 +163,8 @@ static char *why_check_was_off(const json_t *earlier, const json_t *later, const
     return text_copy("the new run did not follow its loads and stores, which takes `gputally flags`");
   if (!needs_watcher(finding) && needs_kernel_checks(finding) && !looked_inside_kernel(later, finding))
     return text_copy("the new run did not look inside its kernel");
+  if (may_have_lost_ptx(earlier, later, finding))
+    return text_copy("it was found in PTX, and the new run checked more kernels as machine code");
   if (field_is(finding, "kind", "api-error") && field_is(earlier, "api_errors", "all") &&
       !field_is(later, "api_errors", "all"))
     return text_copy("the new run was made without --api-errors all");

@@ -44,7 +44,6 @@ enum attribute_name {
   SW_WAR_MEMBAR_SYS_INSTR_OFFSETS = 0x47,
   NUM_BARRIERS = 0x4c,
   PERF_STATISTICS = 0x4e,
-  REG_RECONFIG = 0x54,
   ANNOTATIONS = 0x55,
   STACK_CANARY_TRAP_OFFSETS = 0x57,
   LOCAL_CTA_ASYNC_STORE_OFFSETS = 0x59,
@@ -223,7 +222,6 @@ static bool read_function_attribute(const struct cubin *cubin, struct cubin_func
   case REQNTID: function->required_threads = thread_count(attribute); return true;
   case PARAM_CBANK: function->parameters_offset = (uint16_t)word_at(attribute, 1); return true;
   case NUM_BARRIERS: function->barriers = (uint8_t)attribute->header.value; return true;
-  case REG_RECONFIG: function->sets_registers = true; return true;
   case CTA_PER_CLUSTER:
   case EXPLICIT_CLUSTER:
   case MAX_CLUSTER_RANK:

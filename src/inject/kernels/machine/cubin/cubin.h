@@ -30,7 +30,8 @@ enum cubin_mark_kind {
 struct cubin_mark {
   uint32_t offset;
   enum cubin_mark_kind kind;
-  uint32_t detail; // for MARK_UNUSED_LOAD_BYTES, a bit for each unused byte; for a narrow atomic, a register
+  uint32_t
+      detail; // for MARK_UNUSED_LOAD_BYTES, a bit for each byte that IS used; for a narrow atomic, a register
 };
 
 // One target of an indirect branch. Jump tables hold its offset, so a target must stay a valid place to
@@ -89,7 +90,6 @@ struct cubin_function {
   uint32_t shared_bytes;     // static, with the reserved bytes at its start if the section counts them
   uint32_t barriers;
   bool uses_clusters;
-  bool sets_registers;        // it has setmaxnreg
   uint32_t parameters_offset; // in constant bank 0
   LIST(struct cubin_parameter) parameters;
   LIST(struct cubin_variable) shared_variables; // only where the cubin still has their symbols

@@ -89,7 +89,8 @@ struct program {
   unsigned line_range, opcode_base;
   uint8_t operand_counts[LAST_OPCODE + 1];
   size_t files_before, file_count;
-  uint64_t names_offset;
+  uint64_t names_offset; // of its unit's part of .debug_str
+  bool has_names;
 };
 
 // The registers of DWARF's state machine. A sequence is a run of rows for one function.
@@ -159,7 +160,8 @@ static void add_row(struct reader *reader, const struct program *program, const 
     row.file = (uint32_t)(program->files_before + sequence->file);
   if (sequence->context && sequence->context <= table->rows.count - sequence->rows_before) {
     row.caller = (uint32_t)(sequence->rows_before + sequence->context);
-    row.inlined_function = elf_string_at(reader->names, program->names_offset + sequence->name);
+    if (program->has_names)
+      row.inlined_function = elf_string_at(reader->names, program->names_offset + sequence->name);
   }
   *LIST_ADD(table->rows) = row;
   if (!sequence->function || sequence->offset > sequence->function->text.length) return;
@@ -228,7 +230,10 @@ static void run_opcode(struct reader *reader, const struct program *program, str
 static void read_program(struct reader *reader, struct cursor cursor) {
   struct line_table *table = reader->table;
   struct program program = {0};
+  bool is_first = cursor.at == sizeof(uint32_t);
   if (!read_header(table, &cursor, &program)) return;
+  // nvlink joins the units' names but leaves each one's offset at 0, which is right only for the first.
+  program.has_names = is_first || program.names_offset;
   size_t entries_before = table->index.count;
   struct sequence sequence = new_sequence(table);
   while (has_more(&cursor)) run_opcode(reader, &program, &cursor, &sequence);

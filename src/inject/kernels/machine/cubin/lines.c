@@ -94,11 +94,9 @@ struct chain {
   size_t count;
 };
 
-// False if the instruction has no line, or the chain is full.
-static bool add_inlined_calls(struct cubin_lines *lines, const struct cubin_function *function,
+static void add_inlined_calls(struct cubin_lines *lines, const struct cubin_function *function,
                               uint32_t offset, struct chain *chain) {
   uint32_t number = line_table_find(&lines->table, (uint32_t)cubin_index_of(lines->cubin, function), offset);
-  if (!number) return false;
   while (number && chain->count < MOST_CALLERS) {
     const struct line_row *row = &lines->table.rows.items[number - 1];
     const char *name = row->caller ? text_or(row->inlined_function, "") : name_at(function, offset);
@@ -107,7 +105,6 @@ static bool add_inlined_calls(struct cubin_lines *lines, const struct cubin_func
                                                                   .line = row->line};
     number = row->caller;
   }
-  return chain->count < MOST_CALLERS;
 }
 
 static uint32_t add_location(struct cubin_lines *lines, struct manifest_location location) {
@@ -123,7 +120,9 @@ uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *
   if (!lines->calls) return 0;
   struct chain chain;
   chain.count = 0;
-  while (add_inlined_calls(lines, function, offset, &chain)) {
+  // The compiler's own functions, such as that for an atomic under -G, have no lines, but their callers do.
+  for (unsigned depth = 0; depth < MOST_CALLERS; depth++) {
+    add_inlined_calls(lines, function, offset, &chain);
     const struct calls *calls = &lines->calls[cubin_index_of(lines->cubin, function)];
     if (calls->count != 1 || function->is_address_taken) break;
     function = calls->caller;

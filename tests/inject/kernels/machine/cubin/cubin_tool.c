@@ -47,7 +47,6 @@ static void describe_numbers(const struct cubin_function *function) {
   PRINT_NUMBER(function, shared_bytes);
   PRINT_NUMBER(function, barriers);
   PRINT_NUMBER(function, uses_clusters);
-  PRINT_NUMBER(function, sets_registers);
   PRINT_NUMBER(function, parameters_offset);
   PRINT_NUMBER(function, is_address_taken);
   PRINT_NUMBER(function, may_recurse);

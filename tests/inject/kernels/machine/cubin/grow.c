@@ -69,7 +69,7 @@ static void grow_function(struct cubin_rewrite *rewrite, const struct cubin *cub
     *LIST_ADD(text) = with_bits(code, REUSE_SHIFT, 4, 0);
   }
   uint32_t registers = function->registers_with_callers + GROWN_REGISTERS;
-  if (registers > MOST_REGISTERS || function->sets_registers) registers = function->registers;
+  if (registers > MOST_REGISTERS) registers = function->registers;
 
   for (size_t i = 0; i < count; i++) {
     instruction code = text.items[i];

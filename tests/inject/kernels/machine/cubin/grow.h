@@ -11,6 +11,6 @@
 #define GROWN_CONSTANT "added_constant"
 #define GROWN_MANIFEST "the manifest\n"
 enum { GROWN_REGISTERS = 8, GROWN_STACK_BYTES = 2048 }; // more stack than a context has by default
-enum { GROWN_PLACEHOLDER = 0x600dcafe, GROWN_FIRST_VALUE = 41 };
+enum { GROWN_PLACEHOLDER = 0x7fed7fed, GROWN_FIRST_VALUE = 41 };
 
 bool grow(struct cubin_rewrite *rewrite, const struct cubin *cubin, struct error *error);

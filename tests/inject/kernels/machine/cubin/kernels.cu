@@ -1,8 +1,9 @@
 // Kernels that between them have all that a cubin can describe. Each takes 64 numbers and a choice, and runs
 // in one thread block of 32. With -DBARE there is only the first, so the cubin has no constants and no data.
 
-// grow.c makes a kernel read the constant that it adds, in place of this number.
-#define PLACEHOLDER 0x600dcafe
+// grow.c makes a kernel read the constant that it adds, in place of this number. Its halves are NaNs, so the
+// compiler does not load it by arithmetic on halves.
+#define PLACEHOLDER 0x7fed7fed
 
 extern "C" __global__ void placeholder(int *numbers, int choice) { numbers[threadIdx.x] = PLACEHOLDER; }
 

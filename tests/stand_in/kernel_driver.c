@@ -57,10 +57,12 @@ static size_t allocation_count, module_count, function_count;
 static uint64_t capturing_stream;
 
 // Tests read and set these.
-bool stand_in_keeps_shadow;  // whether the checker's own kernels do their work
-int stand_in_trap;           // what every wait then returns
-bool stand_in_holds_streams; // none is then ever done, if it is asked
-bool stand_in_holds_events;  // none then happens
+bool stand_in_keeps_shadow;       // whether the checker's own kernels do their work
+int stand_in_trap;                // what every wait then returns
+bool stand_in_holds_streams;      // none is then ever done, if it is asked
+bool stand_in_holds_events;       // none then happens
+uint64_t stand_in_refused_stream; // copies to the device fail in this one
+int stand_in_thread_count;        // how many threads the device keeps a stack for
 int stand_in_pushed_contexts, stand_in_capture_mode;
 
 __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
@@ -110,8 +112,10 @@ GIVES(cuEventCreate, uint64_t, EVENT)
     // clang-format on
 
     int cuDeviceGetAttribute(int *value, int attribute) {
-  enum { REACHES_PAGEABLE_MEMORY = 88 };
-  *value = attribute == MAJOR_VERSION ? 9 : attribute == REACHES_PAGEABLE_MEMORY;
+  enum { PROCESSORS = 16, THREADS_OF_A_PROCESSOR = 39, REACHES_PAGEABLE_MEMORY = 88 };
+  *value = attribute == PROCESSORS || attribute == REACHES_PAGEABLE_MEMORY;
+  if (attribute == MAJOR_VERSION) *value = 9;
+  if (attribute == THREADS_OF_A_PROCESSOR) *value = stand_in_thread_count;
   return 0;
 }
 
@@ -145,6 +149,9 @@ int cuCtxGetLimit(size_t *value, int limit) {
 
 int cuCtxSetLimit(int limit, size_t value) {
   if (value > 512 << 10) return INVALID_VALUE;
+  size_t room = *available + stack_limit * (size_t)stand_in_thread_count;
+  if (value * (size_t)stand_in_thread_count > room) return OUT_OF_MEMORY;
+  *available = room - value * (size_t)stand_in_thread_count;
   stack_limit = value;
   return note("limit %d %zu", limit, value);
 }
@@ -313,7 +320,7 @@ int cuMemsetD8Async(void *to, int value, size_t bytes, uint64_t stream) {
 }
 
 int cuMemcpyHtoDAsync_v2(char *to, const void *from, size_t bytes, uint64_t stream) {
-  if (leaves_allocation(to, bytes)) return INVALID_VALUE;
+  if (leaves_allocation(to, bytes) || (stream && stream == stand_in_refused_stream)) return INVALID_VALUE;
   memcpy(to, from, bytes);
   return note("upload %#lx %p %zu", stream, allocation_at(to) ? (void *)to : NULL, bytes);
 }
@@ -520,6 +527,11 @@ void stand_in_read_shadow(uint64_t start, size_t bytes, char *letters) {
     letters[i] = has_bit(state, start + i, WRITTEN) ? 'w' : 'u';
     if (!has_bit(state, start + i, USABLE)) letters[i] = '-';
   }
+}
+
+// Whether a byte that may not be usable has its written bit.
+int stand_in_is_written(uint64_t address) {
+  return has_bit((uint64_t)checkers_module->state, address, WRITTEN);
 }
 
 uint64_t stand_in_window(uint64_t key) { return window_of((uint64_t)checkers_module->state, key); }

@@ -1,5 +1,5 @@
 // The part of kernel_driver.c for virtual memory, for the memory of graphs, and for calls that are newer than
-// the checker. These only give addresses and handles: no memory lies behind them.
+// the checker. No memory lies behind the addresses that a test chooses.
 #pragma once
 
 enum { FIRST_GRAPH = 0x500 };
@@ -8,7 +8,7 @@ enum { ALLOCATION_NODE_BYTES = 13, ALLOCATION_NODE_ADDRESS }; // words of CUDA_M
 uint64_t stand_in_graph_address = (uint64_t)1 << 42; // what a graph's next allocation gets
 
 // clang-format off
-SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemAddressFree)
+SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemAddressFree) SUCCEEDS(cuMemSetAccess)
 SUCCEEDS(cuGraphDestroy) SUCCEEDS(cuGraphExecDestroy) SUCCEEDS(cuGraphAddMemFreeNode)
 SUCCEEDS(cuGraphAddNode_v3) SUCCEEDS(cuGraphNodeSetParams_v2)
 SUCCEEDS(cuMemcpyWithAttributesAsync) SUCCEEDS(cuMemcpy3DWithAttributesAsync)
@@ -17,9 +17,30 @@ GIVES(cuGraphCreate, uint64_t, FIRST_GRAPH) GIVES(cuGraphInstantiateWithFlags, u
     // clang-format on
 
     int cuMemAddressReserve(uint64_t *start, size_t bytes, size_t alignment, uint64_t wanted) {
-  (void)bytes, (void)alignment;
+  (void)alignment;
   *start = wanted;
+  if (wanted) return 0;
+  void *mapped = mmap(NULL, bytes + PAGE_BYTES, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  *start = (uint64_t)mapped + -(uint64_t)mapped % PAGE_BYTES;
   return 0;
+}
+
+// A handle points to how much of the device's memory it takes.
+int cuMemCreate(size_t **handle, size_t bytes, const int *properties) {
+  enum { LOCATION_TYPE = 2, ON_DEVICE = 1 };
+  bool is_on_device = properties[LOCATION_TYPE] == ON_DEVICE;
+  if (is_on_device && bytes > *available) return OUT_OF_MEMORY;
+  *handle = malloc(sizeof **handle);
+  **handle = is_on_device ? bytes : 0;
+  *available -= **handle;
+  return note("create %s %zu", is_on_device ? "device" : "host", bytes);
+}
+
+int cuMemRelease(size_t *handle) {
+  *available += *handle;
+  free(handle);
+  return note("release");
 }
 
 int cuGraphAddMemAllocNode(uint64_t *node, uint64_t graph, void *dependencies, size_t count,

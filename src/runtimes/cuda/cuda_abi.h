@@ -55,9 +55,16 @@ enum {
   ABI_POINTER_RANGE_START = 11,
   ABI_POINTER_RANGE_SIZE = 12,
   ABI_CONTEXT_SYNC_MEMOPS = 0x80,
+  ABI_DEVICE_PROCESSORS = 16,
+  ABI_DEVICE_THREADS_OF_A_PROCESSOR = 39,
   ABI_DEVICE_MAJOR = 75,
   ABI_DEVICE_MINOR = 76,
   ABI_DEVICE_REACHES_PAGEABLE = 88,
+  ABI_DEVICE_HOST_NODE = 134,
+  ABI_ALLOCATION_PINNED = 1,
+  ABI_LOCATION_DEVICE = 1,
+  ABI_LOCATION_HOST_NODE = 3,
+  ABI_ACCESS_READ_WRITE = 3,
   ABI_JIT_MOST_REGISTERS = 0,
   ABI_JIT_THREADS_IN_BLOCK = 1,
   ABI_JIT_ERROR_LOG = 5,
@@ -137,6 +144,24 @@ struct abi_array_3d {
 // The start of CUDA_EXTERNAL_MEMORY_BUFFER_DESC
 struct abi_external_buffer {
   uint64_t offset, size;
+};
+
+// CUmemLocation
+struct abi_location {
+  int type, id;
+};
+
+// CUmemAllocationProp
+struct abi_memory_properties {
+  int type, handle_types;
+  struct abi_location location;
+  uint64_t for_windows, flags;
+};
+
+// CUmemAccessDesc
+struct abi_memory_access {
+  struct abi_location location;
+  int flags;
 };
 
 // CUDA_MEM_ALLOC_NODE_PARAMS

@@ -30,6 +30,16 @@ def test_two_processes_can_fill_the_device_together(build, run, whole_gpu):
     assert "the neighbour has its memory" in outcome.output
 
 
+@needs_gpu
+def test_the_device_can_be_filled_beside_a_kernel_that_waits_for_the_host(build, run, whole_gpu):
+    program = build("programs/fill_beside_kernel.cu", "nvcc -g -lineinfo -arch=sm_90 -lcuda")
+    native_mib = int(subprocess.run([program], capture_output=True, text=True, check=True).stdout)
+    outcome = run("--kernels", program, str(native_mib - RESERVE_MIB))
+    assert outcome.output == "all fitted\n", outcome.errors
+    assert [each["kind"] for each in outcome.findings if each["severity"] == "error"] == ["out-of-bounds"]
+    assert "partly in the host's memory" in outcome.unchecked
+
+
 FILL_WITH_TENSORS = """
 import torch
 free = torch.cuda.mem_get_info()[0] - (512 << 20)

@@ -6,6 +6,7 @@
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 
@@ -91,6 +92,7 @@ static void follow(const struct checked_call *call, uint64_t serial, struct allo
       report_unchecked(GAP_IN_KERNELS, "accesses to some blocks",
                        "they were allocated in another context's stream");
     }
+    if (spills_start_of(wanted.start)) wanted.shares_shadow = true; // the device has no room for more
     if (!allocation_is_padded(&wanted)) allocations_report_loss(wanted.context, LOSS_OF_PADDING);
     add_spacer(call, &wanted);
     allocations_add(wanted, stream);
@@ -101,6 +103,7 @@ static void follow(const struct checked_call *call, uint64_t serial, struct allo
 
 void allocation_undo(const struct checked_call *call) {
   uint64_t start = *address_given_by(call);
+  if (spills_release(start)) return;
   switch (kind_allocated_by(call)) {
   case ALLOCATION_PINNED: DRIVER_WAITING(cuMemFreeHost, start); break;
   case ALLOCATION_STREAM_ORDERED: DRIVER(cuMemFreeAsync, start, hook_stream(call)); break;

@@ -6,6 +6,7 @@
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
+#include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/windows.h"
 
 #include <stdlib.h>
@@ -42,6 +43,10 @@ void allocations_report_loss(struct context *context, enum loss loss) {
                             "more than 1,024 were made with no wait for the device"},
       [LOSS_OF_TIME] = {"some reads of unwritten memory, and accesses to some blocks",
                         "the checker's stream was held up by the program's for two seconds"},
+      [LOSS_BY_SPILL] =
+          {"reads of unwritten memory in the blocks that did not fit beside the checker's memory",
+           "they lie partly in the host's memory, which is slower, and cannot be shared by "
+           "cudaIpcGetMemHandle"},
   };
   if (context->reported_losses & 1u << loss) return;
   context->reported_losses |= 1u << loss;
@@ -211,6 +216,7 @@ void allocations_remove(struct allocation *allocation) {
 }
 
 void allocation_free_in_driver(const struct allocation *allocation) {
+  if (spills_release(allocation->start)) return;
   switch (allocation->kind) {
   case ALLOCATION_PINNED: DRIVER_WAITING(cuMemFreeHost, allocation->start); break;
   case ALLOCATION_STREAM_ORDERED:

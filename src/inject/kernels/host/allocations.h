@@ -90,7 +90,8 @@ enum loss {
   LOSS_OF_PADDING,
   LOSS_OF_SHADOW,
   LOSS_OF_SEARCHES,
-  LOSS_OF_TIME
+  LOSS_OF_TIME,
+  LOSS_BY_SPILL,
 };
 // Each is reported once for a context.
 void allocations_report_loss(struct context *context, enum loss loss);

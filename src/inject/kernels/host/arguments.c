@@ -84,6 +84,14 @@ static bool are_all_pointers_known(const struct kernel *kernel, void *const *val
   return true;
 }
 
+struct context *arguments_await_frees(struct context *context, uint64_t stream, const struct kernel *kernel,
+                                      void *const *values) {
+  if (!kernel->is_checked || !are_all_pointers_known(kernel, values)) return context;
+  LIST_EACH (root, kernel->pointer_arguments)
+    if (context) context = quarantine_await_free(context, stream, pointer_of(context, values, root));
+  return context;
+}
+
 void arguments_prepare(struct context *context, uint64_t stream, const struct kernel *kernel,
                        void *const *values) {
   if (!are_all_pointers_known(kernel, values)) {

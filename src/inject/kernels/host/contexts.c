@@ -1,5 +1,6 @@
 #include "inject/kernels/host/contexts.h"
 
+#include "base/clock.h"
 #include "format/kernel_gaps.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/endings.h"
@@ -56,6 +57,7 @@ static struct context *add_context(uint64_t handle) {
   context->handle = handle;
   context->serial = ++last_serial;
   context->epoch.number = 1;
+  context->free_memory_seen = clock_seconds();
   uint32_t result = shadow_set_up(&context->shadow);
   context->is_usable = !result;
   *LIST_ADD(contexts) = context;

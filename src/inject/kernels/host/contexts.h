@@ -45,6 +45,7 @@ struct epoch {
 struct stack_limit {
   struct stack_growth growth; // that has been allowed for
   uint64_t programs_bytes;    // the limit as the program has it, or 0 until ours is in its place
+  uint64_t added_bytes;       // by how much ours is higher
   bool is_put_off;
 };
 
@@ -70,7 +71,17 @@ struct context {
   uint64_t unchecked_launches; // those that may have written anywhere
   LIST(uint64_t) exposed;      // the starts of the allocations that such launches were given in this epoch
 
-  bool uses_heap, has_listed_heap; // heap.c keeps these
+  // heap.c keeps these.
+  bool uses_heap, has_listed_heap;
+  uint64_t heap_record_bytes;
+
+  // spills.c keeps these.
+  uint64_t spilled_bytes;   // of the host's memory
+  uint64_t abandoned_bytes; // of the spills that the program has freed, and that are still mapped
+
+  // memory_pressure.c keeps these.
+  uint64_t long_epoch;     // the number of the last one that outlasted an allocation's patience
+  double free_memory_seen; // when the device's free memory was last looked at, in clock_seconds
 
   struct epoch epoch;
   struct recorded_fault *recorded; // one for each slot of the log; NULL until there is a fault

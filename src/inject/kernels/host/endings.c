@@ -2,8 +2,10 @@
 
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/waits.h"
 
 #include <poll.h>
@@ -17,6 +19,7 @@ enum { WATCH_STEP_MS = 10, LAST_WAIT_MS = 10000, LOCK_WAIT_SECONDS = 2, MOST_DEV
 static struct primary_context { uint64_t handle, references; } primaries[MOST_DEVICES];
 
 static pid_t watching_process;
+static _Atomic bool is_exiting; // the driver may then be shutting down
 
 // Waits for the current context's work, but not for ever: a kernel may never end, and the program would not
 // have waited for it.
@@ -77,6 +80,7 @@ static void prepare_to_end(uint64_t handle) {
   context_enter(context);
   if (is_checking) judge_allocations(context);
   free_quarantined_pool_memory(context);
+  spills_release_all(context);
   context_leave(context);
 
   RANGEMAP_EACH (entry, &allocations) {
@@ -155,8 +159,25 @@ static void finish_all_contexts(void *unused) {
 // This is registered after the driver's and cudart's own handlers, so it runs while they still work.
 static void at_exit(void) {
   if (getpid() != watching_process) return;
+  is_exiting = true;
   struct attempt attempt;
   recovery_try(&attempt, finish_all_contexts, NULL);
+}
+
+// This is for a program that leaves its GPU idle. A busy one does the same at its waits. The list may change
+// while the lock is given up, so this goes by index.
+static void spare_other_programs(void) {
+  enum { STEPS_BETWEEN_LOOKS = 50 };
+  static unsigned steps;
+  if (++steps % STEPS_BETWEEN_LOOKS || !lock_take_within(0)) return;
+  for (size_t i = 0; i < contexts.count && !is_exiting; i++) {
+    struct context *context = contexts.items[i];
+    if (!context->is_usable || !context_is_idle(context) || !memory_pressure_reclaimable(context)) continue;
+    driver_push_context(context->handle);
+    memory_pressure_spare_others(context);
+    driver_pop_context();
+  }
+  lock_give();
 }
 
 static void look_after_contexts(void *unused) {
@@ -166,6 +187,7 @@ static void look_after_contexts(void *unused) {
     if ((*context)->is_usable) faults_collect(*context);
   lock_give_after_collecting();
   neighbours_answer();
+  spare_other_programs();
 }
 
 static void *watch(void *unused) {

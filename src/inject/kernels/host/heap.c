@@ -36,12 +36,14 @@ static uint32_t uses_of(const struct kernel *kernel) {
 }
 
 // Gives kernels a record for each page that the heap may have. False if the device has no room.
-static bool add_records(struct shadow *shadow, uint64_t heap_bytes) {
+static bool add_records(struct context *context, uint64_t heap_bytes) {
+  struct shadow *shadow = &context->shadow;
   uint64_t count = (heap_bytes >> PAGE_SHIFT) + SPARE_PAGES;
   // After the records come their pages' numbers, and before them is room to align them.
   uint64_t bytes = SHADOW_PAGE_BYTES + count * (HEAP_PAGE_RECORD_BYTES + sizeof(uint32_t));
   uint64_t start;
   if (DRIVER_WAITING(cuMemAlloc_v2, WORD(&start), bytes)) return false;
+  context->heap_record_bytes = bytes;
   uint64_t heap[] = {round_up(start, SHADOW_PAGE_BYTES), count};
   transfers_fill(shadow->transfers, (struct range){start, start + bytes}, FILL_UNUSABLE);
   transfers_write(shadow->transfers, shadow->work + WORK_HEAP, heap, sizeof heap);
@@ -53,7 +55,7 @@ static void set_up(struct context *context) {
   DRIVER(cuCtxGetLimit, WORD(&heap_bytes), ABI_LIMIT_HEAP);
   if (heap_bytes < LEAST_HEAP_BYTES || heap_bytes > MOST_HEAP_BYTES)
     report_unchecked(GAP_IN_KERNELS, WHAT, "cudaLimitMallocHeapSize is not between 2 and 256 MiB");
-  else if (!add_records(&context->shadow, heap_bytes))
+  else if (!add_records(context, heap_bytes))
     report_unchecked(GAP_IN_KERNELS, WHAT, "there was no room for the heap's shadow");
 }
 

@@ -5,6 +5,7 @@
 #include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/stopped.h"
 #include "inject/kernels/host/suballocations.h"
@@ -38,18 +39,26 @@ uint32_t hook_forward_once(struct checked_call *call) {
   return result;
 }
 
-static bool relieve_memory_for(const struct checked_call *call) {
-  uint64_t wanted_bytes = api_has(call->api, CALL_ACQUIRES) ? HOOK_OPERAND(call, bytes) : 0;
+static enum relief relieve_memory_for(const struct checked_call *call) {
   lock_take_even_if_stopped();
-  bool has_freed = recovery_has_stopped() ? stopped_give_up_memory() : memory_pressure_relieve(wanted_bytes);
+  enum relief relief;
+  if (recovery_has_stopped())
+    relief = stopped_give_up_memory() ? HAS_FREED : NOTHING_TO_FREE;
+  else
+    relief = memory_pressure_relieve(call);
   lock_give();
-  return has_freed;
+  return relief;
 }
 
 uint32_t hook_forward(struct checked_call *call) {
-  uint32_t result = hook_forward_once(call);
-  while (result == CUDA_ERROR_OUT_OF_MEMORY && relieve_memory_for(call)) result = hook_forward_once(call);
-  return result;
+  if (spills_take_free(call)) return 0;
+  for (;;) {
+    uint32_t result = hook_forward_once(call);
+    if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+    enum relief relief = relieve_memory_for(call);
+    if (relief == HAS_SPILLED) return 0;
+    if (relief != HAS_FREED) return result;
+  }
 }
 
 static void run_hook(void *data) {

@@ -98,28 +98,32 @@ static void ask_all(struct neighbourhood *neighbours, enum gpu_request request, 
   neighbours->count = answers;
 }
 
-static bool get_relief(struct neighbourhood *neighbours, uint64_t missing_bytes) {
+static struct neighbours_reply get_relief(struct neighbourhood *neighbours, uint64_t missing_bytes,
+                                          unsigned limit_ms) {
+  struct neighbours_reply reply = {0};
   ask_all(neighbours, REQUEST_COUNT, MOST_COUNT_WAIT_MS);
-  uint64_t reclaimable_bytes = 0;
   for (size_t i = 0; i < neighbours->count; i++)
-    reclaimable_bytes += neighbours->all[i].user->reclaimable_bytes;
-  if (!reclaimable_bytes || reclaimable_bytes < missing_bytes) return false;
+    reply.reclaimable_bytes += neighbours->all[i].user->reclaimable_bytes;
+  if (!reply.reclaimable_bytes || reply.reclaimable_bytes < missing_bytes) return reply;
 
-  ask_all(neighbours, REQUEST_RELIEF, MOST_RELIEF_WAIT_MS);
+  size_t asked = neighbours->count;
+  ask_all(neighbours, REQUEST_RELIEF, limit_ms);
+  reply.are_busy = neighbours->count < asked;
   for (size_t i = 0; i < neighbours->count; i++)
-    if (neighbours->all[i].user->reliefs != neighbours->all[i].reliefs_before) return true;
-  return false;
+    if (neighbours->all[i].user->reliefs != neighbours->all[i].reliefs_before) reply.has_freed = true;
+  return reply;
 }
 
-bool neighbours_ask_for_memory(const struct context *context, uint64_t missing_bytes) {
+struct neighbours_reply neighbours_ask_for_memory(const struct context *context, uint64_t missing_bytes,
+                                                  unsigned limit_ms) {
   struct neighbourhood neighbours;
   find_neighbours(&neighbours, context ? context->gpu_user : NULL);
-  if (!neighbours.count) return false;
+  if (!neighbours.count) return (struct neighbours_reply){0};
   // They may be asking this process at the same time.
   lock_give();
-  bool has_freed = get_relief(&neighbours, missing_bytes);
+  struct neighbours_reply reply = get_relief(&neighbours, missing_bytes, limit_ms);
   lock_take();
-  return has_freed;
+  return reply;
 }
 
 static void answer_count(struct gpu_user *user, uint64_t serial) {

@@ -1,11 +1,13 @@
 #include "inject/kernels/host/quarantine.h"
 
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/windows.h"
 
 #include <stdlib.h>
@@ -31,8 +33,10 @@ static void forbid_now(struct allocation *allocation) {
   // Chores are left if another thread keeps the epoch open, and would find all its bytes unwritten.
   backlog_forget(allocation);
   windows_close_allocation(allocation, IN_OWN_STREAM);
+  // Another thread's launch may have queued such chores already, so its bytes must go on counting as written.
+  enum fill_value value = context_is_idle(context) ? FILL_UNUSABLE : FILL_FREED;
   // With its padding it touches its neighbours, so that their fills become one copy.
-  shadow_fill(&context->shadow, IN_OWN_STREAM, allocation_padded_range(allocation), FILL_UNUSABLE);
+  shadow_fill(&context->shadow, IN_OWN_STREAM, allocation_padded_range(allocation), value);
   if (allocation->shares_shadow) pages_share(pages, allocation_range(allocation), pages->zeros);
   rangemap_remove(&context->unwritten, allocation->start);
 }
@@ -82,13 +86,29 @@ void quarantine_before_launch(struct context *context, uint64_t stream) {
   quarantine->pending.count = kept;
 }
 
+// The allocation that holds the address, if its free has not reached the shadow yet.
+static struct allocation *pending_at(const struct context *context, uint64_t address) {
+  if (!context->quarantine.pending.count) return NULL;
+  struct allocation *allocation = allocations_at(address);
+  return allocation && allocation->context == context && allocation->freed_in_stream ? allocation : NULL;
+}
+
 // The kernel is most likely at fault, and may be queued behind the free by an event.
+struct context *quarantine_await_free(struct context *context, uint64_t stream, uint64_t pointer) {
+  double deadline = clock_seconds() + WAIT_FOR_ARGUMENT_MS / 1000.0;
+  while (context) {
+    struct allocation *allocation = pending_at(context, pointer);
+    if (!allocation || allocation->was_waited_for) break;
+    if (allocation->freed_in_stream == stream_identity(stream) || has_stream_come_to_free(allocation)) break;
+    allocation->was_waited_for = clock_seconds() > deadline;
+    context = waits_pause(context->serial);
+  }
+  return context;
+}
+
 void quarantine_note_argument(struct context *context, uint64_t stream, uint64_t pointer) {
-  if (!context->quarantine.pending.count) return;
-  struct allocation *allocation = allocations_at(pointer);
-  if (!allocation || allocation->context != context || !allocation->freed_in_stream) return;
-  wait_once_for_free(allocation, WAIT_FOR_ARGUMENT_MS);
-  if (!has_stream_come_to_free(allocation)) return;
+  struct allocation *allocation = pending_at(context, pointer);
+  if (!allocation || !has_stream_come_to_free(allocation)) return;
   remove_pending(&context->quarantine, allocation);
   forbid_before_launch(allocation, stream);
 }

@@ -20,7 +20,10 @@ void quarantine_free(struct quarantine *quarantine);
 // stream, before any launch once the stream has come to it, or when all the context's work is done.
 void quarantine_before_launch(struct context *context, uint64_t stream);
 void quarantine_settle(struct context *context);
-// For a pointer that a launch in this stream is given.
+// These two are for a pointer that a launch in this stream is given. If another stream has yet to come to its
+// free, the first waits a second for that, and gives up the lock meanwhile. It gives the context, or NULL if
+// that has ended.
+struct context *quarantine_await_free(struct context *context, uint64_t stream, uint64_t pointer);
 void quarantine_note_argument(struct context *context, uint64_t stream, uint64_t pointer);
 
 // Gives back what is over its size.

@@ -2,6 +2,7 @@
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/padding.h"
+#include "inject/kernels/host/spills.h"
 
 // Where the call has put its answer. NULL if the program did not ask for it.
 static uint64_t *answer_of(struct checked_call *call) { return (uint64_t *)*HOOK_ARGUMENT(call, answer); }
@@ -31,9 +32,18 @@ static bool hide_padding(uint64_t address, uint64_t *size) {
   return address < range.end;
 }
 
+// The driver takes the two parts of a spill for two allocations.
+static void join_spill(uint64_t address, uint64_t *start) {
+  lock_take_even_if_stopped();
+  uint64_t spills_start = spills_start_of(address);
+  lock_give();
+  if (start && spills_start) *start = spills_start;
+}
+
 uint32_t hook_address_range(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
+  join_spill(HOOK_OPERAND(call, from), (uint64_t *)call->arguments[0]);
   return hide_padding(HOOK_OPERAND(call, from), answer_of(call)) ? 0 : CUDA_ERROR_NOT_FOUND;
 }
 

@@ -91,7 +91,7 @@ static void replace_held(pthread_mutex_t *old, pthread_mutex_t *new) {
   attempt->held[i] = new;
 }
 
-static void abandon_if_stopped(void) {
+void recovery_abandon_if_stopped(void) {
   if (!has_stopped) return;
   struct attempt *attempt = find_attempt();
   if (attempt) longjmp(attempt->way_out, 1);
@@ -104,14 +104,14 @@ void mutex_take_even_if_stopped(pthread_mutex_t *mutex) {
 
 void mutex_take(pthread_mutex_t *mutex) {
   mutex_take_even_if_stopped(mutex);
-  abandon_if_stopped();
+  recovery_abandon_if_stopped();
 }
 
 bool mutex_take_within(pthread_mutex_t *mutex, unsigned seconds) {
   struct timespec deadline = {.tv_sec = time(NULL) + seconds};
   if (pthread_mutex_timedlock(mutex, &deadline)) return false;
   replace_held(NULL, mutex);
-  abandon_if_stopped();
+  recovery_abandon_if_stopped();
   return true;
 }
 

@@ -39,6 +39,8 @@ struct attempt *recovery_attempt(void);
 void recovery_note_result(uint32_t result);
 
 bool recovery_has_stopped(void);
+// Does not return if checking has stopped, unless there is no attempt to abandon.
+void recovery_abandon_if_stopped(void);
 
 // Every mutex of the checker's is taken with these. mutex_take abandons the attempt if checking has stopped.
 // The second is for code that is safe even then.

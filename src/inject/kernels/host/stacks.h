@@ -14,3 +14,6 @@ bool stacks_prepare_load(const struct image *image, bool is_library);
 void stacks_make_room(struct context *context, const struct image *image);
 // Before a launch. Makes the changes that had to be put off, if that can now be done without harm.
 void stacks_catch_up(struct context *context);
+
+// The device memory that the deeper stacks take.
+uint64_t stacks_added_bytes(const struct context *context);

@@ -1,13 +1,18 @@
 #include "inject/kernels/host/waits.h"
 
+#include "base/clock.h"
 #include "base/invariant.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/quarantine.h"
+#include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/writes.h"
+
+#include <time.h>
 
 enum { EVERY_STREAM = 0 };
 
@@ -35,6 +40,7 @@ void waits_prepare_launch(struct context *context, uint64_t stream) {
 
 void waits_begin_launch(struct context *context, uint64_t stream) {
   shadow_allow_launches(&context->shadow, false);
+  recovery_abandon_if_stopped(); // the shadow may be wrong, so the checks must be off before the kernel runs
   struct epoch *epoch = &context->epoch;
   uint64_t identity = stream_identity(stream);
   if (context_is_idle(context))
@@ -134,6 +140,7 @@ static uint32_t forward_wait(struct checked_call *call, uint64_t handle, uint64_
   if (current && context_is_idle(current)) {
     quarantine_trim(current);
     shadow_catch_up(&current->shadow);
+    memory_pressure_spare_others(current);
   }
   lock_give();
   return result;
@@ -182,6 +189,26 @@ bool waits_finds_idle(const struct context *context, unsigned limit_ms) {
   return is_idle;
 }
 
+struct context *waits_pause(uint64_t serial) {
+  enum { PAUSE_NANOSECONDS = 100 * 1000 };
+  lock_give();
+  nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+  lock_take();
+  return contexts_find_serial(serial);
+}
+
+// Destroys the event. That ends with its context, so it is only touched under the lock.
+static uint32_t wait_with_pauses(uint64_t serial, uint64_t event, unsigned limit_ms) {
+  double deadline = clock_seconds() + limit_ms / 1000.0;
+  uint32_t result = DRIVER(cuEventQuery, event);
+  while (result == CUDA_ERROR_NOT_READY && clock_seconds() < deadline) {
+    if (!waits_pause(serial)) return CUDA_ERROR_DEINITIALIZED;
+    result = DRIVER(cuEventQuery, event);
+  }
+  DRIVER(cuEventDestroy_v2, event);
+  return result;
+}
+
 // The first wait lets other threads in, as a kernel may be waiting for one of them. The second keeps them
 // out, so that they cannot launch more.
 uint32_t waits_drain(struct context *context, unsigned limit_ms) {
@@ -189,13 +216,9 @@ uint32_t waits_drain(struct context *context, unsigned limit_ms) {
   uint64_t event;
   uint32_t result = record_all_work(context, &event);
   if (result) return result;
-  lock_give();
-  result = streams_wait_for_event(event, limit_ms);
-  DRIVER(cuEventDestroy_v2, event);
-  lock_take();
+  result = wait_with_pauses(serial, event, limit_ms);
+  if (result) return result;
 
-  context = contexts_find_serial(serial);
-  if (result || !context) return result;
   result = record_all_work(context, &event);
   if (result) return result;
   result = streams_wait_for_event(event, limit_ms);

@@ -26,6 +26,9 @@ uint32_t waits_forward(struct checked_call *call, uint64_t stream);
 enum { EVERY_CONTEXT = 0 };
 uint32_t waits_for_contexts(uint64_t handle);
 
+// Gives up the lock for a moment. Gives the context of this serial number, or NULL if it has ended meanwhile.
+struct context *waits_pause(uint64_t serial);
+
 // Waits until the current context has no work, and gives up the lock meanwhile. It gives CUDA_ERROR_NOT_READY
 // once the time is up.
 uint32_t waits_drain(struct context *context, unsigned limit_ms);

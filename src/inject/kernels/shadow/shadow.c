@@ -136,10 +136,11 @@ void shadow_free(struct shadow *shadow) {
 
 void shadow_fill(const struct shadow *shadow, uint64_t stream, struct range range, uint8_t value) {
   PAGES_EACH_RUN(run, &shadow->pages, range) {
-    if (stream == IN_OWN_STREAM)
-      transfers_fill(shadow->transfers, run.shadow, value);
-    else
-      transfers_fill_in(shadow->transfers, stream, run.shadow, value);
+    // The program's stream may be one that the driver refuses. A fill that comes too early only hides a
+    // fault.
+    bool is_queued =
+        stream != IN_OWN_STREAM && !transfers_fill_in(shadow->transfers, stream, run.shadow, value);
+    if (!is_queued) transfers_fill(shadow->transfers, run.shadow, value);
   }
 }
 

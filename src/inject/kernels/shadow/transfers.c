@@ -13,7 +13,7 @@ enum { SHORT_PATTERN_BYTES = 256, LONG_PATTERN_BYTES = 512 << 10 };
 // A wait spins at first, as most are over within microseconds.
 enum { SPIN_US = 2000, MOST_WAIT_US = 2000000, POLL_STEP_NS = 50000 };
 
-static const uint8_t long_values[] = {FILL_UNUSABLE, FILL_UNWRITTEN, FILL_GUARD, FILL_WRITTEN};
+static const uint8_t long_values[] = {FILL_UNUSABLE, FILL_UNWRITTEN, FILL_GUARD, FILL_FREED, FILL_WRITTEN};
 
 // A copy from pinned memory never makes the host wait. The patterns do not change, so any stream may read
 // them at any time.
@@ -65,11 +65,21 @@ void transfers_allow_launches(struct transfers *transfers, bool are_allowed) {
   transfers->last_read = (struct range){0};
 }
 
+// Kernels would go on with wrong tables, and drop accesses that are right. But once a kernel has trapped or
+// the context is ending, every call fails and no kernel runs.
+static void stop_if_refused(const struct transfers *transfers, uint32_t result) {
+  if (!result) return;
+  uint32_t state = DRIVER(cuStreamQuery, transfers->stream);
+  if (!state || state == CUDA_ERROR_NOT_READY)
+    invariant_report("the driver refused to change the checker's tables");
+}
+
 // The driver has read a small piece of ordinary host memory by the time that it returns, without waiting.
 static uint32_t send(const struct transfers *transfers, uint64_t address, const uint8_t *data, size_t bytes) {
   for (size_t done = 0; done < bytes; done += TRANSFER_BATCH_BYTES) {
     uint32_t result = DRIVER_WAITING(cuMemcpyHtoDAsync_v2, address + done, WORD(data + done),
                                      least_of(bytes - done, TRANSFER_BATCH_BYTES), transfers->stream);
+    stop_if_refused(transfers, result);
     if (result) return result;
   }
   return 0;
@@ -148,8 +158,7 @@ void transfers_fill(struct transfers *transfers, struct range range, uint8_t val
       result = DRIVER_WAITING(cuMemsetD8Async, range.start, value, range_bytes(range), stream);
     else
       result = transfers_fill_in(transfers, stream, range, value);
-    // The checks would go on with a wrong shadow. Other errors come from a kernel that has trapped.
-    ASSERT(result != CUDA_ERROR_INVALID_VALUE);
+    stop_if_refused(transfers, result);
     return;
   }
 

@@ -17,7 +17,13 @@
 #include <stddef.h>
 
 // The byte that guards are made of, and those of a shadow whose four bytes of memory are all alike.
-enum fill_value { FILL_UNUSABLE = 0x00, FILL_UNWRITTEN = 0x0F, FILL_GUARD = 0xA7, FILL_WRITTEN = 0xFF };
+enum fill_value {
+  FILL_UNUSABLE = 0x00,
+  FILL_UNWRITTEN = 0x0F,
+  FILL_GUARD = 0xA7,
+  FILL_FREED = 0xF0, // not usable, but written
+  FILL_WRITTEN = 0xFF,
+};
 
 enum { TRANSFER_BATCH_BYTES = 16 << 10, TRANSFER_BATCH_COUNT = 4, TRANSFER_READ_BYTES = 64 << 10 };
 
@@ -63,7 +69,7 @@ void transfers_allow_launches(struct transfers *transfers, bool are_allowed);
 uint32_t transfers_map_pinned(void **memory, size_t bytes);
 
 // These work in the checker's stream, in the order in which they are called. A range of more than 256 bytes
-// takes only a fill_value.
+// takes only a fill_value. If the driver refuses one, checking stops.
 void transfers_fill(struct transfers *transfers, struct range range, uint8_t value);
 uint32_t transfers_write(struct transfers *transfers, uint64_t address, const void *data, size_t bytes);
 // Gives that stream, for other work that is to follow all that has been asked for.

@@ -1,5 +1,7 @@
 """While a kernel may be waiting for the host, nothing of the checker's needs a processor. No GPU is needed."""
 
+import ctypes
+
 from stand_in_gpu import CHECKERS_STREAM, MIB, NO_PTX, OTHER_STREAM, STREAM, UNWRITTEN, copy_2d, words
 
 
@@ -150,6 +152,44 @@ def test_a_new_thread_does_not_take_over_the_stream_of_one_that_ended(on_stand_i
         gpu.hold_events(False)
 
     on_stand_in(program)
+
+
+def test_a_free_beside_a_kernel_leaves_queued_marks_their_source(on_stand_in):
+    def program(gpu):
+        source = gpu.result_of("cuMemAllocAsync", 100, STREAM)
+        gpu.cuMemsetD8Async(source, 0, 40, STREAM)
+        gpu.launch(gpu.kernel("work"), stream=STREAM)
+        gpu.cuMemFree_v2(source)
+        assert gpu.shadow(source, 100) == "100-" and gpu.call("stand_in_is_written", source)
+
+    on_stand_in(program)
+
+
+def test_a_mark_that_its_stream_refuses_is_made_at_once(on_stand_in):
+    def program(gpu):
+        start = gpu.allocate(100)
+        gpu.launch(gpu.kernel("work"), stream=STREAM)
+        ctypes.c_uint64.in_dll(gpu.driver, "stand_in_refused_stream").value = OTHER_STREAM
+        gpu.cuMemsetD8Async(start, 0, 40, OTHER_STREAM)
+        gpu.wait()
+        assert gpu.shadow(start, 100) == "40w 60u"
+
+    on_stand_in(program)
+
+
+def test_checking_stops_if_the_driver_refuses_a_change_to_the_shadow(on_stand_in):
+    def program(gpu):
+        work, start = gpu.kernel("work"), gpu.allocate(100)
+        gpu.launch(work, start)
+        refused = ctypes.c_uint64.in_dll(gpu.driver, "stand_in_refused_stream")
+        refused.value = CHECKERS_STREAM
+        later = gpu.allocate(100)
+        refused.value = 0
+        gpu.launch(work, later)
+        assert gpu.shadow(later, 101) == "101w"
+
+    outcome = on_stand_in(program)
+    assert outcome.status == 125 and "the driver refused to change the checker's tables" in outcome.unchecked
 
 
 def test_memory_from_another_contexts_stream_counts_as_written(on_stand_in):

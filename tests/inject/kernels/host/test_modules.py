@@ -1,9 +1,10 @@
 """How the host finds a handle's kernel and turns its checks on. No GPU is needed."""
 
+import ctypes
 import os
 
 import pytest
-from stand_in_gpu import KERNELS, OUTSIDE_BLOCK, STREAM, packed, words
+from stand_in_gpu import KERNELS, MIB, OUT_OF_MEMORY, OUTSIDE_BLOCK, STREAM, packed, words
 
 
 @pytest.mark.parametrize("way", ["kernel", "kernel's function", "library's module", "unseen"])
@@ -135,6 +136,37 @@ def test_recursive_code_runs_unchecked_if_its_stack_cannot_be_deepened(on_stand_
         gpu.launch(kernel)
 
     assert "there is no memory for the deeper stacks" in on_stand_in(program, RECURSIVE).unchecked
+
+
+def test_deeper_stacks_come_before_the_shadow(on_stand_in):
+    def program(gpu, recursive, deeper):
+        ctypes.c_int.in_dll(gpu.driver, "stand_in_thread_count").value = 100_000
+        start = gpu.allocate(320 * MIB + 100)
+        gpu.kernel("follow", recursive)
+        assert (gpu.new_calls("limit"), gpu.shadow(start + 4 * MIB, 8)) == (deeper, "8w")
+
+    on_stand_in(program, RECURSIVE, DEEPER)
+
+
+def test_the_host_makes_up_for_deeper_stacks(on_stand_in):
+    def program(gpu, recursive):
+        ctypes.c_int.in_dll(gpu.driver, "stand_in_thread_count").value = 100_000
+        gpu.kernel("follow", recursive)
+        gpu.cuMemAlloc_v2(words(0), 520 * MIB, gives=OUT_OF_MEMORY)
+        assert gpu.window(gpu.allocate(450 * MIB)).end == 450 * MIB
+        assert gpu.new_calls("limit") == [["0", "2304"]]
+
+    assert "partly in the host's memory" in on_stand_in(program, RECURSIVE).unchecked
+
+
+def test_loaded_code_gets_the_deepest_stacks_that_can_be_had(on_stand_in):
+    def program(gpu, recursive):
+        gpu.kernel("follow", recursive)
+        gpu.cuCtxSetLimit(0, 400 * 1024)
+        assert 511 * 1024 < int(gpu.new_calls("limit")[-1][1]) <= 512 * 1024
+        assert gpu.result_of("cuCtxGetLimit", 0) == 400 * 1024
+
+    assert "the stacks of recursive kernels" in on_stand_in(program, RECURSIVE).unchecked
 
 
 def test_a_captured_launch_may_run_at_any_time(on_stand_in):

@@ -66,6 +66,23 @@ def test_a_neighbour_on_the_gpu_gets_the_shadows_memory_if_that_helps(on_stand_i
     assert ("unwritten" in on_stand_in(program, mebibytes, result).unchecked) == (mebibytes == 170)
 
 
+def test_a_nearly_full_gpu_gets_the_shadows_memory_back_unasked(on_stand_in):
+    def program(gpu):
+        import time
+
+        gpu.share_device()
+        start = gpu.allocate(200 * MIB + 100)
+        gpu.cuMemFree_v2(gpu.allocate(4 * MIB))
+        gpu.shared_count.value = MIB  # another program has taken the rest
+        deadline = time.monotonic() + 30
+        while gpu.shared_count.value < 50 * MIB:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert (gpu.shadow(start + 4 * MIB, 8), gpu.shadow(start + 200 * MIB + 96, 8)) == ("8w", "4w 4-")
+
+    assert "unwritten" in on_stand_in(program).unchecked
+
+
 def test_padding_has_a_budget_that_frees_restore(on_stand_in):
     def program(gpu):
         starts = [gpu.result_of("cuMemAllocManaged", 2 * MIB, 1) for _ in range(98)]

@@ -1,21 +1,26 @@
 // The patcher of machine code as the host sees it.
 #include "inject/kernels/shadow/instrumenter.h"
 
-#include "inject/kernels/machine/cubin/rewrite.h"
+#include "inject/kernels/machine/patch/patch.h"
 #include "runtimes/cuda/cuda_abi.h"
+
+#include <stdlib.h>
+
+static enum scratch_source scratch_source(void) {
+  const char *choice = getenv("GPUTALLY_SCRATCH");
+  if (choice && !strcmp(choice, "new")) return SCRATCH_NEVER_DEAD;
+  if (choice && !strcmp(choice, "spilled")) return SCRATCH_ONLY_SPILLED;
+  return SCRATCH_ANY;
+}
 
 static struct unit_code instrument(struct slice cubin, const struct instrument_options *options,
                                    struct error *error) {
-  (void)cubin;
-  (void)options;
-  error_set(error, "this build cannot patch machine code");
-  return (struct unit_code){0};
+  return patch_cubin(cubin, options, scratch_source(), error);
 }
 
 static bool read_manifest(struct unit_code instrumented, struct manifest *manifest) {
-  (void)instrumented;
-  *manifest = (struct manifest){0};
-  return false;
+  const char *text = cubin_stored_manifest((struct slice){instrumented.bytes, instrumented.length});
+  return manifest_read(manifest, text ? text : "");
 }
 
 static unit_code_list recover_from_cubin(struct slice cubin) {

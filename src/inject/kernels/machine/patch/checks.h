@@ -69,6 +69,13 @@ struct access_checker {
   // together.
   void (*emit_verdict)(const struct check_target *target, const struct checked_access *access,
                        const struct scratch *scratch, unsigned allowed);
+
+  // These two may be NULL. The first is a further condition for an access to join a group.
+  bool (*may_join)(const struct checked_access *first, const struct checked_access *other);
+  // For a group of plain writes: it runs when the quick test has failed, with the scratch as that left it and
+  // a second pair. It branches to `failed` unless it can do all that the members' verdicts would.
+  void (*emit_first_writes)(const struct check_target *target, const struct access_group *group,
+                            const struct scratch *scratch, struct label failed);
 };
 
 // Puts base * scale + uniform + offset in a pair if the address is wide, and else in its first register. The

@@ -37,6 +37,8 @@ struct label emitter_label_at(struct emitter *emitter, uint32_t offset);
 void emitter_use_scoreboard(struct emitter *emitter, unsigned scoreboard);
 // The next instruction waits for these scoreboards. Use it for the program's work: ours is waited for anyway.
 void emitter_wait_for(struct emitter *emitter, uint8_t scoreboards);
+// Lets this many cycles pass, for a fixed latency of the program's that is longer than usual.
+void emitter_pause(struct emitter *emitter, unsigned cycles);
 // The next instruction runs only in the threads in which the predicate holds.
 void emitter_guard_next(struct emitter *emitter, struct predicate guard);
 

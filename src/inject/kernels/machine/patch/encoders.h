@@ -79,6 +79,9 @@ void emit_compare_or(struct emitter *emitter, unsigned predicate, unsigned a, in
 // (a & mask) != 0 || also
 void emit_test_bits_or(struct emitter *emitter, unsigned predicate, unsigned a, struct value mask,
                        struct predicate also);
+// The same for any function of three words.
+void emit_test_logic_or(struct emitter *emitter, unsigned predicate, unsigned a, struct value b, unsigned c,
+                        int table, struct predicate also);
 // Only c may be uniform.
 void emit_predicate_logic(struct emitter *emitter, unsigned predicate, struct predicate a, struct predicate b,
                           struct predicate c, int table);

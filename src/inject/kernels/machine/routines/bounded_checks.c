@@ -162,7 +162,11 @@ static void emit_shared_verdict(const struct check_target *target, const struct 
   emit_verdict_after_test(target, access, scratch, allowed);
 }
 
-const struct access_checker shared_checker = {describe_shared, emit_quick_shared_test, emit_shared_verdict};
+const struct access_checker shared_checker = {
+    .describe = describe_shared,
+    .emit_quick_test = emit_quick_shared_test,
+    .emit_verdict = emit_shared_verdict,
+};
 
 // Spills, and variables whose place the compiler knows, are reached through the stack pointer itself.
 static bool describe_local(const struct check_target *target, struct checked_access *access) {
@@ -185,4 +189,8 @@ static void emit_local_verdict(const struct check_target *target, const struct c
   emit_verdict_after_test(target, access, scratch, allowed);
 }
 
-const struct access_checker local_checker = {describe_local, emit_quick_local_test, emit_local_verdict};
+const struct access_checker local_checker = {
+    .describe = describe_local,
+    .emit_quick_test = emit_quick_local_test,
+    .emit_verdict = emit_local_verdict,
+};

@@ -1,0 +1,170 @@
+#include "inject/kernels/machine/patch/function.h"
+
+#include "inject/kernels/machine/patch/trampolines.h"
+#include "inject/kernels/machine/routines/calls.h"
+
+#include <stdlib.h>
+
+enum { UNNAMED_REGISTERS = 2 };   // the driver's count has two that code must not use
+enum { STACK_TOP_OFFSET = 0x28 }; // in the driver's constant bank
+
+static bool decode(const struct patch_job *job, const struct cubin_function *function, struct code *code,
+                   struct error *error) {
+  LIST(uint32_t) targets = {0};
+  LIST(uint32_t) system_calls = {0};
+  LIST_EACH (jump, function->jumps) *LIST_ADD(targets) = jump->target;
+  LIST_EACH (mark, function->marks)
+    if (mark->kind == MARK_SYSTEM_CALL) *LIST_ADD(system_calls) = mark->offset;
+  struct code_source source = {
+      .architecture = job->architecture,
+      .text = function->text.text,
+      .size = function->text.length,
+      .indirect_targets = targets.items,
+      .indirect_target_count = targets.count,
+      .system_calls = system_calls.items,
+      .system_call_count = system_calls.count,
+  };
+  bool is_decoded = code_decode(&source, code, error);
+  free(targets.items);
+  free(system_calls.items);
+  return is_decoded;
+}
+
+// Checks keep things below the stack pointer, so a kernel must set it before any branch or access, as
+// NVIDIA's compiler always does.
+static bool sets_stack_pointer_first(const struct code *code, uint32_t first_access) {
+  for (uint32_t index = 0; index < first_access; index++) {
+    const struct instruction *instruction = &code->instructions[index];
+    if (instruction->control != CONTROL_NEXT) return false;
+    struct register_set writes = instruction_writes(instruction);
+    if (!register_set_has(&writes, FILE_GENERAL, STACK_POINTER)) continue;
+    struct constant_operand source;
+    return instruction_constant(instruction, &source) && source.bank == 0 &&
+           source.offset == STACK_TOP_OFFSET;
+  }
+  return false;
+}
+
+static bool sets_register_count(const struct code *code) {
+  for (uint32_t index = 0; index < code->count; index++)
+    if (code->instructions[index].mnemonic == OP_USETMAXREG) return true;
+  return false;
+}
+
+static unsigned at_least_for_routines(unsigned registers) {
+  return registers > ROUTINE_REGISTERS ? registers : ROUTINE_REGISTERS;
+}
+
+static void plan_registers(struct lender *lender, const struct cubin_function *function,
+                           unsigned register_limit) {
+  lender->has_varying_count = sets_register_count(lender->code);
+  lender->own_end = at_least_for_routines(function->registers) - UNNAMED_REGISTERS;
+  if (lender->has_varying_count || function->registers_with_callers < UNNAMED_REGISTERS ||
+      register_limit <= function->registers_with_callers)
+    return;
+  lender->first_new = function->registers_with_callers - UNNAMED_REGISTERS;
+  lender->new_end = register_limit - UNNAMED_REGISTERS;
+}
+
+static void add_sites_to_manifest(const struct patch_job *job, const struct cubin_function *function,
+                                  const site_list *sites) {
+  uint32_t kernel = 0;
+  if (function->is_kernel)
+    kernel = manifest_add_text(job->manifest, (struct slice){function->name, strlen(function->name)});
+  LIST_EACH (site, *sites) {
+    uint32_t offset = site->index * INSTRUCTION_BYTES;
+    uint32_t location = cubin_location(job->lines, function, offset);
+    *LIST_ADD(job->manifest->sites) = (struct manifest_site){
+        .location = location,
+        .kernel = kernel,
+        .bytes = site->checked.bytes,
+        .how = site->checked.how,
+        .code_offset = offset,
+    };
+  }
+}
+
+// Emits the trampolines, and gives the registers that the function then needs.
+static unsigned emit_checks(const struct patch_job *job, const struct check_target *target, struct code *code,
+                            const site_list *sites, unsigned register_limit, instruction_copies *copies) {
+  struct scoreboard_plan scoreboards = scoreboards_plan(code);
+  scoreboards_complete(&scoreboards, code);
+  for (uint32_t index = 0; index < code->count; index++)
+    emitter_replace(target->emitter, index, code->instructions[index].bits);
+
+  struct liveness *liveness = liveness_analyse(code, target->function->is_kernel);
+  struct lender lender = {
+      .emitter = target->emitter,
+      .code = code,
+      .liveness = liveness,
+      .scoreboards = &scoreboards,
+      .source = job->scratch_source,
+  };
+  plan_registers(&lender, target->function, register_limit);
+  uint16_t *notes = instruction_notes(target->function);
+  struct grouping grouping = grouping_make(code, notes, sites);
+  *copies = trampolines_emit(&(struct trampoline_plan){target, code, notes, sites, &grouping, &lender});
+  grouping_free(&grouping);
+  free(notes);
+  liveness_free(liveness);
+  // Under setmaxnreg, the count is that at the launch, and a warp may have more later.
+  if (lender.has_varying_count) return ROUTINE_REGISTERS;
+  return at_least_for_routines(lender.highest_lent + 1 + UNNAMED_REGISTERS);
+}
+
+// It ends the target's calls.
+static bool patch_sites(const struct patch_job *job, const struct check_target *target, struct code *code,
+                        const site_list *sites, unsigned register_limit, struct error *error) {
+  const struct cubin_function *function = target->function;
+  instruction_copies copies = {0};
+  unsigned registers = emit_checks(job, target, code, sites, register_limit, &copies);
+  uint32_t stack_bytes = routine_calls_end(target->calls);
+  struct slice text = emitter_finish(target->emitter, error);
+  if (text.length) {
+    cubin_replace_text(job->rewrite, function, text);
+    LIST_EACH (copy, copies) cubin_move_instruction(job->rewrite, function, copy->from, copy->to);
+    cubin_raise_registers(job->rewrite, function, registers);
+    cubin_reserve_stack(job->rewrite, function, stack_bytes ? stack_bytes : PATCHER_STACK_BYTES);
+    add_sites_to_manifest(job, function, sites);
+  }
+  free(copies.items);
+  return text.length > 0;
+}
+
+static bool patch_code(const struct patch_job *job, struct check_target *target, struct code *code,
+                       unsigned register_limit, struct code_gaps *gaps, struct error *error) {
+  target->calls = routine_calls_begin(job->routines, target, code, error);
+  if (!target->calls) return false;
+  site_list sites = sites_find(target, code, (uint32_t)job->manifest->sites.count, gaps);
+  bool is_done = true;
+  if (!sites.count) {
+    routine_calls_end(target->calls);
+  } else if (target->function->is_kernel && !sets_stack_pointer_first(code, sites.items[0].index)) {
+    routine_calls_end(target->calls);
+    is_done = error_set(error, "it does not set up a stack, which the checks need");
+  } else {
+    is_done = patch_sites(job, target, code, &sites, register_limit, error);
+  }
+  free(sites.items);
+  return is_done;
+}
+
+bool function_patch(const struct patch_job *job, const struct cubin_function *function,
+                    unsigned register_limit, struct code_gaps *gaps, struct error *error) {
+  if (function->unpatchable) return error_set(error, "%s", function->unpatchable);
+  struct code code;
+  bool is_done = decode(job, function, &code, error);
+  if (is_done) {
+    struct check_target target = {
+        .emitter = emitter_begin(job->architecture, function->text),
+        .architecture = job->architecture,
+        .cubin = job->cubin,
+        .function = function,
+        .state = job->state,
+    };
+    is_done = patch_code(job, &target, &code, register_limit, gaps, error);
+    emitter_free(target.emitter);
+  }
+  code_free(&code);
+  return is_done;
+}

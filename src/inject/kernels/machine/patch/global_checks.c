@@ -1,0 +1,303 @@
+// There are three tiers. The quick test reads one byte of the summary. The verdict reads the shadow, and
+// marks first writes. Whatever that cannot pass goes to the routine, which reads the shadow afresh, so an old
+// copy in the processor's cache can cost time but never cause a finding.
+//
+// A mark is stored before the data, so whatever orders the data for another thread orders the mark too.
+#include "inject/kernels/machine/patch/global_checks.h"
+
+#include "inject/kernels/machine/routines/calls.h"
+#include "inject/kernels/shadow/protocol.h"
+
+enum { ENTRY_SIZE = 8, WORD_BYTES = 4 };
+enum { BYTES_OF_A_SHADOW_BYTE = 4, BYTES_OF_A_SHADOW_WORD = 16, WRITTEN_SHIFT = 4 };
+enum { TAG_BITS = SHADOW_PAGE_BYTES - 1, PAGE_OFFSET_BITS = (1 << PAGE_SHIFT) - 1 };
+
+static bool is_zero_filling(const struct checked_access *access) {
+  return access->is_first_side && access->access.fills_with_zeros;
+}
+
+static bool describe(const struct check_target *target, struct checked_access *access) {
+  (void)target;
+  // A copy that fills with zeros is judged by the last byte that it reads.
+  access->bytes = is_zero_filling(access) ? 1 : access->access.size;
+  access->how |= access->bytes - 1;
+  if (access->side.operation != MEMORY_LOAD) access->how |= HOW_WRITES;
+  if (access->side.space == MEMORY_GENERIC) access->how |= HOW_GENERIC;
+  bool has_known_size = __builtin_popcount(access->bytes) == 1 && access->bytes <= BYTES_OF_A_SHADOW_WORD;
+  return has_known_size && access->side.address.is_wide && access->side.address.scale == 1;
+}
+
+// Rounded down, also for a negative offset.
+static int32_t regions_in(int32_t offset) { return offset >> REGION_SHIFT; }
+
+static bool may_join(const struct checked_access *first, const struct checked_access *other) {
+  int32_t offset = first->side.address.offset;
+  int32_t other_offset = other->side.address.offset;
+  if (regions_in(offset) != regions_in(other_offset)) return false;
+  // The marks of narrow stores are bits, which must be the same in each member's word.
+  bool marks_bits = is_plain_write(first) && first->bytes < BYTES_OF_A_SHADOW_BYTE;
+  return !marks_bits || (other_offset - offset) % BYTES_OF_A_SHADOW_WORD == 0;
+}
+
+// The pair that holds the address without its offset. Only if the program has none is it made in the scratch.
+static unsigned emit_pointer(struct emitter *emitter, struct memory_address address,
+                             const struct scratch *scratch) {
+  if (address.base != RZ && address.base_is_pair && address.uniform == URZ) return address.base;
+  address.offset = 0;
+  emit_address(emitter, scratch->pairs[0], &address, scratch->flag);
+  return scratch->pairs[0];
+}
+
+// It leaves the summary's byte in the first scratch register, or SUMMARY_UNKNOWN for a misaligned address.
+static void emit_quick_test(const struct check_target *target, const struct access_group *group,
+                            const struct scratch *scratch) {
+  struct emitter *emitter = target->emitter;
+  const struct checked_access *first = group->members[0];
+  unsigned byte = scratch->pairs[0];
+  unsigned region = scratch->pairs[0] + 1;
+  struct predicate is_unknown = if_set(scratch->flag);
+
+  unsigned pointer = emit_pointer(emitter, first->side.address, scratch);
+  emit_shift_right_wide(emitter, region, pointer, pointer + 1, immediate(REGION_SHIFT));
+  struct predicate is_misaligned = NEVER;
+  if (first->bytes > 1) {
+    unsigned low = pointer;
+    if (group->lowest_offset & (int32_t)(first->bytes - 1)) {
+      emit_add(emitter, byte, pointer, immediate((uint32_t)group->lowest_offset));
+      low = byte;
+    }
+    emit_test_bits_or(emitter, scratch->flag, low, immediate(first->bytes - 1), NEVER);
+    is_misaligned = if_set(scratch->flag);
+  }
+  if (regions_in(group->lowest_offset))
+    emit_add(emitter, region, region, immediate((uint32_t)regions_in(group->lowest_offset)));
+  emit_subtract(emitter, region, region, state_word(target, STATE_SUMMARY_FIRST));
+  emit_compare_or(emitter, scratch->flag, region, COMPARE_AT_LEAST, state_word(target, STATE_SUMMARY_COUNT),
+                  is_misaligned);
+  emit_add(emitter, byte, region, state_word(target, STATE_SUMMARY));
+  emit_move(emitter, region, state_word(target, STATE_SUMMARY + WORD_BYTES));
+  emitter_guard_next(emitter, negation_of(is_unknown));
+  emit_load_global(emitter, byte, 1, scratch->pairs[0], 0, MAY_BE_CACHED);
+
+  uint32_t needed = first->how & (HOW_USES | HOW_WRITES) ? SUMMARY_WRITTEN : SUMMARY_USABLE;
+  if (predicate_is_always_true(group->guard) && !is_plain_write(first)) {
+    emit_compare_or(emitter, scratch->flag, byte, COMPARE_LESS, immediate(needed), is_unknown);
+    return;
+  }
+  emit_select(emitter, byte, byte, immediate(SUMMARY_UNKNOWN), negation_of(is_unknown));
+  emit_compare_and(emitter, scratch->flag, byte, COMPARE_LESS, immediate(needed), group->guard);
+}
+
+static void emit_load_of_page_entry(const struct check_target *target, unsigned entry, unsigned address,
+                                    struct predicate guard) {
+  struct emitter *emitter = target->emitter;
+  emit_shift_right_wide(emitter, entry, address, address + 1, immediate(PAGE_SHIFT));
+  emit_move(emitter, entry + 1, immediate(ENTRY_SIZE));
+  emit_and(emitter, entry, entry, state_word(target, STATE_INDEX_MASK));
+  emit_multiply_add_wide(emitter, entry, entry, entry + 1, state_word(target, STATE_TABLE));
+  emitter_guard_next(emitter, guard);
+  emit_load_global(emitter, entry, ENTRY_SIZE, entry, 0, MAY_BE_CACHED);
+}
+
+// Turns the entry into the address of the shadow's byte or word. It overwrites the address's upper half.
+static void emit_place_in_shadow(struct emitter *emitter, unsigned entry, unsigned address, unsigned unit) {
+  emit_shift_right(emitter, address + 1, address, immediate(2));
+  if (unit > 1) emit_and(emitter, address + 1, address + 1, immediate(0 - unit));
+  emit_logic(emitter, entry, entry, immediate(TAG_BITS), address + 1,
+             (TABLE_A & ~TABLE_B) | (TABLE_C & TABLE_B));
+}
+
+// Puts the access's usable bits, as they lie in their word, in place of the address's lower half.
+static void emit_usable_mask(struct emitter *emitter, unsigned address, unsigned bytes) {
+  static const uint32_t PATTERNS[] = {[1] = 0x1, [2] = 0x3, [4] = 0xF, [8] = 0x0F0F, [16] = USABLE_BITS};
+  unsigned spare = address + 1;
+  if (bytes == BYTES_OF_A_SHADOW_WORD) {
+    emit_move(emitter, address, immediate(PATTERNS[bytes]));
+    return;
+  }
+  // Each four bytes before the address take eight bits, and each further byte takes one.
+  emit_and(emitter, spare, address, immediate(BYTES_OF_A_SHADOW_WORD - BYTES_OF_A_SHADOW_BYTE));
+  emit_and(emitter, address, address, immediate(BYTES_OF_A_SHADOW_WORD - 1));
+  emit_add(emitter, spare, spare, in_register(address));
+  emit_move(emitter, address, immediate(PATTERNS[bytes]));
+  emit_shift_left(emitter, address, address, in_register(spare));
+}
+
+static void emit_marks(struct emitter *emitter, const struct access_group *group, unsigned shadow,
+                       unsigned address) {
+  unsigned bytes = group->members[0]->bytes;
+  bool marks_bits = bytes < BYTES_OF_A_SHADOW_BYTE;
+  emit_place_in_shadow(emitter, shadow, address, marks_bits ? WORD_BYTES : 1);
+  if (marks_bits) {
+    emit_usable_mask(emitter, address, bytes);
+    emit_shift_left(emitter, address, address, immediate(WRITTEN_SHIFT));
+  } else {
+    emit_move(emitter, address, immediate(USABLE_BITS | WRITTEN_BITS));
+  }
+  for (size_t i = 0; i < group->count; i++) {
+    int32_t offset = (group->members[i]->side.address.offset - group->lowest_offset) / BYTES_OF_A_SHADOW_BYTE;
+    emitter_guard_next(emitter, group->guard);
+    if (marks_bits)
+      emit_or_global(emitter, shadow, offset, address);
+    else
+      emit_store_global(emitter, shadow, offset, address, bytes / BYTES_OF_A_SHADOW_BYTE);
+  }
+}
+
+// Where the summary says that all is usable, the marks are stored without a look at the shadow.
+static void emit_first_writes(const struct check_target *target, const struct access_group *group,
+                              const struct scratch *scratch, struct label failed) {
+  struct emitter *emitter = target->emitter;
+  unsigned entry = scratch->pairs[0];
+  unsigned address = scratch->pairs[1];
+  struct predicate is_unfit = if_set(scratch->flag);
+
+  struct memory_address lowest = group->members[0]->side.address;
+  lowest.offset = group->lowest_offset;
+  emit_address(emitter, address, &lowest, scratch->flag);
+  emit_compare_and(emitter, scratch->flag, entry, COMPARE_LESS, immediate(SUMMARY_USABLE), ALWAYS);
+  uint32_t span = (uint32_t)(group->highest_offset - group->lowest_offset);
+  if (span) { // the next page's shadow lies elsewhere
+    emit_and(emitter, entry + 1, address, immediate(PAGE_OFFSET_BITS));
+    emit_compare_or(emitter, scratch->flag, entry + 1, COMPARE_GREATER, immediate(PAGE_OFFSET_BITS - span),
+                    is_unfit);
+  }
+  emit_load_of_page_entry(target, entry, address, negation_of(is_unfit));
+  // An entry without a tag may be an old one in the cache, which leads to a shadow that must never change.
+  emit_and(emitter, address + 1, entry, immediate(TAG_BITS));
+  emit_compare_or(emitter, scratch->flag, address + 1, COMPARE_EQUAL, in_register(RZ), is_unfit);
+  if (!predicate_is_always_true(group->guard))
+    emit_predicate_logic(emitter, scratch->flag, is_unfit, group->guard, ALWAYS, TABLE_A & TABLE_B);
+  emit_branch_if_any(emitter, is_unfit, scratch->flag, failed);
+  emit_marks(emitter, group, entry, address);
+}
+
+static void emit_judged_address(struct emitter *emitter, const struct checked_access *access, unsigned pair,
+                                unsigned predicate) {
+  emit_address(emitter, pair, &access->side.address, predicate);
+  // The address's low bits count the bytes that are left out at the end.
+  if (is_zero_filling(access))
+    emit_logic(emitter, pair, pair, immediate(access->access.size - 1U), RZ, TABLE_A ^ TABLE_B);
+}
+
+// Sets the flag if the entry is that of another page, which shares its place in the table. One with no tag at
+// all leads to a shadow that has the right answer.
+static void emit_tag_test(struct emitter *emitter, unsigned flag, unsigned entry, unsigned address) {
+  unsigned tag = address + 1;
+  emit_shift_right(emitter, tag, address + 1, immediate(PAGE_SHIFT + TABLE_BITS - 32));
+  emit_add(emitter, tag, tag, immediate(1));
+  emit_shift_left(emitter, tag, tag, immediate(TAG_SHIFT));
+  emit_test_bits_or(emitter, flag, entry, immediate(TAG_BITS), NEVER);
+  emit_select(emitter, tag, tag, in_register(entry), if_set(flag));
+  emit_test_logic_or(emitter, flag, entry, immediate(TAG_BITS), tag, (TABLE_A ^ TABLE_C) & TABLE_B, NEVER);
+}
+
+// Adds to the flag what the shadow's word has against the access, and leaves its written bits in the mask.
+static void emit_word_test(struct emitter *emitter, uint32_t how, unsigned flag, unsigned word,
+                           unsigned mask) {
+  if (how & HOW_PARTLY) {
+    emit_and(emitter, mask, mask, in_register(word));
+    emit_compare_or(emitter, flag, mask, COMPARE_EQUAL, in_register(RZ), if_set(flag));
+  } else {
+    emit_test_logic_or(emitter, flag, mask, in_register(word), RZ, TABLE_A & ~TABLE_B, if_set(flag));
+  }
+  if (!(how & (HOW_USES | HOW_WRITES))) return;
+  emit_shift_left(emitter, mask, mask, immediate(WRITTEN_SHIFT));
+  if (!(how & HOW_USES)) return;
+  emit_and(emitter, word, word, in_register(mask));
+  emit_compare_or(emitter, flag, word, COMPARE_EQUAL, in_register(RZ), if_set(flag));
+}
+
+// Marks the bytes that are not marked yet, in the threads in which the flag is clear.
+static void emit_exact_mark(struct emitter *emitter, unsigned flag, unsigned allowed, unsigned shadow,
+                            unsigned word, unsigned mask) {
+  emit_logic(emitter, mask, mask, in_register(word), RZ, TABLE_A & ~TABLE_B);
+  emit_select(emitter, mask, mask, immediate(0), negation_of(if_set(flag)));
+  emit_select(emitter, word, RZ, immediate(1), negation_of(if_set(flag))); // keeps the flag
+  emit_compare_and(emitter, flag, mask, COMPARE_UNEQUAL, in_register(RZ), if_set(allowed));
+  emitter_guard_next(emitter, if_set(flag));
+  emit_or_global(emitter, shadow, 0, mask);
+  emit_compare_and(emitter, flag, word, COMPARE_UNEQUAL, in_register(RZ), ALWAYS);
+}
+
+// Leaves the flag set in the threads that the shadow does not pass. Other threads may have it too.
+static void emit_shadow_test(const struct check_target *target, const struct checked_access *access,
+                             const struct scratch *scratch, unsigned allowed) {
+  struct emitter *emitter = target->emitter;
+  unsigned entry = scratch->pairs[0];
+  unsigned address = scratch->pairs[1];
+  emit_judged_address(emitter, access, address, scratch->flag);
+  emit_load_of_page_entry(target, entry, address, if_set(allowed));
+  emit_tag_test(emitter, scratch->flag, entry, address);
+  if (access->bytes > 1)
+    emit_test_bits_or(emitter, scratch->flag, address, immediate(access->bytes - 1), if_set(scratch->flag));
+  emit_place_in_shadow(emitter, entry, address, WORD_BYTES);
+  emit_usable_mask(emitter, address, access->bytes);
+
+  unsigned mask = address;
+  unsigned word = address + 1;
+  // What other processors write is read past the cache, so its mark is too.
+  bool is_shared_with_others = access->access.is_strong || access->side.operation == MEMORY_ATOMIC;
+  emitter_guard_next(emitter, if_set(allowed));
+  emit_load_global(emitter, word, WORD_BYTES, entry, 0,
+                   is_shared_with_others && (access->how & HOW_USES) ? FRESH : MAY_BE_CACHED);
+  emit_word_test(emitter, access->how, scratch->flag, word, mask);
+  if (access->how & HOW_WRITES) emit_exact_mark(emitter, scratch->flag, allowed, entry, word, mask);
+}
+
+// Clears the flag for an aligned generic address that is not global, unless it is past the shared memory's
+// end.
+static void emit_other_spaces_test(struct emitter *emitter, const struct checked_access *access,
+                                   const struct scratch *scratch) {
+  unsigned doubt = scratch->pairs[0];
+  unsigned spare = scratch->pairs[0] + 1;
+  unsigned address = scratch->pairs[1];
+  unsigned flag = scratch->flag;
+  emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));
+  emit_judged_address(emitter, access, address, flag);
+  emit_read_special(emitter, spare, SPECIAL_SHARED_BYTES);
+  emit_is_in_space(emitter, flag, address, SPACE_GLOBAL);
+  emit_select(emitter, doubt, doubt, immediate(0), if_set(flag));
+  emit_is_in_space(emitter, flag, address, SPACE_SHARED);
+  emit_and(emitter, address + 1, address, immediate(SHARED_OFFSET_MASK));
+  emit_add(emitter, address + 1, address + 1, immediate(access->bytes));
+  emit_compare_and(emitter, flag, address + 1, COMPARE_GREATER, in_register(spare), if_set(flag));
+  emit_test_logic_or(emitter, flag, address, immediate(access->bytes - 1), doubt,
+                     (TABLE_A & TABLE_B) | TABLE_C, if_set(flag));
+}
+
+static void emit_verdict(const struct check_target *target, const struct checked_access *access,
+                         const struct scratch *scratch, unsigned allowed) {
+  struct emitter *emitter = target->emitter;
+  unsigned flag = scratch->flag;
+  struct label done = emitter_new_label(emitter);
+  // Until the host has filled in the state, there is no table.
+  emit_compare_and(emitter, flag, RZ, COMPARE_UNEQUAL, state_word(target, STATE_INDEX_MASK), if_set(allowed));
+  emit_branch_if_none(emitter, if_set(flag), flag, done);
+
+  emit_shadow_test(target, access, scratch, allowed);
+  if (access->how & HOW_GENERIC) emit_other_spaces_test(emitter, access, scratch);
+  emit_predicate_logic(emitter, flag, if_set(flag), if_set(allowed), ALWAYS, TABLE_A & TABLE_B);
+  unsigned doubt = scratch->pairs[0];
+  emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));
+  emit_branch_if_none(emitter, if_set(flag), flag, done);
+
+  emit_judged_address(emitter, access, scratch->pairs[1], flag);
+  emit_compare_and(emitter, flag, doubt, COMPARE_UNEQUAL, in_register(RZ), ALWAYS);
+  routine_calls_check(target->calls, &(struct routine_check){.site = access->site,
+                                                             .how = access->how,
+                                                             .bytes = access->bytes,
+                                                             .address = scratch->pairs[1],
+                                                             .scratch = scratch->pairs[0],
+                                                             .predicate = flag});
+  emit_predicate_logic(emitter, allowed, if_set(allowed), if_set(flag), ALWAYS, TABLE_A & ~TABLE_B);
+  emitter_place_label(emitter, done);
+}
+
+const struct access_checker global_checker = {
+    .describe = describe,
+    .emit_quick_test = emit_quick_test,
+    .may_join = may_join,
+    .emit_first_writes = emit_first_writes,
+    .emit_verdict = emit_verdict,
+};

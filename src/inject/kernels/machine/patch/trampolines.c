@@ -1,0 +1,271 @@
+#include "inject/kernels/machine/patch/trampolines.h"
+
+#include "inject/kernels/machine/patch/global_checks.h"
+
+#include <stdlib.h>
+
+// Sites whose groups overlap. Once a test has failed, the exact copy runs until the last of them, since a
+// group's later members rely on a test that may have been skipped.
+struct stretch {
+  size_t first_site, end_site;
+  size_t group_count;
+  struct label resumption; // in the quick copy
+};
+
+// What follows a failed quick test before the exact copy: the marking of first writes, or restoring
+// registers.
+struct detour {
+  const struct group *group;
+  struct loan loan;
+  struct label start, passed;
+};
+
+struct builder {
+  struct trampoline_plan plan;
+  struct emitter *emitter;
+  struct label *exact_labels; // by site
+  LIST(struct stretch) stretches;
+  LIST(struct detour) detours;
+  instruction_copies copies;
+};
+
+static const struct site *site_at(const struct builder *builder, size_t number) {
+  return &builder->plan.sites->items[number];
+}
+
+static const struct group *group_of(const struct builder *builder, size_t site) {
+  const struct grouping *grouping = builder->plan.grouping;
+  return &grouping->groups.items[grouping->group_of[site]];
+}
+
+// The end of the sites of the same instruction.
+static size_t end_of_sides(const struct builder *builder, size_t first) {
+  size_t end = first + 1;
+  while (end < builder->plan.sites->count && site_at(builder, end)->index == site_at(builder, first)->index)
+    end++;
+  return end;
+}
+
+static void emit_copy(struct builder *builder, uint32_t index, encoding bits) {
+  emit_scheduled(builder->emitter, bits);
+  if (!builder->plan.notes[index]) return;
+  *LIST_ADD(builder->copies) = (struct instruction_copy){
+      index * INSTRUCTION_BYTES, emitter_offset(builder->emitter) - INSTRUCTION_BYTES};
+}
+
+static void emit_copies(struct builder *builder, uint32_t first, uint32_t end) {
+  for (uint32_t index = first; index < end; index++)
+    emit_copy(builder, index, builder->plan.code->instructions[index].bits);
+}
+
+// Marks follow the group's guard, which leaves out a uniform one.
+static bool marks_first_writes(const struct site *site) {
+  return site->checker->emit_first_writes && is_plain_write(&site->checked) &&
+         !site->checked.instruction->guard.is_uniform;
+}
+
+static void emit_group_test(struct builder *builder, const struct group *group, struct label exact) {
+  struct emitter *emitter = builder->emitter;
+  const struct site *site = site_at(builder, group->first_site);
+  if (!site->checker->emit_quick_test) {
+    emit_branch(emitter, ALWAYS, exact);
+    return;
+  }
+  struct register_set needed = {0};
+  add_address_registers(&needed, &site->checked.side.address);
+  add_predicate(&needed, group->accesses.guard);
+  struct loan loan = loan_begin(builder->plan.lender, site->index, &needed, false);
+  site->checker->emit_quick_test(builder->plan.target, &group->accesses, &loan.scratch);
+  struct predicate has_failed = if_set(loan.scratch.flag);
+  if (!loan_has_debts(&loan) && !marks_first_writes(site)) {
+    emit_branch_if_any(emitter, has_failed, loan.scratch.flag, exact);
+    return;
+  }
+  struct detour *detour = LIST_ADD(builder->detours);
+  *detour = (struct detour){group, loan, emitter_new_label(emitter), emitter_new_label(emitter)};
+  emit_branch_if_any(emitter, has_failed, loan.scratch.flag, detour->start);
+  emitter_place_label(emitter, detour->passed);
+  loan_repay(builder->plan.lender, &loan);
+}
+
+static void emit_detour(struct builder *builder, struct detour *detour) {
+  struct emitter *emitter = builder->emitter;
+  struct lender *lender = builder->plan.lender;
+  const struct site *site = site_at(builder, detour->group->first_site);
+  emitter_place_label(emitter, detour->start);
+  loan_resume(lender, &detour->loan);
+  if (marks_first_writes(site)) {
+    struct label failed = emitter_new_label(emitter);
+    loan_add_second_pair(lender, &detour->loan);
+    site->checker->emit_first_writes(builder->plan.target, &detour->group->accesses, &detour->loan.scratch,
+                                     failed);
+    loan_repay_second_pair(lender, &detour->loan);
+    emit_branch(emitter, ALWAYS, detour->passed);
+    emitter_place_label(emitter, failed);
+  }
+  loan_repay(lender, &detour->loan);
+  emit_branch(emitter, ALWAYS, builder->exact_labels[detour->group->first_site]);
+}
+
+// The stretch that begins at this site.
+static struct stretch find_stretch(const struct builder *builder, size_t first) {
+  struct stretch stretch = {.first_site = first, .end_site = first + 1};
+  for (size_t site = first; site < stretch.end_site; site++) {
+    const struct group *group = group_of(builder, site);
+    size_t end = end_of_sides(builder, group->last_site);
+    if (end > stretch.end_site) stretch.end_site = end;
+    if (group->first_site == site) stretch.group_count++;
+  }
+  return stretch;
+}
+
+// `next` is the index of the first instruction that has not been copied.
+static void emit_quick_stretch(struct builder *builder, struct stretch *stretch, uint32_t *next) {
+  for (size_t first = stretch->first_site; first < stretch->end_site; first = end_of_sides(builder, first)) {
+    uint32_t index = site_at(builder, first)->index;
+    emit_copies(builder, *next, index);
+    *next = index;
+    struct label exact = emitter_new_label(builder->emitter);
+    for (size_t site = first; site < end_of_sides(builder, first); site++) {
+      builder->exact_labels[site] = exact;
+      if (group_of(builder, site)->first_site == site)
+        emit_group_test(builder, group_of(builder, site), exact);
+    }
+  }
+  emit_copies(builder, *next, *next + 1);
+  ++*next;
+}
+
+static void emit_quick_copy(struct builder *builder, struct run run) {
+  struct emitter *emitter = builder->emitter;
+  uint32_t next = site_at(builder, run.first_site)->index;
+  struct label start = emitter_new_label(emitter);
+  emitter_place_label(emitter, start);
+  emitter_divert(emitter, next, start);
+  for (size_t first = run.first_site; first < run.end_site;) {
+    struct stretch stretch = find_stretch(builder, first);
+    emit_quick_stretch(builder, &stretch, &next);
+    first = stretch.end_site;
+    if (first == run.end_site) {
+      stretch.resumption = emitter_label_at(emitter, next * INSTRUCTION_BYTES);
+      emit_branch(emitter, ALWAYS, stretch.resumption);
+    } else {
+      stretch.resumption = emitter_new_label(emitter);
+      emitter_place_label(emitter, stretch.resumption);
+    }
+    *LIST_ADD(builder->stretches) = stretch;
+  }
+}
+
+// Another group's failure should not cost this access its look at the shadow, so it gets a quick test of its
+// own first.
+static void emit_test_then_verdict(const struct builder *builder, const struct site *site,
+                                   const struct loan *loan, bool tests_first) {
+  struct emitter *emitter = builder->emitter;
+  struct label done = emitter_new_label(emitter);
+  if (tests_first && site->checker == &global_checker) {
+    const struct checked_access *member = &site->checked;
+    int32_t offset = member->side.address.offset;
+    struct access_group alone = {&member, 1, offset, offset, if_set(loan->second_predicate)};
+    site->checker->emit_quick_test(builder->plan.target, &alone, &loan->scratch);
+    emit_branch_if_none(emitter, if_set(loan->scratch.flag), loan->scratch.flag, done);
+  }
+  site->checker->emit_verdict(builder->plan.target, &site->checked, &loan->scratch, loan->second_predicate);
+  emitter_place_label(emitter, done);
+}
+
+static void emit_verdicts(const struct builder *builder, size_t first, const struct loan *loan,
+                          bool tests_first) {
+  struct emitter *emitter = builder->emitter;
+  struct predicate guard = site_at(builder, first)->checked.instruction->guard;
+  struct predicate allowed = if_set(loan->second_predicate);
+  emit_set_predicate(emitter, allowed.number, guard);
+  for (size_t number = first; number < end_of_sides(builder, first); number++) {
+    const struct site *site = site_at(builder, number);
+    struct predicate condition = site->checked.is_first_side ? site->checked.access.condition : ALWAYS;
+    bool has_condition = !predicate_is_always_true(condition);
+    if (has_condition)
+      emit_predicate_logic(emitter, allowed.number, allowed, ALWAYS, condition, TABLE_A & TABLE_C);
+    emit_test_then_verdict(builder, site, loan, tests_first);
+    if (has_condition)
+      emit_predicate_logic(emitter, allowed.number, allowed, guard, condition,
+                           TABLE_A | (TABLE_B & ~TABLE_C));
+  }
+}
+
+// A dropped load gives zeros. They are put in place first, which is harmless even if they overwrite the
+// address, since those threads will not use it.
+static void emit_zeros_for_dropped(struct emitter *emitter, const struct checked_access *access,
+                                   const struct loan *loan) {
+  const struct instruction *instruction = access->instruction;
+  bool has_flag = false;
+  for (unsigned i = 0; i < instruction->operand_count; i++) {
+    const struct operand *operand = &instruction->operands[i];
+    if (operand->role != ROLE_RESULT || operand->file != FILE_GENERAL) continue;
+    if (!has_flag)
+      emit_predicate_logic(emitter, loan->scratch.flag, if_set(loan->second_predicate), ALWAYS,
+                           instruction->guard, ~TABLE_A & TABLE_C);
+    has_flag = true;
+    for (unsigned n = 0; n < operand->count; n++) {
+      emitter_guard_next(emitter, if_set(loan->scratch.flag));
+      emit_move(emitter, operand->first + n, in_register(RZ));
+    }
+  }
+}
+
+static void emit_access_where_allowed(struct builder *builder, const struct site *site,
+                                      const struct loan *loan) {
+  struct emitter *emitter = builder->emitter;
+  const struct instruction *instruction = site->checked.instruction;
+  emit_zeros_for_dropped(emitter, &site->checked, loan);
+  if (!(instruction->traits & TRAIT_UNIFORM)) {
+    emit_copy(builder, site->index,
+              encoding_with_field(instruction->bits, BIT_GUARD, 4, loan->second_predicate));
+    return;
+  }
+  struct label dropped = emitter_new_label(emitter);
+  emit_branch_if_none(emitter, if_set(loan->second_predicate), loan->scratch.flag, dropped);
+  emit_copy(builder, site->index, instruction->bits);
+  emitter_place_label(emitter, dropped);
+}
+
+static void emit_exact_access(struct builder *builder, size_t first, bool tests_first) {
+  const struct site *site = site_at(builder, first);
+  const struct instruction *instruction = site->checked.instruction;
+  struct register_set named = instruction_reads(instruction);
+  struct register_set results = instruction_writes(instruction);
+  register_set_add_all(&named, &results);
+  emitter_place_label(builder->emitter, builder->exact_labels[first]);
+  emitter_wait_for(builder->emitter, schedule_of(instruction->bits).wait_mask);
+  struct loan loan = loan_begin(builder->plan.lender, site->index, &named, true);
+  loan_add_second_pair(builder->plan.lender, &loan);
+  emit_verdicts(builder, first, &loan, tests_first);
+  emit_access_where_allowed(builder, site, &loan);
+  loan_repay(builder->plan.lender, &loan);
+}
+
+static void emit_exact_copy(struct builder *builder, const struct stretch *stretch) {
+  uint32_t next = site_at(builder, stretch->first_site)->index;
+  for (size_t first = stretch->first_site; first < stretch->end_site; first = end_of_sides(builder, first)) {
+    uint32_t index = site_at(builder, first)->index;
+    emit_copies(builder, next, index);
+    emit_exact_access(builder, first, stretch->group_count > 1);
+    next = index + 1;
+  }
+  emit_branch(builder->emitter, ALWAYS, stretch->resumption);
+}
+
+instruction_copies trampolines_emit(const struct trampoline_plan *plan) {
+  struct builder builder = {
+      .plan = *plan,
+      .emitter = plan->target->emitter,
+      .exact_labels = memory_zeroed((plan->sites->count + 1) * sizeof *builder.exact_labels),
+  };
+  LIST_EACH (run, plan->grouping->runs) emit_quick_copy(&builder, *run);
+  LIST_EACH (detour, builder.detours) emit_detour(&builder, detour);
+  LIST_EACH (stretch, builder.stretches) emit_exact_copy(&builder, stretch);
+  free(builder.exact_labels);
+  free(builder.stretches.items);
+  free(builder.detours.items);
+  return builder.copies;
+}

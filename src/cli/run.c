@@ -168,11 +168,24 @@ static int final_status(struct endings endings) {
   return EXIT_TROUBLE;
 }
 
+// For each second of the run. It speaks once, and only of a search that lasts.
+static void point_out_long_search(const void *data) {
+  enum { PATIENCE_SECONDS = 3 };
+  static unsigned seconds;
+  const struct control *control = data;
+  if (control->culprit_searches && ++seconds == PATIENCE_SECONDS)
+    fputs("gputally: note: the assembler failed on a module with its checks, so the program waits while the "
+          "kernels at fault are looked for; --log FILE shows each step\n",
+          stderr);
+}
+
 // Waits for the program, sends its wait status to the analyst through `status_pipe`, and waits for the
-// analyst. `analyst` is -1 if it could not be started, and `start_failure` is then the errno.
-static struct endings supervise(pid_t program, pid_t analyst, int status_pipe, int start_failure) {
+// analyst. `analyst` is -1 if it could not be started, and `start_failure` is then the errno. `watched` is
+// the control file, or NULL if nothing is to be said of the run's progress.
+static struct endings supervise(pid_t program, pid_t analyst, int status_pipe, int start_failure,
+                                const struct control *watched) {
   struct endings endings = {.analyst = W_EXITCODE(0, SIGKILL)};
-  endings.program = signals_await_program(program);
+  endings.program = signals_await_program(program, watched ? point_out_long_search : NULL, watched);
   if (WIFSIGNALED(endings.program))
     LOG("the program was ended by signal %d", WTERMSIG(endings.program));
   else
@@ -256,7 +269,9 @@ int command_run(struct request *request) {
   }
   job_free(&job);
   files_close_all_but((int[]){status_pipe[1], janitor.lifeline, -1});
-  struct endings endings = supervise(program, analyst, status_pipe[1], start_failure);
+  bool tells_of_progress = (options->run_options & RUN_KERNELS) && !options->quiet;
+  struct endings endings =
+      supervise(program, analyst, status_pipe[1], start_failure, tells_of_progress ? folder.control : NULL);
   point_out_late_option(options);
 
   folder.control->closed = true;

@@ -83,7 +83,7 @@ static bool has_reached_program(const siginfo_t *signal, pid_t program, int witn
   return went_to_group && getpgid(program) == getpgrp() && !is_from_kernel_to_us_alone(signal);
 }
 
-int signals_await_program(pid_t program) {
+int signals_await_program(pid_t program, void (*tick)(const void *data), const void *data) {
   sigset_t relayed = relayed_signals();
   int connection[2] = {-1, -1};
   pid_t witness = socketpair(AF_UNIX, SOCK_STREAM, 0, connection) ? -1 : fork();
@@ -96,7 +96,9 @@ int signals_await_program(pid_t program) {
   int status;
   while (waitpid(program, &status, WNOHANG) != program) {
     siginfo_t signal;
-    if (sigwaitinfo(&relayed, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+    int number = sigtimedwait(&relayed, &signal, tick ? &(struct timespec){.tv_sec = 1} : NULL);
+    if (number < 0 && tick) tick(data);
+    if (number < 0 || number == SIGCHLD) continue;
     sigaddset(&seen_signals, signal.si_signo);
     if (!has_reached_program(&signal, program, connection[0]) && signal.si_pid != program)
       kill(program, signal.si_signo);

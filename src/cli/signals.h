@@ -15,8 +15,8 @@ struct inherited_signals {
 void signals_take_over(struct inherited_signals *inherited);
 void signals_hand_back(const struct inherited_signals *inherited);
 
-// Both return the wait status.
-int signals_await_program(pid_t program);
+// Both return the wait status. `tick`, unless it is NULL, is called after each second without a signal.
+int signals_await_program(pid_t program, void (*tick)(const void *data), const void *data);
 // `*request` gets the signal that asked gputally to end meanwhile, or 0.
 int signals_await_analyst(pid_t analyst, int *request);
 

@@ -164,6 +164,7 @@ struct control {
   _Atomic uint64_t
       arrivals[ARRIVAL_SLOTS]; // at its number's remainder: a process, then the second it set out
   struct gpu_user gpu_users[GPU_USER_SLOTS];
+  _Atomic uint32_t culprit_searches; // how many are looking for the kernels that the assembler fails on
 };
 
 // These make system calls only, so they are safe after vfork and in signal handlers.

@@ -96,6 +96,7 @@ def test_the_search_for_culprits_has_a_deadline(launch):
     outcome = launch(module(*names), names, MISHAP="sleep", **LIMITS)
     assert checked_launches(outcome) == 14 and re.findall(r"kernel (\w+):", outcome.unchecked) == names[:2]
     assert "on a group of 2 kernels, and there was no time to try each" in outcome.unchecked
+    assert outcome.errors.count("the kernels at fault are looked for") == 1
 
 
 def test_the_memory_limit_is_what_stops_a_hoarder(launch):

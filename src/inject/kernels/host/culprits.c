@@ -90,7 +90,9 @@ void culprits_find(struct recipe *recipe, const struct part *part, size_t index,
     if (kernel->name && kernel->is_checked) *LIST_ADD(suspects) = manifest_text(manifest, kernel->name);
   // An image's only kernel has been tried alone already, and nothing would be left to check without it.
   bool is_worth_it = suspects.count > 1 || (suspects.count && recipe->request->sources->linked);
+  recorder->control()->culprit_searches++; // the command tells the user why the program stands still
   if (is_worth_it && !fails_without_kernels(&search))
     search_among(&search, (struct kernel_names){suspects.items, suspects.count});
+  recorder->control()->culprit_searches--;
   free(suspects.items);
 }

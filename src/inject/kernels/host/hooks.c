@@ -39,7 +39,7 @@ uint32_t hook_forward_once(struct checked_call *call) {
   return result;
 }
 
-static enum relief relieve_memory_for(const struct checked_call *call) {
+static enum relief relieve_memory_for(struct checked_call *call) {
   lock_take_even_if_stopped();
   enum relief relief;
   if (recovery_has_stopped())
@@ -56,7 +56,7 @@ uint32_t hook_forward(struct checked_call *call) {
     uint32_t result = hook_forward_once(call);
     if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
     enum relief relief = relieve_memory_for(call);
-    if (relief == HAS_SPILLED) return 0;
+    if (relief == HAS_SERVED) return 0;
     if (relief != HAS_FREED) return result;
   }
 }

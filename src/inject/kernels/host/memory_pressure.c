@@ -102,7 +102,7 @@ bool memory_pressure_make_room(struct context *context, uint64_t wanted_bytes) {
 }
 
 // All that the context holds beyond the fixed reserve. Kernels cannot do without their deeper stacks and the
-// heap's records, so only a spill can make up for those.
+// heap's records, so those are not given up, but made up for by spills.
 static uint64_t held_bytes(const struct context *context) {
   return memory_pressure_reclaimable(context) + stacks_added_bytes(context) + context->heap_record_bytes;
 }
@@ -151,26 +151,39 @@ static enum relief give_up_or_spill(const struct checked_call *call, struct cont
   context = contexts_find_serial(request->context_serial);
   if (relief == HAS_FREED || !context) return relief;
   if (relief == IS_BUSY && !context_is_idle(context)) context->long_epoch = context->epoch.number;
-  return spill(call, context, request) ? HAS_SPILLED : relief;
+  return spill(call, context, request) ? HAS_SERVED : relief;
 }
 
-enum relief memory_pressure_relieve(const struct checked_call *call) {
+// The last resort. The lock keeps launches out until the stacks are again as deep as they can be.
+static bool serve_from_stacks(struct checked_call *call, const struct request *request) {
+  struct context *context = contexts_find_serial(request->context_serial);
+  if (!context || !api_has(call->api, CALL_ACQUIRES) || streams_captures_under_way) return false;
+  uint64_t added_bytes = stacks_added_bytes(context);
+  if (!added_bytes || request->bytes + context->spilled_bytes > free_on_device() + added_bytes) return false;
+  if (waits_drain(context, WAIT_BEFORE_SPILL_MS) || streams_captures_under_way) return false;
+  stacks_lower(context);
+  uint32_t result = hook_forward_once(call);
+  stacks_raise_again(context);
+  return !result;
+}
+
+enum relief memory_pressure_relieve(struct checked_call *call) {
   struct context *context = contexts_find_current();
   if (!context)
     return neighbours_ask_for_memory(NULL, 0, MOST_WAIT_MS).has_freed ? HAS_FREED : NOTHING_TO_FREE;
   if (give_up_without_waiting(context)) return HAS_FREED;
 
   struct request request = {.context_serial = context->serial, .bytes = spills_bytes_asked_by(call)};
-  if (request.bytes) {
-    enum relief relief = give_up_or_spill(call, context, &request);
-    if (relief != IS_BUSY) return relief;
-  } else if (api_has(call->api, CALL_ACQUIRES)) {
+  enum relief relief = IS_BUSY;
+  if (request.bytes)
+    relief = give_up_or_spill(call, context, &request);
+  else if (api_has(call->api, CALL_ACQUIRES))
     request.bytes = HOOK_OPERAND(call, bytes);
-  }
-  enum relief relief = give_up_here_or_nearby(&request, MOST_WAIT_MS);
+  if (relief == IS_BUSY) relief = give_up_here_or_nearby(&request, MOST_WAIT_MS);
   if (relief == IS_BUSY)
     report_unchecked(GAP_IN_KERNELS, "what follows an allocation that failed",
                      "the checker could not give its memory back, as a kernel ran on for a minute");
+  if (relief == NOTHING_TO_FREE && serve_from_stacks(call, &request)) return HAS_SERVED;
   return relief;
 }
 

@@ -6,14 +6,14 @@
 
 enum relief {
   HAS_FREED,
-  HAS_SPILLED, // the call has its answer (spills.h)
+  HAS_SERVED, // the call has succeeded
   NOTHING_TO_FREE,
   IS_BUSY, // there is something to free, but kernels are running
 };
 
 // For a call that has run out of memory. Frees some of what the current context holds, or else its neighbours
 // on the GPU, or else serves the call. It may give up the lock while it waits for the device.
-enum relief memory_pressure_relieve(const struct checked_call *call);
+enum relief memory_pressure_relieve(struct checked_call *call);
 
 // Frees the least useful of what this context holds, which must be the current one. It may give up the lock
 // while it waits, for at most twice the limit, for the context's kernels.

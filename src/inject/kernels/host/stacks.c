@@ -79,6 +79,12 @@ static void raise_limit_or_report(struct context *context) {
                    "if one overflows");
 }
 
+void stacks_lower(struct context *context) {
+  set_limit(context, &context->stack_limit, context->stack_limit.programs_bytes);
+}
+
+void stacks_raise_again(struct context *context) { raise_limit_or_report(context); }
+
 // False if the growth that was allowed for already covers what is needed.
 static bool allow_for(struct stack_growth *allowed, struct stack_growth needed) {
   if (needed.factor <= allowed->factor && needed.extra_bytes <= allowed->extra_bytes) return false;

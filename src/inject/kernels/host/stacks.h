@@ -17,3 +17,7 @@ void stacks_catch_up(struct context *context);
 
 // The device memory that the deeper stacks take.
 uint64_t stacks_added_bytes(const struct context *context);
+// For a context with deeper stacks and no work. The first gives that memory back, and the second must follow
+// before the lock is given up. It reports stacks that can no longer be as deep.
+void stacks_lower(struct context *context);
+void stacks_raise_again(struct context *context);

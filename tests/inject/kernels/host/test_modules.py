@@ -159,6 +159,17 @@ def test_the_host_makes_up_for_deeper_stacks(on_stand_in):
     assert "partly in the host's memory" in on_stand_in(program, RECURSIVE).unchecked
 
 
+def test_deeper_stacks_give_way_where_the_host_cannot_make_up_for_them(on_stand_in):
+    def program(gpu, recursive):
+        ctypes.c_int.in_dll(gpu.driver, "stand_in_thread_count").value = 100_000
+        gpu.kernel("follow", recursive)
+        gpu.result_of("cuMemAllocManaged", 400 * MIB + 100, 1)
+        limits = [int(limit) for _, limit in gpu.new_calls("limit")]
+        assert limits[:2] == [2304, 1024] and 1536 < limits[-1] < 2304
+
+    assert "the stacks of recursive kernels" in on_stand_in(program, RECURSIVE).unchecked
+
+
 def test_loaded_code_gets_the_deepest_stacks_that_can_be_had(on_stand_in):
     def program(gpu, recursive):
         gpu.kernel("follow", recursive)

@@ -417,12 +417,12 @@ FAULTS = {
 class Program:
     """`kernels` are in the order of their launches. `lines` has each one's range in `text`, and `marked` the faults."""
 
-    def __init__(self, number, size=KERNELS_IN_A_PROGRAM):
+    def __init__(self, number, size=KERNELS_IN_A_PROGRAM, faults=tuple(FAULTS)):
         self.name, is_debug = f"generated{number}", number % 3 == 2
         self.flags = f"-arch=sm_90 {'-G' if is_debug else '-O3 -lineinfo'}"
         self.kernels, self.lines, self.text = [], {}, PRELUDE.read_text()
         for serial in range(number * size, (number + 1) * size):
-            kernel = Kernel(serial, list(FAULTS)[serial // 2 % len(FAULTS)] if serial % 2 else None, is_debug)
+            kernel = Kernel(serial, faults[serial // 2 % len(faults)] if serial % 2 else None, is_debug)
             first = self.text.count("\n") + 1
             self.text += f"\n// {kernel.fault or 'correct'}\n{kernel.text}"
             self.lines[kernel] = range(first, self.text.count("\n") + 1)

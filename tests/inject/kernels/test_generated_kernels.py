@@ -12,12 +12,15 @@ from harness import gputally, needs_gpu
 from kernel_generator import FAULTS, PROGRAMS, Program
 from test_ptx import check
 
+# The others take a pointer's origin, a variable's own bounds, or the checks of shared values and barriers.
+FAULTS_IN_MACHINE_CODE = ("overrun", "underrun", "freed", "misaligned", "unwritten")
 
-def findings_of(program, executable, folder):
+
+def findings_of(program, executable, folder, options=(), environment=None):
     """The findings, and the kernels that ended the program. It is started again after each of those."""
     findings, fatal, first = [], {}, 0
     while first < len(program.kernels):
-        outcome = gputally("run", "--kernels", executable, str(first), folder=folder)
+        outcome = gputally("run", "--kernels", *options, executable, str(first), folder=folder, environment=environment)
         assert outcome.report, outcome.errors
         counts = outcome.report["checked"]
         assert counts["checked_launches"] == counts["launches"] > 0, outcome.unchecked or outcome.errors
@@ -80,6 +83,27 @@ def test_no_miss_and_no_false_alarm(build, tmp_path):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         wrong = [mistake for batch in pool.map(judge, programs) for mistake in batch]
     print(f"\n{tally(programs, wrong)}")
+    if wrong:
+        pytest.fail(f"{len(wrong)} wrong verdicts, listed in the output; the sources are in {tmp_path}", pytrace=False)
+
+
+@needs_gpu
+def test_no_miss_and_no_false_alarm_in_machine_code(build, tmp_path):
+    """Each way to find registers gets an optimised program and one built with -G."""
+
+    def judge(number, scratch):
+        program = Program(number, faults=FAULTS_IN_MACHINE_CODE)
+        folder = tmp_path / program.name
+        folder.mkdir()
+        executable = build(program.save(folder), f"nvcc {program.flags}")
+        environment = {"GPUTALLY_SCRATCH": scratch, "GPUTALLY_CACHE_HOME": str(folder)}
+        found = findings_of(program, executable, folder, ["--instrument", "machine-code"], environment)
+        return program, [(program, *mistake) for mistake in mistakes(program, *found)]
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        judged = list(pool.map(judge, [0, 2, 3, 5, 6, 8], ["any", "any", "new", "new", "spilled", "spilled"]))
+    wrong = [mistake for _, batch in judged for mistake in batch]
+    print(f"\n{tally([program for program, _ in judged], wrong)}")
     if wrong:
         pytest.fail(f"{len(wrong)} wrong verdicts, listed in the output; the sources are in {tmp_path}", pytrace=False)
 

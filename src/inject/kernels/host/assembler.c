@@ -5,12 +5,12 @@
 #include "format/assembler_protocol.h"
 #include "inject/kernels/host/driver.h"
 #include "inject/kernels/host/hidden_processes.h"
+#include "inject/kernels/host/workers.h"
 #include "inject/kernels/shadow/range.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +20,7 @@
 
 #define COMPILER_FILE_NAME "libnvidia-ptxjitcompiler.so.1"
 
-enum { FIRST_DRIVER_THAT_SPLITS = 12090, MOST_CORES = 16 };
+enum { FIRST_DRIVER_THAT_SPLITS = 12090 };
 enum { MEGABYTE = 1 << 20, LEAST_SECONDS = 60, SECONDS_FOR_A_MEGABYTE = 30, USUAL_MEGABYTES = 16384 };
 // The room for the machine code is only reserved, and costs nothing until it is used.
 enum { LEAST_ROOM_FOR_CODE = 256 * MEGABYTE, ROOM_FOR_A_BYTE_OF_PTX = 8 };
@@ -77,12 +77,6 @@ static unsigned long memory_limit(void) {
   return chosen ? chosen : USUAL_MEGABYTES;
 }
 
-static size_t usable_cores(void) {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores)) return 1;
-  return least_of((uint64_t)CPU_COUNT(&cores), MOST_CORES);
-}
-
 // PTX for sm_90a or sm_100f can be assembled only for a target with the same letter.
 static const char *target_letter(struct slice ptx) {
   static const char directive[] = ".target";
@@ -113,7 +107,7 @@ static struct command command_for(const struct assembly *assembly, const char *c
   *LIST_ADD(command.words) = text_copy("--verbose");
   if (assembly->is_to_be_linked) *LIST_ADD(command.words) = text_copy("--compile-only");
   if (driver_version() >= FIRST_DRIVER_THAT_SPLITS)
-    *LIST_ADD(command.words) = text_format("--split-compile=%zu", usable_cores());
+    *LIST_ADD(command.words) = text_format("--split-compile=%zu", workers_usable_cores());
   for (const char *rest = assembly->options; *(rest += strspn(rest, " "));) {
     size_t length = strcspn(rest, " ");
     *LIST_ADD(command.words) = text_format("%.*s", (int)length, rest);
@@ -213,7 +207,7 @@ void assembler_run(struct assembly *assemblies, size_t count) {
     processes[i].most_output = LEAST_ROOM_FOR_CODE + ROOM_FOR_A_BYTE_OF_PTX * assemblies[i].ptx.length;
   }
   uint64_t start = clock_steady();
-  hidden_processes_run(processes, count, usable_cores());
+  hidden_processes_run(processes, count, workers_usable_cores());
   recorder->log("kernel checker: ran the assembler on %s, for %s", text_count(count, "text").text,
                 text_duration(clock_steady() - start).text);
   for (size_t i = 0; i < count; i++) {

@@ -6,6 +6,7 @@
 #include "inject/kernels/host/filter.h"
 #include "inject/kernels/host/registers.h"
 #include "inject/kernels/host/vendors.h"
+#include "inject/kernels/host/workers.h"
 #include "runtimes/cuda/cubin.h"
 
 #include <stdlib.h>
@@ -82,6 +83,7 @@ static struct unit_code patch(const struct build_request *request, struct slice 
       .wants = wants_kernel,
       .register_limit = register_limit,
       .data = &limits,
+      .for_each = workers_for_each,
   };
   struct unit_code patched = machine_code_instrumenter.instrument(cubin, &options, error);
   registers_free(&limits);

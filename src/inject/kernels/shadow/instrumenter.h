@@ -26,6 +26,9 @@ struct instrument_options {
   // The most registers that the kernel may use and still launch as it did, or 0 if that is not known.
   unsigned (*register_limit)(void *data, const char *kernel);
   void *data;
+
+  // Calls `work` for each number below `count`, perhaps in several threads at once. It may be NULL.
+  void (*for_each)(size_t count, void (*work)(void *data, size_t number), void *data);
 };
 
 // Code that its holder releases with free(). A zero follows it, which `length` does not count.

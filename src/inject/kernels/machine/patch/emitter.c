@@ -35,6 +35,7 @@ struct emitter {
   uint32_t original_count;
   LIST(uint32_t) label_offsets;
   LIST(struct label_use) label_uses;
+  LIST(uint32_t) site_uses;
   bool has_failed;
   encoding refused_bits;
 
@@ -60,8 +61,9 @@ struct emitter *emitter_begin(const struct architecture *architecture, struct sl
   emitter->architecture = architecture;
   emitter->original_count = (uint32_t)(original.length / INSTRUCTION_BYTES);
   emitter->next_guard.number = PT;
-  for (size_t i = 0; i < emitter->original_count; i++)
-    *LIST_ADD(emitter->text) = encoding_load(original.text, i);
+  emitter->text.count = emitter->text.capacity = emitter->original_count;
+  emitter->text.items = memory_resize(NULL, original.length);
+  memcpy(emitter->text.items, original.text, original.length);
   return emitter;
 }
 
@@ -70,6 +72,7 @@ void emitter_free(struct emitter *emitter) {
   free(emitter->text.items);
   free(emitter->label_offsets.items);
   free(emitter->label_uses.items);
+  free(emitter->site_uses.items);
   free(emitter);
 }
 
@@ -305,6 +308,17 @@ void emit_encoded_to(struct emitter *emitter, encoding bits, struct label target
 void emit_encoded_with_offset(struct emitter *emitter, encoding bits, struct label label) {
   emit_encoded(emitter, bits);
   note_label_use(emitter, emitter->text.count - 1, label, true);
+}
+
+void emitter_note_site(struct emitter *emitter) {
+  *LIST_ADD(emitter->site_uses) = (uint32_t)emitter->text.count - 1;
+}
+
+void emitter_renumber_sites(struct emitter *emitter, uint32_t first_site) {
+  LIST_EACH (index, emitter->site_uses) {
+    encoding *bits = &emitter->text.items[*index];
+    *bits = encoding_with_field(*bits, BIT_RB, 32, encoding_field(*bits, BIT_RB, 32) + first_site);
+  }
 }
 
 void emit_scheduled(struct emitter *emitter, encoding bits) {

@@ -49,6 +49,11 @@ void emit_encoded_to(struct emitter *emitter, encoding bits, struct label target
 // Likewise for one whose 32-bit immediate is to be the label's offset in the text.
 void emit_encoded_with_offset(struct emitter *emitter, encoding bits, struct label label);
 
+// Says that the last instruction's immediate holds a site's number. Sites count from 0 in each function,
+// until the second of these moves them all to their place in the manifest.
+void emitter_note_site(struct emitter *emitter);
+void emitter_renumber_sites(struct emitter *emitter, uint32_t first_site);
+
 // Adds an instruction that a compiler has scheduled, with its guard and scheduling as they are.
 void emit_scheduled(struct emitter *emitter, encoding bits);
 // Adds a run of those, such as a routine.

@@ -46,6 +46,11 @@ void emit_move(struct emitter *emitter, unsigned result, struct value value) {
   emit_encoded(emitter, with_operands(starting_from(0x002, 0xf00), result, 0, value));
 }
 
+void emit_move_site(struct emitter *emitter, unsigned result, uint32_t value) {
+  emit_move(emitter, result, immediate(value));
+  emitter_note_site(emitter);
+}
+
 static encoding addition(unsigned result, unsigned a, struct value b) {
   return with_operands(starting_from(0x010, 0x07ffe0ff), result, a, b);
 }

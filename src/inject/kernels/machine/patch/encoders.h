@@ -36,6 +36,8 @@ enum { TABLE_A = 0xF0, TABLE_B = 0xCC, TABLE_C = 0xAA };
 
 // Arithmetic is on 32 bits without a sign.
 void emit_move(struct emitter *emitter, unsigned result, struct value value);
+// For a value that has a site's number in its low bits.
+void emit_move_site(struct emitter *emitter, unsigned result, uint32_t value);
 void emit_add(struct emitter *emitter, unsigned result, unsigned a, struct value b);
 void emit_subtract(struct emitter *emitter, unsigned result, unsigned a, struct value b);
 void emit_add_setting_carry(struct emitter *emitter, unsigned result, unsigned carry_predicate, unsigned a,

@@ -1,6 +1,6 @@
 #include "inject/kernels/machine/patch/function.h"
 
-#include "inject/kernels/machine/patch/trampolines.h"
+#include "base/text.h"
 #include "inject/kernels/machine/routines/calls.h"
 
 #include <stdlib.h>
@@ -8,15 +8,15 @@
 enum { UNNAMED_REGISTERS = 2 };   // the driver's count has two that code must not use
 enum { STACK_TOP_OFFSET = 0x28 }; // in the driver's constant bank
 
-static bool decode(const struct patch_job *job, const struct cubin_function *function, struct code *code,
-                   struct error *error) {
+static bool decode(const struct patch_settings *settings, const struct cubin_function *function,
+                   struct code *code, struct error *error) {
   LIST(uint32_t) targets = {0};
   LIST(uint32_t) system_calls = {0};
   LIST_EACH (jump, function->jumps) *LIST_ADD(targets) = jump->target;
   LIST_EACH (mark, function->marks)
     if (mark->kind == MARK_SYSTEM_CALL) *LIST_ADD(system_calls) = mark->offset;
   struct code_source source = {
-      .architecture = job->architecture,
+      .architecture = settings->architecture,
       .text = function->text.text,
       .size = function->text.length,
       .indirect_targets = targets.items,
@@ -66,27 +66,10 @@ static void plan_registers(struct lender *lender, const struct cubin_function *f
   lender->new_end = register_limit - UNNAMED_REGISTERS;
 }
 
-static void add_sites_to_manifest(const struct patch_job *job, const struct cubin_function *function,
-                                  const site_list *sites) {
-  uint32_t kernel = 0;
-  if (function->is_kernel)
-    kernel = manifest_add_text(job->manifest, (struct slice){function->name, strlen(function->name)});
-  LIST_EACH (site, *sites) {
-    uint32_t offset = site->index * INSTRUCTION_BYTES;
-    uint32_t location = cubin_location(job->lines, function, offset);
-    *LIST_ADD(job->manifest->sites) = (struct manifest_site){
-        .location = location,
-        .kernel = kernel,
-        .bytes = site->checked.bytes,
-        .how = site->checked.how,
-        .code_offset = offset,
-    };
-  }
-}
-
 // Emits the trampolines, and gives the registers that the function then needs.
-static unsigned emit_checks(const struct patch_job *job, const struct check_target *target, struct code *code,
-                            const site_list *sites, unsigned register_limit, instruction_copies *copies) {
+static unsigned emit_checks(const struct patch_settings *settings, const struct check_target *target,
+                            struct code *code, const site_list *sites, unsigned register_limit,
+                            instruction_copies *copies) {
   struct scoreboard_plan scoreboards = scoreboards_plan(code);
   scoreboards_complete(&scoreboards, code);
   for (uint32_t index = 0; index < code->count; index++)
@@ -98,7 +81,7 @@ static unsigned emit_checks(const struct patch_job *job, const struct check_targ
       .code = code,
       .liveness = liveness,
       .scoreboards = &scoreboards,
-      .source = job->scratch_source,
+      .source = settings->scratch_source,
   };
   plan_registers(&lender, target->function, register_limit);
   uint16_t *notes = instruction_notes(target->function);
@@ -113,29 +96,28 @@ static unsigned emit_checks(const struct patch_job *job, const struct check_targ
 }
 
 // It ends the target's calls.
-static bool patch_sites(const struct patch_job *job, const struct check_target *target, struct code *code,
-                        const site_list *sites, unsigned register_limit, struct error *error) {
-  const struct cubin_function *function = target->function;
-  instruction_copies copies = {0};
-  unsigned registers = emit_checks(job, target, code, sites, register_limit, &copies);
-  uint32_t stack_bytes = routine_calls_end(target->calls);
-  struct slice text = emitter_finish(target->emitter, error);
-  if (text.length) {
-    cubin_replace_text(job->rewrite, function, text);
-    LIST_EACH (copy, copies) cubin_move_instruction(job->rewrite, function, copy->from, copy->to);
-    cubin_raise_registers(job->rewrite, function, registers);
-    cubin_reserve_stack(job->rewrite, function, stack_bytes ? stack_bytes : PATCHER_STACK_BYTES);
-    add_sites_to_manifest(job, function, sites);
-  }
-  free(copies.items);
-  return text.length > 0;
+static bool patch_sites(const struct patch_settings *settings, const struct check_target *target,
+                        struct code *code, const site_list *sites, unsigned register_limit,
+                        struct patched_function *patched, struct error *error) {
+  patched->registers = emit_checks(settings, target, code, sites, register_limit, &patched->copies);
+  patched->stack_bytes = routine_calls_end(target->calls);
+  if (!patched->stack_bytes) patched->stack_bytes = PATCHER_STACK_BYTES;
+  patched->text = emitter_finish(target->emitter, error);
+  if (!patched->text.length) return false;
+  LIST_EACH (site, *sites)
+    *LIST_ADD(patched->sites) = (struct manifest_site){
+        .bytes = site->checked.bytes,
+        .how = site->checked.how,
+        .code_offset = site->index * INSTRUCTION_BYTES,
+    };
+  return true;
 }
 
-static bool patch_code(const struct patch_job *job, struct check_target *target, struct code *code,
-                       unsigned register_limit, struct code_gaps *gaps, struct error *error) {
-  target->calls = routine_calls_begin(job->routines, target, code, error);
+static bool patch_code(const struct patch_settings *settings, struct check_target *target, struct code *code,
+                       unsigned register_limit, struct patched_function *patched, struct error *error) {
+  target->calls = routine_calls_begin(settings->routines, target, code, error);
   if (!target->calls) return false;
-  site_list sites = sites_find(target, code, (uint32_t)job->manifest->sites.count, gaps);
+  site_list sites = sites_find(target, code, &patched->gaps);
   bool is_done = true;
   if (!sites.count) {
     routine_calls_end(target->calls);
@@ -143,28 +125,51 @@ static bool patch_code(const struct patch_job *job, struct check_target *target,
     routine_calls_end(target->calls);
     is_done = error_set(error, "it does not set up a stack, which the checks need");
   } else {
-    is_done = patch_sites(job, target, code, &sites, register_limit, error);
+    is_done = patch_sites(settings, target, code, &sites, register_limit, patched, error);
   }
   free(sites.items);
   return is_done;
 }
 
-bool function_patch(const struct patch_job *job, const struct cubin_function *function,
-                    unsigned register_limit, struct code_gaps *gaps, struct error *error) {
-  if (function->unpatchable) return error_set(error, "%s", function->unpatchable);
+struct patched_function function_patch(const struct patch_settings *settings,
+                                       const struct cubin_function *function, unsigned register_limit) {
+  if (function->unpatchable) return (struct patched_function){.failure = text_copy(function->unpatchable)};
+  struct patched_function patched = {.emitter = emitter_begin(settings->architecture, function->text)};
+  struct check_target target = {
+      .emitter = patched.emitter,
+      .architecture = settings->architecture,
+      .cubin = settings->cubin,
+      .function = function,
+      .state = settings->state,
+  };
   struct code code;
-  bool is_done = decode(job, function, &code, error);
-  if (is_done) {
-    struct check_target target = {
-        .emitter = emitter_begin(job->architecture, function->text),
-        .architecture = job->architecture,
-        .cubin = job->cubin,
-        .function = function,
-        .state = job->state,
-    };
-    is_done = patch_code(job, &target, &code, register_limit, gaps, error);
-    emitter_free(target.emitter);
-  }
+  struct error error;
+  if (!decode(settings, function, &code, &error) ||
+      !patch_code(settings, &target, &code, register_limit, &patched, &error))
+    patched.failure = text_copy(error.message);
   code_free(&code);
-  return is_done;
+  return patched;
+}
+
+void function_commit(struct patched_function *patched, const struct cubin_function *function,
+                     struct cubin_rewrite *rewrite, struct manifest *manifest, struct cubin_lines *lines) {
+  if (patched->text.length) {
+    emitter_renumber_sites(patched->emitter, (uint32_t)manifest->sites.count);
+    cubin_replace_text(rewrite, function, patched->text);
+    LIST_EACH (copy, patched->copies) cubin_move_instruction(rewrite, function, copy->from, copy->to);
+    cubin_raise_registers(rewrite, function, patched->registers);
+    cubin_reserve_stack(rewrite, function, patched->stack_bytes);
+  }
+  uint32_t kernel = 0;
+  if (function->is_kernel)
+    kernel = manifest_add_text(manifest, (struct slice){function->name, strlen(function->name)});
+  LIST_EACH (site, patched->sites) {
+    site->kernel = kernel;
+    site->location = cubin_location(lines, function, site->code_offset);
+    *LIST_ADD(manifest->sites) = *site;
+  }
+  emitter_free(patched->emitter);
+  free(patched->copies.items);
+  free(patched->sites.items);
+  *patched = (struct patched_function){.failure = patched->failure, .gaps = patched->gaps};
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 enum { REGISTERS_FOR_FULL_OCCUPANCY = 32 };
+enum { LEAST_BYTES_FOR_THREADS = 256 * 1024 }; // less takes a few milliseconds
 
 // What has become of a function, or of a kernel together with all that it may call.
 struct outcome {
@@ -15,11 +16,21 @@ struct outcome {
   bool launches, uses_heap, may_recurse;
 };
 
+struct task {
+  const struct cubin_function *function;
+  unsigned register_limit;
+  struct patched_function result;
+};
+
 struct patcher {
-  struct patch_job job;
+  struct patch_settings settings;
   const struct instrument_options *options;
-  bool *is_wanted;            // by function; for kernels only
-  struct outcome *of_callees; // likewise
+  struct cubin_rewrite *rewrite;
+  struct manifest manifest;
+  struct cubin_lines *lines;
+  bool *is_wanted;          // by function; for kernels only
+  struct outcome *outcomes; // likewise
+  LIST(struct task) tasks;
 };
 
 static uint32_t add_text(struct manifest *manifest, const char *text) {
@@ -51,116 +62,136 @@ static void note_call_of(const char *name, struct outcome *outcome) {
     code_gaps_add(&outcome->gaps, (struct code_gaps){"CALL", true});
 }
 
-static void patch_one(const struct patcher *patcher, const struct cubin_function *function,
-                      unsigned register_limit, struct outcome *outcome) {
-  LIST_EACH (name, function->external_callees) note_call_of(*name, outcome);
-  outcome->may_recurse |= function->may_recurse;
-  struct error error;
-  if (!function_patch(&patcher->job, function, register_limit, &outcome->gaps, &error))
-    outcome->failure = text_format("%s", error.message);
-}
-
-// A function that kernels call is patched if one of them is wanted, within the registers that all can spare.
-static void patch_callee(const struct patcher *patcher, const struct cubin_function *function) {
-  const struct cubin *cubin = patcher->job.cubin;
-  bool is_wanted = false;
-  unsigned register_limit = UINT32_MAX;
+// Tells each kernel under which the function may run.
+static void pass_on(struct patcher *patcher, const struct cubin_function *function, struct outcome own) {
+  LIST_EACH (name, function->external_callees) note_call_of(*name, &own);
   LIST_EACH (kernel, function->kernels) {
-    is_wanted |= patcher->is_wanted[*kernel];
-    unsigned limit = register_limit_of(patcher, &cubin->functions.items[*kernel]);
-    if (limit < register_limit) register_limit = limit;
-  }
-  if (!is_wanted) return;
-
-  struct outcome own = {0};
-  if (is_device_runtime(function->name))
-    note_call_of(function->name, &own);
-  else
-    patch_one(patcher, function, register_limit, &own);
-  LIST_EACH (kernel, function->kernels) {
-    struct outcome *sum = &patcher->of_callees[*kernel];
+    struct outcome *sum = &patcher->outcomes[*kernel];
     code_gaps_add(&sum->gaps, own.gaps);
     sum->launches |= own.launches;
     sum->uses_heap |= own.uses_heap;
-    sum->may_recurse |= own.may_recurse;
-    if (own.failure && !sum->failure)
+    sum->may_recurse |= function->may_recurse;
+    if (!own.failure || sum->failure) continue;
+    if (function->is_kernel)
+      sum->failure = text_copy(own.failure);
+    else
       sum->failure = text_format("%s, in the function %s that it calls", own.failure, function->name);
   }
   free(own.failure);
 }
 
-static void patch_kernel(const struct patcher *patcher, size_t number) {
-  const struct cubin_function *kernel = &patcher->job.cubin->functions.items[number];
-  struct manifest *manifest = patcher->job.manifest;
-  struct outcome *outcome = &patcher->of_callees[number];
-  bool is_wanted = patcher->is_wanted[number];
-  if (is_wanted && !outcome->failure) patch_one(patcher, kernel, register_limit_of(patcher, kernel), outcome);
+static void do_task(void *data, size_t number) {
+  const struct patcher *patcher = data;
+  struct task *task = &patcher->tasks.items[number];
+  task->result = function_patch(&patcher->settings, task->function, task->register_limit);
+}
 
-  struct manifest_kernel entry = {.name = add_text(manifest, kernel->name)};
-  entry.may_recurse = outcome->may_recurse;
-  entry.launches = outcome->launches;
-  entry.is_checked = is_wanted && !outcome->failure;
+static void finish_tasks(struct patcher *patcher) {
+  size_t bytes = 0;
+  LIST_EACH (task, patcher->tasks) bytes += task->function->text.length;
+  if (patcher->options->for_each && bytes >= LEAST_BYTES_FOR_THREADS)
+    patcher->options->for_each(patcher->tasks.count, do_task, patcher);
+  else
+    for (size_t number = 0; number < patcher->tasks.count; number++) do_task(patcher, number);
+  LIST_EACH (task, patcher->tasks) {
+    function_commit(&task->result, task->function, patcher->rewrite, &patcher->manifest, patcher->lines);
+    pass_on(patcher, task->function,
+            (struct outcome){.failure = task->result.failure, .gaps = task->result.gaps});
+  }
+  patcher->tasks.count = 0;
+}
+
+// A function is patched if a kernel that may run it is wanted, within the registers that all those can spare.
+static void plan_task(struct patcher *patcher, const struct cubin_function *function) {
+  bool is_wanted = false;
+  unsigned register_limit = UINT32_MAX;
+  LIST_EACH (kernel, function->kernels) {
+    is_wanted |= patcher->is_wanted[*kernel] && !patcher->outcomes[*kernel].failure;
+    unsigned limit = register_limit_of(patcher, &patcher->settings.cubin->functions.items[*kernel]);
+    if (limit < register_limit) register_limit = limit;
+  }
+  struct outcome unpatched = {0};
+  bool is_nvidias = !function->is_kernel && is_device_runtime(function->name);
+  if (is_nvidias) note_call_of(function->name, &unpatched);
+  if (is_wanted && !is_nvidias)
+    *LIST_ADD(patcher->tasks) = (struct task){.function = function, .register_limit = register_limit};
+  else
+    pass_on(patcher, function, unpatched);
+}
+
+static void add_kernel_to_manifest(struct patcher *patcher, size_t number) {
+  struct manifest *manifest = &patcher->manifest;
+  struct outcome *outcome = &patcher->outcomes[number];
+  struct manifest_kernel entry = {
+      .name = add_text(manifest, patcher->settings.cubin->functions.items[number].name),
+      .is_checked = patcher->is_wanted[number] && !outcome->failure,
+      .may_recurse = outcome->may_recurse,
+      .launches = outcome->launches,
+  };
   if (entry.is_checked) {
     entry.unchecked_instruction = add_text(manifest, outcome->gaps.instruction);
     entry.writes_unseen = outcome->gaps.writes_unseen;
     if (outcome->uses_heap)
       *LIST_ADD(manifest->sites) = (struct manifest_site){.kernel = entry.name, .how = HOW_HEAP_UNSEEN};
-  } else if (is_wanted) {
+  } else if (patcher->is_wanted[number]) {
     entry.why_unchecked = add_text(manifest, outcome->failure);
   }
   *LIST_ADD(manifest->kernels) = entry;
   free(outcome->failure);
 }
 
+// Kernels come last, since one whose callee has failed is left unchanged.
 static void patch_functions(struct patcher *patcher) {
-  const struct cubin *cubin = patcher->job.cubin;
+  const struct cubin *cubin = patcher->settings.cubin;
   const struct instrument_options *options = patcher->options;
   size_t count = cubin->functions.count;
-  patcher->is_wanted = memory_zeroed(count + 1);
-  patcher->of_callees = memory_zeroed((count + 1) * sizeof *patcher->of_callees);
+  patcher->is_wanted = memory_zeroed(count);
+  patcher->outcomes = memory_zeroed(count * sizeof *patcher->outcomes);
   for (size_t i = 0; i < count; i++) {
     const struct cubin_function *function = &cubin->functions.items[i];
     patcher->is_wanted[i] =
         function->is_kernel && (!options->wants || options->wants(options->data, function->name));
   }
   LIST_EACH (function, cubin->functions)
-    if (!function->is_kernel) patch_callee(patcher, function);
+    if (!function->is_kernel) plan_task(patcher, function);
+  finish_tasks(patcher);
+  LIST_EACH (function, cubin->functions)
+    if (function->is_kernel) plan_task(patcher, function);
+  finish_tasks(patcher);
   for (size_t i = 0; i < count; i++)
-    if (cubin->functions.items[i].is_kernel) patch_kernel(patcher, i);
+    if (cubin->functions.items[i].is_kernel) add_kernel_to_manifest(patcher, i);
   free(patcher->is_wanted);
-  free(patcher->of_callees);
+  free(patcher->outcomes);
+  free(patcher->tasks.items);
 }
 
-static struct unit_code finish(const struct patch_job *job) {
+static struct unit_code write_image(const struct patcher *patcher) {
   char *text = NULL;
   size_t length;
   FILE *out = open_memstream(&text, &length);
   if (!out) memory_exhausted();
-  manifest_write(job->manifest, out);
+  manifest_write(&patcher->manifest, out);
   if (fclose(out)) memory_exhausted();
-  struct unit_code result = cubin_rewrite_finish(job->rewrite, text);
+  struct unit_code result = cubin_rewrite_finish(patcher->rewrite, text);
   free(text);
   return result;
 }
 
 static struct unit_code patch_with_routines(struct patcher *patcher, struct error *error) {
-  // With a state of zeros, every access passes.
+  // With a state of zeros, every access to global memory passes.
   static const uint64_t IDLE_STATE[STATE_WORDS];
-  struct patch_job *job = &patcher->job;
-  struct manifest manifest = {0};
+  struct patch_settings *settings = &patcher->settings;
   struct unit_code result = {0};
-  job->manifest = &manifest;
-  job->rewrite = cubin_rewrite_begin(job->cubin);
+  patcher->rewrite = cubin_rewrite_begin(settings->cubin);
   struct slice state = {(const char *)IDLE_STATE, sizeof IDLE_STATE};
-  if (cubin_add_constant(job->rewrite, patcher->options->state_name, state, &job->state, error)) {
-    job->lines = cubin_lines_open(job->cubin, &manifest);
+  if (cubin_add_constant(patcher->rewrite, patcher->options->state_name, state, &settings->state, error)) {
+    patcher->lines = cubin_lines_open(settings->cubin, &patcher->manifest);
     patch_functions(patcher);
-    result = finish(job);
-    cubin_lines_close(job->lines);
+    result = write_image(patcher);
+    cubin_lines_close(patcher->lines);
   }
-  cubin_rewrite_free(job->rewrite);
-  manifest_free(&manifest);
-  job->manifest = NULL;
+  cubin_rewrite_free(patcher->rewrite);
+  manifest_free(&patcher->manifest);
   return result;
 }
 
@@ -184,10 +215,10 @@ struct unit_code patch_cubin(struct slice image, const struct instrument_options
   struct routines *routines = open_routines_for(cubin, options, error);
   if (routines) {
     struct patcher patcher = {
-        .job = {.cubin = cubin,
-                .architecture = architecture_find(cubin->architecture),
-                .routines = routines,
-                .scratch_source = scratch_source},
+        .settings = {.cubin = cubin,
+                     .architecture = architecture_find(cubin->architecture),
+                     .routines = routines,
+                     .scratch_source = scratch_source},
         .options = options,
     };
     result = patch_with_routines(&patcher, error);

@@ -14,7 +14,6 @@ struct finder {
   uint16_t *notes;
   struct load_use *load_uses;
   bool swaps_words;
-  uint32_t first_number;
   site_list sites;
   struct code_gaps *gaps;
 };
@@ -86,7 +85,7 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
                   .access = *access,
                   .side = *side,
                   .is_first_side = which == 0,
-                  .site = finder->first_number + (uint32_t)finder->sites.count},
+                  .site = (uint32_t)finder->sites.count},
       .checker = checker_for(access, side),
       .index = index,
   };
@@ -101,15 +100,13 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
   }
 }
 
-site_list sites_find(const struct check_target *target, const struct code *code, uint32_t first_number,
-                     struct code_gaps *gaps) {
+site_list sites_find(const struct check_target *target, const struct code *code, struct code_gaps *gaps) {
   struct finder finder = {
       .target = target,
       .code = code,
       .notes = instruction_notes(target->function),
       .load_uses = load_uses_find(code, target->function->is_kernel),
       .swaps_words = swaps_words(code),
-      .first_number = first_number,
       .gaps = gaps,
   };
   for (uint32_t index = 0; index < code->count; index++) {

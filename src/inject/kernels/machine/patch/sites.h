@@ -18,9 +18,8 @@ struct code_gaps {
 };
 void code_gaps_add(struct code_gaps *sum, struct code_gaps more);
 
-// The sites are in the order of the text, and numbered from `first_number`.
-site_list sites_find(const struct check_target *target, const struct code *code, uint32_t first_number,
-                     struct code_gaps *gaps);
+// The sites are in the order of the text, and numbered from 0.
+site_list sites_find(const struct check_target *target, const struct code *code, struct code_gaps *gaps);
 
 // What the cubin says of each instruction, as bits. The caller frees the result.
 enum { NOTE_RELOCATED = 1 << 15 };

@@ -101,7 +101,7 @@ static void emit_site(struct routine_calls *calls, enum routine_kind kind,
   struct emitter *emitter = calls->emitter;
   ASSERT(calls->routines->of_kind[kind].text.count && check->site >> SITE_BITS == 0);
   emit_store_stack(emitter, argument_offset(calls, kind, ARGUMENT_ADDRESS), check->address, PAIR);
-  emit_move(emitter, check->scratch, immediate(check->site | check->bytes << SITE_BITS));
+  emit_move_site(emitter, check->scratch, check->site | check->bytes << SITE_BITS);
   emit_move(emitter, check->scratch + 1, immediate(check->how));
   emit_store_stack(emitter, argument_offset(calls, kind, ARGUMENT_SITE), check->scratch, PAIR);
   emit_call(emitter, adapter_for(calls, kind, check), check->scratch);

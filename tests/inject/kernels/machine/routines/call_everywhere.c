@@ -46,7 +46,8 @@ static encoding with_scoreboard(const struct instruction *instruction) {
   struct schedule schedule = schedule_of(instruction->bits);
   struct register_set written = instruction_writes(instruction);
   bool has_results = register_sets_overlap(&written, &written);
-  if (!instruction_takes_scoreboards(instruction) || schedule.write_scoreboard != NO_SCOREBOARD ||
+  if (!instruction_takes_scoreboards(instruction) || instruction->mnemonic == OP_BMOV ||
+ schedule.write_scoreboard != NO_SCOREBOARD ||
       (!has_results && schedule.read_scoreboard != NO_SCOREBOARD))
     return instruction->bits;
   return encoding_with_field(instruction->bits, has_results ? BIT_WRITE_SCOREBOARD : BIT_READ_SCOREBOARD, 3, 4);

@@ -34,6 +34,9 @@ add_library(fuzz_cubin OBJECT inject/kernels/machine/cubin/fuzz_cubin.c) # as fo
 add_executable(isa_tool inject/kernels/machine/isa/isa_tool.c)
 target_link_libraries(isa_tool PRIVATE machine)
 
+add_executable(call_everywhere inject/kernels/machine/routines/call_everywhere.c)
+target_link_libraries(call_everywhere PRIVATE machine)
+
 # The first Python that has pytest and pytest-xdist: the one on PATH may be a private one that lacks them.
 foreach(candidate python3 /usr/bin/python3)
   execute_process(COMMAND ${candidate} -c "import pytest, xdist" RESULT_VARIABLE lacks_pytest OUTPUT_QUIET ERROR_QUIET)

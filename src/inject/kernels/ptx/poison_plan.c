@@ -4,6 +4,7 @@
 #include "inject/kernels/ptx/calls.h"
 #include "inject/kernels/ptx/payloads.h"
 #include "inject/kernels/ptx/tag_plan.h"
+#include "inject/kernels/shadow/library_code.h"
 #include "inject/kernels/shadow/protocol.h"
 
 // The path of a line's file. An intrinsic's line counts as that of its caller.
@@ -26,15 +27,9 @@ static bool is_named_by_library(struct slice kernel) {
   return false;
 }
 
-// Libraries that were written for speed may branch on what they will throw away.
 static bool is_users_code(const struct writer *writer, const struct statement *statement) {
-  static const char *const libraries[] = {"/cub/",     "/thrust/", "/include/cuda/",     "/cccl/",
-                                          "/cutlass/", "/cute/",   "/cooperative_groups"};
   struct slice path = path_outside_intrinsics(&writer->unit->lines, statement->line);
-  if (!path.length) return !is_named_by_library(writer->function->name);
-  for (size_t i = 0; i < COUNT_OF(libraries); i++)
-    if (slice_contains(path, libraries[i])) return false;
-  return true;
+  return path.length ? !is_library_header(path) : !is_named_by_library(writer->function->name);
 }
 
 bool poison_plan_can_test(const struct writer *writer, const struct access *access) {

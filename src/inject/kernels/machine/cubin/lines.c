@@ -73,10 +73,14 @@ static uint32_t add_text(struct manifest *manifest, const char *text) {
   return number;
 }
 
+static char *path_of_file(const struct cubin_lines *lines, uint32_t number) {
+  const struct line_file *file = &lines->table.files.items[number - 1];
+  return file->folder ? text_format("%s/%s", file->folder, file->name) : text_copy(file->name);
+}
+
 static uint32_t text_of_file(struct cubin_lines *lines, uint32_t number) {
   if (!number || lines->file_texts[number]) return lines->file_texts[number];
-  const struct line_file *file = &lines->table.files.items[number - 1];
-  char *path = file->folder ? text_format("%s/%s", file->folder, file->name) : text_copy(file->name);
+  char *path = path_of_file(lines, number);
   lines->file_texts[number] = add_text(lines->manifest, path);
   free(path);
   return lines->file_texts[number];
@@ -135,4 +139,20 @@ uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *
     number = add_location(lines, location);
   }
   return number;
+}
+
+bool cubin_lines_all_pass(const struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset,
+                          bool (*passes)(struct slice path)) {
+  if (!lines->calls) return false;
+  uint32_t number = line_table_find(&lines->table, (uint32_t)cubin_index_of(lines->cubin, function), offset);
+  bool have_passed = number != 0;
+  for (unsigned depth = 0; number && have_passed && depth < MOST_CALLERS; depth++) {
+    const struct line_row *row = &lines->table.rows.items[number - 1];
+    if (!row->file) return false;
+    char *path = path_of_file(lines, row->file);
+    have_passed = passes((struct slice){path, strlen(path)});
+    free(path);
+    number = row->caller;
+  }
+  return have_passed;
 }

@@ -13,6 +13,7 @@
 // The patcher keeps its own spills in this many bytes below the stack pointer. Routines use what lies lower.
 enum { PATCHER_STACK_BYTES = 32 };
 
+struct cubin_lines;
 struct routine_calls;
 
 // The function that is being patched.
@@ -22,7 +23,8 @@ struct check_target {
   const struct cubin *cubin;
   const struct cubin_function *function;
   struct cubin_constant state; // the unit's state constant
-  struct routine_calls *calls; // routines/ keeps here what it needs for one function
+  const struct cubin_lines *lines;
+  struct routine_calls *calls;     // routines/ keeps here what it needs for one function
 };
 
 // One of the STATE_ words of protocol.h.

@@ -141,6 +141,7 @@ struct patched_function function_patch(const struct patch_settings *settings,
       .cubin = settings->cubin,
       .function = function,
       .state = settings->state,
+      .lines = settings->lines,
   };
   struct code code;
   struct error error;

@@ -11,6 +11,7 @@ struct patch_settings {
   const struct architecture *architecture;
   const struct routines *routines;
   struct cubin_constant state;
+  const struct cubin_lines *lines;
   enum scratch_source scratch_source;
 };
 

@@ -186,6 +186,7 @@ static struct unit_code patch_with_routines(struct patcher *patcher, struct erro
   struct slice state = {(const char *)IDLE_STATE, sizeof IDLE_STATE};
   if (cubin_add_constant(patcher->rewrite, patcher->options->state_name, state, &settings->state, error)) {
     patcher->lines = cubin_lines_open(settings->cubin, &patcher->manifest);
+    settings->lines = patcher->lines;
     patch_functions(patcher);
     result = write_image(patcher);
     cubin_lines_close(patcher->lines);

@@ -90,6 +90,7 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
       .index = index,
   };
   if (site.checker == &global_checker) site.checked.how = meaning_of(finder, index, access);
+  if (site.checker == &shared_checker) site.checked.how = meaning_of(finder, index, access) & HOW_USES;
   // The driver has yet to fill in the offset of a relocated access.
   bool is_known = site.checker && !(finder->notes[index] & NOTE_RELOCATED);
   if (!is_known || !site.checker->describe(finder->target, &site.checked)) {

@@ -36,6 +36,12 @@
 #define COPY_THROUGH_MAP 0x8
 #define COPY_IS_MULTICAST 0x10
 
+// Unwritten shared memory holds these in turn (poison.h). A program may happen to store one of them, but
+// hardly both side by side. As floating-point numbers of any size they are small.
+#define EVEN_POISON 0xA7A7A75C
+#define ODD_POISON 0xA7A7A75D
+#define HOW_MAY_BE_POISON 0x80000 // a flag of `how` that only the routine reads
+
 #define BULK_COPY_ALIGNMENT 16
 #define TENSOR_BOX_ALIGNMENT 128
 #define SHARED_ALLOCATION_STEP 128 // the hardware rounds a thread block's shared memory up to this

@@ -1,5 +1,6 @@
 // The checks of shared and local memory. Each has one range of offsets that may be used, so a test is a few
 // comparisons and needs no load.
+#include "inject/kernels/machine/routines/arguments.h"
 #include "inject/kernels/machine/routines/calls.h"
 #include "inject/kernels/machine/routines/checkers.h"
 #include "inject/kernels/machine/routines/stub_encoders.h"
@@ -37,7 +38,7 @@ static uint32_t bytes_that_count(struct span span) {
 
 static void describe_operation(struct checked_access *access, uint32_t space) {
   access->bytes = access->access.size;
-  access->how = space | (access->bytes - 1);
+  access->how |= space | (access->bytes - 1);
   if (access->side.operation != MEMORY_LOAD) access->how |= HOW_WRITES;
   if (access->side.operation == MEMORY_ATOMIC) access->how |= HOW_USES;
 }
@@ -63,12 +64,12 @@ static void emit_distance(struct emitter *emitter, struct span span, uint32_t st
   emit_shift_right_add(emitter, distance, distance, BITS_ABOVE_OFFSET, addend);
 }
 
-static void emit_shared_test(const struct check_target *target, struct span span,
+static void emit_shared_test(const struct check_target *target, struct span span, struct value dynamic_bytes,
                              const struct scratch *scratch) {
   struct emitter *emitter = target->emitter;
   const struct shared_layout *layout = routine_calls_shared_layout(target->calls);
   uint32_t addend = layout->start + bytes_that_count(span);
-  struct value limit = in_constant(0, DRIVER_DYNAMIC_SHARED_BYTES);
+  struct value limit = dynamic_bytes;
   if (layout->is_end_known) {
     addend -= layout->static_end;
   } else {
@@ -90,7 +91,7 @@ static void emit_local_test(const struct check_target *target, struct span span,
   emit_add(emitter, end, offset, immediate(bytes_that_count(span)));
   emit_compare_or(emitter, scratch->flag, offset, COMPARE_LESS, in_register(STACK_POINTER),
                   if_set(scratch->flag));
-  emit_compare_or(emitter, scratch->flag, end, COMPARE_GREATER, in_constant(0, DRIVER_STACK_TOP),
+  emit_compare_or(emitter, scratch->flag, end, COMPARE_GREATER, in_constant(DRIVER_BANK, DRIVER_STACK_TOP),
                   if_set(scratch->flag));
 }
 
@@ -140,6 +141,12 @@ static void emit_verdict_after_test(const struct check_target *target, const str
 static bool describe_shared(const struct check_target *target, struct checked_access *access) {
   describe_operation(access, HOW_SHARED);
   if (access->access.shape == SHAPE_MATRIX) access->how |= HOW_MATRIX;
+  if (poison_plan_add(routine_calls_poison_plan(target->calls), target, access)) {
+    access->how |= HOW_MAY_BE_POISON;
+    return true;
+  }
+  // Otherwise it would keep loads whose values matter from sharing a test with others.
+  if (access->side.operation == MEMORY_LOAD) access->how &= ~(uint32_t)HOW_USES;
   const struct memory_address *address = &access->side.address;
   const struct shared_layout *layout = routine_calls_shared_layout(target->calls);
   bool is_fixed = address->base == RZ && address->uniform == URZ;
@@ -152,13 +159,19 @@ static bool describe_shared(const struct check_target *target, struct checked_ac
 
 static void emit_quick_shared_test(const struct check_target *target, const struct access_group *group,
                                    const struct scratch *scratch) {
-  emit_shared_test(target, span_of_group(group), scratch);
+  struct value dynamic_bytes = in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES);
+  if (group->members[0]->how & HOW_MAY_BE_POISON)
+    dynamic_bytes = in_uniform(routine_calls_poison_plan(target->calls)->limit);
+  emit_shared_test(target, span_of_group(group), dynamic_bytes, scratch);
   emit_flag_only_if(target->emitter, scratch->flag, group->guard);
 }
 
 static void emit_shared_verdict(const struct check_target *target, const struct checked_access *access,
                                 const struct scratch *scratch, unsigned allowed) {
-  emit_shared_test(target, span_of(access), scratch);
+  emit_shared_test(target, span_of(access), in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES), scratch);
+  if (access->how & HOW_MAY_BE_POISON)
+    emit_poison_test(target->emitter, routine_calls_poison_plan(target->calls), &access->side.address,
+                     scratch, allowed);
   emit_verdict_after_test(target, access, scratch, allowed);
 }
 

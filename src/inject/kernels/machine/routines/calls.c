@@ -38,6 +38,7 @@ struct routine_calls {
   struct emitter *emitter;
   struct cubin_constant state;
   struct shared_layout shared;
+  struct poison_plan poison;
   bool saves_barrier; // it may be in use
   LIST(struct adapter) adapters;
 };
@@ -76,6 +77,7 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
   calls->emitter = target->emitter;
   calls->state = target->state;
   calls->shared = shared_layout_of(target->function, code);
+  calls->poison = poison_plan_make(target->function, code);
   // The compiler hands barriers out from the first on. Those of a function's callers are not known.
   calls->saves_barrier =
       !target->function->is_kernel || register_set_has(&code->used, FILE_BARRIER, LAST_BARRIER);
@@ -84,6 +86,10 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
 
 const struct shared_layout *routine_calls_shared_layout(const struct routine_calls *calls) {
   return &calls->shared;
+}
+
+struct poison_plan *routine_calls_poison_plan(struct routine_calls *calls) {
+  return &calls->poison;
 }
 
 static struct label adapter_for(struct routine_calls *calls, enum routine_kind kind,
@@ -174,7 +180,7 @@ static void emit_functions_arguments(const struct routine_calls *calls, enum rou
             immediate(shared->is_end_known ? shared->static_end : STATIC_SHARED_UNKNOWN));
   emit_store_stack(emitter, argument_offset(calls, kind, ARGUMENT_SHARED_START), WORK_PAIR, PAIR);
   emit_move(emitter, LINK_PAIR, in_register(STACK_POINTER));
-  emit_move(emitter, LINK_PAIR + 1, in_constant(0, DRIVER_STACK_TOP));
+  emit_move(emitter, LINK_PAIR + 1, in_constant(DRIVER_BANK, DRIVER_STACK_TOP));
   emit_store_stack(emitter, argument_offset(calls, kind, ARGUMENT_STACK_POINTER), LINK_PAIR, PAIR);
 }
 
@@ -279,6 +285,7 @@ static uint32_t emit_routine(const struct routine_calls *calls, enum routine_kin
 }
 
 uint32_t routine_calls_end(struct routine_calls *calls) {
+  emit_poisoning(calls->emitter, &calls->poison);
   uint32_t stack_bytes = 0;
   for (enum routine_kind kind = 0; kind < ROUTINE_COUNT; kind++) {
     uint32_t needed = emit_routine(calls, kind);

@@ -6,11 +6,12 @@
 
 #include "inject/kernels/machine/isa/code.h"
 #include "inject/kernels/machine/patch/checks.h"
+#include "inject/kernels/machine/routines/poison.h"
 #include "inject/kernels/machine/routines/routines.h"
 #include "inject/kernels/machine/routines/shared_layout.h"
 
-// The target must outlive the result, and its `calls` is not read. NULL, with the reason, if the code's wgmma
-// uses the routines' registers.
+// The target and the code must outlive the result, and its `calls` is not read. NULL, with the reason, if the
+// code's wgmma uses the routines' registers.
 struct routine_calls *routine_calls_begin(const struct routines *routines, const struct check_target *target,
                                           const struct code *code, struct error *error);
 
@@ -18,7 +19,9 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
 // bytes that they need below the stack pointer, which include PATCHER_STACK_BYTES, or 0 if there was no call.
 uint32_t routine_calls_end(struct routine_calls *calls);
 
+// What the checks of shared memory know of the function.
 const struct shared_layout *routine_calls_shared_layout(const struct routine_calls *calls);
+struct poison_plan *routine_calls_poison_plan(struct routine_calls *calls);
 
 // An access of at most 16 bytes.
 struct routine_check {

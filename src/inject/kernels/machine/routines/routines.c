@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum { FIRST_GPU_WITH_BULK_COPIES = 90 };
-enum { DRIVER_BANK = 0, VARIABLES_BANK = 3 };
+enum { VARIABLES_BANK = 3 };
 enum { BIT_CONSTANT_OFFSET = 38, BIT_CONSTANT_BANK = 54 };
 enum { STACK_ALIGNMENT = 8 }; // all that a function's frame is sure to have
 
@@ -36,12 +36,6 @@ static bool manages_divergence(const struct instruction *instruction) {
 static bool writes_stack_pointer(const struct instruction *instruction) {
   struct register_set written = instruction_writes(instruction);
   return register_set_has(&written, FILE_GENERAL, STACK_POINTER);
-}
-
-static bool loads_stack_pointer(const struct instruction *instruction) {
-  struct constant_operand constant;
-  return writes_stack_pointer(instruction) && instruction_constant(instruction, &constant) &&
-         constant.bank == DRIVER_BANK && constant.offset == DRIVER_STACK_TOP;
 }
 
 static bool makes_frame(const struct instruction *instruction, uint32_t frame_bytes) {

@@ -25,9 +25,13 @@ static bool may_use_reserved_bytes(const struct cubin_function *function, const 
   return false;
 }
 
+uint32_t reserved_bytes_at_start(const struct architecture *architecture) {
+  return architecture->sm >= FIRST_GPU_THAT_RESERVES_THE_START ? SHARED_RESERVED_BYTES : 0;
+}
+
 struct shared_layout shared_layout_of(const struct cubin_function *function, const struct code *code) {
   struct shared_layout layout = {.static_end = function->shared_bytes};
-  if (code->architecture->sm < FIRST_GPU_THAT_RESERVES_THE_START) {
+  if (!reserved_bytes_at_start(code->architecture)) {
     layout.is_end_known = !may_use_reserved_bytes(function, code, RESERVED_AT_END);
     return layout;
   }

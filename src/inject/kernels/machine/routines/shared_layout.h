@@ -12,4 +12,5 @@ struct shared_layout {
   bool is_end_known;
 };
 
+uint32_t reserved_bytes_at_start(const struct architecture *architecture);
 struct shared_layout shared_layout_of(const struct cubin_function *function, const struct code *code);

@@ -2,6 +2,8 @@
 
 enum {
   OPCODE_MOVE_TO_UNIFORM = 0x2CA,
+  OPCODE_AMPERES_MOVE_TO_UNIFORM = 0x3C2,
+  OPCODE_STORE_SHARED = 0x388,
   OPCODE_SAVE_BARRIER = 0x355,
   OPCODE_RESTORE_BARRIER = 0x356,
   OPCODE_VOTE = 0x806,
@@ -9,10 +11,22 @@ enum {
   OPCODE_UNIFORM_VOTE = 0x886,
   OPCODE_REJOIN = 0x941,
   OPCODE_PREPARE_REJOIN = 0x945,
+  OPCODE_LOAD_SHARED = 0x984,
+  OPCODE_BLOCK_BARRIER = 0xB1D,
 };
 enum { BIT_VOTE_ANY = 72, BIT_SHIFT_COUNT = 75, BIT_SHIFT_HIGH = 80, BIT_CLEAR_BARRIER = 84 };
 enum { SPECIAL_LOWER_LANES = 0x39 };
+enum { BIT_ACCESS_SIZE = 73, SIZE_OF_4_BYTES = 4, SIZE_OF_16_BYTES = 6 };
+enum { BIT_DEFER_BLOCKING = 80 };
 enum { NEGATED = 8 };
+
+bool loads_stack_pointer(const struct instruction *instruction) {
+  struct register_set written = instruction_writes(instruction);
+  struct constant_operand constant;
+  return register_set_has(&written, FILE_GENERAL, STACK_POINTER) &&
+         instruction_constant(instruction, &constant) && constant.bank == DRIVER_BANK &&
+         constant.offset == DRIVER_STACK_TOP;
+}
 
 encoding opcode_bits(unsigned opcode) { return encoding_with_field(opcode, BIT_GUARD, 4, PT); }
 
@@ -72,10 +86,12 @@ void emit_restore_barrier(struct emitter *emitter, unsigned barrier, unsigned sa
 
 // Its latency is fixed on sm_90, and variable before.
 void emit_move_to_uniform(struct emitter *emitter, unsigned uniform, unsigned source) {
-  encoding bits = encoding_with_field(opcode_bits(OPCODE_MOVE_TO_UNIFORM), BIT_RD, 6, uniform);
+  bool is_hopper = emitter_architecture(emitter)->has_hopper_encodings;
+  encoding bits = opcode_bits(is_hopper ? OPCODE_MOVE_TO_UNIFORM : OPCODE_AMPERES_MOVE_TO_UNIFORM);
+  bits = encoding_with_field(bits, BIT_RD, 6, uniform);
   bits = encoding_with_field(bits, BIT_RA, 8, source);
   bits = encoding_with_field(bits, BIT_PREDICATE_OUT, 3, PT);
-  if (emitter_architecture(emitter)->has_hopper_encodings)
+  if (is_hopper)
     emit_scheduled(emitter, scheduled(bits, LONGEST_STALL, 0));
   else
     emit_and_wait(emitter, bits, BIT_WRITE_SCOREBOARD);
@@ -100,6 +116,23 @@ void emit_elect(struct emitter *emitter, unsigned first, struct predicate condit
   emit_ballot(emitter, pair, condition);
   emit_and(emitter, pair, pair, in_register(pair + 1));
   emit_compare_and(emitter, first, pair, COMPARE_EQUAL, immediate(0), condition);
+}
+
+void emit_load_shared_word(struct emitter *emitter, unsigned result, unsigned address) {
+  encoding bits = encoding_with_field(opcode_bits(OPCODE_LOAD_SHARED), BIT_RD, 8, result);
+  bits = encoding_with_field(bits, BIT_RA, 8, address);
+  emit_encoded(emitter, encoding_with_field(bits, BIT_ACCESS_SIZE, 3, SIZE_OF_4_BYTES));
+}
+
+void emit_store_shared_vector(struct emitter *emitter, unsigned address, unsigned data) {
+  encoding bits = encoding_with_field(opcode_bits(OPCODE_STORE_SHARED), BIT_RA, 8, address);
+  bits = encoding_with_field(bits, BIT_RB, 8, data);
+  emit_encoded(emitter, encoding_with_field(bits, BIT_ACCESS_SIZE, 3, SIZE_OF_16_BYTES));
+}
+
+void emit_block_barrier(struct emitter *emitter) {
+  encoding bits = encoding_with_field(opcode_bits(OPCODE_BLOCK_BARRIER), BIT_DEFER_BLOCKING, 1, 1);
+  emit_scheduled(emitter, scheduled(bits, LONGEST_STALL, 0));
 }
 
 // LEA adds its immediate to one half of c:a << count.

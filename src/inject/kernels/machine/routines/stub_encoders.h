@@ -11,8 +11,20 @@ enum {
   OPCODE_BRANCH = 0x947,
 };
 
-// Offsets in the driver's constant bank.
-enum { DRIVER_STACK_TOP = 0x28, DRIVER_DYNAMIC_SHARED_BYTES = 0x2C };
+// The driver's constant bank, and offsets in it. A size has a word for each axis.
+enum { DRIVER_BANK = 0 };
+enum {
+  DRIVER_BLOCK_SIZE = 0x00,
+  DRIVER_GRID_SIZE = 0x0C,
+  DRIVER_STACK_TOP = 0x28,
+  DRIVER_DYNAMIC_SHARED_BYTES = 0x2C,
+};
+
+// Special registers. The first two have one for each axis.
+enum { SPECIAL_THREAD = 0x21, SPECIAL_BLOCK = 0x25, SPECIAL_RANK_IN_CLUSTER = 0x88 };
+
+// Whether it is the instruction with which a kernel begins.
+bool loads_stack_pointer(const struct instruction *instruction);
 
 enum { LONGEST_STALL = 15, ALL_SCOREBOARDS = (1 << SCOREBOARD_COUNT) - 1 };
 
@@ -31,13 +43,19 @@ void emit_rejoin(struct emitter *emitter, unsigned barrier);
 void emit_save_barrier(struct emitter *emitter, unsigned result, unsigned barrier);
 void emit_restore_barrier(struct emitter *emitter, unsigned barrier, unsigned saved);
 
-// These two are for a single lane.
+// For these two, the source must be the same in all the lanes that are running.
 void emit_move_to_uniform(struct emitter *emitter, unsigned uniform, unsigned source);
 void emit_move_to_uniform_predicate(struct emitter *emitter, unsigned uniform_predicate, unsigned predicate);
 
 // Sets `first` in the lowest of the running lanes in which the condition holds, and clears it in the others.
 // The pair is overwritten.
 void emit_elect(struct emitter *emitter, unsigned first, struct predicate condition, unsigned pair);
+
+void emit_load_shared_word(struct emitter *emitter, unsigned result, unsigned address);
+// It stores the four registers from `data` on.
+void emit_store_shared_vector(struct emitter *emitter, unsigned address, unsigned data);
+// __syncthreads
+void emit_block_barrier(struct emitter *emitter);
 
 // (a << count) + b, and (a >> count) + b
 void emit_shift_left_add(struct emitter *emitter, unsigned result, unsigned a, unsigned count, uint32_t b);

@@ -102,6 +102,8 @@ bool instruction_decode(const struct architecture *architecture, encoding bits, 
 
 bool instruction_takes_scoreboards(const struct instruction *instruction) {
   if (instruction->control != CONTROL_NEXT || instruction->traits & TRAIT_MATRIX_PRODUCT) return false;
+  // WARPSYNC is an illegal instruction with one.
+  if (instruction->traits & TRAIT_SYNCHRONISES) return false;
   return instruction->traits & TRAIT_VARIABLE_LATENCY;
 }
 

@@ -21,7 +21,7 @@ add_executable(rewrite_file inject/kernels/ptx/rewrite_file.c)
 target_link_libraries(rewrite_file PRIVATE ptx)
 add_library(fuzz OBJECT inject/kernels/ptx/fuzz.c) # for the warnings and the linter; test_ptx.py builds it with libFuzzer
 
-add_executable(patch_file inject/kernels/machine/patch_file.c ../src/inject/kernels/host/registers.c)
+add_executable(patch_file inject/kernels/machine/patch/patch_file.c ../src/inject/kernels/host/registers.c)
 target_link_libraries(patch_file PRIVATE machine)
 
 add_executable(test_rewrite inject/kernels/ptx/test_rewrite.c support/support.c ../src/inject/kernels/host/filter.c)

@@ -1,16 +1,18 @@
 // A STAND-IN for the CUDA driver, for testing the host's half of --kernels without a GPU. It is never
 // installed.
 //
-// It has 512 MiB of memory, which is the host's, and it compiles nothing. It prints what it is asked to load,
-// and refuses an image that holds the text in the REFUSE variable. Its compiler is ptx_compiler.c.
-// A kernel named "scribble" zeroes a byte, as scribble(char *p, long i) would. With TRAP_AFTER
-// set, it is a checked kernel that traps while it logs that store as a fault, after the entry's "time",
-// "early key" or "key". The program's other kernels, and its copies and fills, do nothing.
+// It is an sm_90 unless ARCHITECTURE gives another number. It has 512 MiB of memory, which is the host's, and
+// it compiles nothing. It prints what it is asked to load, and refuses an image that holds the text in the
+// REFUSE variable. Its compiler is ptx_compiler.c. A kernel named "scribble" zeroes a byte, as scribble(char
+// *p, long i) would. With TRAP_AFTER set, it is a checked kernel that traps while it logs that store as a
+// fault, after the entry's "time", "early key" or "key". The program's other kernels, and its copies and
+// fills, do nothing.
 //
 // The stand_in_ functions let a test read the shadow and log faults as a kernel would. With JOURNAL set, the
 // calls that matter to the device are written to that file, one to a line.
 #pragma GCC optimize("O1") // it paints the shadows of large allocations
 
+#define _GNU_SOURCE
 #include "shadow_kernels.h"
 
 #include <elf.h>
@@ -24,7 +26,14 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_FOUND = 500,
 enum { DEVICE_BYTES = 1 << 29, ARENA_BYTES = 1 << 30, PAGE_BYTES = 1 << 21 };
 enum { SMALL_AREA_BYTES = 64 << 20 }; // small allocations lie together, at the start of the arena
 enum { MOST_ALLOCATIONS = 1 << 14, MOST_MODULES = 256, MOST_FUNCTIONS = 1024 };
-enum { MAJOR_VERSION = 75, ERROR_LOG_BYTES = 6, MEMORY_TYPE = 2, IS_MANAGED = 8, RANGE_SIZE = 12 };
+enum {
+  MAJOR_VERSION = 75,
+  MINOR_VERSION = 76,
+  ERROR_LOG_BYTES = 6,
+  MEMORY_TYPE = 2,
+  IS_MANAGED = 8,
+  RANGE_SIZE = 12
+};
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 enum { MANAGED_POOL = 1, HOST_POOL = 2, NOT_READY = 600 };
 enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
@@ -114,7 +123,9 @@ GIVES(cuEventCreate, uint64_t, EVENT)
     int cuDeviceGetAttribute(int *value, int attribute) {
   enum { PROCESSORS = 16, THREADS_OF_A_PROCESSOR = 39, REACHES_PAGEABLE_MEMORY = 88 };
   *value = attribute == PROCESSORS || attribute == REACHES_PAGEABLE_MEMORY;
-  if (attribute == MAJOR_VERSION) *value = 9;
+  long architecture = strtol(getenv("ARCHITECTURE") ? getenv("ARCHITECTURE") : "90", NULL, 10);
+  if (attribute == MAJOR_VERSION) *value = (int)(architecture / 10);
+  if (attribute == MINOR_VERSION) *value = (int)(architecture % 10);
   if (attribute == THREADS_OF_A_PROCESSOR) *value = stand_in_thread_count;
   return 0;
 }
@@ -333,8 +344,21 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uint64_t stre
 
 // Code
 
+// The manifest of a cubin that has been patched, or NULL.
+static const char *manifest_in_cubin(const char *image) {
+  static const char heading[] = "// gputally manifest";
+  if (strncmp(image, ELFMAG, SELFMAG) != 0) return NULL;
+  Elf64_Ehdr header;
+  memcpy(&header, image, sizeof header);
+  size_t sections_end = header.e_shoff + (size_t)header.e_shnum * header.e_shentsize;
+  size_t segments_end = header.e_phoff + (size_t)header.e_phnum * header.e_phentsize;
+  return memmem(image, sections_end > segments_end ? sections_end : segments_end, heading, strlen(heading));
+}
+
 static int load(struct module **module, const char *image) {
   const char *refused = getenv("REFUSE");
+  const char *manifest = manifest_in_cubin(image);
+  if (manifest) image = manifest;
   bool is_checkers = strstr(image, "gputally_paint");
   if (!is_checkers && refused && strstr(image, refused)) {
     puts("refused");
@@ -346,6 +370,8 @@ static int load(struct module **module, const char *image) {
   const char *limit = strstr(image, ".maxnreg");
   if (is_checkers)
     checkers_module = *module;
+  else if (manifest)
+    puts("loaded patched");
   else if (limit)
     printf("loaded .maxnreg %ld\n", strtol(limit + strlen(".maxnreg"), NULL, 10));
   else

@@ -1,6 +1,7 @@
 // A STAND-IN for the driver's PTX compiler, which is built beside kernel_driver.c. It is never installed.
 //
-// The machine code that it gives is the PTX itself. These variables change that:
+// The machine code that it gives is the PTX itself, except that the real ptxas assembles the routines of
+// patched code. These variables change that:
 //
 //   MISHAP       "crash", "refuse", "hang", "sleep", "hoard" or "killed": what happens if a function with
 //                "fragile" in its name has checks. With "retry", it is refused unless the calls are standard.
@@ -66,6 +67,9 @@ static size_t take_file(const char *path, char *content) {
   return bytes;
 }
 
+static bool has_checks(void) { return strstr(ptx, "// gputally manifest"); }
+static bool is_routines(void) { return strstr(ptx, "__gputally") && !has_checks(); }
+
 static int run_ptxas(const char *options) {
   char input[32], output[32], log[32], command[2048];
   snprintf(input, sizeof input, "%d.ptx", getpid());
@@ -80,7 +84,7 @@ static int run_ptxas(const char *options) {
   take_file(log, messages);
   static char cubin[MOST_BYTES];
   size_t cubin_bytes = take_file(output, cubin);
-  if (!strstr(ptx, "__gputally")) {
+  if (!has_checks()) {
     code = cubin;
     code_bytes = cubin_bytes;
   }
@@ -92,6 +96,7 @@ int nvPTXCompilerCompile(void *handle, int count, const char **options) {
   char joined[1024] = "";
   for (int i = 0; i < count; i++)
     snprintf(joined + strlen(joined), sizeof joined - strlen(joined), " %s", options[i]);
+  if (is_routines()) return run_ptxas(joined);
   FILE *journal = getenv("ASSEMBLIES") ? fopen(getenv("ASSEMBLIES"), "a") : NULL;
   if (journal) {
     fprintf(journal, "%d %s%s\n", getpid(), strstr(ptx, "__gputally") ? "checked" : "original", joined);

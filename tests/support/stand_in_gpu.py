@@ -168,10 +168,19 @@ class Gpu:
         locations = [int(each) for each in re.findall(r"^//s (\d+)", text, re.M)]
         return locations.index(lines.index(line) + 1)
 
+    def sites_of(self, kernel, name):
+        """The numbers of the sites in the kernel of that name, from the manifest."""
+        text = self.call("stand_in_text", kernel).decode()
+        name_number = re.findall(r"^//t(.*) ", text, re.M).index(name) + 1
+        kernels = [int(each) for each in re.findall(r"^//s \d+ (\d+)", text, re.M)]
+        return [site for site, number in enumerate(kernels) if number == name_number]
+
+    def fault_at(self, kernel, site, code, address=0, extent=0, grid=4, threads=64):
+        self.call("stand_in_report", kernel, site, code, address, extent, packed("8I", 5, 0, 0, threads, 3, 1, 0, grid))
+
     def fault(self, kernel, line, code, address=0, extent=0, times=1, grid=4, threads=64):
-        thread = packed("8I", 5, 0, 0, threads, 3, 1, 0, grid)
         for _ in range(times):
-            self.call("stand_in_report", kernel, self.site(kernel, line), code, address, extent, thread)
+            self.fault_at(kernel, self.site(kernel, line), code, address, extent, grid, threads)
 
     def use_unknown_page(self, kernel, line, address):
         thread = packed("8I", 5, 0, 0, 64, 3, 1, 0, 4)

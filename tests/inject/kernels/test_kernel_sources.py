@@ -40,7 +40,7 @@ def launch(build, run, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     driver = build("stand_in/kernel_driver.c", "gcc -shared -fPIC -Wl,-Bsymbolic,-soname,libcuda.so.1", "libcuda.so.1")
 
-    def launch(*arguments, options=("--kernels",), **environment):
+    def launch(*arguments, options=("--instrument", "ptx"), **environment):
         script = TESTS / "scripts/link_and_launch.py"
         return run(*options, sys.executable, script, driver, *arguments, environment=environment)
 
@@ -187,9 +187,16 @@ def test_lto_keeps_the_source_lines_and_needs_no_cache(jit_link):
     assert "refused" in jit_link("-lto 3:both.ltoir", REFUSE="scribble_in_parts.cu").output
 
 
-def test_a_link_of_machine_code_stays_unchecked(jit_link):
-    outcome = jit_link("1:kernel.cubin 1:function.cubin")
-    assert not is_checked(outcome) and NO_PTX in outcome.unchecked
+@pytest.mark.parametrize(
+    ("words", "why"),
+    [
+        ("1:kernel.cubin 1:function.cubin", NO_PTX),
+        ("2:kernel.ptx 1:function.cubin", "linked with code that has no PTX"),
+    ],
+)
+def test_a_link_with_machine_code_is_checked_as_machine_code(jit_link, words, why):
+    outcome = jit_link(words, options=["--kernels"])
+    assert is_checked(outcome) and outcome.report["checked"]["machine_code_launches"] == 1 and why in outcome.unchecked
 
 
 def test_a_link_that_fails_fails_as_it_did(jit_link):

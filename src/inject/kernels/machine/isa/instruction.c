@@ -83,7 +83,8 @@ bool instruction_decode(const struct architecture *architecture, encoding bits, 
                         struct instruction *instruction) {
   *instruction = (struct instruction){.bits = bits};
   const struct opcode *opcode = opcode_find(architecture, bits);
-  if (!opcode) return false;
+  if (!opcode || (opcode->unknown_bit && bit_is_set(bits, opcode->unknown_bit)))
+    return false;
   instruction->mnemonic = opcode->mnemonic;
   instruction->control = opcode->control;
   instruction->traits = opcode->traits;

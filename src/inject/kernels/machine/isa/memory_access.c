@@ -72,7 +72,8 @@ static unsigned size_of(const struct architecture *architecture, enum size_rule 
   case SIZE_ATOMIC:
     if (!architecture->has_hopper_encodings) return AMPERE_ATOMICS[encoding_field(bits, 73, 4)];
     return INTEGERS[encoding_field(bits, 73, 3)];
-  case SIZE_SHARED_ATOMIC: return INTEGERS[encoding_field(bits, 73, 3)];
+  case SIZE_SHARED_ATOMIC:
+    return INTEGERS[encoding_field(bits, 73, architecture->has_hopper_encodings ? 3 : 2)];
   case SIZE_FLOAT_ATOMIC: return FLOATS[encoding_field(bits, 73, 4)];
   case SIZE_COUNTER: return bit_is_set(bits, 74) ? 8 : 4;
   case SIZE_MATRIX_ROW: return 16;
@@ -162,7 +163,7 @@ static bool decode_tensor_copy(const struct instruction *instruction, struct mem
   access->bulk.dimensions = (uint8_t)(encoding_field(bits, 79, 3) + 1);
   access->bulk.tensor_map = uniform_at(bits, BIT_RA);
   access->bulk.is_im2col = bit_is_set(bits, 82);
-  access->bulk.is_multicast = is_load && bit_is_set(bits, 75);
+  access->bulk.is_multicast = is_load && form_of(bits) == FORM_REGISTERS && bit_is_set(bits, 75);
   if (access->bulk.is_multicast) access->bulk.receivers = uniform_at(bits, BIT_RC);
   return access->bulk.dimensions <= 5 && next + access->bulk.dimensions <= URZ;
 }
@@ -197,8 +198,7 @@ static bool decode_addressed(const struct instruction *instruction, enum access_
   case LAYOUT_LDSM:
   case LAYOUT_STSM:
     access->matrix_count = (uint8_t)(1 << encoding_field(bits, 72, 2));
-    // Bit 79 selects loads that widen their elements, which PTX does not have for these architectures.
-    return access->matrix_count <= 4 && !bit_is_set(bits, 79);
+    return access->matrix_count <= 4;
   case LAYOUT_MBARRIER_INIT: address->base = RZ; break;
   case LAYOUT_MBARRIER_UPDATE: return bit_is_set(bits, BIT_HAS_UNIFORM);
   case LAYOUT_STAS: return bit_is_set(bits, 90) && address->uniform == URZ;

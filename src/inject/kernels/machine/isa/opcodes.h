@@ -104,6 +104,7 @@ struct opcode {
   uint8_t special;    // enum special_operands
   uint8_t layout;     // enum access_layout
   uint8_t generation; // enum generation
+  uint8_t unknown_bit; // selects a form that we do not know; or 0
 };
 
 // NULL if the table has no such opcode.

@@ -150,7 +150,7 @@ static bool add_matrix_fragments(struct instruction *instruction, const struct a
   add_field(instruction, FILE_GENERAL, ROLE_SOURCE_C, BIT_RC, sums);
   add_field(instruction, FILE_GENERAL, ROLE_OTHER, BIT_SPARSITY_REGISTER, shape.is_sparse);
   add_accumulation_condition(instruction);
-  return a > 0 && b > 0;
+  return a >= (shape.is_sparse ? 2U : 1U) && b > 0;
 }
 
 // The registers that hold a thread's share of wgmma's result, which is 64 by n.
@@ -166,7 +166,7 @@ static unsigned warpgroup_accumulators(const struct instruction *instruction) {
   return n / 2;
 }
 
-static void add_warpgroup_fragments(struct instruction *instruction) {
+static bool add_warpgroup_fragments(struct instruction *instruction) {
   unsigned sums = warpgroup_accumulators(instruction);
   bool a_is_in_registers = form_of(instruction->bits) == FORM_UNIFORM_B;
   bool is_sparse = instruction->mnemonic != OP_BGMMA && bit_is_set(instruction->bits, 73);
@@ -176,6 +176,8 @@ static void add_warpgroup_fragments(struct instruction *instruction) {
   add_field(instruction, FILE_GENERAL, ROLE_SOURCE_C, BIT_RC, sums);
   add_field(instruction, FILE_GENERAL, ROLE_OTHER, BIT_SPARSITY_REGISTER, is_sparse);
   add_accumulation_condition(instruction);
+  // TF32 has no sums of 16 bits.
+  return instruction->mnemonic != OP_HGMMA || !bit_is_set(instruction->bits, 77) || bit_is_set(instruction->bits, 75);
 }
 
 // The first two channels that are asked for go to one place, and the others to a second.
@@ -204,7 +206,7 @@ bool operands_add_special(struct instruction *instruction, const struct architec
     return true;
   case SPECIAL_BARRIER_MOVE: return add_moved_barrier(instruction, opcode);
   case SPECIAL_MATRIX_PRODUCT: return add_matrix_fragments(instruction, architecture);
-  case SPECIAL_WARPGROUP_PRODUCT: add_warpgroup_fragments(instruction); return true;
+  case SPECIAL_WARPGROUP_PRODUCT: return add_warpgroup_fragments(instruction);
   case SPECIAL_TEXTURE: add_texture_operands(instruction); return true;
   case SPECIAL_CONSTANT_LOAD: return plain_access_size(instruction->bits) != 0;
   case SPECIAL_NONE: break;

@@ -9,6 +9,7 @@ struct architecture {
   bool has_run_on_card; // otherwise it has only been compared with the disassembler
   // sm_90 splits a branch's distance over two fields, and numbers its atomic types and some opcodes anew.
   bool has_hopper_encodings;
+  int arguments_offset;  // where a kernel finds its arguments in constant bank 0
   bool has_slow_doubles; // they go to a shared unit, so their latency varies
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "inject/kernels/machine/cubin/cubin.h"
 #include "inject/kernels/machine/isa/opcodes.h"
 
 // Why a block begins at an instruction.
@@ -45,9 +46,20 @@ static bool sets_return_address(const struct code *code, uint32_t call) {
 }
 
 static void classify_calls(const struct code_source *source, struct code *code) {
-  for (uint32_t index = 0; index < code->count; index++)
-    if (code->instructions[index].control == CONTROL_CALL && sets_return_address(code, index))
-      code->instructions[index].traits |= TRAIT_RETURNS_HERE;
+  uint32_t first_callee = code->count;
+  for (uint32_t index = 0; index < code->count; index++) {
+    struct instruction *call = &code->instructions[index];
+    if (call->control != CONTROL_CALL || !sets_return_address(code, index)) continue;
+    call->traits |= TRAIT_RETURNS_HERE;
+    for (size_t i = 0; i < source->slow_way_count; i++)
+      if (call->target == source->slow_ways[i]) call->traits |= TRAIT_CALLS_SLOW_WAY;
+    if (call->target / INSTRUCTION_BYTES < first_callee)
+      first_callee = (uint32_t)(call->target / INSTRUCTION_BYTES);
+  }
+  for (uint32_t index = first_callee; index < code->count; index++) {
+    struct register_set written = instruction_writes(&code->instructions[index]);
+    register_set_add_all(&code->written_by_callees, &written);
+  }
   for (size_t i = 0; i < source->system_call_count; i++) {
     if (!is_instruction_offset(code, source->system_calls[i])) continue;
     struct instruction *call = &code->instructions[source->system_calls[i] / INSTRUCTION_BYTES];
@@ -133,6 +145,52 @@ bool code_decode(const struct code_source *source, struct code *code, struct err
   }
   free(starts);
   return is_valid;
+}
+
+static bool is_slow_way(const char *name) {
+  static const char PREFIX[] = "__cuda_sm";
+  return strncmp(name, PREFIX, sizeof PREFIX - 1) == 0 &&
+         (strstr(name, "_slowpath") || strstr(name, "_mediumpath") || strstr(name, "_f64_full"));
+}
+
+bool code_decode_function(const struct architecture *architecture, const struct cubin_function *function,
+                          struct code *code, struct error *error) {
+  LIST(uint32_t) targets = {0}, system_calls = {0}, slow_ways = {0};
+  LIST_EACH (jump, function->jumps) *LIST_ADD(targets) = jump->target;
+  LIST_EACH (mark, function->marks)
+    if (mark->kind == MARK_SYSTEM_CALL) *LIST_ADD(system_calls) = mark->offset;
+  LIST_EACH (inner, function->inner_functions)
+    if (is_slow_way(inner->name)) *LIST_ADD(slow_ways) = inner->offset;
+  struct code_source source = {.architecture = architecture,
+                               .text = function->text.text,
+                               .size = function->text.length,
+                               .indirect_targets = targets.items,
+                               .indirect_target_count = targets.count,
+                               .system_calls = system_calls.items,
+                               .system_call_count = system_calls.count,
+                               .slow_ways = slow_ways.items,
+                               .slow_way_count = slow_ways.count};
+  bool is_decoded = code_decode(&source, code, error);
+  free(targets.items);
+  free(system_calls.items);
+  free(slow_ways.items);
+  return is_decoded;
+}
+
+unsigned code_register_count(const struct code *code) {
+  unsigned count = RZ;
+  while (count > 0 && !register_set_has(&code->used, FILE_GENERAL, count - 1)) count--;
+  return count;
+}
+
+struct register_set code_changed_by_call(const struct code *code, const struct instruction *call) {
+  if (call->control == CONTROL_CALL) return code->written_by_callees;
+  // A call through a pointer may lead to a function in this text, which keeps to no convention.
+  if (call->traits & TRAIT_POSITION_DEPENDENT) return code->used;
+  // Otherwise results come back in R4 to R15.
+  struct register_set results = {0};
+  register_set_add_run(&results, FILE_GENERAL, 4, 12);
+  return results;
 }
 
 void code_free(struct code *code) {

@@ -45,6 +45,12 @@ static bool has_further_condition(const struct instruction *instruction) {
   return encoding_field(instruction->bits, BIT_PREDICATE_IN, 4) != PT;
 }
 
+bool instruction_leaves_if_guard_holds(const struct instruction *instruction) {
+  enum mnemonic mnemonic = instruction->mnemonic;
+  return (mnemonic == OP_BRA || mnemonic == OP_RET || mnemonic == OP_EXIT) &&
+         !has_further_condition(instruction);
+}
+
 static void decode_control(struct instruction *instruction, const struct architecture *architecture,
                            uint64_t offset) {
   encoding bits = instruction->bits;
@@ -83,8 +89,7 @@ bool instruction_decode(const struct architecture *architecture, encoding bits, 
                         struct instruction *instruction) {
   *instruction = (struct instruction){.bits = bits};
   const struct opcode *opcode = opcode_find(architecture, bits);
-  if (!opcode || (opcode->unknown_bit && bit_is_set(bits, opcode->unknown_bit)))
-    return false;
+  if (!opcode || (opcode->unknown_bit && bit_is_set(bits, opcode->unknown_bit))) return false;
   instruction->mnemonic = opcode->mnemonic;
   instruction->control = opcode->control;
   instruction->traits = opcode->traits;

@@ -49,9 +49,10 @@ enum instruction_trait {
   TRAIT_DOUBLE_PRECISION = 1 << 9,
   TRAIT_MAY_READ_FEWER = 1 << 10, // than the registers that it lists
   TRAIT_MATRIX_PRODUCT = 1 << 11,
-  // Only code_decode sets these two, since the instruction alone does not tell.
-  TRAIT_SYSTEM_CALL = 1 << 12,  // such as printf or a failed assertion
-  TRAIT_RETURNS_HERE = 1 << 13, // a CONTROL_CALL that sets a return address; the others serve as branches
+  // Only code_decode sets these, since the instruction alone does not tell.
+  TRAIT_SYSTEM_CALL = 1 << 12,    // such as printf or a failed assertion
+  TRAIT_RETURNS_HERE = 1 << 13,   // a CONTROL_CALL that sets a return address; the others serve as branches
+  TRAIT_CALLS_SLOW_WAY = 1 << 14, // of a division or a root, for numbers that the inline code cannot handle
 };
 
 enum operand_role {
@@ -73,7 +74,7 @@ struct operand {
 };
 
 static inline void register_set_add_operand(struct register_set *set, const struct operand *operand) {
-  for (unsigned i = 0; i < operand->count; i++) register_set_add(set, operand->file, operand->first + i);
+  register_set_add_run(set, operand->file, operand->first, operand->count);
 }
 
 enum { MAX_OPERANDS = 10 };
@@ -98,6 +99,9 @@ const char *mnemonic_name(enum mnemonic mnemonic);
 
 // Whether it has a variable latency, and is of a kind to which the compiler itself gives scoreboards.
 bool instruction_takes_scoreboards(const struct instruction *instruction);
+
+// Whether it is a branch, a return or an exit that has no condition but its guard.
+bool instruction_leaves_if_guard_holds(const struct instruction *instruction);
 
 // The guard is among the reads.
 struct register_set instruction_reads(const struct instruction *instruction);

@@ -39,11 +39,11 @@ struct search {
 
 static struct register_set all_registers(void) {
   struct register_set all = {0};
-  register_set_add_operand(&all, &(struct operand){.file = FILE_GENERAL, .count = RZ});
-  register_set_add_operand(&all, &(struct operand){.file = FILE_UNIFORM, .count = URZ});
-  register_set_add_operand(&all, &(struct operand){.file = FILE_PREDICATE, .count = PT});
-  register_set_add_operand(&all, &(struct operand){.file = FILE_UNIFORM_PREDICATE, .count = PT});
-  register_set_add_operand(&all, &(struct operand){.file = FILE_BARRIER, .count = 16});
+  register_set_add_run(&all, FILE_GENERAL, 0, RZ);
+  register_set_add_run(&all, FILE_UNIFORM, 0, URZ);
+  register_set_add_run(&all, FILE_PREDICATE, 0, PT);
+  register_set_add_run(&all, FILE_UNIFORM_PREDICATE, 0, PT);
+  register_set_add_run(&all, FILE_BARRIER, 0, 16);
   return all;
 }
 
@@ -57,7 +57,7 @@ static struct register_set shared_by_warp(struct register_set set) {
 static struct register_set uses_of(const struct instruction *instruction) {
   struct register_set uses = instruction_reads(instruction);
   if (instruction->traits & TRAIT_SYSTEM_CALL)
-    register_set_add_operand(&uses, &(struct operand){.file = FILE_GENERAL, .count = SYSTEM_CALL_REGISTERS});
+    register_set_add_run(&uses, FILE_GENERAL, 0, SYSTEM_CALL_REGISTERS);
   else if (instruction->control == CONTROL_OUTSIDE_CALL)
     uses = all_registers();
   return uses;

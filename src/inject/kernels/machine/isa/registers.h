@@ -26,6 +26,11 @@ static inline enum register_file predicate_file(struct predicate predicate) {
   return predicate.is_uniform ? FILE_UNIFORM_PREDICATE : FILE_PREDICATE;
 }
 
+static inline struct predicate predicate_negated(struct predicate predicate) {
+  predicate.is_negated = !predicate.is_negated;
+  return predicate;
+}
+
 static inline bool predicate_is_always_true(struct predicate predicate) {
   return predicate.number == PT && !predicate.is_negated;
 }
@@ -63,6 +68,17 @@ static inline bool register_set_has(const struct register_set *set, enum registe
 static inline void register_set_add(struct register_set *set, enum register_file file, unsigned number) {
   unsigned slot = register_slot(file, number);
   set->words[slot / 64] |= UINT64_C(1) << slot % 64;
+}
+
+static inline void register_set_add_run(struct register_set *set, enum register_file file, unsigned first,
+                                        unsigned count) {
+  unsigned slot = register_slot(file, first);
+  while (slot % 64 + count >= 64) {
+    set->words[slot / 64] |= UINT64_MAX << slot % 64;
+    count -= 64 - slot % 64;
+    slot += 64 - slot % 64;
+  }
+  set->words[slot / 64] |= ((UINT64_C(1) << count) - 1) << slot % 64;
 }
 
 static inline void register_set_add_all(struct register_set *set, const struct register_set *others) {

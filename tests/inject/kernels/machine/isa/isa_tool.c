@@ -122,29 +122,11 @@ static void decode(const struct architecture *architecture, struct slice text) {
   }
 }
 
-static bool decode_function(const struct cubin *cubin, const struct cubin_function *function,
-                            struct code *code, struct error *error) {
-  LIST(uint32_t) targets = {0}, system_calls = {0};
-  LIST_EACH (jump, function->jumps) *LIST_ADD(targets) = jump->target;
-  LIST_EACH (mark, function->marks)
-    if (mark->kind == MARK_SYSTEM_CALL) *LIST_ADD(system_calls) = mark->offset;
-  struct code_source source = {.architecture = architecture_of(cubin->architecture),
-                               .text = function->text.text,
-                               .size = function->text.length,
-                               .indirect_targets = targets.items,
-                               .indirect_target_count = targets.count,
-                               .system_calls = system_calls.items,
-                               .system_call_count = system_calls.count};
-  bool is_known = code_decode(&source, code, error);
-  free(targets.items);
-  free(system_calls.items);
-  return is_known;
-}
-
 static void analyse(const struct cubin *cubin, const struct cubin_function *function) {
   struct code code;
   struct error error;
-  if (!decode_function(cubin, function, &code, &error)) fail(function->name, error.message);
+  if (!code_decode_function(architecture_of(cubin->architecture), function, &code, &error))
+    fail(function->name, error.message);
   struct liveness *liveness = liveness_analyse(&code, function->is_kernel);
   struct load_use *uses = load_uses_find(&code, function->is_kernel);
   for (uint32_t index = 0; index < code.count; index++) {
@@ -172,7 +154,7 @@ static void count(const struct cubin *cubin, const struct cubin_function *functi
   struct error error;
   clock_t start = clock();
   totals->functions++;
-  if (!decode_function(cubin, function, &code, &error)) {
+  if (!code_decode_function(architecture_of(cubin->architecture), function, &code, &error)) {
     fprintf(stderr, "%s: %s\n", function->name, error.message);
     code_free(&code);
     return;

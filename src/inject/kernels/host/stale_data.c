@@ -24,7 +24,7 @@ struct mapping {
 };
 
 static struct rangemap mappings; // by host address
-// By an allocation's start: 1 plus its `made_at`, which tells it from a later one there.
+// By an allocation's start: its generation_of, which tells it from a later one there.
 static struct rangemap with_stale_data;
 static uint64_t snapshot_bytes;
 static LIST(struct range) copies; // of host memory, by directives that have not returned yet
@@ -181,9 +181,14 @@ static void compare_piece(struct comparison *comparison, uint64_t offset, const 
   end_run(comparison);
 }
 
+// Never NULL, whatever `made_at` is.
+static void *generation_of(const struct allocation *allocation) {
+  return (void *)(allocation->made_at | UINT64_C(1) << 63);
+}
+
 // Windows and the host's marks take written memory to stay written, so both must start again.
 static void make_partly_written(struct allocation *allocation) {
-  rangemap_put(&with_stale_data, allocation->start, (void *)(allocation->made_at + 1));
+  rangemap_put(&with_stale_data, allocation->start, generation_of(allocation));
   allocation->is_use_judged = true;
   allocation->marked_in_stream = 0;
   rangemap_put(&allocation->context->unwritten, allocation->start, allocation);
@@ -287,6 +292,5 @@ bool stale_data_explain(struct kernel_fault *fault, uint64_t address) {
 
 bool stale_data_is_in(uint64_t address) {
   const struct allocation *allocation = allocations_at(address);
-  return allocation &&
-         (uintptr_t)rangemap_get(&with_stale_data, allocation->start) == allocation->made_at + 1;
+  return allocation && rangemap_get(&with_stale_data, allocation->start) == generation_of(allocation);
 }

@@ -44,9 +44,12 @@ endif()
 include(CheckIPOSupported)
 check_ipo_supported(RESULT HAS_IPO LANGUAGES C)
 file(GLOB_RECURSE RECORDER_SOURCES CONFIGURE_DEPENDS src/inject/record/*.c src/inject/record/*.S)
+file(GLOB LIBRARY_WORK_SOURCES CONFIGURE_DEPENDS src/runtimes/library_work.c src/runtimes/accesses.c
+  src/runtimes/cublas/*.c src/runtimes/nccl/*.c)
 add_library(gputally-record MODULE ${RECORDER_SOURCES} src/format/description.c src/format/control.c
             src/runtimes/calls.c src/runtimes/cuda/cuda_symbols.c src/runtimes/runtimes.c src/format/private_folder.c
-            src/runtimes/gpu_traces.c src/format/rank.c src/runtimes/unfollowed.c src/base/invariant.c src/base/log.c)
+            src/runtimes/gpu_traces.c src/format/rank.c src/runtimes/unfollowed.c src/base/invariant.c src/base/log.c
+            ${LIBRARY_WORK_SOURCES})
 set_source_files_properties(src/inject/record/python/follow_cupy.S PROPERTIES
   OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/inject/record/python/follow_cupy.py)
 target_link_libraries(gputally-record PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
@@ -98,7 +101,7 @@ set_target_properties(machine PROPERTIES C_VISIBILITY_PRESET hidden POSITION_IND
 
 # The kernel checker, which the recorder loads under --kernels.
 file(GLOB CHECKER_SOURCES CONFIGURE_DEPENDS src/inject/kernels/host/*.c src/inject/kernels/shadow/*.c
-  src/runtimes/runtimes.c src/format/private_folder.c)
+  src/runtimes/runtimes.c src/runtimes/accesses.c src/format/private_folder.c)
 list(FILTER CHECKER_SOURCES EXCLUDE REGEX "/manifest.c$")
 add_library(gputally-kernels MODULE ${CHECKER_SOURCES})
 target_include_directories(gputally-kernels SYSTEM PRIVATE ${XXHASH_INCLUDE_DIRS})

@@ -3,6 +3,7 @@
 // They are stored in users' files: add to them, never renumber.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // The kinds as recordings store them. No kind is 0.
@@ -14,6 +15,11 @@ enum kernel_fault_kind {
 #undef FAULT
   FAULT_KIND_LIMIT
 };
+
+static inline bool fault_is_in_argument(uint64_t kind) {
+  return kind == FAULT_ARGUMENT_OUTSIDE || kind == FAULT_ARGUMENT_FREED || kind == FAULT_ARGUMENT_NO_BLOCK ||
+         kind == FAULT_ARGUMENT_UNWRITTEN;
+}
 
 // The same kinds as kernels write them to the fault log, where there is room for only four bits.
 enum kernel_fault_code {

@@ -5,6 +5,7 @@
 
 #include "format/spool.h"
 #include "runtimes/calls.h"
+#include "runtimes/library_work.h"
 
 #define CHECKER_FILE_NAME "libgputally-kernels.so"
 
@@ -43,6 +44,9 @@ enum mapping_news {
 // The device address of a range of host memory, or 0 unless all of it is mapped in one piece.
 typedef uint64_t device_address_finder(const void *data, uint64_t host, uint64_t bytes);
 
+// What has become of the work of a library's call, and of the earlier calls in its NCCL group.
+enum library_outcome { LIBRARY_WORK_IS_QUEUED, LIBRARY_WORK_IS_GROUPED, LIBRARY_WORK_IS_DROPPED };
+
 struct checker {
   uint32_t (*run)(struct checked_call *call);
   // A pool gives out a block, or takes back the one that starts there, or with `bytes` all in that range.
@@ -55,6 +59,11 @@ struct checker {
   void (*compare_mappings)(device_address_finder *find, const void *data);
   // The program is about to call a function of the driver's that has no row.
   void (*note_unknown_call)(const char *name);
+  // These go round a call of cuBLAS, cuBLASLt or NCCL. `work` is NULL if it is not known, and `caller` is the
+  // call's return address.
+  void (*begin_library_work)(const struct checked_call *call, const struct library_work *work,
+                             uint64_t caller);
+  void (*end_library_work)(enum library_outcome outcome);
 };
 
 const struct checker *gputally_checker(const struct recorder *recorder);

@@ -4,7 +4,10 @@
 // The table is constant, so it can be used before anything is initialised.
 #pragma once
 
+#include "runtimes/cublas/cublas_abi.h"
+#include "runtimes/cublas/signatures.h"
 #include "runtimes/handles.h"
+#include "runtimes/nccl/collectives.h"
 #include "runtimes/runtimes.h"
 
 #include <stdbool.h>
@@ -50,7 +53,16 @@ struct operands {
   struct operand flags;       // any other number that changes what the call does
   struct operand copies;      // the item_copies of a routine that maps, unmaps or updates
   struct operand answer;      // what a question returns through a pointer
+
+  // For a library's work (library_work.h), whose `unit` is the number of its elements' type.
+  struct operand work;    // an enum work_kind
+  struct operand routine; // a signature of cuBLAS's, or a collective of NCCL's
+  struct operand scalar;  // the type of alpha and beta
+  struct operand root;    // a collective's
 };
+
+// Which function describes a library's work. A loan is memory that the library may write from then on.
+enum work_kind { WORK_OF_BLAS, WORK_OF_MATMUL, WORK_OF_COLLECTIVE, WORK_OF_LOAN };
 
 // What tells apart the calls that share a handler or a hook.
 enum call_trait {
@@ -69,6 +81,9 @@ enum call_trait {
   CALL_RETURNS_TEXT = 1 << 12,
   CALL_ACQUIRES = 1 << 13,           // when it succeeds, the caller has a handle of the row's type to release
   CALL_EXPORTS_TO_PROCESS = 1 << 14, // another process may then import the allocation
+  CALL_HAS_WIDE_SIZES = 1 << 15,     // a routine of cuBLAS's whose sizes have 64 bits
+  // It is not recorded, and the calls that it makes count as the program's own, as if it had no row.
+  CALL_IS_UNRECORDED = 1 << 16,
 };
 
 // Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.
@@ -81,7 +96,7 @@ enum api_row {
 struct api {
   const char *name;
   uint16_t row;    // enum api_row
-  uint16_t traits; // enum call_trait
+  uint32_t traits; // enum call_trait
   uint8_t runtime; // enum runtime
   uint8_t type;    // enum handle_type_id, or TYPE_NO_HANDLE
   uint8_t words;   // how many 64-bit words its arguments take

@@ -35,6 +35,10 @@
 #define WITHOUT_RECENT_NCCL_CALLS
 #endif
 
+#if NCCL_VERSION_CODE < NCCL_VERSION(2, 28, 0)
+#define WITHOUT_NCCL_2_28_CALLS
+#endif
+
 #include "runtimes/cuda/cuda_abi.h"
 #include "runtimes/cufile/cufile_abi.h"
 
@@ -82,14 +86,18 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
 #define OUT(n) (operand{FORM_OUT, n})
 #define OUT_INT(n) (operand{FORM_OUT_INT, n})
 #define CONSTANT(n) (operand{FORM_CONSTANT, n})
-#define ASSIGN(a, b, c, d, e, f, g, ...) named a, named b, named c, named d, named e, named f, named g
+#define ASSIGN(a, b, c, d, e, f, g, h, i, ...)                                                               \
+  named a, named b, named c, named d, named e, named f, named g, named h, named i
 #define OPERANDS(...)                                                                                        \
   [] {                                                                                                       \
     operands named{};                                                                                        \
-    ASSIGN(__VA_ARGS__, , , , , , );                                                                         \
+    ASSIGN(__VA_ARGS__, , , , , , , , );                                                                     \
     return named;                                                                                            \
   }()
 
+// C++ has overloads of these for the types of CUDA 10, so their names alone do not say which is meant.
+// test_api_table.py compares their parameters with the header's text.
+#define WITHOUT_OVERLOADED_CALLS
 #define WITHOUT_GRAPHICS_CALLS
 #define TABLE_ROWS "declared_runtimes.def"
 #define ENTRY(name, declared_as, words, type, handler, hook, traits, ...)                                    \
@@ -201,6 +209,19 @@ EQUAL(ABI_JIT_LINK_FATBIN, NVJITLINK_INPUT_FATBIN);
 EQUAL(ABI_JIT_LINK_OBJECT, NVJITLINK_INPUT_OBJECT);
 EQUAL(ABI_JIT_LINK_LIBRARY, NVJITLINK_INPUT_LIBRARY);
 EQUAL(ABI_JIT_LINK_ANY, NVJITLINK_INPUT_ANY);
+#define CONSTANT_IS(name, number) EQUAL(number, name);
+#define DATA_TYPE_IS(name, number, ...) EQUAL(number, CUDA_##name);
+#define COMPUTE_TYPE_IS(name, number, ...) EQUAL(number, CUBLAS_COMPUTE_##name);
+#define NCCL_TYPE_IS(name, number, ...) EQUAL(number, name);
+#if CUDA_VERSION >= 13000
+ABI_CUBLAS_CONSTANTS(CONSTANT_IS)
+ABI_DATA_TYPES(DATA_TYPE_IS)
+ABI_COMPUTE_TYPES(COMPUTE_TYPE_IS)
+ABI_NCCL_TYPES(NCCL_TYPE_IS)
+#endif
+EQUAL(ABI_LAUNCH_EXTRA_END, CU_LAUNCH_PARAM_END_AS_INT);
+EQUAL(ABI_LAUNCH_EXTRA_BUFFER, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+EQUAL(ABI_LAUNCH_EXTRA_BUFFER_SIZE, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
 EQUAL(ABI_NCCL_IN_PROGRESS, ncclInProgress);
 EQUAL(ABI_NCCL_NO_COLOUR, NCCL_SPLIT_NOCOLOR);
 

@@ -61,3 +61,58 @@ def test_error_codes_match_the_headers():
     }
     uncorrectable_memory = 214  # the headers do not say so, but the context is lost
     assert {code for code in documented if rows[code][0] == "STICKY"} == fatal | {uncorrectable_memory}
+
+
+ELEMENT_TYPES = {
+    "float": "R_32F",
+    "double": "R_64F",
+    "cuComplex": "C_32F",
+    "cuDoubleComplex": "C_64F",
+    "__half": "R_16F",
+    "__nv_bfloat16": "R_16BF",
+    "void": "GIVEN",
+    "int": "GIVEN",
+    "int64_t": "GIVEN",
+}
+RENAMED = {"c": "COSINE", "s": "SINE", "mode": "SIDE"}
+
+
+def blas_declarations():
+    """For each function of cuBLAS's, the name, type and depth of pointers of each parameter after the first."""
+    includes = [flag for flag in cuda_flags()[0] if flag.startswith("-I")]
+    command = ["g++", "-E", "-P", "-x", "c++", *includes, "-"]
+    text = subprocess.run(command, input="#include <cublas_v2.h>", capture_output=True, text=True, check=True).stdout
+    declarations = {}
+    for function, parameters in re.findall(r"cublasStatus_t\s+(cublas\w+)\s*\(([^)]*)\)\s*;", text):
+        declarations[function] = []
+        for parameter in parameters.split(",")[1:]:
+            kind, *_, name = re.findall(r"\w+", parameter.replace("const", ""))
+            declarations[function].append((name, kind, parameter.count("*") + parameter.count("[")))
+    return declarations
+
+
+def name_in_signature(name, depth):
+    name = RENAMED.get(name, name.upper())
+    return name if depth < 2 or name.endswith("ARRAY") else f"{name}ARRAY"
+
+
+def test_the_signatures_of_cublas_match_its_header():
+    folder = ROOT / "src/runtimes/cublas"
+    signatures = dict(re.findall(r"^SIGNATURE\((\w+), +\w+, +(.*)\)", (folder / "signatures.def").read_text(), re.M))
+    rows = re.findall(r"^BLAS\((\w+), +(\w+), +(\w+), +(\w+)\)", (folder / "routines.def").read_text(), re.M)
+    declarations = blas_declarations()
+    sizes = {"M", "N", "K", "KL", "KU", "LDA", "LDB", "LDC", "INCX", "INCY", "BATCHCOUNT"}
+    for routine, signature, element, scalar in rows:
+        for suffix, size_type in (("", "int"), ("_64", "int64_t")):
+            found = {name_in_signature(name, depth): kind for name, kind, depth in declarations.pop(routine + suffix)}
+            assert ", ".join(found) == signatures[signature].replace("REAL_BETA", "BETA"), routine
+            assert {found[name] for name in sizes & found.keys()} == {size_type}, routine
+            first = next(kind for name, kind in found.items() if name in ("A", "AP", "X", "AARRAY"))
+            assert ELEMENT_TYPES[first] == element, routine
+            for name in found.keys() & {"ALPHA", "RESULT", "SINE", "PARAM"}:
+                assert ELEMENT_TYPES[found[name]] == scalar, routine
+            if "BETA" in found:
+                assert (found["BETA"] != found["ALPHA"]) == ("REAL_BETA" in signatures[signature]), routine
+    # Every routine of BLAS has a twin with 64-bit sizes. The copies are followed in the driver.
+    without_row = [name for name in declarations if name.endswith("_64")]
+    assert len(rows) > 200 and all(re.search("^cublas[SG]et|Grouped", name) for name in without_row), without_row

@@ -131,6 +131,45 @@ static inline void find_unwritten(uint64_t state, struct job job) {
   }
 }
 
+static inline bool is_factor_zero(uint64_t operand) {
+  const uint8_t *factor = (const uint8_t *)*word_at(operand + OPERAND_FACTOR);
+  for (uint32_t i = 0; factor && i < *half_word_at(operand + OPERAND_FACTOR_BYTES); i++)
+    if (factor[i]) return false;
+  return factor;
+}
+
+static inline void check_element(uint64_t state, uint64_t operand, uint64_t matrix, uint64_t start,
+                                 uint64_t end) {
+  static const uint32_t first_thread[8];
+  uint32_t how = *half_word_at(operand + OPERAND_HOW);
+  uint32_t site = *half_word_at(operand + OPERAND_SITE);
+  bool is_unwritten = (how & OPERAND_MUST_BE_WRITTEN) && !is_factor_zero(operand);
+  for (uint64_t at = start; at < end; at++) {
+    if (!has_bit(state, at, USABLE) || has_bit(state, at, WRITTEN)) is_unwritten = false;
+    if (!has_bit(state, at, USABLE) && (how & OPERAND_MUST_BE_USABLE))
+      report(state, key_of(state, site, FAULT_CODE_OUTSIDE_BLOCK), at, matrix, first_thread);
+  }
+  if (is_unwritten) report(state, key_of(state, site, FAULT_CODE_UNWRITTEN), start, matrix, first_thread);
+  for (uint64_t at = start; at < end && (is_unwritten || (how & OPERAND_IS_MARKED)); at++)
+    if (has_bit(state, at, USABLE)) paint_bytes(state, &(struct job){.set = WRITTEN_BITS}, at, 1);
+}
+
+static inline void check_operand(uint64_t state, uint64_t operand) {
+  int64_t step = *half_word_at(operand + OPERAND_ELEMENT_BYTES) ?: 1;
+  for (uint64_t batch = 0; batch < *word_at(operand + OPERAND_BATCHES); batch++) {
+    uint64_t matrix = *word_at(operand + OPERAND_START) + batch * *word_at(operand + OPERAND_BATCH_STRIDE);
+    if (*half_word_at(operand + OPERAND_HOW) & OPERAND_IS_POINTER_ARRAY) matrix = *word_at(matrix);
+    for (uint64_t column = 0; column < *word_at(operand + OPERAND_COLUMNS); column++) {
+      uint64_t start = matrix + column * *word_at(operand + OPERAND_PITCH);
+      uint64_t shift = column * *word_at(operand + OPERAND_SLOPE);
+      for (int64_t at = 0; at < (int64_t)*word_at(operand + OPERAND_COLUMN_BYTES); at += step)
+        if (at >= (int64_t)(*word_at(operand + OPERAND_TOP) + shift) &&
+            at < (int64_t)(*word_at(operand + OPERAND_BOTTOM) + shift))
+          check_element(state, operand, matrix, start + at, start + at + step);
+    }
+  }
+}
+
 static inline void survey(uint64_t state, void **arguments) {
   uint64_t window = *(uint64_t *)arguments[0];
   uint64_t base = *(uint64_t *)arguments[1] / SURVEY_STEP_BYTES * SURVEY_STEP_BYTES;

@@ -1,5 +1,6 @@
 #include "analyse/check/kernel_messages.h"
 
+#include "analyse/check/argument_messages.h"
 #include "analyse/check/kernel_owners.h"
 #include "analyse/symbols/names.h"
 #include "base/invariant.h"

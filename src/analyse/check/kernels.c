@@ -2,7 +2,7 @@
 #include "analyse/check/checks.h"
 #include "analyse/check/kernel_messages.h"
 
-enum { ILLEGAL_INSTRUCTION = 715 };
+enum { ILLEGAL_ADDRESS = 700, ILLEGAL_INSTRUCTION = 715 };
 
 // The variant of a FACT_IN_KERNEL is the kind of its fault.
 static enum kind kind_of(const struct fact *fact) {
@@ -76,8 +76,12 @@ void check_kernels(struct findings *findings, const struct process_history *proc
   }
 }
 
-// Threads that meet from barriers of different kinds trap with an illegal instruction.
+// Threads that meet from barriers of different kinds trap with an illegal instruction. A library's call is
+// made although its argument is at fault.
 static bool can_cause(const struct kernel_fault *fault, uint16_t status) {
+  if (fault_is_in_argument(fault->kind))
+    return status == ILLEGAL_ADDRESS && fault->kind != FAULT_ARGUMENT_UNWRITTEN &&
+           !(fault->flags & FAULT_IS_UNSURE);
   return (fault->flags & FAULT_WAS_FATAL) ||
          (fault->kind == FAULT_OTHER_BARRIER && status == ILLEGAL_INSTRUCTION);
 }

@@ -68,10 +68,11 @@ static void add_remarks(const struct process *process, struct fact *fact, const 
       allocation_of(process, fault->other, fault->other_extent, fault->other_acquired_at, 0);
   enum role others_role = fault->flags & FAULT_WAS_COPIED ? ROLE_COPIED_FROM : ROLE_OTHER_BLOCK;
   if (other.call) fact_remark(fact, others_role, other.acquired_at, other.bytes);
-  if (allocation.released_at && fault->kind == FAULT_FREED_BLOCK)
+  if (allocation.released_at && (fault->kind == FAULT_FREED_BLOCK || fault->kind == FAULT_ARGUMENT_FREED))
     fact_remark(fact, ROLE_RELEASED, allocation.released_at, 0);
 
-  if (fault->kind == FAULT_UNWRITTEN_COPY) return; // its call site is the copy, where it is located already
+  // These are located at their call site already.
+  if (fault->kind == FAULT_UNWRITTEN_COPY || fault_is_in_argument(fault->kind)) return;
   bool is_ambiguous = fault->launches[1];
   for (size_t i = 0; i < FAULT_MOST_LAUNCHES; i++) {
     const struct call_site *launch = rangemap_get(&process->call_sites, fault->launches[i]);

@@ -185,6 +185,9 @@ struct abi_kernel_node {
   uint64_t kernel; // not in the first version
 };
 
+// The names in a launch's list of extras, each of which but the last is followed by its value.
+enum { ABI_LAUNCH_EXTRA_END = 0, ABI_LAUNCH_EXTRA_BUFFER = 1, ABI_LAUNCH_EXTRA_BUFFER_SIZE = 2 };
+
 // CUDA_MEMSET_NODE_PARAMS
 struct abi_fill_node {
   uint64_t to;

@@ -7,6 +7,7 @@
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/spills.h"
+#include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/windows.h"
 
 #include <stdlib.h>
@@ -126,6 +127,7 @@ struct allocation *allocations_add(struct allocation wanted, uint64_t stream) {
   if (!allocation->shares_shadow && allocation->bytes)
     rangemap_put(&context->unwritten, allocation->start, allocation);
   windows_open_allocation(allocation);
+  stored_pointers_note_block(allocation_range(allocation));
   padding_charge(allocation);
   shadow_commit(&context->shadow);
   rangemap_put(&allocations, allocation->start, allocation);

@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/copied_values.h"
 #include "inject/kernels/host/device_stacks.h"
+#include "inject/kernels/host/library_faults.h"
 #include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/windows.h"
@@ -224,6 +225,8 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
 }
 
 struct kernel_fault_description decode_fault(const struct context *context, const struct log_entry *entry) {
+  struct kernel_fault_description of_argument;
+  if (library_faults_decode(entry, &of_argument)) return of_argument;
   uint32_t number = log_key_site(entry->key);
   const struct call_site *copy = call_sites_copy_at(number);
   if (copy) return (struct kernel_fault_description){.fault = decode_copy(entry, copy)};

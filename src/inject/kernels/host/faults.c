@@ -175,7 +175,8 @@ static void settle_unwritten_shared(struct context *context) {
   }
 }
 
-// Each fault has been recorded with a count of 1. A copy stays at that, however many runs it had.
+// Each fault has been recorded with a count of 1. A copy or a library's call stays at that, however many of
+// its bytes were at fault.
 static void add_counts(const struct context *context) {
   uint64_t *counts = memory_zeroed(SLOT_COUNT * sizeof *counts);
   context_enter(context);
@@ -183,7 +184,8 @@ static void add_counts(const struct context *context) {
   context_leave(context);
   for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
     const struct kernel_fault_description *description = &context->recorded[slot].description;
-    if (counts[slot] > 1 && description->fault.kind != FAULT_UNWRITTEN_COPY)
+    uint64_t kind = description->fault.kind;
+    if (counts[slot] > 1 && kind != FAULT_UNWRITTEN_COPY && !fault_is_in_argument(kind))
       record(*description, counts[slot] - 1);
   }
   free(counts);

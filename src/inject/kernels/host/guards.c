@@ -188,3 +188,14 @@ void guards_verify(struct allocation *allocation) {
   verify_start(allocation);
   clear_suspects(allocation);
 }
+
+void guards_give_up(struct range written) {
+  struct allocation *holder = allocations_at(written.start);
+  if (!holder) holder = rangemap_at_or_above(&allocations, written.start).value;
+  for (; holder && holder->start < written.end;
+       holder = rangemap_at_or_above(&allocations, holder->start + 1).value) {
+    if (written.end <= allocation_range(holder).end) break;
+    holder->has_guards = false;
+    rangemap_remove(&holder->context->unguarded, holder->start);
+  }
+}

@@ -20,3 +20,5 @@ void guards_verify(struct allocation *allocation);
 // Notes the call site of an unchecked launch that is given the allocation. A broken guard is blamed on those
 // since the guards were last whole.
 void guards_suspect(struct allocation *allocation, uint64_t launch);
+// For a write that has been reported, and will be made: the guards that it may break are not judged again.
+void guards_give_up(struct range written);

@@ -3,6 +3,7 @@
 
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/graph_blocks.h"
+#include "inject/kernels/host/library_calls.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/spills.h"
@@ -176,6 +177,33 @@ static void note_unknown_call(const char *name) {
   recovery_try(&attempt, run_unknown_call, (void *)name);
 }
 
+struct library_beginning {
+  const struct checked_call *call;
+  const struct library_work *work;
+  uint64_t caller;
+};
+
+static void run_library_beginning(void *data) {
+  const struct library_beginning *beginning = data;
+  library_calls_begin(beginning->call, beginning->work, beginning->caller);
+}
+
+static void begin_library_work(const struct checked_call *call, const struct library_work *work,
+                               uint64_t caller) {
+  if (was_forked_from_cuda_process || !contexts.count) return;
+  struct library_beginning beginning = {.call = call, .work = work, .caller = caller};
+  struct attempt attempt;
+  recovery_try(&attempt, run_library_beginning, &beginning);
+}
+
+static void run_library_end(void *outcome) { library_calls_end(*(const enum library_outcome *)outcome); }
+
+static void end_library_work(enum library_outcome outcome) {
+  if (was_forked_from_cuda_process) return;
+  struct attempt attempt;
+  recovery_try(&attempt, run_library_end, &outcome);
+}
+
 static void note_fork(void) { was_forked_from_cuda_process = contexts.count > 0; }
 
 __attribute__((constructor)) static void start(void) { pthread_atfork(NULL, NULL, note_fork); }
@@ -185,6 +213,8 @@ gputally_checker(const struct recorder *services) {
   static const struct checker checker = {.run = run,
                                          .note_pool = note_pool,
                                          .note_mapping = note_mapping,
+                                         .begin_library_work = begin_library_work,
+                                         .end_library_work = end_library_work,
                                          .compare_mappings = compare_mappings,
                                          .note_device_write = note_device_write,
                                          .note_unknown_call = note_unknown_call};

@@ -49,7 +49,7 @@ hook_function hook_copy_2d, hook_copy_3d;             // description, stream
 hook_function hook_copy_operands;                     // description, stream
 hook_function hook_copy_batch;                        // stream
 hook_function hook_fill;                              // to, unit, width, [pitch], height, [stream]
-hook_function hook_write_value;                       // to, bytes
+hook_function hook_write_value;                       // to, bytes, [flags] (a 64-bit value)
 hook_function hook_copy_node, hook_fill_node;         // description
 hook_function hook_export;                            // handle, CALL_EXPORTS_TO_PROCESS
 hook_function hook_memory_operations;                 // stream
@@ -58,12 +58,15 @@ hook_function hook_share_processors;                  // none
 hook_function hook_unseen_writes, hook_open_to_peers; // none
 
 // launches.c
-hook_function hook_launch;        // parameters, stream
+hook_function hook_launch;        // parameters, [description] (the extras), stream
 hook_function hook_launch_ex;     // none
 hook_function hook_launch_legacy; // stream
 hook_function hook_launch_graph;  // stream
 hook_function hook_kernel_node;   // description, CALL_MAY_NAME_KERNEL
 hook_function hook_any_node;      // description, [graph]
+
+// reachable.c
+hook_function hook_find_variable; // answer
 
 // graph_hooks.c
 hook_function hook_allocation_node;      // graph, description

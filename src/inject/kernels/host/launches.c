@@ -6,25 +6,33 @@
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/heap.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/library_calls.h"
+#include "inject/kernels/host/reachable.h"
 #include "inject/kernels/host/stacks.h"
+#include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/unknown_work.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
 
-#include <string.h>
-
 // We do not follow which graph holds which kernel, so what is true of one graph is taken to be true of all.
 static bool graphs_have_unchecked_kernels;
 static bool graphs_have_machine_code;
-static bool graphs_write_unseen;
+static bool graphs_write_unseen;    // some of their writes leave no mark
+static bool graphs_follow_pointers; // those may go through pointers that are stored in memory
+static bool graphs_write_anywhere;  // or it is not known where they go
 
 struct launch {
   uint64_t function;
   uint64_t stream; // 0 for a node of a graph
   struct launch_shape shape;
-  void *const *arguments; // NULL if they are not known
+  void *const *arguments; // NULL if they are not known, or are among the extras
+  void *const *extras;
 };
+
+static struct launch_arguments arguments_of(struct launch launch) {
+  return (struct launch_arguments){launch.function, launch.arguments, launch.extras};
+}
 
 static struct launch_shape shape_of(const uint32_t grid_then_block[6]) {
   const uint32_t *thread_block = grid_then_block + 3;
@@ -34,44 +42,46 @@ static struct launch_shape shape_of(const uint32_t grid_then_block[6]) {
   };
 }
 
+struct exposure {
+  struct context *context;
+  const struct call_site *launch;
+};
+
 // A broken guard is blamed on the unchecked launches that were given a pointer into its allocation.
-static void expose(struct context *context, uint64_t pointer, const struct call_site *launch) {
-  if (pointer < NULL_PAGE_BYTES) return;
+static void expose(uint64_t pointer, bool may_be_whole, void *data) {
+  (void)may_be_whole;
+  const struct exposure *exposure = data;
   struct allocation *allocation = allocations_at(pointer);
-  if (!allocation || allocation->context != context || allocation->is_freed) return;
-  if (!allocation->is_exposed) *LIST_ADD(context->exposed) = allocation->start;
+  if (!allocation || allocation->context != exposure->context || allocation->is_freed) return;
+  if (!allocation->is_exposed) *LIST_ADD(exposure->context->exposed) = allocation->start;
   allocation->is_exposed = true;
-  guards_suspect(allocation, launch->number);
+  guards_suspect(allocation, exposure->launch->number);
 }
 
-// Nothing says which words of an unchecked kernel's arguments are pointers, so all are tried.
-static void expose_arguments(struct context *context, struct launch launch,
-                             const struct call_site *call_site) {
-  if (!launch.arguments) return;
-  size_t count;
-  const size_t *sizes = kernels_parameter_sizes(launch.function, &count);
-  for (size_t i = 0; i < count; i++) {
-    const char *argument = launch.arguments[i];
-    if (!argument) continue;
-    for (size_t at = 0; at + sizeof(uint64_t) <= sizes[i]; at += sizeof(uint64_t)) {
-      uint64_t word;
-      memcpy(&word, argument + at, sizeof word);
-      expose(context, word, call_site);
-    }
+// What is known of the writes that a launch makes without marking them.
+enum unseen_writes { NO_UNSEEN_WRITES, UNSEEN_WRITES_ARE_MARKED, UNSEEN_WRITES_GO_ANYWHERE };
+
+// Marks what the kernel may write unseen. A library's call whose arguments tell that has its own marks.
+static enum unseen_writes mark_unseen_writes(struct context *context, struct launch launch,
+                                             const struct kernel *kernel) {
+  if (!kernel->writes_unseen) {
+    stored_pointers_note_kernel(kernel, arguments_of(launch));
+    return NO_UNSEEN_WRITES;
   }
-}
-
-static void allow_for_unseen_writes(struct context *context, uint64_t stream) {
-  context->unchecked_launches++;
-  guards_fill_waiting(context, stream);
-  writes_mark_everything(context, stream);
+  if (library_calls_know_writes() || reachable_mark(context, launch.stream, kernel, arguments_of(launch)))
+    return UNSEEN_WRITES_ARE_MARKED;
+  return UNSEEN_WRITES_GO_ANYWHERE;
 }
 
 // Whatever is queued in the stream after this finds the shadow up to date.
-static void prepare_shadow(struct context *context, uint64_t stream, bool writes_unseen) {
+static void prepare_shadow(struct context *context, uint64_t stream, enum unseen_writes unseen) {
   graph_blocks_forget_orphans(); // code that is loaded late may be given their addresses
   waits_prepare_launch(context, stream);
-  if (writes_unseen) allow_for_unseen_writes(context, stream);
+  if (unseen != NO_UNSEEN_WRITES) {
+    context->unchecked_launches++;
+    guards_fill_waiting(context, stream);
+  }
+  if (unseen == UNSEEN_WRITES_GO_ANYWHERE) writes_mark_everything(context, stream);
   shadow_catch_up(&context->shadow);
 }
 
@@ -81,21 +91,28 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   const struct kernel *kernel = kernels_prepare(launch.function, context);
   struct call_site *call_site = call_sites_of(call, kernel);
   bool runs_now = launch.stream && !stream_is_capturing(launch.stream);
+  enum unseen_writes unseen = mark_unseen_writes(context, launch, kernel);
   if (!runs_now) {
     call_site->is_in_graph = true;
     if (!kernel->is_checked) graphs_have_unchecked_kernels = true;
     if (kernel->is_machine_code) graphs_have_machine_code = true;
-    if (kernel->writes_unseen) graphs_write_unseen = true;
+    if (unseen != NO_UNSEEN_WRITES) graphs_write_unseen = true;
+    if (unseen == UNSEEN_WRITES_GO_ANYWHERE) graphs_write_anywhere = true;
+    if (kernel->writes_unseen && !library_calls_know_writes()) graphs_follow_pointers = true;
   }
   if (!context) return kernel;
 
   stacks_make_room(context, kernel->image);
   stacks_catch_up(context);
   heap_prepare(context, kernel);
-  if (runs_now) prepare_shadow(context, launch.stream, kernel->writes_unseen);
+  if (runs_now) prepare_shadow(context, launch.stream, unseen);
+  if (launch.stream && !runs_now && unseen == UNSEEN_WRITES_GO_ANYWHERE)
+    writes_mark_everything(context, launch.stream);
+  if (launch.stream) library_calls_before_launch(context, launch.stream);
   if (runs_now && kernel->is_checked && !kernel->is_machine_code)
     arguments_prepare(context, launch.stream, kernel, launch.arguments);
-  if (kernel->writes_unseen) expose_arguments(context, launch, call_site);
+  if (kernel->writes_unseen)
+    launch_words_visit(arguments_of(launch), expose, &(struct exposure){context, call_site});
   call_site_note_launch(call_site, context, launch.shape);
   if (kernel->is_machine_code)
     arguments_note_words(context, runs_now ? launch.stream : 0, call_site, launch.function, launch.arguments);
@@ -145,6 +162,7 @@ uint32_t hook_launch(struct checked_call *call) {
       .stream = hook_stream(call),
       .shape = shape_of(grid_then_block),
       .arguments = (void *)HOOK_OPERAND(call, parameters),
+      .extras = (void *)HOOK_OPERAND(call, description),
   };
   return launch_kernel(call, launch);
 }
@@ -157,6 +175,7 @@ uint32_t hook_launch_ex(struct checked_call *call) {
       .stream = hook_explicit_stream(call, configuration->stream),
       .shape = shape_of(configuration->grid_then_block),
       .arguments = (void *)call->arguments[2],
+      .extras = (void *)call->arguments[3],
   };
   return launch_kernel(call, launch);
 }
@@ -167,6 +186,13 @@ uint32_t hook_launch_legacy(struct checked_call *call) {
   return launch_kernel(call, launch);
 }
 
+static enum unseen_writes mark_for_graph(struct context *context, uint64_t stream) {
+  stored_pointers_note_graph_launch();
+  if (graphs_write_anywhere || unknown_work_is_in_graphs()) return UNSEEN_WRITES_GO_ANYWHERE;
+  if (graphs_follow_pointers && !reachable_mark_for_graph(context, stream)) return UNSEEN_WRITES_GO_ANYWHERE;
+  return graphs_write_unseen ? UNSEEN_WRITES_ARE_MARKED : NO_UNSEEN_WRITES;
+}
+
 uint32_t hook_launch_graph(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
   lock_take();
@@ -174,7 +200,7 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   if (!context) return forward_launch(call, NULL, stream, counts_of_launch(false, false));
   stacks_catch_up(context);
   if (!stream_is_capturing(stream)) {
-    prepare_shadow(context, stream, graphs_write_unseen || unknown_work_is_in_graphs());
+    prepare_shadow(context, stream, mark_for_graph(context, stream));
     graph_blocks_note_launch(context);
     arguments_prepare_unknown(context, stream);
   }
@@ -189,6 +215,7 @@ static void prepare_node(const struct checked_call *call, const struct abi_kerne
       .function = node->function,
       .shape = shape_of(node->grid_then_block),
       .arguments = node->arguments,
+      .extras = node->extra,
   };
   if (!launch.function && may_name_kernel) launch.function = node->kernel;
   if (launch.function) prepare(call, contexts_current(), launch);
@@ -206,6 +233,7 @@ uint32_t hook_kernel_node(struct checked_call *call) {
 
 static void mark_copy_batch(const struct abi_copy_batch_node *batch) {
   for (size_t i = 0; i < batch->count; i++) writes_mark_box(box_of_bytes(batch->to[i], batch->bytes[i]));
+  stored_pointers_note_unknown_copy();
 }
 
 uint32_t hook_any_node(struct checked_call *call) {
@@ -218,7 +246,7 @@ uint32_t hook_any_node(struct checked_call *call) {
   case ABI_NODE_KERNEL: prepare_node(call, &node->kernel, true); break;
   case ABI_NODE_COPY: writes_mark_copy_node(&node->copy.copy); break;
   case ABI_NODE_FILL: writes_mark_fill_node(&node->fill); break;
-  case ABI_NODE_MEMORY_OPERATIONS: graphs_write_unseen = true; break;
+  case ABI_NODE_MEMORY_OPERATIONS: graphs_write_anywhere = true; break;
   case ABI_NODE_COPY_BATCH: mark_copy_batch(&node->copy_batch); break;
   default: unknown_work_note_node(node->type);
   }

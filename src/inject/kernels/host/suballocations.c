@@ -1,6 +1,7 @@
 #include "inject/kernels/host/suballocations.h"
 
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/stored_pointers.h"
 
 #include <stdlib.h>
 
@@ -14,6 +15,10 @@ const struct suballocation *suballocations_at(uint64_t address) {
 
 const struct suballocation *suballocations_after(uint64_t address) {
   return rangemap_at_or_above(&suballocations, address + 1).value;
+}
+
+const struct suballocation *suballocations_at_or_below(uint64_t address) {
+  return rangemap_at_or_below(&suballocations, address).value;
 }
 
 static struct suballocation *first_starting_in(struct range range) {

@@ -30,3 +30,4 @@ void suballocations_forget_within(struct range range);
 // One that has been released is still found, until another takes its place.
 const struct suballocation *suballocations_at(uint64_t address);
 const struct suballocation *suballocations_after(uint64_t address);
+const struct suballocation *suballocations_at_or_below(uint64_t address);

@@ -9,6 +9,7 @@
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/writes.h"
 
@@ -158,6 +159,7 @@ uint32_t hook_wait_for_context(struct checked_call *call) {
 uint32_t hook_hold_stream(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
   lock_take();
+  stored_pointers_note_host_work();
   struct context *context = stream_is_capturing(stream) ? NULL : contexts_current();
   uint64_t serial = context ? context->serial : 0;
   if (context) waits_begin_launch(context, stream);

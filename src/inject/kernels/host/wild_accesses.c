@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 bool address_is_known_to_driver(uint64_t address) {
   int type;
@@ -31,6 +33,13 @@ static bool may_be_host_memory(uint64_t address) {
     if (address >= start && address < end) is_readable = access == 'r';
   fclose(maps);
   return is_readable;
+}
+
+bool address_may_be_valid(uint64_t address) {
+  if (address_is_known_to_driver(address)) return true;
+  unsigned char is_resident;
+  void *page = (void *)round_down(address, (uint64_t)getpagesize());
+  return can_devices_reach_host_memory() && !mincore(page, 1, &is_resident);
 }
 
 // The checker's allocations have some room before and after what it uses of them.

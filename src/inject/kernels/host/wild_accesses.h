@@ -9,3 +9,5 @@ void wild_accesses_answer(struct context *context);
 
 // This holds for the driver's own memory too, such as a module's variables, and still does after a trap.
 bool address_is_known_to_driver(uint64_t address);
+// Whether it is the driver's, or is mapped in a process whose memory the devices can reach.
+bool address_may_be_valid(uint64_t address);

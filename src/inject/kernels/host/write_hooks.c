@@ -2,7 +2,9 @@
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/library_calls.h"
 #include "inject/kernels/host/padding.h"
+#include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
 #include "runtimes/cuda/cuda_copies.h"
@@ -42,7 +44,8 @@ static bool follow_transfer(const struct checked_call *call, uint64_t stream, st
   if (target) {
     bool carries_unwritten = source && source->context == target->context && !source->marked_in_stream;
     writes_mark(target, stream, to, carries_unwritten ? &from : NULL);
-  } else if (source && is_host_memory(to.rows.start)) {
+  } else if (source && is_host_memory(to.rows.start) && !library_calls_know_writes()) {
+    // A library copies its results out of scratch memory, which is not marked.
     check_copy_to_host(call, source, stream, from);
   }
   return true;
@@ -55,6 +58,14 @@ static bool waits_for_stream(const struct checked_call *call, struct box to, str
   return allocations_at(from.rows.start) && !is_host_memory(from.rows.start) && is_host_memory(to.rows.start);
 }
 
+// The source is read only once the driver has accepted it.
+static void note_pointers_in(struct box to, struct box from, uint64_t stream) {
+  if (box_is_empty(to) || box_is_empty(from)) return;
+  lock_take();
+  stored_pointers_note_copy(from, stream);
+  lock_give();
+}
+
 static uint32_t transfer(struct checked_call *call, struct box to, struct box from) {
   uint64_t stream = hook_stream(call);
   lock_take();
@@ -63,7 +74,9 @@ static uint32_t transfer(struct checked_call *call, struct box to, struct box fr
   lock_give();
   if (!is_accepted) return CUDA_ERROR_INVALID_VALUE;
   if (waits) return waits_forward(call, stream);
-  return hook_forward(call);
+  uint32_t result = hook_forward(call);
+  if (!result) note_pointers_in(to, from, stream);
+  return result;
 }
 
 uint32_t hook_copy(struct checked_call *call) {
@@ -124,7 +137,11 @@ uint32_t hook_copy_batch(struct checked_call *call) {
   }
   lock_give();
   if (!is_accepted) return CUDA_ERROR_INVALID_VALUE;
-  return hook_forward(call);
+  uint32_t result = hook_forward(call);
+  for (uint64_t i = 0; i < count && !result; i++)
+    note_pointers_in(box_of_bytes(targets[i], sizes[i]), box_of_bytes(sources[i], sizes[i]),
+                     hook_stream(call));
+  return result;
 }
 
 uint32_t hook_fill(struct checked_call *call) {
@@ -142,6 +159,7 @@ uint32_t hook_fill(struct checked_call *call) {
 uint32_t hook_write_value(struct checked_call *call) {
   lock_take();
   writes_mark_box(box_of_bytes(HOOK_OPERAND(call, to), HOOK_OPERAND(call, bytes)));
+  stored_pointers_note_value(HOOK_OPERAND(call, flags));
   lock_give();
   return hook_forward(call);
 }

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/writes.h"
 
 #include "inject/kernels/host/backlog.h"
+#include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
 #include "inject/kernels/host/waits.h"
 #include "runtimes/cuda/cuda_copies.h"
@@ -114,7 +115,7 @@ static void mark_now(struct allocation *allocation, struct box box, const struct
   if (is_whole(allocation, box, source)) rangemap_remove(&context->unwritten, allocation->start);
 }
 
-static void note_queued_whole(struct allocation *allocation, uint64_t stream) {
+void writes_note_queued_whole(struct allocation *allocation, uint64_t stream) {
   allocation->marked_in_stream = stream_identity(stream);
   allocation->context->has_queued_marks = true;
 }
@@ -152,7 +153,7 @@ void writes_mark(struct allocation *allocation, uint64_t stream, struct box box,
   else if (context_is_idle(allocation->context) || !queue_mark(allocation, stream, box, source))
     mark_now(allocation, box, source);
   else if (is_whole(allocation, box, source))
-    note_queued_whole(allocation, stream);
+    writes_note_queued_whole(allocation, stream);
 }
 
 // The launch that follows makes a kernel of ours safe. No later work may write what has been freed.
@@ -167,7 +168,7 @@ void writes_mark_everything(struct context *context, uint64_t stream) {
       mark_now(allocation, box, NULL);
     } else if (!settle_against_queued_whole(allocation, stream)) {
       writes_paint(context, stream, box, NULL);
-      note_queued_whole(allocation, stream);
+      writes_note_queued_whole(allocation, stream);
     }
   }
 }
@@ -179,6 +180,7 @@ void writes_mark_box(struct box box) {
 
 void writes_mark_copy_node(const struct abi_copy_3d *copy) {
   writes_mark_box(box_of_copy_side(copy, &copy->to));
+  stored_pointers_note_copy(box_of_copy_side(copy, &copy->from), 0);
 }
 
 void writes_mark_fill_node(const struct abi_fill_node *fill) {

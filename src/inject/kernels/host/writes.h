@@ -40,6 +40,8 @@ bool writes_can_queue_in(uint64_t stream, const struct allocation *allocation);
 // Marks the box, which lies in the allocation. With `source`, only the bytes that are written there are
 // marked, if that can be done in the stream's order.
 void writes_mark(struct allocation *allocation, uint64_t stream, struct box box, const struct box *source);
+// For a mark of all the allocation's bytes that has been queued in the stream, right before a launch.
+void writes_note_queued_whole(struct allocation *allocation, uint64_t stream);
 // For a launch that may write anywhere, or with MARK_AT_ONCE.
 void writes_mark_everything(struct context *context, uint64_t stream);
 

@@ -69,6 +69,31 @@
 #define CHANGE_TICKET 72 // 32 bits; 0 if there has been no survey
 #define CHANGE_IS_LASTING 76
 
+// An operand of a library's call, which operands.h explains. The host passes several at once.
+#define OPERAND_BYTES 104
+#define MOST_OPERANDS 8
+#define ALL_OPERANDS_BYTES 832
+#define OPERAND_START 0
+#define OPERAND_COLUMN_BYTES 8
+#define OPERAND_COLUMNS 16
+#define OPERAND_PITCH 24
+#define OPERAND_SLOPE 32
+#define OPERAND_TOP 40
+#define OPERAND_BOTTOM 48
+#define OPERAND_BATCHES 56
+#define OPERAND_BATCH_STRIDE 64
+#define OPERAND_FACTOR 72
+#define OPERAND_FACTOR_BYTES 80
+#define OPERAND_FACTOR_PART_BYTES 84
+#define OPERAND_ELEMENT_BYTES 88
+#define OPERAND_HOW 92
+#define OPERAND_SITE 96
+#define OPERAND_PIECE_BYTES 64 // what one thread takes at a time
+#define OPERAND_MUST_BE_USABLE 1
+#define OPERAND_MUST_BE_WRITTEN 2
+#define OPERAND_IS_MARKED 4
+#define OPERAND_IS_POINTER_ARRAY 8 // its start and its stride lead to a pointer to each matrix
+
 // The work area, in device memory: a hash table that counts faults, and where faulty accesses are sent.
 #define SLOT_BITS 10
 #define SLOT_COUNT 1024

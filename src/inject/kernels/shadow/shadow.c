@@ -99,6 +99,7 @@ static uint32_t load_module(struct shadow *shadow) {
   } kernels[] = {
       {&shadow->paint_kernel, "gputally_paint"},
       {&shadow->find_unwritten_kernel, "gputally_find_unwritten"},
+      {&shadow->operands_kernel, "gputally_check_operands"},
       {&shadow->windows.change_kernel, "gputally_change_windows"},
       {&shadow->windows.survey_kernel, "gputally_survey"},
   };

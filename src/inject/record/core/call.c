@@ -35,6 +35,13 @@ static uint8_t nesting_flags(enum runtime inner, enum runtime outer) {
   return runtime_has(outer, RUNTIME_IS_OFFLOAD) ? EVENT_NESTED | EVENT_FOR_OFFLOAD : EVENT_NESTED;
 }
 
+// A call that its runtime makes while it serves a recorded one is not the program's.
+static uint64_t run_unrecorded(struct call *call) {
+  bool is_runtimes_own =
+      call_in_progress(&call->frame->return_address) && self.outer.runtime == call->api->runtime;
+  return is_runtimes_own ? call_real(call) : api_handler(call->api)(call);
+}
+
 // Every intercepted call comes here from entry.S.
 uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
   struct binding binding = binding_of_entry(entry, frame->return_address);
@@ -44,6 +51,7 @@ uint64_t call_intercept(struct call_frame *frame, uint32_t entry) {
                       .words = binding.api->words,
                       .flags = binding.flags};
   if (!call.real) return answer_undefined(call.api);
+  if (api_has(call.api, CALL_IS_UNRECORDED)) return run_unrecorded(&call);
   if (call_in_progress(&frame->return_address)) {
     if (self.outer.runtime == call.api->runtime) return call_real(&call); // a runtime using its own interface
     call.flags |= nesting_flags(call.api->runtime, self.outer.runtime);

@@ -35,6 +35,10 @@ call_handler on_communicator_poll;    // handle, answer (its state)
 call_handler on_communicator_release; // handle
 call_handler on_nccl_group_end;
 
+// cuda/libraries.c
+call_handler on_library_work; // work, and the operands that its describer reads (runtimes/describers.h)
+call_handler on_library_group_start, on_library_group_drop;
+
 // cuda/cuda_memory.c
 call_handler on_pitched_allocation; // handle, pitch, width, height
 call_handler on_imported_block;     // handle

@@ -47,6 +47,8 @@ struct thread {
   uint32_t failures;              // how many intercepted calls have failed
   uint32_t device;                // the selected OpenACC device plus 1, or 0 until it is first needed
   uint32_t constructs, region_steps;
+  uint32_t library_groups; // how many NCCL groups it has open
+  bool is_in_library_work;
   bool holds_loader_error; // dlerror has yet to return the workspace's `loader_error`
   bool is_in_dlclose;
   bool busy; // inside the recorder, whose own calls must not be recorded

@@ -155,3 +155,18 @@ void checker_note_unknown_call(const char *name) {
   the_checker->note_unknown_call(name);
   errno = saved;
 }
+
+bool checker_is_loaded(void) { return the_checker; }
+
+void checker_begin_library_work(struct call *call, const struct library_work *work) {
+  int saved = errno;
+  struct checked_call checked = {.call = call, .api = call->api};
+  the_checker->begin_library_work(&checked, work, call->frame->return_address);
+  errno = saved;
+}
+
+void checker_end_library_work(enum library_outcome outcome) {
+  int saved = errno;
+  the_checker->end_library_work(outcome);
+  errno = saved;
+}

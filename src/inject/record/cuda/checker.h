@@ -22,3 +22,8 @@ void checker_compare_mappings(device_address_finder *find, const void *data);
 
 // Tells the checker, if it is loaded, of a call of a driver's function that has no row.
 void checker_note_unknown_call(const char *name);
+
+bool checker_is_loaded(void);
+// These go round a library's work, once the checker is loaded. They keep errno.
+void checker_begin_library_work(struct call *call, const struct library_work *work);
+void checker_end_library_work(enum library_outcome outcome);

@@ -7,6 +7,7 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/own_memory.h"
 #include "inject/record/core/thread.h"
+#include "inject/record/cuda/libraries.h"
 #include "runtimes/cuda/cuda_abi.h"
 
 #include <stdatomic.h>
@@ -132,7 +133,7 @@ uint64_t on_child_communicator(struct call *call) {
 // A group launches the program's collectives, which count as its own work and not as a part of this call.
 uint64_t on_nccl_group_end(struct call *call) {
   call_abandon();
-  uint64_t result = call_real(call);
+  uint64_t result = libraries_end_group(call);
   deliver_handles(progress_of(0, call_status(call, result)));
   return result;
 }

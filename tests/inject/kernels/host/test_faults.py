@@ -180,6 +180,8 @@ LOGGED = [
 def test_every_kind_of_fault_is_tested():
     tested_below = {"OTHER_BLOCK", "UNWRITTEN_COPY", "GUARD_BROKEN", "UNUSED"}
     tested_below.add("STALE")  # it needs an offload runtime, and so is in scenarios/kernel_stale_data.c
+    # These are in test_library_calls.py.
+    tested_below |= {"ARGUMENT_OUTSIDE", "ARGUMENT_FREED", "ARGUMENT_NO_BLOCK", "ARGUMENT_UNWRITTEN"}
     kinds = re.findall(r"^FAULT\((\w+)", (ROOT / "src/format/faults.def").read_text(), re.M)
     assert set(kinds) == {entry[0] for entry, _ in LOGGED} | tested_below
 

@@ -1,0 +1,20 @@
+// Checks and marks the memory that a call of cuBLAS, cuBLASLt or NCCL reads and writes
+// (runtimes/library_work.h), in place of looking inside its kernels.
+//
+// Bounds and lifetime are judged on the host. The rest takes a kernel of ours, which goes in front of the
+// first kernel that the call launches in its stream. What is left when the call returns is marked as a copy's
+// target would be.
+#pragma once
+
+#include "inject/kernels/host/contexts.h"
+#include "runtimes/library_work.h"
+
+// These two go round the call, and are called without the lock. struct checker explains their arguments.
+void library_calls_begin(const struct checked_call *call, const struct library_work *work, uint64_t caller);
+void library_calls_end(enum library_outcome outcome);
+
+// Whether the thread is inside a call whose writes are all known.
+bool library_calls_know_writes(void);
+
+// For each launch, once the shadow is up to date for it. It needs the lock.
+void library_calls_before_launch(struct context *context, uint64_t stream);

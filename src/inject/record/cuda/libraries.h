@@ -1,0 +1,8 @@
+// Tells the kernel checker what calls of cuBLAS, cuBLASLt and NCCL read and write. Without --kernels they are
+// only passed on.
+#pragma once
+
+#include "inject/record/core/call.h"
+
+// Makes a call that ends an NCCL group, and so queues the work of the calls in it.
+uint64_t libraries_end_group(struct call *call);

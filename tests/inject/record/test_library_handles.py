@@ -1,6 +1,7 @@
 """The handles of NCCL, cuBLASLt and cuFFT, and CUDA's fatal errors, over stand-ins."""
 
 import re
+import sys
 
 import pytest
 from harness import TESTS
@@ -34,3 +35,15 @@ def test_nothing_is_a_leak_after_an_error_that_ends_cuda(build, run, monkeypatch
     outcome = run(program, environment={"STAND_IN_LOAD": str(code)})
     assert sorted(outcome.kinds) == kinds
     assert f"(CUDA_ERROR_{name})" in outcome.errors
+
+
+def test_each_caller_gets_the_release_of_cublas_that_it_was_linked_with(build, run):
+    callers = []
+    for release in 12, 13:
+        name = f"libcublas.so.{release}"
+        library = build(
+            "programs/cublas_releases.c", f"{SHARED},-soname,{name},--default-symver -DRELEASE={release}", name
+        )
+        callers.append(build("programs/cublas_releases.c", f"{SHARED} {library} -Wl,-rpath,{library.parent}"))
+    script = "import ctypes, sys; print(*(ctypes.CDLL(path, ctypes.RTLD_GLOBAL).ask() for path in sys.argv[1:]))"
+    assert run(sys.executable, "-S", "-c", script, *callers).output == "12 13\n"

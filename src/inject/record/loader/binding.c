@@ -204,27 +204,47 @@ static __attribute__((cold, noinline)) void log_binding(const char *name, const 
   LOG("intercepts %s of %s, %s", name, library, how);
 }
 
-// The thread's entry for this call site in its cache of local bindings, or NULL if it has no cache.
-static struct local_binding *local_binding_at(uint64_t caller) {
+// The thread's entry for this call site in its cache of local bindings, or one to use for it. NULL if it has
+// no cache. A few entries are tried, since two busy call sites must not keep pushing each other out.
+static struct local_binding *local_binding_at(uint64_t caller, uint32_t entry, uint32_t unloads) {
+  enum { TRIES = 4 };
   struct workspace *workspace = thread_workspace();
   if (!workspace) return NULL;
-  return &workspace->bindings[(caller ^ caller >> 8) % LOCAL_BINDING_COUNT];
+  struct local_binding *local = NULL;
+  for (uint64_t i = 0; i < TRIES; i++) {
+    local = &workspace->bindings[((caller ^ caller >> 8) + i) % LOCAL_BINDING_COUNT];
+    bool is_free = !local->real || local->unloads != unloads;
+    if (is_free || (local->caller == caller && local->entry == entry)) break;
+  }
+  return local;
+}
+
+// A process may have two major releases of one of NVIDIA's libraries, whose symbols differ only in their
+// versions. So what such a library defines is not the same for every caller.
+static bool is_in_its_library(const struct api *api, const void *function) {
+  if (!runtime_has(api->runtime, RUNTIME_IS_LIBRARY)) return false;
+  char file[256];
+  objects_file_name_at(function, file, sizeof file);
+  return runtime_of_file(file, RUNTIME_IS_LIBRARY) == api->runtime;
 }
 
 // Finds the real function for an export that `globals` has no good entry for, and remembers it.
 static __attribute__((noinline)) void *resolve(uint32_t entry, uint64_t caller, uint32_t unloads) {
-  struct local_binding *local = local_binding_at(caller);
+  struct local_binding *local = local_binding_at(caller, entry, unloads);
   if (local && local->real && local->caller == caller && local->entry == entry && local->unloads == unloads)
     return local->real;
 
   int saved = binding_begin_lookups();
   const char *name = api_table[entry].name;
   void *real = binding_symbol(RTLD_NEXT, name);
-  if (real) {
+  if (real && !is_in_its_library(&api_table[entry], real)) {
     globals[entry].real = real;
     globals[entry].unloads = unloads;
   } else {
-    real = defined_for(name, caller);
+    if (!real || objects_need_versions_of((void *)caller, api_table[entry].runtime)) {
+      void *callers_own = defined_for(name, caller);
+      if (callers_own) real = callers_own;
+    }
     if (!real && !self.is_in_dlclose) real = defined_anywhere(name);
     if (local)
       *local = (struct local_binding){.caller = caller, .entry = entry, .unloads = unloads, .real = real};

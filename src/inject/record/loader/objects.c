@@ -200,6 +200,36 @@ void *objects_function(const void *near, const char *name) {
   return query.function;
 }
 
+struct version_query {
+  uintptr_t address;
+  enum runtime runtime;
+  bool needs_versions;
+};
+
+static int find_needed_versions(struct dl_phdr_info *object, size_t size, void *argument) {
+  (void)size;
+  struct version_query *query = argument;
+  if (!holds(object, query->address)) return 0;
+  const char *names = NULL;
+  const ElfW(Verneed) *need = NULL;
+  for (const ElfW(Dyn) *entry = exports_dynamic_section(object); entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag == DT_STRTAB) names = exports_dynamic_address(object->dlpi_addr, entry);
+    if (entry->d_tag == DT_VERNEED) need = exports_dynamic_address(object->dlpi_addr, entry);
+  }
+  while (need && names) {
+    if (runtime_of_file(names + need->vn_file, RUNTIME_IS_LIBRARY) == query->runtime)
+      query->needs_versions = true;
+    need = need->vn_next ? (const void *)((const char *)need + need->vn_next) : NULL;
+  }
+  return 1;
+}
+
+bool objects_need_versions_of(const void *address, enum runtime runtime) {
+  struct version_query query = {.address = (uintptr_t)address, .runtime = runtime};
+  walk(find_needed_versions, &query);
+  return query.needs_versions;
+}
+
 static int store_unloads(struct dl_phdr_info *object, size_t size, void *unused) {
   (void)size;
   (void)unused;

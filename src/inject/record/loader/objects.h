@@ -1,6 +1,8 @@
 // Follows which executables and shared libraries the loader has in this process. For any thread.
 #pragma once
 
+#include "runtimes/runtimes.h"
+
 #include <link.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -31,6 +33,10 @@ void objects_file_name_at(const void *address, char *name, size_t size);
 // The function `name` of the object that holds `near`, else of the first one that has it, other than the
 // recorder; NULL if there is none. It opens nothing, so nothing keeps that object loaded.
 void *objects_function(const void *near, const char *name);
+
+// Whether the object that holds `address` was linked with versioned symbols of one of the runtime's
+// libraries.
+bool objects_need_versions_of(const void *address, enum runtime runtime);
 
 // Rises whenever an object is unloaded, after which an address may mean something else.
 extern _Atomic uint32_t objects_unloads;

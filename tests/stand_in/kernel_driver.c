@@ -473,10 +473,12 @@ static bool is_named(const struct function *function, const char *name) {
   return !strcmp(function->name, name);
 }
 
+// As an older driver does for all kernels, it gives no answer for most.
 int cuFuncGetParamInfo(const struct function *function, size_t index, size_t *offset, size_t *bytes) {
   *offset = 8 * index;
   *bytes = 8;
-  return is_named(function, "scribble") && index < 2 ? 0 : INVALID_VALUE;
+  bool tells = is_named(function, "scribble") || !strncmp(function->name, "told_", strlen("told_"));
+  return tells && index < 2 ? 0 : INVALID_VALUE;
 }
 
 // Kernels
@@ -499,10 +501,14 @@ static void scribble(const struct function *function, void **arguments) {
     *address = 0;
 }
 
-static void run_checkers_kernel(const struct function *function, unsigned grid_width, void **arguments) {
+static void run_checkers_kernel(const struct function *function, unsigned grid_width, unsigned grid_height,
+                                void **arguments) {
   uint64_t state = (uint64_t)function->module->state;
   if (is_named(function, "gputally_survey")) {
     survey(state, arguments);
+  } else if (is_named(function, "gputally_check_operands")) {
+    for (uint64_t i = 0; i < grid_height; i++)
+      check_operand(state, (uint64_t)arguments[0] + i * OPERAND_BYTES);
   } else if (is_named(function, "gputally_change_windows")) {
     for (uint64_t i = 0; i < grid_width; i++) {
       uint64_t change = (uint64_t)arguments[0] + i * CHANGE_BYTES;
@@ -527,7 +533,7 @@ int cuLaunchKernel(const struct function *function, unsigned grid_x, unsigned gr
        block_z, shared_bytes);
   if (is_named(function, "scribble")) scribble(function, arguments);
   if (function->module == checkers_module && stand_in_keeps_shadow)
-    run_checkers_kernel(function, grid_x, arguments);
+    run_checkers_kernel(function, grid_x, grid_y, arguments);
   return 0;
 }
 

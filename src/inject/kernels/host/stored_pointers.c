@@ -19,7 +19,10 @@ static bool is_any_stored;
 static bool graphs_copy_from_host, host_works_in_streams;
 
 static void store_block(struct allocation *allocation, struct range block, void *is_upload) {
-  if (allocation_is_seen_by_host(allocation)) rangemap_put(&stored_host_blocks, allocation->start, &stored);
+  if (allocation_is_seen_by_host(allocation)) {
+    rangemap_put(&stored_host_blocks, allocation->start, &stored);
+    is_any_stored = true; // a kernel may copy addresses out of it before it is freed
+  }
   rangemap_put(&stored, block.start, &stored);
   if (is_upload) rangemap_put(&ever_uploaded, block.start, &stored);
 }

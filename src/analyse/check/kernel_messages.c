@@ -236,6 +236,8 @@ static void explain_second_free(struct finding *finding) {
 // "the shared variable tile"
 static char *variable_of(const struct finding *finding) {
   const struct kernel_fault *fault = fault_of(finding);
+  // Machine code has no bounds for any variable, but only for the stack as a whole.
+  if (fault->flags & FAULT_IN_MACHINE_CODE) return text_copy("its thread's local memory");
   if (fault->flags & FAULT_IN_LOCAL) return text_copy("a local array");  // PTX has no name for it
   if (fault->flags & FAULT_IN_ARGUMENT) return text_copy("an argument"); // nor for that
   char *readable = names_readable(finding->fact->in_kernel->variable);

@@ -1,6 +1,7 @@
 #include "inject/kernels/host/tensor_maps.h"
 
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/suballocations.h"
 
 #include <string.h>
 
@@ -15,7 +16,7 @@ struct tensor_dimension {
 struct tensor {
   uint64_t box_bytes;
   uint64_t base;
-  uint64_t unused;
+  uint64_t last_byte;
   struct tensor_dimension dimensions[MOST_DIMENSIONS];
 };
 
@@ -26,6 +27,7 @@ struct tensor_entry {
 _Static_assert(sizeof(struct tensor_entry) == TENSOR_ENTRY_BYTES &&
                    offsetof(struct tensor_entry, tensor.box_bytes) == TENSOR_BOX_BYTES &&
                    offsetof(struct tensor_entry, tensor.base) == TENSOR_BASE &&
+                   offsetof(struct tensor_entry, tensor.last_byte) == TENSOR_LAST_BYTE &&
                    offsetof(struct tensor_entry, tensor.dimensions) == TENSOR_DIMENSIONS &&
                    sizeof(struct tensor_dimension) == TENSOR_DIMENSION_BYTES &&
                    LOG_TENSORS + SLOTS * TENSOR_ENTRY_BYTES <= LOG_BYTES,
@@ -58,12 +60,32 @@ static const struct tensor *tensor_of(const struct context *context, uint64_t ha
   return entry && entry->hash ? &entry->tensor : NULL;
 }
 
+// The address of the tensor's last byte, or 0 unless all of it lies in one allocation or suballocation.
+static uint64_t last_byte_of(const struct tensor *tensor) {
+  uint64_t last = tensor->base + tensor->dimensions[0].stride - 1;
+  for (size_t i = 0; i < MOST_DIMENSIONS; i++) {
+    uint64_t reach;
+    if (__builtin_mul_overflow(tensor->dimensions[i].stride, tensor->dimensions[i].last_index, &reach) ||
+        __builtin_add_overflow(last, reach, &last))
+      return 0;
+  }
+  const struct suballocation *suballocation = suballocations_at(tensor->base);
+  const struct allocation *allocation = allocations_at(tensor->base);
+  uint64_t end = 0;
+  if (suballocation)
+    end = suballocation_range(suballocation).end;
+  else if (allocation)
+    end = allocation_range(allocation).end;
+  return last < end ? last : 0;
+}
+
 // A kernel may be reading any entry, so none is ever replaced.
 static void remember(const struct context *context, const void *map, struct tensor tensor) {
   uint64_t hash = hash_of(map);
   struct tensor_entry *entry = slot_for(context, hash);
   if (!entry || entry->hash) return;
   entry->tensor = tensor;
+  entry->tensor.last_byte = last_byte_of(&tensor);
   entry->hash = hash;
 }
 

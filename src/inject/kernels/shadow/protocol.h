@@ -207,6 +207,7 @@
 #define TENSOR_HASH 0
 #define TENSOR_BOX_BYTES 8 // in shared memory
 #define TENSOR_BASE 16
+#define TENSOR_LAST_BYTE 24  // its address, or 0 unless the tensor lay in one allocation when it was encoded
 #define TENSOR_DIMENSIONS 32 // for each of five: its stride in bytes, its last index, and the box's length
 #define TENSOR_DIMENSION_BYTES 16
 
@@ -244,6 +245,7 @@
 #define HOW_FOLLOWED 0x8000      // an unwritten value is not reported here, but gets a tag or has one
 #define HOW_UNSURE 0x10000       // an unwritten value may matter, but cannot be followed to find out
 #define HOW_IF_STALE 0x20000 // only some of its bytes are unwritten, which is a fault only if they are stale
+#define HOW_MAY_BE_POISON 0x80000 // machine code looks for unwritten shared memory here
 #define HOW_CONSTANT 0x100000
 #define HOW_IN_ARGUMENT 0x200000       // it is to the bytes of an argument that is passed by value
 #define HOW_MATRIX 0x400000            // it is to a piece of a matrix's row

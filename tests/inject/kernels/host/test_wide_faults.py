@@ -52,10 +52,12 @@ def test_a_map_is_remembered_by_its_bytes_and_its_tensor_gets_a_window(on_stand_
         gpu.launch_with(kernel, words(*tensor_map))
         assert gpu.window(block + 64).end == 4096 - 64
         dimensions = packed("QIIQII", 4, 11, 4, 48, 4, 2).raw[:32]
-        assert gpu.tensor_entry(kernel, tensor_map)[8:64] == bytes(words(32, block + 64, 0)) + dimensions
+        assert gpu.tensor_entry(kernel, tensor_map)[8:64] == bytes(words(32, block + 64, block + 303)) + dimensions
 
         gpu.cuTensorMapReplaceAddress(tensor_map, block + 128)
-        assert gpu.tensor_entry(kernel, tensor_map)[8:64] == bytes(words(32, block + 128, 0)) + dimensions
+        assert gpu.tensor_entry(kernel, tensor_map)[8:64] == bytes(words(32, block + 128, block + 367)) + dimensions
+        too_long = gpu.tensor_map(block + 64, 12, 85)
+        assert gpu.tensor_entry(kernel, too_long)[16:32] == bytes(words(block + 64, 0))
         tensor_map[0] = block + 256
         gpu.launch_with(kernel, tensor_map)
         assert gpu.window(block + 256) is None

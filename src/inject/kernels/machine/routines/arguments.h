@@ -21,13 +21,18 @@
 
 // A copy's own arguments lie below those. Its address is that of its global side, or of its tensor map, and
 // its site is that of its source. Its target has the next site.
-#define COPY_ARGUMENT_BYTES 40
+#define COPY_ARGUMENT_BYTES 48
+#define COPY_MEMO (-48) // the local address at which to leave a memo, or 0
+#define COPY_MEMO_KEY (-44)
 #define COPY_SHARED_SOURCE (-40)
 #define COPY_SHARED_TARGET (-36)
 #define COPY_BARRIER (-32)
 #define COPY_LENGTH (-28)    // the low 16 bits count steps of 16 bytes
 #define COPY_RECEIVERS (-24) // of a multicast: the low 16 bits have one for each thread block
 #define COPY_COORDINATES (-20)
+
+// A memo says that any box may be loaded from a tensor. It is its key, then the bytes of a box.
+#define MEMO_BYTES 8
 
 // A copy's ARGUMENT_HOW holds these.
 #define COPY_FROM_GLOBAL 0x1
@@ -40,7 +45,6 @@
 // hardly both side by side. As floating-point numbers of any size they are small.
 #define EVEN_POISON 0xA7A7A75C
 #define ODD_POISON 0xA7A7A75D
-#define HOW_MAY_BE_POISON 0x80000 // a flag of `how` that only the routine reads
 
 #define BULK_COPY_ALIGNMENT 16
 #define TENSOR_BOX_ALIGNMENT 128

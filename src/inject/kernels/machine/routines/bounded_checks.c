@@ -1,6 +1,5 @@
 // The checks of shared and local memory. Each has one range of offsets that may be used, so a test is a few
 // comparisons and needs no load.
-#include "inject/kernels/machine/routines/arguments.h"
 #include "inject/kernels/machine/routines/calls.h"
 #include "inject/kernels/machine/routines/checkers.h"
 #include "inject/kernels/machine/routines/stub_encoders.h"

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum { WORD = 4, PAIR = 8 };
-enum { ALL_PREDICATES = 0x7F, LAST_BARRIER = 15 };
+enum { ALL_PREDICATES = 0x7F, LAST_BARRIER = 15, MEMO_COUNT = 8 };
 
 // Where things are saved, as offsets from the program's stack pointer. Below them come the routine's uniform
 // registers, its frame and its arguments.
@@ -35,6 +35,7 @@ struct adapter {
 
 struct routine_calls {
   const struct routines *routines;
+  const struct code *code;
   struct emitter *emitter;
   struct cubin_constant state;
   struct shared_layout shared;
@@ -51,6 +52,13 @@ static int32_t saved_bytes(const struct routine *routine) {
 static int32_t argument_offset(const struct routine_calls *calls, enum routine_kind kind, int32_t argument) {
   const struct routine *routine = &calls->routines->of_kind[kind];
   return -saved_bytes(routine) - (int32_t)routine->frame_bytes - ACCESS_ARGUMENT_BYTES + argument;
+}
+
+// The memos lie below all that either routine needs.
+static int32_t end_of_memos(const struct routine_calls *calls) {
+  int32_t of_copy = argument_offset(calls, ROUTINE_COPY, -COPY_ARGUMENT_BYTES);
+  int32_t of_access = argument_offset(calls, ROUTINE_ACCESS, 0);
+  return of_copy < of_access ? of_copy : of_access;
 }
 
 // wgmma works on its registers in the background, so they can be neither saved nor restored.
@@ -74,6 +82,7 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
   }
   struct routine_calls *calls = NEW(struct routine_calls);
   calls->routines = routines;
+  calls->code = code;
   calls->emitter = target->emitter;
   calls->state = target->state;
   calls->shared = shared_layout_of(target->function, code);
@@ -115,6 +124,14 @@ static void emit_site(struct routine_calls *calls, enum routine_kind kind,
 
 void routine_calls_check(struct routine_calls *calls, const struct routine_check *check) {
   emit_site(calls, ROUTINE_ACCESS, check);
+}
+
+// Loads that are near each other get different places.
+int32_t routine_calls_memo(const struct routine_calls *calls, const struct instruction *load) {
+  int32_t earlier_loads = 0;
+  for (const struct instruction *each = calls->code->instructions; each < load; each++)
+    earlier_loads += each->mnemonic == OP_UTMALDG;
+  return end_of_memos(calls) - (earlier_loads % MEMO_COUNT + 1) * MEMO_BYTES;
 }
 
 void routine_calls_pass(struct routine_calls *calls, int32_t argument, unsigned source) {
@@ -281,7 +298,8 @@ static uint32_t emit_routine(const struct routine_calls *calls, enum routine_kin
   LIST_EACH (adapter, calls->adapters)
     if (adapter->kind == kind) emit_adapter(calls, adapter, stub);
   emit_stub(calls, kind, stub);
-  return (uint32_t)-argument_offset(calls, kind, kind == ROUTINE_COPY ? -COPY_ARGUMENT_BYTES : 0);
+  if (kind == ROUTINE_COPY) return (uint32_t)(-end_of_memos(calls) + MEMO_COUNT * MEMO_BYTES);
+  return (uint32_t)-argument_offset(calls, kind, 0);
 }
 
 uint32_t routine_calls_end(struct routine_calls *calls) {

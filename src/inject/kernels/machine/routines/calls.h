@@ -37,6 +37,10 @@ struct routine_check {
 // Emits a call that gives the exact verdict, reports a fault, and marks what a right access writes.
 void routine_calls_check(struct routine_calls *calls, const struct routine_check *check);
 
+// The offset from the stack pointer of a place for this tensor load's memo (arguments.h). Nothing else is
+// kept there, but a few loads share each place, and it starts out with whatever the stack held.
+int32_t routine_calls_memo(const struct routine_calls *calls, const struct instruction *load);
+
 // For a bulk or tensor copy: first each of its COPY_ arguments (arguments.h) is passed, and then the call is
 // made. Its `how` has the COPY_ flags, and its `bytes` is 0.
 void routine_calls_pass(struct routine_calls *calls, int32_t argument, unsigned source);

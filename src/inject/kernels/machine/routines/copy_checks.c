@@ -1,5 +1,9 @@
 // The checks of bulk and tensor copies. A copy is made once for the warp, with operands in uniform registers.
 // One lane hands those to the routine, which judges both sides at once.
+//
+// That takes microseconds, in which a matrix product loads several boxes. So the routine leaves a memo on the
+// stack once it has found a whole tensor usable, and a bulk copy asks the summary first.
+#include "inject/kernels/machine/patch/global_checks.h"
 #include "inject/kernels/machine/routines/arguments.h"
 #include "inject/kernels/machine/routines/calls.h"
 #include "inject/kernels/machine/routines/checkers.h"
@@ -7,6 +11,7 @@
 #include "inject/kernels/shadow/protocol.h"
 
 enum { SOURCE, TARGET, MOST_DIMENSIONS = 5 };
+enum { LENGTH_BITS = 0xFFFF };
 
 static bool is_global(const struct memory_side *side) { return side->space != MEMORY_SHARED; }
 
@@ -21,6 +26,106 @@ static bool describe_copy(const struct check_target *target, struct checked_acce
   if (access->side.operation != MEMORY_LOAD) access->how |= HOW_WRITES;
   if (access->side.operation == MEMORY_ATOMIC) access->how |= HOW_USES;
   return true;
+}
+
+static bool loads_tensor(const struct memory_access *copy) {
+  return copy->shape == SHAPE_TENSOR && is_global(&copy->sides[SOURCE]);
+}
+
+// A memo holds for one map in one launch. A graph's launches all have the same number, so it also expires
+// with the clock, within a millisecond. The spare register is overwritten.
+static void emit_memo_key(struct emitter *emitter, const struct memory_access *copy, unsigned key,
+                          unsigned spare) {
+  enum { EXPIRY_SHIFT = 20, ODD_FACTOR = 0x2545F491 };
+  emit_read_clock(emitter, spare);
+  emit_move(emitter, key, in_constant(DRIVER_BANK, DRIVER_GRID_NUMBER));
+  emit_shift_right(emitter, spare, spare, immediate(EXPIRY_SHIFT));
+  emit_multiply_add(emitter, key, key, immediate(ODD_FACTOR), spare);
+  emit_multiply_add(emitter, key, key, immediate(ODD_FACTOR), RZ);
+  emit_add(emitter, key, key, in_uniform(copy->bulk.tensor_map));
+}
+
+// The first scratch register holds the copy's bytes. This adds to the flag.
+static void emit_shared_side_test(const struct check_target *target, const struct checked_access *access,
+                                  const struct scratch *scratch) {
+  struct emitter *emitter = target->emitter;
+  const struct shared_layout *layout = routine_calls_shared_layout(target->calls);
+  unsigned end = scratch->pairs[0];
+  unsigned spare = end + 1;
+  emit_move(emitter, spare, in_uniform(access->side.address.uniform));
+  emit_test_bits_or(emitter, scratch->flag, spare, immediate(access->how & HOW_ALIGNMENT),
+                    if_set(scratch->flag));
+  emit_and(emitter, spare, spare, immediate(SHARED_OFFSET_MASK));
+  emit_add(emitter, end, end, in_register(spare));
+  if (layout->is_end_known) {
+    emit_move(emitter, spare, immediate(layout->static_end));
+    emit_add(emitter, spare, spare, in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES));
+  } else {
+    emit_read_special(emitter, spare, SPECIAL_SHARED_BYTES);
+  }
+  emit_compare_or(emitter, scratch->flag, end, COMPARE_GREATER, in_register(spare), if_set(scratch->flag));
+}
+
+// Only the lane that made the call has the memo, so it is enough that one lane passes.
+static void emit_memo_test(const struct check_target *target, const struct checked_access *access,
+                           const struct scratch *scratch) {
+  struct emitter *emitter = target->emitter;
+  unsigned first = scratch->pairs[0];
+  unsigned key = first + 1;
+  int32_t memo = routine_calls_memo(target->calls, access->instruction);
+  emit_memo_key(emitter, &access->access, key, first);
+  emit_load_stack(emitter, first, sizeof(uint32_t), memo);
+  emit_compare_and(emitter, scratch->flag, first, COMPARE_UNEQUAL, in_register(key), ALWAYS);
+  emit_load_stack(emitter, first, sizeof(uint32_t), memo + (int32_t)sizeof(uint32_t));
+  emit_shared_side_test(target, access, scratch);
+  emit_vote_any(emitter, scratch->flag, negation_of(if_set(scratch->flag)));
+  emit_set_predicate(emitter, scratch->flag, negation_of(if_set(scratch->flag)));
+}
+
+static void emit_bulk_length(struct emitter *emitter, const struct memory_access *copy, unsigned bytes) {
+  emit_move(emitter, bytes, in_uniform(copy->bulk.length));
+  emit_and(emitter, bytes, bytes, immediate(LENGTH_BITS));
+  emit_multiply_add(emitter, bytes, bytes, immediate(BULK_COPY_ALIGNMENT), RZ);
+}
+
+// The summary's byte for the first address speaks of at least a region's length from there.
+static void emit_bulk_global_test(const struct check_target *target, const struct checked_access *access,
+                                  const struct scratch *scratch) {
+  struct checked_access start = *access;
+  const struct checked_access *member = &start;
+  start.bytes = BULK_COPY_ALIGNMENT;
+  global_checker.emit_quick_test(target, &(struct access_group){&member, 1, 0, 0, ALWAYS}, scratch);
+  emit_bulk_length(target->emitter, &access->access, scratch->pairs[0]);
+  emit_compare_or(target->emitter, scratch->flag, scratch->pairs[0], COMPARE_GREATER,
+                  immediate(1 << REGION_SHIFT), if_set(scratch->flag));
+}
+
+static void emit_quick_copy_test(const struct check_target *target, const struct access_group *group,
+                                 const struct scratch *scratch) {
+  struct emitter *emitter = target->emitter;
+  const struct checked_access *access = group->members[0];
+  const struct memory_access *copy = &access->access;
+  emitter_wait_for(emitter, schedule_of(access->instruction->bits).wait_mask);
+  if (copy->shape == SHAPE_BULK && is_global(&access->side)) {
+    emit_bulk_global_test(target, access, scratch);
+  } else if (copy->shape == SHAPE_BULK) {
+    emit_set_predicate(emitter, scratch->flag, NEVER);
+    emit_bulk_length(emitter, copy, scratch->pairs[0]);
+    emit_shared_side_test(target, access, scratch);
+  } else if (!loads_tensor(copy)) {
+    emit_set_predicate(emitter, scratch->flag, ALWAYS);
+  } else if (is_global(&access->side)) {
+    emit_set_predicate(emitter, scratch->flag, NEVER); // the other side's test covers this one
+  } else {
+    emit_memo_test(target, access, scratch);
+  }
+}
+
+// Copies with the same address may differ in their other operands.
+static bool never_joins(const struct checked_access *first, const struct checked_access *other) {
+  (void)first;
+  (void)other;
+  return false;
 }
 
 static uint32_t kind_of(const struct memory_access *copy) {
@@ -50,6 +155,18 @@ static void pass_receivers(const struct check_target *target, const struct memor
   } else {
     pass_uniform(target, COPY_RECEIVERS, copy->bulk.receivers, carrier);
   }
+}
+
+static void pass_memo(const struct check_target *target, const struct checked_access *access, unsigned pair) {
+  if (!loads_tensor(&access->access)) {
+    routine_calls_pass(target->calls, COPY_MEMO, RZ);
+    return;
+  }
+  emit_memo_key(target->emitter, &access->access, pair + 1, pair);
+  int32_t memo = routine_calls_memo(target->calls, access->instruction);
+  emit_add(target->emitter, pair, STACK_POINTER, immediate((uint32_t)memo));
+  routine_calls_pass(target->calls, COPY_MEMO, pair);
+  routine_calls_pass(target->calls, COPY_MEMO_KEY, pair + 1);
 }
 
 static void pass_operands(const struct check_target *target, const struct memory_access *copy,
@@ -90,6 +207,7 @@ static void emit_copy_verdict(const struct check_target *target, const struct ch
   emit_branch_if_none(emitter, if_set(allowed), flag, is_not_made);
   emit_elect(emitter, flag, if_set(allowed), pair);
   pass_operands(target, copy, pair);
+  pass_memo(target, access, pair);
   unsigned address = address_of(copy);
   if (address != URZ) {
     emit_move(emitter, pair, in_uniform(address));
@@ -102,4 +220,9 @@ static void emit_copy_verdict(const struct check_target *target, const struct ch
   emitter_place_label(emitter, is_not_made);
 }
 
-const struct access_checker copy_checker = {.describe = describe_copy, .emit_verdict = emit_copy_verdict};
+const struct access_checker copy_checker = {
+    .describe = describe_copy,
+    .emit_quick_test = emit_quick_copy_test,
+    .may_join = never_joins,
+    .emit_verdict = emit_copy_verdict,
+};

@@ -6,6 +6,7 @@ enum {
   OPCODE_STORE_SHARED = 0x388,
   OPCODE_SAVE_BARRIER = 0x355,
   OPCODE_RESTORE_BARRIER = 0x356,
+  OPCODE_READ_COUNTER = 0x805,
   OPCODE_VOTE = 0x806,
   OPCODE_SHIFT_ADD_IMMEDIATE = 0x811,
   OPCODE_UNIFORM_VOTE = 0x886,
@@ -15,7 +16,7 @@ enum {
   OPCODE_BLOCK_BARRIER = 0xB1D,
 };
 enum { BIT_VOTE_ANY = 72, BIT_SHIFT_COUNT = 75, BIT_SHIFT_HIGH = 80, BIT_CLEAR_BARRIER = 84 };
-enum { SPECIAL_LOWER_LANES = 0x39 };
+enum { BIT_SPECIAL_REGISTER = 72, SPECIAL_LOWER_LANES = 0x39, SPECIAL_CLOCK = 0x50 };
 enum { BIT_ACCESS_SIZE = 73, SIZE_OF_4_BYTES = 4, SIZE_OF_16_BYTES = 6 };
 enum { BIT_DEFER_BLOCKING = 80 };
 enum { NEGATED = 8 };
@@ -116,6 +117,11 @@ void emit_elect(struct emitter *emitter, unsigned first, struct predicate condit
   emit_ballot(emitter, pair, condition);
   emit_and(emitter, pair, pair, in_register(pair + 1));
   emit_compare_and(emitter, first, pair, COMPARE_EQUAL, immediate(0), condition);
+}
+
+void emit_read_clock(struct emitter *emitter, unsigned result) {
+  encoding bits = encoding_with_field(opcode_bits(OPCODE_READ_COUNTER), BIT_RD, 8, result);
+  emit_encoded(emitter, encoding_with_field(bits, BIT_SPECIAL_REGISTER, 8, SPECIAL_CLOCK));
 }
 
 void emit_load_shared_word(struct emitter *emitter, unsigned result, unsigned address) {

@@ -18,6 +18,7 @@ enum {
   DRIVER_GRID_SIZE = 0x0C,
   DRIVER_STACK_TOP = 0x28,
   DRIVER_DYNAMIC_SHARED_BYTES = 0x2C,
+  DRIVER_GRID_NUMBER = 0x30,
 };
 
 // Special registers. The first two have one for each axis.
@@ -51,6 +52,7 @@ void emit_move_to_uniform_predicate(struct emitter *emitter, unsigned uniform_pr
 // The pair is overwritten.
 void emit_elect(struct emitter *emitter, unsigned first, struct predicate condition, unsigned pair);
 
+void emit_read_clock(struct emitter *emitter, unsigned result);
 void emit_load_shared_word(struct emitter *emitter, unsigned result, unsigned address);
 // It stores the four registers from `data` on.
 void emit_store_shared_vector(struct emitter *emitter, unsigned address, unsigned data);

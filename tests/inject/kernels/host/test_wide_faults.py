@@ -56,8 +56,8 @@ def test_a_map_is_remembered_by_its_bytes_and_its_tensor_gets_a_window(on_stand_
 
         gpu.cuTensorMapReplaceAddress(tensor_map, block + 128)
         assert gpu.tensor_entry(kernel, tensor_map)[8:64] == bytes(words(32, block + 128, block + 367)) + dimensions
-        too_long = gpu.tensor_map(block + 64, 12, 85)
-        assert gpu.tensor_entry(kernel, too_long)[16:32] == bytes(words(block + 64, 0))
+        too_long = gpu.tensor_map(block + 192, 12, 82)
+        assert gpu.tensor_entry(kernel, too_long)[16:32] == bytes(words(block + 192, 0))
         tensor_map[0] = block + 256
         gpu.launch_with(kernel, tensor_map)
         assert gpu.window(block + 256) is None

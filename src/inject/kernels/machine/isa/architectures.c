@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 static const struct architecture ARCHITECTURES[] = {
-    {.sm = 80, .name = "sm_80", .arguments_offset = 0x160},
+    {.sm = 80, .name = "sm_80", .arguments_offset = 0x160, .has_slow_doubles = true},
     {.sm = 86, .name = "sm_86", .arguments_offset = 0x160, .has_slow_doubles = true},
     {.sm = 87, .name = "sm_87", .arguments_offset = 0x160, .has_slow_doubles = true},
     {.sm = 89, .name = "sm_89", .arguments_offset = 0x160, .has_slow_doubles = true},

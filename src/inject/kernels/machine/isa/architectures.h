@@ -10,7 +10,7 @@ struct architecture {
   // sm_90 splits a branch's distance over two fields, and numbers its atomic types and some opcodes anew.
   bool has_hopper_encodings;
   int arguments_offset;  // where a kernel finds its arguments in constant bank 0
-  bool has_slow_doubles; // they go to a shared unit, so their latency varies
+  bool has_slow_doubles; // their latency varies
 };
 
 // NULL if the architecture is not in the table.

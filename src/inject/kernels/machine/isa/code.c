@@ -24,8 +24,7 @@ static bool decode_instructions(const struct code_source *source, struct code *c
                        (unsigned)encoding_field(bits, BIT_OPCODE, 12), offset);
     if (instruction->traits & TRAIT_HAS_TARGET && !is_instruction_offset(code, instruction->target))
       return error_set(error, "it has a branch that leaves its function, at offset 0x%x", offset);
-    for (unsigned i = 0; i < instruction->operand_count; i++)
-      register_set_add_operand(&code->used, &instruction->operands[i]);
+    LIST_EACH (operand, operands_of(instruction)) register_set_add_operand(&code->used, operand);
     if (instruction->guard.number != PT)
       register_set_add(&code->used, predicate_file(instruction->guard), instruction->guard.number);
   }

@@ -117,17 +117,15 @@ struct register_set instruction_reads(const struct instruction *instruction) {
   struct register_set set = {0};
   struct predicate guard = instruction->guard;
   if (guard.number != PT) register_set_add(&set, predicate_file(guard), guard.number);
-  for (unsigned i = 0; i < instruction->operand_count; i++)
-    if (instruction->operands[i].role != ROLE_RESULT)
-      register_set_add_operand(&set, &instruction->operands[i]);
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role != ROLE_RESULT) register_set_add_operand(&set, operand);
   return set;
 }
 
 struct register_set instruction_writes(const struct instruction *instruction) {
   struct register_set set = {0};
-  for (unsigned i = 0; i < instruction->operand_count; i++)
-    if (instruction->operands[i].role == ROLE_RESULT)
-      register_set_add_operand(&set, &instruction->operands[i]);
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role == ROLE_RESULT) register_set_add_operand(&set, operand);
   return set;
 }
 

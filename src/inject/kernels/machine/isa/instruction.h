@@ -6,6 +6,7 @@
 // list the most that they could read: that can only make a register seem to be in use.
 #pragma once
 
+#include "base/memory.h"
 #include "inject/kernels/machine/isa/architectures.h"
 #include "inject/kernels/machine/isa/encoding.h"
 #include "inject/kernels/machine/isa/registers.h"
@@ -77,6 +78,10 @@ static inline void register_set_add_operand(struct register_set *set, const stru
   register_set_add_run(set, operand->file, operand->first, operand->count);
 }
 
+static inline void register_set_remove_operand(struct register_set *set, const struct operand *operand) {
+  register_set_assign_run(set, operand->file, operand->first, operand->count, false);
+}
+
 enum { MAX_OPERANDS = 10 };
 
 struct instruction {
@@ -89,6 +94,15 @@ struct instruction {
   struct operand operands[MAX_OPERANDS];
   int64_t target; // with TRAIT_HAS_TARGET: bytes from the start of the section. It may lie outside.
 };
+
+// For LIST_EACH.
+struct operand_list {
+  const struct operand *items;
+  size_t count;
+};
+static inline struct operand_list operands_of(const struct instruction *instruction) {
+  return (struct operand_list){instruction->operands, instruction->operand_count};
+}
 
 // Decodes the instruction that lies `offset` bytes into its section. Returns false, and sets OP_UNKNOWN, if
 // it is not understood.

@@ -54,25 +54,76 @@ static struct register_set shared_by_warp(struct register_set set) {
   return set;
 }
 
-static struct register_set uses_of(const struct instruction *instruction) {
-  struct register_set uses = instruction_reads(instruction);
-  if (instruction->traits & TRAIT_SYSTEM_CALL)
-    register_set_add_run(&uses, FILE_GENERAL, 0, SYSTEM_CALL_REGISTERS);
-  else if (instruction->control == CONTROL_OUTSIDE_CALL)
-    uses = all_registers();
-  return uses;
+// A walk backwards through one block. A write under a guard may not happen, so it ends a register's life
+// only if all its reads have the same guard, as those of a guarded access's address do.
+struct block_walk {
+  struct register_set live;
+  uint8_t only_under[RZ]; // for a live general register, the guard_code of all its reads; or UNGUARDED
+  bool has_guarded_reads;
+};
+enum { UNGUARDED = 0 };
+
+static uint8_t guard_code(struct predicate guard) {
+  if (guard.number == PT || guard.is_uniform) return UNGUARDED;
+  return (uint8_t)(2 * (guard.number + 1) + guard.is_negated);
 }
 
-// Turns what is live after the instruction into what is live before it. A write under a guard may not happen.
-static void pass_backwards(const struct instruction *instruction, struct register_set *live,
-                           struct register_set *kills) {
-  if (predicate_is_always_true(instruction->guard)) {
-    struct register_set writes = instruction_writes(instruction);
-    register_set_remove_all(live, &writes);
-    register_set_add_all(kills, &writes);
+static void pass_result(struct block_walk *walk, const struct operand *result, struct predicate guard) {
+  if (result->file == FILE_PREDICATE && walk->has_guarded_reads)
+    for (unsigned number = 0; number < RZ; number++)
+      if (walk->only_under[number] / 2 == result->first + 1) walk->only_under[number] = UNGUARDED;
+  if (predicate_is_always_true(guard)) {
+    register_set_remove_operand(&walk->live, result);
+  } else if (result->file == FILE_GENERAL && guard_code(guard) != UNGUARDED) {
+    for (unsigned number = result->first; number < result->first + result->count; number++)
+      if (walk->only_under[number] == guard_code(guard))
+        register_set_assign_run(&walk->live, FILE_GENERAL, number, 1, false);
   }
-  struct register_set uses = uses_of(instruction);
-  register_set_add_all(live, &uses);
+}
+
+static void pass_source(struct block_walk *walk, const struct operand *source, uint8_t guard) {
+  for (unsigned i = 0; source->file == FILE_GENERAL && i < source->count; i++) {
+    unsigned number = source->first + i;
+    bool has_other_reads =
+        register_set_has(&walk->live, FILE_GENERAL, number) && walk->only_under[number] != guard;
+    walk->only_under[number] = has_other_reads ? UNGUARDED : guard;
+  }
+  walk->has_guarded_reads |= guard != UNGUARDED;
+  register_set_add_operand(&walk->live, source);
+}
+
+// Turns what is live after the instruction into what is live before it. A call ends its block, so it comes
+// before any guarded read.
+static void pass_backwards(struct block_walk *walk, const struct instruction *instruction) {
+  struct predicate guard = instruction->guard;
+  if (instruction->traits & TRAIT_SYSTEM_CALL)
+    register_set_add_run(&walk->live, FILE_GENERAL, 0, SYSTEM_CALL_REGISTERS);
+  else if (instruction->control == CONTROL_OUTSIDE_CALL)
+    walk->live = all_registers();
+  // Predicates first, since the instruction may change its own guard.
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role == ROLE_RESULT && operand->file != FILE_GENERAL) pass_result(walk, operand, guard);
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role == ROLE_RESULT && operand->file == FILE_GENERAL) pass_result(walk, operand, guard);
+  // A lane whose guard is false may still be read by another.
+  uint8_t reads_under = instruction->traits & TRAIT_READS_OTHER_LANES ? UNGUARDED : guard_code(guard);
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role != ROLE_RESULT) pass_source(walk, operand, reads_under);
+  if (guard.number != PT) register_set_add(&walk->live, predicate_file(guard), guard.number);
+}
+
+static struct block_summary summary_of(const struct code *code, const struct basic_block *block) {
+  struct block_summary summary = {0};
+  struct block_walk walk = {0};
+  for (uint32_t index = block->first + block->count; index-- > block->first;) {
+    const struct instruction *instruction = &code->instructions[index];
+    pass_backwards(&walk, instruction);
+    LIST_EACH (operand, operands_of(instruction))
+      if (operand->role == ROLE_RESULT && predicate_is_always_true(instruction->guard))
+        register_set_add_operand(&summary.kills, operand);
+  }
+  summary.uses = walk.live;
+  return summary;
 }
 
 static struct register_set live_after(const struct search *search, const struct basic_block *block,
@@ -120,18 +171,15 @@ static void find_live_registers(struct liveness *liveness, bool is_kernel) {
   const struct code *code = liveness->code;
   struct search search = {.code = code, .blocks = memory_zeroed(code->block_count * sizeof *search.blocks)};
   if (!is_kernel) search.after_returns = all_registers();
-  for (uint32_t index = code->count; index-- > 0;) {
-    struct block_summary *summary = &search.blocks[code->block_of[index]];
-    pass_backwards(&code->instructions[index], &summary->uses, &summary->kills);
-  }
+  for (uint32_t number = 0; number < code->block_count; number++)
+    search.blocks[number] = summary_of(code, &code->blocks[number]);
   solve(&search, false);
   solve(&search, true);
   for (const struct basic_block *block = code->blocks; block < code->blocks + code->block_count; block++) {
-    struct register_set live = live_after(&search, block, true);
-    struct register_set kills = {0};
+    struct block_walk walk = {.live = live_after(&search, block, true)};
     for (uint32_t index = block->first + block->count; index-- > block->first;) {
-      pass_backwards(&code->instructions[index], &live, &kills);
-      liveness->live[index] = live;
+      pass_backwards(&walk, &code->instructions[index]);
+      liveness->live[index] = walk.live;
     }
   }
   free(search.blocks);

@@ -24,9 +24,14 @@ struct effect {
 };
 
 static const struct effect NO_EFFECT = {MAY_BE_DROPPED, 0};
+static const struct effect STRONGEST = {MATTERS, 0};
 
 // A function that would need more than this for its blocks is not examined, and nothing is sure in it.
 enum { MOST_BYTES_FOR_BLOCKS = 256 << 20 };
+
+static bool are_equal(struct effect a, struct effect b) {
+  return a.strength == b.strength && a.needs == b.needs;
+}
 
 static struct effect only_if(struct effect effect, conditions more) {
   conditions needs = effect.needs | more;
@@ -70,7 +75,7 @@ static struct effect effect_of_flow(enum value_flow_kind kind, struct effect of_
       [VALUE_COMPUTED] = {MAY_BE_DROPPED, MATTERS, MATTERS, MATTERS},
   };
   if (kind == VALUE_STORED) return (struct effect){IS_STORED, 0};
-  if (kind == VALUE_DECIDES) return (struct effect){MATTERS, 0};
+  if (kind == VALUE_DECIDES) return STRONGEST;
   return (struct effect){STRENGTHS[kind][of_result.strength], of_result.needs};
 }
 
@@ -133,8 +138,7 @@ static void note_load(struct walk *walk, uint32_t index) {
 static struct effect step_over_results(struct walk *walk, const struct instruction *instruction,
                                        conditions guard) {
   struct effect best = NO_EFFECT;
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *result = &instruction->operands[i];
+  LIST_EACH (result, operands_of(instruction)) {
     if (result->role != ROLE_RESULT || !is_followed(result)) continue;
     for (unsigned place = place_of(result); place < place_of(result) + result->count; place++) {
       best = better_of(best, given(walk->effects[place], guard));
@@ -171,8 +175,8 @@ static void step_over(struct walk *walk, uint32_t index) {
   if (accesses_memory) note_load(walk, index);
   conditions guard = condition_of(instruction->guard);
   struct effect of_result = step_over_results(walk, instruction, guard);
-  if (of_result.strength != MAY_BE_DROPPED || accesses_memory)
-    step_over_sources(walk, index, guard, of_result);
+  if (of_result.strength == MAY_BE_DROPPED && !accesses_memory) return;
+  step_over_sources(walk, index, guard, of_result);
 
   // A guard on an instruction that only sets registers selects their values. One on a store is a branch.
   struct memory_access access;
@@ -193,8 +197,8 @@ static void start_from_both(struct walk *walk, const struct basic_block *block, 
   const struct effect *at_next = effects_at(walk, block->next);
   for (unsigned place = 0; place < walk->place_count; place++) {
     struct effect a = at_target[place], b = at_next[place];
-    if (a.strength == MAY_BE_DROPPED && b.strength == MAY_BE_DROPPED)
-      walk->effects[place] = NO_EFFECT;
+    if (are_equal(a, b))
+      set_effect(walk, place, a);
     else
       set_effect(walk, place, to_target ? chosen_by(to_target, a, b) : weaker_of(a, b));
   }
@@ -263,8 +267,9 @@ static bool walk_block(struct walk *walk, uint32_t number) {
   struct effect *at_start = &walk->at_blocks[number * walk->place_count];
   bool has_changed = false;
   for (size_t place = 0; place < walk->place_count; place++) {
-    struct effect weaker = weaker_of(at_start[place], walk->effects[place]);
-    has_changed |= weaker.strength != at_start[place].strength || weaker.needs != at_start[place].needs;
+    struct effect weaker = walk->effects[place];
+    if (!are_equal(at_start[place], STRONGEST)) weaker = weaker_of(at_start[place], weaker);
+    has_changed |= !are_equal(weaker, at_start[place]);
     at_start[place] = weaker;
   }
   return has_changed;
@@ -284,7 +289,7 @@ static void assume_strongest(struct walk *walk) {
                          (control == CONTROL_BRANCH && effects_at(walk, block->target)->strength);
       if (!reaches_end || effects_at(walk, number)->strength) continue;
       for (size_t place = 0; place < walk->place_count; place++)
-        walk->at_blocks[number * walk->place_count + place] = (struct effect){MATTERS, 0};
+        walk->at_blocks[number * walk->place_count + place] = STRONGEST;
       has_changed = true;
     }
   }

@@ -258,8 +258,7 @@ bool memory_access_of(const struct architecture *architecture, const struct inst
   if (!(instruction->traits & TRAIT_ACCESSES_MEMORY)) return false;
   const struct opcode *opcode = opcode_find(architecture, instruction->bits);
   decode_access(architecture, instruction, opcode->layout, access);
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *operand = &instruction->operands[i];
+  LIST_EACH (operand, operands_of(instruction)) {
     if (operand->file == FILE_GENERAL && operand->role == ROLE_RESULT && access->result == RZ)
       access->result = operand->first;
     if (operand->file == FILE_GENERAL && operand->role == ROLE_DATA) access->data = operand->first;

@@ -30,14 +30,15 @@ static void add_pending(struct pending *pending, struct register_set *sets, unsi
 // However the compiler has made sure of it, a register that it reads has arrived, and one that it writes is
 // no longer awaited. That does not hold under a guard, which may exclude the threads of the earlier
 // instruction.
-static void settle(struct pending *pending, const struct register_set *reads,
-                   const struct register_set *writes) {
-  struct register_set touched = *reads;
-  register_set_add_all(&touched, writes);
-  for (unsigned left = pending->scoreboards | 1U << WITHOUT_SCOREBOARD; left; left &= left - 1) {
-    unsigned scoreboard = (unsigned)__builtin_ctz(left);
-    register_set_remove_all(&pending->writes[scoreboard], &touched);
-    register_set_remove_all(&pending->reads[scoreboard], writes);
+static void settle(struct pending *pending, const struct instruction *instruction) {
+  LIST_EACH (operand, operands_of(instruction)) {
+    bool is_written = operand->role == ROLE_RESULT;
+    if (!is_written && instruction->traits & TRAIT_MAY_READ_FEWER) continue;
+    for (unsigned left = pending->scoreboards | 1U << WITHOUT_SCOREBOARD; left; left &= left - 1) {
+      unsigned scoreboard = (unsigned)__builtin_ctz(left);
+      register_set_remove_operand(&pending->writes[scoreboard], operand);
+      if (is_written) register_set_remove_operand(&pending->reads[scoreboard], operand);
+    }
   }
 }
 
@@ -49,20 +50,15 @@ void pending_pass(struct pending *pending, const struct instruction *instruction
     pending->writes[scoreboard] = pending->reads[scoreboard] = (struct register_set){0};
   }
 
-  struct register_set reads = instruction_reads(instruction);
-  struct register_set writes = instruction_writes(instruction);
-  if (predicate_is_always_true(instruction->guard)) {
-    // Textures and surfaces list registers that they may not read.
-    struct register_set sure_reads =
-        instruction->traits & TRAIT_MAY_READ_FEWER ? (struct register_set){0} : reads;
-    settle(pending, &sure_reads, &writes);
-  }
+  if (predicate_is_always_true(instruction->guard)) settle(pending, instruction);
   if (instruction->control == CONTROL_OUTSIDE_CALL) pending->scoreboards = ALL_SCOREBOARDS;
 
   struct schedule schedule = schedule_of(instruction->bits);
   bool has_scoreboard =
       schedule.write_scoreboard != NO_SCOREBOARD || schedule.read_scoreboard != NO_SCOREBOARD;
   if (!has_scoreboard && !(instruction->traits & TRAIT_VARIABLE_LATENCY)) return;
+  struct register_set reads = instruction_reads(instruction);
+  struct register_set writes = instruction_writes(instruction);
   // Predicates and barriers are read as an instruction is issued.
   reads.words[FIRST_PREDICATE_SLOT / 64] = 0;
   add_pending(pending, pending->writes, schedule.write_scoreboard, &writes);

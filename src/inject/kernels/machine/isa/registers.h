@@ -70,15 +70,21 @@ static inline void register_set_add(struct register_set *set, enum register_file
   set->words[slot / 64] |= UINT64_C(1) << slot % 64;
 }
 
+// Puts `count` registers in a row into the set, or takes them out.
+static inline void register_set_assign_run(struct register_set *set, enum register_file file, unsigned first,
+                                           unsigned count, bool are_members) {
+  for (unsigned slot = register_slot(file, first); count > 0;) {
+    unsigned in_word = count < 64 - slot % 64 ? count : 64 - slot % 64;
+    uint64_t mask = UINT64_MAX >> (64 - in_word) << slot % 64;
+    set->words[slot / 64] = are_members ? set->words[slot / 64] | mask : set->words[slot / 64] & ~mask;
+    slot += in_word;
+    count -= in_word;
+  }
+}
+
 static inline void register_set_add_run(struct register_set *set, enum register_file file, unsigned first,
                                         unsigned count) {
-  unsigned slot = register_slot(file, first);
-  while (slot % 64 + count >= 64) {
-    set->words[slot / 64] |= UINT64_MAX << slot % 64;
-    count -= 64 - slot % 64;
-    slot += 64 - slot % 64;
-  }
-  set->words[slot / 64] |= ((UINT64_C(1) << count) - 1) << slot % 64;
+  register_set_assign_run(set, file, first, count, true);
 }
 
 static inline void register_set_add_all(struct register_set *set, const struct register_set *others) {

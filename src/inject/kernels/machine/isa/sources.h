@@ -7,8 +7,8 @@
 // NULL unless it is a general or uniform register other than RZ and URZ.
 static inline const struct operand *source_register(const struct instruction *instruction,
                                                     enum operand_role role) {
-  for (unsigned i = 0; i < instruction->operand_count; i++)
-    if (instruction->operands[i].role == role) return &instruction->operands[i];
+  LIST_EACH (operand, operands_of(instruction))
+    if (operand->role == role) return operand;
   return NULL;
 }
 

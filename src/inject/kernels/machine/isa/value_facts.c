@@ -11,8 +11,7 @@ conditions conditions_written_by(const struct instruction *instruction) {
   conditions written = 0;
   if (instruction->control == CONTROL_CALL || instruction->control == CONTROL_OUTSIDE_CALL)
     written = PREDICATE_BITS;
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *result = &instruction->operands[i];
+  LIST_EACH (result, operands_of(instruction)) {
     if (result->role == ROLE_RESULT && result->file == FILE_PREDICATE) written |= 1U << result->first;
     if (result->role == ROLE_RESULT && result->file == FILE_UNIFORM_PREDICATE)
       written |= 1U << (result->first + PT);
@@ -99,20 +98,28 @@ static bool reads_window(const struct architecture *architecture, const struct i
 
 static bool makes_window(const struct code *code, const struct suspects *suspects,
                          const struct instruction *instruction) {
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *source = &instruction->operands[i];
+  LIST_EACH (source, operands_of(instruction)) {
     bool is_number = source->file == FILE_GENERAL || source->file == FILE_UNIFORM;
     if (source->role != ROLE_RESULT && is_number && has_operand(&suspects->windows, source)) return true;
   }
   return reads_window(code->architecture, instruction);
 }
 
-static void assign(struct register_set *set, const struct instruction *instruction,
-                   const struct register_set *results, bool has_property) {
-  if (has_property)
-    register_set_add_all(set, results);
-  else if (predicate_is_always_true(instruction->guard))
-    register_set_remove_all(set, results);
+// Under a guard, the results may also keep their earlier values.
+static void assign_results(struct register_set *set, const struct instruction *instruction,
+                           bool has_property) {
+  if (!has_property && !predicate_is_always_true(instruction->guard)) return;
+  LIST_EACH (result, operands_of(instruction))
+    if (result->role == ROLE_RESULT)
+      register_set_assign_run(set, result->file, result->first, result->count, has_property);
+}
+
+// Whether that added any.
+static bool add_suspects(struct suspects *suspects, const struct suspects *more) {
+  bool has_grown = register_set_grow(&suspects->masks, &more->masks);
+  has_grown |= register_set_grow(&suspects->variables, &more->variables);
+  has_grown |= register_set_grow(&suspects->windows, &more->windows);
+  return has_grown;
 }
 
 struct search {
@@ -123,34 +130,48 @@ struct search {
   bool has_generic_stores; // without those, windows do not matter
 };
 
+static void note_suspects(const struct suspects *suspects, const struct instruction *instruction,
+                          struct value_facts *facts) {
+  switch ((enum mnemonic)instruction->mnemonic) {
+  case OP_FMUL:
+  case OP_FFMA:
+  case OP_DMUL:
+  case OP_DFMA:
+  case OP_HMUL2:
+  case OP_HFMA2:
+    facts->a_may_be_mask = source_may_be_mask(suspects, instruction, ROLE_SOURCE_A);
+    facts->b_may_be_mask = source_may_be_mask(suspects, instruction, ROLE_SOURCE_B);
+    break;
+  case OP_IMAD: facts->b_is_fixed = source_is_fixed(suspects, instruction, ROLE_SOURCE_B); break;
+  case OP_ST: {
+    // The high half of an address tells its space.
+    const struct operand *address = source_register(instruction, ROLE_ADDRESS);
+    facts->address_is_global = address && address->file == FILE_GENERAL && address->count == 2 &&
+                               !register_set_has(&suspects->windows, FILE_GENERAL, address->first + 1U);
+    break;
+  }
+  default: break;
+  }
+}
+
 static void pass_instruction(const struct search *search, struct suspects *suspects, uint32_t index) {
   const struct instruction *instruction = &search->code->instructions[index];
-  struct value_facts *facts = &search->facts[index];
-  facts->a_may_be_mask = source_may_be_mask(suspects, instruction, ROLE_SOURCE_A);
-  facts->b_may_be_mask = source_may_be_mask(suspects, instruction, ROLE_SOURCE_B);
-  facts->b_is_fixed = source_is_fixed(suspects, instruction, ROLE_SOURCE_B);
-  struct register_set results = instruction_writes(instruction);
-  bool is_call = instruction->control == CONTROL_OUTSIDE_CALL || instruction->control == CONTROL_CALL;
-  if (is_call) results = code_changed_by_call(search->code, instruction);
-  assign(&suspects->masks, instruction, &results, makes_mask(suspects, instruction));
-  assign(&suspects->variables, instruction, &results, !makes_fixed_number(suspects, instruction));
-  if (!search->has_generic_stores) return;
-
-  // The high half of an address tells its space.
-  const struct operand *address = source_register(instruction, ROLE_ADDRESS);
-  facts->address_is_global = address && address->file == FILE_GENERAL && address->count == 2 &&
-                             !register_set_has(&suspects->windows, FILE_GENERAL, address->first + 1U);
-  assign(&suspects->windows, instruction, &results,
-         is_call || makes_window(search->code, suspects, instruction));
+  if (instruction->control == CONTROL_OUTSIDE_CALL || instruction->control == CONTROL_CALL) {
+    struct register_set results = code_changed_by_call(search->code, instruction);
+    add_suspects(suspects, &(struct suspects){results, results, results});
+    return;
+  }
+  note_suspects(suspects, instruction, &search->facts[index]);
+  assign_results(&suspects->masks, instruction, makes_mask(suspects, instruction));
+  assign_results(&suspects->variables, instruction, !makes_fixed_number(suspects, instruction));
+  if (search->has_generic_stores)
+    assign_results(&suspects->windows, instruction, makes_window(search->code, suspects, instruction));
 }
 
 static bool reach(struct search *search, uint32_t block, const struct suspects *suspects) {
-  if (block == NO_BLOCK) return false;
-  bool has_changed = register_set_grow(&search->at_blocks[block].masks, &suspects->masks);
-  has_changed |= register_set_grow(&search->at_blocks[block].variables, &suspects->variables);
-  has_changed |= register_set_grow(&search->at_blocks[block].windows, &suspects->windows);
-  search->is_stale[block] |= has_changed;
-  return has_changed;
+  if (block == NO_BLOCK || !add_suspects(&search->at_blocks[block], suspects)) return false;
+  search->is_stale[block] = true;
+  return true;
 }
 
 static void find_suspects(const struct code *code, bool is_kernel, struct value_facts *facts) {
@@ -208,8 +229,7 @@ static struct origin common_origin(const struct stretch *stretch, const struct i
   struct origin common = {0};
   unsigned sources = 0;
   *is_shared = true;
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *source = &instruction->operands[i];
+  LIST_EACH (source, operands_of(instruction)) {
     if (source->role == ROLE_RESULT || source->file != FILE_GENERAL) continue;
     struct origin origin = origin_of(stretch, source->first);
     if (sources++ > 0 && (origin.first_load != common.first_load || origin.last_load != common.last_load))
@@ -239,8 +259,9 @@ static bool is_global_load(const struct instruction *instruction) {
 
 static uint32_t copied_load_of(const struct code *code, const struct stretch *stretch, uint32_t index) {
   const struct instruction *store = &code->instructions[index];
+  if (store->mnemonic != OP_STG && store->mnemonic != OP_ST) return NO_LOAD;
   const struct operand *data = source_register(store, ROLE_DATA);
-  if ((store->mnemonic != OP_STG && store->mnemonic != OP_ST) || !data) return NO_LOAD;
+  if (!data) return NO_LOAD;
   uint32_t load = origin_of(stretch, data->first).first_load - 1;
   conditions holding = stretch->known | condition_of(store->guard);
   for (unsigned part = 0; part < data->count; part++) {
@@ -270,8 +291,7 @@ static void set_origins(struct stretch *stretch, const struct instruction *instr
   else if (instruction->traits & (TRAIT_ACCESSES_MEMORY | TRAIT_READS_OTHER_LANES))
     origin = (struct origin){0};
   origin.valid_if |= condition_of(instruction->guard);
-  for (unsigned i = 0; i < instruction->operand_count; i++) {
-    const struct operand *result = &instruction->operands[i];
+  LIST_EACH (result, operands_of(instruction)) {
     for (unsigned part = 0;
          result->role == ROLE_RESULT && result->file == FILE_GENERAL && part < result->count; part++) {
       stretch->origins[result->first + part] = origin;

@@ -61,8 +61,7 @@ static void examine_comparison(struct examination *examination, unsigned combina
 static void examine_predicate_logic(struct examination *examination) {
   const struct instruction *instruction = examination->instruction;
   unsigned sources = 0;
-  for (unsigned i = 0; i < instruction->operand_count; i++)
-    sources += instruction->operands[i].role != ROLE_RESULT;
+  LIST_EACH (operand, operands_of(instruction)) sources += operand->role != ROLE_RESULT;
   if (sources == 1) add(examination, ROLE_CONDITION, VALUE_COMPUTED);
 }
 

@@ -135,6 +135,10 @@ static void analyse(const struct cubin *cubin, const struct cubin_function *func
     printf(", ");
     print_registers("live", use.live);
     print_registers("busy", use.busy);
+    print_registers("awaiting_without_scoreboard", use.awaiting_without_scoreboard);
+    PRINT_NUMBER(use, pending_scoreboards);
+    struct register_set sources = instruction_reads(&code.instructions[index]);
+    printf("\"scoreboards_for_sources\": %u, ", liveness_scoreboards_for(liveness, index, &sources));
     PRINT_NUMBER(uses[index], mattering_registers);
     printf("\"is_copy\": %d, ", uses[index].copied_load != NO_LOAD);
     printf("\"function\": \"%s\", \"offset\": %u}\n", function->name, index * INSTRUCTION_BYTES);

@@ -4,12 +4,12 @@
 #include <stdbool.h>
 
 struct architecture {
-  unsigned sm;          // such as 90, which also stands for sm_90a
   const char *name;     // such as "sm_90"
+  unsigned sm;          // such as 90, which also stands for sm_90a
+  int arguments_offset; // where a kernel finds its arguments in constant bank 0
   bool has_run_on_card; // otherwise it has only been compared with the disassembler
   // sm_90 splits a branch's distance over two fields, and numbers its atomic types and some opcodes anew.
   bool has_hopper_encodings;
-  int arguments_offset;  // where a kernel finds its arguments in constant bank 0
   bool has_slow_doubles; // their latency varies
 };
 

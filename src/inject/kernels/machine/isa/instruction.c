@@ -110,7 +110,7 @@ bool instruction_takes_scoreboards(const struct instruction *instruction) {
   if (instruction->control != CONTROL_NEXT || instruction->traits & TRAIT_MATRIX_PRODUCT) return false;
   // WARPSYNC is an illegal instruction with one.
   if (instruction->traits & TRAIT_SYNCHRONISES) return false;
-  return instruction->traits & TRAIT_VARIABLE_LATENCY;
+  return instruction->traits & TRAIT_VARIABLE_LATENCY && instruction->operand_count > 0;
 }
 
 struct register_set instruction_reads(const struct instruction *instruction) {

@@ -75,7 +75,7 @@ static inline void register_set_assign_run(struct register_set *set, enum regist
                                            unsigned count, bool are_members) {
   for (unsigned slot = register_slot(file, first); count > 0;) {
     unsigned in_word = count < 64 - slot % 64 ? count : 64 - slot % 64;
-    uint64_t mask = UINT64_MAX >> (64 - in_word) << slot % 64;
+    uint64_t mask = in_word < 64 ? ((UINT64_C(1) << in_word) - 1) << slot % 64 : UINT64_MAX;
     set->words[slot / 64] = are_members ? set->words[slot / 64] | mask : set->words[slot / 64] & ~mask;
     slot += in_word;
     count -= in_word;

@@ -8,28 +8,6 @@
 enum { UNNAMED_REGISTERS = 2 };   // the driver's count has two that code must not use
 enum { STACK_TOP_OFFSET = 0x28 }; // in the driver's constant bank
 
-static bool decode(const struct patch_settings *settings, const struct cubin_function *function,
-                   struct code *code, struct error *error) {
-  LIST(uint32_t) targets = {0};
-  LIST(uint32_t) system_calls = {0};
-  LIST_EACH (jump, function->jumps) *LIST_ADD(targets) = jump->target;
-  LIST_EACH (mark, function->marks)
-    if (mark->kind == MARK_SYSTEM_CALL) *LIST_ADD(system_calls) = mark->offset;
-  struct code_source source = {
-      .architecture = settings->architecture,
-      .text = function->text.text,
-      .size = function->text.length,
-      .indirect_targets = targets.items,
-      .indirect_target_count = targets.count,
-      .system_calls = system_calls.items,
-      .system_call_count = system_calls.count,
-  };
-  bool is_decoded = code_decode(&source, code, error);
-  free(targets.items);
-  free(system_calls.items);
-  return is_decoded;
-}
-
 // Checks keep things below the stack pointer, so a kernel must set it before any branch or access, as
 // NVIDIA's compiler always does.
 static bool sets_stack_pointer_first(const struct code *code, uint32_t first_access) {
@@ -145,7 +123,7 @@ struct patched_function function_patch(const struct patch_settings *settings,
   };
   struct code code;
   struct error error;
-  if (!decode(settings, function, &code, &error) ||
+  if (!code_decode_function(settings->architecture, function, &code, &error) ||
       !patch_code(settings, &target, &code, register_limit, &patched, &error))
     patched.failure = text_copy(error.message);
   code_free(&code);

@@ -90,6 +90,7 @@ static void print_instruction(const struct architecture *architecture, const str
   printf("\"may_read_fewer\": %d, ", (instruction->traits & TRAIT_MAY_READ_FEWER) != 0);
   printf("\"is_conditional\": %d, ", (instruction->traits & TRAIT_CONDITIONAL) != 0);
   printf("\"has_variable_latency\": %d, ", (instruction->traits & TRAIT_VARIABLE_LATENCY) != 0);
+  printf("\"takes_scoreboards\": %d, ", instruction_takes_scoreboards(instruction));
   if (instruction->traits & TRAIT_HAS_TARGET) {
     // The target is read back after a move, so that this also shows whether the move kept it.
     enum { FAR = 0x123450 };

@@ -1,16 +1,18 @@
 """The decoder's table, against nvdisasm's reading of what the assembler generates."""
 
 import functools
+import re
 import subprocess
 
 import ptx_statements
 import pytest
 from comparison import Comparison, one_of_each_form, readings, run_tool, with_each_bit_flipped
 from cubins import kernels_cubin
-from disassembler import EXIT, NOP, instructions_of, kernel_of
+from disassembler import EXIT, NOP, instructions_of, kernel_of, texts
 from harness import ROOT
 
 TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a"]
+WRITE_SCOREBOARD, READ_SCOREBOARD = 110, 113  # their first bits
 MACHINE = ROOT / "src/inject/kernels/machine"
 
 
@@ -42,6 +44,21 @@ def test_other_forms_of_accesses_are_read_rightly_or_are_unknown(target):
     comparison = Comparison([flipped for each in accesses.values() for flipped in with_each_bit_flipped(each)], target)
     assert len(comparison.texts) - len(comparison.unknown()) > 1500
     assert comparison.differences(is_mutated=True) == []
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_scoreboards_belong_to_instructions_of_variable_latency(target):
+    forms = statement_forms(target)
+    with_scoreboards = []
+    for instruction, reading in zip(forms, readings(forms, target), strict=True):
+        has_scoreboard = instruction >> WRITE_SCOREBOARD & 0o77 != 0o77
+        if has_scoreboard and re.search(r"R\d", reading["writes"] + reading["reads"]):
+            assert reading["has_variable_latency"], reading
+        # The patcher gives these scoreboards where they have none, which must be legal.
+        if reading["takes_scoreboards"]:
+            field = WRITE_SCOREBOARD if re.search("[RP]", reading["writes"]) else READ_SCOREBOARD
+            with_scoreboards.append(instruction & ~(7 << field))
+    assert len(texts(with_scoreboards, target)) == len(with_scoreboards) > 200
 
 
 # Each changes one row of the table, and gives the start of an instruction and what must then differ in it.

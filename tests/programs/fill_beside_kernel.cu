@@ -36,9 +36,12 @@ static volatile Mailbox *mailbox;
 static cudaStream_t serving, copying;
 
 // Copies and the running kernel must reach both ends of the block.
-static void try_block(char *block, size_t bytes) {
+static void try_block(char *block, size_t bytes, bool is_virtual = false) {
   char *value = (char *)(mailbox + 1); // it is pinned
   for (char *byte : {block, block + bytes - 1}) {
+    cudaPointerAttributes attributes;
+    OK(cudaPointerGetAttributes(&attributes, byte));
+    REQUIRE(is_virtual || attributes.type == cudaMemoryTypeDevice);
     *value = 41;
     OK(cudaMemcpyAsync(byte, value, 1, cudaMemcpyHostToDevice, copying));
     OK(cudaStreamSynchronize(copying));
@@ -61,7 +64,7 @@ static void try_virtual_memory() {
   OK(cuMemCreate(&handle, PIECE_BYTES, &properties, 0));
   OK(cuMemMap(start, PIECE_BYTES, 0, handle, 0));
   OK(cuMemSetAccess(start, PIECE_BYTES, &access, 1));
-  try_block((char *)start, PIECE_BYTES);
+  try_block((char *)start, PIECE_BYTES, true);
   OK(cuMemUnmap(start, PIECE_BYTES));
   OK(cuMemRelease(handle));
   OK(cuMemAddressFree(start, PIECE_BYTES));
@@ -98,7 +101,7 @@ int main(int argc, char **argv) {
   size_t large_bytes = strtoull(argv[1], nullptr, 10) * MIB - FIRST_BYTES - 3 * PIECE_BYTES - SPARE_BYTES;
   size_t pitch;
   OK(cudaMalloc(&first, FIRST_BYTES)); // its shadow takes a quarter as much
-  serve<<<1, 1, 0, serving>>>(mailbox, first);
+  serve<<<1, 1, 0, serving>>>(mailbox, first + MIB);
   OK(cudaMalloc(&large, large_bytes));
   try_block(large, large_bytes);
   OK(cudaMallocPitch(&pitched, &pitch, 1000, PIECE_BYTES / 1024));

@@ -151,6 +151,7 @@ SAME(abi_memory_properties, location.id, CUmemAllocationProp, location.id);
 SAME(abi_memory_access, flags, CUmemAccessDesc, flags);
 static_assert(sizeof(abi_memory_properties) == sizeof(CUmemAllocationProp));
 EQUAL(ABI_MEMORY_HOST, CU_MEMORYTYPE_HOST);
+EQUAL(ABI_MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE);
 EQUAL(ABI_MEMORY_ARRAY, CU_MEMORYTYPE_ARRAY);
 EQUAL(ABI_NODE_CHILD_GRAPH, CU_GRAPH_NODE_TYPE_GRAPH);
 EQUAL(ABI_NODE_ALLOCATION, CU_GRAPH_NODE_TYPE_MEM_ALLOC);

@@ -1,5 +1,6 @@
 // The findings of --kernels: bad accesses, reads of unwritten memory, misused barriers and unused memory.
 #include "analyse/check/checks.h"
+#include "analyse/check/kernel_causes.h"
 #include "analyse/check/kernel_messages.h"
 
 enum { ILLEGAL_ADDRESS = 700, ILLEGAL_INSTRUCTION = 715 };
@@ -60,6 +61,11 @@ static bool may_be_intended(const struct process_history *process, const struct 
   return !(fault->flags & FAULT_IS_BRIEF) || has_covered_other(process, fault);
 }
 
+static void explain(struct finding *finding) {
+  kernel_messages_explain(finding);
+  kernel_causes_add_to_hint(finding);
+}
+
 void check_kernels(struct findings *findings, const struct process_history *process) {
   LIST_EACH (each, process->facts.all) {
     const struct fact *fact = *each;
@@ -72,7 +78,7 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     // Whether the host goes on to read what it copied cannot be seen.
     if (fact->key.variant == FAULT_UNWRITTEN_COPY) severity = SEVERITY_WARNING;
     if (may_be_intended(process, fact)) severity = SEVERITY_WARNING;
-    findings_add(findings, kind, severity, fact, kernel_messages_explain);
+    findings_add(findings, kind, severity, fact, explain);
   }
 }
 

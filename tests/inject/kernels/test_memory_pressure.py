@@ -36,7 +36,8 @@ def test_the_device_can_be_filled_beside_a_kernel_that_waits_for_the_host(build,
     native_mib = int(subprocess.run([program], capture_output=True, text=True, check=True).stdout)
     outcome = run("--kernels", program, str(native_mib - RESERVE_MIB))
     assert outcome.output == "all fitted\n", outcome.errors
-    assert [each["kind"] for each in outcome.findings if each["severity"] == "error"] == ["out-of-bounds"]
+    errors = [each["kind"] for each in outcome.findings if each["severity"] == "error"]
+    assert sorted(errors) == ["api-error", "out-of-bounds"]  # the first is the request for too much
     assert "partly in the host's memory" in outcome.unchecked
 
 

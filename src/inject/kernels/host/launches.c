@@ -145,6 +145,9 @@ static uint32_t forward_launch(struct checked_call *call, struct context *contex
 static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
   lock_take();
   struct context *context = contexts_current();
+  if (context && context->quarantine.pending.count && launch.function && !stream_is_capturing(launch.stream))
+    context = arguments_await_frees(context, launch.stream, kernels_prepare(launch.function, context),
+                                    launch.arguments);
   // Without a context the launch fails, and cudart then makes one and launches again.
   if (!context || !launch.function)
     return forward_launch(call, context, launch.stream, counts_of_launch(false, false));

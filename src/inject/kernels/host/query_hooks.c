@@ -32,12 +32,22 @@ static bool hide_padding(uint64_t address, uint64_t *size) {
   return address < range.end;
 }
 
+static uint64_t start_of_spill(uint64_t address) {
+  lock_take_even_if_stopped();
+  uint64_t start = spills_start_of(address);
+  lock_give();
+  return start;
+}
+
 // The driver takes the two parts of a spill for two allocations.
 static void join_spill(uint64_t address, uint64_t *start) {
-  lock_take_even_if_stopped();
-  uint64_t spills_start = spills_start_of(address);
-  lock_give();
+  uint64_t spills_start = start_of_spill(address);
   if (start && spills_start) *start = spills_start;
+}
+
+// A library that took a part of a spill for the host's memory would try to read it there.
+static void hide_hosts_part(uint64_t address, int *memory_type) {
+  if (memory_type && start_of_spill(address)) *memory_type = ABI_MEMORY_DEVICE;
 }
 
 uint32_t hook_address_range(struct checked_call *call) {
@@ -50,6 +60,8 @@ uint32_t hook_address_range(struct checked_call *call) {
 uint32_t hook_pointer_attribute(struct checked_call *call) {
   uint32_t result = hook_forward(call);
   if (result) return result;
+  if (HOOK_OPERAND(call, flags) == ABI_POINTER_MEMORY_TYPE)
+    hide_hosts_part(HOOK_OPERAND(call, from), (int *)answer_of(call));
   uint64_t *size = HOOK_OPERAND(call, flags) == ABI_POINTER_RANGE_SIZE ? answer_of(call) : NULL;
   return hide_padding(HOOK_OPERAND(call, from), size) ? 0 : CUDA_ERROR_INVALID_VALUE;
 }
@@ -61,8 +73,10 @@ uint32_t hook_pointer_attributes(struct checked_call *call) {
   const int *attributes = (const int *)HOOK_OPERAND(call, description);
   uint64_t **values = (uint64_t **)answer_of(call);
   if (!attributes || !values) return 0;
-  for (uint64_t i = 0; i < HOOK_OPERAND(call, count); i++)
+  for (uint64_t i = 0; i < HOOK_OPERAND(call, count); i++) {
     if (attributes[i] == ABI_POINTER_RANGE_SIZE) hide_padding(HOOK_OPERAND(call, from), values[i]);
+    if (attributes[i] == ABI_POINTER_MEMORY_TYPE) hide_hosts_part(HOOK_OPERAND(call, from), (int *)values[i]);
+  }
   return 0;
 }
 

@@ -154,6 +154,31 @@ def test_a_new_thread_does_not_take_over_the_stream_of_one_that_ended(on_stand_i
     on_stand_in(program)
 
 
+def test_other_threads_go_on_while_a_launch_waits_for_a_free(on_stand_in):
+    def program(gpu):
+        import threading
+        import time
+
+        work = gpu.kernel("work")
+        start = gpu.result_of("cuMemAllocAsync", 100, STREAM)
+        gpu.launch(work, start, stream=STREAM)
+        gpu.cuMemFreeAsync(start, STREAM)
+        gpu.hold_events()
+
+        def let_the_stream_go_on():
+            time.sleep(0.05)
+            gpu.allocate(100)
+            gpu.hold_events(False)
+
+        thread = threading.Thread(target=let_the_stream_go_on)
+        thread.start()
+        gpu.launch(work, start, stream=OTHER_STREAM)
+        thread.join()
+        assert gpu.shadow(start, 100) == "100-"
+
+    on_stand_in(program)
+
+
 def test_a_free_beside_a_kernel_leaves_queued_marks_their_source(on_stand_in):
     def program(gpu):
         source = gpu.result_of("cuMemAllocAsync", 100, STREAM)

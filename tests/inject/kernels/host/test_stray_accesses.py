@@ -1,7 +1,7 @@
 """Accesses that leave the pointer's allocation: wild ones, those through shifted pointers, and long overruns."""
 
 import pytest
-from stand_in_gpu import MIB, NO_PTX, OUTSIDE_BLOCK, OUTSIDE_WINDOW, STREAM
+from stand_in_gpu import MIB, NO_PTX, OUTSIDE_BLOCK, OUTSIDE_WINDOW, STREAM, UNWRITTEN
 from test_faults import faults, related
 
 
@@ -23,6 +23,8 @@ def test_only_an_address_that_is_nobodys_is_wild(on_stand_in):
         (-4, "the index is negative"),
         ((2**32 - 1) * 4, "wrapped round in a 32-bit unsigned"),
         (1 << 30, "needs a guard"),
+        ((0xA7A7A7A7 - 2**32) * 4, "came from shared memory that nothing has written"),
+        ((0xA7A7A7A7 + 3) * 12, "came from shared memory that nothing has written"),
     ],
 )
 def test_a_wild_access_is_blamed_on_its_pointers_allocation(on_stand_in, offset, hint):
@@ -35,6 +37,18 @@ def test_a_wild_access_is_blamed_on_its_pointers_allocation(on_stand_in, offset,
     (finding,) = faults(on_stand_in(program, offset))
     assert f"at offset {offset} of a block of 200 bytes" in finding["message"]
     assert finding["severity"] == "error" and hint in finding["hint"]
+    assert ("shared memory" in finding["hint"]) == ("shared memory" in hint)
+
+
+def test_the_help_for_an_unwritten_read_allows_for_a_result_that_nobody_reads(on_stand_in):
+    def program(gpu):
+        start, work = gpu.allocate(100), gpu.kernel("work")
+        gpu.launch(work, start)
+        gpu.fault(work, 10, UNWRITTEN, start)
+        gpu.wait()
+
+    (finding,) = faults(on_stand_in(program))
+    assert "fill it" in finding["hint"] and "keep it from storing" in finding["hint"]
 
 
 def test_a_fault_is_on_record_once_it_has_its_receipt(on_stand_in):
@@ -77,6 +91,8 @@ def test_a_pointer_that_may_be_shifted_is_no_error(on_stand_in, launches, severi
     assert [finding["severity"] for finding in found] == severities
     assert sum(finding["count"] for finding in found) == sum(len(offsets) for _, offsets in launches)
     assert all(("shifted" in finding["hint"]) == (finding["severity"] == "warning") for finding in found)
+    goes_beyond = any(offset >= 1024 for _, offsets in launches for offset in offsets)
+    assert all(("subtract in the kernel" in finding["hint"]) != goes_beyond for finding in found)
 
 
 @pytest.mark.parametrize(("first", "severity"), [(0, "warning"), (256, "error")])

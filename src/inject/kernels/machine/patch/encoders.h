@@ -101,7 +101,7 @@ enum special_register { SPECIAL_LANE = 0x00, SPECIAL_SHARED_BYTES = 0x32 };
 void emit_read_special(struct emitter *emitter, unsigned result, unsigned special);
 
 // Whether a generic address is in that space. The numbers are those of QSPC.
-enum address_space { SPACE_GLOBAL, SPACE_LOCAL, SPACE_SHARED };
+enum address_space { SPACE_GLOBAL, SPACE_LOCAL, SPACE_SHARED, SPACE_CLUSTER };
 void emit_is_in_space(struct emitter *emitter, unsigned predicate, unsigned address_pair,
                       enum address_space space);
 

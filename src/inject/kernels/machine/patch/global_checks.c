@@ -6,6 +6,7 @@
 #include "inject/kernels/machine/patch/global_checks.h"
 
 #include "inject/kernels/machine/routines/calls.h"
+#include "inject/kernels/machine/routines/checkers.h"
 #include "inject/kernels/shadow/protocol.h"
 
 enum { ENTRY_SIZE = 8, WORD_BYTES = 4 };
@@ -245,27 +246,6 @@ static void emit_shadow_test(const struct check_target *target, const struct che
   if (access->how & HOW_WRITES) emit_exact_mark(emitter, scratch->flag, allowed, entry, word, mask);
 }
 
-// Clears the flag for an aligned generic address that is not global, unless it is past the shared memory's
-// end.
-static void emit_other_spaces_test(struct emitter *emitter, const struct checked_access *access,
-                                   const struct scratch *scratch) {
-  unsigned doubt = scratch->pairs[0];
-  unsigned spare = scratch->pairs[0] + 1;
-  unsigned address = scratch->pairs[1];
-  unsigned flag = scratch->flag;
-  emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));
-  emit_judged_address(emitter, access, address, flag);
-  emit_read_special(emitter, spare, SPECIAL_SHARED_BYTES);
-  emit_is_in_space(emitter, flag, address, SPACE_GLOBAL);
-  emit_select(emitter, doubt, doubt, immediate(0), if_set(flag));
-  emit_is_in_space(emitter, flag, address, SPACE_SHARED);
-  emit_and(emitter, address + 1, address, immediate(SHARED_OFFSET_MASK));
-  emit_add(emitter, address + 1, address + 1, immediate(access->bytes));
-  emit_compare_and(emitter, flag, address + 1, COMPARE_GREATER, in_register(spare), if_set(flag));
-  emit_test_logic_or(emitter, flag, address, immediate(access->bytes - 1), doubt,
-                     (TABLE_A & TABLE_B) | TABLE_C, if_set(flag));
-}
-
 static void emit_verdict(const struct check_target *target, const struct checked_access *access,
                          const struct scratch *scratch, unsigned allowed) {
   struct emitter *emitter = target->emitter;
@@ -276,7 +256,7 @@ static void emit_verdict(const struct check_target *target, const struct checked
   emit_branch_if_none(emitter, if_set(flag), flag, done);
 
   emit_shadow_test(target, access, scratch, allowed);
-  if (access->how & HOW_GENERIC) emit_other_spaces_test(emitter, access, scratch);
+  if (access->how & HOW_GENERIC) emit_other_spaces_test(target, access, scratch);
   emit_predicate_logic(emitter, flag, if_set(flag), if_set(allowed), ALWAYS, TABLE_A & TABLE_B);
   unsigned doubt = scratch->pairs[0];
   emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));

@@ -206,3 +206,35 @@ const struct access_checker local_checker = {
     .emit_quick_test = emit_quick_local_test,
     .emit_verdict = emit_local_verdict,
 };
+
+// A cluster's window has each thread block's shared memory in 16 MiB of its own.
+static void emit_is_shared(struct emitter *emitter, unsigned flag, unsigned address) {
+  bool has_clusters = emitter_architecture(emitter)->has_hopper_encodings;
+  emit_is_in_space(emitter, flag, address, has_clusters ? SPACE_CLUSTER : SPACE_SHARED);
+}
+
+void emit_other_spaces_test(const struct check_target *target, const struct checked_access *access,
+                            const struct scratch *scratch) {
+  struct emitter *emitter = target->emitter;
+  unsigned doubt = scratch->pairs[0];
+  unsigned end = doubt + 1;
+  unsigned address = scratch->pairs[1];
+  unsigned offset = address + 1; // once the whole address is no longer needed
+  unsigned flag = scratch->flag;
+  emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));
+  emit_address(emitter, address, &access->side.address, flag);
+  emit_shared_end(emitter, routine_calls_shared_layout(target->calls), end);
+  emit_is_in_space(emitter, flag, address, SPACE_GLOBAL);
+  emit_select(emitter, doubt, doubt, immediate(0), if_set(flag));
+  emit_is_shared(emitter, flag, address);
+  emit_select(emitter, end, end, immediate(UINT32_MAX), if_set(flag));
+  emit_is_in_space(emitter, flag, address, SPACE_LOCAL);
+  emit_select(emitter, end, end, in_constant(DRIVER_BANK, DRIVER_STACK_TOP), negation_of(if_set(flag)));
+
+  emit_and(emitter, offset, address, immediate(SHARED_OFFSET_MASK));
+  emit_compare_and(emitter, flag, offset, COMPARE_LESS, in_register(STACK_POINTER), if_set(flag));
+  emit_add(emitter, offset, offset, immediate(bytes_that_count(span_of(access))));
+  emit_compare_or(emitter, flag, offset, COMPARE_GREATER, in_register(end), if_set(flag));
+  emit_test_logic_or(emitter, flag, address, immediate(access->bytes - 1), doubt,
+                     (TABLE_A & TABLE_B) | TABLE_C, if_set(flag));
+}

@@ -57,12 +57,7 @@ static void emit_shared_side_test(const struct check_target *target, const struc
                     if_set(scratch->flag));
   emit_and(emitter, spare, spare, immediate(SHARED_OFFSET_MASK));
   emit_add(emitter, end, end, in_register(spare));
-  if (layout->is_end_known) {
-    emit_move(emitter, spare, immediate(layout->static_end));
-    emit_add(emitter, spare, spare, in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES));
-  } else {
-    emit_read_special(emitter, spare, SPECIAL_SHARED_BYTES);
-  }
+  emit_shared_end(emitter, layout, spare);
   emit_compare_or(emitter, scratch->flag, end, COMPARE_GREATER, in_register(spare), if_set(scratch->flag));
 }
 

@@ -1,5 +1,6 @@
 #include "inject/kernels/machine/routines/shared_layout.h"
 
+#include "inject/kernels/machine/routines/stub_encoders.h"
 #include "inject/kernels/shadow/protocol.h"
 
 enum { FIRST_GPU_THAT_RESERVES_THE_START = 90 };
@@ -39,4 +40,13 @@ struct shared_layout shared_layout_of(const struct cubin_function *function, con
   if (layout.static_end < SHARED_RESERVED_BYTES) layout.static_end += SHARED_RESERVED_BYTES;
   if (!may_use_reserved_bytes(function, code, RESERVED_AT_START)) layout.start = SHARED_RESERVED_BYTES;
   return layout;
+}
+
+void emit_shared_end(struct emitter *emitter, const struct shared_layout *layout, unsigned result) {
+  if (!layout->is_end_known) {
+    emit_read_special(emitter, result, SPECIAL_SHARED_BYTES);
+    return;
+  }
+  emit_move(emitter, result, immediate(layout->static_end));
+  emit_add(emitter, result, result, in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES));
 }

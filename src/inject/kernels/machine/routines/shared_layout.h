@@ -3,6 +3,7 @@
 
 #include "inject/kernels/machine/cubin/cubin.h"
 #include "inject/kernels/machine/isa/code.h"
+#include "inject/kernels/machine/patch/emitter.h"
 
 struct shared_layout {
   uint32_t start;
@@ -14,3 +15,6 @@ struct shared_layout {
 
 uint32_t reserved_bytes_at_start(const struct architecture *architecture);
 struct shared_layout shared_layout_of(const struct cubin_function *function, const struct code *code);
+
+// Puts in the register the offset at which the thread block's shared memory ends.
+void emit_shared_end(struct emitter *emitter, const struct shared_layout *layout, unsigned result);

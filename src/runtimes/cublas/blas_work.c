@@ -10,6 +10,7 @@ static void add(struct blas_call *call, struct access access, unsigned effects) 
 // out = alpha * first * second + beta * out. `second` may be empty.
 struct product {
   struct access first, second, out;
+  bool may_skip_second; // some elements of `second` meet nothing in `first`
 };
 
 static bool is_empty(const struct access *access) {
@@ -24,7 +25,10 @@ static void add_product(struct blas_call *call, struct product product) {
   struct factor beta = {0};
   if (call->has[BETA] || call->has[REAL_BETA]) beta = blas_factor(call, BETA);
   factor_add_input(call->work, alpha, product.first);
-  factor_add_input(call->work, alpha, product.second);
+  if (!product.may_skip_second)
+    factor_add_input(call->work, alpha, product.second);
+  else if (!alpha.is_zero)
+    add(call, product.second, EFFECT_READS);
 
   unsigned effects = EFFECT_WRITES;
   if (!beta.is_zero) effects |= EFFECT_READS;
@@ -114,7 +118,10 @@ static void multiply_vector(struct blas_call *call, struct access matrix, bool h
   struct access x = blas_vector(call, X, call->value[is_transposed ? M : N]);
   if (has_wide_output) call->element = call->scalar;
   struct access y = blas_vector(call, Y, call->value[is_transposed ? N : M]);
-  add_product(call, (struct product){matrix, x, y});
+  // A band may end before the last row or column.
+  int64_t reached = is_transposed ? call->value[N] + call->value[KL] : call->value[M] + call->value[KU];
+  bool may_skip_x = call->has[KL] && reached < call->value[is_transposed ? M : N];
+  add_product(call, (struct product){matrix, x, y, may_skip_x});
 }
 
 static void gemv(struct blas_call *call) {
@@ -135,7 +142,8 @@ static struct access triangle_or_band(struct blas_call *call) {
 }
 
 static void symv(struct blas_call *call) {
-  add_product(call, (struct product){triangle_or_band(call), vector(call, X), vector(call, Y)});
+  add_product(call, (struct product){
+                        .first = triangle_or_band(call), .second = vector(call, X), .out = vector(call, Y)});
 }
 
 // The unit diagonal of a packed triangle is stored, but need not have been written.
@@ -147,7 +155,8 @@ static void trmv(struct blas_call *call) {
 
 static void ger(struct blas_call *call) {
   struct access a = blas_matrix(call, A, call->value[M], call->value[N]);
-  add_product(call, (struct product){blas_vector(call, X, call->value[M]), vector(call, Y), a});
+  add_product(call, (struct product){
+                        .first = blas_vector(call, X, call->value[M]), .second = vector(call, Y), .out = a});
 }
 
 static void syr(struct blas_call *call) {
@@ -169,7 +178,7 @@ static int64_t order_of_side(const struct blas_call *call) {
 static void gemm(struct blas_call *call) {
   struct access a = blas_transposed(call, A, TRANSA, call->value[M], call->value[K]);
   struct access b = blas_transposed(call, B, TRANSB, call->value[K], call->value[N]);
-  add_product(call, (struct product){a, b, m_by_n(call, C)});
+  add_product(call, (struct product){.first = a, .second = b, .out = m_by_n(call, C)});
 }
 
 static void syrk(struct blas_call *call) {
@@ -182,7 +191,7 @@ static void syrk(struct blas_call *call) {
 
 static void symm(struct blas_call *call) {
   struct access a = blas_triangle(call, A, order_of_side(call));
-  add_product(call, (struct product){a, m_by_n(call, B), m_by_n(call, C)});
+  add_product(call, (struct product){.first = a, .second = m_by_n(call, B), .out = m_by_n(call, C)});
 }
 
 // trsm solves in place, and so has no C.

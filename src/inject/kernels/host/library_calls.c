@@ -20,16 +20,21 @@ struct awaited_access {
   bool is_done;
 };
 
-// In an NCCL group, the accesses of several calls wait for the group's end.
+// The work of one call, or of all the calls in an NCCL group.
+struct awaited_work {
+  LIST(struct awaited_access) accesses;
+  bool is_partly_unknown;
+};
+
+// A thread may call cuBLAS while its NCCL group is open, so the two are kept apart.
 static _Thread_local struct {
-  LIST(struct awaited_access) awaited;
+  struct awaited_work of_nccl, of_others;
+  struct awaited_work *current; // NULL outside a call
   size_t count_before_call;
-  bool is_in_call;
-  bool has_unknown_work;
 } thread;
 
 bool library_calls_know_writes(void) {
-  return thread.is_in_call && thread.awaited.count && !thread.has_unknown_work;
+  return thread.current && thread.current->accesses.count && !thread.current->is_partly_unknown;
 }
 
 // Before the call
@@ -53,8 +58,8 @@ static bool is_in_nvidias_library(uint64_t address) {
 }
 
 static bool is_faulty_at(size_t first, uint64_t start) {
-  for (size_t i = first; i < thread.awaited.count; i++) {
-    const struct awaited_access *other = &thread.awaited.items[i];
+  for (size_t i = first; i < thread.current->accesses.count; i++) {
+    const struct awaited_access *other = &thread.current->accesses.items[i];
     if (other->access.start == start && other->fault.kind) return true;
   }
   return false;
@@ -76,7 +81,7 @@ static bool is_safe_to_follow(struct access *access) {
 static void await_access(const struct checked_call *call, struct access access, uint64_t stream,
                          uint64_t *call_site) {
   if (!is_safe_to_follow(&access)) {
-    thread.has_unknown_work = true;
+    thread.current->is_partly_unknown = true;
     return;
   }
   struct awaited_access awaited = {.access = access, .stream = stream};
@@ -90,16 +95,16 @@ static void await_access(const struct checked_call *call, struct access access, 
   }
   if (!*call_site) *call_site = call_sites_of(call, NULL)->number;
   awaited.call_site = *call_site;
-  *LIST_ADD(thread.awaited) = awaited;
+  *LIST_ADD(thread.current->accesses) = awaited;
 }
 
 void library_calls_begin(const struct checked_call *call, const struct library_work *work, uint64_t caller) {
-  thread.is_in_call = true;
-  thread.count_before_call = thread.awaited.count;
+  thread.current = call->api->runtime == RUNTIME_NCCL ? &thread.of_nccl : &thread.of_others;
+  thread.count_before_call = thread.current->accesses.count;
   if (work && !work->count) return;
   if (!work || is_in_nvidias_library(caller)) {
     if (!work) recorder->log("kernel checker: does not know what this call of %s touches", call->api->name);
-    thread.has_unknown_work = true;
+    thread.current->is_partly_unknown = true;
     return;
   }
   uint64_t stream = work->stream ? work->stream : ABI_STREAM_LEGACY;
@@ -208,10 +213,10 @@ static bool is_for(const struct awaited_access *awaited, const struct context *c
 }
 
 void library_calls_before_launch(struct context *context, uint64_t stream) {
-  if (!thread.is_in_call) return;
+  if (!thread.current) return;
   bool is_captured = stream_is_capturing(stream);
   struct operand_batch batch = {.shadow = &context->shadow, .stream = stream};
-  LIST_EACH (awaited, thread.awaited) {
+  LIST_EACH (awaited, thread.current->accesses) {
     report_fault(awaited);
     if (!is_for(awaited, context, stream)) continue;
     add_to_launch(&batch, awaited, is_captured);
@@ -267,21 +272,23 @@ static void finish_without_launch(struct awaited_access *awaited) {
 }
 
 static bool is_any_left(void) {
-  LIST_EACH (awaited, thread.awaited)
+  LIST_EACH (awaited, thread.current->accesses)
     if (!awaited->is_done) return true;
   return false;
 }
 
+// A group may also be dropped outside a call.
 void library_calls_end(enum library_outcome outcome) {
-  thread.is_in_call = false;
-  if (outcome == LIBRARY_WORK_IS_GROUPED) return;
+  if (!thread.current) thread.current = &thread.of_nccl;
   if (outcome == LIBRARY_WORK_IS_QUEUED && is_any_left()) {
     lock_take();
-    LIST_EACH (awaited, thread.awaited)
+    LIST_EACH (awaited, thread.current->accesses)
       if (!awaited->is_done) finish_without_launch(awaited);
     lock_give();
   }
-  free(thread.awaited.items);
-  thread.awaited = (__typeof__(thread.awaited)){0};
-  thread.has_unknown_work = false;
+  if (outcome != LIBRARY_WORK_IS_GROUPED) {
+    free(thread.current->accesses.items);
+    *thread.current = (struct awaited_work){0};
+  }
+  thread.current = NULL;
 }

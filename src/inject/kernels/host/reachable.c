@@ -133,12 +133,24 @@ static bool is_mapped(uint64_t address) {
   return !mincore((void *)round_down(address, (uint64_t)getpagesize()), 1, &is_resident);
 }
 
+// The checker's own calls leave such addresses on the stack, where a library then builds its arguments.
+static bool is_checkers_pinned_memory(uint64_t address) {
+  uint64_t start = 0;
+  DRIVER(cuPointerGetAttribute, WORD(&start), ABI_POINTER_RANGE_START, address);
+  LIST_EACH (context, contexts) {
+    const struct shadow *shadow = &(*context)->shadow;
+    if ((*context)->is_usable && (start == WORD(shadow->log) || start == WORD(shadow->transfers->pinned)))
+      return true;
+  }
+  return false;
+}
+
 // For a word that lies in none of the program's allocations. Within a structure, it is most likely what was
 // on the stack before.
 static const char *doubt_of_foreign(const struct reach *reach, uint64_t word, bool may_be_whole) {
   int type = 0;
   bool is_drivers = !DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, word);
-  if (is_drivers && (type == ABI_MEMORY_HOST || reachable_is_managed(word)))
+  if (is_drivers && (type == ABI_MEMORY_HOST ? !is_checkers_pinned_memory(word) : reachable_is_managed(word)))
     return "it is given memory that the host writes";
   if (!may_be_whole || (is_drivers && reach->is_nvidias)) return NULL; // a library has variables of its own
   struct range near = reachable_addresses();
@@ -167,19 +179,21 @@ static void add_argument(uint64_t word, bool may_be_whole, void *data) {
 
 // Any address may have been stored in memory. A kernel that is put into a graph leaves that news for the
 // graph's launch, except as to the tensors that its capture makes.
-static void allow_for_any_pointer(struct context *context, uint64_t stream, struct reach *reach) {
+static void allow_for_any_pointer(struct context *context, uint64_t stream, struct reach *reach,
+                                  const char *why) {
   if (!stream || stream_is_capturing(stream)) {
     if (stream) writes_mark_everything(context, stream);
-    stored_pointers_note_any();
+    stored_pointers_note_any(why);
     return;
   }
-  reach->why_everything = "any address may have been stored in memory";
+  reach->why_everything = why;
   LIST_EACH (other, contexts) // their own launches will not get the news
     if (*other != context && (*other)->is_usable) writes_mark_everything(*other, MARK_AT_ONCE);
 }
 
 static bool finish(struct context *context, uint64_t stream, struct reach *reach) {
-  if (!stored_pointers_take(add_stored, reach)) allow_for_any_pointer(context, stream, reach);
+  const char *why_any = stored_pointers_take(add_stored, reach);
+  if (why_any) allow_for_any_pointer(context, stream, reach, why_any);
   LIST_EACH (block, reach->blocks)
     writes_mark(block->allocation, stream, box_of_bytes(block->range.start, range_bytes(block->range)), NULL);
   free(reach->blocks.items);

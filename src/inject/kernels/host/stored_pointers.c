@@ -8,6 +8,9 @@
 // A larger copy is not searched for addresses, since that would take about as long as the copy.
 enum { MOST_BYTES_SEARCHED = 4 << 20 };
 
+static const char HOST_BLOCK_IS_STORED[] = "it may find the address of memory that the host writes";
+static const char GRAPH_COPIES[] = "a graph copies from the host";
+
 // The values of these maps mean nothing, and their keys are the starts of blocks.
 static struct rangemap stored;
 // A program may keep a table on the device for as long as its new blocks get the same addresses.
@@ -15,13 +18,14 @@ static struct rangemap ever_uploaded;
 // The host can put any address into these at any time.
 static struct rangemap stored_host_blocks;
 
-static bool is_any_stored;
+static const char *why_any_is_stored; // NULL unless any address may have been stored
 static bool graphs_copy_from_host, host_works_in_streams;
 
 static void store_block(struct allocation *allocation, struct range block, void *is_upload) {
   if (allocation_is_seen_by_host(allocation)) {
     rangemap_put(&stored_host_blocks, allocation->start, &stored);
-    is_any_stored = true; // a kernel may copy addresses out of it before it is freed
+    // A kernel may copy addresses out of it before it is freed.
+    why_any_is_stored = HOST_BLOCK_IS_STORED;
   }
   rangemap_put(&stored, block.start, &stored);
   if (is_upload) rangemap_put(&ever_uploaded, block.start, &stored);
@@ -29,7 +33,7 @@ static void store_block(struct allocation *allocation, struct range block, void 
 
 void stored_pointers_note_value(uint64_t value) { reachable_visit_near(value, store_block, &ever_uploaded); }
 
-void stored_pointers_note_any(void) { is_any_stored = true; }
+void stored_pointers_note_any(const char *why) { why_any_is_stored = why; }
 
 void stored_pointers_note_block(struct range range) {
   for (;;) {
@@ -73,7 +77,7 @@ static void store_argument(uint64_t word, bool may_be_whole, void *unused) {
 
 void stored_pointers_note_kernel(const struct kernel *kernel, struct launch_arguments arguments) {
   if (may_store_pointers(kernel) && !launch_words_visit(arguments, store_argument, NULL))
-    is_any_stored = true;
+    why_any_is_stored = "the arguments of an earlier kernel are not known";
 }
 
 // Copies
@@ -110,7 +114,10 @@ static enum source_kind kind_of_source(uint64_t address) {
   return reachable_is_managed(address) ? FROM_MANAGED : FROM_DEVICE;
 }
 
-void stored_pointers_note_unknown_copy(void) { graphs_copy_from_host = is_any_stored = true; }
+void stored_pointers_note_unknown_copy(void) {
+  graphs_copy_from_host = true;
+  why_any_is_stored = GRAPH_COPIES;
+}
 
 // Managed memory is not searched, since reading it would move it to the host.
 void stored_pointers_note_copy(struct box source, uint64_t stream) {
@@ -123,17 +130,19 @@ void stored_pointers_note_copy(struct box source, uint64_t stream) {
   }
   __uint128_t bytes = (__uint128_t)source.rows.width * source.rows.count * source.slices;
   if (kind == FROM_MANAGED || bytes > MOST_BYTES_SEARCHED) {
-    is_any_stored = true;
+    why_any_is_stored = kind == FROM_MANAGED ? "there was a copy from managed memory"
+                                             : "a copy from the host was too large to search";
     return;
   }
-  if (kind == FROM_PINNED && host_works_in_streams) is_any_stored = true;
+  if (kind == FROM_PINNED && host_works_in_streams)
+    why_any_is_stored = "a host function may have filled the source of a copy";
   search(source);
 }
 
 void stored_pointers_note_host_work(void) { host_works_in_streams = true; }
 
 void stored_pointers_note_graph_launch(void) {
-  if (graphs_copy_from_host) is_any_stored = true;
+  if (graphs_copy_from_host) why_any_is_stored = GRAPH_COPIES;
 }
 
 static bool has_live_host_block(void) {
@@ -145,12 +154,12 @@ static bool has_live_host_block(void) {
   return false;
 }
 
-bool stored_pointers_take(void (*visit)(uint64_t address, void *data), void *data) {
-  bool are_known = !is_any_stored && !has_live_host_block();
-  is_any_stored = false;
+const char *stored_pointers_take(void (*visit)(uint64_t address, void *data), void *data) {
+  const char *why_any = has_live_host_block() ? HOST_BLOCK_IS_STORED : why_any_is_stored;
+  why_any_is_stored = NULL;
   RANGEMAP_EACH (entry, &stored) {
-    if (are_known) visit(entry.key, data);
+    if (!why_any) visit(entry.key, data);
     rangemap_remove(&stored, entry.key);
   }
-  return are_known;
+  return why_any;
 }

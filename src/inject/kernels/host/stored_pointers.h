@@ -16,12 +16,13 @@ void stored_pointers_note_copy(struct box source, uint64_t stream);
 // For a copy, perhaps in a graph, whose source is not followed.
 void stored_pointers_note_unknown_copy(void);
 void stored_pointers_note_value(uint64_t value);
-void stored_pointers_note_any(void);
+void stored_pointers_note_any(const char *why);
 // From now on, work that is queued in a stream may change the source of a copy that is queued behind it.
 void stored_pointers_note_host_work(void);
 void stored_pointers_note_graph_launch(void);
 // For a new allocation or suballocation.
 void stored_pointers_note_block(struct range range);
 
-// Shows `visit` the addresses that have been stored since the last call. False if any may have been.
-bool stored_pointers_take(void (*visit)(uint64_t address, void *data), void *data);
+// Shows `visit` the addresses that have been stored since the last call. If any may have been, it gives the
+// reason, and otherwise NULL.
+const char *stored_pointers_take(void (*visit)(uint64_t address, void *data), void *data);

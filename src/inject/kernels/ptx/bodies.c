@@ -7,6 +7,7 @@
 #include "inject/kernels/ptx/loops.h"
 #include "inject/kernels/ptx/matrix_checks.h"
 #include "inject/kernels/ptx/passes.h"
+#include "inject/kernels/ptx/sites.h"
 #include "inject/kernels/ptx/spreading.h"
 #include "inject/kernels/ptx/stretches.h"
 
@@ -123,4 +124,5 @@ void bodies_write(struct writer *writer) {
   free(cold_code);
   writer_copy(writer, closing);
   passes_end_function(writer);
+  for (const struct statement *at = first; at < closing; at++) sites_add_proven_stores(writer, at);
 }

@@ -1,6 +1,7 @@
 #include "inject/kernels/ptx/sites.h"
 
 #include "inject/kernels/ptx/tag_plan.h"
+#include "inject/kernels/shadow/protocol.h"
 
 enum { MOST_FRAMES = 64 };
 
@@ -46,4 +47,14 @@ struct manifest_site sites_describe(struct writer *writer, const struct access *
   return (struct manifest_site){.variable = manifest_add_text(&writer->manifest, variable),
                                 .bytes = access->needed_bytes,
                                 .how = tag_plan_how(writer, access)};
+}
+
+void sites_add_proven_stores(struct writer *writer, const struct statement *statement) {
+  struct accesses accesses = accesses_of(writer->analysis, statement);
+  for (const struct access *access = accesses.items; access < accesses.items + accesses.count; access++) {
+    bool is_to_global =
+        (access->how & HOW_WRITES) && !(access->how & (HOW_SHARED | HOW_LOCAL | HOW_IN_ARGUMENT));
+    if (access->is_proven && is_to_global && access->bytes >= sizeof(uint64_t))
+      sites_add(writer, statement, sites_describe(writer, access));
+  }
 }

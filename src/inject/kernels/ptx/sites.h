@@ -9,3 +9,6 @@ uint32_t sites_add(struct writer *writer, const struct statement *statement, str
 
 // The site for a check of this access, to be passed to sites_add.
 struct manifest_site sites_describe(struct writer *writer, const struct access *access);
+// Gives sites to the statement's stores of a pointer's size that need no check. The host tells by a kernel's
+// sites whether it may store a pointer.
+void sites_add_proven_stores(struct writer *writer, const struct statement *statement);

@@ -227,7 +227,8 @@ def test_what_each_rank_of_nccl_writes(with_libraries, launches):
         nccl.ncclGroupStart()
         nccl.ncclAllReduce(padded, padded, 4, NCCL_FLOAT, 0, ranks, 0)
         nccl.ncclGroupEnd()
-        gpu.cuMemsetD8_v2(padded, 0, 4)
+        nccl.cublasSscal_v2(1, ZERO, padded, 1)
+        gpu.wait()
         assert gpu.shadow(padded, 16) == "4w 12u"
         nccl.ncclGroupEnd()
         gpu.wait()

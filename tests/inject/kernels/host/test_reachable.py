@@ -73,11 +73,11 @@ def test_a_kernel_reaches_the_blocks_whose_addresses_were_stored(on_stand_in):
 
 def test_a_checked_kernel_may_store_the_pointers_that_it_is_given(on_stand_in):
     def program(gpu):
-        for bits, expected in (32, "100u"), (64, "100w"):
-            text = f""".version 7.0\n.target sm_70\n.address_size 64
+        for bits, target, expected in (32, "p", "100u"), (64, "p", "100w"), (64, "variable", "100w"):
+            text = f""".version 7.0\n.target sm_70\n.address_size 64\n.global .u64 variable;
                 .visible .entry told_store(.param .u64 a, .param .u64 b) {{
                   .reg .b64 p; .reg .b{bits} v; ld.param.u64 p, [a]; ld.param.u{bits} v, [b];
-                  st.global.u{bits} [p], v; ret; }}"""
+                  st.global.u{bits} [{target}], v; ret; }}"""
             given, other = gpu.allocate(100), gpu.allocate(100)
             gpu.launch(gpu.kernel("told_store", text.encode()), gpu.allocate(8), given)
             gpu.launch(gpu.kernel("told_apart", NO_PTX))

@@ -1,0 +1,145 @@
+"""What must hold for any patched function, by nvdisasm's reading of it."""
+
+import re
+
+import pytest
+from cubins import describe, kernels_cubin, output_of
+from patched import NO_SCOREBOARD, listing, patch
+from test_ptx import needs_ptxas
+
+pytestmark = needs_ptxas
+
+GLOBAL_ACCESSES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG", "LDGSTS"}
+ADDED = {
+    *("MOV", "IADD3", "IMAD", "SEL", "LOP3", "LEA", "SHF", "ISETP", "PLOP3", "VOTE", "P2R", "R2P", "S2R", "QSPC"),
+    *("LDG", "STG", "RED", "REDG", "LDL", "STL", "NOP", "BRA", "CALL", "IMNMX", "VIMNMX", "ULDC"),
+}
+SITE_BITS = 27
+
+
+def follow_every_path(original, code, first):
+    """Checks that each runs the program's instructions once and in order, from the branch at `first`.
+
+    Returns the index at which they end, and the site that is passed to a routine before each access.
+    """
+    ends, sites, seen, left = set(), {}, set(), [(code[first].target, first)]
+    while left:
+        place, expected = state = left.pop()
+        if state in seen:
+            continue
+        seen.add(state)
+        instruction = code[place]
+        if place < len(original):
+            assert place == expected
+            ends.add(place)
+        elif instruction.mnemonic == "BRA":
+            left += [(instruction.target, expected), *([] if instruction.guard == "PT" else [(place + 1, expected)])]
+        elif instruction.essence == original[expected].essence:
+            is_access = any("[" in operand and not operand.startswith("c[") for operand in instruction.operands)
+            assert is_access or instruction.guard == original[expected].guard
+            assert instruction.field(116, 6) & original[expected].field(116, 6) == original[expected].field(116, 6)
+            left.append((place + 1, expected + 1))
+        else:
+            assert instruction.mnemonic in ADDED, instruction
+            if instruction.mnemonic == "CALL":
+                moves = [each for each in code[place - 8 : place] if each.mnemonic == "MOV"]
+                sites.setdefault(expected, set()).add(moves[-4].field(32, SITE_BITS))
+            left.append((place + 1, expected))
+    (end,) = ends
+    return end, sites
+
+
+def check_function(original, code, sites):
+    checked, index = {}, 0
+    while index < len(original):
+        if code[index].mnemonic == "BRA" and code[index].target >= len(original):
+            index, found = follow_every_path(original, code, index)
+            checked |= found
+            continue
+        old, new = original[index], code[index]
+        assert (new.essence, new.guard, new.field(116, 6)) == (old.essence, old.guard, old.field(116, 6))
+        for before, after in zip(old.scoreboards, new.scoreboards, strict=True):
+            assert before in (after, NO_SCOREBOARD)
+        assert old.mnemonic not in GLOBAL_ACCESSES, f"{old} has no check"
+        index += 1
+    for index, numbers in checked.items():
+        assert {sites[number].index for number in numbers} == {index}
+    assert {index for index, each in enumerate(original) if each.mnemonic in GLOBAL_ACCESSES} <= set(checked)
+
+
+def highest_register(code):
+    return max(int(number) for each in code for number in re.findall(r"\bR(\d+)", " ".join(each.operands)))
+
+
+def deepest_spill(code):
+    texts = (" ".join(each.operands) for each in code if each.mnemonic == "STL")
+    return max([0, *(int(depth, 16) for text in texts for depth in re.findall(r"\[R1\+-(\w+)\]", text))])
+
+
+def warps_that_fit(registers):
+    return min(512 // (-(-registers // 8) * 8), 16)
+
+
+def check_cubin(cubin, architecture, scratch):
+    patched = patch(cubin, architecture, scratch)
+    assert patched.why_unchecked == {}
+    originals, results = listing(cubin), listing(patched.path)
+    before, after = describe(cubin)["functions"], describe(patched.path)["functions"]
+    for name, original in originals.items():
+        code = results[name]
+        check_function(original, code, patched.sites)
+        assert highest_register(code) + 3 <= after[name]["registers"] or len(code) == len(original)
+        if before[name]["is_kernel"]:
+            assert warps_that_fit(after[name]["registers"]) == warps_that_fit(before[name]["registers"])
+            is_bounded = before[name]["stack_bytes"] < 0xFFFFFFFF
+            assert after[name]["stack_bytes"] >= before[name]["stack_bytes"] + is_bounded * deepest_spill(code)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "form", "scratch"),
+    [
+        ("sm_80", "plain", "spilled"),
+        ("sm_86", "debug", "any"),
+        ("sm_89", "linked", "new"),
+        ("sm_90", "plain", "any"),
+        ("sm_90", "debug", "spilled"),
+    ],
+)
+def test_program_is_kept_and_every_access_is_checked(build, tmp_path, architecture, form, scratch):
+    check_cubin(kernels_cubin(build, tmp_path, form, architecture), architecture, scratch)
+
+
+def test_kernel_at_its_register_limit_keeps_its_occupancy(build, tmp_path):
+    cubin = tmp_path / "full.cubin"
+    cubin.write_bytes(build("programs/many_registers.cu", "nvcc -cubin -arch=sm_90 -maxrregcount=64").read_bytes())
+    check_cubin(cubin, "sm_90", "any")
+
+
+def test_kernel_with_an_unknown_instruction_is_left_unchanged(build, tmp_path):
+    cubin = kernels_cubin(build, tmp_path)
+    before = listing(cubin)["inlined"]
+    image, text = cubin.read_bytes(), b"".join(each.bits.to_bytes(16, "little") for each in before)
+    damaged = text[:16] + (0x7FFF).to_bytes(16, "little") + text[32:]
+    assert image.count(text) == 1
+    cubin.write_bytes(image.replace(text, damaged))
+    patched = patch(cubin, "sm_90")
+    assert list(patched.why_unchecked) == ["inlined"]
+    assert "0x10" in patched.why_unchecked["inlined"]
+    assert damaged in patched.path.read_bytes()
+    assert {site.kernel for site in patched.sites} >= {"direct", "placeholder"}
+    assert "inlined" not in {site.kernel for site in patched.sites}
+
+
+def test_narrow_atomic_is_held_only_to_its_word(tmp_path):
+    how_uses, how_partly = 0x100, 0x1000
+    source = tmp_path / "atomics.ptx"
+    kernel = """.visible .entry {}(.param .u64 start) {{
+      .reg .u64 p, low; .reg .u32 t;
+      mov.u32 t, %tid.x; ld.param.u64 p, [start]; mad.wide.u32 p, t, 2, p; {} red.global.or.b32 [p], t; }}\n"""
+    roundings = {"masked": "and.b64 p, p, -4;", "lowered": "and.b64 low, p, 2; sub.u64 p, p, low;", "whole": ""}
+    kernels = "".join(kernel.format(name, rounding) for name, rounding in roundings.items())
+    source.write_text(f".version 8.0\n.target sm_80\n.address_size 64\n{kernels}")
+    output_of("ptxas", "-arch=sm_90", source, "-o", source.with_suffix(".cubin"))
+    sites = patch(source.with_suffix(".cubin"), "sm_90").sites
+    meanings = {site.kernel: site.how & (how_uses | how_partly) for site in sites}
+    assert meanings == {"masked": how_partly, "lowered": how_partly, "whole": how_uses}

@@ -11,6 +11,7 @@ enum {
   WIDE_RESULT_CYCLES = 6, // the same for a pair
   HANDOVER_CYCLES = 2,    // more, until any instruction of the program's can use it
   LONGEST_CYCLES = 13,   // for any other fixed latency but a matrix product's, and for a predicate as a guard
+  SOURCE_CYCLES = 2,     // until an instruction of fixed latency has read its sources
   SCOREBOARD_CYCLES = 2, // until a scoreboard shows that it is busy
   BRANCH_CYCLES = 5,
   MOST_STALL = 15,
@@ -41,10 +42,11 @@ struct emitter {
 
   // Times are cycles along the text, as if no branch were taken.
   uint32_t now;                       // when the next instruction can start
-  uint32_t ready[REGISTER_SLOTS];     // when each of our results can be used by our arithmetic
+  uint32_t ready[REGISTER_SLOTS];     // when each result can be used by our arithmetic
   uint32_t predicate_ready[PT];       // when each predicate can be used by anything
   uint32_t all_ready;                 // when all our results can be used by anything
   uint32_t program_ready;             // when all the program's results of fixed latency are there
+  uint32_t unknown_ready;             // the same for those whose registers we were not told
   uint32_t scoreboard_ready;          // when the latest scoreboard can be waited for
   bool last_is_ours, last_is_program; // neither, after a label
 
@@ -205,12 +207,13 @@ static bool is_simple_arithmetic(enum mnemonic mnemonic) {
 
 static uint32_t when_operands_are_ready(const struct emitter *emitter,
                                         const struct instruction *instruction) {
-  uint32_t time = instruction->operand_count ? emitter->program_ready : 0;
-  if (instruction->guard.number != PT) {
-    time = emitter->program_ready;
-    if (!instruction->guard.is_uniform)
-      time = later_of(time, emitter->predicate_ready[instruction->guard.number]);
-  }
+  struct predicate guard = instruction->guard;
+  if (!instruction->operand_count && guard.number == PT) return 0;
+  uint32_t time = emitter->unknown_ready;
+  if (guard.is_uniform)
+    time = later_of(time, emitter->ready[register_slot(FILE_UNIFORM_PREDICATE, guard.number)]);
+  else if (guard.number != PT)
+    time = later_of(time, emitter->predicate_ready[guard.number]);
   bool is_simple = is_simple_arithmetic(instruction->mnemonic);
   for (unsigned i = 0; i < instruction->operand_count; i++) {
     const struct operand *operand = &instruction->operands[i];
@@ -326,11 +329,30 @@ void emit_scheduled(struct emitter *emitter, encoding bits) {
   struct schedule schedule = schedule_of(bits);
   uint8_t added_waits = take_wait_mask(emitter, true);
   *LIST_ADD(emitter->text) = encoding_with_field(bits, BIT_WAIT_MASK, 6, schedule.wait_mask | added_waits);
-  emitter->program_ready = emitter->now + LONGEST_CYCLES;
+  emitter->program_ready = emitter->unknown_ready = emitter->now + LONGEST_CYCLES;
   emitter->scoreboard_ready = emitter->now + SCOREBOARD_CYCLES;
   emitter->now += later_of(schedule.stall, 1);
   emitter->last_is_ours = false;
   emitter->last_is_program = true;
+}
+
+void emit_program(struct emitter *emitter, const struct instruction *instruction, encoding bits) {
+  uint32_t unknown_ready = emitter->unknown_ready;
+  emit_scheduled(emitter, bits);
+  uint32_t start = emitter->program_ready - LONGEST_CYCLES;
+  emitter->unknown_ready = later_of(unknown_ready, start + SOURCE_CYCLES);
+  if (instruction->traits & TRAIT_VARIABLE_LATENCY) return;
+  bool is_simple = is_simple_arithmetic(instruction->mnemonic);
+  for (unsigned i = 0; i < instruction->operand_count; i++) {
+    const struct operand *operand = &instruction->operands[i];
+    if (operand->role != ROLE_RESULT) continue;
+    unsigned cycles = is_simple && operand->file == FILE_GENERAL ? WIDE_RESULT_CYCLES : LONGEST_CYCLES;
+    for (unsigned number = operand->first; number < operand->first + operand->count; number++) {
+      uint32_t *ready = &emitter->ready[register_slot(operand->file, number)];
+      *ready = later_of(*ready, start + cycles);
+      if (operand->file == FILE_PREDICATE) emitter->predicate_ready[number] = start + LONGEST_CYCLES;
+    }
+  }
 }
 
 void emit_scheduled_text(struct emitter *emitter, struct slice text) {

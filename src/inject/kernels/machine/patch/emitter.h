@@ -56,7 +56,10 @@ void emitter_renumber_sites(struct emitter *emitter, uint32_t first_site);
 
 // Adds an instruction that a compiler has scheduled, with its guard and scheduling as they are.
 void emit_scheduled(struct emitter *emitter, encoding bits);
-// Adds a run of those, such as a routine.
+// The same for one of the program's, whose registers are known, so that our code need not pause after it.
+// `bits` may differ from the instruction's in their guard.
+void emit_program(struct emitter *emitter, const struct instruction *instruction, encoding bits);
+// Adds a run of scheduled instructions, such as a routine.
 void emit_scheduled_text(struct emitter *emitter, struct slice text);
 // Fills with NOPs up to a multiple of this many bytes.
 void emitter_align(struct emitter *emitter, uint32_t bytes);

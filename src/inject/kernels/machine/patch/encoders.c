@@ -260,6 +260,11 @@ void emit_branch(struct emitter *emitter, struct predicate condition, struct lab
 
 void emit_branch_if_any(struct emitter *emitter, struct predicate condition, unsigned predicate,
                         struct label target) {
+  if (emitter_architecture(emitter)->has_hopper_encodings) { // BRA.U.ANY takes the vote itself
+    emitter_guard_next(emitter, condition);
+    emit_encoded_to(emitter, encoding_with_field(starting_from(0x947, 0x03900000), BIT_RB, 2, 1), target);
+    return;
+  }
   emit_vote_any(emitter, predicate, condition);
   emit_branch(emitter, if_set(predicate), target);
 }

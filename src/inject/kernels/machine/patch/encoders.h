@@ -123,7 +123,7 @@ enum { STACK_POINTER = 1 };
 void emit_nothing(struct emitter *emitter);
 // The condition must be the same in all threads that are running together, or they part for good.
 void emit_branch(struct emitter *emitter, struct predicate condition, struct label target);
-// All those threads branch if the condition holds in any, or in none. The predicate is overwritten.
+// All those threads branch if the condition holds in any, or in none. The predicate may be overwritten.
 void emit_branch_if_any(struct emitter *emitter, struct predicate condition, unsigned predicate,
                         struct label target);
 void emit_branch_if_none(struct emitter *emitter, struct predicate condition, unsigned predicate,

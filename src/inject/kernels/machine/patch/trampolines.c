@@ -47,7 +47,7 @@ static size_t end_of_sides(const struct builder *builder, size_t first) {
 }
 
 static void emit_copy(struct builder *builder, uint32_t index, encoding bits) {
-  emit_scheduled(builder->emitter, bits);
+  emit_program(builder->emitter, &builder->plan.code->instructions[index], bits);
   if (!builder->plan.notes[index]) return;
   *LIST_ADD(builder->copies) = (struct instruction_copy){
       index * INSTRUCTION_BYTES, emitter_offset(builder->emitter) - INSTRUCTION_BYTES};

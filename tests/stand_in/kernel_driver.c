@@ -515,7 +515,7 @@ static void run_checkers_kernel(const struct function *function, unsigned grid_w
       for (size_t at = 0; at < CHANGE_BYTES; at += 8) note("  %#lx", *word_at(change + at));
       change_window(change);
     }
-  } else {
+  } else if (!is_named(function, "gputally_summarise")) { // no kernel here reads the summary
     struct job job = job_of(arguments);
     note("  %#lx %lu %lu %lu %#lx %lu %#x %#x %u", job.start, job.width, job.pitch, job.rows, job.source,
          job.source_pitch, job.clear, job.set, job.site);
@@ -565,6 +565,8 @@ void stand_in_read_shadow(uint64_t start, size_t bytes, char *letters) {
 int stand_in_is_written(uint64_t address) {
   return has_bit((uint64_t)checkers_module->state, address, WRITTEN);
 }
+
+uint64_t stand_in_summary_place(void) { return (uint64_t)checkers_module->state + STATE_SUMMARY; }
 
 uint64_t stand_in_window(uint64_t key) { return window_of((uint64_t)checkers_module->state, key); }
 

@@ -206,6 +206,11 @@ class Gpu:
         self.catch_up()
         return (ctypes.c_uint64 * 6).from_address(self.call("stand_in_window", key))[:]
 
+    def summary_place(self):
+        """The summary's address, the number of its first region, and its size."""
+        self.driver.stand_in_summary_place.restype = ctypes.c_uint64
+        return struct.unpack("<QII", ctypes.string_at(self.call("stand_in_summary_place"), 16))
+
     def real_size(self, address):
         return self.call("stand_in_real_size", address)
 

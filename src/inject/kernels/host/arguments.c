@@ -3,6 +3,7 @@
 #include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/quarantine.h"
+#include "inject/kernels/host/summary_surveys.h"
 #include "inject/kernels/host/tensor_maps.h"
 #include "inject/kernels/host/windows.h"
 
@@ -105,7 +106,10 @@ void arguments_prepare(struct context *context, uint64_t stream, const struct ke
 
 static void note_word(struct context *context, uint64_t stream, struct call_site *call_site, uint64_t word) {
   if (word < NULL_PAGE_BYTES || !allocations_at(word)) return;
-  if (stream) quarantine_note_argument(context, stream, word);
+  if (stream) {
+    quarantine_note_argument(context, stream, word);
+    summary_surveys_note_argument(context, stream, word);
+  }
   const struct suballocation *suballocation = suballocations_at(word);
   call_site_note_pointer(call_site,
                          (struct given_pointer){word, suballocation ? suballocation->acquired_at : 0});
@@ -125,4 +129,5 @@ void arguments_note_words(struct context *context, uint64_t stream, struct call_
       note_word(context, stream, call_site, word);
     }
   }
+  if (stream) summary_flush(&context->shadow.pages.summary, stream);
 }

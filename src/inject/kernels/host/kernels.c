@@ -4,6 +4,7 @@
 #include "inject/kernels/host/heap.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/stacks.h"
+#include "inject/kernels/host/summary_surveys.h"
 #include "inject/kernels/host/waits.h"
 
 #include <stdlib.h>
@@ -131,11 +132,12 @@ static void load_all_kernels(const struct module *module, uint64_t handle, const
 }
 
 // Turns on the checks of all the module's units in this context.
-static bool arm(uint64_t handle, const struct context *context) {
+static bool arm(uint64_t handle, struct context *context) {
   struct module *module = rangemap_get(&modules, handle);
   ASSERT_OR_RETURN(module, false); // a checked function goes when its module does
   LIST_EACH (serial, module->armed_in)
     if (*serial == context->serial) return true;
+  if (module->image->is_machine_code) summary_surveys_start(context);
   LIST_EACH (unit, module->image->units) {
     uint64_t state;
     uint32_t result = find_state(module, handle, *unit, &state);
@@ -148,7 +150,7 @@ static bool arm(uint64_t handle, const struct context *context) {
   return true;
 }
 
-const struct kernel *kernels_prepare(uint64_t handle, const struct context *context) {
+const struct kernel *kernels_prepare(uint64_t handle, struct context *context) {
   const struct function *function = function_of(handle);
   const struct kernel *kernel = function->kernel;
   if (!kernel->is_checked) return kernel;

@@ -9,7 +9,7 @@ void kernels_add_module(uint64_t handle, struct image *image, bool is_library);
 
 // The kernel that is about to run in this context, which may be NULL. Its checks are turned on if they can
 // be. If they are not on, the kernel given is one that is not checked. Never NULL.
-const struct kernel *kernels_prepare(uint64_t function, const struct context *context);
+const struct kernel *kernels_prepare(uint64_t function, struct context *context);
 
 // The sizes of a prepared kernel's parameters. An older driver tells of none.
 const size_t *kernels_parameter_sizes(uint64_t function, size_t *count);

@@ -69,6 +69,7 @@ uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t
   uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), 3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES);
   if (result) return result;
   pages->transfers = transfers;
+  pages->summary.transfers = transfers;
   pages->zeros = round_up(start, SHADOW_PAGE_BYTES);
   pages->ones = pages->zeros + SHADOW_PAGE_BYTES;
   pages->table = pages->ones + SHADOW_PAGE_BYTES;
@@ -97,6 +98,7 @@ static struct chunk *chunk_of(const struct pages *pages, uint64_t shadow) {
 
 bool pages_own(const struct pages *pages, uint64_t address) {
   if (address >= pages->zeros && address < pages->table + TABLE_BYTES + WORK_BYTES) return true;
+  if (summary_owns(&pages->summary, address)) return true;
   const struct chunk *chunk = chunk_of(pages, address);
   return chunk && address < chunk->start + round_up(chunk->shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
 }
@@ -230,6 +232,7 @@ void pages_release(struct pages *pages, struct range padded) {
     free(rangemap_remove(&pages->by_index, number % TABLE_ENTRIES));
   }
   if (has_removed_pages) upload_entries(pages, first_number(padded), end_number(padded));
+  summary_lower(&pages->summary, padded);
 }
 
 void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
@@ -243,6 +246,7 @@ void pages_share(struct pages *pages, struct range range, uint64_t shadow) {
     page->shadow = shadow;
   }
   upload_entries(pages, first_number(inside), end_number(inside));
+  if (shadow != pages->ones) summary_lower(&pages->summary, inside);
 }
 
 bool pages_share_all(struct pages *pages) {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/rangemap.h"
 #include "inject/kernels/shadow/protocol.h"
+#include "inject/kernels/shadow/summary.h"
 #include "inject/kernels/shadow/transfers.h"
 
 // Shadows come from the driver in chunks, and one shadow that is in use holds its whole chunk. When device
@@ -25,6 +26,7 @@ struct pages {
   LIST(uint64_t) spare[PAGE_KIND_COUNT]; // shadows that no page has
   uint64_t chunk_bytes;
   bool has_unpublished;
+  struct summary summary; // of the shadows of all pages
 };
 
 // The same allocation has room for the work area, whose address is put in `work`. It ends with the context.
@@ -61,7 +63,7 @@ struct shadowed_run pages_first_run(const struct pages *pages, struct range rang
   for (struct shadowed_run run = pages_first_run(pages, whole); !range_is_empty((run).memory);               \
        (run) = pages_first_run(pages, (struct range){(run).memory.end, (whole).end}))
 
-// Whether the address lies in the shadows, the table or the work area.
+// Whether the address lies in the shadows, their summary, the table or the work area.
 bool pages_own(const struct pages *pages, uint64_t address);
 
 // Gives unused chunks back to the driver, which waits for the device. False if there were none.

@@ -36,6 +36,13 @@
 #define SUMMARY_USABLE 1  // all bytes are usable, and their pages are in the table
 #define SUMMARY_WRITTEN 2 // they are written as well
 
+// What the host asks of the kernel that raises the summary. It asks about several blocks at once.
+#define MOST_SUMMARY_SURVEYS 32
+#define SUMMARY_SURVEY_BYTES 8
+#define ALL_SUMMARY_SURVEYS_BYTES 256
+#define SUMMARY_SURVEY_INDEX 0
+#define SUMMARY_SURVEY_FIRST_THREAD_BLOCK 4
+
 // A window says what may be reached through one value of a pointer, its key. A hash of that gives its slot
 // in a table. Each pair of words is read and written at once; the rest is whole while the key stays the same.
 #define WINDOW_BITS 16

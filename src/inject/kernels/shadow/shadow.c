@@ -20,13 +20,13 @@ struct unit_state {
   uint64_t log, work, unknown_page, foreign_page;
   uint32_t first_site, window_shift;
   uint64_t windows;
-  uint64_t summary;
-  uint32_t summary_first, summary_count;
+  struct summary_place summary;
 };
 _Static_assert(offsetof(struct unit_state, offset_mask) == STATE_OFFSET_MASK &&
                    offsetof(struct unit_state, work) == STATE_WORK &&
                    offsetof(struct unit_state, first_site) == STATE_FIRST_SITE &&
                    offsetof(struct unit_state, windows) == STATE_WINDOWS &&
+                   offsetof(struct unit_state, summary) == STATE_SUMMARY &&
                    sizeof(struct unit_state) == STATE_WORDS * sizeof(uint64_t),
                "it is laid out as kernels read it");
 
@@ -76,6 +76,7 @@ uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_
       .first_site = first_site,
       .window_shift = 32 - WINDOW_BITS,
       .windows = shadow->windows.start,
+      .summary = shadow->pages.summary.place,
   };
   return transfers_write_before_kernels(shadow->transfers, state, &content, sizeof content);
 }
@@ -102,6 +103,7 @@ static uint32_t load_module(struct shadow *shadow) {
       {&shadow->operands_kernel, "gputally_check_operands"},
       {&shadow->windows.change_kernel, "gputally_change_windows"},
       {&shadow->windows.survey_kernel, "gputally_survey"},
+      {&shadow->pages.summary.kernel, "gputally_summarise"},
   };
   for (size_t i = 0; i < COUNT_OF(kernels); i++) {
     result = DRIVER(cuModuleGetFunction, WORD(kernels[i].handle), module, WORD(kernels[i].name));
@@ -111,6 +113,7 @@ static uint32_t load_module(struct shadow *shadow) {
   uint64_t state;
   result = DRIVER(cuModuleGetGlobal_v2, WORD(&state), 0, module, WORD(TEXT_OF(STATE_NAME)));
   if (result) return result;
+  shadow->pages.summary.own_state = state;
   return shadow_arm(shadow, state, 0);
 }
 
@@ -135,6 +138,13 @@ void shadow_free(struct shadow *shadow) {
   free(shadow->transfers);
 }
 
+static void lower_summary(const struct shadow *shadow, uint64_t stream, struct range range) {
+  if (stream == IN_OWN_STREAM)
+    summary_lower(&shadow->pages.summary, range);
+  else
+    summary_lower_in(&shadow->pages.summary, stream, range);
+}
+
 void shadow_fill(const struct shadow *shadow, uint64_t stream, struct range range, uint8_t value) {
   PAGES_EACH_RUN(run, &shadow->pages, range) {
     // The program's stream may be one that the driver refuses. A fill that comes too early only hides a
@@ -143,6 +153,7 @@ void shadow_fill(const struct shadow *shadow, uint64_t stream, struct range rang
         stream != IN_OWN_STREAM && !transfers_fill_in(shadow->transfers, stream, run.shadow, value);
     if (!is_queued) transfers_fill(shadow->transfers, run.shadow, value);
   }
+  if (value != FILL_WRITTEN) lower_summary(shadow, stream, range);
 }
 
 // The parameters that both kernels of shadow.ptx take. Each reads the last two in its own way.
@@ -189,6 +200,7 @@ void shadow_forbid(const struct shadow *shadow, uint64_t stream, struct range ra
     joined.end = run.memory.end;
   }
   shadow_paint(shadow, stream, rows_of_range(joined), USABLE_BITS, 0);
+  lower_summary(shadow, stream, range);
 }
 
 uint32_t shadow_follow_copy(const struct shadow *shadow, uint64_t stream, struct rows to, struct rows from) {

@@ -68,7 +68,7 @@ void shadow_fill(const struct shadow *shadow, uint64_t stream, struct range rang
 void shadow_forbid(const struct shadow *shadow, uint64_t stream, struct range range);
 
 // These three run a kernel each. `clear` and `set` are made of USABLE_BITS and WRITTEN_BITS, and nothing may
-// be cleared in a shared shadow.
+// be cleared in a shared shadow. Whoever clears bits must lower the summary.
 uint32_t shadow_paint(const struct shadow *shadow, uint64_t stream, struct rows rows, uint32_t clear,
                       uint32_t set);
 // Marks as written those bytes that are written in the source, whose rows are as many and as wide.

@@ -40,7 +40,7 @@ static uint64_t count_use(struct range block, uint64_t generation) {
 // they come after 0, 1, 2, 4, 8 and so on earlier uses.
 static bool is_due(struct range block, uint64_t earlier_uses) {
   bool is_power_of_two = !(earlier_uses & (earlier_uses - 1));
-  return is_power_of_two && earlier_uses + 1 >= LEAST_BYTES_IN_ALL_USES / range_bytes(block);
+  return is_power_of_two && (earlier_uses + 1) * range_bytes(block) >= LEAST_BYTES_IN_ALL_USES;
 }
 
 void summary_surveys_note_argument(struct context *context, uint64_t stream, uint64_t pointer) {

@@ -12,7 +12,8 @@ pytestmark = needs_ptxas
 GLOBAL_ACCESSES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG", "LDGSTS"}
 ADDED = {
     *("MOV", "IADD3", "IMAD", "SEL", "LOP3", "LEA", "SHF", "ISETP", "PLOP3", "VOTE", "P2R", "R2P", "S2R", "QSPC"),
-    *("LDG", "STG", "RED", "REDG", "LDL", "STL", "NOP", "BRA", "CALL", "IMNMX", "VIMNMX", "ULDC"),
+    *("LDG", "STG", "RED", "REDG", "LDL", "STL", "NOP", "BRA", "CALL", "IMNMX", "VIMNMX"),
+    *("ULDC", "S2UR", "R2UR", "STS", "LDS", "BAR", "WARPSYNC"),
 }
 SITE_BITS = 27
 

@@ -18,8 +18,8 @@ options=(--quiet --extra-arg={-Wno-ignored-optimization-argument,-Xclang,-analyz
 tidy() { # FLAGS, to go after the files that are on standard input
   xargs -P "$(nproc)" -n 8 bash -fc 'clang-tidy-14 "${@:2}" $1' tidy "$1" "${options[@]}"
 }
-built=(tests/{support,base,format,runtimes,analyse,fuzz,inject}) # by CMake
-find src "${built[@]}" -name '*.c' | tidy "-p $build"
+built=(tests/{support,base,format,runtimes,analyse,fuzz,inject}) # by CMake, but for real_work, which needs the CUDA toolkit
+find src "${built[@]}" -name '*.c' -not -path '*/real_work/*' | tidy "-p $build"
 programs() { find tests examples bench -name "$1" "${@:2}" | grep -vF -f <(printf '%s/\n' "${built[@]}" tests/released); }
 # Four tests need headers that only some machines have. GCC's openacc.h and omp.h, the latter without an attribute that Clang lacks.
 flags="-Iinclude -D_GNU_SOURCE -DLEAKED_BYTES=1 -D__malloc__(...)=__malloc__ -idirafter $(gcc -print-file-name=include) $(pkg-config --cflags ompi-c)"

@@ -1,7 +1,7 @@
 """While a kernel runs on, the host's memory makes up for what the checker cannot give back. No GPU is needed."""
 
 import pytest
-from stand_in_gpu import MIB, OUT_OF_MEMORY, STREAM, packed, words
+from stand_in_gpu import KERNELS, MIB, OUT_OF_MEMORY, STREAM, packed, words
 
 SPILLED = "partly in the host's memory"
 
@@ -67,6 +67,22 @@ def test_a_spill_that_bypasses_the_quarantine_is_freed_later(on_stand_in, ending
         assert gpu.new_calls("release") == [[], []]
 
     on_stand_in(program, ending)
+
+
+def test_the_host_makes_up_for_the_heaps_records(on_stand_in):
+    def program(gpu):
+        image = KERNELS.read_bytes()
+        image += b""".extern .func free(.param .b64 p);
+            .entry frees(.param .u64 p) { .reg .b64 a; ld.param.u64 a, [p];
+            { .param .b64 q; st.param.b64 [q], a; call free, (q); } }"""
+        gpu.launch(gpu.kernel("work", image))
+        gpu.share_device()
+        free_without_records = gpu.shared_count.value
+        gpu.launch(gpu.kernel("frees", image))
+        assert gpu.shared_count.value < free_without_records - 4 * MIB
+        gpu.allocate(free_without_records - 2 * MIB)
+
+    assert SPILLED in on_stand_in(program).unchecked
 
 
 def test_a_busy_neighbour_is_made_up_for_too(on_stand_in):

@@ -4,6 +4,7 @@
 #include "base/order.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 // The section .nv.callgraph is pairs of numbers in four parts. Each part starts with a pair of 0 and its
 // code.
@@ -108,4 +109,10 @@ void cubin_follow_calls(struct cubin *cubin) {
   for (uint32_t i = 0; i < cubin->functions.count; i++)
     if (cubin->functions.items[i].is_kernel) follow_kernel(cubin, i, reached);
   free(reached);
+}
+
+bool cubin_calls_only_what_never_returns(const struct cubin_function *function) {
+  LIST_EACH (callee, function->external_callees)
+    if (strcmp(*callee, "__assertfail") != 0) return false;
+  return !function->callees.count;
 }

@@ -125,5 +125,8 @@ void cubin_close(struct cubin *cubin);
 // NULL if there is none.
 const struct cubin_function *cubin_find_function(const struct cubin *cubin, const char *name);
 
+// Whether it calls nothing outside its own text, but for a failed assertion.
+bool cubin_calls_only_what_never_returns(const struct cubin_function *function);
+
 // Whether the relocation is the target of a call, and not an address that the code computes with.
 bool cubin_relocation_is_call(const struct cubin_relocation *relocation);

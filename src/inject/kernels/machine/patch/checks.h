@@ -23,8 +23,9 @@ struct check_target {
   const struct cubin *cubin;
   const struct cubin_function *function;
   struct cubin_constant state; // the unit's state constant
+  unsigned summary_pair;       // uniform registers that hold the summary's address in trampolines, or URZ
   const struct cubin_lines *lines;
-  struct routine_calls *calls;     // routines/ keeps here what it needs for one function
+  struct routine_calls *calls; // routines/ keeps here what it needs for one function
 };
 
 // One of the STATE_ words of protocol.h.
@@ -42,8 +43,8 @@ struct checked_access {
   uint32_t how, bytes; // as in the manifest
 };
 
-// Accesses that differ in nothing but their offsets, their sites and perhaps their guards. Their offsets
-// differ by multiples of their size.
+// Accesses of one size through the same registers, whose offsets differ by multiples of that size. Their
+// `how` differs at most in HOW_USES, HOW_WRITES and HOW_PARTLY.
 struct access_group {
   const struct checked_access *const *members;
   size_t count;
@@ -72,7 +73,9 @@ struct access_checker {
   void (*emit_verdict)(const struct check_target *target, const struct checked_access *access,
                        const struct scratch *scratch, unsigned allowed);
 
-  // These two may be NULL. The first is a further condition for an access to join a group.
+  // The rest may be NULL. If this holds, the quick test has only pairs[0] itself, which may be odd.
+  bool (*tests_with_one_register)(const struct check_target *target, const struct access_group *group);
+  // A further condition for an access to join a group.
   bool (*may_join)(const struct checked_access *first, const struct checked_access *other);
   // For a group of plain writes: it runs when the quick test has failed, with the scratch as that left it and
   // a second pair. It branches to `failed` unless it can do all that the members' verdicts would.

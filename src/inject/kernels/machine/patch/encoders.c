@@ -229,6 +229,17 @@ void emit_load_global(struct emitter *emitter, unsigned result, unsigned bytes, 
   emit_encoded(emitter, with_register(with_access(bits, address_pair, offset, bytes), BIT_RD, result));
 }
 
+void emit_load_global_indexed(struct emitter *emitter, unsigned result, unsigned bytes, unsigned uniform_pair,
+                              unsigned index) {
+  encoding bits = with_value(starting_from(0x981, 0x1e0100), in_uniform(uniform_pair));
+  emit_encoded(emitter, with_register(with_access(bits, index, 0, bytes), BIT_RD, result));
+}
+
+void emit_load_constant_pair(struct emitter *emitter, unsigned uniform_pair, struct value constant) {
+  emit_encoded(emitter,
+               with_register(with_value(starting_from(0xab9, 0xa00), constant), BIT_RD, uniform_pair));
+}
+
 void emit_store_global(struct emitter *emitter, unsigned address_pair, int32_t offset, unsigned data,
                        unsigned bytes) {
   encoding bits = with_access(starting_from(0x386, 0x100100), address_pair, offset, bytes);

@@ -110,6 +110,10 @@ void emit_is_in_space(struct emitter *emitter, unsigned predicate, unsigned addr
 enum freshness { MAY_BE_CACHED, FRESH };
 void emit_load_global(struct emitter *emitter, unsigned result, unsigned bytes, unsigned address_pair,
                       int32_t offset, enum freshness freshness);
+// The address is the sum of a uniform pair and a single register.
+void emit_load_global_indexed(struct emitter *emitter, unsigned result, unsigned bytes, unsigned uniform_pair,
+                              unsigned index);
+void emit_load_constant_pair(struct emitter *emitter, unsigned uniform_pair, struct value constant);
 void emit_store_global(struct emitter *emitter, unsigned address_pair, int32_t offset, unsigned data,
                        unsigned bytes);
 // An atomic OR into a word.

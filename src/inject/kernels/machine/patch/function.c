@@ -93,6 +93,7 @@ static bool patch_sites(const struct patch_settings *settings, const struct chec
 
 static bool patch_code(const struct patch_settings *settings, struct check_target *target, struct code *code,
                        unsigned register_limit, struct patched_function *patched, struct error *error) {
+  target->summary_pair = URZ;
   target->calls = routine_calls_begin(settings->routines, target, code, error);
   if (!target->calls) return false;
   site_list sites = sites_find(target, code, &patched->gaps);

@@ -35,18 +35,60 @@ static bool may_join(const struct checked_access *first, const struct checked_ac
   int32_t offset = first->side.address.offset;
   int32_t other_offset = other->side.address.offset;
   if (regions_in(offset) != regions_in(other_offset)) return false;
+  // A store can rely on the test of a load whose value matters, since that finds all written.
+  if (is_plain_write(first) != is_plain_write(other) && !(first->how & HOW_USES)) return false;
   // The marks of narrow stores are bits, which must be the same in each member's word.
   bool marks_bits = is_plain_write(first) && first->bytes < BYTES_OF_A_SHADOW_BYTE;
   return !marks_bits || (other_offset - offset) % BYTES_OF_A_SHADOW_WORD == 0;
 }
 
+static bool has_plain_pointer(const struct memory_address *address) {
+  return address->base != RZ && address->base_is_pair && address->uniform == URZ;
+}
+
 // The pair that holds the address without its offset. Only if the program has none is it made in the scratch.
 static unsigned emit_pointer(struct emitter *emitter, struct memory_address address,
                              const struct scratch *scratch) {
-  if (address.base != RZ && address.base_is_pair && address.uniform == URZ) return address.base;
+  if (has_plain_pointer(&address)) return address.base;
   address.offset = 0;
   emit_address(emitter, scratch->pairs[0], &address, scratch->flag);
   return scratch->pairs[0];
+}
+
+static bool has_misaligned_offsets(const struct access_group *group) {
+  return group->lowest_offset % (int32_t)group->members[0]->bytes != 0;
+}
+
+static bool tests_with_one_register(const struct check_target *target, const struct access_group *group) {
+  const struct checked_access *first = group->members[0];
+  return target->summary_pair != URZ && has_plain_pointer(&first->side.address) &&
+         !has_misaligned_offsets(group) && !is_plain_write(first);
+}
+
+static uint32_t summary_needed_by(const struct access_group *group) {
+  for (size_t i = 0; i < group->count; i++)
+    if (group->members[i]->how & (HOW_USES | HOW_WRITES)) return SUMMARY_WRITTEN;
+  return SUMMARY_USABLE;
+}
+
+// `region` is `byte` itself, or the second of its pair.
+static void emit_load_of_summary(const struct check_target *target, unsigned byte, unsigned region,
+                                 struct predicate guard) {
+  struct emitter *emitter = target->emitter;
+  if (target->summary_pair != URZ) {
+    emitter_guard_next(emitter, guard);
+    emit_load_global_indexed(emitter, byte, 1, target->summary_pair, region);
+    return;
+  }
+  emit_add(emitter, byte, region, state_word(target, STATE_SUMMARY));
+  emit_move(emitter, region, state_word(target, STATE_SUMMARY + WORD_BYTES));
+  emitter_guard_next(emitter, guard);
+  emit_load_global(emitter, byte, 1, byte, 0, MAY_BE_CACHED);
+}
+
+void emit_summary_address(const struct check_target *target) {
+  if (target->summary_pair != URZ)
+    emit_load_constant_pair(target->emitter, target->summary_pair, state_word(target, STATE_SUMMARY));
 }
 
 // It leaves the summary's byte in the first scratch register, or SUMMARY_UNKNOWN for a misaligned address.
@@ -55,7 +97,7 @@ static void emit_quick_test(const struct check_target *target, const struct acce
   struct emitter *emitter = target->emitter;
   const struct checked_access *first = group->members[0];
   unsigned byte = scratch->pairs[0];
-  unsigned region = scratch->pairs[0] + 1;
+  unsigned region = tests_with_one_register(target, group) ? byte : byte + 1;
   struct predicate is_unknown = if_set(scratch->flag);
 
   unsigned pointer = emit_pointer(emitter, first->side.address, scratch);
@@ -63,7 +105,7 @@ static void emit_quick_test(const struct check_target *target, const struct acce
   struct predicate is_misaligned = NEVER;
   if (first->bytes > 1) {
     unsigned low = pointer;
-    if (group->lowest_offset & (int32_t)(first->bytes - 1)) {
+    if (has_misaligned_offsets(group)) {
       emit_add(emitter, byte, pointer, immediate((uint32_t)group->lowest_offset));
       low = byte;
     }
@@ -75,12 +117,9 @@ static void emit_quick_test(const struct check_target *target, const struct acce
   emit_subtract(emitter, region, region, state_word(target, STATE_SUMMARY_FIRST));
   emit_compare_or(emitter, scratch->flag, region, COMPARE_AT_LEAST, state_word(target, STATE_SUMMARY_COUNT),
                   is_misaligned);
-  emit_add(emitter, byte, region, state_word(target, STATE_SUMMARY));
-  emit_move(emitter, region, state_word(target, STATE_SUMMARY + WORD_BYTES));
-  emitter_guard_next(emitter, negation_of(is_unknown));
-  emit_load_global(emitter, byte, 1, scratch->pairs[0], 0, MAY_BE_CACHED);
+  emit_load_of_summary(target, byte, region, negation_of(is_unknown));
 
-  uint32_t needed = first->how & (HOW_USES | HOW_WRITES) ? SUMMARY_WRITTEN : SUMMARY_USABLE;
+  uint32_t needed = summary_needed_by(group);
   if (predicate_is_always_true(group->guard) && !is_plain_write(first)) {
     emit_compare_or(emitter, scratch->flag, byte, COMPARE_LESS, immediate(needed), is_unknown);
     return;
@@ -223,7 +262,7 @@ static void emit_exact_mark(struct emitter *emitter, unsigned flag, unsigned all
 
 // Leaves the flag set in the threads that the shadow does not pass. Other threads may have it too.
 static void emit_shadow_test(const struct check_target *target, const struct checked_access *access,
-                             const struct scratch *scratch, unsigned allowed) {
+                             const struct scratch *scratch, unsigned allowed, enum freshness freshness) {
   struct emitter *emitter = target->emitter;
   unsigned entry = scratch->pairs[0];
   unsigned address = scratch->pairs[1];
@@ -237,13 +276,23 @@ static void emit_shadow_test(const struct check_target *target, const struct che
 
   unsigned mask = address;
   unsigned word = address + 1;
-  // What other processors write is read past the cache, so its mark is too.
-  bool is_shared_with_others = access->access.is_strong || access->side.operation == MEMORY_ATOMIC;
   emitter_guard_next(emitter, if_set(allowed));
-  emit_load_global(emitter, word, WORD_BYTES, entry, 0,
-                   is_shared_with_others && (access->how & HOW_USES) ? FRESH : MAY_BE_CACHED);
+  emit_load_global(emitter, word, WORD_BYTES, entry, 0, freshness);
   emit_word_test(emitter, access->how, scratch->flag, word, mask);
   if (access->how & HOW_WRITES) emit_exact_mark(emitter, scratch->flag, allowed, entry, word, mask);
+}
+
+// Otherwise the first scratch register is other than 0 in the threads that it does not pass.
+static void emit_branch_if_shadow_passes(const struct check_target *target,
+                                         const struct checked_access *access, const struct scratch *scratch,
+                                         unsigned allowed, enum freshness freshness, struct label passed) {
+  struct emitter *emitter = target->emitter;
+  unsigned flag = scratch->flag;
+  emit_shadow_test(target, access, scratch, allowed, freshness);
+  if (access->how & HOW_GENERIC) emit_other_spaces_test(target, access, scratch);
+  emit_predicate_logic(emitter, flag, if_set(flag), if_set(allowed), ALWAYS, TABLE_A & TABLE_B);
+  emit_select(emitter, scratch->pairs[0], RZ, immediate(1), negation_of(if_set(flag)));
+  emit_branch_if_none(emitter, if_set(flag), flag, passed);
 }
 
 static void emit_verdict(const struct check_target *target, const struct checked_access *access,
@@ -255,13 +304,13 @@ static void emit_verdict(const struct check_target *target, const struct checked
   emit_compare_and(emitter, flag, RZ, COMPARE_UNEQUAL, state_word(target, STATE_INDEX_MASK), if_set(allowed));
   emit_branch_if_none(emitter, if_set(flag), flag, done);
 
-  emit_shadow_test(target, access, scratch, allowed);
-  if (access->how & HOW_GENERIC) emit_other_spaces_test(target, access, scratch);
-  emit_predicate_logic(emitter, flag, if_set(flag), if_set(allowed), ALWAYS, TABLE_A & TABLE_B);
-  unsigned doubt = scratch->pairs[0];
-  emit_select(emitter, doubt, RZ, immediate(1), negation_of(if_set(flag)));
-  emit_branch_if_none(emitter, if_set(flag), flag, done);
+  emit_branch_if_shadow_passes(target, access, scratch, allowed, MAY_BE_CACHED, done);
+  // What other processors write during the kernel is read past the cache, which may not have its mark either.
+  bool is_shared_with_others = access->access.is_strong || access->side.operation == MEMORY_ATOMIC;
+  if (is_shared_with_others && access->how & HOW_USES)
+    emit_branch_if_shadow_passes(target, access, scratch, allowed, FRESH, done);
 
+  unsigned doubt = scratch->pairs[0];
   emit_judged_address(emitter, access, scratch->pairs[1], flag);
   emit_compare_and(emitter, flag, doubt, COMPARE_UNEQUAL, in_register(RZ), ALWAYS);
   routine_calls_check(target->calls, &(struct routine_check){.site = access->site,
@@ -277,6 +326,7 @@ static void emit_verdict(const struct check_target *target, const struct checked
 const struct access_checker global_checker = {
     .describe = describe,
     .emit_quick_test = emit_quick_test,
+    .tests_with_one_register = tests_with_one_register,
     .may_join = may_join,
     .emit_first_writes = emit_first_writes,
     .emit_verdict = emit_verdict,

@@ -7,6 +7,9 @@
 // Before `describe` is called, `how` must have HOW_USES and HOW_PARTLY where they apply.
 extern const struct access_checker global_checker;
 
+// Quick tests need this earlier in the same trampoline.
+void emit_summary_address(const struct check_target *target);
+
 // Whether the access only writes, so that it is right on memory that nothing has written.
 static inline bool is_plain_write(const struct checked_access *access) {
   return (access->how & (HOW_WRITES | HOW_USES)) == HOW_WRITES;

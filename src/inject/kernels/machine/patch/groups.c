@@ -43,6 +43,8 @@ static bool can_be_moved(const struct instruction *instruction, uint16_t notes) 
   uint16_t harmless =
       note_of_mark(MARK_UNUSED_LOAD_BYTES) | note_of_mark(MARK_NARROW_ATOMIC) | note_of_mark(MARK_SPILL);
   uint16_t fixing_traits = TRAIT_HAS_TARGET | TRAIT_POSITION_DEPENDENT | TRAIT_SYNCHRONISES;
+  // Warps may meet at a block's barrier in different copies of it.
+  if (instruction->mnemonic == OP_BAR) fixing_traits &= ~TRAIT_SYNCHRONISES;
   if (instruction->control != CONTROL_NEXT || instruction->traits & fixing_traits) return false;
   return instruction->mnemonic != OP_USETMAXREG && !(notes & ~harmless);
 }
@@ -73,7 +75,8 @@ static bool differ_only_in_offset(const struct checked_access *first, const stru
   bool has_same_registers = a->base == b->base && a->base_is_pair == b->base_is_pair &&
                             a->base_is_signed == b->base_is_signed && a->scale == b->scale &&
                             a->uniform == b->uniform && a->is_wide == b->is_wide;
-  return has_same_registers && first->how == other->how && first->bytes == other->bytes &&
+  uint32_t differences = (first->how ^ other->how) & ~(uint32_t)(HOW_USES | HOW_WRITES | HOW_PARTLY);
+  return has_same_registers && !differences && first->bytes == other->bytes &&
          (b->offset - a->offset) % (int32_t)first->bytes == 0;
 }
 
@@ -91,7 +94,7 @@ static bool try_to_join(const struct grouper *grouper, const struct open_group *
   bool has_same_guard =
       !open->has_stale_guard && are_same_predicate(accesses->guard, guard_of(&site->checked));
   if (!has_same_guard) {
-    if (site->checker != &global_checker || is_plain_write(&site->checked)) return false;
+    if (site->checker != &global_checker || is_plain_write(&first->checked)) return false;
     accesses->guard = ALWAYS;
   }
   int32_t offset = site->checked.side.address.offset;

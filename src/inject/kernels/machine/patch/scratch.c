@@ -12,9 +12,9 @@ enum { ALWAYS_ALLOTTED = 22 };       // setmaxnreg leaves at least 24, of which 
 enum { MATRIX_PRODUCT_CYCLES = 64 }; // no product's latency is longer
 
 // A pair never straddles two words of a set.
-static bool has_either(const struct register_set *set, unsigned pair) {
-  unsigned slot = register_slot(FILE_GENERAL, pair);
-  return set->words[slot / 64] >> slot % 64 & 3;
+static bool has_any(const struct register_set *set, unsigned first, unsigned width) {
+  unsigned slot = register_slot(FILE_GENERAL, first);
+  return set->words[slot / 64] >> slot % 64 & ((1U << width) - 1);
 }
 
 // Under setmaxnreg, a warp surely has the registers that the same basic block names.
@@ -35,20 +35,26 @@ static unsigned allotted_end(const struct lender *lender, uint32_t index) {
   return end;
 }
 
-// The lowest pair in the range that neither set has, or RZ.
-static unsigned find_pair(unsigned first, unsigned end, const struct register_set *barred,
-                          const struct register_set *unfit) {
-  for (unsigned pair = first + first % 2; pair + 2 <= end; pair += 2)
-    if (!has_either(barred, pair) && !has_either(unfit, pair)) return pair;
+// A search for one register or a pair, below `end`.
+struct wish {
+  const struct loan *loan;
+  unsigned width, end;
+};
+
+// The lowest from `first` on that is neither barred nor unfit, or RZ.
+static unsigned find_registers(struct wish wish, unsigned first, const struct register_set *unfit) {
+  for (unsigned each = first + first % wish.width; each + wish.width <= wish.end; each += wish.width)
+    if (!has_any(&wish.loan->barred, each, wish.width) && !has_any(unfit, each, wish.width)) return each;
   return RZ;
 }
 
-static unsigned find_free_pair(const struct lender *lender, const struct loan *loan, unsigned end) {
-  unsigned pair = RZ;
-  if (lender->source == SCRATCH_ANY) pair = find_pair(0, end, &loan->barred, &loan->use.busy);
-  if (pair == RZ && lender->source != SCRATCH_ONLY_SPILLED)
-    pair = find_pair(lender->first_new, lender->new_end, &loan->barred, &loan->barred);
-  return pair;
+static unsigned find_free_registers(const struct lender *lender, struct wish wish) {
+  unsigned found = RZ;
+  if (lender->source == SCRATCH_ANY) found = find_registers(wish, 0, &wish.loan->use.busy);
+  wish.end = lender->new_end;
+  if (found == RZ && lender->source != SCRATCH_ONLY_SPILLED)
+    found = find_registers(wish, lender->first_new, &wish.loan->barred);
+  return found;
 }
 
 static struct register_set in_flight(const struct register_use *use) {
@@ -62,14 +68,14 @@ static void wait_for_all(const struct lender *lender) {
   emitter_wait_for(lender->emitter, (1 << SCOREBOARD_COUNT) - 1);
 }
 
-static unsigned find_pair_to_spill(const struct lender *lender, const struct loan *loan, unsigned end) {
-  struct register_set unsettled = in_flight(&loan->use);
-  unsigned pair = find_pair(0, end, &loan->barred, &unsettled);
-  if (pair != RZ) return pair;
+static unsigned find_registers_to_spill(const struct lender *lender, struct wish wish) {
+  struct register_set unsettled = in_flight(&wish.loan->use);
+  unsigned found = find_registers(wish, 0, &unsettled);
+  if (found != RZ) return found;
   wait_for_all(lender);
-  pair = find_pair(0, end, &loan->barred, &loan->barred);
-  ASSERT(pair != RZ); // no access names as many registers as a function with checks has
-  return pair;
+  found = find_registers(wish, 0, &wish.loan->barred);
+  ASSERT(found != RZ); // no access names as many registers as a function with checks has
+  return found;
 }
 
 static void wait_until_readable(const struct lender *lender, uint32_t index,
@@ -84,18 +90,19 @@ static void wait_for_stack_pointer(const struct lender *lender, uint32_t index) 
   wait_until_readable(lender, index, &stack_pointer);
 }
 
-static void lend_pair(struct lender *lender, struct loan *loan, unsigned which) {
-  unsigned end = allotted_end(lender, loan->index);
-  unsigned pair = find_free_pair(lender, loan, end);
-  if (pair == RZ) {
-    pair = find_pair_to_spill(lender, loan, end);
+static void lend_registers(struct lender *lender, struct loan *loan, unsigned which, unsigned width) {
+  struct wish wish = {loan, width, allotted_end(lender, loan->index)};
+  unsigned first = find_free_registers(lender, wish);
+  if (first == RZ) {
+    first = find_registers_to_spill(lender, wish);
     loan->is_spilled[which] = true;
     wait_for_stack_pointer(lender, loan->index);
-    emit_store_stack(lender->emitter, SPILLED_PAIRS[which], pair, PAIR_BYTES);
+    emit_store_stack(lender->emitter, SPILLED_PAIRS[which], first, width * WORD_BYTES);
   }
-  loan->scratch.pairs[which] = pair;
-  register_set_add(&loan->barred, FILE_GENERAL, pair);
-  if (pair + 1 > lender->highest_lent) lender->highest_lent = pair + 1;
+  loan->scratch.pairs[which] = first;
+  register_set_add(&loan->barred, FILE_GENERAL, first);
+  unsigned last = first + width - 1;
+  if (last > lender->highest_lent) lender->highest_lent = last;
 }
 
 // The highest predicate that the mask lacks, or PT.
@@ -128,7 +135,7 @@ void loan_resume(const struct lender *lender, const struct loan *loan) {
 }
 
 struct loan loan_begin(struct lender *lender, uint32_t index, const struct register_set *needed,
-                       bool needs_second_predicate) {
+                       enum loan_size size) {
   struct loan loan = {.scratch.pairs = {RZ, RZ},
                       .second_predicate = PT,
                       .index = index,
@@ -139,9 +146,10 @@ struct loan loan_begin(struct lender *lender, uint32_t index, const struct regis
   wait_until_readable(lender, index, needed);
   loan_resume(lender, &loan);
 
-  lend_pair(lender, &loan, 0);
+  loan.first_width = size == LOAN_OF_REGISTER ? 1 : 2;
+  lend_registers(lender, &loan, 0, loan.first_width);
   loan.scratch.flag = lend_predicate(lender, &loan);
-  if (needs_second_predicate) loan.second_predicate = lend_predicate(lender, &loan);
+  if (size == LOAN_OF_PAIR_AND_SECOND_PREDICATE) loan.second_predicate = lend_predicate(lender, &loan);
   if (loan.saved_predicates) {
     wait_for_stack_pointer(lender, index);
     emit_save_predicates(lender->emitter, loan.scratch.pairs[0], loan.saved_predicates);
@@ -150,7 +158,7 @@ struct loan loan_begin(struct lender *lender, uint32_t index, const struct regis
   return loan;
 }
 
-void loan_add_second_pair(struct lender *lender, struct loan *loan) { lend_pair(lender, loan, 1); }
+void loan_add_second_pair(struct lender *lender, struct loan *loan) { lend_registers(lender, loan, 1, 2); }
 
 bool loan_has_debts(const struct loan *loan) {
   return loan->saved_predicates || loan->is_spilled[0] || loan->is_spilled[1];
@@ -168,5 +176,6 @@ void loan_repay(const struct lender *lender, const struct loan *loan) {
     emit_load_stack(lender->emitter, pair, WORD_BYTES, SAVED_PREDICATES);
     emit_restore_predicates(lender->emitter, pair, loan->saved_predicates);
   }
-  if (loan->is_spilled[0]) emit_load_stack(lender->emitter, pair, PAIR_BYTES, SPILLED_PAIRS[0]);
+  if (loan->is_spilled[0])
+    emit_load_stack(lender->emitter, pair, loan->first_width * WORD_BYTES, SPILLED_PAIRS[0]);
 }

@@ -33,14 +33,18 @@ struct loan {
   uint32_t index;
   struct register_use use;
   struct register_set barred;
+  unsigned first_width; // of pairs[0], in registers
   bool is_spilled[2];
   uint8_t saved_predicates;
 };
 
-// Lends one pair, and one predicate or two, for code that runs just before the instruction at `index`. That
-// code may read the registers in `needed`, which are not lent. Emits the waits and spills.
+// Each has a predicate as well.
+enum loan_size { LOAN_OF_REGISTER, LOAN_OF_PAIR, LOAN_OF_PAIR_AND_SECOND_PREDICATE };
+
+// It is for code that runs just before the instruction at `index`. That code may read the registers in
+// `needed`, which are not lent. Emits the waits and spills.
 struct loan loan_begin(struct lender *lender, uint32_t index, const struct register_set *needed,
-                       bool needs_second_predicate);
+                       enum loan_size size);
 void loan_add_second_pair(struct lender *lender, struct loan *loan);
 
 // Whether loan_repay would emit anything.

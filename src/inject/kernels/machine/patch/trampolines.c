@@ -74,7 +74,10 @@ static void emit_group_test(struct builder *builder, const struct group *group, 
   struct register_set needed = {0};
   add_address_registers(&needed, &site->checked.side.address);
   add_predicate(&needed, group->accesses.guard);
-  struct loan loan = loan_begin(builder->plan.lender, site->index, &needed, false);
+  bool needs_one = site->checker->tests_with_one_register &&
+                   site->checker->tests_with_one_register(builder->plan.target, &group->accesses);
+  struct loan loan =
+      loan_begin(builder->plan.lender, site->index, &needed, needs_one ? LOAN_OF_REGISTER : LOAN_OF_PAIR);
   site->checker->emit_quick_test(builder->plan.target, &group->accesses, &loan.scratch);
   struct predicate has_failed = if_set(loan.scratch.flag);
   if (!loan_has_debts(&loan) && !marks_first_writes(site)) {
@@ -136,12 +139,19 @@ static void emit_quick_stretch(struct builder *builder, struct stretch *stretch,
   ++*next;
 }
 
+static bool has_global_site(const struct builder *builder, struct run run) {
+  for (size_t site = run.first_site; site < run.end_site; site++)
+    if (site_at(builder, site)->checker == &global_checker) return true;
+  return false;
+}
+
 static void emit_quick_copy(struct builder *builder, struct run run) {
   struct emitter *emitter = builder->emitter;
   uint32_t next = site_at(builder, run.first_site)->index;
   struct label start = emitter_new_label(emitter);
   emitter_place_label(emitter, start);
   emitter_divert(emitter, next, start);
+  if (has_global_site(builder, run)) emit_summary_address(builder->plan.target);
   for (size_t first = run.first_site; first < run.end_site;) {
     struct stretch stretch = find_stretch(builder, first);
     emit_quick_stretch(builder, &stretch, &next);
@@ -237,7 +247,7 @@ static void emit_exact_access(struct builder *builder, size_t first, bool tests_
   register_set_add_all(&named, &results);
   emitter_place_label(builder->emitter, builder->exact_labels[first]);
   emitter_wait_for(builder->emitter, schedule_of(instruction->bits).wait_mask);
-  struct loan loan = loan_begin(builder->plan.lender, site->index, &named, true);
+  struct loan loan = loan_begin(builder->plan.lender, site->index, &named, LOAN_OF_PAIR_AND_SECOND_PREDICATE);
   loan_add_second_pair(builder->plan.lender, &loan);
   emit_verdicts(builder, first, &loan, tests_first);
   emit_access_where_allowed(builder, site, &loan);

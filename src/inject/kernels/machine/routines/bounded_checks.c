@@ -165,6 +165,11 @@ static void emit_quick_shared_test(const struct check_target *target, const stru
   emit_flag_only_if(target->emitter, scratch->flag, group->guard);
 }
 
+static bool knows_shared_end(const struct check_target *target, const struct access_group *group) {
+  (void)group;
+  return routine_calls_shared_layout(target->calls)->is_end_known;
+}
+
 static void emit_shared_verdict(const struct check_target *target, const struct checked_access *access,
                                 const struct scratch *scratch, unsigned allowed) {
   emit_shared_test(target, span_of(access), in_constant(DRIVER_BANK, DRIVER_DYNAMIC_SHARED_BYTES), scratch);
@@ -178,6 +183,7 @@ const struct access_checker shared_checker = {
     .describe = describe_shared,
     .emit_quick_test = emit_quick_shared_test,
     .emit_verdict = emit_shared_verdict,
+    .tests_with_one_register = knows_shared_end,
 };
 
 // Spills, and variables whose place the compiler knows, are reached through the stack pointer itself.

@@ -14,13 +14,6 @@ enum { FILL_BYTES = 16, MOST_FILLED_BY_A_THREAD = 1024 };
 enum { AXES = 3, RANK_SHIFT = 24 };
 enum { BIT_ATOMIC_OPERATION = 87, ATOMIC_EXCHANGE = 8 };
 
-// Any other callee may overwrite the limit's register.
-static bool calls_only_what_never_returns(const struct cubin_function *function) {
-  LIST_EACH (callee, function->external_callees)
-    if (strcmp(*callee, "__assertfail") != 0) return false;
-  return !function->callees.count;
-}
-
 // Such writes are not ordered after the fill by its barrier.
 static bool has_writes_from_elsewhere(const struct cubin_function *function, const struct code *code) {
   for (uint32_t i = 0; i < code->count; i++)
@@ -30,7 +23,9 @@ static bool has_writes_from_elsewhere(const struct cubin_function *function, con
 
 struct poison_plan poison_plan_make(const struct cubin_function *function, const struct code *code) {
   struct poison_plan plan = {.code = code, .limit = URZ};
-  if (!function->is_kernel || !function->barriers || !calls_only_what_never_returns(function)) return plan;
+  // Any other callee may overwrite the limit's register.
+  if (!function->is_kernel || !function->barriers || !cubin_calls_only_what_never_returns(function))
+    return plan;
   if (!code->count || !loads_stack_pointer(&code->instructions[0]) || code->blocks[0].is_joined ||
       has_writes_from_elsewhere(function, code) || !shared_layout_of(function, code).is_end_known)
     return plan;

@@ -17,6 +17,8 @@ COMPARISONS = {
 }  # fmt: skip
 SIZES = {"U8": 1, "U16": 2, "64": 8}
 SHARED_WINDOW, LOCAL_WINDOW, WINDOW_BYTES, SHARED_BYTES = 0x7E00_0100_0000, 0x7E00_0200_0000, 1 << 24, 2048
+STACK_POINTER, STACK_TOP = 0xFFF000, 0xFFFDC0
+DRIVER_CONSTANTS = {"c[0x0][0x28]": STACK_TOP, "c[0x0][0x2c]": SHARED_BYTES}
 
 
 def by_table(table, a, b, c):
@@ -27,6 +29,11 @@ def by_table(table, a, b, c):
     return result
 
 
+def following(register, steps):
+    file, number = re.fullmatch(r"(\D+)(\d+)", register).groups()
+    return f"{file}{int(number) + steps}"
+
+
 class Thread:
     """`memory` has load(address, size), store(address, size, value) and the bytes of the constant `state`."""
 
@@ -34,7 +41,7 @@ class Thread:
         self.original, self.code, self.memory = original, code, memory
         numbers = random.Random(1)
         self.values = {f"R{number}": numbers.getrandbits(32) for number in range(255)}
-        self.values |= {f"P{number}": numbers.getrandbits(1) for number in range(7)}
+        self.values |= {f"P{number}": numbers.getrandbits(1) for number in range(7)} | {"R1": STACK_POINTER}
         self.stack, self.now = {}, 0
         self.written_at = {}  # by instructions of fixed latency
         self.in_flight = []  # a scoreboard, when it was taken, a register, and whether that is being written
@@ -43,6 +50,7 @@ class Thread:
     def touch(self, name, cycles, writes):
         clashes = [entry for entry in self.in_flight if entry[2] == name and (writes or entry[3])]
         assert not clashes, f"{self.current} does not wait for {name}"
+        cycles = GUARD_CYCLES if name.startswith("UR") else cycles
         assert writes or self.now >= self.written_at.get(name, -99) + cycles, f"{self.current} reads {name} too soon"
         (self.writes if writes else self.reads).append(name)
 
@@ -55,6 +63,8 @@ class Thread:
             return int(operand == "PT")
         if operand.startswith("0x"):
             return int(operand, 16)
+        if operand.startswith("c[0x0]"):
+            return DRIVER_CONSTANTS[operand]
         if operand.startswith("c["):
             offset = int(operand.rpartition("[")[2][:-1], 16)
             return int.from_bytes(self.memory.state[offset : offset + 4], "little")
@@ -65,13 +75,13 @@ class Thread:
         if operand.startswith("c["):
             offset = int(operand.rpartition("[")[2][:-1], 16)
             return int.from_bytes(self.memory.state[offset : offset + 8], "little")
-        return self.read(operand) | self.read(f"R{int(operand[1:]) + 1}") << 32
+        return self.read(operand) | self.read(following(operand, 1)) << 32
 
     def write(self, name, value, words=1):
         if name in ("RZ", "PT"):
             return
         for word in range(words):
-            each = f"{name[0]}{int(name[1:]) + word}"
+            each = following(name, word)
             self.touch(each, 0, writes=True)
             if self.is_active:
                 self.values[each] = value >> 32 * word & WORD
@@ -79,9 +89,10 @@ class Thread:
     def access(self, instruction, kinds, operands):
         size = next((SIZES[kind] for kind in kinds if kind in SIZES), 4)
         loads = instruction.mnemonic.startswith("LD")
-        base, offset = re.fullmatch(r"\[(R\d+)(?:\.64)?\+?(.*)\]", operands[loads]).groups()
+        base, uniform, offset = re.fullmatch(r"\[(R\d+)(?:\.64|\.U32\+(UR\d+))?\+?(.*)\]", operands[loads]).groups()
         is_local = instruction.mnemonic.endswith("L")
-        address = (self.read(base) if is_local else self.read_pair(base)) + int(offset or "0", 16)
+        address = (self.read(base) if is_local or uniform else self.read_pair(base)) + int(offset or "0", 16)
+        address += self.read_pair(uniform) if uniform else 0
         if loads:
             value = 0
             if self.is_active:
@@ -103,6 +114,8 @@ class Thread:
                 pass
             case "MOV", [result, source]:
                 write(result, read(source))
+            case "ULDC", [result, source] if kinds == ["64"]:
+                write(result, self.read_pair(source), words=2)
             case "IADD3", [result, a, b, c, carry, "!PT"] if kinds == ["X"]:
                 write(result, read(a) + read(b) + read(c) + read(carry))
             case "IADD3", [result, *carry, a, b, c]:
@@ -139,7 +152,7 @@ class Thread:
                 write(result, SHARED_BYTES)
             case "QSPC", [result, "RZ", address]:
                 window = self.read_pair(address[1:-1]) // WINDOW_BYTES * WINDOW_BYTES
-                write(result, int({SHARED_WINDOW: "S", LOCAL_WINDOW: "L"}.get(window, "G") == kinds[1]))
+                write(result, int(kinds[1] in {SHARED_WINDOW: "SD", LOCAL_WINDOW: "L"}.get(window, "G")))
             case _:
                 raise AssertionError(f"no rule for {self.current}")
 

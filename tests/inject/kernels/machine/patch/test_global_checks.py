@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 from cubins import output_of
 from patched import listing, patch
-from simulator import LOCAL_WINDOW, SHARED_BYTES, SHARED_WINDOW, Thread
+from simulator import LOCAL_WINDOW, SHARED_BYTES, SHARED_WINDOW, STACK_POINTER, Thread
 from test_ptx import needs_ptxas
 
 pytestmark = needs_ptxas
@@ -95,7 +95,7 @@ class Kernel:
 
     @property
     def ptx(self):
-        """The barrier ends the trampoline. After it the values are computed with, or only copied."""
+        """The warp's barriers stay in place, so they bound the trampoline. After them the values are computed with, or only copied."""
         uses = " ".join(f"mad.lo.u32 v{word}, v{word}, v{word}, t;" for word in range(8))
         return f"""
         .visible .entry {self.name}(.param .u64 table) {{
@@ -105,9 +105,9 @@ class Kernel:
           ld.param.u64 own, [table];
           mad.wide.u32 own, t, 64, own;
           ld.global.u64 p, [own];
-          bar.sync 0;
+          bar.sync 0; bar.warp.sync -1;
           {" ".join(self.statement(offset, number) for number, offset in enumerate(OFFSETS))}
-          bar.sync 0;
+          bar.sync 0; bar.warp.sync -1;
           {uses if self.action == "use" else ""}
           st.global.v4.u32 [own + 16], {{v0, v1, v2, v3}};
           st.global.v4.u32 [own + 32], {{v4, v5, v6, v7}};
@@ -117,7 +117,7 @@ class Kernel:
         if address % self.size:
             return True
         if not self.space and address >> 24 in (SHARED_WINDOW >> 24, LOCAL_WINDOW >> 24):
-            return SHARED_WINDOW + SHARED_BYTES < address + self.size < LOCAL_WINDOW
+            return SHARED_WINDOW + 2 * SHARED_BYTES <= address < LOCAL_WINDOW + STACK_POINTER
         if address < START or address + self.size > END:
             return True
         is_unwritten = not any(memory.is_written(address + step) for step in range(self.size))
@@ -136,10 +136,8 @@ ADDRESSES = [
     *(0, MIDDLE + (1 << 40), MIDDLE + (1 << 36), MIDDLE - (1 << 32)),
 ]
 IN_OTHER_SPACES = [
-    SHARED_WINDOW + SHARED_BYTES - 36,
-    SHARED_WINDOW + SHARED_BYTES - 32,
-    LOCAL_WINDOW + 64,
-    LOCAL_WINDOW + 1,
+    *(SHARED_WINDOW + SHARED_BYTES - 36, SHARED_WINDOW + 2 * SHARED_BYTES),
+    *(LOCAL_WINDOW + STACK_POINTER + step for step in (-32, 0, 1)),
 ]
 UNWRITTEN = [range(0), range(START, END), range(MIDDLE - 15, MIDDLE + 16)]
 
@@ -166,7 +164,7 @@ def check(kernel, original, code, sites, address, memory, keeps_all_registers):
     for index in faulty if kernel.action in ("use", "copy") else []:
         first = int(original[index].operands[0][1:])
         before |= {f"R{first + word}": 0 for word in range(max(kernel.size // 4, 1))}
-    assert thread.values == before or not keeps_all_registers
+    assert before.items() <= thread.values.items() or not keeps_all_registers
 
 
 WAYS = [("sm_80", "any"), ("sm_89", "new"), ("sm_90", "spilled")]

@@ -43,17 +43,7 @@ static unsigned register_limit_of(const struct patcher *patcher, const struct cu
   return limit ? limit : REGISTERS_FOR_FULL_OCCUPANCY;
 }
 
-// The device runtime is linked into programs whose kernels launch others. It is NVIDIA's, so it is left
-// alone.
-static bool is_device_runtime(const char *name) {
-  static const char *const PREFIXES[] = {
-      "__cudaCDP", "cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer", "cudaGraphLaunch", "cnp"};
-  for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-    if (!strncmp(name, PREFIXES[i], strlen(PREFIXES[i]))) return true;
-  return false;
-}
-
-// For a function whose code we do not see.
+// For a function that the driver supplies.
 static void note_call_of(const char *name, struct outcome *outcome) {
   if (!strcmp(name, "malloc") || !strcmp(name, "free") || strstr(name, "aligned_device_malloc"))
     outcome->uses_heap = true;
@@ -110,13 +100,10 @@ static void plan_task(struct patcher *patcher, const struct cubin_function *func
     unsigned limit = register_limit_of(patcher, &patcher->settings.cubin->functions.items[*kernel]);
     if (limit < register_limit) register_limit = limit;
   }
-  struct outcome unpatched = {0};
-  bool is_nvidias = !function->is_kernel && is_device_runtime(function->name);
-  if (is_nvidias) note_call_of(function->name, &unpatched);
-  if (is_wanted && !is_nvidias)
+  if (is_wanted)
     *LIST_ADD(patcher->tasks) = (struct task){.function = function, .register_limit = register_limit};
   else
-    pass_on(patcher, function, unpatched);
+    pass_on(patcher, function, (struct outcome){0});
 }
 
 static void add_kernel_to_manifest(struct patcher *patcher, size_t number) {

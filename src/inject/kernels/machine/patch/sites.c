@@ -55,6 +55,16 @@ static const struct access_checker *checker_for(const struct memory_access *acce
   return is_by_thread && may_be_global(side) ? &global_checker : routines_checker_for(access, side);
 }
 
+// An exchange only stores, unless what it found then matters.
+static bool computes_with_old_value(const struct instruction *instruction,
+                                    const struct memory_access *access) {
+  enum { BIT_ATOMIC_OPERATION = 87, ATOMIC_EXCHANGE = 8 };
+  if (access->sides[0].operation != MEMORY_ATOMIC) return false;
+  bool may_exchange = instruction->mnemonic == OP_ATOM || instruction->mnemonic == OP_ATOMG;
+  return !may_exchange || access->is_compare_and_swap ||
+         encoding_field(instruction->bits, BIT_ATOMIC_OPERATION, 4) != ATOMIC_EXCHANGE;
+}
+
 // HOW_USES and HOW_PARTLY, for an access to global memory.
 static uint32_t meaning_of(const struct finder *finder, uint32_t index, const struct memory_access *access) {
   enum memory_operation operation = access->sides[0].operation;
@@ -65,7 +75,9 @@ static uint32_t meaning_of(const struct finder *finder, uint32_t index, const st
     return HOW_PARTLY;
 
   uint32_t how = 0;
-  if (operation == MEMORY_ATOMIC || finder->load_uses[index].mattering_registers) how |= HOW_USES;
+  if (computes_with_old_value(&finder->code->instructions[index], access) ||
+      finder->load_uses[index].mattering_registers)
+    how |= HOW_USES;
   // A rounded address can be hard to see. This way, an overrun is missed only within the last word.
   if (access->size == sizeof(uint32_t) && finder->swaps_words &&
       (operation == MEMORY_LOAD || access->is_compare_and_swap))

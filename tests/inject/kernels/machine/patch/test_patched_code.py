@@ -131,16 +131,23 @@ def test_kernel_with_an_unknown_instruction_is_left_unchanged(build, tmp_path):
     assert "inlined" not in {site.kernel for site in patched.sites}
 
 
-def test_narrow_atomic_is_held_only_to_its_word(tmp_path):
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_what_atomics_ask_of_their_word(tmp_path, architecture):
+    """A narrow one may reach past its block's end, and an exchange may be the first write."""
     how_uses, how_partly = 0x100, 0x1000
+    cases = {
+        "masked": ("and.b64 p, p, -4; red.global.or.b32 [p], t;", how_partly),
+        "lowered": ("and.b64 low, p, 2; sub.u64 p, p, low; red.global.or.b32 [p], t;", how_partly),
+        "whole": ("red.global.or.b32 [p], t;", how_uses),
+        "exchange": ("atom.global.exch.b32 t, [p], t;", 0),
+        "tested_exchange": ("atom.global.exch.b32 t, [p], t; setp.eq.u32 q, t, 0; @q trap;", how_uses),
+    }
+    kernel = """.visible .entry {}(.param .u64 start) {{ .reg .u64 p, low; .reg .u32 t; .reg .pred q;
+      mov.u32 t, %tid.x; ld.param.u64 p, [start]; mad.wide.u32 p, t, 2, p; {} }}\n"""
     source = tmp_path / "atomics.ptx"
-    kernel = """.visible .entry {}(.param .u64 start) {{
-      .reg .u64 p, low; .reg .u32 t;
-      mov.u32 t, %tid.x; ld.param.u64 p, [start]; mad.wide.u32 p, t, 2, p; {} red.global.or.b32 [p], t; }}\n"""
-    roundings = {"masked": "and.b64 p, p, -4;", "lowered": "and.b64 low, p, 2; sub.u64 p, p, low;", "whole": ""}
-    kernels = "".join(kernel.format(name, rounding) for name, rounding in roundings.items())
+    kernels = "".join(kernel.format(name, body) for name, (body, _) in cases.items())
     source.write_text(f".version 8.0\n.target sm_80\n.address_size 64\n{kernels}")
-    output_of("ptxas", "-arch=sm_90", source, "-o", source.with_suffix(".cubin"))
-    sites = patch(source.with_suffix(".cubin"), "sm_90").sites
+    output_of("ptxas", f"-arch={architecture}", source, "-o", source.with_suffix(".cubin"))
+    sites = patch(source.with_suffix(".cubin"), architecture).sites
     meanings = {site.kernel: site.how & (how_uses | how_partly) for site in sites}
-    assert meanings == {"masked": how_partly, "lowered": how_partly, "whole": how_uses}
+    assert meanings == {name: how for name, (_, how) in cases.items()}

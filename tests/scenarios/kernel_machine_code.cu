@@ -95,10 +95,28 @@ static void launch_largest_cooperative_grid() {
   MUST(b.read()[0] == threads - 1);
 }
 
+template <class T> __global__ void reverse(T *out, const T *in) { out[INDEX] = in[gridDim.x * blockDim.x - 1 - INDEX]; }
+__global__ void fill_first(int *p, int count) { if (INDEX < count) p[INDEX] = 1; }
+__global__ void doubled(int *out, const int *in) {
+  out[INDEX] = 2 * in[INDEX]; // expect(never_written): uninitialized-read count=4 message~copied
+}
+
+// The last four numbers are never written, and become the first. Those that are `skipped` are not used.
+template <class T> static void reverse_and_use(int blocks, int skipped) {
+  int count = 256 * blocks * sizeof(T) / sizeof(int);
+  Block<int> a(count, UNWRITTEN), b(count, UNWRITTEN), out(count, UNWRITTEN);
+  fill_first<<<count / 256, 256>>>(a.p, count - 4);
+  reverse<<<blocks, 256>>>((T *)b.p, (const T *)a.p);
+  doubled<<<count / 256 - 1, 256>>>(out.p, b.p + skipped);
+  MUST(b.read()[4] == 1);
+}
+
 // unchecked(correct): were checked as machine code, because its image has no PTX
 CASE(correct) {
   run_all(0);
   copy_structs_with_padding();
+  reverse_and_use<int>(2, 4);
+  reverse_and_use<int4>(1024, 4);
   launch_largest_cooperative_grid();
 }
 
@@ -109,6 +127,7 @@ CASE(never_written) {
   Block<unsigned> bins(32, UNWRITTEN);
   sum_of<<<1, 1>>>(out.p, in.p, 999);
   histogram<<<1, 32>>>(bins.p);
+  reverse_and_use<int>(4096, 0);
 }
 
 CASE(after_the_free) {

@@ -11,8 +11,8 @@ struct load_use {
   // For a load: bit N is set if the value in its Nth register is sure to be branched on, used as the address
   // of a store or in an atomic update, or computed with and stored in global memory.
   uint8_t mattering_registers;
-  // For a store: the index of the load from global memory whose value it stores, whole and unchanged, on
-  // every way to it; or NO_LOAD.
+  // For a store to global memory: the index of the load from global memory whose value it stores, whole and
+  // unchanged, on every way to it; or NO_LOAD.
   uint32_t copied_load;
 };
 

@@ -259,7 +259,6 @@ static bool is_global_load(const struct instruction *instruction) {
 
 static uint32_t copied_load_of(const struct code *code, const struct stretch *stretch, uint32_t index) {
   const struct instruction *store = &code->instructions[index];
-  if (store->mnemonic != OP_STG && store->mnemonic != OP_ST) return NO_LOAD;
   const struct operand *data = source_register(store, ROLE_DATA);
   if (!data) return NO_LOAD;
   uint32_t load = origin_of(stretch, data->first).first_load - 1;
@@ -310,7 +309,8 @@ static void find_origins(const struct code *code, struct value_facts *facts) {
       stretch.known = 0;
     }
     facts[index].known = stretch.known;
-    facts[index].copied_load = copied_load_of(code, &stretch, index);
+    bool is_global_store = instruction->mnemonic == OP_STG || facts[index].address_is_global;
+    facts[index].copied_load = is_global_store ? copied_load_of(code, &stretch, index) : NO_LOAD;
     if (predicate_is_never_true(instruction->guard)) continue;
     set_origins(&stretch, instruction, index,
                 common_origin(&stretch, instruction, &facts[index].sources_share_origin));

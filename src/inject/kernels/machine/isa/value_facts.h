@@ -27,7 +27,7 @@ struct value_facts {
   // those to get rid of a value.
   bool a_may_be_mask, b_may_be_mask;
   bool b_is_fixed;           // it is a register that holds a fixed number other than zero
-  bool address_is_global;    // a generic one cannot lead to shared or local memory
+  bool address_is_global;    // that of a generic store cannot lead to shared or local memory
   bool sources_share_origin; // all were computed from the same loads
   conditions known;          // from the branches on the only way here
   uint32_t copied_load;      // as in load_uses.h

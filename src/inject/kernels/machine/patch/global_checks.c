@@ -67,7 +67,7 @@ static bool tests_with_one_register(const struct check_target *target, const str
 
 static uint32_t summary_needed_by(const struct access_group *group) {
   for (size_t i = 0; i < group->count; i++)
-    if (group->members[i]->how & (HOW_USES | HOW_WRITES)) return SUMMARY_WRITTEN;
+    if (group->members[i]->how & (HOW_USES | HOW_WRITES | HOW_FOLLOWED)) return SUMMARY_WRITTEN;
   return SUMMARY_USABLE;
 }
 
@@ -280,6 +280,35 @@ static void emit_shadow_test(const struct check_target *target, const struct che
   emit_load_global(emitter, word, WORD_BYTES, entry, 0, freshness);
   emit_word_test(emitter, access->how, scratch->flag, word, mask);
   if (access->how & HOW_WRITES) emit_exact_mark(emitter, scratch->flag, allowed, entry, word, mask);
+}
+
+// No routine confirms this, so the shadow is read past the cache.
+void emit_branch_unless_any_unwritten(const struct check_target *target, const struct checked_access *load,
+                                      const struct scratch *scratch, unsigned allowed, struct label none) {
+  struct emitter *emitter = target->emitter;
+  unsigned flag = scratch->flag;
+  unsigned entry = scratch->pairs[0];
+  unsigned address = scratch->pairs[1];
+  emit_compare_and(emitter, flag, RZ, COMPARE_UNEQUAL, state_word(target, STATE_INDEX_MASK), if_set(allowed));
+  emit_branch_if_none(emitter, if_set(flag), flag, none);
+  emit_judged_address(emitter, load, address, flag);
+  emit_load_of_page_entry(target, entry, address, if_set(allowed));
+  emit_tag_test(emitter, flag, entry, address);
+  emit_place_in_shadow(emitter, entry, address, WORD_BYTES);
+  emit_usable_mask(emitter, address, load->bytes);
+
+  unsigned mask = address;
+  unsigned word = address + 1;
+  emitter_guard_next(emitter, if_set(allowed));
+  emit_load_global(emitter, word, WORD_BYTES, entry, 0, FRESH);
+  emit_test_logic_or(emitter, flag, mask, in_register(word), RZ, TABLE_A & ~TABLE_B, if_set(flag));
+  emit_shift_left(emitter, mask, mask, immediate(WRITTEN_SHIFT));
+  emit_test_bits_or(emitter, flag, mask, in_register(word), if_set(flag));
+  emit_predicate_logic(emitter, flag, if_set(flag), if_set(allowed), ALWAYS, ~TABLE_A & TABLE_B);
+  unsigned is_unwritten = entry;
+  emit_select(emitter, is_unwritten, RZ, immediate(1), negation_of(if_set(flag)));
+  emit_branch_if_none(emitter, if_set(flag), flag, none);
+  emit_compare_and(emitter, flag, is_unwritten, COMPARE_UNEQUAL, in_register(RZ), ALWAYS);
 }
 
 // Otherwise the first scratch register is other than 0 in the threads that it does not pass.

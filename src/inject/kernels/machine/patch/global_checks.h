@@ -10,6 +10,11 @@ extern const struct access_checker global_checker;
 // Quick tests need this earlier in the same trampoline.
 void emit_summary_address(const struct check_target *target);
 
+// Goes on, with the flag set in them, if any of the allowed threads is about to load usable bytes of which
+// none is written.
+void emit_branch_unless_any_unwritten(const struct check_target *target, const struct checked_access *load,
+                                      const struct scratch *scratch, unsigned allowed, struct label none);
+
 // Whether the access only writes, so that it is right on memory that nothing has written.
 static inline bool is_plain_write(const struct checked_access *access) {
   return (access->how & (HOW_WRITES | HOW_USES)) == HOW_WRITES;

@@ -75,7 +75,8 @@ static bool differ_only_in_offset(const struct checked_access *first, const stru
   bool has_same_registers = a->base == b->base && a->base_is_pair == b->base_is_pair &&
                             a->base_is_signed == b->base_is_signed && a->scale == b->scale &&
                             a->uniform == b->uniform && a->is_wide == b->is_wide;
-  uint32_t differences = (first->how ^ other->how) & ~(uint32_t)(HOW_USES | HOW_WRITES | HOW_PARTLY);
+  uint32_t differences =
+      (first->how ^ other->how) & ~(uint32_t)(HOW_USES | HOW_WRITES | HOW_PARTLY | HOW_FOLLOWED);
   return has_same_registers && !differences && first->bytes == other->bytes &&
          (b->offset - a->offset) % (int32_t)first->bytes == 0;
 }

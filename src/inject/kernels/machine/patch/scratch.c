@@ -6,7 +6,8 @@ enum { PAIR_BYTES = 8, WORD_BYTES = 4 };
 // Offsets from the stack pointer.
 static const int32_t SPILLED_PAIRS[] = {-PAIR_BYTES, -2 * PAIR_BYTES};
 enum { SAVED_PREDICATES = -3 * PAIR_BYTES };
-_Static_assert(-SAVED_PREDICATES <= PATCHER_STACK_BYTES, "the routines use what lies lower");
+_Static_assert(SAVED_PREDICATES - WORD_BYTES == UNWRITTEN_COPIES_ON_STACK, "it lies just below these");
+_Static_assert(-UNWRITTEN_COPIES_ON_STACK <= PATCHER_STACK_BYTES, "the routines use what lies lower");
 
 enum { ALWAYS_ALLOTTED = 22 };       // setmaxnreg leaves at least 24, of which two cannot be named
 enum { MATRIX_PRODUCT_CYCLES = 64 }; // no product's latency is longer
@@ -83,8 +84,7 @@ static void wait_until_readable(const struct lender *lender, uint32_t index,
   emitter_wait_for(lender->emitter, liveness_scoreboards_for(lender->liveness, index, registers));
 }
 
-// Routines need the stack pointer too, but they wait for everything.
-static void wait_for_stack_pointer(const struct lender *lender, uint32_t index) {
+void lender_wait_for_stack_pointer(const struct lender *lender, uint32_t index) {
   struct register_set stack_pointer = {0};
   register_set_add(&stack_pointer, FILE_GENERAL, STACK_POINTER);
   wait_until_readable(lender, index, &stack_pointer);
@@ -96,7 +96,7 @@ static void lend_registers(struct lender *lender, struct loan *loan, unsigned wh
   if (first == RZ) {
     first = find_registers_to_spill(lender, wish);
     loan->is_spilled[which] = true;
-    wait_for_stack_pointer(lender, loan->index);
+    lender_wait_for_stack_pointer(lender, loan->index);
     emit_store_stack(lender->emitter, SPILLED_PAIRS[which], first, width * WORD_BYTES);
   }
   loan->scratch.pairs[which] = first;
@@ -151,7 +151,7 @@ struct loan loan_begin(struct lender *lender, uint32_t index, const struct regis
   loan.scratch.flag = lend_predicate(lender, &loan);
   if (size == LOAN_OF_PAIR_AND_SECOND_PREDICATE) loan.second_predicate = lend_predicate(lender, &loan);
   if (loan.saved_predicates) {
-    wait_for_stack_pointer(lender, index);
+    lender_wait_for_stack_pointer(lender, index);
     emit_save_predicates(lender->emitter, loan.scratch.pairs[0], loan.saved_predicates);
     emit_store_stack(lender->emitter, SAVED_PREDICATES, loan.scratch.pairs[0], WORD_BYTES);
   }

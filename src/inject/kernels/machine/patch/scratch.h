@@ -38,6 +38,13 @@ struct loan {
   uint8_t saved_predicates;
 };
 
+// The word of unwritten_copies.h, as an offset from the stack pointer. No loan touches it.
+enum { UNWRITTEN_COPIES_ON_STACK = -28 };
+
+// For code that uses the stack just before the instruction at `index`. Routines wait for everything
+// themselves.
+void lender_wait_for_stack_pointer(const struct lender *lender, uint32_t index);
+
 // Each has a predicate as well.
 enum loan_size { LOAN_OF_REGISTER, LOAN_OF_PAIR, LOAN_OF_PAIR_AND_SECOND_PREDICATE };
 

@@ -3,6 +3,7 @@
 #include "inject/kernels/machine/isa/load_uses.h"
 #include "inject/kernels/machine/patch/global_checks.h"
 #include "inject/kernels/machine/patch/narrow_atomics.h"
+#include "inject/kernels/machine/patch/unwritten_copies.h"
 #include "inject/kernels/machine/routines/checkers.h"
 #include "inject/kernels/shadow/protocol.h"
 
@@ -110,6 +111,8 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
     code_gaps_add(finder->gaps, (struct code_gaps){mnemonic_name(instruction->mnemonic), writes_unseen});
   } else if (site.checked.bytes) {
     *LIST_ADD(finder->sites) = site;
+    uint32_t copied_load = finder->load_uses[index].copied_load;
+    if (copied_load != NO_LOAD) unwritten_copies_link(&finder->sites, copied_load);
   }
 }
 

@@ -7,7 +7,8 @@
 struct site {
   struct checked_access checked;
   const struct access_checker *checker;
-  uint32_t index; // of its instruction
+  uint32_t index;              // of its instruction
+  uint32_t sites_since_source; // for a store that copies what an earlier site has loaded; otherwise 0
 };
 typedef LIST(struct site) site_list;
 

@@ -1,6 +1,7 @@
 #include "inject/kernels/machine/patch/trampolines.h"
 
 #include "inject/kernels/machine/patch/global_checks.h"
+#include "inject/kernels/machine/patch/unwritten_copies.h"
 
 #include <stdlib.h>
 
@@ -9,6 +10,7 @@
 struct stretch {
   size_t first_site, end_site;
   size_t group_count;
+  bool has_copied_values;  // see unwritten_copies.h
   struct label resumption; // in the quick copy
 };
 
@@ -111,13 +113,16 @@ static void emit_detour(struct builder *builder, struct detour *detour) {
 }
 
 // The stretch that begins at this site.
-static struct stretch find_stretch(const struct builder *builder, size_t first) {
+static struct stretch find_stretch(const struct builder *builder, size_t first, struct run run) {
   struct stretch stretch = {.first_site = first, .end_site = first + 1};
   for (size_t site = first; site < stretch.end_site; site++) {
     const struct group *group = group_of(builder, site);
     size_t end = end_of_sides(builder, group->last_site);
     if (end > stretch.end_site) stretch.end_site = end;
     if (group->first_site == site) stretch.group_count++;
+    struct copying_stores stores = unwritten_copies_from(builder->plan.sites, site, run.end_site);
+    if (stores.end_site > stretch.end_site) stretch.end_site = stores.end_site;
+    stretch.has_copied_values |= stores.bits != 0;
   }
   return stretch;
 }
@@ -153,7 +158,7 @@ static void emit_quick_copy(struct builder *builder, struct run run) {
   emitter_divert(emitter, next, start);
   if (has_global_site(builder, run)) emit_summary_address(builder->plan.target);
   for (size_t first = run.first_site; first < run.end_site;) {
-    struct stretch stretch = find_stretch(builder, first);
+    struct stretch stretch = find_stretch(builder, first, run);
     emit_quick_stretch(builder, &stretch, &next);
     first = stretch.end_site;
     if (first == run.end_site) {
@@ -169,11 +174,12 @@ static void emit_quick_copy(struct builder *builder, struct run run) {
 
 // Another group's failure should not cost this access its look at the shadow, so it gets a quick test of its
 // own first.
-static void emit_test_then_verdict(const struct builder *builder, const struct site *site,
-                                   const struct loan *loan, bool tests_first) {
+static void emit_test_then_verdict(const struct builder *builder, const struct stretch *stretch,
+                                   size_t number, const struct loan *loan) {
   struct emitter *emitter = builder->emitter;
+  const struct site *site = site_at(builder, number);
   struct label done = emitter_new_label(emitter);
-  if (tests_first && site->checker == &global_checker) {
+  if (stretch->group_count > 1 && site->checker == &global_checker) {
     const struct checked_access *member = &site->checked;
     int32_t offset = member->side.address.offset;
     struct access_group alone = {&member, 1, offset, offset, if_set(loan->second_predicate)};
@@ -181,11 +187,13 @@ static void emit_test_then_verdict(const struct builder *builder, const struct s
     emit_branch_if_none(emitter, if_set(loan->scratch.flag), loan->scratch.flag, done);
   }
   site->checker->emit_verdict(builder->plan.target, &site->checked, &loan->scratch, loan->second_predicate);
+  struct copying_stores stores = unwritten_copies_from(builder->plan.sites, number, stretch->end_site);
+  if (stores.bits) emit_search_for_unwritten_source(builder->plan.target, site, loan, stores);
   emitter_place_label(emitter, done);
 }
 
-static void emit_verdicts(const struct builder *builder, size_t first, const struct loan *loan,
-                          bool tests_first) {
+static void emit_verdicts(const struct builder *builder, const struct stretch *stretch, size_t first,
+                          const struct loan *loan) {
   struct emitter *emitter = builder->emitter;
   struct predicate guard = site_at(builder, first)->checked.instruction->guard;
   struct predicate allowed = if_set(loan->second_predicate);
@@ -196,7 +204,10 @@ static void emit_verdicts(const struct builder *builder, size_t first, const str
     bool has_condition = !predicate_is_always_true(condition);
     if (has_condition)
       emit_predicate_logic(emitter, allowed.number, allowed, ALWAYS, condition, TABLE_A & TABLE_C);
-    emit_test_then_verdict(builder, site, loan, tests_first);
+    bool is_copy = site->sites_since_source && number - site->sites_since_source >= stretch->first_site;
+    if (is_copy) emit_verdict_on_unwritten_copies(builder->plan.target, site, loan);
+    emit_test_then_verdict(builder, stretch, number, loan);
+    if (is_copy) emit_return_of_unwritten_copies(builder->plan.target, site, loan);
     if (has_condition)
       emit_predicate_logic(emitter, allowed.number, allowed, guard, condition,
                            TABLE_A | (TABLE_B & ~TABLE_C));
@@ -239,19 +250,33 @@ static void emit_access_where_allowed(struct builder *builder, const struct site
   emitter_place_label(emitter, dropped);
 }
 
-static void emit_exact_access(struct builder *builder, size_t first, bool tests_first) {
+static void emit_exact_access(struct builder *builder, const struct stretch *stretch, size_t first) {
   const struct site *site = site_at(builder, first);
   const struct instruction *instruction = site->checked.instruction;
   struct register_set named = instruction_reads(instruction);
   struct register_set results = instruction_writes(instruction);
   register_set_add_all(&named, &results);
-  emitter_place_label(builder->emitter, builder->exact_labels[first]);
   emitter_wait_for(builder->emitter, schedule_of(instruction->bits).wait_mask);
   struct loan loan = loan_begin(builder->plan.lender, site->index, &named, LOAN_OF_PAIR_AND_SECOND_PREDICATE);
   loan_add_second_pair(builder->plan.lender, &loan);
-  emit_verdicts(builder, first, &loan, tests_first);
+  if (stretch->has_copied_values) lender_wait_for_stack_pointer(builder->plan.lender, site->index);
+  emit_verdicts(builder, stretch, first, &loan);
   emit_access_where_allowed(builder, site, &loan);
   loan_repay(builder->plan.lender, &loan);
+}
+
+// Where a failed quick test leads. Threads that are on the exact way already keep what they know of copies.
+static void emit_way_in(const struct builder *builder, const struct stretch *stretch, size_t site) {
+  struct emitter *emitter = builder->emitter;
+  if (!stretch->has_copied_values) {
+    emitter_place_label(emitter, builder->exact_labels[site]);
+    return;
+  }
+  struct label access = emitter_new_label(emitter);
+  if (site != stretch->first_site) emit_branch(emitter, ALWAYS, access);
+  emitter_place_label(emitter, builder->exact_labels[site]);
+  emit_no_unwritten_copies(builder->plan.lender, site_at(builder, site)->index);
+  emitter_place_label(emitter, access);
 }
 
 static void emit_exact_copy(struct builder *builder, const struct stretch *stretch) {
@@ -259,7 +284,8 @@ static void emit_exact_copy(struct builder *builder, const struct stretch *stret
   for (size_t first = stretch->first_site; first < stretch->end_site; first = end_of_sides(builder, first)) {
     uint32_t index = site_at(builder, first)->index;
     emit_copies(builder, next, index);
-    emit_exact_access(builder, first, stretch->group_count > 1);
+    emit_way_in(builder, stretch, first);
+    emit_exact_access(builder, stretch, first);
     next = index + 1;
   }
   emit_branch(builder->emitter, ALWAYS, stretch->resumption);

@@ -35,6 +35,6 @@ def test_only_values_that_are_sure_to_matter_count(build, tmp_path, target, flag
             copying.add(name)
     missed = MISSED_WITH_DEBUGGING if flags else set()
     assert mattering == {name for name in kernels if name.startswith("matters_")} - missed
-    # With -G these two copy a structure to the stack.
-    to_the_stack = {"matters_vector", "quiet_bit_field_set"} if flags else set()
-    assert copying == {name for name in kernels if name.startswith("copies_")} | to_the_stack
+    # With -G this one builds its result on the stack, and copies it from there.
+    from_the_stack = {"quiet_bit_field_set"} if flags else set()
+    assert copying == {name for name in kernels if name.startswith("copies_")} | from_the_stack

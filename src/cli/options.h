@@ -49,11 +49,11 @@ struct options {
   LIST(const char *) suppressions;
   LIST(const char *) wrappers; // ends with NULL
   struct failing failing;
+  enum instrument_choice instrument;
   uint32_t run_options;                                      // a set of enum run_options
   char *kernel_filter;                                       // globs, each ended by a line break; or NULL
   char *kernel_exclusions, *hidden_symbols, *steps, *scopes; // likewise
   unsigned assembler_seconds, assembler_megabytes;           // from the environment, or 0
-  enum instrument_choice instrument;
   LIST(struct pool_function) pool_functions;
   uint64_t size_limit; // of a kept recording; 0 unless it was given
   unsigned driver;     // the CUDA release given to --driver, or 0

@@ -452,6 +452,8 @@ int cuModuleGetFunction(struct function **function, struct module *module, const
 }
 
 int cuLibraryGetKernel(struct function **kernel, struct module *library, const char *name) {
+  const char *refused = getenv("REFUSE_LATE"); // the real driver reads a library's image only now
+  if (library && refused && strstr(library->text, refused)) return INVALID_PTX;
   return cuModuleGetFunction(kernel, library, name);
 }
 

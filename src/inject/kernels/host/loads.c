@@ -47,6 +47,22 @@ static unsigned architecture_for(const struct checked_call *call) {
   return first;
 }
 
+static const char *first_checked_kernel(const struct image *image) {
+  LIST_EACH (unit, image->units)
+    LIST_EACH (kernel, (*unit)->manifest.kernels)
+      if (kernel->name && kernel->is_checked) return manifest_text(&(*unit)->manifest, kernel->name);
+  return "";
+}
+
+// The driver reads a library's image only when a kernel is asked for, and by then it would be too late to
+// load the original instead. Asking needs no context.
+static uint32_t confirm_library(uint64_t library, const struct image *image) {
+  uint64_t kernel;
+  uint32_t result = DRIVER(cuLibraryGetKernel, WORD(&kernel), library, WORD(first_checked_kernel(image)));
+  if (result) DRIVER(cuLibraryUnload, library);
+  return result;
+}
+
 // Makes the program's call with the checked image.
 static uint32_t load_instead(const struct checked_call *call, const struct image *image) {
   uint64_t handle = call->arguments[0];
@@ -55,8 +71,10 @@ static uint32_t load_instead(const struct checked_call *call, const struct image
   if (!loads_library(call))
     return DRIVER(cuModuleLoadDataEx, handle, code, jit.count, WORD(jit.names), WORD(jit.values));
   const uint64_t *library_options = call->arguments + 5;
-  return DRIVER(cuLibraryLoadData, handle, code, WORD(jit.names), WORD(jit.values), jit.count,
-                library_options[0], library_options[1], library_options[2]);
+  uint32_t result = DRIVER(cuLibraryLoadData, handle, code, WORD(jit.names), WORD(jit.values), jit.count,
+                           library_options[0], library_options[1], library_options[2]);
+  if (result || !image->is_machine_code) return result;
+  return confirm_library(loaded_handle(call), image);
 }
 
 static struct image *unchecked(const char *why) {

@@ -26,6 +26,8 @@ void summary_surveys_start(struct context *context) {
       largest = allocation_range(allocation);
   }
   summary_start(&pages->summary, largest.start + range_bytes(largest) / 2);
+  struct summary_place place = pages->summary.place;
+  pages_fence_off(pages, (struct range){place.start, place.start + place.count});
 }
 
 // Returns how often it had been used before.

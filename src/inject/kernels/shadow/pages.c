@@ -34,6 +34,7 @@ static struct page *page_at(const struct pages *pages, uint64_t number) {
 
 static uint64_t entry_for(const struct pages *pages, uint64_t number) {
   const struct page *page = page_at(pages, number);
+  if (!page) page = rangemap_get(&pages->fenced, number % TABLE_ENTRIES);
   if (!page) return pages->zeros;
   uint64_t tag = (page->number >> TABLE_BITS) + 1;
   return page->shadow | tag << TAG_SHIFT;
@@ -63,10 +64,34 @@ static uint32_t upload_entries(const struct pages *pages, uint64_t first, uint64
   return 0;
 }
 
+// The driver often puts the program's next allocation right after one of ours. With no entry, a store before
+// its start would be taken for one to the driver's memory, and would damage ours unnoticed.
+void pages_fence_off(struct pages *pages, struct range own) {
+  struct range inside = pages_inside(own);
+  if (range_is_empty(inside)) return;
+  for (uint64_t number = first_number(inside); number < end_number(inside); number++) {
+    struct page *page = NEW(struct page);
+    *page = (struct page){.number = number, .shadow = pages->zeros};
+    free(rangemap_put(&pages->fenced, number % TABLE_ENTRIES, page));
+  }
+  upload_entries(pages, first_number(inside), end_number(inside));
+}
+
+// For memory that is about to go back to the driver.
+static void remove_fence(struct pages *pages, struct range own) {
+  struct range inside = pages_inside(own);
+  if (range_is_empty(inside)) return;
+  for (uint64_t number = first_number(inside); number < end_number(inside); number++)
+    free(rangemap_remove(&pages->fenced, number % TABLE_ENTRIES));
+  upload_entries(pages, first_number(inside), end_number(inside));
+  transfers_wait(pages->transfers);
+}
+
 uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work) {
   // There are two shared shadows, and the third leaves room to align them.
   uint64_t start;
-  uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), 3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES);
+  uint64_t bytes = round_up(3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES, PAGE_BYTES);
+  uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), bytes);
   if (result) return result;
   pages->transfers = transfers;
   pages->summary.transfers = transfers;
@@ -77,11 +102,14 @@ uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t
 
   fill_shadow(pages, pages->zeros, FILL_UNUSABLE);
   fill_shadow(pages, pages->ones, FILL_WRITTEN);
-  return upload_entries(pages, 0, TABLE_ENTRIES);
+  result = upload_entries(pages, 0, TABLE_ENTRIES);
+  if (!result) pages_fence_off(pages, (struct range){start, start + bytes});
+  return result;
 }
 
 void pages_free(struct pages *pages) {
   rangemap_free(&pages->by_index, free);
+  rangemap_free(&pages->fenced, free);
   rangemap_free(&pages->chunks, free);
   for (size_t kind = 0; kind < PAGE_KIND_COUNT; kind++) free(pages->spare[kind].items);
 }
@@ -96,11 +124,16 @@ static struct chunk *chunk_of(const struct pages *pages, uint64_t shadow) {
   return rangemap_at_or_below(&pages->chunks, shadow).value;
 }
 
+static struct range range_of(const struct chunk *chunk) {
+  return (struct range){chunk->start,
+                        chunk->start + round_up(chunk->shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES};
+}
+
 bool pages_own(const struct pages *pages, uint64_t address) {
   if (address >= pages->zeros && address < pages->table + TABLE_BYTES + WORK_BYTES) return true;
   if (summary_owns(&pages->summary, address)) return true;
   const struct chunk *chunk = chunk_of(pages, address);
-  return chunk && address < chunk->start + round_up(chunk->shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES;
+  return chunk && address < range_of(chunk).end;
 }
 
 static bool is_unused(const struct chunk *chunk) { return chunk->spare_count == chunk->shadow_count; }
@@ -142,6 +175,7 @@ static bool add_chunk(struct pages *pages, enum page_kind kind, uint64_t shadow_
     add_spare(pages, end - SHADOW_PAGE_BYTES);
   chunk->shadow_count = chunk->spare_count;
   pages->chunk_bytes += chunk->shadow_count * SHADOW_PAGE_BYTES;
+  pages_fence_off(pages, range_of(chunk));
   return true;
 }
 
@@ -298,8 +332,11 @@ bool pages_trim(struct pages *pages) {
     pages->spare[kind].count = kept;
   }
   size_t chunks_before = pages->chunks.count;
-  RANGEMAP_EACH (entry, &pages->chunks)
-    if (is_unused(entry.value)) remove_chunk(pages, entry.value);
+  RANGEMAP_EACH (entry, &pages->chunks) {
+    if (!is_unused(entry.value)) continue;
+    remove_fence(pages, range_of(entry.value));
+    remove_chunk(pages, entry.value);
+  }
   return pages->chunks.count < chunks_before;
 }
 

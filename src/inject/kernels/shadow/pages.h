@@ -22,6 +22,7 @@ struct pages {
   uint64_t table;       // its address on the device
   uint64_t zeros, ones; // two shadows that many pages share, and that never change
   struct rangemap by_index;
+  struct rangemap fenced;                // likewise: the pages of our own memory
   struct rangemap chunks;                // by address
   LIST(uint64_t) spare[PAGE_KIND_COUNT]; // shadows that no page has
   uint64_t chunk_bytes;
@@ -32,6 +33,9 @@ struct pages {
 // The same allocation has room for the work area, whose address is put in `work`. It ends with the context.
 uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work);
 void pages_free(struct pages *pages);
+
+// Makes every access to the whole pages of one of the checker's own allocations a fault.
+void pages_fence_off(struct pages *pages, struct range own);
 
 // The whole pages inside a range. They need no shadow of their own while all their bytes are alike.
 struct range pages_inside(struct range range);

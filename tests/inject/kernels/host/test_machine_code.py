@@ -116,6 +116,17 @@ def test_the_original_is_loaded_if_the_driver_refuses_the_patches(launch, image)
     assert "kernel scribble: its checks could not be added: the driver refused it" in outcome.unchecked
 
 
+def test_so_it_is_if_a_library_is_refused_only_when_a_kernel_is_asked_for(on_stand_in, image):
+    def program(gpu, path):
+        os.putenv("REFUSE_LATE", "gputally manifest")
+        library = gpu.result_of("cuLibraryLoadData", Path(path).read_bytes(), 0, 0, 0, 0, 0, 0)
+        assert len(gpu.new_calls("cuLibraryUnload")) == 1
+        gpu.launch(gpu.result_of("cuLibraryGetKernel", library, b"fragile"))
+
+    outcome = on_stand_in(program, str(image(MACHINE_CODE)))
+    assert "kernel fragile: its checks could not be added: the driver refused it with error 218" in outcome.unchecked
+
+
 def test_a_kernel_that_is_not_understood_is_listed_and_the_others_are_checked(launch, image, tmp_path):
     cubin = bytearray(image(MACHINE_CODE, "cubin").read_bytes())
     marker = cubin.index((0x12345678).to_bytes(4, "little")) // 16 * 16  # an instruction of fragile's
@@ -210,6 +221,15 @@ def test_an_image_that_is_linked_with_the_device_runtime_is_not_patched(launch, 
 
 
 # ---- Faults
+
+
+def test_the_checkers_own_memory_before_an_allocation_is_not_usable(on_stand_in):
+    def program(gpu):
+        start = gpu.allocate(4 << 20)
+        assert gpu.shadow(start - 4, 8) == "4- 4u"
+        assert gpu.shadow(gpu.call("stand_in_window", start), 4) == "4-"
+
+    on_stand_in(program)
 
 
 def test_a_fault_with_no_line_is_at_its_launch_and_has_the_instructions_offset(on_stand_in, image):

@@ -137,6 +137,15 @@ static void emit_verdict_after_test(const struct check_target *target, const str
   emitter_place_label(emitter, is_right);
 }
 
+static bool is_always_in_static_part(const struct check_target *target, const struct checked_access *access) {
+  const struct shared_layout *layout = routine_calls_shared_layout(target->calls);
+  if (!layout->is_end_known || layout->static_end == reserved_bytes_at_start(target->architecture))
+    return false;
+  struct shared_offsets offsets = routine_calls_shared_offsets(target->calls, access->instruction);
+  return offsets.alignment >= access->bytes && offsets.lowest >= layout->start &&
+         (uint64_t)offsets.highest + bytes_that_count(span_of(access)) <= layout->static_end;
+}
+
 static bool describe_shared(const struct check_target *target, struct checked_access *access) {
   describe_operation(access, HOW_SHARED);
   if (access->access.shape == SHAPE_MATRIX) access->how |= HOW_MATRIX;
@@ -146,13 +155,7 @@ static bool describe_shared(const struct check_target *target, struct checked_ac
   }
   // Otherwise it would keep loads whose values matter from sharing a test with others.
   if (access->side.operation == MEMORY_LOAD) access->how &= ~(uint32_t)HOW_USES;
-  const struct memory_address *address = &access->side.address;
-  const struct shared_layout *layout = routine_calls_shared_layout(target->calls);
-  bool is_fixed = address->base == RZ && address->uniform == URZ;
-  if (is_fixed && layout->is_end_known && address->offset >= 0 &&
-      address->offset % (int32_t)access->bytes == 0 &&
-      (uint32_t)address->offset + access->bytes <= layout->static_end)
-    access->bytes = 0;
+  if (is_always_in_static_part(target, access)) access->bytes = 0;
   return true;
 }
 

@@ -40,7 +40,9 @@ struct routine_calls {
   struct cubin_constant state;
   struct shared_layout shared;
   struct poison_plan poison;
-  bool saves_barrier; // it may be in use
+  uint32_t most_threads;
+  struct shared_offsets *offsets; // NULL until they are first asked for
+  bool saves_barrier;             // it may be in use
   LIST(struct adapter) adapters;
 };
 
@@ -74,6 +76,12 @@ static bool has_wgmma_in_routines_registers(const struct code *code) {
   return false;
 }
 
+static uint32_t most_threads_of(const struct cubin_function *function) {
+  enum { MOST_THREADS = 1024 };
+  uint32_t stated = function->required_threads ? function->required_threads : function->max_threads;
+  return stated && stated < MOST_THREADS ? stated : MOST_THREADS;
+}
+
 struct routine_calls *routine_calls_begin(const struct routines *routines, const struct check_target *target,
                                           const struct code *code, struct error *error) {
   if (has_wgmma_in_routines_registers(code)) {
@@ -86,6 +94,7 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
   calls->emitter = target->emitter;
   calls->state = target->state;
   calls->shared = shared_layout_of(target->function, code);
+  calls->most_threads = most_threads_of(target->function);
   calls->poison = poison_plan_make(target->function, code);
   // The compiler hands barriers out from the first on. Those of a function's callers are not known.
   calls->saves_barrier =
@@ -99,6 +108,12 @@ const struct shared_layout *routine_calls_shared_layout(const struct routine_cal
 
 struct poison_plan *routine_calls_poison_plan(struct routine_calls *calls) {
   return &calls->poison;
+}
+
+struct shared_offsets routine_calls_shared_offsets(struct routine_calls *calls,
+                                                   const struct instruction *access) {
+  if (!calls->offsets) calls->offsets = shared_offsets_find(calls->code, calls->most_threads);
+  return calls->offsets[access - calls->code->instructions];
 }
 
 static struct label adapter_for(struct routine_calls *calls, enum routine_kind kind,
@@ -310,6 +325,7 @@ uint32_t routine_calls_end(struct routine_calls *calls) {
     if (needed > stack_bytes) stack_bytes = needed;
   }
   free(calls->adapters.items);
+  free(calls->offsets);
   free(calls);
   return stack_bytes;
 }

@@ -6,6 +6,7 @@
 
 #include "inject/kernels/machine/isa/code.h"
 #include "inject/kernels/machine/patch/checks.h"
+#include "inject/kernels/machine/ranges/shared_offsets.h"
 #include "inject/kernels/machine/routines/poison.h"
 #include "inject/kernels/machine/routines/routines.h"
 #include "inject/kernels/machine/routines/shared_layout.h"
@@ -22,6 +23,8 @@ uint32_t routine_calls_end(struct routine_calls *calls);
 // What the checks of shared memory know of the function.
 const struct shared_layout *routine_calls_shared_layout(const struct routine_calls *calls);
 struct poison_plan *routine_calls_poison_plan(struct routine_calls *calls);
+struct shared_offsets routine_calls_shared_offsets(struct routine_calls *calls,
+                                                   const struct instruction *access);
 
 // An access of at most 16 bytes.
 struct routine_check {

@@ -57,7 +57,7 @@ static uint64_t new_address(void) {
 static const struct device_stack *growing_at(const struct context *context, struct checked_site site) {
   LIST_EACH (stack, growing) {
     bool is_same_place = stack->unit == site.unit && stack->location == site.site->location;
-    if (is_same_place && stack->context_serial == context->serial) return stack;
+    if (is_same_place && stack->location && stack->context_serial == context->serial) return stack;
   }
   return NULL;
 }
@@ -67,7 +67,9 @@ uint64_t device_stacks_record(const struct context *context, const struct log_en
   uint32_t location = site.site->location;
   struct device_stack stack = {.unit = site.unit, .location = location, .address = location};
   size_t slot = ((uintptr_t)entry - (uintptr_t)context->shadow.log->faults) / sizeof *entry;
-  bool may_have_callers = location && !site.site->kernel && slot < SLOT_COUNT;
+  // In machine code, a function of the compiler's own, such as that for an atomic, has no lines but its
+  // callers'.
+  bool may_have_callers = site.unit->manifest.locations.count && !site.site->kernel && slot < SLOT_COUNT;
   if (!may_have_callers) {
     add_frames(&stack, site);
     return stack.address;

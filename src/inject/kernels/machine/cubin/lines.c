@@ -120,6 +120,12 @@ static uint32_t add_location(struct cubin_lines *lines, struct manifest_location
   return (uint32_t)(uintptr_t)*slot;
 }
 
+bool cubin_lines_exist(const struct cubin_lines *lines) { return lines && lines->calls; }
+
+bool cubin_counts_as_inlined(const struct cubin_lines *lines, const struct cubin_function *function) {
+  return lines->calls[cubin_index_of(lines->cubin, function)].count == 1 && !function->is_address_taken;
+}
+
 uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset) {
   if (!lines->calls) return 0;
   struct chain chain;
@@ -127,8 +133,8 @@ uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *
   // The compiler's own functions, such as that for an atomic under -G, have no lines, but their callers do.
   for (unsigned depth = 0; depth < MOST_CALLERS; depth++) {
     add_inlined_calls(lines, function, offset, &chain);
+    if (!cubin_counts_as_inlined(lines, function)) break;
     const struct calls *calls = &lines->calls[cubin_index_of(lines->cubin, function)];
-    if (calls->count != 1 || function->is_address_taken) break;
     function = calls->caller;
     offset = calls->offset;
   }
@@ -141,8 +147,8 @@ uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *
   return number;
 }
 
-bool cubin_lines_all_pass(const struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset,
-                          bool (*passes)(struct slice path)) {
+bool cubin_lines_all_pass(const struct cubin_lines *lines, const struct cubin_function *function,
+                          uint32_t offset, bool (*passes)(struct slice path)) {
   if (!lines->calls) return false;
   uint32_t number = line_table_find(&lines->table, (uint32_t)cubin_index_of(lines->cubin, function), offset);
   bool have_passed = number != 0;

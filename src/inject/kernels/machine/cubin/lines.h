@@ -16,7 +16,11 @@ void cubin_lines_close(struct cubin_lines *lines);
 // that is called from one place only, as is common with -G, counts as inlined there.
 uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset);
 
-// Whether the instruction has a line, and `passes` holds for the path of that and of each line into which it was
-// inlined. Several threads may ask at once.
-bool cubin_lines_all_pass(const struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset,
-                          bool (*passes)(struct slice path));
+bool cubin_lines_exist(const struct cubin_lines *lines);
+// Whether the function's locations include that of its one call.
+bool cubin_counts_as_inlined(const struct cubin_lines *lines, const struct cubin_function *function);
+
+// Whether the instruction has a line, and `passes` holds for the path of that and of each line into which it
+// was inlined. Several threads may ask at once.
+bool cubin_lines_all_pass(const struct cubin_lines *lines, const struct cubin_function *function,
+                          uint32_t offset, bool (*passes)(struct slice path));

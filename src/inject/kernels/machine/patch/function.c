@@ -1,6 +1,7 @@
 #include "inject/kernels/machine/patch/function.h"
 
 #include "base/text.h"
+#include "inject/kernels/machine/routines/callers.h"
 #include "inject/kernels/machine/routines/calls.h"
 
 #include <stdlib.h>
@@ -75,9 +76,10 @@ static unsigned emit_checks(const struct patch_settings *settings, const struct 
 
 // It ends the target's calls.
 static bool patch_sites(const struct patch_settings *settings, const struct check_target *target,
-                        struct code *code, const site_list *sites, unsigned register_limit,
-                        struct patched_function *patched, struct error *error) {
+                        struct code *code, const site_list *sites, const call_list *calls,
+                        unsigned register_limit, struct patched_function *patched, struct error *error) {
   patched->registers = emit_checks(settings, target, code, sites, register_limit, &patched->copies);
+  callers_emit(target, code, calls, (uint32_t)sites->count, &patched->copies);
   patched->stack_bytes = routine_calls_end(target->calls);
   if (!patched->stack_bytes) patched->stack_bytes = PATCHER_STACK_BYTES;
   patched->text = emitter_finish(target->emitter, error);
@@ -88,6 +90,8 @@ static bool patch_sites(const struct patch_settings *settings, const struct chec
         .how = site->checked.how,
         .code_offset = site->index * INSTRUCTION_BYTES,
     };
+  LIST_EACH (call, *calls)
+    *LIST_ADD(patched->sites) = (struct manifest_site){.code_offset = *call * INSTRUCTION_BYTES};
   return true;
 }
 
@@ -97,16 +101,19 @@ static bool patch_code(const struct patch_settings *settings, struct check_targe
   target->calls = routine_calls_begin(settings->routines, target, code, error);
   if (!target->calls) return false;
   site_list sites = sites_find(target, code, &patched->gaps);
+  call_list calls = callers_find(target, code);
+  uint32_t first_access = sites.count ? sites.items[0].index : code->count;
   bool is_done = true;
-  if (!sites.count) {
+  if (!sites.count && !calls.count) {
     routine_calls_end(target->calls);
-  } else if (target->function->is_kernel && !sets_stack_pointer_first(code, sites.items[0].index)) {
+  } else if (target->function->is_kernel && !sets_stack_pointer_first(code, first_access)) {
     routine_calls_end(target->calls);
     is_done = error_set(error, "it does not set up a stack, which the checks need");
   } else {
-    is_done = patch_sites(settings, target, code, &sites, register_limit, patched, error);
+    is_done = patch_sites(settings, target, code, &sites, &calls, register_limit, patched, error);
   }
   free(sites.items);
+  free(calls.items);
   return is_done;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/invariant.h"
 #include "inject/kernels/machine/routines/arguments.h"
+#include "inject/kernels/machine/routines/callers.h"
 #include "inject/kernels/machine/routines/routine.h"
 #include "inject/kernels/machine/routines/stub_encoders.h"
 
@@ -20,7 +21,8 @@ enum {
   SAVED_ADAPTER_RETURN = SAVED_SITE_RETURN - PAIR,
   SAVED_REGISTERS = SAVED_ADAPTER_RETURN - ROUTINE_NAMED_REGISTERS * WORD,
   SAVED_PREDICATES = SAVED_REGISTERS + STACK_POINTER * WORD, // the stack pointer itself needs no place
-  SAVED_BARRIER = SAVED_REGISTERS - WORD,
+  SAVED_TRACE_COUNT = SAVED_REGISTERS - PAIR,
+  SAVED_BARRIER = SAVED_TRACE_COUNT - WORD,
   SAVED_UNIFORM_PREDICATES = SAVED_BARRIER - WORD,
 };
 
@@ -36,8 +38,8 @@ struct adapter {
 struct routine_calls {
   const struct routines *routines;
   const struct code *code;
+  const struct check_target *target;
   struct emitter *emitter;
-  struct cubin_constant state;
   struct shared_layout shared;
   struct poison_plan poison;
   uint32_t most_threads;
@@ -56,7 +58,7 @@ static int32_t argument_offset(const struct routine_calls *calls, enum routine_k
   return -saved_bytes(routine) - (int32_t)routine->frame_bytes - ACCESS_ARGUMENT_BYTES + argument;
 }
 
-// The memos lie below all that either routine needs.
+// The memos lie below all that the routines for copies and accesses need.
 static int32_t end_of_memos(const struct routine_calls *calls) {
   int32_t of_copy = argument_offset(calls, ROUTINE_COPY, -COPY_ARGUMENT_BYTES);
   int32_t of_access = argument_offset(calls, ROUTINE_ACCESS, 0);
@@ -92,7 +94,7 @@ struct routine_calls *routine_calls_begin(const struct routines *routines, const
   calls->routines = routines;
   calls->code = code;
   calls->emitter = target->emitter;
-  calls->state = target->state;
+  calls->target = target;
   calls->shared = shared_layout_of(target->function, code);
   calls->most_threads = most_threads_of(target->function);
   calls->poison = poison_plan_make(target->function, code);
@@ -155,6 +157,10 @@ void routine_calls_pass(struct routine_calls *calls, int32_t argument, unsigned 
 
 void routine_calls_check_copy(struct routine_calls *calls, const struct routine_check *check) {
   emit_site(calls, ROUTINE_COPY, check);
+}
+
+void routine_calls_note_caller(struct routine_calls *calls, const struct routine_check *check) {
+  emit_site(calls, ROUTINE_CALLER, check);
 }
 
 static void emit_adapter(const struct routine_calls *calls, const struct adapter *adapter,
@@ -267,7 +273,7 @@ static void emit_run_for_one_lane(const struct routine_calls *calls, enum routin
   emit_save_warps_state(emitter, routine);
   emit_add(emitter, STACK_POINTER, STACK_POINTER, immediate((uint32_t)-saved_bytes(routine)));
   emit_drain(emitter);
-  encoding *text = routine_relocate(routine, calls->state);
+  encoding *text = routine_relocate(routine, calls->target->state);
   emit_scheduled_text(emitter, (struct slice){(const char *)text, routine->text.count * sizeof *text});
   free(text);
   emit_drain(emitter);
@@ -285,6 +291,8 @@ static void emit_stub(const struct routine_calls *calls, enum routine_kind kind,
   emitter_place_label(emitter, stub);
   emit_save_lanes_state(calls);
   emit_functions_arguments(calls, kind);
+  bool leaves_trail = kind != ROUTINE_CALLER && callers_are_traced(calls->target, calls->code);
+  if (leaves_trail) emit_before_faults(calls->target, SAVED_TRACE_COUNT, WORK_PAIR, STUB_PREDICATE);
 
   emitter_place_label(emitter, next_lane);
   emit_load_stack(emitter, WORK_PAIR, WORD, argument_offset(calls, kind, ARGUMENT_IS_WANTED));
@@ -300,6 +308,7 @@ static void emit_stub(const struct routine_calls *calls, enum routine_kind kind,
   emit_branch(emitter, ALWAYS, next_lane);
 
   emitter_place_label(emitter, all_are_done);
+  if (leaves_trail) emit_after_faults(calls->target, SAVED_TRACE_COUNT, WORK_PAIR, STUB_PREDICATE);
   emit_restore_lanes_state(calls);
   emit_return(emitter, LINK_PAIR);
 }

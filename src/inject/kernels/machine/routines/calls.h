@@ -48,3 +48,6 @@ int32_t routine_calls_memo(const struct routine_calls *calls, const struct instr
 // made. Its `how` has the COPY_ flags, and its `bytes` is 0.
 void routine_calls_pass(struct routine_calls *calls, int32_t argument, unsigned source);
 void routine_calls_check_copy(struct routine_calls *calls, const struct routine_check *check);
+
+// For a call that has returned. Its `address` holds the number of the first trace to look at.
+void routine_calls_note_caller(struct routine_calls *calls, const struct routine_check *check);

@@ -10,7 +10,7 @@
 #include "inject/kernels/machine/isa/registers.h"
 #include "inject/kernels/machine/routines/routines.h"
 
-enum routine_kind { ROUTINE_ACCESS, ROUTINE_COPY, ROUTINE_COUNT };
+enum routine_kind { ROUTINE_ACCESS, ROUTINE_COPY, ROUTINE_CALLER, ROUTINE_COUNT };
 
 // The driver counts two registers that code never names.
 enum { ROUTINE_NAMED_REGISTERS = ROUTINE_REGISTERS - 2 };

@@ -11,14 +11,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_GPU_WITH_BULK_COPIES = 90 };
+enum { FIRST_GPU_WITH_ALL_ROUTINES = 90 };
 enum { VARIABLES_BANK = 3 };
 enum { BIT_CONSTANT_OFFSET = 38, BIT_CONSTANT_BANK = 54 };
 enum { STACK_ALIGNMENT = 8 }; // all that a function's frame is sure to have
 
 struct slice routines_source(const struct architecture *architecture) {
   const char *text = embedded_routines_sm_80;
-  if (architecture->sm >= FIRST_GPU_WITH_BULK_COPIES) text = embedded_routines_sm_90;
+  if (architecture->sm >= FIRST_GPU_WITH_ALL_ROUTINES) text = embedded_routines_sm_90;
   return (struct slice){text, strlen(text)};
 }
 
@@ -173,10 +173,12 @@ static bool read_routines(struct routines *routines, const struct cubin *cubin,
   if (cubin->architecture / 10 != architecture->sm / 10)
     return error_set(error, "the routines are for sm_%u, not for %s", cubin->architecture,
                      architecture->name);
-  if (!read_routine(&routines->of_kind[ROUTINE_ACCESS], cubin, "check_access", architecture, error))
-    return false;
-  return architecture->sm < FIRST_GPU_WITH_BULK_COPIES ||
-         read_routine(&routines->of_kind[ROUTINE_COPY], cubin, "check_copy", architecture, error);
+  static const char *const NAMES[] = {
+      [ROUTINE_ACCESS] = "check_access", [ROUTINE_COPY] = "check_copy", [ROUTINE_CALLER] = "note_caller"};
+  size_t count = architecture->sm < FIRST_GPU_WITH_ALL_ROUTINES ? ROUTINE_ACCESS + 1 : ROUTINE_COUNT;
+  for (size_t kind = 0; kind < count; kind++)
+    if (!read_routine(&routines->of_kind[kind], cubin, NAMES[kind], architecture, error)) return false;
+  return true;
 }
 
 struct routines *routines_open(struct slice image, const struct architecture *architecture,

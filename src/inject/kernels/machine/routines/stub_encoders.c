@@ -12,6 +12,7 @@ enum {
   OPCODE_UNIFORM_VOTE = 0x886,
   OPCODE_REJOIN = 0x941,
   OPCODE_PREPARE_REJOIN = 0x945,
+  OPCODE_ABSOLUTE_ADDRESS = 0x94E,
   OPCODE_LOAD_SHARED = 0x984,
   OPCODE_BLOCK_BARRIER = 0xB1D,
 };
@@ -117,6 +118,11 @@ void emit_elect(struct emitter *emitter, unsigned first, struct predicate condit
   emit_ballot(emitter, pair, condition);
   emit_and(emitter, pair, pair, in_register(pair + 1));
   emit_compare_and(emitter, first, pair, COMPARE_EQUAL, immediate(0), condition);
+}
+
+void emit_absolute_address(struct emitter *emitter, unsigned result_pair, struct label label) {
+  emit_encoded_to(emitter, encoding_with_field(opcode_bits(OPCODE_ABSOLUTE_ADDRESS), BIT_RD, 8, result_pair),
+                  label);
 }
 
 void emit_read_clock(struct emitter *emitter, unsigned result) {

@@ -52,6 +52,8 @@ void emit_move_to_uniform_predicate(struct emitter *emitter, unsigned uniform_pr
 // The pair is overwritten.
 void emit_elect(struct emitter *emitter, unsigned first, struct predicate condition, unsigned pair);
 
+// Only for sm_90.
+void emit_absolute_address(struct emitter *emitter, unsigned result_pair, struct label label);
 void emit_read_clock(struct emitter *emitter, unsigned result);
 void emit_load_shared_word(struct emitter *emitter, unsigned result, unsigned address);
 // It stores the four registers from `data` on.

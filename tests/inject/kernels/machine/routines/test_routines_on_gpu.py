@@ -51,3 +51,19 @@ def test_bulk_and_tensor_copies_give_the_findings_of_their_ptx(build, run, tmp_p
     source.write_text(text.replace("// options: --kernels", "// options: --kernels --instrument machine-code"))
     outcome = run_case(run, tmp_path, source, case, program, keeps=False)
     assert outcome.report["checked"]["machine_code_launches"] == outcome.report["checked"]["launches"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "case"),
+    [
+        ("-G", "all_in_range"),
+        ("-G", "in_a_header"),
+        ("-G", "in_a_recursion"),
+        ("-O3 -lineinfo -rdc=true", "before_other_calls"),
+        ("-O3 -lineinfo -rdc=true", "through_a_pointer"),
+    ],
+)
+def test_faults_in_separately_compiled_functions_show_their_callers(build, run, tmp_path, flags, case):
+    source = TESTS / "scenarios/kernel_callers.cu"
+    program = build(source, f"nvcc -g {flags} -gencode arch=compute_90,code=sm_90")
+    run_case(run, tmp_path, source, case, program, keeps=False)

@@ -9,7 +9,7 @@ import re
 
 from patched import NO_SCOREBOARD
 
-WORD = 0xFFFFFFFF
+WORD, SIGN = 0xFFFFFFFF, 0x80000000
 RESULT_CYCLES, GUARD_CYCLES, SCOREBOARD_CYCLES = 5, 13, 2
 VARIABLE_LATENCY = {"LDG", "STG", "RED", "REDG", "LDL", "STL", "QSPC", "S2R"}
 COMPARISONS = {
@@ -134,6 +134,12 @@ class Thread:
                 pair = read(low) | read(high) << 32
                 shifted = pair << read(count) if kinds[0] == "L" else pair >> read(count)
                 write(result, shifted >> 32 if "HI" in kinds else shifted)
+            case "LEA", [result, a, b, count] if not kinds:
+                write(result, (read(a) << read(count)) + read(b))
+            case "LEA", [result, a, b, "RZ", count] if kinds == ["HI"]:
+                write(result, (read(a) << read(count) >> 32) + read(b))
+            case "ISETP", [result, "PT", a, b, also] if kinds[1] == "OR":
+                write(result, COMPARISONS[kinds[0]](read(a) ^ SIGN, read(b) ^ SIGN) | read(also))
             case "ISETP", [result, "PT", a, b, also] if kinds[1] == "U32":
                 holds, other = COMPARISONS[kinds[0]](read(a), read(b)), read(also)
                 write(result, holds & other if kinds[2] == "AND" else holds | other)

@@ -13,7 +13,7 @@ GLOBAL_ACCESSES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG", "LD
 ADDED = {
     *("MOV", "IADD3", "IMAD", "SEL", "LOP3", "LEA", "SHF", "ISETP", "PLOP3", "VOTE", "P2R", "R2P", "S2R", "QSPC"),
     *("LDG", "STG", "RED", "REDG", "LDL", "STL", "NOP", "BRA", "CALL", "IMNMX", "VIMNMX"),
-    *("ULDC", "S2UR", "R2UR", "STS", "LDS", "BAR", "WARPSYNC"),
+    *("ULDC", "S2UR", "R2UR", "STS", "LDS", "BAR", "WARPSYNC", "LEPC"),
 }
 SITE_BITS = 27
 
@@ -64,7 +64,8 @@ def check_function(original, code, sites):
         assert old.mnemonic not in GLOBAL_ACCESSES, f"{old} has no check"
         index += 1
     for index, numbers in checked.items():
-        assert {sites[number].index for number in numbers} == {index}
+        # The site of a call, which has no size, is passed after it.
+        assert {sites[number].index + (sites[number].size == 0) for number in numbers} == {index}
     assert {index for index, each in enumerate(original) if each.mnemonic in GLOBAL_ACCESSES} <= set(checked)
 
 

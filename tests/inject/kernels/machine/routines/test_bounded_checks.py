@@ -78,7 +78,7 @@ def test_verdicts(tmp_path, architecture, scratch):
             assert [index for index in sites if index not in thread.made] == faulty
 
 
-# Steps from one index to the next, in PTX and in Python. Each also has the thread's index, a loaded byte and a constant.
+# Steps from one index to the next, in PTX and in Python. Each also has the thread, a loaded byte and a constant.
 STEPS = [
     ("add.u32 i, i, {n};", lambda i, t, b, n: i + n),
     ("sub.u32 i, {n}, i;", lambda i, t, b, n: n - i),
@@ -93,11 +93,20 @@ STEPS = [
     ("bfe.u32 i, i, 8, 8;", lambda i, t, b, n: i >> 8 & 255),
     ("setp.lt.u32 q, b, 9; selp.u32 i, i, {n}, q;", lambda i, t, b, n: i if b < 9 else n),
     ("setp.lt.u32 q, t, {n}; @!q ret;", lambda i, t, b, n: i if t < n else None),
-    ("setp.ge.s32 q, t, {n} % 60; setp.ne.and.u32 q, b, 3, q; @!q ret;", lambda i, t, b, n: i if t >= n % 60 and b != 3 else None),
-    ("setp.gt.u32 q, t, {n} % 60; setp.eq.or.u32 q, b, 3, q; @!q ret;", lambda i, t, b, n: i if t > n % 60 or b == 3 else None),
-    ("{{ .reg .u32 k; and.b32 k, b, 3; L: add.u32 i, i, 5; sub.u32 k, k, 1; setp.ge.s32 q, k, 0; .pragma \"nounroll\"; @q bra L; }}",
-     lambda i, t, b, n: i + 5 * (b % 4 + 1)),
-]  # fmt: skip
+    (
+        "setp.ge.s32 q, t, {n} % 60; setp.ne.and.u32 q, b, 3, q; @!q ret;",
+        lambda i, t, b, n: i if t >= n % 60 and b != 3 else None,
+    ),
+    (
+        "setp.gt.u32 q, t, {n} % 60; setp.eq.or.u32 q, b, 3, q; @!q ret;",
+        lambda i, t, b, n: i if t > n % 60 or b == 3 else None,
+    ),
+    (
+        "{{ .reg .u32 k; and.b32 k, b, 3; L: add.u32 i, i, 5; sub.u32 k, k, 1; setp.ge.s32 q, k, 0;"
+        ' .pragma "nounroll"; @q bra L; }}',
+        lambda i, t, b, n: i + 5 * (b % 4 + 1),
+    ),
+]
 THREADS, SOME_BYTES = 64, (0, 1, 3, 8, 85, 170, 254, 255)
 
 

@@ -241,9 +241,9 @@ static void emit_save_warps_state(struct emitter *emitter, const struct routine 
   }
   uint8_t predicates = register_set_uniform_predicates(&routine->written);
   if (!predicates) return;
-  for (uint8_t number = 0; number < PT; number++)
+  for (unsigned number = 0; number < PT; number++)
     if (predicates >> number & 1)
-      emit_set_predicate(emitter, number, (struct predicate){.number = number, .is_uniform = true});
+      emit_set_predicate(emitter, number, (struct predicate){.number = (uint8_t)number, .is_uniform = true});
   emit_save_predicates(emitter, 0, predicates);
   emit_store_stack(emitter, SAVED_UNIFORM_PREDICATES, 0, WORD);
 }

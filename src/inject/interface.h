@@ -47,10 +47,24 @@ typedef uint64_t device_address_finder(const void *data, uint64_t host, uint64_t
 // What has become of the work of a library's call, and of the earlier calls in its NCCL group.
 enum library_outcome { LIBRARY_WORK_IS_QUEUED, LIBRARY_WORK_IS_GROUPED, LIBRARY_WORK_IS_DROPPED };
 
+// The pools whose blocks are tensors (kernels/host/tensors.h).
+enum tensor_pool { NO_TENSOR_POOL, POOL_OF_PYTORCH, POOL_OF_CUPY };
+
+struct pool_request {
+  enum tensor_pool pool;
+  uint64_t bytes;
+  uint64_t stream;      // in whose order the pool hands out the tensor
+  bool has_failed_once; // the pool had no room for it with a gap
+};
+
 struct checker {
   uint32_t (*run)(struct checked_call *call);
   // A pool gives out a block, or takes back the one that starts there, or with `bytes` all in that range.
   void (*note_pool)(const struct checked_call *call, bool acquires, uint64_t start, uint64_t bytes);
+  // The thread is about to ask a pool for a tensor. It gives what to ask for instead.
+  // The request ends with the pool's next block, or with `end_request` if there is none.
+  uint64_t (*begin_request)(struct pool_request request);
+  void (*end_request)(void);
   // A device such as a disk writes these bytes by itself. With no `bytes` it may write all of their
   // allocation.
   void (*note_device_write)(uint64_t start, uint64_t bytes);

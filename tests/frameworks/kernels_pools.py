@@ -25,8 +25,7 @@ for count in range(1, 600, 37):
     del array
 cupy.cuda.Device().synchronize()
 
-# PyTorch tells of whole blocks of 512 bytes, and CuPy of what was asked for.
-count = 256 if framework == "torch" else 250
+count = 250
 (array, pointer), neighbour = allocate(count), allocate(count)
 if case == "freed":
     del array  # the release

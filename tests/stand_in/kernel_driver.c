@@ -36,7 +36,7 @@ enum {
 };
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 enum { MANAGED_POOL = 1, HOST_POOL = 2, NOT_READY = 600 };
-enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300 };
+enum { CONTEXT = 0x100, CHECKERS_STREAM = 0x200, EVENT = 0x300, CAPTURED_GRAPH = 0x400 };
 
 struct allocation {
   char *start;
@@ -200,6 +200,13 @@ int cuStreamEndCapture(void) {
 int cuStreamIsCapturing(uint64_t stream, int *status) {
   *status = capturing_stream && stream == capturing_stream;
   return 0;
+}
+
+// Like an older driver, it answers this and cuFuncGetParamInfo only if a test asks for that.
+int cuStreamGetCaptureInfo_v2(uint64_t stream, int *status, uint64_t *id, uint64_t *graph) {
+  if (!getenv("TELLS_ALL")) return NOT_FOUND;
+  *id = *graph = CAPTURED_GRAPH;
+  return cuStreamIsCapturing(stream, status);
 }
 
 // Memory
@@ -480,7 +487,7 @@ int cuFuncGetParamInfo(const struct function *function, size_t index, size_t *of
   *offset = 8 * index;
   *bytes = 8;
   bool tells = is_named(function, "scribble") || !strncmp(function->name, "told_", strlen("told_"));
-  return tells && index < 2 ? 0 : INVALID_VALUE;
+  return (tells || getenv("TELLS_ALL")) && index < 2 ? 0 : INVALID_VALUE;
 }
 
 // Kernels
@@ -503,10 +510,27 @@ static void scribble(const struct function *function, void **arguments) {
     *address = 0;
 }
 
-static void run_checkers_kernel(const struct function *function, unsigned grid_width, unsigned grid_height,
+// The updates of tensors in a stream that is held or captured are kept, until a test has them made.
+uint64_t stand_in_held_stream;
+static struct update_launch kept_updates[256];
+static size_t kept_update_count;
+
+size_t stand_in_kept_updates(void) { return kept_update_count; }
+
+void stand_in_make_updates(size_t index) {
+  make_updates((uint64_t)checkers_module->state, &kept_updates[index]);
+}
+
+static void run_checkers_kernel(const struct function *function, unsigned grid_width, unsigned grid_height, uint64_t stream,
                                 void **arguments) {
   uint64_t state = (uint64_t)function->module->state;
-  if (is_named(function, "gputally_survey")) {
+  if (is_named(function, "gputally_update")) {
+    struct update_launch launch = update_launch_of(arguments);
+    if (stream == stand_in_held_stream || stream == capturing_stream)
+      kept_updates[kept_update_count++] = launch;
+    else
+      make_updates(state, &launch);
+  } else if (is_named(function, "gputally_survey")) {
     survey(state, arguments);
   } else if (is_named(function, "gputally_check_operands")) {
     for (uint64_t i = 0; i < grid_height; i++)
@@ -535,7 +559,7 @@ int cuLaunchKernel(const struct function *function, unsigned grid_x, unsigned gr
        block_z, shared_bytes);
   if (is_named(function, "scribble")) scribble(function, arguments);
   if (function->module == checkers_module && stand_in_keeps_shadow)
-    run_checkers_kernel(function, grid_x, grid_y, arguments);
+    run_checkers_kernel(function, grid_x, grid_y, stream, arguments);
   return 0;
 }
 

@@ -40,14 +40,19 @@ static inline uint32_t key_of(uint64_t state, uint32_t site, uint32_t code) {
   return (*half_word_at(state + STATE_FIRST_SITE) + site) * CODES_OF_A_SITE + code;
 }
 
+// The device's clock.
+static inline uint64_t tick(void) {
+  static uint64_t time = 1000;
+  return ++time;
+}
+
 // `thread` has the eight numbers from ENTRY_THREAD on.
 static inline void write_entry(uint64_t entry, uint32_t key, uint64_t address, uint64_t extent,
                                const uint32_t *thread) {
-  static uint64_t time;
   *word_at(entry + ENTRY_ADDRESS) = address;
   *word_at(entry + ENTRY_EXTENT) = extent;
   memcpy((void *)(entry + ENTRY_THREAD), thread, ENTRY_TIME - ENTRY_THREAD);
-  *word_at(entry + ENTRY_TIME) = ++time;
+  *word_at(entry + ENTRY_TIME) = tick();
   *half_word_at(entry + ENTRY_EARLY_KEY) = key;
   __atomic_store_n(half_word_at(entry + ENTRY_KEY), key, __ATOMIC_SEQ_CST);
 }
@@ -170,6 +175,53 @@ static inline void check_operand(uint64_t state, uint64_t operand) {
   }
 }
 
+// For the four bytes at `address`, which share a shadow byte.
+static inline void update_byte(uint8_t *shadow, uint64_t update, uint64_t address) {
+  uint32_t kind = *half_word_at(update + UPDATE_KIND);
+  uint64_t usable_end = *word_at(update + UPDATE_USABLE_END);
+  unsigned bits = 0;
+  for (unsigned i = 0; i < 4; i++)
+    if (address + i >= *word_at(update + UPDATE_START) && address + i < usable_end) bits |= 1u << i;
+  if (kind == UPDATE_MARK)
+    *shadow |= bits * (USABLE | WRITTEN);
+  else if (address / 16 * 16 >= usable_end)
+    *shadow = (uint8_t)POOLS_FREE_WORD;
+  else
+    *shadow = (uint8_t)(bits * (kind == UPDATE_WRITTEN ? USABLE | WRITTEN : USABLE));
+}
+
+// It keeps no summary.
+static inline void make_update(uint64_t state, uint64_t update) {
+  uint64_t start = *word_at(update + UPDATE_START);
+  if (*half_word_at(update + UPDATE_KIND) == UPDATE_WINDOW) *word_at(start + WINDOW_READY_END) = 0;
+  for (uint64_t address = start / 4 * 4; address < *word_at(update + UPDATE_END); address += 4) {
+    uint8_t *shadow = shadow_byte(state, address);
+    uint64_t page = (uint64_t)shadow / SHADOW_PAGE_BYTES * SHADOW_PAGE_BYTES;
+    bool is_shared =
+        page == *word_at(state + STATE_UNKNOWN_PAGE) || page == *word_at(state + STATE_FOREIGN_PAGE);
+    if (shadow && !is_shared) update_byte(shadow, update, address);
+  }
+}
+
+// The arguments of gputally_update.
+struct update_launch {
+  uint64_t updates[ALL_UPDATES_BYTES / 8];
+  uint32_t count, time_slot;
+};
+
+static inline struct update_launch update_launch_of(void **arguments) {
+  struct update_launch launch = {.count = *(uint32_t *)arguments[1], .time_slot = *(uint32_t *)arguments[2]};
+  memcpy(launch.updates, arguments[0], ALL_UPDATES_BYTES);
+  return launch;
+}
+
+// The updates of one launch are made in no order, so here the last comes first.
+static inline void make_updates(uint64_t state, const struct update_launch *launch) {
+  word_at(*word_at(state + STATE_LOG) + LOG_UPDATE_TIMES)[launch->time_slot] = tick();
+  for (uint64_t i = launch->count; i > 0; i--)
+    make_update(state, (uint64_t)launch->updates + (i - 1) * UPDATE_BYTES);
+}
+
 static inline void survey(uint64_t state, void **arguments) {
   uint64_t window = *(uint64_t *)arguments[0];
   uint64_t base = *(uint64_t *)arguments[1] / SURVEY_STEP_BYTES * SURVEY_STEP_BYTES;
@@ -192,7 +244,9 @@ static inline uint64_t written_end_after(uint64_t change) {
   uint64_t end = *word_at(change + CHANGE_WRITTEN_END);
   if (*word_at(whole + WINDOW_KEY) == *word_at(change + CHANGE_BLOCK_START))
     end = larger(end, *word_at(whole + WINDOW_WRITTEN_END));
-  if (*word_at(window + WINDOW_KEY) == key) end = larger(end, *word_at(window + WINDOW_WRITTEN_END));
+  bool learns = *word_at(change + CHANGE_BLOCK_START) != (uint64_t)CHANGE_LEARNS_NOTHING;
+  if (learns && *word_at(window + WINDOW_KEY) == key)
+    end = larger(end, *word_at(window + WINDOW_WRITTEN_END));
   uint64_t found = *word_at(window + WINDOW_SURVEY);
   uint32_t ticket = *half_word_at(change + CHANGE_TICKET);
   if (!ticket || ticket != found >> 32) return end;

@@ -53,6 +53,41 @@ def copy_3d(to, source, width, height, depth, pitch, rows):
     return words(*sides[0], *sides[1], width, height, depth)
 
 
+class Torch:
+    """PyTorch's allocator, as stand_in/torch_allocator.cpp has it. Tensors are their addresses."""
+
+    def __init__(self, gpu):
+        os.environ["TELLS_ALL"] = "1"
+        self.gpu = gpu
+        self.library = ctypes.CDLL(os.path.abspath("libc10_cuda.so"))
+        self.library.stand_in_allocate.restype = self.library.stand_in_raw_alloc.restype = ctypes.c_uint64
+        gpu.cuInit(0)
+
+    def empty(self, size, stream=0):
+        """0 if the allocator throws."""
+        return self.library.stand_in_allocate(ctypes.c_uint64(size), ctypes.c_uint64(stream))
+
+    def raw_alloc(self, size):
+        return self.library.stand_in_raw_alloc(ctypes.c_uint64(size))
+
+    def free(self, tensor):
+        self.library.stand_in_free(ctypes.c_uint64(tensor))
+
+    def set(self, name, value=True):
+        ctypes.c_bool.in_dll(self.library, f"stand_in_{name}").value = value
+
+    def hold(self, stream):
+        """The checker's updates in that stream are then kept, as those in a capture are, and not made."""
+        ctypes.c_uint64.in_dll(self.gpu.driver, "stand_in_held_stream").value = stream
+
+    def kept_updates(self):
+        return self.gpu.call("stand_in_kept_updates")
+
+    def make_updates(self, *numbers):
+        for number in numbers:
+            self.gpu.call("stand_in_make_updates", number)
+
+
 class Gpu:
     """A driver function is called by its name, as gpu.cuInit(0), and must succeed unless `gives` says otherwise."""
 

@@ -47,6 +47,12 @@ static bool is_of_nccl(const struct finding *finding) {
   return call && !strncmp(call->name, "nccl", strlen("nccl"));
 }
 
+// A copy or fill of the driver's own is judged in this way if it is of a tensor.
+static bool is_of_driver(const struct finding *finding) {
+  const struct call_kind *call = finding->fact->key.call;
+  return call && call->known_runtime == RUNTIME_CUDA;
+}
+
 void explain_argument_outside(struct finding *finding) {
   const struct kernel_fault *fault = fault_of(finding);
   begin_range(finding);
@@ -59,6 +65,9 @@ void explain_argument_outside(struct finding *finding) {
 
   if (fault->flags & FAULT_IS_UNSURE)
     finding->hint = text_copy("give the workspace's real size, in bytes");
+  else if (is_of_driver(finding))
+    finding->hint =
+        text_format("compare the size of %s with the length, which is in bytes", argument_of(finding));
   else if (is_of_nccl(finding))
     finding->hint =
         text_format("compare the size of %s with the count, which is in elements, and for one rank "

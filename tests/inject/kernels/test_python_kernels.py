@@ -80,7 +80,6 @@ def test_blocks_of_a_pool_have_their_own_bounds_and_lifetime(run, framework, cas
     assert outcome.kinds == kinds and outcome.status == (23 if kinds else 0), outcome.errors
     marks = {"launched": "# the launch", "acquired": f"# by {framework}"}
     marks |= {"freed": "# the release"} if case == "freed" else {}
-    marks |= {"other-block": "# by torch"} if (framework, case) == ("torch", "past") else {}
     for finding in outcome.findings:
         lines = {place["role"]: place["location"]["line"] for place in finding["related"]}
         assert lines == {role: line_of(script, mark) for role, mark in marks.items()}, outcome.errors

@@ -8,6 +8,7 @@
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/waits.h"
 
 enum { MOST_SPACER_BYTES = 1 << 16 };
@@ -93,9 +94,11 @@ static void follow(const struct checked_call *call, uint64_t serial, struct allo
                        "they were allocated in another context's stream");
     }
     if (spills_start_of(wanted.start)) wanted.shares_shadow = true; // the device has no room for more
-    if (!allocation_is_padded(&wanted)) allocations_report_loss(wanted.context, LOSS_OF_PADDING);
+    if (!allocation_is_padded(&wanted) && !wanted.pool)
+      allocations_report_loss(wanted.context, LOSS_OF_PADDING);
     add_spacer(call, &wanted);
-    allocations_add(wanted, stream);
+    struct allocation *added = allocations_add(wanted, stream);
+    if (added) tensors_note_new_memory(added, allocation_range(added));
   }
   recovery_attempt()->has_unrecorded_padding = false;
   lock_give();
@@ -121,6 +124,7 @@ uint32_t hook_allocate(struct checked_call *call) {
   if (!*size || *size >= MOST_ALLOCATION_BYTES) return hook_forward(call);
   struct allocation wanted = {.kind = kind_allocated_by(call), .bytes = *size};
   uint64_t stream = wanted.kind == ALLOCATION_STREAM_ORDERED ? hook_stream(call) : 0;
+  bool needs_padding = tensors_plan_allocation(&wanted);
 
   lock_take();
   if (stream && stream_is_capturing(stream)) {
@@ -131,7 +135,8 @@ uint32_t hook_allocate(struct checked_call *call) {
   if (!context) return give_lock_and_forward(call);
   if (stream) quarantine_make_room(context);
   uint64_t serial = context->serial;
-  wanted.padded_bytes = padding_choose_size(context, wanted.kind, wanted.bytes);
+  wanted.padded_bytes =
+      needs_padding ? padding_choose_size(context, wanted.kind, wanted.bytes) : wanted.bytes;
   lock_give();
 
   *size = wanted.padded_bytes;

@@ -8,6 +8,7 @@
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/stored_pointers.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/windows.h"
 
 #include <stdlib.h>
@@ -24,6 +25,7 @@ enum { MOST_BYTES_READ_WHOLE = 1 << 20, MOST_BYTES_SAMPLED = 16 << 20, SAMPLE_BY
 
 struct rangemap allocations;
 bool allocations_start_written;
+bool allocations_mapped_are_exported;
 
 bool allocation_is_seen_by_host(const struct allocation *allocation) {
   return allocation->kind == ALLOCATION_MANAGED || allocation->kind == ALLOCATION_PINNED ||
@@ -42,6 +44,15 @@ void allocations_report_loss(struct context *context, enum loss loss) {
                           "there was no room for their shadow"},
       [LOSS_OF_SEARCHES] = {"unwritten bytes in some copies to the host",
                             "more than 1,024 were made with no wait for the device"},
+      [LOSS_OF_EXPORTED_TENSORS] = {"reads of unwritten memory in some tensors",
+                                    "their memory may be shared with another process or a network card"},
+      [LOSS_OF_GAPS] = {"overruns of some tensors into the next", "there was no room for their gaps"},
+      [LOSS_OF_TENSORS_BESIDE_GRAPHS] =
+          {"the bounds, lifetime and unwritten bytes of some tensors",
+           "they were made outside a capture, in a stream that has been captured"},
+      [LOSS_OF_TENSORS_ELSEWHERE] =
+          {"all but the bounds of traced pointers, in some tensors",
+           "their pool's memory is managed, stream-ordered or part of another pool"},
       [LOSS_OF_TIME] = {"some reads of unwritten memory, and accesses to some blocks",
                         "the checker's stream was held up by the program's for two seconds"},
       [LOSS_BY_SPILL] =
@@ -93,10 +104,15 @@ static bool hold_pages(struct allocation *allocation) {
   return false;
 }
 
+// A segment gets its state with its first tensor, in that one's stream.
+static bool starts_written(const struct allocation *allocation) {
+  return allocation->shares_shadow || allocation->pool;
+}
+
 static void fill_new(const struct allocation *allocation) {
   struct range range = allocation_range(allocation);
   allocation_fill(allocation, IN_OWN_STREAM, range,
-                  allocation->shares_shadow ? FILL_WRITTEN : FILL_UNWRITTEN);
+                  starts_written(allocation) ? FILL_WRITTEN : FILL_UNWRITTEN);
   struct range padding = {round_up(range.end, BYTES_OF_A_SHADOW_BYTE),
                           allocation_padded_range(allocation).end};
   shadow_fill(&allocation->context->shadow, IN_OWN_STREAM, padding, FILL_UNUSABLE);
@@ -124,7 +140,7 @@ struct allocation *allocations_add(struct allocation wanted, uint64_t stream) {
   fill_new(allocation);
   pages_publish(&context->shadow.pages, allocation_padded_range(allocation));
   if (allocation->kind != ALLOCATION_IN_GRAPH) guards_add(allocation, stream); // it has no memory yet
-  if (!allocation->shares_shadow && allocation->bytes)
+  if (!starts_written(allocation) && allocation->bytes)
     rangemap_put(&context->unwritten, allocation->start, allocation);
   windows_open_allocation(allocation);
   stored_pointers_note_block(allocation_range(allocation));
@@ -207,6 +223,7 @@ void allocations_remove(struct allocation *allocation) {
   backlog_forget(allocation);
   windows_close_allocation(allocation, IN_OWN_STREAM);
   suballocations_forget_within(allocation_range(allocation));
+  if (allocation->pool) tensors_forget_within(context, allocation_range(allocation));
   shadow_fill(shadow, IN_OWN_STREAM, (struct range){padded.start, inside.start}, FILL_WRITTEN);
   shadow_fill(shadow, IN_OWN_STREAM, (struct range){inside.end, padded.end}, FILL_WRITTEN);
   pages_release(&shadow->pages, padded);

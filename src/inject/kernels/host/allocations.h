@@ -38,6 +38,13 @@ struct allocation {
   uint64_t made_at;          // its context's count of launches and marks, when it was made
   uint64_t chore_count;      // how often its context's backlog names it
 
+  // For a segment of a pool of tensors (tensors.h)
+  enum tensor_pool pool;
+  uint64_t pools_stream; // the identity of the stream whose tensors it holds, or 0 until that is known
+  uint64_t pool_end;     // no tensor has lain beyond this
+  bool is_for_graphs;    // that stream has been captured
+  bool is_exported;      // another process or a network card may write it
+
   bool has_guards, has_size_note;
   uint64_t guarded_in_stream;  // the identity of the program's stream that fills its guard, or 0
   uint64_t guards_verified_at; // its context's count of unchecked launches, when the guards were last whole
@@ -58,6 +65,13 @@ extern struct rangemap allocations;
 
 // Set once memory may be written by a context other than its own.
 extern bool allocations_start_written;
+// Set once any physical memory has been exported. It is not followed where that is mapped.
+extern bool allocations_mapped_are_exported;
+
+static inline bool allocation_is_exported(const struct allocation *allocation) {
+  return allocation->is_exported ||
+         (allocation->kind == ALLOCATION_RESERVED && allocations_mapped_are_exported);
+}
 
 static inline struct range allocation_range(const struct allocation *allocation) {
   return (struct range){allocation->start, allocation->start + allocation->bytes};
@@ -72,6 +86,7 @@ static inline bool allocation_is_padded(const struct allocation *allocation) {
 }
 
 static inline bool allocation_may_be_unwritten(const struct allocation *allocation) {
+  if (allocation->pool) return !allocation->is_freed;
   return rangemap_get(&allocation->context->unwritten, allocation->start);
 }
 
@@ -92,6 +107,10 @@ enum loss {
   LOSS_OF_SEARCHES,
   LOSS_OF_TIME,
   LOSS_BY_SPILL,
+  LOSS_OF_GAPS,
+  LOSS_OF_EXPORTED_TENSORS,
+  LOSS_OF_TENSORS_BESIDE_GRAPHS,
+  LOSS_OF_TENSORS_ELSEWHERE,
 };
 // Each is reported once for a context.
 void allocations_report_loss(struct context *context, enum loss loss);

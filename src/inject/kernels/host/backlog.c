@@ -1,6 +1,7 @@
 #include "inject/kernels/host/backlog.h"
 
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,6 +97,10 @@ void backlog_add_mark(struct allocation *allocation, uint64_t stream, struct box
 
 void backlog_add_search(struct allocation *allocation, uint64_t stream, struct box box, uint32_t least_run,
                         uint32_t site) {
+  if (allocation->pool) {
+    tensors_search(allocation, stream, box, least_run, site);
+    return;
+  }
   struct context *context = allocation->context;
   struct backlog *backlog = &context->backlog;
   struct chore chore = {

@@ -7,6 +7,7 @@
 #include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/windows.h"
 
@@ -85,6 +86,7 @@ static void free_context(struct context *context) {
   neighbours_leave(context);
   shadow_free(&context->shadow);
   windows_free(context);
+  tensors_free(context);
   rangemap_free(&context->unwritten, NULL);
   rangemap_free(&context->unguarded, NULL);
   backlog_free(&context->backlog);

@@ -57,6 +57,9 @@ struct context {
   struct shadow shadow;
   struct windows *windows; // NULL until the first is opened
   struct stack_limit stack_limit;
+  struct tensor_table *tensors; // NULL until there is a tensor
+  uint64_t
+      update_batches[2]; // how many there have been, outside graphs and in them; update_queues.c keeps this
 
   struct rangemap unwritten; // by start: the allocations that may hold unwritten bytes
   bool has_queued_marks;     // some of those have a `marked_in_stream`

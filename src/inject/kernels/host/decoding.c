@@ -6,6 +6,7 @@
 #include "inject/kernels/host/library_faults.h"
 #include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/stale_data.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/windows.h"
 
 // The kind that each code stands for, before the host has looked closer. It is 0 for evidence.
@@ -210,7 +211,8 @@ static struct kernel_fault decode_access(const struct context *context, const st
   return fault;
 }
 
-static struct kernel_fault decode_copy(const struct log_entry *entry, const struct call_site *copy) {
+static struct kernel_fault decode_copy(const struct context *context, const struct log_entry *entry,
+                                       const struct call_site *copy) {
   struct kernel_fault fault = {
       .kind = FAULT_UNWRITTEN_COPY,
       .flags = FAULT_READS,
@@ -221,15 +223,16 @@ static struct kernel_fault decode_copy(const struct log_entry *entry, const stru
   locate_in(&fault, allocations_at(entry->address));
   copied_values_excuse_copy(&fault);
   if (stale_data_is_in(fault.block)) fault.kind = 0; // the device's old values may rightly be fetched
+  tensors_explain_fault(context, entry, NULL, &fault);
   return fault;
 }
 
 struct kernel_fault_description decode_fault(const struct context *context, const struct log_entry *entry) {
   struct kernel_fault_description of_argument;
-  if (library_faults_decode(entry, &of_argument)) return of_argument;
+  if (library_faults_decode(context, entry, &of_argument)) return of_argument;
   uint32_t number = log_key_site(entry->key);
   const struct call_site *copy = call_sites_copy_at(number);
-  if (copy) return (struct kernel_fault_description){.fault = decode_copy(entry, copy)};
+  if (copy) return (struct kernel_fault_description){.fault = decode_copy(context, entry, copy)};
   struct checked_site found = images_find_site(number);
   if (!found.site) return (struct kernel_fault_description){0};
 
@@ -253,6 +256,10 @@ struct kernel_fault_description decode_fault(const struct context *context, cons
   };
   const struct call_site *launch = call_sites_match(context, origin, &description.fault);
   if (!description.kernel && launch) description.kernel = launch->kernel->name;
+  // Which tensor was meant depends on the kernel, and which launch it was then depends on the tensor.
+  if (!found.site->variable && !(found.site->how & HOW_SHARED) &&
+      tensors_explain_fault(context, entry, launch ? launch->kernel : NULL, &description.fault))
+    call_sites_match(context, origin, &description.fault);
   description.fault.site = device_stacks_record(context, entry, found);
   return description;
 }

@@ -9,7 +9,7 @@
 #include "inject/kernels/host/spills.h"
 #include "inject/kernels/host/stale_data.h"
 #include "inject/kernels/host/stopped.h"
-#include "inject/kernels/host/suballocations.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/unknown_work.h"
 #include "inject/kernels/host/writes.h"
 
@@ -99,9 +99,9 @@ static void run_pool_event(void *data) {
   const struct pool_event *event = data;
   lock_take();
   if (event->acquires)
-    suballocations_add(event->call, event->start, event->bytes);
+    tensors_add(event->call, event->start, event->bytes);
   else
-    suballocations_release(event->call, event->start, event->bytes);
+    tensors_release(event->call, event->start, event->bytes);
   lock_give();
 }
 
@@ -110,6 +110,18 @@ static void note_pool(const struct checked_call *call, bool acquires, uint64_t s
   struct pool_event event = {.call = call, .acquires = acquires, .start = start, .bytes = bytes};
   struct attempt attempt;
   recovery_try(&attempt, run_pool_event, &event);
+}
+
+// It leaves in the request what to ask the pool for.
+static void run_request(void *data) {
+  struct pool_request *request = data;
+  request->bytes = tensors_begin_request(*request);
+}
+
+static uint64_t begin_request(struct pool_request request) {
+  struct attempt attempt;
+  if (!was_forked_from_cuda_process) recovery_try(&attempt, run_request, &request);
+  return request.bytes;
 }
 
 static void run_device_write(void *data) {
@@ -212,6 +224,8 @@ __attribute__((visibility("default"))) const struct checker *
 gputally_checker(const struct recorder *services) {
   static const struct checker checker = {.run = run,
                                          .note_pool = note_pool,
+                                         .begin_request = begin_request,
+                                         .end_request = tensors_end_request,
                                          .note_mapping = note_mapping,
                                          .begin_library_work = begin_library_work,
                                          .end_library_work = end_library_work,

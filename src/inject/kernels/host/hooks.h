@@ -52,6 +52,7 @@ hook_function hook_fill;                              // to, unit, width, [pitch
 hook_function hook_write_value;                       // to, bytes, [flags] (a 64-bit value)
 hook_function hook_copy_node, hook_fill_node;         // description
 hook_function hook_export;                            // handle, CALL_EXPORTS_TO_PROCESS
+hook_function hook_export_mapped;                     // none
 hook_function hook_memory_operations;                 // stream
 hook_function hook_context_flags;                     // flags
 hook_function hook_share_processors;                  // none
@@ -78,6 +79,9 @@ hook_function hook_destroy_graph;        // handle
 // mappings.c
 hook_function hook_reserve_addresses, hook_map, hook_unmap; // handle, bytes
 hook_function hook_free_addresses;                          // handle, width
+
+// tensor_streams.c
+hook_function hook_record_event; // none
 
 // tensor_maps.c
 hook_function hook_encode_tensor_map, hook_move_tensor_map; // none

@@ -11,6 +11,7 @@
 #include "inject/kernels/host/stacks.h"
 #include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/unknown_work.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/writes.h"
@@ -83,6 +84,14 @@ static void prepare_shadow(struct context *context, uint64_t stream, enum unseen
   }
   if (unseen == UNSEEN_WRITES_GO_ANYWHERE) writes_mark_everything(context, stream);
   shadow_catch_up(&context->shadow);
+  tensors_flush(context, stream);
+}
+
+// The updates of the tensors that are made in a capture become nodes before the kernel's.
+static void prepare_captured_shadow(struct context *context, uint64_t stream, enum unseen_writes unseen) {
+  if (!stream_capturing_graph(stream)) return; // the capture has gone wrong, so the launch fails
+  if (unseen == UNSEEN_WRITES_GO_ANYWHERE) writes_mark_everything(context, stream);
+  tensors_flush(context, stream);
 }
 
 // For a launch, or a kernel that is put into a graph. Only the second can do without a context.
@@ -105,10 +114,15 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   stacks_make_room(context, kernel->image);
   stacks_catch_up(context);
   heap_prepare(context, kernel);
-  if (runs_now) prepare_shadow(context, launch.stream, unseen);
-  if (launch.stream && !runs_now && unseen == UNSEEN_WRITES_GO_ANYWHERE)
-    writes_mark_everything(context, launch.stream);
-  if (launch.stream) library_calls_before_launch(context, launch.stream);
+  if (launch.stream) {
+    tensors_note_launch(context, launch.stream, kernel, arguments_of(launch));
+    library_calls_mark_tensors(context, launch.stream);
+    if (runs_now)
+      prepare_shadow(context, launch.stream, unseen);
+    else
+      prepare_captured_shadow(context, launch.stream, unseen);
+    library_calls_before_launch(context, launch.stream);
+  }
   if (runs_now && kernel->is_checked && !kernel->is_machine_code)
     arguments_prepare(context, launch.stream, kernel, launch.arguments);
   if (kernel->writes_unseen)
@@ -202,7 +216,10 @@ uint32_t hook_launch_graph(struct checked_call *call) {
   struct context *context = contexts_current();
   if (!context) return forward_launch(call, NULL, stream, counts_of_launch(false, false));
   stacks_catch_up(context);
-  if (!stream_is_capturing(stream)) {
+  tensors_note_launch(context, stream, NULL, (struct launch_arguments){0});
+  if (stream_is_capturing(stream)) {
+    prepare_captured_shadow(context, stream, UNSEEN_WRITES_GO_ANYWHERE);
+  } else {
     prepare_shadow(context, stream, mark_for_graph(context, stream));
     graph_blocks_note_launch(context);
     arguments_prepare_unknown(context, stream);

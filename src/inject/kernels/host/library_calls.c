@@ -3,6 +3,7 @@
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/library_faults.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/writes.h"
 #include "inject/kernels/shadow/operands.h"
 
@@ -145,7 +146,10 @@ static bool has_nothing_unwritten(const struct access *access) {
   if (access->is_pointer_array) return false;
   struct range whole = library_whole_range(access);
   if (access->batches > 1 && allocations_at(whole.start) != allocations_at(whole.end - 1)) return false;
-  return !box_unwritten_allocation(box_of_bytes(whole.start, 1));
+  const struct allocation *allocation = box_unwritten_allocation(box_of_bytes(whole.start, 1));
+  if (!allocation) return true;
+  const struct suballocation *tensor = allocation->pool ? suballocations_at(whole.start) : NULL;
+  return tensor && whole.end <= suballocation_range(tensor).end && tensors_is_written(allocation->context, tensor);
 }
 
 static struct shadow_operand operand_of(const struct access *access, uint32_t how, uint32_t site) {
@@ -210,6 +214,35 @@ static bool is_for(const struct awaited_access *awaited, const struct context *c
   if (awaited->is_done || stream_identity(awaited->stream) != stream_identity(stream)) return false;
   const struct allocation *allocation = allocations_at(awaited->access.start);
   return !allocation || allocation->context == context;
+}
+
+static bool is_used(struct range range) {
+  LIST_EACH (awaited, thread.current->accesses) {
+    const struct access *access = &awaited->access;
+    if (!(access->effects & EFFECT_USES)) continue;
+    if (access->is_pointer_array || !range_is_empty(range_overlap(library_whole_range(access), range))) return true;
+  }
+  return false;
+}
+
+// Whether the access writes all the bytes of a tensor, and none of the call's may read them first.
+static bool overwrites_tensor(const struct access *access) {
+  if (!(access->effects & EFFECT_WRITES) || access->slope || access->is_pointer_array) return false;
+  struct range whole = library_whole_range(access);
+  const struct suballocation *tensor = suballocations_at(whole.start);
+  if (!tensor || tensor->start != whole.start || tensor->bytes != range_bytes(whole)) return false;
+  return access->column_bytes * access->columns * access->batches == tensor->bytes && !is_used(whole);
+}
+
+void library_calls_mark_tensors(struct context *context, uint64_t stream) {
+  if (!thread.current || !context->tensors) return;
+  LIST_EACH (awaited, thread.current->accesses) {
+    if (awaited->fault.kind || !is_for(awaited, context, stream) || !overwrites_tensor(&awaited->access)) continue;
+    struct range whole = library_whole_range(&awaited->access);
+    struct box box = box_of_bytes(whole.start, range_bytes(whole));
+    struct allocation *allocation = box_unwritten_allocation(box);
+    if (allocation && allocation->pool) writes_mark(allocation, stream, box, NULL);
+  }
 }
 
 void library_calls_before_launch(struct context *context, uint64_t stream) {

@@ -16,5 +16,7 @@ void library_calls_end(enum library_outcome outcome);
 // Whether the thread is inside a call whose writes are all known.
 bool library_calls_know_writes(void);
 
-// For each launch, once the shadow is up to date for it. It needs the lock.
+// These come before and after the shadow is brought up to date for a launch, and need the lock. The first
+// marks the tensors that the call writes whole, which costs nothing if they are new.
+void library_calls_mark_tensors(struct context *context, uint64_t stream);
 void library_calls_before_launch(struct context *context, uint64_t stream);

@@ -4,6 +4,7 @@
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/mappings.h"
 #include "inject/kernels/host/stale_data.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/wild_accesses.h"
 
 // The matrices of a strided batch may lie in different blocks. So many are judged one by one.
@@ -156,12 +157,29 @@ static struct kernel_fault decode_unwritten(const struct argument_site *site, ui
   return fault;
 }
 
-bool library_faults_decode(const struct log_entry *entry, struct kernel_fault_description *description) {
+// A pool's memory may be another tensor's by now, or have been found as it was before its tensor was made.
+static void name_tensor(const struct context *context, const struct log_entry *entry, struct kernel_fault *fault) {
+  bool is_unwritten = log_key_code(entry->key) == FAULT_CODE_UNWRITTEN;
+  struct log_entry of_byte = {.address = entry->address, .time = entry->time, .key = entry->key};
+  struct kernel_fault found = {.kind = FAULT_UNWRITTEN, .bytes = 1};
+  bool is_named = tensors_explain_fault(context, &of_byte, NULL, &found);
+  if (!found.kind) fault->kind = 0;
+  if (!is_named || !fault->kind) return;
+  if (!is_unwritten) fault->kind = found.kind == FAULT_FREED_BLOCK ? FAULT_ARGUMENT_FREED : FAULT_ARGUMENT_OUTSIDE;
+  fault->offset += fault->block - found.block;
+  fault->block = found.block;
+  fault->extent = found.extent;
+  fault->acquired_at = found.acquired_at;
+  fault->released_at = found.released_at;
+}
+
+bool library_faults_decode(const struct context *context, const struct log_entry *entry, struct kernel_fault_description *description) {
   const struct argument_site *site = rangemap_get(&sites, log_key_site(entry->key));
   if (!site) return false;
   bool is_unwritten = log_key_code(entry->key) == FAULT_CODE_UNWRITTEN;
   struct kernel_fault fault =
       is_unwritten ? decode_unwritten(site, entry->address) : decode_unusable(site, entry->extent);
+  name_tensor(context, entry, &fault);
   *description = describe(fault, site->argument, site->call_site);
   return true;
 }

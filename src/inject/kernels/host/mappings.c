@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/faults.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/windows.h"
 
 #include <stdlib.h>
@@ -104,12 +105,26 @@ static struct allocation *follow_reservation(uint64_t address) {
   return reservation;
 }
 
+// Only tensors need a shadow of their own. If there is no room for that, they do without.
+static bool try_to_hold_pages(struct context *context, struct range range, bool is_for_tensors) {
+  struct pages *pages = &context->shadow.pages;
+  if (!is_for_tensors) return pages_hold(pages, range, range, SHARE_ALL_PAGES);
+  if (shadow_keeps_up(&context->shadow, false) && pages_hold(pages, range, range, SHARE_NO_PAGES)) {
+    shadow_fill(&context->shadow, IN_OWN_STREAM, range, FILL_WRITTEN);
+    return true;
+  }
+  allocations_report_loss(context, LOSS_OF_SHADOW);
+  return pages_hold(pages, range, range, SHARE_ALL_PAGES);
+}
+
 // A mapping that is not made of whole pages may share one with anything, and is left out of the shadow.
-static void hold_pages(struct mapping *mapping, struct context *context) {
+static void hold_pages(struct mapping *mapping, struct allocation *reservation) {
+  struct context *context = reservation->context;
   struct range range = range_of(mapping);
   if (range_bytes(pages_inside(range)) != range_bytes(range)) return;
+  bool is_for_tensors = tensors_note_new_memory(reservation, range) || reservation->pool;
   context_enter(context);
-  if (pages_hold(&context->shadow.pages, range, range, SHARE_ALL_PAGES)) {
+  if (try_to_hold_pages(context, range, is_for_tensors)) {
     pages_publish(&context->shadow.pages, range);
     mapping->context_serial = context->serial;
   }
@@ -121,13 +136,13 @@ uint32_t hook_map(struct checked_call *call) {
   if (result) return result;
   struct range range = range_operand(call);
   lock_take();
-  const struct allocation *reservation = follow_reservation(range.start);
+  struct allocation *reservation = follow_reservation(range.start);
   if (reservation) {
     forget_ended(range);
     struct mapping *mapping = NEW(struct mapping);
     mapping->memory = (struct suballocation){
         .start = range.start, .bytes = range_bytes(range), .acquired_at = call_sites_of(call, NULL)->number};
-    hold_pages(mapping, reservation->context);
+    hold_pages(mapping, reservation);
     free(rangemap_put(&live, range.start, mapping));
   }
   lock_give();
@@ -138,6 +153,7 @@ static void end_mapping(const struct checked_call *call, struct mapping *mapping
   struct context *context = contexts_find_serial(mapping->context_serial);
   if (context) {
     faults_collect(context); // while the mapping can still be named
+    tensors_forget_within(context, range_of(mapping));
     context_enter(context);
     pages_release(&context->shadow.pages, range_of(mapping));
     context_commit_and_leave(context);

@@ -31,11 +31,14 @@ uint64_t padding_unspent(const struct context *context) {
   return BUDGET_BYTES - least_of(context->padding_cost, BUDGET_BYTES);
 }
 
-bool padding_is_affordable(const struct context *context, enum allocation_kind kind, uint64_t bytes,
-                           uint64_t padded_bytes) {
-  uint64_t cost = cost_of(kind, bytes, padded_bytes);
+bool padding_has_room_for(const struct context *context, uint64_t cost) {
   if (cost > CHEAP_BYTES) cost += KEPT_FOR_CHEAP_BYTES;
   return cost <= padding_unspent(context);
+}
+
+bool padding_is_affordable(const struct context *context, enum allocation_kind kind, uint64_t bytes,
+                           uint64_t padded_bytes) {
+  return padding_has_room_for(context, cost_of(kind, bytes, padded_bytes));
 }
 
 uint64_t padding_choose_size(const struct context *context, enum allocation_kind kind, uint64_t bytes) {

@@ -12,6 +12,8 @@ uint64_t padding_choose_size(const struct context *context, enum allocation_kind
 // Whether the budget has room for an allocation to grow from the first size to the second.
 bool padding_is_affordable(const struct context *context, enum allocation_kind kind, uint64_t bytes,
                            uint64_t padded_bytes);
+// Whether it has room for padding that takes this much device memory.
+bool padding_has_room_for(const struct context *context, uint64_t cost);
 // How much of the budget is left.
 uint64_t padding_unspent(const struct context *context);
 

@@ -7,6 +7,7 @@
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/waits.h"
 #include "inject/kernels/host/windows.h"
 
@@ -256,6 +257,7 @@ void quarantine_add(struct allocation *allocation, uint64_t stream) {
   allocation->is_freed = true;
   recovery_note_result(0); // the program's free has now taken effect
   padding_refund(allocation);
+  if (allocation->pool) tensors_forget_within(context, allocation_range(allocation));
   if (stream && !DRIVER(cuEventCreate, WORD(&allocation->freed_event), ABI_EVENT_WITHOUT_TIMING))
     DRIVER(cuEventRecord, allocation->freed_event, stream);
   if (stream && !context_is_idle(context)) {

@@ -29,7 +29,7 @@ struct block {
   bool is_live;
 };
 
-static bool holds_tensors(const struct allocation *allocation) { return allocation->has_suballocations; }
+static bool holds_tensors(const struct allocation *allocation) { return allocation->pool; }
 
 static struct block whole_block(struct allocation *allocation) {
   if (!allocation) return (struct block){0};

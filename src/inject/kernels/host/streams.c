@@ -2,6 +2,8 @@
 
 #include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/hooks.h"
+#include "inject/kernels/host/recovery.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/shadow/transfers.h"
 
 #include <stdatomic.h>
@@ -38,6 +40,14 @@ uint32_t streams_wait_for_event(uint64_t event, unsigned limit_ms) {
   return transfers_poll(DRIVER_cuEventQuery, event, (uint64_t)limit_ms * 1000);
 }
 
+// The hooks below also serve once checking has stopped.
+static void tell_tensors(void (*tell)(uint64_t stream), uint64_t stream) {
+  if (!tensors_are_followed || recovery_has_stopped()) return;
+  lock_take();
+  tell(stream);
+  lock_give();
+}
+
 // The capture is counted before it begins, so that no other thread starts to wait for the device meanwhile.
 uint32_t hook_begin_capture(struct checked_call *call) {
   lock_take_even_if_stopped();
@@ -47,12 +57,14 @@ uint32_t hook_begin_capture(struct checked_call *call) {
   lock_take_even_if_stopped();
   if (result) streams_captures_under_way--;
   lock_give();
+  if (!result) tell_tensors(tensors_begin_capture, hook_explicit_stream(call, call->arguments[0]));
   return result;
 }
 
 // A capture that has gone wrong ends too, although the call then gives an error.
 uint32_t hook_end_capture(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
+  tell_tensors(tensors_end_capture, stream);
   lock_take_even_if_stopped();
   bool was_capturing = stream_is_capturing(stream);
   lock_give();

@@ -45,6 +45,8 @@ void suballocations_add(const struct checked_call *call, uint64_t start, uint64_
   struct range range = range_within(allocation, start, bytes);
   suballocations_forget_within(range);
   struct suballocation *added = NEW(struct suballocation);
+  static uint64_t last_serial;
+  added->serial = ++last_serial;
   added->start = start;
   added->bytes = range.end - start;
   added->acquired_at = call_sites_of(call, NULL)->number;

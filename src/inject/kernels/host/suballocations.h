@@ -1,7 +1,7 @@
 // The allocations that the program's own pools announce inside the driver's. Everything here needs the lock.
 //
-// A pool takes memory back while kernels still use it, and relies on their order. So the shadow knows nothing
-// of suballocations: they only narrow the windows of later launches.
+// They narrow the windows of later launches. The shadow knows only of those that are tensors (tensors.h): any
+// other pool may hand out bytes that it has written, or fill its whole arena at once.
 #pragma once
 
 #include "inject/kernels/host/allocations.h"
@@ -11,6 +11,7 @@ struct suballocation {
   uint64_t start, bytes;
   uint64_t acquired_at; // the number of a call site
   uint64_t released_at; // likewise, or 0 while it is live
+  uint64_t serial;      // it rises with each new one
 };
 
 static inline struct suballocation suballocation_of_whole(const struct allocation *allocation) {

@@ -57,7 +57,7 @@ void summary_surveys_note_argument(struct context *context, uint64_t stream, uin
     const struct suballocation *suballocation = suballocations_at(pointer);
     if (!suballocation || suballocation->released_at || suballocation->bytes < LEAST_BLOCK_BYTES) return;
     block = suballocation_range(suballocation);
-    generation = suballocation->acquired_at;
+    generation = suballocation->serial;
   }
   uint64_t earlier_uses = count_use(block, generation);
   // A new tensor is in the summary as usable already, and its first kernel is the one that writes it.

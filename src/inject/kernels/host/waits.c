@@ -11,6 +11,7 @@
 #include "inject/kernels/host/recovery.h"
 #include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/writes.h"
 
 #include <time.h>
@@ -80,6 +81,7 @@ static void end_epoch(struct context *context) {
   context_enter(context);
   waits_note_idle(context);
   backlog_settle(context);
+  tensors_settle(context);
   if (context->backlog.has_searched) shadow_catch_up(&context->shadow);
   context->backlog.has_searched = false;
   writes_settle(context);
@@ -138,6 +140,7 @@ static uint32_t forward_wait(struct checked_call *call, uint64_t handle, uint64_
   end_wait(wait, result);
   // The program expects to wait here, so this is the place to catch up.
   struct context *current = result ? NULL : contexts_find_current();
+  if (current) tensors_note_signal(current);
   if (current && context_is_idle(current)) {
     quarantine_trim(current);
     shadow_catch_up(&current->shadow);

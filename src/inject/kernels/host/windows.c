@@ -1,6 +1,7 @@
 #include "inject/kernels/host/windows.h"
 
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ struct window {
   uint64_t uses;
   uint64_t changed_in_stream, changed_in_epoch; // the first is a stream's identity
   bool is_all_written;                          // as the device was last told
+  bool may_be_ready;                            // the device may take some of its bytes to be written
 };
 
 // A fault may be read after its window has changed, so earlier targets are remembered for a while.
@@ -52,7 +54,9 @@ void windows_flush(struct context *context, uint64_t stream) {
   window_table_flush(&context->shadow.windows, stream);
 }
 
-static bool is_all_written(const struct allocation *allocation) {
+static bool is_all_written(const struct reach *reach) {
+  const struct allocation *allocation = reach->allocation;
+  if (allocation->pool) return tensors_is_written(allocation->context, &reach->target);
   return allocation->marked_in_stream || !allocation_may_be_unwritten(allocation);
 }
 
@@ -61,6 +65,12 @@ static bool is_at_allocations_start(const struct window *window) {
 }
 
 static bool is_of_suballocation(const struct window *window) { return window->reach.target.acquired_at; }
+
+// In a segment, only such a window may say that bytes are ready.
+static bool is_of_tensor(const struct window *window) {
+  const struct allocation *allocation = window->reach.allocation;
+  return allocation->pool && tensors_is_live(allocation->context, &window->reach.target);
+}
 
 // Whether it holds for any kernel, and not only for one that was given the key as an argument.
 static bool is_lasting(const struct window *window) {
@@ -91,6 +101,10 @@ static struct window_change change_for(const struct window_table *table, const s
   if (window->is_all_written) change.written_end = whole.end;
   // Only the shadow knows which parts of a reservation are mapped.
   if (reach->allocation->kind == ALLOCATION_RESERVED && !is_of_suballocation(window)) change.limit = 0;
+  if (reach->allocation->pool) {
+    change.allocation_start = (uint64_t)CHANGE_LEARNS_NOTHING;
+    change.limit = is_of_tensor(window) ? suballocation_range(&reach->target).end : 0;
+  }
   if (reach->target.released_at) { // no access lies within such bounds
     change.limit = 0;
     change.start = UINT64_MAX;
@@ -101,6 +115,7 @@ static struct window_change change_for(const struct window_table *table, const s
 
 // The window at an allocation's start is surveyed to the allocation's end, since the others learn from it.
 static uint64_t survey_limit(const struct window *window) {
+  if (window->reach.allocation->pool) return suballocation_range(&window->reach.target).end;
   uint64_t allocations_end = allocation_range(window->reach.allocation).end;
   if (is_at_allocations_start(window)) return allocations_end;
   return least_of(window->reach.bounds.end, allocations_end);
@@ -118,12 +133,14 @@ static void make_change(struct context *context, uint64_t stream, struct window_
 static void send(struct context *context, uint64_t stream, struct window *window, bool surveys) {
   struct windows *windows = context->windows;
   struct window_table *table = &context->shadow.windows;
-  window->is_all_written = is_all_written(window->reach.allocation);
+  window->is_all_written = is_all_written(&window->reach);
   window->changed_in_stream = stream_identity(stream);
   window->changed_in_epoch = context->epoch.number;
   set_membership(&windows->of_suballocations, window, is_of_suballocation(window));
   set_membership(&windows->partly_written, window,
-                 is_at_allocations_start(window) && !window->is_all_written);
+                 is_at_allocations_start(window) && !window->is_all_written &&
+                     !window->reach.allocation->pool);
+  if (window->is_all_written || surveys) window->may_be_ready = true;
 
   struct window_change change = change_for(table, window);
   if (surveys && !window->is_all_written)
@@ -184,6 +201,7 @@ static bool set_reach(struct windows *windows, struct window *window, struct rea
     reach.bounds.end = greatest_of(before.end, reach.bounds.end);
   }
   retire(windows, window);
+  if (reach.allocation->pool) window->uses = 0;
   window->reach = reach;
   windows->serial_count++;
   window->serial = windows->serial_count << WINDOW_BITS | window_table_slot(window->key);
@@ -194,6 +212,8 @@ static bool set_reach(struct windows *windows, struct window *window, struct rea
 // is not at its allocation's start first tries what it learns from the one that is.
 static bool is_survey_due(const struct window *window) {
   if (window->is_all_written) return false;
+  // Most tensors are written by one launch, read by the next, and freed.
+  if (window->reach.allocation->pool && (window->uses <= 2 || !is_of_tensor(window))) return false;
   if (window->uses == 1) return is_at_allocations_start(window);
   bool is_power_of_two = !(window->uses & (window->uses - 1));
   return is_power_of_two || window->uses % USES_BETWEEN_SURVEYS == 0;
@@ -203,7 +223,7 @@ static bool is_survey_due(const struct window *window) {
 static void refresh(struct context *context, uint64_t stream, struct window *window, bool must_send) {
   window->uses++;
   bool surveys = is_survey_due(window);
-  bool is_stale = window->is_all_written != is_all_written(window->reach.allocation);
+  bool is_stale = window->is_all_written != is_all_written(&window->reach);
   if (must_send || surveys || is_stale) send(context, stream, window, surveys);
 }
 
@@ -263,6 +283,18 @@ void windows_close_allocation(const struct allocation *allocation, uint64_t stre
     forget(windows, window);
   }
   if (stream != IN_OWN_STREAM) windows_flush(context, stream);
+}
+
+uint64_t windows_take_ready_one(struct context *context, struct range *range) {
+  struct windows *windows = windows_of(context);
+  for (;;) {
+    struct window *window = rangemap_at_or_above(&windows->by_key, range->start).value;
+    if (!window || window->key >= range->end) return 0;
+    range->start = window->key + 1;
+    if (!window->may_be_ready) continue;
+    window->may_be_ready = false;
+    return window_table_address(&context->shadow.windows, window->key);
+  }
 }
 
 void windows_widen_suballocations(struct context *context, uint64_t stream) {

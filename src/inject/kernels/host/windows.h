@@ -33,5 +33,9 @@ void windows_open_allocation(struct allocation *allocation);
 // Closes the windows of all pointers into the allocation: before a launch in the stream, or IN_OWN_STREAM.
 void windows_close_allocation(const struct allocation *allocation, uint64_t stream);
 
+// For memory that is about to become unwritten. It gives the address on the device of the first window in the
+// range that may say that bytes are ready, and moves the range's start past it. 0 if there is none.
+uint64_t windows_take_ready_one(struct context *context, struct range *range);
+
 // What the window with this serial number stood for. NULL if that is too long ago.
 const struct suballocation *windows_target_of(const struct context *context, uint64_t serial);

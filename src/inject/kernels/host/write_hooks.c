@@ -3,6 +3,7 @@
 #include "inject/kernels/host/call_sites.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/library_calls.h"
+#include "inject/kernels/host/library_faults.h"
 #include "inject/kernels/host/padding.h"
 #include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/waits.h"
@@ -35,12 +36,29 @@ static void check_copy_to_host(const struct checked_call *call, struct allocatio
   backlog_add_search(source, stream, from, least_run, site);
 }
 
+// The driver knows only a pool's segments, so it makes a transfer that leaves its tensor. False if this one does.
+static bool check_tensor(const struct checked_call *call, struct box box, unsigned effect, const char *name) {
+  const struct allocation *segment = box_is_empty(box) ? NULL : allocations_at(box.rows.start);
+  if (!segment || !segment->pool) return true;
+  struct access access = {.argument = name,
+                          .effects = effect,
+                          .start = box.rows.start,
+                          .column_bytes = range_bytes(box_span(box)),
+                          .columns = 1,
+                          .batches = 1};
+  struct kernel_fault fault = library_faults_judge(&access, 0);
+  if (fault.kind) library_faults_report(fault, &access, call_sites_of(call, NULL)->number);
+  return !fault.kind;
+}
+
 // False if the transfer is to be refused.
 static bool follow_transfer(const struct checked_call *call, uint64_t stream, struct box to,
                             struct box from) {
   if (box_is_refused(to) || box_is_refused(from)) return false;
   struct allocation *target = box_unwritten_allocation(to);
   struct allocation *source = box_unwritten_allocation(from);
+  check_tensor(call, to, EFFECT_WRITES, "the destination");
+  if (!check_tensor(call, from, EFFECT_READS, "the source")) source = NULL;
   if (target) {
     bool carries_unwritten = source && source->context == target->context && !source->marked_in_stream;
     writes_mark(target, stream, to, carries_unwritten ? &from : NULL);
@@ -186,8 +204,24 @@ uint32_t hook_export(struct checked_call *call) {
   struct allocation *allocation = allocations_at(HOOK_OPERAND(call, handle));
   if (allocation) {
     writes_mark_box(box_of_bytes(allocation->start, allocation->bytes));
+    allocation->is_exported = true;
     if (api_has(call->api, CALL_EXPORTS_TO_PROCESS)) padding_publish_size(allocation);
   }
+  lock_give();
+  return hook_forward(call);
+}
+
+// Of mapped memory, only a pool's segments can be unwritten.
+uint32_t hook_export_mapped(struct checked_call *call) {
+  lock_take();
+  if (!allocations_mapped_are_exported) {
+    RANGEMAP_EACH (entry, &allocations) {
+      const struct allocation *allocation = entry.value;
+      if (allocation->kind != ALLOCATION_RESERVED || !allocation->pool) continue;
+      writes_mark_box(box_of_bytes(allocation->start, allocation->bytes));
+    }
+  }
+  allocations_mapped_are_exported = true;
   lock_give();
   return hook_forward(call);
 }

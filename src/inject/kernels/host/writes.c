@@ -3,6 +3,7 @@
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/stored_pointers.h"
 #include "inject/kernels/host/streams.h"
+#include "inject/kernels/host/tensors.h"
 #include "inject/kernels/host/waits.h"
 #include "runtimes/cuda/cuda_copies.h"
 
@@ -65,17 +66,16 @@ void writes_paint(const struct context *context, uint64_t stream, struct box box
 
 static uint64_t row_count(struct box box) { return box.rows.count * box.slices; }
 
-// From the first byte of the box to its last.
-static struct range span_of(struct box box) {
+struct range box_span(struct box box) {
   struct rows last = box_slice(box, box.slices - 1);
   return (struct range){box.rows.start, last.start + (last.count - 1) * last.pitch + last.width};
 }
 
-static bool has_gaps(struct box box) { return range_bytes(span_of(box)) > row_count(box) * box.rows.width; }
+bool box_has_gaps(struct box box) { return range_bytes(box_span(box)) > row_count(box) * box.rows.width; }
 
 static void fill_box(const struct allocation *allocation, uint64_t stream, struct box box) {
-  if (!has_gaps(box) || row_count(box) > MOST_ROWS_FILLED) {
-    allocation_fill(allocation, stream, span_of(box), FILL_WRITTEN);
+  if (!box_has_gaps(box) || row_count(box) > MOST_ROWS_FILLED) {
+    allocation_fill(allocation, stream, box_span(box), FILL_WRITTEN);
     return;
   }
   for (uint64_t slice = 0; slice < box.slices; slice++) {
@@ -88,14 +88,14 @@ static void fill_box(const struct allocation *allocation, uint64_t stream, struc
 
 // Whether one fill marks the box and nothing else.
 static bool is_plain(const struct allocation *allocation, struct box box) {
-  struct range span = span_of(box);
-  if (has_gaps(box) || span.start % BYTES_OF_A_SHADOW_BYTE) return false;
+  struct range span = box_span(box);
+  if (box_has_gaps(box) || span.start % BYTES_OF_A_SHADOW_BYTE) return false;
   return span.end % BYTES_OF_A_SHADOW_BYTE == 0 || span.end == allocation_range(allocation).end;
 }
 
 void writes_mark_at_once(const struct allocation *allocation, struct box box, const struct box *source) {
   struct context *context = allocation->context;
-  bool is_much_work = range_bytes(span_of(box)) > MANY_BYTES || row_count(box) > MOST_ROWS_QUEUED;
+  bool is_much_work = range_bytes(box_span(box)) > MANY_BYTES || row_count(box) > MOST_ROWS_QUEUED;
   if (!shadow_keeps_up(&context->shadow, is_much_work)) return;
   if (shadow_may_launch(&context->shadow) && (source || !is_plain(allocation, box)))
     writes_paint(context, shadow_stream(&context->shadow), box, source);
@@ -138,8 +138,8 @@ static bool queue_mark(struct allocation *allocation, uint64_t stream, struct bo
     shadow_commit(&context->shadow);
     return true;
   }
-  if (has_gaps(box) && row_count(box) > MOST_ROWS_QUEUED) return false;
-  if (range_bytes(span_of(box)) > MOST_BYTES_QUEUED) return false;
+  if (box_has_gaps(box) && row_count(box) > MOST_ROWS_QUEUED) return false;
+  if (range_bytes(box_span(box)) > MOST_BYTES_QUEUED) return false;
   waits_note_work(context, stream);
   fill_box(allocation, stream, box);
   return true;
@@ -147,6 +147,12 @@ static bool queue_mark(struct allocation *allocation, uint64_t stream, struct bo
 
 void writes_mark(struct allocation *allocation, uint64_t stream, struct box box, const struct box *source) {
   allocation->context->mark_count++;
+  if (allocation->pool) {
+    tensors_mark(allocation, stream, box, source);
+    return;
+  }
+  // A tensor may be another by the time that the mark is made.
+  if (source && allocations_at(source->rows.start)->pool) source = NULL;
   if (settle_against_queued_whole(allocation, stream)) return;
   if (!writes_can_queue_in(stream, allocation))
     mark_now(allocation, box, NULL);
@@ -160,6 +166,7 @@ void writes_mark(struct allocation *allocation, uint64_t stream, struct box box,
 void writes_mark_everything(struct context *context, uint64_t stream) {
   bool can_queue = stream != MARK_AT_ONCE && !context_is_idle(context) && !stream_is_capturing(stream);
   context->mark_count++;
+  tensors_mark_everything(context, stream);
   RANGEMAP_EACH (entry, &context->unwritten) {
     struct allocation *allocation = entry.value;
     struct box box = box_of_allocation(allocation);
@@ -203,10 +210,11 @@ void writes_make_up_for_lateness(struct context *context) {
   if (!context->shadow.transfers->was_late || !shadow_keeps_up(&context->shadow, false)) return;
   allocations_report_loss(context, LOSS_OF_TIME);
   context->shadow.transfers->was_late = false;
+  tensors_mark_everything(context, MARK_AT_ONCE);
   RANGEMAP_EACH (entry, &allocations) {
     const struct allocation *allocation = entry.value;
     if (allocation->context != context) continue;
-    if (allocation_is_programs(allocation))
+    if (allocation_is_programs(allocation) && !allocation->pool)
       allocation_fill(allocation, IN_OWN_STREAM, allocation_range(allocation), FILL_WRITTEN);
     rangemap_remove(&context->unwritten, allocation->start);
   }

@@ -28,6 +28,9 @@ static inline bool box_is_empty(struct box box) {
 
 struct box box_of_copy_side(const struct abi_copy_3d *copy, const struct abi_side_3d *side);
 struct rows box_slice(struct box box, uint64_t slice);
+// From the first byte of the box to its last, and whether that holds other bytes too.
+struct range box_span(struct box box);
+bool box_has_gaps(struct box box);
 
 // Whether the driver would refuse the box, were it not for our padding and quarantine.
 bool box_is_refused(struct box box);

@@ -129,6 +129,11 @@ static struct range range_of(const struct chunk *chunk) {
                         chunk->start + round_up(chunk->shadow_count, CHUNK_STEP) * SHADOW_PAGE_BYTES};
 }
 
+bool pages_hold_address(const struct pages *pages, uint64_t address) {
+  const struct page *page = page_at(pages, address >> PAGE_SHIFT);
+  return page && page->number == address >> PAGE_SHIFT;
+}
+
 bool pages_own(const struct pages *pages, uint64_t address) {
   if (address >= pages->zeros && address < pages->table + TABLE_BYTES + WORK_BYTES) return true;
   if (summary_owns(&pages->summary, address)) return true;

@@ -67,6 +67,8 @@ struct shadowed_run pages_first_run(const struct pages *pages, struct range rang
   for (struct shadowed_run run = pages_first_run(pages, whole); !range_is_empty((run).memory);               \
        (run) = pages_first_run(pages, (struct range){(run).memory.end, (whole).end}))
 
+// Whether the address lies in a page that is in the table.
+bool pages_hold_address(const struct pages *pages, uint64_t address);
 // Whether the address lies in the shadows, their summary, the table or the work area.
 bool pages_own(const struct pages *pages, uint64_t address);
 

@@ -75,6 +75,28 @@
 #define CHANGE_BLOCK_WINDOW 64
 #define CHANGE_TICKET 72 // 32 bits; 0 if there has been no survey
 #define CHANGE_IS_LASTING 76
+// In place of the allocation's start: its memory may become unwritten again, so what windows knew is void.
+#define CHANGE_LEARNS_NOTHING -1
+
+// What the host asks of the shadow of a pool's memory. It asks for several updates at once, which do not
+// overlap.
+#define UPDATE_BYTES 32
+#define MOST_UPDATES 32
+#define ALL_UPDATES_BYTES 1024
+#define UPDATE_START 0
+#define UPDATE_USABLE_END 8
+#define UPDATE_END 16
+#define UPDATE_KIND 24
+#define UPDATE_FIRST_THREAD_BLOCK 28 // of those that make it: one for each piece that it has bytes in
+#define UPDATE_PIECE_BYTES 0x10000   // a piece is a region of the summary
+// The first two kinds set whole words: bytes below the usable end become usable, and the rest free.
+#define UPDATE_UNWRITTEN 0
+#define UPDATE_WRITTEN 1
+#define UPDATE_MARK 2   // the bytes become usable and written, and the others in their words stay as they are
+#define UPDATE_WINDOW 3 // the start is a window, through which no bytes are ready any more
+// The shadow of a pool's free memory, and of the gap after a tensor. An access there is reported and then
+// made.
+#define POOLS_FREE_WORD 0xA0A0A0A0
 
 // An operand of a library's call, which operands.h explains. The host passes several at once.
 #define OPERAND_BYTES 104
@@ -170,8 +192,10 @@
 #define LOG_CALLERS 0x12000 // for each slot: a count, and the sites of the calls that led to its first fault
 #define MOST_CALLERS 15
 #define CALLERS_BYTES 64
-#define LOG_TENSORS 0x22000 // the table below, which stays when the log is emptied
-#define LOG_BYTES 0x122000
+#define LOG_TENSORS 0x22000       // the table below, which stays when the log is emptied
+#define LOG_UPDATE_TIMES 0x122000 // when the device came to each batch of updates; it stays too
+#define UPDATE_TIME_COUNT 0x10000
+#define LOG_BYTES 0x1A2000
 
 // A kernel that waits for the host's receipt or answer reads the log at most this often, which takes about a
 // second. It does not go by a clock, since that runs on while other processes have the GPU.

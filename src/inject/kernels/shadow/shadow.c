@@ -101,6 +101,7 @@ static uint32_t load_module(struct shadow *shadow) {
       {&shadow->paint_kernel, "gputally_paint"},
       {&shadow->find_unwritten_kernel, "gputally_find_unwritten"},
       {&shadow->operands_kernel, "gputally_check_operands"},
+      {&shadow->update_kernel, "gputally_update"},
       {&shadow->windows.change_kernel, "gputally_change_windows"},
       {&shadow->windows.survey_kernel, "gputally_survey"},
       {&shadow->pages.summary.kernel, "gputally_summarise"},

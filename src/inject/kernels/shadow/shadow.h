@@ -18,7 +18,7 @@ struct shadow {
   uint64_t log_on_device;
   struct pages pages;
   struct window_table windows;
-  uint64_t paint_kernel, find_unwritten_kernel, operands_kernel;
+  uint64_t paint_kernel, find_unwritten_kernel, operands_kernel, update_kernel;
 };
 
 // It starts zeroed. This waits. shadow_free is needed even if it fails, once the context has ended.

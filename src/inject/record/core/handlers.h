@@ -76,7 +76,8 @@ call_handler on_cufile_queued_io; // file, handle (the buffer), CALL_READS_FILE
 call_handler on_cufile_batch;     // description (the requests), count
 
 // marks/marks.c
-call_handler on_torch_block; // handle, bytes (negative for a release), device
+call_handler on_torch_out_of_memory; // none
+call_handler on_torch_block;         // handle, bytes (negative for a release), device
 
 // profile/device_times.c
 call_handler on_other_profiler;

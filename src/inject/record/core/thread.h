@@ -49,6 +49,8 @@ struct thread {
   uint32_t constructs, region_steps;
   uint32_t library_groups; // how many NCCL groups it has open
   bool is_in_library_work;
+  uint32_t bytes_for_gap;  // by how much the pool's next block is larger than the program would have got
+  bool has_request;        // marks/tensor_requests.c keeps these two
   bool holds_loader_error; // dlerror has yet to return the workspace's `loader_error`
   bool is_in_dlclose;
   bool busy; // inside the recorder, whose own calls must not be recorded

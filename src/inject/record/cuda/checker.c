@@ -8,6 +8,7 @@
 #include "inject/record/core/thread.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/exec.h"
+#include "inject/record/marks/torch_allocator.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -119,6 +120,7 @@ void checker_attach(struct call *call) {
   if (!runtime_has(call->api->runtime, RUNTIME_HAS_HOOKS) || load_failed) return;
   ASSERT_OR_RETURN(call->words <= CHECKED_MOST_WORDS);
   if (the_checker || load()) call->hook = run;
+  if (the_checker) torch_allocator_look();
 }
 
 void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes) {
@@ -126,6 +128,18 @@ void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_
   int saved = errno;
   the_checker->note_pool(&(struct checked_call){.call = call, .api = call->api}, acquires, start, bytes);
   errno = saved;
+}
+
+uint64_t checker_begin_request(struct pool_request request) {
+  if (!the_checker) return request.bytes;
+  int saved = errno;
+  uint64_t padded_bytes = the_checker->begin_request(request);
+  errno = saved;
+  return padded_bytes;
+}
+
+void checker_end_request(void) {
+  if (the_checker) the_checker->end_request();
 }
 
 void checker_note_device_write(uint64_t start, uint64_t bytes) {

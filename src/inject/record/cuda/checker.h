@@ -13,6 +13,10 @@ void checker_attach(struct call *call);
 // Tells a checker that has been loaded of a pool's block (inject/interface.h). Keeps errno.
 void checker_note_pool(struct call *call, bool acquires, uint64_t start, uint64_t bytes);
 
+// These do the same for a request to a pool. Without a checker, the first gives its bytes.
+uint64_t checker_begin_request(struct pool_request request);
+void checker_end_request(void);
+
 // Tells the checker, if it is loaded, of memory that is written without the driver. See struct checker.
 void checker_note_device_write(uint64_t start, uint64_t bytes);
 

@@ -8,6 +8,7 @@
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/relocations.h"
 #include "inject/record/marks/named_pools.h"
+#include "inject/record/marks/torch_allocator.h"
 #include "inject/record/python/cupy.h"
 #include "inject/record/python/frames.h"
 #include "runtimes/cuda/cuda_symbols.h"
@@ -118,6 +119,7 @@ void *lookup_decide_dlopen(struct call_frame *frame) {
   if (path) {
     if (flags & RTLD_DEEPBIND) note_private_library(path, flags, frame->return_address);
     if (relocations_have_started()) cupy_notice_library(path);
+    torch_allocator_notice_library();
     if (names_driver(path) && !(flags & RTLD_NOLOAD))
       startup_record_step(&frame->return_address, START_OPEN, 0, 0, NULL);
   }

@@ -98,6 +98,32 @@ static bool store(const struct object *object, void **slot, void *value) {
   return true;
 }
 
+struct replacement {
+  void **slot;
+  void *value;
+  bool is_done;
+};
+
+// The part of a writable segment that the loader protects is written through store(), like the rest.
+static bool replace_in(const struct dl_phdr_info *info, void *data) {
+  struct replacement *replacement = data;
+  for (size_t i = 0; i < info->dlpi_phnum; i++) {
+    const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+    uintptr_t offset = (uintptr_t)replacement->slot - info->dlpi_addr - segment->p_vaddr;
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) || offset >= segment->p_memsz) continue;
+    struct object object;
+    read_object(info, &object);
+    replacement->is_done = store(&object, replacement->slot, replacement->value);
+  }
+  return true;
+}
+
+bool relocations_replace(void **slot, void *value) {
+  struct replacement replacement = {.slot = slot, .value = value};
+  objects_visit_all(replace_in, &replacement);
+  return replacement.is_done;
+}
+
 // The name of the symbol that the relocation refers to, if the correction is for it; otherwise NULL.
 static const char *wanted_name(const struct object *object, const struct correction *correction,
                                const ElfW(Rela) * relocation) {

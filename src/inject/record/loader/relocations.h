@@ -18,6 +18,9 @@ bool relocations_have_started(void);
 // Corrects the objects loaded since the last review. Keeps errno.
 void relocations_review(void);
 
+// Changes a pointer that the loader has relocated, and may have made read-only since. False if it cannot.
+bool relocations_replace(void **slot, void *value);
+
 // From now on, also redirects the references for which host_memory_delete_hook has a replacement.
 void relocations_redirect_deletes(void);
 // Likewise for file_watch_hook.

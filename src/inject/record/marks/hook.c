@@ -6,6 +6,7 @@
 #include "inject/record/core/process.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/marks/marks.h"
+#include "inject/record/marks/tensor_requests.h"
 #include "inject/record/python/cupy.h"
 
 #include <fcntl.h>
@@ -25,6 +26,10 @@ enum {
   CUPY_FOLLOWED = 64,
   CUPY_ALLOC = 65,
   CUPY_FREE = 66,
+  CHECKS_KERNELS = 67,
+  CUPY_BEGIN_REQUEST = 68, // its address is a stream
+  CUPY_REPEAT_REQUEST = 69,
+  CUPY_END_REQUEST = 70,
 };
 enum { POLL_MICROSECONDS = 500, TIMEOUT_SECONDS = 300 };
 
@@ -80,6 +85,12 @@ static long serve(int request, const void *address, size_t bytes) {
   case CUPY_FOLLOWED: cupy_notice_followed(); break;
   case CUPY_ALLOC: mark_block(slot, API_gputally_cupy_block, EVENT_ACQUIRE, block, bytes); break;
   case CUPY_FREE: mark_block(slot, API_gputally_cupy_block, EVENT_TAKE_BACK, block, 0); break;
+  case CHECKS_KERNELS: result = process_control() && (process_control()->options & RUN_KERNELS); break;
+  case CUPY_BEGIN_REQUEST:
+  case CUPY_REPEAT_REQUEST:
+    result = (long)tensor_requests_begin((struct pool_request){.pool = POOL_OF_CUPY, .bytes = bytes, .stream = block, .has_failed_once = request == CUPY_REPEAT_REQUEST});
+    break;
+  case CUPY_END_REQUEST: tensor_requests_end(); break;
   default: result = -1; // from a later version's header
   }
   errno = saved;

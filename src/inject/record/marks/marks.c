@@ -4,6 +4,8 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/process.h"
 #include "inject/record/cuda/checker.h"
+#include "inject/record/marks/tensor_requests.h"
+#include "inject/record/marks/torch_allocator.h"
 
 enum { TORCH_DEVICE_CUDA = 1 };
 enum { CUPY_STEP_BYTES = 512 }; // CuPy rounds every block up to a multiple of this
@@ -58,12 +60,22 @@ static void record_pool_event(struct call *call, enum record_type type, uint64_t
   call_record(call, type, &event);
 }
 
+static bool checks_kernels(void) { return process_control() && (process_control()->options & RUN_KERNELS); }
+
 // A pool that the user has only named may give out more than was asked for, so kernels are not held to it.
 void mark_block(const uint64_t *slot, int row, enum record_type type, uint64_t address, uint64_t bytes) {
   if (!address || !process_control()) return;
   struct call call = call_without_arguments(&api_table[row], (void *)record, slot);
-  uint64_t step = row == API_gputally_cupy_block ? CUPY_STEP_BYTES : 1;
-  record_pool_event(&call, type, address, (bytes + step - 1) / step * step);
+  uint64_t recorded_bytes = bytes;
+  if (row == API_gputally_cupy_block && type == EVENT_ACQUIRE) {
+    uint64_t block_bytes = (bytes + CUPY_STEP_BYTES - 1) / CUPY_STEP_BYTES * CUPY_STEP_BYTES;
+    recorded_bytes = tensor_requests_without_gap(block_bytes);
+    if (tensor_requests_is_open())
+      bytes = block_bytes; // the checker has the exact size from the request
+    else if (checks_kernels())
+      tensor_requests_report_unseen(POOL_OF_CUPY);
+  }
+  record_pool_event(&call, type, address, recorded_bytes);
   if (row != API_gputally_named_block) checker_note_pool(&call, type == EVENT_ACQUIRE, address, bytes);
 }
 
@@ -74,11 +86,19 @@ uint64_t on_torch_block(struct call *call) {
   bool is_on_gpu = (uint8_t)CALL_OPERAND(call, device) == TORCH_DEVICE_CUDA; // the low byte of a c10::Device
   if (!is_on_gpu || !address) return call_real(call);
   if (bytes > 0) {
-    record_pool_event(call, EVENT_ACQUIRE, address, (uint64_t)bytes);
+    record_pool_event(call, EVENT_ACQUIRE, address, tensor_requests_without_gap((uint64_t)bytes));
     checker_note_pool(call, true, address, (uint64_t)bytes);
+    tensor_requests_end();
+    if (checks_kernels()) torch_allocator_notice_block();
   } else if (bytes < 0) {
     record_pool_event(call, EVENT_TAKE_BACK, address, 0);
     checker_note_pool(call, false, address, 0);
   }
+  return call_real(call);
+}
+
+// The allocator is about to throw.
+uint64_t on_torch_out_of_memory(struct call *call) {
+  tensor_requests_end();
   return call_real(call);
 }

@@ -30,6 +30,13 @@ static bool sets_register_count(const struct code *code) {
   return false;
 }
 
+// Uniform registers belong to the whole warp, whose other threads may be in any function that runs.
+static unsigned find_summary_pair(const struct cubin_function *function, const struct code *code) {
+  enum { PAIR = 60 }; // the compiler hands them out from the first on, and routines/poison.c has the last
+  bool runs_alone = function->is_kernel && cubin_calls_only_what_never_returns(function);
+  return runs_alone && !(register_set_uniforms(&code->used) >> PAIR & 3) ? PAIR : URZ;
+}
+
 static unsigned at_least_for_routines(unsigned registers) {
   return registers > ROUTINE_REGISTERS ? registers : ROUTINE_REGISTERS;
 }
@@ -97,7 +104,7 @@ static bool patch_sites(const struct patch_settings *settings, const struct chec
 
 static bool patch_code(const struct patch_settings *settings, struct check_target *target, struct code *code,
                        unsigned register_limit, struct patched_function *patched, struct error *error) {
-  target->summary_pair = URZ;
+  target->summary_pair = find_summary_pair(target->function, code);
   target->calls = routine_calls_begin(settings->routines, target, code, error);
   if (!target->calls) return false;
   site_list sites = sites_find(target, code, &patched->gaps);

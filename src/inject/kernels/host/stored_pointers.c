@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-// A larger copy is not searched for addresses, since that would take about as long as the copy.
-enum { MOST_BYTES_SEARCHED = 4 << 20 };
+// A larger copy is not searched for addresses, since the host would be held up for too long. One of pageable
+// memory holds it up anyway, and cuFFT uploads a large table for its plans.
+enum { MOST_PINNED_BYTES_SEARCHED = 4 << 20, MOST_PAGEABLE_BYTES_SEARCHED = 32 << 20 };
 
 static const char HOST_BLOCK_IS_STORED[] = "it may find the address of memory that the host writes";
 static const char GRAPH_COPIES[] = "a graph copies from the host";
@@ -129,7 +130,8 @@ void stored_pointers_note_copy(struct box source, uint64_t stream) {
     return;
   }
   __uint128_t bytes = (__uint128_t)source.rows.width * source.rows.count * source.slices;
-  if (kind == FROM_MANAGED || bytes > MOST_BYTES_SEARCHED) {
+  uint64_t most_bytes = kind == FROM_PINNED ? MOST_PINNED_BYTES_SEARCHED : MOST_PAGEABLE_BYTES_SEARCHED;
+  if (kind == FROM_MANAGED || bytes > most_bytes) {
     why_any_is_stored = kind == FROM_MANAGED ? "there was a copy from managed memory"
                                              : "a copy from the host was too large to search";
     return;

@@ -41,7 +41,7 @@ def test_a_kernel_reaches_what_it_is_given(on_stand_in):
 
 def test_a_kernel_reaches_the_blocks_whose_addresses_were_stored(on_stand_in):
     def program(gpu):
-        kernel, table = gpu.kernel("told_apart", NO_PTX), gpu.allocate(5 * MIB, written=True)
+        kernel, table = gpu.kernel("told_apart", NO_PTX), gpu.allocate(33 * MIB, written=True)
 
         def after(store, launch=lambda: gpu.launch(kernel)):
             stored, other = gpu.allocate(100), gpu.allocate(100)
@@ -56,8 +56,8 @@ def test_a_kernel_reaches_the_blocks_whose_addresses_were_stored(on_stand_in):
         assert after(upload) == after(lambda stored: upload(stored - 8)) == ("100w", "100u")
         assert after(lambda stored: gpu.cuStreamWriteValue64_v2(0, table, stored, 0)) == ("100w", "100u")
         assert after(lambda _: gpu.cuMemcpyDtoD_v2(table, table + 8, 8)) == ("100u", "100u")
-        large = ctypes.create_string_buffer(5 * MIB)
-        assert after(lambda _: gpu.cuMemcpyHtoD_v2(table, large, 5 * MIB)) == ("100w", "100w")
+        large = ctypes.create_string_buffer(33 * MIB)
+        assert after(lambda _: gpu.cuMemcpyHtoD_v2(table, large, 33 * MIB)) == ("100w", "100w")
         assert after(lambda _: None) == ("100u", "100u")
 
         pinned = gpu.result_of("cuMemAllocHost_v2", 64)

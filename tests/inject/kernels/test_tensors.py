@@ -1,6 +1,7 @@
 """PyTorch's and CuPy's tensors under --kernels, on a real GPU. host/test_tensor_shadow.py needs none."""
 
 import re
+import subprocess
 import sys
 
 import pytest
@@ -48,3 +49,11 @@ def test_each_tensor_has_its_own_bounds_lifetime_and_unwritten_bytes(run, instru
     if "cudaMallocAsync" in allocator:  # a graph's own allocations count as written, and as live until it ends
         del expected["unwritten_in_a_graph"], expected["freed_in_a_graph"]
     assert found_faults(outcome) == expected, outcome.errors
+
+
+def test_models_keep_their_results_eagerly_and_in_graphs(run):
+    command = [sys.executable, TESTS / "frameworks/kernels_models.py"]
+    native = subprocess.run(command, capture_output=True, text=True)
+    assert (native.returncode, native.stdout.count("\n")) == (0, 5), native.stderr
+    outcome = run("--kernels", *command)
+    assert (outcome.status, found_faults(outcome), outcome.output) == (0, {}, native.stdout), outcome.errors

@@ -51,7 +51,7 @@ static bool mark_part(struct context *context, struct tensor *tensor, struct box
     return holds(tensor_range(tensor), span) &&
            update_queue_add_paint(queue, box, follows_source ? source : NULL);
 
-  if (holds(span, tensor_range(tensor))) return false;
+  if (holds(span, tensor_range(tensor)) || update_queue_is_full(queue)) return false;
   update_queue_add(queue, update_that_marks(range_overlap(span, tensor_range(tensor))));
   return true;
 }

@@ -42,7 +42,8 @@ void tensor_doubt(struct context *context, struct tensor *tensor, uint64_t ident
   if (!identity || identity == tensor->stream || identity == tensor->marked_in_stream) return;
   tensor->marked_in_stream = identity;
   struct timeline *timeline = tensor_timeline(context->tensors, tensor);
-  update_queue_add(timeline_queue(context, timeline, identity), update_that_marks(tensor_range(tensor)));
+  struct update_queue *queue = timeline_queue(context, timeline, identity);
+  if (!update_queue_is_full(queue)) update_queue_add(queue, update_that_marks(tensor_range(tensor)));
 }
 
 static bool can_settle(const struct context *context) {

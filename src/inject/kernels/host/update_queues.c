@@ -20,6 +20,8 @@ struct queued_step {
   uint32_t least_run, site; // for a search
 };
 
+bool update_queue_is_full(const struct update_queue *queue) { return queue->steps.count >= MOST_STEPS; }
+
 static uint32_t time_slot_of(uint64_t batch) { return batch % UPDATE_TIME_COUNT; }
 
 static uint64_t open_batch(struct update_queue *queue) {
@@ -131,7 +133,7 @@ void update_queue_forget(struct update_queue *queue, struct range range) {
 }
 
 static bool add_step(struct update_queue *queue, struct queued_step step) {
-  if (queue->steps.count >= MOST_STEPS) return false;
+  if (update_queue_is_full(queue)) return false;
   close_batch(queue);
   *LIST_ADD(queue->steps) = step;
   return true;

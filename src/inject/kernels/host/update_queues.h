@@ -26,12 +26,15 @@ static inline bool update_queue_is_empty(const struct update_queue *queue) {
   return !queue->open_batch && !queue->steps.count;
 }
 
+// A stream may get copies and never a launch. Its queue then takes only updates that replace others.
+bool update_queue_is_full(const struct update_queue *queue);
+
 // Adds an update of any kind, and gives the number of its batch.
 uint64_t update_queue_add(struct update_queue *queue, struct update update);
 // For memory that leaves the shadow, and may be someone else's at the next launch.
 void update_queue_forget(struct update_queue *queue, struct range range);
 
-// These two take a kernel each, as writes_paint and backlog_add_search do. False if too many are waiting.
+// These two take a kernel each, as writes_paint and backlog_add_search do. False if it is full.
 bool update_queue_add_paint(struct update_queue *queue, struct box box, const struct box *source);
 bool update_queue_add_search(struct update_queue *queue, struct box box, uint32_t least_run, uint32_t site);
 

@@ -252,6 +252,21 @@ def test_another_stream_that_overtakes_a_tensors_updates_is_not_at_fault(with_to
     assert "some accesses to tensors" in outcome.unchecked
 
 
+def test_updates_do_not_pile_up_for_a_stream_that_only_copies(with_torch):
+    def program(gpu):
+        torch, kernel = Torch(gpu), gpu.kernel("work")
+        for _ in range(1500):
+            gpu.launch(kernel, stream=STREAM)
+            tensor = torch.empty(100, STREAM)
+            gpu.cuMemcpyAsync(tensor, gpu.host, 100, OTHER_STREAM)
+            torch.free(tensor)
+        gpu.new_journal()
+        gpu.launch(kernel, stream=OTHER_STREAM)
+        assert 0 < len(gpu.streams_of("gputally_update")) < 1100
+
+    with_torch(program)
+
+
 def test_a_stream_that_begins_after_all_work_is_done_leaves_no_doubt(with_torch):
     def program(gpu):
         torch, kernel = Torch(gpu), gpu.kernel("work")

@@ -31,6 +31,8 @@ SINGLETON, LOST = ("warning", ["workspace"]), ("error", [])
         ("nowhere", LOST),  # the driver's own table has it
         ("cudart", LOST),
         ("dangling", LOST),
+        ("older destructor", SINGLETON),
+        ("newer destructor", LOST),  # the runtime would have taken its release
     ],
 )
 @pytest.mark.parametrize("options", [(), ("--max-size", "1")], ids=["events", "summary"])

@@ -20,6 +20,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,13 @@ static void note_exit(int status, const uint64_t *slot) {
   singletons_search(false);
   spool_set_ending(call_in_progress(slot) ? ENDING_EXIT_IN_CALL : ENDING_EXIT, status);
   rank_marker_note_exit();
+}
+
+static void before_destructors(void) { singletons_search(!is_forked); }
+
+void process_note_runtime_started(void) {
+  static atomic_flag is_noted = ATOMIC_FLAG_INIT;
+  if (!atomic_flag_test_and_set(&is_noted)) atexit(before_destructors);
 }
 
 // This is registered before the C library's own handler for destructors, so it runs after them. Calls that

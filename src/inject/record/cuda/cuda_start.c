@@ -19,7 +19,9 @@ uint64_t on_cuda_init(struct call *call) {
     call_record_failure(call, status, 0);
   else
     startup_record_step(&call->frame->return_address, START_INIT, status, 0, call->real);
-  if (!status) cupti_start();
+  if (status) return result;
+  process_note_runtime_started();
+  cupti_start();
   return result;
 }
 

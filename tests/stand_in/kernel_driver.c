@@ -12,7 +12,9 @@
 // calls that matter to the device are written to that file, one to a line.
 #pragma GCC optimize("O1") // it paints the shadows of large allocations
 
-#define _GNU_SOURCE
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE // for memmem
+#endif
 #include "shadow_kernels.h"
 
 #include <elf.h>
@@ -521,8 +523,8 @@ void stand_in_make_updates(size_t index) {
   make_updates((uint64_t)checkers_module->state, &kept_updates[index]);
 }
 
-static void run_checkers_kernel(const struct function *function, unsigned grid_width, unsigned grid_height, uint64_t stream,
-                                void **arguments) {
+static void run_checkers_kernel(const struct function *function, unsigned grid_width, unsigned grid_height,
+                                uint64_t stream, void **arguments) {
   uint64_t state = (uint64_t)function->module->state;
   if (is_named(function, "gputally_update")) {
     struct update_launch launch = update_launch_of(arguments);

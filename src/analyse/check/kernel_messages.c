@@ -196,7 +196,12 @@ static void explain_no_block(struct finding *finding) {
   begin_access(finding);
   text_append(&finding->message, " at address 0x%" PRIx64 ", which is in no block",
               fault_of(finding)->offset);
-  end_with_thread(finding, "the pointer may be null, never set, or the host's");
+  // Machine code does not show which block a pointer stands for, so an index that is far out looks the same.
+  if (fault_of(finding)->flags & FAULT_IN_MACHINE_CODE)
+    end_with_thread(finding, "the pointer may be null, never set, or the host's; or the index is far out, as "
+                             "after a 32-bit overflow");
+  else
+    end_with_thread(finding, "the pointer may be null, never set, or the host's");
 }
 
 static void explain_outside_heap_block(struct finding *finding) {

@@ -52,7 +52,9 @@ def test_machine_code_is_made_once_and_then_comes_from_the_cache(launch, tmp_pat
     assert is_assembled(PTX + "// changed")
     assert is_assembled(options=["--kernel-exclude", "other"])
     for file in (tmp_path / "cache/gputally").iterdir():
-        file.write_bytes(file.read_bytes().replace(b".maxnreg 64", b".maxnreg 65"))
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 1
+        file.write_bytes(content)
     assert is_assembled()
 
 

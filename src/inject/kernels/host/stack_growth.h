@@ -9,8 +9,8 @@ struct stack_growth {
   uint32_t factor, extra_bytes;
 };
 
-// Patches leave the frames as they are, and use a few bytes below the innermost.
-static inline struct stack_growth stack_growth_of_patches(void) { return (struct stack_growth){1, 512}; }
+// Patches leave the frames as they are, and the routines that they call run below the innermost.
+static inline struct stack_growth stack_growth_of_patches(void) { return (struct stack_growth){1, 768}; }
 
 // Compares the functions' frames in what the assembler said, with --verbose, of the code without and with
 // checks.

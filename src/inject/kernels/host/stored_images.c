@@ -2,12 +2,15 @@
 // PTX, its machine code, each unit's manifest, and the name and reason of each kernel that is left out. A
 // field is its length, its bytes and a zero. Only the checker that wrote an image reads it, since the checker
 // is a part of its name.
+//
+// The whole is compressed. A framework's patched code runs to hundreds of megabytes, and shrinks to a tenth.
 #include "inject/kernels/host/stored_images.h"
 
 #include "inject/kernels/host/recorder.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <zstd.h>
 
 struct header {
   uint32_t unit_count, left_out_count;
@@ -44,6 +47,32 @@ static void put_manifest(FILE *out, const struct manifest *manifest) {
   free(text);
 }
 
+static void write_compressed(const struct digest *name, struct slice content) {
+  enum { QUICKEST_LEVEL = 1 };
+  size_t room = ZSTD_compressBound(content.length);
+  char *packed = memory_zeroed(room);
+  size_t bytes = ZSTD_compress(packed, room, content.text, content.length, QUICKEST_LEVEL);
+  if (!ZSTD_isError(bytes)) cache_write(name, CACHED_IMAGE, (struct slice){packed, bytes});
+  free(packed);
+}
+
+// The content is released with free(). NULL if there is none, or it is damaged.
+static char *read_compressed(const struct digest *name, size_t *bytes) {
+  size_t packed_bytes;
+  char *packed = cache_read(name, CACHED_IMAGE, &packed_bytes);
+  if (!packed) return NULL;
+  char *content = NULL;
+  *bytes = ZSTD_getFrameContentSize(packed, packed_bytes);
+  if (*bytes != ZSTD_CONTENTSIZE_UNKNOWN && *bytes != ZSTD_CONTENTSIZE_ERROR)
+    content = memory_zeroed(*bytes + 1);
+  if (content && ZSTD_decompress(content, *bytes, packed, packed_bytes) != *bytes) {
+    free(content);
+    content = NULL;
+  }
+  free(packed);
+  return content;
+}
+
 void stored_images_write(const struct digest *name, const struct image *image) {
   struct header header = {
       .unit_count = (uint32_t)image->units.count,
@@ -66,7 +95,7 @@ void stored_images_write(const struct digest *name, const struct image *image) {
     put_text(out, kernel->why);
   }
   close_buffer(out);
-  cache_write(name, CACHED_IMAGE, (struct slice){content, bytes});
+  write_compressed(name, (struct slice){content, bytes});
   free(content);
 }
 
@@ -111,7 +140,7 @@ static bool read_image(struct image *image, struct slice rest, const struct dige
 
 struct image *stored_images_read(const struct digest *name, const char *file) {
   size_t bytes;
-  char *content = cache_read(name, CACHED_IMAGE, &bytes);
+  char *content = read_compressed(name, &bytes);
   if (!content) return NULL;
   struct image *image = NEW(struct image);
   bool is_whole = read_image(image, (struct slice){content, bytes}, name, file);

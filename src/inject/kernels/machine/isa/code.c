@@ -170,6 +170,7 @@ bool code_decode_function(const struct architecture *architecture, const struct 
                                .slow_ways = slow_ways.items,
                                .slow_way_count = slow_ways.count};
   bool is_decoded = code_decode(&source, code, error);
+  code->function = function;
   free(targets.items);
   free(system_calls.items);
   free(slow_ways.items);
@@ -190,6 +191,14 @@ struct register_set code_changed_by_call(const struct code *code, const struct i
   struct register_set results = {0};
   register_set_add_run(&results, FILE_GENERAL, 4, 12);
   return results;
+}
+
+const struct cubin_function *code_callee(const struct code *code, uint32_t index) {
+  if (!code->function) return NULL;
+  LIST_EACH (relocation, code->function->relocations)
+    if (relocation->offset == index * INSTRUCTION_BYTES && cubin_relocation_is_call(relocation))
+      return relocation->function;
+  return NULL;
 }
 
 void code_free(struct code *code) {

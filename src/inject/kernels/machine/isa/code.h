@@ -20,6 +20,7 @@ struct basic_block {
 
 struct code {
   const struct architecture *architecture;
+  const struct cubin_function *function; // NULL unless code_decode_function has made this
   struct instruction *instructions;
   uint32_t count;
   struct basic_block *blocks; // in the order of the text
@@ -59,6 +60,9 @@ unsigned code_register_count(const struct code *code);
 // The registers in which the instruction after a call may find new values. Others may change too, but only
 // if the caller does not read them.
 struct register_set code_changed_by_call(const struct code *code, const struct instruction *call);
+
+// The function of the same cubin that the instruction at this index calls by name, or NULL.
+const struct cubin_function *code_callee(const struct code *code, uint32_t index);
 
 // Whether control can reach the instruction other than from the one before it.
 bool code_is_branch_target(const struct code *code, uint32_t index);

@@ -4,6 +4,7 @@
 #include "inject/kernels/machine/isa/load_uses.h"
 
 #include "base/memory.h"
+#include "inject/kernels/machine/cubin/cubin.h"
 #include "inject/kernels/machine/isa/memory_access.h"
 #include "inject/kernels/machine/isa/selections.h"
 #include "inject/kernels/machine/isa/value_flows.h"
@@ -79,11 +80,27 @@ static struct effect effect_of_flow(enum value_flow_kind kind, struct effect of_
   return (struct effect){STRENGTHS[kind][of_result.strength], of_result.needs};
 }
 
+// With -G even atomicAdd is a chain of calls. So a kernel's short callees are examined too, up to this many
+// instructions in all.
+enum { LONGEST_CALLEE = 128, MOST_INSTRUCTIONS_OF_CALLEES = 4096, MOST_CALL_DEPTH = 3 };
+enum { FIRST_ARGUMENT = 4, ARGUMENT_COUNT = 12 }; // the registers in which a call passes values
+
+// What a function is sure to do with its arguments, whatever becomes of its result.
+struct arguments {
+  uint8_t strengths[ARGUMENT_COUNT];
+};
+
+struct callee_budget {
+  size_t instructions;
+  unsigned depth;
+};
+
 // Effects are kept for the predicates, and after those for the general registers that the code names.
 struct walk {
   const struct code *code;
   const struct value_facts *facts;
   struct selection *selections; // for each block
+  struct arguments *arguments;  // for each block that ends with a call
   struct load_use *uses;
   size_t place_count;
   struct effect *at_blocks; // `place_count` for each block, at its start
@@ -204,7 +221,7 @@ static void start_from_both(struct walk *walk, const struct basic_block *block, 
   }
 }
 
-// A callee's uses are not counted. Values that it leaves alone go on.
+// Values that the callee leaves alone go on. Its results are not followed back to its arguments.
 static void step_over_call(struct walk *walk, const struct basic_block *block,
                            const struct instruction *call) {
   start_from(walk, block->next);
@@ -212,6 +229,10 @@ static void step_over_call(struct walk *walk, const struct basic_block *block,
   struct register_set changed = code_changed_by_call(walk->code, call);
   for (unsigned place = 0; place < walk->place_count; place++)
     if (place < PT || register_set_has(&changed, FILE_GENERAL, place - PT)) walk->effects[place] = NO_EFFECT;
+  const struct arguments *arguments = &walk->arguments[block - walk->code->blocks];
+  for (unsigned i = 0; i < ARGUMENT_COUNT && PT + FIRST_ARGUMENT + i < walk->place_count; i++)
+    if (arguments->strengths[i] != MAY_BE_DROPPED)
+      walk->effects[PT + FIRST_ARGUMENT + i] = (struct effect){arguments->strengths[i], 0};
 }
 
 static bool ends_with(const struct walk *walk, uint32_t block, enum instruction_trait trait) {
@@ -245,11 +266,18 @@ static void step_over_branch(struct walk *walk, const struct basic_block *block,
   }
 }
 
+// A trap that is branched round, like the test for a stack overflow that begins each function with -G. It
+// ends the kernel, so no value is dropped there that a correct program would have kept.
+static bool is_skipped_trap(const struct code *code, const struct basic_block *block) {
+  return block->count == 1 && code_last_of(code, block)->mnemonic == OP_BPT && !block->is_joined &&
+         block > code->blocks && block->next != NO_BLOCK && block[-1].target == block->next;
+}
+
 // Sets the effects that hold before the block's last instruction passes control on.
 static void step_over_exit(struct walk *walk, const struct basic_block *block) {
   const struct instruction *last = code_last_of(walk->code, block);
   walk->mentioned = 0;
-  if (last->control == CONTROL_NEXT || last->mnemonic == OP_WARPSYNC)
+  if (last->control == CONTROL_NEXT || last->mnemonic == OP_WARPSYNC || is_skipped_trap(walk->code, block))
     start_from(walk, block->next);
   else if (last->control == CONTROL_OUTSIDE_CALL || last->traits & TRAIT_RETURNS_HERE)
     step_over_call(walk, block, last);
@@ -330,21 +358,66 @@ static struct selection *find_selections(const struct code *code) {
   return selections;
 }
 
-struct load_use *load_uses_find(const struct code *code, bool is_kernel) {
-  struct load_use *uses = memory_zeroed(code->count * sizeof *uses);
+static struct arguments examine(const struct code *code, bool is_kernel, struct callee_budget *budget,
+                                struct load_use *uses);
+
+static struct arguments examine_callee(const struct code *caller, uint32_t call,
+                                       struct callee_budget *budget) {
+  struct arguments arguments = {0};
+  const struct instruction *instruction = &caller->instructions[call];
+  if (instruction->control != CONTROL_OUTSIDE_CALL || instruction->traits & TRAIT_CONDITIONAL ||
+      budget->instructions < LONGEST_CALLEE || budget->depth == 0)
+    return arguments;
+  const struct cubin_function *callee = code_callee(caller, call);
+  // The assembler's own functions branch on their operands, as the slow way of a division does.
+  if (!callee || strncmp(callee->name, "__cuda_sm", strlen("__cuda_sm")) == 0) return arguments;
+  if (callee->text.length > (size_t)LONGEST_CALLEE * INSTRUCTION_BYTES) return arguments;
+  struct code code;
+  struct error error;
+  if (code_decode_function(caller->architecture, callee, &code, &error)) {
+    struct load_use unused[LONGEST_CALLEE];
+    budget->instructions -= code.count;
+    budget->depth--;
+    arguments = examine(&code, false, budget, unused);
+    budget->depth++;
+  }
+  code_free(&code);
+  return arguments;
+}
+
+static struct arguments examine(const struct code *code, bool is_kernel, struct callee_budget *budget,
+                                struct load_use *uses) {
+  struct arguments own = {0};
   struct value_facts *facts = value_facts_find(code, is_kernel);
-  for (uint32_t index = 0; index < code->count; index++) uses[index].copied_load = facts[index].copied_load;
+  for (uint32_t index = 0; index < code->count; index++)
+    uses[index] = (struct load_use){.copied_load = facts[index].copied_load};
   struct walk walk = {
       .code = code, .facts = facts, .uses = uses, .place_count = PT + code_register_count(code)};
   size_t bytes = code->block_count * walk.place_count * sizeof *walk.at_blocks;
   if (bytes <= MOST_BYTES_FOR_BLOCKS) {
     walk.at_blocks = memory_zeroed(bytes);
     walk.selections = find_selections(code);
+    walk.arguments = memory_zeroed(code->block_count * sizeof *walk.arguments);
+    for (uint32_t number = 0; number < code->block_count; number++)
+      walk.arguments[number] =
+          examine_callee(code, code->blocks[number].first + code->blocks[number].count - 1, budget);
     assume_strongest(&walk);
     walk_until_settled(&walk);
+    for (unsigned i = 0; i < ARGUMENT_COUNT && PT + FIRST_ARGUMENT + i < walk.place_count; i++) {
+      struct effect effect = effects_at(&walk, 0)[PT + FIRST_ARGUMENT + i];
+      if (!effect.needs) own.strengths[i] = effect.strength;
+    }
     free(walk.at_blocks);
     free(walk.selections);
+    free(walk.arguments);
   }
   free(facts);
+  return own;
+}
+
+struct load_use *load_uses_find(const struct code *code, bool is_kernel) {
+  struct load_use *uses = memory_zeroed(code->count * sizeof *uses);
+  struct callee_budget budget = {is_kernel ? MOST_INSTRUCTIONS_OF_CALLEES : 0, MOST_CALL_DEPTH};
+  examine(code, is_kernel, &budget, uses);
   return uses;
 }

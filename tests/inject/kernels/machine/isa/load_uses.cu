@@ -67,6 +67,8 @@ KERNEL(quiet_tested_with_a_flag, int) {
 }
 KERNEL(matters_as_an_address, int) { out[in[I]] = 1; }
 KERNEL(matters_in_an_atomic_update, int) { asm volatile("red.add.s32 [%0], %1;" ::"l"(out + I), "r"(in[I])); }
+KERNEL(matters_in_atomic_add, float) { atomicAdd(out, in[I]); }
+KERNEL(quiet_in_atomic_exchange, float) { atomicExch(out, in[I]); }
 KERNEL(quiet_exchanged, int) {
   asm volatile("{ .reg .b32 old; atom.exch.b32 old, [%0], %1; }" ::"l"(out), "r"(in[I]));
 }
@@ -123,6 +125,8 @@ DISCARDED(quiet_double_quotient, double, scale / value)
 DISCARDED(quiet_reciprocal, float, 1 / value)
 DISCARDED(quiet_root, float, __fsqrt_rn(value))
 DISCARDED(quiet_double_root, double, __dsqrt_rn(value))
+DISCARDED(quiet_library_root, float, sqrtf(value))
+DISCARDED(quiet_library_exponential, float, expf(value))
 DISCARDED(quiet_integer_quotient, int, value / n)
 
 // Numbers of 16 bits

@@ -125,7 +125,13 @@ struct stream_description {
   uint64_t thread;  // of a STREAM_PER_THREAD
 };
 
-enum access_mode { ACCESS_READS = 1, ACCESS_WRITES = 2, ACCESS_IS_ATOMIC = 4, ACCESS_BY_HOST = 8 };
+enum access_mode {
+  ACCESS_READS = 1,
+  ACCESS_WRITES = 2,
+  ACCESS_IS_ATOMIC = 4,
+  ACCESS_BY_HOST = 8,       // in a copy's operation: the host has touched its bytes before this record
+  ACCESS_IS_SUSPECTED = 16, // a kernel may have made the access in place of the host
+};
 
 // Bytes that an operation in a stream reads or writes: `layers` times `rows` runs of `row_bytes` each. For
 // one plain range, `rows` and `layers` are 1. A kernel's ranges are known only after it has run, so this may

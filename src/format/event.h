@@ -271,26 +271,37 @@ enum operation_kind {
   OPERATION_HOST_FUNCTION = 5,
   OPERATION_CONSTRUCT = 6, // with `async` or `nowait`
   OPERATION_FILE_IO = 7,
+  OPERATION_HOST_ACCESS = 8, // in no stream: a call such as MPI_Send uses device memory at once
+};
+
+enum enqueue_flags {
+  // That span of the transfer is not what the stream accesses: it is pageable, or it has gaps between rows.
+  ENQUEUE_SKIPS_SOURCE = 1,
+  ENQUEUE_SKIPS_DESTINATION = 2,
+  ENQUEUE_HAS_NO_EVENTS = 4, // only DESCRIBE_ACCESS can say what the work is
 };
 
 // Work other than a launch goes into a stream. The same call's further events say what the work is.
 struct enqueue_event {
   uint64_t operation;
   uint64_t stream;
-  uint64_t kind; // an enum operation_kind
-  uint64_t unused;
+  uint64_t kind;  // an enum operation_kind
+  uint64_t flags; // enqueue_flags
 };
 
 // What a stream or a host thread can wait for.
 enum sync_kind {
   SYNC_EVENT = 1,      // the object is an event's handle
   SYNC_STREAM = 2,     // a stream's number
-  SYNC_CONTEXT = 3,    // a context, with all its streams
+  SYNC_CONTEXT = 3,    // a context, with all its streams; 0 stands for every context
   SYNC_OPERATION = 4,  // an operation's number, as for a copy that returns when it is done
   SYNC_MEMORY = 5,     // the address of a stream memory operation
   SYNC_SEMAPHORE = 6,  // an external semaphore's handle
   SYNC_DEVICE = 7,     // an offload device, with all its queues
   SYNC_DEPENDENCE = 8, // the address in an OpenMP `depend` clause
+  // Order that cannot be followed. A signal makes the stream's work so far known to all, and a wait is for
+  // all work so far.
+  SYNC_UNKNOWN = 9,
 };
 
 // In EVENT_SIGNAL, the stream sets the object when it gets this far, as with cuEventRecord. In
@@ -317,11 +328,17 @@ struct host_function_event {
   uint64_t unused[2];
 };
 
+enum capture_step {
+  CAPTURE_BEGINS, // also for a stream that joins another's capture
+  CAPTURE_ENDS,
+  CAPTURE_IS_OUTDATED, // the graph, or with 0 any graph, was edited and may no longer do what was captured
+};
+
 // From the beginning of a capture to its end, the stream's work goes into the graph and is not run.
 struct capture_event {
   uint64_t stream;
   uint64_t graph;
-  uint64_t has_ended;
+  uint64_t step; // an enum capture_step
   uint64_t unused;
 };
 

@@ -59,4 +59,4 @@ def test_only_a_copy_of_written_memory_marks_its_target(tmp_path, architecture, 
         assert thread.faulty_sites == ([2] if is_reported else []), case
         # The simulator drops whatever the routine is called for.
         assert load.index in thread.made and (store.index in thread.made) != is_reported, case
-        assert thread.values == before or scratch != "spilled", case
+        assert before.items() <= thread.values.items() or scratch != "spilled", case

@@ -1,4 +1,4 @@
-"""Trains two small models eagerly, in a graph, and in torch.compile's graph trees. It prints results to the last bit."""
+"""Trains small models eagerly, in a graph, and in the graph trees of torch.compile. It prints results exactly."""
 
 import hashlib
 import os
@@ -74,7 +74,7 @@ def train(make, in_graph):
 
 
 def train_in_graph_trees():
-    """The steps take turns between two paths, so the pool is put back to a checkpoint. This backend compiles no kernels."""
+    """Steps take turns between two paths, so the pool goes back to checkpoints. This backend compiles no kernels."""
     torch.manual_seed(0)
     layers = nn.ModuleList([nn.Linear(33, 77), nn.Linear(77, 5), nn.Linear(77, 301)]).cuda()
     optimizer = torch.optim.SGD(layers.parameters(), 0.1)

@@ -22,11 +22,10 @@ struct Device {
 
 struct DataPtr {
   uint64_t words[4];
-  ~DataPtr() { words[1] = 0; }
 };
 
-__attribute__((noipa)) void reportMemoryUsageToProfiler(void *, int64_t, size_t, size_t, Device) {}
-__attribute__((noipa)) void reportOutOfMemoryToProfiler(int64_t, size_t, size_t, Device) {}
+__attribute__((weak)) void reportMemoryUsageToProfiler(void *, int64_t, size_t, size_t, Device) {}
+__attribute__((weak)) void reportOutOfMemoryToProfiler(int64_t, size_t, size_t, Device) {}
 
 struct Allocator {
   virtual ~Allocator() = default;
@@ -39,15 +38,18 @@ struct Allocator {
 bool Allocator::is_simple_data_ptr(const DataPtr &) const { return true; }
 
 namespace cuda {
-struct CUDAStream {
-  Device device;
+class CUDAStream {
+  [[maybe_unused]] Device device = {1, 0};
   uint64_t id;
+
+public:
+  explicit CUDAStream(uint64_t handle) : id(handle) {}
   uint64_t stream() const;
 };
 uint64_t CUDAStream::stream() const { return id; }
 
 static uint64_t current_stream;
-CUDAStream getCurrentCUDAStream(int8_t) { return {{1, 0}, current_stream}; }
+CUDAStream getCurrentCUDAStream(int8_t) { return CUDAStream(current_stream); }
 
 namespace CUDACachingAllocator {
 static const size_t STEP = 512, PAGE = 2 << 20;

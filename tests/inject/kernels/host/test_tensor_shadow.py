@@ -4,6 +4,7 @@ Lines of 90 or less are those of the kernels in kernels.ptx.
 """
 
 import pytest
+from harness import ROOT
 from stand_in_gpu import (
     LEGACY_STREAM,
     MIB,
@@ -134,20 +135,14 @@ def test_copies_and_fills_are_held_to_a_tensor(with_torch):
         torch.free(freed)
         gpu.cuMemcpyHtoD_v2(freed, gpu.host, 8)
 
-    found = faults(with_torch(program))
-    assert sorted(
-        (each["message"].split(" ", 1)[1], related(each, "acquired", __file__)[0].split()[0]) for each in found
-    ) == [
-        (
-            "reads the source across 99 bytes from offset 2 of a block of 100 bytes, which is 1 byte past its end",
-            "tensor",
-        ),
-        (
-            "writes the destination across 101 bytes from offset 0 of a block of 100 bytes, which is 1 byte past its end",
-            "tensor",
-        ),
-        ("writes the destination across 8 bytes from offset 0 of a block of 100 bytes that is already gone", "freed"),
-    ]
+    outcome = with_torch(program)
+    found = {each["message"].split(" ", 1)[1]: related(each, "acquired", __file__) for each in faults(outcome)}
+    block, past = "of a block of 100 bytes", "which is 1 byte past its end"
+    assert {message: made.split()[0] for message, (made,) in found.items()} == {
+        f"reads the source across 99 bytes from offset 2 {block}, {past}": "tensor",
+        f"writes the destination across 101 bytes from offset 0 {block}, {past}": "tensor",
+        f"writes the destination across 8 bytes from offset 0 {block} that is already gone": "freed",
+    }
 
 
 def test_a_kernel_without_checks_counts_as_writing_only_the_tensors_that_it_can_reach(with_torch):
@@ -369,7 +364,7 @@ def test_gaps_stop_while_the_budget_for_padding_is_spent(with_torch):
         torch = Torch(gpu)
         torch.set("is_expandable")
         tensors = [torch.empty(10 * MIB) for _ in range(98)]
-        steps = [after - before - 10 * MIB for before, after in zip(tensors, tensors[1:], strict=False)]
+        steps = [tensors[i + 1] - tensors[i] - 10 * MIB for i in range(97)]
         assert steps == [512] * 96 + [0]
         for tensor in tensors[:2]:
             torch.free(tensor)
@@ -387,3 +382,68 @@ def test_an_allocator_of_another_layout_is_left_alone(with_torch):
 
     outcome = with_torch(program, flags="-DOTHER_LAYOUT")
     assert "does not know the allocator of this version of PyTorch" in outcome.unchecked
+
+
+def test_the_arguments_of_blas_are_held_to_their_tensors(with_torch, build, monkeypatch):
+    def program(gpu):
+        from stand_in_libraries import ONE, Libraries
+
+        torch, blas = Torch(gpu), Libraries(gpu)
+        inputs, whole, part = torch.empty(32, STREAM), torch.empty(48, STREAM), torch.empty(52, STREAM)
+        gpu.cuMemsetD8Async(inputs, 0, 32, STREAM)
+        gpu.new_journal()
+        blas.gemm(inputs, inputs, whole)
+        assert not gpu.new_calls("gputally_check_operands")  # the tensors' own update has done it all
+        blas.gemm(inputs, inputs, part)
+        assert (gpu.shadow(whole, 49), gpu.shadow(part, 53)) == ("48w 1-", "48w 4u 1-")
+        unwritten = torch.empty(48, STREAM)
+        blas.gemm(inputs, inputs, unwritten, beta=ONE)
+        torch.free(unwritten)
+        short = torch.empty(44, STREAM)
+        blas.gemm(inputs, inputs, short)
+        gpu.wait()
+
+    library = build("stand_in/library_work.c", "gcc -g -shared -fPIC", "libcublas.so.13")
+    monkeypatch.setenv("STAND_IN_LIBRARIES", str(library))
+    found = [(each["kind"], related(each, "acquired", __file__)[0].split()[0]) for each in faults(with_torch(program))]
+    assert sorted(found) == [("out-of-bounds", "short"), ("uninitialized-read", "unwritten")]
+
+
+def test_cupys_pool_is_asked_for_a_gap_and_does_without_if_it_must(on_stand_in):
+    def program(gpu, script):
+        import runpy
+        import sys
+        import types
+
+        hooks, arena = [], []
+
+        class MemoryHook:
+            def __enter__(self):
+                hooks.append(self)
+
+        class MemoryPool:
+            """It has 2,560 bytes, and never takes any back."""
+
+            used = 0
+
+            def malloc(self, size):
+                arena[:] = arena or [gpu.allocate(2560)]
+                start, end = self.used, self.used + (size + 511) // 512 * 512
+                hooks[0].malloc_postprocess(mem_ptr=arena[0] + start if end <= 2560 else 0, size=size)
+                if end > 2560:
+                    raise MemoryError
+                self.used = end
+                return arena[0] + start
+
+        stream = types.SimpleNamespace(ptr=STREAM)
+        cuda = types.SimpleNamespace(MemoryPool=MemoryPool, get_current_stream=lambda: stream, __spec__=None)
+        sys.modules.update({"cupy.cuda": cuda, "cupy.cuda.memory_hook": types.SimpleNamespace(MemoryHook=MemoryHook)})
+        runpy.run_path(script)
+        pool = cuda.MemoryPool()
+        first, freed, _ = pool.malloc(512), pool.malloc(100), pool.malloc(1000)
+        hooks[0].free_preprocess(mem_ptr=freed)
+        gpu.launch(gpu.kernel("work"), stream=STREAM)
+        assert gpu.shadow(first, 2560) == "512u 1024- 1008u 16-"
+
+    outcome = on_stand_in(program, str(ROOT / "src/inject/record/python/follow_cupy.py"))
+    assert "there was no room for their gaps" in outcome.unchecked and "version of CuPy" not in outcome.unchecked

@@ -152,6 +152,15 @@ static int broadcast_of(unsigned bytes) {
 static void broadcast_whole() { MUST(broadcast_of(256) == 1); }
 static void broadcast_longer_than_its_tile() { broadcast_of(4096); }
 
+// Some of its rows lie across two pages of 2 MiB, whose shadows are apart.
+static void boxes_stored_over_several_pages() {
+  const int height = 28000;
+  Block<int> out(40 * height, UNWRITTEN), in(40 * height);
+  copy_boxes<<<dim3(2, height / BOX_HEIGHT), 1, BOX_BYTES>>>(map_of(out.p, 40, height, 40), map_of(in.p, 40, height, 40), 0, 0, false);
+  increment<<<1, 1024>>>(out.p, 40 * height);
+  MUST(out.read().back() == 1);
+}
+
 // Starting CUDA takes longer than any of these, so those whose faults are at different lines share a process.
 CASE(all_in_range) {
   range_whole();
@@ -162,6 +171,7 @@ CASE(all_in_range) {
   map_moved_to_a_block_as_large();
   box_added_to_zeros();
   maps_in_memory();
+  boxes_stored_over_several_pages();
   broadcast_whole();
 }
 CASE(past_global_memory) {

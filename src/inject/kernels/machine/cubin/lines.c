@@ -26,14 +26,13 @@ struct cubin_lines {
   struct table locations; // their numbers in the manifest
 };
 
-// A function's calls of itself do not count: they too came from its other callers.
 static void count_calls(struct cubin_lines *lines) {
   const struct cubin *cubin = lines->cubin;
   lines->calls = memory_zeroed(cubin->functions.count * sizeof *lines->calls);
   LIST_EACH (caller, cubin->functions) {
     LIST_EACH (relocation, caller->relocations) {
       const struct cubin_function *callee = relocation->function;
-      if (!callee || callee == caller || !cubin_relocation_is_call(relocation)) continue;
+      if (!callee || !cubin_relocation_is_call(relocation)) continue;
       struct calls *calls = &lines->calls[cubin_index_of(cubin, callee)];
       *calls = (struct calls){calls->count + 1, caller, relocation->offset};
     }

@@ -14,12 +14,7 @@ static const struct kernel_fault *fault_of(const struct finding *finding) {
   return &finding->fact->in_kernel->fault;
 }
 
-char *check_kernel_name(const char *symbol) {
-  char *readable = names_readable(symbol);
-  char *bare = names_bare(readable);
-  free(readable);
-  return bare;
-}
+char *check_kernel_name(const char *symbol) { return names_of_kernel(symbol); }
 
 // Most grids have one dimension, and their coordinates are shown as one number.
 static void append_coordinates(char **text, const char *noun, const uint64_t at[3]) {

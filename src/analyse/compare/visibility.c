@@ -71,7 +71,8 @@ static bool needs_kernel_checks(const json_t *finding) {
 static bool looked_inside_kernel(const json_t *report, const json_t *finding) {
   if (!checked(report, "checked_launches")) return false;
   if (visibility_shortfalls(report) & shortfall_bit(SHORTFALL_KERNELS)) return false;
-  char *name = names_bare(field_text(json_object_get(finding, "kernel"), "name"));
+  const char *given = field_text(json_object_get(finding, "kernel"), "name"); // mangled if it is very long
+  char *name = text_starts_with(given, "_Z") ? names_of_kernel(given) : names_bare(given);
   char *what = text_format("kernel %s", name);
   bool is_listed = lists_unchecked(report, what);
   free(what);

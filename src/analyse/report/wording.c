@@ -130,19 +130,24 @@ static char *listed_counts(const struct tally *tally) {
   return list;
 }
 
-static unsigned percentage(uint64_t part, uint64_t whole) {
-  return (unsigned)((__uint128_t)part * 100 / whole);
+// Rounded down, so that 100% means all.
+static struct phrase percentage(uint64_t part, uint64_t whole) {
+  unsigned percent = (unsigned)((__uint128_t)part * 100 / whole);
+  struct phrase phrase = {"under 1%"};
+  if (percent || !part) snprintf(phrase.text, sizeof phrase.text, "%u%%", percent);
+  return phrase;
 }
 
 // " Looked inside 8 kernel launches (80%): 10% as PTX, 70% as machine code." All are shares of all launches.
 static void append_shares(char **sentence, const struct tally *tally) {
   uint64_t inside = launches_looked_inside(tally);
   uint64_t patched = tally->machine_code_launches < inside ? tally->machine_code_launches : inside;
-  text_append(sentence, " Looked inside %s (%u%%)", text_count(inside, "kernel launch").text,
-              percentage(inside, tally->launches));
+  text_append(sentence, " Looked inside %s (%s)", text_count(inside, "kernel launch").text,
+              percentage(inside, tally->launches).text);
   if (patched && patched < inside)
-    text_append(sentence, ": %u%% as PTX, %u%% as machine code",
-                percentage(inside - patched, tally->launches), percentage(patched, tally->launches));
+    text_append(sentence, ": %s as PTX, %s as machine code",
+                percentage(inside - patched, tally->launches).text,
+                percentage(patched, tally->launches).text);
   else if (inside)
     text_append(sentence, " as %s", patched ? "machine code" : "PTX");
   text_append(sentence, ".");

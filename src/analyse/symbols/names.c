@@ -1,5 +1,6 @@
 #include "analyse/symbols/names.h"
 
+#include "base/mangled.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -66,4 +67,12 @@ char *names_bare(const char *function) {
   }
   *out = '\0';
   return bare;
+}
+
+// The demangler gives up on symbols of more than 1,024 characters, which are usual in CUTLASS.
+char *names_of_kernel(const char *symbol) {
+  char *readable = names_readable(symbol);
+  char *name = text_starts_with(readable, "_Z") ? mangled_qualified_name(readable) : names_bare(readable);
+  free(readable);
+  return name;
 }

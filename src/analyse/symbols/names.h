@@ -7,3 +7,6 @@ char *names_readable(const char *symbol);
 
 // From a readable name: qualified, but without return type, template arguments or parameters.
 char *names_bare(const char *function);
+
+// A kernel's qualified name, without template arguments, from its symbol.
+char *names_of_kernel(const char *symbol);

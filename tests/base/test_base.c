@@ -55,8 +55,7 @@ TEST(names_are_as_written) {
   assert_taken(names_readable("__solver_MOD_set_up"), "solver::set_up");
   assert_taken(names_bare("float* gpu::allocate<float, std::less<int> >(unsigned long)"), "gpu::allocate");
   assert_taken(names_bare("(anonymous namespace)::Pool<int>::get(int) const"), "Pool::get");
-  char *symbol = text_format("_ZN7cutlass13device_kernelI2000%02000dEEvT_", 0);
-  symbol[strlen("_ZN7cutlass13device_kernelI2000")] = 'a';
+  char *symbol = text_format("_ZN7cutlass13device_kernelI2000a%01999dEEvT_", 0);
   assert_taken(names_of_kernel(symbol), "cutlass::device_kernel");
   free(symbol);
   assert_taken(names_bare("Task::operator()(int) const"), "Task::operator()");

@@ -7,7 +7,6 @@ import sys
 import time
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 WORDS, WIDTH = 4096, 1024
 
@@ -20,9 +19,11 @@ def main() -> None:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     tokens = torch.randint(WORDS, (32, 1024), device="cuda")
 
+    attention = torch.nn.attention
+
     def step() -> float:
         start = time.perf_counter()
-        with torch.autocast("cuda", torch.bfloat16), sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        with torch.autocast("cuda", torch.bfloat16), attention.sdpa_kernel(attention.SDPBackend.FLASH_ATTENTION):
             loss = torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
         optimizer.zero_grad()
         loss.backward()

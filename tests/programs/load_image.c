@@ -4,6 +4,9 @@
 // would.
 int cuModuleLoadData(void **module, const void *image);
 
+#ifndef IMAGE
+#define IMAGE "/dev/null"
+#endif
 extern const char own_image[];
 __asm__(".section .nv_fatbin, \"a\"\n.balign 16\nown_image: .incbin \"" IMAGE "\"\n.byte 0\n.text");
 

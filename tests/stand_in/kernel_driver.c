@@ -125,7 +125,8 @@ GIVES(cuEventCreate, uint64_t, EVENT)
     int cuDeviceGetAttribute(int *value, int attribute) {
   enum { PROCESSORS = 16, THREADS_OF_A_PROCESSOR = 39, REACHES_PAGEABLE_MEMORY = 88 };
   *value = attribute == PROCESSORS || attribute == REACHES_PAGEABLE_MEMORY;
-  long architecture = strtol(getenv("ARCHITECTURE") ? getenv("ARCHITECTURE") : "90", NULL, 10);
+  const char *chosen = getenv("ARCHITECTURE");
+  long architecture = chosen ? strtol(chosen, NULL, 10) : 90;
   if (attribute == MAJOR_VERSION) *value = (int)(architecture / 10);
   if (attribute == MINOR_VERSION) *value = (int)(architecture % 10);
   if (attribute == THREADS_OF_A_PROCESSOR) *value = stand_in_thread_count;

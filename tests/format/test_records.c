@@ -95,7 +95,7 @@ TEST(events_of_streams_are_stored_as_documented) {
       {{.head.type = EVENT_HOST_FUNCTION, .host_function = {.operation = 7, .has_returned = true}},
        35,
        {7, 1, 0, 0}},
-      {{.head.type = EVENT_CAPTURE, .capture = {.stream = 8, .graph = 0xC0, .has_ended = true}},
+      {{.head.type = EVENT_CAPTURE, .capture = {.stream = 8, .graph = 0xC0, .step = CAPTURE_ENDS}},
        36,
        {8, 0xC0, 1, 0}},
   };

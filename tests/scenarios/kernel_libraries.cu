@@ -28,6 +28,7 @@ SUM_OF(sum_of)
 SUM_OF(sum_with_gaps)       // expect(faulty_calls): uninitialized-read
 SUM_OF(sum_beyond_triangle) // expect(faulty_calls): uninitialized-read
 SUM_OF(sum_beyond_received) // expect(faulty_calls): uninitialized-read
+SUM_OF(sum_beside_fft)      // expect(out_of_reach): uninitialized-read
 SUM_OF(sum_beside_random)   // expect(out_of_reach): uninitialized-read
 SUM_OF(sum_beside_excluded) // expect(out_of_reach): uninitialized-read
 SUM_OF(sum_beside_graph)    // expect(out_of_reach): uninitialized-read
@@ -251,6 +252,7 @@ CASE(out_of_reach) {
   Session s;
 #define MISSES(reader, ...) { Floats forgotten(1000, UNWRITTEN), out(2 * N, UNWRITTEN); __VA_ARGS__; reader<<<1, 256, 0, s.stream>>>(s.sum.p, forgotten.p, 1, 0); }
   MISSES(sum_beside_excluded, unchecked_fill ON(out.p, 0));
+  MISSES(sum_beside_fft, transform(s, out.p));
   MISSES(sum_beside_random, randomise(s, out.p, N));
   MISSES(sum_beside_graph, s.capture(); unchecked_fill ON(out.p, 0); s.replay(s.instantiate()));
 }

@@ -30,8 +30,6 @@ SUM_OF(sum_beyond_triangle) // expect(faulty_calls): uninitialized-read
 SUM_OF(sum_beyond_received) // expect(faulty_calls): uninitialized-read
 SUM_OF(sum_beside_fft)      // expect(out_of_reach): uninitialized-read
 SUM_OF(sum_beside_random)   // expect(out_of_reach): uninitialized-read
-SUM_OF(sum_beside_excluded) // expect(out_of_reach): uninitialized-read
-SUM_OF(sum_beside_graph)    // expect(out_of_reach): uninitialized-read
 
 struct Session {
   cudaStream_t stream; cublasHandle_t blas; cublasLtHandle_t light; Floats sum{1};
@@ -213,6 +211,7 @@ CASE(written_unseen) {
   WRITES(unchecked_fill ON(out.p - 1, 1));
   WRITES(unchecked_fill ON(out.p - 1000000, 1000000));
   WRITES(unchecked_fill ON(out.p + 2 * N, -2 * N));
+  WRITES(Floats other(N); unchecked_fill ON(other.p, out.p - other.p));
   WRITES(unchecked_fill_packed ON({1, out.p}));
   WRITES(Pointers table(out.p, NULL); unchecked_fill_through ON(table.p));
   WRITES(Pointers table(NULL, NULL); put_in_table<<<1, 1, 0, s.stream>>>(table.p, out.p); unchecked_fill_through ON(table.p));
@@ -251,8 +250,6 @@ CASE(written_unseen) {
 CASE(out_of_reach) {
   Session s;
 #define MISSES(reader, ...) { Floats forgotten(1000, UNWRITTEN), out(2 * N, UNWRITTEN); __VA_ARGS__; reader<<<1, 256, 0, s.stream>>>(s.sum.p, forgotten.p, 1, 0); }
-  MISSES(sum_beside_excluded, unchecked_fill ON(out.p, 0));
   MISSES(sum_beside_fft, transform(s, out.p));
   MISSES(sum_beside_random, randomise(s, out.p, N));
-  MISSES(sum_beside_graph, s.capture(); unchecked_fill ON(out.p, 0); s.replay(s.instantiate()));
 }

@@ -9,6 +9,7 @@ import mmap
 import os
 import re
 import struct
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -162,6 +163,14 @@ class Gpu:
         if image not in self.modules:
             self.modules[image] = self.result_of("cuModuleLoadData", image)
         return self.result_of("cuModuleGetFunction", self.modules[image], name.encode())
+
+    def vendor_kernel(self, name):
+        """One that is loaded from a file of NVIDIA's."""
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "libcublas.so.13")
+            library.write_bytes(NO_PTX)
+            module = self.result_of("cuModuleLoad", bytes(library))
+        return self.result_of("cuModuleGetFunction", module, name.encode())
 
     def parameters(self, *values):
         self.values = words(*values)

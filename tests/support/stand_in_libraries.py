@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-from stand_in_gpu import NO_PTX, STREAM, packed, words
+from stand_in_gpu import STREAM, packed, words
 
 ONE, ZERO, MINUS_ZERO = packed("f", 1), packed("f", 0), packed("f", -0.0)
 AS_IS, TRANSPOSED = 0, 1
@@ -19,7 +19,7 @@ class Libraries:
         self.library = ctypes.CDLL(os.environ["STAND_IN_LIBRARIES"])
         launch = ctypes.cast(gpu.driver.cuLaunchKernel, ctypes.c_void_p).value
         ctypes.c_uint64.in_dll(self.library, "stand_in_launch").value = launch
-        self.launches(gpu.kernel("told_by_library", NO_PTX))
+        self.launches(gpu.vendor_kernel("told_by_library"))
         self.handle = words(STREAM, 0)
 
     def launches(self, kernel, *arguments):

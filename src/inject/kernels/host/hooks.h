@@ -66,9 +66,6 @@ hook_function hook_launch_graph;  // stream
 hook_function hook_kernel_node;   // description, CALL_MAY_NAME_KERNEL
 hook_function hook_any_node;      // description, [graph]
 
-// reachable.c
-hook_function hook_find_variable; // answer
-
 // graph_hooks.c
 hook_function hook_allocation_node;      // graph, description
 hook_function hook_read_allocation_node; // description

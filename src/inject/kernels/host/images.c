@@ -190,7 +190,7 @@ static struct kernel *new_kernel(const struct image *image, const char *name) {
 
   kernel->what_is_unchecked = why_not_wholly_checked(kernel, instruction);
   if (kernel->is_checked && kernel->writes_unseen)
-    text_append(&kernel->what_is_unchecked, ", so all that it can reach counts as written");
+    text_append(&kernel->what_is_unchecked, ", so all memory counts as written once it runs");
   if (kernel->what_is_unchecked)
     recorder->log("kernel checker: left out of kernel %s: %s", name, kernel->what_is_unchecked);
   return kernel;

@@ -18,9 +18,6 @@ enum { FEW_BLOCKS = 16 };
 // A pointer that is this near to the program's blocks, but stands for none, may have been shifted from any.
 #define FAR_SHIFT_BYTES ((uint64_t)1 << 36)
 
-// The host writes a __managed__ variable with no call, and any kernel of its module can read it.
-static bool has_managed_variables;
-
 // Finding blocks
 
 struct block {
@@ -97,20 +94,10 @@ bool reachable_is_managed(uint64_t address) {
   return !DRIVER(cuPointerGetAttribute, WORD(&is_managed), ABI_POINTER_IS_MANAGED, address) && is_managed;
 }
 
-uint32_t hook_find_variable(struct checked_call *call) {
-  uint32_t result = hook_forward(call);
-  if (result) return result;
-  lock_take();
-  if (reachable_is_managed(HOOK_OPERAND(call, answer))) has_managed_variables = true;
-  lock_give();
-  return 0;
-}
-
 // Following a launch's arguments
 
 struct reach {
   LIST(struct block) blocks;
-  bool is_nvidias;
   const char *why_everything; // NULL unless it can reach everything
 };
 
@@ -147,33 +134,29 @@ static bool is_checkers_pinned_memory(uint64_t address) {
 
 // For a word that lies in none of the program's allocations. Within a structure, it is most likely what was
 // on the stack before.
-static const char *doubt_of_foreign(const struct reach *reach, uint64_t word, bool may_be_whole) {
+static const char *doubt_of_foreign(uint64_t word, bool may_be_whole) {
   int type = 0;
   bool is_drivers = !DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, word);
   if (is_drivers && (type == ABI_MEMORY_HOST ? !is_checkers_pinned_memory(word) : reachable_is_managed(word)))
     return "it is given memory that the host writes";
-  if (!may_be_whole || (is_drivers && reach->is_nvidias)) return NULL; // a library has variables of its own
+  if (!may_be_whole || is_drivers) return NULL; // a library has variables of its own
   struct range near = reachable_addresses();
   if ((word >= near.start && word < near.end) || is_mapped(word))
     return "it is given a pointer into no block";
   return NULL;
 }
 
-// A program may shift a pointer by any amount, as for a rank's slice of an array, and it may then lie in
-// another block. NVIDIA's libraries and the frameworks' views do not.
-static const char *doubt_of(const struct reach *reach, uint64_t word, bool may_be_whole) {
+static const char *doubt_of(uint64_t word, bool may_be_whole) {
   const struct allocation *allocation = allocations_at(word);
-  if (!allocation) return doubt_of_foreign(reach, word, may_be_whole);
+  if (!allocation) return doubt_of_foreign(word, may_be_whole);
   if (allocation_is_seen_by_host(allocation) && allocation_is_programs(allocation))
     return "it is given memory that the host writes";
-  if (reach->is_nvidias || holds_tensors(allocation)) return NULL;
-  if (word == allocation->start && allocation_is_programs(allocation)) return NULL;
-  return "it is given a pointer that may have been shifted from another block";
+  return NULL;
 }
 
 static void add_argument(uint64_t word, bool may_be_whole, void *data) {
   struct reach *reach = data;
-  if (!reach->why_everything) reach->why_everything = doubt_of(reach, word, may_be_whole);
+  if (!reach->why_everything) reach->why_everything = doubt_of(word, may_be_whole);
   reachable_visit_near(word, add_block, reach);
 }
 
@@ -211,8 +194,11 @@ static void log_once(const struct kernel *kernel, const char *why) {
 bool reachable_mark(struct context *context, uint64_t stream, const struct kernel *kernel,
                     struct launch_arguments arguments) {
   const char *why_unchecked = kernel->image->why_unchecked;
-  struct reach reach = {.is_nvidias = why_unchecked && !strcmp(why_unchecked, KERNEL_IS_NVIDIAS)};
-  if (has_managed_variables && !reach.is_nvidias) reach.why_everything = "it may read a __managed__ variable";
+  if (!why_unchecked || strcmp(why_unchecked, KERNEL_IS_NVIDIAS) != 0) {
+    log_once(kernel, "it is not NVIDIA's, so it may come by its pointers in any way");
+    return false;
+  }
+  struct reach reach = {0};
   if (!launch_words_visit(arguments, add_argument, &reach))
     reach.why_everything = "its arguments are not known";
   if (finish(context, stream, &reach)) return true;

@@ -1,9 +1,10 @@
 // What a kernel whose writes leave no mark in the shadow can reach. All of that counts as written once it is
 // launched. Everything here needs the lock.
 //
-// It reaches the blocks that its arguments point into or near, and those whose addresses may have been stored
-// in memory (stored_pointers.h). Where that cannot be told, it reaches everything. A block that is wrongly
-// counted in only hides a fault, while one that is wrongly left out would invent a fault.
+// A program's own kernel reaches everything, since it may shift, split or encode its pointers at will. One of
+// NVIDIA's reaches the blocks that its arguments point into or near, and those whose addresses may have been
+// stored in memory (stored_pointers.h). Where that cannot be told, it reaches everything. A block that is
+// wrongly counted in only hides a fault, while one that is wrongly left out would invent a fault.
 #pragma once
 
 #include "inject/kernels/host/allocations.h"

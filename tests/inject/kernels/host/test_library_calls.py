@@ -115,7 +115,7 @@ def test_each_faulty_argument_is_one_finding_at_the_call(with_libraries, name):
         short = gpu.allocate(44)
         blas.launches(gpu.kernel("scribble", NO_PTX), short, 44)
         blas.gemm(a, a, short)
-        blas.launches(gpu.kernel("told_by_library", NO_PTX))
+        blas.launches(gpu.vendor_kernel("told_by_library"))
         blas.gemm(a, short, a)
         blas.gemm(a, a, gpu.allocate(48), beta=ONE)
         partly = gpu.allocate(24)
@@ -188,7 +188,7 @@ def test_the_layouts_and_epilogues_of_cublaslt(with_libraries):
         light.matmul(a, d, batches=3)
 
         tiled, bystander = gpu.allocate(8), gpu.allocate(8)
-        light.launches(gpu.kernel("told_by_library", NO_PTX), tiled)
+        light.launches(gpu.vendor_kernel("told_by_library"), tiled)
         light.matmul(a, tiled, order=2)
         gpu.wait()
         assert (gpu.shadow(tiled, 8), gpu.shadow(bystander, 8)) == ("8w", "8u")

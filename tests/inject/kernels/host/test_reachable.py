@@ -8,7 +8,7 @@ from stand_in_gpu import MIB, NO_PTX, STREAM, packed, words
 
 def test_a_kernel_reaches_what_it_is_given(on_stand_in):
     def program(gpu):
-        kernel = gpu.kernel("told_apart", NO_PTX)
+        kernel = gpu.vendor_kernel("told_apart")
 
         def after(launch):
             given, other = gpu.allocate(100), gpu.allocate(100)
@@ -32,16 +32,18 @@ def test_a_kernel_reaches_what_it_is_given(on_stand_in):
         pinned = gpu.result_of("cuMemAllocHost_v2", 64)
         pages = mmap.mmap(-1, 4096)
         pageable = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-        for doubtful in (lambda given: given + 8, lambda given: given - MIB, lambda _: pinned, lambda _: pageable):
+        for doubtful in (lambda given: given - MIB, lambda _: pinned, lambda _: pageable):
             assert after(lambda given, doubtful=doubtful: gpu.launch(kernel, doubtful(given))) == ("100w", "100w")
-        assert after(lambda given: gpu.launch(gpu.kernel("other", NO_PTX), given)) == ("100w", "100w")
+        assert after(lambda given: gpu.launch(gpu.vendor_kernel("other"), given)) == ("100w", "100w")
+        own = gpu.kernel("told_apart", NO_PTX)
+        assert after(lambda given: gpu.launch(own, given)) == ("100w", "100w")
 
     on_stand_in(program)
 
 
 def test_a_kernel_reaches_the_blocks_whose_addresses_were_stored(on_stand_in):
     def program(gpu):
-        kernel, table = gpu.kernel("told_apart", NO_PTX), gpu.allocate(33 * MIB, written=True)
+        kernel, table = gpu.vendor_kernel("told_apart"), gpu.allocate(33 * MIB, written=True)
 
         def after(store, launch=lambda: gpu.launch(kernel)):
             stored, other = gpu.allocate(100), gpu.allocate(100)
@@ -80,7 +82,7 @@ def test_a_checked_kernel_may_store_the_pointers_that_it_is_given(on_stand_in):
                   st.global.u{bits} [{target}], v; ret; }}"""
             given, other = gpu.allocate(100), gpu.allocate(100)
             gpu.launch(gpu.kernel("told_store", text.encode()), gpu.allocate(8), given)
-            gpu.launch(gpu.kernel("told_apart", NO_PTX))
+            gpu.launch(gpu.vendor_kernel("told_apart"))
             gpu.wait()
             assert (gpu.shadow(given, 100), gpu.shadow(other, 100)) == (expected, "100u")
 

@@ -8,7 +8,6 @@ from harness import ROOT
 from stand_in_gpu import (
     LEGACY_STREAM,
     MIB,
-    NO_PTX,
     OTHER_STREAM,
     OUTSIDE_BLOCK,
     STREAM,
@@ -149,7 +148,7 @@ def test_a_kernel_without_checks_counts_as_writing_only_the_tensors_that_it_can_
     def program(gpu):
         torch = Torch(gpu)
         first, _ = torch.empty(100), torch.empty(100)
-        gpu.launch(gpu.kernel("other", NO_PTX), first)
+        gpu.launch(gpu.vendor_kernel("told_apart"), first)
         assert gpu.shadow(first, 1024) == "100w 412- 100u 412-"
         gpu.cuStreamBatchMemOp_v2(0, 0, 0, 0)  # it may write anywhere
         torch.empty(100)

@@ -204,9 +204,11 @@ enum gap_reason {
   GAP_FOREIGN_RUNTIME = 26, // the path of its library
   GAP_OUT_OF_REACH = 27,
   GAP_OTHER_LOADER = 28,
-  GAP_FOREIGN_PROGRAM = 29, // the name by which it was started
-  GAP_INTERNAL_ERROR = 30,  // the assertion that failed
-  GAP_LEFT_RUNNING = 31,    // the path of a program
-  GAP_UPDATES = 32,         // why the watcher stopped, or left something out
+  GAP_FOREIGN_PROGRAM = 29,    // the name by which it was started
+  GAP_INTERNAL_ERROR = 30,     // the assertion that failed
+  GAP_LEFT_RUNNING = 31,       // the path of a program
+  GAP_UPDATES = 32,            // why the watcher stopped, or left something out
+  GAP_ORDER_IN_DOUBT = 33,     // why some races between streams could not be found
+  GAP_KERNELS_IN_STREAMS = 34, // there were several streams, and no --kernels
   GAP_REASON_LIMIT
 };

@@ -71,6 +71,35 @@ struct in_variable_details {
   uint64_t times_acquired; // how many of this type the stack ever acquired
 };
 
+// What made one of the two accesses of a race between streams.
+enum racer {
+  RACER_OTHER,
+  RACER_KERNEL,
+  RACER_GRAPH,
+  RACER_COPY, // or a fill
+  RACER_LIBRARY_CALL,
+  RACER_ALLOCATION,
+  RACER_FREE,
+  RACER_CONSTRUCT,
+  RACER_HOST_CALL, // such as MPI_Send
+  RACER_HOST,      // the program's own code
+  RACER_LIMIT
+};
+
+struct racing_side {
+  int32_t stream;      // its number, or an OpenACC queue's `async` argument
+  uint8_t stream_kind; // an enum stream_kind; 0 for the host
+  uint8_t racer;       // an enum racer
+  uint8_t mode;        // access_mode flags
+  uint8_t unused;
+};
+
+struct race_details {
+  uint64_t offset, bytes;  // of the first run that both access, in its allocation if that is known
+  struct racing_side here; // where the fact is located
+  struct racing_side other;
+};
+
 // analyse/model/fact_kinds.def says which member each kind has. They are of the first occurrence.
 union fact_details {
   struct mapping_details mapping; // first, as it is among the largest, and `{0}` must clear them all
@@ -83,6 +112,7 @@ union fact_details {
   struct absent_details absent;
   struct in_variable_details in_variable;
   struct watched_details watched;
+  struct race_details race;
 };
 
 // A mapping that was made over an earlier one. It is all zero where there is none.

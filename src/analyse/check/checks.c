@@ -10,9 +10,9 @@
 
 // The checks, in the order in which they run. A later one may hang its facts under an earlier one's finding,
 // so leaks come after the faults that can cause them.
-static check *const checks[] = {check_startup,  check_kernels,  check_transfers, check_cufile,
-                                check_releases, check_failures, check_mappings,  check_updates,
-                                check_leaks,    check_growth,   check_coverage};
+static check *const checks[] = {check_startup,      check_kernels,  check_transfers, check_cufile,
+                                check_releases,     check_failures, check_mappings,  check_updates,
+                                check_stream_races, check_leaks,    check_growth,    check_coverage};
 
 void checks_run(struct findings *findings, const struct history *history, const char *const *wrapper_globs) {
   *findings = (struct findings){.history = history};

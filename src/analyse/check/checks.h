@@ -9,7 +9,7 @@ void checks_run(struct findings *findings, const struct history *history, const 
 // Each of these is a row in the list in checks.c, and is run on every process.
 typedef void check(struct findings *findings, const struct process_history *process);
 check check_startup, check_cufile, check_kernels, check_transfers, check_releases, check_failures,
-    check_mappings, check_updates, check_leaks, check_growth, check_coverage;
+    check_mappings, check_updates, check_stream_races, check_leaks, check_growth, check_coverage;
 
 // What went unchecked in the run as a whole.
 void check_gaps(struct findings *findings);
@@ -63,6 +63,10 @@ char *check_call_name(const struct finding *finding);
 // The finding for what made a kernel trap with this status, if that is known.
 struct finding *check_kernel_trap(const struct findings *findings, const struct process_history *process,
                                   uint16_t status);
+
+// Whether the fact happened in an operation whose read races with another stream's write.
+bool check_follows_from_race(const struct findings *findings, const struct process_history *process,
+                             const struct fact *fact);
 
 // A kernel's name as its author wrote it, without its parameters. Released with free().
 char *check_kernel_name(const char *symbol);

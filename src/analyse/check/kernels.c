@@ -71,6 +71,8 @@ void check_kernels(struct findings *findings, const struct process_history *proc
     const struct fact *fact = *each;
     if (!fact->in_kernel || precedes_overflow(process, fact)) continue;
     enum kind kind = kind_of(fact);
+    bool reads_device_memory = kind == KIND_UNINITIALIZED_READ && fact->key.variant != FAULT_UNWRITTEN_SHARED;
+    if (reads_device_memory && check_follows_from_race(findings, process, fact)) continue;
     // A library's unused workspace is not the user's to shrink.
     if (kind == KIND_UNUSED_MEMORY && (!fact->key.type || check_keeper(findings, fact))) continue;
     enum severity severity = kind_has(kind, IS_ALWAYS_NOTE) ? SEVERITY_NOTE : SEVERITY_ERROR;

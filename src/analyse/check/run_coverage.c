@@ -79,6 +79,10 @@ static const struct gap_row {
                                "the program requires unified shared memory, under which nothing is mapped",
                            .hides = MAPPING_KINDS},
     [GAP_UPDATES] = {.subject = "some missing updates", .hides = 1 << KIND_MISSING_UPDATE},
+    [GAP_ORDER_IN_DOUBT] = {.subject = "some races between streams", .hides = 1 << KIND_STREAM_RACE},
+    [GAP_KERNELS_IN_STREAMS] = {.subject = "races between streams that involve kernels",
+                                .reason = "only --kernels sees which bytes a kernel accesses",
+                                .hides = 1 << KIND_STREAM_RACE},
     [GAP_UNMATCHED_MARK] = {.subject = "a scope"},
     [GAP_PYTHON_VERSION] =
         {.reason =

@@ -26,7 +26,10 @@ static bool learn_process(struct process *process, const struct process_descript
   outcome->sees_runtime_errors = flags & PROCESS_ALL_API_ERRORS;
   outcome->is_timed = flags & PROCESS_IS_TIMED;
   outcome->is_profiled = flags & PROCESS_IS_PROFILED;
-  if (flags & PROCESS_CHECKS_KERNELS) process->history->checks_kernels = true;
+  if (flags & PROCESS_CHECKS_KERNELS) {
+    process->history->checks_kernels = true;
+    order_expect_kernels(&process->order);
+  }
   if (flags & PROCESS_PRETENDS_DEVICE) process->history->pretends_device = true;
   return true;
 }
@@ -208,6 +211,8 @@ static bool learn_end(struct process *process, const struct end_description *end
   ROW(SCRIPT_FRAME, script_frame, learn_script_frame)                                                        \
   ROW(SOURCE, source, learn_source)                                                                          \
   ROW(KERNEL_FAULT, kernel_fault, kernel_faults_learn)                                                       \
+  ROW(STREAM, stream, order_learn_stream)                                                                    \
+  ROW(ACCESS, access, order_learn_access)                                                                    \
   ROW(CONFLICT, conflict, conflicts_learn)                                                                   \
   ROW(TIMING, timing, costs_learn_timing)                                                                    \
   ROW(MOVEMENT, movement, movements_learn)                                                                   \

@@ -92,13 +92,15 @@ struct in_kernel {
 struct fact {
   struct fact_key key;
   uint64_t count, bytes;
-  uint64_t recovered;          // of a failure: how many times a retry then succeeded
-  union fact_details details;  // fact_kinds.def says which member applies
-  struct overlap overlap;      // of the first occurrence that had one
-  const struct stack *parent;  // of a mapping: where the structure that points to it was mapped
+  uint64_t recovered;         // of a failure: how many times a retry then succeeded
+  union fact_details details; // fact_kinds.def says which member applies
+  struct overlap overlap;     // of the first occurrence that had one
+  // Of a mapping: where the structure that points to it was mapped. Of a race: the one that it follows from.
+  const struct stack *parent;
   struct in_kernel *in_kernel; // of the first occurrence, for FACT_IN_KERNEL
   const char *name;            // of the scope, at the first occurrence; or NULL
   uint64_t time;               // of the first occurrence, or 0
+  uint64_t race_positions[2];  // of a race: its two sides on the timeline of memory, or 0
   uint64_t clock;              // that of the facts, at the last
   remark_list remarks;
   LIST(struct variable) variables;

@@ -229,6 +229,11 @@ uint64_t holdings_made_by(const struct holdings *holdings, const struct stack *s
   return 0;
 }
 
+uint64_t holdings_position(const struct process *process) {
+  uint64_t time = process->outcome->last_time;
+  return time ? time : process->holdings.holders.changes;
+}
+
 void holdings_count_step(struct process *process, const struct action *action) {
   (void)action;
   process->holdings.work[CLOCK_STEPS]++;

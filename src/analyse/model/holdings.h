@@ -83,6 +83,9 @@ void holdings_keep(struct holding *holding);
 uint64_t holdings_made_by(const struct holdings *holdings, const struct stack *stack,
                           const struct handle_type *type);
 
+// Where the timeline of memory has got to. timeline.h explains positions.
+uint64_t holdings_position(const struct process *process);
+
 void holdings_count_step(struct process *process, const struct action *action);
 
 // Makes facts of what has been growing. Call it before anything is removed at the end.

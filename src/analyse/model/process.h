@@ -6,6 +6,7 @@
 #include "analyse/model/graphs.h"
 #include "analyse/model/history.h"
 #include "analyse/model/mappings.h"
+#include "analyse/model/order/order.h"
 #include "analyse/model/resources.h"
 #include "base/rangemap.h"
 
@@ -52,6 +53,7 @@ struct process {
 
   struct resources resources;
   struct graphs graphs;
+  struct order order;
   struct failures failures;
   struct mappings mappings;
   struct holdings holdings;

@@ -18,51 +18,66 @@ static void free_host_memory(struct process *process, const struct action *actio
   if (event->head.flags & EVENT_IN_CALL) return; // the process ended before the range was known
   mappings_host_free(process, action);
   cufile_lose_memory(process, action->stack, event->host_free.address, event->host_free.bytes);
+  order_free_host_memory(process, action);
+}
+
+// The order of the streams needs the allocation's size, which the release takes away.
+static void release(struct process *process, const struct action *action) {
+  order_release(process, action);
+  releases_apply(process, action);
 }
 
 enum event_trait {
   NEEDS_HANDLE_TYPE = 1, // its call must name a type of handle
   NEEDS_NO_CALL = 2,
-  IS_MARK = 4,    // the program's own annotation, which is no call of a runtime
-  ONLY_NOTES = 8, // it does not count as a call that succeeded
-  CLEARS_UP = 16, // a program that failed to start may still do this
+  IS_MARK = 4,      // the program's own annotation, which is no call of a runtime
+  ONLY_NOTES = 8,   // it does not count as a call that succeeded
+  CLEARS_UP = 16,   // a program that failed to start may still do this
+  ONLY_ORDERS = 32, // it goes with a call that has events of its own, or is not counted at all
 };
 
 // What each type of event does to the model. A type with no row is one that this version has no use for.
 static const struct event_rule {
   void (*apply)(struct process *, const struct action *);
   unsigned traits;
+  void (*then_order)(struct process *, const struct action *); // may be NULL
 } event_rules[FIRST_DESCRIPTION_TYPE] = {
-    [EVENT_ACQUIRE] = {resources_acquire, NEEDS_HANDLE_TYPE},
-    [EVENT_RETAIN] = {resources_retain, NEEDS_HANDLE_TYPE},
-    [EVENT_RELEASE] = {releases_apply, NEEDS_HANDLE_TYPE | CLEARS_UP},
-    [EVENT_RESET] = {resources_reset, NEEDS_HANDLE_TYPE | CLEARS_UP},
-    [EVENT_TRANSFER] = {transfers_check, 0},
-    [EVENT_WORK] = {graphs_launch, 0},
-    [EVENT_FAILURE] = {failures_record, 0},
-    [EVENT_PLAN_ACQUIRE] = {graphs_plan, NEEDS_HANDLE_TYPE},
-    [EVENT_PLAN_RELEASE] = {graphs_plan, NEEDS_HANDLE_TYPE},
-    [EVENT_PLAN_COPY] = {graphs_copy_plan, 0},
-    [EVENT_BORROW] = {graphs_borrow, 0},
-    [EVENT_MAP] = {mappings_map, NEEDS_HANDLE_TYPE},
-    [EVENT_UNMAP] = {mappings_unmap, NEEDS_HANDLE_TYPE},
-    [EVENT_REQUIRE] = {mappings_require, NEEDS_HANDLE_TYPE},
-    [EVENT_ATTACH] = {attachments_attach, NEEDS_HANDLE_TYPE},
-    [EVENT_DETACH] = {attachments_detach, NEEDS_HANDLE_TYPE},
-    [EVENT_HOST_FREE] = {free_host_memory, NEEDS_NO_CALL},
-    [EVENT_SHUTDOWN] = {mappings_shut_down, NEEDS_HANDLE_TYPE},
-    [EVENT_PRESENCE_QUERY] = {mappings_compare, NEEDS_HANDLE_TYPE | ONLY_NOTES},
-    [EVENT_CONSTRUCT] = {mappings_construct, 0},
-    [EVENT_CALL_SITE] = {kernel_faults_note_call_site, ONLY_NOTES},
-    [EVENT_FILE_READ] = {cufile_check_io, 0},
-    [EVENT_FILE_WRITE] = {cufile_check_io, 0},
-    [EVENT_FILE_CLOSE] = {cufile_file_closed, NEEDS_NO_CALL},
-    [EVENT_STEP] = {holdings_count_step, IS_MARK},
-    [EVENT_SCOPE_BEGIN] = {scopes_begin, IS_MARK},
-    [EVENT_SCOPE_END] = {scopes_end, IS_MARK},
-    [EVENT_KEEP] = {scopes_keep, IS_MARK},
-    [EVENT_TAKE_BACK] = {resources_take_back, NEEDS_HANDLE_TYPE | CLEARS_UP},
-    [EVENT_LATE_HANDLE] = {resources_name_late, NEEDS_HANDLE_TYPE},
+    [EVENT_ACQUIRE] = {.apply = resources_acquire, .traits = NEEDS_HANDLE_TYPE, .then_order = order_acquire},
+    [EVENT_RETAIN] = {.apply = resources_retain, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_RELEASE] = {.apply = release, .traits = NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_RESET] = {.apply = resources_reset, .traits = NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_TRANSFER] = {.apply = transfers_check, .then_order = order_transfer},
+    [EVENT_WORK] = {.apply = graphs_launch, .then_order = order_launch},
+    [EVENT_FAILURE] = {.apply = failures_record},
+    [EVENT_PLAN_ACQUIRE] = {.apply = graphs_plan, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_PLAN_RELEASE] = {.apply = graphs_plan, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_PLAN_COPY] = {.apply = graphs_copy_plan, .then_order = order_copy_graph},
+    [EVENT_BORROW] = {.apply = graphs_borrow},
+    [EVENT_MAP] = {.apply = mappings_map, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_UNMAP] = {.apply = mappings_unmap, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_REQUIRE] = {.apply = mappings_require, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_ATTACH] = {.apply = attachments_attach, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_DETACH] = {.apply = attachments_detach, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_HOST_FREE] = {.apply = free_host_memory, .traits = NEEDS_NO_CALL},
+    [EVENT_SHUTDOWN] = {.apply = mappings_shut_down, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_PRESENCE_QUERY] = {.apply = mappings_compare, .traits = NEEDS_HANDLE_TYPE | ONLY_NOTES},
+    [EVENT_CONSTRUCT] = {.apply = mappings_construct},
+    [EVENT_CALL_SITE] = {.apply = kernel_faults_note_call_site, .traits = ONLY_NOTES},
+    [EVENT_FILE_READ] = {.apply = cufile_check_io},
+    [EVENT_FILE_WRITE] = {.apply = cufile_check_io},
+    [EVENT_FILE_CLOSE] = {.apply = cufile_file_closed, .traits = NEEDS_NO_CALL},
+    [EVENT_STEP] = {.apply = holdings_count_step, .traits = IS_MARK},
+    [EVENT_SCOPE_BEGIN] = {.apply = scopes_begin, .traits = IS_MARK},
+    [EVENT_SCOPE_END] = {.apply = scopes_end, .traits = IS_MARK},
+    [EVENT_KEEP] = {.apply = scopes_keep, .traits = IS_MARK},
+    [EVENT_TAKE_BACK] = {.apply = resources_take_back, .traits = NEEDS_HANDLE_TYPE | CLEARS_UP},
+    [EVENT_LATE_HANDLE] = {.apply = resources_name_late, .traits = NEEDS_HANDLE_TYPE},
+    [EVENT_ENQUEUE] = {.apply = order_enqueue, .traits = ONLY_ORDERS},
+    [EVENT_SIGNAL] = {.apply = order_signal, .traits = ONLY_ORDERS},
+    [EVENT_STREAM_WAIT] = {.apply = order_stream_wait, .traits = ONLY_ORDERS},
+    [EVENT_HOST_WAIT] = {.apply = order_host_wait, .traits = ONLY_ORDERS},
+    [EVENT_HOST_FUNCTION] = {.apply = order_host_function, .traits = ONLY_ORDERS},
+    [EVENT_CAPTURE] = {.apply = order_capture, .traits = ONLY_ORDERS},
 };
 
 struct process *replay_begin(struct history *history) {
@@ -77,6 +92,7 @@ struct process *replay_begin(struct history *history) {
                                                .code = ENODATA};
   if (!history->sources) history->sources = NEW(struct sources);
   process->holdings.process = process;
+  order_begin(&process->order);
   process->no_stack = code_stack(&history->code, NULL, 0);
   return process;
 }
@@ -149,13 +165,16 @@ static void count_call(struct process *process, const struct action *action, uns
   process->outcome->used_gpu |= shows_gpu_use(event);
 }
 
+static void note_time(struct process *process, const struct event *event) {
+  if (process->outcome->is_timed && record_bytes(&event->head) >= sizeof(struct timed_event))
+    process_note_time(process, ((const struct timed_event *)event)->time);
+}
+
 static void count_event(struct process *process, const struct action *action, unsigned traits) {
   const struct event *event = action->event;
   struct process_history *outcome = process->outcome;
   outcome->events++;
   if (event->thread > outcome->tally.threads) outcome->tally.threads = event->thread;
-  if (outcome->is_timed && record_bytes(&event->head) >= sizeof(struct timed_event))
-    process_note_time(process, ((const struct timed_event *)event)->time);
   if (action->call && !(traits & IS_MARK)) count_call(process, action, traits);
 
   // A free has no recorded call, but the checks still need to know that its stack freed something.
@@ -173,12 +192,18 @@ static bool replay_event(struct process *process, const struct event *event) {
   if (!action.stack || (!action.call && !(rule->traits & NEEDS_NO_CALL))) return false;
   if ((rule->traits & NEEDS_HANDLE_TYPE) && (!action.call || !action.call->type)) return false;
 
+  note_time(process, event);
+  if (rule->traits & ONLY_ORDERS) {
+    rule->apply(process, &action);
+    return true;
+  }
   count_event(process, &action, rule->traits);
   if (action.call && event->head.result && startup_explains_failure(process, &action)) return true;
   if (process->startup.cause && event->head.type == EVENT_ACQUIRE) startup_notice_success(process, &action);
   if (action.call && action.call->known_runtime == RUNTIME_CUFILE && cufile_apply(process, &action))
     return true;
   rule->apply(process, &action);
+  if (rule->then_order) rule->then_order(process, &action);
   return true;
 }
 
@@ -250,6 +275,7 @@ const struct process_history *replay_judge(struct process *process) {
     facts_add(&outcome->facts, process->unreturned, 0);
   holdings_judge(process);
   scopes_judge(process);
+  order_finish(process);
   startup_finish(process);
   resources_finish(process);
   mappings_finish(process);
@@ -266,6 +292,7 @@ void replay_free(struct process *process) {
   history_keep_breakdown(process->history, process->outcome);
   costs_free(&process->costs);
   graphs_free(&process->graphs);
+  order_free(&process->order);
   holdings_free(&process->holdings);
   scopes_free(&process->scopes);
   rangemap_free(&process->script_frames, NULL);

@@ -114,6 +114,7 @@ void resources_add(struct process *process, const struct resource *resource) {
   *added = *resource;
   struct resource *old = rangemap_put(family, key_of(type, resource->handle, resource->context), added);
   if (old) replace(process, old, added);
+  order_note_resource(process, added);
 
   if (handle_has(type, TRAIT_POOLED)) {
     struct resource *memory = allocation_around(resources, resource->handle);
@@ -201,6 +202,7 @@ static struct lifetime *released_slot(const struct resources *resources, uint64_
 
 void resources_end_context(struct process *process, const struct stack *stack, uint64_t context,
                            bool offload) {
+  order_end_context(process);
   unsigned goes_with_context = offload ? TRAIT_OFFLOAD : TRAIT_IN_CONTEXT;
   for (size_t family = 0; family < TYPE_COUNT; family++)
     RANGEMAP_EACH (entry, &process->resources.live[family]) {
@@ -225,6 +227,7 @@ void resources_retire(struct process *process, struct resource *resource, const 
 
   if (handle_has(type, TRAIT_IS_CONTEXT) && resource->context)
     resources_end_context(process, stack, resource->context, false);
+  order_forget_resource(process, resource, stack);
   if (handle_has(type, TRAIT_PLANS)) graphs_forget(&process->graphs, resource->handle);
   if (process->cufile.longest_buffer && handle_has(type, TRAIT_BOUNDED | TRAIT_BY_RANGE))
     cufile_lose_memory(process, stack, resource->handle, resource->bytes);

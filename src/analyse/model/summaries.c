@@ -63,6 +63,8 @@ static bool is_whole(const struct fact_key *key) {
   case FACT_UNSET_READ:
   case FACT_OUTSIDE_SECTION:
   case FACT_UNMAPPED_TARGET: return key->type;
+  case FACT_STREAM_RACE: return key->call && key->variant < RACE_VARIANT_LIMIT;
+  case FACT_GRAPH_USES_FREED:
   case FACT_FAILED:
   case FACT_ENDED_IN_CALL: return key->call;
   case FACT_STALE: return key->call && key->type && key->variant < HOST_FREE_LIMIT;

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_SERIES = 7 };
+enum { MOST_SERIES = 7, MOST_RACES = 12 };
 
 // The memory that one of the user's lines held over time.
 struct series {
@@ -111,6 +111,33 @@ static json_t *column_shares(struct holder_list *holders, const struct timeline 
   return list;
 }
 
+// Returns where a position lies along the timeline, in columns, and the line that made an access there.
+static json_t *race_side(const struct html_data *data, const struct timeline *timeline, uint64_t position,
+                         const struct frame *location) {
+  uint64_t offset = position > timeline->start ? position - timeline->start : 0;
+  double column = (double)offset / (double)(1ull << timeline->shift);
+  char *name = location ? wording_location(data->report, location) : text_copy("the host");
+  return json_pack("{sf so}", "column", column < (double)timeline->count ? column : (double)timeline->count,
+                   "place", taken_string(name));
+}
+
+// Returns the two sides of each of the process's races. A summary does not keep their positions.
+static json_t *races_of(const struct html_data *data, const struct process_history *process) {
+  const struct timeline *timeline = &process->breakdown->timeline;
+  json_t *list = json_array();
+  LIST_EACH (each, data->report->findings->all) {
+    const struct finding *finding = *each;
+    if (finding->process != process || !finding->fact || !finding->fact->race_positions[0]) continue;
+    if (finding->severity == SEVERITY_NOTE || json_array_size(list) == MOST_RACES) continue;
+    const uint64_t *positions = finding->fact->race_positions;
+    const struct related *other = finding_related(finding, ROLE_CONFLICTS);
+    json_array_append_new(list,
+                          json_pack("[oo]", race_side(data, timeline, positions[0], finding->location),
+                                    race_side(data, timeline, positions[1], other ? other->location : NULL)));
+  }
+  return list;
+}
+
 // Returns what the page needs to draw one process's memory over time, and who held it.
 static json_t *process_object(struct html_data *data, const struct process_history *process) {
   const struct timeline *timeline = &process->breakdown->timeline;
@@ -135,6 +162,7 @@ static json_t *process_object(struct html_data *data, const struct process_histo
   set_field(object, "totals", numbers(totals, timeline->count));
   set_field(object, "cached", numbers(cached, timeline->count));
   set_field(object, "series", series_of(data->report, timeline));
+  set_field(object, "races", races_of(data, process));
   set_field(object, "atPeak", at_peak);
   set_field(object, "atEnd", at_end);
   set_field(object, "shares", column_shares(&holders, timeline));

@@ -128,3 +128,7 @@ bool owner_has_own_kernels(const struct owner *owner) {
   bool is_library = owner->conduct == CONDUCT_KEEPS || owner->conduct == CONDUCT_POOLS;
   return is_library && owner != &owners[OWNER_OFFLOAD];
 }
+
+bool owner_lets_user_order_streams(const struct owner *owner) {
+  return owner == &owners[OWNER_PYTORCH] || owner == &owners[OWNER_CUPY] || owner == &owners[OWNER_PYTHON];
+}

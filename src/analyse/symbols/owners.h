@@ -41,5 +41,8 @@ bool owner_is_more_than_plumbing(const struct module *module);
 // Whether it looks for a GPU even in programs that want none.
 bool owner_only_tries_gpu(const struct owner *owner);
 
+// False for one whose streams are its own business, so that their order is not its users' to mend.
+bool owner_lets_user_order_streams(const struct owner *owner);
+
 // False for one that launches its users' kernels, and for a Python package of which nothing more is known.
 bool owner_has_own_kernels(const struct owner *owner);

@@ -14,6 +14,21 @@ function stepName(story, step) {
   return story.timed ? duration(step * story.step) : `change ${grouped(step * story.step)}`;
 }
 
+// A numbered bracket that joins the two accesses of a race. Each race has its own height.
+function raceMark(sides, index, x) {
+  const [from, to] = sides.map((side) => x(side.column)).sort((a, b) => a - b);
+  const top = 22 + 16 * index;
+  const end = Math.max(to, from + 4); // accesses at one position still show as two
+  return svg("g", { class: "race", fill: "var(--error)" },
+    svg("path", { d: `M${from},236V${top}H${end}V236`, fill: "none", stroke: "var(--error)" }),
+    svg("text", { x: from - 4, y: top + 4, "text-anchor": "end" }, `race ${index + 1}`));
+}
+
+function raceCaption([here, other], index) {
+  return html("p", { class: "race" }, html("b", {}, `Race ${index + 1}: `),
+    html("span", { class: "code" }, here.place), " with ", html("span", { class: "code" }, other.place));
+}
+
 // Returns the view, and a function that clears its span. `onChoose` is given the first and last step of a chosen span.
 function timelineView(story, onChoose) {
   const layers = layersOf(story);
@@ -97,7 +112,8 @@ function timelineView(story, onChoose) {
     ]);
     const moments = ticks(0, count * story.step * 0.96, width / 120).filter(Number.isInteger)
       .map((position) => svg("text", { x: x(position / story.step), y: 254, "text-anchor": "middle" }, when(position)));
-    fill(chart, svg("svg", { width, height: 260, "aria-hidden": "true" }, levels, areas, moments, band, cursor));
+    const races = story.races.map((sides, index) => raceMark(sides, index, x));
+    fill(chart, svg("svg", { width, height: 260, "aria-hidden": "true" }, levels, areas, moments, races, band, cursor));
     markSpan(span);
     pick(picked);
   }
@@ -113,7 +129,8 @@ function timelineView(story, onChoose) {
   const axis = story.timed ? "over time, from the first allocation" : "over its allocations and releases, as the run was not timed";
   const hint = html("p", { class: "soft" }, "Click a moment, or drag over a span, to see below who held the memory then.");
   return {
-    view: html("div", { class: "card" }, html("h3", {}, `Device memory ${axis}`), hint, fitted(chart, draw), caption, legend),
+    view: html("div", { class: "card" }, html("h3", {}, `Device memory ${axis}`), hint, fitted(chart, draw), caption, legend,
+      story.races.map(raceCaption)),
     clearSpan: () => markSpan(null),
   };
 }

@@ -1,0 +1,40 @@
+"""Generated programs with several streams get just the races that a naive search of their order finds.
+
+STREAM_PROGRAMS=10000 is the long run, and STREAM_SEED picks other programs.
+"""
+
+import os
+
+from stream_generator import programs, races
+from stream_recordings import ProgramWriter
+
+COUNT, SEED = int(os.environ.get("STREAM_PROGRAMS", "400")), int(os.environ.get("STREAM_SEED", "0"))
+
+
+def lines_in_role(finding, role):
+    return {related["location"]["line"] for related in finding["related"] if related["role"] == role}
+
+
+def assert_agrees(outcome, generated):
+    """Each later call of a race is a finding or hangs under one, and each pair that is named does race."""
+    by_program = [races(program) for program in generated]
+    expected = set().union(*by_program)
+    assert COUNT / 5 < sum(map(bool, by_program)) < COUNT * 4 / 5, "both racy and correct programs are needed"
+
+    reported = set()
+    for finding in (finding for finding in outcome.findings if finding["kind"] == "stream-race"):
+        line = finding["location"]["line"]
+        pairs = {(earlier, line) for earlier in lines_in_role(finding, "conflicts")}
+        assert pairs and pairs <= expected
+        reported |= {line} | lines_in_role(finding, "also-accessed")
+    racing = {later for _, later in expected}
+    assert sorted(reported - racing) == [], "false alarms"
+    assert sorted(racing - reported) == [], "misses"
+
+
+def test_the_model_agrees_with_a_search(report, tmp_path):
+    generated = programs(COUNT, SEED, ["copy", "fill", "pitched", "library", "kernel", "kernel"])
+    writer = ProgramWriter()
+    for program in generated:
+        writer.write_program(program)
+    assert_agrees(report(writer.recording.save(tmp_path / "recording")), generated)

@@ -353,5 +353,5 @@ def test_a_race_can_be_suppressed_and_compared(judge, tmp_path):
     app.consume()
     (tmp_path / "baseline.json").write_text(json.dumps(judge(app).report))
     assert judge(app, "--baseline", "baseline.json").status == 0
-    (tmp_path / "rules").write_text("stream-race *app.py\n")
+    (tmp_path / "rules").write_text("stream-race file=app.py\n")
     assert lines_of(judge(app, "--suppressions", "rules")) == []

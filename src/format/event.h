@@ -92,7 +92,7 @@ struct late_handle_event {
 // A copy, or a fill, which reads nothing.
 struct transfer_event {
   uint64_t destination, bytes_written;
-  uint64_t source, bytes_read;
+  uint64_t source, bytes_read; // a fill's `source` is its element, repeated to 32 bits
 };
 
 // One or more launches in a row, by one thread through one call.

@@ -22,6 +22,14 @@ struct recorder {
   // Gives the call's return addresses, from the innermost, and how many there are.
   size_t (*callers_of)(const struct checked_call *call, uint64_t addresses[STACK_MAX_DEPTH]);
   void (*record_call_site)(const struct checked_call *call, struct event *event);
+  // Records the call's launch, which has succeeded, with its stack and stream. Returns the number of its
+  // operation, for DESCRIBE_ACCESS. The name may be NULL.
+  uint64_t (*number_launch)(const struct checked_call *call, const char *kernel_name);
+  // The number in the records of the stream that has this handle in the call, or 0.
+  uint32_t (*stream_number)(const struct checked_call *call, uint64_t handle);
+  bool (*has_several_streams)(void); // false while the process has only a legacy stream
+  // The call's kernel may poll a flag, which is noted before the launch; or set one, which is noted after it.
+  void (*note_flag_use)(const struct checked_call *call, bool waits);
   void (*describe)(const struct description *description);             // from any thread
   void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library
   struct control *(*control)(void);

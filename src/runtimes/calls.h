@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 // An operand says where in a call's arguments a value is found. Arguments count from 0.
-enum operand_form { FORM_NONE, FORM_ARG, FORM_INT, FORM_OUT, FORM_OUT_INT, FORM_CONSTANT };
+enum operand_form { FORM_NONE, FORM_ARG, FORM_INT, FORM_SHORT, FORM_OUT, FORM_OUT_INT, FORM_CONSTANT };
 struct operand {
   uint8_t form;
   int8_t value; // the argument's number, or the constant
@@ -22,6 +22,7 @@ struct operand {
 // clang-format off
 #define ARG(n) {FORM_ARG, n}         // a 64-bit argument
 #define INT(n) {FORM_INT, n}         // a 32-bit argument
+#define SHORT(n) {FORM_SHORT, n}     // an argument of 16 bits, or of 8 whose user masks it
 #define OUT(n) {FORM_OUT, n}         // the 64 bits that the argument points to
 #define OUT_INT(n) {FORM_OUT_INT, n} // the 32 bits that the argument points to
 #define CONSTANT(n) {FORM_CONSTANT, n}
@@ -48,11 +49,13 @@ struct operands {
   struct operand parent;              // the handle that a new one is derived from
   struct operand file;                // cuFile's handle of a file
 
-  struct operand description; // points to a structure that has the details
-  struct operand parameters;  // points to a kernel's parameters
-  struct operand flags;       // any other number that changes what the call does
-  struct operand copies;      // the item_copies of a routine that maps, unmaps or updates
-  struct operand answer;      // what a question returns through a pointer
+  struct operand description;   // points to a structure that has the details
+  struct operand parameters;    // points to a kernel's parameters
+  struct operand configuration; // points to a launch's grid, stream and attributes
+  struct operand value;         // that a fill or a stream writes to memory, or that a stream waits for
+  struct operand flags;         // any other number that changes what the call does
+  struct operand copies;        // the item_copies of a routine that maps, unmaps or updates
+  struct operand answer;        // what a question returns through a pointer
 
   // For a library's work (library_work.h), whose `unit` is the number of its elements' type.
   struct operand work;    // an enum work_kind
@@ -84,6 +87,9 @@ enum call_trait {
   CALL_HAS_WIDE_SIZES = 1 << 15,     // a routine of cuBLAS's whose sizes have 64 bits
   // It is not recorded, and the calls that it makes count as the program's own, as if it had no row.
   CALL_IS_UNRECORDED = 1 << 16,
+  CALL_ONLY_ASKS = 1 << 17, // it succeeds only if the work is done, and does not wait for that
+  CALL_SIGNALS = 1 << 18,   // it sets a flag or a semaphore, where its like waits for one
+  CALL_IS_PROBE = 1 << 19,  // failure is an ordinary answer
 };
 
 // Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.
@@ -119,6 +125,7 @@ static inline bool operand_is_argument(struct operand operand) {
 static inline uint64_t operand_decode(struct operand operand, uint64_t word) {
   if (operand.form == FORM_ARG) return word;
   if (operand.form == FORM_INT) return (uint32_t)word;
+  if (operand.form == FORM_SHORT) return (uint16_t)word;
   if (!word) return 0;
   if (operand.form == FORM_OUT) return *(const uint64_t *)word;
   return *(const uint32_t *)word;

@@ -16,10 +16,11 @@ typedef int launch_function(long, int, int, int, int, int, int, int, long, long,
 static launch_function *launch_kernel;
 static int (*launch_extended)(long, long, long, long), (*get_device)(int *);
 
+// Both launches go to stream 9.
 static void launch(int times) {
   for (int device = 1; launch_kernel && times--;) {
     assert(!launch_kernel(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
-    assert(!launch_extended(1, 2, 3, 4));
+    assert(!launch_extended((long)(const long[7]){1, [4] = 9}, 2, 3, 4));
     assert(!get_device(&device) && !device);
   }
 }

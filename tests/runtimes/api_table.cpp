@@ -69,6 +69,10 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
   for (operand used : std::bit_cast<std::array<operand, sizeof named / sizeof(operand)>>(named)) {
     if (used.form == FORM_NONE || used.form == FORM_CONSTANT) continue;
     parameter p = parameters[used.value];
+    if (used.form == FORM_SHORT) {
+      if (p.bytes > 2) return false;
+      continue;
+    }
     size_t bytes = used.form == FORM_ARG || used.form == FORM_INT ? p.bytes : p.target_bytes;
     if (bytes != (used.form == FORM_ARG || used.form == FORM_OUT ? 8 : 4)) return false;
   }
@@ -78,11 +82,13 @@ constexpr bool fits(Result (*)(Parameters...), size_t words, operands named) {
 // C++ wants designated initialisers in the order of the fields, so each of a row's becomes an assignment.
 #undef ARG
 #undef INT
+#undef SHORT
 #undef OUT
 #undef OUT_INT
 #undef CONSTANT
 #define ARG(n) (operand{FORM_ARG, n})
 #define INT(n) (operand{FORM_INT, n})
+#define SHORT(n) (operand{FORM_SHORT, n})
 #define OUT(n) (operand{FORM_OUT, n})
 #define OUT_INT(n) (operand{FORM_OUT_INT, n})
 #define CONSTANT(n) (operand{FORM_CONSTANT, n})
@@ -220,6 +226,30 @@ ABI_DATA_TYPES(DATA_TYPE_IS)
 ABI_COMPUTE_TYPES(COMPUTE_TYPE_IS)
 ABI_NCCL_TYPES(NCCL_TYPE_IS)
 #endif
+EQUAL(ABI_EVENT_IS_EXTERNAL, CU_EVENT_RECORD_EXTERNAL);
+EQUAL(ABI_EVENT_IS_EXTERNAL, CU_EVENT_WAIT_EXTERNAL);
+EQUAL(ABI_LAUNCH_PROGRAMMATIC_EVENT, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT);
+EQUAL(ABI_LAUNCH_COMPLETION_EVENT, CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT);
+EQUAL(ABI_WAIT_VALUE_32, CU_STREAM_MEM_OP_WAIT_VALUE_32);
+EQUAL(ABI_WRITE_VALUE_32, CU_STREAM_MEM_OP_WRITE_VALUE_32);
+EQUAL(ABI_FLUSH_REMOTE_WRITES, CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES);
+EQUAL(ABI_WAIT_VALUE_64, CU_STREAM_MEM_OP_WAIT_VALUE_64);
+EQUAL(ABI_WRITE_VALUE_64, CU_STREAM_MEM_OP_WRITE_VALUE_64);
+EQUAL(ABI_MEMORY_BARRIER, CU_STREAM_MEM_OP_BARRIER);
+EQUAL(ABI_NODE_HOST, CU_GRAPH_NODE_TYPE_HOST);
+EQUAL(ABI_NODE_EVENT_WAIT, CU_GRAPH_NODE_TYPE_WAIT_EVENT);
+EQUAL(ABI_NODE_EVENT_RECORD, CU_GRAPH_NODE_TYPE_EVENT_RECORD);
+EQUAL(ABI_NODE_SEMAPHORE_SIGNAL, CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL);
+EQUAL(ABI_NODE_SEMAPHORE_WAIT, CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT);
+EQUAL(ABI_PINNED_WRITE_COMBINED, CU_MEMHOSTALLOC_WRITECOMBINED);
+SAME(abi_launch, attributes, CUlaunchConfig, attrs);
+SAME(abi_launch, attribute_count, CUlaunchConfig, numAttrs);
+SAME(abi_launch_attribute, event, CUlaunchAttribute, value.programmaticEvent.event);
+SAME(abi_launch_attribute, event, CUlaunchAttribute, value.launchCompletionEvent.event);
+static_assert(sizeof(abi_launch_attribute) == sizeof(CUlaunchAttribute));
+SAME(abi_memory_operation, address, CUstreamBatchMemOpParams, waitValue.address);
+SAME(abi_memory_operation, value, CUstreamBatchMemOpParams, writeValue.value64);
+static_assert(sizeof(abi_memory_operation) == sizeof(CUstreamBatchMemOpParams));
 EQUAL(ABI_LAUNCH_EXTRA_END, CU_LAUNCH_PARAM_END_AS_INT);
 EQUAL(ABI_LAUNCH_EXTRA_BUFFER, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
 EQUAL(ABI_LAUNCH_EXTRA_BUFFER_SIZE, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);

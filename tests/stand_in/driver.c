@@ -50,8 +50,8 @@ int cuLaunchKernel(long a, int b, int c, int d, int e, int f, int g, int h, long
   return 0;
 }
 
-int cuLaunchKernelEx(long a, long b, long c, long d) {
-  return a == 1 && b == 2 && c == 3 && d == 4 ? 0 : INVALID_VALUE;
+int cuLaunchKernelEx(const long *configuration, long b, long c, long d) {
+  return configuration && *configuration == 1 && b == 2 && c == 3 && d == 4 ? 0 : INVALID_VALUE;
 }
 
 int cuCtxGetDevice(int *device) { return device ? *device = 0 : INVALID_VALUE; }

@@ -36,6 +36,25 @@ enum {
   ABI_SYMBOL_NOT_FOUND = 1,
 };
 
+// For the order of streams.
+enum {
+  ABI_EVENT_IS_EXTERNAL = 1, // in a capture, the record or the wait becomes a node of the graph
+  ABI_LAUNCH_PROGRAMMATIC_EVENT = 7,
+  ABI_LAUNCH_COMPLETION_EVENT = 12,
+  ABI_WAIT_VALUE_32 = 1,
+  ABI_WRITE_VALUE_32 = 2,
+  ABI_FLUSH_REMOTE_WRITES = 3,
+  ABI_WAIT_VALUE_64 = 4,
+  ABI_WRITE_VALUE_64 = 5,
+  ABI_MEMORY_BARRIER = 6,
+  ABI_NODE_HOST = 3,
+  ABI_NODE_EVENT_WAIT = 6,
+  ABI_NODE_EVENT_RECORD = 7,
+  ABI_NODE_SEMAPHORE_SIGNAL = 8,
+  ABI_NODE_SEMAPHORE_WAIT = 9,
+  ABI_PINNED_WRITE_COMBINED = 4,
+};
+
 // For the kernel checker.
 enum {
   ABI_NODE_KERNEL = 0,
@@ -172,10 +191,26 @@ struct abi_allocation_node {
   uint64_t address;
 };
 
-// The start of CUlaunchConfig
+// CUlaunchAttribute, with the value that those have which record an event
+struct abi_launch_attribute {
+  int id;
+  uint64_t event;
+  uint64_t rest[7];
+};
+
+// CUlaunchConfig
 struct abi_launch {
   uint32_t grid_then_block[6], shared_bytes;
   uint64_t stream;
+  const struct abi_launch_attribute *attributes;
+  uint32_t attribute_count;
+};
+
+// CUstreamBatchMemOpParams, as it is for a wait or a write
+struct abi_memory_operation {
+  int type;
+  uint64_t address, value;
+  uint64_t rest[3];
 };
 
 // The start of CUDA_KERNEL_NODE_PARAMS

@@ -29,6 +29,7 @@ struct call {
   uint32_t stack;                      // taken once, when first needed
   uint64_t (*hook)(struct call *call); // under --kernels and --profile, it stands in for the real function
   struct stopwatch *stopwatch;
+  uint64_t operation; // the number of its launch, once that has an event of its own
 };
 
 // For a C function of ours that the program or a runtime calls. `slot` is its RETURN_SLOT.

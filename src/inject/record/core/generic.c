@@ -80,15 +80,3 @@ uint64_t on_release_in_context(struct call *call) {
       .release = {.handle = CALL_OPERAND(call, handle), .context = cuda_current_context(call)}};
   return call_record_around(call, EVENT_RELEASE, &event);
 }
-
-// Programs launch kernels by the million, so those are only counted. A graph gets an event of its own because
-// it may allocate, and a nested launch because it is not the program's own work.
-uint64_t on_launch(struct call *call) {
-  uint64_t result = call_real(call);
-  if (call_failed(call, result, 0)) return result;
-  uint64_t graph = CALL_OPERAND(call, handle);
-  bool may_be_counted = !graph && !(call->flags & EVENT_NESTED);
-  if (may_be_counted && spool_count_launch(call_api_number(call))) return result;
-  call_record(call, EVENT_WORK, &(struct event){.work = {.graph = graph, .launches = 1}});
-  return result;
-}

@@ -15,7 +15,6 @@ call_handler on_retain;                  // handle, references
 call_handler on_release;                 // handle, [bytes], [references]
 call_handler on_release_in_context;      // handle
 call_handler on_release_each;            // handle (an array of them), count
-call_handler on_launch;                  // [handle] (an executable graph)
 
 // cuda/cuda_start.c
 call_handler on_cuda_init;
@@ -23,10 +22,49 @@ call_handler on_cuda_version; // answer
 call_handler on_cuda_lookup;  // handle (the function), [answer] (where to say why there is none)
 
 // cuda/cuda_driver.c
-call_handler on_context_create; // handle, context, device
-call_handler on_context_reset;  // handle (a primary context goes by its device)
-call_handler on_library_load;   // handle, description (the code)
-call_handler on_plan_destroy;   // handle
+call_handler on_context_create;  // handle, context, device
+call_handler on_context_reset;   // handle (a primary context goes by its device)
+call_handler on_library_load;    // handle, description (the code)
+call_handler on_context_release; // handle, [references]
+call_handler on_green_context;   // handle
+call_handler on_waiting_release; // as on_release, for a call that first waits for the GPU
+call_handler on_plan_destroy;    // handle
+
+// cuda/launches.c
+call_handler on_launch; // [handle] (an executable graph), [stream] or [configuration]
+call_handler on_multi_device_launch;
+
+// cuda/streams.c
+call_handler on_stream_create;  // handle, flags, [context] (a green one)
+call_handler on_stream_destroy; // handle
+call_handler on_context_switch; // CALL_IS_PROBE
+
+// cuda/waits.c
+call_handler on_context_wait;                       // [context]
+call_handler on_stream_wait;                        // stream, CALL_ONLY_ASKS
+call_handler on_event_wait;                         // handle, [parent] (a second event), CALL_ONLY_ASKS
+call_handler on_unknown_order;                      // none
+call_handler on_event_share;                        // handle, CALL_ACQUIRES
+call_handler on_event_record, on_stream_wait_event; // handle, stream, [flags]
+call_handler on_memory_flag;                        // stream, to, value, CALL_SIGNALS
+call_handler on_memory_flags;                       // stream, description (the operations), count
+call_handler on_semaphores;                         // stream, handle (an array of them), count, CALL_SIGNALS
+call_handler on_graphics_unmap;                     // stream, handle (an array of them), count
+call_handler on_stream_work;                        // [stream]
+
+// cuda/host_functions.c
+call_handler on_host_function, on_stream_callback; // stream
+
+// cuda/captures.c
+call_handler on_capture_end; // stream, [handle]
+call_handler on_graph_edit, on_ordering_node;
+
+// cuda/pinned.c
+call_handler on_pinned_allocation;     // handle, bytes, [flags]
+call_handler on_pinned_device_pointer; // handle
+
+// cuda/copy_order.c
+call_handler on_synchronous_memory; // [flags] (a context's)
 
 // cuda/nccl.c
 call_handler on_communicator;         // handle
@@ -49,7 +87,7 @@ call_handler on_array_3d;           // handle, description, count (of mipmap lev
 // cuda/cuda_graphs.c
 call_handler on_ordered_allocation;   // handle, bytes, stream
 call_handler on_ordered_free;         // handle, stream
-call_handler on_capture_begin;        // [graph]
+call_handler on_capture_begin;        // stream, [graph]
 call_handler on_graph_derived;        // handle, graph (that it copies)
 call_handler on_graph_update;         // handle, graph (that it copies)
 call_handler on_allocation_node;      // graph, description
@@ -62,7 +100,7 @@ call_handler on_user_object_handover; // handle, references, flags
 call_handler on_copy;                // [to], [from], bytes
 call_handler on_copy_2d, on_copy_3d; // description
 call_handler on_copy_batch;          // to, from and bytes (arrays of them), count
-call_handler on_fill;                // to, unit, width, [pitch], height
+call_handler on_fill;                // to, value, unit, width, [pitch], height
 
 // cuda/cufile.c
 call_handler on_cufile_acquire, on_cufile_release; // [handle]

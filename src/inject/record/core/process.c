@@ -6,6 +6,8 @@
 #include "inject/record/core/call.h"
 #include "inject/record/core/rank_marker.h"
 #include "inject/record/core/spool_writer.h"
+#include "inject/record/cuda/pinned.h"
+#include "inject/record/cuda/streams.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/loader_state.h"
 #include "inject/record/loader/modules.h"
@@ -44,6 +46,8 @@ static void in_child(void) {
   loader_state_mend();
   objects_after_fork(true);
   spool_forget_after_fork();
+  streams_after_fork();
+  pinned_after_fork();
   LOG("forked from process %d", getppid());
 }
 

@@ -186,7 +186,10 @@ static inline void *reserve(struct spool *spool, size_t bytes) {
 void spool_add_description(const struct description *description) {
   ASSERT_OR_RETURN(self.busy); // the caller has entered the spool
   void *record = reserve(the_spool, description_size(description));
-  if (record) store_head(record, description_encode(description, record));
+  if (!record) return;
+  struct record_head head = description_encode(description, record);
+  if (head.type == DESCRIBE_STREAM || head.type == DESCRIBE_ACCESS) head.flags |= RECORD_SKIPPABLE;
+  store_head(record, head);
 }
 
 uint32_t spool_thread_number(void) {

@@ -36,18 +36,22 @@ struct workspace {
   struct region_step *regions;         // mapped when first needed
   struct component *components;        // likewise
   struct merged_stacks *merged_stacks; // likewise
+  struct held_range *held_ranges;      // likewise
 };
 
 struct thread {
   struct workspace *workspace;
   struct outer_call outer;
   struct launch_counter *counter; // NULL if there is none to spare
+  uint64_t launch_stream;         // the handle that its last launch went to, or 0
+  uint32_t launch_turn;           // the streams_turn of that launch
   uint32_t counter_generation;    // the spool_generation that `counter` belongs to
   uint32_t id;                    // from 1, given at its first event
   uint32_t failures;              // how many intercepted calls have failed
   uint32_t device;                // the selected OpenACC device plus 1, or 0 until it is first needed
   uint32_t constructs, region_steps;
-  uint32_t library_groups; // how many NCCL groups it has open
+  uint32_t library_groups;   // how many NCCL groups it has open
+  uint32_t held_range_count; // cuda/library_ranges.h
   bool is_in_library_work;
   uint32_t bytes_for_gap;  // by how much the pool's next block is larger than the program would have got
   bool has_request;        // marks/tensor_requests.c keeps these two

@@ -6,6 +6,7 @@
 #include "inject/record/core/call.h"
 #include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
+#include "inject/record/cuda/launches.h"
 #include "inject/record/loader/binding.h"
 #include "inject/record/loader/exec.h"
 #include "inject/record/marks/torch_allocator.h"
@@ -59,6 +60,19 @@ static void record(const struct checked_call *checked, struct event *event) {
   call->flags = flags;
 }
 
+static uint64_t number_launch(const struct checked_call *checked, const char *kernel_name) {
+  return launches_number(checked->call, kernel_name);
+}
+
+static void note_flag_use(const struct checked_call *checked, bool waits) {
+  launches_note_flag_use(checked->call, waits);
+}
+
+static uint32_t stream_number(const struct checked_call *checked, uint64_t handle) {
+  const struct stream *stream = streams_find(checked->call, handle);
+  return stream ? stream->number : 0;
+}
+
 static void describe(const struct description *description) {
   if (!spool_enter()) return;
   spool_add_description(description);
@@ -85,6 +99,10 @@ static const struct checker *load(void) {
                                            .stack_of = stack_of,
                                            .callers_of = callers_of,
                                            .record_call_site = record,
+                                           .number_launch = number_launch,
+                                           .stream_number = stream_number,
+                                           .has_several_streams = streams_are_several,
+                                           .note_flag_use = note_flag_use,
                                            .describe = describe,
                                            .sibling = sibling,
                                            .control = process_control,

@@ -2,19 +2,31 @@
 #include "inject/record/cuda/cuda_driver.h"
 
 #include "inject/record/core/handlers.h"
+#include "inject/record/core/thread.h"
+#include "inject/record/cuda/pinned.h"
+#include "inject/record/cuda/waits.h"
 #include "inject/record/loader/binding.h"
 #include "runtimes/cuda/cuda_abi.h"
 
 #include <string.h>
 
-uint64_t cuda_current_context(const struct call *call) {
+static _Atomic bool has_green_contexts;
+
+uint64_t cuda_thread_context(const struct call *call) {
   static _Atomic(void *) cache;
-  if (call->api->runtime != RUNTIME_CUDA) return 0;
-  int (*get_current)(uint64_t *) = binding_sibling(call->real, &cache, "cuCtxGetCurrent");
+  static int (*_Atomic get_current)(uint64_t *);
+  if (!get_current && call->api->runtime == RUNTIME_CUDA)
+    get_current = binding_sibling(call->real, &cache, "cuCtxGetCurrent");
   uint64_t context = 0;
   if (!get_current || get_current(&context)) return 0;
   return context;
 }
+
+uint64_t cuda_current_context(const struct call *call) {
+  return call->api->runtime == RUNTIME_CUDA ? cuda_thread_context(call) : 0;
+}
+
+bool cuda_has_green_contexts(void) { return has_green_contexts; }
 
 unsigned cuda_current_architecture(const struct call *call) {
   static _Atomic(void *) device_cache, attribute_cache;
@@ -35,10 +47,32 @@ uint64_t on_context_create(struct call *call) {
                                     .context = CALL_OPERAND(call, context),
                                     .device = CALL_OPERAND(call, device)}};
   call_record(call, EVENT_ACQUIRE, &event);
+  self.launch_stream = 0; // the new context may be current, with default streams of its own
   return result;
 }
 
+uint64_t on_green_context(struct call *call) {
+  has_green_contexts = true;
+  return on_acquire(call);
+}
+
+// Releasing nothing, as cudaFree(0) does, waits for nothing.
+uint64_t on_waiting_release(struct call *call) {
+  if (CALL_OPERAND(call, handle)) waits_record_implicit(call);
+  pinned_before_release(CALL_OPERAND(call, handle));
+  return on_release(call);
+}
+
+// Only the driver knows whether this is the last reference, whose release waits and frees all.
+uint64_t on_context_release(struct call *call) {
+  waits_record_implicit(call);
+  pinned_forget_all();
+  return on_release(call);
+}
+
 uint64_t on_context_reset(struct call *call) {
+  waits_record_implicit(call);
+  pinned_forget_all();
   return call_record_around(call, EVENT_RESET, &(struct event){.reset.device = CALL_OPERAND(call, handle)});
 }
 

@@ -6,5 +6,10 @@
 // The calling thread's context; 0 if it has none, or if `call` is not the driver's.
 uint64_t cuda_current_context(const struct call *call);
 
+// The same for a call of any library, once the driver has been asked by one of its own.
+uint64_t cuda_thread_context(const struct call *call);
+
+bool cuda_has_green_contexts(void);
+
 // Of the current context's device: 90 for sm_90, or 0.
 unsigned cuda_current_architecture(const struct call *call);

@@ -2,30 +2,9 @@
 // only plans it: it happens at each launch.
 #include "inject/record/core/generic.h"
 #include "inject/record/core/handlers.h"
+#include "inject/record/cuda/captures.h"
 #include "inject/record/cuda/cuda_driver.h"
-#include "inject/record/loader/binding.h"
 #include "runtimes/cuda/cuda_abi.h"
-
-#include <stdatomic.h>
-
-static _Atomic bool capture_seen; // until then, stream-ordered calls need not ask the driver
-
-// The graph that the stream is being captured into, or 0.
-static uint64_t capturing_graph(const struct call *call, uint64_t stream) {
-  static _Atomic(void *) cache;
-  if (!atomic_load_explicit(&capture_seen, memory_order_relaxed)) return 0;
-  if (!stream) {
-    if (!api_has(call->api, CALL_PER_THREAD_STREAM)) return 0; // the legacy stream cannot be captured
-    stream = ABI_STREAM_PER_THREAD;
-  }
-  int (*get_info)(uint64_t, int *, uint64_t *, uint64_t *, void *, void *) =
-      binding_sibling(call->real, &cache, "cuStreamGetCaptureInfo_v2");
-  int status = 0;
-  uint64_t id;
-  uint64_t graph = 0;
-  if (!get_info || get_info(stream, &status, &id, &graph, NULL, NULL)) return 0;
-  return status == ABI_CAPTURE_ACTIVE ? graph : 0;
-}
 
 // Records that each launch of the graph will allocate or free this memory.
 static void record_plan(struct call *call, enum record_type type, uint64_t graph, uint64_t handle,
@@ -39,7 +18,8 @@ uint64_t on_ordered_allocation(struct call *call) {
   uint64_t result = call_real(call);
   uint64_t bytes = CALL_OPERAND(call, bytes);
   if (call_failed(call, result, bytes)) return result;
-  uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
+  uint64_t graph = captures_ask_graph(call, CALL_OPERAND(call, stream));
+  if (CALL_OPERAND(call, handle)) streams_enqueue(call, streams_use(call), OPERATION_ACQUIRE, 0);
   if (graph)
     record_plan(call, EVENT_PLAN_ACQUIRE, graph, CALL_OPERAND(call, handle), bytes);
   else
@@ -48,21 +28,26 @@ uint64_t on_ordered_allocation(struct call *call) {
 }
 
 uint64_t on_ordered_free(struct call *call) {
-  uint64_t graph = capturing_graph(call, CALL_OPERAND(call, stream));
-  if (!graph) return on_release(call);
+  uint64_t graph = captures_ask_graph(call, CALL_OPERAND(call, stream));
+  if (!graph) {
+    streams_enqueue(call, streams_use(call), OPERATION_RELEASE, 0);
+    return on_release(call);
+  }
   uint64_t result = call_real(call);
-  if (!call_failed(call, result, 0))
-    record_plan(call, EVENT_PLAN_RELEASE, graph, CALL_OPERAND(call, handle), 0);
+  if (call_failed(call, result, 0)) return result;
+  streams_enqueue(call, streams_use(call), OPERATION_RELEASE, 0);
+  record_plan(call, EVENT_PLAN_RELEASE, graph, CALL_OPERAND(call, handle), 0);
   return result;
 }
 
 // A capture into an existing graph hands that graph back at its end, and the caller gains nothing to destroy.
 uint64_t on_capture_begin(struct call *call) {
-  capture_seen = true;
+  captures_expect();
   uint64_t result = call_real(call);
   uint64_t graph = CALL_OPERAND(call, graph);
-  if (!call_failed(call, result, 0) && graph)
-    call_record(call, EVENT_BORROW, &(struct event){.borrow.graph = graph});
+  if (call_failed(call, result, 0)) return result;
+  if (graph) call_record(call, EVENT_BORROW, &(struct event){.borrow.graph = graph});
+  captures_begin(call);
   return result;
 }
 
@@ -103,11 +88,24 @@ uint64_t on_free_node(struct call *call) {
   return result;
 }
 
+static bool orders_with_outside(int node_type) {
+  switch (node_type) {
+  case ABI_NODE_HOST:
+  case ABI_NODE_EVENT_WAIT:
+  case ABI_NODE_EVENT_RECORD:
+  case ABI_NODE_SEMAPHORE_SIGNAL:
+  case ABI_NODE_SEMAPHORE_WAIT:
+  case ABI_NODE_MEMORY_OPERATIONS: return true;
+  default: return false;
+  }
+}
+
 uint64_t on_any_node(struct call *call) {
   uint64_t result = call_real(call);
   uint64_t graph = CALL_OPERAND(call, graph);
   const struct abi_node *node = CALL_POINTER(call, description);
   if (call_failed(call, result, 0)) return result;
+  if (orders_with_outside(node->type)) captures_note_outside_order();
   if (node->type == ABI_NODE_ALLOCATION)
     record_plan(call, EVENT_PLAN_ACQUIRE, graph, node->allocation.address, node->allocation.bytes);
   if (node->type == ABI_NODE_FREE) record_plan(call, EVENT_PLAN_RELEASE, graph, node->freed, 0);

@@ -1,5 +1,5 @@
-// Tells the kernel checker what calls of cuBLAS, cuBLASLt and NCCL read and write. Without --kernels they are
-// only passed on.
+// Works out what calls of cuBLAS, cuBLASLt and NCCL read and write, for the order of streams and for the
+// kernel checker. In a process that has one stream and no checker, they are only passed on.
 #pragma once
 
 #include "inject/record/core/call.h"

@@ -5,6 +5,7 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
+#include "inject/record/cuda/launches.h"
 
 // A function that takes fewer arguments than it is passed ignores the rest.
 #define PARAMETERS_6 uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f
@@ -29,14 +30,35 @@ static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shor
   return result;
 }
 
+// Records a launch that may change the order of streams.
+static __attribute__((noinline)) uint32_t record_launch(const struct shortcut *shortcut, const uint64_t *slot,
+                                                        uint64_t stream,
+                                                        const struct abi_launch *configuration) {
+  struct call call = call_without_arguments(shortcut->binding.api, shortcut->binding.real, slot);
+  call.flags = shortcut->binding.flags;
+  launches_record(&call, stream, configuration);
+  return 0;
+}
+
+// A launch has its stream either in a configuration, its first argument, or as its ninth argument.
+#define CONFIGURATION_6 ((const struct abi_launch *)a)
+#define STREAM_6 CONFIGURATION_6->stream
+#define HAS_ATTRIBUTES_6 CONFIGURATION_6->attribute_count
+#define CONFIGURATION_11 NULL
+#define STREAM_11 i
+#define HAS_ATTRIBUTES_11 false
+
 // A call inside another recorded one goes the general way, and so does a thread's first launch by each call.
-#define QUICK_LAUNCH(name, words)                                                                            \
+#define QUICK_LAUNCH(name, words, default_stream)                                                            \
   static struct shortcut name##_shortcut;                                                                    \
   static uint32_t name##_quickly(PARAMETERS_##words) {                                                       \
     struct launch_count *count = launch_count_of(self.counter, API_##name + 1);                              \
     if (!launch_count_has_room(count) || self.outer.slot) return CALL_WITH(words, name##_shortcut.general);  \
     uint32_t result = CALL_WITH(words, name##_shortcut.binding.real);                                        \
     if (result) return fail(&name##_shortcut, RETURN_SLOT, result);                                          \
+    uint64_t stream = STREAM_##words;                                                                        \
+    if (!launches_repeat(stream ? stream : (default_stream)) || HAS_ATTRIBUTES_##words)                      \
+      return record_launch(&name##_shortcut, RETURN_SLOT, stream, CONFIGURATION_##words);                    \
     launch_count_add(count);                                                                                 \
     return 0;                                                                                                \
   }
@@ -52,8 +74,8 @@ static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shor
 // The questions are those that frameworks ask round each of their operations.
 // clang-format off
 #define SHORTCUTS(LAUNCH, QUESTION) \
-  LAUNCH(cuLaunchKernel, 11) LAUNCH(cuLaunchKernel_ptsz, 11) \
-  LAUNCH(cuLaunchKernelEx, 6) LAUNCH(cuLaunchKernelEx_ptsz, 6) \
+  LAUNCH(cuLaunchKernel, 11, ABI_STREAM_LEGACY) LAUNCH(cuLaunchKernel_ptsz, 11, ABI_STREAM_PER_THREAD) \
+  LAUNCH(cuLaunchKernelEx, 6, ABI_STREAM_LEGACY) LAUNCH(cuLaunchKernelEx_ptsz, 6, ABI_STREAM_PER_THREAD) \
   QUESTION(cuCtxGetDevice, 6) QUESTION(cuCtxGetDevice_v2, 6) \
   QUESTION(cuDevicePrimaryCtxGetState, 6) QUESTION(cuDeviceGetAttribute, 6) \
   QUESTION(cuStreamIsCapturing, 6) QUESTION(cuStreamIsCapturing_ptsz, 6) \
@@ -66,7 +88,7 @@ static const struct {
   struct shortcut *shortcut;
   void *quickly;
 } rows[] = {
-#define ROW(name, words) {&api_table[API_##name], &name##_shortcut, name##_quickly},
+#define ROW(name, ...) {&api_table[API_##name], &name##_shortcut, name##_quickly},
     SHORTCUTS(ROW, ROW)};
 
 void *shortcuts_choose(struct binding binding, void *general) {

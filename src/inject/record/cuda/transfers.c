@@ -1,29 +1,37 @@
 // Copies and fills. Each is recorded as the span of bytes that it writes and the span that it reads.
 #include "inject/record/core/call.h"
 #include "inject/record/core/handlers.h"
+#include "inject/record/cuda/copy_order.h"
 #include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_copies.h"
 
-struct span {
-  uint64_t start, bytes;
-};
-
-static struct event transfer(struct span to, struct span from) {
+static struct event transfer(struct copy_side to, struct copy_side from) {
   return (struct event){.transfer = {.destination = to.start,
-                                     .bytes_written = to.bytes,
+                                     .bytes_written = copy_side_span(&to),
                                      .source = from.start,
-                                     .bytes_read = from.bytes}};
+                                     .bytes_read = copy_side_span(&from)}};
 }
 
-static uint64_t record_transfer(struct call *call, struct span to, struct span from) {
-  struct event event = transfer(to, from);
-  return call_record_around(call, EVENT_TRANSFER, &event);
+static uint64_t record_event(struct call *call, struct copy_side to, struct copy_side from,
+                             struct event event) {
+  struct copy_order order = copy_order_begin(call, to, from);
+  uint64_t result = call_record_around(call, EVENT_TRANSFER, &event);
+  copy_order_end(call, &order, result);
+  return result;
+}
+
+static uint64_t record_transfer(struct call *call, struct copy_side to, struct copy_side from) {
+  return record_event(call, to, from, transfer(to, from));
+}
+
+static struct copy_side plain_side(uint64_t start, uint64_t bytes) {
+  return (struct copy_side){.start = start, .row_bytes = bytes, .rows = 1, .layers = 1};
 }
 
 // A side that the row leaves out has no address: it is an array, or host memory that is not checked.
-static struct span operand_span(const struct call *call, struct operand start, uint64_t bytes) {
-  if (start.form == FORM_NONE) return (struct span){0};
-  return (struct span){call_operand_value(call, start), bytes};
+static struct copy_side operand_side(const struct call *call, struct operand start, uint64_t bytes) {
+  if (start.form == FORM_NONE) return (struct copy_side){0};
+  return plain_side(call_operand_value(call, start), bytes);
 }
 
 uint64_t on_copy(struct call *call) {
@@ -33,29 +41,45 @@ uint64_t on_copy(struct call *call) {
     watcher_exempt_mapping(CALL_OPERAND(call, from));
   }
   uint64_t bytes = CALL_OPERAND(call, bytes);
-  return record_transfer(call, operand_span(call, call->api->operands.to, bytes),
-                         operand_span(call, call->api->operands.from, bytes));
+  return record_transfer(call, operand_side(call, call->api->operands.to, bytes),
+                         operand_side(call, call->api->operands.from, bytes));
 }
 
-// The span of a 2D fill runs from its first byte to its last, with the gaps between its rows.
+// The fill's element, repeated to 32 bits.
+static uint32_t fill_pattern(const struct call *call) {
+  uint32_t value = (uint32_t)CALL_OPERAND(call, value);
+  switch (CALL_OPERAND(call, unit)) {
+  case 1: return (uint8_t)value * 0x01010101u;
+  case 2: return (uint16_t)value * 0x00010001u;
+  default: return value;
+  }
+}
+
 uint64_t on_fill(struct call *call) {
-  uint64_t row_bytes = CALL_OPERAND(call, unit) * CALL_OPERAND(call, width);
-  uint64_t rows = CALL_OPERAND(call, height);
-  struct span to = {.start = CALL_OPERAND(call, to)};
-  if (row_bytes && rows) to.bytes = CALL_OPERAND(call, pitch) * (rows - 1) + row_bytes;
-  return record_transfer(call, to, (struct span){0});
+  struct copy_side to = {.start = CALL_OPERAND(call, to),
+                         .row_bytes = CALL_OPERAND(call, unit) * CALL_OPERAND(call, width),
+                         .rows = CALL_OPERAND(call, height),
+                         .row_pitch = CALL_OPERAND(call, pitch),
+                         .layers = 1};
+  struct copy_side nothing = {0};
+  struct event event = transfer(to, nothing);
+  event.transfer.source = fill_pattern(call);
+  return record_event(call, to, nothing, event);
 }
 
-// The span of one side of a 3D copy, from its first byte to its last.
-static struct span box_span(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
+static struct copy_side box_side(const struct abi_side_3d *side, const struct abi_copy_3d *copy) {
   bool is_empty = !copy->width || !copy->height || !copy->depth;
-  if (side->memory == ABI_MEMORY_ARRAY || is_empty) return (struct span){0};
-  uint64_t last_row = (copy->depth - 1) * side->rows + copy->height - 1;
-  return (struct span){copy_side_start(side), last_row * side->pitch + copy->width};
+  if (side->memory == ABI_MEMORY_ARRAY || is_empty) return (struct copy_side){0};
+  return (struct copy_side){.start = copy_side_start(side),
+                            .row_bytes = copy->width,
+                            .rows = copy->height,
+                            .row_pitch = side->pitch,
+                            .layers = copy->depth,
+                            .layer_pitch = side->rows * side->pitch};
 }
 
 static uint64_t record_box(struct call *call, const struct abi_copy_3d *copy) {
-  return record_transfer(call, box_span(&copy->to, copy), box_span(&copy->from, copy));
+  return record_transfer(call, box_side(&copy->to, copy), box_side(&copy->from, copy));
 }
 
 uint64_t on_copy_2d(struct call *call) {
@@ -77,9 +101,16 @@ uint64_t on_copy_batch(struct call *call) {
   const uint64_t *from = CALL_POINTER(call, from);
   const uint64_t *bytes = CALL_POINTER(call, bytes);
   if (!to || !from || !bytes) return on_call(call);
+  struct copy_order last_blocking = {0};
   for (uint64_t i = 0; i < CALL_OPERAND(call, count); i++) {
-    struct event event = transfer((struct span){to[i], bytes[i]}, (struct span){from[i], bytes[i]});
+    struct copy_side destination = plain_side(to[i], bytes[i]);
+    struct copy_side source = plain_side(from[i], bytes[i]);
+    struct copy_order order = copy_order_begin(call, destination, source);
+    if (order.blocks) last_blocking = order;
+    struct event event = transfer(destination, source);
     call_record(call, EVENT_TRANSFER, &event);
   }
-  return on_call(call);
+  uint64_t result = on_call(call);
+  copy_order_end(call, &last_blocking, result);
+  return result;
 }

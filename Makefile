@@ -58,8 +58,9 @@ aarch64:
 test-aarch64: aarch64
 	scripts/test_aarch64.sh $(BUILD)-aarch64 $(PYTEST_FLAGS)
 
-bench: all
-	@$(SETUP) bench
+bench:
+	@$(SETUP) build test bench
+	@$(MAKE) all CMAKE_FLAGS="-DGPUTALLY_TESTS=ON $(CMAKE_FLAGS)"
 	python3 bench/run.py $(BUILD)/bin/gputally $(ONLY)
 
 survey: all

@@ -20,6 +20,7 @@ from machine_code import machine_code
 from measuring import HERE, OPENACC, Command, build, by_turns, call_times, cost_of, has_gpu, on_cores, output_of, show
 from reporting import page, profile, ranks
 from scaling import scaling
+from streams import streams
 from updates import updates
 
 
@@ -133,6 +134,7 @@ BENCHMARKS: dict[str, Callable[[str], None]] = {
         ranks,
         page,
         scaling,
+        streams,
         calls,
         torch_step,
         kernels,

@@ -17,6 +17,9 @@ endif()
 add_executable(fuzz_readers ${FUZZ_SOURCES} support/support.c)
 target_link_libraries(fuzz_readers PRIVATE analysis PkgConfig::CMOCKA ${FUZZ_ENGINE})
 
+add_executable(order_load analyse/order_load.c) # for bench/streams.py
+target_link_libraries(order_load PRIVATE analysis)
+
 add_executable(rewrite_file inject/kernels/ptx/rewrite_file.c)
 target_link_libraries(rewrite_file PRIVATE ptx)
 add_library(fuzz OBJECT inject/kernels/ptx/fuzz.c) # for the warnings and the linter; test_ptx.py builds it with libFuzzer

@@ -1,5 +1,6 @@
 #include "inject/kernels/machine/patch/trampolines.h"
 
+#include "inject/kernels/machine/patch/early_tests.h"
 #include "inject/kernels/machine/patch/global_checks.h"
 #include "inject/kernels/machine/patch/unwritten_copies.h"
 
@@ -26,6 +27,7 @@ struct builder {
   struct trampoline_plan plan;
   struct emitter *emitter;
   struct label *exact_labels; // by site
+  uint32_t *test_indexes;     // likewise
   LIST(struct stretch) stretches;
   LIST(struct detour) detours;
   instruction_copies copies;
@@ -78,8 +80,8 @@ static void emit_group_test(struct builder *builder, const struct group *group, 
   add_predicate(&needed, group->accesses.guard);
   bool needs_one = site->checker->tests_with_one_register &&
                    site->checker->tests_with_one_register(builder->plan.target, &group->accesses);
-  struct loan loan =
-      loan_begin(builder->plan.lender, site->index, &needed, needs_one ? LOAN_OF_REGISTER : LOAN_OF_PAIR);
+  struct loan loan = loan_begin(builder->plan.lender, builder->test_indexes[group->first_site], &needed,
+                                needs_one ? LOAN_OF_REGISTER : LOAN_OF_PAIR);
   site->checker->emit_quick_test(builder->plan.target, &group->accesses, &loan.scratch);
   struct predicate has_failed = if_set(loan.scratch.flag);
   if (!loan_has_debts(&loan) && !marks_first_writes(site)) {
@@ -130,18 +132,16 @@ static struct stretch find_stretch(const struct builder *builder, size_t first, 
 // `next` is the index of the first instruction that has not been copied.
 static void emit_quick_stretch(struct builder *builder, struct stretch *stretch, uint32_t *next) {
   for (size_t first = stretch->first_site; first < stretch->end_site; first = end_of_sides(builder, first)) {
-    uint32_t index = site_at(builder, first)->index;
-    emit_copies(builder, *next, index);
-    *next = index;
+    emit_copies(builder, *next, builder->test_indexes[first]);
     struct label exact = emitter_new_label(builder->emitter);
     for (size_t site = first; site < end_of_sides(builder, first); site++) {
       builder->exact_labels[site] = exact;
       if (group_of(builder, site)->first_site == site)
         emit_group_test(builder, group_of(builder, site), exact);
     }
+    *next = site_at(builder, first)->index + 1;
+    emit_copies(builder, builder->test_indexes[first], *next);
   }
-  emit_copies(builder, *next, *next + 1);
-  ++*next;
 }
 
 static bool has_global_site(const struct builder *builder, struct run run) {
@@ -153,6 +153,8 @@ static bool has_global_site(const struct builder *builder, struct run run) {
 static void emit_quick_copy(struct builder *builder, struct run run) {
   struct emitter *emitter = builder->emitter;
   uint32_t next = site_at(builder, run.first_site)->index;
+  for (size_t site = run.first_site; site < run.end_site; site++)
+    builder->test_indexes[site] = test_index_of(builder->plan.code, builder->plan.sites, run, site);
   struct label start = emitter_new_label(emitter);
   emitter_place_label(emitter, start);
   emitter_divert(emitter, next, start);
@@ -275,16 +277,17 @@ static void emit_way_in(const struct builder *builder, const struct stretch *str
   struct label access = emitter_new_label(emitter);
   if (site != stretch->first_site) emit_branch(emitter, ALWAYS, access);
   emitter_place_label(emitter, builder->exact_labels[site]);
-  emit_no_unwritten_copies(builder->plan.lender, site_at(builder, site)->index);
+  emit_no_unwritten_copies(builder->plan.lender, builder->test_indexes[site]);
   emitter_place_label(emitter, access);
 }
 
 static void emit_exact_copy(struct builder *builder, const struct stretch *stretch) {
-  uint32_t next = site_at(builder, stretch->first_site)->index;
+  uint32_t next = builder->test_indexes[stretch->first_site];
   for (size_t first = stretch->first_site; first < stretch->end_site; first = end_of_sides(builder, first)) {
     uint32_t index = site_at(builder, first)->index;
-    emit_copies(builder, next, index);
+    emit_copies(builder, next, builder->test_indexes[first]);
     emit_way_in(builder, stretch, first);
+    emit_copies(builder, builder->test_indexes[first], index);
     emit_exact_access(builder, stretch, first);
     next = index + 1;
   }
@@ -296,11 +299,13 @@ instruction_copies trampolines_emit(const struct trampoline_plan *plan) {
       .plan = *plan,
       .emitter = plan->target->emitter,
       .exact_labels = memory_zeroed((plan->sites->count + 1) * sizeof *builder.exact_labels),
+      .test_indexes = memory_zeroed((plan->sites->count + 1) * sizeof *builder.test_indexes),
   };
   LIST_EACH (run, plan->grouping->runs) emit_quick_copy(&builder, *run);
   LIST_EACH (detour, builder.detours) emit_detour(&builder, detour);
   LIST_EACH (stretch, builder.stretches) emit_exact_copy(&builder, stretch);
   free(builder.exact_labels);
+  free(builder.test_indexes);
   free(builder.stretches.items);
   free(builder.detours.items);
   return builder.copies;

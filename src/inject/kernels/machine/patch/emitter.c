@@ -38,7 +38,7 @@ struct emitter {
   LIST(struct label_use) label_uses;
   LIST(uint32_t) site_uses;
   bool has_failed;
-  encoding refused_bits;
+  unsigned refused_opcode;
 
   // Times are cycles along the text, as if no branch were taken.
   uint32_t now;                       // when the next instruction can start
@@ -273,7 +273,7 @@ static void emit_ours(struct emitter *emitter, encoding bits, bool leads_to_orig
   if (!instruction_decode(emitter->architecture, bits, 0, &instruction) ||
       (guard.is_uniform && !instruction.guard.is_uniform)) {
     emitter->has_failed = true;
-    emitter->refused_bits = bits;
+    emitter->refused_opcode = (unsigned)encoding_field(bits, BIT_OPCODE, 12);
     append_ours(emitter, with_stall(with_no_scoreboards(NOP_BITS), 1));
     return;
   }
@@ -383,8 +383,7 @@ struct slice emitter_finish(struct emitter *emitter, struct error *error) {
   for (unsigned i = 0; i < FETCH_BYTES / INSTRUCTION_BYTES; i++) emit_encoded(emitter, NOP_BITS);
   emitter_align(emitter, FETCH_BYTES);
   if (emitter->has_failed) {
-    error_set(error, "gputally could not encode a check for it (opcode 0x%03x)",
-              (unsigned)encoding_field(emitter->refused_bits, BIT_OPCODE, 12));
+    error_set(error, "gputally could not encode a check for it (opcode 0x%03x)", emitter->refused_opcode);
     return (struct slice){0};
   }
   LIST_EACH (use, emitter->label_uses) {

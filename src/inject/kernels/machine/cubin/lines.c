@@ -122,7 +122,8 @@ static uint32_t add_location(struct cubin_lines *lines, struct manifest_location
 bool cubin_lines_exist(const struct cubin_lines *lines) { return lines && lines->calls; }
 
 bool cubin_counts_as_inlined(const struct cubin_lines *lines, const struct cubin_function *function) {
-  return lines->calls[cubin_index_of(lines->cubin, function)].count == 1 && !function->is_address_taken;
+  return lines->calls[cubin_index_of(lines->cubin, function)].count == 1 && !function->is_address_taken &&
+         !function->may_recurse;
 }
 
 uint32_t cubin_location(struct cubin_lines *lines, const struct cubin_function *function, uint32_t offset) {

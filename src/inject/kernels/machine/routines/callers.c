@@ -43,10 +43,16 @@ static bool returns_through_usual_pair(const struct cubin_function *function, co
   return false;
 }
 
+// The compiler makes that call a relative one, though it returns as any other does.
+static bool calls_itself(const struct instruction *call) {
+  return call->control == CONTROL_CALL && call->target == 0;
+}
+
 static bool is_followed(const struct cubin_function *function, const struct code *code, uint32_t index) {
   const struct instruction *call = &code->instructions[index];
-  if (call->control != CONTROL_OUTSIDE_CALL || !predicate_is_always_true(call->guard) ||
-      call->traits & (TRAIT_SYSTEM_CALL | TRAIT_POSITION_DEPENDENT | TRAIT_CONDITIONAL))
+  bool is_absolute = call->control == CONTROL_OUTSIDE_CALL && !(call->traits & TRAIT_POSITION_DEPENDENT);
+  if (!(is_absolute || calls_itself(call)) || !predicate_is_always_true(call->guard) ||
+      call->traits & (TRAIT_SYSTEM_CALL | TRAIT_CONDITIONAL))
     return false;
   const struct cubin_relocation *callee = relocation_at(function, index);
   struct register_set read = instruction_reads(call);
@@ -56,7 +62,8 @@ static bool is_followed(const struct cubin_function *function, const struct code
 
 call_list callers_find(const struct check_target *target, const struct code *code) {
   call_list calls = {0};
-  if (!target->function->callees.count || !can_keep_trail(target, code)) return calls;
+  bool has_calls = target->function->callees.count || target->function->may_recurse;
+  if (!has_calls || !can_keep_trail(target, code)) return calls;
   for (uint32_t index = 0; index + 1 < code->count; index++)
     if (is_followed(target->function, code, index)) *LIST_ADD(calls) = index;
   return calls;
@@ -99,7 +106,10 @@ static void emit_call_and_test(const struct check_target *target, const struct c
   emitter_divert(emitter, index, start);
   emitter_wait_for(emitter, schedule_of(call).wait_mask);
   emit_absolute_address(emitter, RETURN_PAIR, returned);
-  emit_scheduled(emitter, call);
+  if (calls_itself(&code->instructions[index]))
+    emit_encoded_to(emitter, call, emitter_label_at(emitter, 0));
+  else
+    emit_scheduled(emitter, call);
   *LIST_ADD(*copies) =
       (struct instruction_copy){index * INSTRUCTION_BYTES, emitter_offset(emitter) - INSTRUCTION_BYTES};
   emitter_place_label(emitter, returned);

@@ -89,6 +89,7 @@ static void emit_bulk_global_test(const struct check_target *target, const struc
   struct checked_access start = *access;
   const struct checked_access *member = &start;
   start.bytes = BULK_COPY_ALIGNMENT;
+  emit_summary_address(target);
   global_checker.emit_quick_test(target, &(struct access_group){&member, 1, 0, 0, ALWAYS}, scratch);
   emit_bulk_length(target->emitter, &access->access, scratch->pairs[0]);
   emit_compare_or(target->emitter, scratch->flag, scratch->pairs[0], COMPARE_GREATER,

@@ -99,7 +99,13 @@ def test_both_sides_of_each_copy_are_checked(build, tmp_path):
                 own = [site.how for site in patched.sites if (site.kernel, site.index) == (kernel, index)]
                 assert own == wanted[copy.name]
                 seen.add(copy.name)
-    assert seen == wanted.keys() and listing(patched.path)
+    assert seen == wanted.keys()
+    for code in listing(patched.path).values():
+        has_summary = False  # a trampoline must load the summary's address before it uses that
+        for each in code:
+            assert has_summary or each.mnemonic != "LDG" or "UR60" not in each.operands[1]
+            has_summary |= each.mnemonic == "ULDC" and each.operands[0] == "UR60"
+            has_summary &= (each.mnemonic, each.guard) != ("BRA", "PT")
     assert describe(patched.path)["functions"].values() and all(
         function["stack_bytes"] < DEFAULT_STACK_BYTES * 2 // 3
         for function in describe(patched.path)["functions"].values()

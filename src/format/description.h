@@ -131,6 +131,7 @@ enum access_mode {
   ACCESS_IS_ATOMIC = 4,
   ACCESS_BY_HOST = 8,       // in a copy's operation: the host has touched its bytes before this record
   ACCESS_IS_SUSPECTED = 16, // a kernel may have made the access in place of the host
+  ACCESS_IS_UPLOAD = 32, // it writes what the host's copy of mapped data holds
 };
 
 // Bytes that an operation in a stream reads or writes: `layers` times `rows` runs of `row_bytes` each. For

@@ -90,6 +90,7 @@ enum call_trait {
   CALL_ONLY_ASKS = 1 << 17, // it succeeds only if the work is done, and does not wait for that
   CALL_SIGNALS = 1 << 18,   // it sets a flag or a semaphore, where its like waits for one
   CALL_IS_PROBE = 1 << 19,  // failure is an ordinary answer
+  CALL_IS_FORTRAN = 1 << 20, // its arguments are passed by their addresses
 };
 
 // Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.

@@ -12,6 +12,8 @@
 
 // ---- The message
 
+enum { OPENACC_SYNCHRONOUS = -2 }; // the `async` argument of a directive that has none
+
 static struct phrase stream_name(struct racing_side side) {
   struct phrase name;
   switch (side.stream_kind) {
@@ -19,6 +21,7 @@ static struct phrase stream_name(struct racing_side side) {
   case STREAM_PER_THREAD: return (struct phrase){"a thread's default stream"};
   case STREAM_OPENMP_TASK: return (struct phrase){"a nowait task"};
   case STREAM_OPENACC_QUEUE:
+    if (side.stream == OPENACC_SYNCHRONOUS) return (struct phrase){"the synchronous queue"};
     if (side.stream < 0) return (struct phrase){"the default async queue"};
     snprintf(name.text, sizeof name.text, "async queue %d", side.stream);
     return name;

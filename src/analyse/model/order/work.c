@@ -68,10 +68,21 @@ static void add_range(struct process *process, struct operation *operation, uint
   if (region_of_access(&range, &access.region)) add_access(process, operation, &access);
 }
 
+// Two copies write the same values if each byte comes from the same address, and two fills if their patterns
+// are equal. The lowest bit tells a copy from a fill, and the next keeps the result from being 0.
+static uint64_t content_of(const struct transfer_event *transfer) {
+  if (!transfer->bytes_read) return transfer->source << 2 | 2;
+  return (transfer->source - transfer->destination) << 2 | 3;
+}
+
 bool order_learn_access(struct process *process, const struct access_description *described) {
   struct order *order = &process->order;
   struct operation *operation = rangemap_get(&order->operations, described->operation);
   struct access access = {.mode = (uint8_t)described->mode};
+  if (access.mode & ACCESS_IS_UPLOAD) { // two uploads of the same mapped bytes write the same values
+    access.mode &= (uint8_t)~ACCESS_IS_UPLOAD;
+    access.content = content_of(&(struct transfer_event){.bytes_read = 1});
+  }
   if (!region_of_access(described, &access.region)) return true;
   if (!operation) {
     order->running.uses.has_given_up = true;
@@ -159,13 +170,6 @@ static const struct enqueue_event *enqueue_of(struct process *process, const str
   }
   enqueued->has_had_event = true;
   return event->head.result || (event->head.flags & EVENT_IN_CALL) ? NULL : &enqueued->event;
-}
-
-// Two copies write the same values if each byte comes from the same address, and two fills if their patterns
-// are equal. The lowest bit tells a copy from a fill, and the next keeps the result from being 0.
-static uint64_t content_of(const struct transfer_event *transfer) {
-  if (!transfer->bytes_read) return transfer->source << 2 | 2;
-  return (transfer->source - transfer->destination) << 2 | 3;
 }
 
 void order_transfer(struct process *process, const struct action *action) {

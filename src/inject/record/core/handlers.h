@@ -59,6 +59,10 @@ call_handler on_host_function, on_stream_callback; // stream
 call_handler on_capture_end; // stream, [handle]
 call_handler on_graph_edit, on_ordering_node;
 
+// cuda/mpi.c
+call_handler on_mpi_init;
+call_handler on_mpi_send; // from, count, unit, [to], device or handle, CALL_IS_FORTRAN
+
 // cuda/pinned.c
 call_handler on_pinned_allocation;     // handle, bytes, [flags]
 call_handler on_pinned_device_pointer; // handle
@@ -135,6 +139,11 @@ call_handler on_presence_query;        // handle, bytes, [device]
 call_handler on_address_query;         // handle, [device]
 call_handler on_select_device;         // device, device_type
 call_handler on_shutdown;              // device_type
+
+// offload/queues.c. `stream` is the queue that waits; without it, the host does.
+call_handler on_gomp_wait; // stream, count (of the further arguments)
+call_handler on_queue_wait; // [stream], [handle] (the queue that is awaited, or else all), CALL_ONLY_ASKS
+call_handler on_queue_alias;
 
 // offload/pretend.c
 call_handler on_device_control, on_device_number, on_device_count; // device_type

@@ -57,3 +57,7 @@ void order_stream_wait(struct call *call, uint32_t stream, enum sync_kind kind, 
 void order_host_wait(struct call *call, enum sync_kind kind, uint64_t object) {
   order_record(call, EVENT_HOST_WAIT, (struct event){.host_wait = {.kind = kind, .object = object}});
 }
+
+void order_note_doubt(const char *why) {
+  describe(DESCRIPTION(&(struct gap_description){.reason = GAP_ORDER_IN_DOUBT, .what = why}));
+}

@@ -19,5 +19,8 @@ void order_signal(struct call *call, uint32_t stream, enum sync_kind kind, uint6
 void order_stream_wait(struct call *call, uint32_t stream, enum sync_kind kind, uint64_t object);
 void order_host_wait(struct call *call, enum sync_kind kind, uint64_t object);
 
+// Lists it as unchecked that races may have been missed. `why` is a clause.
+void order_note_doubt(const char *why);
+
 // For the other events of order. The event has the call's stack if that has been taken.
 void order_record(const struct call *call, enum record_type type, struct event event);

@@ -5,26 +5,15 @@
 #include "inject/record/cuda/pinned.h"
 #include "inject/record/cuda/streams.h"
 #include "inject/record/cuda/waits.h"
-#include "inject/record/loader/binding.h"
 #include "inject/record/offload/host_memory.h"
-
-enum memory_kind { MEMORY_DEVICE, MEMORY_MANAGED, MEMORY_PINNED, MEMORY_PAGEABLE };
+#include "inject/record/cuda/memory_kinds.h"
+#include "inject/record/core/process.h"
 
 static _Atomic bool has_synchronous_memory; // the program has asked that copies and fills always block
 
-// An array is on the device. Memory that the driver does not know is pageable.
+// An array has no address, and is on the device.
 static enum memory_kind kind_of(const struct call *call, uint64_t address) {
-  static _Atomic(void *) cache;
-  if (!address) return MEMORY_DEVICE;
-  int (*get_attributes)(unsigned, const int *, void **, uint64_t) =
-      binding_sibling(call->real, &cache, "cuPointerGetAttributes");
-  static const int attributes[] = {ABI_POINTER_MEMORY_TYPE, ABI_POINTER_IS_MANAGED};
-  unsigned type = 0, is_managed = 0;
-  if (!get_attributes || get_attributes(2, attributes, (void *[]){&type, &is_managed}, address))
-    return MEMORY_PAGEABLE;
-  if (is_managed) return MEMORY_MANAGED;
-  if (type == ABI_MEMORY_DEVICE) return MEMORY_DEVICE;
-  return type == ABI_MEMORY_HOST ? MEMORY_PINNED : MEMORY_PAGEABLE;
+  return address ? memory_kind_of(call, address) : MEMORY_DEVICE;
 }
 
 static bool is_on_host(enum memory_kind kind) { return kind == MEMORY_PINNED || kind == MEMORY_PAGEABLE; }
@@ -68,6 +57,8 @@ struct copy_order copy_order_begin(struct call *call, struct copy_side to, struc
   enum memory_kind from_kind = kind_of(call, from.start);
   bool writes = stream_accesses(stream, to_kind, to.start);
   bool reads = stream_accesses(stream, from_kind, from.start);
+  // An offload runtime's copies are checked as the directives that they serve (offload/queues.h).
+  if ((call->flags & EVENT_FOR_OFFLOAD) && !(process_control()->options & RUN_KERNELS)) writes = reads = false;
   struct copy_order order = {.blocks = !stream->graph && blocks(call, to_kind, from_kind)};
   if (writes && has_gaps(&to)) order.written_rows = to;
   if (reads && has_gaps(&from)) order.read_rows = from;

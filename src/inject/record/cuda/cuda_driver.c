@@ -12,11 +12,17 @@
 
 static _Atomic bool has_green_contexts;
 
+void *cuda_driver_function(const struct call *call, _Atomic(void *) *cache, const char *name) {
+  static _Atomic(const void *) in_driver;
+  if (call->api->runtime != RUNTIME_CUDA) return in_driver ? binding_sibling(in_driver, cache, name) : NULL;
+  void *function = binding_sibling(call->real, cache, name);
+  if (!in_driver && function) in_driver = function;
+  return function;
+}
+
 uint64_t cuda_thread_context(const struct call *call) {
   static _Atomic(void *) cache;
-  static int (*_Atomic get_current)(uint64_t *);
-  if (!get_current && call->api->runtime == RUNTIME_CUDA)
-    get_current = binding_sibling(call->real, &cache, "cuCtxGetCurrent");
+  int (*get_current)(uint64_t *) = cuda_driver_function(call, &cache, "cuCtxGetCurrent");
   uint64_t context = 0;
   if (!get_current || get_current(&context)) return 0;
   return context;

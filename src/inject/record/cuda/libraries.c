@@ -19,7 +19,7 @@ static struct sibling {
   _Atomic(void *) function;
 } siblings[SIBLING_SLOTS];
 
-static void *sibling_of(const void *real, const char *name) {
+void *libraries_sibling(const void *real, const char *name) {
   size_t first = (uintptr_t)real / 16 * 31 + (uintptr_t)name;
   for (size_t i = 0; i < MOST_PROBES; i++) {
     struct sibling *slot = &siblings[(first + i) % SIBLING_SLOTS];
@@ -39,7 +39,7 @@ static bool is_followed(void) {
 
 // Its frame is large, so it is kept out of the calls that are only passed on.
 static __attribute__((noinline)) void begin_work(struct call *call, bool is_checked) {
-  struct library_call described = {.api = call->api, .sibling = sibling_of, .real = call->real};
+  struct library_call described = {.api = call->api, .sibling = libraries_sibling, .real = call->real};
   for (size_t i = 0; i < call->words; i++) described.arguments[i] = call_argument(call, i);
   struct library_work work;
   int saved = errno;

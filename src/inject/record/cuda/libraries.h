@@ -6,3 +6,6 @@
 
 // Makes a call that ends an NCCL group, and so queues the work of the calls in it.
 uint64_t libraries_end_group(struct call *call);
+
+// As binding_sibling, for any number of versions of a library. `name` must stay at its address.
+void *libraries_sibling(const void *real, const char *name);

@@ -1,6 +1,5 @@
 #include "inject/record/cuda/streams.h"
 
-#include "base/log.h"
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/hash.h"
 #include "inject/record/core/order.h"
@@ -59,8 +58,8 @@ static void describe(struct stream *stream, enum stream_kind kind, uint64_t hand
 // With a stream's order missing, any later finding could be false. So no more work is recorded in streams.
 static void give_up(struct call *call) {
   if (atomic_exchange(&has_given_up, true)) return;
-  LOG("has too many streams at once, and no longer follows their order");
   order_host_wait(call, SYNC_UNKNOWN, 0);
+  order_note_doubt("the program has more streams at once than gputally keeps track of");
 }
 
 static struct stream *add(struct call *call, const struct stream_table *table, uint64_t key,
@@ -142,6 +141,8 @@ uint64_t streams_enqueue(struct call *call, struct stream *stream, enum operatio
   return order_enqueue(call, stream->number, kind, flags);
 }
 
+bool streams_are_used(void) { return has_any && !has_given_up; }
+void streams_note_host_access(void) { has_several = true; }
 bool streams_are_several(void) { return has_several && !has_given_up; }
 bool streams_have_several_contexts(void) { return has_several_contexts; }
 

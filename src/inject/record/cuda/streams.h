@@ -41,6 +41,9 @@ struct stream *streams_use(struct call *call);
 // Records that the call puts work into the stream. Returns the operation's number, or 0 for no stream.
 uint64_t streams_enqueue(struct call *call, struct stream *stream, enum operation_kind kind, unsigned flags);
 
+bool streams_are_used(void);
+// The host uses memory that streams do, so that even a single stream can race.
+void streams_note_host_access(void);
 // False while the process has only a legacy stream, in which nothing can race.
 bool streams_are_several(void);
 bool streams_have_several_contexts(void);

@@ -4,6 +4,7 @@
 #include "inject/record/cuda/copy_order.h"
 #include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_copies.h"
+#include "inject/record/offload/queues.h"
 
 static struct event transfer(struct copy_side to, struct copy_side from) {
   return (struct event){.transfer = {.destination = to.start,
@@ -39,6 +40,7 @@ uint64_t on_copy(struct call *call) {
   if (call->api->runtime == RUNTIME_OPENACC) {
     watcher_exempt_mapping(CALL_OPERAND(call, to));
     watcher_exempt_mapping(CALL_OPERAND(call, from));
+    queues_add_copy(call);
   }
   uint64_t bytes = CALL_OPERAND(call, bytes);
   return record_transfer(call, operand_side(call, call->api->operands.to, bytes),

@@ -9,11 +9,12 @@
 #include "inject/record/offload/repair.h"
 #include "inject/record/offload/stale_data.h"
 #include "inject/record/offload/watcher.h"
+#include "inject/record/offload/queues.h"
+#include "inject/record/offload/construct_writes.h"
 
 enum {
   OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
   OPENACC_SELF = 2,
-  OPENACC_SYNCHRONOUS = -2, // in place of a queue
   OPENMP_NOWAIT = 1,
   OPENMP_EXIT_DATA = 2,
 };
@@ -239,14 +240,19 @@ static bool data_directive_is_async(const struct call *call) {
   if (call->api->words <= FIXED_ARGUMENTS) return false;
   int32_t argument = (int32_t)call_argument(call, FIXED_ARGUMENTS - 1);
   if (call->api->runtime == RUNTIME_OPENMP) return argument & OPENMP_NOWAIT;
-  return argument != OPENACC_SYNCHRONOUS;
+  return argument != QUEUE_SYNCHRONOUS;
 }
 
 // OpenACC's data directives end with a count of queues to wait for, and then the queues.
 static uint64_t run_data_directive(struct call *call, enum phase phase) {
   struct clauses clauses = read_clauses(call, 0);
-  if (!clauses.is_openmp && call->words > FIXED_ARGUMENTS)
-    call->words += (uint32_t)call_argument(call, call->words - 1);
+  if (!clauses.is_openmp && call->words > FIXED_ARGUMENTS) {
+    size_t wait_count = (uint32_t)call_argument(call, call->words - 1);
+    clauses.construct.queue = (int32_t)call_argument(call, FIXED_ARGUMENTS - 1);
+    if (queues_are_followed(call, clauses.construct.queue))
+      queues_wait_for_list(call, clauses.construct.queue, call->words, wait_count);
+    call->words += wait_count;
+  }
   clauses.construct.is_async = data_directive_is_async(call);
   add_clauses(&clauses, phase);
   return offload_call(&clauses.construct, false);
@@ -284,16 +290,16 @@ uint64_t on_gomp_declare(struct call *call) {
   return offload_call(&clauses.construct, false);
 }
 
-static struct construct open_region(struct call *call, uint32_t mode) {
+static struct clauses open_region(struct call *call, uint32_t mode) {
   struct clauses clauses = read_clauses(call, MAPPING_SCOPED | mode);
   regions_open(&clauses.construct);
   add_clauses(&clauses, PHASE_REGION);
-  return clauses.construct;
+  return clauses;
 }
 
 uint64_t on_gomp_region_start(struct call *call) {
-  struct construct construct = open_region(call, 0);
-  return offload_call(&construct, false);
+  struct clauses clauses = open_region(call, 0);
+  return offload_call(&clauses.construct, false);
 }
 
 uint64_t on_gomp_region_end(struct call *call) {
@@ -302,9 +308,18 @@ uint64_t on_gomp_region_end(struct call *call) {
   return call_real(call);
 }
 
-// A compute construct's further arguments are tags, each followed by its values, up to a zero.
-static size_t count_launch_words(const struct call *call, bool *is_async) {
+// What an OpenACC compute construct's further arguments say.
+struct launch_arguments {
+  size_t words; // of the whole call
+  bool is_async;
+  int32_t queue;
+  size_t first_wait, wait_count; // the arguments that are queues to wait for
+};
+
+// They are tags, each followed by its values, up to a zero.
+static struct launch_arguments read_launch_arguments(const struct call *call) {
   enum { TAG_DIMENSIONS = 1, TAG_ASYNC = 2, TAG_WAIT = 3, TAG_SHIFT = 28, OPERAND_MASK = 0xffff };
+  struct launch_arguments launch = {.queue = QUEUE_SYNCHRONOUS};
   size_t at = FIXED_ARGUMENTS;
   for (;;) {
     uint32_t tag = (uint32_t)call_argument(call, at++);
@@ -312,31 +327,53 @@ static size_t count_launch_words(const struct call *call, bool *is_async) {
     uint32_t operand = tag & OPERAND_MASK;
     switch (tag >> TAG_SHIFT) {
     case TAG_DIMENSIONS: at += (size_t)__builtin_popcount(operand); break; // a word for each dimension given
-    case TAG_WAIT: at += operand; break;                                   // a word for each queue
+    case TAG_WAIT:
+      launch.first_wait = at;
+      launch.wait_count = operand;
+      at += operand;
+      break;
     case TAG_ASYNC:
-      *is_async = true;
-      if (operand == OPERAND_MASK) at++; // the queue did not fit in the tag
+      launch.is_async = true;
+      launch.queue = (int32_t)operand;
+      if (operand == OPERAND_MASK) launch.queue = (int32_t)call_argument(call, at++); // it did not fit in the tag
       break;
     default: break;
     }
   }
-  return at;
+  launch.words = at;
+  return launch;
+}
+
+// Its frame is large, so it is kept out of the constructs that are not sampled.
+static __attribute__((noinline)) uint64_t run_sampled(const struct clauses *clauses, int32_t queue) {
+  struct construct_writes writes = {0};
+  for (size_t i = 0; i < clauses->count; i++) {
+    if (names_no_range(kind_at(clauses, i)) || only_leads_to_array(clauses, i)) continue;
+    construct_writes_add_array(&writes, clauses->addresses[i], clauses->sizes[i]);
+  }
+  uint64_t result = offload_call(&clauses->construct, true);
+  construct_writes_record(&writes, clauses->construct.call, queue);
+  return result;
 }
 
 uint64_t on_gomp_compute(struct call *call) {
-  bool is_async = false;
-  if (call->api->runtime == RUNTIME_OPENACC)
-    call->words = count_launch_words(call, &is_async);
+  bool is_openmp = call->api->runtime == RUNTIME_OPENMP;
+  struct launch_arguments launch = {.words = call->words};
+  if (is_openmp)
+    launch.is_async = call_argument(call, FIXED_ARGUMENTS) & OPENMP_NOWAIT;
   else
-    is_async = call_argument(call, FIXED_ARGUMENTS) & OPENMP_NOWAIT;
-  bool has_dependences = call->api->runtime == RUNTIME_OPENMP && call_argument(call, FIXED_ARGUMENTS + 1);
-  if (has_dependences || (is_async && call->api->runtime == RUNTIME_OPENMP)) {
+    launch = read_launch_arguments(call);
+  call->words = launch.words;
+  if (is_openmp && (launch.is_async || call_argument(call, FIXED_ARGUMENTS + 1))) {
     stale_data_stop();
     watcher_stop("with `nowait` or `depend`, GCC runs a target region among the host's tasks");
   }
-  struct construct construct = open_region(call, MAPPING_COMPUTES);
-  uint64_t result = offload_call(&construct, true);
-  regions_close(call, is_async);
+  struct clauses clauses = open_region(call, MAPPING_COMPUTES);
+  if (queues_are_followed(call, launch.queue))
+    queues_wait_for_list(call, launch.queue, launch.first_wait, launch.wait_count);
+  bool is_sampled = clauses.construct.device != OFFLOAD_HOST && construct_writes_are_wanted(call, launch.queue);
+  uint64_t result = is_sampled ? run_sampled(&clauses, launch.queue) : offload_call(&clauses.construct, true);
+  regions_close(call, launch.is_async);
   watcher_end_loans(self.region_steps);
   return result;
 }

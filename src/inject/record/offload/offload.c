@@ -12,6 +12,7 @@
 #include "inject/record/offload/stale_data.h"
 #include "inject/record/offload/watcher.h"
 #include "inject/record/profile/movements.h"
+#include "inject/record/offload/queues.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -24,7 +25,7 @@ struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode
   if (!declared_are_listed() && offload_is_libgomp(call)) mode |= MAPPING_GLOBALS_UNLISTED;
   self.constructs++;
   return (struct construct){
-      .call = call, .device = device, .number = self.constructs & MAPPING_NUMBER_MAX, .mode = mode};
+      .call = call, .device = device, .number = self.constructs & MAPPING_NUMBER_MAX, .mode = mode, .queue = QUEUE_SYNCHRONOUS};
 }
 
 // The thread remembers, by their addresses, the texts that it has described lately.
@@ -105,13 +106,27 @@ bool offload_memory_is_shared(const struct call *call) {
   return memory_is_shared && call->api->runtime != RUNTIME_OPENACC;
 }
 
+// An update always copies. A data clause copies only as its mapping begins or ends, and the copies that go with
+// a compute construct are of memory that only it uses.
+static void note_queued_copy(const struct construct *construct, enum record_type type,
+                             const struct mapping_event *item, bool begins_or_ends) {
+  if (item->mode & (MAPPING_COMPUTES | MAPPING_DESCRIPTOR)) return;
+  bool is_update = type == EVENT_REQUIRE && !(item->mode & MAPPING_IF_PRESENT);
+  if (!is_update && !begins_or_ends) return;
+  struct queued_access access = {.start = item->address, .bytes = item->bytes};
+  if (type != EVENT_UNMAP && (item->copies & COPIES_TO_DEVICE)) access.mode = ACCESS_WRITES | ACCESS_IS_UPLOAD;
+  if (type != EVENT_MAP && (item->copies & COPIES_TO_HOST)) access.mode = ACCESS_READS;
+  if (access.mode) queues_add_work(construct->call, construct->queue, &access, 1);
+}
+
 void offload_add(const struct construct *construct, enum record_type type, struct item item) {
   if (!item.address || construct->device == OFFLOAD_HOST || (!item.bytes && type != EVENT_ATTACH)) return;
   if (offload_memory_is_shared(construct->call)) return;
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (watcher) watcher_apply(construct, type, &event, item.name);
-  if (samples_are_taken()) samples_apply(construct, type, &event);
+  bool begins_or_ends = samples_are_taken() && samples_apply(construct, type, &event);
+  note_queued_copy(construct, type, &event.mapping, begins_or_ends);
   stale_data_note_item(construct, type, item);
   if (pretend_table_is_kept()) {
     bool would_copy = pretend_apply(type, &event);
@@ -193,6 +208,19 @@ uint32_t offload_openmp_device(const struct call *call, int32_t number) {
 bool offload_is_libgomp(const struct call *call) {
   static _Atomic(void *) cache;
   return binding_sibling(call->real, &cache, "GOMP_PLUGIN_malloc");
+}
+
+bool offload_runs_in_host_memory(const struct call *call) {
+  enum { OPENACC_HOST = 2 };
+  static _Atomic(void *) openacc_cache, openmp_cache;
+  if (!offload_is_libgomp(call)) return false;
+  bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
+  int (*ask)(void) = is_openacc ? binding_sibling(call->real, &openacc_cache, "acc_get_device_type")
+                                : binding_sibling(call->real, &openmp_cache, "omp_get_num_devices");
+  int saved = errno;
+  bool does = ask && ask() == (is_openacc ? OPENACC_HOST : 0);
+  errno = saved;
+  return does;
 }
 
 uint32_t offload_openacc_mode(struct call *call) {

@@ -12,6 +12,7 @@ struct construct {
   uint32_t number; // tells its items from those of the thread's other constructs
   uint32_t mode;   // the mapping_mode that all its items have
   bool is_async;   // its copies may still be under way when the call returns
+  int32_t queue; // OpenACC's `async` argument
   uint32_t start;  // at the end of a region, under --profile: the stack of its directive
 };
 
@@ -60,3 +61,6 @@ void offload_select_openacc_device(const struct call *call, int32_t number);
 // The mapping_mode for OpenACC's routines, which depends on whose runtime they belong to.
 uint32_t offload_openacc_mode(struct call *call);
 bool offload_is_libgomp(const struct call *call);
+
+// Whether the call's runtime is libgomp with no device. Asking starts the runtime, as any directive does.
+bool offload_runs_in_host_memory(const struct call *call);

@@ -7,6 +7,7 @@
 #include "inject/record/offload/reports.h"
 #include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_abi.h"
+#include "inject/record/offload/queues.h"
 
 // Begins the construct of a routine. An OpenMP routine names its device, and an OpenACC routine uses the
 // thread's.
@@ -70,6 +71,8 @@ uint64_t on_openmp_rectangle_copy(struct call *call) {
 // Records what an OpenACC routine does to the range that it names, and then makes the call.
 static uint64_t record_range(struct call *call, enum record_type type) {
   struct construct construct = begin(call);
+  construct.queue = queues_of_routine(call);
+  queues_are_followed(call, construct.queue); // this may start the runtime, so it precedes the stack
   if (type == EVENT_MAP) repair_before_mapping(&construct);
   struct item item = {.address = CALL_OPERAND(call, handle), .bytes = CALL_OPERAND(call, bytes)};
   item.copies = (uint8_t)CALL_OPERAND(call, copies);

@@ -4,11 +4,9 @@
 #include "format/presence.h"
 #include "inject/record/core/spool_writer.h"
 #include "inject/record/core/thread.h"
-#include "inject/record/loader/binding.h"
 #include "inject/record/offload/declared.h"
 #include "inject/record/offload/digests.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
@@ -217,26 +215,12 @@ static void apply(const struct construct *construct, enum record_type type, cons
   }
 }
 
-// The runtime is about to start for this directive in any case, so asking it changes nothing.
-static bool runs_in_host_memory(const struct call *call) {
-  enum { OPENACC_HOST = 2 };
-  static _Atomic(void *) openacc_cache, openmp_cache;
-  if (!offload_is_libgomp(call)) return false;
-  bool is_openacc = call->api->runtime == RUNTIME_OPENACC;
-  int (*ask)(void) = is_openacc ? binding_sibling(call->real, &openacc_cache, "acc_get_device_type")
-                                : binding_sibling(call->real, &openmp_cache, "omp_get_num_devices");
-  int saved = errno;
-  bool does = ask && ask() == (is_openacc ? OPENACC_HOST : 0);
-  errno = saved;
-  return does;
-}
-
 // Each runtime is asked once, without the lock, since it may make calls that are intercepted.
 void samples_check_runtime(const struct call *call) {
   static _Atomic bool is_checked[2]; // OpenMP's and OpenACC's
   _Atomic bool *is_done = &is_checked[call->api->runtime == RUNTIME_OPENACC];
   if (*is_done) return;
-  if (!runs_in_host_memory(call)) samples_stop();
+  if (!offload_runs_in_host_memory(call)) samples_stop();
   *is_done = true;
 }
 
@@ -247,17 +231,22 @@ static void make_table(uint64_t device) {
   table->budget = FIRST_BUDGET;
 }
 
-void samples_apply(const struct construct *construct, enum record_type type, const struct event *event) {
-  if (event->mapping.mode & MAPPING_PERMANENT) return;
+bool samples_apply(const struct construct *construct, enum record_type type, const struct event *event) {
+  if (event->mapping.mode & MAPPING_PERMANENT) return false;
   struct event of_thread = *event;
   of_thread.thread = self.id;
   pthread_mutex_lock(&lock);
   if (!table) make_table(construct->device);
-  if (table && table->device == construct->device)
+  bool changes_table = false;
+  if (table && table->device == construct->device) {
+    size_t count = table->count;
     apply(construct, type, &of_thread);
-  else
+    changes_table = table->count != count;
+  } else {
     samples_stop();
+  }
   pthread_mutex_unlock(&lock);
+  return changes_table;
 }
 
 void samples_exempt(uint64_t address) {

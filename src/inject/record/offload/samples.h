@@ -25,8 +25,8 @@ static inline void samples_stop(void) { samples_have_stopped = true; }
 // taken, because calls that the runtime makes as it starts would replace that.
 void samples_check_runtime(const struct call *call);
 
-// For each mapping event, once that has been recorded.
-void samples_apply(const struct construct *construct, enum record_type type, const struct event *event);
+// For each mapping event, once that has been recorded. True if it makes or removes a mapping.
+bool samples_apply(const struct construct *construct, enum record_type type, const struct event *event);
 
 // These go round a compute construct, after the events of its items.
 void samples_begin_construct(void);

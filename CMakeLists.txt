@@ -73,7 +73,7 @@ list(FILTER FAULT_CODES INCLUDE REGEX "^-D")
 set(ROUTINES src/inject/kernels/machine/routines)
 file(GLOB SHADOW_PTX CONFIGURE_DEPENDS src/inject/kernels/shadow/*.ptx ${ROUTINES}/*.ptx ${ROUTINES}/arguments.h)
 foreach(source src/inject/kernels/ptx/helpers.ptx src/inject/kernels/shadow/module.ptx
-               ${ROUTINES}/routines_sm_80.ptx ${ROUTINES}/routines_sm_90.ptx)
+               ${ROUTINES}/routines_sm_80.ptx ${ROUTINES}/routines_sm_90.ptx ${ROUTINES}/routines_with_copies.ptx)
   get_filename_component(name ${source} NAME)
   set(text ${CMAKE_BINARY_DIR}/ptx/${name})
   add_custom_command(OUTPUT ${text}

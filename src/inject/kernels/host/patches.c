@@ -1,7 +1,6 @@
 #include "inject/kernels/host/patches.h"
 
 #include "base/clock.h"
-#include "base/rangemap.h"
 #include "inject/kernels/host/assembler.h"
 #include "inject/kernels/host/filter.h"
 #include "inject/kernels/host/registers.h"
@@ -39,15 +38,15 @@ static struct digest name_of_routines(const struct assembly *routines) {
   return digest_of(routines->ptx, &name);
 }
 
-// The routines that patched code calls. They are assembled once for each architecture, and a failure is not
-// tried again in this process.
-static const struct assembly *routines_for(unsigned architecture) {
-  static struct rangemap by_architecture;
-  struct assembly *routines = rangemap_get(&by_architecture, architecture);
-  if (routines) return routines;
-  routines = NEW(struct assembly);
-  struct machine_code_support support = machine_code_support_for(architecture);
-  *routines = (struct assembly){support.routines_ptx, architecture, .options = support.routines_options};
+// The routines that this cubin will call. Each text is assembled once for each architecture, and a failure is
+// not tried again in this process.
+static const struct assembly *routines_for(unsigned architecture, struct slice original) {
+  static LIST(struct assembly *) assembled;
+  struct routines_source source = machine_code_routines_for(architecture, original);
+  LIST_EACH (earlier, assembled)
+    if ((*earlier)->architecture == architecture && (*earlier)->ptx.text == source.ptx.text) return *earlier;
+  struct assembly *routines = NEW(struct assembly);
+  *routines = (struct assembly){source.ptx, architecture, .options = source.options};
   struct digest name = name_of_routines(routines);
   struct unit_code *cubin = &routines->cubin;
   cubin->bytes = cache_read(&name, CACHED_IMAGE, &cubin->length);
@@ -55,7 +54,7 @@ static const struct assembly *routines_for(unsigned architecture) {
     assembler_run(routines, 1);
     if (!routines->failure) cache_write(&name, CACHED_IMAGE, (struct slice){cubin->bytes, cubin->length});
   }
-  rangemap_put(&by_architecture, architecture, routines);
+  *LIST_ADD(assembled) = routines;
   return routines;
 }
 
@@ -123,7 +122,7 @@ struct image *patches_make(const struct build_request *request, struct slice cub
   image->is_machine_code = true;
   struct error error;
   if (may_patch(request, cubin, &error)) {
-    const struct assembly *routines = routines_for(request->architecture);
+    const struct assembly *routines = routines_for(request->architecture, cubin);
     if (!routines->failure && fill_image(image, request, cubin, routines, &error)) return image;
     if (routines->failure) error_set(&error, "the checks' own routines are missing: %s", routines->failure);
     if (routines->failure && !assembly_would_repeat(routines)) *had_bad_luck = true;

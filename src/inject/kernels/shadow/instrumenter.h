@@ -55,10 +55,16 @@ extern const struct instrumenter ptx_instrumenter;
 extern const struct instrumenter machine_code_instrumenter;
 
 struct machine_code_support {
-  bool is_known;        // its machine code can be read; otherwise the rest is empty
+  bool is_known;        // its machine code can be read
   bool has_run_on_card; // patched code has been run on such a GPU
-  // The host assembles this, with these options of ptxas, to get the `routines` of its instrument_options.
-  struct slice routines_ptx;
-  const char *routines_options;
 };
 struct machine_code_support machine_code_support_for(unsigned gpu);
+
+// The host assembles this PTX, with these options of ptxas, to get the `routines` of its instrument_options.
+// Both last for ever, and there are only a few.
+struct routines_source {
+  struct slice ptx;
+  const char *options;
+};
+// The GPU must be a known one.
+struct routines_source machine_code_routines_for(unsigned gpu, struct slice cubin);

@@ -143,6 +143,10 @@ void routine_calls_check(struct routine_calls *calls, const struct routine_check
   emit_site(calls, ROUTINE_ACCESS, check);
 }
 
+bool routine_calls_can_check_copies(const struct routine_calls *calls) {
+  return calls->routines->of_kind[ROUTINE_COPY].text.count != 0;
+}
+
 // Loads that are near each other get different places.
 int32_t routine_calls_memo(const struct routine_calls *calls, const struct instruction *load) {
   int32_t earlier_loads = 0;

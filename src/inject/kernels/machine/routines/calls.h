@@ -40,6 +40,9 @@ struct routine_check {
 // Emits a call that gives the exact verdict, reports a fault, and marks what a right access writes.
 void routine_calls_check(struct routine_calls *calls, const struct routine_check *check);
 
+// False if the routines were assembled without that for copies.
+bool routine_calls_can_check_copies(const struct routine_calls *calls);
+
 // The offset from the stack pointer of a place for this tensor load's memo (arguments.h). Nothing else is
 // kept there, but a few loads share each place, and it starts out with whatever the stack held.
 int32_t routine_calls_memo(const struct routine_calls *calls, const struct instruction *load);

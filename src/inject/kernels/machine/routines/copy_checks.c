@@ -17,8 +17,7 @@ static bool is_global(const struct memory_side *side) { return side->space != ME
 
 // A site stands for the first or the last byte of one side.
 static bool describe_copy(const struct check_target *target, struct checked_access *access) {
-  (void)target;
-  if (access->access.bulk.is_im2col) return false;
+  if (access->access.bulk.is_im2col || !routine_calls_can_check_copies(target->calls)) return false;
   bool is_tensor = access->access.shape == SHAPE_TENSOR;
   access->bytes = 1;
   access->how = is_tensor ? HOW_TENSOR : HOW_BULK | (BULK_COPY_ALIGNMENT - 1);

@@ -19,7 +19,7 @@ enum { ROUTINE_NAMED_REGISTERS = ROUTINE_REGISTERS - 2 };
 // lowered the stack pointer by its frame, and may have left anything in flight, but each such thing has a
 // scoreboard.
 struct routine {
-  LIST(encoding) text;        // empty if the architecture has no such routine
+  LIST(encoding) text;        // empty if it was not assembled
   LIST(uint32_t) state_reads; // the indexes of the instructions that read the state constant
   uint32_t frame_bytes;
   struct register_set written;

@@ -2,6 +2,7 @@
 
 #include "inject/kernels/machine/isa/code.h"
 #include "inject/kernels/machine/isa/memory_access.h"
+#include "inject/kernels/machine/isa/opcodes.h"
 #include "inject/kernels/machine/patch/encoders.h"
 #include "inject/kernels/machine/routines/embedded.h"
 #include "inject/kernels/machine/routines/routine.h"
@@ -16,9 +17,28 @@ enum { VARIABLES_BANK = 3 };
 enum { BIT_CONSTANT_OFFSET = 38, BIT_CONSTANT_BANK = 54 };
 enum { STACK_ALIGNMENT = 8 }; // all that a function's frame is sure to have
 
-struct slice routines_source(const struct architecture *architecture) {
+static bool has_copy(const struct cubin_function *function, const struct architecture *architecture) {
+  for (size_t i = 0; i < function->text.length / INSTRUCTION_BYTES; i++) {
+    const struct opcode *opcode = opcode_find(architecture, encoding_load(function->text.text, i));
+    if (opcode && (opcode->layout == LAYOUT_BULK || opcode->layout == LAYOUT_TENSOR)) return true;
+  }
+  return false;
+}
+
+bool routines_need_copies(struct slice image, const struct architecture *architecture) {
+  struct error error;
+  struct cubin *cubin = cubin_open(image, &error);
+  if (!cubin) return false;
+  bool are_needed = false;
+  LIST_EACH (function, cubin->functions) are_needed = are_needed || has_copy(function, architecture);
+  cubin_close(cubin);
+  return are_needed;
+}
+
+struct slice routines_source(const struct architecture *architecture, bool with_copies) {
   const char *text = embedded_routines_sm_80;
-  if (architecture->sm >= FIRST_GPU_WITH_ALL_ROUTINES) text = embedded_routines_sm_90;
+  if (architecture->sm >= FIRST_GPU_WITH_ALL_ROUTINES)
+    text = with_copies ? embedded_routines_with_copies : embedded_routines_sm_90;
   return (struct slice){text, strlen(text)};
 }
 
@@ -176,8 +196,10 @@ static bool read_routines(struct routines *routines, const struct cubin *cubin,
   static const char *const NAMES[] = {
       [ROUTINE_ACCESS] = "check_access", [ROUTINE_COPY] = "check_copy", [ROUTINE_CALLER] = "note_caller"};
   size_t count = architecture->sm < FIRST_GPU_WITH_ALL_ROUTINES ? ROUTINE_ACCESS + 1 : ROUTINE_COUNT;
-  for (size_t kind = 0; kind < count; kind++)
+  for (size_t kind = 0; kind < count; kind++) {
+    if (kind == ROUTINE_COPY && !cubin_find_function(cubin, NAMES[kind])) continue;
     if (!read_routine(&routines->of_kind[kind], cubin, NAMES[kind], architecture, error)) return false;
+  }
   return true;
 }
 

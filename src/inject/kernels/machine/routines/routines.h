@@ -6,8 +6,11 @@
 #include "base/slice.h"
 #include "inject/kernels/machine/isa/architectures.h"
 
+// Whether the cubin has a bulk or tensor copy. Their routine takes twice as long to assemble as all the rest.
+bool routines_need_copies(struct slice cubin, const struct architecture *architecture);
+
 // The PTX to assemble, and the options of ptxas to do it with. The result is not to be linked.
-struct slice routines_source(const struct architecture *architecture);
+struct slice routines_source(const struct architecture *architecture, bool with_copies);
 #define ROUTINES_ASSEMBLER_OPTIONS "--maxrregcount=24"
 
 // A function that calls a routine needs this many registers, as the driver counts them.

@@ -1,10 +1,11 @@
 // Patches cubins as the checker does.
 //
-//   patch_file source SM                   prints the PTX of the routines, to be assembled for sm_SM
+//   patch_file source SM [CUBIN]           prints the PTX of the routines for sm_SM, or of those it needs
 //   patch_file patch ROUTINES CUBIN OUT    writes the patched cubin, and prints its manifest
 //   patch_file count ROUTINES CUBIN...     prints why kernels are left unchanged, and how many are not
 #include "base/text.h"
 #include "inject/kernels/host/registers.h"
+#include "inject/kernels/machine/routines/routines.h"
 #include "inject/kernels/shadow/instrumenter.h"
 
 #include <stdio.h>
@@ -86,11 +87,21 @@ static void count(struct unit_code routines, const char *path, struct totals *to
   manifest_free(&manifest);
 }
 
-int main(int argc, char **argv) {
-  if (argc == 3 && !strcmp(argv[1], "source")) {
-    struct slice source = machine_code_support_for((unsigned)strtoul(argv[2], NULL, 10)).routines_ptx;
-    return !source.length || printf("%.*s", SLICE_FORMAT(source)) < 0;
+static bool print_source(unsigned gpu, const char *cubin_path) {
+  const struct architecture *architecture = architecture_find(gpu);
+  if (!architecture) return false;
+  struct slice source = routines_source(architecture, true);
+  if (cubin_path) {
+    struct unit_code cubin = read_file(cubin_path);
+    source = machine_code_routines_for(gpu, (struct slice){cubin.bytes, cubin.length}).ptx;
+    free(cubin.bytes);
   }
+  return printf("%.*s", SLICE_FORMAT(source)) >= 0;
+}
+
+int main(int argc, char **argv) {
+  if ((argc == 3 || argc == 4) && !strcmp(argv[1], "source"))
+    return !print_source((unsigned)strtoul(argv[2], NULL, 10), argv[3]);
   bool patches = argc == 5 && !strcmp(argv[1], "patch");
   if (!patches && (argc < 4 || strcmp(argv[1], "count") != 0)) return 2;
   struct unit_code routines = read_file(argv[2]);

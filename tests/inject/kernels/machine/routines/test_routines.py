@@ -110,3 +110,14 @@ def test_both_sides_of_each_copy_are_checked(build, tmp_path):
         function["stack_bytes"] < DEFAULT_STACK_BYTES * 2 // 3
         for function in describe(patched.path)["functions"].values()
     )
+
+
+def test_routine_for_copies_is_assembled_only_for_code_that_has_some(build, tmp_path):
+    plain = assemble(STORE, tmp_path / "store.cubin", "sm_90")
+    copying = tmp_path / "copies.cubin"
+    copying.write_bytes(build("scenarios/kernel_bulk_copies.cu", "nvcc -cubin -arch=sm_90a -O3").read_bytes())
+    assert "check_copy" in text_of(TOOL, "source", "90", copying)
+    source = text_of(TOOL, "source", "90", plain)
+    assert "check_copy" not in source
+    assemble(source, tmp_path / "routines-sm_90.cubin", "sm_90", ["--maxrregcount=24"])
+    assert len(patch(plain, "sm_90").sites) == 1

@@ -53,7 +53,7 @@ class Step:
 
 
 class Generator:
-    """`kinds` are the kinds of work to choose from: copy, fill, pitched, library and kernel."""
+    """`kinds` are the kinds of work to choose from: copy, fill, pitched, library, kernel and unseen-kernel."""
 
     def __init__(self, seed: int, lines: Iterator[int], kinds: list[str]) -> None:
         self.random, self.lines, self.kinds = random.Random(seed), lines, kinds
@@ -88,8 +88,7 @@ class Generator:
         elif step.what == "pitched":
             box = self.box(True, may_use_scratch)
             step.writes = [Box(box.buffer, box.start, box.row_bytes, box.rows, box.row_pitch)]
-            step.pattern = step.line  # no other fill writes the same
-        else:
+        elif step.what != "unseen-kernel":
             modes = [step.reads, step.writes] + [step.adds] * 2 * (step.what == "kernel")
             for _ in range(self.random.randint(1, 3)):
                 self.random.choice(modes).append(self.box(self.random.random() < 0.6, may_use_scratch))

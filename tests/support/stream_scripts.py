@@ -1,0 +1,67 @@
+"""Turns generated programs into a script that calls the CUDA driver, with each step on its own line.
+
+tests/scripts/run_stream_programs.py defines the names that the script uses.
+"""
+
+from stream_generator import BUFFER_BYTES, SCRATCH, Box, Step, Stream
+
+DEFAULT_HANDLES = {"legacy": "0", "per-thread": "2"}
+
+
+def address(box: Box) -> str:
+    return f"buffers[{box.buffer}] + {box.start}"
+
+
+class ScriptWriter:
+    def __init__(self) -> None:
+        self.lines: dict[int, str] = {}
+        self.names: dict[Stream | None, str] = {None: ""}
+
+    def call(self, step: Step) -> tuple[str, list[object]]:
+        """Some waits are made by asking, which the stand-in always answers with yes."""
+        stream, event, asks = self.names[step.stream], 0x10 + step.event, step.line % 2
+        if step.what == "copy":
+            to = step.writes[0]
+            return "cuMemcpyDtoDAsync_v2", [address(to), address(step.reads[0]), to.row_bytes, stream]
+        if step.what == "fill":
+            return "cuMemsetD8Async", [address(step.writes[0]), step.pattern, step.writes[0].row_bytes, stream]
+        if step.what == "pitched":
+            to, pattern = step.writes[0], 3 + step.line % 253
+            return "cuMemsetD2D8Async", [address(to), to.row_pitch, pattern, to.row_bytes, to.rows, stream]
+        calls: dict[str, tuple[str, list[object]]] = {
+            "unseen-kernel": ("cuLaunchKernel", [1, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0]),
+            "destroy": ("cuStreamDestroy_v2", [stream]),
+            "free": ("cuMemFreeAsync", [f"buffers[{SCRATCH}]", stream]),
+            "record": ("cuEventRecord", [event, stream]),
+            "wait": ("cuStreamWaitEvent", [stream, event, 0]),
+            "await-stream": ("cuStreamQuery" if asks else "cuStreamSynchronize", [stream]),
+            "await-event": ("cuEventQuery" if asks else "cuEventSynchronize", [event]),
+            "await-device": ("cuCtxSynchronize", []),
+            "host-function": ("cuLaunchHostFunc", [stream, "nothing", 0]),
+            "host-function-runs": ("run_host_function", []),
+            "capture": ("cuStreamBeginCapture_v2", [stream, 0]),
+            "launch": ("cuGraphLaunch", [f"graph_{step.target and step.target.line}", stream]),
+        }
+        return calls[step.what]
+
+    def statement(self, step: Step) -> str:
+        if step.what == "create" and step.stream:
+            kind = step.stream.kind
+            name = self.names[step.stream] = DEFAULT_HANDLES.get(kind, f"stream_{step.line}")
+            return "" if kind in DEFAULT_HANDLES else f"{name} = make(cu.cuStreamCreate, {int(kind != 'blocking')})"
+        if step.what == "allocate":
+            action = f"cu.cuMemAllocAsync(*wide(handle(), {BUFFER_BYTES}, {self.names[step.stream]}))"
+        else:
+            function, arguments = self.call(step)
+            action = f"cu.{function}(*wide({', '.join(map(str, arguments))}))"
+        return f"on({step.thread}, lambda: {action})"
+
+    def write_program(self, steps: list[Step]) -> None:
+        for step in steps:
+            self.lines[step.line] = self.statement(step)
+            if step.body:
+                self.write_program(step.body)
+                self.lines[step.body[-1].line] += f"; graph_{step.line} = end_capture({self.names[step.stream]})"
+
+    def text(self) -> str:
+        return "".join(self.lines[line] + "\n" for line in range(1, len(self.lines) + 1))

@@ -3,6 +3,7 @@
 STREAM_PROGRAMS=10000 is the long run, and STREAM_SEED picks other programs.
 """
 
+import json
 import os
 import sys
 
@@ -10,7 +11,7 @@ from harness import TESTS
 from stand_ins import SHARED
 from stream_generator import programs, races
 from stream_recordings import ProgramWriter
-from stream_scripts import ScriptWriter
+from stream_scripts import script_of
 
 COUNT, SEED = int(os.environ.get("STREAM_PROGRAMS", "400")), int(os.environ.get("STREAM_SEED", "0"))
 
@@ -46,11 +47,8 @@ def test_the_model_agrees_with_a_search(report, tmp_path):
 
 def test_the_recorder_and_the_model_agree_with_a_search(run, build, tmp_path):
     generated = programs(COUNT, SEED, ["copy", "fill", "pitched", "unseen-kernel"])
-    writer = ScriptWriter()
-    for program in generated:
-        writer.write_program(program)
-    (tmp_path / "generated.py").write_text(writer.text())
+    (tmp_path / "scripts.json").write_text(json.dumps([script_of(program) for program in generated]))
     driver = build("stand_in/ordering_driver.c", f"{SHARED},-soname,libcuda.so.1", "libcuda.so.1")
-    outcome = run("--quiet", sys.executable, TESTS / "scripts/run_stream_programs.py", driver, "generated.py")
+    outcome = run("--quiet", sys.executable, TESTS / "scripts/run_stream_programs.py", driver, "scripts.json")
     assert not outcome.report.get("program_failure"), outcome.errors
     assert_agrees(outcome, generated)

@@ -1,9 +1,11 @@
-"""Runs a script from tests/support/stream_scripts.py over the stand-in driver. usage: DRIVER SCRIPT"""
+"""Runs the scripts from tests/support/stream_scripts.py over the stand-in driver. usage: DRIVER JSON"""
 
+import ast
 import ctypes
-import runpy
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 driver = ctypes.CDLL(sys.argv[1])
 threads = [ThreadPoolExecutor(1) for _ in range(3)]
@@ -33,4 +35,5 @@ names = {"cu": driver, "wide": wide, "on": on, "make": make, "end_capture": end_
 names["handle"] = lambda: ctypes.pointer(ctypes.c_uint64())
 names["nothing"] = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
 names["buffers"] = [make(driver.cuMemAlloc_v2, 512) for _ in range(3)] + [0x60000000]
-runpy.run_path(sys.argv[2], names)
+for first_line, text in json.loads(Path(sys.argv[2]).read_text()):
+    exec(compile(ast.increment_lineno(ast.parse(text), first_line - 1), "generated.py", "exec"), dict(names))

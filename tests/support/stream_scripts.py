@@ -1,6 +1,6 @@
-"""Turns generated programs into a script that calls the CUDA driver, with each step on its own line.
+"""Turns generated programs into scripts that call the CUDA driver, with each step on its own line.
 
-tests/scripts/run_stream_programs.py defines the names that the script uses.
+tests/scripts/run_stream_programs.py defines the names that the scripts use.
 """
 
 from stream_generator import BUFFER_BYTES, SCRATCH, Box, Step, Stream
@@ -14,7 +14,6 @@ def address(box: Box) -> str:
 
 class ScriptWriter:
     def __init__(self) -> None:
-        self.lines: dict[int, str] = {}
         self.names: dict[Stream | None, str] = {None: ""}
 
     def call(self, step: Step) -> tuple[str, list[object]]:
@@ -56,12 +55,15 @@ class ScriptWriter:
             action = f"cu.{function}(*wide({', '.join(map(str, arguments))}))"
         return f"on({step.thread}, lambda: {action})"
 
-    def write_program(self, steps: list[Step]) -> None:
+    def statements(self, steps: list[Step]) -> list[str]:
+        lines = []
         for step in steps:
-            self.lines[step.line] = self.statement(step)
+            lines += [self.statement(step), *self.statements(step.body)]
             if step.body:
-                self.write_program(step.body)
-                self.lines[step.body[-1].line] += f"; graph_{step.line} = end_capture({self.names[step.stream]})"
+                lines[-1] += f"; graph_{step.line} = end_capture({self.names[step.stream]})"
+        return lines
 
-    def text(self) -> str:
-        return "".join(self.lines[line] + "\n" for line in range(1, len(self.lines) + 1))
+
+def script_of(program: list[Step]) -> tuple[int, str]:
+    """The number of its first line, and its text."""
+    return program[0].line, "\n".join(ScriptWriter().statements(program))

@@ -47,9 +47,12 @@ static bool is_inside_library(const struct findings *findings, const struct fact
 
 static enum severity severity_of(const struct findings *findings, const struct fact *fact) {
   if (is_inside_library(findings, fact)) return SEVERITY_NOTE;
-  bool is_unsure =
-      fact->key.variant == RACE_WITH_HOST_OR_KERNEL || fact->key.variant == RACE_OF_UNKNOWN_VALUES;
-  return is_unsure ? SEVERITY_WARNING : SEVERITY_ERROR;
+  switch (fact->key.variant) {
+  case RACE_WITH_HOST_OR_KERNEL:
+  case RACE_OF_UNKNOWN_VALUES:
+  case RACE_OF_CLAUSES: return SEVERITY_WARNING;
+  default: return SEVERITY_ERROR;
+  }
 }
 
 // ---- One finding for each cause

@@ -28,7 +28,7 @@ static bool learn_process(struct process *process, const struct process_descript
   outcome->is_profiled = flags & PROCESS_IS_PROFILED;
   if (flags & PROCESS_CHECKS_KERNELS) {
     process->history->checks_kernels = true;
-    order_expect_kernels(&process->order);
+    process->order.checks_kernels = true;
   }
   if (flags & PROCESS_PRETENDS_DEVICE) process->history->pretends_device = true;
   return true;

@@ -30,7 +30,7 @@ struct capture *captures_begin(struct process *process, uint64_t graph) {
   if (!capture || !capture->open_streams) {
     capture = NEW(struct capture);
     capture->schedule.by_number = &process->order.operations;
-    capture->schedule.uses.may_come_late = true;
+
     rangemap_put(&captures->all, (uintptr_t)capture, capture);
     give_to_graph(captures, graph, capture);
   }
@@ -91,8 +91,7 @@ void captures_add_access(struct process *process, struct operation *operation, c
   struct capture *capture = operation->capture;
   struct schedule *schedule = &capture->schedule;
   if (capture->is_outdated || schedule->uses.count > MOST_USES) return;
-  uses_add(&schedule->uses, &schedule->clocks, operation, access, note_race,
-           &(struct capturing){process, capture});
+  uses_add(&schedule->uses, operation, access, note_race, &(struct capturing){process, capture});
   // A kernel may access other bytes at each launch, and the graph's own memory is the driver's to order.
   enum racer racer = operation->label.side.racer;
   bool repeats = racer == RACER_COPY || racer == RACER_LIBRARY_CALL;

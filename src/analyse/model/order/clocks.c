@@ -254,8 +254,12 @@ void onset_release(struct onset *onset) {
   clock_release(onset->awaited);
 }
 
+bool onset_host_knew(const struct onset *onset, uint32_t track, uint64_t time) {
+  return time <= clock_time(onset->awaited, track);
+}
+
 bool onset_follows(const struct onset *onset, uint32_t track, uint64_t time) {
-  return point_follows(&onset->point, track, time) || time <= clock_time(onset->awaited, track);
+  return point_follows(&onset->point, track, time) || onset_host_knew(onset, track, time);
 }
 
 void clocks_free(struct clocks *clocks) {

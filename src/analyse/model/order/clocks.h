@@ -103,4 +103,7 @@ void onset_release(struct onset *onset);
 // Whether the step at this time of this track is done before the onset, or is that onset's own.
 bool onset_follows(const struct onset *onset, uint32_t track, uint64_t time);
 
+// The same, but counting only what the host had waited for when it made the call.
+bool onset_host_knew(const struct onset *onset, uint32_t track, uint64_t time);
+
 void clocks_free(struct clocks *clocks);

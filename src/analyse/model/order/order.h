@@ -29,7 +29,6 @@ struct order {
 
 // `order` must be zeroed, and stay at its address.
 void order_begin(struct order *order);
-void order_expect_kernels(struct order *order); // their accesses, which come late
 
 // These take in records. Each of the first group comes after the event's other effects on the model.
 void order_launch(struct process *process, const struct action *action);

@@ -111,6 +111,7 @@ static enum race_variant variant_of(const struct race *race, enum handover hando
   if (handover == HANDOVER_BY_POOL) return RACE_WITH_REUSE;
   struct racing_side earlier = race->earlier.label.side;
   struct racing_side later = race->later.label.side;
+  if ((earlier.mode | later.mode) & ACCESS_IS_SUSPECTED) return RACE_OF_CLAUSES;
   if (only_writes(earlier) && only_writes(later) && (computes(earlier) || computes(later)))
     return RACE_OF_UNKNOWN_VALUES;
   return plain;

@@ -14,6 +14,7 @@ enum race_variant {
   RACE_WITH_HOST,           // the fact is located at the operation in the stream
   RACE_WITH_HOST_OR_KERNEL, // likewise, but a kernel may have made the other access
   RACE_OF_UNKNOWN_VALUES,   // both only write, and may well write the same values
+  RACE_OF_CLAUSES,          // a construct's access was not seen, but follows from its data clause
   RACE_VARIANT_LIMIT
 };
 

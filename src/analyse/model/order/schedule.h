@@ -6,12 +6,17 @@
 
 enum { MOST_OPERATIONS = 1 << 15, MOST_USES = 1 << 17 };
 
+// An operation's accesses are expected before this many more have begun. For a launch, they are counted from
+// when the host has waited for it.
+enum { USUAL_DELAY = 256 };
+
 // It starts zeroed, but for `by_number`.
 struct schedule {
   struct clocks clocks;
   struct uses uses;
   struct operation *oldest, *youngest;
-  size_t operation_count;
+  const struct operation *delayed; // the one that is USUAL_DELAY before the youngest, or else the oldest
+  size_t operation_count, delay;
   struct rangemap *by_number; // the operations of all the process's schedules
 };
 

@@ -9,11 +9,6 @@ enum { STREAMS_BETWEEN_SWEEPS = 1 << 16 };
 
 void order_begin(struct order *order) { order->running.by_number = &order->operations; }
 
-void order_expect_kernels(struct order *order) {
-  order->checks_kernels = true;
-  order->running.uses.may_come_late = true;
-}
-
 // ---- Streams
 
 static bool has_own_handle(const struct stream *stream) {

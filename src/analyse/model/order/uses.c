@@ -137,7 +137,6 @@ static void unlink_use(struct uses *uses, struct use *use) {
 
 struct search {
   struct uses *uses;
-  const struct clocks *clocks;
   const struct operation *operation;
   const struct access *access;
   race_handler *handler;
@@ -196,10 +195,9 @@ static void search_series(const struct search *search, const struct series *seri
   }
 }
 
-// Where every access comes in the order of the calls, what the host has awaited can race with nothing more.
+// Whether it can race with no access that is still to come.
 static bool is_spent(const struct search *search, const struct series *series) {
-  struct point newest = {.time = series->newest_time, .track = series->track};
-  return !search->uses->may_come_late && clocks_is_awaited(search->clocks, &newest);
+  return onset_host_knew(&search->uses->oldest_open->onset, series->track, series->newest_time);
 }
 
 // It may remove the place.
@@ -242,10 +240,11 @@ static bool follows_all_uses(const struct uses *uses, const struct operation *op
   return true;
 }
 
-void uses_add(struct uses *uses, const struct clocks *clocks, struct operation *operation,
-              const struct access *access, race_handler *handler, void *context) {
+void uses_add(struct uses *uses, struct operation *operation, const struct access *access,
+              race_handler *handler, void *context) {
   if (!follows_all_uses(uses, operation)) {
-    struct search search = {uses, clocks, operation, access, handler, context, .places_seen = 0};
+    if (operation->onset.point.time < uses->oldest_open->onset.point.time) uses->has_given_up = true;
+    struct search search = {uses, operation, access, handler, context, .places_seen = 0};
     for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
       if (uses->classes[size_class].count) search_class(&search, size_class);
   }

@@ -11,8 +11,9 @@ struct uses {
   struct rangemap classes[SIZE_CLASSES]; // by start, lists of the regions that are in use
   LIST(uint64_t) newest_by_track;        // the time of the latest operation that has had a use
   size_t count;
-  bool may_come_late; // an operation's accesses may be added after the host has waited for later ones
-  bool has_given_up;  // some search took too long, or lost a use that could still have raced
+  // The oldest operation that may still get accesses. Searches drop what the host had awaited before it.
+  const struct operation *oldest_open;
+  bool has_given_up; // some search took too long, or lost a use that could still have raced
 };
 
 // `later_onset` is that of the race's later operation.
@@ -20,8 +21,8 @@ typedef void race_handler(void *context, const struct race *race, const struct o
 
 // Calls the handler for races between this access and those that were added before, and then adds it. Of the
 // earlier operations of one stream that use a region in the same way, only the last counts.
-void uses_add(struct uses *uses, const struct clocks *clocks, struct operation *operation,
-              const struct access *access, race_handler *handler, void *context);
+void uses_add(struct uses *uses, struct operation *operation, const struct access *access,
+              race_handler *handler, void *context);
 
 // Forgets all the operation's accesses.
 void uses_remove(struct uses *uses, const struct clocks *clocks, struct operation *operation);

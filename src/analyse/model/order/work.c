@@ -58,7 +58,7 @@ static void add_access(struct process *process, struct operation *operation, con
   } else if (order->running.uses.count >= (size_t)2 * MOST_USES) {
     order->running.uses.has_given_up = true; // only the next operation makes room
   } else {
-    uses_add(&order->running.uses, &order->running.clocks, operation, access, races_report, process);
+    uses_add(&order->running.uses, operation, access, races_report, process);
   }
 }
 

@@ -122,3 +122,12 @@ def test_the_pytest_plugin(both_frameworks, tmp_path):
     failed = re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.M)
     assert failed == re.findall(r"def (test_\w+_fails)", suite), done.stdout + done.stderr
     assert f"test_suite.py:{line_of('frameworks/suite.py', '# the kept tensor')} in" in done.stdout
+
+
+STREAMS = TESTS / "frameworks/streams.py"
+
+
+@needs_gpu
+@pytest.mark.parametrize("case", re.findall(r"^def case_(\w+)", STREAMS.read_text(), re.M))
+def test_streams(both_frameworks, run, tmp_path, case):
+    run_case(run, tmp_path, STREAMS, case, sys.executable, STREAMS)

@@ -1,9 +1,10 @@
 """What the recorder writes of the CUDA driver's streams is enough to tell a race from its correct twin."""
 
 import re
+import subprocess
 
 import pytest
-from harness import TESTS
+from harness import ROOT, TESTS
 from test_scenarios import run_case
 
 SOURCE = TESTS / "programs/stream_order.c"
@@ -20,3 +21,8 @@ def test_order(build, run, tmp_path, monkeypatch, case):
     compiler = "mpicc -DWITH_MPI" if case.startswith("mpi") else "gcc"
     program = build(SOURCE, f"{compiler} -g -pthread {driver} -Wl,-rpath,{driver.parent}")
     run_case(run, tmp_path, SOURCE, case, program, keeps=False)
+
+
+def test_touches_of_pinned_pages_are_seen_without_harm(build):
+    sources = f"-I{ROOT / 'src'} {ROOT / 'src/inject/record/cuda/page_touches.c'}"
+    subprocess.run([build("programs/page_touches.c", f"gcc -g -D_GNU_SOURCE {sources}")], check=True)

@@ -57,7 +57,10 @@ static void note_exit(int status, const uint64_t *slot) {
   rank_marker_note_exit();
 }
 
-static void before_destructors(void) { singletons_search(!is_forked); }
+static void before_destructors(void) {
+  pinned_finish();
+  singletons_search(!is_forked);
+}
 
 void process_note_runtime_started(void) {
   static atomic_flag is_noted = ATOMIC_FLAG_INIT;

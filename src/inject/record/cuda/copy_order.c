@@ -2,12 +2,12 @@
 
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/order.h"
+#include "inject/record/core/process.h"
+#include "inject/record/cuda/memory_kinds.h"
 #include "inject/record/cuda/pinned.h"
 #include "inject/record/cuda/streams.h"
 #include "inject/record/cuda/waits.h"
 #include "inject/record/offload/host_memory.h"
-#include "inject/record/cuda/memory_kinds.h"
-#include "inject/record/core/process.h"
 
 static _Atomic bool has_synchronous_memory; // the program has asked that copies and fills always block
 
@@ -58,7 +58,8 @@ struct copy_order copy_order_begin(struct call *call, struct copy_side to, struc
   bool writes = stream_accesses(stream, to_kind, to.start);
   bool reads = stream_accesses(stream, from_kind, from.start);
   // An offload runtime's copies are checked as the directives that they serve (offload/queues.h).
-  if ((call->flags & EVENT_FOR_OFFLOAD) && !(process_control()->options & RUN_KERNELS)) writes = reads = false;
+  if ((call->flags & EVENT_FOR_OFFLOAD) && !(process_control()->options & RUN_KERNELS))
+    writes = reads = false;
   struct copy_order order = {.blocks = !stream->graph && blocks(call, to_kind, from_kind)};
   if (writes && has_gaps(&to)) order.written_rows = to;
   if (reads && has_gaps(&from)) order.read_rows = from;
@@ -75,6 +76,8 @@ struct copy_order copy_order_begin(struct call *call, struct copy_side to, struc
   order.operation = streams_enqueue(call, stream, OPERATION_TRANSFER, flags);
   if (from_kind == MEMORY_PINNED && !order.blocks && !stream->graph && !has_gaps(&from))
     pinned_watch_upload(order.operation, stream->number, from.start, copy_side_span(&from));
+  if (to_kind == MEMORY_PINNED && !order.blocks && !stream->graph && !has_gaps(&to)) order.download = to;
+  order.stream = stream->number;
   return order;
 }
 
@@ -82,6 +85,9 @@ void copy_order_end(struct call *call, const struct copy_order *order, uint64_t 
   if (call_status(call, result)) return;
   record_rows(order->operation, ACCESS_WRITES, &order->written_rows);
   record_rows(order->operation, ACCESS_READS, &order->read_rows);
+  if (order->download.start)
+    pinned_watch_download(call, order->operation, order->stream, order->download.start,
+                          copy_side_span(&order->download));
   if (order->blocks) waits_record(call, SYNC_OPERATION, order->operation);
 }
 

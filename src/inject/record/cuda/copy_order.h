@@ -22,7 +22,9 @@ static inline uint64_t copy_side_span(const struct copy_side *side) {
 // What remains to be recorded if the call succeeds.
 struct copy_order {
   uint64_t operation;
+  uint32_t stream;
   bool blocks;
+  struct copy_side download;                // pinned memory that is still to be written
   struct copy_side written_rows, read_rows; // of the sides that have gaps
 };
 

@@ -34,16 +34,20 @@ uint64_t cuda_current_context(const struct call *call) {
 
 bool cuda_has_green_contexts(void) { return has_green_contexts; }
 
-unsigned cuda_current_architecture(const struct call *call) {
+int cuda_current_attribute(const struct call *call, int attribute) {
   static _Atomic(void *) device_cache, attribute_cache;
   int (*get_device)(int *) = binding_sibling(call->real, &device_cache, "cuCtxGetDevice");
   int (*get_attribute)(int *, int, int) =
       binding_sibling(call->real, &attribute_cache, "cuDeviceGetAttribute");
-  int device, major, minor;
-  if (!get_device || !get_attribute || get_device(&device)) return 0;
-  if (get_attribute(&major, ABI_DEVICE_MAJOR, device)) return 0;
-  if (get_attribute(&minor, ABI_DEVICE_MINOR, device)) return 0;
-  return (unsigned)(major * 10 + minor);
+  int device, value;
+  if (!get_device || !get_attribute || get_device(&device)) return -1;
+  return get_attribute(&value, attribute, device) ? -1 : value;
+}
+
+unsigned cuda_current_architecture(const struct call *call) {
+  int major = cuda_current_attribute(call, ABI_DEVICE_MAJOR);
+  int minor = cuda_current_attribute(call, ABI_DEVICE_MINOR);
+  return major < 0 || minor < 0 ? 0 : (unsigned)(major * 10 + minor);
 }
 
 uint64_t on_context_create(struct call *call) {

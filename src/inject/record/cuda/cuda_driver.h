@@ -14,5 +14,7 @@ uint64_t cuda_thread_context(const struct call *call);
 
 bool cuda_has_green_contexts(void);
 
+// Of the current context's device, or -1.
+int cuda_current_attribute(const struct call *call, int attribute);
 // Of the current context's device: 90 for sm_90, or 0.
 unsigned cuda_current_architecture(const struct call *call);

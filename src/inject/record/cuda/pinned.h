@@ -1,8 +1,9 @@
-// Notices when the host rewrites pinned memory that an upload may still be reading. For any thread.
+// Notices when the host uses pinned memory while a copy may still be under way. For any thread.
 //
-// A few words of the source are digested at the call, and again before each wait and each upload from there.
-// A change is recorded as an access of the host's, and the model judges whether the upload was awaited by
-// then. Only memory that the driver allocated is read, since nothing else is sure to stay mapped.
+// A few words of an upload's source are digested at the call, and again before each wait and each upload from
+// there. Under --kernels, the pages of a download's destination are watched for touches in the same way. What
+// is noticed is recorded as an access of the host's, and the model judges whether the copy was awaited by
+// then. Only memory that the driver allocated is watched, since nothing else is sure to stay mapped.
 #pragma once
 
 #include "inject/record/core/call.h"
@@ -10,6 +11,9 @@
 // Before an upload that does not block is enqueued, and after it.
 void pinned_before_upload(uint64_t start, uint64_t bytes);
 void pinned_watch_upload(uint64_t operation, uint32_t stream, uint64_t start, uint64_t bytes);
+// After a download that does not block has been enqueued.
+void pinned_watch_download(const struct call *call, uint64_t operation, uint32_t stream, uint64_t start,
+                           uint64_t bytes);
 // A copy or a fill writes these bytes, so a change there is no longer known to be the host's.
 void pinned_note_device_write(uint64_t start, uint64_t bytes);
 
@@ -28,5 +32,7 @@ void pinned_count_holds(int change);
 // These go before a call that may free the block at this address, or that may end a context and its blocks.
 void pinned_before_release(uint64_t address);
 void pinned_forget_all(void);
+// At exit, before the driver may take its memory away.
+void pinned_finish(void);
 // A forked child has no pinned memory.
 void pinned_after_fork(void);

@@ -13,9 +13,15 @@ GLOBAL_ACCESSES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG", "LD
 ADDED = {
     *("MOV", "IADD3", "IMAD", "SEL", "LOP3", "LEA", "SHF", "ISETP", "PLOP3", "VOTE", "P2R", "R2P", "S2R", "QSPC"),
     *("LDG", "STG", "RED", "REDG", "LDL", "STL", "NOP", "BRA", "CALL", "IMNMX", "VIMNMX"),
-    *("ULDC", "S2UR", "R2UR", "STS", "LDS", "BAR", "WARPSYNC", "LEPC"),
+    *("SHFL", "CS2R", "ULDC", "S2UR", "R2UR", "STS", "LDS", "BAR", "WARPSYNC", "LEPC"),
 }
-SITE_BITS = 27
+SITE_BITS, SUMMARY_PAIR = 27, "UR60"
+
+
+def is_copy_of(instruction, original):
+    if original.mnemonic == "CALL" and original.target is not None:
+        return (instruction.name, instruction.target) == (original.name, original.target)
+    return instruction.essence == original.essence
 
 
 def follow_every_path(original, code, first):
@@ -23,9 +29,9 @@ def follow_every_path(original, code, first):
 
     Returns the index at which they end, and the site that is passed to a routine before each access.
     """
-    ends, sites, seen, left = set(), {}, set(), [(code[first].target, first)]
+    ends, sites, seen, left = set(), {}, set(), [(code[first].target, first, False)]
     while left:
-        place, expected = state = left.pop()
+        place, expected, has_summary = state = left.pop()
         if state in seen:
             continue
         seen.add(state)
@@ -34,18 +40,25 @@ def follow_every_path(original, code, first):
             assert place == expected
             ends.add(place)
         elif instruction.mnemonic == "BRA":
-            left += [(instruction.target, expected), *([] if instruction.guard == "PT" else [(place + 1, expected)])]
-        elif instruction.essence == original[expected].essence:
+            # A copy that is made once for the warp is dropped by a branch round it.
+            drops = instruction.target == place + 2 and is_copy_of(code[place + 1], original[expected])
+            left.append((instruction.target, expected + drops, has_summary))
+            if instruction.guard != "PT":
+                left.append((place + 1, expected, has_summary))
+        elif is_copy_of(instruction, original[expected]):
             is_access = any("[" in operand and not operand.startswith("c[") for operand in instruction.operands)
             assert is_access or instruction.guard == original[expected].guard
-            assert instruction.field(116, 6) & original[expected].field(116, 6) == original[expected].field(116, 6)
-            left.append((place + 1, expected + 1))
+            lost_waits = original[expected].field(116, 6) & ~instruction.field(116, 6)
+            assert not lost_waits or instruction.mnemonic == "CALL"  # whose return address is set after those waits
+            left.append((place + 1, expected + 1, has_summary))
         else:
             assert instruction.mnemonic in ADDED, instruction
             if instruction.mnemonic == "CALL":
-                moves = [each for each in code[place - 8 : place] if each.mnemonic == "MOV"]
+                moves = [each for each in code[place - 12 : place] if each.mnemonic == "MOV"]
                 sites.setdefault(expected, set()).add(moves[-4].field(32, SITE_BITS))
-            left.append((place + 1, expected))
+            has_summary |= instruction.mnemonic == "ULDC" and instruction.operands[0] == SUMMARY_PAIR
+            assert has_summary or SUMMARY_PAIR not in " ".join(instruction.operands), "it holds what another warp left"
+            left.append((place + 1, expected, has_summary))
     (end,) = ends
     return end, sites
 
@@ -109,6 +122,12 @@ def check_cubin(cubin, architecture, scratch):
 )
 def test_program_is_kept_and_every_access_is_checked(build, tmp_path, architecture, form, scratch):
     check_cubin(kernels_cubin(build, tmp_path, form, architecture), architecture, scratch)
+
+
+def test_bulk_copies_keep_the_program(build, tmp_path):
+    cubin = tmp_path / "copies.cubin"
+    cubin.write_bytes(build("scenarios/kernel_bulk_copies.cu", "nvcc -cubin -arch=sm_90a").read_bytes())
+    check_cubin(cubin, "sm_90", "any")
 
 
 def test_kernel_at_its_register_limit_keeps_its_occupancy(build, tmp_path):

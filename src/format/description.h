@@ -131,7 +131,7 @@ enum access_mode {
   ACCESS_IS_ATOMIC = 4,
   ACCESS_BY_HOST = 8,       // in a copy's operation: the host has touched its bytes before this record
   ACCESS_IS_SUSPECTED = 16, // a kernel may have made the access in place of the host
-  ACCESS_IS_UPLOAD = 32, // it writes what the host's copy of mapped data holds
+  ACCESS_IS_UPLOAD = 32,    // it writes what the host's copy of mapped data holds
 };
 
 // Bytes that an operation in a stream reads or writes: `layers` times `rows` runs of `row_bytes` each. For
@@ -144,6 +144,12 @@ struct access_description {
   uint64_t rows, row_pitch;
   uint64_t layers, layer_pitch;
 };
+
+// An offload device's copy of mapped data has addresses of its own in accesses, apart from all real memory.
+enum { MOST_ADDRESSED_DEVICES = 127 };
+static inline uint64_t access_address_on_device(uint32_t device, uint64_t host_address) {
+  return (uint64_t)(device + 1) << 56 | host_address;
+}
 
 enum conflict_kind {
   CONFLICT_RACE = 1,            // between threads of one launch

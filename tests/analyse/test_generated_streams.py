@@ -45,10 +45,21 @@ def test_the_model_agrees_with_a_search(report, tmp_path):
     assert_agrees(report(writer.recording.save(tmp_path / "recording")), generated)
 
 
+def run_programs(run, build, folder, generated, *options):
+    (folder / "scripts.json").write_text(json.dumps([script_of(program) for program in generated]))
+    driver = build("stand_in/ordering_driver.c", f"{SHARED},-soname,libcuda.so.1", "libcuda.so.1")
+    outcome = run(*options, sys.executable, TESTS / "scripts/run_stream_programs.py", driver, "scripts.json")
+    assert not outcome.report.get("program_failure"), outcome.errors
+    return outcome
+
+
 def test_the_recorder_and_the_model_agree_with_a_search(run, build, tmp_path):
     generated = programs(COUNT, SEED, ["copy", "fill", "pitched", "unseen-kernel"])
-    (tmp_path / "scripts.json").write_text(json.dumps([script_of(program) for program in generated]))
-    driver = build("stand_in/ordering_driver.c", f"{SHARED},-soname,libcuda.so.1", "libcuda.so.1")
-    outcome = run("--quiet", sys.executable, TESTS / "scripts/run_stream_programs.py", driver, "scripts.json")
-    assert not outcome.report.get("program_failure"), outcome.errors
-    assert_agrees(outcome, generated)
+    assert_agrees(run_programs(run, build, tmp_path, generated, "--quiet"), generated)
+
+
+def test_a_summary_keeps_the_races(run, report, build, tmp_path):
+    generated = programs(20, SEED, ["copy", "fill", "unseen-kernel"])
+    live = run_programs(run, build, tmp_path, generated, "-o", "rec", "--max-size", "1")
+    assert "stream-race" in live.kinds and "only --kernels sees" in live.unchecked
+    assert report("rec").report == live.report

@@ -6,6 +6,7 @@ import pytest
 from browser import Page
 from harness import OPENACC, TESTS, gputally, line_of
 from test_ci_reports import check_out
+from test_stream_races import App
 
 WASTE = "scenarios/waste.c"
 
@@ -172,6 +173,15 @@ def test_memory_over_time_and_flame_graphs(page_of, build, report):
     assert leaves() == [[lines[1], "100%"]]
     page.all("[aria-pressed=false]")[0].click()
     assert leaves() == [[lines[2], "100%"]]
+
+
+def test_the_timeline_marks_both_sides_of_a_race(page_of, tmp_path):
+    app = App()
+    app.produce(at=10)
+    app.consume(at=20)
+    page = page_of("report", app.save(tmp_path / "rec"))
+    assert page.texts("p.race") == ["Race 1: app.py:20 in main with app.py:10 in main"]
+    assert len(page.all(".timeline g.race path")) == 1
 
 
 PHASES = b"""#include <openacc.h>

@@ -15,6 +15,7 @@ from stream_recordings import (
     HOST_WAIT,
     IS_SUSPECTED,
     LIBRARY_CALL,
+    MAP,
     ON_CONTEXT,
     ON_DEPENDENCE,
     ON_DEVICE,
@@ -29,6 +30,7 @@ from stream_recordings import (
     SIGNAL,
     STREAM_WAIT,
     TAKE_BACK,
+    UNMAP,
     WRITES,
     Recording,
 )
@@ -38,6 +40,7 @@ TORCH = ("/lib/python3.12/site-packages/torch/_tensor.py", 5)
 CUPY = ("/lib/python3.12/site-packages/cupy/_core.py", 5)
 JAX = ("/lib/python3.12/site-packages/jax/_src/api.py", 5)
 GRAPH, RUNNABLE = 0x61, 0x62
+ON_FIRST_DEVICE = 1 << 56
 
 
 class App(Recording):
@@ -57,8 +60,8 @@ class App(Recording):
     def kernel(self, stream, mode, at, address=A):
         self.access(self.launch(stream, at), mode, address, 256)
 
-    def construct(self, stream, mode, at):
-        self.access(self.enqueue(stream, CONSTRUCT, "GOACC_update", at, HAS_NO_EVENTS), mode, A, 256)
+    def construct(self, stream, mode, at, address=A):
+        self.access(self.enqueue(stream, CONSTRUCT, "GOACC_update", at, HAS_NO_EVENTS), mode, address, 256)
 
     def capture(self, step, *streams):
         for stream in streams:
@@ -117,6 +120,41 @@ def test_two_missing_waits_are_two_findings(judge):
     app.fill(app.one, FLAG, 1, 8, 11)
     app.copy(app.two, B, FLAG, 8, 21)
     assert sorted(lines_of(judge(app))) == [20, 21]
+
+
+def test_two_operations_count_once_however_many_ranges_they_share(judge):
+    app = App()
+    app.produce()
+    launch = app.launch(app.two, 20)
+    for offset in range(0, 256, 16):
+        app.access(launch, READS, A + offset, 4)
+    assert [race["count"] for race in races_of(judge(app))] == [1]
+
+
+def test_a_launch_is_judged_long_after_the_host_has_waited_for_other_work(judge):
+    app = App()
+    app.produce()
+    launch = app.launch(app.two, 20)
+    third = app.stream()
+    for _ in range(2000):
+        app.event(HOST_WAIT, ON_STREAM, app.one)
+        app.copy(third, FLAG, A, 256, 30)
+        app.copy(app.one, B, A, 256, 31)
+    app.event(HOST_WAIT, ON_CONTEXT, CONTEXT)
+    app.access(launch, READS, A, 256)
+    assert lines_of(judge(app)) == [20]
+
+
+@pytest.mark.parametrize("is_mapped_anew", [False, True])
+def test_a_new_mapping_is_other_memory(judge, is_mapped_anew):
+    app = App()
+    app.event(MAP, PAGEABLE, 256, call="acc_create", at=9)
+    app.construct(app.stream("queue"), WRITES, 10, ON_FIRST_DEVICE | PAGEABLE)
+    if is_mapped_anew:
+        app.event(UNMAP, PAGEABLE, 256, call="acc_create", at=11)
+        app.event(MAP, PAGEABLE, 256, call="acc_create", at=12)
+    app.construct(app.stream("queue"), READS, 20, ON_FIRST_DEVICE | PAGEABLE)
+    assert lines_of(judge(app)) == ([] if is_mapped_anew else [20])
 
 
 def test_writes_of_unknown_values_are_only_a_warning(judge):

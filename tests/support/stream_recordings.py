@@ -8,7 +8,7 @@ from pathlib import Path
 from archives import archive_of, description
 from stream_generator import BUFFER_BYTES, BUFFERS, SCRATCH, Box, Step, Stream
 
-ACQUIRE, RELEASE, TRANSFER, WORK, PLAN_COPY, HOST_FREE, TAKE_BACK = 1, 3, 5, 6, 10, 17, 29
+ACQUIRE, RELEASE, TRANSFER, WORK, PLAN_COPY, MAP, UNMAP, HOST_FREE, TAKE_BACK = 1, 3, 5, 6, 10, 12, 13, 17, 29
 ENQUEUE, SIGNAL, STREAM_WAIT, HOST_WAIT, HOST_FUNCTION, CAPTURE = range(31, 37)
 PROCESS, API, STACK, END, SCRIPT_FRAME, STREAM, ACCESS = 128, 129, 131, 134, 144, 159, 160
 ON_EVENT, ON_STREAM, ON_CONTEXT, ON_OPERATION, ON_MEMORY, ON_SEMAPHORE, ON_DEVICE, ON_DEPENDENCE, ON_UNKNOWN = range(
@@ -38,6 +38,7 @@ CALLS = {
     "cuStreamSynchronize": ("CUDA", ""),  # it stands for every call that only orders
     "cublasSaxpy_v2": ("CUBLAS", ""),
     "GOACC_update": ("OPENACC", ""),
+    "acc_create": ("OPENACC", "ACC_MAPPING"),
 }
 CALL_NUMBERS = {name: number for number, name in enumerate(CALLS, 1)}
 

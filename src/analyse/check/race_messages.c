@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ACC_ASYNC_SYNC = -2 }; // the queue of a directive without `async`
-
 // ---- The message
 
 enum { OPENACC_SYNCHRONOUS = -2 }; // the `async` argument of a directive that has none
@@ -24,7 +22,6 @@ static struct phrase stream_name(struct racing_side side) {
   case STREAM_OPENMP_TASK: return (struct phrase){"a nowait task"};
   case STREAM_OPENACC_QUEUE:
     if (side.stream == OPENACC_SYNCHRONOUS) return (struct phrase){"the synchronous queue"};
-    if (side.stream == ACC_ASYNC_SYNC) return (struct phrase){"no async queue"};
     if (side.stream < 0) return (struct phrase){"the default async queue"};
     snprintf(name.text, sizeof name.text, "async queue %d", side.stream);
     return name;
@@ -185,7 +182,6 @@ void race_messages_explain(struct finding *finding) {
   append_other_side(&finding->message, fact);
   if (fact->key.variant == RACE_OF_UNKNOWN_VALUES)
     text_append(&finding->message, "; that is harmless only if both write the same values");
-  if (fact->key.variant == RACE_OF_CLAUSES) text_append(&finding->message, ", to judge by the data clauses");
   finding->hint = hint_of(finding);
   free(bytes);
   free(subject);

@@ -49,8 +49,7 @@ static enum severity severity_of(const struct findings *findings, const struct f
   if (is_inside_library(findings, fact)) return SEVERITY_NOTE;
   switch (fact->key.variant) {
   case RACE_WITH_HOST_OR_KERNEL:
-  case RACE_OF_UNKNOWN_VALUES:
-  case RACE_OF_CLAUSES: return SEVERITY_WARNING;
+  case RACE_OF_UNKNOWN_VALUES: return SEVERITY_WARNING;
   default: return SEVERITY_ERROR;
   }
 }

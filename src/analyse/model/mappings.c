@@ -121,6 +121,7 @@ static void add_mapping(struct process *process, const struct action *action, st
   if (is_descriptor) return;
   if (!(event->mapping.mode & MAPPING_UNCOUNTED)) process->outcome->tally.mappings_made++;
   present_table_forget_shutdown(table, span);
+  order_note_mapping(process, action);
   sections_note(process, action);
   copyouts_note_use(mapping, action);
   struct fact_key key = {.stack = action->stack, .call = action->call, .type = action->call->type};

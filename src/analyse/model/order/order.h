@@ -10,6 +10,8 @@
 #include "analyse/model/order/captures.h"
 #include "analyse/model/order/races.h"
 
+struct resource;
+
 struct order {
   uint64_t now;               // the time of the latest step
   struct rangemap streams;    // by number
@@ -51,6 +53,8 @@ bool order_learn_access(struct process *process, const struct access_description
 void order_note_resource(struct process *process, const struct resource *resource);
 void order_forget_resource(struct process *process, const struct resource *resource,
                            const struct stack *stack);
+// A new mapping gets new memory on the device, whatever was mapped at its address before.
+void order_note_mapping(struct process *process, const struct action *action);
 // A context has ended, and its work with it.
 void order_end_context(struct process *process);
 

@@ -6,14 +6,9 @@
 
 // ---- Whose bytes they were
 
-void races_note_allocation(struct races *races, const struct resource *allocation, uint64_t time) {
+void races_note_allocation(struct races *races, struct past_allocation allocation) {
   if (races->allocations.count < ALLOCATIONS_REMEMBERED) (void)LIST_ADD(races->allocations);
-  races->allocations.items[races->allocation_count++ % ALLOCATIONS_REMEMBERED] =
-      (struct past_allocation){.start = allocation->handle,
-                               .bytes = allocation->bytes,
-                               .time = time,
-                               .stack = allocation->stack,
-                               .is_pooled = handle_has(allocation->call->type, TRAIT_POOLED)};
+  races->allocations.items[races->allocation_count++ % ALLOCATIONS_REMEMBERED] = allocation;
 }
 
 // The latest has the age 0.
@@ -56,14 +51,19 @@ static void remark_if_known(struct fact *fact, enum role role, const struct stac
   if (stack && stack->depth) fact_remark(fact, role, stack, bytes);
 }
 
-// `here` is the access at which the fact is located.
+// `here` is the access at which the fact is located. NULL if the two operations have been counted already.
 static struct fact *add_fact(struct process *process, enum race_variant variant,
                              const struct racing_access *here, const struct racing_access *other,
                              struct byte_run bytes) {
+  size_t hash = (here->time * 31 + other->time) * RACE_VARIANT_LIMIT + variant;
+  struct counted_pair *pair = &process->order.races.pairs[hash % PAIRS_REMEMBERED];
+  if (pair->variant == variant && pair->here == here->time && pair->other == other->time) return NULL;
+
   struct fact_key key = {
       .stack = here->label.stack, .call = here->label.call, .kind = FACT_STREAM_RACE, .variant = variant};
   uint64_t length = bytes.end - bytes.start;
   struct fact *fact = facts_add(&process->outcome->facts, key, length);
+  *pair = (struct counted_pair){here->time, other->time, variant};
   remark_if_known(fact, ROLE_CONFLICTS, other->label.stack, length);
   if (fact->count > 1) return fact;
 
@@ -111,7 +111,6 @@ static enum race_variant variant_of(const struct race *race, enum handover hando
   if (handover == HANDOVER_BY_POOL) return RACE_WITH_REUSE;
   struct racing_side earlier = race->earlier.label.side;
   struct racing_side later = race->later.label.side;
-  if ((earlier.mode | later.mode) & ACCESS_IS_SUSPECTED) return RACE_OF_CLAUSES;
   if (only_writes(earlier) && only_writes(later) && (computes(earlier) || computes(later)))
     return RACE_OF_UNKNOWN_VALUES;
   return plain;
@@ -135,6 +134,7 @@ void races_report(void *context, const struct race *race, const struct onset *la
     fact = add_fact(process, variant, &race->later, &race->earlier, race->bytes);
   }
 
+  if (!fact) return;
   const struct stack *cause = earlier_cause(races, race, later_onset);
   if (fact->count == 1) fact->parent = cause;
   if (cause) return;
@@ -145,7 +145,7 @@ void races_report(void *context, const struct race *race, const struct onset *la
 void races_report_in_graph(struct process *process, const struct race *race, const struct stack *launch) {
   enum race_variant variant = variant_of(race, handover_in(&process->order.races, race), RACE_IN_GRAPH);
   struct fact *fact = add_fact(process, variant, &race->later, &race->earlier, race->bytes);
-  remark_if_known(fact, ROLE_GRAPH_LAUNCHED, launch, 0);
+  if (fact) remark_if_known(fact, ROLE_GRAPH_LAUNCHED, launch, 0);
 }
 
 void races_report_host(struct process *process, const struct operation *operation,

@@ -4,7 +4,6 @@
 #include "analyse/model/order/operation.h"
 
 struct process;
-struct resource;
 
 // The variant of a FACT_STREAM_RACE. Summaries store it.
 enum race_variant {
@@ -14,14 +13,14 @@ enum race_variant {
   RACE_WITH_HOST,           // the fact is located at the operation in the stream
   RACE_WITH_HOST_OR_KERNEL, // likewise, but a kernel may have made the other access
   RACE_OF_UNKNOWN_VALUES,   // both only write, and may well write the same values
-  RACE_OF_CLAUSES,          // a construct's access was not seen, but follows from its data clause
   RACE_VARIANT_LIMIT
 };
 
-enum { ALLOCATIONS_REMEMBERED = 1 << 16, CAUSES_REMEMBERED = 16 };
+enum { ALLOCATIONS_REMEMBERED = 1 << 16, CAUSES_REMEMBERED = 16, PAIRS_REMEMBERED = 256 };
 
 struct past_allocation {
-  uint64_t start, bytes, time;
+  uint64_t start, bytes;
+  uint64_t time; // of the first step that can use it
   const struct stack *stack;
   bool is_pooled;
 };
@@ -42,11 +41,16 @@ struct races {
   } causes[CAUSES_REMEMBERED];
   uint64_t cause_count;
 
+  // Two operations may race in many ranges, and are counted once. This goes by a hash of their times.
+  struct counted_pair {
+    uint64_t here, other;
+    enum race_variant variant;
+  } pairs[PAIRS_REMEMBERED];
+
   bool has_given_up; // on a race that was older than the allocations that are remembered
 };
 
-// Steps with this time or a later one use the new allocation.
-void races_note_allocation(struct races *races, const struct resource *allocation, uint64_t time);
+void races_note_allocation(struct races *races, struct past_allocation allocation);
 
 // A race_handler, whose context is the process.
 void races_report(void *process, const struct race *race, const struct onset *later_onset);

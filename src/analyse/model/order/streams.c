@@ -115,7 +115,23 @@ void order_note_resource(struct process *process, const struct resource *resourc
   const struct handle_type *type = resource->call->type;
   bool is_addressed = handle_has(type, TRAIT_BOUNDED | TRAIT_BY_RANGE | TRAIT_POOLED) ||
                       type == &handle_types[TYPE_HOST_REGISTRATION];
-  if (is_addressed) races_note_allocation(&process->order.races, resource, process->order.now + 1);
+  if (!is_addressed) return;
+  races_note_allocation(&process->order.races,
+                        (struct past_allocation){.start = resource->handle,
+                                                 .bytes = resource->bytes,
+                                                 .time = process->order.now + 1,
+                                                 .stack = resource->stack,
+                                                 .is_pooled = handle_has(type, TRAIT_POOLED)});
+}
+
+void order_note_mapping(struct process *process, const struct action *action) {
+  const struct mapping_event *item = &action->event->mapping;
+  if (item->device >= MOST_ADDRESSED_DEVICES) return;
+  races_note_allocation(&process->order.races, (struct past_allocation){.start = access_address_on_device(
+                                                                            item->device, item->address),
+                                                                        .bytes = item->bytes,
+                                                                        .time = process->order.now + 1,
+                                                                        .stack = action->stack});
 }
 
 void order_forget_resource(struct process *process, const struct resource *resource,

@@ -9,9 +9,6 @@
 
 enum { MOST_QUEUES = 1024 };
 
-// Each device's copy of mapped data has addresses of its own in the records, apart from all real memory.
-enum { DEVICE_SHIFT = 56, MOST_DEVICES = 127 };
-
 struct queue {
   uint32_t device;
   int32_t async;
@@ -30,7 +27,8 @@ static void give_up(const char *why) {
   if (atomic_exchange(&state, NOT_FOLLOWED) != NOT_FOLLOWED) order_note_doubt(why);
 }
 
-// Under --kernels, a GPU's queues are checked as the CUDA streams that they are, with their kernels' accesses.
+// Under --kernels, a GPU's queues are checked as the CUDA streams that they are, with their kernels'
+// accesses.
 bool queues_are_followed(struct call *call, int32_t queue) {
   if (call->api->runtime != RUNTIME_OPENACC) return false;
   enum state found = state;
@@ -57,7 +55,7 @@ static uint32_t find_or_add(int32_t async) {
   uint32_t device = offload_openacc_device();
   pthread_mutex_lock(&lock);
   number = find(async);
-  if (!number && queue_count < MOST_QUEUES && device < MOST_DEVICES) {
+  if (!number && queue_count < MOST_QUEUES && device < MOST_ADDRESSED_DEVICES) {
     number = order_add_stream((struct stream_description){
         .kind = STREAM_OPENACC_QUEUE, .handle = (uint64_t)(int64_t)async, .context = device});
     queues[queue_count] = (struct queue){device, async, number};
@@ -72,14 +70,15 @@ void queues_add_work(struct call *call, int32_t queue, const struct queued_acces
   uint32_t number = queues_are_followed(call, queue) && count ? find_or_add(queue) : 0;
   if (!number) return;
   uint64_t operation = order_enqueue(call, number, OPERATION_CONSTRUCT, ENQUEUE_HAS_NO_EVENTS);
-  uint64_t device_bits = (uint64_t)(offload_openacc_device() + 1) << DEVICE_SHIFT;
+  uint32_t device = offload_openacc_device();
   for (size_t i = 0; i < count; i++)
-    order_add_access(&(struct access_description){.operation = operation,
-                                                  .mode = accesses[i].mode,
-                                                  .start = accesses[i].start | device_bits,
-                                                  .row_bytes = accesses[i].bytes,
-                                                  .rows = 1,
-                                                  .layers = 1});
+    order_add_access(
+        &(struct access_description){.operation = operation,
+                                     .mode = accesses[i].mode,
+                                     .start = access_address_on_device(device, accesses[i].start),
+                                     .row_bytes = accesses[i].bytes,
+                                     .rows = 1,
+                                     .layers = 1});
   if (queue == QUEUE_SYNCHRONOUS) order_host_wait(call, SYNC_OPERATION, operation);
 }
 
@@ -87,8 +86,10 @@ void queues_add_copy(struct call *call) {
   struct queued_access sides[2];
   size_t count = 0;
   uint64_t bytes = CALL_OPERAND(call, bytes);
-  if (CALL_OPERAND(call, to)) sides[count++] = (struct queued_access){CALL_OPERAND(call, to), bytes, ACCESS_WRITES};
-  if (CALL_OPERAND(call, from)) sides[count++] = (struct queued_access){CALL_OPERAND(call, from), bytes, ACCESS_READS};
+  if (CALL_OPERAND(call, to))
+    sides[count++] = (struct queued_access){CALL_OPERAND(call, to), bytes, ACCESS_WRITES};
+  if (CALL_OPERAND(call, from))
+    sides[count++] = (struct queued_access){CALL_OPERAND(call, from), bytes, ACCESS_READS};
   queues_add_work(call, queues_of_routine(call), sides, count);
 }
 

@@ -13,7 +13,7 @@ static _Atomic size_t count;
 // Needs the lock.
 static bool sees_waits(void) {
   static bool does;
-  if (!does) does = interposing_comes_first("acc_wait");
+  if (!does) does = interposing_comes_before("libgomp.so.1");
   return does;
 }
 

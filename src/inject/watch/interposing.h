@@ -11,5 +11,8 @@ void *interposing_real(_Atomic(void *) *cache, const char *library, const char *
 // Whether every library's calls of this function reach ours. They do not if only a library links the watcher.
 bool interposing_comes_first(const char *name);
 
+// The same for that library's functions that the recorder defines too, and passes on to the next definition.
+bool interposing_comes_before(const char *library);
+
 // The function that the code at `caller` would be bound to, or NULL.
 void *interposing_seen_by(_Atomic(void *) *cache, uintptr_t caller, const char *name);

@@ -49,11 +49,11 @@ __global__ void through_shared(float *out) {
 
 // With an `excess` of 1, the kernels go past their arrays.
 static void run_all(int excess) {
-  Block<int> numbers(1024), large(1 << 20);
+  Block<int> numbers(1024), next(1024);
   Block<float> in(999), row(64 - excess), out(256, UNWRITTEN);
   Block<unsigned> bins(32 - excess);
   store_at<<<1, 1>>>(numbers.p, 1023 + excess);
-  store_before<<<1, 1>>>(large.p, excess);
+  store_before<<<1, 1>>>(next.p, excess);
   store_word<<<1, 1>>>((char *)numbers.p, 4);
   through_shared<<<1, 256, excess ? 256 : 256 * sizeof(float)>>>(out.p);
   staged<<<1, 64>>>(out.p, row.p);

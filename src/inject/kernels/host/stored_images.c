@@ -3,7 +3,8 @@
 // field is its length, its bytes and a zero. Only the checker that wrote an image reads it, since the checker
 // is a part of its name.
 //
-// The whole is compressed. A framework's patched code runs to hundreds of megabytes, and shrinks to a tenth.
+// The machine code is compressed: a framework's runs to hundreds of megabytes once patched, and shrinks to a
+// tenth. Patched code holds its own manifest, so that has no field.
 #include "inject/kernels/host/stored_images.h"
 
 #include "inject/kernels/host/recorder.h"
@@ -47,30 +48,14 @@ static void put_manifest(FILE *out, const struct manifest *manifest) {
   free(text);
 }
 
-static void write_compressed(const struct digest *name, struct slice content) {
-  enum { QUICKEST_LEVEL = 1 };
-  size_t room = ZSTD_compressBound(content.length);
+static void put_compressed(FILE *out, struct unit_code code) {
+  enum { QUICK_LEVEL = -1 };
+  size_t room = ZSTD_compressBound(code.length);
   char *packed = memory_zeroed(room);
-  size_t bytes = ZSTD_compress(packed, room, content.text, content.length, QUICKEST_LEVEL);
-  if (!ZSTD_isError(bytes)) cache_write(name, CACHED_IMAGE, (struct slice){packed, bytes});
+  size_t bytes = ZSTD_compress(packed, room, code.bytes, code.length, QUICK_LEVEL);
+  if (ZSTD_isError(bytes)) memory_exhausted(); // it has all the room that it can need
+  put_field(out, packed, bytes);
   free(packed);
-}
-
-// The content is released with free(). NULL if there is none, or it is damaged.
-static char *read_compressed(const struct digest *name, size_t *bytes) {
-  size_t packed_bytes;
-  char *packed = cache_read(name, CACHED_IMAGE, &packed_bytes);
-  if (!packed) return NULL;
-  char *content = NULL;
-  *bytes = ZSTD_getFrameContentSize(packed, packed_bytes);
-  if (*bytes != ZSTD_CONTENTSIZE_UNKNOWN && *bytes != ZSTD_CONTENTSIZE_ERROR)
-    content = memory_zeroed(*bytes + 1);
-  if (content && ZSTD_decompress(content, *bytes, packed, packed_bytes) != *bytes) {
-    free(content);
-    content = NULL;
-  }
-  free(packed);
-  return content;
 }
 
 void stored_images_write(const struct digest *name, const struct image *image) {
@@ -88,14 +73,15 @@ void stored_images_write(const struct digest *name, const struct image *image) {
   fwrite(&header, sizeof header, 1, out);
   put_text(out, text_or(image->why_unchecked, ""));
   put_text(out, text_or(image->why_not_ptx, ""));
-  put_field(out, image->cubin.bytes, image->cubin.length);
-  LIST_EACH (unit, image->units) put_manifest(out, &(*unit)->manifest);
+  put_compressed(out, image->cubin);
+  if (!image->is_machine_code)
+    LIST_EACH (unit, image->units) put_manifest(out, &(*unit)->manifest);
   LIST_EACH (kernel, image->left_out) {
     put_text(out, kernel->name);
     put_text(out, kernel->why);
   }
   close_buffer(out);
-  write_compressed(name, (struct slice){content, bytes});
+  cache_write(name, CACHED_IMAGE, (struct slice){content, bytes});
   free(content);
 }
 
@@ -109,6 +95,19 @@ static struct slice take_field(struct slice *rest) {
   rest->text += sizeof length + length + 1;
   rest->length -= sizeof length + length + 1;
   return field;
+}
+
+static bool take_compressed(struct slice *rest, struct unit_code *code) {
+  struct slice packed = take_field(rest);
+  unsigned long long bytes = ZSTD_getFrameContentSize(packed.text, packed.length);
+  if (bytes == ZSTD_CONTENTSIZE_UNKNOWN || bytes == ZSTD_CONTENTSIZE_ERROR) return false;
+  *code = (struct unit_code){memory_zeroed(bytes + 1), bytes};
+  return ZSTD_decompress(code->bytes, bytes, packed.text, packed.length) == bytes;
+}
+
+static bool take_manifest(struct slice *rest, const struct image *image, struct manifest *manifest) {
+  if (image->is_machine_code) return machine_code_instrumenter.read_manifest(image->cubin, manifest);
+  return manifest_read(manifest, take_field(rest).text);
 }
 
 static bool read_image(struct image *image, struct slice rest, const struct digest *name, const char *file) {
@@ -125,11 +124,9 @@ static bool read_image(struct image *image, struct slice rest, const struct dige
   if (why.length) image->why_unchecked = text_copy(why.text);
   why = take_field(&rest);
   if (why.length) image->why_not_ptx = text_copy(why.text);
-  struct slice cubin = take_field(&rest);
-  image->cubin = (struct unit_code){memory_zeroed(cubin.length + 1), cubin.length};
-  memcpy(image->cubin.bytes, cubin.text, cubin.length);
+  if (!take_compressed(&rest, &image->cubin)) return false;
   for (uint32_t i = 0; i < header.unit_count; i++)
-    if (!manifest_read(&image_add_unit(image, name, file)->manifest, take_field(&rest).text)) return false;
+    if (!take_manifest(&rest, image, &image_add_unit(image, name, file)->manifest)) return false;
   for (uint32_t i = 0; i < header.left_out_count; i++) {
     struct left_out_kernel *kernel = LIST_ADD(image->left_out);
     kernel->name = text_copy(take_field(&rest).text);
@@ -140,7 +137,7 @@ static bool read_image(struct image *image, struct slice rest, const struct dige
 
 struct image *stored_images_read(const struct digest *name, const char *file) {
   size_t bytes;
-  char *content = read_compressed(name, &bytes);
+  char *content = cache_read(name, CACHED_IMAGE, &bytes);
   if (!content) return NULL;
   struct image *image = NEW(struct image);
   bool is_whole = read_image(image, (struct slice){content, bytes}, name, file);

@@ -138,6 +138,15 @@ def test_a_kernel_that_is_not_understood_is_listed_and_the_others_are_checked(la
     assert "its image has no PTX" in why and "Nor is its machine code patched, because" in why
 
 
+@pytest.mark.parametrize(("name", "way"), [(0x66, PATCHED), (0x7E, UNCHANGED)], ids=["CUDA 13.2's language", "unknown"])
+def test_an_attribute_of_a_later_toolkit(launch, image, tmp_path, name, way):
+    api_version = bytes([4, 0x37, 4, 0])
+    (tmp_path / "image").write_bytes(
+        image(MACHINE_CODE, "cubin").read_bytes().replace(api_version, bytes([4, name, 4, 0]))
+    )
+    assert loaded(launch("image")) == way
+
+
 def test_an_image_whose_kernels_are_all_excluded_is_left_alone(launch, image):
     outcome = launch(image(MACHINE_CODE), "--kernel-exclude", "*")
     assert loaded(outcome) == UNCHANGED and "kernel scribble: --kernel-exclude leaves it out" in outcome.unchecked

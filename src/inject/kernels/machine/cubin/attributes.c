@@ -49,6 +49,7 @@ enum attribute_name {
   LOCAL_CTA_ASYNC_STORE_OFFSETS = 0x59,
   BLOCKS_ARE_CLUSTERS = 0x5b,
   SYSCALLS_FALLBACK = 0x5d,
+  LANGUAGE = 0x66,
 };
 enum { COMPATIBILITY_ACCELERATOR_TARGET = 9 }; // in .nv.compat, whose records have the same form
 
@@ -103,6 +104,7 @@ static const enum attribute_name ignored[] = {
     RESERVED_SMEM_0_SIZE,
     PERF_STATISTICS,
     SYSCALLS_FALLBACK,
+    LANGUAGE,
 };
 
 static uint32_t word_count(const struct attribute *attribute) {

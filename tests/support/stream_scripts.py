@@ -53,7 +53,9 @@ class ScriptWriter:
         else:
             function, arguments = self.call(step)
             action = f"cu.{function}(*wide({', '.join(map(str, arguments))}))"
-        return f"on({step.thread}, lambda: {action})"
+        # Handing a call to another thread is slow, so only some calls go there.
+        changes_thread = (step.stream and step.stream.kind == "per-thread") or step.line % 8 == 0
+        return f"on({step.thread}, lambda: {action})" if changes_thread else action
 
     def statements(self, steps: list[Step]) -> list[str]:
         lines = []

@@ -42,7 +42,8 @@ static void create_stream(uint64_t stream) {
 }
 
 static void copy(uint64_t stream, uint64_t destination, uint64_t source) {
-  emit(EVENT_ENQUEUE, CALL_WORK, (struct event){.enqueue = {++operations, stream, OPERATION_TRANSFER}});
+  emit(EVENT_ENQUEUE, CALL_WORK,
+       (struct event){.enqueue = {++operations, stream, .kind = OPERATION_TRANSFER}});
   emit(EVENT_TRANSFER, CALL_WORK,
        (struct event){.transfer = {destination, PIECE_BYTES, source, PIECE_BYTES}});
 }
@@ -66,7 +67,9 @@ static void many_operations(uint64_t count) {
   for (uint64_t stream = 1; stream <= STREAMS; stream++) create_stream(stream);
   for (uint64_t turn = 0; operations < count; turn++) {
     uint64_t piece = turn % ((uint64_t)STREAMS * PIECES);
-    if (!piece) emit(EVENT_HOST_WAIT, CALL_WORK, (struct event){.host_wait = {SYNC_CONTEXT, CONTEXT}});
+    if (!piece)
+      emit(EVENT_HOST_WAIT, CALL_WORK,
+           (struct event){.host_wait = {.kind = SYNC_CONTEXT, .object = CONTEXT}});
     uint64_t producer = turn % STREAMS + 1;
     uint64_t consumer = (turn + STREAMS - 1) % STREAMS + 1;
     copy(producer, buffers + piece * PIECE_BYTES, weights);

@@ -111,6 +111,7 @@ static uint64_t held_bytes(const struct context *context) {
 static enum relief give_up_here(struct context *context, uint64_t wanted_bytes, unsigned limit_ms) {
   bool holds_memory =
       context->quarantine.count || context->shadow.pages.chunk_bytes || context->abandoned_bytes;
+  if (wanted_bytes) wanted_bytes += context->spilled_bytes; // natively, those would be on the device
   if (!holds_memory || wanted_bytes > free_on_device() + held_bytes(context)) return NOTHING_TO_FREE;
   return memory_pressure_give_up(context, limit_ms);
 }

@@ -87,10 +87,11 @@ enum call_trait {
   CALL_HAS_WIDE_SIZES = 1 << 15,     // a routine of cuBLAS's whose sizes have 64 bits
   // It is not recorded, and the calls that it makes count as the program's own, as if it had no row.
   CALL_IS_UNRECORDED = 1 << 16,
-  CALL_ONLY_ASKS = 1 << 17, // it succeeds only if the work is done, and does not wait for that
-  CALL_SIGNALS = 1 << 18,   // it sets a flag or a semaphore, where its like waits for one
-  CALL_IS_PROBE = 1 << 19,  // failure is an ordinary answer
+  CALL_ONLY_ASKS = 1 << 17,  // it succeeds only if the work is done, and does not wait for that
+  CALL_SIGNALS = 1 << 18,    // it sets a flag or a semaphore, where its like waits for one
+  CALL_IS_PROBE = 1 << 19,   // failure is an ordinary answer
   CALL_IS_FORTRAN = 1 << 20, // its arguments are passed by their addresses
+  CALL_IS_NOWAIT = 1 << 21,  // an OpenMP directive that has that clause
 };
 
 // Each row's number, such as API_cuMemAlloc_v2. Numbers may change, since a recording names its calls.

@@ -27,7 +27,7 @@ LEFT_OUT = {
     "to /proc, every emulated program is qemu": r"has_not_begun_its_work",
     "qemu lacks process_vm_readv": (
         r"created_but_never_filled|module_variable_not_sent|unset_boundary|constant_is_created"
-        r"|suspected_updates|warning_with_no_rebuild|no_update_is_needed|acc_queues"
+        r"|suspected_updates|warning_with_no_rebuild|no_update_is_needed|acc_queues|omp_tasks"
     ),
     "qemu does not emulate the page table": r"touches_of_pinned_pages",
     "needs MPI for aarch64": r"test_order.mpi_",

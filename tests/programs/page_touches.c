@@ -1,5 +1,5 @@
 // The driver's pinned memory is a shared anonymous mapping. Only on such memory may touches be looked for.
-#include "inject/record/cuda/page_touches.h"
+#include "../../src/inject/record/cuda/page_touches.h"
 
 #include <assert.h>
 #include <string.h>

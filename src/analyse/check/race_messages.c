@@ -12,16 +12,18 @@
 
 // ---- The message
 
-enum { OPENACC_SYNCHRONOUS = -2 }; // the `async` argument of a directive that has none
+enum { SYNCHRONOUS_QUEUE = -2 }; // that of a directive without `async` or `nowait`
 
 static struct phrase stream_name(struct racing_side side) {
   struct phrase name;
   switch (side.stream_kind) {
   case STREAM_LEGACY: return (struct phrase){"the default stream"};
   case STREAM_PER_THREAD: return (struct phrase){"a thread's default stream"};
-  case STREAM_OPENMP_TASK: return (struct phrase){"a nowait task"};
+  case STREAM_OPENMP_TASK:
+    if (side.stream == SYNCHRONOUS_QUEUE) return (struct phrase){"the current task"};
+    return (struct phrase){"a nowait task"};
   case STREAM_OPENACC_QUEUE:
-    if (side.stream == OPENACC_SYNCHRONOUS) return (struct phrase){"the synchronous queue"};
+    if (side.stream == SYNCHRONOUS_QUEUE) return (struct phrase){"the synchronous queue"};
     if (side.stream < 0) return (struct phrase){"the default async queue"};
     snprintf(name.text, sizeof name.text, "async queue %d", side.stream);
     return name;

@@ -76,9 +76,9 @@ void streams_label(struct process *process, struct stream *stream, struct operat
   }
   label->stream = (uint32_t)described->number;
   label->stream_created_at = stream->created_at;
+  bool is_offload = described->kind == STREAM_OPENACC_QUEUE || described->kind == STREAM_OPENMP_TASK;
   label->side.stream_kind = (uint8_t)described->kind;
-  label->side.stream =
-      (int32_t)(described->kind == STREAM_OPENACC_QUEUE ? described->handle : described->number);
+  label->side.stream = (int32_t)(is_offload ? described->handle : described->number);
 }
 
 // ---- Graphs

@@ -2,7 +2,6 @@
 
 #include "inject/record/core/hash.h"
 #include "inject/record/offload/offload.h"
-#include "inject/record/offload/queues.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -23,14 +22,20 @@ static bool is_only_thread(void) {
   return is_only;
 }
 
-bool construct_writes_are_wanted(struct call *call, int32_t queue) {
+bool construct_writes_is_sampled_run(const struct call *call) {
   static _Atomic uint32_t runs[RUN_COUNTERS];
-  if (!queues_are_followed(call, queue)) return false;
   uint32_t run = runs[hash_index(call->frame->return_address) % RUN_COUNTERS]++;
-  return (run < FIRST_RUNS || powerof2(run)) && offload_runs_in_host_memory(call) && is_only_thread();
+  return run < FIRST_RUNS || powerof2(run);
 }
 
-static uint64_t sample_bytes(const struct sampled_array *array) { return MIN(array->bytes, sizeof(uint64_t)); }
+bool construct_writes_are_wanted(struct call *call, int32_t queue) {
+  return queues_are_followed(call, queue) && construct_writes_is_sampled_run(call) &&
+         offload_runs_in_host_memory(call) && is_only_thread();
+}
+
+static uint64_t sample_bytes(const struct sampled_array *array) {
+  return MIN(array->bytes, sizeof(uint64_t));
+}
 
 // The samples run from the array's first word to its last.
 static uint64_t sample_address(const struct sampled_array *array, size_t index) {
@@ -48,7 +53,8 @@ static bool read_samples(struct sampled_array *array) {
     targets[i] = (struct iovec){&array->words[i], sample_bytes(array)};
   }
   int saved = errno;
-  ssize_t got = process_vm_readv(getpid(), targets, SAMPLED_WORDS_OF_ARRAY, sources, SAMPLED_WORDS_OF_ARRAY, 0);
+  ssize_t got =
+      process_vm_readv(getpid(), targets, SAMPLED_WORDS_OF_ARRAY, sources, SAMPLED_WORDS_OF_ARRAY, 0);
   errno = saved;
   return got == (ssize_t)(SAMPLED_WORDS_OF_ARRAY * sample_bytes(array));
 }
@@ -60,6 +66,13 @@ void construct_writes_add_array(struct construct_writes *writes, uint64_t start,
   if (read_samples(array)) writes->count++;
 }
 
+void construct_writes_renew(struct construct_writes *writes) {
+  size_t count = writes->count;
+  writes->count = 0;
+  for (size_t i = 0; i < count; i++)
+    construct_writes_add_array(writes, writes->arrays[i].start, writes->arrays[i].bytes);
+}
+
 // From the first byte that differs to the last.
 static struct queued_access changed_bytes(uint64_t address, uint64_t differing_bits) {
   unsigned first = (unsigned)__builtin_ctzll(differing_bits) / 8;
@@ -67,10 +80,11 @@ static struct queued_access changed_bytes(uint64_t address, uint64_t differing_b
   return (struct queued_access){address + first, end - first, ACCESS_WRITES};
 }
 
-void construct_writes_record(const struct construct_writes *writes, struct call *call, int32_t queue) {
-  struct queued_access changes[MOST_SAMPLED_ARRAYS * SAMPLED_WORDS_OF_ARRAY];
+size_t construct_writes_find(const struct construct_writes *writes,
+                             struct queued_access changes[MOST_SAMPLED_CHANGES]) {
   size_t count = 0;
-  for (const struct sampled_array *before = writes->arrays; before < writes->arrays + writes->count; before++) {
+  for (const struct sampled_array *before = writes->arrays; before < writes->arrays + writes->count;
+       before++) {
     struct sampled_array after = {.start = before->start, .bytes = before->bytes};
     if (!read_samples(&after)) continue;
     for (size_t i = 0; i < SAMPLED_WORDS_OF_ARRAY; i++) {
@@ -79,5 +93,5 @@ void construct_writes_record(const struct construct_writes *writes, struct call 
         changes[count++] = changed_bytes(sample_address(before, i), after.words[i] ^ before->words[i]);
     }
   }
-  queues_add_work(call, queue, changes, count);
+  return count;
 }

@@ -1,10 +1,11 @@
-// Finds bytes that an OpenACC compute construct writes, where it runs in the host's own memory and so is done
-// when its call returns. A few words of each array in its clauses are compared before and after it.
+// Finds bytes that a compute construct writes, where it runs in the host's own memory. A few words of each
+// array in its clauses are compared before and after it.
 #pragma once
 
-#include "inject/record/core/call.h"
+#include "inject/record/offload/queues.h"
 
 enum { MOST_SAMPLED_ARRAYS = 16, SAMPLED_WORDS_OF_ARRAY = 16 };
+enum { MOST_SAMPLED_CHANGES = MOST_SAMPLED_ARRAYS * SAMPLED_WORDS_OF_ARRAY };
 
 struct construct_writes {
   size_t count;
@@ -14,11 +15,16 @@ struct construct_writes {
   } arrays[MOST_SAMPLED_ARRAYS];
 };
 
-// Whether this run of the construct is one of those that are sampled.
+// Counts a run of the call's construct, and says whether it is one of those that are sampled.
+bool construct_writes_is_sampled_run(const struct call *call);
+// The same for a construct of OpenACC's, where sampling is also of use and safe.
 bool construct_writes_are_wanted(struct call *call, int32_t queue);
 
-// Before the construct runs. Memory that cannot be read is left out.
+// Takes an array's samples. Memory that cannot be read is left out.
 void construct_writes_add_array(struct construct_writes *writes, uint64_t start, uint64_t bytes);
+// Takes all the samples again, for a construct that runs later than it was met.
+void construct_writes_renew(struct construct_writes *writes);
 
-// After it has run, records what it changed as an operation in the queue.
-void construct_writes_record(const struct construct_writes *writes, struct call *call, int32_t queue);
+// After the construct has run, gives what it changed, and returns how many changes those are.
+size_t construct_writes_find(const struct construct_writes *writes,
+                             struct queued_access changes[MOST_SAMPLED_CHANGES]);

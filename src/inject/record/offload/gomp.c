@@ -2,15 +2,16 @@
 #include "base/invariant.h"
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/thread.h"
+#include "inject/record/offload/construct_writes.h"
 #include "inject/record/offload/declared.h"
 #include "inject/record/offload/gomp_clauses.h"
 #include "inject/record/offload/gomp_positions.h"
+#include "inject/record/offload/queues.h"
 #include "inject/record/offload/regions.h"
 #include "inject/record/offload/repair.h"
 #include "inject/record/offload/stale_data.h"
+#include "inject/record/offload/tasks.h"
 #include "inject/record/offload/watcher.h"
-#include "inject/record/offload/queues.h"
-#include "inject/record/offload/construct_writes.h"
 
 enum {
   OPENACC_IF_FALSE = 1, // either of these flags runs an OpenACC construct on the host
@@ -254,6 +255,7 @@ static uint64_t run_data_directive(struct call *call, enum phase phase) {
     call->words += wait_count;
   }
   clauses.construct.is_async = data_directive_is_async(call);
+  clauses.construct.has_dependences = clauses.is_openmp && call_argument(call, FIXED_ARGUMENTS);
   add_clauses(&clauses, phase);
   return offload_call(&clauses.construct, false);
 }
@@ -335,7 +337,8 @@ static struct launch_arguments read_launch_arguments(const struct call *call) {
     case TAG_ASYNC:
       launch.is_async = true;
       launch.queue = (int32_t)operand;
-      if (operand == OPERAND_MASK) launch.queue = (int32_t)call_argument(call, at++); // it did not fit in the tag
+      if (operand == OPERAND_MASK)
+        launch.queue = (int32_t)call_argument(call, at++); // it did not fit in the tag
       break;
     default: break;
     }
@@ -344,15 +347,21 @@ static struct launch_arguments read_launch_arguments(const struct call *call) {
   return launch;
 }
 
-// Its frame is large, so it is kept out of the constructs that are not sampled.
-static __attribute__((noinline)) uint64_t run_sampled(const struct clauses *clauses, int32_t queue) {
-  struct construct_writes writes = {0};
+static void sample_arrays(struct construct_writes *writes, const struct clauses *clauses) {
   for (size_t i = 0; i < clauses->count; i++) {
     if (names_no_range(kind_at(clauses, i)) || only_leads_to_array(clauses, i)) continue;
-    construct_writes_add_array(&writes, clauses->addresses[i], clauses->sizes[i]);
+    if (clauses->sizes[i] != SIZE_OF_ITERATED)
+      construct_writes_add_array(writes, clauses->addresses[i], clauses->sizes[i]);
   }
+}
+
+// For OpenACC. Its frame is large, so it is kept out of the constructs that are not sampled.
+static __attribute__((noinline)) uint64_t run_sampled(const struct clauses *clauses, int32_t queue) {
+  struct construct_writes writes = {0};
+  sample_arrays(&writes, clauses);
   uint64_t result = offload_call(&clauses->construct, true);
-  construct_writes_record(&writes, clauses->construct.call, queue);
+  struct queued_access changes[MOST_SAMPLED_CHANGES];
+  queues_add_work(clauses->construct.call, queue, changes, construct_writes_find(&writes, changes));
   return result;
 }
 
@@ -364,14 +373,22 @@ uint64_t on_gomp_compute(struct call *call) {
   else
     launch = read_launch_arguments(call);
   call->words = launch.words;
-  if (is_openmp && (launch.is_async || call_argument(call, FIXED_ARGUMENTS + 1))) {
+  bool has_dependences = is_openmp && call_argument(call, FIXED_ARGUMENTS + 1);
+  if (has_dependences || (is_openmp && launch.is_async)) {
     stale_data_stop();
-    watcher_stop("with `nowait` or `depend`, GCC runs a target region among the host's tasks");
+    samples_stop_judging();
+    if (watcher) watcher_stop("with `nowait` or `depend`, GCC runs a target region among the host's tasks");
   }
   struct clauses clauses = open_region(call, MAPPING_COMPUTES);
+  clauses.construct.has_dependences = has_dependences;
+  if (is_openmp && launch.is_async && clauses.construct.device != OFFLOAD_HOST) {
+    struct construct_writes *writes = tasks_defer(&clauses.construct);
+    if (writes) sample_arrays(writes, &clauses);
+  }
   if (queues_are_followed(call, launch.queue))
     queues_wait_for_list(call, launch.queue, launch.first_wait, launch.wait_count);
-  bool is_sampled = clauses.construct.device != OFFLOAD_HOST && construct_writes_are_wanted(call, launch.queue);
+  bool is_sampled =
+      clauses.construct.device != OFFLOAD_HOST && construct_writes_are_wanted(call, launch.queue);
   uint64_t result = is_sampled ? run_sampled(&clauses, launch.queue) : offload_call(&clauses.construct, true);
   regions_close(call, launch.is_async);
   watcher_end_loans(self.region_steps);

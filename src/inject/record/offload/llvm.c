@@ -5,6 +5,7 @@
 #include "inject/record/offload/declared.h"
 #include "inject/record/offload/offload.h"
 #include "inject/record/offload/repair.h"
+#include "inject/record/offload/tasks.h"
 #include "inject/record/offload/watcher.h"
 
 #include <errno.h>
@@ -181,6 +182,7 @@ static struct construct begin(struct call *call, uint32_t mode) {
   } *source = (const void *)call_argument(call, 0);
   struct construct construct =
       offload_begin(call, offload_openmp_device(call, (int32_t)call_argument(call, 1)), mode);
+  if (api_has(call->api, CALL_IS_NOWAIT) && construct.device != OFFLOAD_HOST) tasks_note_unfollowed();
   if (source) offload_state_line(&construct, source->position);
   return construct;
 }
@@ -235,8 +237,19 @@ static uint64_t run_kernel(struct call *call, const struct clauses *clauses) {
   return offload_call(&construct, true);
 }
 
+// From their second version, a kernel's arguments go on with a count of iterations and with flags.
+static bool is_nowait(const struct clauses *clauses) {
+  enum { FIRST_WITH_FLAGS = 2, FLAG_NOWAIT = 1 };
+  const struct {
+    struct clauses clauses;
+    uint64_t iterations, flags;
+  } *arguments = (const void *)clauses;
+  return clauses->version >= FIRST_WITH_FLAGS && (arguments->flags & FLAG_NOWAIT);
+}
+
 uint64_t on_llvm_kernel(struct call *call) {
   const struct clauses *clauses = CALL_POINTER(call, description);
+  if (clauses && is_nowait(clauses)) tasks_note_unfollowed();
   return clauses ? run_kernel(call, clauses) : call_real(call);
 }
 

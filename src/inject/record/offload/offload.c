@@ -8,11 +8,12 @@
 #include "inject/record/offload/frame_watch.h"
 #include "inject/record/offload/host_memory.h"
 #include "inject/record/offload/pretend.h"
+#include "inject/record/offload/queues.h"
 #include "inject/record/offload/reports.h"
 #include "inject/record/offload/stale_data.h"
+#include "inject/record/offload/tasks.h"
 #include "inject/record/offload/watcher.h"
 #include "inject/record/profile/movements.h"
-#include "inject/record/offload/queues.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -24,8 +25,11 @@ struct construct offload_begin(struct call *call, uint32_t device, uint32_t mode
   declared_review(call);
   if (!declared_are_listed() && offload_is_libgomp(call)) mode |= MAPPING_GLOBALS_UNLISTED;
   self.constructs++;
-  return (struct construct){
-      .call = call, .device = device, .number = self.constructs & MAPPING_NUMBER_MAX, .mode = mode, .queue = QUEUE_SYNCHRONOUS};
+  return (struct construct){.call = call,
+                            .device = device,
+                            .number = self.constructs & MAPPING_NUMBER_MAX,
+                            .mode = mode,
+                            .queue = QUEUE_SYNCHRONOUS};
 }
 
 // The thread remembers, by their addresses, the texts that it has described lately.
@@ -106,17 +110,22 @@ bool offload_memory_is_shared(const struct call *call) {
   return memory_is_shared && call->api->runtime != RUNTIME_OPENACC;
 }
 
-// An update always copies. A data clause copies only as its mapping begins or ends, and the copies that go with
-// a compute construct are of memory that only it uses.
+// An update of present data always copies. A data clause copies only as its mapping begins or ends, and the
+// copies that go with a compute construct are of memory that only it uses.
 static void note_queued_copy(const struct construct *construct, enum record_type type,
-                             const struct mapping_event *item, bool begins_or_ends) {
+                             const struct mapping_event *item, enum sampled_item sampled) {
   if (item->mode & (MAPPING_COMPUTES | MAPPING_DESCRIPTOR)) return;
-  bool is_update = type == EVENT_REQUIRE && !(item->mode & MAPPING_IF_PRESENT);
-  if (!is_update && !begins_or_ends) return;
+  bool is_present = !(item->mode & MAPPING_IF_PRESENT) || sampled == ITEM_IS_PRESENT;
+  if (type == EVENT_REQUIRE ? !is_present : sampled != ITEM_BEGINS_OR_ENDS_MAPPING) return;
   struct queued_access access = {.start = item->address, .bytes = item->bytes};
-  if (type != EVENT_UNMAP && (item->copies & COPIES_TO_DEVICE)) access.mode = ACCESS_WRITES | ACCESS_IS_UPLOAD;
+  if (type != EVENT_UNMAP && (item->copies & COPIES_TO_DEVICE))
+    access.mode = ACCESS_WRITES | ACCESS_IS_UPLOAD;
   if (type != EVENT_MAP && (item->copies & COPIES_TO_HOST)) access.mode = ACCESS_READS;
-  if (access.mode) queues_add_work(construct->call, construct->queue, &access, 1);
+  if (!access.mode) return;
+  if (construct->call->api->runtime == RUNTIME_OPENACC)
+    queues_add_work(construct->call, construct->queue, &access, 1);
+  else if (tasks_are_pending())
+    tasks_add_work(construct, &access, 1);
 }
 
 void offload_add(const struct construct *construct, enum record_type type, struct item item) {
@@ -125,8 +134,9 @@ void offload_add(const struct construct *construct, enum record_type type, struc
   struct event event = event_of(construct, item);
   call_record(construct->call, type, &event);
   if (watcher) watcher_apply(construct, type, &event, item.name);
-  bool begins_or_ends = samples_are_taken() && samples_apply(construct, type, &event);
-  note_queued_copy(construct, type, &event.mapping, begins_or_ends);
+  enum sampled_item sampled =
+      samples_are_taken() ? samples_apply(construct, type, &event) : ITEM_IS_NOT_KNOWN;
+  note_queued_copy(construct, type, &event.mapping, sampled);
   stale_data_note_item(construct, type, item);
   if (pretend_table_is_kept()) {
     bool would_copy = pretend_apply(type, &event);

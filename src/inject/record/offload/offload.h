@@ -9,11 +9,12 @@
 struct construct {
   struct call *call;
   uint32_t device;
-  uint32_t number; // tells its items from those of the thread's other constructs
-  uint32_t mode;   // the mapping_mode that all its items have
-  bool is_async;   // its copies may still be under way when the call returns
-  int32_t queue; // OpenACC's `async` argument
-  uint32_t start;  // at the end of a region, under --profile: the stack of its directive
+  uint32_t number;      // tells its items from those of the thread's other constructs
+  uint32_t mode;        // the mapping_mode that all its items have
+  bool is_async;        // its copies may still be under way when the call returns
+  bool has_dependences; // it has OpenMP's `depend` clause
+  int32_t queue;        // OpenACC's `async` argument
+  uint32_t start;       // at the end of a region, under --profile: the stack of its directive
 };
 
 // One variable or array section of a construct.

@@ -66,11 +66,8 @@ static uint32_t find_or_add(int32_t async) {
   return number;
 }
 
-void queues_add_work(struct call *call, int32_t queue, const struct queued_access *accesses, size_t count) {
-  uint32_t number = queues_are_followed(call, queue) && count ? find_or_add(queue) : 0;
-  if (!number) return;
-  uint64_t operation = order_enqueue(call, number, OPERATION_CONSTRUCT, ENQUEUE_HAS_NO_EVENTS);
-  uint32_t device = offload_openacc_device();
+void queues_add_accesses(uint64_t operation, uint32_t device, const struct queued_access *accesses,
+                         size_t count) {
   for (size_t i = 0; i < count; i++)
     order_add_access(
         &(struct access_description){.operation = operation,
@@ -79,6 +76,13 @@ void queues_add_work(struct call *call, int32_t queue, const struct queued_acces
                                      .row_bytes = accesses[i].bytes,
                                      .rows = 1,
                                      .layers = 1});
+}
+
+void queues_add_work(struct call *call, int32_t queue, const struct queued_access *accesses, size_t count) {
+  uint32_t number = queues_are_followed(call, queue) && count ? find_or_add(queue) : 0;
+  if (!number) return;
+  uint64_t operation = order_enqueue(call, number, OPERATION_CONSTRUCT, ENQUEUE_HAS_NO_EVENTS);
+  queues_add_accesses(operation, offload_openacc_device(), accesses, count);
   if (queue == QUEUE_SYNCHRONOUS) order_host_wait(call, SYNC_OPERATION, operation);
 }
 

@@ -1,7 +1,8 @@
 // OpenACC's async queues, as streams in the records of order. For any thread.
 //
 // Nothing is recorded until a directive uses a queue. Directives without `async` then go to a queue of their
-// own, for which the host waits at once. Only libgomp's are followed, since other runtimes' waits are not seen.
+// own, for which the host waits at once. Only libgomp's are followed, since other runtimes' waits are not
+// seen.
 #pragma once
 
 #include "inject/record/core/call.h"
@@ -24,6 +25,9 @@ struct queued_access {
   uint64_t start, bytes;
   unsigned mode; // access_mode flags
 };
+
+void queues_add_accesses(uint64_t operation, uint32_t device, const struct queued_access *accesses,
+                         size_t count);
 
 // Records one operation in the queue of the thread's device, if queues are followed.
 void queues_add_work(struct call *call, int32_t queue, const struct queued_access *accesses, size_t count);

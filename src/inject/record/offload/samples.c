@@ -53,6 +53,7 @@ struct table {
 };
 
 _Atomic bool samples_have_stopped;
+static _Atomic bool only_counts;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table *table; // NULL until something is mapped
 
@@ -74,6 +75,12 @@ static size_t rank_from(uint64_t address) {
   return low;
 }
 
+// NULL if there is none.
+static struct sampled_mapping *mapping_holding(uint64_t address) {
+  size_t rank = rank_from(address);
+  return rank < table->count && mapping_at(rank)->start <= address ? mapping_at(rank) : NULL;
+}
+
 static struct sampled_mapping *insert(size_t rank) {
   uint16_t place =
       table->count == table->made_count ? (uint16_t)table->made_count++ : table->order[table->count];
@@ -92,7 +99,10 @@ static void erase(size_t rank) {
 
 // ---- Suspicions
 
+void samples_stop_judging(void) { only_counts = true; }
+
 static void report(const struct sampled_mapping *mapping, struct conflict_description conflict) {
+  if (only_counts) return;
   conflict.kind = CONFLICT_MISSING_UPDATE;
   conflict.flags = CONFLICT_IS_SUSPECTED | (mapping->is_openmp ? CONFLICT_IN_OPENMP : 0);
   conflict.count = 1;
@@ -165,7 +175,8 @@ static void add_mapping(size_t rank, const struct construct *construct, const st
                                       .is_openmp = construct->call->api->runtime != RUNTIME_OPENACC,
                                       .is_only_copied_in = item->copies == COPIES_TO_DEVICE,
                                       .map_stack = event->stack};
-  if (item->mode & (MAPPING_DESCRIPTOR | MAPPING_ASSOCIATED | MAPPING_DECLARED_ARRAY)) return;
+  if (only_counts || (item->mode & (MAPPING_DESCRIPTOR | MAPPING_ASSOCIATED | MAPPING_DECLARED_ARRAY)))
+    return;
   if (item->copies & COPIES_TO_DEVICE) judge_copy_in(mapping);
   // The host cannot change what is mapped for only one construct.
   bool is_for_one_construct = item->mode & MAPPING_COMPUTES;
@@ -231,29 +242,30 @@ static void make_table(uint64_t device) {
   table->budget = FIRST_BUDGET;
 }
 
-bool samples_apply(const struct construct *construct, enum record_type type, const struct event *event) {
-  if (event->mapping.mode & MAPPING_PERMANENT) return false;
+enum sampled_item samples_apply(const struct construct *construct, enum record_type type,
+                                const struct event *event) {
+  if (event->mapping.mode & MAPPING_PERMANENT) return ITEM_IS_NOT_KNOWN;
   struct event of_thread = *event;
   of_thread.thread = self.id;
   pthread_mutex_lock(&lock);
   if (!table) make_table(construct->device);
-  bool changes_table = false;
+  enum sampled_item item = ITEM_IS_NOT_KNOWN;
   if (table && table->device == construct->device) {
     size_t count = table->count;
     apply(construct, type, &of_thread);
-    changes_table = table->count != count;
+    if (mapping_holding(event->mapping.address)) item = ITEM_IS_PRESENT;
+    if (table->count != count) item = ITEM_BEGINS_OR_ENDS_MAPPING;
   } else {
     samples_stop();
   }
   pthread_mutex_unlock(&lock);
-  return changes_table;
+  return item;
 }
 
 void samples_exempt(uint64_t address) {
   pthread_mutex_lock(&lock);
-  size_t rank = table ? rank_from(address) : 0;
-  if (table && rank < table->count && mapping_at(rank)->start <= address)
-    mapping_at(rank)->history = HISTORY_IGNORED;
+  struct sampled_mapping *mapping = table ? mapping_holding(address) : NULL;
+  if (mapping) mapping->history = HISTORY_IGNORED;
   pthread_mutex_unlock(&lock);
 }
 
@@ -320,7 +332,7 @@ static void end_construct(void) {
 
 void samples_begin_construct(void) {
   pthread_mutex_lock(&lock);
-  if (table) begin_construct();
+  if (table && !only_counts) begin_construct();
   pthread_mutex_unlock(&lock);
 }
 

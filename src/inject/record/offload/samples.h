@@ -21,12 +21,18 @@ static inline bool samples_are_taken(void) {
 // For good, and with no verdict on what is still mapped. It takes no lock.
 static inline void samples_stop(void) { samples_have_stopped = true; }
 
+// For good. The table is still kept, since it says which clauses copy.
+void samples_stop_judging(void);
+
 // Stops if the call's runtime has a device with memory of its own. It must come before the call's stack is
 // taken, because calls that the runtime makes as it starts would replace that.
 void samples_check_runtime(const struct call *call);
 
-// For each mapping event, once that has been recorded. True if it makes or removes a mapping.
-bool samples_apply(const struct construct *construct, enum record_type type, const struct event *event);
+enum sampled_item { ITEM_IS_NOT_KNOWN, ITEM_IS_PRESENT, ITEM_BEGINS_OR_ENDS_MAPPING };
+
+// For each mapping event, once that has been recorded. Returns what the table shows of its item.
+enum sampled_item samples_apply(const struct construct *construct, enum record_type type,
+                                const struct event *event);
 
 // These go round a compute construct, after the events of its items.
 void samples_begin_construct(void);

@@ -393,3 +393,13 @@ def test_a_race_can_be_suppressed_and_compared(judge, tmp_path):
     assert judge(app, "--baseline", "baseline.json").status == 0
     (tmp_path / "rules").write_text("stream-race file=app.py\n")
     assert lines_of(judge(app, "--suppressions", "rules")) == []
+
+
+def test_a_race_with_forgotten_work_is_admitted(judge):
+    app = App()
+    app.produce()
+    for _ in range(33_000):
+        app.enqueue(app.one, LIBRARY_CALL, "cublasSaxpy_v2", 11, HAS_NO_EVENTS)
+    app.consume()
+    outcome = judge(app)
+    assert lines_of(outcome) == [] and "more work was under way" in outcome.unchecked

@@ -267,23 +267,13 @@ void uses_add(struct uses *uses, struct operation *operation, const struct acces
 
 // ---- Forgetting
 
-// Whether later work of some other stream could still run beside the operation.
-static bool may_still_race(const struct clocks *clocks, const struct operation *operation) {
-  const struct point *point = &operation->onset.point;
-  if (clocks_is_awaited(clocks, point)) return false;
-  LIST_EACH (track, clocks->tracks) {
-    struct onset latest = {.point = (*track)->latest};
-    if ((*track)->lane && !onset_follows(&latest, point->track, point->time)) return true;
-  }
-  return false;
-}
-
 void uses_remove(struct uses *uses, const struct clocks *clocks, struct operation *operation) {
   while (operation->uses) {
     struct use *use = operation->uses;
     operation->uses = use->next_of_operation;
     if (use->place) {
-      if (!use->newer && !uses->has_given_up) uses->has_given_up = may_still_race(clocks, operation);
+      // A newer use of its series would race with all that this one does.
+      if (!use->newer && !clocks_is_awaited(clocks, &operation->onset.point)) uses->has_given_up = true;
       unlink_use(uses, use);
     }
     free(use);

@@ -103,8 +103,8 @@ enum api_row {
 
 struct api {
   const char *name;
-  uint16_t row;    // enum api_row
   uint32_t traits; // enum call_trait
+  uint16_t row;    // enum api_row
   uint8_t runtime; // enum runtime
   uint8_t type;    // enum handle_type_id, or TYPE_NO_HANDLE
   uint8_t words;   // how many 64-bit words its arguments take

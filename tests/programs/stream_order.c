@@ -166,8 +166,8 @@ CASE(handle_used_again) {
 }
 
 static void *copy_in_own_stream(void *to) {
-  DRIVER(cuMemcpyAsync_ptsz, (word)to, to == (void *)a ? b : a,
-         BYTES); // expect(each_thread_has_a_stream): stream-race
+  word from = to == (void *)a ? b : a;
+  DRIVER(cuMemcpyAsync_ptsz, (word)to, from, BYTES); // expect(each_thread_has_a_stream): stream-race
   return NULL;
 }
 
@@ -227,12 +227,13 @@ static void fill_columns(word second_column) {
 CASE(columns_interleave) { fill_columns(32); }
 CASE(columns_overlap) { fill_columns(31); }
 
+#define COPY_TWO(to, from, bytes) DRIVER(cuMemcpyBatchAsync_v2, AT(to), AT(from), AT(bytes), 2, 0, 0, 0, two)
+
 CASE(last_copy_of_a_batch) {
   begin(NON_BLOCKING);
   DRIVER(cuMemsetD8Async, a + 100, 1, 10, one);
   word to[] = {b, b + 100}, from[] = {a, a + 100}, bytes[] = {100, 100};
-  DRIVER(cuMemcpyBatchAsync_v2, AT(to), AT(from), AT(bytes), 2, 0, 0, 0,
-         two); // expect(last_copy_of_a_batch): stream-race bytes=10
+  COPY_TWO(to, from, bytes); // expect(last_copy_of_a_batch): stream-race bytes=10
   end();
 }
 

@@ -6,7 +6,7 @@
 enum { N = 4096, HALF = N / 2 };
 static double a[N];
 
-static NOINLINE void compute(int queue, int first, int end, double value) {
+static NOINLINE void compute(int queue, int first, int end, double value) { // NOLINT(misc-unused-parameters): a directive uses it
 #pragma acc parallel loop present(a) async(queue)
   for (int i = first; i < end; i++) a[i] = value;
 }
@@ -53,7 +53,7 @@ CASE(each_way_to_wait) {
   begin();
   for (int way = 0; way < 11; way++) {
     compute(1, 0, N, way + 0.1);
-    if (way == 0) {
+    if (way == 0) { // NOLINT(bugprone-branch-clone): the directives differ
 #pragma acc wait
     } else if (way == 1) {
 #pragma acc wait(7, 8, 9, 10, 11, 12, 1)

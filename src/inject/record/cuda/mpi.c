@@ -1,16 +1,17 @@
 // A buffer that the program gives to MPI is read at once, by the host or the network, outside every stream.
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/order.h"
+#include "inject/record/core/process.h"
 #include "inject/record/cuda/libraries.h"
 #include "inject/record/cuda/memory_kinds.h"
 #include "inject/record/cuda/streams.h"
-#include "inject/record/core/process.h"
 
 #include <errno.h>
 
 // Fortran passes every argument by its address.
 static int integer(const struct call *call, uint64_t argument) {
-  return api_has(call->api, CALL_IS_FORTRAN) ? *(const int *)argument : (int)argument;
+  if (!api_has(call->api, CALL_IS_FORTRAN)) return (int)argument;
+  return argument ? *(const int *)argument : 0;
 }
 
 struct question {
@@ -36,7 +37,8 @@ static uint64_t element_bytes(const struct call *call) {
   uint64_t type = CALL_OPERAND(call, unit);
   int size = 0;
   ptrdiff_t start = 0, extent = 0, lower_bound = 0, stride = 0;
-  bool is_known = ask(call, &type_size, type, &size, NULL) && ask(call, &true_extent, type, &start, &extent) &&
+  bool is_known = ask(call, &type_size, type, &size, NULL) &&
+                  ask(call, &true_extent, type, &start, &extent) &&
                   ask(call, &type_extent, type, &lower_bound, &stride);
   return is_known && size > 0 && !start && extent == size && stride == size ? (uint64_t)size : 0;
 }

@@ -9,8 +9,8 @@ enum { MOST_PENDING = 16, FUNCTION_ARGUMENT = 1 }; // of GOMP_target_ext
 
 static struct task {
   _Atomic bool is_taken;
-  struct call call; // that made it: only its api and real function
   uint32_t device;
+  struct call call; // that made it: only its api and real function
   uint64_t operation;
   void (*function)(void *);
   struct construct_writes writes;

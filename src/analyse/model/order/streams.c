@@ -168,7 +168,7 @@ void order_finish(struct process *process) {
   if (order->has_launches && !order->checks_kernels) add_gap(process, GAP_KERNELS_IN_STREAMS, "");
   if (order->has_skipped_gated_work)
     add_gap(process, GAP_ORDER_IN_DOUBT,
-            "a stream waited for a value in memory or a semaphore, which any work may have set");
+            "a stream may have waited for a value in memory or a semaphore, which any work may set");
   if (schedule_is_incomplete(&order->running) || order->races.has_given_up)
     add_gap(process, GAP_ORDER_IN_DOUBT, "more work was under way at once than gputally keeps track of");
 }

@@ -49,8 +49,9 @@ struct operands {
   struct operand parent;              // the handle that a new one is derived from
   struct operand file;                // cuFile's handle of a file
 
-  struct operand description;   // points to a structure that has the details
-  struct operand parameters;    // points to a kernel's parameters
+  struct operand description;                                    // points to a structure that has the details
+  struct operand parameters;                                     // points to a kernel's parameters
+  struct operand attributes, attribute_indexes, attribute_count; // of a copy, or of a batch's copies
   struct operand configuration; // points to a launch's grid, stream and attributes
   struct operand value;         // that a fill or a stream writes to memory, or that a stream waits for
   struct operand flags;         // any other number that changes what the call does

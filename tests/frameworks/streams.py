@@ -2,6 +2,7 @@
 
 options(races): --kernels
 options(is_ordered): --kernels
+unchecked(is_ordered): kernel
 """
 
 import sys

@@ -22,13 +22,17 @@ extern bool stand_in_is_busy;
 void stand_in_run_host_function(void);
 
 enum { BYTES = 4096, BLOCKING = 0, NON_BLOCKING = 1, LEGACY = 0 };
-static word a, b, pinned, one, two, event;
+static word a, b, pinned, flag, one, two, event;
 static char pageable[BYTES];
 
 // These come from cuGetProcAddress, as the CUDA runtime's do, and so take the recorder's shortcuts.
 static int (*launch_kernel)(word, word, word, word, word, word, word, word, word, word, word);
-static int (*launch_extended)(const word *);
+static int (*launch_extended)(const word *, word, word);
 static void launch(word stream) { launch_kernel(0, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0); }
+
+static void launch_with(word kernel, word stream, word pointer) {
+  launch_kernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (word)(word *[]){&pointer}, 0);
+}
 
 static void begin(word flags) {
   DRIVER(cuGetProcAddress_v2, (word) "cuLaunchKernel", AT(launch_kernel));
@@ -36,6 +40,7 @@ static void begin(word flags) {
   DRIVER(cuMemAlloc_v2, AT(a), BYTES);
   DRIVER(cuMemAlloc_v2, AT(b), BYTES);
   DRIVER(cuMemAllocHost_v2, AT(pinned), BYTES);
+  DRIVER(cuMemAllocHost_v2, AT(flag), sizeof(int));
   DRIVER(cuStreamCreate, AT(one), flags);
   DRIVER(cuStreamCreate, AT(two), flags);
   DRIVER(cuEventCreate, AT(event));
@@ -48,6 +53,7 @@ static void end(void) {
   DRIVER(cuMemFree_v2, a);
   DRIVER(cuMemFree_v2, b);
   DRIVER(cuMemFreeHost, pinned);
+  DRIVER(cuMemFreeHost, flag);
   DRIVER(cuStreamDestroy_v2, one);
   DRIVER(cuStreamDestroy_v2, two);
   DRIVER(cuEventDestroy_v2, event);
@@ -67,6 +73,8 @@ enum way {
   BY_ELAPSED_TIME,
   BY_FREE,
   BY_HOST_FUNCTION,
+  BY_KERNEL_FLAG,
+  BY_COPIED_FLAG,
   BY_VALUE,
   BY_VALUES,
   BY_OTHER_PROCESS,
@@ -81,8 +89,8 @@ static void order(enum way way) {
   switch (way) {
   case BY_EVENT: DRIVER(cuStreamWaitEvent, two, event); break;
   case BY_EVENT_OF_LAUNCH:
-    launch_extended((word[7]){[4] = one});
-    launch_extended((word[7]){[4] = one, (word)(word[9]){COMPLETION_EVENT, event}, 1});
+    launch_extended((word[7]){[4] = one}, 0, 0);
+    launch_extended((word[7]){[4] = one, (word)(word[9]){COMPLETION_EVENT, event}, 1}, 0, 0);
     DRIVER(cuStreamWaitEvent, two, event);
     break;
   case BY_STREAM_WAIT: DRIVER(cuStreamSynchronize, one); break;
@@ -98,6 +106,11 @@ static void order(enum way way) {
     DRIVER(cuLaunchHostFunc, one, (word)do_nothing);
     stand_in_run_host_function();
     break;
+  case BY_KERNEL_FLAG:
+    launch_with(1, one, a);
+    launch_with(2, one, flag);
+    break;
+  case BY_COPIED_FLAG: DRIVER(cuMemcpyAsync, flag, b, sizeof(int), one); break;
   case BY_VALUE:
     DRIVER(cuStreamWriteValue32_v2, one, b, 7);
     DRIVER(cuStreamWaitValue32_v2, two, b, 7);
@@ -132,6 +145,7 @@ CASE(calls_that_order_nothing) {
   DRIVER(cuEventQuery, event);
   DRIVER(cuStreamSynchronize, LEGACY);
   DRIVER(cuMemFree_v2, 0);
+  launch_with(1, one, a);
   DRIVER(cuLaunchHostFunc, one, (word)do_nothing);
   COPY(b, a, two); // expect(calls_that_order_nothing): stream-race bytes=4096
   end();
@@ -227,13 +241,14 @@ static void fill_columns(word second_column) {
 CASE(columns_interleave) { fill_columns(32); }
 CASE(columns_overlap) { fill_columns(31); }
 
-#define COPY_TWO(to, from, bytes) DRIVER(cuMemcpyBatchAsync_v2, AT(to), AT(from), AT(bytes), 2, 0, 0, 0, two)
+#define COPY_TWO(to, from, bytes, ...)                                                                       \
+  DRIVER(cuMemcpyBatchAsync_v2, AT(to), AT(from), AT(bytes), 2, __VA_ARGS__, two)
 
 CASE(last_copy_of_a_batch) {
   begin(NON_BLOCKING);
   DRIVER(cuMemsetD8Async, a + 100, 1, 10, one);
   word to[] = {b, b + 100}, from[] = {a, a + 100}, bytes[] = {100, 100};
-  COPY_TWO(to, from, bytes); // expect(last_copy_of_a_batch): stream-race bytes=10
+  COPY_TWO(to, from, bytes, 0, 0, 0); // expect(last_copy_of_a_batch): stream-race bytes=10
   end();
 }
 
@@ -305,10 +320,12 @@ CASE(source_rewritten) {
 
 CASE(source_rightly_rewritten) {
   begin(NON_BLOCKING);
-  for (enum way way = BY_STREAM_WAIT; way <= BY_HOST_FUNCTION; way++) {
+  for (enum way way = BY_STREAM_WAIT; way <= BY_COPIED_FLAG; way++) {
     COPY(a, pinned, one);
     order(way);
     refill((void *)(word)way);
+    COPY(a, pinned, one);
+    settle();
   }
   DRIVER(cuLaunchHostFunc, one, (word)refill, 20);
   COPY(a, pinned, one);
@@ -317,6 +334,30 @@ CASE(source_rightly_rewritten) {
   COPY(a, pinned, one);
   COPY(pinned, b, one);
   refill((void *)21);
+  end();
+}
+
+// Only the second copy of the batch has its source read during the call.
+static void refill_after_batch(word refilled_copy) {
+  enum { IN_STREAM_ORDER = 1, DURING_CALL = 2, HALF = BYTES / 2 };
+  begin(NON_BLOCKING);
+  word to[] = {a, b}, from[] = {pinned, pinned + HALF}, bytes[] = {HALF, HALF};
+  word sets[] = {IN_STREAM_ORDER, 0, 0, DURING_CALL, 0, 0}, firsts[] = {0, 1};
+  COPY_TWO(to, from, bytes, AT(sets), AT(firsts), 2); // expect(batch_source_rewritten): stream-race
+  memset((void *)from[refilled_copy], 1, HALF);
+  end();
+}
+CASE(batch_source_rewritten) { refill_after_batch(0); }
+CASE(batch_source_is_free_at_once) { refill_after_batch(1); }
+
+// Each refill stands for the kernel's, which may come at any time after its launch.
+CASE(source_filled_by_a_kernel_each_step) {
+  begin(BLOCKING);
+  for (word step = 1; step <= 3; step++) {
+    launch_with(2, LEGACY, pinned);
+    COPY(a, pinned, LEGACY);
+    refill((void *)step);
+  }
   end();
 }
 

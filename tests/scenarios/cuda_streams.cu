@@ -16,6 +16,7 @@ constexpr int N = 1 << 16, BYTES = N * sizeof(float);
 __global__ void fill(float *out, float value) { out[INDEX] = value; }
 __global__ void twice(float *out, const float *in) { out[INDEX] = 2 * in[INDEX]; }
 __global__ void fill_every_other(float *out, int first) { out[2 * INDEX + first] = first; }
+__global__ void set_flag(volatile float *flag) { *flag = 1; }
 __global__ void add_up(float *sum, const float *in) { atomicAdd(sum, in[INDEX]); }
 
 struct World {
@@ -173,6 +174,11 @@ CASE(calls_are_ordered) {
     order(w);
     COPY(w.b, w.a, w.two);
   }
+  World w;
+  cudaMemsetAsync(w.a, 1, BYTES, w.one);
+  set_flag<<<1, 1, 0, w.one>>>(w.pinned);
+  while (!*(volatile float *)w.pinned) continue;
+  COPY(w.b, w.a, w.two);
 }
 
 // ---- Kernels

@@ -122,6 +122,15 @@ int cuStreamEndCapture(handle stream, handle *graph) {
 
 int cuGraphInstantiateWithFlags(handle *executable) { return make(executable); }
 
+// ---- Kernels, each of which has one pointer for a parameter
+
+int cuKernelGetParamInfo(handle kernel, size_t index, size_t *offset, size_t *bytes) {
+  (void)kernel;
+  *offset = 0;
+  *bytes = sizeof(void *);
+  return index > 0;
+}
+
 // ---- The calls that only succeed
 
 // clang-format off

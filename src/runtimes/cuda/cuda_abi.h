@@ -53,6 +53,7 @@ enum {
   ABI_NODE_SEMAPHORE_SIGNAL = 8,
   ABI_NODE_SEMAPHORE_WAIT = 9,
   ABI_PINNED_WRITE_COMBINED = 4,
+  ABI_SOURCE_IN_STREAM_ORDER = 1,
   ABI_DEVICE_USES_HOST_PAGE_TABLES = 100,
 };
 
@@ -170,6 +171,13 @@ struct abi_external_buffer {
 // CUmemLocation
 struct abi_location {
   int type, id;
+};
+
+// CUmemcpyAttributes
+struct abi_copy_attributes {
+  int source_order;
+  struct abi_location source_hint, destination_hint;
+  unsigned flags;
 };
 
 // CUmemAllocationProp

@@ -91,7 +91,8 @@ bool order_learn_access(struct process *process, const struct access_description
 
   enum racer racer = operation->label.side.racer;
   if ((access.mode & ACCESS_BY_HOST) && racer != RACER_HOST_CALL) {
-    if (!operation->capture && !clocks_is_awaited(&order->running.clocks, &operation->onset.point))
+    if (!operation->capture && !operation->onset.point.is_gated &&
+        !clocks_is_awaited(&order->running.clocks, &operation->onset.point))
       races_report_host(process, operation, &access);
     return true;
   }

@@ -101,9 +101,9 @@ call_handler on_user_object;          // handle, references
 call_handler on_user_object_handover; // handle, references, flags
 
 // cuda/transfers.c
-call_handler on_copy;                // [to], [from], bytes
+call_handler on_copy;                // [to], [from], bytes, [attributes]
 call_handler on_copy_2d, on_copy_3d; // description
-call_handler on_copy_batch;          // to, from and bytes (arrays of them), count
+call_handler on_copy_batch;          // to, from and bytes (arrays of them), count, the three for attributes
 call_handler on_fill;                // to, value, unit, width, [pitch], height
 
 // cuda/cufile.c
@@ -141,7 +141,7 @@ call_handler on_select_device;         // device, device_type
 call_handler on_shutdown;              // device_type
 
 // offload/queues.c. `stream` is the queue that waits; without it, the host does.
-call_handler on_gomp_wait; // stream, count (of the further arguments)
+call_handler on_gomp_wait;  // stream, count (of the further arguments)
 call_handler on_queue_wait; // [stream], [handle] (the queue that is awaited, or else all), CALL_ONLY_ASKS
 call_handler on_queue_alias;
 

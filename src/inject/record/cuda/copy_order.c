@@ -56,7 +56,7 @@ struct copy_order copy_order_begin(struct call *call, struct copy_side to, struc
   enum memory_kind to_kind = kind_of(call, to.start);
   enum memory_kind from_kind = kind_of(call, from.start);
   bool writes = stream_accesses(stream, to_kind, to.start);
-  bool reads = stream_accesses(stream, from_kind, from.start);
+  bool reads = !from.is_read_at_once && stream_accesses(stream, from_kind, from.start);
   // An offload runtime's copies are checked as the directives that they serve (offload/queues.h).
   if ((call->flags & EVENT_FOR_OFFLOAD) && !(process_control()->options & RUN_KERNELS))
     writes = reads = false;
@@ -74,7 +74,8 @@ struct copy_order copy_order_begin(struct call *call, struct copy_side to, struc
   if (!writes || has_gaps(&to)) flags |= ENQUEUE_SKIPS_DESTINATION;
   if (!reads || has_gaps(&from)) flags |= ENQUEUE_SKIPS_SOURCE;
   order.operation = streams_enqueue(call, stream, OPERATION_TRANSFER, flags);
-  if (from_kind == MEMORY_PINNED && !order.blocks && !stream->graph && !has_gaps(&from))
+  if (from_kind == MEMORY_PINNED && !from.is_read_at_once && !order.blocks && !stream->graph &&
+      !has_gaps(&from))
     pinned_watch_upload(order.operation, stream->number, from.start, copy_side_span(&from));
   if (to_kind == MEMORY_PINNED && !order.blocks && !stream->graph && !has_gaps(&to)) order.download = to;
   order.stream = stream->number;
@@ -85,6 +86,9 @@ void copy_order_end(struct call *call, const struct copy_order *order, uint64_t 
   if (call_status(call, result)) return;
   record_rows(order->operation, ACCESS_WRITES, &order->written_rows);
   record_rows(order->operation, ACCESS_READS, &order->read_rows);
+  // The host may poll so small a download as a flag, and so learn how far the stream has got.
+  if (order->download.start && copy_side_span(&order->download) <= sizeof(uint64_t))
+    order_signal(call, order->stream, SYNC_UNKNOWN, 0);
   if (order->download.start)
     pinned_watch_download(call, order->operation, order->stream, order->download.start,
                           copy_side_span(&order->download));

@@ -11,6 +11,7 @@ struct copy_side {
   uint64_t start, row_bytes;
   uint64_t rows, row_pitch;
   uint64_t layers, layer_pitch;
+  bool is_read_at_once; // the program lets the driver read this source outside the stream's order
 };
 
 // From the side's first byte to its last, with the gaps between its rows.

@@ -3,7 +3,9 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/hash.h"
 #include "inject/record/core/order.h"
+#include "inject/record/core/process.h"
 #include "inject/record/cuda/captures.h"
+#include "inject/record/cuda/host_flags.h"
 #include "inject/record/cuda/library_ranges.h"
 #include "inject/record/cuda/pinned.h"
 
@@ -43,6 +45,26 @@ static void record_events(struct call *call, const struct stream *stream, const 
   }
 }
 
+// A configuration comes first, and moves the kernel and its parameters along.
+static struct launch launch_of(const struct call *call) {
+  struct launch launch = {.stream = stream_handle_of(call), .configuration = configuration_of(call)};
+  launch.kernel = call_argument(call, launch.configuration ? 1 : 0);
+  launch.parameters =
+      launch.configuration ? (void *const *)call_argument(call, 2) : CALL_POINTER(call, parameters);
+  return launch;
+}
+
+// Under --kernels, the checker says which kernels use flags, since it sees their code.
+static void allow_for_pinned_arguments(struct call *call, const struct stream *stream,
+                                       const struct launch *launch) {
+  if (!host_flags_are_given(call, launch->kernel, launch->parameters)) return;
+  pinned_note_writer(PINNED_WRITER_LIKELY);
+  if (process_control()->options & RUN_KERNELS) return;
+  if (stream->graph) captures_note_outside_order();
+  order_signal(call, stream->number, SYNC_UNKNOWN, 0);
+  order_stream_wait(call, stream->number, SYNC_MEMORY, 0);
+}
+
 // A graph may wait for events and set them, or run host functions, at points inside it that are not known.
 uint64_t launches_number(struct call *call, const char *kernel_name) {
   if (call->operation) return call->operation;
@@ -58,12 +80,16 @@ uint64_t launches_number(struct call *call, const char *kernel_name) {
     library_ranges_notice_work(stream);
     work.stream = stream->number;
   }
-  pinned_note_writer(work.graph ? PINNED_WRITER_COPIES : PINNED_WRITER_KERNEL);
+  pinned_note_writer(work.graph ? PINNED_WRITER_LIKELY : PINNED_WRITER_KERNEL);
   call_take_stack(call);
   if (has_outside_order) order_stream_wait(call, work.stream, SYNC_UNKNOWN, 0);
   call_record(call, EVENT_WORK, &(struct event){.work = work});
   if (has_outside_order) order_signal(call, work.stream, SYNC_UNKNOWN, 0);
-  if (stream) record_events(call, stream, configuration_of(call));
+  if (stream && !work.graph) {
+    struct launch launch = launch_of(call);
+    record_events(call, stream, launch.configuration);
+    allow_for_pinned_arguments(call, stream, &launch);
+  }
   return call->operation;
 }
 
@@ -78,8 +104,8 @@ void launches_note_flag_use(struct call *call, bool waits) {
 }
 
 // A nested launch is never counted, because it is not the program's own work.
-void launches_record(struct call *call, uint64_t handle, const struct abi_launch *configuration) {
-  struct stream *stream = streams_find(call, handle);
+void launches_record(struct call *call, const struct launch *launch) {
+  struct stream *stream = streams_find(call, launch->stream);
   bool adds_order = stream && streams_take_turn(stream);
   if (stream) library_ranges_notice_work(stream);
   pinned_note_writer(PINNED_WRITER_KERNEL);
@@ -89,19 +115,22 @@ void launches_record(struct call *call, uint64_t handle, const struct abi_launch
     call_record(call, EVENT_WORK, &(struct event){.work = work});
   }
   if (!stream) return;
-  record_events(call, stream, configuration);
+  record_events(call, stream, launch->configuration);
+  allow_for_pinned_arguments(call, stream, launch);
   // A library's ranges may still await a launch, which must then come this way.
-  self.launch_stream = library_ranges_are_awaited() ? 0 : streams_explicit_handle(call->api, handle);
+  self.launch_stream = library_ranges_are_awaited() ? 0 : streams_explicit_handle(call->api, launch->stream);
   self.launch_turn = stream->turn;
 }
 
 uint64_t on_launch(struct call *call) {
   uint64_t result = call_real(call);
   if (call_failed(call, result, 0) || call->operation) return result;
-  if (CALL_OPERAND(call, handle))
+  if (CALL_OPERAND(call, handle)) {
     launches_number(call, NULL);
-  else
-    launches_record(call, stream_handle_of(call), configuration_of(call));
+  } else {
+    struct launch launch = launch_of(call);
+    launches_record(call, &launch);
+  }
   return result;
 }
 

@@ -10,8 +10,15 @@ static inline bool launches_repeat(uint64_t explicit_handle) {
          self.launch_turn == atomic_load_explicit(&streams_turn, memory_order_relaxed);
 }
 
-// Records or counts a launch that has succeeded. `configuration` is that of cuLaunchKernelEx, or NULL.
-void launches_record(struct call *call, uint64_t stream, const struct abi_launch *configuration);
+// What a launch was given.
+struct launch {
+  uint64_t stream, kernel;
+  void *const *parameters;                // or NULL
+  const struct abi_launch *configuration; // that of cuLaunchKernelEx, or NULL
+};
+
+// Records or counts a launch that has succeeded.
+void launches_record(struct call *call, const struct launch *launch);
 
 // Gives the call's launch, which has succeeded, an event of its own now. Returns its operation's number.
 uint64_t launches_number(struct call *call, const char *kernel_name);

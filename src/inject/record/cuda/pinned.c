@@ -5,6 +5,7 @@
 #include "inject/record/core/order.h"
 #include "inject/record/core/process.h"
 #include "inject/record/cuda/cuda_driver.h"
+#include "inject/record/cuda/host_flags.h"
 #include "inject/record/cuda/page_touches.h"
 #include "inject/record/cuda/streams.h"
 
@@ -44,7 +45,7 @@ static struct watch watches[MOST_WATCHES];
 static _Atomic size_t watch_count;
 static size_t next_watch;
 
-enum { ANY_WRITER = PINNED_WRITER_KERNEL | PINNED_WRITER_COPIES };
+enum { ANY_WRITER = PINNED_WRITER_KERNEL | PINNED_WRITER_LIKELY };
 static _Atomic unsigned writers; // pinned_writer flags
 static _Atomic int holds;
 
@@ -92,6 +93,7 @@ uint64_t on_pinned_allocation(struct call *call) {
   uint64_t result = on_acquire(call);
   if (call_status(call, result) || (CALL_OPERAND(call, flags) & ABI_PINNED_WRITE_COMBINED)) return result;
   uint64_t start = CALL_OPERAND(call, handle);
+  host_flags_seek();
   lock();
   if (start && block_count < MOST_BLOCKS) {
     size_t index = index_after(start);
@@ -202,11 +204,11 @@ void pinned_note_device_write(uint64_t start, uint64_t bytes) {
   unlock();
 }
 
-// A kernel has no reason to write host memory only to have it uploaded, so here a change is not its work.
+// A source that has changed and is uploaded again is a staging buffer, which ordinary kernels do not write.
 void pinned_before_upload(uint64_t start, uint64_t bytes) {
   if (!watch_count) return;
   lock();
-  end_watches_in(start, bytes, PINNED_WRITER_COPIES);
+  end_watches_in(start, bytes, PINNED_WRITER_LIKELY);
   unlock();
 }
 

@@ -23,7 +23,8 @@ void pinned_before_wait(enum sync_kind kind, uint64_t object);
 // What else may be writing pinned memory, until the next wait for the whole context.
 enum pinned_writer {
   PINNED_WRITER_KERNEL = 1,
-  PINNED_WRITER_COPIES = 2, // whose bytes are not known, as in a graph
+  PINNED_WRITER_LIKELY =
+      2, // a graph, a copy whose bytes are not known, or a kernel that is given pinned memory
 };
 void pinned_note_writer(enum pinned_writer writer);
 // The host may rightly fill a source after the call while it holds the stream up. `change` is 1 or -1.

@@ -5,6 +5,7 @@
 #include "inject/record/core/handlers.h"
 #include "inject/record/core/process.h"
 #include "inject/record/core/thread.h"
+#include "inject/record/cuda/host_flags.h"
 #include "inject/record/cuda/launches.h"
 
 // A function that takes fewer arguments than it is passed ignores the rest.
@@ -32,21 +33,23 @@ static __attribute__((cold, noinline)) uint32_t fail(const struct shortcut *shor
 
 // Records a launch that may change the order of streams.
 static __attribute__((noinline)) uint32_t record_launch(const struct shortcut *shortcut, const uint64_t *slot,
-                                                        uint64_t stream,
-                                                        const struct abi_launch *configuration) {
+                                                        struct launch launch) {
   struct call call = call_without_arguments(shortcut->binding.api, shortcut->binding.real, slot);
   call.flags = shortcut->binding.flags;
-  launches_record(&call, stream, configuration);
+  launches_record(&call, &launch);
   return 0;
 }
 
-// A launch has its stream either in a configuration, its first argument, or as its ninth argument.
-#define CONFIGURATION_6 ((const struct abi_launch *)a)
-#define STREAM_6 CONFIGURATION_6->stream
-#define HAS_ATTRIBUTES_6 CONFIGURATION_6->attribute_count
-#define CONFIGURATION_11 NULL
-#define STREAM_11 i
-#define HAS_ATTRIBUTES_11 false
+static inline bool adds_no_order(struct launch launch, uint64_t default_stream) {
+  if (launch.configuration && launch.configuration->attribute_count) return false;
+  return launches_repeat(launch.stream ? launch.stream : default_stream) &&
+         !host_flags_may_be_given(launch.kernel);
+}
+
+// The arguments of cuLaunchKernelEx and of cuLaunchKernel.
+#define LAUNCH_6                                                                                             \
+  ((struct launch){((const struct abi_launch *)a)->stream, b, (void *const *)c, (const struct abi_launch *)a})
+#define LAUNCH_11 ((struct launch){i, a, (void *const *)j, NULL})
 
 // A call inside another recorded one goes the general way, and so does a thread's first launch by each call.
 #define QUICK_LAUNCH(name, words, default_stream)                                                            \
@@ -56,9 +59,8 @@ static __attribute__((noinline)) uint32_t record_launch(const struct shortcut *s
     if (!launch_count_has_room(count) || self.outer.slot) return CALL_WITH(words, name##_shortcut.general);  \
     uint32_t result = CALL_WITH(words, name##_shortcut.binding.real);                                        \
     if (result) return fail(&name##_shortcut, RETURN_SLOT, result);                                          \
-    uint64_t stream = STREAM_##words;                                                                        \
-    if (!launches_repeat(stream ? stream : (default_stream)) || HAS_ATTRIBUTES_##words)                      \
-      return record_launch(&name##_shortcut, RETURN_SLOT, stream, CONFIGURATION_##words);                    \
+    if (!adds_no_order(LAUNCH_##words, default_stream))                                                      \
+      return record_launch(&name##_shortcut, RETURN_SLOT, LAUNCH_##words);                                   \
     launch_count_add(count);                                                                                 \
     return 0;                                                                                                \
   }

@@ -5,6 +5,7 @@
 #include "inject/record/core/order.h"
 #include "inject/record/core/thread.h"
 #include "inject/record/cuda/cuda_driver.h"
+#include "inject/record/cuda/host_flags.h"
 #include "inject/record/cuda/library_ranges.h"
 
 #include <sched.h>
@@ -40,6 +41,11 @@ static struct stream *look_up(const struct stream_table *table, uint64_t key) {
   return NULL;
 }
 
+static void note_several(void) {
+  has_several = true;
+  host_flags_seek();
+}
+
 static void describe(struct stream *stream, enum stream_kind kind, uint64_t handle, uint64_t context) {
   stream->kind = kind;
   stream->context = context;
@@ -49,7 +55,7 @@ static void describe(struct stream *stream, enum stream_kind kind, uint64_t hand
   uint64_t first = 0;
   if (context && !atomic_compare_exchange_strong(&first_context, &first, context) && first != context)
     has_several_contexts = true;
-  if (kind != STREAM_LEGACY || has_several_contexts) has_several = true;
+  if (kind != STREAM_LEGACY || has_several_contexts) note_several();
   has_any = true;
   stream->number =
       order_add_stream((struct stream_description){.kind = kind, .handle = handle, .context = context});
@@ -142,7 +148,7 @@ uint64_t streams_enqueue(struct call *call, struct stream *stream, enum operatio
 }
 
 bool streams_are_used(void) { return has_any && !has_given_up; }
-void streams_note_host_access(void) { has_several = true; }
+void streams_note_host_access(void) { note_several(); }
 bool streams_are_several(void) { return has_several && !has_given_up; }
 bool streams_have_several_contexts(void) { return has_several_contexts; }
 

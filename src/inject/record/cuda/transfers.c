@@ -2,9 +2,9 @@
 #include "inject/record/core/call.h"
 #include "inject/record/core/handlers.h"
 #include "inject/record/cuda/copy_order.h"
+#include "inject/record/offload/queues.h"
 #include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_copies.h"
-#include "inject/record/offload/queues.h"
 
 static struct event transfer(struct copy_side to, struct copy_side from) {
   return (struct event){.transfer = {.destination = to.start,
@@ -35,6 +35,17 @@ static struct copy_side operand_side(const struct call *call, struct operand sta
   return plain_side(call_operand_value(call, start), bytes);
 }
 
+// Whether the call's attributes take this copy's source out of the stream's order. In a batch, each set of
+// attributes has the index of the first copy that it applies to.
+static bool is_read_at_once(const struct call *call, uint64_t index) {
+  const struct abi_copy_attributes *attributes = CALL_POINTER(call, attributes);
+  const uint64_t *firsts = CALL_POINTER(call, attribute_indexes);
+  if (!attributes || (firsts && !CALL_OPERAND(call, attribute_count))) return false;
+  uint64_t set = 0;
+  while (firsts && set + 1 < CALL_OPERAND(call, attribute_count) && firsts[set + 1] <= index) set++;
+  return attributes[set].source_order != ABI_SOURCE_IN_STREAM_ORDER;
+}
+
 uint64_t on_copy(struct call *call) {
   // With no GPU, the device address that acc_create returns is the host's own.
   if (call->api->runtime == RUNTIME_OPENACC) {
@@ -43,8 +54,9 @@ uint64_t on_copy(struct call *call) {
     queues_add_copy(call);
   }
   uint64_t bytes = CALL_OPERAND(call, bytes);
-  return record_transfer(call, operand_side(call, call->api->operands.to, bytes),
-                         operand_side(call, call->api->operands.from, bytes));
+  struct copy_side from = operand_side(call, call->api->operands.from, bytes);
+  from.is_read_at_once = is_read_at_once(call, 0);
+  return record_transfer(call, operand_side(call, call->api->operands.to, bytes), from);
 }
 
 // The fill's element, repeated to 32 bits.
@@ -107,6 +119,7 @@ uint64_t on_copy_batch(struct call *call) {
   for (uint64_t i = 0; i < CALL_OPERAND(call, count); i++) {
     struct copy_side destination = plain_side(to[i], bytes[i]);
     struct copy_side source = plain_side(from[i], bytes[i]);
+    source.is_read_at_once = is_read_at_once(call, i);
     struct copy_order order = copy_order_begin(call, destination, source);
     if (order.blocks) last_blocking = order;
     struct event event = transfer(destination, source);

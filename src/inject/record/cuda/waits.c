@@ -163,7 +163,7 @@ uint64_t on_graphics_unmap(struct call *call) {
 uint64_t on_stream_work(struct call *call) {
   uint64_t result = on_call(call);
   if (!succeeded(call, result)) return result;
-  pinned_note_writer(PINNED_WRITER_COPIES);
+  pinned_note_writer(PINNED_WRITER_LIKELY);
   uint64_t operation = streams_enqueue(call, streams_use(call), OPERATION_TRANSFER, ENQUEUE_HAS_NO_EVENTS);
   if (operation && !CALL_HAS_OPERAND(call, stream)) waits_record(call, SYNC_OPERATION, operation);
   return result;

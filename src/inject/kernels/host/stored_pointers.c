@@ -103,16 +103,17 @@ static void search(struct box source) {
   }
 }
 
-enum source_kind { FROM_DEVICE, FROM_MANAGED, FROM_PINNED, FROM_PAGEABLE };
+enum source_kind { FROM_DEVICE, FROM_UNSEARCHABLE, FROM_PINNED, FROM_PAGEABLE };
 
+// Reading managed memory would move it to the host. Pinned memory that the checker does not follow may be
+// write-combined, which is very slow to read, or the registers of another device.
 static enum source_kind kind_of_source(uint64_t address) {
   const struct allocation *allocation = allocations_at(address);
   if (allocation && allocation->kind == ALLOCATION_PINNED) return FROM_PINNED;
-  if (allocation) return allocation_is_seen_by_host(allocation) ? FROM_MANAGED : FROM_DEVICE;
+  if (allocation) return allocation_is_seen_by_host(allocation) ? FROM_UNSEARCHABLE : FROM_DEVICE;
   int type = 0;
   if (DRIVER(cuPointerGetAttribute, WORD(&type), ABI_POINTER_MEMORY_TYPE, address)) return FROM_PAGEABLE;
-  if (type == ABI_MEMORY_HOST) return FROM_PINNED;
-  return reachable_is_managed(address) ? FROM_MANAGED : FROM_DEVICE;
+  return type == ABI_MEMORY_HOST || reachable_is_managed(address) ? FROM_UNSEARCHABLE : FROM_DEVICE;
 }
 
 void stored_pointers_note_unknown_copy(void) {
@@ -120,7 +121,6 @@ void stored_pointers_note_unknown_copy(void) {
   why_any_is_stored = GRAPH_COPIES;
 }
 
-// Managed memory is not searched, since reading it would move it to the host.
 void stored_pointers_note_copy(struct box source, uint64_t stream) {
   if (box_is_empty(source)) return;
   enum source_kind kind = kind_of_source(source.rows.start);
@@ -131,9 +131,9 @@ void stored_pointers_note_copy(struct box source, uint64_t stream) {
   }
   __uint128_t bytes = (__uint128_t)source.rows.width * source.rows.count * source.slices;
   uint64_t most_bytes = kind == FROM_PINNED ? MOST_PINNED_BYTES_SEARCHED : MOST_PAGEABLE_BYTES_SEARCHED;
-  if (kind == FROM_MANAGED || bytes > most_bytes) {
-    why_any_is_stored = kind == FROM_MANAGED ? "there was a copy from managed memory"
-                                             : "a copy from the host was too large to search";
+  if (kind == FROM_UNSEARCHABLE || bytes > most_bytes) {
+    why_any_is_stored = kind == FROM_UNSEARCHABLE ? "there was a copy from memory that is not searched"
+                                                  : "a copy from the host was too large to search";
     return;
   }
   if (kind == FROM_PINNED && host_works_in_streams)

@@ -22,8 +22,9 @@ def take_requests(cuda: Any, send: Any, hook_thread: Any) -> None:
             hook_thread()
             stream = cuda.get_current_stream().ptr
             try:
-                with contextlib.suppress(MemoryError):
-                    return super().malloc(send(CUPY_BEGIN_REQUEST, stream, int(size)))
+                if not self.get_limit():  # gaps would count against it, and cannot be taken back
+                    with contextlib.suppress(MemoryError):
+                        return super().malloc(send(CUPY_BEGIN_REQUEST, stream, int(size)))
                 return super().malloc(send(CUPY_REPEAT_REQUEST, stream, int(size)))  # with no gap
             finally:
                 send(CUPY_END_REQUEST, None, 0)

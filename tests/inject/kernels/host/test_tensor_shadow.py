@@ -408,8 +408,9 @@ def test_the_arguments_of_blas_are_held_to_their_tensors(with_torch, build, monk
     assert sorted(found) == [("out-of-bounds", "short"), ("uninitialized-read", "unwritten")]
 
 
-def test_cupys_pool_is_asked_for_a_gap_and_does_without_if_it_must(on_stand_in):
-    def program(gpu, script):
+@pytest.mark.parametrize(("limit", "shadow"), [("0", "512u 1024- 1008u 16-"), ("2560", "512u 512- 1008u 528-")])
+def test_cupys_pool_is_asked_for_a_gap_and_does_without_if_it_must(on_stand_in, limit, shadow):
+    def program(gpu, script, limit, shadow):
         import runpy
         import sys
         import types
@@ -424,6 +425,9 @@ def test_cupys_pool_is_asked_for_a_gap_and_does_without_if_it_must(on_stand_in):
             """It has 2,560 bytes, and never takes any back."""
 
             used = 0
+
+            def get_limit(self):
+                return int(limit)
 
             def malloc(self, size):
                 arena[:] = arena or [gpu.allocate(2560)]
@@ -442,7 +446,7 @@ def test_cupys_pool_is_asked_for_a_gap_and_does_without_if_it_must(on_stand_in):
         first, freed, _ = pool.malloc(512), pool.malloc(100), pool.malloc(1000)
         hooks[0].free_preprocess(mem_ptr=freed)
         gpu.launch(gpu.kernel("work"), stream=STREAM)
-        assert gpu.shadow(first, 2560) == "512u 1024- 1008u 16-"
+        assert gpu.shadow(first, 2560) == shadow
 
-    outcome = on_stand_in(program, str(ROOT / "src/inject/record/python/follow_cupy.py"))
+    outcome = on_stand_in(program, str(ROOT / "src/inject/record/python/follow_cupy.py"), limit, shadow)
     assert "there was no room for their gaps" in outcome.unchecked and "version of CuPy" not in outcome.unchecked

@@ -149,7 +149,8 @@ static bool has_nothing_unwritten(const struct access *access) {
   const struct allocation *allocation = box_unwritten_allocation(box_of_bytes(whole.start, 1));
   if (!allocation) return true;
   const struct suballocation *tensor = allocation->pool ? suballocations_at(whole.start) : NULL;
-  return tensor && whole.end <= suballocation_range(tensor).end && tensors_is_written(allocation->context, tensor);
+  return tensor && whole.end <= suballocation_range(tensor).end &&
+         tensors_is_written(allocation->context, tensor);
 }
 
 static struct shadow_operand operand_of(const struct access *access, uint32_t how, uint32_t site) {
@@ -220,7 +221,8 @@ static bool is_used(struct range range) {
   LIST_EACH (awaited, thread.current->accesses) {
     const struct access *access = &awaited->access;
     if (!(access->effects & EFFECT_USES)) continue;
-    if (access->is_pointer_array || !range_is_empty(range_overlap(library_whole_range(access), range))) return true;
+    if (access->is_pointer_array || !range_is_empty(range_overlap(library_whole_range(access), range)))
+      return true;
   }
   return false;
 }
@@ -237,7 +239,8 @@ static bool overwrites_tensor(const struct access *access) {
 void library_calls_mark_tensors(struct context *context, uint64_t stream) {
   if (!thread.current || !context->tensors) return;
   LIST_EACH (awaited, thread.current->accesses) {
-    if (awaited->fault.kind || !is_for(awaited, context, stream) || !overwrites_tensor(&awaited->access)) continue;
+    if (awaited->fault.kind || !is_for(awaited, context, stream) || !overwrites_tensor(&awaited->access))
+      continue;
     struct range whole = library_whole_range(&awaited->access);
     struct box box = box_of_bytes(whole.start, range_bytes(whole));
     struct allocation *allocation = box_unwritten_allocation(box);

@@ -158,14 +158,16 @@ static struct kernel_fault decode_unwritten(const struct argument_site *site, ui
 }
 
 // A pool's memory may be another tensor's by now, or have been found as it was before its tensor was made.
-static void name_tensor(const struct context *context, const struct log_entry *entry, struct kernel_fault *fault) {
+static void name_tensor(const struct context *context, const struct log_entry *entry,
+                        struct kernel_fault *fault) {
   bool is_unwritten = log_key_code(entry->key) == FAULT_CODE_UNWRITTEN;
   struct log_entry of_byte = {.address = entry->address, .time = entry->time, .key = entry->key};
   struct kernel_fault found = {.kind = FAULT_UNWRITTEN, .bytes = 1};
   bool is_named = tensors_explain_fault(context, &of_byte, NULL, &found);
   if (!found.kind) fault->kind = 0;
   if (!is_named || !fault->kind) return;
-  if (!is_unwritten) fault->kind = found.kind == FAULT_FREED_BLOCK ? FAULT_ARGUMENT_FREED : FAULT_ARGUMENT_OUTSIDE;
+  if (!is_unwritten)
+    fault->kind = found.kind == FAULT_FREED_BLOCK ? FAULT_ARGUMENT_FREED : FAULT_ARGUMENT_OUTSIDE;
   fault->offset += fault->block - found.block;
   fault->block = found.block;
   fault->extent = found.extent;
@@ -173,7 +175,8 @@ static void name_tensor(const struct context *context, const struct log_entry *e
   fault->released_at = found.released_at;
 }
 
-bool library_faults_decode(const struct context *context, const struct log_entry *entry, struct kernel_fault_description *description) {
+bool library_faults_decode(const struct context *context, const struct log_entry *entry,
+                           struct kernel_fault_description *description) {
   const struct argument_site *site = rangemap_get(&sites, log_key_site(entry->key));
   if (!site) return false;
   bool is_unwritten = log_key_code(entry->key) == FAULT_CODE_UNWRITTEN;

@@ -20,4 +20,5 @@ void library_faults_report(struct kernel_fault fault, const struct access *acces
 // The site under which the checker's kernels log the faults of this argument of a call.
 uint32_t library_faults_site(const struct access *access, uint64_t call_site);
 // False if the entry is not of such a site.
-bool library_faults_decode(const struct context *context, const struct log_entry *entry, struct kernel_fault_description *description);
+bool library_faults_decode(const struct context *context, const struct log_entry *entry,
+                           struct kernel_fault_description *description);

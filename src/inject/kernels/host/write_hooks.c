@@ -36,7 +36,8 @@ static void check_copy_to_host(const struct checked_call *call, struct allocatio
   backlog_add_search(source, stream, from, least_run, site);
 }
 
-// The driver knows only a pool's segments, so it makes a transfer that leaves its tensor. False if this one does.
+// The driver knows only a pool's segments, so it makes a transfer that leaves its tensor. False if this one
+// does.
 static bool check_tensor(const struct checked_call *call, struct box box, unsigned effect, const char *name) {
   const struct allocation *segment = box_is_empty(box) ? NULL : allocations_at(box.rows.start);
   if (!segment || !segment->pool) return true;

@@ -88,7 +88,11 @@ static long serve(int request, const void *address, size_t bytes) {
   case CHECKS_KERNELS: result = process_control() && (process_control()->options & RUN_KERNELS); break;
   case CUPY_BEGIN_REQUEST:
   case CUPY_REPEAT_REQUEST:
-    result = (long)tensor_requests_begin((struct pool_request){.pool = POOL_OF_CUPY, .bytes = bytes, .stream = block, .has_failed_once = request == CUPY_REPEAT_REQUEST});
+    result =
+        (long)tensor_requests_begin((struct pool_request){.pool = POOL_OF_CUPY,
+                                                          .bytes = bytes,
+                                                          .stream = block,
+                                                          .has_failed_once = request == CUPY_REPEAT_REQUEST});
     break;
   case CUPY_END_REQUEST: tensor_requests_end(); break;
   default: result = -1; // from a later version's header

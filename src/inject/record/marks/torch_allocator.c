@@ -50,7 +50,8 @@ static _Atomic bool has_looked; // since the last library was opened
 static struct data_pointer allocate_with_gap(void *allocator, size_t bytes) {
   if (bytes) {
     struct torch_stream stream = get_current_stream(CURRENT_DEVICE);
-    bytes = tensor_requests_begin((struct pool_request){.pool = POOL_OF_PYTORCH, .bytes = bytes, .stream = handle_of_stream(&stream)});
+    bytes = tensor_requests_begin(
+        (struct pool_request){.pool = POOL_OF_PYTORCH, .bytes = bytes, .stream = handle_of_stream(&stream)});
   }
   return real_allocate(allocator, bytes);
 }

@@ -3,11 +3,11 @@
 #include "inject/record/loader/binding.h"
 #include "inject/record/offload/offload.h"
 #include "inject/record/offload/pretend.h"
+#include "inject/record/offload/queues.h"
 #include "inject/record/offload/repair.h"
 #include "inject/record/offload/reports.h"
 #include "inject/record/offload/watcher.h"
 #include "runtimes/cuda/cuda_abi.h"
-#include "inject/record/offload/queues.h"
 
 // Begins the construct of a routine. An OpenMP routine names its device, and an OpenACC routine uses the
 // thread's.

@@ -99,11 +99,11 @@ struct opcode {
   uint8_t forms;    // bit N is set if the row is for form N
   uint8_t mnemonic; // enum mnemonic
   struct operand_field fields[MAX_OPERAND_FIELDS];
-  uint16_t traits;    // enum instruction_trait. With TRAIT_UNIFORM, all its registers are the uniform ones.
-  uint8_t control;    // enum control_flow
-  uint8_t special;    // enum special_operands
-  uint8_t layout;     // enum access_layout
-  uint8_t generation; // enum generation
+  uint16_t traits;     // enum instruction_trait. With TRAIT_UNIFORM, all its registers are the uniform ones.
+  uint8_t control;     // enum control_flow
+  uint8_t special;     // enum special_operands
+  uint8_t layout;      // enum access_layout
+  uint8_t generation;  // enum generation
   uint8_t unknown_bit; // selects a form that we do not know; or 0
 };
 

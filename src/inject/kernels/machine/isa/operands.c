@@ -177,7 +177,8 @@ static bool add_warpgroup_fragments(struct instruction *instruction) {
   add_field(instruction, FILE_GENERAL, ROLE_OTHER, BIT_SPARSITY_REGISTER, is_sparse);
   add_accumulation_condition(instruction);
   // TF32 has no sums of 16 bits.
-  return instruction->mnemonic != OP_HGMMA || !bit_is_set(instruction->bits, 77) || bit_is_set(instruction->bits, 75);
+  return instruction->mnemonic != OP_HGMMA || !bit_is_set(instruction->bits, 77) ||
+         bit_is_set(instruction->bits, 75);
 }
 
 // The first two channels that are asked for go to one place, and the others to a second.

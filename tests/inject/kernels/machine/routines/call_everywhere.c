@@ -1,5 +1,6 @@
-// Puts a call of the routine before nearly every instruction of a cubin, to show that calls disturb nothing. Some
-// lanes have an access to the null page judged, and the kernel traps unless just those are told to drop it.
+// Puts a call of the routine before nearly every instruction of a cubin, to show that calls disturb nothing.
+// Some lanes have an access to the null page judged, and the kernel traps unless just those are told to drop
+// it.
 //
 //   call_everywhere CUBIN ROUTINES   the result goes to standard output
 #include "inject/kernels/machine/routines/calls.h"
@@ -47,20 +48,23 @@ static encoding with_scoreboard(const struct instruction *instruction) {
   struct register_set written = instruction_writes(instruction);
   bool has_results = register_sets_overlap(&written, &written);
   if (!instruction_takes_scoreboards(instruction) || instruction->mnemonic == OP_BMOV ||
- schedule.write_scoreboard != NO_SCOREBOARD ||
+      schedule.write_scoreboard != NO_SCOREBOARD ||
       (!has_results && schedule.read_scoreboard != NO_SCOREBOARD))
     return instruction->bits;
-  return encoding_with_field(instruction->bits, has_results ? BIT_WRITE_SCOREBOARD : BIT_READ_SCOREBOARD, 3, 4);
+  return encoding_with_field(instruction->bits, has_results ? BIT_WRITE_SCOREBOARD : BIT_READ_SCOREBOARD, 3,
+                             4);
 }
 
-static void add_trials(struct cubin_rewrite *rewrite, const struct check_target *target, const struct code *code,
-                       unsigned spare) {
+static void add_trials(struct cubin_rewrite *rewrite, const struct check_target *target,
+                       const struct code *code, unsigned spare) {
   struct emitter *emitter = target->emitter;
   bool is_in_collective = false;
-  for (uint32_t i = 0; i < code->count; i++) emitter_replace(emitter, i, with_scoreboard(&code->instructions[i]));
+  for (uint32_t i = 0; i < code->count; i++)
+    emitter_replace(emitter, i, with_scoreboard(&code->instructions[i]));
   for (uint32_t i = 1; i + 1 < code->count; i++) {
     const struct instruction *instruction = &code->instructions[i];
-    if (instruction->mnemonic == OP_WARPSYNC && (instruction->traits & TRAIT_HAS_TARGET)) is_in_collective = true;
+    if (instruction->mnemonic == OP_WARPSYNC && (instruction->traits & TRAIT_HAS_TARGET))
+      is_in_collective = true;
     if (instruction->mnemonic == OP_ENDCOLLECTIVE) is_in_collective = false;
     if (is_in_collective || instruction->control != CONTROL_NEXT || instruction->mnemonic == OP_NOP ||
         (instruction->traits & (TRAIT_HAS_TARGET | TRAIT_POSITION_DEPENDENT | TRAIT_SYNCHRONISES)))
@@ -90,8 +94,8 @@ static bool patch(struct cubin_rewrite *rewrite, struct check_target *target, co
   return text.length != 0;
 }
 
-static bool patch_all(struct cubin_rewrite *rewrite, struct check_target target, const struct routines *routines,
-                      struct error *error) {
+static bool patch_all(struct cubin_rewrite *rewrite, struct check_target target,
+                      const struct routines *routines, struct error *error) {
   static const uint64_t idle_state[STATE_WORDS];
   struct slice state = {(const char *)idle_state, sizeof idle_state};
   bool is_patched = cubin_add_constant(rewrite, "state", state, &target.state, error);

@@ -1,5 +1,5 @@
-// Kernels whose results would show it if a call disturbed a register, a predicate, a uniform register, the lanes
-// that run together, or work in flight. Each is given 4,096 numbers, and 128 threads.
+// Kernels whose results would show it if a call disturbed a register, a predicate, a uniform register, the
+// lanes that run together, or work in flight. Each is given 4,096 numbers, and 128 threads.
 #include <cuda_fp16.h>
 #include <mma.h>
 
@@ -55,7 +55,8 @@ KERNEL locking(unsigned *numbers, unsigned count) {
   if (threadIdx.x == 0) lock = 0, sum = 0;
   __syncthreads();
   if (threadIdx.x % 8 == 0 && threadIdx.x < 64) {
-    for (unsigned tries = 0; atomicCAS(&lock, 0, 1) && tries < 1000; tries++) {}
+    for (unsigned tries = 0; atomicCAS(&lock, 0, 1) && tries < 1000; tries++) {
+    }
     sum = sum + numbers[threadIdx.x] * count;
     __threadfence_block();
     atomicExch(&lock, 0);

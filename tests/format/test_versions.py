@@ -45,8 +45,8 @@ def with_record(records, added):
     return [*records[:index], added, *records[index:]]
 
 
-# Types that no version has yet, and those of streams, which no check uses yet.
-@pytest.mark.parametrize("kind", [31, 34, 100, 160, 200])
+# Types that no version has yet.
+@pytest.mark.parametrize("kind", [100, 200])
 def test_an_unknown_record_is_skipped_only_if_it_says_that_it_may_be(clean, report_on, kind):
     def made(flags):
         return event(kind, flags) if kind < 128 else description(kind, range(30), ["text"], flags)

@@ -101,6 +101,7 @@ __attribute__((format(printf, 1, 2))) static int note(const char *format, ...) {
 // clang-format off
 SUCCEEDS(cuInit) SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(cuEventRecord) SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuEventDestroy_v2)
+SUCCEEDS(cuStreamWaitEvent)
 SUCCEEDS(cuLibraryUnload) SUCCEEDS(cuModuleUnload) SUCCEEDS(cuLinkAddFile_v2) SUCCEEDS(cuLinkDestroy)
 SUCCEEDS(cuMemcpy) SUCCEEDS(cuMemcpyAsync) SUCCEEDS(cuMemcpyPeer) SUCCEEDS(cuMemcpyPeerAsync)
 SUCCEEDS(cuMemcpyHtoD_v2) SUCCEEDS(cuMemcpyHtoD_v2_ptds) SUCCEEDS(cuMemcpyDtoH_v2) SUCCEEDS(cuMemcpyDtoD_v2)

@@ -297,7 +297,9 @@ def test_a_search_in_another_stream_does_not_overtake_marks(on_stand_in):
         start = gpu.allocate(200)
         gpu.launch(work, stream=STREAM)
         gpu.cuMemsetD8Async(start, 0, 100, STREAM)
-        gpu.cuMemcpyDtoHAsync_v2(gpu.host, start, 100, OTHER_STREAM)  # as if it followed the fill by an event
+        gpu.cuEventRecord(0x300, STREAM)
+        gpu.cuStreamWaitEvent(OTHER_STREAM, 0x300, 0)
+        gpu.cuMemcpyDtoHAsync_v2(gpu.host, start, 100, OTHER_STREAM)
         gpu.launch(work, stream=OTHER_STREAM)
         gpu.cuMemFree_v2(start)
 

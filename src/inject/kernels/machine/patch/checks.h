@@ -81,6 +81,10 @@ struct access_checker {
   // a second pair. It branches to `failed` unless it can do all that the members' verdicts would.
   void (*emit_first_writes)(const struct check_target *target, const struct access_group *group,
                             const struct scratch *scratch, struct label failed);
+  // Other groups may get a slower test before the exact copy. It starts afresh, with both pairs.
+  bool (*has_second_test)(const struct access_group *group);
+  void (*emit_second_test)(const struct check_target *target, const struct access_group *group,
+                           const struct scratch *scratch, struct label failed);
 };
 
 // Puts base * scale + uniform + offset in a pair if the address is wide, and else in its first register. The

@@ -195,6 +195,13 @@ void emit_vote_any(struct emitter *emitter, unsigned predicate, struct predicate
   emit_encoded(emitter, with_predicate(bits, BIT_PREDICATE_IN, condition));
 }
 
+void emit_read_neighbour(struct emitter *emitter, unsigned result, unsigned source, unsigned lane_bits) {
+  enum { BUTTERFLY_IN_WHOLE_WARP = 0x0c001f00, BIT_LANE = 53 };
+  encoding bits = encoding_with_field(starting_from(0xf89, 0xe0000), BIT_RB, 32, BUTTERFLY_IN_WHOLE_WARP);
+  bits = with_register(with_register(bits, BIT_RD, result), BIT_RA, source);
+  emit_encoded(emitter, encoding_with_field(bits, BIT_LANE, 5, lane_bits));
+}
+
 void emit_save_predicates(struct emitter *emitter, unsigned result, uint8_t mask) {
   emit_encoded(emitter, with_operands(starting_from(0x003, 0), result, RZ, immediate(mask)));
 }

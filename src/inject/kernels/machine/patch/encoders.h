@@ -92,6 +92,10 @@ void emit_set_predicate(struct emitter *emitter, unsigned predicate, struct pred
 // Whether the condition holds in any of the threads that are running together.
 void emit_vote_any(struct emitter *emitter, unsigned predicate, struct predicate condition);
 
+// Reads the register of the lane whose number differs in these bits. If that is not running, the result means
+// nothing.
+void emit_read_neighbour(struct emitter *emitter, unsigned result, unsigned source, unsigned lane_bits);
+
 // Bit N of the mask, and of the register, stands for predicate N.
 void emit_save_predicates(struct emitter *emitter, unsigned result, uint8_t mask);
 void emit_restore_predicates(struct emitter *emitter, unsigned saved, uint8_t mask);

@@ -139,6 +139,13 @@ static void emit_load_of_page_entry(const struct check_target *target, unsigned 
   emit_load_global(emitter, entry, ENTRY_SIZE, entry, 0, MAY_BE_CACHED);
 }
 
+// Turns an address's upper half into the tag that its page's entry has.
+static void emit_expected_tag(struct emitter *emitter, unsigned high) {
+  emit_shift_right(emitter, high, high, immediate(PAGE_SHIFT + TABLE_BITS - 32));
+  emit_add(emitter, high, high, immediate(1));
+  emit_shift_left(emitter, high, high, immediate(TAG_SHIFT));
+}
+
 // Turns the entry into the address of the shadow's byte or word. It overwrites the address's upper half.
 static void emit_place_in_shadow(struct emitter *emitter, unsigned entry, unsigned address, unsigned unit) {
   emit_shift_right(emitter, address + 1, address, immediate(2));
@@ -163,25 +170,79 @@ static void emit_usable_mask(struct emitter *emitter, unsigned address, unsigned
   emit_shift_left(emitter, address, address, in_register(spare));
 }
 
-static void emit_marks(struct emitter *emitter, const struct access_group *group, unsigned shadow,
-                       unsigned address) {
+static int32_t offset_in_shadow(const struct access_group *group, size_t member) {
+  return (group->members[member]->side.address.offset - group->lowest_offset) / BYTES_OF_A_SHADOW_BYTE;
+}
+
+// Sets the flag in the threads whose neighbours write the other parts of the same four bytes. A lane that is
+// not running could seem to, which would only mark too much.
+static void emit_search_for_neighbours(struct emitter *emitter, const struct access_group *group,
+                                       unsigned address, unsigned flag) {
   unsigned bytes = group->members[0]->bytes;
-  bool marks_bits = bytes < BYTES_OF_A_SHADOW_BYTE;
-  emit_place_in_shadow(emitter, shadow, address, marks_bits ? WORD_BYTES : 1);
-  if (marks_bits) {
-    emit_usable_mask(emitter, address, bytes);
-    emit_shift_left(emitter, address, address, immediate(WRITTEN_SHIFT));
-  } else {
-    emit_move(emitter, address, immediate(USABLE_BITS | WRITTEN_BITS));
+  unsigned theirs = address + 1;
+  struct predicate is_alone = NEVER;
+  for (unsigned lane_bits = 1; lane_bits * bytes < BYTES_OF_A_SHADOW_BYTE; lane_bits++) {
+    unsigned offered = address;
+    if (!predicate_is_always_true(group->guard)) {
+      offered = theirs;
+      emit_select(emitter, offered, address, immediate(UINT32_MAX), group->guard);
+    }
+    emit_read_neighbour(emitter, theirs, offered, lane_bits);
+    emit_test_logic_or(emitter, flag, theirs, immediate(lane_bits * bytes), address,
+                       TABLE_A ^ TABLE_B ^ TABLE_C, is_alone);
+    is_alone = if_set(flag);
   }
+  emit_predicate_logic(emitter, flag, is_alone, group->guard, ALWAYS, ~TABLE_A & TABLE_B);
+}
+
+// A narrow store shares its byte of the shadow. Atomic marks are slow where a warp's lanes meet in one word,
+// so they are left to the threads whose neighbours do not complete that byte.
+static void emit_marks(struct emitter *emitter, const struct access_group *group, unsigned shadow,
+                       unsigned address, unsigned flag) {
+  unsigned bytes = group->members[0]->bytes;
+  bool is_narrow = bytes < BYTES_OF_A_SHADOW_BYTE;
+  unsigned marks = address + 1;
+  emit_place_in_shadow(emitter, shadow, address, 1);
+  if (is_narrow) emit_search_for_neighbours(emitter, group, address, flag);
+  emit_move(emitter, marks, immediate(USABLE_BITS | WRITTEN_BITS));
   for (size_t i = 0; i < group->count; i++) {
-    int32_t offset = (group->members[i]->side.address.offset - group->lowest_offset) / BYTES_OF_A_SHADOW_BYTE;
-    emitter_guard_next(emitter, group->guard);
-    if (marks_bits)
-      emit_or_global(emitter, shadow, offset, address);
-    else
-      emit_store_global(emitter, shadow, offset, address, bytes / BYTES_OF_A_SHADOW_BYTE);
+    emitter_guard_next(emitter, is_narrow ? if_set(flag) : group->guard);
+    emit_store_global(emitter, shadow, offset_in_shadow(group, i), marks,
+                      is_narrow ? 1 : bytes / BYTES_OF_A_SHADOW_BYTE);
   }
+  if (!is_narrow) return;
+
+  emit_predicate_logic(emitter, flag, if_set(flag), group->guard, ALWAYS, ~TABLE_A & TABLE_B);
+  emit_and(emitter, shadow, shadow, immediate(0U - WORD_BYTES));
+  emit_usable_mask(emitter, address, bytes);
+  emit_shift_left(emitter, address, address, immediate(WRITTEN_SHIFT));
+  for (size_t i = 0; i < group->count; i++) {
+    emitter_guard_next(emitter, if_set(flag));
+    emit_or_global(emitter, shadow, offset_in_shadow(group, i), address);
+  }
+}
+
+// Sets the flag too if some members lie in the next page, whose shadow is elsewhere.
+static void emit_page_test(struct emitter *emitter, const struct access_group *group, unsigned address,
+                           unsigned spare, unsigned flag) {
+  uint32_t span = (uint32_t)(group->highest_offset - group->lowest_offset);
+  if (!span) return;
+  emit_and(emitter, spare, address, immediate(PAGE_OFFSET_BITS));
+  emit_compare_or(emitter, flag, spare, COMPARE_GREATER, immediate(PAGE_OFFSET_BITS - span), if_set(flag));
+}
+
+static void emit_lowest_address(struct emitter *emitter, const struct access_group *group, unsigned address,
+                                unsigned predicate) {
+  struct memory_address lowest = group->members[0]->side.address;
+  lowest.offset = group->lowest_offset;
+  emit_address(emitter, address, &lowest, predicate);
+}
+
+static void emit_branch_if_any_member_fails(struct emitter *emitter, const struct access_group *group,
+                                            unsigned flag, struct label failed) {
+  if (!predicate_is_always_true(group->guard))
+    emit_predicate_logic(emitter, flag, if_set(flag), group->guard, ALWAYS, TABLE_A & TABLE_B);
+  emit_branch_if_any(emitter, if_set(flag), flag, failed);
 }
 
 // Where the summary says that all is usable, the marks are stored without a look at the shadow.
@@ -192,24 +253,57 @@ static void emit_first_writes(const struct check_target *target, const struct ac
   unsigned address = scratch->pairs[1];
   struct predicate is_unfit = if_set(scratch->flag);
 
-  struct memory_address lowest = group->members[0]->side.address;
-  lowest.offset = group->lowest_offset;
-  emit_address(emitter, address, &lowest, scratch->flag);
+  emit_lowest_address(emitter, group, address, scratch->flag);
   emit_compare_and(emitter, scratch->flag, entry, COMPARE_LESS, immediate(SUMMARY_USABLE), ALWAYS);
-  uint32_t span = (uint32_t)(group->highest_offset - group->lowest_offset);
-  if (span) { // the next page's shadow lies elsewhere
-    emit_and(emitter, entry + 1, address, immediate(PAGE_OFFSET_BITS));
-    emit_compare_or(emitter, scratch->flag, entry + 1, COMPARE_GREATER, immediate(PAGE_OFFSET_BITS - span),
-                    is_unfit);
-  }
+  emit_page_test(emitter, group, address, entry + 1, scratch->flag);
   emit_load_of_page_entry(target, entry, address, negation_of(is_unfit));
   // An entry without a tag may be an old one in the cache, which leads to a shadow that must never change.
   emit_and(emitter, address + 1, entry, immediate(TAG_BITS));
   emit_compare_or(emitter, scratch->flag, address + 1, COMPARE_EQUAL, in_register(RZ), is_unfit);
-  if (!predicate_is_always_true(group->guard))
-    emit_predicate_logic(emitter, scratch->flag, is_unfit, group->guard, ALWAYS, TABLE_A & TABLE_B);
-  emit_branch_if_any(emitter, is_unfit, scratch->flag, failed);
-  emit_marks(emitter, group, entry, address);
+  emit_branch_if_any_member_fails(emitter, group, scratch->flag, failed);
+  emit_marks(emitter, group, entry, address, scratch->flag);
+}
+
+// The members' bytes of the shadow must lie at fixed distances. Generic addresses fail mostly for being in
+// another space.
+static bool has_second_test(const struct access_group *group) {
+  const struct checked_access *first = group->members[0];
+  if (is_plain_write(first) || is_zero_filling(first) || first->how & HOW_GENERIC) return false;
+  for (size_t i = 0; i < group->count; i++)
+    if ((group->members[i]->side.address.offset - group->lowest_offset) % BYTES_OF_A_SHADOW_BYTE)
+      return false;
+  return true;
+}
+
+// A small block is never in the summary. This passes the group if the shadow has all its words usable and
+// written.
+static void emit_second_test(const struct check_target *target, const struct access_group *group,
+                             const struct scratch *scratch, struct label failed) {
+  struct emitter *emitter = target->emitter;
+  unsigned entry = scratch->pairs[0];
+  unsigned address = scratch->pairs[1];
+  unsigned flag = scratch->flag;
+  uint32_t bytes = group->members[0]->bytes;
+  emit_lowest_address(emitter, group, address, flag);
+  emit_compare_and(emitter, flag, RZ, COMPARE_EQUAL, state_word(target, STATE_INDEX_MASK), ALWAYS);
+  if (bytes > 1) emit_test_bits_or(emitter, flag, address, immediate(bytes - 1), if_set(flag));
+  emit_page_test(emitter, group, address, entry + 1, flag);
+  emit_load_of_page_entry(target, entry, address, negation_of(if_set(flag)));
+  emit_expected_tag(emitter, address + 1);
+  emit_test_logic_or(emitter, flag, entry, immediate(TAG_BITS), address + 1, (TABLE_A ^ TABLE_C) & TABLE_B,
+                     if_set(flag));
+  emit_place_in_shadow(emitter, entry, address, 1);
+
+  uint32_t shadow_bytes = bytes < BYTES_OF_A_SHADOW_BYTE ? 1 : bytes / BYTES_OF_A_SHADOW_BYTE;
+  for (size_t i = 0; i < group->count; i++) {
+    emitter_guard_next(emitter, negation_of(if_set(flag)));
+    emit_load_global(emitter, i ? address + 1 : address, shadow_bytes, entry, offset_in_shadow(group, i),
+                     MAY_BE_CACHED);
+    if (i) emit_and(emitter, address, address, in_register(address + 1));
+  }
+  uint32_t all_bits = UINT32_MAX >> 8 * (WORD_BYTES - shadow_bytes);
+  emit_compare_or(emitter, flag, address, COMPARE_UNEQUAL, immediate(all_bits), if_set(flag));
+  emit_branch_if_any_member_fails(emitter, group, flag, failed);
 }
 
 static void emit_judged_address(struct emitter *emitter, const struct checked_access *access, unsigned pair,
@@ -224,9 +318,7 @@ static void emit_judged_address(struct emitter *emitter, const struct checked_ac
 // all leads to a shadow that has the right answer.
 static void emit_tag_test(struct emitter *emitter, unsigned flag, unsigned entry, unsigned address) {
   unsigned tag = address + 1;
-  emit_shift_right(emitter, tag, address + 1, immediate(PAGE_SHIFT + TABLE_BITS - 32));
-  emit_add(emitter, tag, tag, immediate(1));
-  emit_shift_left(emitter, tag, tag, immediate(TAG_SHIFT));
+  emit_expected_tag(emitter, tag);
   emit_test_bits_or(emitter, flag, entry, immediate(TAG_BITS), NEVER);
   emit_select(emitter, tag, tag, in_register(entry), if_set(flag));
   emit_test_logic_or(emitter, flag, entry, immediate(TAG_BITS), tag, (TABLE_A ^ TABLE_C) & TABLE_B, NEVER);
@@ -358,5 +450,7 @@ const struct access_checker global_checker = {
     .tests_with_one_register = tests_with_one_register,
     .may_join = may_join,
     .emit_first_writes = emit_first_writes,
+    .has_second_test = has_second_test,
+    .emit_second_test = emit_second_test,
     .emit_verdict = emit_verdict,
 };

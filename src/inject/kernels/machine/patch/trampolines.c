@@ -15,12 +15,12 @@ struct stretch {
   struct label resumption; // in the quick copy
 };
 
-// What follows a failed quick test before the exact copy: the marking of first writes, or restoring
-// registers.
+// What follows a failed quick test before the exact copy: the marking of first writes, a second test, or
+// restoring registers.
 struct detour {
   const struct group *group;
   struct loan loan;
-  struct label start, passed;
+  struct label start, passed, repaid;
 };
 
 struct builder {
@@ -68,6 +68,18 @@ static bool marks_first_writes(const struct site *site) {
          !site->checked.instruction->guard.is_uniform;
 }
 
+static bool has_second_test(const struct site *site, const struct group *group) {
+  return site->checker->has_second_test && site->checker->has_second_test(&group->accesses);
+}
+
+static struct loan loan_for_group(const struct builder *builder, const struct group *group,
+                                  enum loan_size size) {
+  struct register_set needed = {0};
+  add_address_registers(&needed, &site_at(builder, group->first_site)->checked.side.address);
+  add_predicate(&needed, group->accesses.guard);
+  return loan_begin(builder->plan.lender, builder->test_indexes[group->first_site], &needed, size);
+}
+
 static void emit_group_test(struct builder *builder, const struct group *group, struct label exact) {
   struct emitter *emitter = builder->emitter;
   const struct site *site = site_at(builder, group->first_site);
@@ -75,23 +87,35 @@ static void emit_group_test(struct builder *builder, const struct group *group, 
     emit_branch(emitter, ALWAYS, exact);
     return;
   }
-  struct register_set needed = {0};
-  add_address_registers(&needed, &site->checked.side.address);
-  add_predicate(&needed, group->accesses.guard);
   bool needs_one = site->checker->tests_with_one_register &&
                    site->checker->tests_with_one_register(builder->plan.target, &group->accesses);
-  struct loan loan = loan_begin(builder->plan.lender, builder->test_indexes[group->first_site], &needed,
-                                needs_one ? LOAN_OF_REGISTER : LOAN_OF_PAIR);
+  struct loan loan = loan_for_group(builder, group, needs_one ? LOAN_OF_REGISTER : LOAN_OF_PAIR);
   site->checker->emit_quick_test(builder->plan.target, &group->accesses, &loan.scratch);
   struct predicate has_failed = if_set(loan.scratch.flag);
-  if (!loan_has_debts(&loan) && !marks_first_writes(site)) {
+  if (!loan_has_debts(&loan) && !marks_first_writes(site) && !has_second_test(site, group)) {
     emit_branch_if_any(emitter, has_failed, loan.scratch.flag, exact);
     return;
   }
   struct detour *detour = LIST_ADD(builder->detours);
-  *detour = (struct detour){group, loan, emitter_new_label(emitter), emitter_new_label(emitter)};
+  *detour = (struct detour){group, loan, emitter_new_label(emitter), emitter_new_label(emitter),
+                            emitter_new_label(emitter)};
   emit_branch_if_any(emitter, has_failed, loan.scratch.flag, detour->start);
   emitter_place_label(emitter, detour->passed);
+  loan_repay(builder->plan.lender, &loan);
+  if (has_second_test(site, group)) emitter_place_label(emitter, detour->repaid);
+}
+
+// It falls through if the test fails.
+static void emit_second_test(struct builder *builder, const struct detour *detour) {
+  struct emitter *emitter = builder->emitter;
+  struct label failed = emitter_new_label(emitter);
+  struct loan loan = loan_for_group(builder, detour->group, LOAN_OF_PAIR);
+  loan_add_second_pair(builder->plan.lender, &loan);
+  site_at(builder, detour->group->first_site)
+      ->checker->emit_second_test(builder->plan.target, &detour->group->accesses, &loan.scratch, failed);
+  loan_repay(builder->plan.lender, &loan);
+  emit_branch(emitter, ALWAYS, detour->repaid);
+  emitter_place_label(emitter, failed);
   loan_repay(builder->plan.lender, &loan);
 }
 
@@ -111,6 +135,7 @@ static void emit_detour(struct builder *builder, struct detour *detour) {
     emitter_place_label(emitter, failed);
   }
   loan_repay(lender, &detour->loan);
+  if (has_second_test(site, detour->group)) emit_second_test(builder, detour);
   emit_branch(emitter, ALWAYS, builder->exact_labels[detour->group->first_site]);
 }
 

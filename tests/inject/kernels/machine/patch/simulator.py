@@ -11,7 +11,7 @@ from patched import NO_SCOREBOARD
 
 WORD, SIGN = 0xFFFFFFFF, 0x80000000
 RESULT_CYCLES, GUARD_CYCLES, SCOREBOARD_CYCLES = 5, 13, 2
-VARIABLE_LATENCY = {"LDG", "STG", "RED", "REDG", "LDL", "STL", "QSPC", "S2R"}
+VARIABLE_LATENCY = {"LDG", "STG", "RED", "REDG", "LDL", "STL", "QSPC", "S2R", "SHFL"}
 COMPARISONS = {
     "LT": int.__lt__, "EQ": int.__eq__, "LE": int.__le__, "GT": int.__gt__, "NE": int.__ne__, "GE": int.__ge__,
 }  # fmt: skip
@@ -43,6 +43,7 @@ class Thread:
         self.values = {f"R{number}": numbers.getrandbits(32) for number in range(255)}
         self.values |= {f"P{number}": numbers.getrandbits(1) for number in range(7)} | {"R1": STACK_POINTER}
         self.stack, self.now = {}, 0
+        self.lane_step = 64  # by how much the addresses of neighbouring lanes differ
         self.written_at = {}  # by instructions of fixed latency
         self.in_flight = []  # a scoreboard, when it was taken, a register, and whether that is being written
         self.made, self.faulty_sites = {}, []  # the registers at each of the program's instructions that ran
@@ -147,6 +148,8 @@ class Thread:
                 write(result, by_table(int(table, 16), read(a), read(b), read(c)) & 1)
             case "VOTE", [result, condition]:
                 write(result, read(condition, GUARD_CYCLES))
+            case "SHFL", ["PT", result, source, lane_bits, "0x1f"] if kinds == ["BFLY"]:
+                write(result, read(source) ^ read(lane_bits) * self.lane_step)
             case "P2R", [result, "PR", "RZ", mask]:
                 numbers = [number for number in range(7) if int(mask, 16) >> number & 1]
                 write(result, sum(read(f"P{number}", GUARD_CYCLES) << number for number in numbers))

@@ -167,6 +167,17 @@ def check(kernel, original, code, sites, address, memory, keeps_all_registers):
     assert before.items() <= thread.values.items() or not keeps_all_registers
 
 
+def check_marks_with_neighbours(kernel, original, code, sites):
+    """Lanes that together write four bytes each mark them all."""
+    memory = Memory(range(START, END), has_summary=True)
+    thread, pointer = Thread(original, code, memory), MIDDLE + 1024 + kernel.size
+    base = int(re.search(r"\[R(\d+)", " ".join(original[min(sites)].operands))[1])
+    thread.values |= {f"R{base}": pointer & 0xFFFFFFFF, f"R{base + 1}": pointer >> 32}
+    thread.lane_step = kernel.size
+    thread.run(min(sites))
+    assert memory.marked == {MIDDLE + 1024 + offset + step for offset in OFFSETS for step in range(4)}
+
+
 WAYS = [("sm_80", "any"), ("sm_89", "new"), ("sm_90", "spilled")]
 
 
@@ -191,6 +202,9 @@ def test_verdicts_and_marks(tmp_path, architecture, scratch):
                 check(kernel, original, code, sites, address, Memory(unwritten, has_summary), scratch == "spilled")
             except AssertionError as failure:
                 raise AssertionError(f"{kernel} at {address:#x}, {unwritten=}, {has_summary=}") from failure
+
+        if kernel.action == "store" and kernel.size < 4:
+            check_marks_with_neighbours(kernel, original, code, sites)
 
         # Until the host has filled in the state, every access is made, and the checks load nothing.
         idle = Memory(range(0), has_summary=False)

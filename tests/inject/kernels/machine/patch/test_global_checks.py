@@ -95,7 +95,7 @@ class Kernel:
 
     @property
     def ptx(self):
-        """The warp's barriers stay in place, so they bound the trampoline. After them the values are computed with, or only copied."""
+        """The warp's barriers bound the trampoline. After them the values are computed with, or only copied."""
         uses = " ".join(f"mad.lo.u32 v{word}, v{word}, v{word}, t;" for word in range(8))
         return f"""
         .visible .entry {self.name}(.param .u64 table) {{

@@ -110,7 +110,7 @@ struct call_site_event {
   uint64_t number; // 0 if the event only counts
   uint64_t checked_launches;
   uint64_t machine_code_launches; // those among them whose checks were added to machine code
-  uint64_t unused;
+  uint64_t traced_launches;       // those among them whose accesses were sampled for races between streams
 };
 
 // ---- Graphs

@@ -27,7 +27,7 @@ struct recorder {
   uint64_t (*number_launch)(const struct checked_call *call, const char *kernel_name);
   // The number in the records of the stream that has this handle in the call, or 0.
   uint32_t (*stream_number)(const struct checked_call *call, uint64_t handle);
-  bool (*has_several_streams)(void); // false while the process has only a legacy stream
+  bool (*has_several_streams)(void); // of the program's own, whether or not they have been used
   // The call's kernel may poll a flag, which is noted before the launch; or set one, which is noted after it.
   void (*note_flag_use)(const struct checked_call *call, bool waits);
   void (*describe)(const struct description *description);             // from any thread

@@ -307,6 +307,7 @@ CASE(buffers_swapped_in_a_cooperative_grid) {
 // Pools.
 
 __global__ void store_at(int *p, long i) { p[i] = 1; }
+__global__ void count_at(int *p, long i) { atomicAdd(p + i, 1); }
 
 struct Arena : Block<int> {
   Arena() : Block<int>(1 << 16) {}
@@ -333,7 +334,7 @@ CASE(pieces_reused_by_several_threads) {
       for (int i = 0; i < 100; i++) {
         int count = 1 + i * 37 % 1024;
         gputally_pool_alloc(part, count * sizeof(int));
-        for (auto stream : streams) store_at<<<1, 1, 0, stream>>>(part, count - 1);
+        for (auto stream : streams) count_at<<<1, 1, 0, stream>>>(part, count - 1);
         for (auto stream : streams) OK(cudaStreamSynchronize(stream));
         gputally_pool_free(part);
       }

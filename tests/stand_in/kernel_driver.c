@@ -16,6 +16,7 @@
 #define _GNU_SOURCE // for memmem
 #endif
 #include "shadow_kernels.h"
+#include "traced_launches.h"
 
 #include <elf.h>
 #include <stdarg.h>
@@ -545,7 +546,9 @@ static void run_checkers_kernel(const struct function *function, unsigned grid_w
       for (size_t at = 0; at < CHANGE_BYTES; at += 8) note("  %#lx", *word_at(change + at));
       change_window(change);
     }
-  } else if (!is_named(function, "gputally_summarise")) { // no kernel here reads the summary
+  } else if (is_named(function, "gputally_switch")) {
+    switch_states(state, arguments);
+  } else if (is_named(function, "gputally_paint") || is_named(function, "gputally_find_unwritten")) {
     struct job job = job_of(arguments);
     note("  %#lx %lu %lu %lu %#lx %lu %#x %#x %u", job.start, job.width, job.pitch, job.rows, job.source,
          job.source_pitch, job.clear, job.set, job.site);
@@ -604,6 +607,16 @@ void stand_in_report(const struct function *function, uint32_t site, uint32_t co
                      uint64_t extent, const uint32_t *thread) {
   uint64_t state = (uint64_t)function->module->state;
   report(state, key_of(state, site, code), address, extent, thread);
+}
+
+// Notes an access of the traced launch of this number, which counts from 0. `kind` is a SAMPLE_ constant.
+void stand_in_note_access(size_t launch, uint64_t address, uint32_t bytes, uint32_t kind) {
+  note_access((uint64_t)checkers_module->state, &traced_launches[launch % MOST_FOOTPRINTS], address, bytes,
+              kind);
+}
+
+int stand_in_is_switched(const struct function *function) {
+  return function->module->state[STATE_TABLE / 8] != function->module->state[STATE_TRUE_TABLE / 8];
 }
 
 // Logs the first use of a page that is not the checker's.

@@ -25,6 +25,7 @@ KERNELS = Path(__file__).resolve().parent.parent / "inject/kernels/host/kernels.
 OUTSIDE_BLOCK, MISALIGNED, UNWRITTEN, OUTSIDE_VARIABLE, OUTSIDE_SHARED, OTHER_BARRIER, LANE_MISSING = range(1, 8)
 MASKS_DIFFER, THREAD_ENDED, DEADLOCK, OUTSIDE_WINDOW, UNWRITTEN_SHARED, POISON_STORED, DEFERRED = range(8, 15)
 UNKNOWN_TENSOR = 15
+READ, WRITTEN, ATOMIC = 0, 4, 8  # the kinds of a traced access
 
 
 class Window(NamedTuple):
@@ -146,6 +147,13 @@ class Gpu:
     def catch_up(self):
         """With no kernel under way, the checker saves its changes for the next launch or wait. This ends no epoch."""
         self.call("cuStreamSynchronize", UNUSED_STREAM)
+
+    def use_streams(self):
+        """Gives the process two streams, so that launches are traced."""
+        os.environ["TELLS_ALL"] = "1"
+        for stream in (STREAM, OTHER_STREAM):
+            self.cuMemsetD8Async(self.allocate(4), 0, 4, stream)
+        self.wait()
 
     def hold_events(self, are_held=True):
         """Events then do not happen, as if their streams were behind a kernel that waits."""

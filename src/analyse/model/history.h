@@ -25,6 +25,7 @@ struct tally {
   uint64_t allocations, streams, events, other_handles, mappings, transfers, launches;
   uint64_t checked_launches, pool_blocks, steps, scopes, threads;
   uint64_t machine_code_launches; // of `checked_launches`; the others were checked through their PTX
+  uint64_t traced_launches;       // likewise: those whose accesses were sampled for races between streams
   uint64_t mappings_made;         // of `mappings`, which counts clauses, those whose data was not there yet
   uint64_t watched_processes;     // those in which the accesses of compute constructs were seen
   uint64_t presence_queries;      // the program's questions whether data is present

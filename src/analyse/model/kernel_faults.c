@@ -14,6 +14,7 @@ void kernel_faults_note_call_site(struct process *process, const struct action *
   const struct call_site_event *noted = &action->event->call_site;
   process->outcome->tally.checked_launches += noted->checked_launches;
   process->outcome->tally.machine_code_launches += noted->machine_code_launches;
+  process->outcome->tally.traced_launches += noted->traced_launches;
   if (!noted->number) return;
   process->latest_call_site = action->stack;
   struct call_site *site = NEW(struct call_site);

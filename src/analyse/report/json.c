@@ -180,6 +180,7 @@ static json_t *checked(const struct history *history) {
   if (!history->checks_kernels) {
     set_field(counts, "checked_launches", json_null());
     set_field(counts, "machine_code_launches", json_null());
+    set_field(counts, "traced_launches", json_null());
   }
   set_field(counts, "calls", calls);
   return counts;

@@ -151,6 +151,9 @@ static void append_shares(char **sentence, const struct tally *tally) {
   else if (inside)
     text_append(sentence, " as %s", patched ? "machine code" : "PTX");
   text_append(sentence, ".");
+  if (tally->traced_launches)
+    text_append(sentence, " Traced %s for races between streams.",
+                text_count(tally->traced_launches, "launch").text);
 }
 
 static char *what_was_checked(const struct findings *findings) {

@@ -4,6 +4,7 @@
 #include "format/kernel_gaps.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/endings.h"
+#include "inject/kernels/host/footprints.h"
 #include "inject/kernels/host/neighbours.h"
 #include "inject/kernels/host/quarantine.h"
 #include "inject/kernels/host/streams.h"
@@ -87,6 +88,7 @@ static void free_context(struct context *context) {
   shadow_free(&context->shadow);
   windows_free(context);
   tensors_free(context);
+  footprints_free(context);
   rangemap_free(&context->unwritten, NULL);
   rangemap_free(&context->unguarded, NULL);
   backlog_free(&context->backlog);

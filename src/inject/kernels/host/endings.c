@@ -1,6 +1,7 @@
 #include "inject/kernels/host/endings.h"
 
 #include "inject/kernels/host/faults.h"
+#include "inject/kernels/host/footprints.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/memory_pressure.h"
 #include "inject/kernels/host/neighbours.h"
@@ -49,6 +50,7 @@ static void finish_work(struct context *context) {
   if (result == CUDA_ERROR_NOT_READY)
     report_unchecked(GAP_IN_KERNELS, "the rest of some kernels",
                      "they were still running 10 seconds after their context or process was to end");
+  footprints_collect_all(context);
   waits_note_wait(context, result);
   if (result) context->is_dead = true;
 }

@@ -129,6 +129,7 @@ static void learn_from(struct kernel *kernel, const struct manifest *manifest, c
       *instruction = manifest_text(manifest, entry->unchecked_instruction);
     if (entry->writes_unseen) kernel->writes_unseen = true;
     if (entry->launches) kernel->launches_kernels = true;
+    kernel->flag_uses |= entry->flag_uses;
   }
   LIST_EACH (root, manifest->roots) {
     if (!concerns(kernel, manifest, root->kernel)) continue;
@@ -145,6 +146,7 @@ static void learn_from_children(struct kernel *kernel, const struct manifest *ma
                                 const char **instruction) {
   LIST_EACH (child, manifest->kernels) {
     if (!child->is_checked) kernel->may_launch_unchecked = true;
+    kernel->flag_uses |= child->flag_uses;
     if (child->writes_unseen) *instruction = manifest_text(manifest, child->unchecked_instruction);
     if (!child->is_checked || child->writes_unseen) kernel->writes_unseen = true;
   }
@@ -186,6 +188,7 @@ static struct kernel *new_kernel(const struct image *image, const char *name) {
   if (kernel->launches_kernels)
     LIST_EACH (unit, image->units) learn_from_children(kernel, &(*unit)->manifest, &instruction);
   if (!kernel->is_checked || image->has_unchecked_part) kernel->writes_unseen = true;
+  if (image->has_unchecked_part) kernel->flag_uses |= FLAG_ORDERS | FLAG_MAY_WAIT;
   kernel->is_machine_code = kernel->is_checked && image->is_machine_code;
 
   kernel->what_is_unchecked = why_not_wholly_checked(kernel, instruction);

@@ -45,6 +45,7 @@ struct kernel {
   bool is_machine_code; // it is checked, and not through its PTX
   bool writes_unseen;   // some of its writes leave no mark in the shadow
   bool launches_kernels;
+  uint32_t flag_uses; // enum flag_use bits
   bool may_launch_unchecked;                    // one of the kernels that it could launch has no checks
   LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
   bool has_other_pointers;                      // such as those that it loads from memory

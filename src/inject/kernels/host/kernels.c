@@ -1,6 +1,7 @@
 #include "inject/kernels/host/kernels.h"
 
 #include "base/invariant.h"
+#include "inject/kernels/host/footprints.h"
 #include "inject/kernels/host/heap.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/stacks.h"
@@ -12,12 +13,18 @@
 #define LOAD_UNSEEN                                                                                          \
   "its loading was not seen, as happens with the runtime of CUDA 11; build with CUDA 12 or later"
 
+// A module's checks are on in this context.
+struct arming {
+  uint64_t context_serial;
+  struct unit_states states;
+};
+
 // A CUmodule, or a CUlibrary, which has a module in each context.
 struct module {
   struct image *image;
   bool is_library;
   uint64_t library;        // the handle of the library that this module is a part of, or 0
-  LIST(uint64_t) armed_in; // the serial numbers of the contexts in which its checks are on
+  LIST(struct arming) armings;
 };
 
 // A CUfunction, or a CUkernel, which belongs to a library.
@@ -51,7 +58,8 @@ static void remove_module(uint64_t handle) {
       if (part->library == handle) remove_module(entry.key);
     }
   }
-  free(module->armed_in.items);
+  footprints_forget_module(handle);
+  free(module->armings.items);
   free(module);
 }
 
@@ -131,12 +139,19 @@ static void load_all_kernels(const struct module *module, uint64_t handle, const
   }
 }
 
+static const struct arming *arming_in(const struct module *module, const struct context *context) {
+  LIST_EACH (arming, module->armings)
+    if (arming->context_serial == context->serial) return arming;
+  return NULL;
+}
+
 // Turns on the checks of all the module's units in this context.
 static bool arm(uint64_t handle, struct context *context) {
   struct module *module = rangemap_get(&modules, handle);
   ASSERT_OR_RETURN(module, false); // a checked function goes when its module does
-  LIST_EACH (serial, module->armed_in)
-    if (*serial == context->serial) return true;
+  if (arming_in(module, context)) return true;
+  struct arming arming = {.context_serial = context->serial};
+  size_t state_count = 0;
   if (module->image->is_machine_code) summary_surveys_start(context);
   LIST_EACH (unit, module->image->units) {
     uint64_t state;
@@ -144,9 +159,10 @@ static bool arm(uint64_t handle, struct context *context) {
     // The linker drops the constant of a unit whose code nothing uses.
     if (result == CUDA_ERROR_NOT_FOUND && module->image->linked) continue;
     if (result || shadow_arm(&context->shadow, state, (*unit)->first_site)) return false;
+    if (state_count < MOST_SWITCHED_STATES) arming.states.addresses[state_count++] = state;
   }
   load_all_kernels(module, handle, context);
-  *LIST_ADD(module->armed_in) = context->serial;
+  *LIST_ADD(module->armings) = arming;
   return true;
 }
 
@@ -156,6 +172,14 @@ const struct kernel *kernels_prepare(uint64_t handle, struct context *context) {
   if (!kernel->is_checked) return kernel;
   if (context && arm(function->module, context)) return kernel;
   return image_kernel(images_unchecked("its checks could not be set up"), kernel->name);
+}
+
+struct module_states kernels_states(uint64_t handle, const struct context *context) {
+  uint64_t module_handle = function_of(handle)->module;
+  const struct module *module = rangemap_get(&modules, module_handle);
+  const struct arming *arming = module ? arming_in(module, context) : NULL;
+  ASSERT_OR_RETURN(arming, (struct module_states){0});
+  return (struct module_states){module_handle, arming->states};
 }
 
 static uint32_t ask_parameter_size(const struct function *function, uint64_t handle, uint64_t index,

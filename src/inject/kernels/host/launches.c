@@ -1,6 +1,8 @@
 // Turns a kernel's checks on before it runs, and allows for the kernels that have none.
 #include "inject/kernels/host/arguments.h"
 #include "inject/kernels/host/call_sites.h"
+#include "inject/kernels/host/flag_order.h"
+#include "inject/kernels/host/footprints.h"
 #include "inject/kernels/host/graph_blocks.h"
 #include "inject/kernels/host/graph_hooks.h"
 #include "inject/kernels/host/guards.h"
@@ -95,7 +97,7 @@ static void prepare_captured_shadow(struct context *context, uint64_t stream, en
 }
 
 // For a launch, or a kernel that is put into a graph. Only the second can do without a context.
-static const struct kernel *prepare(const struct checked_call *call, struct context *context,
+static const struct call_site *prepare(const struct checked_call *call, struct context *context,
                                     struct launch launch) {
   const struct kernel *kernel = kernels_prepare(launch.function, context);
   struct call_site *call_site = call_sites_of(call, kernel);
@@ -103,13 +105,14 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   enum unseen_writes unseen = mark_unseen_writes(context, launch, kernel);
   if (!runs_now) {
     call_site->is_in_graph = true;
+    flag_order_note_graph_kernel(kernel, arguments_of(launch));
     if (!kernel->is_checked) graphs_have_unchecked_kernels = true;
     if (kernel->is_machine_code) graphs_have_machine_code = true;
     if (unseen != NO_UNSEEN_WRITES) graphs_write_unseen = true;
     if (unseen == UNSEEN_WRITES_GO_ANYWHERE) graphs_write_anywhere = true;
     if (kernel->writes_unseen && !library_calls_know_writes()) graphs_follow_pointers = true;
   }
-  if (!context) return kernel;
+  if (!context) return call_site;
 
   stacks_make_room(context, kernel->image);
   stacks_catch_up(context);
@@ -130,7 +133,7 @@ static const struct kernel *prepare(const struct checked_call *call, struct cont
   call_site_note_launch(call_site, context, launch.shape);
   if (kernel->is_machine_code)
     arguments_note_words(context, runs_now ? launch.stream : 0, call_site, launch.function, launch.arguments);
-  return kernel;
+  return call_site;
 }
 
 static struct call_site_event counts_of_launch(bool is_checked, bool is_machine_code) {
@@ -139,18 +142,26 @@ static struct call_site_event counts_of_launch(bool is_checked, bool is_machine_
 }
 
 // Makes the program's launch, and gives up the lock. The context may be NULL.
-static uint32_t forward_launch(struct checked_call *call, struct context *context, uint64_t stream,
+static uint32_t forward_launch(struct checked_call *call, struct context *context, struct queued_launch launch,
                                struct call_site_event counts) {
   uint64_t serial = 0;
-  if (context && !stream_is_capturing(stream)) {
+  uint32_t flag_uses = 0;
+  struct trace *trace = NULL;
+  if (context && !stream_is_capturing(launch.stream)) {
     serial = context->serial;
-    waits_begin_launch(context, stream);
+    waits_begin_launch(context, launch.stream);
+    flag_uses = flag_order_of_launch(launch.call_site ? launch.call_site->kernel : NULL, launch.arguments);
+    trace = footprints_before_launch(context, launch);
   }
   lock_give();
+  if (flag_uses & FLAG_MAY_WAIT) recorder->note_flag_use(call, true);
   uint32_t result = hook_forward(call);
   lock_take();
   waits_end_launch(serial);
+  context = trace ? contexts_find_serial(serial) : NULL;
+  if (context) counts.traced_launches = footprints_after_launch(context, call, trace, !result);
   lock_give();
+  if (!result && (flag_uses & FLAG_MAY_SIGNAL)) recorder->note_flag_use(call, false);
   if (!result && counts.checked_launches)
     recorder->record_call_site(call, &(struct event){.call_site = counts});
   return result;
@@ -163,10 +174,11 @@ static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
     context = arguments_await_frees(context, launch.stream, kernels_prepare(launch.function, context),
                                     launch.arguments);
   // Without a context the launch fails, and cudart then makes one and launches again.
-  if (!context || !launch.function)
-    return forward_launch(call, context, launch.stream, counts_of_launch(false, false));
-  const struct kernel *kernel = prepare(call, context, launch);
-  return forward_launch(call, context, launch.stream,
+  struct queued_launch queued = {.stream = launch.stream, .arguments = arguments_of(launch)};
+  if (!context || !launch.function) return forward_launch(call, context, queued, counts_of_launch(false, false));
+  queued.call_site = prepare(call, context, launch);
+  const struct kernel *kernel = queued.call_site->kernel;
+  return forward_launch(call, context, queued,
                         counts_of_launch(kernel->is_checked, kernel->is_machine_code));
 }
 
@@ -212,9 +224,10 @@ static enum unseen_writes mark_for_graph(struct context *context, uint64_t strea
 
 uint32_t hook_launch_graph(struct checked_call *call) {
   uint64_t stream = hook_stream(call);
+  struct queued_launch queued = {.stream = stream};
   lock_take();
   struct context *context = contexts_current();
-  if (!context) return forward_launch(call, NULL, stream, counts_of_launch(false, false));
+  if (!context) return forward_launch(call, NULL, queued, counts_of_launch(false, false));
   stacks_catch_up(context);
   tensors_note_launch(context, stream, NULL, (struct launch_arguments){0});
   if (stream_is_capturing(stream)) {
@@ -224,7 +237,7 @@ uint32_t hook_launch_graph(struct checked_call *call) {
     graph_blocks_note_launch(context);
     arguments_prepare_unknown(context, stream);
   }
-  return forward_launch(call, context, stream,
+  return forward_launch(call, context, queued,
                         counts_of_launch(!graphs_have_unchecked_kernels, graphs_have_machine_code));
 }
 

@@ -4,6 +4,7 @@
 #include "base/invariant.h"
 #include "inject/kernels/host/backlog.h"
 #include "inject/kernels/host/faults.h"
+#include "inject/kernels/host/footprints.h"
 #include "inject/kernels/host/guards.h"
 #include "inject/kernels/host/hooks.h"
 #include "inject/kernels/host/memory_pressure.h"
@@ -80,6 +81,7 @@ static void end_epoch(struct context *context) {
   epoch->launches_before = epoch->launches_begun;
   context_enter(context);
   waits_note_idle(context);
+  footprints_collect(context);
   backlog_settle(context);
   tensors_settle(context);
   if (context->backlog.has_searched) shadow_catch_up(&context->shadow);
@@ -141,6 +143,7 @@ static uint32_t forward_wait(struct checked_call *call, uint64_t handle, uint64_
   // The program expects to wait here, so this is the place to catch up.
   struct context *current = result ? NULL : contexts_find_current();
   if (current) tensors_note_signal(current);
+  if (current) footprints_collect(current);
   if (current && context_is_idle(current)) {
     quarantine_trim(current);
     shadow_catch_up(&current->shadow);

@@ -64,6 +64,16 @@ static uint32_t needed_bytes_of(const struct access *access) {
   return asked && asked < access->bytes ? asked : access->bytes;
 }
 
+// Whether it is a load of more than the program uses. A vector's result need not say so by a byte mask.
+static bool may_skip_bytes(const struct analysis *analysis, const struct access *access) {
+  if (!statement_is(access->statement, "ld ldu")) return false;
+  if (statement_bytes_before_widening(access->statement)) return true;
+  struct references results = unit_results(analysis->unit, access->statement);
+  size_t used = 0;
+  for (size_t i = 0; i < results.count; i++) used += analysis->values.is_used[results.items[i]];
+  return used && used < results.count;
+}
+
 // Whether the access is to the word round a narrower value, which is how that is updated atomically.
 static bool is_to_enclosing_word(const struct analysis *analysis, const struct access *access) {
   return access->shape == SHAPE_PLAIN && access->bytes == 4 && !access->address->number &&
@@ -165,6 +175,7 @@ static void add_access(struct finder *finder, size_t operand, struct access acce
   if (may_be_shared && finder->shared_is_from_zero) access.how |= HOW_SHARED_FROM_ZERO;
   if (is_to_enclosing_word(finder->analysis, &access)) access.how = (access.how & ~HOW_USES) | HOW_PARTLY;
   access.needed_bytes = needed_bytes_of(&access);
+  if (may_skip_bytes(finder->analysis, &access)) access.how |= HOW_WIDENED;
   choose_method(finder->analysis, &access, region);
   if (has_only_arrays(space) && (access.method != BY_VARIABLE || access.is_proven)) return;
   access.containment = containment_of(&access);

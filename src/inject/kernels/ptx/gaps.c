@@ -2,6 +2,7 @@
 
 #include "inject/kernels/ptx/analysis.h"
 #include "inject/kernels/ptx/calls.h"
+#include "inject/kernels/ptx/flag_uses.h"
 
 // The instruction that is named is the last unseen write, or else the first that is not checked.
 static void add_gaps(struct gaps *sum, struct gaps more) {
@@ -9,6 +10,7 @@ static void add_gaps(struct gaps *sum, struct gaps more) {
   sum->writes_unseen |= more.writes_unseen;
   sum->recurses |= more.recurses;
   sum->launches |= more.launches;
+  sum->flag_uses |= more.flag_uses;
   sum->calls |= more.calls;
   sum->synchronises_grid |= more.synchronises_grid;
 }
@@ -36,7 +38,10 @@ static struct gaps gaps_of_statement(const struct analysis *analysis, const stru
 }
 
 static void add_function(const struct analysis *analysis, const struct function *function, struct gaps *sum) {
-  STATEMENT_EACH (statement, analysis->unit, function) add_gaps(sum, gaps_of_statement(analysis, statement));
+  STATEMENT_EACH (statement, analysis->unit, function) {
+    add_gaps(sum, gaps_of_statement(analysis, statement));
+    sum->flag_uses |= flag_uses_of(analysis, function, statement);
+  }
 }
 
 void gaps_find(struct analysis *analysis) {

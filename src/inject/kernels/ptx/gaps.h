@@ -11,6 +11,7 @@ struct gaps {
   bool writes_unseen;       // it may write global memory without marking the shadow
   bool recurses;
   bool launches; // other kernels
+  uint32_t flag_uses; // enum flag_use bits
   // These two are no gaps in themselves, but limit the registers that the checks may take.
   bool calls;
   bool synchronises_grid;

@@ -16,6 +16,7 @@ static void add_kernel_to_manifest(struct writer *writer, uint32_t name, bool is
       .writes_unseen = gaps.writes_unseen,
       .may_recurse = gaps.recurses,
       .launches = gaps.launches,
+      .flag_uses = gaps.flag_uses,
   };
   *LIST_ADD(writer->manifest.kernels) = kernel;
 }
@@ -60,7 +61,7 @@ static void write_empty_body(struct writer *writer) {
 static void write_unit(struct writer *writer, const struct rewrite_options *options) {
   const struct unit *unit = writer->unit;
   struct gaps gaps = writer->analysis->function_gaps;
-  bool has_gaps = gaps.instruction.length || gaps.recurses || gaps.launches;
+  bool has_gaps = gaps.instruction.length || gaps.recurses || gaps.launches || gaps.flag_uses;
   if (options->linked && has_gaps) add_kernel_to_manifest(writer, 0, true, gaps);
 
   helpers_write_preamble(writer, options->standard_calls);

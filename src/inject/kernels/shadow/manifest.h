@@ -31,6 +31,13 @@ struct manifest_site {
   uint32_t code_offset;  // in machine code: that of the instruction in its original function
 };
 
+// How a kernel could order itself with other kernels or the host, through flags and locks in memory.
+enum flag_use {
+  FLAG_ORDERS = 1,     // it has a fence, a volatile access or the like, so its other accesses may be ordered
+  FLAG_MAY_WAIT = 2,   // it may poll
+  FLAG_MAY_SIGNAL = 4, // it may set a flag that the host polls
+};
+
 struct manifest_kernel {
   uint32_t name; // 0 for an entry that speaks of the unit's functions
   uint32_t is_checked;
@@ -39,6 +46,7 @@ struct manifest_kernel {
   uint32_t may_recurse;
   uint32_t launches;      // other kernels, whose arguments the host never sees
   uint32_t why_unchecked; // words that can follow "because"; 0 if it is checked, or was not wanted
+  uint32_t flag_uses;     // enum flag_use bits
 };
 
 // A root is a pointer that addresses are derived from. All those that are not arguments share one entry.

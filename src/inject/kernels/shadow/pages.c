@@ -42,7 +42,15 @@ static uint64_t entry_for(const struct pages *pages, uint64_t number) {
 
 static uint32_t upload(const struct pages *pages, uint64_t index, const uint64_t *entries, uint64_t count) {
   uint64_t address = pages->table + index * sizeof *entries;
-  return transfers_write(pages->transfers, address, entries, count * sizeof *entries);
+  uint32_t result = transfers_write(pages->transfers, address, entries, count * sizeof *entries);
+  if (result || !pages->uses_second_table) return result;
+  return transfers_write(pages->transfers, address + SECOND_TABLE_OFFSET, entries, count * sizeof *entries);
+}
+
+// A kernel may read the halves of the table's address on either side of a switch, so only one may differ.
+bool pages_use_second_table(struct pages *pages) {
+  pages->uses_second_table = pages->table >> 32 == (pages->table + SECOND_TABLE_OFFSET) >> 32;
+  return pages->uses_second_table;
 }
 
 static void fill_shadow(const struct pages *pages, uint64_t shadow, enum fill_value value) {
@@ -90,7 +98,7 @@ static void remove_fence(struct pages *pages, struct range own) {
 uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work) {
   // There are two shared shadows, and the third leaves room to align them.
   uint64_t start;
-  uint64_t bytes = round_up(3 * SHADOW_PAGE_BYTES + TABLE_BYTES + WORK_BYTES, PAGE_BYTES);
+  uint64_t bytes = round_up(3 * SHADOW_PAGE_BYTES + 2 * TABLE_BYTES + WORK_BYTES, PAGE_BYTES);
   uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), bytes);
   if (result) return result;
   pages->transfers = transfers;
@@ -98,7 +106,7 @@ uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t
   pages->zeros = round_up(start, SHADOW_PAGE_BYTES);
   pages->ones = pages->zeros + SHADOW_PAGE_BYTES;
   pages->table = pages->ones + SHADOW_PAGE_BYTES;
-  *work = pages->table + TABLE_BYTES;
+  *work = pages->table + 2 * TABLE_BYTES;
 
   fill_shadow(pages, pages->zeros, FILL_UNUSABLE);
   fill_shadow(pages, pages->ones, FILL_WRITTEN);
@@ -135,7 +143,7 @@ bool pages_hold_address(const struct pages *pages, uint64_t address) {
 }
 
 bool pages_own(const struct pages *pages, uint64_t address) {
-  if (address >= pages->zeros && address < pages->table + TABLE_BYTES + WORK_BYTES) return true;
+  if (address >= pages->zeros && address < pages->table + 2 * TABLE_BYTES + WORK_BYTES) return true;
   if (summary_owns(&pages->summary, address)) return true;
   const struct chunk *chunk = chunk_of(pages, address);
   return chunk && address < range_of(chunk).end;

@@ -27,12 +27,16 @@ struct pages {
   LIST(uint64_t) spare[PAGE_KIND_COUNT]; // shadows that no page has
   uint64_t chunk_bytes;
   bool has_unpublished;
+  bool uses_second_table;
   struct summary summary; // of the shadows of all pages
 };
 
 // The same allocation has room for the work area, whose address is put in `work`. It ends with the context.
 uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work);
 void pages_free(struct pages *pages);
+
+// From now on, changes are also made in the second table (footprint_protocol.h). False if it cannot be used.
+bool pages_use_second_table(struct pages *pages);
 
 // Makes every access to the whole pages of one of the checker's own allocations a fault.
 void pages_fence_off(struct pages *pages, struct range own);

@@ -26,7 +26,12 @@
 #define STATE_SUMMARY 64       // its address. It does not cross a multiple of 4 GiB.
 #define STATE_SUMMARY_FIRST 72 // the number of the region that its first byte describes
 #define STATE_SUMMARY_COUNT 76 // how many bytes it has; 0 if there is none
-#define STATE_WORDS 10
+// Tracing (footprint_protocol.h) changes the table, the window shift and the summary's count. Helpers go by
+// the true table, and the second one lies right after that.
+#define STATE_TRUE_TABLE 80
+#define STATE_TRUE_SUMMARY_COUNT 88
+#define STATE_WORDS 12
+#define SECOND_TABLE_OFFSET (8 << TABLE_BITS)
 
 // The summary spares machine code most of its looks at the shadow. Memory is divided into regions, and each
 // has a byte that speaks of that region and the next together, so that it covers an offset from a pointer
@@ -162,7 +167,11 @@
 #define TRACE_THREAD 0
 #define TRACE_NUMBER 16 // then the fault's slot
 #define WORK_SPANS 0x8ED000
-#define WORK_BYTES 0x8F5000
+// footprint_protocol.h explains these.
+#define WORK_SLOW_COUNTS 0x8F5000
+#define WORK_FOOTPRINT_INDEX 0x8FD000
+#define WORK_FOOTPRINTS 0x900000
+#define WORK_BYTES 0xA80000
 
 // For each slot of the log that has an access outside a window: the lowest and the highest address that the
 // same launch reached there through that window, and a hash of that launch and window. Those two are signed
@@ -195,7 +204,8 @@
 #define LOG_TENSORS 0x22000       // the table below, which stays when the log is emptied
 #define LOG_UPDATE_TIMES 0x122000 // when the device came to each batch of updates; it stays too
 #define UPDATE_TIME_COUNT 0x10000
-#define LOG_BYTES 0x1A2000
+#define LOG_FOOTPRINTS 0x1A2000 // footprint_protocol.h; they stay too
+#define LOG_BYTES 0x322000
 
 // A kernel that waits for the host's receipt or answer reads the log at most this often, which takes about a
 // second. It does not go by a clock, since that runs on while other processes have the GPU.
@@ -276,6 +286,7 @@
 #define HOW_FOLLOWED 0x8000      // an unwritten value is not reported here, but gets a tag or has one
 #define HOW_UNSURE 0x10000       // an unwritten value may matter, but cannot be followed to find out
 #define HOW_IF_STALE 0x20000 // only some of its bytes are unwritten, which is a fault only if they are stale
+#define HOW_WIDENED 0x40000  // the compiler has added bytes to the load that the program does not use
 #define HOW_MAY_BE_POISON 0x80000 // machine code looks for unwritten shared memory here
 #define HOW_CONSTANT 0x100000
 #define HOW_IN_ARGUMENT 0x200000       // it is to the bytes of an argument that is passed by value

@@ -21,12 +21,14 @@ struct unit_state {
   uint32_t first_site, window_shift;
   uint64_t windows;
   struct summary_place summary;
+  uint64_t true_table, true_summary_count;
 };
 _Static_assert(offsetof(struct unit_state, offset_mask) == STATE_OFFSET_MASK &&
                    offsetof(struct unit_state, work) == STATE_WORK &&
                    offsetof(struct unit_state, first_site) == STATE_FIRST_SITE &&
                    offsetof(struct unit_state, windows) == STATE_WINDOWS &&
                    offsetof(struct unit_state, summary) == STATE_SUMMARY &&
+                   offsetof(struct unit_state, true_table) == STATE_TRUE_TABLE &&
                    sizeof(struct unit_state) == STATE_WORDS * sizeof(uint64_t),
                "it is laid out as kernels read it");
 
@@ -77,6 +79,8 @@ uint32_t shadow_arm(const struct shadow *shadow, uint64_t state, uint32_t first_
       .window_shift = 32 - WINDOW_BITS,
       .windows = shadow->windows.start,
       .summary = shadow->pages.summary.place,
+      .true_table = shadow->pages.table,
+      .true_summary_count = shadow->pages.summary.place.count,
   };
   return transfers_write_before_kernels(shadow->transfers, state, &content, sizeof content);
 }
@@ -102,6 +106,8 @@ static uint32_t load_module(struct shadow *shadow) {
       {&shadow->find_unwritten_kernel, "gputally_find_unwritten"},
       {&shadow->operands_kernel, "gputally_check_operands"},
       {&shadow->update_kernel, "gputally_update"},
+      {&shadow->close_pages_kernel, "gputally_close_pages"},
+      {&shadow->switch_kernel, "gputally_switch"},
       {&shadow->windows.change_kernel, "gputally_change_windows"},
       {&shadow->windows.survey_kernel, "gputally_survey"},
       {&shadow->pages.summary.kernel, "gputally_summarise"},

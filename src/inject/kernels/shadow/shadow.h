@@ -19,6 +19,7 @@ struct shadow {
   struct pages pages;
   struct window_table windows;
   uint64_t paint_kernel, find_unwritten_kernel, operands_kernel, update_kernel;
+  uint64_t close_pages_kernel, switch_kernel;
 };
 
 // It starts zeroed. This waits. shadow_free is needed even if it fails, once the context has ended.

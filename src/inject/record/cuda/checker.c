@@ -101,7 +101,7 @@ static const struct checker *load(void) {
                                            .record_call_site = record,
                                            .number_launch = number_launch,
                                            .stream_number = stream_number,
-                                           .has_several_streams = streams_are_several,
+                                           .has_several_streams = streams_of_program_are_several,
                                            .note_flag_use = note_flag_use,
                                            .describe = describe,
                                            .sibling = sibling,

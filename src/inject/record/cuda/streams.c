@@ -24,7 +24,7 @@ static const struct stream_table created_streams = {created_slots, CREATED_SLOTS
 static const struct stream_table default_streams = {default_slots, DEFAULT_SLOTS};
 
 _Atomic uint32_t streams_turn = 1;
-static _Atomic uint64_t first_context;
+static _Atomic uint64_t first_context, programs_count;
 static _Atomic bool has_any, has_several, has_several_contexts, has_given_up;
 
 static struct stream *probe(const struct stream_table *table, uint64_t key, size_t step) {
@@ -76,6 +76,8 @@ static struct stream *add(struct call *call, const struct stream_table *table, u
     bool is_free = !found || found == KEY_OF_DESTROYED;
     if (is_free && atomic_compare_exchange_strong(&slot->key, &found, key)) {
       describe(slot, (enum stream_kind)what.kind, what.handle, what.context);
+      if (table == &default_streams || !(call->flags & EVENT_NESTED) || (call->flags & EVENT_FOR_OFFLOAD))
+        programs_count++;
       return slot;
     }
     if (found == key) return slot;
@@ -150,6 +152,7 @@ uint64_t streams_enqueue(struct call *call, struct stream *stream, enum operatio
 bool streams_are_used(void) { return has_any && !has_given_up; }
 void streams_note_host_access(void) { note_several(); }
 bool streams_are_several(void) { return has_several && !has_given_up; }
+bool streams_of_program_are_several(void) { return programs_count > 1 && !has_given_up; }
 bool streams_have_several_contexts(void) { return has_several_contexts; }
 
 void streams_after_fork(void) { has_given_up = has_any; }

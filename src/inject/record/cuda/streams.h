@@ -46,6 +46,8 @@ bool streams_are_used(void);
 void streams_note_host_access(void);
 // False while the process has only a legacy stream, in which nothing can race.
 bool streams_are_several(void);
+// Whether there have been two, apart from those that a library such as cuDNN makes for itself.
+bool streams_of_program_are_several(void);
 bool streams_have_several_contexts(void);
 
 // A forked child cannot use its parent's streams, and its recording does not describe them.

@@ -61,7 +61,7 @@ class Rewriting:
     @property
     def gaps(self) -> str:
         """What the manifest says cannot be checked in the kernel."""
-        _, _, instruction, *flags = self.rows("k")[-1]
+        _, _, instruction, *flags = self.rows("k")[-1][:6]
         words = [word for word, flag in zip(("unseen", "recurses", "launches"), flags, strict=True) if flag]
         return " ".join([self.text(instruction), *words]).strip()
 

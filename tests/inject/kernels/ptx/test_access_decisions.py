@@ -131,7 +131,7 @@ def test_gaps_of_a_kernel_include_those_of_what_it_calls(before, body, gaps):
 
 @pytest.mark.parametrize(
     ("before", "rows"),
-    [(".func f() {}", []), (".func f() { call f; }", [[0, 1, 0, 0, 1, 0]])],
+    [(".func f() {}", []), (".func f() { call f; }", [[0, 1, 0, 0, 1, 0, 0, 0]])],
 )
 def test_gaps_of_linked_functions_hold_for_any_kernel(before, rows):
     assert rewrite_body("", before, "linked").rows("k")[:-1] == rows

@@ -11,7 +11,7 @@ from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 # As in protocol.h.
-PAGE_SHIFT, TABLE_BITS, TAG_SHIFT, REGION_SHIFT, STATE_SUMMARY = 21, 19, 3, 16, 64
+PAGE_SHIFT, TABLE_BITS, TAG_SHIFT, REGION_SHIFT, STATE_SUMMARY, STATE_TRUE_TABLE = 21, 19, 3, 16, 64, 80
 SHADOW_PAGE_BYTES, REGION_SHADOW_BYTES, REGIONS_IN_PAGE = 0x80000, 0x4000, 32
 WRITTEN, UNWRITTEN = 0xFF, 0x0F
 
@@ -49,7 +49,7 @@ class Device:
         call("cuModuleGetGlobal_v2", byref(state), None, module, b"__gputally_state")
 
         table, self.summary = allocate(8 << TABLE_BITS), allocate(SUMMARY_BYTES)
-        upload(state.value, struct.pack("<Q", table))
+        upload(state.value + STATE_TRUE_TABLE, struct.pack("<Q", table))
         upload(state.value + STATE_SUMMARY, struct.pack("<QII", self.summary, MEMORY >> REGION_SHIFT, SUMMARY_BYTES))
         aligned = (allocate(3 * SHADOW_PAGE_BYTES) // SHADOW_PAGE_BYTES + 1) * SHADOW_PAGE_BYTES
         self.shadows = [aligned + SHADOW_PAGE_BYTES, aligned]  # so the second does not follow the first

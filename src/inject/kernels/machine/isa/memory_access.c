@@ -272,3 +272,10 @@ bool memory_access_of(const struct architecture *architecture, const struct inst
   }
   return true;
 }
+
+bool memory_access_is_exchange(const struct instruction *instruction, const struct memory_access *access) {
+  enum { BIT_ATOMIC_OPERATION = 87, ATOMIC_EXCHANGE = 8 };
+  bool may_exchange = instruction->mnemonic == OP_ATOM || instruction->mnemonic == OP_ATOMG;
+  return may_exchange && !access->is_compare_and_swap &&
+         encoding_field(instruction->bits, BIT_ATOMIC_OPERATION, 4) == ATOMIC_EXCHANGE;
+}

@@ -76,3 +76,6 @@ struct memory_access {
 // False if the instruction accesses no memory. Prefetches and cache control count as none.
 bool memory_access_of(const struct architecture *architecture, const struct instruction *instruction,
                       struct memory_access *access);
+
+// Whether it is an atomic exchange, which stores without computing with the old value.
+bool memory_access_is_exchange(const struct instruction *instruction, const struct memory_access *access);

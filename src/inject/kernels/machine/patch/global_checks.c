@@ -128,13 +128,14 @@ static void emit_quick_test(const struct check_target *target, const struct acce
   emit_compare_and(emitter, scratch->flag, byte, COMPARE_LESS, immediate(needed), group->guard);
 }
 
-static void emit_load_of_page_entry(const struct check_target *target, unsigned entry, unsigned address,
-                                    struct predicate guard) {
+// `table` is STATE_TABLE, whose pages tracing may close, or STATE_TRUE_TABLE.
+static void emit_load_of_page_entry(const struct check_target *target, unsigned table, unsigned entry,
+                                    unsigned address, struct predicate guard) {
   struct emitter *emitter = target->emitter;
   emit_shift_right_wide(emitter, entry, address, address + 1, immediate(PAGE_SHIFT));
   emit_move(emitter, entry + 1, immediate(ENTRY_SIZE));
   emit_and(emitter, entry, entry, state_word(target, STATE_INDEX_MASK));
-  emit_multiply_add_wide(emitter, entry, entry, entry + 1, state_word(target, STATE_TABLE));
+  emit_multiply_add_wide(emitter, entry, entry, entry + 1, state_word(target, table));
   emitter_guard_next(emitter, guard);
   emit_load_global(emitter, entry, ENTRY_SIZE, entry, 0, MAY_BE_CACHED);
 }
@@ -256,7 +257,7 @@ static void emit_first_writes(const struct check_target *target, const struct ac
   emit_lowest_address(emitter, group, address, scratch->flag);
   emit_compare_and(emitter, scratch->flag, entry, COMPARE_LESS, immediate(SUMMARY_USABLE), ALWAYS);
   emit_page_test(emitter, group, address, entry + 1, scratch->flag);
-  emit_load_of_page_entry(target, entry, address, negation_of(is_unfit));
+  emit_load_of_page_entry(target, STATE_TABLE, entry, address, negation_of(is_unfit));
   // An entry without a tag may be an old one in the cache, which leads to a shadow that must never change.
   emit_and(emitter, address + 1, entry, immediate(TAG_BITS));
   emit_compare_or(emitter, scratch->flag, address + 1, COMPARE_EQUAL, in_register(RZ), is_unfit);
@@ -288,7 +289,7 @@ static void emit_second_test(const struct check_target *target, const struct acc
   emit_compare_and(emitter, flag, RZ, COMPARE_EQUAL, state_word(target, STATE_INDEX_MASK), ALWAYS);
   if (bytes > 1) emit_test_bits_or(emitter, flag, address, immediate(bytes - 1), if_set(flag));
   emit_page_test(emitter, group, address, entry + 1, flag);
-  emit_load_of_page_entry(target, entry, address, negation_of(if_set(flag)));
+  emit_load_of_page_entry(target, STATE_TABLE, entry, address, negation_of(if_set(flag)));
   emit_expected_tag(emitter, address + 1);
   emit_test_logic_or(emitter, flag, entry, immediate(TAG_BITS), address + 1, (TABLE_A ^ TABLE_C) & TABLE_B,
                      if_set(flag));
@@ -359,7 +360,7 @@ static void emit_shadow_test(const struct check_target *target, const struct che
   unsigned entry = scratch->pairs[0];
   unsigned address = scratch->pairs[1];
   emit_judged_address(emitter, access, address, scratch->flag);
-  emit_load_of_page_entry(target, entry, address, if_set(allowed));
+  emit_load_of_page_entry(target, STATE_TABLE, entry, address, if_set(allowed));
   emit_tag_test(emitter, scratch->flag, entry, address);
   if (access->bytes > 1)
     emit_test_bits_or(emitter, scratch->flag, address, immediate(access->bytes - 1), if_set(scratch->flag));
@@ -374,7 +375,7 @@ static void emit_shadow_test(const struct check_target *target, const struct che
   if (access->how & HOW_WRITES) emit_exact_mark(emitter, scratch->flag, allowed, entry, word, mask);
 }
 
-// No routine confirms this, so the shadow is read past the cache.
+// No routine confirms this, so the shadow is read past the cache, and through the true table.
 void emit_branch_unless_any_unwritten(const struct check_target *target, const struct checked_access *load,
                                       const struct scratch *scratch, unsigned allowed, struct label none) {
   struct emitter *emitter = target->emitter;
@@ -384,7 +385,7 @@ void emit_branch_unless_any_unwritten(const struct check_target *target, const s
   emit_compare_and(emitter, flag, RZ, COMPARE_UNEQUAL, state_word(target, STATE_INDEX_MASK), if_set(allowed));
   emit_branch_if_none(emitter, if_set(flag), flag, none);
   emit_judged_address(emitter, load, address, flag);
-  emit_load_of_page_entry(target, entry, address, if_set(allowed));
+  emit_load_of_page_entry(target, STATE_TRUE_TABLE, entry, address, if_set(allowed));
   emit_tag_test(emitter, flag, entry, address);
   emit_place_in_shadow(emitter, entry, address, WORD_BYTES);
   emit_usable_mask(emitter, address, load->bytes);

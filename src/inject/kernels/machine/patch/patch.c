@@ -49,7 +49,7 @@ static void note_call_of(const char *name, struct outcome *outcome) {
     outcome->uses_heap = true;
   if (strstr(name, "LaunchDevice") || strstr(name, "GraphLaunch")) outcome->launches = true;
   if (strstr(name, "Memcpy") || strstr(name, "Memset"))
-    code_gaps_add(&outcome->gaps, (struct code_gaps){"CALL", true});
+    code_gaps_add(&outcome->gaps, (struct code_gaps){.instruction = "CALL", .writes_unseen = true});
 }
 
 // Tells each kernel under which the function may run.
@@ -118,6 +118,7 @@ static void add_kernel_to_manifest(struct patcher *patcher, size_t number) {
   if (entry.is_checked) {
     entry.unchecked_instruction = add_text(manifest, outcome->gaps.instruction);
     entry.writes_unseen = outcome->gaps.writes_unseen;
+    entry.flag_uses = outcome->gaps.flag_uses;
     if (outcome->uses_heap)
       *LIST_ADD(manifest->sites) = (struct manifest_site){.kernel = entry.name, .how = HOW_HEAP_UNSEEN};
   } else if (patcher->is_wanted[number]) {

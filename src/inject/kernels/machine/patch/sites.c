@@ -1,6 +1,7 @@
 #include "inject/kernels/machine/patch/sites.h"
 
 #include "inject/kernels/machine/isa/load_uses.h"
+#include "inject/kernels/machine/patch/flag_uses.h"
 #include "inject/kernels/machine/patch/global_checks.h"
 #include "inject/kernels/machine/patch/narrow_atomics.h"
 #include "inject/kernels/machine/patch/unwritten_copies.h"
@@ -22,6 +23,7 @@ struct finder {
 void code_gaps_add(struct code_gaps *sum, struct code_gaps more) {
   if (more.writes_unseen || !sum->instruction) sum->instruction = more.instruction;
   sum->writes_unseen |= more.writes_unseen;
+  sum->flag_uses |= more.flag_uses;
 }
 
 uint16_t *instruction_notes(const struct cubin_function *function) {
@@ -59,11 +61,7 @@ static const struct access_checker *checker_for(const struct memory_access *acce
 // An exchange only stores, unless what it found then matters.
 static bool computes_with_old_value(const struct instruction *instruction,
                                     const struct memory_access *access) {
-  enum { BIT_ATOMIC_OPERATION = 87, ATOMIC_EXCHANGE = 8 };
-  if (access->sides[0].operation != MEMORY_ATOMIC) return false;
-  bool may_exchange = instruction->mnemonic == OP_ATOM || instruction->mnemonic == OP_ATOMG;
-  return !may_exchange || access->is_compare_and_swap ||
-         encoding_field(instruction->bits, BIT_ATOMIC_OPERATION, 4) != ATOMIC_EXCHANGE;
+  return access->sides[0].operation == MEMORY_ATOMIC && !memory_access_is_exchange(instruction, access);
 }
 
 // HOW_USES and HOW_PARTLY, for an access to global memory.
@@ -108,7 +106,7 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
   bool is_known = site.checker && !(finder->notes[index] & NOTE_RELOCATED);
   if (!is_known || !site.checker->describe(finder->target, &site.checked)) {
     bool writes_unseen = side->operation != MEMORY_LOAD && may_be_global(side);
-    code_gaps_add(finder->gaps, (struct code_gaps){mnemonic_name(instruction->mnemonic), writes_unseen});
+    code_gaps_add(finder->gaps, (struct code_gaps){.instruction = mnemonic_name(instruction->mnemonic), .writes_unseen = writes_unseen});
   } else if (site.checked.bytes) {
     *LIST_ADD(finder->sites) = site;
     uint32_t copied_load = finder->load_uses[index].copied_load;
@@ -136,6 +134,7 @@ site_list sites_find(const struct check_target *target, const struct code *code,
       continue;
     for (unsigned which = 0; which < access.side_count; which++) add_side(&finder, index, &access, which);
   }
+  gaps->flag_uses |= flag_uses_in_code(code, target->function->is_kernel);
   free(finder.notes);
   free(finder.load_uses);
   return finder.sites;

@@ -16,6 +16,7 @@ typedef LIST(struct site) site_list;
 struct code_gaps {
   const char *instruction; // one whose accesses are not checked: an unseen write, if there is any
   bool writes_unseen;
+  uint32_t flag_uses; // enum flag_use bits
 };
 void code_gaps_add(struct code_gaps *sum, struct code_gaps more);
 

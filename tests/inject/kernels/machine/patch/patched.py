@@ -69,6 +69,7 @@ class Patched:
     path: Path
     sites: list[Site]
     why_unchecked: dict[str, str]
+    flag_uses: dict[str, int]
 
 
 def routines(folder, architecture):
@@ -90,4 +91,5 @@ def patch(cubin, architecture, scratch="any"):
         return [[int(word) for word in row.split()] for row in re.findall(rf"^//{letter} (.*)", done.stdout, re.M)]
 
     sites = [Site(texts[row[1]], row[3], row[4], row[8] // 16) for row in rows("s")]
-    return Patched(path, sites, {texts[row[0]]: texts[row[6]] for row in rows("k") if not row[1]})
+    why_unchecked = {texts[row[0]]: texts[row[6]] for row in rows("k") if not row[1]}
+    return Patched(path, sites, why_unchecked, {texts[row[0]]: row[7] for row in rows("k")})

@@ -32,7 +32,7 @@ class Memory:
     def __init__(self, unwritten, has_summary):
         self.unwritten, self.marked = unwritten, set()
         count = REGION_COUNT if has_summary else 0
-        self.state = struct.pack("<QI52xQII", TABLE, (1 << 19) - 1, SUMMARY, FIRST_REGION, count)
+        self.state = struct.pack("<QI52xQIIQ", TABLE, (1 << 19) - 1, SUMMARY, FIRST_REGION, count, TABLE)
         self.pages = {MIDDLE // PAGE + step: SHADOWS + place * SHADOW_PAGE for place, step in enumerate([1, -2, 0, -1])}
 
     def is_written(self, address):

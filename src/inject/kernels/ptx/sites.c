@@ -51,7 +51,8 @@ struct manifest_site sites_describe(struct writer *writer, const struct access *
 
 void sites_add_proven_stores(struct writer *writer, const struct statement *statement) {
   struct accesses accesses = accesses_of(writer->analysis, statement);
-  for (const struct access *access = accesses.items; access < accesses.items + accesses.count; access++) {
+  for (size_t i = 0; i < accesses.count; i++) {
+    const struct access *access = &accesses.items[i];
     bool is_to_global =
         (access->how & HOW_WRITES) && !(access->how & (HOW_SHARED | HOW_LOCAL | HOW_IN_ARGUMENT));
     if (access->is_proven && is_to_global && access->bytes >= sizeof(uint64_t))

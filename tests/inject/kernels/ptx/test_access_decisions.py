@@ -200,7 +200,7 @@ def test_variable_that_bounds_an_address(address, variable):
     ],
 )
 def test_only_a_fixed_address_inside_its_variable_goes_untested(body, needs_test):
-    assert bool(rewrite_body(body, ".global .align 16 .u32 three[3];").accesses) == needs_test
+    assert ("__gputally_check" in rewrite_body(body, ".global .align 16 .u32 three[3];").code) == needs_test
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,12 @@ static bool needs_aligned_stack(const struct architecture *architecture,
          access.size > STACK_ALIGNMENT;
 }
 
+// A wait for a count of zero is an ordinary wait for that scoreboard, which CUDA 12's compiler may write so.
+static bool counts_on_scoreboard(const struct instruction *instruction) {
+  enum { BIT_COUNT = 38, COUNT_BITS = 6 };
+  return instruction->mnemonic == OP_DEPBAR && encoding_field(instruction->bits, BIT_COUNT, COUNT_BITS) != 0;
+}
+
 // Why the instruction cannot run inside another kernel, in words that follow its name, or NULL.
 static const char *objection_to(const struct code *code, const struct instruction *instruction,
                                 const struct cubin_function *function) {
@@ -108,7 +114,7 @@ static const char *objection_to(const struct code *code, const struct instructio
     if (register_set_has(&named, FILE_GENERAL, number)) return "uses a register that is not saved";
   if (register_set_barriers(&named)) return "uses a convergence barrier";
   if (instruction->traits & TRAIT_SYNCHRONISES) return "waits for other threads";
-  if (instruction->mnemonic == OP_DEPBAR) return "counts on a scoreboard";
+  if (counts_on_scoreboard(instruction)) return "counts on a scoreboard";
   if (instruction->control == CONTROL_OUTSIDE_CALL || instruction->control == CONTROL_INDIRECT_BRANCH)
     return "leads to an address that is not known";
   if (instruction->mnemonic == OP_LEPC) return "takes its own address";

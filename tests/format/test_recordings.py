@@ -17,8 +17,6 @@ from harness import ROOT, TESTS, gputally
 RECORDINGS = sorted(path.parent for path in TESTS.glob("recordings/*/expected.json"))
 SAMPLE = TESTS / "recordings/host.offload"
 RECORD_H = (ROOT / "src/format/record.h").read_text()
-# The records of streams. test_records.c covers them until a check brings a recording that has them.
-NOT_WRITTEN_YET = {31, 32, 33, 34, 35, 36, 159, 160}
 
 
 def place(item):
@@ -45,7 +43,7 @@ def test_each_type_of_record_is_in_a_kept_recording():
     declared = re.findall(r"^  (?:EVENT|DESCRIBE)_\w+ = (\d+)", RECORD_H, re.M)
     kept = {record[0] for file in TESTS.glob("recordings/*/*.gtr") for record in records_of(file)}
     assert len(declared) >= 72
-    assert set(map(int, declared)) - kept == NOT_WRITTEN_YET
+    assert set(map(int, declared)) - kept == set()
 
 
 def fields_of(value, path=""):

@@ -189,4 +189,8 @@ def test_a_real_program(build, run):
     copies = {name: row["count"] for name, row in rows(outcome, "copies").items()}
     assert (outcome.status, kernel["name"].split("(")[0], kernel["count"]) == (0, "locate_all", 100)
     assert copies == {"host to device": 208, "device to host": 100}
-    assert (outcome.report["profile"]["notes"], outcome.report["profile"]["waste"], outcome.unchecked) == ([], [], "")
+    assert (outcome.report["profile"]["notes"], outcome.report["profile"]["waste"]) == ([], [])
+    # Each of its producers has a stream.
+    assert [line.split(":")[0] for line in outcome.unchecked.splitlines()] == [
+        "races between streams that involve kernels"
+    ]

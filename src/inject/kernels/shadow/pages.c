@@ -111,8 +111,11 @@ uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t
   fill_shadow(pages, pages->zeros, FILL_UNUSABLE);
   fill_shadow(pages, pages->ones, FILL_WRITTEN);
   result = upload_entries(pages, 0, TABLE_ENTRIES);
-  if (!result) pages_fence_off(pages, (struct range){start, start + bytes});
-  return result;
+  if (result) return result;
+  // A faulty access is sent to the zeros or the sink, and a called function may check that address again.
+  pages_fence_off(pages, (struct range){start, *work + WORK_ZEROS});
+  pages_fence_off(pages, (struct range){*work + WORK_SUM, start + bytes});
+  return 0;
 }
 
 void pages_free(struct pages *pages) {

@@ -237,6 +237,8 @@ def test_the_checkers_own_memory_before_an_allocation_is_not_usable(on_stand_in)
         start = gpu.allocate(4 << 20)
         assert gpu.shadow(start - 4, 8) == "4- 4u"
         assert gpu.shadow(gpu.call("stand_in_window", start), 4) == "4-"
+        sink = gpu.call("stand_in_window", 0) - 0x414000 + 12544  # from WORK_WINDOWS to WORK_SINK
+        assert gpu.shadow(sink, 16) == "16w"  # a dropped access goes there, and may be checked again
 
     on_stand_in(program)
 

@@ -172,6 +172,7 @@ static void follow(cudaStream_t later, cudaStream_t earlier) {
 
 static void copy_then_read_in_another_stream(int copied) {
   Host host; Stream first, second; Block<int> in(256, UNWRITTEN), out(256);
+  OK(cudaDeviceSynchronize()); // these streams do not wait for the fill of `out`
   set_first<<<1, 256, 0, first>>>(out.p, 256);
   OK(cudaMemcpyAsync(in.p, host.ones, 4 * copied, cudaMemcpyHostToDevice, first));
   follow(second, first);
@@ -183,6 +184,7 @@ CASE(copied_too_little_beside_a_kernel) { copy_then_read_in_another_stream(255);
 
 CASE(freed_in_another_stream) {
   Host host; Stream first, second; Block<int> out(256); int *in;
+  OK(cudaDeviceSynchronize());
   OK(cudaMallocAsync(&in, 1024, first));
   set_first<<<1, 256, 0, first>>>(in, 256);
   OK(cudaFreeAsync(in, first));

@@ -326,6 +326,7 @@ CASE(only_the_end_of_a_piece_is_followed) {
 
 CASE(pieces_reused_by_several_threads) {
   Arena arena;
+  OK(cudaDeviceSynchronize()); // the streams do not wait for its fill
   std::vector<std::thread> threads;
   for (int t = 0; t < 4; t++)
     threads.emplace_back([part = arena.p + t * 1024] {

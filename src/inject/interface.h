@@ -29,6 +29,7 @@ struct recorder {
   uint32_t (*stream_number)(const struct checked_call *call, uint64_t handle);
   bool (*has_several_streams)(void); // of the program's own, whether or not they have been used
   // The call's kernel may poll a flag, which is noted before the launch; or set one, which is noted after it.
+  // For any other call with a stream, the latter makes that stream's work so far count as awaited.
   void (*note_flag_use)(const struct checked_call *call, bool waits);
   void (*describe)(const struct description *description);             // from any thread
   void *(*sibling)(const struct checked_call *call, const char *name); // another function of its library

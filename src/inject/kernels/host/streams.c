@@ -50,6 +50,10 @@ static void tell_tensors(void (*tell)(uint64_t stream), uint64_t stream) {
 
 // The capture is counted before it begins, so that no other thread starts to wait for the device meanwhile.
 uint32_t hook_begin_capture(struct checked_call *call) {
+  // PyTorch sets its generator's state in the stream right before a capture, and again in the stream of each
+  // replay, with no wait between. The program cannot be blamed for that, so the work so far counts as
+  // awaited.
+  if (tensors_are_followed) recorder->note_flag_use(call, false);
   lock_take_even_if_stopped();
   streams_captures_under_way++;
   lock_give();

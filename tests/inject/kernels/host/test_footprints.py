@@ -6,7 +6,7 @@ The stand-in runs no kernel of the program's, so the programs note the accesses 
 import os
 
 import pytest
-from stand_in_gpu import ATOMIC, KERNELS, MIB, OTHER_STREAM, READ, STREAM, WRITTEN
+from stand_in_gpu import ATOMIC, KERNELS, MIB, OTHER_STREAM, READ, STREAM, WRITTEN, Torch, words
 
 
 def races(outcome):
@@ -110,6 +110,28 @@ def test_a_footprint_is_not_used_again_while_its_launch_may_run(on_stand_in):
         assert len(gpu.new_calls("gputally_close_pages")) == 1
 
     on_stand_in(program)
+
+
+@pytest.mark.parametrize(("captures", "expected"), [(False, ["warning"]), (True, [])])
+def test_what_pytorch_writes_before_a_capture_counts_as_awaited(on_stand_in, build, tmp_path, captures, expected):
+    def program(gpu, captures):
+        torch = Torch(gpu)
+        gpu.use_streams()
+        kernel, seed = gpu.kernel("work"), torch.empty(8)
+        gpu.hold_events()
+        gpu.launch(kernel, seed, stream=STREAM)
+        gpu.call("stand_in_note_access", 0, seed, 8, WRITTEN)
+        if captures:
+            gpu.cuStreamBeginCapture_v2(STREAM, 0)
+            gpu.cuStreamEndCapture(STREAM, words(0))
+        gpu.launch(kernel, seed, stream=OTHER_STREAM)
+        gpu.call("stand_in_note_access", 1, seed, 8, WRITTEN)
+        gpu.hold_events(False)
+        gpu.wait()
+
+    command = "g++ -O1 -shared -fPIC -Wl,-soname,libc10_cuda.so "
+    (tmp_path / "libc10_cuda.so").symlink_to(build("stand_in/torch_allocator.cpp", command, "libc10_cuda.so"))
+    assert races(on_stand_in(program, captures)) == expected
 
 
 def between_two_launches(instructions):

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum { PAGE_BYTES = 1 << PAGE_SHIFT, TABLE_ENTRIES = 1 << TABLE_BITS, TABLE_BYTES = 8 * TABLE_ENTRIES };
+enum { BOTH_TABLES_BYTES = 2 * TABLE_BYTES };
 
 // A chunk is a multiple of this many shadows, which together fill one of the driver's pages.
 enum { CHUNK_STEP = 4 };
@@ -98,7 +99,7 @@ static void remove_fence(struct pages *pages, struct range own) {
 uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t *work) {
   // There are two shared shadows, and the third leaves room to align them.
   uint64_t start;
-  uint64_t bytes = round_up(3 * SHADOW_PAGE_BYTES + 2 * TABLE_BYTES + WORK_BYTES, PAGE_BYTES);
+  uint64_t bytes = round_up(3 * SHADOW_PAGE_BYTES + BOTH_TABLES_BYTES + WORK_BYTES, PAGE_BYTES);
   uint32_t result = DRIVER(cuMemAlloc_v2, WORD(&start), bytes);
   if (result) return result;
   pages->transfers = transfers;
@@ -106,7 +107,7 @@ uint32_t pages_set_up(struct pages *pages, struct transfers *transfers, uint64_t
   pages->zeros = round_up(start, SHADOW_PAGE_BYTES);
   pages->ones = pages->zeros + SHADOW_PAGE_BYTES;
   pages->table = pages->ones + SHADOW_PAGE_BYTES;
-  *work = pages->table + 2 * TABLE_BYTES;
+  *work = pages->table + BOTH_TABLES_BYTES;
 
   fill_shadow(pages, pages->zeros, FILL_UNUSABLE);
   fill_shadow(pages, pages->ones, FILL_WRITTEN);
@@ -146,7 +147,7 @@ bool pages_hold_address(const struct pages *pages, uint64_t address) {
 }
 
 bool pages_own(const struct pages *pages, uint64_t address) {
-  if (address >= pages->zeros && address < pages->table + 2 * TABLE_BYTES + WORK_BYTES) return true;
+  if (address >= pages->zeros && address < pages->table + BOTH_TABLES_BYTES + WORK_BYTES) return true;
   if (summary_owns(&pages->summary, address)) return true;
   const struct chunk *chunk = chunk_of(pages, address);
   return chunk && address < range_of(chunk).end;

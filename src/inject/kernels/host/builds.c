@@ -7,7 +7,6 @@
 #include "inject/kernels/host/linker.h"
 #include "inject/kernels/host/patches.h"
 #include "inject/kernels/host/stored_images.h"
-#include "runtimes/cuda/cubin.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -173,13 +172,6 @@ static bool mend_recipe(struct build *build, const struct draft *draft, const st
   return recipe->left_out.count > 0;
 }
 
-static bool may_recurse(const struct image *image) {
-  LIST_EACH (unit, image->units)
-    LIST_EACH (kernel, (*unit)->manifest.kernels)
-      if (kernel->may_recurse) return true;
-  return cubin_has_unbounded_stack((struct slice){image->cubin.bytes, image->cubin.length});
-}
-
 static char *all_remarks(const assembly_list *assemblies) {
   char *remarks = NULL;
   LIST_EACH (assembly, *assemblies) text_append(&remarks, "%s\n", assembly->remarks);
@@ -204,7 +196,7 @@ static bool measure_stack_growth(struct build *build, const struct draft *draft)
 static bool finish_draft(struct build *build, const struct draft *draft) {
   draft->image->cubin = join(build, &draft->assemblies);
   if (!draft->image->cubin.bytes) return false;
-  return !may_recurse(draft->image) || measure_stack_growth(build, draft);
+  return !image_may_recurse(draft->image) || measure_stack_growth(build, draft);
 }
 
 enum draft_outcome { DRAFT_IS_GOOD, DRAFT_NEEDS_ANOTHER, DRAFT_HAS_FAILED };

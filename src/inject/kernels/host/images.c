@@ -4,6 +4,7 @@
 #include "format/kernel_gaps.h"
 #include "inject/kernels/host/filter.h"
 #include "inject/kernels/host/recorder.h"
+#include "runtimes/cuda/cubin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -203,6 +204,13 @@ const struct kernel *image_kernel(struct image *image, const char *name) {
   void **slot = table_slot(&image->kernels, name, strlen(name));
   if (!*slot) *slot = new_kernel(image, name);
   return *slot;
+}
+
+bool image_may_recurse(const struct image *image) {
+  LIST_EACH (unit, image->units)
+    LIST_EACH (kernel, (*unit)->manifest.kernels)
+      if (kernel->may_recurse) return true;
+  return cubin_has_unbounded_stack((struct slice){image->cubin.bytes, image->cubin.length});
 }
 
 bool image_has_unit(const struct image *image, const struct checked_unit *unit) {

@@ -45,7 +45,7 @@ struct kernel {
   bool is_machine_code; // it is checked, and not through its PTX
   bool writes_unseen;   // some of its writes leave no mark in the shadow
   bool launches_kernels;
-  uint32_t flag_uses; // enum flag_use bits
+  uint32_t flag_uses;                           // enum flag_use bits
   bool may_launch_unchecked;                    // one of the kernels that it could launch has no checks
   LIST(struct manifest_root) pointer_arguments; // those that it derives addresses from
   bool has_other_pointers;                      // such as those that it loads from memory
@@ -65,6 +65,8 @@ struct checked_unit *image_add_unit(struct image *image, const struct digest *im
 // Likewise. It frees the units and the code, and leaves what says why there are none.
 void image_drop_code(struct image *image);
 size_t image_count_checked_kernels(const struct image *image);
+
+bool image_may_recurse(const struct image *image);
 
 // NULL if no image has been added under this name.
 struct image *images_named(const struct digest *name);

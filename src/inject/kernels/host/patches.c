@@ -113,7 +113,7 @@ static bool fill_image(struct image *image, const struct build_request *request,
                 text_count(patched, "kernel").text, text_bytes(cubin.length).text, unit->file, unit->id.text,
                 unit->manifest.sites.count, text_duration(clock_steady() - start).text);
   if (!patched) return error_set(error, "none of its image's kernels can be");
-  if (cubin_has_unbounded_stack(cubin)) image->stack_growth = stack_growth_of_patches();
+  if (image_may_recurse(image)) image->stack_growth = stack_growth_of_patches();
   return true;
 }
 

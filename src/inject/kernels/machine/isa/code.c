@@ -212,3 +212,22 @@ bool code_is_branch_target(const struct code *code, uint32_t index) {
   const struct basic_block *block = &code->blocks[code->block_of[index]];
   return block->first == index && (block->is_entry || block->is_joined);
 }
+
+static bool is_in_inner_function(const struct cubin_function *function, int64_t offset) {
+  LIST_EACH (inner, function->inner_functions)
+    if (offset >= inner->offset && offset - inner->offset < inner->bytes) return !is_slow_way(inner->name);
+  return false;
+}
+
+// Each cycle of calls has one that leads backwards, or one through a pointer.
+bool code_may_recurse(const struct code *code) {
+  for (uint32_t index = 0; index < code->count; index++) {
+    const struct instruction *call = &code->instructions[index];
+    int64_t offset = (int64_t)index * INSTRUCTION_BYTES;
+    if (call->control == CONTROL_OUTSIDE_CALL && is_in_inner_function(code->function, offset)) return true;
+    if (call->traits & TRAIT_RETURNS_HERE && call->target <= offset &&
+        is_in_inner_function(code->function, call->target))
+      return true;
+  }
+  return false;
+}

@@ -64,6 +64,9 @@ struct register_set code_changed_by_call(const struct code *code, const struct i
 // The function of the same cubin that the instruction at this index calls by name, or NULL.
 const struct cubin_function *code_callee(const struct code *code, uint32_t index);
 
+// Whether the functions inside this one's text may call themselves, which the cubin does not say.
+bool code_may_recurse(const struct code *code);
+
 // Whether control can reach the instruction other than from the one before it.
 bool code_is_branch_target(const struct code *code, uint32_t index);
 

@@ -141,6 +141,8 @@ struct patched_function function_patch(const struct patch_settings *settings,
   if (!code_decode_function(settings->architecture, function, &code, &error) ||
       !patch_code(settings, &target, &code, register_limit, &patched, &error))
     patched.failure = text_copy(error.message);
+  else
+    patched.may_recurse = code_may_recurse(&code);
   code_free(&code);
   return patched;
 }
@@ -165,5 +167,6 @@ void function_commit(struct patched_function *patched, const struct cubin_functi
   emitter_free(patched->emitter);
   free(patched->copies.items);
   free(patched->sites.items);
-  *patched = (struct patched_function){.failure = patched->failure, .gaps = patched->gaps};
+  *patched = (struct patched_function){
+      .failure = patched->failure, .gaps = patched->gaps, .may_recurse = patched->may_recurse};
 }

@@ -18,6 +18,7 @@ struct patch_settings {
 struct patched_function {
   char *failure; // words that can follow "because"
   struct code_gaps gaps;
+  bool may_recurse; // inside its own text
 
   // These are empty if it has failed, or has nothing to check.
   struct emitter *emitter;

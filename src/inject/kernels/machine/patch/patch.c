@@ -60,7 +60,7 @@ static void pass_on(struct patcher *patcher, const struct cubin_function *functi
     code_gaps_add(&sum->gaps, own.gaps);
     sum->launches |= own.launches;
     sum->uses_heap |= own.uses_heap;
-    sum->may_recurse |= function->may_recurse;
+    sum->may_recurse |= function->may_recurse || own.may_recurse;
     if (!own.failure || sum->failure) continue;
     if (function->is_kernel)
       sum->failure = text_copy(own.failure);
@@ -86,7 +86,9 @@ static void finish_tasks(struct patcher *patcher) {
   LIST_EACH (task, patcher->tasks) {
     function_commit(&task->result, task->function, patcher->rewrite, &patcher->manifest, patcher->lines);
     pass_on(patcher, task->function,
-            (struct outcome){.failure = task->result.failure, .gaps = task->result.gaps});
+            (struct outcome){.failure = task->result.failure,
+                             .gaps = task->result.gaps,
+                             .may_recurse = task->result.may_recurse});
   }
   patcher->tasks.count = 0;
 }

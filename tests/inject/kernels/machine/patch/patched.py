@@ -70,6 +70,7 @@ class Patched:
     sites: list[Site]
     why_unchecked: dict[str, str]
     flag_uses: dict[str, int]
+    recursive: set[str]
 
 
 def routines(folder, architecture):
@@ -92,4 +93,5 @@ def patch(cubin, architecture, scratch="any"):
 
     sites = [Site(texts[row[1]], row[3], row[4], row[8] // 16) for row in rows("s")]
     why_unchecked = {texts[row[0]]: texts[row[6]] for row in rows("k") if not row[1]}
-    return Patched(path, sites, why_unchecked, {texts[row[0]]: row[7] for row in rows("k")})
+    recursive = {texts[row[0]] for row in rows("k") if row[4]}
+    return Patched(path, sites, why_unchecked, {texts[row[0]]: row[7] for row in rows("k")}, recursive)

@@ -58,7 +58,7 @@ struct context {
   struct windows *windows; // NULL until the first is opened
   struct stack_limit stack_limit;
   struct footprints *footprints; // NULL until a launch is to be traced
-  struct tensor_table *tensors; // NULL until there is a tensor
+  struct tensor_table *tensors;  // NULL until there is a tensor
   uint64_t
       update_batches[2]; // how many there have been, outside graphs and in them; update_queues.c keeps this
 

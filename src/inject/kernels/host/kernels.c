@@ -23,7 +23,7 @@ struct arming {
 struct module {
   struct image *image;
   bool is_library;
-  uint64_t library;        // the handle of the library that this module is a part of, or 0
+  uint64_t library; // the handle of the library that this module is a part of, or 0
   LIST(struct arming) armings;
 };
 

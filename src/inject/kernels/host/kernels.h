@@ -16,7 +16,8 @@ struct module_states {
   uint64_t handle; // of the module or library
   struct unit_states states;
 };
-// For a checked kernel that has been prepared in this context. Of a module with many units, it gives the first.
+// For a checked kernel that has been prepared in this context. Of a module with many units, it gives the
+// first.
 struct module_states kernels_states(uint64_t function, const struct context *context);
 
 // The sizes of a prepared kernel's parameters. An older driver tells of none.

@@ -98,7 +98,7 @@ static void prepare_captured_shadow(struct context *context, uint64_t stream, en
 
 // For a launch, or a kernel that is put into a graph. Only the second can do without a context.
 static const struct call_site *prepare(const struct checked_call *call, struct context *context,
-                                    struct launch launch) {
+                                       struct launch launch) {
   const struct kernel *kernel = kernels_prepare(launch.function, context);
   struct call_site *call_site = call_sites_of(call, kernel);
   bool runs_now = launch.stream && !stream_is_capturing(launch.stream);
@@ -142,8 +142,8 @@ static struct call_site_event counts_of_launch(bool is_checked, bool is_machine_
 }
 
 // Makes the program's launch, and gives up the lock. The context may be NULL.
-static uint32_t forward_launch(struct checked_call *call, struct context *context, struct queued_launch launch,
-                               struct call_site_event counts) {
+static uint32_t forward_launch(struct checked_call *call, struct context *context,
+                               struct queued_launch launch, struct call_site_event counts) {
   uint64_t serial = 0;
   uint32_t flag_uses = 0;
   struct trace *trace = NULL;
@@ -175,11 +175,11 @@ static uint32_t launch_kernel(struct checked_call *call, struct launch launch) {
                                     launch.arguments);
   // Without a context the launch fails, and cudart then makes one and launches again.
   struct queued_launch queued = {.stream = launch.stream, .arguments = arguments_of(launch)};
-  if (!context || !launch.function) return forward_launch(call, context, queued, counts_of_launch(false, false));
+  if (!context || !launch.function)
+    return forward_launch(call, context, queued, counts_of_launch(false, false));
   queued.call_site = prepare(call, context, launch);
   const struct kernel *kernel = queued.call_site->kernel;
-  return forward_launch(call, context, queued,
-                        counts_of_launch(kernel->is_checked, kernel->is_machine_code));
+  return forward_launch(call, context, queued, counts_of_launch(kernel->is_checked, kernel->is_machine_code));
 }
 
 uint32_t hook_launch(struct checked_call *call) {

@@ -10,7 +10,7 @@ struct gaps {
   struct slice instruction; // one whose accesses are not checked: an unseen write, if there is any
   bool writes_unseen;       // it may write global memory without marking the shadow
   bool recurses;
-  bool launches; // other kernels
+  bool launches;      // other kernels
   uint32_t flag_uses; // enum flag_use bits
   // These two are no gaps in themselves, but limit the registers that the checks may take.
   bool calls;

@@ -106,7 +106,8 @@ static void add_side(struct finder *finder, uint32_t index, const struct memory_
   bool is_known = site.checker && !(finder->notes[index] & NOTE_RELOCATED);
   if (!is_known || !site.checker->describe(finder->target, &site.checked)) {
     bool writes_unseen = side->operation != MEMORY_LOAD && may_be_global(side);
-    code_gaps_add(finder->gaps, (struct code_gaps){.instruction = mnemonic_name(instruction->mnemonic), .writes_unseen = writes_unseen});
+    code_gaps_add(finder->gaps, (struct code_gaps){.instruction = mnemonic_name(instruction->mnemonic),
+                                                   .writes_unseen = writes_unseen});
   } else if (site.checked.bytes) {
     *LIST_ADD(finder->sites) = site;
     uint32_t copied_load = finder->load_uses[index].copied_load;

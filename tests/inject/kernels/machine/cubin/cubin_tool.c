@@ -5,6 +5,7 @@
 //   cubin_tool same FILE       the file, laid out again with no change
 //   cubin_tool grow FILE       the file, with every change that grow.h describes
 //   cubin_tool manifest FILE   its stored manifest
+#include "../read_file.h"
 #include "grow.h"
 
 #include "inject/kernels/machine/cubin/lines.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 void memory_exhausted(void) { abort(); }
 
@@ -129,16 +129,6 @@ static bool run(const char *mode, struct slice image, struct error *error) {
     has_succeeded = print_rewritten(cubin, !strcmp(mode, "grow"), error);
   cubin_close(cubin);
   return has_succeeded;
-}
-
-static struct unit_code read_file(const char *path) {
-  FILE *in = fopen(path, "rb");
-  struct stat status;
-  if (!in || fstat(fileno(in), &status)) abort();
-  struct unit_code file = {.bytes = memory_zeroed((size_t)status.st_size + 1)};
-  file.length = fread(file.bytes, 1, (size_t)status.st_size, in);
-  fclose(in);
-  return file;
 }
 
 int main(int count, char **arguments) {

@@ -3,6 +3,7 @@
 //   isa_tool decode SM FILE   each instruction of a file of bare instructions
 //   isa_tool analyse FILE     each instruction of a cubin, with its live registers and the use of its load
 //   isa_tool count FILE...    how many functions of the cubins decode wholly, and how long the analyses take
+#include "../read_file.h"
 #include "inject/kernels/machine/cubin/cubin.h"
 #include "inject/kernels/machine/isa/liveness.h"
 #include "inject/kernels/machine/isa/load_uses.h"
@@ -10,7 +11,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <time.h>
 
 void memory_exhausted(void) { abort(); }
@@ -18,16 +18,6 @@ void memory_exhausted(void) { abort(); }
 static _Noreturn void fail(const char *subject, const char *message) {
   fprintf(stderr, "%s: %s\n", subject, message);
   exit(1);
-}
-
-static struct slice read_file(const char *path) {
-  FILE *file = fopen(path, "rb");
-  struct stat status;
-  if (!file || fstat(fileno(file), &status) != 0) fail(path, "cannot be opened");
-  char *bytes = memory_zeroed((size_t)status.st_size + 1);
-  size_t length = fread(bytes, 1, (size_t)status.st_size, file);
-  fclose(file);
-  return (struct slice){bytes, length};
 }
 
 static void print_registers(const char *key, struct register_set set) {
@@ -196,9 +186,10 @@ static void print_totals(const struct totals *totals) {
 
 int main(int argument_count, char **arguments) {
   if (argument_count == 4 && strcmp(arguments[1], "decode") == 0) {
-    struct slice text = read_file(arguments[3]);
+    struct unit_code file = read_file(arguments[3]);
+    struct slice text = {file.bytes, file.length};
     decode(architecture_of((unsigned)strtoul(arguments[2], NULL, 10)), text);
-    free((void *)text.text);
+    free(file.bytes);
     return 0;
   }
   bool is_counting = argument_count > 2 && strcmp(arguments[1], "count") == 0;
@@ -206,7 +197,8 @@ int main(int argument_count, char **arguments) {
     fail("usage", "see the head of isa_tool.c");
   struct totals totals = {0};
   for (int i = 2; i < argument_count; i++) {
-    struct slice image = read_file(arguments[i]);
+    struct unit_code file = read_file(arguments[i]);
+    struct slice image = {file.bytes, file.length};
     struct error error;
     struct cubin *cubin = cubin_open(image, &error);
     if (!cubin) fail(arguments[i], error.message);
@@ -217,7 +209,7 @@ int main(int argument_count, char **arguments) {
         analyse(cubin, function);
     }
     cubin_close(cubin);
-    free((void *)image.text);
+    free(file.bytes);
   }
   if (is_counting) print_totals(&totals);
   return 0;

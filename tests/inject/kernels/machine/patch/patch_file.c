@@ -3,6 +3,7 @@
 //   patch_file source SM [CUBIN]           prints the PTX of the routines for sm_SM, or of those it needs
 //   patch_file patch ROUTINES CUBIN OUT    writes the patched cubin, and prints its manifest
 //   patch_file count ROUTINES CUBIN...     prints why kernels are left unchanged, and how many are not
+#include "../read_file.h"
 #include "base/text.h"
 #include "inject/kernels/host/registers.h"
 #include "inject/kernels/machine/routines/routines.h"
@@ -17,17 +18,6 @@ void memory_exhausted(void) { abort(); }
 struct totals {
   size_t kernels, checked, with_gaps, sites, old_bytes, new_bytes;
 };
-
-static struct unit_code read_file(const char *path) {
-  FILE *file = fopen(path, "rb");
-  if (!file || fseek(file, 0, SEEK_END)) exit(2);
-  struct unit_code content = {.length = (size_t)ftell(file)};
-  content.bytes = memory_zeroed(content.length + 1);
-  rewind(file);
-  if (fread(content.bytes, 1, content.length, file) != content.length) exit(2);
-  fclose(file);
-  return content;
-}
 
 static unsigned limit_registers(void *limits, const char *kernel) {
   return registers_limit_of(limits, kernel);

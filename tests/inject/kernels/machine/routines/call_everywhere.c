@@ -3,13 +3,13 @@
 // it.
 //
 //   call_everywhere CUBIN ROUTINES   the result goes to standard output
+#include "../read_file.h"
 #include "inject/kernels/machine/routines/calls.h"
 #include "inject/kernels/machine/routines/stub_encoders.h"
 #include "inject/kernels/shadow/protocol.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { SITE_COUNT = 64, FLAG = 3, SPARE_REGISTERS = 6, UNNAMED_REGISTERS = 2 };
 
@@ -127,16 +127,6 @@ static bool print_patched(const struct cubin *cubin, struct slice routines_image
   cubin_rewrite_free(rewrite);
   routines_close(routines);
   return is_patched;
-}
-
-static struct unit_code read_file(const char *path) {
-  FILE *in = fopen(path, "rb");
-  struct stat status;
-  if (!in || fstat(fileno(in), &status)) abort();
-  struct unit_code file = {.bytes = memory_zeroed((size_t)status.st_size + 1)};
-  file.length = fread(file.bytes, 1, (size_t)status.st_size, in);
-  fclose(in);
-  return file;
 }
 
 int main(int count, char **arguments) {

@@ -1,16 +1,13 @@
 """PyTorch's operators that call cuBLAS, cuDNN, cuFFT, cuSPARSE, cuSOLVER and NCCL, under --kernels."""
 
-import importlib.util
 import sys
 
-import pytest
 from harness import TESTS, line_of, needs_gpu
 
 SCRIPT = "frameworks/kernels_libraries.py"
 
 
 @needs_gpu
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 def test_only_the_faulty_operators_are_reported(run):
     outcome = run("--kernels", sys.executable, TESTS / SCRIPT)
     found = {finding["location"]["line"]: finding["message"] for finding in outcome.findings}
